@@ -1,0 +1,11 @@
+# Values in their stored form: what generated code calls, with no store behind it.
+file(GLOB value_sources CONFIGURE_DEPENDS values/*.cc)
+add_library(mirrorbus_values STATIC ${value_sources})
+target_include_directories(mirrorbus_values PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_compile_features(mirrorbus_values PUBLIC cxx_std_20)
+target_link_libraries(mirrorbus_values PUBLIC absl::status absl::statusor mirrorbus_descriptor)
+
+file(GLOB sources CONFIGURE_DEPENDS state/*.cc wire/*.cc sync/*.cc transport/*.cc client/*.cc)
+add_library(mirrorbus STATIC ${sources} values/record.cc)
+add_library(mirrorbus::mirrorbus ALIAS mirrorbus)
+target_link_libraries(mirrorbus PUBLIC mirrorbus_values)

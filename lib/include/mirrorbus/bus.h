@@ -1,0 +1,89 @@
+// The entry point: one connection, shared by any number of topics.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "mirrorbus/directory.h"
+#include "mirrorbus/entity.h"
+#include "mirrorbus/mirror.h"
+#include "mirrorbus/publisher.h"
+
+namespace mirrorbus {
+
+namespace client {
+class BusCore;
+}
+
+struct BusOptions {
+  // After this much silence mirrors say stale, and the bus reconnects. In the direct wiring give
+  // both sides the same value: the publisher sends six heartbeats in this time.
+  Duration timeout = std::chrono::seconds(3);
+  // How long a Publisher that is dropped waits for the broker's ack.
+  Duration linger = std::chrono::milliseconds(500);
+  // Direct wiring: messages that may wait for one peer before ZeroMQ drops newer ones.
+  int high_water_mark = 1000;
+};
+
+// A Bus and its handles belong to one thread at a time; only Wake is safe from any. Handles keep
+// the connection open. Start order never matters: a peer that is not there yet is a state of the
+// handle, not an error here. Endpoints are tcp://HOST:PORT, ipc://PATH or inproc://NAME.
+class Bus {
+ public:
+  // With several endpoints, separated by commas, it moves on to the next when one is silent.
+  static absl::StatusOr<Bus> ViaBroker(std::string_view endpoints, const BusOptions& options = {});
+  // The direct wiring. Such a bus either publishes or subscribes, and opens its socket at the
+  // first call that says which; that call reports an address in use.
+  static absl::StatusOr<Bus> Bind(std::string_view endpoint, const BusOptions& options = {});
+  static absl::StatusOr<Bus> Connect(std::string_view endpoint, const BusOptions& options = {});
+
+  // A topic name has 1 to 255 bytes, and no control characters.
+  template <class... Types>
+  absl::StatusOr<Publisher> Publish(std::string_view topic, const PublishOptions& options = {}) {
+    static_assert(sizeof...(Types) > 0, "name the topic's entity types: Publish<game::Player>");
+    return OpenPublisher(topic, {Traits<Types>::Descriptor()...}, options);
+  }
+  // The topic must have at least one of the types. Those that it lacks stay empty.
+  template <class... Types>
+  absl::StatusOr<Mirror> Subscribe(std::string_view topic, const SubscribeOptions& options = {}) {
+    return OpenMirror(topic, {Traits<Types>::Descriptor()...}, options);
+  }
+
+  // These need a broker. RemoveTopic polls the bus, and refuses a topic that has a publisher.
+  absl::StatusOr<Directory> Watch(std::string_view prefix = "");
+  absl::Status RemoveTopic(std::string_view topic, Duration timeout);
+
+  // Does the bus's work and runs callbacks. Returns true once a handle has news or Wake was called,
+  // and false when the timeout passes or a signal arrives first. Inside a callback it does nothing,
+  // and the Wait functions fail. An exception from a callback leaves through Poll, once the
+  // frame's other callbacks have run.
+  bool Poll(Duration timeout = Duration::zero());
+  // Safe from any thread, and from a signal handler.
+  void Wake() const;
+
+  // For other event loops: call Poll when fd() is readable, or at NextDeadline at the latest. Ask
+  // for the deadline after your last call on the bus or its handles.
+  int fd() const;
+  std::chrono::steady_clock::time_point NextDeadline() const;
+
+  // After binding to port `*`, this has the real port.
+  std::string endpoint() const;
+
+ private:
+  friend struct detail::Access;
+  explicit Bus(std::shared_ptr<client::BusCore> core) : core_(std::move(core)) {}
+  absl::StatusOr<Publisher> OpenPublisher(std::string_view topic,
+                                          const std::vector<detail::Bytes>& descriptors,
+                                          const PublishOptions& options);
+  absl::StatusOr<Mirror> OpenMirror(std::string_view topic,
+                                    const std::vector<detail::Bytes>& descriptors,
+                                    const SubscribeOptions& options);
+
+  std::shared_ptr<client::BusCore> core_;
+};
+
+}  // namespace mirrorbus

@@ -1,0 +1,159 @@
+// Untyped collections, and the typed reading that publishers and mirrors share.
+//
+// Beyond its public names, Traits<T> has for these templates:
+//   static Bytes Descriptor();
+//   static absl::Status Encode(const Value&, Record&);
+//   static absl::Status EncodeFlatBuffer(Bytes, Record&);
+//   using Key;  static void EncodeKey(Key, std::vector<uint8_t>&);   where the type has a key
+// View is constructible from a RowView, and Editor from a RowEditor.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "mirrorbus/detail/row.h"
+
+namespace mirrorbus::detail {
+
+class Rows {
+ public:
+  virtual ~Rows() = default;
+
+  size_t size() const;
+  RowView Find(EntityId id) const;
+  RowView FindKey(Bytes key) const;
+  // The first entity at or after a slot.
+  RowView From(uint32_t slot) const;
+  const schema::EntityType& type() const { return *binding_->type; }
+
+  std::shared_ptr<void> typed;               // The typed handle, made on first use.
+  mutable std::vector<uint8_t> key_scratch;  // Reused, so that a look-up allocates nothing.
+
+ protected:
+  const Binding* binding_ = nullptr;
+};
+
+class RowWriter : public Rows {
+ public:
+  // Inserts, or updates the entity with the record's key. With no cell, an update stays where it
+  // is.
+  virtual absl::StatusOr<EntityId> Put(const Record& record, std::optional<Cell> cell) = 0;
+  // Overwrites an entity, whose key the record must keep.
+  virtual absl::Status Replace(EntityId id, const Record& record, std::optional<Cell> cell) = 0;
+  virtual bool Remove(EntityId id) = 0;
+  RowEditor Edit(EntityId id);
+
+  Record record_scratch;
+};
+
+// One of the two is missing for an addition or a removal.
+struct RowChange {
+  RowView before;
+  RowView after;
+};
+
+class RowReader : public Rows {
+ public:
+  virtual void OnChange(std::function<void(const RowChange&)> callback) = 0;
+  // Application data: each attachment maps entities to objects that are dropped with them.
+  virtual size_t AddAttachment() = 0;
+  virtual void* FindAttached(size_t attachment, EntityId id) const = 0;
+  virtual void* Attach(size_t attachment, EntityId id, std::shared_ptr<void> object) = 0;
+};
+
+template <class T>
+concept Keyed = requires { typename Traits<T>::Key; };
+
+template <class T>
+struct KeyOfImpl {
+  struct Type {};
+};
+template <Keyed T>
+struct KeyOfImpl<T> {
+  using Type = typename Traits<T>::Key;
+};
+template <class T>
+using KeyOf = typename KeyOfImpl<T>::Type;
+
+template <class T>
+class TypedRows {
+ public:
+  using View = typename Traits<T>::View;
+
+  class iterator {
+   public:
+    using iterator_category = std::input_iterator_tag;
+    using value_type = View;
+    using difference_type = std::ptrdiff_t;
+    using pointer = void;
+    using reference = View;
+
+    iterator() = default;
+    iterator(const Rows* rows, uint32_t slot) : rows_(rows) { Seek(slot); }
+    View operator*() const { return View(row_); }
+    iterator& operator++() {
+      Seek(slot_ + 1);
+      return *this;
+    }
+    iterator operator++(int) {
+      iterator old = *this;
+      ++*this;
+      return old;
+    }
+    bool operator==(const iterator& other) const { return slot_ == other.slot_; }
+
+   private:
+    void Seek(uint32_t slot) {
+      row_ = rows_->From(slot);
+      slot_ = row_.Exists() ? row_.Id().slot : UINT32_MAX;
+    }
+    const Rows* rows_ = nullptr;
+    RowView row_;
+    uint32_t slot_ = UINT32_MAX;
+  };
+
+  TypedRows(const TypedRows&) = delete;
+  TypedRows& operator=(const TypedRows&) = delete;
+
+  size_t size() const { return rows_.size(); }
+  bool empty() const { return size() == 0; }
+  // In order of slot. The entity in hand may be edited or removed on the way.
+  iterator begin() const { return iterator(&rows_, 0); }
+  iterator end() const { return iterator(); }
+
+  std::optional<View> Find(EntityId id) const { return Typed(rows_.Find(id)); }
+  std::optional<View> Find(KeyOf<T> key) const
+    requires Keyed<T>
+  {
+    return Typed(FindRow(key));
+  }
+
+ protected:
+  explicit TypedRows(const Rows& rows) : rows_(rows) {}
+
+  RowView FindRow(KeyOf<T> key) const {
+    Traits<T>::EncodeKey(key, rows_.key_scratch);
+    return rows_.FindKey(rows_.key_scratch);
+  }
+
+ private:
+  static std::optional<View> Typed(const RowView& row) {
+    return row.Exists() ? std::optional<View>(View(row)) : std::nullopt;
+  }
+  const Rows& rows_;
+};
+
+template <class Handle, class Untyped>
+Handle& TypedHandle(Untyped& rows) {
+  if (!rows.typed) rows.typed = std::make_shared<Handle>(rows);
+  return *static_cast<Handle*>(rows.typed.get());
+}
+
+struct Access;  // Lets the mirrorbus program use topics whose types it learns at run time.
+
+}  // namespace mirrorbus::detail

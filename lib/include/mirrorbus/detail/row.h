@@ -1,0 +1,150 @@
+// Untyped access to stored entities, on which generated code and the typed handles are built.
+// Nothing in mirrorbus::detail is for applications. Fields are numbered by their place in the
+// program's own type, and values are in their stored form.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "mirrorbus/entity.h"
+
+namespace mirrorbus::schema {
+struct EntityType;
+}
+namespace mirrorbus::state {
+class Table;
+}
+
+namespace mirrorbus::detail {
+
+static_assert(std::endian::native == std::endian::little);
+
+using Bytes = std::span<const uint8_t>;
+using MaybeBytes = std::optional<Bytes>;
+
+template <class T>
+T Load(const uint8_t* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+void Save(uint8_t* to, T value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+// Every stored row starts with these, unaligned. A free row has generation 0.
+inline constexpr uint32_t kRowHash = 0;
+inline constexpr uint32_t kRowJournal = 8;
+inline constexpr uint32_t kRowSlot = 12;
+inline constexpr uint32_t kRowGeneration = 16;
+inline constexpr uint32_t kRowCell = 20;
+inline constexpr uint32_t kRowFields = 28;
+
+// Maps the program's type onto a table, which may hold another version of it.
+struct Binding {
+  struct Place {
+    uint32_t offset = 0;  // In the row; 0 if the table lacks the field.
+    uint32_t column = 0;
+    MaybeBytes fallback;  // The program's default.
+  };
+  std::vector<Place> places;
+  const schema::EntityType* type = nullptr;  // The program's type.
+  state::Table* table = nullptr;
+  uint32_t id_salt = 0;
+  absl::Status* edit_error = nullptr;  // Where editors leave their first failure.
+};
+
+// A whole entity outside any store. A field that is never set takes its default.
+class Record {
+ public:
+  void Clear();
+  // Makes room for a value, to be filled in before the next call. The room is zeroed.
+  uint8_t* Reserve(size_t field, size_t size);
+  void Set(size_t field, MaybeBytes value);
+  bool IsSet(size_t field) const { return field < values_.size() && values_[field].set; }
+  MaybeBytes Get(size_t field) const;
+
+ private:
+  struct Value {
+    size_t offset = 0;
+    size_t size = 0;
+    bool set = false;
+    bool present = false;
+  };
+  std::vector<Value> values_;
+  std::vector<uint8_t> bytes_;
+};
+
+// The base of generated views. Generated members reach the rest as `this->RowView::Fixed(i)`.
+class RowView {
+ public:
+  RowView() = default;
+  RowView(const uint8_t* row, const Binding* binding) : row_(row), binding_(binding) {}
+
+  bool Exists() const { return row_ != nullptr; }
+  EntityId Id() const {
+    return {Load<uint32_t>(row_ + kRowSlot),
+            Load<uint32_t>(row_ + kRowGeneration) + binding_->id_salt};
+  }
+  Cell InCell() const { return Load<Cell>(row_ + kRowCell); }
+  const schema::EntityType& Type() const { return *binding_->type; }
+
+  // A kFixed field.
+  const uint8_t* Fixed(size_t field) const {
+    const Binding::Place& place = binding_->places[field];
+    return place.offset != 0 ? row_ + place.offset : place.fallback->data();
+  }
+  // A field of any kind.
+  MaybeBytes Stored(size_t field) const;
+  bool SameField(const RowView& other, size_t field) const;
+
+ protected:
+  const uint8_t* row_ = nullptr;
+  const Binding* binding_ = nullptr;
+};
+
+// The base of generated editors. A write that cannot be done changes nothing, and makes the next
+// Commit fail with the cause. Reads of an entity that does not exist give zeros.
+class RowEditor : public RowView {
+ public:
+  // Generation 0 makes an editor of nothing.
+  RowEditor(uint8_t* row, const Binding* binding, uint32_t generation)
+      : RowView(row, binding), generation_(generation) {}
+
+  bool Exists() const {
+    return generation_ != 0 && Load<uint32_t>(row_ + kRowGeneration) == generation_;
+  }
+  explicit operator bool() const { return Exists(); }
+  void MoveToCell(Cell cell);
+
+  template <size_t kSize>
+  void StoreFixed(size_t field, const uint8_t* value) {
+    if (!Exists()) return FailMissing();
+    const Binding::Place& place = binding_->places[field];
+    if (std::memcmp(row_ + place.offset, value, kSize) == 0) return;
+    std::memcpy(Stamp(place.column) + place.offset, value, kSize);
+  }
+  // A field of any kind but the key.
+  void Store(size_t field, MaybeBytes value);
+  // Overwrites bytes of a kVector field, within its present size.
+  void StoreRange(size_t field, size_t offset, Bytes bytes);
+  // Sets a kVector field's size in bytes; new bytes are zero.
+  void StoreSize(size_t field, size_t size);
+  void Fail(absl::Status cause) const;
+
+ private:
+  uint8_t* Stamp(uint32_t column);
+  void FailMissing() const;
+  bool Allowed(const absl::Status& check) const;
+
+  uint32_t generation_;
+};
+
+}  // namespace mirrorbus::detail

@@ -1,0 +1,158 @@
+// Reading a topic.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "mirrorbus/detail/collection.h"
+#include "mirrorbus/entity.h"
+#include "mirrorbus/mirror_status.h"
+
+namespace mirrorbus {
+
+namespace client {
+class MirrorCore;
+}
+
+struct SubscribeOptions {
+  // After a lost frame, keep the last verified commit until the catch-up arrives, instead of
+  // applying newer frames at once.
+  bool hold_on_gap = false;
+  // The most frames a second, each holding all that changed; 0 for no limit. Needs a broker.
+  double max_rate = 0;
+};
+
+enum class ChangeKind { kAdded, kUpdated, kRemoved };
+
+// Valid during the callback only.
+template <class T>
+class Change {
+ public:
+  using View = typename Traits<T>::View;
+
+  explicit Change(const detail::RowChange& rows) : rows_(rows) {}
+
+  ChangeKind kind() const {
+    if (!rows_.before.Exists()) return ChangeKind::kAdded;
+    return rows_.after.Exists() ? ChangeKind::kUpdated : ChangeKind::kRemoved;
+  }
+  // The entity as it is now or, if removed, as it last was.
+  View entity() const { return View(rows_.after.Exists() ? rows_.after : rows_.before); }
+  // The entity as it was or, if added, as it is now.
+  View before() const { return View(rows_.before.Exists() ? rows_.before : rows_.after); }
+  // True of every field of an entity that was added or removed.
+  bool Changed(typename Traits<T>::Field field) const {
+    return kind() != ChangeKind::kUpdated ||
+           !rows_.before.SameField(rows_.after, static_cast<size_t>(field));
+  }
+
+ private:
+  const detail::RowChange& rows_;
+};
+
+// The application's own data for each entity of a collection, outside the digest. An object is
+// dropped after its entity's removal callbacks, and follows the key across a publisher's restart.
+template <class Data>
+class Attachment {
+ public:
+  explicit Attachment(detail::RowReader& rows) : rows_(&rows), index_(rows.AddAttachment()) {}
+
+  Data* Find(EntityId id) const { return static_cast<Data*>(rows_->FindAttached(index_, id)); }
+  // The entity's object, made from `args` if it has none yet.
+  template <class View, class... Args>
+  Data& For(const View& entity, Args&&... args) const {
+    if (Data* data = Find(entity.Id())) return *data;
+    return *static_cast<Data*>(
+        rows_->Attach(index_, entity.Id(), std::make_shared<Data>(std::forward<Args>(args)...)));
+  }
+
+ private:
+  detail::RowReader* rows_;
+  size_t index_;
+};
+
+// A mirror's entities of one type. A View is valid until the bus is next polled: keep its Id.
+template <class T>
+class MirroredCollection : public detail::TypedRows<T> {
+ public:
+  explicit MirroredCollection(detail::RowReader& rows) : detail::TypedRows<T>(rows), rows_(rows) {}
+
+  // Adds a listener for real changes from now on. It runs inside Poll, after a whole frame is
+  // applied, for removals first. Old values are kept only once there is a listener.
+  void OnChange(std::function<void(const Change<T>&)> callback) {
+    rows_.OnChange([callback = std::move(callback)](const detail::RowChange& rows) {
+      callback(Change<T>(rows));
+    });
+  }
+
+  // Valid as long as the mirror.
+  template <class Data>
+  Attachment<Data> Attach() {
+    return Attachment<Data>(rows_);
+  }
+
+ private:
+  detail::RowReader& rows_;
+};
+
+// What one recovery changed.
+struct RepairReport {
+  struct Entity {
+    std::string type;
+    EntityId id;
+  };
+  RepairMethod method = RepairMethod::kDelta;
+  std::vector<Entity> missing;
+  std::vector<Entity> extra;
+  std::vector<Entity> different;
+};
+
+// Dropping it ends the subscription. Callbacks run inside Poll, and each call adds one.
+class Mirror {
+ public:
+  Mirror(Mirror&& other) noexcept;
+  Mirror& operator=(Mirror&& other) noexcept;
+  ~Mirror();
+
+  // T must be one of the types given to Bus::Subscribe. Valid as long as the mirror.
+  template <class T>
+  MirroredCollection<T>& Collection() {
+    return detail::TypedHandle<MirroredCollection<T>>(Reader(Traits<T>::Descriptor()));
+  }
+
+  MirrorState state() const;
+  absl::Status status() const;  // Why it failed, or why it last refused a frame while unverified.
+  CommitInfo commit() const;    // The last one applied.
+  bool has_publisher() const;
+  MirrorStats stats() const;
+
+  // These poll the bus until the mirror is verified, at or after a commit if one is given.
+  absl::Status WaitVerified(Duration timeout) { return WaitVerified(0, timeout); }
+  absl::Status WaitVerified(uint64_t commit, Duration timeout);
+
+  // After each frame's change callbacks. Unverified, the mirror may hold a mix of commits.
+  void OnCommit(std::function<void(const CommitInfo&, bool verified)> callback);
+  // When state() or has_publisher() changes.
+  void OnState(std::function<void(MirrorState)> callback);
+  // After the change callbacks of a recovery.
+  void OnRepair(std::function<void(const RepairReport&)> callback);
+
+  // Fetches the whole state again. The present one stays readable meanwhile.
+  void RequestBaseline();
+
+ private:
+  friend class Bus;
+  friend struct detail::Access;
+  explicit Mirror(std::shared_ptr<client::MirrorCore> core);
+  detail::RowReader& Reader(detail::Bytes descriptor);
+
+  std::shared_ptr<client::MirrorCore> core_;
+};
+
+}  // namespace mirrorbus

@@ -1,0 +1,149 @@
+// Writing a topic.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "mirrorbus/detail/collection.h"
+#include "mirrorbus/entity.h"
+
+namespace mirrorbus {
+
+namespace client {
+class PublisherCore;
+}
+
+// What to do when another publisher holds the topic. All but kFail need a broker.
+enum class IfTaken { kFail, kStandby, kReplace };
+
+struct PublishOptions {
+  IfTaken if_taken = IfTaken::kFail;
+  // Continue from the state that the broker holds, if any, with the same entity ids. Writes fail
+  // until WaitLive succeeds. Needs a broker.
+  bool take_over = false;
+  // Room for change stamps. A mirror that is further behind compares digests instead.
+  size_t history_bytes = size_t{16} << 20;
+};
+
+enum class PublisherState {
+  kConnecting,  // Commits are kept, and reach the broker as one delta.
+  kStandby,     // Waiting for another publisher to go.
+  kLive,
+  kFailed,  // For good; see Publisher::status.
+};
+
+// The publisher's entities of one type. Reads see open edits. A View or an Editor is valid until
+// its entity is removed; strings and vectors read from it, until that field is next written.
+template <class T>
+class PublishedCollection : public detail::TypedRows<T> {
+ public:
+  using Value = typename Traits<T>::Value;
+  using Editor = typename Traits<T>::Editor;
+
+  explicit PublishedCollection(detail::RowWriter& rows) : detail::TypedRows<T>(rows), rows_(rows) {}
+
+  // Inserts, or updates the entity with this key; only the fields that differ are sent. With no
+  // cell, a new entity goes into cell 0 and an existing one stays where it is.
+  absl::StatusOr<EntityId> Put(const Value& value, std::optional<Cell> cell = {}) {
+    if (absl::Status s = Traits<T>::Encode(value, Scratch()); !s.ok()) return s;
+    return rows_.Put(rows_.record_scratch, cell);
+  }
+  // The same, from a finished FlatBuffer whose root is this type's table. It is checked first.
+  absl::StatusOr<EntityId> PutFlatBuffer(std::span<const uint8_t> buffer,
+                                         std::optional<Cell> cell = {}) {
+    if (absl::Status s = Traits<T>::EncodeFlatBuffer(buffer, Scratch()); !s.ok()) return s;
+    return rows_.Put(rows_.record_scratch, cell);
+  }
+  // Overwrites an entity by id, for types with no key. A key cannot change.
+  absl::Status Replace(EntityId id, const Value& value) {
+    if (absl::Status s = Traits<T>::Encode(value, Scratch()); !s.ok()) return s;
+    return rows_.Replace(id, rows_.record_scratch, {});
+  }
+
+  // False if there is no such entity; a write through it then fails the next Commit.
+  Editor Edit(EntityId id) { return Editor(rows_.Edit(id)); }
+  Editor Edit(detail::KeyOf<T> key)
+    requires detail::Keyed<T>
+  {
+    return Edit(IdOf(key));
+  }
+
+  // Writes one field of many entities, or of none if an id is unknown:
+  //   players.SetEach(&game::mb::PlayerEditor::set_hp, ids, hps);
+  template <class Setter, class Values>
+  absl::Status SetEach(Setter setter, std::span<const EntityId> ids, const Values& values) {
+    if (ids.size() != std::size(values)) {
+      return absl::InvalidArgumentError("SetEach needs as many values as ids");
+    }
+    for (const EntityId id : ids) {
+      if (!rows_.Find(id).Exists()) return absl::NotFoundError("SetEach was given an unknown id");
+    }
+    auto value = std::begin(values);
+    for (const EntityId id : ids) (Edit(id).*setter)(*value++);
+    return absl::OkStatus();
+  }
+
+  // False if there is no such entity.
+  bool Remove(EntityId id) { return rows_.Remove(id); }
+  bool Remove(detail::KeyOf<T> key)
+    requires detail::Keyed<T>
+  {
+    return Remove(IdOf(key));
+  }
+
+ private:
+  EntityId IdOf(detail::KeyOf<T> key) const {
+    const detail::RowView row = this->FindRow(key);
+    return row.Exists() ? row.Id() : EntityId{};
+  }
+  detail::Record& Scratch() {
+    rows_.record_scratch.Clear();
+    return rows_.record_scratch;
+  }
+  detail::RowWriter& rows_;
+};
+
+// Dropping it ends the publication, after waiting up to BusOptions::linger for the broker's ack;
+// commits still unconfirmed then are reported on standard error.
+class Publisher {
+ public:
+  Publisher(Publisher&& other) noexcept;
+  Publisher& operator=(Publisher&& other) noexcept;
+  ~Publisher();
+
+  // T must be one of the types given to Bus::Publish. Valid as long as the publisher.
+  template <class T>
+  PublishedCollection<T>& Collection() {
+    return detail::TypedHandle<PublishedCollection<T>>(Writer(Traits<T>::Descriptor()));
+  }
+
+  // Makes all open edits one numbered step. It never waits for a peer, and it serves acks and
+  // joiners, so a publisher that commits regularly need not poll. If a write through an Editor
+  // failed, it returns that error once and leaves the edits open.
+  absl::Status Commit(uint64_t tick = 0);
+  // Undoes all open edits.
+  void Abandon();
+
+  PublisherState state() const;
+  absl::Status status() const;  // Why it failed.
+  CommitInfo commit() const;
+  // How many commits the broker is behind. Always 0 in the direct wiring.
+  uint64_t unacked_commits() const;
+
+  // These poll the bus until the state is kLive, or until the broker holds every commit.
+  absl::Status WaitLive(Duration timeout);
+  absl::Status WaitAcked(Duration timeout);
+
+ private:
+  friend class Bus;
+  friend struct detail::Access;
+  explicit Publisher(std::shared_ptr<client::PublisherCore> core);
+  detail::RowWriter& Writer(detail::Bytes descriptor);
+
+  std::shared_ptr<client::PublisherCore> core_;
+};
+
+}  // namespace mirrorbus
