@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "mirrorbus/detail/nested.h"
+#include "mirrorbus/detail/quantiser.h"
 
 namespace mirrorbus::schema {
 
@@ -20,13 +22,100 @@ enum class Storage : uint8_t {
   kNested,  // Anything else, in the nested encoding.
 };
 
+enum class Kind : uint8_t {
+  kBool,
+  kInt8,
+  kUint8,
+  kInt16,
+  kUint16,
+  kInt32,
+  kUint32,
+  kInt64,
+  kUint64,
+  kFloat,
+  kDouble,
+  kString,
+  kStruct,
+  kTable,
+  kUnion,
+};
+
+constexpr bool IsScalar(Kind kind) { return kind <= Kind::kDouble; }
+constexpr bool IsInteger(Kind kind) { return kind >= Kind::kInt8 && kind <= Kind::kUint64; }
+constexpr bool IsFloat(Kind kind) { return kind == Kind::kFloat || kind == Kind::kDouble; }
+constexpr bool IsSigned(Kind kind) { return IsInteger(kind) && static_cast<int>(kind) % 2 == 1; }
+constexpr bool IsComposite(Kind kind) { return kind >= Kind::kStruct; }
+// Scalars and structs.
+constexpr bool HasFixedSize(Kind kind) { return IsScalar(kind) || kind == Kind::kStruct; }
+
+// For a vector or an array, `kind`, `index` and `quantiser` describe the elements.
+struct Type {
+  Kind kind = Kind::kBool;
+  // Into `composites` for a struct, table or union; into `enums` for an integer of an enum.
+  int32_t index = -1;
+  bool vector = false;        // Only in a table.
+  uint16_t array_length = 0;  // Only in a struct.
+  // A scalar `= null`. It is stored as the byte 1 and then the value, or as all zeros.
+  bool optional = false;
+  // Only in a table, on floats and on structs of nothing but floats.
+  std::optional<Quantiser> quantiser;
+
+  bool is_enum() const { return IsInteger(kind) && index >= 0; }
+};
+
+// A field of a table or a struct, or a member of a union.
 struct Field {
   std::string name;
+  // In a struct the member's position, and in a union its tag. A union field has the id of its
+  // value; in a FlatBuffer the tag takes the id before.
   uint16_t id = 0;
   Storage storage = Storage::kFixed;
   uint32_t size = 0;
   // The stored form of the default: `size` bytes for kFixed, otherwise absent unless declared.
   std::optional<std::vector<uint8_t>> default_value;
+
+  Type type;
+  bool required = false;  // String keys are, too. Data from another version may still lack it.
+  uint32_t offset = 0;    // In a struct.
+
+  // Attributes that matter only to JSON and to ordinary FlatBuffers.
+  uint8_t alignment = 0;     // (force_align) on a vector.
+  int32_t nested_root = -1;  // (nested_flatbuffer): a table in `composites`.
+  bool flexbuffer = false;
+  std::string hash;
+};
+
+struct DeprecatedField {
+  std::string name;
+  uint16_t id = 0;
+};
+
+// A table, a struct or a union.
+struct Composite {
+  std::string name;  // With its namespace.
+  Kind kind = Kind::kTable;
+  std::vector<Field> fields;  // In order of id. A union's NONE is not among them.
+  // In order of id. In a merged type, one of these ids may also be in `fields`.
+  std::vector<DeprecatedField> deprecated;
+
+  // Of a struct, in FlatBuffers' layout.
+  uint32_t size = 0;
+  uint32_t alignment = 0;
+  uint32_t floats = 0;  // How many, if it holds nothing else.
+
+  const Field* FindField(uint16_t id) const;
+};
+
+struct EnumValue {
+  std::string name;
+  int64_t value = 0;  // For bit flags the mask. A ulong keeps its bits.
+};
+
+struct Enum {
+  std::string name;  // With its namespace.
+  Kind kind = Kind::kInt32;
+  bool bit_flags = false;
+  std::vector<EnumValue> values;
 };
 
 struct EntityType {
@@ -35,12 +124,29 @@ struct EntityType {
   std::optional<size_t> key;  // An index into `fields`.
   // The canonical bytes that ReadDescriptor turns into this type.
   std::vector<uint8_t> descriptor;
+
+  // Every type that the entity reaches. The first is its own table, with the same `fields`.
+  std::vector<Composite> composites;
+  std::vector<Enum> enums;
+  std::string file_identifier;  // Empty, or four bytes.
+
+  const Composite& CompositeOf(const Type& type) const { return composites[type.index]; }
+  const Enum& EnumOf(const Type& type) const { return enums[type.index]; }
 };
 
 using TypePtr = std::shared_ptr<const EntityType>;
 
 // Checks untrusted bytes, at any alignment.
 absl::StatusOr<TypePtr> ReadDescriptor(std::span<const uint8_t> descriptor);
+
+// Finishes a type of which only `composites`, `enums`, `key` and `file_identifier` are filled in.
+// Sizes, offsets, storage, and the defaults of structs and optional scalars are worked out.
+absl::StatusOr<TypePtr> BuildType(const EntityType& draft);
+
+// As a schema would have it: "hp:ushort = 100 (id: 2)".
+std::string Describe(const EntityType& entity, const Field& field);
+// "[game.Vec3]".
+std::string Describe(const EntityType& entity, const Type& type);
 
 // Whether programs built with the two types can read each other. An error names the type, each
 // field at fault and both of its definitions.

@@ -1,0 +1,42 @@
+// Converts scalars and structs between their plain form, which is FlatBuffers' inline layout, and
+// their stored form. Every function here takes one element: it ignores `vector`, `array_length`
+// and `optional`. The framing of everything else is in mirrorbus/detail/nested.h.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "schemas/descriptor/entity_type.h"
+
+namespace mirrorbus::schema {
+
+uint32_t ScalarSize(Kind kind);
+uint32_t PlainSize(const EntityType& entity, const Type& type);
+uint32_t PlainAlignment(const EntityType& entity, const Type& type);
+uint32_t StoredSize(const EntityType& entity, const Type& type);
+
+// Quantises, zeroes padding and makes each bool 0 or 1. Writes StoredSize bytes.
+void Pack(const EntityType& entity, const Type& type, const uint8_t* plain, uint8_t* stored);
+// Writes PlainSize bytes.
+void Unpack(const EntityType& entity, const Type& type, const uint8_t* stored, uint8_t* plain);
+// Whether Pack could have written these bytes.
+bool IsCanonical(const EntityType& entity, const Type& type, const uint8_t* stored);
+
+// Plain scalars, at any alignment. Signed integers are sign-extended, and a ulong keeps its bits.
+int64_t LoadInteger(Kind kind, const uint8_t* plain);
+void SaveInteger(Kind kind, int64_t value, uint8_t* plain);
+double LoadFloat(Kind kind, const uint8_t* plain);
+void SaveFloat(Kind kind, double value, uint8_t* plain);
+// The shortest text that reads back the same: "true", "-3", "0.1", "nan".
+std::string ScalarText(Kind kind, const uint8_t* plain);
+
+// Refuses bounds that are not finite, not in order, or more than 2^32 steps apart.
+absl::StatusOr<Quantiser> MakeQuantiser(double min, double max, double precision);
+
+// Appends a field to a nested table, unless it is absent or equal to its default.
+void AppendUnlessDefault(NestedWriter& table, const Field& field, MaybeBytes value);
+// A field of a nested table, or else its default. Ask in order of id.
+MaybeBytes FindOrDefault(NestedReader& table, const Field& field);
+
+}  // namespace mirrorbus::schema

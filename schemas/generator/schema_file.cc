@@ -1,0 +1,161 @@
+#include "schemas/generator/schema_file.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <mutex>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "flatbuffers/util.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::schema {
+namespace {
+
+absl::StatusOr<std::string> ReadText(const std::string& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) {
+    return absl::InvalidArgumentError(path + ": is a folder, not a schema");
+  }
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return absl::NotFoundError(absl::StrCat(path, ": ", std::strerror(errno)));
+  std::string text(std::istreambuf_iterator<char>(file), {});
+  if (text.find('\0') != std::string::npos) {
+    return absl::InvalidArgumentError(path + ":1: not UTF-8 text; is it saved as UTF-16?");
+  }
+  // The parser trips over a byte order mark that a comment follows.
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  return text;
+}
+
+// While it lives, the parser reads included files through ReadText. The hook is process-wide.
+class IncludeLoader {
+ public:
+  IncludeLoader() : lock_(mutex_), previous_(flatbuffers::SetLoadFileFunction(&Load)) {
+    current_ = this;
+  }
+  ~IncludeLoader() {
+    flatbuffers::SetLoadFileFunction(previous_);
+    current_ = nullptr;
+  }
+
+  std::vector<std::string> files;
+  absl::Status status;
+
+ private:
+  static bool Load(const char* path, bool /*binary*/, std::string* out) {
+    absl::StatusOr<std::string> text = ReadText(path);
+    if (text.ok()) *out = *std::move(text);
+    if (current_ == nullptr) return text.ok();
+    if (text.ok()) current_->files.emplace_back(path);
+    // The parser says better where a missing file was included.
+    if (!absl::IsNotFound(text.status())) current_->status.Update(text.status());
+    return text.ok();
+  }
+
+  static inline std::mutex mutex_;
+  static inline thread_local IncludeLoader* current_ = nullptr;
+  std::lock_guard<std::mutex> lock_;
+  flatbuffers::LoadFileFunction previous_;
+};
+
+struct Token {
+  std::string text;
+  int line = 0;
+};
+
+// Words and punctuation, without comments and strings.
+std::vector<Token> Tokens(const std::string& text) {
+  const auto in_word = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
+  const auto past = [&](const char* end, size_t from) {
+    return std::min(text.find(end, from), text.size()) + std::strlen(end);
+  };
+  std::vector<Token> tokens;
+  int line = 1;
+  for (size_t at = 0, end = 1; at < text.size(); at = end++) {
+    if (text.compare(at, 2, "//") == 0) {
+      end = past("\n", at);
+    } else if (text.compare(at, 2, "/*") == 0) {
+      end = past("*/", at);
+    } else if (text[at] == '"') {
+      end = past("\"", at + 1);
+    } else if (!absl::ascii_isspace(text[at])) {
+      while (in_word(text[at]) && in_word(text[end])) ++end;
+      tokens.push_back({text.substr(at, end - at), line});
+    }
+    for (; at < std::min(end, text.size()); ++at) line += text[at] == '\n' ? 1 : 0;
+  }
+  return tokens;
+}
+
+// The parser keeps no line numbers.
+int LineOf(const std::string& text, const std::string& definition, const std::string& field) {
+  const std::vector<Token> tokens = Tokens(text);
+  auto at = std::ranges::adjacent_find(tokens, [&](const Token& a, const Token& b) {
+    return b.text == definition &&
+           (a.text == "table" || a.text == "struct" || a.text == "union" || a.text == "enum");
+  });
+  if (at == tokens.end()) return 1;
+  const int line = at->line;
+  for (; at + 1 != tokens.end() && at->text != "}"; ++at) {
+    if ((at->text == "{" || at->text == ";") && at[1].text == field) return at[1].line;
+  }
+  return line;
+}
+
+}  // namespace
+
+absl::StatusOr<SchemaFile> SchemaFile::Parse(const std::string& path,
+                                             const std::vector<std::string>& include_dirs) {
+  MB_ASSIGN_OR_RETURN(const std::string text, ReadText(path));
+  const std::string own_dir = flatbuffers::StripFileName(path);
+  std::vector<const char*> dirs = {own_dir.c_str()};
+  for (const std::string& dir : include_dirs) dirs.push_back(dir.c_str());
+  dirs.push_back(nullptr);
+
+  flatbuffers::IDLOptions options;
+  options.no_warnings = true;
+  SchemaFile schema;
+  schema.parser_ = std::make_unique<flatbuffers::Parser>(options);
+  // A declaration in the schema turns these to false.
+  for (const char* name : {"entity", "min", "max", "precision"}) {
+    schema.parser_->known_attributes_[name] = true;
+  }
+
+  IncludeLoader loader;
+  if (!schema.parser_->Parse(text.c_str(), dirs.data(), path.c_str())) {
+    MB_RETURN_IF_ERROR(loader.status);
+    return absl::InvalidArgumentError(absl::StripAsciiWhitespace(schema.parser_->error_));
+  }
+  schema.files_ = {path};
+  for (const std::string& file : loader.files) {
+    const auto same = [&](const std::string& known) {
+      std::error_code ignored;
+      return std::filesystem::equivalent(known, file, ignored);
+    };
+    if (std::ranges::none_of(schema.files_, same)) schema.files_.push_back(file);
+  }
+  return schema;
+}
+
+bool SchemaFile::Declares(const std::string& attribute) const {
+  return !parser_->known_attributes_.at(attribute);
+}
+
+absl::Status SchemaFile::ErrorAt(const flatbuffers::Definition& definition,
+                                 const std::string& field, const std::string& cause) const {
+  const std::string& path = definition.file.empty() ? files_[0] : definition.file;
+  const int line = LineOf(ReadText(path).value_or(""), definition.name, field);
+  return absl::InvalidArgumentError(absl::StrCat(path, ":", line, ": error: ", FullName(definition),
+                                                 field.empty() ? "" : ".", field, ": ", cause));
+}
+
+std::string FullName(const flatbuffers::Definition& definition) {
+  return definition.defined_namespace->GetFullyQualifiedName(definition.name);
+}
+
+}  // namespace mirrorbus::schema
