@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <chrono>
 #include <list>
 #include <mutex>
@@ -56,6 +55,10 @@ class TcpProxy::Forwarder {
     bool stopping = false;
     uint64_t bytes_per_second = 0;
   };
+  struct Counts {
+    std::array<uint64_t, 2> bytes_from{};  // By side.
+    uint64_t accepted = 0;
+  };
 
   explicit Forwarder(uint16_t server_port) : server_port_(server_port) {
     Prepare(listener_);
@@ -73,9 +76,13 @@ class TcpProxy::Forwarder {
     eventfd_write(wake_.get(), 1);
   }
 
+  // Under the lock, so that whatever a peer has received is already counted.
+  Counts counts() {
+    const std::lock_guard lock(mutex_);
+    return counts_;
+  }
+
   const uint16_t port = FreePort();
-  std::array<std::atomic<uint64_t>, 2> bytes_from{};  // By side.
-  std::atomic<uint64_t> accepted = 0;
 
  private:
   void Run() {
@@ -125,7 +132,7 @@ class TcpProxy::Forwarder {
       Prepare(client);
       Prepare(server);
       state_.connections.push_back({{Side{std::move(client)}, Side{std::move(server)}}});
-      ++accepted;
+      ++counts_.accepted;
     }
   }
 
@@ -137,7 +144,7 @@ class TcpProxy::Forwarder {
     const ssize_t sent = send(connection.sides[1 - from].socket.get(), side.pending.data(),
                               side.pending.size(), MSG_NOSIGNAL);
     if (sent < 0) return WouldBlock();
-    bytes_from[from] += sent;
+    counts_.bytes_from[from] += sent;
     side.pending.erase(0, sent);
     return true;
   }
@@ -163,8 +170,9 @@ class TcpProxy::Forwarder {
   const Descriptor listener_ = Listen(port);
   const Descriptor wake_{Checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")};
   std::array<char, kChunkBytes> buffer_{};
-  std::mutex mutex_;  // Guards state_.
+  std::mutex mutex_;  // Guards the state and the counts.
   State state_;
+  Counts counts_;
   std::thread thread_;
 };
 
@@ -198,10 +206,10 @@ void TcpProxy::Throttle(uint64_t bytes_per_second) {
   forwarder_->Change([=](Forwarder::State& state) { state.bytes_per_second = bytes_per_second; });
 }
 
-uint64_t TcpProxy::bytes_to_clients() const { return forwarder_->bytes_from[1]; }
+uint64_t TcpProxy::bytes_to_clients() const { return forwarder_->counts().bytes_from[1]; }
 
-uint64_t TcpProxy::bytes_to_server() const { return forwarder_->bytes_from[0]; }
+uint64_t TcpProxy::bytes_to_server() const { return forwarder_->counts().bytes_from[0]; }
 
-uint64_t TcpProxy::connections() const { return forwarder_->accepted; }
+uint64_t TcpProxy::connections() const { return forwarder_->counts().accepted; }
 
 }  // namespace mirrorbus::test
