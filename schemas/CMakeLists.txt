@@ -42,3 +42,13 @@ list(FILTER generator_sources EXCLUDE REGEX "/main\\.cc$")
 add_library(mirrorbus_generator STATIC ${generator_sources})
 target_link_libraries(mirrorbus_generator PUBLIC mirrorbus_descriptor
                       PRIVATE ${flatbuffers_library} absl::str_format)
+
+add_executable(mirrorbus-gen generator/main.cc)
+add_executable(mirrorbus::gen ALIAS mirrorbus-gen)
+set_target_properties(mirrorbus-gen PROPERTIES EXPORT_NAME gen)
+target_link_libraries(mirrorbus-gen PRIVATE mirrorbus_generator CLI11::CLI11)
+# These run for milliseconds; optimising them would only slow the build.
+target_compile_options(mirrorbus_generator PRIVATE -O0)
+target_compile_options(mirrorbus-gen PRIVATE -O0)
+
+include(mirrorbus_generate.cmake)

@@ -33,7 +33,7 @@ class Checker {
 
  private:
   const char* Packed(const Type& type, Bytes values) const {
-    if (IsScalar(type.kind) && type.kind != Kind::kBool && !type.quantiser) return nullptr;
+    if (IsVerbatim(type)) return nullptr;
     const uint32_t size = StoredSize(entity_, type);
     for (size_t at = 0; at < values.size(); at += size) {
       if (!IsCanonical(entity_, type, &values[at])) return "bad bool, padding or quantised code";

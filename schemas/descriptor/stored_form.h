@@ -16,6 +16,11 @@ uint32_t PlainSize(const EntityType& entity, const Type& type);
 uint32_t PlainAlignment(const EntityType& entity, const Type& type);
 uint32_t StoredSize(const EntityType& entity, const Type& type);
 
+// Whether any plain bytes are their own stored form.
+inline bool IsVerbatim(const Type& type) {
+  return IsScalar(type.kind) && type.kind != Kind::kBool && !type.quantiser;
+}
+
 // Quantises, zeroes padding and makes each bool 0 or 1. Writes StoredSize bytes.
 void Pack(const EntityType& entity, const Type& type, const uint8_t* plain, uint8_t* stored);
 // Writes PlainSize bytes.

@@ -18,8 +18,6 @@ namespace {
 
 namespace fb = ::flatbuffers;
 
-constexpr std::array kBounds = {"min", "max", "precision"};
-
 std::optional<Kind> KindOf(const fb::Type& type) {
   static_assert(fb::BASE_TYPE_STRING - fb::BASE_TYPE_BOOL == static_cast<int>(Kind::kString));
   if (type.base_type >= fb::BASE_TYPE_BOOL && type.base_type <= fb::BASE_TYPE_STRING) {

@@ -9,12 +9,60 @@
 #include <mutex>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "flatbuffers/util.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::schema {
 namespace {
+
+struct Token {
+  std::string text;
+  size_t offset = 0;
+  int line = 0;
+};
+
+// Words, numbers and punctuation, without comments and strings.
+std::vector<Token> Tokens(const std::string& text) {
+  const auto in_word = [](char c) {
+    return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '-' || c == '+';
+  };
+  const auto past = [&](const char* end, size_t from) {
+    return std::min(text.find(end, from), text.size()) + std::strlen(end);
+  };
+  std::vector<Token> tokens;
+  int line = 1;
+  for (size_t at = 0, end = 1; at < text.size(); at = end++) {
+    if (text.compare(at, 2, "//") == 0) {
+      end = past("\n", at);
+    } else if (text.compare(at, 2, "/*") == 0) {
+      end = past("*/", at);
+    } else if (text[at] == '"') {
+      end = past("\"", at + 1);
+    } else if (!absl::ascii_isspace(text[at])) {
+      while (in_word(text[at]) && in_word(text[end])) ++end;
+      tokens.push_back({text.substr(at, end - at), at, line});
+    }
+    for (; at < std::min(end, text.size()); ++at) line += text[at] == '\n' ? 1 : 0;
+  }
+  return tokens;
+}
+
+// The parser refuses a bare fraction as an attribute's value, which is how anyone would write
+// (precision: 0.05).
+void QuoteBounds(std::string& text) {
+  const std::vector<Token> tokens = Tokens(text);
+  for (size_t i = tokens.size(); i-- > 3;) {
+    const Token& value = tokens[i];
+    double number = 0;
+    if ((tokens[i - 3].text == "(" || tokens[i - 3].text == ",") &&
+        std::ranges::count(kBounds, tokens[i - 2].text) != 0 && tokens[i - 1].text == ":" &&
+        !absl::ascii_isalpha(value.text[0]) && absl::SimpleAtod(value.text, &number)) {
+      text.replace(value.offset, value.text.size(), '"' + value.text + '"');
+    }
+  }
+}
 
 absl::StatusOr<std::string> ReadText(const std::string& path) {
   std::error_code ignored;
@@ -29,6 +77,7 @@ absl::StatusOr<std::string> ReadText(const std::string& path) {
   }
   // The parser trips over a byte order mark that a comment follows.
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  QuoteBounds(text);
   return text;
 }
 
@@ -63,35 +112,6 @@ class IncludeLoader {
   flatbuffers::LoadFileFunction previous_;
 };
 
-struct Token {
-  std::string text;
-  int line = 0;
-};
-
-// Words and punctuation, without comments and strings.
-std::vector<Token> Tokens(const std::string& text) {
-  const auto in_word = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
-  const auto past = [&](const char* end, size_t from) {
-    return std::min(text.find(end, from), text.size()) + std::strlen(end);
-  };
-  std::vector<Token> tokens;
-  int line = 1;
-  for (size_t at = 0, end = 1; at < text.size(); at = end++) {
-    if (text.compare(at, 2, "//") == 0) {
-      end = past("\n", at);
-    } else if (text.compare(at, 2, "/*") == 0) {
-      end = past("*/", at);
-    } else if (text[at] == '"') {
-      end = past("\"", at + 1);
-    } else if (!absl::ascii_isspace(text[at])) {
-      while (in_word(text[at]) && in_word(text[end])) ++end;
-      tokens.push_back({text.substr(at, end - at), line});
-    }
-    for (; at < std::min(end, text.size()); ++at) line += text[at] == '\n' ? 1 : 0;
-  }
-  return tokens;
-}
-
 // The parser keeps no line numbers.
 int LineOf(const std::string& text, const std::string& definition, const std::string& field) {
   const std::vector<Token> tokens = Tokens(text);
@@ -105,6 +125,17 @@ int LineOf(const std::string& text, const std::string& definition, const std::st
     if ((at->text == "{" || at->text == ";") && at[1].text == field) return at[1].line;
   }
   return line;
+}
+
+// With no language named the parser takes every feature, until its very last check, which wants a
+// language for structs in unions. No one language has every feature, so that check is run again,
+// on a text that adds nothing.
+bool ParseAllFeatures(flatbuffers::Parser& parser, const std::string& text, const char** dirs,
+                      const std::string& path) {
+  if (parser.Parse(text.c_str(), dirs, path.c_str())) return true;
+  if (parser.error_.find("only tables can be union elements") == std::string::npos) return false;
+  parser.opts.lang_to_generate = flatbuffers::IDLOptions::kCpp;
+  return parser.Parse("attribute \"entity\";");
 }
 
 }  // namespace
@@ -122,12 +153,11 @@ absl::StatusOr<SchemaFile> SchemaFile::Parse(const std::string& path,
   SchemaFile schema;
   schema.parser_ = std::make_unique<flatbuffers::Parser>(options);
   // A declaration in the schema turns these to false.
-  for (const char* name : {"entity", "min", "max", "precision"}) {
-    schema.parser_->known_attributes_[name] = true;
-  }
+  schema.parser_->known_attributes_["entity"] = true;
+  for (const char* name : kBounds) schema.parser_->known_attributes_[name] = true;
 
   IncludeLoader loader;
-  if (!schema.parser_->Parse(text.c_str(), dirs.data(), path.c_str())) {
+  if (!ParseAllFeatures(*schema.parser_, text, dirs.data(), path)) {
     MB_RETURN_IF_ERROR(loader.status);
     return absl::InvalidArgumentError(absl::StripAsciiWhitespace(schema.parser_->error_));
   }

@@ -1,6 +1,7 @@
 // A .fbs file as FlatBuffers' parser sees it.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 #include <vector>
@@ -9,6 +10,9 @@
 #include "flatbuffers/idl.h"
 
 namespace mirrorbus::schema {
+
+// The attributes that quantise a field.
+inline constexpr std::array kBounds = {"min", "max", "precision"};
 
 class SchemaFile {
  public:

@@ -1,0 +1,67 @@
+// How a schema's names, types and defaults are spelled in C++.
+#pragma once
+
+#include <initializer_list>
+#include <set>
+#include <string>
+
+#include "schemas/descriptor/entity_type.h"
+
+namespace mirrorbus::schema::cpp {
+
+// Appends '_' to a keyword or a common macro. No two names give the same result.
+std::string Escape(const std::string& name);
+
+// Hands out names that differ from all before.
+class Scope {
+ public:
+  Scope(std::initializer_list<std::string> taken = {}) : taken_(taken) {}
+  std::string Take(std::string name);
+
+ private:
+  std::set<std::string> taken_;
+};
+
+// The C++ names of a definition, here for "game.Player".
+struct Names {
+  explicit Names(const std::string& full_name);
+
+  std::string tag_space;  // game
+  std::string tag;        // Player
+  std::string space;      // game::mb
+  std::string own;        // Player
+  std::string full;       // ::game::mb::Player
+};
+
+// Whether a value of one composite can hold one of another, at any depth.
+bool Reaches(const EntityType& entity, int32_t from, int32_t to);
+
+// A field of one of the entity's composites.
+class FieldSpelling {
+ public:
+  // Codecs get the prefix, where they are not used inside their own namespace.
+  FieldSpelling(const EntityType& entity, int32_t owner, const Field& field,
+                std::string codec_prefix = "");
+
+  std::string ElementType() const;
+  std::string ValueType() const;   // Of a value that is present.
+  std::string MemberType() const;  // In the aggregate.
+  std::string ElementCodec() const;
+  std::string Codec() const;
+  std::string QuantiserName() const;
+  std::string Initialiser() const;  // " = 100" or "{}".
+  bool MayBeAbsent() const;
+
+ private:
+  const EntityType& entity_;
+  int32_t owner_;
+  const Field& field_;
+  const Type& type_;
+  std::string prefix_;
+};
+
+std::string ScalarTypeName(Kind kind);
+std::string IntegerLiteral(Kind kind, int64_t value);
+std::string FloatLiteral(Kind kind, double value);
+
+}  // namespace mirrorbus::schema::cpp
