@@ -1,0 +1,26 @@
+find_package(nlohmann_json 3.9 REQUIRED)
+
+# Entities as JSON, for types that are known only at run time.
+add_library(mirrorbus_json STATIC entity_reader.cc entity_writer.cc json.cc json_bytes.cc
+                                  json_number.cc)
+target_link_libraries(
+  mirrorbus_json PUBLIC mirrorbus_values absl::function_ref absl::strings
+  PRIVATE absl::inlined_vector flatbuffers::flatbuffers_shared nlohmann_json::nlohmann_json)
+
+add_executable(
+  mirrorbus_cli
+  broker_commands.cc check_command.cc console.cc events.cc line_applier.cc line_printer.cc
+  line_reader.cc main.cc mirror_commands.cc new_command.cc new_schema.cc pub_command.cc)
+set_target_properties(mirrorbus_cli PROPERTIES OUTPUT_NAME mirrorbus)
+target_link_libraries(
+  mirrorbus_cli PRIVATE mirrorbus::mirrorbus mirrorbus_generator mirrorbus_json
+                        absl::flat_hash_map absl::str_format CLI11::CLI11)
+if(TARGET mirrorbus::broker)
+  target_link_libraries(mirrorbus_cli PRIVATE mirrorbus::broker)
+else()
+  target_include_directories(mirrorbus_cli PRIVATE ${PROJECT_SOURCE_DIR}/brokers/include)
+endif()
+# Nothing in these is hot, and optimising CLI11 takes longer than the rest of the program.
+set_source_files_properties(
+  check_command.cc main.cc new_command.cc new_schema.cc
+  PROPERTIES COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS MIRRORBUS_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,82 @@
+// `broker`, and the commands that ask a broker about its topics.
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "bindings/cli/commands.h"
+#include "bindings/cli/console.h"
+#include "bindings/cli/error_context.h"
+#include "bindings/cli/json.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::cli {
+namespace {
+
+// Every client takes a descriptor, and ZeroMQ's listener spins once they run out.
+void AllowManyClients() {
+  rlimit limit = {};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+absl::Status Serve(const BrokerOptions& options) {
+  MB_RETURN_IF_ERROR(CatchSignals());
+  AllowManyClients();
+  MB_ASSIGN_OR_RETURN(const Broker broker, Broker::Start(options));
+  for (const std::string& endpoint : broker.endpoints()) Note("listening on " + endpoint);
+  while (!StopRequested()) WaitFor(kNoFile, kNever);
+  return absl::OkStatus();
+}
+
+std::string AsJsonLines(const std::vector<TopicInfo>& topics) {
+  const auto quote = [](std::string* out, const std::string& type) { *out += Quoted(type); };
+  std::string text;
+  for (const TopicInfo& topic : topics) {
+    absl::StrAppend(&text, R"({"topic":)", Quoted(topic.name), R"(,"has_publisher":)",
+                    topic.has_publisher ? "true" : "false", R"(,"commit":)", topic.commit,
+                    R"(,"entities":)", topic.entities, R"(,"subscribers":)", topic.subscribers,
+                    R"(,"types":[)", absl::StrJoin(topic.types, ",", quote), "]}\n");
+  }
+  return text;
+}
+
+std::string AsTable(const std::vector<TopicInfo>& topics) {
+  if (topics.empty()) return "";
+  size_t width = std::string_view("TOPIC").size();
+  for (const TopicInfo& topic : topics) width = std::max(width, topic.name.size());
+  std::string text = absl::StrFormat("%-*s  PUBLISHER      COMMIT  ENTITIES  SUBSCRIBERS  TYPES\n",
+                                     width, "TOPIC");
+  for (const TopicInfo& topic : topics) {
+    absl::StrAppendFormat(&text, "%-*s  %-9s  %10d  %8d  %11d  %s\n", width, Printable(topic.name),
+                          topic.has_publisher ? "yes" : "no", topic.commit, topic.entities,
+                          topic.subscribers, Printable(absl::StrJoin(topic.types, ",")));
+  }
+  return text;
+}
+
+absl::Status List(const DirectoryArgs& args) {
+  MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open());
+  MB_ASSIGN_OR_RETURN(Directory directory, bus.Watch(args.topic));
+  MB_RETURN_IF_ERROR(
+      In(args.wiring.Peer(), directory.WaitListed(args.timeout.value_or(kDefaultTimeout))));
+  return Print(args.json ? AsJsonLines(directory.topics()) : AsTable(directory.topics()));
+}
+
+absl::Status Remove(const DirectoryArgs& args) {
+  MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open());
+  MB_RETURN_IF_ERROR(
+      In(args.wiring.Peer(), bus.RemoveTopic(args.topic, args.timeout.value_or(kDefaultTimeout))));
+  return Print(args.json ? absl::StrCat(R"({"removed":)", Quoted(args.topic), "}\n") : "");
+}
+
+}  // namespace
+
+int RunBroker(const BrokerOptions& options) { return ExitCode(Serve(options)); }
+int RunLs(const DirectoryArgs& args) { return ExitCode(List(args)); }
+int RunRm(const DirectoryArgs& args) { return ExitCode(Remove(args)); }
+
+}  // namespace mirrorbus::cli

@@ -1,0 +1,83 @@
+#include "bindings/cli/console.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::cli {
+namespace {
+
+constexpr size_t kBufferBytes = size_t{64} << 10;
+// After a request to stop, how long a reader has to take the rest of a commit.
+constexpr std::chrono::milliseconds kStopGrace(500);
+
+}  // namespace
+
+std::string Printable(std::string_view text) {
+  std::string shown;
+  for (const char c : text) {
+    if (absl::ascii_iscntrl(c)) {
+      absl::StrAppend(&shown, "\\x", absl::Hex(c, absl::kZeroPad2));
+    } else {
+      shown += c;
+    }
+  }
+  return shown;
+}
+
+void Note(std::string_view message) {
+  std::string text;
+  for (const absl::string_view line : absl::StrSplit(Absl(message), '\n', absl::SkipEmpty())) {
+    absl::StrAppend(&text, text.empty() ? "mirrorbus: " : "  ",
+                    Printable({line.data(), line.size()}), "\n");
+  }
+  std::fputs(text.c_str(), stderr);
+}
+
+int ExitCode(const absl::Status& status, int on_failure) {
+  if (status.ok()) return kSuccess;
+  Note(std::string(status.message()));
+  return on_failure;
+}
+
+void Output::Write(std::string_view text) {
+  buffer_ += text;
+  if (buffer_.size() >= kBufferBytes) Flush();
+}
+
+void Output::Flush() {
+  for (std::string_view rest = buffer_; !rest.empty() && !ended_;) {
+    if (StopRequested() && !give_up_) give_up_ = After(kStopGrace);
+    const Clock::time_point deadline = give_up_.value_or(kNever);
+    if (!WaitFor({.fd = STDOUT_FILENO, .events = POLLOUT}, deadline)) {
+      ended_ = Clock::now() >= deadline;
+      continue;
+    }
+    // A pipe that is writable takes this much without blocking.
+    const ssize_t size = write(STDOUT_FILENO, rest.data(), std::min<size_t>(rest.size(), PIPE_BUF));
+    if (size >= 0) {
+      rest.remove_prefix(size);
+    } else if (errno != EINTR && errno != EAGAIN) {
+      ended_ = true;
+      if (errno != EPIPE) status_ = absl::ErrnoToStatus(errno, "cannot write to standard output");
+    }
+  }
+  buffer_.clear();
+}
+
+absl::Status Print(std::string_view text) {
+  Output output;
+  output.Write(text);
+  output.Flush();
+  return output.status();
+}
+
+}  // namespace mirrorbus::cli

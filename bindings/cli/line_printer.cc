@@ -1,0 +1,107 @@
+#include "bindings/cli/line_printer.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "bindings/cli/entity_json.h"
+#include "lib/client/access.h"
+
+namespace mirrorbus::cli {
+namespace {
+
+using detail::RowView;
+
+detail::Bytes KeyOf(const RowView& row) {
+  return row.Stored(*row.Type().key).value_or(detail::Bytes());
+}
+
+std::vector<uint8_t> Copy(detail::Bytes bytes) { return {bytes.begin(), bytes.end()}; }
+
+// Whether lines call the two by the same name.
+bool SameName(const RowView& a, const RowView& b) {
+  return a.Type().key ? std::ranges::equal(KeyOf(a), KeyOf(b)) : a.Id() == b.Id();
+}
+
+void AppendId(EntityId id, std::string& out) {
+  absl::StrAppend(&out, "\"", id.slot, ":", id.generation, "\"");
+}
+
+}  // namespace
+
+void LinePrinter::PrintEntities() {
+  for (const detail::Rows* rows : detail::Access::Collections(mirror_)) {
+    for (RowView row = rows->From(0); row.Exists(); row = rows->From(row.Id().slot + 1)) {
+      PrintPut(row, false);
+    }
+  }
+}
+
+void LinePrinter::PrintChange(const detail::RowChange& change) {
+  const auto& [before, after] = change;
+  if (before.Exists() && !(after.Exists() && SameName(before, after))) PrintRemove(before);
+  // A put with no cell leaves an entity where it is, so a move to cell 0 must be spelled out.
+  if (after.Exists()) PrintPut(after, before.Exists() && before.InCell() != 0);
+}
+
+void LinePrinter::PrintCommit(const CommitInfo& commit, bool verified) {
+  PrintSurvivors();
+  const int64_t micros = std::max<int64_t>(commit.time.time_since_epoch().count(), 0);
+  line_ = absl::StrFormat(R"({"commit":%d,"verified":%s,"digest":"%016x","time":%d.%06d)",
+                          commit.number, verified ? "true" : "false", commit.digest,
+                          micros / 1'000'000, micros % 1'000'000);
+  if (commit.tick != 0) absl::StrAppend(&line_, R"(,"tick":)", commit.tick);
+  write_(line_ += "}\n");
+}
+
+void LinePrinter::PrintPut(const RowView& row, bool with_cell) {
+  const schema::EntityType& type = row.Type();
+  line_ = R"({"put":)";
+  WriteEntity(
+      type, [&](size_t field) { return row.Stored(field); }, line_);
+  if (!type.key) {
+    AppendId(row.Id(), line_ += R"(,"id":)");
+  } else if (!removed_.empty()) {
+    removed_.erase({type.name, Copy(KeyOf(row))});
+  }
+  if (with_cell || row.InCell() != 0) absl::StrAppend(&line_, R"(,"cell":)", row.InCell());
+  EndLine(type);
+}
+
+void LinePrinter::PrintRemove(const RowView& row) {
+  const schema::EntityType& type = row.Type();
+  line_ = R"({"remove":)";
+  if (type.key) {
+    if (!removed_.emplace(type.name, Copy(KeyOf(row))).second) return;
+    WriteKey(type, KeyOf(row), line_);
+  } else {
+    AppendId(row.Id(), line_);
+  }
+  EndLine(type);
+}
+
+// Past a gap two entities may share a key. When one goes, its "remove" line takes the other away
+// from a reader too, so that one is put again.
+void LinePrinter::PrintSurvivors() {
+  if (removed_.empty()) return;
+  const std::vector<const detail::Rows*> collections = detail::Access::Collections(mirror_);
+  for (const auto& [type_name, key] : std::exchange(removed_, {})) {
+    for (const detail::Rows* rows : collections) {
+      if (rows->type().name != type_name || !rows->type().key) continue;
+      if (const RowView row = rows->FindKey(key); row.Exists()) PrintPut(row, false);
+    }
+  }
+}
+
+void LinePrinter::EndLine(const schema::EntityType& type) {
+  if (only_type_.empty()) {
+    only_type_ = type.name;
+    several_types_ = detail::Access::Collections(mirror_).size() > 1;
+  }
+  // A restarted publisher may bring other types.
+  several_types_ |= type.name != only_type_;
+  if (several_types_) absl::StrAppend(&line_, R"(,"type":)", Quoted(type.name));
+  write_(line_ += "}\n");
+}
+
+}  // namespace mirrorbus::cli

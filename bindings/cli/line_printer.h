@@ -1,0 +1,45 @@
+// Writes a mirror's state and changes as the lines that `pub` reads.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "mirrorbus/mirror.h"
+
+namespace mirrorbus::cli {
+
+class LinePrinter {
+ public:
+  // `write` gets each line, with its newline.
+  LinePrinter(const Mirror& mirror, std::function<void(std::string_view)> write)
+      : mirror_(mirror), write_(std::move(write)) {}
+
+  void PrintEntities();
+  // Call these from the mirror's callbacks.
+  void PrintChange(const detail::RowChange& change);
+  void PrintCommit(const CommitInfo& commit, bool verified);
+
+ private:
+  using TypeAndKey = std::pair<std::string, std::vector<uint8_t>>;
+
+  void PrintPut(const detail::RowView& row, bool with_cell);
+  void PrintRemove(const detail::RowView& row);
+  void PrintSurvivors();
+  void EndLine(const schema::EntityType& type);
+
+  const Mirror& mirror_;
+  std::function<void(std::string_view)> write_;
+  std::string line_;
+  // Keys that this frame removed and has not put since.
+  std::set<TypeAndKey> removed_;
+  // The one type met so far; empty until the first line.
+  std::string only_type_;
+  bool several_types_ = false;
+};
+
+}  // namespace mirrorbus::cli

@@ -1,0 +1,197 @@
+// `pub`: the loop that reads lines, paces commits and waits for the broker.
+#include <algorithm>
+
+#include "absl/functional/function_ref.h"
+#include "absl/strings/str_cat.h"
+#include "bindings/cli/commands.h"
+#include "bindings/cli/console.h"
+#include "bindings/cli/error_context.h"
+#include "bindings/cli/line_applier.h"
+#include "bindings/cli/line_reader.h"
+#include "lib/client/access.h"
+#include "schemas/generator/parse_schema.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::cli {
+namespace {
+
+// Within the link's window, so that a replay reaches the broker commit by commit.
+constexpr uint64_t kMaxUnackedCommits = 16;
+// How long earlier commits have to reach the broker, after a bad line and after a signal.
+constexpr std::chrono::seconds kFlushAfterError(5);
+constexpr std::chrono::milliseconds kFlushAfterSignal(400);
+// How much lateness is made up for, since a wait is only as fine as a millisecond.
+constexpr std::chrono::milliseconds kCatchUp(20);
+constexpr double kMaxPauseSeconds = 1e9;
+
+// Its waits fail with kCancelled once a stop is requested.
+class Publishing {
+ public:
+  Publishing(const PubArgs& args, Bus& bus, Publisher& publisher,
+             const std::vector<detail::RowWriter*>& collections)
+      : args_(args), bus_(bus), publisher_(publisher), applier_(collections) {}
+
+  absl::Status Run(LineReader& input) {
+    absl::Status status = Publish(input);
+    if (status.ok()) return status;
+    if (publisher_.state() == PublisherState::kFailed) return status;
+
+    publisher_.Abandon();
+    const bool stopped = absl::IsCancelled(status);
+    if (!stopped && !absl::IsDeadlineExceeded(status)) {
+      Await([&] { return Acked(); }, After(kFlushAfterError)).IgnoreError();
+    }
+    if (StopRequested()) publisher_.WaitAcked(kFlushAfterSignal).IgnoreError();
+    return stopped ? ReportStop() : status;
+  }
+
+ private:
+  using Condition = absl::FunctionRef<bool()>;
+
+  absl::Status Publish(LineReader& input) {
+    if (args_.options.take_over) MB_RETURN_IF_ERROR(AwaitLive());
+    for (;;) {
+      while (const std::optional<std::string_view> line = input.Next()) {
+        MB_RETURN_IF_ERROR(Take(*line, input));
+      }
+      if (input.ended()) break;
+      const bool readable = PollBus(bus_, kNever, {.fd = input.fd(), .events = POLLIN});
+      MB_RETURN_IF_ERROR(Health());
+      if (readable) MB_RETURN_IF_ERROR(input.Read());
+    }
+    if (open_lines_ > 0 || commits_ == 0) MB_RETURN_IF_ERROR(Commit(0));
+    MB_RETURN_IF_ERROR(AwaitBroker([&] { return Acked(); }));
+    if (!args_.hold && args_.wiring.kind == Wiring::Kind::kBroker) return absl::OkStatus();
+    return Await([] { return false; }, kNever);
+  }
+
+  absl::Status Take(std::string_view line, const LineReader& input) {
+    using Kind = LineApplier::Effect::Kind;
+    const absl::StatusOr<LineApplier::Effect> effect = applier_.Apply(line);
+    if (!effect.ok()) return In(input.Where(), effect.status());
+    ++open_lines_;
+    if (effect->kind == Kind::kNothingToRemove && !std::exchange(noted_removal_, true)) {
+      Note(input.Where() + ": there is no such entity to remove (said only once)");
+    }
+    if (effect->kind != Kind::kCommit) return absl::OkStatus();
+    if (args_.realtime && !effect->seconds) {
+      return absl::InvalidArgumentError(
+          input.Where() + R"(: with --realtime a commit line needs "time", a number of seconds)");
+    }
+    return Commit(effect->tick, effect->seconds);
+  }
+
+  absl::Status Commit(uint64_t tick, std::optional<double> seconds = {}) {
+    if (commits_ == 0) MB_RETURN_IF_ERROR(AwaitLive());
+    MB_RETURN_IF_ERROR(Pace(seconds));
+    MB_RETURN_IF_ERROR(publisher_.Commit(tick));
+    open_lines_ = 0;
+    // The first commit travels as a baseline, and those made meanwhile would follow as one.
+    return AwaitRoom(++commits_ == 1 ? 1 : kMaxUnackedCommits);
+  }
+
+  absl::Status Pace(std::optional<double> seconds) {
+    double pause = args_.rate > 0 ? 1 / args_.rate : 0;
+    if (args_.realtime && seconds) {
+      pause = std::clamp(*seconds - last_seconds_.value_or(*seconds), 0.0, kMaxPauseSeconds);
+      last_seconds_ = seconds;
+    }
+    const Clock::time_point now = Clock::now();
+    due_ += std::chrono::round<Clock::duration>(std::chrono::duration<double>(pause));
+    due_ = commits_ == 0 ? now : std::max(due_, now - kCatchUp);
+    return Await([] { return false; }, due_);
+  }
+
+  // A broker that has gone quiet does not hold up the input: it gets one delta when it is back.
+  absl::Status AwaitRoom(uint64_t limit) {
+    const auto has_room = [&] { return publisher_.unacked_commits() < limit; };
+    if (!conflating_) MB_RETURN_IF_ERROR(Await(has_room, After(kQuietWait)));
+    if (!conflating_ && !has_room()) {
+      Note(args_.wiring.Peer() + " is not answering; commits will reach it as one when it does");
+    }
+    conflating_ = !has_room();
+    return absl::OkStatus();
+  }
+
+  absl::Status AwaitLive() {
+    if (args_.wiring.kind != Wiring::Kind::kBroker) return absl::OkStatus();
+    return AwaitBroker([&] { return publisher_.state() == PublisherState::kLive; });
+  }
+
+  absl::Status AwaitBroker(Condition done) {
+    const Clock::time_point deadline = After(args_.timeout);
+    const auto waiting = [&] {
+      const bool standby = publisher_.state() == PublisherState::kStandby;
+      return "waiting for " + (standby ? "the topic's publisher to go" : args_.wiring.Peer());
+    };
+    MB_RETURN_IF_ERROR(Await(done, std::min(deadline, After(kQuietWait))));
+    if (!done() && Clock::now() < deadline) Note(waiting());
+    MB_RETURN_IF_ERROR(Await(done, deadline));
+    return done() ? absl::OkStatus() : absl::DeadlineExceededError("timed out " + waiting());
+  }
+
+  // Reaching the deadline is no failure.
+  absl::Status Await(Condition done, Clock::time_point deadline) {
+    while (Health().ok() && !done() && Clock::now() < deadline) PollBus(bus_, deadline);
+    return Health();
+  }
+
+  absl::Status Health() const {
+    if (publisher_.state() == PublisherState::kFailed) return publisher_.status();
+    return StopRequested() ? absl::CancelledError() : absl::OkStatus();
+  }
+
+  bool Acked() const { return publisher_.unacked_commits() == 0; }
+
+  absl::Status ReportStop() const {
+    if (!Acked()) {
+      return absl::UnavailableError(absl::StrCat("stopped with ", publisher_.unacked_commits(),
+                                                 " commit(s) unconfirmed by ",
+                                                 args_.wiring.Peer()));
+    }
+    if (commits_ == 0 && publisher_.state() != PublisherState::kLive) {
+      return absl::UnavailableError("stopped with everything unconfirmed: " + args_.wiring.Peer() +
+                                    " had not granted the topic");
+    }
+    if (open_lines_ > 0) {
+      Note(absl::StrCat("stopped; ", open_lines_, " line(s) after the last commit are dropped"));
+    }
+    return absl::OkStatus();
+  }
+
+  const PubArgs& args_;
+  Bus& bus_;
+  Publisher& publisher_;
+  LineApplier applier_;
+  uint64_t commits_ = 0;
+  uint64_t open_lines_ = 0;
+  Clock::time_point due_;
+  std::optional<double> last_seconds_;
+  bool conflating_ = false;
+  bool noted_removal_ = false;
+};
+
+absl::Status Pub(const PubArgs& args) {
+  MB_ASSIGN_OR_RETURN(
+      const schema::ParsedSchema parsed,
+      schema::ParseSchema(args.schema_path, args.schema.include_dirs, args.schema.types));
+  const std::vector<schema::TypePtr>& types = parsed.types;
+  LineReader input;
+  MB_RETURN_IF_ERROR(input.Open(args.input));
+  MB_RETURN_IF_ERROR(CatchSignals());
+  // Publishing does its own waiting for acks.
+  MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open({.linger = Duration::zero()}));
+  MB_ASSIGN_OR_RETURN(Publisher publisher,
+                      detail::Access::Publish(bus, args.topic, types, args.options));
+  if (args.wiring.kind == Wiring::Kind::kBind) Note("listening on " + bus.endpoint());
+
+  std::vector<detail::RowWriter*> collections(types.size());
+  for (size_t i = 0; i < types.size(); ++i) collections[i] = &detail::Access::Writer(publisher, i);
+  return Publishing(args, bus, publisher, collections).Run(input);
+}
+
+}  // namespace
+
+int RunPub(const PubArgs& args) { return ExitCode(Pub(args)); }
+
+}  // namespace mirrorbus::cli
