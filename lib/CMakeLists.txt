@@ -6,6 +6,9 @@ target_compile_features(mirrorbus_values PUBLIC cxx_std_20)
 target_link_libraries(mirrorbus_values PUBLIC absl::status absl::statusor mirrorbus_descriptor)
 
 file(GLOB sources CONFIGURE_DEPENDS state/*.cc wire/*.cc sync/*.cc transport/*.cc client/*.cc)
-add_library(mirrorbus STATIC ${sources} values/record.cc)
+add_library(mirrorbus STATIC ${sources})
 add_library(mirrorbus::mirrorbus ALIAS mirrorbus)
-target_link_libraries(mirrorbus PUBLIC mirrorbus_values)
+target_include_directories(mirrorbus SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(mirrorbus PUBLIC mirrorbus_values
+                      PRIVATE $<BUILD_INTERFACE:mirrorbus_wire> absl::flat_hash_map absl::flat_hash_set
+                              absl::strings cppzmq Threads::Threads)

@@ -5,12 +5,16 @@
 #include <string_view>
 #include <vector>
 
+#include "lib/transport/network.h"
 #include "mirrorbus/bus.h"
 #include "schemas/descriptor/entity_type.h"
 
 namespace mirrorbus::detail {
 
 struct Access {
+  static absl::StatusOr<Bus> OnNetwork(std::unique_ptr<transport::Network> network, bool via_broker,
+                                       const BusOptions& options);
+
   static absl::StatusOr<Publisher> Publish(Bus& bus, std::string_view topic,
                                            const std::vector<schema::TypePtr>& types,
                                            const PublishOptions& options);

@@ -1,0 +1,73 @@
+// One topic in the broker: a replica of its publisher, which is the source of its subscribers.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "brokers/claims.h"
+#include "brokers/peer.h"
+
+namespace mirrorbus::broker {
+
+class Topic final : sync::Replica::Listener {
+ public:
+  class Observer {
+   public:
+    virtual ~Observer() = default;
+    // It gained or lost a publisher or a state.
+    virtual void OnListingChanged(const Topic& topic) = 0;
+    virtual void Log(const std::string& line) = 0;
+  };
+
+  Topic(std::string name, size_t history_bytes, uint32_t seed, Observer& observer);
+
+  const std::string& name() const { return name_; }
+  // Subscribers alone do not make a topic exist.
+  bool listed() const { return has_publisher() || replica_->store() != nullptr; }
+  bool has_publisher() const { return claims_.holder().has_value(); }
+  bool in_use() const { return !claims_.empty() || !subscribers_.empty(); }
+  std::unique_ptr<fb::TopicEntryT> Entry() const;
+  const sync::Source& source() const { return source_; }
+
+  void Subscribe(Seat seat, Duration min_interval);
+  void Publish(const Claim& claim, Time now);
+  void Leave(Seat seat, Time now);
+  // Forgets its state. It has no publisher.
+  void Clear();
+  void OnTimer(Time now);
+  Time Deadline(Time now) const { return claims_.Deadline(now); }
+
+  Time abandoned_since = wire::kNever;
+
+ private:
+  struct Subscriber {
+    Seat seat;
+    const sync::Feed* feed;
+  };
+  void OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time now) override;
+  void OnDisturbed() override;
+  void OnReplaced(const state::Store* old) override;
+  void OnStepped() override;
+
+  void Carry(const Claims::Decisions& decisions, Time now);
+  uint64_t served_epoch() const;
+  void Tell(const Subscriber& subscriber);
+  void Announce();
+  void WakeSubscribers();
+
+  const std::string name_;
+  const uint32_t seed_;
+  Observer& observer_;
+  std::shared_ptr<sync::Replica> replica_;
+  sync::Source source_;
+  Claims claims_;
+  std::vector<Subscriber> subscribers_;
+  uint64_t last_feed_ = 0;
+  uint64_t told_epoch_ = 0;
+  bool told_has_publisher_ = false;
+  bool told_listed_ = false;
+};
+
+}  // namespace mirrorbus::broker

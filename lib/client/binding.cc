@@ -1,0 +1,188 @@
+// Also the untyped views and editors of mirrorbus/detail.
+#include "lib/client/binding.h"
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+#include "mirrorbus/detail/collection.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::client {
+
+detail::Binding Bind(const schema::EntityType& type, const state::Store* store) {
+  detail::Binding binding{.type = &type};
+  if (store != nullptr) {
+    binding.table = store->Find(type.name);
+    binding.id_salt = store->origin().id_salt;
+  }
+  for (const schema::Field& field : type.fields) {
+    detail::Binding::Place& place = binding.places.emplace_back();
+    if (field.default_value) place.fallback = *field.default_value;
+    if (binding.table == nullptr) continue;
+    if (const auto column = state::ColumnWithId(*binding.table->type(), field.id)) {
+      place.column = *column;
+      place.offset = binding.table->columns()[*column].offset;
+    }
+  }
+  return binding;
+}
+
+namespace {
+
+absl::Status CheckSize(const schema::EntityType& type, size_t index, size_t size) {
+  const schema::Field& field = type.fields[index];
+  if (size > state::kMaxValueBytes) {
+    return absl::OutOfRangeError(absl::StrCat(type.name, ".", field.name, " has ", size,
+                                              " bytes, over the limit of ", state::kMaxValueBytes));
+  }
+  if ((field.storage == schema::Storage::kFixed && size != field.size) ||
+      (field.storage == schema::Storage::kVector && size % field.size != 0)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(type.name, ".", field.name, " cannot have ", size, " bytes"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckValue(const schema::EntityType& type, size_t field, state::MaybeBytes value) {
+  const schema::Field& definition = type.fields[field];
+  if (!value) {
+    if (definition.storage != schema::Storage::kFixed && type.key != field) return absl::OkStatus();
+    return absl::InvalidArgumentError(
+        absl::StrCat(type.name, ".", definition.name, " needs a value"));
+  }
+  MB_RETURN_IF_ERROR(CheckSize(type, field, value->size()));
+  if (definition.storage != schema::Storage::kNested) return absl::OkStatus();
+  return schema::CheckNested(type, definition, *value);
+}
+
+absl::Status CheckCell(Cell cell) {
+  if (cell <= kMaxCell) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("cell ", cell, " is reserved: cells go up to ", kMaxCell));
+}
+
+absl::StatusOr<std::vector<schema::TypePtr>> ReadTypes(
+    const std::vector<state::Bytes>& descriptors) {
+  std::vector<schema::TypePtr> types;
+  for (const state::Bytes descriptor : descriptors) {
+    MB_ASSIGN_OR_RETURN(types.emplace_back(), schema::ReadDescriptor(descriptor));
+  }
+  return types;
+}
+
+size_t IndexOfType(const std::vector<schema::TypePtr>& types, state::Bytes descriptor) {
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (state::SameBytes(state::Bytes(types[i]->descriptor), descriptor)) return i;
+  }
+  std::fprintf(stderr,
+               "mirrorbus: Collection<%s> was not among the types given to Publish or Subscribe\n",
+               schema::ReadDescriptor(descriptor).value()->name.c_str());
+  std::abort();
+}
+
+CommitInfo InfoOf(const state::Head& head) {
+  return {.number = head.commit,
+          .tick = head.tick,
+          .digest = head.digest,
+          .time = decltype(CommitInfo::time)(std::chrono::microseconds(head.time))};
+}
+
+}  // namespace mirrorbus::client
+
+namespace mirrorbus::detail {
+
+MaybeBytes RowView::Stored(size_t field) const {
+  const Binding::Place& place = binding_->places[field];
+  return place.offset != 0 ? binding_->table->Read(row_, place.column) : place.fallback;
+}
+
+bool RowView::SameField(const RowView& other, size_t field) const {
+  return state::SameBytes(Stored(field), other.Stored(field));
+}
+
+void RowEditor::Fail(absl::Status cause) const { binding_->edit_error->Update(std::move(cause)); }
+
+void RowEditor::FailMissing() const {
+  Fail(absl::NotFoundError(
+      absl::StrCat("a write was made to a ", Type().name, " that does not exist")));
+}
+
+bool RowEditor::Allowed(const absl::Status& check) const {
+  if (!Exists()) {
+    FailMissing();
+  } else if (!check.ok()) {
+    Fail(check);
+  }
+  return Exists() && check.ok();
+}
+
+uint8_t* RowEditor::Stamp(uint32_t column) {
+  auto* row = const_cast<uint8_t*>(row_);
+  binding_->table->Stamp(row, column);
+  return row;
+}
+
+void RowEditor::MoveToCell(Cell cell) {
+  if (!Allowed(client::CheckCell(cell))) return;
+  auto* row = const_cast<uint8_t*>(row_);
+  binding_->table->Touch(row);
+  Save(row + kRowCell, cell);
+}
+
+void RowEditor::Store(size_t field, MaybeBytes value) {
+  absl::Status check = client::CheckValue(Type(), field, value);
+  if (Type().key == field && !state::SameBytes(Stored(field), value)) {
+    check =
+        absl::InvalidArgumentError(absl::StrCat("the key of a ", Type().name, " cannot change"));
+  }
+  if (Allowed(check))
+    binding_->table->Write(const_cast<uint8_t*>(row_), binding_->places[field].column, value);
+}
+
+void RowEditor::StoreRange(size_t field, size_t offset, Bytes bytes) {
+  const size_t size = Stored(field).value_or(Bytes()).size();
+  absl::Status check;
+  if (offset > size || bytes.size() > size - offset) {
+    const schema::Field& vector = Type().fields[field];
+    check = absl::OutOfRangeError(absl::StrCat("a write at element ", offset / vector.size,
+                                               " goes past the end of ", Type().name, ".",
+                                               vector.name, ", which has ", size / vector.size));
+  }
+  if (Allowed(check)) {
+    binding_->table->WriteRange(const_cast<uint8_t*>(row_), binding_->places[field].column, offset,
+                                bytes);
+  }
+}
+
+void RowEditor::StoreSize(size_t field, size_t size) {
+  if (Allowed(client::CheckSize(Type(), field, size))) {
+    binding_->table->Resize(const_cast<uint8_t*>(row_), binding_->places[field].column, size);
+  }
+}
+
+size_t Rows::size() const { return binding_->table != nullptr ? binding_->table->size() : 0; }
+
+RowView Rows::Find(EntityId id) const {
+  if (binding_->table == nullptr) return {};
+  return {binding_->table->Find({id.slot, id.generation - binding_->id_salt}), binding_};
+}
+
+RowView Rows::FindKey(Bytes key) const {
+  return {binding_->table != nullptr ? binding_->table->FindKey(key) : nullptr, binding_};
+}
+
+RowView Rows::From(uint32_t slot) const {
+  return {binding_->table != nullptr ? binding_->table->From(slot) : nullptr, binding_};
+}
+
+RowEditor RowWriter::Edit(EntityId id) {
+  const uint32_t generation = id.generation - binding_->id_salt;
+  uint8_t* row = binding_->table->Find({id.slot, generation});
+  if (row == nullptr) return {binding_->table->blank(), binding_, 0};
+  return {row, binding_, generation};
+}
+
+}  // namespace mirrorbus::detail

@@ -1,0 +1,228 @@
+// A client of a broker: greets it, opens each handle's channel, and does both again after a loss.
+#include <map>
+#include <variant>
+
+#include "lib/client/session.h"
+#include "lib/sync/link.h"
+
+namespace mirrorbus::client {
+namespace {
+
+constexpr Duration kHelloInterval = std::chrono::milliseconds(250);
+
+class BrokerSession final : public Session, sync::Link::Handler {
+ public:
+  BrokerSession(transport::Network& network, const BusOptions& options, Time now)
+      : Session(network, options) {
+    Restart(now);
+  }
+
+  absl::Status Add(Publication& publication, Time) override {
+    Register(publication);
+    return absl::OkStatus();
+  }
+  absl::Status Add(Subscription& subscription, const std::shared_ptr<void>& owner, Time) override {
+    Register(subscription);
+    replicas.Add(subscription.id, {owner, subscription.replica});
+    return absl::OkStatus();
+  }
+  void Add(Watch& watch) override { Register(watch); }
+  void Add(Removal& removal) override { Register(removal); }
+
+  void Remove(const Channel& channel) override {
+    replicas.Remove(channel.id);
+    if (channels_.erase(channel.id) == 0 || !link_) return;
+    link_->RemoveFeed(channel.id);
+    link_->Post(wire::Note(fb::CloseT{.channel = channel.id}));
+  }
+
+  void OnCommit(Publication& publication, Time) override {
+    if (link_) link_->WakeFeed(publication.id);
+  }
+
+  void Receive(const wire::Message& message, Time now) override {
+    const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
+    if (envelope == nullptr || !failure_.ok()) return;
+    now_ = now;
+    const bool ours = link_ && envelope->session() == link_->session();
+    const fb::Greeting* greeting = envelope->greeting();
+    if (greeting == nullptr) {
+      if (ours) link_->Receive(*envelope, message, now, *this);
+    } else if (greeting->kind() == fb::GreetingKind::Reset && ours) {
+      Restart(now);
+    } else if (!link_ && greeting->nonce() == nonce_) {
+      OnAnswer(*envelope, now);
+    }
+  }
+
+  void OnDisconnected(Time now) override { Restart(now); }
+
+  void Fail(const absl::Status& cause) override {
+    failure_ = cause;
+    link_.reset();
+    while (!channels_.empty()) End(channels_.begin()->first, cause);
+  }
+
+  void Flush(Time now) override {
+    if (!failure_.ok()) return;
+    if (now >= GiveUpAt() || (link_ && link_->broken())) {
+      network_.Reconnect();
+      Restart(now);
+    }
+    if (link_) return link_->Flush(now);
+    if (now < next_hello_) return;
+    next_hello_ = now + kHelloInterval;
+    fb::EnvelopeT hello;
+    hello.version = wire::kVersion;
+    hello.greeting = std::make_unique<fb::GreetingT>();
+    hello.greeting->nonce = nonce_;
+    hello.greeting->heartbeat_us =
+        std::chrono::ceil<std::chrono::microseconds>(heartbeat()).count();
+    network_.Send({.envelope = wire::EnvelopeWriter().Write(hello)});
+  }
+
+  Time Deadline() const override {
+    if (!failure_.ok()) return wire::kNever;
+    return std::min(GiveUpAt(), link_ ? link_->Deadline() : next_hello_);
+  }
+
+ private:
+  using Entry = std::variant<Publication*, Subscription*, Watch*, Removal*>;
+
+  Time GiveUpAt() const { return (link_ ? link_->last_heard() : started_) + options_.timeout; }
+
+  template <class Kind>
+  void Register(Kind& channel) {
+    channel.id = ++last_channel_;
+    channels_[channel.id] = &channel;
+    if (!failure_.ok()) return End(channel.id, failure_);
+    if (link_) Open(channel);
+  }
+
+  template <class Kind>
+  Kind* Find(uint32_t id) {
+    const auto found = channels_.find(id);
+    Kind** channel = found == channels_.end() ? nullptr : std::get_if<Kind*>(&found->second);
+    return channel == nullptr ? nullptr : *channel;
+  }
+
+  void Open(Publication& publication) {
+    // Only a first claim may push another publisher out or wait for it: one that has held the topic
+    // and finds it taken has been superseded.
+    const auto if_taken = publication.ever_granted ? fb::IfTaken::Fail
+                                                   : static_cast<fb::IfTaken>(publication.if_taken);
+    link_->AddFeed(publication.id, publication.source, 0, Duration::zero());
+    link_->Post(wire::Note(fb::PublishT{.channel = publication.id,
+                                        .topic = publication.topic,
+                                        .epoch = publication.epoch,
+                                        .if_taken = if_taken,
+                                        .displaced = publication.displaced,
+                                        .waited = publication.ever_waited}));
+  }
+  void Open(Subscription& subscription) {
+    const uint64_t interval =
+        std::chrono::ceil<std::chrono::microseconds>(subscription.min_interval).count();
+    link_->Post(wire::Note(fb::SubscribeT{
+        .channel = subscription.id, .topic = subscription.topic, .min_interval_us = interval}));
+  }
+  void Open(Watch& watch) {
+    watch.on_restart();
+    link_->Post(wire::Note(fb::WatchT{.channel = watch.id, .prefix = watch.topic}));
+  }
+  void Open(Removal& removal) {
+    link_->Post(wire::Note(fb::RemoveT{.channel = removal.id, .topic = removal.topic}));
+  }
+
+  void Restart(Time now) {
+    nonce_ = network_.Random();
+    started_ = next_hello_ = now;
+    if (!link_) return;
+    link_.reset();
+    replicas.acks.clear();
+    replicas.requests.clear();
+    for (const auto& [id, entry] : channels_) GoOffline(id);
+  }
+
+  void GoOffline(uint32_t id) {
+    news = true;
+    if (auto* publication = Find<Publication>(id)) publication->claim = PublisherState::kConnecting;
+    if (auto* subscription = Find<Subscription>(id)) {
+      subscription->has_publisher = false;
+      replicas.Wake(id)->GoOffline();
+    }
+  }
+
+  void End(uint32_t id, const absl::Status& outcome) {
+    const auto found = channels_.find(id);
+    if (found == channels_.end()) return;
+    GoOffline(id);
+    if (auto* removal = Find<Removal>(id)) removal->done = true;
+    std::visit([&outcome](Channel* channel) { channel->failure = outcome; }, found->second);
+    channels_.erase(found);
+    if (link_) link_->RemoveFeed(id);
+  }
+
+  void OnAnswer(const fb::Envelope& envelope, Time now) {
+    const fb::Greeting& greeting = *envelope.greeting();
+    if (greeting.error() != nullptr)
+      return Fail(absl::FailedPreconditionError(greeting.error()->str()));
+    if (greeting.kind() != fb::GreetingKind::Welcome) return;
+    const Duration asked =
+        std::chrono::microseconds(std::clamp<uint64_t>(greeting.heartbeat_us(), 1000, INT32_MAX));
+    link_.emplace(envelope.session(), std::min(heartbeat(), asked), network_, "", replicas, now);
+    for (const auto& [id, entry] : channels_)
+      std::visit([this](auto* channel) { Open(*channel); }, entry);
+  }
+
+  void OnClaim(Publication& publication, const fb::Claim& claim) {
+    publication.claim = claim.granted() ? PublisherState::kLive : PublisherState::kStandby;
+    publication.ever_waited |= !claim.granted();
+    if (!claim.granted()) return;
+    publication.confirmed = 0;
+    if (claim.displaced() != 0) publication.displaced = claim.displaced();
+    if (!std::exchange(publication.ever_granted, true) && publication.on_granted)
+      publication.on_granted();
+  }
+
+  void OnNote(const fb::Note& note) override {
+    news = true;
+    if (const fb::Serving* serving = note.body_as_Serving()) {
+      if (auto* subscription = Find<Subscription>(serving->channel())) {
+        subscription->has_publisher = serving->has_publisher();
+        replicas.Wake(subscription->id)->Follow(serving->epoch(), serving->last_frame(), now_);
+      }
+    } else if (const fb::Claim* claim = note.body_as_Claim()) {
+      if (auto* publication = Find<Publication>(claim->channel())) OnClaim(*publication, *claim);
+    } else if (const fb::Outcome* outcome = note.body_as_Outcome()) {
+      End(outcome->channel(), absl::Status(static_cast<absl::StatusCode>(outcome->code()),
+                                           std::string(wire::Text(outcome->message()))));
+    } else if (const fb::Listing* listing = note.body_as_Listing()) {
+      if (auto* watch = Find<Watch>(listing->channel())) watch->on_listing(*listing);
+    } else if (const fb::Recheck* recheck = note.body_as_Recheck()) {
+      if (sync::Replica* replica = replicas.Wake(recheck->channel())) replica->OnRecheck();
+    }
+  }
+
+  void OnAck(uint32_t channel, const sync::Feed& feed) override {
+    Publication& publication = *Find<Publication>(channel);
+    news |= std::exchange(publication.confirmed, feed.confirmed()) != feed.confirmed();
+    publication.source.TrimTo(feed.oldest_base());
+  }
+
+  std::map<uint32_t, Entry> channels_;
+  std::optional<sync::Link> link_;
+  absl::Status failure_;
+  uint64_t nonce_ = 0;
+  Time started_;
+  Time next_hello_;
+  Time now_;
+};
+
+}  // namespace
+
+std::unique_ptr<Session> MakeBrokerSession(transport::Network& network, const BusOptions& options,
+                                           Time now) {
+  return std::make_unique<BrokerSession>(network, options, now);
+}
+
+}  // namespace mirrorbus::client

@@ -1,0 +1,96 @@
+#include "mirrorbus/bus.h"
+
+#include "lib/client/access.h"
+#include "lib/client/binding.h"
+#include "lib/client/mirror_core.h"
+#include "lib/client/publisher_core.h"
+#include "lib/wire/envelope.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus {
+namespace {
+
+absl::StatusOr<Bus> Open(std::string_view endpoints, bool bind, bool via_broker,
+                         const BusOptions& options) {
+  MB_ASSIGN_OR_RETURN(auto network,
+                      transport::MakeNetwork(endpoints, bind, options.high_water_mark));
+  return detail::Access::OnNetwork(std::move(network), via_broker, options);
+}
+
+}  // namespace
+
+absl::StatusOr<Bus> detail::Access::OnNetwork(std::unique_ptr<transport::Network> network,
+                                              bool via_broker, const BusOptions& options) {
+  MB_ASSIGN_OR_RETURN(auto core, client::BusCore::Make(std::move(network), via_broker, options));
+  return Bus(std::move(core));
+}
+
+absl::StatusOr<Publisher> detail::Access::Publish(Bus& bus, std::string_view topic,
+                                                  const std::vector<schema::TypePtr>& types,
+                                                  const PublishOptions& options) {
+  MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
+  MB_ASSIGN_OR_RETURN(auto core, client::PublisherCore::Open(bus.core_, topic, types, options));
+  return Publisher(std::move(core));
+}
+
+absl::StatusOr<Bus> Bus::ViaBroker(std::string_view endpoints, const BusOptions& options) {
+  return Open(endpoints, /*bind=*/false, /*via_broker=*/true, options);
+}
+
+absl::StatusOr<Bus> Bus::Bind(std::string_view endpoint, const BusOptions& options) {
+  return Open(endpoint, /*bind=*/true, /*via_broker=*/false, options);
+}
+
+absl::StatusOr<Bus> Bus::Connect(std::string_view endpoint, const BusOptions& options) {
+  return Open(endpoint, /*bind=*/false, /*via_broker=*/false, options);
+}
+
+absl::StatusOr<Publisher> Bus::OpenPublisher(std::string_view topic,
+                                             const std::vector<detail::Bytes>& descriptors,
+                                             const PublishOptions& options) {
+  MB_ASSIGN_OR_RETURN(const auto types, client::ReadTypes(descriptors));
+  return detail::Access::Publish(*this, topic, types, options);
+}
+
+absl::StatusOr<Mirror> Bus::OpenMirror(std::string_view topic,
+                                       const std::vector<detail::Bytes>& descriptors,
+                                       const SubscribeOptions& options) {
+  MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
+  MB_ASSIGN_OR_RETURN(auto types, client::ReadTypes(descriptors));
+  MB_ASSIGN_OR_RETURN(auto core, client::MirrorCore::Open(core_, topic, std::move(types), options));
+  return Mirror(std::move(core));
+}
+
+absl::Status Bus::RemoveTopic(std::string_view topic, Duration timeout) {
+  MB_RETURN_IF_ERROR(core_->NeedBroker("removing a topic"));
+  MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
+  const auto core = core_;
+  // Also closed if a callback throws.
+  const std::shared_ptr<client::Removal> removal(new client::Removal,
+                                                 [&core](client::Removal* done) {
+                                                   core->Close(*done);
+                                                   delete done;
+                                                 });
+  removal->topic = topic;
+  core->session().Add(*removal);
+  return core
+      ->WaitFor(
+          timeout,
+          [&removal] { return removal->done ? std::optional(removal->failure) : std::nullopt; })
+      .value_or(core->NoAnswer());
+}
+
+bool Bus::Poll(Duration timeout) { return core_->Poll(timeout); }
+void Bus::Wake() const { core_->network().Wake(); }
+int Bus::fd() const { return core_->network().fd(); }
+std::string Bus::endpoint() const { return core_->network().endpoint(); }
+
+std::chrono::steady_clock::time_point Bus::NextDeadline() const {
+  const wire::Time now = core_->network().Now();
+  // Bounded, so that callers can do arithmetic on it.
+  return core_->network().Readable()
+             ? now
+             : std::clamp<wire::Time>(core_->Deadline(), now, now + std::chrono::minutes(1));
+}
+
+}  // namespace mirrorbus

@@ -1,0 +1,143 @@
+#include "lib/client/bus_core.h"
+
+#include "absl/strings/str_cat.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::client {
+namespace {
+
+using transport::Role;
+
+// One round takes this many messages at most, so that a flood cannot keep the application out.
+constexpr int kMessagesPerRound = 256;
+// A bus that is too busy to wait still looks for events this often.
+constexpr Duration kEventInterval = std::chrono::milliseconds(10);
+
+Time After(Time now, Duration delay) {
+  return delay >= wire::kNever - now ? wire::kNever : now + std::max(delay, Duration::zero());
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<BusCore>> BusCore::Make(std::unique_ptr<transport::Network> network,
+                                                       bool via_broker, const BusOptions& options) {
+  if (options.timeout < std::chrono::milliseconds(10) || options.timeout > std::chrono::hours(24)) {
+    return absl::InvalidArgumentError("BusOptions::timeout must be between 10 ms and 24 hours");
+  }
+  if (options.high_water_mark < 1)
+    return absl::InvalidArgumentError("BusOptions::high_water_mark must be at least 1");
+  auto core = std::make_shared<BusCore>(std::move(network), options);
+  if (via_broker) MB_RETURN_IF_ERROR(core->TakeRole(Role::kBrokerClient));
+  return core;
+}
+
+absl::Status BusCore::TakeRole(Role role) {
+  if (role_ == role || via_broker()) return absl::OkStatus();
+  if (role_) {
+    return absl::FailedPreconditionError(
+        "in the direct wiring a bus either publishes or subscribes: use a second bus, or a broker");
+  }
+  MB_RETURN_IF_ERROR(network_->Open(role));
+  role_ = role;
+  const Time now = network_->Now();
+  session_ = role == Role::kBrokerClient      ? MakeBrokerSession(*network_, options_, now)
+             : role == Role::kDirectPublisher ? MakeDirectPublisher(*network_, options_)
+                                              : MakeDirectSubscriber(*network_, options_, now);
+  session_->Flush(now);
+  return absl::OkStatus();
+}
+
+absl::Status BusCore::NeedBroker(const char* feature) const {
+  if (via_broker()) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat(feature, " needs a broker: use Bus::ViaBroker"));
+}
+
+absl::Status BusCore::NoAnswer() const {
+  return absl::DeadlineExceededError(
+      absl::StrCat("no answer from a broker at ", network_->endpoint()));
+}
+
+void BusCore::Close(const Channel& channel) {
+  session_->Remove(channel);
+  Serve();
+}
+
+bool BusCore::Wait(Time until) {
+  const transport::Events events = network_->Wait(until);
+  next_event_check_ = network_->Now() + kEventInterval;
+  woken_ |= events.woken;
+  disconnected_ |= events.disconnected;
+  if (!events.failure.ok()) session_->Fail(events.failure);
+  return !events.interrupted;
+}
+
+void BusCore::Work(bool callbacks) {
+  Time now = network_->Now();
+  if (now >= next_event_check_) Wait(now);
+  if (!session_) return;
+  wire::Message message;
+  int count = 0;
+  for (; count < kMessagesPerRound && network_->Receive(message); ++count)
+    session_->Receive(message, now);
+  // What arrived before the connection closed still counts.
+  if (count < kMessagesPerRound && std::exchange(disconnected_, false))
+    session_->OnDisconnected(now);
+  if (callbacks) {
+    session_->replicas.Step(now);
+    for (const auto& task : std::exchange(deferred_, {})) task();
+  }
+  session_->Flush(now);
+}
+
+bool BusCore::Poll(Duration timeout) {
+  if (polling_) return false;
+  const std::shared_ptr<BusCore> self = shared_from_this();  // A callback may drop the last handle.
+  polling_ = true;
+  const Time deadline = After(network_->Now(), timeout);
+  bool news = false;
+  for (bool last = false;;) {
+    Work(true);
+    // Flush may have found silence, which mirrors have yet to report.
+    if (session_ && session_->news && session_->replicas.Deadline() == Time()) Work(true);
+    news = std::exchange(woken_, false);
+    news |= session_ && std::exchange(session_->news, false);
+    if (news || last || thrown_) break;
+    last = !Wait(std::min(deadline, Deadline())) || network_->Now() >= deadline;
+  }
+  polling_ = false;
+  if (thrown_) std::rethrow_exception(std::exchange(thrown_, nullptr));
+  return news;
+}
+
+std::optional<absl::Status> BusCore::WaitFor(
+    Duration timeout, const std::function<std::optional<absl::Status>()>& check) {
+  const Time deadline = After(network_->Now(), timeout);
+  for (bool last = false;;) {
+    if (std::optional<absl::Status> result = check(); result || last) return result;
+    if (polling_) return absl::FailedPreconditionError("cannot wait inside a callback");
+    Poll(deadline - network_->Now());
+    last = network_->Now() >= deadline;
+  }
+}
+
+void BusCore::Linger(const std::function<bool()>& done) {
+  const Time now = network_->Now();
+  if (done() || now < linger_again_) return;
+  const Time deadline = After(now, options_.linger);
+  for (Serve(); !done(); Serve()) {
+    if (network_->Now() >= deadline) {
+      linger_again_ = After(deadline, options_.timeout);
+      return;
+    }
+    Wait(std::min(deadline, session_->Deadline()));
+  }
+}
+
+Time BusCore::Deadline() const {
+  if (!session_) return wire::kNever;
+  if (woken_ || disconnected_ || !deferred_.empty()) return {};
+  return std::min(session_->Deadline(), session_->replicas.Deadline());
+}
+
+}  // namespace mirrorbus::client

@@ -1,0 +1,71 @@
+// What a Bus and its handles share: the loop between the network and the session.
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "lib/client/session.h"
+
+namespace mirrorbus::client {
+
+class BusCore : public std::enable_shared_from_this<BusCore> {
+ public:
+  static absl::StatusOr<std::shared_ptr<BusCore>> Make(std::unique_ptr<transport::Network> network,
+                                                       bool via_broker, const BusOptions& options);
+  BusCore(std::unique_ptr<transport::Network> network, const BusOptions& options)
+      : network_(std::move(network)), options_(options) {}
+
+  transport::Network& network() const { return *network_; }
+  bool via_broker() const { return role_ == transport::Role::kBrokerClient; }
+  // Opens the socket if this is the first use. `role` is ignored through a broker.
+  absl::Status TakeRole(transport::Role role);
+  absl::Status NeedBroker(const char* feature) const;
+  absl::Status NoAnswer() const;
+  Session& session() const { return *session_; }
+  void Close(const Channel& channel);
+
+  bool Poll(Duration timeout);
+  // Polls until `check` gives a result. Nothing, if the timeout passes first.
+  std::optional<absl::Status> WaitFor(Duration timeout,
+                                      const std::function<std::optional<absl::Status>()>& check);
+  // Sends and receives, but leaves mirrors and callbacks to Poll.
+  void Serve() { Work(false); }
+  // Serves until `done`, for at most the linger time. Handles that close in a row share that time.
+  void Linger(const std::function<bool()>& done);
+  Time Deadline() const;
+
+  // Runs a task in the next Poll.
+  void Defer(std::function<void()> task) { deferred_.push_back(std::move(task)); }
+  // Calls each of the application's callbacks, which may add to the list.
+  template <class List, class... Args>
+  void Notify(const List& callbacks, const bool& closed, const Args&... args) {
+    for (size_t i = 0, count = callbacks.size(); i < count && !closed; ++i) {
+      try {
+        callbacks[i](args...);
+      } catch (...) {
+        if (!thrown_) thrown_ = std::current_exception();
+      }
+    }
+  }
+
+ private:
+  void Work(bool callbacks);
+  bool Wait(Time until);
+
+  const std::unique_ptr<transport::Network> network_;
+  const BusOptions options_;
+  std::optional<transport::Role> role_;
+  std::unique_ptr<Session> session_;
+
+  bool polling_ = false;
+  bool woken_ = false;
+  bool disconnected_ = false;
+  Time next_event_check_;
+  Time linger_again_;
+  std::vector<std::function<void()>> deferred_;
+  std::exception_ptr thrown_;
+};
+
+}  // namespace mirrorbus::client

@@ -1,0 +1,121 @@
+#include "mirrorbus/directory.h"
+
+#include <deque>
+#include <map>
+
+#include "lib/client/bus_core.h"
+#include "lib/wire/envelope.h"
+#include "mirrorbus/bus.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus {
+namespace client {
+
+class DirectoryCore : public std::enable_shared_from_this<DirectoryCore> {
+ public:
+  DirectoryCore(std::shared_ptr<BusCore> bus_core, std::string_view prefix)
+      : bus(std::move(bus_core)) {
+    watch.topic = prefix;
+    watch.on_restart = [this] { relisting_.emplace(); };
+    watch.on_listing = [this](const fb::Listing& listing) { OnListing(listing); };
+    bus->session().Add(watch);
+  }
+
+  const std::shared_ptr<BusCore> bus;
+  Watch watch;
+  std::map<std::string, TopicInfo> topics;
+  bool listed = false;
+  bool closed = false;
+  std::deque<std::function<void(const TopicInfo&, bool)>> on_change;
+
+ private:
+  // Nothing stands for a topic that is gone.
+  using Changes = std::map<std::string, std::optional<TopicInfo>>;
+
+  void OnListing(const fb::Listing& listing) {
+    Changes& changes = relisting_ ? *relisting_ : pending_;
+    wire::ForEach(listing.topics(), [&changes](const fb::TopicEntry& entry) {
+      TopicInfo info{std::string(wire::Text(entry.name())),
+                     entry.has_publisher(),
+                     {},
+                     entry.commit(),
+                     entry.entities(),
+                     entry.subscribers()};
+      wire::ForEach(entry.types(),
+                    [&info](const flatbuffers::String& type) { info.types.push_back(type.str()); });
+      changes[info.name] = entry.gone() ? std::nullopt : std::optional(info);
+    });
+    if (relisting_ && !listing.complete()) return;
+    if (relisting_) {
+      pending_ = *std::exchange(relisting_, std::nullopt);
+      for (const auto& [name, info] : topics) pending_.try_emplace(name);
+    }
+    if (std::exchange(scheduled_, true)) return;
+    bus->Defer([weak = weak_from_this()] {
+      if (const auto self = weak.lock()) self->Deliver();
+    });
+  }
+
+  void Deliver() {
+    scheduled_ = false;
+    listed = bus->session().news = true;
+    for (const auto& [name, info] : std::exchange(pending_, {})) {
+      const auto old = topics.extract(name);
+      if (info) topics[name] = *info;
+      if (!info && old) bus->Notify(on_change, closed, old.mapped(), true);
+      if (info && (!old || old.mapped().has_publisher != info->has_publisher))
+        bus->Notify(on_change, closed, *info, false);
+    }
+  }
+
+  std::optional<Changes> relisting_;  // The whole list, as it arrives after each connection.
+  Changes pending_;
+  bool scheduled_ = false;
+};
+
+}  // namespace client
+
+absl::StatusOr<Directory> Bus::Watch(std::string_view prefix) {
+  MB_RETURN_IF_ERROR(core_->NeedBroker("listing topics"));
+  if (!prefix.empty()) MB_RETURN_IF_ERROR(wire::CheckTopicName(prefix));
+  return Directory(std::make_shared<client::DirectoryCore>(core_, prefix));
+}
+
+Directory::Directory(std::shared_ptr<client::DirectoryCore> core) : core_(std::move(core)) {}
+Directory::Directory(Directory&& other) noexcept = default;
+
+Directory& Directory::operator=(Directory&& other) noexcept {
+  Directory taken(std::move(other));
+  core_.swap(taken.core_);
+  return *this;
+}
+
+Directory::~Directory() {
+  if (!core_) return;
+  core_->closed = true;
+  core_->bus->Close(core_->watch);
+}
+
+std::vector<TopicInfo> Directory::topics() const {
+  std::vector<TopicInfo> topics;
+  topics.reserve(core_->topics.size());
+  for (const auto& [name, info] : core_->topics) topics.push_back(info);
+  return topics;
+}
+
+absl::Status Directory::WaitListed(Duration timeout) {
+  const auto core = core_;
+  return core->bus
+      ->WaitFor(timeout,
+                [&core]() -> std::optional<absl::Status> {
+                  if (core->listed || !core->watch.failure.ok()) return core->watch.failure;
+                  return std::nullopt;
+                })
+      .value_or(core->bus->NoAnswer());
+}
+
+void Directory::OnChange(std::function<void(const TopicInfo&, bool gone)> callback) {
+  core_->on_change.push_back(std::move(callback));
+}
+
+}  // namespace mirrorbus

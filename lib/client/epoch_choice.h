@@ -1,0 +1,35 @@
+// With no broker to decide, which of a topic's publishers a subscriber follows.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+
+#include "lib/sync/timing.h"
+
+namespace mirrorbus::client {
+
+// It stays with a publisher until that falls silent. Of two that both live, it refuses one that it
+// has left before, or else the younger; an epoch's high bits are its starting time.
+class EpochChoice {
+ public:
+  explicit EpochChoice(Duration heartbeat) : heartbeat_(heartbeat) {}
+
+  uint64_t epoch() const { return epoch_; }
+  wire::Time last_heard() const { return last_heard_; }
+
+  // Returns an epoch to refuse, or 0.
+  uint64_t Hear(uint64_t epoch, wire::Time now);
+  // The connection closed, so a successor need not wait for silence.
+  void Lose() { last_heard_ = {}; }
+
+ private:
+  Duration heartbeat_;
+  uint64_t epoch_ = 0;
+  wire::Time last_heard_;
+  uint64_t rival_ = 0;
+  wire::Time rival_first_heard_;
+  wire::Time rival_last_heard_;
+  std::deque<uint64_t> left_;
+};
+
+}  // namespace mirrorbus::client

@@ -1,0 +1,114 @@
+#include "lib/state/change_set.h"
+
+#include <tuple>
+
+namespace mirrorbus::state {
+
+std::span<const ChangeSet::Run> ChangeSet::RunsOf(uint32_t entry, uint32_t column) const {
+  const auto [first, last] = std::equal_range(
+      runs.begin(), runs.end(), Run{entry, column}, [](const Run& a, const Run& b) {
+        return std::tie(a.entry, a.column) < std::tie(b.entry, b.column);
+      });
+  return {first, last};
+}
+
+ChangeSet::Group& ChangeSet::AddGroup(GroupKind kind, uint32_t collection) {
+  return groups.emplace_back(Group{.kind = kind,
+                                   .collection = collection,
+                                   .first_field = static_cast<uint32_t>(fields.size()),
+                                   .first_id = static_cast<uint32_t>(ids.size()),
+                                   .first_cell = static_cast<uint32_t>(cells.size())});
+}
+
+void ChangeSet::SortRuns() {
+  std::sort(runs.begin(), runs.end(), [](const Run& a, const Run& b) {
+    return std::tie(a.entry, a.column, a.bytes.offset) <
+           std::tie(b.entry, b.column, b.bytes.offset);
+  });
+}
+
+void ChangeSet::Clear() {
+  groups.clear();
+  fields.clear();
+  ids.clear();
+  cells.clear();
+  runs.clear();
+}
+
+size_t ChangeSet::MemoryBytes() const {
+  return groups.capacity() * sizeof(Group) + fields.capacity() * sizeof(uint16_t) +
+         ids.capacity() * sizeof(Id) + cells.capacity() * sizeof(Cell) +
+         runs.capacity() * sizeof(Run);
+}
+
+void ChangeSetBuilder::Depart(GroupKind kind, Id id, Cell cell) {
+  Departures& list = kind == GroupKind::kMoved ? moved_ : destroyed_;
+  list.ids.push_back(id);
+  list.cells.push_back(cell);
+}
+
+void ChangeSetBuilder::ChooseBucket(std::span<const uint64_t> field_mask) {
+  const auto place = std::partition_point(by_mask_.begin(), by_mask_.end(), [&](uint32_t bucket) {
+    const std::vector<uint64_t>& mask = buckets_[bucket].mask;
+    return std::lexicographical_compare(mask.begin(), mask.end(), field_mask.begin(),
+                                        field_mask.end());
+  });
+  if (place != by_mask_.end() &&
+      std::equal(field_mask.begin(), field_mask.end(), buckets_[*place].mask.begin())) {
+    current_ = *place;
+    return;
+  }
+  if (used_ == buckets_.size()) buckets_.emplace_back();
+  current_ = used_++;
+  buckets_[current_].mask.assign(field_mask.begin(), field_mask.end());
+  by_mask_.insert(place, current_);
+}
+
+void ChangeSetBuilder::Narrow(uint32_t column, std::span<const ByteRange> ranges) {
+  Bucket& bucket = buckets_[current_];
+  const uint32_t entry = bucket.ids.size() - 1;
+  // The empty run is there even if only the length changed.
+  bucket.runs.push_back({entry, column, {}});
+  for (const ByteRange& range : ranges) {
+    ByteRange& last = bucket.runs.back().bytes;
+    if (last.length == 0) {
+      last = range;
+    } else if (range.offset <= last.offset + last.length) {
+      last.length = std::max(last.length, range.offset + range.length - last.offset);
+    } else if (range.length != 0) {
+      bucket.runs.push_back({entry, column, range});
+    }
+  }
+}
+
+void ChangeSetBuilder::Finish(uint32_t collection, ChangeSet& out) {
+  const auto add = [&](GroupKind kind, std::vector<Id>& ids) {
+    if (ids.empty()) return;
+    out.AddGroup(kind, collection).id_count = ids.size();
+    out.ids.insert(out.ids.end(), ids.begin(), ids.end());
+    ids.clear();
+  };
+  for (Departures* list : {&destroyed_, &moved_}) {
+    add(list == &moved_ ? GroupKind::kMoved : GroupKind::kDestroyed, list->ids);
+    out.cells.insert(out.cells.end(), list->cells.begin(), list->cells.end());
+    list->cells.clear();
+  }
+  add(GroupKind::kWhole, whole_);
+  for (Bucket& bucket : std::span(buckets_).first(used_)) {
+    add(GroupKind::kFields, bucket.ids);
+    ChangeSet::Group& group = out.groups.back();
+    for (size_t word = 0; word < bucket.mask.size(); ++word) {
+      for (uint64_t bits = bucket.mask[word]; bits != 0; bits &= bits - 1, ++group.field_count) {
+        out.fields.push_back(word * 64 + std::countr_zero(bits));
+      }
+    }
+    for (const ChangeSet::Run& run : bucket.runs) {
+      out.runs.push_back({group.first_id + run.entry, run.column, run.bytes});
+    }
+    bucket.runs.clear();
+  }
+  used_ = 0;
+  by_mask_.clear();
+}
+
+}  // namespace mirrorbus::state

@@ -1,0 +1,151 @@
+#include "lib/state/draft.h"
+
+#include "absl/strings/str_cat.h"
+
+namespace mirrorbus::state {
+namespace {
+
+void WriteDefaults(Table& table, uint8_t* row) {
+  const std::vector<schema::Field>& fields = table.type()->fields;
+  for (uint32_t column = 0; column < fields.size(); ++column) {
+    if (const auto& value = fields[column].default_value) table.Write(row, column, Bytes(*value));
+  }
+}
+
+// Fields match by id.
+void CopyRows(const Table& from, Table& to) {
+  std::vector<std::pair<uint32_t, uint32_t>> columns;
+  for (uint32_t i = 0; i < from.columns().size(); ++i) {
+    if (const auto column = ColumnWithId(*to.type(), from.type()->fields[i].id)) {
+      columns.emplace_back(i, *column);
+    }
+  }
+  to.Reserve(from.size());
+  for (const uint8_t* old = from.From(0); old != nullptr; old = from.From(SlotOf(old) + 1)) {
+    uint8_t* row = to.Create(IdOf(old), CellOf(old));
+    WriteDefaults(to, row);
+    for (const auto& [source, target] : columns) to.Write(row, target, from.Read(old, source));
+    to.Index(row);
+    to.Rehash(row);
+  }
+}
+
+}  // namespace
+
+Draft::Draft(Origin origin, uint64_t epoch)
+    : store_(std::move(origin)), slots_(store_.collections()) {
+  store_.head.epoch = epoch;
+  store_.SetJournaling(true);
+}
+
+Draft::Draft(const Store& held, std::vector<schema::TypePtr> types, uint64_t epoch)
+    : Draft({std::move(types), held.origin().id_salt, held.head.epoch, held.head.commit}, epoch) {
+  store_.SetJournaling(false);
+  generation_floor_ = generation_ceiling_ = held.head.generation_ceiling;
+  for (uint32_t collection = 0; collection < store_.collections(); ++collection) {
+    Table& table = store_.table(collection);
+    if (const Table* old = held.Find(table.type()->name)) CopyRows(*old, table);
+    slots_[collection].generations.assign(table.slots(), generation_floor_);
+    slots_[collection].listed.resize(table.slots());
+    for (uint32_t slot = table.slots(); slot-- > 0;) {
+      if (table.Row(slot) == nullptr) Release(collection, slot);
+    }
+  }
+  store_.head = held.head;
+  store_.head.epoch = epoch;
+  store_.head.digest = store_.Digest();
+  store_.SetJournaling(true);
+}
+
+void Draft::Release(uint32_t collection, uint32_t slot) {
+  Slots& slots = slots_[collection];
+  // A slot that has used up its generations is retired.
+  if (slots.listed[slot] || slots.generations[slot] == UINT32_MAX) return;
+  slots.listed[slot] = true;
+  slots.free.push_back(slot);
+}
+
+absl::StatusOr<uint8_t*> Draft::Insert(uint32_t collection, Cell cell) {
+  Table& table = store_.table(collection);
+  Slots& slots = slots_[collection];
+  uint32_t slot = 0;
+  do {
+    if (slots.free.empty()) {
+      if (slots.generations.size() == kMaxSlots || generation_floor_ == UINT32_MAX) {
+        return absl::ResourceExhaustedError(
+            absl::StrCat("a collection holds at most ", kMaxSlots, " entities"));
+      }
+      slots.free.push_back(slots.generations.size());
+      slots.generations.push_back(generation_floor_);
+      slots.listed.push_back(true);
+    }
+    slot = slots.free.back();
+    slots.free.pop_back();
+    slots.listed[slot] = false;
+  } while (table.Row(slot) != nullptr);
+  const uint32_t generation = ++slots.generations[slot];
+  generation_ceiling_ = std::max(generation_ceiling_, generation);
+  uint8_t* row = table.Create({slot, generation}, cell);
+  WriteDefaults(table, row);
+  return row;
+}
+
+void Draft::Remove(uint32_t collection, uint8_t* row) {
+  store_.table(collection).Erase(row);
+  Release(collection, SlotOf(row));
+}
+
+void Draft::StampFields(const Table& table, const uint8_t* row) {
+  const std::span<const uint64_t> written(table.Written(row), table.mask_words());
+  if (std::all_of(written.begin(), written.end(), [](uint64_t word) { return word == 0; })) return;
+  builder_.Update(IdOf(row), written);
+  for (const uint32_t column : vector_columns_) {
+    ranges_.clear();
+    if (table.EditedRanges(row, column, ranges_)) builder_.Narrow(column, ranges_);
+  }
+}
+
+void Draft::Commit(int64_t time, uint64_t tick, ChangeSet& changes) {
+  for (uint32_t collection = 0; collection < store_.collections(); ++collection) {
+    Table& table = store_.table(collection);
+    if (table.journal_empty()) continue;
+    vector_columns_.clear();
+    for (uint32_t column = 0; column < table.columns().size(); ++column) {
+      if (table.columns()[column].storage == schema::Storage::kVector)
+        vector_columns_.push_back(column);
+    }
+    table.ForEachTouched([&](const uint8_t* before, uint8_t* row) {
+      table.Rehash(row);
+      const bool same_entity = GenerationOf(before) == GenerationOf(row);
+      if (same_entity && CellOf(before) == CellOf(row)) {
+        if (GenerationOf(row) != 0) StampFields(table, row);
+        return;
+      }
+      if (GenerationOf(before) != 0) {
+        builder_.Depart(same_entity ? GroupKind::kMoved : GroupKind::kDestroyed, IdOf(before),
+                        CellOf(before));
+      }
+      if (GenerationOf(row) != 0) builder_.Whole(IdOf(row));
+    });
+    builder_.Finish(collection, changes);
+    table.ClearJournal();
+  }
+  store_.head = {.epoch = store_.head.epoch,
+                 .commit = store_.head.commit + 1,
+                 .digest = store_.Digest(),
+                 .time = time,
+                 .tick = tick,
+                 .generation_ceiling = generation_ceiling_};
+}
+
+void Draft::Abandon() {
+  for (uint32_t collection = 0; collection < store_.collections(); ++collection) {
+    Table& table = store_.table(collection);
+    table.ForEachTouched([&](const uint8_t* before, const uint8_t* row) {
+      if (GenerationOf(before) == 0) Release(collection, SlotOf(row));
+    });
+    table.RollBack();
+  }
+}
+
+}  // namespace mirrorbus::state

@@ -1,0 +1,49 @@
+// A publisher's store: hands out ids, holds open edits, and turns them into commits.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/state/change_set.h"
+#include "lib/state/store.h"
+
+namespace mirrorbus::state {
+
+// Fields are written through the store's tables, whose journals are always on.
+class Draft {
+ public:
+  Draft(Origin origin, uint64_t epoch);
+  // Continues `held` in a new epoch, with its ids and commit number. `types` can hold all its
+  // fields.
+  Draft(const Store& held, std::vector<schema::TypePtr> types, uint64_t epoch);
+
+  Store& store() { return store_; }
+
+  // A new entity with default values. Call Table::Index once its key is written.
+  absl::StatusOr<uint8_t*> Insert(uint32_t collection, Cell cell);
+  void Remove(uint32_t collection, uint8_t* row);
+
+  // Advances the head, and puts what changed into `changes`, which is empty.
+  void Commit(int64_t time, uint64_t tick, ChangeSet& changes);
+  void Abandon();
+
+ private:
+  struct Slots {
+    std::vector<uint32_t> generations;  // The last one given out, by slot.
+    std::vector<uint32_t> free;         // May list slots that Abandon has filled again.
+    std::vector<bool> listed;
+  };
+  void Release(uint32_t collection, uint32_t slot);
+  void StampFields(const Table& table, const uint8_t* row);
+
+  Store store_;
+  std::vector<Slots> slots_;
+  uint32_t generation_floor_ = 0;    // Ids up to this may have been used by a predecessor.
+  uint32_t generation_ceiling_ = 0;  // Counts open edits too.
+  ChangeSetBuilder builder_;
+  std::vector<uint32_t> vector_columns_;
+  std::vector<ByteRange> ranges_;
+};
+
+}  // namespace mirrorbus::state

@@ -1,0 +1,55 @@
+// The change stamps of recent commits, from which deltas are chosen.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "lib/state/change_set.h"
+
+namespace mirrorbus::state {
+
+// Each record covers the commits after the record before it. Stamping too much is harmless, so a
+// record serves any base inside it, and neighbours can be merged to save room.
+class History {
+ public:
+  // Forgets everything: deltas can start from this commit on.
+  void Reset(const Head& head);
+  // Takes the stamps that led to `head`, and leaves `changes` empty, with memory to reuse.
+  void Append(ChangeSet& changes, const Head& head);
+
+  uint64_t oldest_base() const { return oldest_.commit; }
+  size_t bytes() const { return bytes_; }
+  // The stamps of every commit after `base`, which is at least oldest_base().
+  std::vector<const ChangeSet*> After(uint64_t base) const;
+  const ChangeSet& last() const { return records_.back().changes; }
+  std::optional<uint64_t> DigestAt(uint64_t commit) const;
+
+  // Drops what no delta from `base` onwards needs.
+  void TrimTo(uint64_t base);
+  // Drops the oldest records, but never the last, to fit in `limit`. Those after `keep_from` are
+  // merged instead, while that makes enough room. Returns whether it dropped any.
+  bool Fit(size_t limit, uint64_t keep_from, const Store& store);
+
+ private:
+  struct Point {
+    uint64_t commit = 0;
+    uint64_t digest = 0;
+  };
+  struct Record {
+    Point end;
+    ChangeSet changes;
+  };
+  static size_t Size(const Record& record) { return sizeof record + record.changes.MemoryBytes(); }
+  std::deque<Record>::const_iterator FirstAfter(uint64_t commit) const;
+  void DropOldest();
+  void MergeAllButLast(const Store& store);
+
+  Point oldest_;
+  std::deque<Record> records_;
+  size_t bytes_ = 0;
+  ChangeSet spare_;
+};
+
+}  // namespace mirrorbus::state

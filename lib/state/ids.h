@@ -1,0 +1,54 @@
+// The store's small value types and its limits.
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+
+#include "mirrorbus/detail/row.h"
+
+namespace mirrorbus::state {
+
+using detail::Bytes;
+using detail::Load;
+using detail::MaybeBytes;
+using detail::Save;
+
+inline constexpr uint32_t kMaxSlots = uint32_t{1} << 26;    // In one collection.
+inline constexpr size_t kMaxCollections = 1024;             // In one topic.
+inline constexpr size_t kMaxValueBytes = size_t{64} << 20;  // One string, vector or nested value.
+
+// An entity id as stored and sent: generations count from 1, without the epoch's salt.
+struct Id {
+  uint32_t slot = 0;
+  uint32_t generation = 0;
+  friend bool operator==(Id, Id) = default;
+  friend auto operator<=>(Id, Id) = default;
+};
+
+struct SlotRange {
+  uint32_t collection = 0;
+  uint32_t first = 0;
+  uint32_t end = 0;
+  friend bool operator==(SlotRange, SlotRange) = default;
+};
+
+struct ByteRange {
+  uint32_t offset = 0;
+  uint32_t length = 0;
+};
+
+inline uint32_t SlotOf(const uint8_t* row) { return Load<uint32_t>(row + detail::kRowSlot); }
+inline uint32_t GenerationOf(const uint8_t* row) {
+  return Load<uint32_t>(row + detail::kRowGeneration);
+}
+inline Id IdOf(const uint8_t* row) { return {SlotOf(row), GenerationOf(row)}; }
+inline Cell CellOf(const uint8_t* row) { return Load<Cell>(row + detail::kRowCell); }
+
+inline bool SameBytes(MaybeBytes a, MaybeBytes b) {
+  if (!a || !b) return !a && !b;
+  return a->size() == b->size() &&
+         (a->empty() || std::memcmp(a->data(), b->data(), a->size()) == 0);
+}
+
+}  // namespace mirrorbus::state

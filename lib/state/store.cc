@@ -1,0 +1,75 @@
+#include "lib/state/store.h"
+
+#include <set>
+
+#include "absl/strings/str_cat.h"
+
+namespace mirrorbus::state {
+
+absl::Status CheckTypes(const std::vector<schema::TypePtr>& types) {
+  if (types.empty() || types.size() > kMaxCollections) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a topic has 1 to ", kMaxCollections, " entity types, not ", types.size()));
+  }
+  std::set<std::string_view> names;
+  for (const schema::TypePtr& type : types) {
+    if (!names.insert(type->name).second) {
+      return absl::InvalidArgumentError(absl::StrCat("type ", type->name, " is listed twice"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+Store::Store(Origin origin) : origin_(std::move(origin)) {
+  for (const schema::TypePtr& type : origin_.types) {
+    tables_.push_back(std::make_unique<Table>(type, tables_.size()));
+  }
+}
+
+Table* Store::Find(std::string_view type_name) const {
+  for (const auto& table : tables_) {
+    if (table->type()->name == type_name) return table.get();
+  }
+  return nullptr;
+}
+
+size_t Store::entities() const {
+  size_t sum = 0;
+  for (const auto& table : tables_) sum += table->size();
+  return sum;
+}
+
+uint64_t Store::Digest() const {
+  uint64_t sum = 0;
+  for (const auto& table : tables_) sum += table->digest();
+  return sum;
+}
+
+void Store::SetJournaling(bool on) {
+  for (const auto& table : tables_) table->set_journaling(on);
+}
+
+void Store::ClearJournals() {
+  for (const auto& table : tables_) table->ClearJournal();
+}
+
+size_t Store::Scrub(size_t budget) {
+  size_t bytes = 0;
+  for (; scrub_collection_ < tables_.size(); ++scrub_collection_, scrub_slot_ = 0) {
+    Table& table = *tables_[scrub_collection_];
+    while (uint8_t* row = table.From(scrub_slot_)) {
+      if (bytes >= budget) return bytes;
+      bytes += table.RehashFromScratch(row);
+      scrub_slot_ = SlotOf(row) + 1;
+    }
+  }
+  scrub_collection_ = 0;
+  return bytes;
+}
+
+void Store::ScrubAll() {
+  scrub_collection_ = scrub_slot_ = 0;
+  Scrub(SIZE_MAX);
+}
+
+}  // namespace mirrorbus::state

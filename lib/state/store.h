@@ -1,0 +1,64 @@
+// A topic's state: what a publisher, a broker and a mirror each hold.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "lib/state/table.h"
+
+namespace mirrorbus::state {
+
+// What holds for a whole epoch.
+struct Origin {
+  std::vector<schema::TypePtr> types;
+  // Applications see generations with this added, so that no id of one history resolves in another.
+  uint32_t id_salt = 0;
+  uint64_t continues_epoch = 0;
+  uint64_t continues_commit = 0;
+};
+
+absl::Status CheckTypes(const std::vector<schema::TypePtr>& types);
+
+// One commit.
+struct Head {
+  uint64_t epoch = 0;
+  uint64_t commit = 0;
+  uint64_t digest = 0;
+  int64_t time = 0;
+  uint64_t tick = 0;
+  uint32_t generation_ceiling = 0;
+};
+
+class Store {
+ public:
+  explicit Store(Origin origin);
+
+  const Origin& origin() const { return origin_; }
+  uint32_t collections() const { return tables_.size(); }
+  Table& table(size_t collection) const { return *tables_[collection]; }
+  Table* Find(std::string_view type_name) const;
+  size_t entities() const;
+  // Of what it holds; head.digest is what it should be.
+  uint64_t Digest() const;
+
+  void SetJournaling(bool on);
+  void ClearJournals();
+
+  // Rehashes entities from scratch until it has read `budget` bytes or the last entity, going on
+  // from where it stopped before. Returns the bytes that it read.
+  size_t Scrub(size_t budget);
+  void ScrubAll();
+
+  Head head;
+
+ private:
+  Origin origin_;
+  std::vector<std::unique_ptr<Table>> tables_;
+  uint32_t scrub_collection_ = 0;
+  uint32_t scrub_slot_ = 0;
+};
+
+}  // namespace mirrorbus::state

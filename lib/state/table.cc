@@ -1,0 +1,335 @@
+#include "lib/state/table.h"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+
+#include "absl/container/flat_hash_set.h"
+#include "lib/state/hash.h"
+
+namespace mirrorbus::state {
+namespace {
+
+// The 16 bytes that stand for a value of variable size. Byte 0 is 0 if it is absent, its length
+// plus one if it follows here, and kLongTag if a length and a hash follow instead.
+using Reference = std::array<uint8_t, 16>;
+constexpr size_t kMaxShortBytes = 15;
+constexpr uint8_t kLongTag = 255;
+constexpr size_t kLengthAt = 4;
+constexpr size_t kHashAt = 8;
+
+// A journal that one large step grew beyond this gives its memory back.
+constexpr size_t kKeptJournalBytes = size_t{16} << 20;
+
+Reference ReferenceTo(MaybeBytes value) {
+  Reference reference{};
+  if (value && value->size() <= kMaxShortBytes) {
+    reference[0] = value->size() + 1;
+    std::copy(value->begin(), value->end(), reference.begin() + 1);
+  } else if (value) {
+    reference[0] = kLongTag;
+    Save<uint32_t>(&reference[kLengthAt], value->size());
+    Save(&reference[kHashAt], HashBlocks(*value, 0, value->size()));
+  }
+  return reference;
+}
+
+bool Overlaps(Bytes a, Bytes b) {
+  return std::less<>()(a.data(), b.data() + b.size()) &&
+         std::less<>()(b.data(), a.data() + a.size());
+}
+
+}  // namespace
+
+std::optional<uint32_t> ColumnWithId(const schema::EntityType& type, uint16_t id) {
+  const auto found =
+      std::partition_point(type.fields.begin(), type.fields.end(),
+                           [id](const schema::Field& field) { return field.id < id; });
+  if (found == type.fields.end() || found->id != id) return std::nullopt;
+  return found - type.fields.begin();
+}
+
+// Holds slots, found by the keys in their rows. Two slots may share a key, as they can in a mirror
+// that is past a gap.
+class Table::KeyIndex {
+ public:
+  explicit KeyIndex(const Table* table) : slots(0, Hasher{table}, Equal{table}) {}
+
+  static Bytes KeyAt(const Table* table, uint32_t slot) {
+    return table->Read(table->Address(slot), *table->type_->key).value_or(Bytes());
+  }
+  struct Hasher {
+    using is_transparent = void;
+    size_t operator()(Bytes key) const { return Hash(key); }
+    size_t operator()(uint32_t slot) const { return Hash(KeyAt(table, slot)); }
+    const Table* table;
+  };
+  struct Equal {
+    using is_transparent = void;
+    bool operator()(uint32_t a, uint32_t b) const { return a == b; }
+    // An entry outlives its entity if the key was damaged in memory.
+    bool operator()(uint32_t slot, Bytes key) const {
+      return table->Row(slot) != nullptr && SameBytes(KeyAt(table, slot), key);
+    }
+    bool operator()(Bytes key, uint32_t slot) const { return (*this)(slot, key); }
+    const Table* table;
+  };
+  absl::flat_hash_set<uint32_t, Hasher, Equal> slots;
+};
+
+Table::Table(schema::TypePtr type, uint32_t collection)
+    : type_(std::move(type)), collection_(collection) {
+  uint32_t offset = detail::kRowFields;
+  for (const schema::Field& field : type_->fields) {
+    const Column column{.storage = field.storage, .offset = offset, .size = field.size};
+    if (!column.fixed()) blob_columns_.push_back(columns_.size());
+    offset += column.fixed() ? field.size : sizeof(Reference);
+    columns_.push_back(column);
+  }
+  hashed_end_ = offset;
+  for (const uint32_t column : blob_columns_) {
+    columns_[column].handle_offset = offset;
+    offset += sizeof(Handle);
+  }
+  stride_ = (offset + 7) / 8 * 8;
+  blank_.resize(stride_);
+  mask_words_ = columns_.size() / 64 + 1;
+  if (type_->key) keys_ = std::make_unique<KeyIndex>(this);
+}
+
+Table::~Table() = default;
+
+uint64_t Table::RangeDigest(uint32_t first, uint32_t span) const {
+  const size_t end = std::min((size_t{first} + span) / kPageSlots, pages_.size());
+  uint64_t sum = 0;
+  for (size_t page = first / kPageSlots; page < end; ++page) sum += pages_[page].digest;
+  return sum;
+}
+
+uint8_t* Table::FindKey(Bytes key) const {
+  if (!keys_) return nullptr;
+  const auto found = keys_->slots.find(key);
+  return found == keys_->slots.end() ? nullptr : Address(*found);
+}
+
+uint8_t* Table::From(uint32_t slot) const {
+  uint64_t wanted = ~uint64_t{0} << slot % kPageSlots;
+  for (size_t page = slot / kPageSlots; page < pages_.size(); ++page, wanted = ~uint64_t{0}) {
+    if (const uint64_t live = pages_[page].live & wanted) {
+      return pages_[page].rows.get() + std::countr_zero(live) * stride_;
+    }
+  }
+  return nullptr;
+}
+
+MaybeBytes Table::Read(const uint8_t* row, uint32_t column) const {
+  const Column& place = columns_[column];
+  const uint8_t* at = row + place.offset;
+  if (place.fixed()) return Bytes(at, place.size);
+  if (const Handle handle = HandleOf(row, place)) return blobs_.Read(handle);
+  if (at[0] == 0) return std::nullopt;
+  return Bytes(at + 1, std::min<size_t>(at[0] - 1, kMaxShortBytes));
+}
+
+void Table::Reserve(size_t entities) {
+  if (keys_) keys_->slots.reserve(entities);
+}
+
+void Table::SetLive(uint32_t slot, bool live) {
+  uint64_t& bits = pages_[slot / kPageSlots].live;
+  const uint64_t bit = uint64_t{1} << slot % kPageSlots;
+  bits = live ? bits | bit : bits & ~bit;
+  size_ += live ? 1 : -1;
+}
+
+uint8_t* Table::Create(Id id, Cell cell) {
+  const size_t page = id.slot / kPageSlots;
+  if (page >= pages_.size()) {
+    pages_.resize(page + 1);
+    touched_pages_.resize(page / 64 + 1);
+  }
+  if (!pages_[page].rows) pages_[page].rows = std::make_unique<uint8_t[]>(kPageSlots * stride_);
+  uint8_t* row = Address(id.slot);
+  Save(row + detail::kRowSlot, id.slot);
+  if ((pages_[page].live >> id.slot % kPageSlots & 1) != 0) Erase(row);
+  Touch(row);
+  Save(row + detail::kRowGeneration, id.generation);
+  Save(row + detail::kRowCell, cell);
+  SetLive(id.slot, true);
+  return row;
+}
+
+void Table::Index(const uint8_t* row) {
+  if (keys_) keys_->slots.insert(SlotOf(row));
+}
+
+void Table::Erase(uint8_t* row) {
+  Touch(row);
+  if (keys_) keys_->slots.erase(SlotOf(row));
+  for (const uint32_t column : blob_columns_) ReleaseBlob(row, columns_[column]);
+  std::memset(row + detail::kRowGeneration, 0, stride_ - detail::kRowGeneration);
+  SetLive(SlotOf(row), false);
+}
+
+void Table::ReleaseBlob(uint8_t* row, const Column& column) {
+  const Handle handle = HandleOf(row, column);
+  if (handle == 0) return;
+  const Handle before = JournalEntry(row) != 0 ? HandleOf(Before(row), column) : 0;
+  if (blobs_.IsShadowOf(before, handle)) blobs_.Detach(before);
+  if (before != handle) blobs_.Free(handle);  // Otherwise the journal owns it now.
+  Save<Handle>(row + column.handle_offset, 0);
+}
+
+void Table::ReplaceBlob(uint8_t* row, const Column& column, MaybeBytes value) {
+  const Reference reference = ReferenceTo(value);
+  const Handle handle = reference[0] == kLongTag ? blobs_.Add(*value) : 0;
+  ReleaseBlob(row, column);
+  Save(row + column.offset, reference);
+  Save(row + column.handle_offset, handle);
+}
+
+// Runs an edit that changes only bytes [from, to) of a pooled value, or its size within them.
+template <class Edit>
+void Table::EditBlob(uint8_t* row, uint32_t column, size_t from, size_t to, Edit edit) {
+  Stamp(row, column);
+  const Column& place = columns_[column];
+  const Handle handle = HandleOf(row, place);
+  if (JournalEntry(row) != 0) {
+    uint8_t* before = Before(row);
+    if (HandleOf(before, place) == handle) {
+      Save(before + place.handle_offset, blobs_.AddShadow(handle));
+    }
+    const Handle shadow = HandleOf(before, place);
+    if (blobs_.IsShadowOf(shadow, handle)) blobs_.Preserve(shadow, from, to);
+  }
+  std::vector<uint8_t>& bytes = blobs_.Edit(handle);
+  uint8_t* reference = row + place.offset;
+  const uint64_t rest = Load<uint64_t>(reference + kHashAt) - HashBlocks(bytes, from, to);
+  edit(bytes);
+  Save<uint32_t>(reference + kLengthAt, bytes.size());
+  Save(reference + kHashAt, rest + HashBlocks(bytes, from, to));
+}
+
+void Table::Write(uint8_t* row, uint32_t column, MaybeBytes value) {
+  const Column& place = columns_[column];
+  const MaybeBytes held = Read(row, column);
+  if (SameBytes(held, value)) return;
+  if (place.storage == schema::Storage::kVector && held && held->size() > kBlockBytes && value &&
+      value->size() > kBlockBytes && !Overlaps(*held, *value)) {
+    Resize(row, column, value->size());
+    for (size_t at = 0; at < value->size(); at += kBlockBytes) {
+      WriteRange(row, column, at, value->subspan(at, std::min(kBlockBytes, value->size() - at)));
+    }
+    return;
+  }
+  Stamp(row, column);
+  if (place.fixed()) {
+    std::memmove(row + place.offset, value->data(), place.size);
+  } else {
+    ReplaceBlob(row, place, value);
+  }
+}
+
+void Table::WriteRange(uint8_t* row, uint32_t column, size_t offset, Bytes bytes) {
+  const Column& place = columns_[column];
+  if (bytes.empty() || SameBytes(Read(row, column)->subspan(offset, bytes.size()), bytes)) return;
+  if (HandleOf(row, place) == 0) {
+    Stamp(row, column);
+    std::memmove(row + place.offset + 1 + offset, bytes.data(), bytes.size());
+    return;
+  }
+  EditBlob(row, column, offset, offset + bytes.size(), [&](std::vector<uint8_t>& value) {
+    std::memmove(&value[offset], bytes.data(), bytes.size());
+  });
+}
+
+void Table::Resize(uint8_t* row, uint32_t column, size_t size) {
+  const MaybeBytes held = Read(row, column);
+  const Bytes old = held.value_or(Bytes());
+  if (held && old.size() == size) return;
+  if (old.size() > kMaxShortBytes && size > kMaxShortBytes) {
+    EditBlob(row, column, std::min(size, old.size()), std::max(size, old.size()),
+             [size](std::vector<uint8_t>& value) { value.resize(size); });
+    return;
+  }
+  std::vector<uint8_t> value(size);
+  std::copy_n(old.begin(), std::min(size, old.size()), value.begin());
+  Stamp(row, column);
+  ReplaceBlob(row, columns_[column], Bytes(value));
+}
+
+void Table::Rehash(uint8_t* row) {
+  const uint64_t hash =
+      GenerationOf(row) == 0 ? 0 : Hash({row + detail::kRowSlot, row + hashed_end_}, collection_);
+  const uint64_t change = hash - Load<uint64_t>(row + detail::kRowHash);
+  Save(row + detail::kRowHash, hash);
+  pages_[SlotOf(row) / kPageSlots].digest += change;
+  digest_ += change;
+}
+
+size_t Table::RehashFromScratch(uint8_t* row) {
+  size_t bytes = stride_;
+  for (const uint32_t column : blob_columns_) {
+    if (const Handle handle = HandleOf(row, columns_[column])) {
+      Save(row + columns_[column].offset, ReferenceTo(blobs_.Read(handle)));
+      bytes += blobs_.Read(handle).size();
+    }
+  }
+  Rehash(row);
+  return bytes;
+}
+
+void Table::AddToJournal(uint8_t* row) {
+  if (journal_size_ * stride_ == journal_.size()) {
+    const size_t entries = std::max<size_t>(4, 2 * journal_size_);
+    journal_.resize(entries * stride_);
+    written_.resize(entries * mask_words_);
+  }
+  std::memcpy(&journal_[journal_size_ * stride_], row, stride_);
+  Save<uint32_t>(row + detail::kRowJournal, ++journal_size_);
+  const uint32_t page = SlotOf(row) / kPageSlots;
+  pages_[page].touched |= uint64_t{1} << SlotOf(row) % kPageSlots;
+  touched_pages_[page / 64] |= uint64_t{1} << page % 64;
+}
+
+bool Table::EditedRanges(const uint8_t* row, uint32_t column, std::vector<ByteRange>& out) const {
+  const Handle before = HandleOf(Before(row), columns_[column]);
+  if (!blobs_.IsShadowOf(before, HandleOf(row, columns_[column]))) return false;
+  blobs_.Differences(before, out);
+  return true;
+}
+
+void Table::ClearJournal() {
+  for (size_t entry = 0; entry < journal_size_; ++entry) {
+    const uint8_t* before = &journal_[entry * stride_];
+    const uint32_t slot = SlotOf(before);
+    uint8_t* row = Address(slot);
+    for (const uint32_t column : blob_columns_) {
+      const Handle handle = HandleOf(before, columns_[column]);
+      if (handle != 0 && handle != HandleOf(row, columns_[column])) blobs_.Free(handle);
+    }
+    Save<uint32_t>(row + detail::kRowJournal, 0);
+    pages_[slot / kPageSlots].touched = 0;
+    touched_pages_[slot / kPageSlots / 64] = 0;
+  }
+  std::fill_n(written_.begin(), journal_size_ * mask_words_, 0);
+  journal_size_ = 0;
+  if (journal_.size() > kKeptJournalBytes) {
+    journal_ = std::vector<uint8_t>();
+    written_ = std::vector<uint64_t>();
+  }
+}
+
+void Table::RollBack() {
+  ForEachTouched([this](const uint8_t* before, uint8_t* row) {
+    if (GenerationOf(row) != 0) Erase(row);
+    std::memcpy(row + detail::kRowSlot, before + detail::kRowSlot, stride_ - detail::kRowSlot);
+    if (GenerationOf(row) != 0) {
+      SetLive(SlotOf(row), true);
+      Index(row);
+    }
+  });
+  ClearJournal();
+}
+
+}  // namespace mirrorbus::state

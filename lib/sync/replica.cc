@@ -1,0 +1,260 @@
+// A replica's intake and its live frames. Replies are handled in replica_replies.cc.
+#include "lib/sync/replica.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace mirrorbus::sync {
+
+using wire::Frame;
+using wire::FrameKind;
+
+MirrorState Replica::state() const {
+  if (refused_epoch_ != 0) return MirrorState::kFailed;
+  if (!live_.store)
+    return online_ && followed_ == 0 ? MirrorState::kAbsent : MirrorState::kConnecting;
+  if (followed() == 0 || source_behind_) return MirrorState::kStale;
+  if (recovery_.active() || baseline_requested_ || !live_.agrees) return MirrorState::kRepairing;
+  return MirrorState::kVerified;
+}
+
+void Replica::Follow(uint64_t epoch, uint64_t last_frame, Time now) {
+  if (online_ && epoch == followed_) return;
+  online_ = true;
+  last_frame_ = last_frame;
+  source_behind_ = false;
+  const bool resuming = epoch == followed_ && recovery_.active();
+  followed_ = epoch;
+  if (epoch == 0 || epoch == refused_epoch_) return recovery_.Cancel();
+  reconnected_ = true;
+  if (resuming) return recovery_.Hurry(now);
+  refused_epoch_ = 0;
+  status_ = absl::OkStatus();
+  waiting_.clear();
+  waiting_bytes_ = 0;
+  if (epoch != live_.epoch()) return StartBaseline(now);
+  staged_ = {};
+  ranges_.clear();
+  const bool damaged = live_.complete() && !live_.agrees;
+  recovery_.Ask(damaged ? RequestKind::kCompare : RequestKind::kDelta, epoch, live_.chain, now);
+}
+
+void Replica::GoOffline() { online_ = false; }
+
+void Replica::CountFrames(uint64_t last_frame) {
+  if (last_frame <= last_frame_) return;
+  stats_.frames_lost += last_frame - std::exchange(last_frame_, last_frame);
+}
+
+void Replica::OnPiece(const Piece& piece, size_t header_bytes, Time now) {
+  stats_.bytes += header_bytes + piece.bytes.size();
+  if (piece.request != 0) recovery_.OnProgress(piece.request, now);
+  std::optional<wire::Body> body = assembler_.Add(piece);
+  if (!body) return;
+  ++stats_.frames;
+  if (piece.number > last_frame_) {
+    CountFrames(piece.number - 1);
+    last_frame_ = piece.number;
+  }
+  while (inbox_.size() >= kMaxQueuedFrames || inbox_bytes_ > kMaxQueuedBytes) {
+    inbox_bytes_ -= inbox_.front().body.size();
+    inbox_.pop_front();
+    ++stats_.frames_dropped;
+  }
+  inbox_bytes_ += body->size();
+  inbox_.push_back({*std::move(body), piece.request});
+}
+
+void Replica::OnBeat(const Position& position, uint64_t last_frame, bool wants_ack) {
+  if (position.epoch != followed_) return;
+  CountFrames(last_frame);
+  heartbeat_ = {position, wants_ack || (heartbeat_ && heartbeat_->wants_ack)};
+}
+
+Time Replica::Deadline() const {
+  if (!inbox_.empty() || heartbeat_ || recheck_ || baseline_requested_) return Time();
+  return followed() != 0 ? recovery_.Deadline() : kNever;
+}
+
+Replica::Output Replica::Step(Time now) {
+  // Frames that arrive from within a callback wait for the next step.
+  for (size_t count = inbox_.size(); count > 0 && !inbox_.empty(); --count) {
+    Arrival arrival = std::move(inbox_.front());
+    inbox_.pop_front();
+    inbox_bytes_ -= arrival.body.size();
+    const absl::StatusOr<Frame> frame = wire::OpenFrame(std::move(arrival.body));
+    if (!frame.ok()) {
+      Refuse(frame.status());
+    } else if (frame->head.epoch != followed_ || followed_ == refused_epoch_) {
+      continue;
+    } else if (arrival.request == 0) {
+      OnLiveFrame(*frame, now);
+    } else if (const Request* request = recovery_.Find(arrival.request)) {
+      OnReply(*frame, Request(*request), now);
+    }
+  }
+  if (const auto beat = std::exchange(heartbeat_, std::nullopt)) OnHeartbeat(*beat, now);
+  const bool following = followed_ != 0 && followed_ == live_.epoch();
+  if (std::exchange(recheck_, false) && following && !recovery_.active()) Diverge(now);
+  if (std::exchange(baseline_requested_, false) && following && !staged_.store) StartBaseline(now);
+
+  Output output;
+  if (followed() != 0) output.requests = recovery_.Due(now, assembler_.unfinished_reply());
+  if (std::exchange(ack_due_, false) && live_.agrees) {
+    const state::Head& head = live_.store->head;
+    output.ack = {head.epoch, head.commit, head.digest};
+  }
+  listener_.OnStepped();
+  return output;
+}
+
+size_t Replica::Scrub(size_t budget, Time now) {
+  if (!live_.agrees) return 0;
+  const size_t bytes = live_.store->Scrub(budget);
+  if (live_.store->Digest() != live_.store->head.digest) Diverge(now);
+  return bytes;
+}
+
+void Replica::Refuse(absl::Status cause) {
+  ++stats_.frames_refused;
+  if (refused_epoch_ == 0) status_ = std::move(cause);
+}
+
+bool Replica::Check(const Frame& frame, const Copy& copy) {
+  absl::Status status = wire::CheckFrame(frame, *copy.store, contents_);
+  if (status.ok()) return true;
+  Refuse(std::move(status));
+  return false;
+}
+
+// The frame is the one last checked.
+void Replica::Apply(const Frame& frame, Copy& copy, Time now) {
+  const bool agreed = copy.agrees;
+  const uint64_t newest = copy.newest;
+  stats_.stale_refs += wire::ApplyFrame(contents_, *copy.store);
+  copy.store->head = frame.head;
+  copy.newest = std::max(newest, frame.head.commit);
+  copy.agrees = frame.head.commit == copy.newest && copy.store->Digest() == frame.head.digest;
+  const bool gapless = frame.base <= copy.chain;
+  if (gapless || copy.agrees) copy.chain = frame.head.commit;
+  if (&copy != &live_) return;
+  ack_due_ = true;
+  if (!agreed || !gapless || !copy.agrees) {
+    listener_.OnDisturbed();
+  } else if (frame.head.commit > newest) {
+    listener_.OnAdvanced(frame, contents_.changes, now);
+  }
+}
+
+void Replica::BeginChange() { live_.store->SetJournaling(listener_.WantsOldValues()); }
+
+void Replica::EndChange(std::optional<RepairMethod> repair) {
+  if (repair) ++stats_.repairs;
+  if (repair == RepairMethod::kRanges) ++stats_.range_repairs;
+  listener_.OnChanged(repair);
+  live_.store->ClearJournals();
+}
+
+void Replica::Wait(const Frame& frame) {
+  const auto place = std::partition_point(
+      waiting_.begin(), waiting_.end(),
+      [&](const Frame& other) { return other.head.commit <= frame.head.commit; });
+  waiting_bytes_ += frame.body.size();
+  waiting_.insert(place, frame);
+  while (waiting_.size() > kMaxQueuedFrames ||
+         (waiting_bytes_ > kMaxQueuedBytes && waiting_.size() > 1)) {
+    waiting_bytes_ -= waiting_.front().body.size();
+    waiting_.pop_front();
+    ++stats_.frames_dropped;
+  }
+}
+
+// After a reply, which may be older than live frames that overtook it.
+void Replica::ApplyWaiting(Time now) {
+  for (const Frame& frame : waiting_) {
+    if (frame.head.commit <= live_.store->head.commit) continue;
+    if (hold_on_gap_ && frame.base > live_.chain) continue;
+    if (Check(frame, live_)) Apply(frame, live_, now);
+  }
+  while (!waiting_.empty() && waiting_.front().head.commit <= live_.chain) {
+    waiting_bytes_ -= waiting_.front().body.size();
+    waiting_.pop_front();
+  }
+}
+
+void Replica::OnLiveFrame(const Frame& frame, Time now) {
+  if (frame.head.epoch != followed_) return;
+  if (frame.kind == FrameKind::kMark) {
+    return OnHeartbeat({{frame.head.epoch, frame.head.commit, frame.head.digest}, true}, now);
+  }
+  if (frame.kind != FrameKind::kDelta)
+    return Refuse(absl::InvalidArgumentError("bad frame: a reply that nobody asked for"));
+  if (recovery_.active() && !recovery_.Is(RequestKind::kDelta)) return Wait(frame);
+  if (frame.head.epoch != live_.epoch()) return;
+  if (frame.head.commit < live_.newest || (frame.head.commit == live_.newest && live_.complete())) {
+    ack_due_ = true;  // Our last ack may have been lost.
+    return;
+  }
+  const bool gap = frame.base > live_.chain;
+  if (!Check(frame, live_)) return CatchUp(now);
+  if (gap) Wait(frame);
+  if (gap && hold_on_gap_) return CatchUp(now);
+
+  BeginChange();
+  Apply(frame, live_, now);
+  ApplyWaiting(now);
+  std::optional<RepairMethod> repair;
+  if (live_.agrees && waiting_.empty()) {
+    if (!reconnected_ && repairing_) repair = RepairMethod::kDelta;
+    if (!reconnected_) Settle();
+  } else if (!live_.agrees && live_.complete()) {
+    Diverge(now);
+  } else {
+    CatchUp(now);
+  }
+  EndChange(repair);
+}
+
+void Replica::OnHeartbeat(const Heartbeat& beat, Time now) {
+  const Position& source = beat.position;
+  if (source.epoch != live_.epoch() || source.epoch != followed_) return;
+  if (source_behind_ && source.commit >= live_.newest) recovery_.Hurry(now);
+  if (recovery_.active()) return;
+  if (source.commit > live_.newest) return CatchUp(now);
+  if (source.commit == live_.newest && source.digest != live_.store->Digest()) return Diverge(now);
+  ack_due_ |= beat.wants_ack;
+}
+
+void Replica::CatchUp(Time now) {
+  repairing_ = true;
+  if (!recovery_.active()) recovery_.Ask(RequestKind::kDelta, followed_, live_.chain, now);
+}
+
+void Replica::Diverge(Time now) {
+  ++stats_.divergences;
+  repairing_ = true;
+  live_.agrees = false;
+  listener_.OnDisturbed();
+  // Whatever else is under way ends in a check of its own.
+  const bool busy = recovery_.active() && !recovery_.Is(RequestKind::kDelta);
+  if (followed_ == live_.epoch() && !busy) {
+    recovery_.Ask(RequestKind::kCompare, followed_, live_.chain, recovery_.AfterFault(now));
+  }
+}
+
+void Replica::StartBaseline(Time at) {
+  staged_ = {};
+  ranges_.clear();
+  recovery_.Ask(RequestKind::kBaseline, followed_, followed_ == live_.epoch() ? live_.newest : 0,
+                at);
+}
+
+void Replica::Settle() {
+  recovery_.Cancel();
+  waiting_.clear();
+  waiting_bytes_ = 0;
+  reconnected_ = source_behind_ = repairing_ = false;
+  if (!status_.ok()) status_ = absl::OkStatus();
+}
+
+}  // namespace mirrorbus::sync

@@ -1,0 +1,149 @@
+// The receiving end of a topic, in a subscriber or a broker: applies frames, verifies, recovers.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "lib/sync/feed.h"
+#include "lib/sync/piece.h"
+#include "lib/sync/recovery.h"
+#include "mirrorbus/mirror_status.h"
+
+namespace mirrorbus::sync {
+
+// The calls that deliver messages only take note of them. The store changes, and the listener is
+// called, in Step and Scrub alone.
+class Replica {
+ public:
+  // Frames that wait for Step, and live frames that wait for a reply. Past either limit the oldest
+  // is dropped, and counted.
+  static constexpr size_t kMaxQueuedFrames = 1024;
+  static constexpr size_t kMaxQueuedBytes = size_t{16} << 20;
+
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    // Whether to take a state of these types.
+    virtual absl::Status Accept(const state::Store& /*store*/) { return absl::OkStatus(); }
+    // Whether OnChanged needs the store's journals.
+    virtual bool WantsOldValues() const { return false; }
+    // A delta took the store from one verified commit to another. Its stamps may be taken.
+    virtual void OnAdvanced(const wire::Frame& /*frame*/, state::ChangeSet& /*changes*/,
+                            Time /*now*/) {}
+    // The store changed in some other way, or was found damaged.
+    virtual void OnDisturbed() {}
+    // Ends a step in which the store changed in place.
+    virtual void OnChanged(std::optional<RepairMethod> /*repair*/) {}
+    // A verified baseline has taken the place of `old`, which is null the first time.
+    virtual void OnReplaced(const state::Store* old) = 0;
+    // Ends every Step.
+    virtual void OnStepped() {}
+  };
+
+  struct Output {
+    std::vector<Request> requests;
+    std::optional<Position> ack;
+  };
+
+  Replica(Listener& listener, bool hold_on_gap, uint32_t seed)
+      : listener_(listener), hold_on_gap_(hold_on_gap), recovery_(seed) {}
+
+  // The source has this epoch to offer (0 for none), and has sent live frames up to `last_frame`.
+  void Follow(uint64_t epoch, uint64_t last_frame, Time now);
+  void GoOffline();
+  void OnPiece(const Piece& piece, size_t header_bytes, Time now);
+  void OnBeat(const Position& position, uint64_t last_frame, bool wants_ack);
+  // The source says that an ack had the wrong digest.
+  void OnRecheck() { recheck_ = true; }
+  void RequestBaseline() { baseline_requested_ = true; }
+
+  Output Step(Time now);
+  Time Deadline() const;
+  // Rehashes about `budget` bytes of entities. Returns how many it read.
+  size_t Scrub(size_t budget, Time now);
+
+  MirrorState state() const;
+  const absl::Status& status() const { return status_; }
+  const MirrorStats& stats() const { return stats_; }
+  // Null before the first baseline.
+  state::Store* store() const { return live_.store.get(); }
+  // The store holds exactly its head's commit, though that may not be the newest.
+  bool intact() const { return live_.agrees; }
+  uint64_t followed() const { return online_ ? followed_ : 0; }
+
+ private:
+  // A store, and how far frames have taken it.
+  struct Copy {
+    std::unique_ptr<state::Store> store;
+    uint64_t chain = 0;   // Frames up to this commit have come without a gap.
+    uint64_t newest = 0;  // Of all that were applied.
+    bool agrees = false;
+    uint64_t epoch() const { return store ? store->head.epoch : 0; }
+    // Nothing but damage can explain a wrong digest.
+    bool complete() const { return chain == newest; }
+  };
+  struct Arrival {
+    wire::Body body;
+    uint32_t request = 0;
+  };
+  struct Heartbeat {
+    Position position;
+    bool wants_ack = false;
+  };
+
+  void CountFrames(uint64_t last_frame);
+  void Refuse(absl::Status cause);
+  bool Check(const wire::Frame& frame, const Copy& copy);
+  void Apply(const wire::Frame& frame, Copy& copy, Time now);
+  void Wait(const wire::Frame& frame);
+  void ApplyWaiting(Time now);
+  void BeginChange();
+  void EndChange(std::optional<RepairMethod> repair);
+
+  void OnLiveFrame(const wire::Frame& frame, Time now);
+  void OnHeartbeat(const Heartbeat& beat, Time now);
+  void OnReply(const wire::Frame& frame, const Request& request, Time now);
+  void OnBaseline(const wire::Frame& frame, Time now);
+  void OnRanges(const wire::Frame& frame, uint32_t request, Time now);
+  void OnDigests(const wire::Frame& frame, Time now);
+  void OnDelta(const wire::Frame& frame, const Request& request, Time now);
+  void FinishBaseline(Time now);
+
+  void CatchUp(Time now);
+  void Diverge(Time now);
+  void StartBaseline(Time at);
+  void Settle();
+
+  Listener& listener_;
+  const bool hold_on_gap_;
+  bool online_ = false;
+  uint64_t followed_ = 0;
+  uint64_t refused_epoch_ = 0;
+  absl::Status status_;
+  MirrorStats stats_;
+
+  Assembler assembler_;
+  uint64_t last_frame_ = 0;
+  std::deque<Arrival> inbox_;
+  size_t inbox_bytes_ = 0;
+  std::optional<Heartbeat> heartbeat_;
+  bool recheck_ = false;
+  bool baseline_requested_ = false;
+  bool ack_due_ = false;
+
+  Copy live_;
+  Copy staged_;  // A baseline on its way.
+  wire::Contents contents_;
+  Recovery recovery_;
+  bool reconnected_ = false;    // The source pushes nothing until it has answered a request.
+  bool source_behind_ = false;  // It has only commits older than ours.
+  bool repairing_ = false;      // Something was missed or damaged, as opposed to a mere reconnect.
+  std::vector<wire::Frame> ranges_;  // Fetched for `live_`; applied with the closing delta.
+  std::deque<wire::Frame> waiting_;  // By commit.
+  size_t waiting_bytes_ = 0;
+};
+
+}  // namespace mirrorbus::sync

@@ -1,0 +1,149 @@
+// A replica's recovery, cheapest step first: a delta, then the ranges that differ, then a baseline.
+#include <utility>
+
+#include "lib/sync/replica.h"
+
+namespace mirrorbus::sync {
+
+using wire::Frame;
+using wire::FrameKind;
+
+namespace {
+
+absl::Status Unasked() { return absl::InvalidArgumentError("bad frame: not what was asked for"); }
+
+}  // namespace
+
+// A reply that is refused or of no use leaves its request to be repeated.
+void Replica::OnReply(const Frame& frame, const Request& request, Time now) {
+  // Within an epoch a mirror never moves back. Live frames that overtook a reply make up for it.
+  if (frame.head.epoch == live_.epoch() && frame.head.commit < live_.newest) {
+    const bool overtaken = frame.kind == FrameKind::kDelta && !staged_.store &&
+                           frame.head.commit >= live_.chain && !waiting_.empty() &&
+                           waiting_.back().head.commit >= live_.newest;
+    if (!overtaken) {
+      source_behind_ = frame.kind == FrameKind::kMark;
+      return;
+    }
+  }
+  source_behind_ = false;
+  const bool fetching = request.kind == RequestKind::kRanges;
+  const bool starting = request.kind == RequestKind::kBaseline;
+  if (frame.kind == FrameKind::kMark) {
+    // It is behind the commit at which our stream began, so it is not the source that we began
+    // with.
+    return StartBaseline(recovery_.AfterFault(now));
+  }
+  if (starting != (frame.kind == FrameKind::kBaseline) ||
+      fetching != (frame.kind == FrameKind::kRanges)) {
+    return Refuse(Unasked());
+  }
+  if (starting) return OnBaseline(frame, now);
+  if (!Check(frame, staged_.store ? staged_ : live_)) return;
+  if (fetching) return OnRanges(frame, request.id, now);
+  if (frame.kind == FrameKind::kDigests) return OnDigests(frame, now);
+  OnDelta(frame, request, now);
+}
+
+void Replica::OnBaseline(const Frame& frame, Time now) {
+  absl::StatusOr<wire::Opening> opening = wire::ReadOrigin(frame);
+  if (!opening.ok()) return Refuse(opening.status());
+  if (absl::Status accepted = listener_.Accept(*opening->store); !accepted.ok()) {
+    status_ = std::move(accepted);
+    refused_epoch_ = followed_;
+    return recovery_.Cancel();
+  }
+  Copy copy{std::move(opening->store)};
+  if (!Check(frame, copy)) return;
+  if (!Recovery::RemoveStart(opening->slots, contents_.ranges)) return Refuse(Unasked());
+  staged_ = std::move(copy);
+  Apply(frame, staged_, now);
+  if (opening->slots.empty()) return FinishBaseline(now);
+  recovery_.Estimate(contents_.ranges, frame.body.size());
+  recovery_.Fetch(std::move(opening->slots), followed_, frame.head.commit, now);
+}
+
+void Replica::OnRanges(const Frame& frame, uint32_t request, Time now) {
+  if (!recovery_.OnRanges(request, contents_.ranges, frame.body.size(), now))
+    return Refuse(Unasked());
+  Copy& copy = staged_.store ? staged_ : live_;
+  if (&copy == &live_) return ranges_.push_back(frame);
+  wire::ApplyFrame(contents_, *copy.store);
+  copy.newest = std::max(copy.newest, frame.head.commit);
+}
+
+void Replica::OnDigests(const Frame& frame, Time now) {
+  // Ranges that wait for a closing delta are no use without it. A baseline can take them as they
+  // come.
+  if (!ranges_.empty()) return StartBaseline(now);
+  state::Store& store = staged_.store ? *staged_.store : *live_.store;
+  store.ScrubAll();
+  if (!staged_.store && live_.agrees && store.Digest() != store.head.digest) Diverge(now);
+  repairing_ = true;
+  recovery_.Fetch(wire::DifferingRanges(frame, store), followed_, frame.head.commit, now);
+}
+
+void Replica::OnDelta(const Frame& frame, const Request& request, Time now) {
+  if (frame.base > request.base) return Refuse(Unasked());
+  const bool closing = request.kind == RequestKind::kClose;
+  if (staged_.store) {
+    if (frame.head.commit < staged_.newest) return;
+    Apply(frame, staged_, now);
+    return FinishBaseline(now);
+  }
+  if (!ranges_.empty() && frame.head.commit < ranges_.back().head.commit) return;
+
+  const state::Head before = live_.store->head;
+  const bool agreed = live_.agrees;
+  BeginChange();
+  if (closing) {
+    live_.agrees = false;  // The stamps of this delta do not cover what the ranges change.
+    live_.chain = request.base;
+    for (const Frame& ranges : std::exchange(ranges_, {})) {
+      if (Check(ranges, live_)) wire::ApplyFrame(contents_, *live_.store);
+    }
+    Check(frame, live_);
+  }
+  const bool comparing = recovery_.Is(RequestKind::kCompare);
+  if (comparing) live_.store->ScrubAll();
+  Apply(frame, live_, now);
+  reconnected_ = false;
+  if (comparing && !live_.agrees && frame.head.commit == live_.newest) {
+    recovery_.Fetch(wire::DifferingRanges(frame, *live_.store), followed_, frame.head.commit, now);
+    return EndChange(std::nullopt);
+  }
+  recovery_.Cancel();
+  const bool failed = closing && !live_.agrees;
+  if (!failed) ApplyWaiting(now);
+
+  const bool changed = !agreed || before.commit != live_.newest;
+  std::optional<RepairMethod> repair;
+  if (live_.agrees && waiting_.empty()) {
+    if (changed) repair = closing ? RepairMethod::kRanges : RepairMethod::kDelta;
+    Settle();
+  } else if (failed) {
+    StartBaseline(recovery_.AfterFault(now));
+  } else if (!live_.agrees && live_.complete()) {
+    Diverge(now);
+  } else {
+    CatchUp(now);
+  }
+  if (changed || !live_.agrees) return EndChange(repair);
+  live_.store->ClearJournals();
+}
+
+void Replica::FinishBaseline(Time now) {
+  if (!staged_.agrees) {
+    ++stats_.divergences;
+    return StartBaseline(recovery_.AfterFault(now));
+  }
+  ++stats_.baselines;
+  const Copy old = std::exchange(live_, std::exchange(staged_, {}));
+  const std::deque<Frame> waiting = std::move(waiting_);
+  Settle();
+  ack_due_ = true;
+  listener_.OnReplaced(old.store.get());
+  for (const Frame& frame : waiting) OnLiveFrame(frame, now);
+}
+
+}  // namespace mirrorbus::sync

@@ -1,0 +1,37 @@
+// Requests, to and from their wire form.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "lib/sync/source.h"
+#include "lib/wire/envelope.h"
+
+namespace mirrorbus::sync {
+
+inline std::unique_ptr<fb::RequestT> ToWire(const Request& request, uint32_t channel) {
+  auto out = std::make_unique<fb::RequestT>();
+  out->channel = channel;
+  out->id = request.id;
+  out->kind = static_cast<fb::RequestKind>(request.kind);
+  out->epoch = request.epoch;
+  out->base = request.base;
+  for (const state::SlotRange& range : request.ranges) {
+    out->ranges.emplace_back(range.collection, range.first, range.end);
+  }
+  return out;
+}
+
+inline std::optional<Request> FromWire(const fb::Request& in) {
+  if (in.id() == 0 || in.kind() > fb::RequestKind::MAX ||
+      (in.ranges() != nullptr && in.ranges()->size() > kMaxRangesPerRequest)) {
+    return std::nullopt;
+  }
+  Request request{in.id(), static_cast<RequestKind>(in.kind()), in.epoch(), in.base()};
+  wire::ForEach(in.ranges(), [&request](const fb::SlotRange& range) {
+    request.ranges.push_back({range.collection(), range.first(), range.end()});
+  });
+  return request;
+}
+
+}  // namespace mirrorbus::sync

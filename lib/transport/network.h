@@ -1,0 +1,52 @@
+// All that a bus needs from outside: a socket, clocks and chance. A simulator can stand in for it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "lib/wire/message.h"
+
+namespace mirrorbus::transport {
+
+enum class Role { kBrokerClient, kDirectPublisher, kDirectSubscriber };
+
+struct Events {
+  bool woken = false;
+  bool interrupted = false;   // By a signal.
+  bool disconnected = false;  // From the one peer of a socket that connects.
+  absl::Status failure;       // The peer is of the wrong kind.
+};
+
+class Network : public wire::Outlet {
+ public:
+  virtual wire::Time Now() = 0;
+  virtual int64_t WallMicros() = 0;
+  virtual uint64_t Random() = 0;
+
+  virtual absl::Status Open(Role role) = 0;
+  // Drops the connection and what is queued on it, and tries the next endpoint. Not if bound.
+  virtual void Reconnect() = 0;
+  // For a direct subscriber. Each prefix is counted, and survives Reconnect.
+  virtual void Subscribe(std::string_view prefix, bool on) = 0;
+
+  // The route and the envelope are valid until the next call. A direct publisher gets a message
+  // with no envelope for each new subscription.
+  virtual bool Receive(wire::Message& message) = 0;
+  virtual bool Readable() = 0;
+  // Returns by `until`, or earlier if there is a message or an event.
+  virtual Events Wait(wire::Time until) = 0;
+  // Safe from any thread.
+  virtual void Wake() = 0;
+
+  virtual int fd() const = 0;
+  virtual std::string endpoint() const = 0;
+};
+
+// On ZeroMQ. `endpoints` are separated by commas.
+absl::StatusOr<std::unique_ptr<Network>> MakeNetwork(std::string_view endpoints, bool bind,
+                                                     int high_water_mark);
+
+}  // namespace mirrorbus::transport

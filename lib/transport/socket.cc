@@ -1,0 +1,275 @@
+#include "lib/transport/socket.h"
+
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <zmq.hpp>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "lib/transport/endpoint.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::transport {
+namespace {
+
+// Above what a link's window lets through, so that only the window ever holds a sender back.
+constexpr int kLinkQueueMessages = 8192;
+// A subscriber's prefixes count against its queue.
+constexpr int kUpstreamQueueMessages = 65536;
+constexpr int kMaxSockets = 16384;
+constexpr int kBacklog = 4096;
+constexpr int kLingerMs = 200;
+// Below this, copying a piece is cheaper than sharing it. Received messages of up to 8 KiB also
+// share a buffer, which any one of them would keep alive.
+constexpr size_t kShareSentBytes = 1024;
+constexpr size_t kShareReceivedBytes = 8192;
+// Starts a subscriber's upstream message; 0 and 1 would make it a subscription.
+constexpr char kUpstreamTag = 2;
+
+struct Process {
+  std::mutex mutex;
+  std::weak_ptr<zmq::context_t> context;
+  std::map<std::string, SocketKind> inproc;
+  std::atomic<uint64_t> monitors = 0;
+};
+
+Process& ThisProcess() {
+  static Process& process = *new Process;  // Sockets may outlive other statics.
+  return process;
+}
+
+std::shared_ptr<zmq::context_t> SharedContext() {
+  const std::lock_guard lock(ThisProcess().mutex);
+  std::shared_ptr<zmq::context_t> context = ThisProcess().context.lock();
+  if (!context) ThisProcess().context = context = std::make_shared<zmq::context_t>(1, kMaxSockets);
+  return context;
+}
+
+bool IsInproc(std::string_view endpoint) { return endpoint.starts_with("inproc://"); }
+
+// inproc has no handshake, so the name itself keeps sockets of the wrong kinds apart.
+std::string InprocName(const std::string& endpoint, SocketKind binder) {
+  return absl::StrCat(endpoint, "#", static_cast<int>(binder));
+}
+
+// These calls never block, but a signal can still interrupt them.
+template <class Call>
+int Uninterrupted(Call call) {
+  int result = call();
+  while (result < 0 && zmq_errno() == EINTR) result = call();
+  return result;
+}
+
+bool ReceivePart(zmq::socket_t& socket, zmq::message_t& part) {
+  return Uninterrupted(
+             [&] { return zmq_msg_recv(part.handle(), socket.handle(), ZMQ_DONTWAIT); }) >= 0;
+}
+
+class ZmqSocket final : public Socket {
+ public:
+  ZmqSocket(SocketKind kind, int high_water_mark, bool monitored)
+      : kind_(kind), context_(SharedContext()) {
+    constexpr std::array kTypes = {zmq::socket_type::router, zmq::socket_type::dealer,
+                                   zmq::socket_type::xpub, zmq::socket_type::xsub};
+    socket_ = zmq::socket_t(*context_, kTypes[static_cast<int>(kind)]);
+    socket_.set(zmq::sockopt::linger, 0);
+    socket_.set(zmq::sockopt::backlog, kBacklog);
+    socket_.set(zmq::sockopt::maxmsgsize, static_cast<int64_t>(wire::kMaxPartBytes));
+    socket_.set(zmq::sockopt::sndhwm, kind == SocketKind::kXpub   ? high_water_mark
+                                      : kind == SocketKind::kXsub ? kUpstreamQueueMessages
+                                                                  : kLinkQueueMessages);
+    if (kind == SocketKind::kXsub) socket_.set(zmq::sockopt::rcvhwm, high_water_mark);
+    if (kind == SocketKind::kXpub) socket_.set(zmq::sockopt::xpub_verbose, true);
+    if (kind == SocketKind::kRouter) socket_.set(zmq::sockopt::router_mandatory, true);
+    if (!monitored) return;
+    const std::string name = absl::StrCat("inproc://mirrorbus-monitor-", ++ThisProcess().monitors);
+    if (zmq_socket_monitor(socket_.handle(), name.c_str(),
+                           ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED) != 0) {
+      throw zmq::error_t();
+    }
+    monitor_ = zmq::socket_t(*context_, zmq::socket_type::pair);
+    // ZeroMQ's I/O thread would block on a full monitor.
+    monitor_.set(zmq::sockopt::rcvhwm, 0);
+    monitor_.set(zmq::sockopt::linger, 0);
+    monitor_.connect(name);
+    ReadMonitor();  // Its descriptor signals only after a read has found nothing.
+  }
+
+  ~ZmqSocket() override {
+    if (monitor_) zmq_socket_monitor(socket_.handle(), nullptr, 0);
+    for (const std::string& endpoint : bound_) {
+      // Closing frees a name only later, on another thread.
+      zmq_unbind(socket_.handle(), InprocName(endpoint, kind_).c_str());
+      const std::lock_guard lock(ThisProcess().mutex);
+      ThisProcess().inproc.erase(endpoint);
+    }
+  }
+
+  absl::StatusOr<std::string> Bind(const std::string& endpoint) override try {
+    MB_RETURN_IF_ERROR(CheckFreeToBind(endpoint));
+    if (IsInproc(endpoint)) {
+      const std::lock_guard lock(ThisProcess().mutex);
+      if (!ThisProcess().inproc.try_emplace(endpoint, kind_).second) throw zmq::error_t(EADDRINUSE);
+      bound_.push_back(endpoint);
+      socket_.bind(InprocName(endpoint, kind_));
+      return endpoint;
+    }
+    AllowIpv6(endpoint);
+    // ZeroMQ resolves no names when it binds.
+    socket_.bind(absl::StrReplaceAll(endpoint, {{"tcp://localhost:", "tcp://127.0.0.1:"}}));
+    return socket_.get(zmq::sockopt::last_endpoint);
+  } catch (const zmq::error_t& error) {
+    return absl::Status(error.num() == EADDRINUSE ? absl::StatusCode::kAlreadyExists
+                                                  : absl::StatusCode::kInvalidArgument,
+                        absl::StrCat("cannot listen on ", endpoint, ": ", error.what()));
+  }
+
+  absl::Status Connect(const std::string& endpoint) override try {
+    AllowIpv6(endpoint);
+    socket_.connect(IsInproc(endpoint) ? InprocName(endpoint, PeerOf(kind_)) : endpoint);
+    return absl::OkStatus();
+  } catch (const zmq::error_t& error) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot connect to ", endpoint, ": ", error.what()));
+  }
+
+  void Subscribe(std::string_view prefix, bool on) override {
+    SendTagged(on ? 1 : 0, prefix.data(), prefix.size());
+  }
+
+  void LingerOnClose() override {
+    zmq_setsockopt(socket_.handle(), ZMQ_LINGER, &kLingerMs, sizeof kLingerMs);
+  }
+
+  bool Send(const wire::Message& message) override {
+    if (kind_ == SocketKind::kXsub) {
+      SendTagged(kUpstreamTag, message.envelope.data(), message.envelope.size());
+      return true;
+    }
+    // Only a message's first part can fail.
+    if (kind_ != SocketKind::kDealer &&
+        !SendPart({message.route.data(), message.route.size()}, true)) {
+      return zmq_errno() != EHOSTUNREACH;
+    }
+    const wire::Body& piece = message.piece;
+    if (!SendPart({message.envelope.data(), message.envelope.size()}, piece.size() != 0) ||
+        piece.size() == 0) {
+      return true;
+    }
+    if (piece.size() < kShareSentBytes) {
+      SendPart({piece.bytes.data(), piece.size()}, false);
+    } else {
+      using Owner = std::shared_ptr<const void>;
+      SendPart(
+          {const_cast<uint8_t*>(piece.bytes.data()), piece.size(),
+           [](void*, void* owner) { delete static_cast<Owner*>(owner); }, new Owner(piece.owner)},
+          false);
+    }
+    return true;
+  }
+
+  bool Receive(wire::Message& message) override {
+    message = {};
+    if (!ReceivePart(socket_, first_)) return false;
+    const bool routed = kind_ == SocketKind::kRouter || kind_ == SocketKind::kXsub;
+    zmq::message_t second;
+    zmq::message_t piece;
+    bool more = first_.more();
+    if (routed && more) more = ReceivePart(socket_, second) && second.more();
+    if (more) more = ReceivePart(socket_, piece) && piece.more();
+    const bool too_long = more;
+    while (more) more = ReceivePart(socket_, piece) && piece.more();
+
+    if (routed) message.route = first_.to_string_view();
+    std::string_view envelope = routed ? second.to_string_view() : first_.to_string_view();
+    if (kind_ == SocketKind::kXpub)
+      envelope = envelope.starts_with(kUpstreamTag) ? envelope.substr(1) : "";
+    if (too_long) return true;
+    envelope_.assign(envelope.begin(), envelope.end());  // Aligns it.
+    message.envelope = envelope_;
+    if (piece.size() > kShareReceivedBytes) {
+      auto owner = std::make_shared<const zmq::message_t>(std::move(piece));
+      message.piece = {owner, {owner->data<uint8_t>(), owner->size()}};
+    } else if (!piece.empty()) {
+      message.piece = wire::Body::Copy({piece.data<uint8_t>(), piece.size()});
+    }
+    return true;
+  }
+
+  bool Readable() override {
+    int events = 0;
+    size_t size = sizeof events;
+    Uninterrupted([&] { return zmq_getsockopt(socket_.handle(), ZMQ_EVENTS, &events, &size); });
+    return (events & ZMQ_POLLIN) != 0;
+  }
+
+  Activity ReadMonitor() override {
+    Activity activity;
+    zmq::message_t event;
+    zmq::message_t address;
+    while (ReceivePart(monitor_, event) && ReceivePart(monitor_, address)) {
+      uint16_t number = 0;
+      std::memcpy(&number, event.data(), sizeof number);
+      const bool up = number == ZMQ_EVENT_HANDSHAKE_SUCCEEDED;
+      (up ? activity.shook_hands : connected_ ? activity.disconnected : activity.rebuffed) = true;
+      connected_ = up;
+    }
+    return activity;
+  }
+
+  int fd() const override { return socket_.get(zmq::sockopt::fd); }
+  int monitor_fd() const override { return monitor_.get(zmq::sockopt::fd); }
+
+ private:
+  // Left on, it would rewrite IPv4 addresses.
+  void AllowIpv6(const std::string& endpoint) {
+    socket_.set(zmq::sockopt::ipv6, endpoint.starts_with("tcp://["));
+  }
+
+  bool SendPart(zmq::message_t part, bool more) {
+    const int flags = ZMQ_DONTWAIT | (more ? ZMQ_SNDMORE : 0);
+    return Uninterrupted([&] { return zmq_msg_send(part.handle(), socket_.handle(), flags); }) >= 0;
+  }
+
+  void SendTagged(char tag, const void* data, size_t size) {
+    zmq::message_t part(size + 1);
+    *part.data<char>() = tag;
+    std::memcpy(part.data<char>() + 1, data, size);
+    SendPart(std::move(part), false);
+  }
+
+  SocketKind kind_;
+  std::shared_ptr<zmq::context_t> context_;
+  zmq::socket_t socket_;
+  zmq::socket_t monitor_;
+  bool connected_ = false;
+  std::vector<std::string> bound_;  // inproc only.
+  zmq::message_t first_;
+  std::vector<uint8_t> envelope_;
+};
+
+}  // namespace
+
+SocketKind PeerOf(SocketKind kind) {
+  constexpr std::array kPeers = {SocketKind::kDealer, SocketKind::kRouter, SocketKind::kXsub,
+                                 SocketKind::kXpub};
+  return kPeers[static_cast<int>(kind)];
+}
+
+absl::StatusOr<std::unique_ptr<Socket>> Socket::Make(SocketKind kind, int high_water_mark,
+                                                     bool monitored) try {
+  return std::make_unique<ZmqSocket>(kind, high_water_mark, monitored);
+} catch (const zmq::error_t& error) {
+  return absl::ResourceExhaustedError(absl::StrCat("cannot open a socket: ", error.what()));
+}
+
+std::optional<SocketKind> Socket::BoundInProcess(const std::string& endpoint) {
+  const std::lock_guard lock(ThisProcess().mutex);
+  const auto found = ThisProcess().inproc.find(endpoint);
+  return found == ThisProcess().inproc.end() ? std::nullopt : std::optional(found->second);
+}
+
+}  // namespace mirrorbus::transport

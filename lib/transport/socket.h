@@ -1,0 +1,50 @@
+// A ZeroMQ socket that speaks in our messages, and throws nothing.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/wire/message.h"
+
+namespace mirrorbus::transport {
+
+enum class SocketKind { kRouter, kDealer, kXpub, kXsub };
+
+SocketKind PeerOf(SocketKind kind);
+
+// All sockets of a process share one context, so that inproc endpoints meet.
+class Socket : public wire::Outlet {
+ public:
+  // What a monitored socket's connections did since it was last asked.
+  struct Activity {
+    bool shook_hands = false;
+    bool disconnected = false;
+    bool rebuffed = false;  // A connection closed before its handshake ended.
+  };
+
+  // `high_water_mark` applies to frames in the direct wiring.
+  static absl::StatusOr<std::unique_ptr<Socket>> Make(SocketKind kind, int high_water_mark,
+                                                      bool monitored);
+  // The kind of socket that this process has bound at an inproc endpoint.
+  static std::optional<SocketKind> BoundInProcess(const std::string& endpoint);
+
+  // Returns the endpoint as bound.
+  virtual absl::StatusOr<std::string> Bind(const std::string& endpoint) = 0;
+  virtual absl::Status Connect(const std::string& endpoint) = 0;
+  virtual void Subscribe(std::string_view prefix, bool on) = 0;
+  // Lets queued messages go out for a moment after the socket closes. By default they are dropped.
+  virtual void LingerOnClose() = 0;
+
+  // As Network::Receive. A message of the wrong shape arrives with no envelope.
+  virtual bool Receive(wire::Message& message) = 0;
+  virtual bool Readable() = 0;
+  virtual int fd() const = 0;
+  virtual Activity ReadMonitor() = 0;
+  virtual int monitor_fd() const = 0;
+};
+
+}  // namespace mirrorbus::transport

@@ -1,0 +1,95 @@
+// The packed parts of a group: varints, and values of variable size.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "lib/state/ids.h"
+
+namespace mirrorbus::wire {
+
+using state::Bytes;
+
+inline constexpr size_t kMaxVarintBytes = 5;
+
+inline uint8_t* PutVarint(uint8_t* out, uint32_t value) {
+  for (; value >= 0x80; value >>= 7) *out++ = value | 0x80;
+  *out++ = value;
+  return out;
+}
+
+// A value of variable size starts with a varint: 0 if it is absent, else one of these.
+inline uint32_t WholeTag(size_t size) { return 2 * size + 1; }
+inline uint32_t PatchTag(size_t size) { return 2 * size + 2; }
+inline bool IsPatch(uint32_t tag) { return tag != 0 && tag % 2 == 0; }
+inline uint32_t SizeInTag(uint32_t tag) { return (tag - 1) / 2; }
+
+// Reads untrusted bytes. Past the end it gives zeros and empty spans, and ok() turns false.
+class Cursor {
+ public:
+  explicit Cursor(Bytes bytes) : at_(bytes.data()), end_(bytes.data() + bytes.size()) {}
+
+  bool ok() const { return ok_; }
+  bool done() const { return at_ == end_; }
+
+  uint32_t Varint() {
+    if (at_ != end_ && *at_ < 0x80) return *at_++;
+    uint64_t value = 0;
+    for (size_t i = 0; i < kMaxVarintBytes && at_ != end_; ++i) {
+      value |= uint64_t{*at_ & 0x7fU} << 7 * i;
+      if (*at_++ < 0x80 && value <= UINT32_MAX) return value;
+    }
+    Fail();
+    return 0;
+  }
+  Bytes Take(size_t size) {
+    if (size > static_cast<size_t>(end_ - at_)) {
+      Fail();
+      return {};
+    }
+    at_ += size;
+    return {at_ - size, size};
+  }
+  // Calls visit(offset, bytes) for each run of a patch to a value of `size` bytes.
+  template <class Visit>
+  void Runs(size_t size, Visit visit) {
+    size_t offset = 0;
+    for (uint32_t count = Varint(); count > 0 && ok_; --count) {
+      offset += Varint();
+      const Bytes bytes = Take(Varint());
+      if (offset + bytes.size() > size) return Fail();
+      visit(offset, bytes);
+      offset += bytes.size();
+    }
+  }
+
+ private:
+  void Fail() {
+    ok_ = false;
+    at_ = end_;
+  }
+  const uint8_t* at_;
+  const uint8_t* end_;
+  bool ok_ = true;
+};
+
+// Calls copy(size) with the common sizes as constants, so that it compiles to plain moves.
+template <class Copy>
+void WithSize(size_t size, Copy copy) {
+  switch (size) {
+    case 1:
+      return copy(std::integral_constant<size_t, 1>());
+    case 2:
+      return copy(std::integral_constant<size_t, 2>());
+    case 4:
+      return copy(std::integral_constant<size_t, 4>());
+    case 8:
+      return copy(std::integral_constant<size_t, 8>());
+    case 12:
+      return copy(std::integral_constant<size_t, 12>());
+    default:
+      return copy(size);
+  }
+}
+
+}  // namespace mirrorbus::wire

@@ -1,0 +1,50 @@
+// Messages: an envelope, and perhaps a piece of a frame.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "lib/wire/message.h"
+#include "wire_generated.h"
+
+namespace mirrorbus::wire {
+
+inline constexpr uint16_t kVersion = 1;
+
+// Null unless the bytes, which are aligned, are a sound envelope.
+const fb::Envelope* OpenEnvelope(std::span<const uint8_t> bytes);
+
+// Encodes envelopes into memory that it reuses.
+class EnvelopeWriter {
+ public:
+  // Valid until the next call.
+  std::span<const uint8_t> Write(const fb::EnvelopeT& envelope);
+  std::span<const uint8_t> WritePiece(uint16_t version, uint64_t session, uint64_t sent,
+                                      const fb::Piece& piece);
+
+ private:
+  std::span<const uint8_t> Finish(flatbuffers::Offset<fb::Envelope> root);
+  flatbuffers::FlatBufferBuilder builder_{256};
+};
+
+template <class T>
+fb::NoteBodyUnion Note(T note) {
+  fb::NoteBodyUnion body;
+  body.Set(std::move(note));
+  return body;
+}
+
+inline std::string_view Text(const flatbuffers::String* text) {
+  return text == nullptr ? std::string_view() : std::string_view(text->c_str(), text->size());
+}
+
+// Iterates a vector that may be absent.
+template <class Vector, class Visit>
+void ForEach(const Vector* vector, Visit visit) {
+  for (uint32_t i = 0; vector != nullptr && i < vector->size(); ++i) visit(*vector->Get(i));
+}
+
+absl::Status CheckTopicName(std::string_view topic);
+
+}  // namespace mirrorbus::wire

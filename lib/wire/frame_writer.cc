@@ -1,0 +1,281 @@
+#include <algorithm>
+#include <numeric>
+
+#include "lib/wire/columns.h"
+#include "lib/wire/frame.h"
+#include "wire_generated.h"
+
+namespace mirrorbus::wire {
+namespace {
+
+using flatbuffers::FlatBufferBuilder;
+using flatbuffers::Offset;
+using state::ChangeSet;
+using state::GroupKind;
+using state::Store;
+using state::Table;
+
+// A collection's slots are compared in at most this many ranges.
+constexpr uint32_t kMaxRanges = 4096;
+
+// Runs the same code to measure and then to write.
+class Sink {
+ public:
+  explicit Sink(uint8_t* out = nullptr) : out_(out) {}
+  size_t size() const { return size_; }
+  void Varint(uint32_t value) {
+    uint8_t scratch[kMaxVarintBytes];
+    uint8_t* at = out_ != nullptr ? out_ + size_ : scratch;
+    size_ += PutVarint(at, value) - at;
+  }
+  void Add(Bytes bytes) {
+    if (uint8_t* at = Claim(bytes.size())) std::copy(bytes.begin(), bytes.end(), at);
+  }
+  uint8_t* Claim(size_t size) {
+    size_ += size;
+    return out_ != nullptr ? out_ + size_ - size : nullptr;
+  }
+
+ private:
+  uint8_t* out_;
+  size_t size_ = 0;
+};
+
+void PutPatch(Bytes value, std::span<const ChangeSet::Run> runs, Sink& sink) {
+  // Stamps from before the value shrank may reach past its end.
+  while (!runs.empty() && runs.back().bytes.offset >= value.size())
+    runs = runs.first(runs.size() - 1);
+  sink.Varint(PatchTag(value.size()));
+  sink.Varint(runs.size());
+  size_t end = 0;
+  for (const ChangeSet::Run& run : runs) {
+    const size_t length = std::min<size_t>(run.bytes.length, value.size() - run.bytes.offset);
+    sink.Varint(run.bytes.offset - end);
+    sink.Varint(length);
+    sink.Add(value.subspan(run.bytes.offset, length));
+    end = run.bytes.offset + length;
+  }
+}
+
+class GroupWriter {
+ public:
+  GroupWriter(const Store& store, const ChangeSet& changes) : store_(store), changes_(changes) {
+    rows_.resize(changes.ids.size());
+    for (const ChangeSet::Group& group : changes.groups) {
+      if (IsDeparture(group.kind)) continue;
+      const Table& table = store.table(group.collection);
+      for (uint32_t i = group.first_id; i < group.first_id + group.id_count; ++i) {
+        rows_[i] = table.Committed(changes.ids[i].slot);
+      }
+    }
+    for (const ChangeSet::Group& group : changes.groups) {
+      Sink sink;
+      PutColumns(group, sink);
+      sizes_.push_back(sink.size());
+    }
+  }
+
+  size_t ValueBytes() const { return std::accumulate(sizes_.begin(), sizes_.end(), size_t{0}); }
+
+  Offset<fb::Group> Write(size_t index, FlatBufferBuilder& builder) {
+    const ChangeSet::Group& group = changes_.groups[index];
+    Offset<flatbuffers::Vector<uint8_t>> values;
+    if (sizes_[index] != 0) {
+      uint8_t* out = nullptr;
+      values = builder.CreateUninitializedVector(sizes_[index], &out);
+      Sink sink(out);
+      PutColumns(group, sink);
+    }
+    const auto cells = WriteCells(group, builder);
+    const auto ids = WriteIds(group, builder);
+    const auto fields =
+        group.field_count == 0
+            ? 0
+            : builder.CreateVector(changes_.FieldsOf(group).data(), group.field_count);
+    return fb::CreateGroup(builder, static_cast<fb::GroupKind>(group.kind), group.collection,
+                           fields, ids, cells, values);
+  }
+
+ private:
+  std::span<const uint8_t* const> RowsOf(const ChangeSet::Group& group) const {
+    return std::span(rows_).subspan(group.first_id, group.id_count);
+  }
+
+  void PutColumns(const ChangeSet::Group& group, Sink& sink) const {
+    if (group.kind == GroupKind::kWhole) {
+      const size_t columns = store_.table(group.collection).columns().size();
+      for (uint32_t column = 0; column < columns; ++column) PutColumn(group, column, sink);
+    }
+    for (const uint16_t column : changes_.FieldsOf(group)) PutColumn(group, column, sink);
+  }
+
+  void PutColumn(const ChangeSet::Group& group, uint32_t column, Sink& sink) const {
+    const Table& table = store_.table(group.collection);
+    const Table::Column& place = table.columns()[column];
+    if (place.fixed()) {
+      uint8_t* out = sink.Claim(size_t{place.size} * group.id_count);
+      if (out == nullptr) return;
+      WithSize(place.size, [out, offset = place.offset, rows = RowsOf(group)](auto size) mutable {
+        for (const uint8_t* row : rows) {
+          std::memcpy(out, row + offset, size);
+          out += size;
+        }
+      });
+      return;
+    }
+    for (uint32_t i = group.first_id; i < group.first_id + group.id_count; ++i) {
+      const state::MaybeBytes value = table.Read(rows_[i], column);
+      if (!value) {
+        sink.Varint(0);
+        continue;
+      }
+      if (const auto runs = changes_.RunsOf(i, column); !runs.empty()) {
+        Sink patch;
+        PutPatch(*value, runs, patch);
+        if (patch.size() < value->size()) {
+          PutPatch(*value, runs, sink);
+          continue;
+        }
+      }
+      sink.Varint(WholeTag(value->size()));
+      sink.Add(*value);
+    }
+  }
+
+  Offset<flatbuffers::Vector<uint8_t>> WriteIds(const ChangeSet::Group& group,
+                                                FlatBufferBuilder& builder) const {
+    const auto packed =
+        std::make_unique_for_overwrite<uint8_t[]>(2 * kMaxVarintBytes * group.id_count);
+    uint8_t* out = packed.get();
+    uint32_t slot = 0;
+    for (const state::Id id : changes_.IdsOf(group)) {
+      out = PutVarint(PutVarint(out, id.slot - slot), id.generation);
+      slot = id.slot;
+    }
+    return builder.CreateVector(packed.get(), out - packed.get());
+  }
+
+  Offset<flatbuffers::Vector<Cell>> WriteCells(const ChangeSet::Group& group,
+                                               FlatBufferBuilder& builder) const {
+    if (group.kind == GroupKind::kFields) return 0;
+    const auto cell = [&](size_t i) {
+      return IsDeparture(group.kind) ? changes_.CellsLeftBy(group)[i]
+                                     : state::CellOf(RowsOf(group)[i]);
+    };
+    size_t zeros = 0;
+    while (zeros < group.id_count && cell(zeros) == 0) ++zeros;
+    if (zeros == group.id_count) return 0;
+    Cell* out = nullptr;
+    const auto cells = builder.CreateUninitializedVector(group.id_count, &out);
+    for (size_t i = 0; i < group.id_count; ++i) out[i] = cell(i);
+    return cells;
+  }
+
+  const Store& store_;
+  const ChangeSet& changes_;
+  std::vector<const uint8_t*> rows_;  // One for each id.
+  std::vector<size_t> sizes_;         // Of each group's values.
+};
+
+Offset<fb::Origin> WriteOrigin(const Store& store, FlatBufferBuilder& builder) {
+  std::vector<Offset<fb::Collection>> collections;
+  for (uint32_t i = 0; i < store.collections(); ++i) {
+    const Table& table = store.table(i);
+    collections.push_back(fb::CreateCollectionDirect(builder, &table.type()->descriptor,
+                                                     table.slots(), table.size()));
+  }
+  const state::Origin& origin = store.origin();
+  return fb::CreateOriginDirect(builder, &collections, origin.id_salt, origin.continues_epoch,
+                                origin.continues_commit);
+}
+
+Offset<fb::RangeDigests> WriteRangeDigests(const Table& table, FlatBufferBuilder& builder) {
+  uint32_t span = Table::kPageSlots;
+  while (table.slots() / span > kMaxRanges) span *= 2;
+  std::vector<uint64_t> digests;
+  for (uint32_t first = 0; first < table.slots(); first += span) {
+    digests.push_back(table.RangeDigest(first, span));
+  }
+  return fb::CreateRangeDigestsDirect(builder, span, &digests);
+}
+
+}  // namespace
+
+std::optional<Body> EncodeFrame(const Store& store, const FrameSpec& spec) {
+  const ChangeSet none;
+  const ChangeSet& changes = spec.changes != nullptr ? *spec.changes : none;
+  GroupWriter writer(store, changes);
+  // Ids and cells take less than this; most take far less.
+  constexpr size_t kMostPerEntity = 2 * kMaxVarintBytes + sizeof(Cell);
+  const size_t headers = 128 + 64 * changes.groups.size() + 2 * changes.fields.size();
+  if (writer.ValueBytes() > spec.max_bytes ||
+      writer.ValueBytes() + headers + kMostPerEntity * changes.ids.size() > kMaxFrameBytes) {
+    return std::nullopt;
+  }
+  FlatBufferBuilder builder(writer.ValueBytes() + headers + 4 * changes.ids.size());
+
+  std::vector<Offset<fb::Group>> groups;
+  for (size_t i = 0; i < changes.groups.size(); ++i) groups.push_back(writer.Write(i, builder));
+  std::vector<fb::SlotRange> ranges;
+  for (const state::SlotRange& range : spec.ranges)
+    ranges.emplace_back(range.collection, range.first, range.end);
+  std::vector<Offset<fb::RangeDigests>> digests;
+  for (uint32_t i = 0; spec.range_digests && i < store.collections(); ++i) {
+    digests.push_back(WriteRangeDigests(store.table(i), builder));
+  }
+  const auto origin = spec.kind == FrameKind::kBaseline ? WriteOrigin(store, builder) : 0;
+  const auto unless_empty = [](const auto& list) { return list.empty() ? nullptr : &list; };
+  const state::Head& head = store.head;
+  builder.Finish(fb::CreateFrameDirect(builder, static_cast<fb::FrameKind>(spec.kind), head.epoch,
+                                       spec.base, head.commit, head.digest, head.time, head.tick,
+                                       head.generation_ceiling, unless_empty(groups), origin,
+                                       unless_empty(ranges), unless_empty(digests)));
+  auto buffer = std::make_shared<const flatbuffers::DetachedBuffer>(builder.Release());
+  return Body{buffer, {buffer->data(), buffer->size()}};
+}
+
+std::vector<state::SlotRange> AllSlots(const Store& store) {
+  std::vector<state::SlotRange> ranges;
+  for (uint32_t i = 0; i < store.collections(); ++i) {
+    if (store.table(i).slots() != 0) ranges.push_back({i, 0, store.table(i).slots()});
+  }
+  return ranges;
+}
+
+std::vector<state::SlotRange> ChooseRanges(const Store& store,
+                                           std::span<const state::SlotRange> wanted, size_t budget,
+                                           ChangeSet& changes) {
+  std::vector<state::SlotRange> covered;
+  size_t bytes = 0;
+  for (const state::SlotRange& range : wanted) {
+    const Table& table = store.table(range.collection);
+    size_t fixed_bytes = 2;
+    std::vector<uint32_t> variable;
+    for (uint32_t column = 0; column < table.columns().size(); ++column) {
+      const Table::Column& place = table.columns()[column];
+      fixed_bytes += place.fixed() ? place.size : 1;
+      if (!place.fixed()) variable.push_back(column);
+    }
+    for (uint32_t slot = range.first; slot < std::min(range.end, table.slots()); ++slot) {
+      const uint8_t* row = table.Committed(slot);
+      if (row == nullptr) continue;
+      bytes += fixed_bytes + (state::CellOf(row) != 0 ? sizeof(Cell) : 0);
+      for (const uint32_t column : variable)
+        bytes += table.Read(row, column).value_or(Bytes()).size();
+      if (bytes > budget && !changes.ids.empty()) {
+        if (slot > range.first) covered.push_back({range.collection, range.first, slot});
+        return covered;
+      }
+      if (changes.ids.empty() || changes.groups.back().collection != range.collection ||
+          changes.ids.back().slot >= slot) {
+        changes.AddGroup(GroupKind::kWhole, range.collection);
+      }
+      changes.ids.push_back(state::IdOf(row));
+      ++changes.groups.back().id_count;
+    }
+    covered.push_back(range);
+  }
+  return covered;
+}
+
+}  // namespace mirrorbus::wire
