@@ -13,13 +13,8 @@ add_executable(
   line_reader.cc main.cc mirror_commands.cc new_command.cc new_schema.cc pub_command.cc)
 set_target_properties(mirrorbus_cli PROPERTIES OUTPUT_NAME mirrorbus)
 target_link_libraries(
-  mirrorbus_cli PRIVATE mirrorbus::mirrorbus mirrorbus_generator mirrorbus_json
+  mirrorbus_cli PRIVATE mirrorbus::broker mirrorbus_generator mirrorbus_json
                         absl::flat_hash_map absl::str_format CLI11::CLI11)
-if(TARGET mirrorbus::broker)
-  target_link_libraries(mirrorbus_cli PRIVATE mirrorbus::broker)
-else()
-  target_include_directories(mirrorbus_cli PRIVATE ${PROJECT_SOURCE_DIR}/brokers/include)
-endif()
 # Nothing in these is hot, and optimising CLI11 takes longer than the rest of the program.
 set_source_files_properties(
   check_command.cc main.cc new_command.cc new_schema.cc
