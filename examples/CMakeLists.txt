@@ -1,0 +1,15 @@
+# mirrorbus_example(TARGET PROGRAM SCHEMA source...): builds bin/PROGRAM.
+add_custom_target(mirrorbus_examples)
+function(mirrorbus_example target program schema)
+  add_executable(${target} ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${program})
+  target_link_libraries(${target} PRIVATE mirrorbus::mirrorbus)
+  mirrorbus_generate(${target} SCHEMAS ${schema})
+  add_dependencies(mirrorbus_examples ${target})
+endfunction()
+
+mirrorbus_example(quickstart_publisher quickstart-publisher quickstart/game.fbs quickstart/publisher.cc)
+mirrorbus_example(quickstart_subscriber quickstart-subscriber quickstart/game.fbs quickstart/subscriber.cc)
+
+mirrorbus_example(mirrorbus_demo mirrorbus-demo demo/drone.fbs demo/display.cc demo/main.cc demo/roles.cc)
+target_link_libraries(mirrorbus_demo PRIVATE mirrorbus::broker)
