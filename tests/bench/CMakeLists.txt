@@ -1,0 +1,9 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc figures/*.cc systems/*.cc)
+add_executable(mirrorbus_bench ${sources})
+set_target_properties(mirrorbus_bench PROPERTIES OUTPUT_NAME mirrorbus-bench)
+mirrorbus_generate(mirrorbus_bench SCHEMAS swarm.fbs)
+set(flatbuffers_library flatbuffers::flatbuffers) # For its headers.
+mirrorbus_flatc(mirrorbus_hand_rolled hand_rolled)
+target_link_libraries(
+  mirrorbus_bench PRIVATE mirrorbus::mirrorbus mirrorbus::broker mirrorbus_hand_rolled
+                          mirrorbus_test_support absl::flat_hash_map absl::str_format cppzmq)

@@ -1,0 +1,37 @@
+#include "tests/bench/figure.h"
+
+#include <algorithm>
+
+namespace mirrorbus::bench {
+namespace {
+
+std::map<std::string_view, const Figure*>& Registry() {
+  static std::map<std::string_view, const Figure*> figures;
+  return figures;
+}
+
+}  // namespace
+
+Figure::Figure(std::string_view name, Target target, Measure measure)
+    : target(target), measure(measure) {
+  Registry().emplace(name, this);
+}
+
+const std::map<std::string_view, const Figure*>& Figure::All() { return Registry(); }
+
+double Median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values.at((values.size() - 1) / 2) + values.at(values.size() / 2)) / 2;
+}
+
+std::vector<double> Medians(int rounds, const std::vector<std::function<double()>>& measurements) {
+  std::vector<std::vector<double>> samples(measurements.size());
+  for (int round = 0; round < rounds; ++round) {
+    for (size_t i = 0; i < measurements.size(); ++i) samples[i].push_back(measurements[i]());
+  }
+  std::vector<double> medians(samples.size());
+  std::ranges::transform(samples, medians.begin(), Median);
+  return medians;
+}
+
+}  // namespace mirrorbus::bench

@@ -1,0 +1,41 @@
+// Ticks a second, ours over the hand-rolled peer's.
+#include "absl/strings/str_format.h"
+#include "tests/bench/figure.h"
+#include "tests/bench/trial.h"
+
+namespace mirrorbus::bench {
+namespace {
+
+template <Wiring kWiring, size_t kSubscribers>
+Result Throughput(const Effort& effort) {
+  double ticks = 0;
+  double conflated = 0;
+  const auto run = [&](const System& system) {
+    return Run({.system = system,
+                .wiring = kWiring,
+                .subscribers = kSubscribers,
+                .duration = effort.duration});
+  };
+  const auto ours = [&] {
+    const Outcome outcome = run(Ours());
+    ticks += outcome.ticks;
+    conflated += outcome.ticks - outcome.own_frames;
+    return outcome.own_frames / outcome.seconds;
+  };
+  const auto peer = [&] {
+    const Outcome outcome = run(HandRolled());
+    return outcome.own_frames / outcome.seconds;
+  };
+  const std::vector<double> rates = Medians(effort.rounds, {ours, peer});
+  return {rates[0] / rates[1],
+          absl::StrFormat("ours %.0f ticks/s (%.1f%% conflated, not counted), hand-rolled %.0f",
+                          rates[0], 100 * conflated / ticks, rates[1])};
+}
+
+const Figure kDirect("direct_vs_handrolled", {Target::kAtLeast, 2.5},
+                     Throughput<Wiring::kDirect, 1>);
+const Figure kBroker("broker_vs_proxy", {Target::kAtLeast, 2.0}, Throughput<Wiring::kRelayed, 1>);
+const Figure kFanout("fanout_vs_proxy", {Target::kAtLeast, 3.5}, Throughput<Wiring::kRelayed, 16>);
+
+}  // namespace
+}  // namespace mirrorbus::bench

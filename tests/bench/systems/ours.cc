@@ -1,0 +1,153 @@
+#include "tests/bench/systems/ours.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+#include <utility>
+
+#include "mirrorbus/broker.h"
+#include "mirrorbus/bus.h"
+#include "swarm_mirrorbus.h"
+
+namespace mirrorbus::bench {
+namespace {
+
+constexpr std::string_view kTopic = "swarm";
+// Half the schema's precision, and a float's rounding at the edge of the world.
+constexpr float kQuantisedTolerance = 0.0252F;
+
+void Check(const absl::Status& status) {
+  if (!status.ok()) throw std::runtime_error(status.ToString());
+}
+
+template <class T>
+class OurSource : public Source {
+ public:
+  OurSource(const std::string& endpoint, Wiring wiring, const Swarm& swarm)
+      : swarm_(swarm),
+        bus_((wiring == Wiring::kDirect ? Bus::Bind(endpoint) : Bus::ViaBroker(endpoint)).value()),
+        publisher_(bus_.Publish<T>(kTopic).value()),
+        drones_(publisher_.Collection<T>()) {
+    ids_.reserve(swarm.entities().size());
+    for (const Entity& entity : swarm.entities()) ids_.push_back(Put(entity));
+    Check(publisher_.Commit(swarm.tick()));
+  }
+
+  void Publish() override {
+    const std::span<const Entity> entities = swarm_.entities();
+    for (const uint32_t place : swarm_.moved()) {
+      const Entity& entity = entities[place];
+      drones_.Edit(ids_[place]).set_x(entity.x).set_y(entity.y).set_z(entity.z);
+    }
+    for (const uint32_t place : swarm_.created()) {
+      drones_.Remove(ids_[place]);
+      ids_[place] = Put(entities[place]);
+    }
+    Check(publisher_.Commit(swarm_.tick()));
+  }
+
+  void Serve(int wake_fd, std::chrono::milliseconds timeout) override {
+    const Clock::time_point deadline = bus_.NextDeadline();
+    const Clock::time_point now = Clock::now();
+    if (deadline > now) {
+      timeout = std::min(timeout, std::chrono::ceil<std::chrono::milliseconds>(deadline - now));
+      std::array<pollfd, 2> watched = {{{bus_.fd(), POLLIN}, {wake_fd, POLLIN}}};
+      poll(watched.data(), watched.size(), static_cast<int>(timeout.count()));
+    }
+    bus_.Poll();
+    Check(publisher_.status());
+  }
+
+  bool Ready() const override {
+    return publisher_.state() == PublisherState::kLive && publisher_.unacked_commits() == 0;
+  }
+
+ private:
+  EntityId Put(const Entity& e) {
+    return drones_
+        .Put({e.id, e.x, e.y, e.z, e.vx, e.vy, e.vz, e.yaw, e.hp, e.kind, e.flags, e.owner,
+              std::string(e.Name())})
+        .value();
+  }
+
+  const Swarm& swarm_;
+  Bus bus_;
+  Publisher publisher_;
+  PublishedCollection<T>& drones_;
+  std::vector<EntityId> ids_;  // By place in the swarm.
+};
+
+template <class T>
+class OurSink : public MirrorSink {
+ public:
+  OurSink(const std::string& endpoint, Wiring wiring, OnTick on_tick, float tolerance)
+      : bus_((wiring == Wiring::kDirect ? Bus::Connect(endpoint) : Bus::ViaBroker(endpoint))
+                 .value()),
+        mirror_(bus_.Subscribe<T>(kTopic).value()),
+        drones_(mirror_.Collection<T>()),
+        tolerance_(tolerance) {
+    mirror_.OnCommit([this, on_tick = std::move(on_tick)](const CommitInfo& commit, bool verified) {
+      if (!verified) return;
+      const uint64_t bytes = mirror_.stats().bytes;
+      on_tick(commit.tick, bytes - std::exchange(bytes_, bytes));
+    });
+  }
+
+  void Poll(std::chrono::milliseconds timeout) override {
+    bus_.Poll(timeout);
+    if (mirror_.state() == MirrorState::kFailed) Check(mirror_.status());
+  }
+
+  bool Holds(std::span<const Entity> entities) const override {
+    return mirror_.state() == MirrorState::kVerified && drones_.size() == entities.size() &&
+           std::ranges::all_of(entities, [this](const Entity& entity) { return Has(entity); });
+  }
+
+  Mirror& mirror() override { return mirror_; }
+
+ private:
+  bool Has(const Entity& e) const {
+    const auto d = drones_.Find(e.id);
+    const auto near = [this](float a, float b) { return std::abs(a - b) <= tolerance_; };
+    return d && d->id() == e.id && near(d->x(), e.x) && near(d->y(), e.y) && near(d->z(), e.z) &&
+           d->vx() == e.vx && d->vy() == e.vy && d->vz() == e.vz && d->yaw() == e.yaw &&
+           d->hp() == e.hp && d->kind() == e.kind && d->flags() == e.flags &&
+           d->owner() == e.owner && d->name() == e.Name();
+  }
+
+  Bus bus_;
+  Mirror mirror_;
+  const MirroredCollection<T>& drones_;
+  float tolerance_;
+  uint64_t bytes_ = 0;
+};
+
+void RunBroker(const Endpoints& endpoints) {
+  const Broker broker = Broker::Start({.listen = {endpoints.publisher}}).value();
+  while (true) pause();
+}
+
+template <class T>
+System SystemOf(float tolerance) {
+  return {.run_relay = RunBroker,
+          .publish =
+              [](const std::string& endpoint, Wiring wiring, const Swarm& swarm) {
+                return std::make_unique<OurSource<T>>(endpoint, wiring, swarm);
+              },
+          .subscribe =
+              [tolerance](const std::string& endpoint, Wiring wiring, Sink::OnTick on_tick) {
+                return std::make_unique<OurSink<T>>(endpoint, wiring, std::move(on_tick),
+                                                    tolerance);
+              }};
+}
+
+}  // namespace
+
+System Ours() { return SystemOf<swarm::Drone>(0); }
+
+System OursQuantised() { return SystemOf<swarm::QuantisedDrone>(kQuantisedTolerance); }
+
+}  // namespace mirrorbus::bench
