@@ -85,16 +85,7 @@ class ZmqSocket final : public Socket {
     if (kind == SocketKind::kXpub) socket_.set(zmq::sockopt::xpub_verbose, true);
     if (kind == SocketKind::kRouter) socket_.set(zmq::sockopt::router_mandatory, true);
     if (!monitored) return;
-    const std::string name = absl::StrCat("inproc://mirrorbus-monitor-", ++ThisProcess().monitors);
-    if (zmq_socket_monitor(socket_.handle(), name.c_str(),
-                           ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED) != 0) {
-      throw zmq::error_t();
-    }
-    monitor_ = zmq::socket_t(*context_, zmq::socket_type::pair);
-    // ZeroMQ's I/O thread would block on a full monitor.
-    monitor_.set(zmq::sockopt::rcvhwm, 0);
-    monitor_.set(zmq::sockopt::linger, 0);
-    monitor_.connect(name);
+    OpenMonitor(ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED);
     ReadMonitor();  // Its descriptor signals only after a read has found nothing.
   }
 
@@ -106,6 +97,7 @@ class ZmqSocket final : public Socket {
       const std::lock_guard lock(ThisProcess().mutex);
       ThisProcess().inproc.erase(endpoint);
     }
+    if (listeners_ > 0) CloseListeners();
   }
 
   absl::StatusOr<std::string> Bind(const std::string& endpoint) override try {
@@ -120,6 +112,7 @@ class ZmqSocket final : public Socket {
     AllowIpv6(endpoint);
     // ZeroMQ resolves no names when it binds.
     socket_.bind(absl::StrReplaceAll(endpoint, {{"tcp://localhost:", "tcp://127.0.0.1:"}}));
+    ++listeners_;
     return socket_.get(zmq::sockopt::last_endpoint);
   } catch (const zmq::error_t& error) {
     return absl::Status(error.num() == EADDRINUSE ? absl::StatusCode::kAlreadyExists
@@ -224,6 +217,33 @@ class ZmqSocket final : public Socket {
   int monitor_fd() const override { return monitor_.get(zmq::sockopt::fd); }
 
  private:
+  void OpenMonitor(int events) {
+    const std::string name = absl::StrCat("inproc://mirrorbus-monitor-", ++ThisProcess().monitors);
+    if (zmq_socket_monitor(socket_.handle(), name.c_str(), events) != 0) {
+      throw zmq::error_t();
+    }
+    monitor_ = zmq::socket_t(*context_, zmq::socket_type::pair);
+    // ZeroMQ's I/O thread would block on a full monitor.
+    monitor_.set(zmq::sockopt::rcvhwm, 0);
+    monitor_.set(zmq::sockopt::linger, 0);
+    monitor_.connect(name);
+  }
+
+  // ZeroMQ closes them on another thread. Waiting lets the caller bind the same addresses again.
+  void CloseListeners() {
+    try {
+      OpenMonitor(ZMQ_EVENT_CLOSED | ZMQ_EVENT_CLOSE_FAILED);
+    } catch (const zmq::error_t&) {
+      zmq_socket_monitor(socket_.handle(), nullptr, 0);
+      return;  // Out of descriptors: they still close, only later.
+    }
+    socket_.close();
+    zmq::message_t part;
+    for (int parts = 2 * listeners_; parts > 0; --parts) {
+      Uninterrupted([&] { return zmq_msg_recv(part.handle(), monitor_.handle(), 0); });
+    }
+  }
+
   // Left on, it would rewrite IPv4 addresses.
   void AllowIpv6(const std::string& endpoint) {
     socket_.set(zmq::sockopt::ipv6, endpoint.starts_with("tcp://["));
@@ -247,6 +267,7 @@ class ZmqSocket final : public Socket {
   zmq::socket_t monitor_;
   bool connected_ = false;
   std::vector<std::string> bound_;  // inproc only.
+  int listeners_ = 0;               // The other bound endpoints.
   zmq::message_t first_;
   std::vector<uint8_t> envelope_;
 };
