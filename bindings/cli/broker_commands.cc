@@ -8,7 +8,6 @@
 #include "absl/strings/str_join.h"
 #include "bindings/cli/commands.h"
 #include "bindings/cli/console.h"
-#include "bindings/cli/error_context.h"
 #include "bindings/cli/json.h"
 #include "schemas/status_macros.h"
 
@@ -61,15 +60,13 @@ std::string AsTable(const std::vector<TopicInfo>& topics) {
 absl::Status List(const DirectoryArgs& args) {
   MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open());
   MB_ASSIGN_OR_RETURN(Directory directory, bus.Watch(args.topic));
-  MB_RETURN_IF_ERROR(
-      In(args.wiring.Peer(), directory.WaitListed(args.timeout.value_or(kDefaultTimeout))));
+  MB_RETURN_IF_ERROR(directory.WaitListed(args.timeout.value_or(kDefaultTimeout)));
   return Print(args.json ? AsJsonLines(directory.topics()) : AsTable(directory.topics()));
 }
 
 absl::Status Remove(const DirectoryArgs& args) {
   MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open());
-  MB_RETURN_IF_ERROR(
-      In(args.wiring.Peer(), bus.RemoveTopic(args.topic, args.timeout.value_or(kDefaultTimeout))));
+  MB_RETURN_IF_ERROR(bus.RemoveTopic(args.topic, args.timeout.value_or(kDefaultTimeout)));
   return Print(args.json ? absl::StrCat(R"({"removed":)", Quoted(args.topic), "}\n") : "");
 }
 

@@ -1,5 +1,6 @@
 #include "bindings/cli/console.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,6 +21,13 @@ constexpr size_t kBufferBytes = size_t{64} << 10;
 constexpr std::chrono::milliseconds kStopGrace(500);
 
 }  // namespace
+
+void HoldClosedStreams() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // Opened the wrong way round, so that using it still fails.
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
 
 std::string Printable(std::string_view text) {
   std::string shown;

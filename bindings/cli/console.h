@@ -10,6 +10,9 @@
 
 namespace mirrorbus::cli {
 
+// Keeps a standard stream that is closed from turning into the next file or socket opened.
+void HoldClosedStreams();
+
 // With control characters as \xNN, so that others' text cannot steer a terminal.
 std::string Printable(std::string_view text);
 

@@ -211,6 +211,7 @@ void AddCheck(CLI::App& app, Actions& actions) {
 }
 
 int Main(int argc, char** argv) {
+  HoldClosedStreams();
   CLI::App app("Live, verified copies of a publisher's entities.", "mirrorbus");
   app.set_version_flag("--version", "mirrorbus " MIRRORBUS_VERSION);
   app.require_subcommand(0, 1);

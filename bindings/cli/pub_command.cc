@@ -16,7 +16,7 @@ namespace mirrorbus::cli {
 namespace {
 
 // Within the link's window, so that a replay reaches the broker commit by commit.
-constexpr uint64_t kMaxUnackedCommits = 16;
+constexpr uint64_t kMaxUnackedCommits = 32;
 // How long earlier commits have to reach the broker, after a bad line and after a signal.
 constexpr std::chrono::seconds kFlushAfterError(5);
 constexpr std::chrono::milliseconds kFlushAfterSignal(400);
