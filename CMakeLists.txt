@@ -3,6 +3,7 @@ project(mirrorbus VERSION 0.1.0 DESCRIPTION "Verified state replication" LANGUAG
 
 option(MIRRORBUS_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(MIRRORBUS_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(MIRRORBUS_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(MIRRORBUS_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -41,6 +42,9 @@ add_subdirectory(schemas)
 add_subdirectory(lib)
 add_subdirectory(brokers)
 add_subdirectory(bindings/cli)
+if(MIRRORBUS_INSTALL)
+  add_subdirectory(bindings/package)
+endif()
 if(MIRRORBUS_EXAMPLES)
   add_subdirectory(examples)
 endif()

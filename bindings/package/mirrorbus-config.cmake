@@ -1,0 +1,11 @@
+# find_package(mirrorbus): mirrorbus::mirrorbus, mirrorbus::broker and mirrorbus_generate.
+include(CMakeFindDependencyMacro)
+
+# The libraries are static, so programs link what they link.
+find_dependency(absl)
+find_dependency(cppzmq)
+find_dependency(spdlog)
+find_dependency(Threads)
+
+include("${CMAKE_CURRENT_LIST_DIR}/mirrorbus-targets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/mirrorbus_generate.cmake")
