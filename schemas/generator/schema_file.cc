@@ -97,8 +97,8 @@ class IncludeLoader {
 
  private:
   static bool Load(const char* path, bool /*binary*/, std::string* out) {
-    absl::StatusOr<std::string> text = ReadText(path);
-    if (text.ok()) *out = *std::move(text);
+    const absl::StatusOr<std::string> text = ReadText(path);
+    if (text.ok()) *out = *text;
     if (current_ == nullptr) return text.ok();
     if (text.ok()) current_->files.emplace_back(path);
     // The parser says better where a missing file was included.

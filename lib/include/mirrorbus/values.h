@@ -30,6 +30,7 @@ class Box {
   Box(std::nullopt_t) {}
   template <class U = T>
     requires std::same_as<std::remove_cvref_t<U>, T>
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): the constraint rules out a Box.
   Box(U&& value) : value_(new T(std::forward<U>(value))) {}
   Box(const Box& other) : value_(other ? new T(*other) : nullptr) {}
   Box(Box&& other) noexcept : value_(std::exchange(other.value_, nullptr)) {}
