@@ -145,11 +145,16 @@ void Hub::OnTimer(Time now) {
   Settle();
 }
 
-size_t Hub::BacklogBytes() const {
-  size_t bytes = 0;
-  for (const auto& [name, topic] : topics_) bytes += topic.source().history().bytes();
-  for (const auto& [route, peer] : peers_) bytes += peer.link.unread_bytes();
-  return bytes;
+Hub::Stats Hub::stats() const {
+  Stats stats;
+  for (const auto& [name, topic] : topics_) {
+    stats.history_bytes += topic.source().history().bytes();
+    stats.divergences += topic.replica().stats().divergences;
+  }
+  for (const auto& [route, peer] : peers_) {
+    stats.most_unread_bytes = std::max<size_t>(stats.most_unread_bytes, peer.link.unread_bytes());
+  }
+  return stats;
 }
 
 Topic* Hub::Join(uint32_t channel, std::string_view name) {

@@ -27,8 +27,12 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   void OnTimer(Time now);
   Time Deadline() const { return next_timer_; }
 
-  // What it holds for the sake of its peers: history, and messages that they have not read.
-  size_t BacklogBytes() const;
+  struct Stats {
+    size_t history_bytes = 0;
+    size_t most_unread_bytes = 0;  // By any one peer.
+    uint64_t divergences = 0;      // Of its own replicas.
+  };
+  Stats stats() const;
 
  private:
   void OnHello(const fb::Envelope& envelope, std::string_view route);

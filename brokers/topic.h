@@ -29,6 +29,7 @@ class Topic final : sync::Replica::Listener {
   bool has_publisher() const { return claims_.holder().has_value(); }
   bool in_use() const { return !claims_.empty() || !subscribers_.empty(); }
   std::unique_ptr<fb::TopicEntryT> Entry() const;
+  const sync::Replica& replica() const { return *replica_; }
   const sync::Source& source() const { return source_; }
 
   void Subscribe(Seat seat, Duration min_interval);

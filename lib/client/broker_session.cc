@@ -178,7 +178,7 @@ class BrokerSession final : public Session, sync::Link::Handler {
     publication.claim = claim.granted() ? PublisherState::kLive : PublisherState::kStandby;
     publication.ever_waited |= !claim.granted();
     if (!claim.granted()) return;
-    publication.confirmed = 0;
+    publication.confirmed = link_->FindFeed(publication.id)->confirmed();
     if (claim.displaced() != 0) publication.displaced = claim.displaced();
     if (!std::exchange(publication.ever_granted, true) && publication.on_granted)
       publication.on_granted();

@@ -105,8 +105,7 @@ class PublisherCore::Takeover final : public sync::Replica::Listener {
 
   void OnReplaced(const state::Store*) override {}
   void OnStepped() override {
-    const MirrorState state = replica_.state();
-    if (state != MirrorState::kVerified && state != MirrorState::kAbsent) return;
+    if (!replica_.intact() && replica_.state() != MirrorState::kAbsent) return;
     Session& session = core_.bus_->session();
     session.Remove(subscription);
     session.news = true;

@@ -20,6 +20,12 @@ bool Feed::OnAck(const Position& ack, Time now) {
   if (!current() || ack.epoch != sent_.epoch || ack.commit > source_.head().commit) return true;
   if (source_.history().DigestAt(ack.commit).value_or(ack.digest) != ack.digest) return false;
   confirmed_ = std::max(confirmed_, ack.commit);
+  // A late copy of a request can stop the pushes to a receiver that has since caught up.
+  if (!live_ && requests_.empty()) {
+    live_ = true;
+    sent_ = ack;
+    base_ = ack.commit;
+  }
   base_ = std::max(base_, std::min(ack.commit, sent_.commit));
   // A frame that is still going out stays in the window.
   const size_t keep = outgoing_tracked_ && !outgoing_.done() ? 1 : 0;

@@ -47,6 +47,7 @@ class Feed {
   // lost frame from a slow reader, and needs a probe.
   bool OnTimer(Time now, uint64_t seen);
 
+  bool pushing() const { return live_ && current(); }
   // Where the receiver should be once it has read all that was sent.
   std::optional<Position> Beat() const;
   uint64_t last_frame() const { return last_frame_; }
@@ -65,7 +66,6 @@ class Feed {
     bool resent = false;
   };
   bool current() const { return source_.ready() && source_.head().epoch == sent_.epoch; }
-  bool pushing() const { return live_ && current(); }
   bool CanPush() const;
   void StartReply(Time now);
   void Start(wire::Body frame, uint64_t number, uint32_t request, bool resent);

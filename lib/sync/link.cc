@@ -113,6 +113,7 @@ void Link::Receive(const fb::Envelope& envelope, const wire::Message& message, T
 void Link::AddBeat(uint32_t channel, const Feed& feed) {
   if (const std::optional<Position> at = feed.Beat()) {
     control_.beats.emplace_back(channel, at->epoch, at->commit, at->digest, feed.last_frame());
+    control_.probe |= !feed.pushing();
   }
 }
 

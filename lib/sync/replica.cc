@@ -91,6 +91,8 @@ Replica::Output Replica::Step(Time now) {
       OnLiveFrame(*frame, now);
     } else if (const Request* request = recovery_.Find(arrival.request)) {
       OnReply(*frame, Request(*request), now);
+    } else {
+      ack_due_ |= !recovery_.active();  // Tells the source that we need no more answers.
     }
   }
   if (const auto beat = std::exchange(heartbeat_, std::nullopt)) OnHeartbeat(*beat, now);

@@ -122,6 +122,7 @@ void Replica::OnDelta(const Frame& frame, const Request& request, Time now) {
     if (changed) repair = closing ? RepairMethod::kRanges : RepairMethod::kDelta;
     Settle();
   } else if (failed) {
+    ++stats_.divergences;
     StartBaseline(recovery_.AfterFault(now));
   } else if (!live_.agrees && live_.complete()) {
     Diverge(now);
