@@ -1,0 +1,5 @@
+mirrorbus_test(protocol_test
+  SOURCES algebra_test.cc claims_test.cc frame_test.cc handle_test.cc link_test.cc replica_test.cc
+  LIBRARIES simulator rapidcheck rapidcheck_gtest)
+
+add_subdirectory(schema)

@@ -1,0 +1,164 @@
+#include "tests/simulation/author.h"
+
+#include <cmath>
+
+namespace mirrorbus::sim {
+
+Author::Author(Net& net, bool via_broker, const PublishOptions& options, const Workload& workload,
+               int number, Ledger& ledger, Dice& dice)
+    : Process(net, via_broker),
+      workload_(workload),
+      number_(number),
+      ledger_(ledger),
+      dice_(dice),
+      publisher_(bus_.Publish<Unit, Marker>(kTopic, options).value()),
+      waiting_(options.take_over) {}
+
+void Author::Step(bool writing) {
+  Poll();
+  if (paused()) return;
+  Require(publisher_.state() != PublisherState::kFailed,
+          "the only live publisher is never refused");
+  if (waiting_ && publisher_.state() != PublisherState::kLive) return;
+  waiting_ = false;
+  if (!std::exchange(begun_, true)) Begin();
+  if (!writing && committed_) return;
+  if (dice_.Percent(25)) {
+    for (int edits = dice_.Below(workload_.edits_per_commit + 1); edits > 0; --edits) Edit();
+  }
+  if (dice_.Percent(25)) return Commit();
+  if (dice_.Below(100) == 0 && committed_) {
+    publisher_.Abandon();
+    Require(ContentsOf(publisher_) == last_, "Abandon restores the last commit");
+    ReadBack();
+  }
+}
+
+void Author::Begin() {
+  if (publisher_.commit().number != 0) {
+    Require(ContentsOf(publisher_) == ledger_.at(publisher_.commit().tick).prints,
+            "a takeover continues a committed state");
+    return ReadBack();
+  }
+  for (size_t i = 0; i < workload_.entities; ++i) Put(std::to_string(i));
+}
+
+// Only where the publisher's contents have just been checked.
+void Author::ReadBack() {
+  world_ = {};
+  for (const auto unit : publisher_.Collection<Unit>()) {
+    world_.units[std::string(unit.name())] = {unit.ToValue(), unit.InCell(), PrintOf(unit)};
+  }
+  for (const auto marker : publisher_.Collection<Marker>()) {
+    world_.markers[marker.Id()] = {marker.ToValue(), marker.InCell(), PrintOf(marker)};
+  }
+}
+
+Prints Author::Expected() const {
+  Prints prints;
+  for (const auto& [name, unit] : world_.units) prints.push_back(unit.print);
+  for (const auto& [id, marker] : world_.markers) prints.push_back(marker.print);
+  std::sort(prints.begin(), prints.end());
+  return prints;
+}
+
+void Author::Commit() {
+  last_ = Expected();
+  ledger_.push_back({number_, last_});
+  Require(publisher_.Commit(ledger_.size() - 1).ok(), "a commit succeeds");
+  committed_ = true;
+}
+
+std::vector<uint8_t> Author::RandomBytes(size_t size) {
+  std::vector<uint8_t> bytes(size);
+  uint64_t bits = dice_.Bits();
+  for (uint8_t& byte : bytes) byte = (bits = bits * 6364136223846793005 + 1) >> 56;
+  return bytes;
+}
+
+void Author::Put(const std::string& name) {
+  Entry<mb::Unit>& entry = world_.units[name];
+  entry = {{.name = name, .hp = static_cast<uint16_t>(dice_.Below(3))}, RandomCell()};
+  if (dice_.Percent(70)) entry.value.voxels = RandomBytes(dice_.Below(workload_.vector_bytes));
+  entry.Reprint();
+  Require(publisher_.Collection<Unit>().Put(entry.value, entry.cell).ok(), "a put succeeds");
+}
+
+void Author::Edit() {
+  if (dice_.Percent(15)) return EditMarker();
+  // A few entities get most of the edits, so that values change back and slots are reused.
+  const std::string name =
+      std::to_string(dice_.Below(dice_.Percent(60) ? 4 : workload_.entities + 4));
+  const auto found = world_.units.find(name);
+  if (found == world_.units.end() || dice_.Percent(5)) return Put(name);
+  if (dice_.Percent(85)) return EditUnit(found->second);
+  world_.units.erase(found);
+  Require(publisher_.Collection<Unit>().Remove(name), "an entity that was put can be removed");
+}
+
+void Author::EditUnit(Entry<mb::Unit>& entry) {
+  mb::Unit& unit = entry.value;
+  mb::UnitEditor editor = publisher_.Collection<Unit>().Edit(unit.name);
+  switch (dice_.Below(7)) {
+    case 0:
+    case 1:
+      editor.set_hp(unit.hp = dice_.Below(2));
+      break;
+    case 2:
+      editor.set_pos(unit.pos = {dice_.Pick({0.0F, -0.0F}), dice_.Pick({1.5F, std::nanf("")})});
+      break;
+    case 3:
+      editor.set_note(
+          *(unit.note = dice_.Pick<const char*>({"", "short", "too long to sit in its own row"})));
+      break;
+    case 4:
+      editor.MoveToCell(entry.cell = RandomCell());
+      break;
+    default:
+      EditVoxels(unit, editor);
+  }
+  entry.Reprint();
+}
+
+void Author::EditVoxels(mb::Unit& unit, mb::UnitEditor& editor) {
+  if (!unit.voxels || unit.voxels->empty() || dice_.Percent(20)) {
+    if (!unit.voxels) unit.voxels.emplace();
+    unit.voxels->resize(dice_.Below(workload_.vector_bytes));
+    editor.resize_voxels(unit.voxels->size());
+    return;
+  }
+  if (dice_.Percent(5)) {
+    unit.voxels.reset();
+    editor.clear_voxels();
+    return;
+  }
+  const size_t first = dice_.Below(unit.voxels->size());
+  const std::vector<uint8_t> bytes =
+      RandomBytes(std::min<size_t>(dice_.Pick({1, 1, 300}), unit.voxels->size() - first));
+  std::copy(bytes.begin(), bytes.end(), unit.voxels->data() + first);
+  if (dice_.Percent(30)) {
+    editor.set_voxels(*unit.voxels);
+  } else {
+    editor.set_voxels_range(first, bytes);
+  }
+}
+
+void Author::EditMarker() {
+  auto& markers = publisher_.Collection<Marker>();
+  Entry<mb::Marker> entry{{static_cast<double>(dice_.Below(3))}, RandomCell()};
+  if (world_.markers.size() <= dice_.Below(6)) {
+    entry.Reprint();
+    world_.markers[markers.Put(entry.value, entry.cell).value()] = entry;
+    return;
+  }
+  const auto chosen = std::next(world_.markers.begin(), dice_.Below(world_.markers.size()));
+  if (dice_.Percent(50)) {
+    Require(markers.Remove(chosen->first), "an id resolves while its entity lives");
+    world_.markers.erase(chosen);
+  } else {
+    markers.Edit(chosen->first).set_weight(chosen->second.value.weight = entry.value.weight);
+    chosen->second.Reprint();
+  }
+}
+
+}  // namespace mirrorbus::sim

@@ -1,0 +1,63 @@
+// A publisher that edits at random, and writes down in a plain map what it means each commit to be.
+#pragma once
+
+#include <map>
+
+#include "tests/simulation/model.h"
+#include "tests/simulation/process.h"
+
+namespace mirrorbus::sim {
+
+struct Workload {
+  size_t entities = 20;
+  size_t vector_bytes = 40;
+  int edits_per_commit = 4;
+};
+
+class Author : public Process {
+ public:
+  Author(Net& net, bool via_broker, const PublishOptions& options, const Workload& workload,
+         int number, Ledger& ledger, Dice& dice);
+
+  // Edits stay open for a while, and are now and then abandoned.
+  void Step(bool writing);
+  Publisher& publisher() { return publisher_; }
+  bool committed() const { return committed_; }
+
+ private:
+  template <class Value>
+  struct Entry {
+    Value value;
+    Cell cell = 0;
+    Print print;
+    void Reprint() { print = PrintOf(value, cell); }
+  };
+  struct World {
+    std::map<std::string, Entry<mb::Unit>> units;
+    std::map<EntityId, Entry<mb::Marker>> markers;
+  };
+  void Begin();
+  void Commit();
+  void ReadBack();
+  Prints Expected() const;
+  void Edit();
+  void Put(const std::string& name);
+  void EditUnit(Entry<mb::Unit>& entry);
+  void EditVoxels(mb::Unit& unit, mb::UnitEditor& editor);
+  void EditMarker();
+  std::vector<uint8_t> RandomBytes(size_t size);
+  Cell RandomCell() { return dice_.Below(4); }
+
+  const Workload workload_;
+  const int number_;
+  Ledger& ledger_;
+  Dice& dice_;
+  Publisher publisher_;
+  bool waiting_;
+  bool begun_ = false;
+  bool committed_ = false;
+  Prints last_;
+  World world_;
+};
+
+}  // namespace mirrorbus::sim

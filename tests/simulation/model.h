@@ -1,0 +1,96 @@
+// What every commit should hold, kept without any of the library's store, hashes or frames.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "mirrorbus/entity.h"
+#include "world_mirrorbus.h"
+
+namespace mirrorbus::sim {
+
+using ::sim::Marker;
+using ::sim::Unit;
+namespace mb = ::sim::mb;
+
+// Stands for all of an entity's values.
+struct Print {
+  Cell cell = 0;
+  uint64_t hash = 0;
+  friend bool operator==(Print, Print) = default;
+  friend auto operator<=>(Print, Print) = default;
+};
+
+using Prints = std::vector<Print>;  // Sorted.
+
+class Printer {
+ public:
+  explicit Printer(Cell cell) : print_{cell} {}
+  Printer& Text(bool present, std::string_view text) {
+    print_.hash = (print_.hash ^ std::hash<std::string_view>()(text)) * 0x9e3779b97f4a7c15 +
+                  (present ? 1 : 2);
+    return *this;
+  }
+  Printer& Bytes(bool present, std::span<const uint8_t> bytes) {
+    return Text(present, {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  }
+  template <class T>
+  Printer& Bits(const T& value) {
+    return Text(true, {reinterpret_cast<const char*>(&value), sizeof value});
+  }
+  Print print() const { return print_; }
+
+ private:
+  Print print_;
+};
+
+inline Print PrintOf(const mb::Unit& unit, Cell cell) {
+  return Printer(cell)
+      .Text(true, unit.name)
+      .Bits(unit.hp)
+      .Bits(unit.pos)
+      .Text(unit.note.has_value(), unit.note.value_or(""))
+      .Bytes(unit.voxels.has_value(), unit.voxels ? *unit.voxels : std::span<const uint8_t>())
+      .print();
+}
+
+inline Print PrintOf(const mb::UnitView& unit) {
+  return Printer(unit.InCell())
+      .Text(true, unit.name())
+      .Bits(unit.hp())
+      .Bits(unit.pos())
+      .Text(unit.has_note(), unit.note())
+      .Bytes(unit.has_voxels(), unit.voxels().bytes())
+      .print();
+}
+
+inline Print PrintOf(const mb::Marker& marker, Cell cell) {
+  return Printer(cell).Bits(marker.weight).print();
+}
+inline Print PrintOf(const mb::MarkerView& marker) {
+  return PrintOf(marker.ToValue(), marker.InCell());
+}
+
+// Of a Publisher or a Mirror.
+template <class Handle>
+Prints ContentsOf(Handle& handle) {
+  Prints prints;
+  for (const auto unit : handle.template Collection<Unit>()) prints.push_back(PrintOf(unit));
+  for (const auto marker : handle.template Collection<Marker>()) prints.push_back(PrintOf(marker));
+  std::sort(prints.begin(), prints.end());
+  return prints;
+}
+
+struct Snapshot {
+  int publisher = 0;
+  Prints prints;
+};
+
+// By tick, which counts the commits of all publishers in turn.
+using Ledger = std::vector<Snapshot>;
+
+}  // namespace mirrorbus::sim

@@ -1,0 +1,115 @@
+// A network on simulated time, in place of ZeroMQ, that loses, repeats, delays and reorders.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "brokers/hub.h"
+#include "lib/transport/network.h"
+#include "tests/simulation/dice.h"
+
+namespace mirrorbus::sim {
+
+using wire::Time;
+
+struct Faults {
+  int loss = 0;  // Percent, in each direction.
+  int duplication = 0;
+  int jitter_ms = 0;  // Each message is delayed by up to this, on its own.
+};
+
+struct Packet {
+  std::string route;
+  std::vector<uint8_t> envelope;
+  wire::Body piece;
+  wire::Message message() const { return {route, envelope, piece}; }
+};
+
+class Net;
+
+// One process's socket.
+class Port final : public transport::Network {
+ public:
+  explicit Port(Net& net);
+  ~Port() override;
+
+  // From now on the process is dead: it sends nothing, and its handles fail at the next Poll.
+  // With `closed`, its peers see the connection close.
+  void Kill(bool closed);
+  bool has_input() const { return !inbox_.empty() || disconnected_; }
+
+  Time deaf_until;  // Partitions, in each direction.
+  Time mute_until;
+  std::function<void(const wire::Message&)> on_send;
+  std::function<void(const wire::Message&)> on_receive;
+
+  Time Now() override;
+  int64_t WallMicros() override;
+  uint64_t Random() override;
+  absl::Status Open(transport::Role role) override;
+  void Reconnect() override;
+  void Subscribe(std::string_view prefix, bool on) override;
+  bool Send(const wire::Message& message) override;
+  bool Receive(wire::Message& message) override;
+  bool Readable() override { return !inbox_.empty(); }
+  transport::Events Wait(Time until) override;
+  void Wake() override {}
+  int fd() const override { return -1; }
+  std::string endpoint() const override { return "simulated"; }
+
+ private:
+  friend class Net;
+  Net& net_;
+  std::optional<transport::Role> role_;
+  std::string connection_;
+  std::multiset<std::string, std::less<>> prefixes_;
+  std::deque<Packet> inbox_;
+  Packet current_;
+  bool disconnected_ = false;
+  bool dead_ = false;
+};
+
+class Net final : wire::Outlet {
+ public:
+  Net(Dice& dice, size_t high_water_mark) : dice_(dice), high_water_mark_(high_water_mark) {}
+
+  Time now() const { return now_; }
+  // Moves time on, and delivers what is due.
+  void Advance(Duration step);
+
+  void StartBroker(const BrokerOptions& options);
+  void KillBroker(bool closed);
+  const broker::Hub* hub() const { return hub_.get(); }
+
+  Faults faults;
+  // Loses the messages for which it returns true.
+  std::function<bool(const wire::Message&)> filter;
+
+ private:
+  friend class Port;
+  struct Flight {
+    std::string to;  // A port's connection; empty for the broker.
+    Packet packet;
+  };
+  bool Send(const wire::Message& message) override;
+  void Launch(const std::string& to, std::string_view route, const wire::Message& message);
+  void Connect(Port& port);
+  void Disconnect(Port& port, bool closed);
+
+  Dice& dice_;
+  const size_t high_water_mark_;
+  Time now_ = Time() + std::chrono::hours(1);
+  std::multimap<Time, Flight> flights_;
+  std::map<std::string, Port*, std::less<>> ports_;
+  std::set<std::string, std::less<>> half_open_;
+  uint64_t connections_ = 0;
+  std::unique_ptr<broker::Hub> hub_;
+};
+
+}  // namespace mirrorbus::sim

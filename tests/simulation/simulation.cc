@@ -1,0 +1,201 @@
+#include "tests/simulation/simulation.h"
+
+#include <array>
+#include <sstream>
+
+#include "tests/simulation/author.h"
+#include "tests/simulation/witness.h"
+
+namespace mirrorbus::sim {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr Duration kStep = std::chrono::milliseconds(10);
+// Longer than the broker's client timeout and the longest back-off together.
+constexpr Duration kMostToConverge = seconds(30);
+
+class Run {
+ public:
+  Run(const Scenario& scenario, Tally& tally)
+      : tally_(tally),
+        dice_(scenario.seed),
+        via_broker_(scenario.seed % 2 == 0),
+        steady_(scenario.steady_loss.has_value()),
+        net_(dice_, steady_ ? 1000 : dice_.Pick({10, 1000})) {
+    if (steady_) {
+      net_.faults.loss = *scenario.steady_loss;
+    } else {
+      net_.faults = {dice_.Pick({0, 2, 10, 30}), dice_.Pick({0, 10}), dice_.Pick({0, 0, 30, 150})};
+      broker_options_.history_bytes = dice_.Pick<size_t>({1 << 10, 1 << 13, 1 << 24});
+    }
+    // Most runs are small. Some have several ranges of slots, and some need frames in several
+    // pieces.
+    const int size = dice_.Below(100);
+    workload_ = size < 70   ? Workload{8, 40, 4}
+                : size < 90 ? Workload{8, 1200, 4}
+                : size < 98 ? Workload{150, 20, 4}
+                            : Workload{10, steady_ ? 40000U : 150000U, 2};
+    if (via_broker_) net_.StartBroker(broker_options_);
+    StartAuthor();
+    for (auto& witness : witnesses_) StartWitness(witness);
+  }
+
+  ~Run() {
+    tally_.commits += ledger_.size();
+    for (auto& witness : witnesses_) Retire(witness);
+    if (author_) author_->Kill(true);
+  }
+
+  void Go() {
+    const Time calm =
+        net_.now() + (steady_ ? seconds(20) : dice_.Pick({seconds(1), seconds(2), seconds(6)}));
+    while (net_.now() < calm) {
+      if (!steady_ && dice_.Percent(2)) Disturb();
+      Step(true);
+    }
+    net_.faults = {};
+    // The publisher goes on for a while in some runs, and falls idle at once in others.
+    const Time idle = calm + dice_.Pick({seconds(0), seconds(0), seconds(1)});
+    while (net_.now() < idle || !Converged()) {
+      if (net_.now() > calm + kMostToConverge) {
+        throw std::runtime_error("every mirror converges once faults stop; but " + Describe());
+      }
+      Step(net_.now() < idle);
+    }
+  }
+
+ private:
+  void StartAuthor() {
+    PublishOptions options{.history_bytes = broker_options_.history_bytes};
+    if (via_broker_) {
+      options.if_taken = dice_.Pick({IfTaken::kStandby, IfTaken::kReplace});
+      options.take_over = authors_ > 0 && dice_.Percent(50);
+      tally_.takeovers += options.take_over ? 1 : 0;
+    }
+    author_ =
+        std::make_unique<Author>(net_, via_broker_, options, workload_, ++authors_, ledger_, dice_);
+  }
+
+  void StartWitness(std::unique_ptr<Witness>& witness) {
+    const SubscribeOptions options{.hold_on_gap = dice_.Percent(30),
+                                   .max_rate = via_broker_ && dice_.Percent(20) ? 5.0 : 0.0};
+    witness = std::make_unique<Witness>(net_, via_broker_, options, ledger_);
+  }
+
+  void Retire(std::unique_ptr<Witness>& witness) {
+    const MirrorStats stats = witness->mirror().stats();
+    for (const auto counter :
+         {&MirrorStats::frames_lost, &MirrorStats::stale_refs, &MirrorStats::divergences,
+          &MirrorStats::baselines, &MirrorStats::repairs, &MirrorStats::range_repairs}) {
+      tally_.mirrors.*counter += stats.*counter;
+    }
+    ++tally_.mirror_count;
+    tally_.returns_to_verified += witness->returns_to_verified();
+    tally_.damages += witness->damages();
+    witness->port().Kill(dice_.Percent(70));
+    witness.reset();
+  }
+
+  Time Later() { return net_.now() + dice_.Millis(dice_.Pick({100, 1000, 1000, 12000})); }
+
+  void Disturb() {
+    std::unique_ptr<Witness>& witness = witnesses_[dice_.Below(witnesses_.size())];
+    Process& process = author_ && dice_.Percent(30) ? static_cast<Process&>(*author_) : *witness;
+    switch (dice_.Below(9)) {
+      case 0:
+        process.port().deaf_until = Later();
+        break;
+      case 1:
+        process.port().mute_until = Later();
+        break;
+      case 2:
+        process.paused_until = Later();
+        break;
+      case 3:
+      case 4:
+        witness->Damage(dice_);
+        break;
+      case 5:
+        witness->mirror().RequestBaseline();
+        break;
+      default:
+        Restart(witness);
+    }
+  }
+
+  void Restart(std::unique_ptr<Witness>& witness) {
+    ++tally_.restarts;
+    const int victim = dice_.Below(3);
+    if (victim == 0 && author_) {
+      author_->Kill(dice_.Percent(70));
+      author_.reset();
+      author_returns_ = net_.now() + dice_.Millis(500);
+    } else if (victim == 1 && net_.hub() != nullptr) {
+      net_.KillBroker(dice_.Percent(70));
+      broker_returns_ = net_.now() + dice_.Millis(500);
+    } else {
+      Retire(witness);
+      StartWitness(witness);
+    }
+  }
+
+  void Step(bool writing) {
+    net_.Advance(kStep);
+    if (!author_ && net_.now() >= author_returns_) StartAuthor();
+    if (via_broker_ && net_.hub() == nullptr && net_.now() >= broker_returns_)
+      net_.StartBroker(broker_options_);
+    if (author_) author_->Step(writing);
+    for (const auto& witness : witnesses_) witness->Step(kStep);
+    if (net_.hub() == nullptr) return;
+    const broker::Hub::Stats stats = net_.hub()->stats();
+    Require(stats.divergences == 0, "the broker never diverges");
+    // Beyond its limit, history may hold the last commit and a stream's stamps.
+    Require(stats.history_bytes <= broker_options_.history_bytes + 64 * (workload_.entities + 64),
+            "history is bounded");
+    Require(stats.most_unread_bytes <= sync::Link::kWindowBytes + 2 * wire::kPieceBytes,
+            "a peer's backlog is bounded");
+  }
+
+  std::string Describe() {
+    std::ostringstream text;
+    text << "the publisher is at tick " << ledger_.size() - 1 << " with "
+         << author_->publisher().unacked_commits() << " unacked";
+    for (const auto& witness : witnesses_) {
+      const Mirror& mirror = witness->mirror();
+      text << ", a mirror is " << ToString(mirror.state()) << " at " << mirror.commit().tick;
+    }
+    return text.str();
+  }
+
+  bool Converged() {
+    return author_ && author_->committed() && author_->publisher().unacked_commits() == 0 &&
+           std::all_of(witnesses_.begin(), witnesses_.end(),
+                       [](const auto& witness) { return witness->Converged(); });
+  }
+
+  Tally& tally_;
+  Dice dice_;
+  const bool via_broker_;
+  const bool steady_;
+  Net net_;
+  BrokerOptions broker_options_;
+  Workload workload_;
+  Ledger ledger_;
+  int authors_ = 0;
+  std::unique_ptr<Author> author_;
+  std::array<std::unique_ptr<Witness>, 3> witnesses_;
+  Time author_returns_;
+  Time broker_returns_;
+};
+
+}  // namespace
+
+std::optional<std::string> Simulate(const Scenario& scenario, Tally& tally) try {
+  Run(scenario, tally).Go();
+  return std::nullopt;
+} catch (const std::exception& broken) {
+  return broken.what();
+}
+
+}  // namespace mirrorbus::sim

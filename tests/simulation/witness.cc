@@ -1,0 +1,126 @@
+#include "tests/simulation/witness.h"
+
+namespace mirrorbus::sim {
+namespace {
+
+// The rolling rehash covers these small states in one round; this allows for several.
+constexpr Duration kMostUnnoticed = std::chrono::milliseconds(500);
+
+}  // namespace
+
+Witness::Witness(Net& net, bool via_broker, const SubscribeOptions& options, const Ledger& ledger)
+    : Process(net, via_broker),
+      ledger_(ledger),
+      hold_on_gap_(options.hold_on_gap),
+      mirror_(bus_.Subscribe<Unit, Marker>(kTopic, options).value()) {
+  mirror_.Collection<Unit>().OnChange([this](const auto& change) { Replay(change); });
+  mirror_.Collection<Marker>().OnChange([this](const auto& change) { Replay(change); });
+  mirror_.OnCommit([this](const CommitInfo& commit, bool verified) { OnCommit(commit, verified); });
+  mirror_.OnState(
+      [this](MirrorState state) { returns_ += state == MirrorState::kVerified ? 1 : 0; });
+  port_.on_send = [this](const wire::Message& message) { CheckAcks(message); };
+  port_.on_receive = [this](const wire::Message& message) { Overhear(message); };
+}
+
+template <class T>
+void Witness::Replay(const Change<T>& change) {
+  const Print before = PrintOf(change.before());
+  const Print after = PrintOf(change.entity());
+  Require(change.kind() != ChangeKind::kUpdated || before != after,
+          "callbacks are for real changes only");
+  if (change.kind() != ChangeKind::kAdded) {
+    const auto found = replayed_.find(before);
+    Require(found != replayed_.end(), "a callback's old value is one that callbacks gave");
+    replayed_.erase(found);
+    if (flaw_ && flaw_->bad == before) flaw_.reset();
+  }
+  if (change.kind() != ChangeKind::kRemoved) replayed_.insert(after);
+}
+
+void Witness::OnCommit(const CommitInfo& commit, bool verified) {
+  Prints contents = ContentsOf(mirror_);
+  Require(std::equal(contents.begin(), contents.end(), replayed_.begin(), replayed_.end()),
+          "callbacks replay to the mirror's contents");
+  const Snapshot& snapshot = ledger_.at(commit.tick);
+  if (last_ && ledger_[last_->tick].publisher == snapshot.publisher) {
+    Require(commit.number >= last_->number, "within an epoch a mirror never moves back");
+  }
+  last_ = commit;
+  last_verified_ = verified;
+  Require(verified || !hold_on_gap_ || damages_ != 0,
+          "a mirror that holds on a gap shows only verified commits");
+  if (!verified) return;
+  verified_digests_.insert(commit.digest);
+  if (flaw_) {
+    *std::find(contents.begin(), contents.end(), flaw_->bad) = flaw_->good;
+    std::sort(contents.begin(), contents.end());
+  }
+  Require(contents == snapshot.prints, "a verified mirror holds exactly its commit's state");
+}
+
+void Witness::CheckAcks(const wire::Message& message) {
+  if (const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope)) {
+    session_ = envelope->session();
+    wire::ForEach(envelope->acks(), [this](const fb::Ack& ack) {
+      Require(verified_digests_.contains(ack.digest()), "an ack names a commit that was verified");
+    });
+  }
+}
+
+void Witness::Overhear(const wire::Message& message) {
+  const fb::Envelope& envelope = *wire::OpenEnvelope(message.envelope);
+  // The session or the epoch may end here, and frames of the old one do not count.
+  disturbed_ |= envelope.greeting() != nullptr || envelope.notes() != nullptr ||
+                (envelope.sent() != 0 && envelope.session() != session_);
+  const fb::Piece* piece = envelope.piece();
+  if (piece == nullptr || piece->request() != 0 || piece->total() != message.piece.size() || !last_)
+    return;
+  const wire::Frame frame = wire::OpenFrame(message.piece).value();
+  if (frame.kind == wire::FrameKind::kDelta &&
+      ledger_[frame.head.tick].publisher == ledger_[last_->tick].publisher) {
+    overheard_ = std::max(overheard_, frame.head.tick);
+  }
+}
+
+void Witness::Step(Duration step) {
+  const bool following = mirror_.state() == MirrorState::kVerified;
+  overheard_ = 0;
+  disturbed_ = false;
+  if (Poll()) {
+    const MirrorState state = mirror_.state();
+    Require(state != MirrorState::kFailed, "a mirror of the right type never fails");
+    Require(state != MirrorState::kVerified || last_verified_,
+            "a mirror says verified only after the digests agreed");
+    Require(mirror_.stats().frames_refused == 0, "our own frames are never refused");
+    Require(mirror_.stats().divergences == 0 || damages_ != 0,
+            "only damage makes a mirror diverge");
+    if (following && !disturbed_ && !hold_on_gap_ && damages_ == 0 &&
+        state != MirrorState::kStale) {
+      Require(last_->tick >= overheard_, "a mirror applies every newer frame, whatever its base");
+    }
+  }
+  if (flaw_ && !paused() && mirror_.state() == MirrorState::kVerified) {
+    Require((flaw_->unnoticed += step) <= kMostUnnoticed, "the rolling rehash finds damage");
+  }
+}
+
+void Witness::Damage(Dice& dice) {
+  auto& units = mirror_.Collection<Unit>();
+  if (flaw_ || units.empty()) return;
+  const mb::UnitView unit = *std::next(units.begin(), dice.Below(units.size()));
+  const Print good = PrintOf(unit);
+  // A high bit of a coordinate, which no edit would set back by chance.
+  detail::Access::MemoryOf(unit, static_cast<size_t>(mb::UnitField::pos))[2] ^= 1 << dice.Below(6);
+  flaw_ = {good, PrintOf(unit)};
+  replayed_.erase(replayed_.find(good));
+  replayed_.insert(flaw_->bad);
+  ++damages_;
+}
+
+bool Witness::Converged() {
+  return mirror_.state() == MirrorState::kVerified && mirror_.has_publisher() &&
+         mirror_.commit().tick == ledger_.size() - 1 &&
+         ContentsOf(mirror_) == ledger_.back().prints;
+}
+
+}  // namespace mirrorbus::sim

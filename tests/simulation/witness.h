@@ -1,0 +1,53 @@
+// A subscriber that holds its mirror to every promise.
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "tests/simulation/model.h"
+#include "tests/simulation/process.h"
+
+namespace mirrorbus::sim {
+
+class Witness : public Process {
+ public:
+  Witness(Net& net, bool via_broker, const SubscribeOptions& options, const Ledger& ledger);
+
+  void Step(Duration step);
+  // Flips a bit in one of the mirror's entities.
+  void Damage(Dice& dice);
+  bool Converged();
+
+  Mirror& mirror() { return mirror_; }
+  int damages() const { return damages_; }
+  int returns_to_verified() const { return returns_; }
+
+ private:
+  template <class T>
+  void Replay(const Change<T>& change);
+  void OnCommit(const CommitInfo& commit, bool verified);
+  void Overhear(const wire::Message& message);
+  void CheckAcks(const wire::Message& message);
+
+  const Ledger& ledger_;
+  const bool hold_on_gap_;
+  Mirror mirror_;
+  std::multiset<Print> replayed_;
+  std::set<uint64_t> verified_digests_;
+  std::optional<CommitInfo> last_;
+  bool last_verified_ = false;
+  uint64_t overheard_ = 0;  // The newest live frame that reached it in this step.
+  bool disturbed_ = false;
+  uint64_t session_ = 0;
+  int returns_ = 0;
+
+  struct Flaw {
+    Print good;
+    Print bad;
+    Duration unnoticed{};
+  };
+  std::optional<Flaw> flaw_;
+  int damages_ = 0;
+};
+
+}  // namespace mirrorbus::sim

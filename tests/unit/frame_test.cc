@@ -1,0 +1,112 @@
+// What frames hold, and what a bad one does.
+#include <gtest/gtest.h>
+
+#include <array>
+#include <cmath>
+#include <random>
+
+#include "tests/unit/origin.h"
+
+namespace mirrorbus::test {
+namespace {
+
+state::ChangeSet Stamps(const wire::Body& body) {
+  wire::Contents contents;
+  EXPECT_TRUE(
+      wire::CheckFrame(wire::OpenFrame(body).value(), state::Store(UnitOrigin()), contents).ok());
+  return contents.changes;
+}
+
+void SetX(Origin& origin, float x) {
+  const std::array<float, 2> point = {x, 0};
+  origin.table().Write(origin.Find("a"), kPos,
+                       state::Bytes(reinterpret_cast<const uint8_t*>(point.data()), sizeof point));
+}
+
+TEST(Frame, HoldsOnlyTheFieldsThatChanged) {
+  Origin origin;
+  origin.Put("a", 1);
+  origin.Put("b", 1);
+  origin.Commit();
+  origin.Put("a", 1);
+  origin.Put("b", 2);
+  const state::ChangeSet stamps = Stamps(origin.Commit());
+  EXPECT_EQ(stamps.ids, (std::vector<state::Id>{{1, 1}}));
+  EXPECT_EQ(stamps.fields, std::vector<uint16_t>{kHp});
+}
+
+TEST(Frame, ValuesCompareAsBits) {
+  Origin origin;
+  origin.Put("a", 1);
+  origin.Commit();
+  SetX(origin, -0.0F);
+  EXPECT_EQ(Stamps(origin.Commit()).ids.size(), 1U);
+  SetX(origin, std::nanf(""));
+  origin.Commit();
+  SetX(origin, std::nanf(""));
+  EXPECT_TRUE(Stamps(origin.Commit()).ids.empty());
+}
+
+TEST(Frame, AnEditToALongVectorCarriesOnlyItsBytesEvenWhenConflated) {
+  Origin origin;
+  std::string chunk(32768, 'x');
+  origin.table().Write(origin.Put("a", 1), kVoxels, BytesOf(chunk));
+  origin.Commit();
+  origin.table().WriteRange(origin.Find("a"), kVoxels, 20000, BytesOf("y"));
+  origin.Commit();
+  chunk[20000] = 'y';
+  chunk[5] = 'z';
+  origin.table().Write(origin.Find("a"), kVoxels, BytesOf(chunk));
+  origin.Commit();
+  size_t carried = 0;
+  for (const auto& run : Stamps(origin.source.Push(1)).runs) carried += run.bytes.length;
+  EXPECT_EQ(carried, 2U);
+}
+
+TEST(Frame, OneThatIsRefusedChangesNothing) {
+  Origin origin;
+  origin.table().Resize(origin.Put("a", 1), kVoxels, 600);
+  origin.Put("b", 1);
+  const wire::Body first = origin.Commit();
+  origin.Remove("b");
+  origin.Put("c", 3);
+  origin.table().WriteRange(origin.Put("a", 2), kVoxels, 300, BytesOf("abc"));
+  const wire::Body second = origin.Commit();
+
+  std::minstd_rand random(1);
+  int refused = 0;
+  for (int round = 0; round < 3000; ++round) {
+    std::vector<uint8_t> bytes(second.bytes.begin(), second.bytes.end());
+    bytes[random() % bytes.size()] = random();
+    if (round % 4 == 0) bytes.resize(random() % bytes.size());
+    state::Store mirror(UnitOrigin());
+    ASSERT_TRUE(Apply(first, mirror).ok());
+    const std::string before = Dump(mirror);
+    if (Apply(wire::Body::Own(bytes), mirror).ok()) continue;
+    ++refused;
+    ASSERT_EQ(Dump(mirror), before);
+  }
+  EXPECT_GT(refused, 1000);
+}
+
+TEST(History, IsMergedRatherThanDroppedWhileAStreamLives) {
+  for (const bool streaming : {false, true}) {
+    Origin origin(4096);
+    for (int i = 0; i < 10; ++i) origin.Put(std::to_string(i), 0);
+    state::Store mirror(UnitOrigin());
+    ASSERT_TRUE(Apply(origin.Commit(), mirror).ok());
+    if (streaming)
+      origin.source.Answer({.kind = sync::RequestKind::kDigests, .epoch = kEpoch}, 1, {});
+    for (uint16_t hp = 1; hp < 500; ++hp) {
+      origin.Put(std::to_string(hp % 10), hp);
+      origin.Commit();
+      ASSERT_LE(origin.source.history().bytes(), 4096U + 10 * 16);
+    }
+    EXPECT_EQ(origin.source.history().oldest_base() == 1, streaming);
+    ASSERT_TRUE(Apply(origin.source.Push(1), mirror).ok());
+    EXPECT_EQ(Dump(mirror) == Dump(origin.store()), streaming);
+  }
+}
+
+}  // namespace
+}  // namespace mirrorbus::test

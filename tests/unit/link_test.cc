@@ -1,0 +1,135 @@
+// The sending side: windows, acks, timeouts and fairness.
+#include "lib/sync/link.h"
+
+#include <gtest/gtest.h>
+
+#include "tests/unit/origin.h"
+
+namespace mirrorbus::test {
+namespace {
+
+using std::chrono::seconds;
+using sync::Feed;
+
+const sync::Request kJoin{.id = 1, .kind = sync::RequestKind::kBaseline, .epoch = kEpoch};
+
+class FeedTest : public testing::Test {
+ protected:
+  FeedTest() {
+    origin_.Commit();
+    feed_.OnRequest(kJoin);
+    Drain();
+    feed_.OnAck(Head(), now_);
+  }
+  sync::Position Head() {
+    return {kEpoch, origin_.store().head.commit, origin_.store().head.digest};
+  }
+  void Tick() {
+    origin_.Put("a", origin_.store().head.commit);
+    origin_.Commit();
+  }
+  std::vector<wire::Frame> Drain() {
+    std::vector<wire::Frame> frames;
+    while (const auto piece = feed_.Next(now_, sent_)) {
+      frames.push_back(wire::OpenFrame(piece->bytes).value());
+      ++sent_;
+    }
+    return frames;
+  }
+
+  Origin origin_;
+  Feed feed_{origin_.source, 1, {}};
+  wire::Time now_ = wire::Time() + std::chrono::hours(1);
+  uint64_t sent_ = 0;
+};
+
+TEST_F(FeedTest, AShutWindowQueuesNothingAndOpensWithOneDelta) {
+  size_t frames = 0;
+  sync::Position last;
+  for (int tick = 0; tick < 200; ++tick) {
+    Tick();
+    if (Drain().empty()) continue;
+    ++frames;
+    last = Head();
+  }
+  EXPECT_EQ(frames, Feed::kWindowFrames);
+  ASSERT_TRUE(feed_.OnAck(last, now_));
+  const std::vector<wire::Frame> after = Drain();
+  ASSERT_EQ(after.size(), 1U);
+  EXPECT_EQ(after[0].base, last.commit);
+  EXPECT_EQ(after[0].head.commit, Head().commit);
+  EXPECT_EQ(feed_.counters().conflated, 200 - Feed::kWindowFrames - 1);
+}
+
+TEST_F(FeedTest, OnlyATrueAckOfThisEpochMovesTheBaseline) {
+  Tick();
+  Drain();
+  EXPECT_TRUE(feed_.OnAck({kEpoch + 1, 2, Head().digest}, now_));
+  EXPECT_FALSE(feed_.OnAck({kEpoch, 2, Head().digest + 1}, now_));
+  EXPECT_EQ(feed_.oldest_base(), 1U);
+  EXPECT_TRUE(feed_.OnAck(Head(), now_));
+  EXPECT_EQ(feed_.oldest_base(), 2U);
+}
+
+TEST_F(FeedTest, ATimeoutBuildsOnTheAckedFrameUnlessTheReaderIsJustSlow) {
+  const uint64_t read = sent_;
+  for (int tick = 0; tick < 3; ++tick) {
+    Tick();
+    Drain();
+  }
+  EXPECT_TRUE(feed_.OnTimer(now_ = feed_.Deadline(), read));
+  EXPECT_TRUE(Drain().empty());
+  EXPECT_FALSE(feed_.OnTimer(now_ = feed_.Deadline(), sent_));
+  const std::vector<wire::Frame> resent = Drain();
+  ASSERT_EQ(resent.size(), 1U);
+  EXPECT_EQ(resent[0].base, 1U);
+}
+
+TEST_F(FeedTest, TheTimeoutFollowsTheRoundTrip) {
+  for (const Duration round_trip :
+       {Duration(std::chrono::milliseconds(400)), Duration(std::chrono::milliseconds(1))}) {
+    for (int tick = 0; tick < 60; ++tick) {
+      Tick();
+      Drain();
+      feed_.OnAck(Head(), now_ += round_trip);
+    }
+    Tick();
+    Drain();
+    EXPECT_GT(feed_.Deadline() - now_, round_trip);
+    EXPECT_LE(feed_.Deadline() - now_, std::max(3 * round_trip, sync::RetryTimer::kLeast));
+    feed_.OnAck(Head(), now_);
+  }
+}
+
+struct Tap : wire::Outlet {
+  bool Send(const wire::Message& message) override {
+    if (const fb::Piece* piece = wire::OpenEnvelope(message.envelope)->piece())
+      channels.push_back(piece->channel());
+    return true;
+  }
+  std::vector<uint32_t> channels;
+};
+
+TEST(Link, ALargeFrameNeitherStarvesAQuietTopicNorOverfillsTheLink) {
+  Origin large;
+  Origin quiet;
+  large.table().Resize(large.Put("a", 1), kVoxels, 8 << 20);
+  large.Commit();
+  quiet.Commit();
+  Tap tap;
+  sync::ReplicaSet replicas;
+  sync::Link link(1, seconds(1), tap, "", replicas, {});
+  link.AddFeed(1, large.source, 1, {}).OnRequest(kJoin);
+  link.AddFeed(2, quiet.source, 1, {}).OnRequest(kJoin);
+  link.WakeFeed(1);
+  link.WakeFeed(2);
+  link.Flush({});
+  ASSERT_GT(tap.channels.size(), 2U);
+  EXPECT_EQ(tap.channels[1], 2U);
+  EXPECT_GE(link.unread_bytes(), sync::Link::kWindowBytes);
+  EXPECT_LE(link.unread_bytes(),
+            sync::Link::kWindowBytes + wire::kPieceBytes + sync::Link::kMessageCost);
+}
+
+}  // namespace
+}  // namespace mirrorbus::test
