@@ -5,6 +5,7 @@
 #include <compare>
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 namespace mirrorbus {
 
@@ -23,9 +24,27 @@ struct EntityId {
   friend constexpr auto operator<=>(EntityId, EntityId) = default;
 };
 
-// A label on each entity, such as a map square or a team. Cells above kMaxCell are reserved.
+// A label on each entity, such as a map square or a team. Subscribers choose what they see by
+// cell. Beside 0 to kMaxCell there are the private cells below; the rest are reserved.
 using Cell = uint64_t;
 inline constexpr Cell kMaxCell = (Cell{1} << 62) - 1;
+inline constexpr size_t kMaxViewCells = 16384;
+
+// Names a client of an authority. It derives from the client's secret token.
+enum class ClientId : uint64_t {};
+
+// Only an authority can use these two. This one reaches the clients to which it is assigned.
+constexpr Cell PrivateCell(Cell cell) { return Cell{1} << 63 | cell; }
+// This one is always in its client's view.
+constexpr Cell PrivateCellOf(ClientId client) { return Cell{3} << 62 | static_cast<Cell>(client); }
+
+// One client in an authority's lobby.
+struct LobbyEntry {
+  ClientId client{};
+  std::optional<EntityId> player;  // As given to Publisher::SetPlayer.
+  bool connected = false;          // False while its grace time runs.
+  friend bool operator==(const LobbyEntry&, const LobbyEntry&) = default;
+};
 
 struct CommitInfo {
   uint64_t number = 0;  // 0 before the first commit.

@@ -4,12 +4,13 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "mirrorbus/detail/collection.h"
 #include "mirrorbus/entity.h"
 #include "mirrorbus/mirror_status.h"
@@ -26,7 +27,17 @@ struct SubscribeOptions {
   bool hold_on_gap = false;
   // The most frames a second, each holding all that changed; 0 for no limit. Needs a broker.
   double max_rate = 0;
+  // The cells to see at first; by default all that are not private. See Mirror::SetView.
+  std::optional<std::vector<Cell>> view;
+  // Join the authority's lobby, which allows Send. Needs a broker.
+  bool join = false;
+  // The secret behind the client id: 16 to 256 bytes. By default it is random; keep one to come
+  // back as the same client after a restart. A second mirror with the same token fails the first.
+  std::string token;
 };
+
+inline constexpr size_t kMaxPendingInputs = 4096;
+inline constexpr size_t kMaxInputBytes = 16384;
 
 enum class ChangeKind { kAdded, kUpdated, kRemoved };
 
@@ -46,6 +57,9 @@ class Change {
   View entity() const { return View(rows_.after.Exists() ? rows_.after : rows_.before); }
   // The entity as it was or, if added, as it is now.
   View before() const { return View(rows_.before.Exists() ? rows_.before : rows_.after); }
+  // For a removal: the entity was not destroyed, as far as the mirror was told. It moved to a cell
+  // outside the view, or its cell was unloaded, or a view's repair found it missing.
+  bool left_view() const { return rows_.left_view; }
   // True of every field of an entity that was added or removed.
   bool Changed(typename Traits<T>::Field field) const {
     return kind() != ChangeKind::kUpdated ||
@@ -146,11 +160,43 @@ class Mirror {
   // Fetches the whole state again. The present one stays readable meanwhile.
   void RequestBaseline();
 
+  // ---- Views, which need a broker. Cell 0 and the client's own private cell come with any view.
+
+  // Cells that enter arrive whole, and those that leave are unloaded. The mirror stays verified on
+  // its old view meanwhile. An authority that assigns views overrides this.
+  absl::Status SetView(std::vector<Cell> cells);
+  // Back to all cells that are not private.
+  absl::Status ViewAll();
+  // Whether the mirror holds this cell as of commit(), though it may be empty.
+  bool HasCell(Cell cell) const;
+
+  // ---- Clients of an authority.
+
+  std::optional<ClientId> client_id() const;  // With SubscribeOptions::join.
+  std::vector<LobbyEntry> lobby() const;      // By client.
+  void OnLobby(std::function<void(const LobbyEntry&, bool left)> callback);
+
+  // Appends an input to this client's log, and returns its number, from 1. It never blocks: inputs
+  // wait through any outage, and ResourceExhausted says that kMaxPendingInputs already do.
+  template <class T>
+  absl::StatusOr<uint64_t> Send(const typename Traits<T>::Value& input) {
+    detail::Record record;
+    if (absl::Status s = Traits<T>::Encode(input, record); !s.ok()) return s;
+    return SendRecord(Traits<T>::Descriptor(), record);
+  }
+  // Inputs up to this number are settled: the last verified state includes them, unless
+  // OnInputsUnknown named them. Replay the later ones on top of it. Current in all callbacks.
+  uint64_t inputs_included() const;
+  // The authority lost this client's record, so inputs `first` to `last` may or may not have been
+  // taken. They are not sent again.
+  void OnInputsUnknown(std::function<void(uint64_t first, uint64_t last)> callback);
+
  private:
   friend class Bus;
   friend struct detail::Access;
   explicit Mirror(std::shared_ptr<client::MirrorCore> core);
   detail::RowReader& Reader(detail::Bytes descriptor);
+  absl::StatusOr<uint64_t> SendRecord(detail::Bytes descriptor, const detail::Record& record);
 
   std::shared_ptr<client::MirrorCore> core_;
 };

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "mirrorbus/detail/collection.h"
@@ -26,6 +28,15 @@ struct PublishOptions {
   bool take_over = false;
   // Room for change stamps. A mirror that is further behind compares digests instead.
   size_t history_bytes = size_t{16} << 20;
+
+  // Makes it an authority: it has a lobby, takes inputs and may use private cells. It must poll the
+  // bus, and commit regularly, since joins and inputs reach clients with its next commit. Needs a
+  // broker.
+  bool authority = false;
+  // For an authority: clients see what AssignView gives them, whatever they ask for.
+  bool assign_views = false;
+  // For an authority: how long a client that lost its connection stays in the lobby.
+  Duration grace = std::chrono::seconds(10);
 };
 
 enum class PublisherState {
@@ -137,11 +148,40 @@ class Publisher {
   absl::Status WaitLive(Duration timeout);
   absl::Status WaitAcked(Duration timeout);
 
+  // ---- For an authority. Callbacks run inside Poll, and each call adds one. Their edits go into
+  // the same commit as the event itself: if that is abandoned, the event happens again.
+
+  // A client that reconnects within the grace time neither leaves nor joins.
+  void OnJoin(std::function<void(ClientId)> callback);
+  // The client is still in lobby() during the call.
+  void OnLeave(std::function<void(ClientId)> callback);
+  // Each input of type T, exactly once and in its client's order. The view is valid during the
+  // call. An input with no callback, or of an incompatible type, is skipped and counted.
+  template <class T>
+  void OnInput(std::function<void(ClientId, typename Traits<T>::View)> callback) {
+    OnRawInput(Traits<T>::Descriptor(),
+               [callback = std::move(callback)](ClientId client, const detail::RowView& row) {
+                 callback(client, typename Traits<T>::View(row));
+               });
+  }
+  uint64_t inputs_skipped() const;
+  // A cell gained its first viewer, or lost its last: the time to load or unload it. Subscribers
+  // that see everything do not count. This is not repeated after Abandon.
+  void OnViewed(std::function<void(Cell, bool viewed)> callback);
+
+  std::vector<LobbyEntry> lobby() const;  // By client.
+  // These are edits like any other, and fail for a client that is not in the lobby.
+  absl::Status SetPlayer(ClientId client, EntityId player);
+  // Cell 0 and its own private cell come with any view. Until it has one, it sees only the latter.
+  absl::Status AssignView(ClientId client, std::vector<Cell> cells);
+
  private:
   friend class Bus;
   friend struct detail::Access;
   explicit Publisher(std::shared_ptr<client::PublisherCore> core);
   detail::RowWriter& Writer(detail::Bytes descriptor);
+  void OnRawInput(detail::Bytes descriptor,
+                  std::function<void(ClientId, const detail::RowView&)> callback);
 
   std::shared_ptr<client::PublisherCore> core_;
 };

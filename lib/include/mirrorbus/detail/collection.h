@@ -55,6 +55,7 @@ class RowWriter : public Rows {
 struct RowChange {
   RowView before;
   RowView after;
+  bool left_view = false;
 };
 
 class RowReader : public Rows {
