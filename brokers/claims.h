@@ -17,6 +17,7 @@ struct Claim {
   uint64_t displaced = 0;
   Time not_before;  // It gets the topic no sooner.
   Time give_up;     // If it fails when the topic is taken, it does so then.
+  bool authority = false;
 };
 
 class Claims {

@@ -8,8 +8,8 @@ namespace {
 
 using std::chrono::microseconds;
 
-// Timers are served no more often than this, since each time visits every peer.
-constexpr Duration kTimerGrain = std::chrono::milliseconds(1);
+// Alarms that are far enough off are rounded up to this, so that many peers share a wake-up.
+constexpr Duration kAlarmGrain = std::chrono::milliseconds(16);
 constexpr Duration kSweepInterval = std::chrono::milliseconds(250);
 // After a restart, standbys leave the holders of topics this long to come back.
 constexpr Duration kHoldersFirst = std::chrono::seconds(2);
@@ -94,15 +94,27 @@ void Hub::Settle() {
     if (peer.link.broken()) {
       Drop(peer);
     } else {
-      const Time due = std::min(peer.link.Deadline(), peer.replicas.Deadline());
-      next_timer_ = std::min(next_timer_, std::max(due, now_ + kTimerGrain));
+      SetAlarm(peer);
     }
   }
   busy_.clear();
 }
 
+// An alarm is only ever brought forward: one that rings early just sets the next.
+void Hub::SetAlarm(Peer& peer) {
+  const Duration patience = std::min<Duration>(options_.client_timeout, std::chrono::hours(24));
+  Time due =
+      std::min({peer.link.Deadline(), peer.replicas.Deadline(), peer.link.last_heard() + patience});
+  due = std::max(due, now_ + std::chrono::milliseconds(1));
+  if (due - now_ > 2 * kAlarmGrain) due += kAlarmGrain - due.time_since_epoch() % kAlarmGrain;
+  if (due >= peer.alarm) return;
+  alarms_.erase({std::exchange(peer.alarm, due), peer.link.session()});
+  alarms_[{due, peer.link.session()}] = &peer;
+}
+
 void Hub::Drop(Peer& peer) {
-  while (!peer.topics.empty()) Close(peer, peer.topics.rbegin()->first);
+  while (!peer.topics.empty()) Close(peer, peer.topics.rbegin()->first, /*deliberate=*/false);
+  alarms_.erase({peer.alarm, peer.link.session()});
   Greet(peer.route, peer.link.session(), {.kind = fb::GreetingKind::Reset});
   std::erase(watchers_, &peer);
   if (peer.busy) std::replace(busy_.begin(), busy_.end(), &peer, static_cast<Peer*>(nullptr));
@@ -110,8 +122,21 @@ void Hub::Drop(Peer& peer) {
 }
 
 void Hub::OnTimer(Time now) {
-  if (now < next_timer_) return;
   now_ = now;
+  if (now >= next_timer_) ServeTopicTimers();
+  while (!alarms_.empty() && alarms_.begin()->first.first <= now) {
+    Peer& peer = *alarms_.extract(alarms_.begin()).mapped();
+    peer.alarm = wire::kNever;
+    peer.Wake();
+    if (now - peer.link.last_heard() < options_.client_timeout) continue;
+    Log("ended the session of a silent client");
+    Drop(peer);
+  }
+  Settle();
+}
+
+void Hub::ServeTopicTimers() {
+  const Time now = now_;
   next_timer_ = wire::kNever;
   for (const std::string& name : std::exchange(contested_, {})) {
     if (const auto topic = topics_.find(name); topic != topics_.end()) {
@@ -130,19 +155,6 @@ void Hub::OnTimer(Time now) {
     }
   }
   if (!topics_.empty()) next_timer_ = std::min(next_timer_, next_sweep_);
-  for (auto it = peers_.begin(); it != peers_.end();) {
-    Peer& peer = (it++)->second;
-    const Time due = std::min(peer.link.Deadline(), peer.replicas.Deadline());
-    if (now - peer.link.last_heard() >= options_.client_timeout) {
-      Log("ended the session of a silent client");
-      Drop(peer);
-    } else if (due <= now) {
-      peer.Wake();
-    } else {
-      next_timer_ = std::min(next_timer_, std::max(due, now + kTimerGrain));
-    }
-  }
-  Settle();
 }
 
 Hub::Stats Hub::stats() const {
@@ -171,10 +183,15 @@ Topic* Hub::Join(uint32_t channel, std::string_view name) {
   return sender_->topics[channel] = &topic;
 }
 
-void Hub::Close(Peer& peer, uint32_t channel) {
+Audience* Hub::AudienceOf(uint32_t channel) const {
+  const auto found = sender_->topics.find(channel);
+  return found == sender_->topics.end() ? nullptr : &found->second->audience();
+}
+
+void Hub::Close(Peer& peer, uint32_t channel, bool deliberate) {
   peer.watches.erase(channel);
   if (const auto entry = peer.topics.extract(channel)) {
-    entry.mapped()->Leave({&peer, channel}, now_);
+    entry.mapped()->Leave({&peer, channel}, deliberate, now_);
     Review(*entry.mapped());
   }
 }
@@ -194,8 +211,18 @@ void Hub::Review(Topic& topic) {
 void Hub::OnNote(const fb::Note& note) {
   if (const fb::Subscribe* subscribe = note.body_as_Subscribe()) {
     if (Topic* topic = Join(subscribe->channel(), wire::Text(subscribe->topic()))) {
-      topic->Subscribe({sender_, subscribe->channel()},
-                       microseconds(std::min(subscribe->min_interval_us(), kMostIntervalUs)));
+      topic->Subscribe({sender_, subscribe->channel()}, *subscribe);
+      Review(*topic);
+    }
+  } else if (const fb::View* view = note.body_as_View()) {
+    if (Audience* audience = AudienceOf(view->channel())) {
+      Topic& topic = *sender_->topics[view->channel()];
+      audience->SetView({sender_, view->channel()}, *view);
+      Review(topic);
+    }
+  } else if (const fb::Inputs* inputs = note.body_as_Inputs()) {
+    if (Audience* audience = AudienceOf(inputs->channel())) {
+      audience->Forward({sender_, inputs->channel()}, *inputs);
     }
   } else if (const fb::Publish* publish = note.body_as_Publish()) {
     if (Topic* topic = Join(publish->channel(), wire::Text(publish->topic()))) {
@@ -204,7 +231,8 @@ void Hub::OnNote(const fb::Note& note) {
                       .epoch = publish->epoch(),
                       .if_taken = publish->if_taken(),
                       .displaced = publish->displaced(),
-                      .not_before = waited ? started_ + kHoldersFirst : Time()},
+                      .not_before = waited ? started_ + kHoldersFirst : Time(),
+                      .authority = publish->authority()},
                      now_);
       Review(*topic);
     }

@@ -25,7 +25,9 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   void Receive(const wire::Message& message, Time now);
   // Call it by Deadline(), after Receive has had what is waiting.
   void OnTimer(Time now);
-  Time Deadline() const { return next_timer_; }
+  Time Deadline() const {
+    return std::min(next_timer_, alarms_.empty() ? wire::kNever : alarms_.begin()->first.first);
+  }
 
   struct Stats {
     size_t history_bytes = 0;
@@ -39,10 +41,13 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   void Greet(std::string_view route, uint64_t session, fb::GreetingT greeting);
   void Drop(Peer& peer);
   void Settle();
+  void SetAlarm(Peer& peer);
+  void ServeTopicTimers();
 
   void OnNote(const fb::Note& note) override;
   Topic* Join(uint32_t channel, std::string_view name);
-  void Close(Peer& peer, uint32_t channel);
+  void Close(Peer& peer, uint32_t channel, bool deliberate = true);
+  Audience* AudienceOf(uint32_t channel) const;
   void Review(Topic& topic);
   void StartWatch(const fb::Watch& watch);
   absl::Status RemoveTopic(std::string_view name);
@@ -56,13 +61,14 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   const Time started_;
   std::mt19937_64 random_;
   Time now_;
-  Time next_timer_ = wire::kNever;
+  Time next_timer_ = wire::kNever;  // For topics.
   Time next_sweep_;
 
   std::map<std::string, Topic, std::less<>> topics_;
   std::set<std::string> contested_;  // Topics with a claim that waits for a time.
   std::map<std::string, Peer, std::less<>> peers_;
   std::vector<Peer*> busy_;
+  std::map<std::pair<Time, uint64_t>, Peer*> alarms_;  // By time and session.
   std::vector<Peer*> watchers_;
   Peer* sender_ = nullptr;  // Of the message in hand.
 };

@@ -46,6 +46,7 @@ struct Peer {
   std::map<uint32_t, std::string> watches;
   std::vector<Peer*>& busy_list;
   bool busy = false;
+  Time alarm = wire::kNever;
 };
 
 // One channel of one peer.

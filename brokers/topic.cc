@@ -10,7 +10,7 @@ Topic::Topic(std::string name, size_t history_bytes, uint32_t seed, Observer& ob
 }
 
 void Topic::Clear() {
-  source_.Reset(nullptr);
+  audience_.StopServing();
   replica_ = std::make_shared<sync::Replica>(static_cast<sync::Replica::Listener&>(*this),
                                              /*hold_on_gap=*/true, seed_);
   Announce();
@@ -21,7 +21,7 @@ std::unique_ptr<fb::TopicEntryT> Topic::Entry() const {
   entry->name = name_;
   entry->gone = !listed();
   entry->has_publisher = has_publisher();
-  entry->subscribers = subscribers_.size();
+  entry->subscribers = audience_.size();
   if (const state::Store* store = replica_->store()) {
     for (const schema::TypePtr& type : store->origin().types) entry->types.push_back(type->name);
     entry->commit = store->head.commit;
@@ -30,35 +30,42 @@ std::unique_ptr<fb::TopicEntryT> Topic::Entry() const {
   return entry;
 }
 
-void Topic::Subscribe(Seat seat, Duration min_interval) {
-  subscribers_.push_back(
-      {seat, &seat.peer->link.AddFeed(seat.channel, source_, ++last_feed_, min_interval)});
-  Tell(subscribers_.back());
+void Topic::Subscribe(Seat seat, const fb::Subscribe& subscribe) {
+  if (subscribe.everything() && replica_->store() != nullptr && !replica_->intact()) {
+    return seat.peer->End(
+        seat.channel, absl::DataLossError(
+                          "the broker's copy of the topic is damaged, so it cannot be taken over"));
+  }
+  audience_.Add(seat, subscribe, has_publisher() && claims_.holder()->seat.peer == seat.peer);
 }
 
 void Topic::Publish(const Claim& claim, Time now) {
+  if (claim.epoch == 0)
+    return claim.seat.peer->End(claim.seat.channel,
+                                absl::InvalidArgumentError("an epoch is never 0"));
   const Claims::Decisions decisions = claims_.Add(claim, now);
   Carry(decisions, now);
   const bool waiting = !decisions.granted && claim.seat.peer->topics.contains(claim.seat.channel);
   if (waiting && claim.if_taken == fb::IfTaken::Standby)
     claim.seat.peer->Post(fb::ClaimT{.channel = claim.seat.channel});
-  OnTimer(now);
+  if (waiting) ProbeHolder();
 }
 
-void Topic::Leave(Seat seat, Time now) {
-  seat.peer->link.RemoveFeed(seat.channel);
-  std::erase_if(subscribers_,
-                [seat](const Subscriber& subscriber) { return subscriber.seat == seat; });
+void Topic::Leave(Seat seat, bool deliberate, Time now) {
+  audience_.Remove(seat, deliberate);
   Carry(claims_.Withdraw(seat, now), now);
 }
 
 void Topic::OnTimer(Time now) {
   Carry(claims_.OnTimer(now), now);
-  // Only a send shows whether the holder's connection has closed.
-  if (has_publisher() && Deadline(now) != wire::kNever) {
-    claims_.holder()->seat.peer->link.Ping();
-    claims_.holder()->seat.peer->Wake();
-  }
+  if (Deadline(now) != wire::kNever) ProbeHolder();
+}
+
+// Only a send shows whether its connection has closed.
+void Topic::ProbeHolder() {
+  if (!has_publisher()) return;
+  claims_.holder()->seat.peer->link.Ping();
+  claims_.holder()->seat.peer->Wake();
 }
 
 void Topic::Carry(const Claims::Decisions& decisions, Time now) {
@@ -66,6 +73,7 @@ void Topic::Carry(const Claims::Decisions& decisions, Time now) {
   if (decisions.ousted) {
     decisions.ousted->peer->replicas.Remove(decisions.ousted->channel);
     replica_->GoOffline();
+    audience_.SetAuthority(std::nullopt);
     observer_.Log(absl::StrCat(topic, " lost its publisher"));
   }
   for (const auto& [seat, refusal] : decisions.refused) {
@@ -85,48 +93,27 @@ void Topic::Carry(const Claims::Decisions& decisions, Time now) {
         .channel = holder.seat.channel, .granted = true, .displaced = decisions.displaced});
     replica_->Follow(holder.epoch, 0, now);
     holder.seat.peer->replicas.Add(holder.seat.channel, replica_);
+    if (holder.authority) audience_.SetAuthority(holder.seat);
     observer_.Log(absl::StrCat(topic, " has a publisher"));
   }
   Announce();
 }
 
-void Topic::WakeSubscribers() {
-  for (const Subscriber& subscriber : subscribers_) {
-    subscriber.seat.peer->link.WakeFeed(subscriber.seat.channel);
-    subscriber.seat.peer->Wake();
-  }
-}
-
 void Topic::OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time now) {
-  if (!source_.ready()) return;  // OnStepped will start it afresh.
-  source_.Advance(changes, &frame, now);
-  uint64_t oldest = UINT64_MAX;
-  for (const Subscriber& subscriber : subscribers_)
-    oldest = std::min(oldest, subscriber.feed->oldest_base());
-  source_.TrimTo(oldest);
-  WakeSubscribers();
+  // Otherwise OnStepped will start it afresh.
+  if (source_.ready()) audience_.Advance(frame, changes, now);
 }
 
-void Topic::OnDisturbed() { source_.Reset(nullptr); }
+void Topic::OnDisturbed() { audience_.StopServing(); }
 
-void Topic::OnReplaced(const state::Store*) { source_.Reset(nullptr); }
+void Topic::OnReplaced(const state::Store*) { audience_.StopServing(); }
 
 void Topic::OnStepped() {
-  if (!source_.ready() && replica_->intact()) {
-    source_.Reset(replica_->store());
-    WakeSubscribers();
-  }
+  if (!source_.ready() && replica_->intact()) audience_.Serve(*replica_->store());
   Announce();
 }
 
 uint64_t Topic::served_epoch() const { return source_.ready() ? source_.head().epoch : 0; }
-
-void Topic::Tell(const Subscriber& subscriber) {
-  subscriber.seat.peer->Post(fb::ServingT{.channel = subscriber.seat.channel,
-                                          .epoch = served_epoch(),
-                                          .has_publisher = has_publisher(),
-                                          .last_frame = subscriber.feed->last_frame()});
-}
 
 void Topic::Announce() {
   if (served_epoch() == told_epoch_ && has_publisher() == told_has_publisher_ &&
@@ -135,7 +122,7 @@ void Topic::Announce() {
   told_epoch_ = served_epoch();
   told_has_publisher_ = has_publisher();
   told_listed_ = listed();
-  for (const Subscriber& subscriber : subscribers_) Tell(subscriber);
+  audience_.Announce(told_epoch_, told_has_publisher_);
   observer_.OnListingChanged(*this);
 }
 

@@ -4,10 +4,9 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <vector>
 
+#include "brokers/audience.h"
 #include "brokers/claims.h"
-#include "brokers/peer.h"
 
 namespace mirrorbus::broker {
 
@@ -27,14 +26,16 @@ class Topic final : sync::Replica::Listener {
   // Subscribers alone do not make a topic exist.
   bool listed() const { return has_publisher() || replica_->store() != nullptr; }
   bool has_publisher() const { return claims_.holder().has_value(); }
-  bool in_use() const { return !claims_.empty() || !subscribers_.empty(); }
+  bool in_use() const { return !claims_.empty() || audience_.size() != 0; }
   std::unique_ptr<fb::TopicEntryT> Entry() const;
   const sync::Replica& replica() const { return *replica_; }
   const sync::Source& source() const { return source_; }
 
-  void Subscribe(Seat seat, Duration min_interval);
+  Audience& audience() { return audience_; }
+
+  void Subscribe(Seat seat, const fb::Subscribe& subscribe);
   void Publish(const Claim& claim, Time now);
-  void Leave(Seat seat, Time now);
+  void Leave(Seat seat, bool deliberate, Time now);
   // Forgets its state. It has no publisher.
   void Clear();
   void OnTimer(Time now);
@@ -43,20 +44,16 @@ class Topic final : sync::Replica::Listener {
   Time abandoned_since = wire::kNever;
 
  private:
-  struct Subscriber {
-    Seat seat;
-    const sync::Feed* feed;
-  };
   void OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time now) override;
   void OnDisturbed() override;
   void OnReplaced(const state::Store* old) override;
   void OnStepped() override;
 
   void Carry(const Claims::Decisions& decisions, Time now);
+  void ProbeHolder();
   uint64_t served_epoch() const;
-  void Tell(const Subscriber& subscriber);
+
   void Announce();
-  void WakeSubscribers();
 
   const std::string name_;
   const uint32_t seed_;
@@ -64,8 +61,7 @@ class Topic final : sync::Replica::Listener {
   std::shared_ptr<sync::Replica> replica_;
   sync::Source source_;
   Claims claims_;
-  std::vector<Subscriber> subscribers_;
-  uint64_t last_feed_ = 0;
+  Audience audience_{source_};
   uint64_t told_epoch_ = 0;
   bool told_has_publisher_ = false;
   bool told_listed_ = false;

@@ -30,6 +30,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   # What mirrorbus-config.cmake looks for.
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS "cppzmq-dev, libabsl-dev, libspdlog-dev, libzmq3-dev, pkg-config")
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS 
+      "cppzmq-dev, libabsl-dev, libsodium-dev, libspdlog-dev, libzmq3-dev, libzstd-dev, pkg-config")
   include(CPack)
 endif()

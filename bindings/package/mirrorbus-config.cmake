@@ -6,6 +6,8 @@ find_dependency(absl)
 find_dependency(cppzmq)
 find_dependency(spdlog)
 find_dependency(Threads)
+find_dependency(PkgConfig)
+pkg_check_modules(mirrorbus_libraries REQUIRED IMPORTED_TARGET libsodium libzstd)
 
 include("${CMAKE_CURRENT_LIST_DIR}/mirrorbus-targets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/mirrorbus_generate.cmake")

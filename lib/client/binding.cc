@@ -15,6 +15,7 @@ detail::Binding Bind(const schema::EntityType& type, const state::Store* store) 
   if (store != nullptr) {
     binding.table = store->Find(type.name);
     binding.id_salt = store->origin().id_salt;
+    binding.allow_private = store->origin().authority;
   }
   for (const schema::Field& field : type.fields) {
     detail::Binding::Place& place = binding.places.emplace_back();
@@ -58,10 +59,23 @@ absl::Status CheckValue(const schema::EntityType& type, size_t field, state::May
   return schema::CheckNested(type, definition, *value);
 }
 
-absl::Status CheckCell(Cell cell) {
-  if (cell <= kMaxCell) return absl::OkStatus();
+absl::Status CheckCell(Cell cell, bool allow_private) {
+  if (cell <= kMaxCell || (allow_private && state::IsPrivate(cell))) return absl::OkStatus();
+  if (state::IsPrivate(cell))
+    return absl::InvalidArgumentError(
+        absl::StrCat("cell ", cell, " is private: only an authority can use or assign it"));
   return absl::InvalidArgumentError(
       absl::StrCat("cell ", cell, " is reserved: cells go up to ", kMaxCell));
+}
+
+absl::StatusOr<state::CellSet> CheckView(std::vector<Cell> cells, bool allow_private) {
+  state::CellSet view = state::MakeCellSet(std::move(cells));
+  if (view.size() > kMaxViewCells) {
+    return absl::OutOfRangeError(
+        absl::StrCat("a view has at most ", kMaxViewCells, " cells, not ", view.size()));
+  }
+  for (const Cell cell : view) MB_RETURN_IF_ERROR(CheckCell(cell, allow_private));
+  return view;
 }
 
 absl::StatusOr<std::vector<schema::TypePtr>> ReadTypes(
@@ -84,7 +98,7 @@ size_t IndexOfType(const std::vector<schema::TypePtr>& types, state::Bytes descr
 }
 
 CommitInfo InfoOf(const state::Head& head) {
-  return {.number = head.commit,
+  return {.number = head.published,
           .tick = head.tick,
           .digest = head.digest,
           .time = decltype(CommitInfo::time)(std::chrono::microseconds(head.time))};
@@ -126,7 +140,7 @@ uint8_t* RowEditor::Stamp(uint32_t column) {
 }
 
 void RowEditor::MoveToCell(Cell cell) {
-  if (!Allowed(client::CheckCell(cell))) return;
+  if (!Allowed(client::CheckCell(cell, binding_->allow_private))) return;
   auto* row = const_cast<uint8_t*>(row_);
   binding_->table->Touch(row);
   Save(row + kRowCell, cell);

@@ -11,7 +11,8 @@ namespace mirrorbus::client {
 detail::Binding Bind(const schema::EntityType& type, const state::Store* store);
 
 absl::Status CheckValue(const schema::EntityType& type, size_t field, state::MaybeBytes value);
-absl::Status CheckCell(Cell cell);
+absl::Status CheckCell(Cell cell, bool allow_private);
+absl::StatusOr<state::CellSet> CheckView(std::vector<Cell> cells, bool allow_private);
 
 absl::StatusOr<std::vector<schema::TypePtr>> ReadTypes(
     const std::vector<state::Bytes>& descriptors);

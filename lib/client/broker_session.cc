@@ -22,8 +22,8 @@ class BrokerSession final : public Session, sync::Link::Handler {
     return absl::OkStatus();
   }
   absl::Status Add(Subscription& subscription, const std::shared_ptr<void>& owner, Time) override {
+    replicas.Add(last_channel_ + 1, {owner, subscription.replica});  // Register may wake it.
     Register(subscription);
-    replicas.Add(subscription.id, {owner, subscription.replica});
     return absl::OkStatus();
   }
   void Add(Watch& watch) override { Register(watch); }
@@ -38,6 +38,16 @@ class BrokerSession final : public Session, sync::Link::Handler {
 
   void OnCommit(Publication& publication, Time) override {
     if (link_) link_->WakeFeed(publication.id);
+  }
+
+  void SendView(const Subscription& subscription) override {
+    if (link_)
+      link_->Post(wire::Note(fb::ViewT{.channel = subscription.id, .cells = *subscription.view}));
+  }
+
+  void SendInputs(const Subscription& subscription, fb::InputsT& inputs) override {
+    inputs.channel = subscription.id;
+    if (link_) link_->Post(wire::Note(std::move(inputs)));
   }
 
   void Receive(const wire::Message& message, Time now) override {
@@ -117,13 +127,24 @@ class BrokerSession final : public Session, sync::Link::Handler {
                                         .epoch = publication.epoch,
                                         .if_taken = if_taken,
                                         .displaced = publication.displaced,
-                                        .waited = publication.ever_waited}));
+                                        .waited = publication.ever_waited,
+                                        .authority = publication.on_client_note != nullptr}));
   }
   void Open(Subscription& subscription) {
-    const uint64_t interval =
+    const sync::Position position = subscription.replica->Reopen(subscription.view.has_value());
+    fb::SubscribeT note;
+    note.channel = subscription.id;
+    note.topic = subscription.topic;
+    note.min_interval_us =
         std::chrono::ceil<std::chrono::microseconds>(subscription.min_interval).count();
-    link_->Post(wire::Note(fb::SubscribeT{
-        .channel = subscription.id, .topic = subscription.topic, .min_interval_us = interval}));
+    note.epoch = position.epoch;
+    note.commit = position.commit;
+    if (subscription.view)
+      note.view = std::make_unique<fb::ViewT>(fb::ViewT{.cells = *subscription.view});
+    note.token.assign(subscription.token.begin(), subscription.token.end());
+    note.opener = subscription.opener;
+    note.everything = subscription.everything;
+    link_->Post(wire::Note(std::move(note)));
   }
   void Open(Watch& watch) {
     watch.on_restart();
@@ -190,6 +211,7 @@ class BrokerSession final : public Session, sync::Link::Handler {
       if (auto* subscription = Find<Subscription>(serving->channel())) {
         subscription->has_publisher = serving->has_publisher();
         replicas.Wake(subscription->id)->Follow(serving->epoch(), serving->last_frame(), now_);
+        if (subscription->on_serving) subscription->on_serving();
       }
     } else if (const fb::Claim* claim = note.body_as_Claim()) {
       if (auto* publication = Find<Publication>(claim->channel())) OnClaim(*publication, *claim);
@@ -200,7 +222,18 @@ class BrokerSession final : public Session, sync::Link::Handler {
       if (auto* watch = Find<Watch>(listing->channel())) watch->on_listing(*listing);
     } else if (const fb::Recheck* recheck = note.body_as_Recheck()) {
       if (sync::Replica* replica = replicas.Wake(recheck->channel())) replica->OnRecheck();
+    } else if (const fb::Presence* presence = note.body_as_Presence()) {
+      ToAuthority(presence->channel(), note);
+    } else if (const fb::Viewed* viewed = note.body_as_Viewed()) {
+      ToAuthority(viewed->channel(), note);
+    } else if (const fb::Inputs* inputs = note.body_as_Inputs()) {
+      ToAuthority(inputs->channel(), note);
     }
+  }
+
+  void ToAuthority(uint32_t channel, const fb::Note& note) {
+    const Publication* publication = Find<Publication>(channel);
+    if (publication != nullptr && publication->on_client_note) publication->on_client_note(note);
   }
 
   void OnAck(uint32_t channel, const sync::Feed& feed) override {

@@ -85,7 +85,10 @@ void BusCore::Work(bool callbacks) {
     session_->OnDisconnected(now);
   if (callbacks) {
     session_->replicas.Step(now);
-    for (const auto& task : std::exchange(deferred_, {})) task();
+    // A task that schedules another does not keep the round going.
+    for (size_t left = tasks_.size(); left > 0 && tasks_.begin()->first <= now; --left) {
+      tasks_.extract(tasks_.begin()).mapped()();
+    }
   }
   session_->Flush(now);
 }
@@ -136,8 +139,9 @@ void BusCore::Linger(const std::function<bool()>& done) {
 
 Time BusCore::Deadline() const {
   if (!session_) return wire::kNever;
-  if (woken_ || disconnected_ || !deferred_.empty()) return {};
-  return std::min(session_->Deadline(), session_->replicas.Deadline());
+  if (woken_ || disconnected_) return {};
+  return std::min({session_->Deadline(), session_->replicas.Deadline(),
+                   tasks_.empty() ? wire::kNever : tasks_.begin()->first});
 }
 
 }  // namespace mirrorbus::client

@@ -3,8 +3,8 @@
 
 #include <exception>
 #include <functional>
+#include <map>
 #include <memory>
-#include <vector>
 
 #include "lib/client/session.h"
 
@@ -36,8 +36,8 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
   void Linger(const std::function<bool()>& done);
   Time Deadline() const;
 
-  // Runs a task in the next Poll.
-  void Defer(std::function<void()> task) { deferred_.push_back(std::move(task)); }
+  // Runs a task in the first Poll at or after a time.
+  void Schedule(Time time, std::function<void()> task) { tasks_.emplace(time, std::move(task)); }
   // Calls each of the application's callbacks, which may add to the list.
   template <class List, class... Args>
   void Notify(const List& callbacks, const bool& closed, const Args&... args) {
@@ -64,7 +64,7 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
   bool disconnected_ = false;
   Time next_event_check_;
   Time linger_again_;
-  std::vector<std::function<void()>> deferred_;
+  std::multimap<Time, std::function<void()>> tasks_;
   std::exception_ptr thrown_;
 };
 

@@ -11,6 +11,8 @@ namespace mirrorbus::client {
 namespace {
 
 constexpr size_t kRequestsPerEnvelope = 64;
+// The id of a request that only asks whether a publisher lives.
+constexpr uint32_t kChallenge = UINT32_MAX;
 
 class DirectSubscriber final : public Session {
  public:
@@ -66,10 +68,15 @@ class DirectSubscriber final : public Session {
     };
     if (piece->request() == 0) {
       ForTopic(TopicHash(message.route.substr(0, message.route.size() - 1)), deliver);
-    } else if (const auto entry = entries_.find(piece->channel());
-               entry != entries_.end() &&
-               entry->second.subscription->replica->followed() == envelope->session()) {
-      deliver(entry->second);
+      return;
+    }
+    const auto found = entries_.find(piece->channel());
+    if (found == entries_.end()) return;
+    Entry& entry = found->second;
+    if (piece->request() != kChallenge) {
+      if (entry.subscription->replica->followed() == envelope->session()) deliver(entry);
+    } else if (entry.verdict.winner == envelope->session()) {
+      upstream_.refused.emplace_back(entry.hash, std::exchange(entry.verdict, {}).loser, 0, 0, 0);
     }
   }
 
@@ -121,6 +128,8 @@ class DirectSubscriber final : public Session {
     Subscription* subscription;
     uint64_t hash;
     EpochChoice choice;
+    EpochChoice::Verdict verdict;  // It waits for the winner to answer.
+    Time next_challenge;
   };
 
   template <class Visit>
@@ -130,9 +139,14 @@ class DirectSubscriber final : public Session {
 
   // The entry's replica, if it follows this epoch.
   sync::Replica* Hear(Entry& entry, uint64_t epoch, uint64_t last_frame, Time now) {
-    if (const uint64_t refused = entry.choice.Hear(epoch, now);
-        refused != 0 && upstream_.refused.size() < kRequestsPerEnvelope) {
-      upstream_.refused.emplace_back(entry.hash, refused, 0, 0, 0);
+    if (const auto verdict = entry.choice.Hear(epoch, now);
+        verdict && now >= entry.next_challenge) {
+      // What we are reading may be a dead publisher's backlog. Only a live one can answer.
+      entry.verdict = *verdict;
+      entry.next_challenge = now + heartbeat() / 2;
+      replicas.requests.emplace_back(
+          entry.subscription->id,
+          sync::Request{.id = kChallenge, .epoch = verdict->winner, .base = UINT64_MAX});
     }
     if (epoch != entry.choice.epoch()) return nullptr;
     entry.subscription->has_publisher = true;

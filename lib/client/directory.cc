@@ -51,7 +51,7 @@ class DirectoryCore : public std::enable_shared_from_this<DirectoryCore> {
       for (const auto& [name, info] : topics) pending_.try_emplace(name);
     }
     if (std::exchange(scheduled_, true)) return;
-    bus->Defer([weak = weak_from_this()] {
+    bus->Schedule({}, [weak = weak_from_this()] {
       if (const auto self = weak.lock()) self->Deliver();
     });
   }

@@ -9,7 +9,7 @@ constexpr size_t kRememberedEpochs = 16;
 
 }  // namespace
 
-uint64_t EpochChoice::Hear(uint64_t epoch, wire::Time now) {
+std::optional<EpochChoice::Verdict> EpochChoice::Hear(uint64_t epoch, wire::Time now) {
   const Duration silence = 5 * heartbeat_ / 2;
   if (epoch != epoch_ && (last_heard_ == wire::Time() || now - last_heard_ > silence)) {
     std::erase(left_, epoch);
@@ -20,7 +20,7 @@ uint64_t EpochChoice::Hear(uint64_t epoch, wire::Time now) {
   }
   if (epoch == epoch_) {
     last_heard_ = now;
-    return 0;
+    return std::nullopt;
   }
   if (epoch != rival_ || now - rival_last_heard_ > silence) rival_first_heard_ = now;
   rival_ = epoch;
@@ -29,9 +29,9 @@ uint64_t EpochChoice::Hear(uint64_t epoch, wire::Time now) {
   // prove nothing. Those who saw one superseded speak first, so that newcomers do not refuse the
   // other.
   const Duration overlap = last_heard_ - rival_first_heard_;
-  if (std::find(left_.begin(), left_.end(), epoch) != left_.end())
-    return overlap > heartbeat_ / 2 ? epoch : 0;
-  return overlap > 3 * heartbeat_ ? std::max(epoch, epoch_) : 0;
+  const bool superseded = std::find(left_.begin(), left_.end(), epoch) != left_.end();
+  if (overlap <= (superseded ? heartbeat_ / 2 : 3 * heartbeat_)) return std::nullopt;
+  return superseded || epoch > epoch_ ? Verdict{epoch_, epoch} : Verdict{epoch, epoch_};
 }
 
 }  // namespace mirrorbus::client

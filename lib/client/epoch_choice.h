@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 
 #include "lib/sync/timing.h"
 
@@ -17,8 +18,12 @@ class EpochChoice {
   uint64_t epoch() const { return epoch_; }
   wire::Time last_heard() const { return last_heard_; }
 
-  // Returns an epoch to refuse, or 0.
-  uint64_t Hear(uint64_t epoch, wire::Time now);
+  struct Verdict {
+    uint64_t winner = 0;
+    uint64_t loser = 0;
+  };
+  // Gives a verdict while two publishers seem to be alive.
+  std::optional<Verdict> Hear(uint64_t epoch, wire::Time now);
   // The connection closed, so a successor need not wait for silence.
   void Lose() { last_heard_ = {}; }
 

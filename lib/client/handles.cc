@@ -3,7 +3,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/client/access.h"
+#include "lib/client/authority.h"
 #include "lib/client/binding.h"
+#include "lib/client/membership.h"
 #include "lib/client/mirror_core.h"
 #include "lib/client/publisher_core.h"
 #include "schemas/status_macros.h"
@@ -14,8 +16,15 @@ using MaybeStatus = std::optional<absl::Status>;
 
 Publisher::Publisher(std::shared_ptr<client::PublisherCore> core) : core_(std::move(core)) {}
 Publisher::Publisher(Publisher&& other) noexcept = default;
-Publisher& Publisher::operator=(Publisher&& other) noexcept = default;
-Publisher::~Publisher() = default;
+Publisher& Publisher::operator=(Publisher&& other) noexcept {
+  Publisher taken(std::move(other));
+  core_.swap(taken.core_);
+  return *this;
+}
+
+Publisher::~Publisher() {
+  if (core_) core_->closed = true;
+}
 
 detail::RowWriter& Publisher::Writer(detail::Bytes descriptor) {
   return core_->writer(client::IndexOfType(core_->types(), descriptor));
@@ -52,6 +61,41 @@ absl::Status Publisher::WaitAcked(Duration timeout) {
   return absl::DeadlineExceededError(absl::StrCat(
       "the broker at ", core->bus().network().endpoint(), " has not acked ",
       core->unacked_commits(), " commits of topic \"", core->publication().topic, "\""));
+}
+
+// A publisher that is no authority has no clients, so callbacks for them would never run.
+void Publisher::OnJoin(std::function<void(ClientId)> callback) {
+  if (auto* authority = core_->authority()) authority->on_join.push_back(std::move(callback));
+}
+void Publisher::OnLeave(std::function<void(ClientId)> callback) {
+  if (auto* authority = core_->authority()) authority->on_leave.push_back(std::move(callback));
+}
+void Publisher::OnViewed(std::function<void(Cell, bool viewed)> callback) {
+  if (auto* authority = core_->authority()) authority->on_viewed.push_back(std::move(callback));
+}
+void Publisher::OnRawInput(detail::Bytes descriptor,
+                           std::function<void(ClientId, const detail::RowView&)> callback) {
+  if (auto* authority = core_->authority()) authority->OnInput(descriptor, std::move(callback));
+}
+
+uint64_t Publisher::inputs_skipped() const {
+  return core_->authority() != nullptr ? core_->authority()->inputs_skipped() : 0;
+}
+
+std::vector<LobbyEntry> Publisher::lobby() const {
+  return core_->authority() != nullptr ? core_->authority()->lobby() : std::vector<LobbyEntry>();
+}
+
+absl::Status Publisher::SetPlayer(ClientId client, EntityId player) {
+  if (core_->authority() == nullptr)
+    return absl::FailedPreconditionError("a lobby needs PublishOptions::authority");
+  return core_->authority()->SetPlayer(client, player);
+}
+
+absl::Status Publisher::AssignView(ClientId client, std::vector<Cell> cells) {
+  if (core_->authority() == nullptr || !core_->origin().assigns_views)
+    return absl::FailedPreconditionError("assigning a view needs PublishOptions::assign_views");
+  return core_->authority()->AssignView(client, std::move(cells));
 }
 
 std::string_view ToString(MirrorState state) {
@@ -110,6 +154,29 @@ void Mirror::OnState(std::function<void(MirrorState)> callback) {
 }
 void Mirror::OnRepair(std::function<void(const RepairReport&)> callback) {
   core_->on_repair.push_back(std::move(callback));
+}
+
+absl::Status Mirror::SetView(std::vector<Cell> cells) {
+  return core_->SetView(client::CheckView(std::move(cells), /*allow_private=*/false));
+}
+absl::Status Mirror::ViewAll() {
+  return core_->subscription().view ? core_->SetView(state::CellSet{state::kPublicCells})
+                                    : absl::OkStatus();
+}
+bool Mirror::HasCell(Cell cell) const { return core_->HasCell(cell); }
+
+std::optional<ClientId> Mirror::client_id() const { return core_->subscription().client; }
+std::vector<LobbyEntry> Mirror::lobby() const { return core_->membership().lobby(); }
+void Mirror::OnLobby(std::function<void(const LobbyEntry&, bool left)> callback) {
+  core_->membership().on_lobby.push_back(std::move(callback));
+}
+absl::StatusOr<uint64_t> Mirror::SendRecord(detail::Bytes descriptor,
+                                            const detail::Record& record) {
+  return core_->membership().Send(descriptor, record);
+}
+uint64_t Mirror::inputs_included() const { return core_->membership().inputs_included(); }
+void Mirror::OnInputsUnknown(std::function<void(uint64_t first, uint64_t last)> callback) {
+  core_->membership().on_inputs_unknown.push_back(std::move(callback));
 }
 
 namespace detail {

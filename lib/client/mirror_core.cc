@@ -5,12 +5,24 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "lib/client/binding.h"
+#include "lib/client/membership.h"
+#include "lib/wire/identity.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::client {
 namespace {
 
 constexpr double kLeastRate = 0.001;
+
+absl::Status Identify(const std::string& token, transport::Network& network,
+                      Subscription& subscription) {
+  subscription.token =
+      token.empty() ? absl::StrCat(network.Random(), "-", network.Random(), "-", network.Random())
+                    : token;
+  subscription.opener = network.Random();
+  MB_ASSIGN_OR_RETURN(subscription.client, wire::ClientOf(subscription.token));
+  return absl::OkStatus();
+}
 
 std::string Names(const std::vector<schema::TypePtr>& types) {
   return absl::StrJoin(
@@ -33,8 +45,19 @@ absl::StatusOr<std::shared_ptr<MirrorCore>> MirrorCore::Open(std::shared_ptr<Bus
     MB_RETURN_IF_ERROR(bus->NeedBroker("a maximum rate"));
     min_interval = std::chrono::ceil<Duration>(std::chrono::duration<double>(1 / options.max_rate));
   }
+  if (options.view) MB_RETURN_IF_ERROR(bus->NeedBroker("a view"));
+  if (options.join) MB_RETURN_IF_ERROR(bus->NeedBroker("joining an authority"));
+  if (!options.join && !options.token.empty())
+    return absl::InvalidArgumentError("a token needs SubscribeOptions::join");
   MB_RETURN_IF_ERROR(bus->TakeRole(transport::Role::kDirectSubscriber));
-  auto core = std::make_shared<MirrorCore>(std::move(bus), std::move(types), options.hold_on_gap);
+  auto core = std::make_shared<MirrorCore>(std::move(bus), std::move(types),
+                                           options.hold_on_gap || options.join);
+  if (options.view) {
+    MB_ASSIGN_OR_RETURN(core->subscription_.view,
+                        CheckView(*options.view, /*allow_private=*/false));
+  }
+  if (options.join)
+    MB_RETURN_IF_ERROR(Identify(options.token, core->bus_->network(), core->subscription_));
   core->subscription_.topic = topic;
   core->subscription_.min_interval = min_interval;
   MB_RETURN_IF_ERROR(
@@ -46,7 +69,8 @@ MirrorCore::MirrorCore(std::shared_ptr<BusCore> bus, std::vector<schema::TypePtr
                        bool hold_on_gap)
     : bus_(std::move(bus)),
       types_(std::move(types)),
-      replica_(*this, hold_on_gap, bus_->network().Random()) {
+      replica_(*this, hold_on_gap, bus_->network().Random()),
+      membership_(std::make_shared<Membership>(*bus_, subscription_, closed_)) {
   subscription_.replica = &replica_;
   for (const schema::TypePtr& type : types_) readers_.push_back(std::make_unique<Reader>(type));
 }
@@ -72,7 +96,24 @@ void MirrorCore::RequestBaseline() {
   bus_->session().replicas.Wake(subscription_.id)->RequestBaseline();
 }
 
+absl::Status MirrorCore::SetView(absl::StatusOr<state::CellSet> view) {
+  MB_RETURN_IF_ERROR(bus_->NeedBroker("a view"));
+  MB_RETURN_IF_ERROR(subscription_.failure);
+  if (!view.ok() || subscription_.view == *view) return view.status();
+  subscription_.view = *std::move(view);
+  bus_->session().SendView(subscription_);
+  bus_->Serve();
+  return absl::OkStatus();
+}
+
+bool MirrorCore::HasCell(Cell cell) const {
+  const state::Store* store = replica_.store();
+  return store != nullptr &&
+         (store->view ? state::Covers(*store->view, cell) : !state::IsPrivate(cell));
+}
+
 absl::Status MirrorCore::Accept(const state::Store& store) {
+  MB_RETURN_IF_ERROR(Membership::Accept(store));
   bool shared = types_.empty();
   for (const schema::TypePtr& ours : types_) {
     if (const state::Table* table = store.Find(ours->name)) {
@@ -87,15 +128,15 @@ absl::Status MirrorCore::Accept(const state::Store& store) {
 }
 
 bool MirrorCore::WantsOldValues() const {
-  return !on_any_change.empty() || !on_repair.empty() ||
+  return !on_any_change.empty() || !membership_->on_lobby.empty() || !on_repair.empty() ||
          std::any_of(readers_.begin(), readers_.end(),
                      [](const auto& reader) { return reader->listening(); });
 }
 
 void MirrorCore::Announce(const std::vector<std::unique_ptr<Reader>>& retired,
-                          void (Reader::*changes)(Reader::Pass, const Reader::Emit&),
-                          std::optional<RepairMethod> repair) {
+                          Reader::Changes changes, std::optional<RepairMethod> repair) {
   bus_->session().news = true;
+  if (replica_.intact()) membership_->OnVerified();
   std::optional<RepairReport> report;
   if (repair && !on_repair.empty()) report = RepairReport{.method = *repair};
   if (WantsOldValues()) {
@@ -117,6 +158,7 @@ void MirrorCore::Announce(const std::vector<std::unique_ptr<Reader>>& retired,
       }
     }
   }
+  membership_->Announce(changes);
   bus_->Notify(on_commit, closed_, commit(), replica_.intact());
   if (report) bus_->Notify(on_repair, closed_, *report);
 }
@@ -143,6 +185,7 @@ void MirrorCore::OnReplaced(const state::Store* old) {
   if (types_.empty()) retired = AdoptTypes(store);
   for (const auto& reader : retired) reader->Rebind(nullptr);
   for (const auto& reader : readers_) reader->Rebind(&store);
+  membership_->Rebind(store);
   const bool repair = old != nullptr && old->head.epoch == store.head.epoch;
   Announce(retired, &Reader::EmitReplacement,
            repair ? std::optional(RepairMethod::kBaseline) : std::nullopt);

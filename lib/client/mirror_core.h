@@ -12,6 +12,8 @@
 
 namespace mirrorbus::client {
 
+class Membership;
+
 class MirrorCore final : sync::Replica::Listener {
  public:
   // With no types, it takes on the publisher's.
@@ -32,6 +34,9 @@ class MirrorCore final : sync::Replica::Listener {
   absl::Status status() const;
   CommitInfo commit() const;
   void RequestBaseline();
+  absl::Status SetView(absl::StatusOr<state::CellSet> view);
+  bool HasCell(Cell cell) const;
+  Membership& membership() const { return *membership_; }
 
   Reader::Callbacks on_any_change;
   std::deque<std::function<void(const CommitInfo&, bool)>> on_commit;
@@ -47,8 +52,7 @@ class MirrorCore final : sync::Replica::Listener {
 
   // Returns the readers of the types that are gone.
   std::vector<std::unique_ptr<Reader>> AdoptTypes(const state::Store& store);
-  void Announce(const std::vector<std::unique_ptr<Reader>>& retired,
-                void (Reader::*changes)(Reader::Pass, const Reader::Emit&),
+  void Announce(const std::vector<std::unique_ptr<Reader>>& retired, Reader::Changes changes,
                 std::optional<RepairMethod> repair);
 
   const std::shared_ptr<BusCore> bus_;
@@ -57,6 +61,7 @@ class MirrorCore final : sync::Replica::Listener {
   sync::Replica replica_;
   Subscription subscription_;
   bool closed_ = false;
+  const std::shared_ptr<Membership> membership_;
   MirrorState told_state_ = MirrorState::kConnecting;
   bool told_has_publisher_ = false;
 };

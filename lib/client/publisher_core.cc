@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
+#include "lib/client/authority.h"
 #include "lib/client/binding.h"
 #include "schemas/status_macros.h"
 
@@ -78,7 +79,7 @@ class PublisherCore::Writer final : public detail::RowWriter {
     for (size_t field = 0; field < bound_.places.size(); ++field) {
       MB_RETURN_IF_ERROR(CheckValue(type(), field, Value(record, field)));
     }
-    return CheckCell(cell.value_or(0));
+    return CheckCell(cell.value_or(0), bound_.allow_private);
   }
 
   void Write(uint8_t* row, const Record& record, std::optional<Cell> cell) {
@@ -101,15 +102,19 @@ class PublisherCore::Takeover final : public sync::Replica::Listener {
       : core_(core), replica_(*this, true, core.bus_->network().Random()) {
     subscription.topic = core.publication_.topic;
     subscription.replica = &replica_;
+    subscription.everything = true;
   }
 
   void OnReplaced(const state::Store*) override {}
   void OnStepped() override {
-    if (!replica_.intact() && replica_.state() != MirrorState::kAbsent) return;
+    if (subscription.failure.ok() && !replica_.intact() && replica_.state() != MirrorState::kAbsent)
+      return;
     Session& session = core_.bus_->session();
     session.Remove(subscription);
     session.news = true;
-    if (absl::Status status = core_.FinishTakeover(replica_.store()); !status.ok()) {
+    absl::Status status =
+        subscription.failure.ok() ? core_.FinishTakeover(replica_.store()) : subscription.failure;
+    if (!status.ok() && core_.publication_.failure.ok()) {
       core_.publication_.failure = std::move(status);
       session.Remove(core_.publication_);
     }
@@ -126,6 +131,16 @@ absl::StatusOr<std::shared_ptr<PublisherCore>> PublisherCore::Open(
     std::shared_ptr<BusCore> bus, std::string_view topic, std::vector<schema::TypePtr> types,
     const PublishOptions& options) {
   MB_RETURN_IF_ERROR(state::CheckTypes(types));
+  if (options.assign_views && !options.authority)
+    return absl::InvalidArgumentError("assigning views needs PublishOptions::authority");
+  if (options.authority) {
+    MB_RETURN_IF_ERROR(bus->NeedBroker("an authority"));
+    if (options.grace < Duration::zero() || options.grace > std::chrono::hours(24 * 365))
+      return absl::InvalidArgumentError("the grace time is between 0 and a year");
+    types.insert(types.end(),
+                 {BuiltinType<builtin::Lobby>(), BuiltinType<builtin::ClientRecord>()});
+    MB_RETURN_IF_ERROR(state::CheckTypes(types));
+  }
   if (options.take_over) MB_RETURN_IF_ERROR(bus->NeedBroker("taking over a topic's state"));
   if (options.if_taken != IfTaken::kFail)
     MB_RETURN_IF_ERROR(bus->NeedBroker("waiting for or replacing a publisher"));
@@ -142,12 +157,31 @@ PublisherCore::PublisherCore(std::shared_ptr<BusCore> bus, std::vector<schema::T
       types_(std::move(types)),
       publication_(NewEpoch(bus_->network()), options),
       draft_(std::make_unique<state::Draft>(
-          state::Origin{types_, static_cast<uint32_t>(bus_->network().Random())},
+          state::Origin{.types = types_,
+                        .id_salt = static_cast<uint32_t>(bus_->network().Random()),
+                        .authority = options.authority,
+                        .assigns_views = options.assign_views},
           publication_.epoch)),
       awaiting_state_(options.take_over) {
   for (uint32_t i = 0; i < types_.size(); ++i)
     writers_.push_back(std::make_unique<Writer>(*this, i));
   if (options.take_over) publication_.on_granted = [this] { StartTakeover(); };
+  if (!options.authority) return;
+  authority_ =
+      std::make_unique<Authority>(*bus_, writer(types_.size() - 2), writer(types_.size() - 1),
+                                  options.grace, [this](Time time) { ScheduleDelivery(time); });
+  publication_.on_client_note = [this](const fb::Note& note) { authority_->OnNote(note); };
+}
+
+void PublisherCore::ScheduleDelivery(Time time) {
+  if (time >= delivery_at_) return;
+  delivery_at_ = time;
+  bus_->Schedule(time, [weak = weak_from_this(), time] {
+    const auto self = weak.lock();
+    if (!self || self->delivery_at_ != time) return;
+    self->delivery_at_ = wire::kNever;
+    if (self->CheckWritable().ok()) self->authority_->Deliver(self->closed);
+  });
 }
 
 PublisherCore::~PublisherCore() {
@@ -195,6 +229,7 @@ void PublisherCore::StartTakeover() {
 absl::Status PublisherCore::FinishTakeover(const state::Store* held) {
   takeover_.reset();
   awaiting_state_ = false;
+  if (authority_) authority_->Recheck();
   if (held == nullptr) return absl::OkStatus();
   // Fields and collections that this program does not know are kept.
   std::vector<schema::TypePtr> types = types_;
@@ -209,9 +244,12 @@ absl::Status PublisherCore::FinishTakeover(const state::Store* held) {
     MB_ASSIGN_OR_RETURN(*ours, schema::MergeTypes(**ours, *theirs));
   }
   MB_RETURN_IF_ERROR(state::CheckTypes(types));
+  state::Origin origin = draft_->store().origin();
+  origin.types = std::move(types);
   placeholder_ = std::exchange(
-      draft_, std::make_unique<state::Draft>(*held, std::move(types), publication_.epoch));
+      draft_, std::make_unique<state::Draft>(*held, std::move(origin), publication_.epoch));
   for (const auto& writer : writers_) writer->Rebind();
+  if (authority_) authority_->Recheck();
   return absl::OkStatus();
 }
 
@@ -232,6 +270,7 @@ absl::Status PublisherCore::Commit(uint64_t tick) {
 
 void PublisherCore::Abandon() {
   draft_->Abandon();
+  if (authority_) authority_->Recheck();
   edit_error_ = absl::OkStatus();
 }
 

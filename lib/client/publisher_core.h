@@ -10,7 +10,9 @@
 
 namespace mirrorbus::client {
 
-class PublisherCore {
+class Authority;
+
+class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
  public:
   static absl::StatusOr<std::shared_ptr<PublisherCore>> Open(std::shared_ptr<BusCore> bus,
                                                              std::string_view topic,
@@ -25,17 +27,23 @@ class PublisherCore {
   BusCore& bus() const { return *bus_; }
   const Publication& publication() const { return publication_; }
   const state::Head& head() const { return draft_->store().head; }
+  const state::Origin& origin() const { return draft_->store().origin(); }
   PublisherState state() const;
   uint64_t unacked_commits() const;
 
   absl::Status Commit(uint64_t tick);
   void Abandon();
+  // Null unless it is one.
+  Authority* authority() const { return authority_.get(); }
+
+  bool closed = false;  // Its handle is gone, though a callback may still be running.
 
  private:
   class Writer;
   class Takeover;
   absl::Status CheckWritable() const;
   void StartTakeover();
+  void ScheduleDelivery(Time time);
   // Null if the broker holds nothing.
   absl::Status FinishTakeover(const state::Store* held);
 
@@ -49,6 +57,8 @@ class PublisherCore {
   absl::Status edit_error_;
   bool awaiting_state_ = false;
   std::shared_ptr<Takeover> takeover_;
+  std::unique_ptr<Authority> authority_;
+  Time delivery_at_ = wire::kNever;
 };
 
 }  // namespace mirrorbus::client

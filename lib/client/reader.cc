@@ -39,8 +39,8 @@ void* Reader::Attach(size_t attachment, EntityId id, std::shared_ptr<void> objec
   return (attachments_[attachment][id] = std::move(object)).get();
 }
 
-void Reader::EmitRemoval(const RowView& before, const Emit& emit) {
-  emit(*this, {.before = before});
+void Reader::EmitRemoval(const RowView& before, bool left_view, const Emit& emit) {
+  emit(*this, {.before = before, .left_view = left_view});
   for (auto& objects : attachments_) objects.erase(before.Id());
 }
 
@@ -56,7 +56,9 @@ void Reader::EmitJournal(Pass pass, const Emit& emit) {
   bound_.table->ForEachTouched([&](const uint8_t* before, const uint8_t* row) {
     const bool same_entity = GenerationOf(before) == GenerationOf(row);
     if (pass == Pass::kRemovals) {
-      if (!same_entity && GenerationOf(before) != 0) EmitRemoval({before, binding_}, emit);
+      if (!same_entity && GenerationOf(before) != 0) {
+        EmitRemoval({before, binding_}, store_->view && !bound_.table->WasDestroyed(row), emit);
+      }
     } else if (GenerationOf(row) != 0) {
       EmitIfChanged({same_entity ? before : nullptr, binding_}, {row, binding_}, emit);
     }
@@ -73,6 +75,7 @@ RowView Reader::Counterpart(const uint8_t* row, const Binding& from, const Bindi
 }
 
 void Reader::Rebind(const state::Store* store) {
+  store_ = store;
   old_ = std::exchange(bound_, Bind(*type_, store));
   if (attachments_.empty() || old_.id_salt == bound_.id_salt) return;
   ForEachRow(old_, [this](const uint8_t* row) {
@@ -90,7 +93,10 @@ void Reader::Rebind(const state::Store* store) {
 void Reader::EmitReplacement(Pass pass, const Emit& emit) {
   if (pass == Pass::kRemovals) {
     ForEachRow(old_, [&](const uint8_t* row) {
-      if (!Counterpart(row, old_, bound_).Exists()) EmitRemoval({row, &old_}, emit);
+      if (!Counterpart(row, old_, bound_).Exists()) {
+        EmitRemoval({row, &old_},
+                    store_ != nullptr && store_->view && old_.id_salt == bound_.id_salt, emit);
+      }
     });
   } else {
     ForEachRow(bound_, [&](const uint8_t* row) {

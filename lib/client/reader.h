@@ -18,6 +18,7 @@ class Reader final : public detail::RowReader {
   using Emit = std::function<void(Reader&, const detail::RowChange&)>;
   // Changes come in two passes, so that all of a mirror's removals precede the rest.
   enum class Pass { kRemovals, kRest };
+  using Changes = void (Reader::*)(Pass, const Emit&);  // EmitJournal or EmitReplacement.
 
   explicit Reader(schema::TypePtr type);
 
@@ -42,12 +43,13 @@ class Reader final : public detail::RowReader {
   // The same entity in the other of the old and new tables.
   detail::RowView Counterpart(const uint8_t* row, const detail::Binding& from,
                               const detail::Binding& to) const;
-  void EmitRemoval(const detail::RowView& before, const Emit& emit);
+  void EmitRemoval(const detail::RowView& before, bool left_view, const Emit& emit);
   void EmitIfChanged(const detail::RowView& before, const detail::RowView& after, const Emit& emit);
 
   schema::TypePtr type_;
   detail::Binding bound_;
   detail::Binding old_;
+  const state::Store* store_ = nullptr;
   Callbacks callbacks_;
   std::deque<std::unordered_map<EntityId, std::shared_ptr<void>>> attachments_;
 };

@@ -9,12 +9,15 @@
 
 #include "absl/status/status.h"
 #include "lib/sync/replica_set.h"
+#include "lib/sync/source.h"
 #include "lib/transport/network.h"
 #include "mirrorbus/bus.h"
 
 namespace mirrorbus::fb {
+struct InputsT;
 struct Listing;
-}
+struct Note;
+}  // namespace mirrorbus::fb
 
 namespace mirrorbus::client {
 
@@ -40,12 +43,19 @@ struct Publication : Channel {
   uint64_t displaced = 0;  // The epoch from which it took the topic.
   uint64_t confirmed = 0;  // The newest commit that the broker holds.
   std::function<void()> on_granted;
+  std::function<void(const fb::Note&)> on_client_note;  // Only an authority has this.
 };
 
 struct Subscription : Channel {
   sync::Replica* replica = nullptr;
   Duration min_interval{};
   bool has_publisher = false;
+  std::optional<state::CellSet> view;  // Once it has had one, it always has.
+  std::optional<ClientId> client;
+  std::string token;
+  uint64_t opener = 0;
+  bool everything = false;
+  std::function<void()> on_serving;
 };
 
 struct Watch : Channel {
@@ -73,6 +83,8 @@ class Session {
   virtual void Add(Removal&) {}
   virtual void Remove(const Channel& channel) = 0;
   virtual void OnCommit(Publication&, Time) {}
+  virtual void SendView(const Subscription&) {}
+  virtual void SendInputs(const Subscription&, fb::InputsT&) {}
 
   virtual void Receive(const wire::Message& message, Time now) = 0;
   virtual void OnDisconnected(Time now) = 0;

@@ -38,8 +38,12 @@ Draft::Draft(Origin origin, uint64_t epoch)
   store_.SetJournaling(true);
 }
 
-Draft::Draft(const Store& held, std::vector<schema::TypePtr> types, uint64_t epoch)
-    : Draft({std::move(types), held.origin().id_salt, held.head.epoch, held.head.commit}, epoch) {
+Draft::Draft(const Store& held, Origin origin, uint64_t epoch)
+    : Draft({std::move(origin.types), held.origin().id_salt, held.head.epoch, held.head.commit,
+             // What was hidden stays hidden.
+             origin.authority || held.origin().authority,
+             origin.authority ? origin.assigns_views : held.origin().assigns_views},
+            epoch) {
   store_.SetJournaling(false);
   generation_floor_ = generation_ceiling_ = held.head.generation_ceiling;
   for (uint32_t collection = 0; collection < store_.collections(); ++collection) {
@@ -135,7 +139,8 @@ void Draft::Commit(int64_t time, uint64_t tick, ChangeSet& changes) {
                  .digest = store_.Digest(),
                  .time = time,
                  .tick = tick,
-                 .generation_ceiling = generation_ceiling_};
+                 .generation_ceiling = generation_ceiling_,
+                 .published = store_.head.commit + 1};
 }
 
 void Draft::Abandon() {

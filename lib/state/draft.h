@@ -14,9 +14,9 @@ namespace mirrorbus::state {
 class Draft {
  public:
   Draft(Origin origin, uint64_t epoch);
-  // Continues `held` in a new epoch, with its ids and commit number. `types` can hold all its
-  // fields.
-  Draft(const Store& held, std::vector<schema::TypePtr> types, uint64_t epoch);
+  // Continues `held` in a new epoch, with its ids and commit number. The types of `origin` can hold
+  // all its fields.
+  Draft(const Store& held, Origin origin, uint64_t epoch);
 
   Store& store() { return store_; }
 

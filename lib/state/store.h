@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "lib/state/cells.h"
 #include "lib/state/table.h"
 
 namespace mirrorbus::state {
@@ -18,6 +20,8 @@ struct Origin {
   uint32_t id_salt = 0;
   uint64_t continues_epoch = 0;
   uint64_t continues_commit = 0;
+  bool authority = false;
+  bool assigns_views = false;
 };
 
 absl::Status CheckTypes(const std::vector<schema::TypePtr>& types);
@@ -30,6 +34,8 @@ struct Head {
   int64_t time = 0;
   uint64_t tick = 0;
   uint32_t generation_ceiling = 0;
+  // The publisher's commit. For a view, `commit` counts the view's own steps instead.
+  uint64_t published = 0;
 };
 
 class Store {
@@ -53,6 +59,7 @@ class Store {
   void ScrubAll();
 
   Head head;
+  std::optional<CellSet> view;  // Of a mirror that has one.
 
  private:
   Origin origin_;

@@ -121,6 +121,12 @@ class Table {
   }
   // If a stamped vector was only edited in place, appends the bytes that differ and returns true.
   bool EditedRanges(const uint8_t* row, uint32_t column, std::vector<ByteRange>& out) const;
+  // Notes in the journal, in the bit after the fields', that a row is erased because its entity is
+  // no more.
+  void MarkDestroyed(uint8_t* row) { Stamp(row, columns_.size()); }
+  bool WasDestroyed(const uint8_t* row) const {
+    return (Written(row)[columns_.size() / 64] >> columns_.size() % 64 & 1) != 0;
+  }
   void ClearJournal();
   void RollBack();
 

@@ -18,7 +18,7 @@ void Feed::OnRequest(Request request) {
 
 bool Feed::OnAck(const Position& ack, Time now) {
   if (!current() || ack.epoch != sent_.epoch || ack.commit > source_.head().commit) return true;
-  if (source_.history().DigestAt(ack.commit).value_or(ack.digest) != ack.digest) return false;
+  if (source_.DigestAt(ack.commit).value_or(ack.digest) != ack.digest) return false;
   confirmed_ = std::max(confirmed_, ack.commit);
   // A late copy of a request can stop the pushes to a receiver that has since caught up.
   if (!live_ && requests_.empty()) {
@@ -65,7 +65,7 @@ void Feed::Start(wire::Body frame, uint64_t number, uint32_t request, bool resen
 void Feed::StartReply(Time now) {
   const Request request = std::move(requests_.front());
   requests_.pop_front();
-  std::optional<Source::Reply> reply = source_.Answer(request, id_, now);
+  std::optional<Supply::Reply> reply = source_.Answer(request, id_, now);
   if (!reply) return;
   live_ = reply->base.has_value();
   base_ = reply->base.value_or(0);

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "lib/sync/piece.h"
-#include "lib/sync/source.h"
+#include "lib/sync/supply.h"
 
 namespace mirrorbus::sync {
 
@@ -32,7 +32,7 @@ class Feed {
   };
 
   // `id` differs among the feeds of one source.
-  Feed(Source& source, uint64_t id, Duration min_interval)
+  Feed(Supply& source, uint64_t id, Duration min_interval)
       : source_(source), id_(id), min_interval_(min_interval) {}
 
   void OnRequest(Request request);
@@ -50,6 +50,8 @@ class Feed {
   bool pushing() const { return live_ && current(); }
   // Where the receiver should be once it has read all that was sent.
   std::optional<Position> Beat() const;
+  // True if that gives it something to push.
+  bool Refresh() { return source_.Refresh(); }
   uint64_t last_frame() const { return last_frame_; }
   // The newest commit that the receiver is known to hold, or 0.
   uint64_t confirmed() const { return current() ? confirmed_ : 0; }
@@ -71,7 +73,7 @@ class Feed {
   void Start(wire::Body frame, uint64_t number, uint32_t request, bool resent);
   void ForgetUnacked();
 
-  Source& source_;
+  Supply& source_;
   uint64_t id_;
   Duration min_interval_;
   std::deque<Request> requests_;

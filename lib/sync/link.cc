@@ -29,7 +29,7 @@ Link::Link(uint64_t session, Duration heartbeat, wire::Outlet& outlet, std::stri
       last_heard_(now),
       next_beat_(now + heartbeat) {}
 
-Feed& Link::AddFeed(uint32_t channel, Source& source, uint64_t id, Duration min_interval) {
+Feed& Link::AddFeed(uint32_t channel, Supply& source, uint64_t id, Duration min_interval) {
   return feeds_.try_emplace(channel, Entry{Feed(source, id, min_interval)}).first->second.feed;
 }
 
@@ -122,6 +122,7 @@ void Link::AddRotatingBeats() {
   for (size_t count = std::min(feeds_.size(), kBeatsPerHeartbeat); count > 0; --count, ++next) {
     if (next == feeds_.end()) next = feeds_.begin();
     beat_channel_ = next->first;
+    if (next->second.feed.Refresh()) WakeFeed(next->first);
     AddBeat(next->first, next->second.feed);
   }
 }

@@ -39,8 +39,9 @@ class Link {
   Time last_heard() const { return last_heard_; }
   bool broken() const { return broken_; }
   uint64_t unread_bytes() const { return sent_ - seen_; }
+  size_t notes_unread() const { return notes_.size(); }
 
-  Feed& AddFeed(uint32_t channel, Source& source, uint64_t id, Duration min_interval);
+  Feed& AddFeed(uint32_t channel, Supply& source, uint64_t id, Duration min_interval);
   void RemoveFeed(uint32_t channel);
   const Feed* FindFeed(uint32_t channel) const;
   // The feed's source has changed.

@@ -135,8 +135,8 @@ std::vector<Request> Recovery::Due(Time now, uint32_t unfinished_reply) {
     }
     // A delta that keeps losing pieces may be too long for this path; ranges come one piece at a
     // time.
-    if (ask.sends > 2 && ask.request.id == unfinished_reply &&
-        (kind_ == RequestKind::kDelta || kind_ == RequestKind::kCompare)) {
+    if (ask.sends > 2 && ask.request.id == unfinished_reply && kind_ != RequestKind::kBaseline &&
+        kind_ != RequestKind::kRanges) {
       ask.request.kind = RequestKind::kDigests;
     }
     ask.due = now + Jittered(retry_.timeout());

@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "lib/sync/source.h"
+#include "lib/sync/supply.h"
 
 namespace mirrorbus::sync {
 

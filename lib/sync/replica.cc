@@ -41,6 +41,15 @@ void Replica::Follow(uint64_t epoch, uint64_t last_frame, Time now) {
 
 void Replica::GoOffline() { online_ = false; }
 
+Position Replica::Reopen(bool asks_for_view) {
+  inbox_.clear();
+  inbox_bytes_ = 0;
+  heartbeat_.reset();
+  const auto has_view = [](const Copy& copy) { return copy.store && copy.store->view; };
+  if (asks_for_view || has_view(live_) || has_view(staged_)) recovery_.Cancel();
+  return {live_.epoch(), live_.newest};
+}
+
 void Replica::CountFrames(uint64_t last_frame) {
   if (last_frame <= last_frame_) return;
   stats_.frames_lost += last_frame - std::exchange(last_frame_, last_frame);
@@ -66,7 +75,7 @@ void Replica::OnPiece(const Piece& piece, size_t header_bytes, Time now) {
 }
 
 void Replica::OnBeat(const Position& position, uint64_t last_frame, bool wants_ack) {
-  if (position.epoch != followed_) return;
+  if (position.epoch != followed_ || followed_ == 0) return;
   CountFrames(last_frame);
   heartbeat_ = {position, wants_ack || (heartbeat_ && heartbeat_->wants_ack)};
 }
@@ -136,8 +145,10 @@ void Replica::Apply(const Frame& frame, Copy& copy, Time now) {
   stats_.stale_refs += wire::ApplyFrame(contents_, *copy.store);
   copy.store->head = frame.head;
   copy.newest = std::max(newest, frame.head.commit);
-  copy.agrees = frame.head.commit == copy.newest && copy.store->Digest() == frame.head.digest;
   const bool gapless = frame.base <= copy.chain;
+  // Past a gap a view may have missed a change of its cells, which no digest would show.
+  copy.agrees = frame.head.commit == copy.newest && (gapless || !frame.of_view) &&
+                copy.store->Digest() == frame.head.digest;
   if (gapless || copy.agrees) copy.chain = frame.head.commit;
   if (&copy != &live_) return;
   ack_due_ = true;
@@ -219,7 +230,7 @@ void Replica::OnLiveFrame(const Frame& frame, Time now) {
 
 void Replica::OnHeartbeat(const Heartbeat& beat, Time now) {
   const Position& source = beat.position;
-  if (source.epoch != live_.epoch() || source.epoch != followed_) return;
+  if (!live_.store || source.epoch != live_.epoch() || source.epoch != followed_) return;
   if (source_behind_ && source.commit >= live_.newest) recovery_.Hurry(now);
   if (recovery_.active()) return;
   if (source.commit > live_.newest) return CatchUp(now);

@@ -54,6 +54,9 @@ class Replica {
   // The source has this epoch to offer (0 for none), and has sent live frames up to `last_frame`.
   void Follow(uint64_t epoch, uint64_t last_frame, Time now);
   void GoOffline();
+  // For a new session: drops what the old one left, and says where the mirror is. The steps of a
+  // view belong to one session, so no stream of them goes on.
+  Position Reopen(bool asks_for_view);
   void OnPiece(const Piece& piece, size_t header_bytes, Time now);
   void OnBeat(const Position& position, uint64_t last_frame, bool wants_ack);
   // The source says that an ack had the wrong digest.

@@ -26,6 +26,11 @@ void Replica::OnReply(const Frame& frame, const Request& request, Time now) {
       return;
     }
   }
+  if (frame.head.epoch == live_.epoch() && frame.head.commit > live_.newest &&
+      frame.head.published < live_.store->head.published) {
+    source_behind_ = true;  // A view's steps go on, though the topic is behind.
+    return;
+  }
   source_behind_ = false;
   const bool fetching = request.kind == RequestKind::kRanges;
   const bool starting = request.kind == RequestKind::kBaseline;
@@ -136,6 +141,8 @@ void Replica::OnDelta(const Frame& frame, const Request& request, Time now) {
 void Replica::FinishBaseline(Time now) {
   if (!staged_.agrees) {
     ++stats_.divergences;
+    status_ = absl::DataLossError(
+        "a whole baseline did not match its digest: the sender's memory may be damaged");
     return StartBaseline(recovery_.AfterFault(now));
   }
   ++stats_.baselines;

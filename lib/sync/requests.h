@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "lib/sync/source.h"
+#include "lib/sync/supply.h"
 #include "lib/wire/envelope.h"
 
 namespace mirrorbus::sync {

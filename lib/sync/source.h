@@ -1,4 +1,4 @@
-// The sending end of a topic: a store, its history, and the frames that can be made from them.
+// The sending end of a whole topic: a store and its history.
 #pragma once
 
 #include <cstdint>
@@ -7,38 +7,13 @@
 #include <vector>
 
 #include "lib/state/history.h"
-#include "lib/sync/timing.h"
-#include "lib/wire/frame.h"
+#include "lib/sync/supply.h"
 
 namespace mirrorbus::sync {
 
-// As fb::RequestKind.
-enum class RequestKind : uint8_t { kDelta, kCompare, kDigests, kBaseline, kRanges, kClose };
-
-struct Request {
-  uint32_t id = 0;
-  RequestKind kind = RequestKind::kDelta;
-  uint64_t epoch = 0;
-  uint64_t base = 0;
-  std::vector<state::SlotRange> ranges;
-};
-
-inline constexpr size_t kMaxRangesPerRequest = 256;
-// The entities in one reply fit in one piece, unless a single entity is larger.
-inline constexpr size_t kReplyBytes = wire::kPieceBytes - wire::kPieceBytes / 8;
-
 // It keeps nothing for each receiver but, while a stream lives, the commit at which that began.
-class Source {
+class Source final : public Supply {
  public:
-  // A larger delta is not pushed: receivers fetch what differs, at their own pace.
-  static constexpr size_t kMaxDeltaBytes = size_t{64} << 20;
-
-  struct Reply {
-    wire::Body frame;
-    // Set if the reply brings its receiver to the present, from this commit.
-    std::optional<uint64_t> base;
-  };
-
   explicit Source(size_t history_bytes) : history_limit_(history_bytes) {}
 
   // Serves `store` from its present commit on, or nothing.
@@ -48,15 +23,18 @@ class Source {
   // No receiver needs a delta from before this commit.
   void TrimTo(uint64_t base);
 
-  bool ready() const { return store_ != nullptr && store_->head.commit != 0; }
-  const state::Head& head() const { return store_->head; }
   const state::History& history() const { return history_; }
   uint64_t history_overflows() const { return history_overflows_; }
 
-  // A delta from `base` to the present or, if there can be none, a mark.
-  wire::Body Push(uint64_t base);
-  // Nothing for a request that is malformed or about another epoch. `asker` tells streams apart.
-  std::optional<Reply> Answer(const Request& request, uint64_t asker, Time now);
+  bool ready() const override { return store_ != nullptr && store_->head.commit != 0; }
+  const state::Head& head() const override { return store_->head; }
+  std::optional<uint64_t> DigestAt(uint64_t commit) const override {
+    return history_.DigestAt(commit);
+  }
+  const state::Store& store() const override { return *store_; }
+  wire::FrameSpec Spec(wire::FrameKind kind, bool /*lasting*/) override { return {.kind = kind}; }
+  std::optional<wire::Body> Delta(uint64_t base, size_t max_bytes, bool range_digests) override;
+  void Hold(uint64_t asker, std::optional<uint64_t> commit, Time now) override;
 
  private:
   struct Cached {
@@ -68,11 +46,7 @@ class Source {
     uint64_t commit = 0;
     Time expiry;
   };
-  std::optional<wire::Body> Delta(uint64_t base, size_t max_bytes);
-  std::optional<wire::Body> EncodeDelta(uint64_t base, size_t max_bytes, bool range_digests);
   void Cache(uint64_t base, const wire::Body& frame);
-  std::optional<Reply> AnswerRanges(const Request& request, uint64_t asker, Time now);
-  void Hold(uint64_t asker, uint64_t commit, Time now);
   uint64_t OldestPin() const;
 
   const state::Store* store_ = nullptr;

@@ -26,8 +26,12 @@ const fb::Envelope* OpenEnvelope(std::span<const uint8_t> bytes) {
                                  /*max_tables=*/bytes.size() / 4);
   if (!verifier.VerifyBuffer<fb::Envelope>(nullptr)) return nullptr;
   const auto* envelope = flatbuffers::GetRoot<fb::Envelope>(bytes.data());
-  const bool aligned =
+  bool aligned =
       Aligned(envelope->acks()) && Aligned(envelope->beats()) && Aligned(envelope->refused());
+  ForEach(envelope->notes(), [&aligned](const fb::Note& note) {
+    if (const fb::Presence* presence = note.body_as_Presence())
+      aligned &= Aligned(presence->clients());
+  });
   return aligned ? envelope : nullptr;
 }
 

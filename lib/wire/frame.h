@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -20,6 +21,9 @@ inline constexpr size_t kMaxFrameBytes = size_t{1} << 30;
 
 // ---- Writing. Values always come from the store's last commit.
 
+// The first row at or after a slot that a receiver may see, or null. If empty, it may see them all.
+using Visible = std::function<const uint8_t*(uint32_t collection, uint32_t slot)>;
+
 struct FrameSpec {
   FrameKind kind = FrameKind::kDelta;
   uint64_t base = 0;
@@ -27,17 +31,30 @@ struct FrameSpec {
   std::span<const state::SlotRange> ranges;
   bool range_digests = false;
   size_t max_bytes = kMaxFrameBytes;
+
+  // For a view.
+  const state::Head* view_head = nullptr;
+  const state::CellSet* view = nullptr;
+  std::span<const Cell> entered;
+  std::span<const Body> sections;
+  Visible visible;
 };
 
 // Nothing if the values would exceed spec.max_bytes.
 std::optional<Body> EncodeFrame(const state::Store& store, const FrameSpec& spec);
+
+struct Section {
+  Body body;
+  size_t value_bytes = 0;  // Before compression. If over kMaxExpandedBytes, there is no body.
+};
+Section EncodeSection(const state::Store& store, const state::ChangeSet& changes);
 
 // Every slot of every collection.
 std::vector<state::SlotRange> AllSlots(const state::Store& store);
 
 // Stamps whole the entities at the start of `wanted`, up to about `budget` bytes but at least one.
 // Returns the ranges that they cover.
-std::vector<state::SlotRange> ChooseRanges(const state::Store& store,
+std::vector<state::SlotRange> ChooseRanges(const state::Store& store, const Visible& visible,
                                            std::span<const state::SlotRange> wanted, size_t budget,
                                            state::ChangeSet& changes);
 
@@ -49,6 +66,7 @@ struct Frame {
   FrameKind kind = FrameKind::kDelta;
   uint64_t base = 0;
   state::Head head;
+  bool of_view = false;
 };
 
 absl::StatusOr<Frame> OpenFrame(Body body);
@@ -62,6 +80,9 @@ struct Contents {
   state::ChangeSet changes;
   std::vector<Values> values;  // One for each group.
   std::vector<state::SlotRange> ranges;
+  std::optional<std::span<const Cell>> view;
+  std::span<const Cell> entered;
+  std::vector<std::vector<uint8_t>> expanded;  // The values of compressed groups.
 };
 
 absl::Status CheckFrame(const Frame& frame, const state::Store& store, Contents& contents);

@@ -18,6 +18,18 @@ void Drop(Table& table, uint8_t* row) {
   table.Rehash(row);
 }
 
+// Unloads the cells that left the view, and empties those that arrive whole.
+void ApplyView(std::span<const Cell> view, std::span<const Cell> entered, state::Store& store) {
+  store.view.emplace(view.begin(), view.end());
+  for (uint32_t collection = 0; collection < store.collections(); ++collection) {
+    Table& table = store.table(collection);
+    for (uint8_t* row = table.From(0); row != nullptr; row = table.From(state::SlotOf(row) + 1)) {
+      if (!state::Covers(view, state::CellOf(row)) || state::Covers(entered, state::CellOf(row)))
+        Drop(table, row);
+    }
+  }
+}
+
 void ApplyPatch(Table& table, uint8_t* row, uint32_t column, size_t size, Cursor& cursor) {
   size_t carried = 0;
   Cursor runs = cursor;
@@ -106,12 +118,14 @@ uint64_t ApplyFrame(const Contents& contents, state::Store& store) {
     Table& table = store.table(group.collection);
     for (const Id id : changes.IdsOf(group)) {
       if (uint8_t* row = table.Find(id)) {
+        if (group.kind == GroupKind::kDestroyed) table.MarkDestroyed(row);
         Drop(table, row);
       } else if (table.Row(id.slot) != nullptr) {
         ++stale_refs;
       }
     }
   }
+  if (contents.view) ApplyView(*contents.view, contents.entered, store);
   const auto scratch = std::make_unique_for_overwrite<uint8_t*[]>(changes.ids.size());
   for (size_t i = 0; i < changes.groups.size(); ++i) {
     const ChangeSet::Group& group = changes.groups[i];

@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/wire/columns.h"
+#include "lib/wire/compression.h"
 #include "lib/wire/frame.h"
 #include "schemas/status_macros.h"
 #include "wire_generated.h"
@@ -90,7 +91,28 @@ absl::Status CheckColumn(const schema::EntityType& type, uint32_t column, Cursor
   return absl::OkStatus();
 }
 
-absl::Status CheckGroup(const fb::Group& in, const Store& store, Contents& contents) {
+// What one frame may still use.
+struct Budget {
+  size_t stored = 0;  // Tables that share their contents could otherwise multiply our work.
+  size_t expanded = kMaxExpandedBytes;
+};
+
+absl::StatusOr<Bytes> ValuesOf(const fb::Group& in, Budget& budget, Contents& contents) {
+  const size_t stored = Span(in.ids()).size() + Span(in.values()).size() + Span(in.fields()).size();
+  if (stored > budget.stored) return Bad("groups share their contents");
+  budget.stored -= stored;
+  if (in.expanded() == 0) return Span(in.values());
+  if (in.expanded() > budget.expanded)
+    return Bad("it expands to more than ", kMaxExpandedBytes, " bytes");
+  budget.expanded -= in.expanded();
+  std::vector<uint8_t>& values = contents.expanded.emplace_back(in.expanded());
+  if (!Expand(Span(in.values()), values)) return Bad("its compressed values are damaged");
+  return Bytes(values);
+}
+
+absl::Status CheckGroup(const fb::Group& in, const Store& store, Budget& budget,
+                        Contents& contents) {
+  MB_ASSIGN_OR_RETURN(const Bytes values, ValuesOf(in, budget, contents));
   if (in.kind() > fb::GroupKind::MAX) return Bad("unknown kind of group");
   if (in.collection() >= store.collections()) return Bad("no collection ", in.collection());
   const schema::EntityType& type = *store.table(in.collection()).type();
@@ -108,7 +130,7 @@ absl::Status CheckGroup(const fb::Group& in, const Store& store, Contents& conte
 
   const std::span<const uint16_t> fields = Span(in.fields());
   if (fields.empty() == (group.kind == GroupKind::kFields)) return Bad("malformed field list");
-  Cursor cursor(Span(in.values()));
+  Cursor cursor(values);
   for (const uint16_t column : fields) {
     if (column >= type.fields.size() || column == type.key ||
         (group.field_count != 0 && column <= changes.fields.back())) {
@@ -124,7 +146,46 @@ absl::Status CheckGroup(const fb::Group& in, const Store& store, Contents& conte
   }
   if (!cursor.ok() || !cursor.done())
     return Bad("the values of ", type.name, " do not match its ids");
-  contents.values.push_back({Span(in.values()), cells});
+  contents.values.push_back({values, cells});
+  return absl::OkStatus();
+}
+
+// Of a frame or of a section.
+template <class Root>
+absl::Status CheckGroups(const Root& in, const Store& store, Budget& budget, Contents& contents) {
+  for (uint32_t i = 0; in.groups() != nullptr && i < in.groups()->size(); ++i) {
+    MB_RETURN_IF_ERROR(CheckGroup(*in.groups()->Get(i), store, budget, contents));
+  }
+  return absl::OkStatus();
+}
+
+template <class Root>
+const Root* Verify(Bytes bytes) {
+  if (bytes.size() < 8 || reinterpret_cast<uintptr_t>(bytes.data()) % 8 != 0) return nullptr;
+  // Every table takes room, unless tables are shared to multiply our work.
+  flatbuffers::Verifier verifier(bytes.data(), bytes.size(), /*max_depth=*/8,
+                                 /*max_tables=*/bytes.size() / 8);
+  return verifier.VerifyBuffer<Root>(nullptr) ? flatbuffers::GetRoot<Root>(bytes.data()) : nullptr;
+}
+
+absl::Status CheckViewParts(const fb::Frame& in, size_t frame_bytes, const Store& store,
+                            Budget& budget, Contents& contents) {
+  contents.view = in.view() != nullptr ? std::optional(Span(in.view())) : std::nullopt;
+  contents.entered = Span(in.entered());
+  for (const std::span<const Cell> cells : {Span(in.view()), contents.entered}) {
+    if (cells.size() > state::kMaxSetCells || (!cells.empty() && !Aligned(cells)) ||
+        !std::is_sorted(cells.begin(), cells.end())) {
+      return Bad("malformed view");
+    }
+  }
+  size_t bytes = 0;
+  for (uint32_t i = 0; in.sections() != nullptr && i < in.sections()->size(); ++i) {
+    const Bytes section = Span(in.sections()->Get(i)->root());
+    const auto* root =
+        (bytes += section.size()) <= frame_bytes ? Verify<fb::SectionRoot>(section) : nullptr;
+    if (root == nullptr) return Bad("malformed section");
+    MB_RETURN_IF_ERROR(CheckGroups(*root, store, budget, contents));
+  }
   return absl::OkStatus();
 }
 
@@ -148,19 +209,17 @@ absl::Status CheckRangeDigests(const fb::Frame& in, const Store& store) {
 absl::StatusOr<Frame> OpenFrame(Body body) {
   if (body.size() < 8 || body.size() > kMaxFrameBytes) return Bad("it has ", body.size(), " bytes");
   if (!body.aligned()) body = Body::Copy(body.bytes);
-  // Every table takes room, unless tables are shared to multiply our work.
-  flatbuffers::Verifier verifier(body.bytes.data(), body.size(), /*max_depth=*/8,
-                                 /*max_tables=*/body.size() / 8);
-  if (!fb::VerifyFrameBuffer(verifier)) return Bad("it is truncated, or not a FlatBuffer");
+  if (Verify<fb::Frame>(body.bytes) == nullptr) return Bad("it is truncated, or not a FlatBuffer");
   const fb::Frame& in = *fb::GetFrame(body.bytes.data());
   if (in.kind() > fb::FrameKind::MAX) return Bad("unknown kind of frame");
   if (in.commit() == 0 || in.base() > in.commit())
     return Bad("from commit ", in.base(), " to ", in.commit());
-  return Frame{
-      std::move(body),
-      static_cast<FrameKind>(in.kind()),
-      in.base(),
-      {in.epoch(), in.commit(), in.digest(), in.time(), in.tick(), in.generation_ceiling()}};
+  return Frame{std::move(body),
+               static_cast<FrameKind>(in.kind()),
+               in.base(),
+               {in.epoch(), in.commit(), in.digest(), in.time(), in.tick(), in.generation_ceiling(),
+                in.published() != 0 ? in.published() : in.commit()},
+               in.published() != 0};
 }
 
 absl::Status CheckFrame(const Frame& frame, const Store& store, Contents& contents) {
@@ -168,13 +227,10 @@ absl::Status CheckFrame(const Frame& frame, const Store& store, Contents& conten
   contents.changes.Clear();
   contents.values.clear();
   contents.ranges.clear();
-  size_t bytes = 0;
-  for (uint32_t i = 0; in.groups() != nullptr && i < in.groups()->size(); ++i) {
-    const fb::Group& group = *in.groups()->Get(i);
-    bytes += Span(group.ids()).size() + Span(group.values()).size() + Span(group.fields()).size();
-    if (bytes > frame.body.size()) return Bad("groups share their contents");
-    MB_RETURN_IF_ERROR(CheckGroup(group, store, contents));
-  }
+  contents.expanded.clear();
+  Budget budget{frame.body.size()};
+  MB_RETURN_IF_ERROR(CheckGroups(in, store, budget, contents));
+  MB_RETURN_IF_ERROR(CheckViewParts(in, frame.body.size(), store, budget, contents));
   contents.changes.SortRuns();
   for (uint32_t i = 0; in.ranges() != nullptr && i < in.ranges()->size(); ++i) {
     const fb::SlotRange& range = *in.ranges()->Get(i);
@@ -191,7 +247,12 @@ absl::StatusOr<Opening> ReadOrigin(const Frame& frame) {
   const fb::Origin* in = Root(frame).origin();
   if (in == nullptr || in->collections()->size() > state::kMaxCollections)
     return Bad("malformed origin");
-  state::Origin origin{{}, in->id_salt(), in->continues_epoch(), in->continues_commit()};
+  state::Origin origin{{},
+                       in->id_salt(),
+                       in->continues_epoch(),
+                       in->continues_commit(),
+                       in->authority(),
+                       in->assigns_views()};
   Opening opening;
   for (const fb::Collection* collection : *in->collections()) {
     if (collection->slots() > state::kMaxSlots)

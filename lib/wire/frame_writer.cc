@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "lib/wire/columns.h"
+#include "lib/wire/compression.h"
 #include "lib/wire/frame.h"
 #include "wire_generated.h"
 
@@ -77,10 +78,44 @@ class GroupWriter {
 
   size_t ValueBytes() const { return std::accumulate(sizes_.begin(), sizes_.end(), size_t{0}); }
 
-  Offset<fb::Group> Write(size_t index, FlatBufferBuilder& builder) {
+  std::vector<Offset<fb::Group>> WriteAll(FlatBufferBuilder& builder) const {
+    std::vector<Offset<fb::Group>> groups;
+    groups.reserve(sizes_.size());
+    const bool may_compress = ValueBytes() <= kMaxExpandedBytes;
+    for (size_t i = 0; i < sizes_.size(); ++i) groups.push_back(Write(i, may_compress, builder));
+    return groups;
+  }
+  // Enough for a builder, unless ids are far apart.
+  size_t Estimate() const {
+    return ValueBytes() + 128 + 64 * sizes_.size() + 2 * changes_.fields.size() +
+           4 * changes_.ids.size();
+  }
+
+ private:
+  // Updates of fixed fields are the hot path, and rarely compress well.
+  bool WorthCompressing(size_t index) const {
+    const ChangeSet::Group& group = changes_.groups[index];
+    const std::span<const uint16_t> fields = changes_.FieldsOf(group);
+    return sizes_[index] >= kLeastCompressedBytes &&
+           (group.kind == GroupKind::kWhole ||
+            std::any_of(fields.begin(), fields.end(), [&](uint16_t column) {
+              return !store_.table(group.collection).columns()[column].fixed();
+            }));
+  }
+
+  Offset<fb::Group> Write(size_t index, bool may_compress, FlatBufferBuilder& builder) const {
     const ChangeSet::Group& group = changes_.groups[index];
     Offset<flatbuffers::Vector<uint8_t>> values;
-    if (sizes_[index] != 0) {
+    uint32_t expanded = 0;
+    if (may_compress && WorthCompressing(index)) {
+      const auto plain = std::make_unique_for_overwrite<uint8_t[]>(sizes_[index]);
+      Sink sink(plain.get());
+      PutColumns(group, sink);
+      const auto compressed = Compress({plain.get(), sink.size()});
+      values = compressed ? builder.CreateVector(*compressed)
+                          : builder.CreateVector(plain.get(), sink.size());
+      expanded = compressed ? sink.size() : 0;
+    } else if (sizes_[index] != 0) {
       uint8_t* out = nullptr;
       values = builder.CreateUninitializedVector(sizes_[index], &out);
       Sink sink(out);
@@ -93,10 +128,8 @@ class GroupWriter {
             ? 0
             : builder.CreateVector(changes_.FieldsOf(group).data(), group.field_count);
     return fb::CreateGroup(builder, static_cast<fb::GroupKind>(group.kind), group.collection,
-                           fields, ids, cells, values);
+                           fields, ids, cells, values, expanded);
   }
-
- private:
   std::span<const uint8_t* const> RowsOf(const ChangeSet::Group& group) const {
     return std::span(rows_).subspan(group.first_id, group.id_count);
   }
@@ -177,26 +210,37 @@ class GroupWriter {
   std::vector<size_t> sizes_;         // Of each group's values.
 };
 
-Offset<fb::Origin> WriteOrigin(const Store& store, FlatBufferBuilder& builder) {
+Offset<fb::Origin> WriteOrigin(const Store& store, bool of_view, FlatBufferBuilder& builder) {
   std::vector<Offset<fb::Collection>> collections;
   for (uint32_t i = 0; i < store.collections(); ++i) {
     const Table& table = store.table(i);
     collections.push_back(fb::CreateCollectionDirect(builder, &table.type()->descriptor,
-                                                     table.slots(), table.size()));
+                                                     table.slots(), of_view ? 0 : table.size()));
   }
   const state::Origin& origin = store.origin();
   return fb::CreateOriginDirect(builder, &collections, origin.id_salt, origin.continues_epoch,
-                                origin.continues_commit);
+                                origin.continues_commit, origin.authority, origin.assigns_views);
 }
 
-Offset<fb::RangeDigests> WriteRangeDigests(const Table& table, FlatBufferBuilder& builder) {
+Offset<fb::RangeDigests> WriteRangeDigests(const Store& store, uint32_t collection,
+                                           const Visible& visible, FlatBufferBuilder& builder) {
+  const Table& table = store.table(collection);
   uint32_t span = Table::kPageSlots;
   while (table.slots() / span > kMaxRanges) span *= 2;
   std::vector<uint64_t> digests;
   for (uint32_t first = 0; first < table.slots(); first += span) {
-    digests.push_back(table.RangeDigest(first, span));
+    digests.push_back(visible ? 0 : table.RangeDigest(first, span));
+  }
+  for (const uint8_t* row = visible ? visible(collection, 0) : nullptr; row != nullptr;
+       row = visible(collection, state::SlotOf(row) + 1)) {
+    digests[state::SlotOf(row) / span] += state::Load<uint64_t>(row + detail::kRowHash);
   }
   return fb::CreateRangeDigestsDirect(builder, span, &digests);
+}
+
+Body Release(FlatBufferBuilder& builder) {
+  auto buffer = std::make_shared<const flatbuffers::DetachedBuffer>(builder.Release());
+  return {buffer, {buffer->data(), buffer->size()}};
 }
 
 }  // namespace
@@ -204,34 +248,53 @@ Offset<fb::RangeDigests> WriteRangeDigests(const Table& table, FlatBufferBuilder
 std::optional<Body> EncodeFrame(const Store& store, const FrameSpec& spec) {
   const ChangeSet none;
   const ChangeSet& changes = spec.changes != nullptr ? *spec.changes : none;
-  GroupWriter writer(store, changes);
-  // Ids and cells take less than this; most take far less.
+  const GroupWriter writer(store, changes);
+  size_t estimate =
+      writer.Estimate() +
+      sizeof(Cell) * (spec.entered.size() + (spec.view != nullptr ? spec.view->size() : 0));
+  for (const Body& section : spec.sections) estimate += section.size() + 32;
+  // An id and a cell never take more.
   constexpr size_t kMostPerEntity = 2 * kMaxVarintBytes + sizeof(Cell);
-  const size_t headers = 128 + 64 * changes.groups.size() + 2 * changes.fields.size();
   if (writer.ValueBytes() > spec.max_bytes ||
-      writer.ValueBytes() + headers + kMostPerEntity * changes.ids.size() > kMaxFrameBytes) {
+      estimate + kMostPerEntity * changes.ids.size() > kMaxFrameBytes)
     return std::nullopt;
-  }
-  FlatBufferBuilder builder(writer.ValueBytes() + headers + 4 * changes.ids.size());
+  FlatBufferBuilder builder(estimate);
 
-  std::vector<Offset<fb::Group>> groups;
-  for (size_t i = 0; i < changes.groups.size(); ++i) groups.push_back(writer.Write(i, builder));
+  const std::vector<Offset<fb::Group>> groups = writer.WriteAll(builder);
+  std::vector<Offset<fb::Section>> sections;
+  sections.reserve(spec.sections.size());
+  for (const Body& section : spec.sections) {
+    builder.ForceVectorAlignment(section.size(), 1, alignof(Cell));
+    sections.push_back(
+        fb::CreateSection(builder, builder.CreateVector(section.bytes.data(), section.size())));
+  }
+  const std::vector<Cell> entered(spec.entered.begin(), spec.entered.end());
   std::vector<fb::SlotRange> ranges;
   for (const state::SlotRange& range : spec.ranges)
     ranges.emplace_back(range.collection, range.first, range.end);
   std::vector<Offset<fb::RangeDigests>> digests;
   for (uint32_t i = 0; spec.range_digests && i < store.collections(); ++i) {
-    digests.push_back(WriteRangeDigests(store.table(i), builder));
+    digests.push_back(WriteRangeDigests(store, i, spec.visible, builder));
   }
-  const auto origin = spec.kind == FrameKind::kBaseline ? WriteOrigin(store, builder) : 0;
+  const bool of_view = spec.view_head != nullptr;
+  const auto origin = spec.kind == FrameKind::kBaseline ? WriteOrigin(store, of_view, builder) : 0;
   const auto unless_empty = [](const auto& list) { return list.empty() ? nullptr : &list; };
-  const state::Head& head = store.head;
-  builder.Finish(fb::CreateFrameDirect(builder, static_cast<fb::FrameKind>(spec.kind), head.epoch,
-                                       spec.base, head.commit, head.digest, head.time, head.tick,
-                                       head.generation_ceiling, unless_empty(groups), origin,
-                                       unless_empty(ranges), unless_empty(digests)));
-  auto buffer = std::make_shared<const flatbuffers::DetachedBuffer>(builder.Release());
-  return Body{buffer, {buffer->data(), buffer->size()}};
+  const state::Head& head = of_view ? *spec.view_head : store.head;
+  builder.Finish(fb::CreateFrameDirect(
+      builder, static_cast<fb::FrameKind>(spec.kind), head.epoch, spec.base, head.commit,
+      head.digest, head.time, head.tick, head.generation_ceiling, unless_empty(groups), origin,
+      unless_empty(ranges), unless_empty(digests), of_view ? head.published : 0, spec.view,
+      unless_empty(entered), unless_empty(sections)));
+  return Release(builder);
+}
+
+Section EncodeSection(const Store& store, const ChangeSet& changes) {
+  const GroupWriter writer(store, changes);
+  if (writer.ValueBytes() > kMaxExpandedBytes) return {{}, writer.ValueBytes()};
+  FlatBufferBuilder builder(writer.Estimate());
+  const std::vector<Offset<fb::Group>> groups = writer.WriteAll(builder);
+  builder.Finish(fb::CreateSectionRootDirect(builder, &groups));
+  return {Release(builder), writer.ValueBytes()};
 }
 
 std::vector<state::SlotRange> AllSlots(const Store& store) {
@@ -242,7 +305,7 @@ std::vector<state::SlotRange> AllSlots(const Store& store) {
   return ranges;
 }
 
-std::vector<state::SlotRange> ChooseRanges(const Store& store,
+std::vector<state::SlotRange> ChooseRanges(const Store& store, const Visible& visible,
                                            std::span<const state::SlotRange> wanted, size_t budget,
                                            ChangeSet& changes) {
   std::vector<state::SlotRange> covered;
@@ -257,7 +320,8 @@ std::vector<state::SlotRange> ChooseRanges(const Store& store,
       if (!place.fixed()) variable.push_back(column);
     }
     for (uint32_t slot = range.first; slot < std::min(range.end, table.slots()); ++slot) {
-      const uint8_t* row = table.Committed(slot);
+      const uint8_t* row = visible ? visible(range.collection, slot) : table.Committed(slot);
+      if (visible && (row == nullptr || (slot = state::SlotOf(row)) >= range.end)) break;
       if (row == nullptr) continue;
       bytes += fixed_bytes + (state::CellOf(row) != 0 ? sizeof(Cell) : 0);
       for (const uint32_t column : variable)

@@ -55,7 +55,7 @@ TEST(Claims, TheQueueOfStandbysHasALimit) {
 // Both speak in turn until one is refused.
 uint64_t Contest(client::EpochChoice& choice, Time now) {
   for (int beat = 0; beat < 100; ++beat, now += milliseconds(250)) {
-    if (const uint64_t refused = choice.Hear(2 - beat % 2, now)) return refused;
+    if (const auto verdict = choice.Hear(2 - beat % 2, now)) return verdict->loser;
   }
   return 0;
 }

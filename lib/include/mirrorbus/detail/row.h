@@ -58,6 +58,7 @@ struct Binding {
   const schema::EntityType* type = nullptr;  // The program's type.
   state::Table* table = nullptr;
   uint32_t id_salt = 0;
+  bool allow_private = false;
   absl::Status* edit_error = nullptr;  // Where editors leave their first failure.
 };
 

@@ -1,0 +1,125 @@
+#include "brokers/views/cell_index.h"
+
+namespace mirrorbus::broker {
+namespace {
+
+bool Unused(const CellIndex::Entry& entry) {
+  return entry.members.empty() && entry.viewers.empty();
+}
+
+// Cell 0 and clients' own cells come with every view, so their viewers say nothing.
+bool IsChosen(Cell cell) {
+  return cell != 0 && cell != state::kPublicCells && !state::IsClientCell(cell);
+}
+
+}  // namespace
+
+CellIndex::Entry& CellIndex::EntryOf(Cell cell) {
+  return entries_.try_emplace(cell, Entry{cell}).first->second;
+}
+
+const CellIndex::Entry* CellIndex::Find(Cell cell) const {
+  if (cell == state::kPublicCells) return &public_;
+  const auto found = entries_.find(cell);
+  return found == entries_.end() ? nullptr : &found->second;
+}
+
+const CellIndex::Entry* CellIndex::EntryAt(uint32_t collection, uint32_t slot) const {
+  return slot < places_[collection].size() ? places_[collection][slot].entry : nullptr;
+}
+
+void CellIndex::Touch(Entry& entry) {
+  if (std::exchange(entry.touched_at, store_->head.commit) == store_->head.commit) return;
+  touched_.push_back(&entry);
+  if (!state::IsPrivate(entry.cell)) Touch(public_);
+}
+
+void CellIndex::Sync(uint32_t collection, uint32_t slot) {
+  const uint8_t* row = store_->table(collection).Row(slot);
+  std::vector<Place>& places = places_[collection];
+  if (slot >= places.size()) {
+    if (row == nullptr) return;
+    places.resize(slot + 1);
+  }
+  Place& place = places[slot];
+  const auto count = [this, &place](uint64_t hash) {
+    place.entry->digest += hash;
+    if (!state::IsPrivate(place.entry->cell)) public_.digest += hash;
+    Touch(*place.entry);
+  };
+  if (place.entry != nullptr) {
+    count(-place.hash);
+    if (row == nullptr || state::CellOf(row) != place.entry->cell) {
+      std::vector<Member>& members = std::exchange(place.entry, nullptr)->members;
+      const Member last = members[place.position] = members.back();
+      places_[last >> 32][static_cast<uint32_t>(last)].position = place.position;
+      members.pop_back();
+    }
+  }
+  if (row == nullptr) return;
+  if (place.entry == nullptr) {
+    place.entry = &EntryOf(state::CellOf(row));
+    place.position = place.entry->members.size();
+    place.entry->members.push_back(MemberAt(collection, slot));
+  }
+  count(place.hash = state::Load<uint64_t>(row + detail::kRowHash));
+}
+
+void CellIndex::Activate(const state::Store& store) {
+  if (active()) return;
+  store_ = &store;
+  places_.resize(store.collections());
+  for (uint32_t collection = 0; collection < store.collections(); ++collection) {
+    for (uint32_t slot = 0; slot < store.table(collection).slots(); ++slot) Sync(collection, slot);
+  }
+  touched_.clear();
+}
+
+void CellIndex::Deactivate() {
+  store_ = nullptr;
+  places_.clear();
+  public_.digest = public_.touched_at = 0;
+  for (auto& [cell, entry] : entries_) entry = {.cell = cell, .viewers = std::move(entry.viewers)};
+  std::erase_if(entries_, [](const auto& entry) { return Unused(entry.second); });
+}
+
+std::vector<Lens*> CellIndex::Update(const state::ChangeSet& changes) {
+  std::vector<Lens*> viewers;
+  if (!active()) return viewers;
+  for (const state::ChangeSet::Group& group : changes.groups) {
+    for (const state::Id id : changes.IdsOf(group)) Sync(group.collection, id.slot);
+  }
+  for (const Entry* entry : touched_) {
+    viewers.insert(viewers.end(), entry->viewers.begin(), entry->viewers.end());
+    if (entry != &public_ && Unused(*entry)) entries_.erase(Cell(entry->cell));
+  }
+  touched_.clear();
+  return viewers;
+}
+
+void CellIndex::NoteViewed(Cell cell, bool viewed) {
+  if (IsChosen(cell) && viewed_changes_.erase(cell) == 0) viewed_changes_[cell] = viewed;
+}
+
+CellIndex::Entry& CellIndex::AddViewer(Cell cell, Lens* lens) {
+  Entry& entry = cell == state::kPublicCells ? public_ : EntryOf(cell);
+  if (entry.viewers.empty()) NoteViewed(cell, true);
+  entry.viewers.push_back(lens);
+  return entry;
+}
+
+void CellIndex::RemoveViewer(Entry& entry, Lens* lens) {
+  std::erase(entry.viewers, lens);
+  if (entry.viewers.empty()) NoteViewed(entry.cell, false);
+  if (&entry != &public_ && Unused(entry)) entries_.erase(Cell(entry.cell));
+}
+
+state::CellSet CellIndex::Viewed() const {
+  std::vector<Cell> cells;
+  for (const auto& [cell, entry] : entries_) {
+    if (IsChosen(cell) && !entry.viewers.empty()) cells.push_back(cell);
+  }
+  return state::MakeCellSet(std::move(cells));
+}
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,71 @@
+// For each cell of a topic: its entities, their digest, and who views it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "lib/state/cells.h"
+#include "lib/state/change_set.h"
+
+namespace mirrorbus::broker {
+
+class Lens;
+
+// It costs nothing until a topic's first view, and then follows each commit's stamps.
+class CellIndex {
+ public:
+  // Collection and slot, in that order.
+  using Member = uint64_t;
+  static Member MemberAt(uint32_t collection, uint32_t slot) {
+    return uint64_t{collection} << 32 | slot;
+  }
+
+  struct Entry {
+    Cell cell = 0;
+    uint64_t digest = 0;
+    std::vector<Member> members;  // In no order. Not kept for state::kPublicCells.
+    std::vector<Lens*> viewers;
+    uint64_t touched_at = 0;  // The last commit that named it.
+  };
+
+  bool active() const { return store_ != nullptr; }
+  void Activate(const state::Store& store);
+  // Forgets the entities, and keeps the viewers.
+  void Deactivate();
+  // Follows a commit. Returns the viewers of the cells that it touched, some of them repeatedly.
+  std::vector<Lens*> Update(const state::ChangeSet& changes);
+
+  // The entry stays where it is until its viewer is removed.
+  Entry& AddViewer(Cell cell, Lens* lens);
+  void RemoveViewer(Entry& entry, Lens* lens);
+  // Null for a free slot.
+  const Entry* EntryAt(uint32_t collection, uint32_t slot) const;
+  const Entry* Find(Cell cell) const;
+
+  // The application's cells that are viewed, and those for which that changed since the last call.
+  state::CellSet Viewed() const;
+  std::map<Cell, bool> TakeViewedChanges() { return std::exchange(viewed_changes_, {}); }
+
+ private:
+  struct Place {
+    Entry* entry = nullptr;
+    uint64_t hash = 0;
+    uint32_t position = 0;  // In entry->members.
+  };
+  Entry& EntryOf(Cell cell);
+  void Sync(uint32_t collection, uint32_t slot);
+  void Touch(Entry& entry);
+  void NoteViewed(Cell cell, bool viewed);
+
+  const state::Store* store_ = nullptr;
+  std::unordered_map<Cell, Entry> entries_;
+  Entry public_{state::kPublicCells};
+  std::vector<std::vector<Place>> places_;
+  std::vector<Entry*> touched_;
+  std::map<Cell, bool> viewed_changes_;
+};
+
+}  // namespace mirrorbus::broker

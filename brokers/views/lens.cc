@@ -1,0 +1,231 @@
+#include "brokers/views/lens.h"
+
+#include <memory>
+
+#include "lib/wire/compression.h"
+
+namespace mirrorbus::broker {
+namespace {
+
+// A subscriber that is further behind than this compares digests.
+constexpr size_t kMaxSteps = 256;
+
+// As in schemas/builtin.fbs.
+constexpr std::string_view kRecordType = "mirrorbus.builtin.ClientRecord";
+constexpr uint16_t kRecordViewId = 4;
+
+state::MaybeBytes AssignedTo(ClientId client, const state::Store& store) {
+  const state::Table* records = store.Find(kRecordType);
+  if (records == nullptr) return std::nullopt;
+  const uint8_t* record =
+      records->FindKey({reinterpret_cast<const uint8_t*>(&client), sizeof client});
+  const std::optional<uint32_t> column = state::ColumnWithId(*records->type(), kRecordViewId);
+  return record != nullptr && column ? records->Read(record, *column) : std::nullopt;
+}
+
+}  // namespace
+
+Lens::Lens(sync::Source& source, CellIndex& index, Sections& sections, Wish wish)
+    : source_(source), index_(index), sections_(sections), wish_(std::move(wish)) {
+  if (source.ready()) Restart();
+}
+
+Lens::~Lens() { Show({}); }
+
+state::CellSet Lens::Allowed() const {
+  std::vector<Cell> cells;
+  if (!store().origin().assigns_views) {
+    cells = wish_.view.value_or(state::CellSet{state::kPublicCells});
+    std::erase_if(cells, [](Cell cell) { return cell > state::kPublicCells; });
+    if (!cells.empty() && cells.back() == state::kPublicCells) {
+      cells = {state::kPublicCells};
+    } else {
+      cells.push_back(0);
+    }
+  } else if (const state::MaybeBytes assigned =
+                 wish_.client ? AssignedTo(*wish_.client, store()) : std::nullopt) {
+    for (size_t i = 0; i < std::min(assigned->size() / sizeof(Cell), kMaxViewCells); ++i) {
+      cells.push_back(state::Load<Cell>(&(*assigned)[i * sizeof(Cell)]));
+    }
+    std::erase(cells, state::kPublicCells);
+    cells.push_back(0);
+  }
+  if (wish_.client) cells.push_back(PrivateCellOf(*wish_.client));
+  return state::MakeCellSet(std::move(cells));
+}
+
+// The present step has not been shown.
+void Lens::Show(state::CellSet cells) {
+  if (cells == cells_) return;
+  std::vector<Viewed> viewed;
+  auto old = viewed_.begin();
+  for (const Cell cell : cells) {
+    for (; old != viewed_.end() && old->entry->cell < cell; ++old)
+      index_.RemoveViewer(*old->entry, this);
+    const bool stays = old != viewed_.end() && old->entry->cell == cell;
+    viewed.push_back(stays ? *old++ : Viewed{&index_.AddViewer(cell, this), head_.commit});
+  }
+  for (; old != viewed_.end(); ++old) index_.RemoveViewer(*old->entry, this);
+  viewed_ = std::move(viewed);
+  cells_ = std::move(cells);
+  view_since_ = head_.commit;
+}
+
+void Lens::UpdateHead() {
+  const uint64_t step = std::exchange(head_, source_.head()).commit;
+  head_.commit = step;
+  head_.digest = 0;
+  for (const Viewed& viewed : viewed_) head_.digest += viewed.entry->digest;
+}
+
+// A step that was never shown can simply become the next.
+void Lens::NextStep(uint64_t unchanged_until) {
+  if (!Shown()) return;
+  steps_.back().commit = unchanged_until;
+  ++head_.commit;
+}
+
+void Lens::Restart() {
+  const uint64_t epoch = source_.head().epoch;
+  if (epoch != head_.epoch)
+    head_ = {.epoch = epoch, .commit = epoch == wish_.epoch ? wish_.step : 0};
+  // Whole until now, its subscriber may hold any commit so far.
+  if (whole_) head_.commit = std::max(head_.commit, source_.head().commit);
+  ++head_.commit;
+  steps_.clear();
+  whole_until_ = 0;
+  whole_ = wish_.everything || (!wish_.view && !store().origin().authority);
+  if (whole_) return Show({});
+  index_.Activate(store());
+  Show(Allowed());
+  for (Viewed& viewed : viewed_) viewed.since = head_.commit;
+  view_since_ = head_.commit;
+  UpdateHead();
+}
+
+void Lens::SetView(state::CellSet view) {
+  wish_.view = std::move(view);
+  if (!source_.ready() || wish_.everything) return;
+  if (whole_) {
+    Restart();
+    whole_until_ = source_.head().commit;
+  } else if (state::CellSet cells = Allowed(); cells != cells_) {
+    NextStep(source_.head().commit);
+    Show(std::move(cells));
+    UpdateHead();
+  }
+}
+
+void Lens::OnCommit(uint64_t previous) {
+  NextStep(previous);
+  // An assigned view is in the client's record, in its own cell.
+  if (store().origin().assigns_views && wish_.client &&
+      index_.Find(PrivateCellOf(*wish_.client))->touched_at == source_.head().commit) {
+    Show(Allowed());
+  }
+  UpdateHead();
+}
+
+// Commits that touch nothing in the view cost it nothing, until a heartbeat tells of them.
+bool Lens::Refresh() {
+  if (whole_ || !ready() || head_.published == source_.head().commit) return false;
+  NextStep(source_.head().commit);
+  UpdateHead();
+  return true;
+}
+
+const Lens::Step* Lens::FindStep(uint64_t number) const {
+  const auto found = std::partition_point(
+      steps_.begin(), steps_.end(), [number](const Step& step) { return step.number < number; });
+  return found != steps_.end() && found->number == number ? &*found : nullptr;
+}
+
+std::optional<uint64_t> Lens::CommitOf(uint64_t step) const {
+  if (whole_ || (step != 0 && step <= whole_until_)) return step;
+  if (step == head_.commit) return source_.head().commit;
+  const Step* found = FindStep(step);
+  return found != nullptr ? std::optional(found->commit) : std::nullopt;
+}
+
+std::optional<uint64_t> Lens::DigestAt(uint64_t step) const {
+  if (whole_ || step <= whole_until_) return source_.DigestAt(step);
+  const Step* found = FindStep(step);
+  return found != nullptr ? std::optional(found->digest) : std::nullopt;
+}
+
+uint64_t Lens::TrimTo(uint64_t base) {
+  if (base == UINT64_MAX) return base;  // It is recovering, and holds what it needs.
+  while (steps_.size() > 1 && steps_.front().number < base) steps_.pop_front();
+  return CommitOf(base).value_or(UINT64_MAX);
+}
+
+void Lens::Hold(uint64_t asker, std::optional<uint64_t> step, sync::Time now) {
+  source_.Hold(asker, step ? CommitOf(*step) : std::nullopt, now);
+}
+
+wire::Visible Lens::Visible() const {
+  size_t members = 0;
+  for (const Viewed& viewed : viewed_) members += viewed.entry->members.size();
+  // Listing a small view is cheaper than looking through the whole world for it.
+  if (members > store().entities() / 8 ||
+      std::binary_search(cells_.begin(), cells_.end(), state::kPublicCells)) {
+    return [this](uint32_t collection, uint32_t slot) -> const uint8_t* {
+      const state::Table& table = store().table(collection);
+      const uint8_t* row = table.From(slot);
+      while (row != nullptr && !state::Covers(cells_, state::CellOf(row)))
+        row = table.From(state::SlotOf(row) + 1);
+      return row;
+    };
+  }
+  std::vector<CellIndex::Member> list;
+  for (const Viewed& viewed : viewed_)
+    list.insert(list.end(), viewed.entry->members.begin(), viewed.entry->members.end());
+  std::sort(list.begin(), list.end());
+  return [this, list = std::move(list)](uint32_t collection, uint32_t slot) -> const uint8_t* {
+    const auto next =
+        std::lower_bound(list.begin(), list.end(), CellIndex::MemberAt(collection, slot));
+    return next != list.end() && *next >> 32 == collection ? store().table(collection).Row(*next)
+                                                           : nullptr;
+  };
+}
+
+wire::FrameSpec Lens::Spec(wire::FrameKind kind, bool lasting) {
+  if (whole_) return source_.Spec(kind, lasting);
+  if (lasting && !Shown()) {
+    if (steps_.size() == kMaxSteps) steps_.pop_front();
+    steps_.push_back({head_.commit, source_.head().commit, head_.digest});
+  }
+  wire::FrameSpec spec{.kind = kind, .view_head = &head_};
+  if (kind == wire::FrameKind::kBaseline) spec.view = &cells_;
+  if (kind != wire::FrameKind::kDelta && kind != wire::FrameKind::kMark) spec.visible = Visible();
+  return spec;
+}
+
+std::optional<wire::Body> Lens::Delta(uint64_t base, size_t max_bytes, bool range_digests) {
+  if (whole_) return source_.Delta(base, max_bytes, range_digests);
+  const std::optional<uint64_t> commit = CommitOf(base);
+  if (!commit || *commit < source_.history().oldest_base()) return std::nullopt;
+  std::vector<wire::Body> sections;
+  sections.reserve(viewed_.size());
+  state::CellSet entered;
+  size_t bytes = 0;
+  for (const Viewed& viewed : viewed_) {
+    // Only a cell that has stayed in the view since the base can be given a delta.
+    const bool stayed = viewed.since <= base;
+    wire::Section section =
+        stayed ? sections_.Changes(*viewed.entry, *commit) : sections_.Contents(*viewed.entry);
+    if ((bytes += section.value_bytes) > std::min(max_bytes, wire::kMaxExpandedBytes))
+      return std::nullopt;
+    if (!stayed) entered.push_back(viewed.entry->cell);
+    if (section.body.size() != 0) sections.push_back(std::move(section.body));
+  }
+  wire::FrameSpec spec = Spec(wire::FrameKind::kDelta, true);
+  spec.base = base;
+  spec.sections = sections;
+  spec.entered = entered;
+  if (view_since_ > base) spec.view = &cells_;
+  if ((spec.range_digests = range_digests)) spec.visible = Visible();
+  return wire::EncodeFrame(store(), spec);
+}
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,85 @@
+// What one subscriber sees of a topic.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "brokers/views/sections.h"
+
+namespace mirrorbus::broker {
+
+// A subscriber that sees all of a topic gets the publisher's own frames. Any other gets a state of
+// its own, whose numbered *steps* take the place of commits, since a view can change when the topic
+// does not. So acks, windows and recovery work on a view just as they do on a topic.
+class Lens final : public sync::Supply {
+ public:
+  struct Wish {
+    std::optional<state::CellSet> view;  // Nothing for the default.
+    std::optional<ClientId> client;
+    bool everything = false;  // Private cells too, for a takeover.
+    // Where the mirror is. Steps go on from there, so that it takes them as newer.
+    uint64_t epoch = 0;
+    uint64_t step = 0;
+  };
+
+  Lens(sync::Source& source, CellIndex& index, Sections& sections, Wish wish);
+  ~Lens() override;
+  Lens(const Lens&) = delete;
+  Lens& operator=(const Lens&) = delete;
+
+  bool whole() const { return whole_; }
+  const std::optional<ClientId>& client() const { return wish_.client; }
+
+  // The source is ready, with no history.
+  void Restart();
+  void SetView(state::CellSet view);
+  // The commit after `previous` touched a cell of the view.
+  void OnCommit(uint64_t previous);
+  // Forgets the steps before `base`, and returns the oldest commit that it needs history from.
+  uint64_t TrimTo(uint64_t base);
+
+  bool ready() const override { return source_.ready(); }
+  const state::Head& head() const override { return whole_ ? source_.head() : head_; }
+  std::optional<uint64_t> DigestAt(uint64_t step) const override;
+  bool Refresh() override;
+  const state::Store& store() const override { return source_.store(); }
+  wire::FrameSpec Spec(wire::FrameKind kind, bool lasting) override;
+  std::optional<wire::Body> Delta(uint64_t base, size_t max_bytes, bool range_digests) override;
+  void Hold(uint64_t asker, std::optional<uint64_t> step, sync::Time now) override;
+
+ private:
+  struct Viewed {
+    CellIndex::Entry* entry;
+    uint64_t since;  // The step at which it entered.
+  };
+  // A step that the subscriber may hold.
+  struct Step {
+    uint64_t number = 0;
+    uint64_t commit = 0;
+    uint64_t digest = 0;
+  };
+  bool Shown() const { return !steps_.empty() && steps_.back().number == head_.commit; }
+  const Step* FindStep(uint64_t number) const;
+  std::optional<uint64_t> CommitOf(uint64_t step) const;
+  void NextStep(uint64_t unchanged_until);
+  state::CellSet Allowed() const;
+  void Show(state::CellSet cells);
+  void UpdateHead();
+  wire::Visible Visible() const;
+
+  sync::Source& source_;
+  CellIndex& index_;
+  Sections& sections_;
+  Wish wish_;
+  bool whole_ = true;
+  uint64_t whole_until_ = 0;  // Steps up to this were the topic's own commits.
+  state::Head head_;
+  state::CellSet cells_;
+  std::vector<Viewed> viewed_;  // One for each of `cells_`.
+  uint64_t view_since_ = 0;
+  std::deque<Step> steps_;
+};
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,62 @@
+#include "lib/client/input_codec.h"
+
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "lib/client/binding.h"
+#include "lib/state/hash.h"
+#include "lib/wire/columns.h"
+#include "mirrorbus/mirror.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::client {
+
+InputCodec::InputCodec(const schema::TypePtr& type)
+    : store_({{type}}), binding_(Bind(*type, &store_)) {
+  for (const schema::Field& field : type->fields) {
+    const std::string text = schema::Describe(*type, field.type);
+    field_types_.push_back(
+        state::Hash({reinterpret_cast<const uint8_t*>(text.data()), text.size()}));
+  }
+}
+
+absl::StatusOr<std::vector<uint8_t>> InputCodec::Encode(const detail::Record& record) const {
+  std::vector<uint8_t> bytes;
+  for (size_t field = 0; field < type().fields.size(); ++field) {
+    const state::MaybeBytes value = record.Get(field);
+    MB_RETURN_IF_ERROR(CheckValue(type(), field, value));
+    std::array<uint8_t, 3 * wire::kMaxVarintBytes> header;
+    uint8_t* end = wire::PutVarint(wire::PutVarint(header.data(), type().fields[field].id),
+                                   field_types_[field]);
+    bytes.insert(bytes.end(), header.data(),
+                 wire::PutVarint(end, value ? wire::WholeTag(value->size()) : 0));
+    if (value) bytes.insert(bytes.end(), value->begin(), value->end());
+  }
+  if (bytes.size() + type().name.size() <= kMaxInputBytes) return bytes;
+  return absl::OutOfRangeError(
+      absl::StrCat("this ", type().name, " takes ", bytes.size() + type().name.size(),
+                   " bytes, over the limit of ", kMaxInputBytes, " for an input"));
+}
+
+detail::RowView InputCodec::Decode(state::Bytes bytes) {
+  state::Table& table = *binding_.table;
+  uint8_t* row = table.Create({0, 1}, 0);
+  for (uint32_t column = 0; column < binding_.places.size(); ++column)
+    table.Write(row, column, binding_.places[column].fallback);
+  wire::Cursor cursor(bytes);
+  while (!cursor.done()) {
+    const uint32_t id = cursor.Varint();
+    const uint32_t field_type = cursor.Varint();
+    const uint32_t tag = cursor.Varint();
+    const state::MaybeBytes value =
+        tag == 0 ? state::MaybeBytes() : cursor.Take(wire::SizeInTag(tag));
+    if (!cursor.ok() || id > UINT16_MAX) return {};
+    const std::optional<uint32_t> column = state::ColumnWithId(type(), id);
+    if (!column) continue;
+    if (field_type != field_types_[*column] || !CheckValue(type(), *column, value).ok()) return {};
+    table.Write(row, *column, value);
+  }
+  return {row, &binding_};
+}
+
+}  // namespace mirrorbus::client

@@ -1,0 +1,34 @@
+// Sets of cells, as views list them.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "mirrorbus/entity.h"
+
+namespace mirrorbus::state {
+
+// Ascending, with no repeats.
+using CellSet = std::vector<Cell>;
+
+// In a set, this stands for every cell that is not private. No entity is in it.
+inline constexpr Cell kPublicCells = kMaxCell + 1;
+// An application's cells, cell 0 and the client's own.
+inline constexpr size_t kMaxSetCells = kMaxViewCells + 2;
+
+inline bool IsPrivate(Cell cell) { return cell >= PrivateCell(0); }
+inline bool IsClientCell(Cell cell) { return cell >= PrivateCellOf({}); }
+
+inline bool Covers(std::span<const Cell> set, Cell cell) {
+  return std::binary_search(set.begin(), set.end(), cell) ||
+         (!IsPrivate(cell) && std::binary_search(set.begin(), set.end(), kPublicCells));
+}
+
+inline CellSet MakeCellSet(std::vector<Cell> cells) {
+  std::sort(cells.begin(), cells.end());
+  cells.erase(std::unique(cells.begin(), cells.end()), cells.end());
+  return cells;
+}
+
+}  // namespace mirrorbus::state

@@ -1,0 +1,66 @@
+// Where a feed's frames come from: a whole topic, or one subscriber's view of it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "lib/sync/timing.h"
+#include "lib/wire/frame.h"
+
+namespace mirrorbus::sync {
+
+// As fb::RequestKind.
+enum class RequestKind : uint8_t { kDelta, kCompare, kDigests, kBaseline, kRanges, kClose };
+
+struct Request {
+  uint32_t id = 0;
+  RequestKind kind = RequestKind::kDelta;
+  uint64_t epoch = 0;
+  uint64_t base = 0;
+  std::vector<state::SlotRange> ranges;
+};
+
+inline constexpr size_t kMaxRangesPerRequest = 256;
+// The entities in one reply fit in one piece, unless a single entity is larger.
+inline constexpr size_t kReplyBytes = wire::kPieceBytes - wire::kPieceBytes / 8;
+// A larger delta is not pushed: receivers fetch what differs, at their own pace.
+inline constexpr size_t kMaxDeltaBytes = size_t{64} << 20;
+
+class Supply {
+ public:
+  struct Reply {
+    wire::Body frame;
+    // Set if the reply brings its receiver to the present, from this commit.
+    std::optional<uint64_t> base;
+  };
+
+  virtual ~Supply() = default;
+  virtual bool ready() const = 0;
+  virtual const state::Head& head() const = 0;
+  // Nothing if it is no longer known.
+  virtual std::optional<uint64_t> DigestAt(uint64_t commit) const = 0;
+  // Called at heartbeats. True if it has moved on.
+  virtual bool Refresh() { return false; }
+
+  // A delta from `base` to the present or, if there can be none, a mark.
+  wire::Body Push(uint64_t base);
+  // Nothing for a request that is malformed or about another epoch. `asker` tells streams apart.
+  std::optional<Reply> Answer(const Request& request, uint64_t asker, Time now);
+
+  // ---- What those two are made of.
+  virtual const state::Store& store() const = 0;
+  // A spec that shows what this supply shows, for a frame that a receiver may come to hold or
+  // build on if `lasting`.
+  virtual wire::FrameSpec Spec(wire::FrameKind kind, bool lasting) = 0;
+  // Nothing if history does not reach `base`, or the values exceed `max_bytes`.
+  virtual std::optional<wire::Body> Delta(uint64_t base, size_t max_bytes, bool range_digests) = 0;
+  // Keeps the history after `commit` for a stream, or with nothing stops doing so.
+  virtual void Hold(uint64_t asker, std::optional<uint64_t> commit, Time now) = 0;
+
+ private:
+  wire::Body Mark();
+  std::optional<Reply> AnswerRanges(const Request& request, uint64_t asker, Time now);
+};
+
+}  // namespace mirrorbus::sync
