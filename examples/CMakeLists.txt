@@ -13,3 +13,7 @@ mirrorbus_example(quickstart_subscriber quickstart-subscriber quickstart/game.fb
 
 mirrorbus_example(mirrorbus_demo mirrorbus-demo demo/drone.fbs demo/display.cc demo/main.cc demo/roles.cc)
 target_link_libraries(mirrorbus_demo PRIVATE mirrorbus::broker)
+
+mirrorbus_example(mirrorbus_voxel mirrorbus-voxel voxel/voxel.fbs voxel/bots.cc voxel/client.cc
+                  voxel/main.cc voxel/screen.cc voxel/server.cc voxel/terminal.cc voxel/terrain.cc)
+target_link_libraries(mirrorbus_voxel PRIVATE mirrorbus::broker)

@@ -18,3 +18,8 @@ add_subdirectory(simulation)
 add_subdirectory(process)
 add_subdirectory(cli)
 add_subdirectory(bench)
+
+if(MIRRORBUS_EXAMPLES)
+  add_test(NAME Voxel.Bots COMMAND mirrorbus_voxel bots)
+  set_tests_properties(Voxel.Bots PROPERTIES TIMEOUT 300)
+endif()
