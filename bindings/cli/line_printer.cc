@@ -27,10 +27,19 @@ void AppendId(EntityId id, std::string& out) {
   absl::StrAppend(&out, "\"", id.slot, ":", id.generation, "\"");
 }
 
+// An authority's lobby and client records are in no schema, so `pub` could not replay them.
+bool IsBuiltIn(const schema::EntityType& type) { return type.name.starts_with("mirrorbus."); }
+
+std::vector<const detail::Rows*> OwnCollections(const Mirror& mirror) {
+  std::vector<const detail::Rows*> collections = detail::Access::Collections(mirror);
+  std::erase_if(collections, [](const detail::Rows* rows) { return IsBuiltIn(rows->type()); });
+  return collections;
+}
+
 }  // namespace
 
 void LinePrinter::PrintEntities() {
-  for (const detail::Rows* rows : detail::Access::Collections(mirror_)) {
+  for (const detail::Rows* rows : OwnCollections(mirror_)) {
     for (RowView row = rows->From(0); row.Exists(); row = rows->From(row.Id().slot + 1)) {
       PrintPut(row, false);
     }
@@ -38,7 +47,9 @@ void LinePrinter::PrintEntities() {
 }
 
 void LinePrinter::PrintChange(const detail::RowChange& change) {
-  const auto& [before, after] = change;
+  const RowView& before = change.before;
+  const RowView& after = change.after;
+  if (IsBuiltIn((after.Exists() ? after : before).Type())) return;
   if (before.Exists() && !(after.Exists() && SameName(before, after))) PrintRemove(before);
   // A put with no cell leaves an entity where it is, so a move to cell 0 must be spelled out.
   if (after.Exists()) PrintPut(after, before.Exists() && before.InCell() != 0);
@@ -84,7 +95,7 @@ void LinePrinter::PrintRemove(const RowView& row) {
 // from a reader too, so that one is put again.
 void LinePrinter::PrintSurvivors() {
   if (removed_.empty()) return;
-  const std::vector<const detail::Rows*> collections = detail::Access::Collections(mirror_);
+  const std::vector<const detail::Rows*> collections = OwnCollections(mirror_);
   for (const auto& [type_name, key] : std::exchange(removed_, {})) {
     for (const detail::Rows* rows : collections) {
       if (rows->type().name != type_name || !rows->type().key) continue;
@@ -96,7 +107,7 @@ void LinePrinter::PrintSurvivors() {
 void LinePrinter::EndLine(const schema::EntityType& type) {
   if (only_type_.empty()) {
     only_type_ = type.name;
-    several_types_ = detail::Access::Collections(mirror_).size() > 1;
+    several_types_ = OwnCollections(mirror_).size() > 1;
   }
   // A restarted publisher may bring other types.
   several_types_ |= type.name != only_type_;

@@ -1,5 +1,6 @@
 // The command line. Only this file includes CLI11, which is slow to compile.
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <cstdlib>
 #include <functional>
 #include <map>
@@ -151,18 +152,39 @@ void AddMirrorOptions(CLI::App& command, MirrorArgs& args, const std::string& de
   command.add_flag("--stats", args.stats, "End standard error with a JSON line of counters");
 }
 
+CLI::Option* AddCells(CLI::App& command, std::optional<std::vector<Cell>>& view) {
+  const auto take = [&view](const std::vector<std::string>& words) {
+    view.emplace();
+    for (const std::string& word : words) {
+      // CLI11 would read "010" as octal, and wrap a negative number.
+      Cell cell = 0;
+      const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), cell);
+      if (error != std::errc() || end != word.data() + word.size() || cell > kMaxCell) {
+        throw CLI::ValidationError("--cell", "expected 0 to " + std::to_string(kMaxCell));
+      }
+      view->push_back(cell);
+    }
+  };
+  return command
+      .add_option_function<std::vector<std::string>>("--cell", take,
+                                                     "See only this cell, and cell 0; repeatable")
+      ->allow_extra_args(false)
+      ->type_name("N");
+}
+
 void AddSubAndDump(CLI::App& app, Actions& actions) {
   CLI::App& sub = *app.add_subcommand("sub", "Print a topic's changes as JSON Lines");
   MirrorArgs& args = Runs(RunSub, sub, actions);
   AddMirrorOptions(sub, args, "no limit");
   sub.add_flag("--hold-on-gap", args.options.hold_on_gap, "Print only verified states");
   AddWiring(sub, args.wiring,
-            {AddRate(sub, "--max-rate", args.options.max_rate, "At most so many frames a second")});
+            {AddRate(sub, "--max-rate", args.options.max_rate, "At most so many frames a second"),
+             AddCells(sub, args.options.view)});
 
   CLI::App& dump = *app.add_subcommand("dump", "Print one verified state as JSON Lines");
   MirrorArgs& dump_args = Runs(RunDump, dump, actions);
   AddMirrorOptions(dump, dump_args, "10");
-  AddWiring(dump, dump_args.wiring);
+  AddWiring(dump, dump_args.wiring, {AddCells(dump, dump_args.options.view)});
 }
 
 void AddDirectoryOptions(CLI::App& command, DirectoryArgs& args) {
