@@ -80,6 +80,7 @@ bool BusTest::Until(const std::function<bool()>& condition, Duration timeout) {
   const auto poll_all = [this] {
     bool news = false;
     for (Bus& bus : buses_) news |= bus.Poll();
+    if (after_polling_) after_polling_();
     if (!news) std::this_thread::sleep_for(milliseconds(1));
   };
   return RunUntil(condition, poll_all, timeout);

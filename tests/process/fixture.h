@@ -87,6 +87,7 @@ class BusTest : public testing::Test {
   const std::string endpoint_ = FreeEndpoint();
   std::optional<Broker> broker_;
   std::list<Bus> buses_;
+  std::function<void()> after_polling_;  // Until runs it each time round.
 };
 
 enum class Wiring { kDirect, kBroker };
