@@ -1,7 +1,7 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc figures/*.cc systems/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc crowd/*.cc figures/*.cc systems/*.cc)
 add_executable(mirrorbus_bench ${sources})
 set_target_properties(mirrorbus_bench PROPERTIES OUTPUT_NAME mirrorbus-bench)
-mirrorbus_generate(mirrorbus_bench SCHEMAS swarm.fbs)
+mirrorbus_generate(mirrorbus_bench SCHEMAS swarm.fbs voxel.fbs)
 set(flatbuffers_library flatbuffers::flatbuffers) # For its headers.
 mirrorbus_flatc(mirrorbus_hand_rolled hand_rolled)
 target_link_libraries(

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "tests/bench/board.h"
+#include "tests/bench/cpu_time.h"
 #include "tests/bench/figure.h"
 
 namespace mirrorbus::bench {
@@ -13,18 +14,6 @@ namespace {
 
 constexpr std::chrono::milliseconds kIdleWait{20};
 constexpr int kWarmUpShare = 5;  // The warm-up is a fifth as long as the measurement.
-
-double CpuSeconds(clockid_t clock) {
-  timespec time{};
-  if (clock_gettime(clock, &time) != 0) throw std::runtime_error("cannot read a CPU clock");
-  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
-}
-
-double CpuSecondsOf(pid_t pid) {
-  clockid_t clock{};
-  if (clock_getcpuclockid(pid, &clock) != 0) throw std::runtime_error("a process has gone");
-  return CpuSeconds(clock);
-}
 
 class Driver {
  public:

@@ -6,7 +6,6 @@
 namespace mirrorbus::bench {
 namespace {
 
-constexpr float kExtent = 1000;
 constexpr int kUnitBits = 21;  // Three to a random number.
 
 // From -1 to 1.

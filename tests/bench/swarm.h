@@ -9,6 +9,8 @@
 
 namespace mirrorbus::bench {
 
+inline constexpr float kExtent = 1000;  // Positions stay this close to 0.
+
 struct Entity {
   uint32_t id;
   float x, y, z;

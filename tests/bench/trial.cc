@@ -3,37 +3,16 @@
 #include <sys/eventfd.h>
 
 #include <list>
-#include <stdexcept>
-#include <thread>
 
 #include "examples/common/processes.h"
 #include "tests/bench/board.h"
+#include "tests/bench/roles.h"
 #include "tests/support/loopback.h"
-#include "tests/support/wait.h"
 
 namespace mirrorbus::bench {
-namespace {
 
 using examples::Process;
 using examples::Shared;
-
-constexpr std::chrono::seconds kPatience{120};
-// Rare enough to take no measurable time from the roles.
-constexpr std::chrono::milliseconds kCheckEvery{10};
-
-void Await(std::list<Process>& roles, const std::function<bool()>& done, Clock::duration timeout) {
-  const auto done_or_failed = [&] {
-    const bool result = done();
-    if (std::ranges::any_of(roles, &Process::Failed)) throw std::runtime_error("a process failed");
-    return result;
-  };
-  if (!test::RunUntil(
-          done_or_failed, [] { std::this_thread::sleep_for(kCheckEvery); }, timeout)) {
-    throw std::runtime_error("the run is stuck");
-  }
-}
-
-}  // namespace
 
 Outcome Run(const Trial& trial) {
   const Shared<Board> board;

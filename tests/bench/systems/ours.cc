@@ -4,8 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cmath>
-#include <stdexcept>
 #include <utility>
 
 #include "mirrorbus/broker.h"
@@ -18,10 +16,6 @@ namespace {
 constexpr std::string_view kTopic = "swarm";
 // Half the schema's precision, and a float's rounding at the edge of the world.
 constexpr float kQuantisedTolerance = 0.0252F;
-
-void Check(const absl::Status& status) {
-  if (!status.ok()) throw std::runtime_error(status.ToString());
-}
 
 template <class T>
 class OurSource : public Source {
@@ -111,11 +105,7 @@ class OurSink : public MirrorSink {
  private:
   bool Has(const Entity& e) const {
     const auto d = drones_.Find(e.id);
-    const auto near = [this](float a, float b) { return std::abs(a - b) <= tolerance_; };
-    return d && d->id() == e.id && near(d->x(), e.x) && near(d->y(), e.y) && near(d->z(), e.z) &&
-           d->vx() == e.vx && d->vy() == e.vy && d->vz() == e.vz && d->yaw() == e.yaw &&
-           d->hp() == e.hp && d->kind() == e.kind && d->flags() == e.flags &&
-           d->owner() == e.owner && d->name() == e.Name();
+    return d && Matches(*d, e, tolerance_);
   }
 
   Bus bus_;
