@@ -1,6 +1,5 @@
 // The CPU of the broker's whole process under the crowd workload, over that of a bare ROUTER which
 // moves the messages and bytes that were counted in the run just before.
-#include <algorithm>
 #include <cmath>
 #include <stdexcept>
 
@@ -34,25 +33,19 @@ void CheckAlike(const Flow& ours, const Flow& raw) {
 }
 
 Result Views(const Effort& effort) {
-  // A crowd takes a while to gather, so the runs are fewer and longer.
-  const Clock::duration duration = 2 * effort.duration;
-  std::vector<Result> rounds;
-  for (int round = 0; round < effort.rounds - 2; ++round) {
-    const CrowdOutcome ours = RunCrowd(OurCrowd(), duration);
-    const CrowdOutcome raw = RunCrowd(RawCrowd(ours.traffic), duration);
-    CheckAlike(Total(ours.traffic), Total(raw.traffic));
-    const Flow& out = ours.traffic[kToSubscribers];
-    rounds.push_back(
-        {ours.relay_cpu_seconds / raw.relay_cpu_seconds,
-         absl::StrFormat("ours %.1f ms a tick, raw %.1f, at %.1f Hz; %.0f messages and %.0f KB a "
-                         "tick to subscribers, %.0f messages back; %.0f%% of ticks as own frames",
-                         1e3 * ours.relay_cpu_seconds, 1e3 * raw.relay_cpu_seconds,
-                         ours.ticks_per_second, out.messages, out.bytes / 1e3,
-                         ours.traffic[kFromSubscribers].messages,
-                         100 * ours.frames / kCrowdSubscribers)});
-  }
-  std::ranges::sort(rounds, {}, &Result::value);
-  return rounds.at(rounds.size() / 2);
+  // A crowd takes seconds to gather, so the rounds make one long run.
+  const Clock::duration duration = effort.rounds * effort.duration;
+  const CrowdOutcome ours = RunCrowd(OurCrowd(), duration);
+  const CrowdOutcome raw = RunCrowd(RawCrowd(ours.traffic), duration);
+  CheckAlike(Total(ours.traffic), Total(raw.traffic));
+  const Flow& out = ours.traffic[kToSubscribers];
+  return {ours.relay_cpu_seconds / raw.relay_cpu_seconds,
+          absl::StrFormat("ours %.1f ms a tick, raw %.1f, at %.1f Hz; %.0f messages and %.0f KB a "
+                          "tick to subscribers, %.0f messages back; %.0f%% of ticks as own frames",
+                          1e3 * ours.relay_cpu_seconds, 1e3 * raw.relay_cpu_seconds,
+                          ours.ticks_per_second, out.messages, out.bytes / 1e3,
+                          ours.traffic[kFromSubscribers].messages,
+                          100 * ours.frames / kCrowdSubscribers)};
 }
 
 const Figure kViews("views_vs_raw", {Target::kAtMost, 2.0}, Views);
