@@ -54,7 +54,7 @@ state::CellSet Lens::Allowed() const {
   return state::MakeCellSet(std::move(cells));
 }
 
-// The present step has not been shown.
+// Call NextStep first.
 void Lens::Show(state::CellSet cells) {
   if (cells == cells_) return;
   std::vector<Viewed> viewed;
@@ -78,10 +78,9 @@ void Lens::UpdateHead() {
   for (const Viewed& viewed : viewed_) head_.digest += viewed.entry->digest;
 }
 
-// A step that was never shown can simply become the next.
 void Lens::NextStep(uint64_t unchanged_until) {
-  if (!Shown()) return;
-  steps_.back().commit = unchanged_until;
+  // With nothing changed since, a later base serves as well, and is one that other views share.
+  if (Shown()) steps_.back().commit = unchanged_until;
   ++head_.commit;
 }
 
@@ -201,8 +200,8 @@ wire::FrameSpec Lens::Spec(wire::FrameKind kind, bool lasting) {
   return spec;
 }
 
-std::optional<wire::Body> Lens::Delta(uint64_t base, size_t max_bytes, bool range_digests) {
-  if (whole_) return source_.Delta(base, max_bytes, range_digests);
+std::optional<wire::Body> Lens::Delta(uint64_t base, sync::RequestKind kind) {
+  if (whole_) return source_.Delta(base, kind);
   const std::optional<uint64_t> commit = CommitOf(base);
   if (!commit || *commit < source_.history().oldest_base()) return std::nullopt;
   std::vector<wire::Body> sections;
@@ -214,7 +213,8 @@ std::optional<wire::Body> Lens::Delta(uint64_t base, size_t max_bytes, bool rang
     const bool stayed = viewed.since <= base;
     wire::Section section =
         stayed ? sections_.Changes(*viewed.entry, *commit) : sections_.Contents(*viewed.entry);
-    if ((bytes += section.value_bytes) > std::min(max_bytes, wire::kMaxExpandedBytes))
+    if ((bytes += section.value_bytes) >
+        std::min(sync::MaxDeltaBytes(kind), wire::kMaxExpandedBytes))
       return std::nullopt;
     if (!stayed) entered.push_back(viewed.entry->cell);
     if (section.body.size() != 0) sections.push_back(std::move(section.body));
@@ -223,8 +223,10 @@ std::optional<wire::Body> Lens::Delta(uint64_t base, size_t max_bytes, bool rang
   spec.base = base;
   spec.sections = sections;
   spec.entered = entered;
-  if (view_since_ > base) spec.view = &cells_;
-  if ((spec.range_digests = range_digests)) spec.visible = Visible();
+  // Ranges bring a mirror the entities of the view at `base`, but not its cells.
+  if (view_since_ > base || kind == sync::RequestKind::kClose) spec.view = &cells_;
+  spec.range_digests = kind == sync::RequestKind::kCompare;
+  if (spec.range_digests) spec.visible = Visible();
   return wire::EncodeFrame(store(), spec);
 }
 

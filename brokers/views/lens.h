@@ -46,7 +46,7 @@ class Lens final : public sync::Supply {
   bool Refresh() override;
   const state::Store& store() const override { return source_.store(); }
   wire::FrameSpec Spec(wire::FrameKind kind, bool lasting) override;
-  std::optional<wire::Body> Delta(uint64_t base, size_t max_bytes, bool range_digests) override;
+  std::optional<wire::Body> Delta(uint64_t base, sync::RequestKind kind) override;
   void Hold(uint64_t asker, std::optional<uint64_t> step, sync::Time now) override;
 
  private:

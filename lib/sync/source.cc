@@ -54,7 +54,9 @@ void Source::Cache(uint64_t base, const wire::Body& frame) {
                     frame.owner});
 }
 
-std::optional<wire::Body> Source::Delta(uint64_t base, size_t max_bytes, bool range_digests) {
+std::optional<wire::Body> Source::Delta(uint64_t base, RequestKind kind) {
+  const size_t max_bytes = MaxDeltaBytes(kind);
+  const bool range_digests = kind == RequestKind::kCompare;
   for (const Cached& cached : cache_) {
     if (range_digests || cached.base != base || cached.frame.bytes.size() > max_bytes) continue;
     if (auto owner = cached.owner.lock()) return wire::Body{std::move(owner), cached.frame.bytes};

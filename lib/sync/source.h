@@ -33,7 +33,7 @@ class Source final : public Supply {
   }
   const state::Store& store() const override { return *store_; }
   wire::FrameSpec Spec(wire::FrameKind kind, bool /*lasting*/) override { return {.kind = kind}; }
-  std::optional<wire::Body> Delta(uint64_t base, size_t max_bytes, bool range_digests) override;
+  std::optional<wire::Body> Delta(uint64_t base, RequestKind kind) override;
   void Hold(uint64_t asker, std::optional<uint64_t> commit, Time now) override;
 
  private:

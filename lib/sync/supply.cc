@@ -7,7 +7,7 @@ using wire::FrameKind;
 wire::Body Supply::Mark() { return *wire::EncodeFrame(store(), Spec(FrameKind::kMark, false)); }
 
 wire::Body Supply::Push(uint64_t base) {
-  if (auto frame = Delta(base, kMaxDeltaBytes, false)) return *std::move(frame);
+  if (auto frame = Delta(base, RequestKind::kDelta)) return *std::move(frame);
   return Mark();
 }
 
@@ -42,11 +42,7 @@ std::optional<Supply::Reply> Supply::Answer(const Request& request, uint64_t ask
   }
   const bool comparing = request.kind == RequestKind::kCompare;
   std::optional<wire::Body> delta;
-  if (request.kind != RequestKind::kDigests) {
-    delta = Delta(request.base,
-                  request.kind == RequestKind::kClose ? wire::kMaxFrameBytes : kMaxDeltaBytes,
-                  comparing);
-  }
+  if (request.kind != RequestKind::kDigests) delta = Delta(request.base, request.kind);
   Hold(asker, delta && !comparing ? std::nullopt : std::optional(head().commit), now);
   if (delta) return Reply{*std::move(delta), request.base};
   wire::FrameSpec spec = Spec(FrameKind::kDigests, true);

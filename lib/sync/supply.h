@@ -27,6 +27,10 @@ inline constexpr size_t kReplyBytes = wire::kPieceBytes - wire::kPieceBytes / 8;
 // A larger delta is not pushed: receivers fetch what differs, at their own pace.
 inline constexpr size_t kMaxDeltaBytes = size_t{64} << 20;
 
+inline size_t MaxDeltaBytes(RequestKind kind) {
+  return kind == RequestKind::kClose ? wire::kMaxFrameBytes : kMaxDeltaBytes;
+}
+
 class Supply {
  public:
   struct Reply {
@@ -53,8 +57,8 @@ class Supply {
   // A spec that shows what this supply shows, for a frame that a receiver may come to hold or
   // build on if `lasting`.
   virtual wire::FrameSpec Spec(wire::FrameKind kind, bool lasting) = 0;
-  // Nothing if history does not reach `base`, or the values exceed `max_bytes`.
-  virtual std::optional<wire::Body> Delta(uint64_t base, size_t max_bytes, bool range_digests) = 0;
+  // For a kDelta, kCompare or kClose. Nothing if history does not reach `base`, or it is too large.
+  virtual std::optional<wire::Body> Delta(uint64_t base, RequestKind kind) = 0;
   // Keeps the history after `commit` for a stream, or with nothing stops doing so.
   virtual void Hold(uint64_t asker, std::optional<uint64_t> commit, Time now) = 0;
 

@@ -9,20 +9,75 @@ Author::Author(Net& net, bool via_broker, const PublishOptions& options, const W
     : Process(net, via_broker),
       workload_(workload),
       number_(number),
+      authority_(options.authority),
+      assigns_views_(options.assign_views),
       ledger_(ledger),
       dice_(dice),
       publisher_(bus_.Publish<Unit, Marker>(kTopic, options).value()),
-      waiting_(options.take_over) {}
+      waiting_(options.take_over) {
+  ServeClients();
+}
+
+void Author::ServeClients() {
+  publisher_.OnJoin([this](ClientId client) {
+    Begin();
+    Require(!world_.units.contains(SecretOf(client)), "a client joins once");
+    PutSecret(client, {.name = SecretOf(client), .hp = kUnassigned});
+    if (assigns_views_ && dice_.Percent(80)) Assign(client);
+  });
+  publisher_.OnLeave([this](ClientId client) {
+    Begin();
+    Require(world_.units.erase(SecretOf(client)) == 1, "only a client that joined leaves");
+    publisher_.Collection<Unit>().Remove(SecretOf(client));
+    owes_commit_ = true;
+  });
+  publisher_.OnInput<Marker>([this](ClientId client, const mb::MarkerView& input) {
+    Begin();
+    mb::Unit unit = world_.units.at(SecretOf(client)).value;
+    Require(unit.pos.x == 0 || input.weight() == unit.pos.x + 1,
+            "inputs are taken once and in order");
+    unit.pos.x = static_cast<float>(input.weight());
+    unit.note = SecretOf(client) + std::string(dice_.Below(3), '!');
+    PutSecret(client, unit);
+  });
+}
+
+void Author::PutSecret(ClientId client, const mb::Unit& unit) {
+  Entry<mb::Unit>& entry = world_.units[unit.name] = {unit, PrivateCellOf(client)};
+  entry.Reprint();
+  Require(publisher_.Collection<Unit>().Put(unit, entry.cell).ok(),
+          "an authority may use private cells");
+  owes_commit_ = true;
+}
+
+void Author::Assign(ClientId client) {
+  mb::Unit unit = world_.units.at(SecretOf(client)).value;
+  unit.hp = dice_.Below(1 << kAssignable.size());
+  std::vector<Cell> cells;
+  for (size_t i = 0; i < kAssignable.size(); ++i) {
+    if ((unit.hp >> i & 1) != 0) cells.push_back(kAssignable[i]);
+  }
+  Require(publisher_.AssignView(client, cells).ok(), "a client in the lobby can be given a view");
+  PutSecret(client, unit);
+}
 
 void Author::Step(bool writing) {
   Poll();
   if (paused()) return;
+  if (superseded()) return;
   Require(publisher_.state() != PublisherState::kFailed,
           "the only live publisher is never refused");
   if (waiting_ && publisher_.state() != PublisherState::kLive) return;
   waiting_ = false;
-  if (!std::exchange(begun_, true)) Begin();
-  if (!writing && committed_) return;
+  Begin();
+  if (!writing) {
+    if (owes_commit_) Commit();
+    return;
+  }
+  if (assigns_views_ && dice_.Percent(5)) {
+    const std::vector<LobbyEntry> lobby = publisher_.lobby();
+    if (!lobby.empty()) Assign(lobby[dice_.Below(lobby.size())].client);
+  }
   if (dice_.Percent(25)) {
     for (int edits = dice_.Below(workload_.edits_per_commit + 1); edits > 0; --edits) Edit();
   }
@@ -35,6 +90,7 @@ void Author::Step(bool writing) {
 }
 
 void Author::Begin() {
+  if (std::exchange(begun_, true)) return;
   if (publisher_.commit().number != 0) {
     Require(ContentsOf(publisher_) == ledger_.at(publisher_.commit().tick).prints,
             "a takeover continues a committed state");
@@ -67,6 +123,7 @@ void Author::Commit() {
   ledger_.push_back({number_, last_});
   Require(publisher_.Commit(ledger_.size() - 1).ok(), "a commit succeeds");
   committed_ = true;
+  owes_commit_ = false;
 }
 
 std::vector<uint8_t> Author::RandomBytes(size_t size) {

@@ -22,7 +22,9 @@ class Author : public Process {
   // Edits stay open for a while, and are now and then abandoned.
   void Step(bool writing);
   Publisher& publisher() { return publisher_; }
-  bool committed() const { return committed_; }
+  // A dead predecessor that was on standby gets the topic if this one's link drops before its own.
+  bool superseded() const { return number_ > 2 && absl::IsAborted(publisher_.status()); }
+  bool committed() const { return committed_ && !owes_commit_; }
 
  private:
   template <class Value>
@@ -46,16 +48,22 @@ class Author : public Process {
   void EditVoxels(mb::Unit& unit, mb::UnitEditor& editor);
   void EditMarker();
   std::vector<uint8_t> RandomBytes(size_t size);
-  Cell RandomCell() { return dice_.Below(4); }
+  Cell RandomCell() { return authority_ && dice_.Percent(15) ? PrivateCell(1) : dice_.Below(4); }
+  void ServeClients();
+  void PutSecret(ClientId client, const mb::Unit& unit);
+  void Assign(ClientId client);
 
   const Workload workload_;
   const int number_;
+  const bool authority_;
+  const bool assigns_views_;
   Ledger& ledger_;
   Dice& dice_;
   Publisher publisher_;
   bool waiting_;
   bool begun_ = false;
   bool committed_ = false;
+  bool owes_commit_ = true;
   Prints last_;
   World world_;
 };

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -92,5 +94,14 @@ struct Snapshot {
 
 // By tick, which counts the commits of all publishers in turn.
 using Ledger = std::vector<Snapshot>;
+
+// An authority keeps a unit in each client's private cell. Its name and note are secrets, pos.x is
+// the last input taken, and hp has one bit for each of these cells that is assigned to the client.
+inline constexpr std::array<Cell, 4> kAssignable = {1, 2, 3, PrivateCell(1)};
+inline constexpr uint16_t kUnassigned = 1 << 8;
+inline constexpr std::string_view kSecret = "secret of ";
+inline std::string SecretOf(ClientId client) {
+  return std::string(kSecret) + std::to_string(static_cast<uint64_t>(client));
+}
 
 }  // namespace mirrorbus::sim

@@ -36,6 +36,10 @@ class Run {
                 : size < 90 ? Workload{8, 1200, 4}
                 : size < 98 ? Workload{150, 20, 4}
                             : Workload{10, steady_ ? 40000U : 150000U, 2};
+    topic_ = {.history_bytes = broker_options_.history_bytes,
+              .authority = via_broker_ && dice_.Percent(50),
+              .grace = dice_.Pick({seconds(0), seconds(2), seconds(10)})};
+    topic_.assign_views = topic_.authority && dice_.Percent(40);
     if (via_broker_) net_.StartBroker(broker_options_);
     StartAuthor();
     for (auto& witness : witnesses_) StartWitness(witness);
@@ -67,7 +71,7 @@ class Run {
 
  private:
   void StartAuthor() {
-    PublishOptions options{.history_bytes = broker_options_.history_bytes};
+    PublishOptions options = topic_;
     if (via_broker_) {
       options.if_taken = dice_.Pick({IfTaken::kStandby, IfTaken::kReplace});
       options.take_over = authors_ > 0 && dice_.Percent(50);
@@ -78,9 +82,11 @@ class Run {
   }
 
   void StartWitness(std::unique_ptr<Witness>& witness) {
-    const SubscribeOptions options{.hold_on_gap = dice_.Percent(30),
-                                   .max_rate = via_broker_ && dice_.Percent(20) ? 5.0 : 0.0};
-    witness = std::make_unique<Witness>(net_, via_broker_, options, ledger_);
+    SubscribeOptions options{.hold_on_gap = dice_.Percent(30),
+                             .max_rate = via_broker_ && dice_.Percent(20) ? 5.0 : 0.0,
+                             .join = topic_.authority && dice_.Percent(80)};
+    if (via_broker_ && dice_.Percent(40)) options.view = {{1 + dice_.Below(3)}};
+    witness = std::make_unique<Witness>(net_, via_broker_, options, topic_, ledger_);
   }
 
   void Retire(std::unique_ptr<Witness>& witness) {
@@ -93,6 +99,9 @@ class Run {
     ++tally_.mirror_count;
     tally_.returns_to_verified += witness->returns_to_verified();
     tally_.damages += witness->damages();
+    tally_.view_changes += witness->view_changes();
+    tally_.inputs += witness->mirror().inputs_included();
+    tally_.inputs_unknown += witness->inputs_unknown();
     witness->port().Kill(dice_.Percent(70));
     witness.reset();
   }
@@ -142,11 +151,15 @@ class Run {
 
   void Step(bool writing) {
     net_.Advance(kStep);
+    if (author_ && author_->superseded()) author_.reset();
     if (!author_ && net_.now() >= author_returns_) StartAuthor();
     if (via_broker_ && net_.hub() == nullptr && net_.now() >= broker_returns_)
       net_.StartBroker(broker_options_);
     if (author_) author_->Step(writing);
-    for (const auto& witness : witnesses_) witness->Step(kStep);
+    for (const auto& witness : witnesses_) {
+      witness->Step(kStep);
+      if (writing) witness->Act(dice_);
+    }
     if (net_.hub() == nullptr) return;
     const broker::Hub::Stats stats = net_.hub()->stats();
     Require(stats.divergences == 0, "the broker never diverges");
@@ -180,6 +193,7 @@ class Run {
   const bool steady_;
   Net net_;
   BrokerOptions broker_options_;
+  PublishOptions topic_;
   Workload workload_;
   Ledger ledger_;
   int authors_ = 0;

@@ -18,6 +18,9 @@ struct Tally {
   uint64_t damages = 0;
   uint64_t restarts = 0;
   uint64_t takeovers = 0;
+  uint64_t view_changes = 0;
+  uint64_t inputs = 0;
+  uint64_t inputs_unknown = 0;
 };
 
 struct Scenario {

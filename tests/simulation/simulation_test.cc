@@ -37,13 +37,14 @@ TEST(Simulation, EveryPromiseHoldsUnderFaults) {
   const Tally tally = RunSeeds(first, count, std::nullopt);
   std::cout << count << " seeds: " << tally.commits << " commits, " << tally.mirrors.frames_lost
             << " frames lost, " << tally.restarts << " restarts, " << tally.damages
-            << " bits flipped, " << tally.mirrors.repairs << " repairs ("
-            << tally.mirrors.range_repairs << " by ranges), " << tally.mirrors.baselines
-            << " baselines\n";
+            << " bits flipped, " << tally.view_changes << " view changes, " << tally.inputs
+            << " inputs, " << tally.mirrors.repairs << " repairs (" << tally.mirrors.range_repairs
+            << " by ranges), " << tally.mirrors.baselines << " baselines\n";
   if (count < 100) return;
   for (const uint64_t happened :
        {tally.mirrors.frames_lost, tally.mirrors.stale_refs, tally.mirrors.divergences,
-        tally.mirrors.range_repairs, tally.restarts, tally.takeovers}) {
+        tally.mirrors.range_repairs, tally.restarts, tally.takeovers, tally.view_changes,
+        tally.inputs, tally.inputs_unknown}) {
     EXPECT_GT(happened, 0U);
   }
 }

@@ -1,5 +1,7 @@
 #include "tests/simulation/witness.h"
 
+#include "lib/client/builtin.h"
+
 namespace mirrorbus::sim {
 namespace {
 
@@ -8,16 +10,25 @@ constexpr Duration kMostUnnoticed = std::chrono::milliseconds(500);
 
 }  // namespace
 
-Witness::Witness(Net& net, bool via_broker, const SubscribeOptions& options, const Ledger& ledger)
+Witness::Witness(Net& net, bool via_broker, const SubscribeOptions& options,
+                 const PublishOptions& topic, const Ledger& ledger)
     : Process(net, via_broker),
       ledger_(ledger),
-      hold_on_gap_(options.hold_on_gap),
+      hold_on_gap_(options.hold_on_gap || options.join),
+      via_broker_(via_broker),
+      authority_(topic.authority),
+      assigned_(topic.assign_views),
+      wish_(options.view),
       mirror_(bus_.Subscribe<Unit, Marker>(kTopic, options).value()) {
   mirror_.Collection<Unit>().OnChange([this](const auto& change) { Replay(change); });
   mirror_.Collection<Marker>().OnChange([this](const auto& change) { Replay(change); });
   mirror_.OnCommit([this](const CommitInfo& commit, bool verified) { OnCommit(commit, verified); });
   mirror_.OnState(
       [this](MirrorState state) { returns_ += state == MirrorState::kVerified ? 1 : 0; });
+  mirror_.OnInputsUnknown([this](uint64_t first, uint64_t last) {
+    inputs_unknown_ += last - first + 1;
+    last_unknown_ = last;
+  });
   port_.on_send = [this](const wire::Message& message) { CheckAcks(message); };
   port_.on_receive = [this](const wire::Message& message) { Overhear(message); };
 }
@@ -55,7 +66,78 @@ void Witness::OnCommit(const CommitInfo& commit, bool verified) {
     *std::find(contents.begin(), contents.end(), flaw_->bad) = flaw_->good;
     std::sort(contents.begin(), contents.end());
   }
-  Require(contents == snapshot.prints, "a verified mirror holds exactly its commit's state");
+  Require(contents == Visible(snapshot.prints),
+          "a verified mirror holds exactly its commit's state");
+  CheckViewAndInputs();
+}
+
+Prints Witness::Visible(Prints prints) const {
+  std::erase_if(prints, [this](const Print& print) { return !mirror_.HasCell(print.cell); });
+  return prints;
+}
+
+void Witness::CheckViewAndInputs() {
+  const std::optional<ClientId> client = mirror_.client_id();
+  const auto own = client ? mirror_.Collection<Unit>().Find(SecretOf(*client)) : std::nullopt;
+  const uint16_t assigned = own ? own->hp() : kUnassigned;
+  Require(!client || mirror_.HasCell(PrivateCellOf(*client)), "a client sees its own cell");
+  Require(mirror_.HasCell(0) == (!assigned_ || assigned != kUnassigned), "cell 0 is in every view");
+  for (size_t i = 0; i < kAssignable.size(); ++i) {
+    if (!assigned_ && !state::IsPrivate(kAssignable[i])) continue;
+    Require(mirror_.HasCell(kAssignable[i]) == ((assigned >> i & 1) != 0),
+            "an assigned view takes effect with its commit, and nothing else shows a private cell");
+  }
+  if (damages_ != 0) return;
+  const auto taken = own ? static_cast<uint64_t>(own->pos().x) : 0;
+  // A new record starts from nothing, after inputs that an old one included or left unknown.
+  settled_ = std::max({settled_, taken, last_unknown_});
+  Require(mirror_.inputs_included() == settled_ && (taken == 0 || taken == settled_),
+          "a mirror says exactly which inputs its state includes");
+}
+
+void Witness::Act(Dice& dice) {
+  if (paused() || !via_broker_) return;
+  if (mirror_.client_id() && dice.Percent(10)) {
+    Require(
+        mirror_.Send<Marker>({static_cast<double>(inputs_sent_ + 1)}).value() == inputs_sent_ + 1,
+        "inputs are numbered in turn");
+    ++inputs_sent_;
+  }
+  if (dice.Below(wish_ ? 25 : 400) != 0) return;
+  ++view_changes_;
+  wish_.reset();
+  if (dice.Percent(15)) return mirror_.ViewAll().IgnoreError();
+  wish_.emplace();
+  for (Cell cell = 1; cell <= 3; ++cell) {
+    if (dice.Percent(50)) wish_->push_back(cell);
+  }
+  Require(mirror_.SetView(*wish_).ok(), "a view can be set at any time");
+}
+
+// On the frame as it travelled, after decompression.
+void Witness::CheckSecrets(const wire::Frame& frame) const {
+  static const state::Store plain({{client::BuiltinType<Unit>(), client::BuiltinType<Marker>()}});
+  static const state::Store with_lobby(
+      {{client::BuiltinType<Unit>(), client::BuiltinType<Marker>(),
+        client::BuiltinType<builtin::Lobby>(), client::BuiltinType<builtin::ClientRecord>()}});
+  wire::Contents contents;
+  Require(wire::CheckFrame(frame, authority_ ? with_lobby : plain, contents).ok(),
+          "a view's frames are sound");
+  const std::optional<ClientId> client = mirror_.client_id();
+  const std::string own = client ? SecretOf(*client) : "none";
+  for (const wire::Contents::Values& values : contents.values) {
+    for (const Cell cell : values.cells) {
+      Require(!state::IsPrivate(cell) || (client && cell == PrivateCellOf(*client)) ||
+                  (client && assigned_ && cell == PrivateCell(1)),
+              "no entity of a private cell is named to another client");
+    }
+    const std::string_view text(reinterpret_cast<const char*>(values.columns.data()),
+                                values.columns.size());
+    for (size_t at = text.find(kSecret); at != std::string_view::npos;
+         at = text.find(kSecret, at + 1)) {
+      Require(text.substr(at).starts_with(own), "no byte of a private cell reaches another client");
+    }
+  }
 }
 
 void Witness::CheckAcks(const wire::Message& message) {
@@ -73,9 +155,10 @@ void Witness::Overhear(const wire::Message& message) {
   disturbed_ |= envelope.greeting() != nullptr || envelope.notes() != nullptr ||
                 (envelope.sent() != 0 && envelope.session() != session_);
   const fb::Piece* piece = envelope.piece();
-  if (piece == nullptr || piece->request() != 0 || piece->total() != message.piece.size() || !last_)
-    return;
+  if (piece == nullptr || piece->total() != message.piece.size()) return;
   const wire::Frame frame = wire::OpenFrame(message.piece).value();
+  if (via_broker_) CheckSecrets(frame);
+  if (piece->request() != 0 || !last_) return;
   if (frame.kind == wire::FrameKind::kDelta &&
       ledger_[frame.head.tick].publisher == ledger_[last_->tick].publisher) {
     overheard_ = std::max(overheard_, frame.head.tick);
@@ -118,9 +201,13 @@ void Witness::Damage(Dice& dice) {
 }
 
 bool Witness::Converged() {
+  for (Cell cell = 1; cell <= 3 && !assigned_; ++cell) {
+    if (mirror_.HasCell(cell) != (!wish_ || std::count(wish_->begin(), wish_->end(), cell) != 0))
+      return false;
+  }
   return mirror_.state() == MirrorState::kVerified && mirror_.has_publisher() &&
-         mirror_.commit().tick == ledger_.size() - 1 &&
-         ContentsOf(mirror_) == ledger_.back().prints;
+         mirror_.inputs_included() == inputs_sent_ && mirror_.commit().tick == ledger_.size() - 1 &&
+         ContentsOf(mirror_) == Visible(ledger_.back().prints);
 }
 
 }  // namespace mirrorbus::sim

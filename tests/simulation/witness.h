@@ -11,15 +11,20 @@ namespace mirrorbus::sim {
 
 class Witness : public Process {
  public:
-  Witness(Net& net, bool via_broker, const SubscribeOptions& options, const Ledger& ledger);
+  Witness(Net& net, bool via_broker, const SubscribeOptions& options, const PublishOptions& topic,
+          const Ledger& ledger);
 
   void Step(Duration step);
+  // Perhaps changes its view, and sends inputs.
+  void Act(Dice& dice);
   // Flips a bit in one of the mirror's entities.
   void Damage(Dice& dice);
   bool Converged();
 
   Mirror& mirror() { return mirror_; }
   int damages() const { return damages_; }
+  uint64_t view_changes() const { return view_changes_; }
+  uint64_t inputs_unknown() const { return inputs_unknown_; }
   int returns_to_verified() const { return returns_; }
 
  private:
@@ -27,10 +32,17 @@ class Witness : public Process {
   void Replay(const Change<T>& change);
   void OnCommit(const CommitInfo& commit, bool verified);
   void Overhear(const wire::Message& message);
+  void CheckSecrets(const wire::Frame& frame) const;
+  void CheckViewAndInputs();
+  Prints Visible(Prints prints) const;
   void CheckAcks(const wire::Message& message);
 
   const Ledger& ledger_;
   const bool hold_on_gap_;
+  const bool via_broker_;
+  const bool authority_;
+  const bool assigned_;
+  std::optional<std::vector<Cell>> wish_;
   Mirror mirror_;
   std::multiset<Print> replayed_;
   std::set<uint64_t> verified_digests_;
@@ -40,6 +52,11 @@ class Witness : public Process {
   bool disturbed_ = false;
   uint64_t session_ = 0;
   int returns_ = 0;
+  uint64_t view_changes_ = 0;
+  uint64_t inputs_sent_ = 0;
+  uint64_t inputs_unknown_ = 0;
+  uint64_t last_unknown_ = 0;
+  uint64_t settled_ = 0;
 
   struct Flaw {
     Print good;

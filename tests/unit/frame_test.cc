@@ -1,11 +1,14 @@
 // What frames hold, and what a bad one does.
+
 #include <gtest/gtest.h>
 
 #include <array>
 #include <cmath>
 #include <random>
 
+#include "lib/wire/compression.h"
 #include "tests/unit/origin.h"
+#include "wire_generated.h"
 
 namespace mirrorbus::test {
 namespace {
@@ -87,6 +90,29 @@ TEST(Frame, OneThatIsRefusedChangesNothing) {
     ASSERT_EQ(Dump(mirror), before);
   }
   EXPECT_GT(refused, 1000);
+}
+
+TEST(Frame, IsCompressedOnlyWhereThatPaysAndExpandsOnlyToItsLimit) {
+  Origin origin;
+  std::string chunk(32768, 'x');
+  origin.table().Write(origin.Put("flat", 1), kVoxels, BytesOf(chunk));
+  const wire::Body flat = origin.Commit();
+  EXPECT_LT(flat.size(), 400U);
+  std::generate(chunk.begin(), chunk.end(), std::minstd_rand(1));
+  origin.table().Write(origin.Put("noise", 1), kVoxels, BytesOf(chunk));
+  const wire::Body noise = origin.Commit();
+  EXPECT_EQ(fb::GetFrame(noise.bytes.data())->groups()->Get(0)->expanded(), 0U);
+  state::Store mirror(UnitOrigin());
+  ASSERT_TRUE(Apply(flat, mirror).ok() && Apply(noise, mirror).ok());
+  EXPECT_EQ(Dump(mirror), Dump(origin.store()));
+
+  const std::unique_ptr<fb::FrameT> bomb = fb::UnPackFrame(flat.bytes.data());
+  bomb->groups[0]->expanded = wire::kMaxExpandedBytes + 1;
+  flatbuffers::FlatBufferBuilder builder;
+  builder.Finish(fb::Frame::Pack(builder, bomb.get()));
+  const absl::Status refused =
+      Apply(wire::Body::Copy({builder.GetBufferPointer(), builder.GetSize()}), mirror).status();
+  EXPECT_NE(std::string(refused.message()).find("expands to more than"), std::string::npos);
 }
 
 TEST(History, IsMergedRatherThanDroppedWhileAStreamLives) {

@@ -218,6 +218,47 @@ TEST_F(Handles, AnExceptionLeavesThroughPollAfterTheFramesOtherCallbacks) {
   Deliver();
 }
 
+TEST_F(Handles, HandlesOfABusThatHasFailedFailToo) {
+  auto owned = std::make_unique<Port>(net_);
+  Port& port = *owned;
+  Bus bus = detail::Access::OnNetwork(std::move(owned), true, {}).value();
+  port.Kill(true);
+  bus.Poll();
+  EXPECT_EQ(bus.Subscribe<Unit>("t")->state(), MirrorState::kFailed);
+  EXPECT_EQ(bus.Publish<Unit>("t")->state(), PublisherState::kFailed);
+}
+
+TEST(DirectHandles, ADeadPublishersBacklogDoesNotStopItsSuccessor) {
+  Dice dice(1);
+  Net net(dice, 1000);
+  const auto open = [&net](Port*& port) {
+    auto owned = std::make_unique<Port>(net);
+    port = owned.get();
+    return detail::Access::OnNetwork(std::move(owned), false, {}).value();
+  };
+  std::array<Port*, 3> ports{};
+  Bus reading = open(ports[0]);
+  const Mirror mirror = reading.Subscribe<Unit>("t").value();
+  Publisher old = open(ports[1]).Publish<Unit>("t").value();
+  std::optional<Publisher> successor;
+  // Broadcasts that go on with nobody behind them to answer are what a backlog looks like.
+  for (int tick = 0; tick < 1000; ++tick) {
+    if (tick == 100) {
+      ports[1]->deaf_until = wire::kNever;
+      successor = open(ports[2]).Publish<Unit>("t").value();
+    }
+    if (tick < 600) {
+      ASSERT_TRUE(old.Commit(1).ok());
+    }
+    if (successor) {
+      ASSERT_TRUE(successor->Commit(2).ok()) << tick;
+    }
+    net.Advance(milliseconds(10));
+    reading.Poll();
+  }
+  EXPECT_EQ(mirror.commit().tick, 2U);
+}
+
 TEST_F(Handles, BadArgumentsAreRefusedByCause) {
   const auto cause = [](const auto& result) { return std::string(result.status().message()); };
   EXPECT_EQ(cause(bus_.Subscribe<Unit>("")), "a topic name has 1 to 255 bytes, not 0");

@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "tests/unit/origin.h"
 
 namespace mirrorbus::test {
@@ -113,7 +115,9 @@ struct Tap : wire::Outlet {
 TEST(Link, ALargeFrameNeitherStarvesAQuietTopicNorOverfillsTheLink) {
   Origin large;
   Origin quiet;
-  large.table().Resize(large.Put("a", 1), kVoxels, 8 << 20);
+  std::string noise(8 << 20, 0);
+  std::generate(noise.begin(), noise.end(), std::minstd_rand(1));
+  large.table().Write(large.Put("a", 1), kVoxels, BytesOf(noise));
   large.Commit();
   quiet.Commit();
   Tap tap;

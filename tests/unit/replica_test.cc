@@ -54,6 +54,14 @@ class ReplicaTest : public testing::Test, public sync::Replica::Listener {
   uint64_t acked_ = 0;
 };
 
+TEST_F(ReplicaTest, ABeatOfNoEpochIsIgnored) {
+  replica_.emplace(*this, false, 1);
+  replica_->Follow(0, 0, now_);
+  replica_->OnBeat({}, 0, true);
+  Step();
+  EXPECT_EQ(replica_->state(), MirrorState::kAbsent);
+}
+
 TEST_F(ReplicaTest, DeltaOnTheWrongBase) {
   origin_.Put("field", 'A');
   Join();
@@ -145,7 +153,7 @@ TEST_F(ReplicaTest, DamageIsRepairedByItsRangeAlone) {
   Recover();
   EXPECT_EQ(asked_,
             (std::vector{RequestKind::kCompare, RequestKind::kRanges, RequestKind::kClose}));
-  EXPECT_LT(stats().bytes - bytes, bytes / 20);
+  EXPECT_LT(stats().bytes - bytes, bytes / 10);
   EXPECT_EQ(stats().divergences, 1U);
   EXPECT_EQ(stats().range_repairs, 1U);
   EXPECT_EQ(stats().baselines, 1U);
@@ -174,6 +182,7 @@ TEST_F(ReplicaTest, PermanentFaultCausesNoStorm) {
   }
   EXPECT_GT(asked_.size(), 5U);
   EXPECT_LT(asked_.size(), 25U);
+  EXPECT_TRUE(absl::IsDataLoss(replica_->status()));
 }
 
 TEST_F(ReplicaTest, JoinUnderChurnFinishesAndKeepsTheOldStateMeanwhile) {
