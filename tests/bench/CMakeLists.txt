@@ -7,3 +7,8 @@ mirrorbus_flatc(mirrorbus_hand_rolled hand_rolled)
 target_link_libraries(
   mirrorbus_bench PRIVATE mirrorbus::mirrorbus mirrorbus::broker mirrorbus_hand_rolled
                           mirrorbus_test_support absl::flat_hash_map absl::str_format cppzmq)
+
+# A debug build measures nothing, so it builds this only on request.
+if(CMAKE_BUILD_TYPE STREQUAL "Debug")
+  set_target_properties(mirrorbus_bench PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
