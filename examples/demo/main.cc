@@ -65,7 +65,7 @@ class Demo {
     Await("the mirrors to say stale", [this] {
       return AllSubscribers([](const auto& seen) { return seen.state == MirrorState::kStale; });
     });
-    Show(1);
+    Show(2);
     Tell("An empty broker starts, and the publisher refills it.");
     StartBroker();
     AwaitMirrors(2);
