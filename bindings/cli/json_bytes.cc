@@ -125,7 +125,8 @@ class FlexWriter {
       const std::optional<std::string_view> key = Key(keys[i]);
       if (!key || (i > 0 && *key <= previous)) return false;
       if (i > 0) text_ += ',';
-      if (!AppendJsonString(previous = *key, text_)) return false;
+      previous = *key;
+      if (!AppendJsonString(*key, text_)) return false;
       text_ += ':';
       if (!Value(values[i], depth + 1)) return false;
     }

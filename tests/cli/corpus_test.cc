@@ -4,6 +4,7 @@
 #include <regex>
 #include <stdexcept>
 
+#include "absl/strings/str_cat.h"
 #include "bindings/cli/entity_json.h"
 #include "lib/client/access.h"
 #include "schemas/generator/parse_schema.h"
@@ -126,7 +127,7 @@ void ExpectHolds(const json& actual, const json& expected, const std::string& pa
     EXPECT_NEAR(actual.get<double>(), want, std::abs(want) * 1e-7) << path;
   } else if (expected.is_object() && actual.is_object()) {
     for (const auto& [name, value] : expected.items()) {
-      ExpectHolds(actual.value(name, json("missing")), value, path + "." + name);
+      ExpectHolds(actual.value(name, json("missing")), value, absl::StrCat(path, ".", name));
     }
   } else if (expected.is_array() && actual.is_array() && actual.size() == expected.size()) {
     for (size_t i = 0; i < expected.size(); ++i) ExpectHolds(actual[i], expected[i], path + "[]");
