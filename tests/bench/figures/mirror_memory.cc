@@ -9,13 +9,15 @@
 namespace mirrorbus::bench {
 namespace {
 
-constexpr uint32_t kEntities = 1'000'000;
+constexpr uint32_t kMirroredEntities = 1'000'000;
 
 Result MirrorMemory(const Effort& effort) {
   const auto bytes = [&](Wiring wiring) {
-    const Trial trial = {
-        .system = Ours(), .wiring = wiring, .shape = {kEntities}, .duration = effort.duration};
-    return Run(trial).resident_bytes / kEntities;
+    const Trial trial = {.system = Ours(),
+                         .wiring = wiring,
+                         .shape = {kMirroredEntities},
+                         .duration = effort.duration};
+    return Run(trial).resident_bytes / kMirroredEntities;
   };
   const double direct = bytes(Wiring::kDirect);
   const double brokered = bytes(Wiring::kRelayed);
