@@ -9,6 +9,7 @@ namespace {
 constexpr uint64_t kMostIntervalUs = uint64_t{3600} * 1000 * 1000;
 // Trimming visits every subscriber, so with many it waits for as many commits.
 constexpr size_t kSubscribersPerTrim = 64;
+constexpr size_t kMaxViewedBacklog = 256;
 
 absl::StatusOr<state::CellSet> ReadView(const fb::View& view) {
   if (view.cells() == nullptr) return state::CellSet();
@@ -126,13 +127,14 @@ void Audience::Forward(Seat seat, const fb::Inputs& inputs) {
 void Audience::Tell(const Subscriber& subscriber) const {
   subscriber.seat.peer->Post(fb::ServingT{.channel = subscriber.seat.channel,
                                           .epoch = epoch_,
-                                          .has_publisher = has_publisher_,
-                                          .last_frame = subscriber.feed->last_frame()});
+                                          .has_publisher = publishers_epoch_ != 0,
+                                          .last_frame = subscriber.feed->last_frame(),
+                                          .current = epoch_ != 0 && epoch_ == publishers_epoch_});
 }
 
-void Audience::Announce(uint64_t epoch, bool has_publisher) {
-  epoch_ = epoch;
-  has_publisher_ = has_publisher;
+void Audience::Announce(uint64_t served_epoch, uint64_t publishers_epoch) {
+  epoch_ = served_epoch;
+  publishers_epoch_ = publishers_epoch;
   for (const auto& [key, subscriber] : subscribers_) Tell(subscriber);
 }
 
@@ -156,6 +158,8 @@ void Audience::PostViewed(const std::map<Cell, bool>& cells, bool afresh) const 
 }
 
 void Audience::TellViewed() {
+  // Changes that wait here cancel out, where notes would pile up. A commit brings us back.
+  if (authority_ && authority_->peer->link.notes_unread() >= kMaxViewedBacklog) return;
   const std::map<Cell, bool> changes = index_.TakeViewedChanges();
   if (authority_ && !changes.empty()) PostViewed(changes, false);
 }
@@ -169,6 +173,7 @@ void Audience::SetAuthority(std::optional<Seat> authority) {
                                   fb::ClientState::Present);
   }
   authority->peer->Post(std::move(presence));
+  index_.TakeViewedChanges();
   std::map<Cell, bool> viewed;
   for (const Cell cell : index_.Viewed()) viewed[cell] = true;
   PostViewed(viewed, true);
@@ -204,7 +209,7 @@ void Audience::Advance(const wire::Frame& frame, state::ChangeSet& changes, Time
     lens->OnCommit(previous);
     Wake(*by_lens_[lens]);
   }
-  if (!touched.empty()) TellViewed();
+  TellViewed();
   if (++commits_untrimmed_ > subscribers_.size() / kSubscribersPerTrim) Trim();
 }
 

@@ -29,7 +29,8 @@ class Audience {
 
   // Who is to hear of clients, inputs and viewed cells from now on.
   void SetAuthority(std::optional<Seat> authority);
-  void Announce(uint64_t epoch, bool has_publisher);
+  // Epoch 0 is none.
+  void Announce(uint64_t served_epoch, uint64_t publishers_epoch);
 
   // These three change the source.
   void Serve(const state::Store& store);
@@ -68,7 +69,7 @@ class Audience {
   uint64_t commit_ = 0;
   size_t commits_untrimmed_ = 0;
   uint64_t epoch_ = 0;
-  bool has_publisher_ = false;
+  uint64_t publishers_epoch_ = 0;
   uint64_t inputs_dropped_ = 0;
 };
 

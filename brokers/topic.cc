@@ -116,13 +116,13 @@ void Topic::OnStepped() {
 uint64_t Topic::served_epoch() const { return source_.ready() ? source_.head().epoch : 0; }
 
 void Topic::Announce() {
-  if (served_epoch() == told_epoch_ && has_publisher() == told_has_publisher_ &&
-      listed() == told_listed_)
+  const uint64_t publisher = has_publisher() ? claims_.holder()->epoch : 0;
+  if (served_epoch() == told_epoch_ && publisher == told_publisher_ && listed() == told_listed_)
     return;
   told_epoch_ = served_epoch();
-  told_has_publisher_ = has_publisher();
+  told_publisher_ = publisher;
   told_listed_ = listed();
-  audience_.Announce(told_epoch_, told_has_publisher_);
+  audience_.Announce(told_epoch_, told_publisher_);
   observer_.OnListingChanged(*this);
 }
 

@@ -45,6 +45,7 @@ class Topic final : sync::Replica::Listener {
 
  private:
   void OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time now) override;
+  bool TakesViews() const override { return false; }
   void OnDisturbed() override;
   void OnReplaced(const state::Store* old) override;
   void OnStepped() override;
@@ -63,7 +64,7 @@ class Topic final : sync::Replica::Listener {
   Claims claims_;
   Audience audience_{source_};
   uint64_t told_epoch_ = 0;
-  bool told_has_publisher_ = false;
+  uint64_t told_publisher_ = 0;
   bool told_listed_ = false;
 };
 

@@ -11,5 +11,5 @@ add_library(mirrorbus::mirrorbus ALIAS mirrorbus)
 target_include_directories(mirrorbus SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(mirrorbus PUBLIC mirrorbus_values
                       PRIVATE $<BUILD_INTERFACE:mirrorbus_wire> absl::flat_hash_map absl::flat_hash_set
-                              absl::strings cppzmq PkgConfig::mirrorbus_libraries Threads::Threads)
+                              absl::fixed_array absl::inlined_vector absl::strings cppzmq PkgConfig::mirrorbus_libraries Threads::Threads)
 mirrorbus_generate(mirrorbus SCHEMAS ${PROJECT_SOURCE_DIR}/schemas/builtin.fbs)

@@ -3,6 +3,8 @@
 namespace mirrorbus::broker {
 namespace {
 
+constexpr size_t kAhead = 16;  // Entities whose memory is fetched while others are counted.
+
 bool Unused(const CellIndex::Entry& entry) {
   return entry.members.empty() && entry.viewers.empty();
 }
@@ -87,7 +89,15 @@ std::vector<Lens*> CellIndex::Update(const state::ChangeSet& changes) {
   std::vector<Lens*> viewers;
   if (!active()) return viewers;
   for (const state::ChangeSet::Group& group : changes.groups) {
-    for (const state::Id id : changes.IdsOf(group)) Sync(group.collection, id.slot);
+    const std::span<const state::Id> ids = changes.IdsOf(group);
+    const std::vector<Place>& places = places_[group.collection];
+    for (size_t i = 0; i < ids.size(); ++i) {
+      if (i + kAhead < ids.size() && ids[i + kAhead].slot < places.size()) {
+        __builtin_prefetch(&places[ids[i + kAhead].slot]);
+        store_->table(group.collection).Prefetch(ids[i + kAhead].slot);
+      }
+      Sync(group.collection, ids[i].slot);
+    }
   }
   for (const Entry* entry : touched_) {
     viewers.insert(viewers.end(), entry->viewers.begin(), entry->viewers.end());

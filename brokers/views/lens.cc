@@ -1,7 +1,6 @@
 #include "brokers/views/lens.h"
 
-#include <memory>
-
+#include "absl/container/inlined_vector.h"
 #include "lib/wire/compression.h"
 
 namespace mirrorbus::broker {
@@ -204,20 +203,21 @@ std::optional<wire::Body> Lens::Delta(uint64_t base, sync::RequestKind kind) {
   if (whole_) return source_.Delta(base, kind);
   const std::optional<uint64_t> commit = CommitOf(base);
   if (!commit || *commit < source_.history().oldest_base()) return std::nullopt;
-  std::vector<wire::Body> sections;
-  sections.reserve(viewed_.size());
+  absl::InlinedVector<uint8_t, 8192> sections;
   state::CellSet entered;
   size_t bytes = 0;
   for (const Viewed& viewed : viewed_) {
     // Only a cell that has stayed in the view since the base can be given a delta.
     const bool stayed = viewed.since <= base;
-    wire::Section section =
+    const wire::Section& section =
         stayed ? sections_.Changes(*viewed.entry, *commit) : sections_.Contents(*viewed.entry);
     if ((bytes += section.value_bytes) >
         std::min(sync::MaxDeltaBytes(kind), wire::kMaxExpandedBytes))
       return std::nullopt;
     if (!stayed) entered.push_back(viewed.entry->cell);
-    if (section.body.size() != 0) sections.push_back(std::move(section.body));
+    const size_t end = sections.size();
+    sections.resize(end + section.bytes.size());
+    std::copy(section.bytes.begin(), section.bytes.end(), sections.begin() + end);
   }
   wire::FrameSpec spec = Spec(wire::FrameKind::kDelta, true);
   spec.base = base;

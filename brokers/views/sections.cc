@@ -9,10 +9,22 @@ using state::GroupKind;
 // Past either, the cache starts again; only time is lost.
 constexpr size_t kMaxSplits = 16;
 constexpr size_t kMaxContentsBytes = size_t{32} << 20;
+constexpr size_t kMaxSpareBytes = 16384;  // For one cell.
 
 }  // namespace
 
 void Sections::Clear() {
+  if (!splits_.empty()) {
+    spare_ = std::move(splits_.front());
+    absl::erase_if(spare_.shares, [](auto& entry) {
+      return entry.second.from == nullptr || entry.second.section.bytes.capacity() > kMaxSpareBytes;
+    });
+    for (auto& [cell, share] : spare_.shares) {
+      share.changes.Clear();
+      share.from = nullptr;
+      share.encoded = false;
+    }
+  }
   splits_.clear();
   contents_.clear();
   contents_bytes_ = 0;
@@ -56,7 +68,8 @@ Sections::Split& Sections::SplitFrom(uint64_t base) {
     if (split.base == base) return split;
   }
   if (splits_.size() == kMaxSplits) splits_.pop_back();
-  Split& split = splits_.emplace_back(Split{base});
+  Split& split = splits_.emplace_back(std::exchange(spare_, {}));
+  split.base = base;
   const std::vector<const ChangeSet*> parts = source_.history().After(base);
   if (parts.size() == 1) {
     Divide(*parts[0], split);
@@ -66,17 +79,18 @@ Sections::Split& Sections::SplitFrom(uint64_t base) {
   return split;
 }
 
-wire::Section Sections::Changes(const CellIndex::Entry& cell, uint64_t base) {
-  if (base == source_.head().commit) return {};
+const wire::Section& Sections::Changes(const CellIndex::Entry& cell, uint64_t base) {
+  if (base == source_.head().commit) return nothing_;
   Split& split = SplitFrom(base);
   const auto found = split.shares.find(cell.cell);
-  if (found == split.shares.end()) return {};
+  if (found == split.shares.end()) return nothing_;
   Share& share = found->second;
-  if (!share.encoded) share.encoded = wire::EncodeSection(source_.store(), share.changes);
-  return *share.encoded;
+  if (!std::exchange(share.encoded, true))
+    wire::EncodeSection(source_.store(), share.changes, share.section);
+  return share.section;
 }
 
-wire::Section Sections::Contents(const CellIndex::Entry& cell) {
+const wire::Section& Sections::Contents(const CellIndex::Entry& cell) {
   if (const auto found = contents_.find(cell.cell); found != contents_.end()) return found->second;
   const state::Store& store = source_.store();
   ChangeSet changes;
@@ -98,14 +112,15 @@ wire::Section Sections::Contents(const CellIndex::Entry& cell) {
       if (!state::IsPrivate(state::CellOf(row))) add(collection, row);
     }
   }
-  if (changes.ids.empty()) return {};
-  const wire::Section section = wire::EncodeSection(store, changes);
-  if (section.value_bytes > kMaxContentsBytes) return section;
-  if ((contents_bytes_ += section.value_bytes) > kMaxContentsBytes) {
+  if (changes.ids.empty()) return nothing_;
+  if (contents_bytes_ > kMaxContentsBytes) {
     contents_.clear();
-    contents_bytes_ = section.value_bytes;
+    contents_bytes_ = 0;
   }
-  return contents_[cell.cell] = section;
+  wire::Section& section = contents_[cell.cell];
+  wire::EncodeSection(store, changes, section);
+  contents_bytes_ += section.bytes.size();
+  return section;
 }
 
 }  // namespace mirrorbus::broker

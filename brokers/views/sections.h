@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <deque>
-#include <optional>
 
 #include "absl/container/flat_hash_map.h"
 #include "brokers/views/cell_index.h"
@@ -19,15 +18,16 @@ class Sections {
   void Clear();
 
   // What changed in a viewed cell after commit `base`, which history reaches. Empty if nothing did.
-  wire::Section Changes(const CellIndex::Entry& cell, uint64_t base);
-  // All the entities of a cell.
-  wire::Section Contents(const CellIndex::Entry& cell);
+  const wire::Section& Changes(const CellIndex::Entry& cell, uint64_t base);
+  // All the entities of a cell. Both results are valid until the next call.
+  const wire::Section& Contents(const CellIndex::Entry& cell);
 
  private:
   struct Share {
     state::ChangeSet changes;
     const state::ChangeSet::Group* from = nullptr;  // What its last group is a part of.
-    std::optional<wire::Section> encoded;
+    bool encoded = false;
+    wire::Section section;
   };
   struct Split {
     uint64_t base = 0;
@@ -39,6 +39,8 @@ class Sections {
   const sync::Source& source_;
   const CellIndex& index_;
   std::deque<Split> splits_;
+  Split spare_;  // Most commits touch the cells that the last one did, so their memory is kept.
+  const wire::Section nothing_;
   absl::flat_hash_map<Cell, wire::Section> contents_;
   size_t contents_bytes_ = 0;
 };

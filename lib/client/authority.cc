@@ -42,6 +42,8 @@ void Authority::OnViewed(const fb::Viewed& viewed) {
   if (viewed.afresh()) {
     viewed_now_.clear();
     for (const Cell cell : viewed_) viewed_now_[cell] = false;
+    // A broker that has just started has no viewers yet.
+    if (!viewed_.empty()) viewers_back_by_ = bus_.network().Now() + grace_;
   }
   viewed_incomplete_ = viewed.more();
   for (const auto* cells : {viewed.gained(), viewed.lost()}) {
@@ -63,10 +65,12 @@ void Authority::OnNote(const fb::Note& note) {
   schedule_({});
 }
 
-void Authority::Recheck() {
+void Authority::Recheck(bool inherited) {
   for (const auto& [client, presence] : clients_) unsettled_.insert(client);
   for (const auto record : records_) {
-    if (!clients_.contains(record.client())) Lose(record.client(), grace_);
+    // Unless inherited, this is a record whose removal was abandoned.
+    if (!clients_.contains(record.client()))
+      Lose(record.client(), inherited ? grace_ : Duration::zero());
   }
   schedule_({});
 }
@@ -119,6 +123,7 @@ void Authority::Reconcile(uint64_t client, const bool& closed) {
   } else {
     clients_.erase(found);
     if (joined) bus_.Notify(on_leave, closed, ClientId{client});
+    if (clients_.contains(client)) return;  // The callback abandoned the leave.
     records_.Remove(client);
     lobby_.Remove(client);
   }
@@ -132,6 +137,11 @@ void Authority::Deliver(const bool& closed) {
   for (const uint64_t client : std::exchange(unsettled_, {})) Reconcile(client, closed);
   if (viewed_incomplete_) return;
   for (const auto& [cell, viewed] : std::exchange(viewed_now_, {})) {
+    if (!viewed && viewed_.contains(cell) && bus_.network().Now() < viewers_back_by_) {
+      viewed_now_.try_emplace(cell, false);
+      schedule_(viewers_back_by_);
+      continue;
+    }
     if (viewed ? viewed_.insert(cell).second : viewed_.erase(cell) != 0)
       bus_.Notify(on_viewed, closed, cell, viewed);
   }

@@ -27,7 +27,7 @@ class Authority {
 
   void OnNote(const fb::Note& note);
   // The built-in collections have changed under it, by a takeover or an Abandon.
-  void Recheck();
+  void Recheck(bool inherited);
   void Deliver(const bool& closed);
 
   void OnInput(state::Bytes descriptor,
@@ -72,6 +72,7 @@ class Authority {
   std::set<Cell> viewed_;            // As the application was told.
   std::map<Cell, bool> viewed_now_;  // Where that may have changed.
   bool viewed_incomplete_ = false;
+  Time viewers_back_by_;
 };
 
 }  // namespace mirrorbus::client

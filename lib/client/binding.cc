@@ -14,6 +14,11 @@ detail::Binding Bind(const schema::EntityType& type, const state::Store* store) 
   detail::Binding binding{.type = &type};
   if (store != nullptr) {
     binding.table = store->Find(type.name);
+    if (binding.table != nullptr) {
+      binding.written = &binding.table->written();
+      binding.blank = binding.table->blank();
+    }
+
     binding.id_salt = store->origin().id_salt;
     binding.allow_private = store->origin().authority;
   }
@@ -119,24 +124,22 @@ bool RowView::SameField(const RowView& other, size_t field) const {
 
 void RowEditor::Fail(absl::Status cause) const { binding_->edit_error->Update(std::move(cause)); }
 
-void RowEditor::FailMissing() const {
-  Fail(absl::NotFoundError(
-      absl::StrCat("a write was made to a ", Type().name, " that does not exist")));
+void RowEditor::FailMissing(const Binding* binding) {
+  binding->edit_error->Update(absl::NotFoundError(
+      absl::StrCat("a write was made to a ", binding->type->name, " that does not exist")));
 }
 
 bool RowEditor::Allowed(const absl::Status& check) const {
   if (!Exists()) {
-    FailMissing();
+    FailMissing(binding_);
   } else if (!check.ok()) {
     Fail(check);
   }
   return Exists() && check.ok();
 }
 
-uint8_t* RowEditor::Stamp(uint32_t column) {
-  auto* row = const_cast<uint8_t*>(row_);
-  binding_->table->Stamp(row, column);
-  return row;
+uint32_t RowEditor::Touch(const Binding* binding, uint8_t* row) {
+  return binding->table->AddToJournal(row);
 }
 
 void RowEditor::MoveToCell(Cell cell) {
@@ -192,11 +195,9 @@ RowView Rows::From(uint32_t slot) const {
   return {binding_->table != nullptr ? binding_->table->From(slot) : nullptr, binding_};
 }
 
-RowEditor RowWriter::Edit(EntityId id) {
-  const uint32_t generation = id.generation - binding_->id_salt;
-  uint8_t* row = binding_->table->Find({id.slot, generation});
-  if (row == nullptr) return {binding_->table->blank(), binding_, 0};
-  return {row, binding_, generation};
+void RowWriter::Locate(std::span<const EntityId> ids, uint8_t** rows) const {
+  const state::Table& table = *binding_->table;
+  for (const EntityId id : ids) *rows++ = table.Prefetch(id.slot);
 }
 
 }  // namespace mirrorbus::detail

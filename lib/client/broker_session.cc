@@ -210,6 +210,7 @@ class BrokerSession final : public Session, sync::Link::Handler {
     if (const fb::Serving* serving = note.body_as_Serving()) {
       if (auto* subscription = Find<Subscription>(serving->channel())) {
         subscription->has_publisher = serving->has_publisher();
+        subscription->current = serving->current();
         replicas.Wake(subscription->id)->Follow(serving->epoch(), serving->last_frame(), now_);
         if (subscription->on_serving) subscription->on_serving();
       }

@@ -11,12 +11,37 @@
 
 namespace mirrorbus::client {
 
+namespace {
+
+// All that decides how a value's bytes are read, and no names, which may change.
+void AppendShape(const schema::EntityType& entity, const schema::Type& type,
+                 std::vector<uint8_t>& out) {
+  const auto append = [&out](auto value) {
+    out.resize(out.size() + sizeof value);
+    state::Save(&out[out.size() - sizeof value], value);
+  };
+  append(type.kind);
+  append(static_cast<uint8_t>((type.vector ? 1 : 0) | (type.optional ? 2 : 0) |
+                              (type.quantiser ? 4 : 0)));
+  append(type.array_length);
+  if (type.quantiser) {
+    for (const double bound :
+         {type.quantiser->min(), type.quantiser->max(), type.quantiser->precision()})
+      append(bound);
+  }
+  if (type.kind != schema::Kind::kStruct) return;
+  for (const schema::Field& member : entity.CompositeOf(type).fields)
+    AppendShape(entity, member.type, out);
+}
+
+}  // namespace
+
 InputCodec::InputCodec(const schema::TypePtr& type)
     : store_({{type}}), binding_(Bind(*type, &store_)) {
   for (const schema::Field& field : type->fields) {
-    const std::string text = schema::Describe(*type, field.type);
-    field_types_.push_back(
-        state::Hash({reinterpret_cast<const uint8_t*>(text.data()), text.size()}));
+    std::vector<uint8_t> shape;
+    AppendShape(*type, field.type, shape);
+    field_types_.push_back(state::Hash(shape));
   }
 }
 

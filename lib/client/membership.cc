@@ -18,10 +18,7 @@ Membership::Membership(BusCore& bus, Subscription& subscription, const bool& clo
       closed_(closed),
       lobby_(BuiltinType<builtin::Lobby>()),
       records_(BuiltinType<builtin::ClientRecord>()) {
-  subscription.on_serving = [this] {
-    log_.Rewind();
-    Transmit();
-  };
+  subscription.on_serving = [this] { log_.Rewind(); };
 }
 
 absl::Status Membership::Accept(const state::Store& store) {
@@ -45,7 +42,6 @@ void Membership::OnVerified() {
   const bool ours = row && row->opener() == subscription_.opener;
   unknown_ = log_.OnVerified(ours ? std::optional(InputLog::Record{row->log(), row->taken()})
                                   : std::nullopt);
-  Transmit();
 }
 
 void Membership::Announce(Reader::Changes changes) {
@@ -91,8 +87,10 @@ absl::StatusOr<uint64_t> Membership::Send(state::Bytes descriptor, const detail:
 }
 
 void Membership::Transmit() {
-  // Inputs that were never sent cannot become unknown, so none goes out with nobody to take it.
-  if (!subscription_.has_publisher || closed_) return;
+  // Inputs that were never sent cannot become unknown, so none goes out on a record that may be
+  // old.
+  if (!subscription_.current || subscription_.replica->state() != MirrorState::kVerified || closed_)
+    return;
   while (std::optional<fb::InputsT> batch = log_.NextBatch())
     bus_.session().SendInputs(subscription_, *batch);
   if (!log_.awaits_record() || std::exchange(resend_scheduled_, true)) return;

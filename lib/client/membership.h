@@ -28,14 +28,14 @@ class Membership : public std::enable_shared_from_this<Membership> {
 
   std::vector<LobbyEntry> lobby();
   absl::StatusOr<uint64_t> Send(state::Bytes descriptor, const detail::Record& record);
+  // Sends the inputs that are due.
+  void Transmit();
   uint64_t inputs_included() const { return log_.settled(); }
 
   std::deque<std::function<void(const LobbyEntry&, bool)>> on_lobby;
   std::deque<std::function<void(uint64_t, uint64_t)>> on_inputs_unknown;
 
  private:
-  void Transmit();
-
   BusCore& bus_;
   Subscription& subscription_;
   const bool& closed_;

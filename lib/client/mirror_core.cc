@@ -192,6 +192,7 @@ void MirrorCore::OnReplaced(const state::Store* old) {
 }
 
 void MirrorCore::OnStepped() {
+  membership_->Transmit();
   if (state() == told_state_ && subscription_.has_publisher == told_has_publisher_) return;
   told_state_ = state();
   told_has_publisher_ = subscription_.has_publisher;

@@ -174,12 +174,11 @@ PublisherCore::PublisherCore(std::shared_ptr<BusCore> bus, std::vector<schema::T
 }
 
 void PublisherCore::ScheduleDelivery(Time time) {
-  if (time >= delivery_at_) return;
-  delivery_at_ = time;
+  if (!deliveries_.insert(time).second) return;
   bus_->Schedule(time, [weak = weak_from_this(), time] {
     const auto self = weak.lock();
-    if (!self || self->delivery_at_ != time) return;
-    self->delivery_at_ = wire::kNever;
+    if (!self) return;
+    self->deliveries_.erase(time);
     if (self->CheckWritable().ok()) self->authority_->Deliver(self->closed);
   });
 }
@@ -229,7 +228,7 @@ void PublisherCore::StartTakeover() {
 absl::Status PublisherCore::FinishTakeover(const state::Store* held) {
   takeover_.reset();
   awaiting_state_ = false;
-  if (authority_) authority_->Recheck();
+  if (authority_) authority_->Recheck(/*inherited=*/true);
   if (held == nullptr) return absl::OkStatus();
   // Fields and collections that this program does not know are kept.
   std::vector<schema::TypePtr> types = types_;
@@ -249,7 +248,7 @@ absl::Status PublisherCore::FinishTakeover(const state::Store* held) {
   placeholder_ = std::exchange(
       draft_, std::make_unique<state::Draft>(*held, std::move(origin), publication_.epoch));
   for (const auto& writer : writers_) writer->Rebind();
-  if (authority_) authority_->Recheck();
+  if (authority_) authority_->Recheck(/*inherited=*/true);
   return absl::OkStatus();
 }
 
@@ -270,7 +269,7 @@ absl::Status PublisherCore::Commit(uint64_t tick) {
 
 void PublisherCore::Abandon() {
   draft_->Abandon();
-  if (authority_) authority_->Recheck();
+  if (authority_) authority_->Recheck(/*inherited=*/false);
   edit_error_ = absl::OkStatus();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -58,7 +59,7 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   bool awaiting_state_ = false;
   std::shared_ptr<Takeover> takeover_;
   std::unique_ptr<Authority> authority_;
-  Time delivery_at_ = wire::kNever;
+  std::set<Time> deliveries_;  // Those that are scheduled.
 };
 
 }  // namespace mirrorbus::client

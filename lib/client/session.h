@@ -50,6 +50,7 @@ struct Subscription : Channel {
   sync::Replica* replica = nullptr;
   Duration min_interval{};
   bool has_publisher = false;
+  bool current = false;                // What is served is that publisher's state.
   std::optional<state::CellSet> view;  // Once it has had one, it always has.
   std::optional<ClientId> client;
   std::string token;

@@ -17,6 +17,7 @@ class BlobPool {
   using Handle = uint32_t;  // 0 is none.
 
   Handle Add(Bytes bytes);
+  bool empty() const { return blobs_.size() == free_.size(); }
   void Free(Handle handle);
   Bytes Read(Handle handle) const;
   // Call Preserve first if the blob has a shadow.

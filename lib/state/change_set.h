@@ -63,9 +63,10 @@ class ChangeSetBuilder {
   void Depart(GroupKind kind, Id id, Cell cell);
   void Whole(Id id) { whole_.push_back(id); }
   void Update(Id id, std::span<const uint64_t> field_mask) {
-    if (used_ == 0 || !std::equal(field_mask.begin(), field_mask.end(), current_mask())) {
-      ChooseBucket(field_mask);
-    }
+    uint64_t differs = used_ == 0 ? 1 : 0;
+    for (size_t word = 0; word < field_mask.size() && differs == 0; ++word)
+      differs = field_mask[word] ^ current_mask()[word];
+    if (differs != 0) ChooseBucket(field_mask);
     buckets_[current_].ids.push_back(id);
   }
   // Narrows a vector of the last Update to these bytes, which are in order.

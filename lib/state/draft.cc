@@ -1,5 +1,8 @@
 #include "lib/state/draft.h"
 
+#include <array>
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 
 namespace mirrorbus::state {
@@ -99,9 +102,11 @@ void Draft::Remove(uint32_t collection, uint8_t* row) {
   Release(collection, SlotOf(row));
 }
 
-void Draft::StampFields(const Table& table, const uint8_t* row) {
+inline void Draft::StampFields(const Table& table, const uint8_t* row) {
   const std::span<const uint64_t> written(table.Written(row), table.mask_words());
-  if (std::all_of(written.begin(), written.end(), [](uint64_t word) { return word == 0; })) return;
+  uint64_t any = 0;
+  for (const uint64_t word : written) any |= word;
+  if (any == 0) return;
   builder_.Update(IdOf(row), written);
   for (const uint32_t column : vector_columns_) {
     ranges_.clear();
@@ -118,8 +123,11 @@ void Draft::Commit(int64_t time, uint64_t tick, ChangeSet& changes) {
       if (table.columns()[column].storage == schema::Storage::kVector)
         vector_columns_.push_back(column);
     }
-    table.ForEachTouched([&](const uint8_t* before, uint8_t* row) {
-      table.Rehash(row);
+    std::array<uint8_t*, Table::kRehashBatch> batch;
+    size_t batched = 0;
+    table.DrainJournal([&](const uint8_t* before, uint8_t* row) {
+      batch[batched++] = row;
+      if (batched == batch.size()) table.Rehash(std::span(batch).first(std::exchange(batched, 0)));
       const bool same_entity = GenerationOf(before) == GenerationOf(row);
       if (same_entity && CellOf(before) == CellOf(row)) {
         if (GenerationOf(row) != 0) StampFields(table, row);
@@ -131,8 +139,8 @@ void Draft::Commit(int64_t time, uint64_t tick, ChangeSet& changes) {
       }
       if (GenerationOf(row) != 0) builder_.Whole(IdOf(row));
     });
+    table.Rehash(std::span(batch).first(batched));
     builder_.Finish(collection, changes);
-    table.ClearJournal();
   }
   store_.head = {.epoch = store_.head.epoch,
                  .commit = store_.head.commit + 1,

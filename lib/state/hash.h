@@ -9,6 +9,9 @@ namespace mirrorbus::state {
 // XXH3, 64 bits.
 uint64_t Hash(std::span<const uint8_t> bytes, uint64_t seed = 0);
 
+// Hash of bytes [from, to) of each row that is not null.
+void HashEach(std::span<uint8_t* const> rows, size_t from, size_t to, uint64_t seed, uint64_t* out);
+
 // Long values are hashed in blocks, so that an edit rehashes only the blocks that it touches.
 inline constexpr size_t kBlockBytes = 256;
 

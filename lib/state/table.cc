@@ -93,7 +93,7 @@ Table::Table(schema::TypePtr type, uint32_t collection)
   }
   stride_ = (offset + 7) / 8 * 8;
   blank_.resize(stride_);
-  mask_words_ = columns_.size() / 64 + 1;
+  written_.words = columns_.size() / 64 + 1;
   if (type_->key) keys_ = std::make_unique<KeyIndex>(this);
 }
 
@@ -116,7 +116,7 @@ uint8_t* Table::From(uint32_t slot) const {
   uint64_t wanted = ~uint64_t{0} << slot % kPageSlots;
   for (size_t page = slot / kPageSlots; page < pages_.size(); ++page, wanted = ~uint64_t{0}) {
     if (const uint64_t live = pages_[page].live & wanted) {
-      return pages_[page].rows.get() + std::countr_zero(live) * stride_;
+      return pages_[page].rows + std::countr_zero(live) * stride_;
     }
   }
   return nullptr;
@@ -148,7 +148,7 @@ uint8_t* Table::Create(Id id, Cell cell) {
     pages_.resize(page + 1);
     touched_pages_.resize(page / 64 + 1);
   }
-  if (!pages_[page].rows) pages_[page].rows = std::make_unique<uint8_t[]>(kPageSlots * stride_);
+  if (pages_[page].rows == nullptr) pages_[page].rows = arena_.Allocate(kPageSlots * stride_);
   uint8_t* row = Address(id.slot);
   Save(row + detail::kRowSlot, id.slot);
   if ((pages_[page].live >> id.slot % kPageSlots & 1) != 0) Erase(row);
@@ -258,13 +258,21 @@ void Table::Resize(uint8_t* row, uint32_t column, size_t size) {
   ReplaceBlob(row, columns_[column], Bytes(value));
 }
 
-void Table::Rehash(uint8_t* row) {
-  const uint64_t hash =
-      GenerationOf(row) == 0 ? 0 : Hash({row + detail::kRowSlot, row + hashed_end_}, collection_);
-  const uint64_t change = hash - Load<uint64_t>(row + detail::kRowHash);
-  Save(row + detail::kRowHash, hash);
-  pages_[SlotOf(row) / kPageSlots].digest += change;
-  digest_ += change;
+void Table::Rehash(std::span<uint8_t* const> rows) {
+  std::array<uint64_t, kRehashBatch> hashes;
+  for (; !rows.empty(); rows = rows.subspan(std::min(rows.size(), kRehashBatch))) {
+    const auto batch = rows.first(std::min(rows.size(), kRehashBatch));
+    HashEach(batch, detail::kRowSlot, hashed_end_, collection_, hashes.data());
+    for (size_t i = 0; i < batch.size(); ++i) {
+      uint8_t* row = batch[i];
+      if (row == nullptr) continue;
+      const uint64_t hash = GenerationOf(row) == 0 ? 0 : hashes[i];
+      const uint64_t change = hash - Load<uint64_t>(row + detail::kRowHash);
+      Save(row + detail::kRowHash, hash);
+      pages_[SlotOf(row) / kPageSlots].digest += change;
+      digest_ += change;
+    }
+  }
 }
 
 size_t Table::RehashFromScratch(uint8_t* row) {
@@ -279,17 +287,23 @@ size_t Table::RehashFromScratch(uint8_t* row) {
   return bytes;
 }
 
-void Table::AddToJournal(uint8_t* row) {
-  if (journal_size_ * stride_ == journal_.size()) {
-    const size_t entries = std::max<size_t>(4, 2 * journal_size_);
-    journal_.resize(entries * stride_);
-    written_.resize(entries * mask_words_);
-  }
-  std::memcpy(&journal_[journal_size_ * stride_], row, stride_);
-  Save<uint32_t>(row + detail::kRowJournal, ++journal_size_);
-  const uint32_t page = SlotOf(row) / kPageSlots;
-  pages_[page].touched |= uint64_t{1} << SlotOf(row) % kPageSlots;
+void Table::GrowJournal() {
+  journal_capacity_ = std::max<size_t>(4, 2 * journal_size_);
+  journal_.resize(journal_capacity_ * stride_);
+  masks_.resize(journal_capacity_ * written_.words);
+  written_.masks = masks_.data();
+}
+
+uint32_t Table::AddToJournal(uint8_t* row) {
+  if (journal_size_ == journal_capacity_) GrowJournal();
+  const uint32_t slot = SlotOf(row);
+  const uint32_t entry = ++journal_size_;
+  std::memcpy(&journal_[(entry - 1) * stride_], row, stride_);
+  Save(row + detail::kRowJournal, entry);
+  const uint32_t page = slot / kPageSlots;
+  pages_[page].touched |= uint64_t{1} << slot % kPageSlots;
   touched_pages_[page / 64] |= uint64_t{1} << page % 64;
+  return entry;
 }
 
 bool Table::EditedRanges(const uint8_t* row, uint32_t column, std::vector<ByteRange>& out) const {
@@ -299,24 +313,17 @@ bool Table::EditedRanges(const uint8_t* row, uint32_t column, std::vector<ByteRa
   return true;
 }
 
-void Table::ClearJournal() {
-  for (size_t entry = 0; entry < journal_size_; ++entry) {
-    const uint8_t* before = &journal_[entry * stride_];
-    const uint32_t slot = SlotOf(before);
-    uint8_t* row = Address(slot);
-    for (const uint32_t column : blob_columns_) {
-      const Handle handle = HandleOf(before, columns_[column]);
-      if (handle != 0 && handle != HandleOf(row, columns_[column])) blobs_.Free(handle);
-    }
-    Save<uint32_t>(row + detail::kRowJournal, 0);
-    pages_[slot / kPageSlots].touched = 0;
-    touched_pages_[slot / kPageSlots / 64] = 0;
+void Table::ResetJournal() {
+  for (size_t word = 0; word < touched_pages_.size(); ++word) {
+    for (uint64_t& pages = touched_pages_[word]; pages != 0; pages &= pages - 1)
+      pages_[word * 64 + std::countr_zero(pages)].touched = 0;
   }
-  std::fill_n(written_.begin(), journal_size_ * mask_words_, 0);
+  std::fill_n(masks_.begin(), journal_size_ * written_.words, 0);
   journal_size_ = 0;
   if (journal_.size() > kKeptJournalBytes) {
     journal_ = std::vector<uint8_t>();
-    written_ = std::vector<uint64_t>();
+    masks_ = std::vector<uint64_t>();
+    journal_capacity_ = 0;
   }
 }
 

@@ -1,6 +1,7 @@
 // One collection's entities: their rows, key index and digests, and an optional undo journal.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <memory>
@@ -9,6 +10,7 @@
 
 #include "lib/state/blob_pool.h"
 #include "lib/state/ids.h"
+#include "lib/state/row_arena.h"
 #include "schemas/descriptor/entity_type.h"
 
 namespace mirrorbus::state {
@@ -25,6 +27,8 @@ std::optional<uint32_t> ColumnWithId(const schema::EntityType& type, uint16_t id
 class Table {
  public:
   static constexpr uint32_t kPageSlots = 64;
+  // Rows that are worked on together stay in the nearest cache between passes.
+  static constexpr size_t kRehashBatch = 32;
 
   struct Column {
     schema::Storage storage;
@@ -64,12 +68,20 @@ class Table {
     if (row != nullptr && JournalEntry(row) != 0) row = Before(row);
     return row != nullptr && GenerationOf(row) != 0 ? row : nullptr;
   }
+  // The same without reading it, for a slot that is known to have held an entity.
+  const uint8_t* KnownCommitted(uint32_t slot) const {
+    return journal_size_ == 0 ? Address(slot) : Committed(slot);
+  }
   MaybeBytes Read(const uint8_t* row, uint32_t column) const;
-  void Prefetch(uint32_t slot) const {
-    if (const uint8_t* row = Address(slot)) {
-      __builtin_prefetch(row);
-      __builtin_prefetch(row + 63);
-    }
+  // Returns the slot's memory, live or not, or null if it has none.
+  uint8_t* Prefetch(uint32_t slot) const {
+    uint8_t* row = Address(slot);
+    if (row == nullptr) return row;
+    __builtin_prefetch(row, 1);
+    __builtin_prefetch(row + std::min<size_t>(stride_ - 1, 64), 1);
+    __builtin_prefetch(row + std::min<size_t>(stride_ - 1, 128), 1);
+    asm volatile("");  // GCC drops calls to a function that does nothing but prefetch.
+    return row;
   }
   // A row of zeros that is in no slot.
   uint8_t* blank() { return blank_.data(); }
@@ -87,21 +99,26 @@ class Table {
   void Stamp(uint8_t* row, uint32_t column) {
     if (!journaling_) return;
     Touch(row);
-    written_[(JournalEntry(row) - 1) * mask_words_ + column / 64] |= uint64_t{1} << column % 64;
+    written_.Set(JournalEntry(row), column);
   }
   // These do nothing if the value is as it was.
   void Write(uint8_t* row, uint32_t column, MaybeBytes value);
   void WriteRange(uint8_t* row, uint32_t column, size_t offset, Bytes bytes);
   void Resize(uint8_t* row, uint32_t column, size_t size);
   // Brings the digests up to date with a row, live or erased.
-  void Rehash(uint8_t* row);
+  void Rehash(uint8_t* row) { Rehash(std::span(&row, 1)); }
+  // The same for many. Null rows are skipped.
+  void Rehash(std::span<uint8_t* const> rows);
   // The same, trusting no stored hash. Returns the bytes that it read.
   size_t RehashFromScratch(uint8_t* row);
 
   // ---- The journal: what each touched row held before.
   void set_journaling(bool on) { journaling_ = on; }
   bool journal_empty() const { return journal_size_ == 0; }
-  size_t mask_words() const { return mask_words_; }
+  size_t mask_words() const { return written_.words; }
+  const detail::WrittenFields& written() const { return written_; }
+  // For a row that is not in it yet. Returns its entry.
+  uint32_t AddToJournal(uint8_t* row);
   // Calls visit(before, row) in order of slot. Either may be a free row.
   template <class Visit>
   void ForEachTouched(Visit visit) const {
@@ -109,16 +126,14 @@ class Table {
       for (uint64_t pages = touched_pages_[word]; pages != 0; pages &= pages - 1) {
         const Page& page = pages_[word * 64 + std::countr_zero(pages)];
         for (uint64_t rows = page.touched; rows != 0; rows &= rows - 1) {
-          uint8_t* row = page.rows.get() + std::countr_zero(rows) * stride_;
+          uint8_t* row = page.rows + std::countr_zero(rows) * stride_;
           visit(Before(row), row);
         }
       }
     }
   }
   // One bit for each field stamped in a touched row.
-  const uint64_t* Written(const uint8_t* row) const {
-    return &written_[(JournalEntry(row) - 1) * mask_words_];
-  }
+  const uint64_t* Written(const uint8_t* row) const { return written_.Of(JournalEntry(row)); }
   // If a stamped vector was only edited in place, appends the bytes that differ and returns true.
   bool EditedRanges(const uint8_t* row, uint32_t column, std::vector<ByteRange>& out) const;
   // Notes in the journal, in the bit after the fields', that a row is erased because its entity is
@@ -127,12 +142,28 @@ class Table {
   bool WasDestroyed(const uint8_t* row) const {
     return (Written(row)[columns_.size() / 64] >> columns_.size() % 64 & 1) != 0;
   }
-  void ClearJournal();
+  // ForEachTouched, then ClearJournal, in one pass over the rows.
+  template <class Visit>
+  void DrainJournal(Visit visit) {
+    ForEachTouched([&](const uint8_t* before, uint8_t* row) {
+      visit(before, row);
+      // Only a journal that owns a pooled value has anything to free.
+      for (const uint32_t column : blobs_.empty() ? std::span<const uint32_t>() : blob_columns_) {
+        const Handle handle = HandleOf(before, columns_[column]);
+        if (handle != 0 && handle != HandleOf(row, columns_[column])) blobs_.Free(handle);
+      }
+      Save<uint32_t>(row + detail::kRowJournal, 0);
+    });
+    ResetJournal();
+  }
+  void ClearJournal() {
+    if (journal_size_ != 0) DrainJournal([](const uint8_t*, const uint8_t*) {});
+  }
   void RollBack();
 
  private:
   struct Page {
-    std::unique_ptr<uint8_t[]> rows;
+    uint8_t* rows = nullptr;
     uint64_t digest = 0;
     uint64_t live = 0;
     uint64_t touched = 0;
@@ -142,7 +173,7 @@ class Table {
 
   uint8_t* Address(uint32_t slot) const {
     if (slot / kPageSlots >= pages_.size()) return nullptr;
-    uint8_t* rows = pages_[slot / kPageSlots].rows.get();
+    uint8_t* rows = pages_[slot / kPageSlots].rows;
     return rows == nullptr ? nullptr : rows + slot % kPageSlots * stride_;
   }
   static uint32_t JournalEntry(const uint8_t* row) {
@@ -154,7 +185,8 @@ class Table {
   static Handle HandleOf(const uint8_t* row, const Column& column) {
     return Load<Handle>(row + column.handle_offset);
   }
-  void AddToJournal(uint8_t* row);
+  void GrowJournal();
+  void ResetJournal();
   void SetLive(uint32_t slot, bool live);
   void ReplaceBlob(uint8_t* row, const Column& column, MaybeBytes value);
   void ReleaseBlob(uint8_t* row, const Column& column);
@@ -169,6 +201,7 @@ class Table {
   size_t stride_ = 0;
   std::vector<uint8_t> blank_;
 
+  RowArena arena_;
   std::vector<Page> pages_;
   BlobPool blobs_;
   std::unique_ptr<KeyIndex> keys_;
@@ -177,9 +210,10 @@ class Table {
 
   bool journaling_ = false;
   size_t journal_size_ = 0;
-  size_t mask_words_ = 0;
+  size_t journal_capacity_ = 0;
   std::vector<uint8_t> journal_;
-  std::vector<uint64_t> written_;
+  std::vector<uint64_t> masks_;
+  detail::WrittenFields written_;
   std::vector<uint64_t> touched_pages_;
 };
 

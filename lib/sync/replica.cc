@@ -94,6 +94,8 @@ Replica::Output Replica::Step(Time now) {
     const absl::StatusOr<Frame> frame = wire::OpenFrame(std::move(arrival.body));
     if (!frame.ok()) {
       Refuse(frame.status());
+    } else if (frame->of_view && !listener_.TakesViews()) {
+      Refuse(absl::InvalidArgumentError("bad frame: a publisher sent a view"));
     } else if (frame->head.epoch != followed_ || followed_ == refused_epoch_) {
       continue;
     } else if (arrival.request == 0) {

@@ -28,6 +28,8 @@ class Replica {
     virtual ~Listener() = default;
     // Whether to take a state of these types.
     virtual absl::Status Accept(const state::Store& /*store*/) { return absl::OkStatus(); }
+    // Whether frames of a view make sense here. They unload entities without naming them.
+    virtual bool TakesViews() const { return true; }
     // Whether OnChanged needs the store's journals.
     virtual bool WantsOldValues() const { return false; }
     // A delta took the store from one verified commit to another. Its stamps may be taken.

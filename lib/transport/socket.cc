@@ -22,10 +22,16 @@ constexpr int kUpstreamQueueMessages = 65536;
 constexpr int kMaxSockets = 16384;
 constexpr int kBacklog = 4096;
 constexpr int kLingerMs = 200;
-// Below this, copying a piece is cheaper than sharing it. Received messages of up to 8 KiB also
-// share a buffer, which any one of them would keep alive.
+// ZeroMQ reads and writes 8 KiB at a time, which costs most frames a second system call and a
+// second wake-up. Builds with the draft API can be told otherwise; others refuse, and keep their
+// default.
+constexpr int kInBatchOption = 101;
+constexpr int kOutBatchOption = 102;
+constexpr int kBatchBytes = 65536;
+// Below this, copying a piece is cheaper than sharing it. Received messages that fit in a batch
+// also share its buffer, which any one of them would keep alive.
 constexpr size_t kShareSentBytes = 1024;
-constexpr size_t kShareReceivedBytes = 8192;
+constexpr size_t kShareReceivedBytes = kBatchBytes;
 // Starts a subscriber's upstream message; 0 and 1 would make it a subscription.
 constexpr char kUpstreamTag = 2;
 
@@ -77,6 +83,9 @@ class ZmqSocket final : public Socket {
     socket_ = zmq::socket_t(*context_, kTypes[static_cast<int>(kind)]);
     socket_.set(zmq::sockopt::linger, 0);
     socket_.set(zmq::sockopt::backlog, kBacklog);
+    for (const int option : {kInBatchOption, kOutBatchOption}) {
+      zmq_setsockopt(socket_.handle(), option, &kBatchBytes, sizeof kBatchBytes);
+    }
     socket_.set(zmq::sockopt::maxmsgsize, static_cast<int64_t>(wire::kMaxPartBytes));
     socket_.set(zmq::sockopt::sndhwm, kind == SocketKind::kXpub   ? high_water_mark
                                       : kind == SocketKind::kXsub ? kUpstreamQueueMessages

@@ -36,18 +36,19 @@ struct FrameSpec {
   const state::Head* view_head = nullptr;
   const state::CellSet* view = nullptr;
   std::span<const Cell> entered;
-  std::span<const Body> sections;
+  state::Bytes sections;
   Visible visible;
 };
 
 // Nothing if the values would exceed spec.max_bytes.
 std::optional<Body> EncodeFrame(const state::Store& store, const FrameSpec& spec);
 
+// Groups as a frame's `sections` hold them.
 struct Section {
-  Body body;
-  size_t value_bytes = 0;  // Before compression. If over kMaxExpandedBytes, there is no body.
+  std::vector<uint8_t> bytes;
+  size_t value_bytes = 0;  // Before compression. If over kMaxExpandedBytes, there are no bytes.
 };
-Section EncodeSection(const state::Store& store, const state::ChangeSet& changes);
+void EncodeSection(const state::Store& store, const state::ChangeSet& changes, Section& section);
 
 // Every slot of every collection.
 std::vector<state::SlotRange> AllSlots(const state::Store& store);

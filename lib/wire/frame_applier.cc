@@ -10,9 +10,6 @@ using state::GroupKind;
 using state::Id;
 using state::Table;
 
-// How many entities ahead to ask for rows, so that cache misses overlap.
-constexpr size_t kPrefetchDistance = 12;
-
 void Drop(Table& table, uint8_t* row) {
   table.Erase(row);
   table.Rehash(row);
@@ -75,28 +72,40 @@ void ApplyWhole(Table& table, std::span<const Id> ids, const Contents::Values& v
   for (uint32_t column = 0; column < table.columns().size(); ++column) {
     ApplyColumn(table, column, rows, cursor);
   }
-  for (uint8_t* row : rows) {
-    table.Index(row);
-    table.Rehash(row);
-  }
+  for (const uint8_t* row : rows) table.Index(row);
+  table.Rehash(rows);
 }
 
 uint64_t ApplyFields(Table& table, std::span<const Id> ids, std::span<const uint16_t> fields,
                      Bytes columns, std::span<uint8_t*> rows) {
+  // Fixed columns can be entered anywhere, so rows go in batches, each fetched during the one
+  // before.
+  const bool fixed = std::all_of(fields.begin(), fields.end(), [&table](uint16_t column) {
+    return table.columns()[column].fixed();
+  });
+  const size_t step = fixed ? Table::kRehashBatch : ids.size();
   uint64_t stale_refs = 0;
-  for (size_t i = 0; i < ids.size(); ++i) {
-    if (i + kPrefetchDistance < ids.size()) table.Prefetch(ids[i + kPrefetchDistance].slot);
-    rows[i] = table.Find(ids[i]);
-    if (rows[i] != nullptr) {
-      table.Touch(rows[i]);
-    } else {
-      ++stale_refs;
+  size_t located = 0;
+  for (size_t first = 0; first < ids.size(); first += step) {
+    const std::span<uint8_t*> batch = rows.subspan(first, std::min(step, ids.size() - first));
+    for (const size_t end = std::min(first + 2 * step, ids.size()); located < end; ++located)
+      rows[located] = table.Prefetch(ids[located].slot);
+    for (size_t i = 0; i < batch.size(); ++i) {
+      if (batch[i] != nullptr && state::GenerationOf(batch[i]) == ids[first + i].generation) {
+        table.Touch(batch[i]);
+      } else {
+        batch[i] = nullptr;
+        ++stale_refs;
+      }
     }
-  }
-  Cursor cursor(columns);
-  for (const uint16_t column : fields) ApplyColumn(table, column, rows, cursor);
-  for (uint8_t* row : rows) {
-    if (row != nullptr) table.Rehash(row);
+    Cursor cursor(columns);
+    for (const uint16_t column : fields) {
+      const size_t size = fixed ? table.columns()[column].size : 0;
+      cursor.Take(size * first);
+      ApplyColumn(table, column, batch, cursor);
+      cursor.Take(size * (ids.size() - first - batch.size()));
+    }
+    table.Rehash(batch);
   }
   return stale_refs;
 }

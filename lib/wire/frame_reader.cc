@@ -84,6 +84,7 @@ absl::Status CheckColumn(const schema::EntityType& type, uint32_t column, Cursor
       return Bad(type.name, ".", field.name, " cannot be patched");
     changes.runs.push_back({entry, column, {}});
     cursor.Runs(size, [&](size_t offset, Bytes bytes) {
+      if (bytes.empty()) return;
       changes.runs.push_back(
           {entry, column, {static_cast<uint32_t>(offset), static_cast<uint32_t>(bytes.size())}});
     });
@@ -150,41 +151,35 @@ absl::Status CheckGroup(const fb::Group& in, const Store& store, Budget& budget,
   return absl::OkStatus();
 }
 
-// Of a frame or of a section.
-template <class Root>
-absl::Status CheckGroups(const Root& in, const Store& store, Budget& budget, Contents& contents) {
-  for (uint32_t i = 0; in.groups() != nullptr && i < in.groups()->size(); ++i) {
-    MB_RETURN_IF_ERROR(CheckGroup(*in.groups()->Get(i), store, budget, contents));
-  }
-  return absl::OkStatus();
-}
+bool Aligned(Bytes bytes) { return reinterpret_cast<uintptr_t>(bytes.data()) % 8 == 0; }
 
-template <class Root>
-const Root* Verify(Bytes bytes) {
-  if (bytes.size() < 8 || reinterpret_cast<uintptr_t>(bytes.data()) % 8 != 0) return nullptr;
+flatbuffers::Verifier VerifierOf(Bytes bytes) {
   // Every table takes room, unless tables are shared to multiply our work.
-  flatbuffers::Verifier verifier(bytes.data(), bytes.size(), /*max_depth=*/8,
-                                 /*max_tables=*/bytes.size() / 8);
-  return verifier.VerifyBuffer<Root>(nullptr) ? flatbuffers::GetRoot<Root>(bytes.data()) : nullptr;
+  return {bytes.data(), bytes.size(), /*max_depth=*/8,
+          /*max_tables=*/static_cast<uint32_t>(bytes.size() / 8)};
 }
 
-absl::Status CheckViewParts(const fb::Frame& in, size_t frame_bytes, const Store& store,
-                            Budget& budget, Contents& contents) {
+absl::Status CheckViewParts(const fb::Frame& in, const Store& store, Budget& budget,
+                            Contents& contents) {
   contents.view = in.view() != nullptr ? std::optional(Span(in.view())) : std::nullopt;
   contents.entered = Span(in.entered());
+  if (in.published() == 0 && contents.view)
+    return Bad("cells of a view, in a frame that is not of one");
   for (const std::span<const Cell> cells : {Span(in.view()), contents.entered}) {
     if (cells.size() > state::kMaxSetCells || (!cells.empty() && !Aligned(cells)) ||
         !std::is_sorted(cells.begin(), cells.end())) {
       return Bad("malformed view");
     }
   }
-  size_t bytes = 0;
-  for (uint32_t i = 0; in.sections() != nullptr && i < in.sections()->size(); ++i) {
-    const Bytes section = Span(in.sections()->Get(i)->root());
-    const auto* root =
-        (bytes += section.size()) <= frame_bytes ? Verify<fb::SectionRoot>(section) : nullptr;
-    if (root == nullptr) return Bad("malformed section");
-    MB_RETURN_IF_ERROR(CheckGroups(*root, store, budget, contents));
+  for (Bytes rest = Span(in.sections()); !rest.empty();) {
+    if (rest.size() % 8 != 0 || !Aligned(rest)) return Bad("malformed sections");
+    const size_t size = sizeof(uint32_t) + state::Load<uint32_t>(rest.data());
+    if (size < 8 || size > rest.size() ||
+        !VerifierOf(rest.first(size)).VerifySizePrefixedBuffer<fb::Group>(nullptr))
+      return Bad("malformed section");
+    MB_RETURN_IF_ERROR(CheckGroup(*flatbuffers::GetSizePrefixedRoot<fb::Group>(rest.data()), store,
+                                  budget, contents));
+    rest = rest.subspan((size + 7) / 8 * 8);
   }
   return absl::OkStatus();
 }
@@ -209,7 +204,8 @@ absl::Status CheckRangeDigests(const fb::Frame& in, const Store& store) {
 absl::StatusOr<Frame> OpenFrame(Body body) {
   if (body.size() < 8 || body.size() > kMaxFrameBytes) return Bad("it has ", body.size(), " bytes");
   if (!body.aligned()) body = Body::Copy(body.bytes);
-  if (Verify<fb::Frame>(body.bytes) == nullptr) return Bad("it is truncated, or not a FlatBuffer");
+  if (!VerifierOf(body.bytes).VerifyBuffer<fb::Frame>(nullptr))
+    return Bad("it is truncated, or not a FlatBuffer");
   const fb::Frame& in = *fb::GetFrame(body.bytes.data());
   if (in.kind() > fb::FrameKind::MAX) return Bad("unknown kind of frame");
   if (in.commit() == 0 || in.base() > in.commit())
@@ -229,8 +225,10 @@ absl::Status CheckFrame(const Frame& frame, const Store& store, Contents& conten
   contents.ranges.clear();
   contents.expanded.clear();
   Budget budget{frame.body.size()};
-  MB_RETURN_IF_ERROR(CheckGroups(in, store, budget, contents));
-  MB_RETURN_IF_ERROR(CheckViewParts(in, frame.body.size(), store, budget, contents));
+  for (uint32_t i = 0; in.groups() != nullptr && i < in.groups()->size(); ++i) {
+    MB_RETURN_IF_ERROR(CheckGroup(*in.groups()->Get(i), store, budget, contents));
+  }
+  MB_RETURN_IF_ERROR(CheckViewParts(in, store, budget, contents));
   contents.changes.SortRuns();
   for (uint32_t i = 0; in.ranges() != nullptr && i < in.ranges()->size(); ++i) {
     const fb::SlotRange& range = *in.ranges()->Get(i);

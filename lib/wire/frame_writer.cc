@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "absl/container/fixed_array.h"
+#include "absl/container/inlined_vector.h"
 #include "lib/wire/columns.h"
 #include "lib/wire/compression.h"
 #include "lib/wire/frame.h"
@@ -18,6 +20,7 @@ using state::Table;
 
 // A collection's slots are compared in at most this many ranges.
 constexpr uint32_t kMaxRanges = 4096;
+constexpr size_t kReusedBuilderBytes = size_t{1} << 20;
 
 // Runs the same code to measure and then to write.
 class Sink {
@@ -61,12 +64,13 @@ void PutPatch(Bytes value, std::span<const ChangeSet::Run> runs, Sink& sink) {
 class GroupWriter {
  public:
   GroupWriter(const Store& store, const ChangeSet& changes) : store_(store), changes_(changes) {
+    sizes_.reserve(changes.groups.size());
     rows_.resize(changes.ids.size());
     for (const ChangeSet::Group& group : changes.groups) {
       if (IsDeparture(group.kind)) continue;
       const Table& table = store.table(group.collection);
       for (uint32_t i = group.first_id; i < group.first_id + group.id_count; ++i) {
-        rows_[i] = table.Committed(changes.ids[i].slot);
+        rows_[i] = table.KnownCommitted(changes.ids[i].slot);
       }
     }
     for (const ChangeSet::Group& group : changes.groups) {
@@ -84,6 +88,17 @@ class GroupWriter {
     const bool may_compress = ValueBytes() <= kMaxExpandedBytes;
     for (size_t i = 0; i < sizes_.size(); ++i) groups.push_back(Write(i, may_compress, builder));
     return groups;
+  }
+  void AppendEach(std::vector<uint8_t>& out) const {
+    thread_local FlatBufferBuilder builder;
+    for (size_t i = 0; i < sizes_.size(); ++i) {
+      builder.Clear();
+      builder.FinishSizePrefixed(Write(i, true, builder));
+      out.insert(out.end(), builder.GetBufferPointer(),
+                 builder.GetBufferPointer() + builder.GetSize());
+      out.resize((out.size() + 7) / 8 * 8);
+    }
+    if (builder.GetSize() > kReusedBuilderBytes) builder.Reset();
   }
   // Enough for a builder, unless ids are far apart.
   size_t Estimate() const {
@@ -177,15 +192,14 @@ class GroupWriter {
 
   Offset<flatbuffers::Vector<uint8_t>> WriteIds(const ChangeSet::Group& group,
                                                 FlatBufferBuilder& builder) const {
-    const auto packed =
-        std::make_unique_for_overwrite<uint8_t[]>(2 * kMaxVarintBytes * group.id_count);
-    uint8_t* out = packed.get();
+    absl::FixedArray<uint8_t, 1024> packed(2 * kMaxVarintBytes * group.id_count);
+    uint8_t* out = packed.data();
     uint32_t slot = 0;
     for (const state::Id id : changes_.IdsOf(group)) {
       out = PutVarint(PutVarint(out, id.slot - slot), id.generation);
       slot = id.slot;
     }
-    return builder.CreateVector(packed.get(), out - packed.get());
+    return builder.CreateVector(packed.data(), out - packed.data());
   }
 
   Offset<flatbuffers::Vector<Cell>> WriteCells(const ChangeSet::Group& group,
@@ -206,8 +220,8 @@ class GroupWriter {
 
   const Store& store_;
   const ChangeSet& changes_;
-  std::vector<const uint8_t*> rows_;  // One for each id.
-  std::vector<size_t> sizes_;         // Of each group's values.
+  absl::InlinedVector<const uint8_t*, 64> rows_;  // One for each id.
+  absl::InlinedVector<size_t, 8> sizes_;          // Of each group's values.
 };
 
 Offset<fb::Origin> WriteOrigin(const Store& store, bool of_view, FlatBufferBuilder& builder) {
@@ -238,21 +252,16 @@ Offset<fb::RangeDigests> WriteRangeDigests(const Store& store, uint32_t collecti
   return fb::CreateRangeDigestsDirect(builder, span, &digests);
 }
 
-Body Release(FlatBufferBuilder& builder) {
-  auto buffer = std::make_shared<const flatbuffers::DetachedBuffer>(builder.Release());
-  return {buffer, {buffer->data(), buffer->size()}};
-}
-
 }  // namespace
 
 std::optional<Body> EncodeFrame(const Store& store, const FrameSpec& spec) {
   const ChangeSet none;
   const ChangeSet& changes = spec.changes != nullptr ? *spec.changes : none;
   const GroupWriter writer(store, changes);
-  size_t estimate =
-      writer.Estimate() +
+  const size_t estimate =
+      writer.Estimate() + spec.sections.size() +
       sizeof(Cell) * (spec.entered.size() + (spec.view != nullptr ? spec.view->size() : 0));
-  for (const Body& section : spec.sections) estimate += section.size() + 32;
+
   // An id and a cell never take more.
   constexpr size_t kMostPerEntity = 2 * kMaxVarintBytes + sizeof(Cell);
   if (writer.ValueBytes() > spec.max_bytes ||
@@ -261,12 +270,10 @@ std::optional<Body> EncodeFrame(const Store& store, const FrameSpec& spec) {
   FlatBufferBuilder builder(estimate);
 
   const std::vector<Offset<fb::Group>> groups = writer.WriteAll(builder);
-  std::vector<Offset<fb::Section>> sections;
-  sections.reserve(spec.sections.size());
-  for (const Body& section : spec.sections) {
-    builder.ForceVectorAlignment(section.size(), 1, alignof(Cell));
-    sections.push_back(
-        fb::CreateSection(builder, builder.CreateVector(section.bytes.data(), section.size())));
+  Offset<flatbuffers::Vector<uint8_t>> sections;
+  if (!spec.sections.empty()) {
+    builder.ForceVectorAlignment(spec.sections.size(), 1, alignof(Cell));
+    sections = builder.CreateVector(spec.sections.data(), spec.sections.size());
   }
   const std::vector<Cell> entered(spec.entered.begin(), spec.entered.end());
   std::vector<fb::SlotRange> ranges;
@@ -278,23 +285,25 @@ std::optional<Body> EncodeFrame(const Store& store, const FrameSpec& spec) {
   }
   const bool of_view = spec.view_head != nullptr;
   const auto origin = spec.kind == FrameKind::kBaseline ? WriteOrigin(store, of_view, builder) : 0;
-  const auto unless_empty = [](const auto& list) { return list.empty() ? nullptr : &list; };
+  const auto list = [&builder](const auto& items) {
+    return items.empty() ? 0 : builder.CreateVector(items);
+  };
   const state::Head& head = of_view ? *spec.view_head : store.head;
-  builder.Finish(fb::CreateFrameDirect(
-      builder, static_cast<fb::FrameKind>(spec.kind), head.epoch, spec.base, head.commit,
-      head.digest, head.time, head.tick, head.generation_ceiling, unless_empty(groups), origin,
-      unless_empty(ranges), unless_empty(digests), of_view ? head.published : 0, spec.view,
-      unless_empty(entered), unless_empty(sections)));
-  return Release(builder);
+  builder.Finish(
+      fb::CreateFrame(builder, static_cast<fb::FrameKind>(spec.kind), head.epoch, spec.base,
+                      head.commit, head.digest, head.time, head.tick, head.generation_ceiling,
+                      list(groups), of_view ? head.published : 0, sections, origin,
+                      ranges.empty() ? 0 : builder.CreateVectorOfStructs(ranges), list(digests),
+                      spec.view != nullptr ? builder.CreateVector(*spec.view) : 0, list(entered)));
+  auto buffer = std::make_shared<const flatbuffers::DetachedBuffer>(builder.Release());
+  return Body{buffer, {buffer->data(), buffer->size()}};
 }
 
-Section EncodeSection(const Store& store, const ChangeSet& changes) {
+void EncodeSection(const Store& store, const ChangeSet& changes, Section& section) {
   const GroupWriter writer(store, changes);
-  if (writer.ValueBytes() > kMaxExpandedBytes) return {{}, writer.ValueBytes()};
-  FlatBufferBuilder builder(writer.Estimate());
-  const std::vector<Offset<fb::Group>> groups = writer.WriteAll(builder);
-  builder.Finish(fb::CreateSectionRootDirect(builder, &groups));
-  return {Release(builder), writer.ValueBytes()};
+  section.value_bytes = writer.ValueBytes();
+  section.bytes.clear();
+  if (section.value_bytes <= kMaxExpandedBytes) writer.AppendEach(section.bytes);
 }
 
 std::vector<state::SlotRange> AllSlots(const Store& store) {

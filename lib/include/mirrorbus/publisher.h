@@ -1,6 +1,8 @@
 // Writing a topic.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -82,6 +84,24 @@ class PublishedCollection : public detail::TypedRows<T> {
     return Edit(IdOf(key));
   }
 
+  // Calls edit(index, editor) for each id. For many entities it is faster than Edit, since it
+  // fetches their memory ahead.
+  template <class Function>
+  void EditEach(std::span<const EntityId> ids, Function edit) {
+    constexpr size_t kBatch = 16;
+    std::array<uint8_t*, 2 * kBatch> rows;
+    const auto locate = [&](size_t first) {
+      if (first < ids.size())
+        rows_.Locate(ids.subspan(first, std::min(kBatch, ids.size() - first)),
+                     &rows[first % rows.size()]);
+    };
+    locate(0);
+    for (size_t i = 0; i < ids.size(); ++i) {
+      if (i % kBatch == 0) locate(i + kBatch);
+      edit(i, Editor(rows_.EditAt(rows[i % rows.size()], ids[i])));
+    }
+  }
+
   // Writes one field of many entities, or of none if an id is unknown:
   //   players.SetEach(&game::mb::PlayerEditor::set_hp, ids, hps);
   template <class Setter, class Values>
@@ -93,7 +113,7 @@ class PublishedCollection : public detail::TypedRows<T> {
       if (!rows_.Find(id).Exists()) return absl::NotFoundError("SetEach was given an unknown id");
     }
     auto value = std::begin(values);
-    for (const EntityId id : ids) (Edit(id).*setter)(*value++);
+    EditEach(ids, [&](size_t, Editor editor) { (editor.*setter)(*value++); });
     return absl::OkStatus();
   }
 

@@ -32,10 +32,13 @@ class OurSource : public Source {
 
   void Publish() override {
     const std::span<const Entity> entities = swarm_.entities();
-    for (const uint32_t place : swarm_.moved()) {
-      const Entity& entity = entities[place];
-      drones_.Edit(ids_[place]).set_x(entity.x).set_y(entity.y).set_z(entity.z);
-    }
+    const std::span<const uint32_t> moved = swarm_.moved();
+    moved_ids_.resize(moved.size());
+    for (size_t i = 0; i < moved.size(); ++i) moved_ids_[i] = ids_[moved[i]];
+    drones_.EditEach(moved_ids_, [&](size_t i, auto drone) {
+      const Entity& entity = entities[moved[i]];
+      drone.set_x(entity.x).set_y(entity.y).set_z(entity.z);
+    });
     for (const uint32_t place : swarm_.created()) {
       drones_.Remove(ids_[place]);
       ids_[place] = Put(entities[place]);
@@ -72,6 +75,7 @@ class OurSource : public Source {
   Publisher publisher_;
   PublishedCollection<T>& drones_;
   std::vector<EntityId> ids_;  // By place in the swarm.
+  std::vector<EntityId> moved_ids_;
 };
 
 template <class T>

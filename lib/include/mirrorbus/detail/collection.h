@@ -46,7 +46,18 @@ class RowWriter : public Rows {
   // Overwrites an entity, whose key the record must keep.
   virtual absl::Status Replace(EntityId id, const Record& record, std::optional<Cell> cell) = 0;
   virtual bool Remove(EntityId id) = 0;
-  RowEditor Edit(EntityId id);
+  // Gives the memory of each id's slot, or null, and starts fetching it.
+  void Locate(std::span<const EntityId> ids, uint8_t** rows) const;
+  RowEditor EditAt(uint8_t* row, EntityId id) const {
+    const uint32_t generation = id.generation - binding_->id_salt;
+    const bool found = row != nullptr && Load<uint32_t>(row + kRowGeneration) == generation;
+    return {found ? row : binding_->blank, binding_, generation};
+  }
+  RowEditor Edit(EntityId id) const {
+    uint8_t* row = nullptr;
+    Locate({&id, 1}, &row);
+    return EditAt(row, id);
+  }
 
   Record record_scratch;
 };

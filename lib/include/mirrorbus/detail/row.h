@@ -47,6 +47,17 @@ inline constexpr uint32_t kRowGeneration = 16;
 inline constexpr uint32_t kRowCell = 20;
 inline constexpr uint32_t kRowFields = 28;
 
+// For each entry of a table's journal, one bit for each field that was written.
+struct WrittenFields {
+  uint64_t* masks = nullptr;
+  size_t words = 0;
+
+  uint64_t* Of(uint32_t entry) const { return masks + (entry - 1) * words; }
+  void Set(uint32_t entry, uint32_t column) const {
+    Of(entry)[column / 64] |= uint64_t{1} << column % 64;
+  }
+};
+
 // Maps the program's type onto a table, which may hold another version of it.
 struct Binding {
   struct Place {
@@ -57,6 +68,8 @@ struct Binding {
   std::vector<Place> places;
   const schema::EntityType* type = nullptr;  // The program's type.
   state::Table* table = nullptr;
+  const WrittenFields* written = nullptr;  // The table's.
+  uint8_t* blank = nullptr;                // A row of zeros.
   uint32_t id_salt = 0;
   bool allow_private = false;
   absl::Status* edit_error = nullptr;  // Where editors leave their first failure.
@@ -117,7 +130,7 @@ class RowEditor : public RowView {
  public:
   // Generation 0 makes an editor of nothing.
   RowEditor(uint8_t* row, const Binding* binding, uint32_t generation)
-      : RowView(row, binding), generation_(generation) {}
+      : RowView(row, binding), places_(binding->places.data()), generation_(generation) {}
 
   bool Exists() const {
     return generation_ != 0 && Load<uint32_t>(row_ + kRowGeneration) == generation_;
@@ -127,10 +140,17 @@ class RowEditor : public RowView {
 
   template <size_t kSize>
   void StoreFixed(size_t field, const uint8_t* value) {
-    if (!Exists()) return FailMissing();
-    const Binding::Place& place = binding_->places[field];
-    if (std::memcmp(row_ + place.offset, value, kSize) == 0) return;
-    std::memcpy(Stamp(place.column) + place.offset, value, kSize);
+    // Nothing here takes the editor's address, so that a chain of setters keeps it in registers.
+    if (!Exists()) [[unlikely]] {
+      return FailMissing(binding_);
+    }
+    auto* row = const_cast<uint8_t*>(row_);
+    const uint32_t column = places_[field].column;
+    uint8_t* at = row + places_[field].offset;
+    if (std::memcmp(at, value, kSize) == 0) return;
+    const auto entry = Load<uint32_t>(row + kRowJournal);
+    binding_->written->Set(entry != 0 ? entry : Touch(binding_, row), column);
+    std::memcpy(at, value, kSize);
   }
   // A field of any kind but the key.
   void Store(size_t field, MaybeBytes value);
@@ -141,10 +161,12 @@ class RowEditor : public RowView {
   void Fail(absl::Status cause) const;
 
  private:
-  uint8_t* Stamp(uint32_t column);
-  void FailMissing() const;
+  static uint32_t Touch(const Binding* binding,
+                        uint8_t* row);  // Returns the row's new journal entry.
+  static void FailMissing(const Binding* binding);
   bool Allowed(const absl::Status& check) const;
 
+  const Binding::Place* places_;
   uint32_t generation_;
 };
 
