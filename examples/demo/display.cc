@@ -27,7 +27,7 @@ std::string Cell(std::optional<uint64_t> number) { return number ? WithCommas(*n
 
 std::string WithCommas(uint64_t number) {
   std::string text = std::to_string(number);
-  for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, ",");
+  for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, 1, ',');
   return text;
 }
 

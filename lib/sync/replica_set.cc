@@ -5,6 +5,8 @@ namespace {
 
 // What a visit counts for at the least, so that many small topics are not all visited each time.
 constexpr size_t kLeastScrubBytes = 4096;
+// The pause after a round that reached the end, so that a small state is not rehashed all the time.
+constexpr Duration kScrubRest = std::chrono::seconds(1);
 
 }  // namespace
 
@@ -27,7 +29,6 @@ Replica* ReplicaSet::Wake(uint32_t channel) {
 }
 
 void ReplicaSet::Scrub(Time now) {
-  next_scrub_ = now + kScrubInterval;
   size_t budget = kScrubBytes;
   for (size_t count = entries_.size(); count > 0 && budget > 0; --count) {
     auto next = entries_.upper_bound(scrub_channel_);
@@ -38,6 +39,7 @@ void ReplicaSet::Scrub(Time now) {
     budget -= std::min(budget, std::max(kLeastScrubBytes, replica.Scrub(budget, now)));
     if (intact && !replica.intact()) Wake(scrub_channel_);
   }
+  next_scrub_ = now + (budget == 0 ? kScrubInterval : kScrubRest);
 }
 
 void ReplicaSet::Step(Time now) {

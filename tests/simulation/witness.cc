@@ -5,8 +5,8 @@
 namespace mirrorbus::sim {
 namespace {
 
-// The rolling rehash covers these small states in one round; this allows for several.
-constexpr Duration kMostUnnoticed = std::chrono::milliseconds(500);
+// The rolling rehash covers these states in two rounds, and rests a second between passes.
+constexpr Duration kMostUnnoticed = std::chrono::milliseconds(2500);
 
 }  // namespace
 
