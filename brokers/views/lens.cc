@@ -211,9 +211,8 @@ std::optional<wire::Body> Lens::Delta(uint64_t base, sync::RequestKind kind) {
     const bool stayed = viewed.since <= base;
     const wire::Section& section =
         stayed ? sections_.Changes(*viewed.entry, *commit) : sections_.Contents(*viewed.entry);
-    if ((bytes += section.value_bytes) >
-        std::min(sync::MaxDeltaBytes(kind), wire::kMaxExpandedBytes))
-      return std::nullopt;
+    bytes += section.value_bytes;
+    if (bytes > std::min(sync::MaxDeltaBytes(kind), wire::kMaxExpandedBytes)) return std::nullopt;
     if (!stayed) entered.push_back(viewed.entry->cell);
     const size_t end = sections.size();
     sections.resize(end + section.bytes.size());

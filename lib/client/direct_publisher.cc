@@ -58,7 +58,8 @@ class DirectPublisher final : public Session {
       if (auto reply =
               publication.source.Answer(*request, envelope->session() + in.channel(), now)) {
         SendFrame(ReplyPrefix(envelope->session()), publication,
-                  sync::Cutter(std::move(reply->frame), 0, request->id), in.channel());
+                  sync::Cutter(reply->frame, sync::ReplyNumber(reply->frame), request->id),
+                  in.channel());
       }
     });
     wire::ForEach(envelope->refused(), [this](const fb::Beat& refused) { Refuse(refused); });

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/sync/requests.h"
+
 namespace mirrorbus::sync {
 
 void Feed::OnRequest(Request request) {
@@ -71,7 +73,7 @@ void Feed::StartReply(Time now) {
   base_ = reply->base.value_or(0);
   ForgetUnacked();
   next_push_ = now + min_interval_;
-  Start(std::move(reply->frame), 0, request.id, false);
+  Start(reply->frame, ReplyNumber(reply->frame), request.id, false);
 }
 
 std::optional<Piece> Feed::Next(Time now, uint64_t sent) {

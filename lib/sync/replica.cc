@@ -61,7 +61,7 @@ void Replica::OnPiece(const Piece& piece, size_t header_bytes, Time now) {
   std::optional<wire::Body> body = assembler_.Add(piece);
   if (!body) return;
   ++stats_.frames;
-  if (piece.number > last_frame_) {
+  if (piece.request == 0 && piece.number > last_frame_) {
     CountFrames(piece.number - 1);
     last_frame_ = piece.number;
   }

@@ -4,10 +4,17 @@
 #include <memory>
 #include <optional>
 
+#include "lib/state/hash.h"
 #include "lib/sync/supply.h"
 #include "lib/wire/envelope.h"
 
 namespace mirrorbus::sync {
+
+// A request that is repeated gets two replies, whose pieces must not mix. So in place of a frame
+// number, those of a reply carry the hash of the whole.
+inline uint64_t ReplyNumber(const wire::Body& frame) {
+  return frame.size() > wire::kPieceBytes ? state::Hash(frame.bytes) : 0;
+}
 
 inline std::unique_ptr<fb::RequestT> ToWire(const Request& request, uint32_t channel) {
   auto out = std::make_unique<fb::RequestT>();

@@ -330,8 +330,9 @@ std::vector<state::SlotRange> ChooseRanges(const Store& store, const Visible& vi
     }
     for (uint32_t slot = range.first; slot < std::min(range.end, table.slots()); ++slot) {
       const uint8_t* row = visible ? visible(range.collection, slot) : table.Committed(slot);
-      if (visible && (row == nullptr || (slot = state::SlotOf(row)) >= range.end)) break;
-      if (row == nullptr) continue;
+      if (row == nullptr && !visible) continue;
+      if (row == nullptr || state::SlotOf(row) >= range.end) break;
+      slot = state::SlotOf(row);
       bytes += fixed_bytes + (state::CellOf(row) != 0 ? sizeof(Cell) : 0);
       for (const uint32_t column : variable)
         bytes += table.Read(row, column).value_or(Bytes()).size();

@@ -192,8 +192,8 @@ void Witness::Damage(Dice& dice) {
   if (flaw_ || units.empty()) return;
   const mb::UnitView unit = *std::next(units.begin(), dice.Below(units.size()));
   const Print good = PrintOf(unit);
-  // A high bit of a coordinate, which no edit would set back by chance.
-  detail::Access::MemoryOf(unit, static_cast<size_t>(mb::UnitField::pos))[2] ^= 1 << dice.Below(6);
+  // A bit of pos.y that no edit would change by chance.
+  detail::Access::MemoryOf(unit, static_cast<size_t>(mb::UnitField::pos))[6] ^= 1 << dice.Below(6);
   flaw_ = {good, PrintOf(unit)};
   replayed_.erase(replayed_.find(good));
   replayed_.insert(flaw_->bad);
