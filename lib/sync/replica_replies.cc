@@ -93,6 +93,7 @@ void Replica::OnDelta(const Frame& frame, const Request& request, Time now) {
   const bool closing = request.kind == RequestKind::kClose;
   if (staged_.store) {
     if (frame.head.commit < staged_.newest) return;
+    staged_.chain = request.base;
     Apply(frame, staged_, now);
     return FinishBaseline(now);
   }
@@ -120,6 +121,8 @@ void Replica::OnDelta(const Frame& frame, const Request& request, Time now) {
   recovery_.Cancel();
   const bool failed = closing && !live_.agrees;
   if (!failed) ApplyWaiting(now);
+  // A patch may not fit a vector that a later frame has shrunk. Then the gap is still open.
+  if (frame.head.commit < before.commit && !live_.agrees) live_.chain = request.base;
 
   const bool changed = !agreed || before.commit != live_.newest;
   std::optional<RepairMethod> repair;
