@@ -137,7 +137,9 @@ void Replica::OnDelta(const Frame& frame, const Request& request, Time now) {
   } else {
     CatchUp(now);
   }
-  if (changed || !live_.agrees) return EndChange(repair);
+  // Even at the same commit, what a reply holds can overwrite damage that was not yet noticed.
+  if (changed || closing || !live_.agrees || !contents_.changes.ids.empty())
+    return EndChange(repair);
   live_.store->ClearJournals();
 }
 

@@ -192,8 +192,11 @@ void Witness::Damage(Dice& dice) {
   if (flaw_ || units.empty()) return;
   const mb::UnitView unit = *std::next(units.begin(), dice.Below(units.size()));
   const Print good = PrintOf(unit);
-  // A bit of pos.y that no edit would change by chance.
-  detail::Access::MemoryOf(unit, static_cast<size_t>(mb::UnitField::pos))[6] ^= 1 << dice.Below(6);
+  // A bit of pos.y that every edit leaves clear, so that neither they nor a second flip mend it.
+  uint8_t& byte = detail::Access::MemoryOf(unit, static_cast<size_t>(mb::UnitField::pos))[6];
+  const uint8_t bit = 1 << dice.Below(6);
+  if ((byte & bit) != 0) return;
+  byte |= bit;
   flaw_ = {good, PrintOf(unit)};
   replayed_.erase(replayed_.find(good));
   replayed_.insert(flaw_->bad);
