@@ -11,7 +11,8 @@ bool Unused(const CellIndex::Entry& entry) {
 
 // Cell 0 and clients' own cells come with every view, so their viewers say nothing.
 bool IsChosen(Cell cell) {
-  return cell != 0 && cell != state::kPublicCells && !state::IsClientCell(cell);
+  return cell != 0 && cell != state::kPublicCells && !state::IsClientCell(cell) &&
+         !state::IsLazy(cell);
 }
 
 }  // namespace

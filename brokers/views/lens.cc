@@ -35,7 +35,7 @@ state::CellSet Lens::Allowed() const {
   std::vector<Cell> cells;
   if (!store().origin().assigns_views) {
     cells = wish_.view.value_or(state::CellSet{state::kPublicCells});
-    std::erase_if(cells, [](Cell cell) { return cell > state::kPublicCells; });
+    std::erase_if(cells, state::IsPrivate);
     if (!cells.empty() && cells.back() == state::kPublicCells) {
       cells = {state::kPublicCells};
     } else {
@@ -48,6 +48,9 @@ state::CellSet Lens::Allowed() const {
     }
     std::erase(cells, state::kPublicCells);
     cells.push_back(0);
+  }
+  for (const Cell cell : wish_.view ? *wish_.view : std::span<const Cell>()) {
+    if (state::IsLazy(cell) && cells.size() <= kMaxViewCells) cells.push_back(cell);
   }
   if (wish_.client) cells.push_back(PrivateCellOf(*wish_.client));
   return state::MakeCellSet(std::move(cells));

@@ -17,7 +17,12 @@ inline constexpr Cell kPublicCells = kMaxCell + 1;
 // An application's cells, cell 0 and the client's own.
 inline constexpr size_t kMaxSetCells = kMaxViewCells + 2;
 
-inline bool IsPrivate(Cell cell) { return cell >= PrivateCell(0); }
+// A lazy value's cell. It is in no view by default, but in that of any subscriber that names it.
+inline Cell LazyCell(uint64_t hash) { return kPublicCells | (hash & kMaxCell) | 1; }
+inline bool IsLazy(Cell cell) { return cell > kPublicCells && cell < PrivateCell(0); }
+
+// Not covered by kPublicCells. Lazy cells count as private.
+inline bool IsPrivate(Cell cell) { return cell > kPublicCells; }
 inline bool IsClientCell(Cell cell) { return cell >= PrivateCellOf({}); }
 
 inline bool Covers(std::span<const Cell> set, Cell cell) {

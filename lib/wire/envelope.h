@@ -49,10 +49,10 @@ void ForEach(const Vector* vector, Visit visit) {
 inline constexpr size_t kMaxInputsBytes = size_t{32} << 10;
 inline constexpr size_t kInputOverhead = 32;
 inline size_t CostOf(const fb::InputT& input) {
-  return kInputOverhead + input.type.size() + input.fields.size();
+  return kInputOverhead + input.type.size() + input.mutator.size() + input.fields.size();
 }
 inline size_t CostOf(const fb::Input& input) {
-  return kInputOverhead + Text(input.type()).size() +
+  return kInputOverhead + Text(input.type()).size() + Text(input.mutator()).size() +
          (input.fields() != nullptr ? input.fields()->size() : 0);
 }
 

@@ -23,6 +23,8 @@ struct Message {
   std::string_view route;
   std::span<const uint8_t> envelope;
   Body piece;
+  // On a message that a socket with keys received: its sender's public key. Empty over inproc.
+  std::string_view key;
 };
 
 class Outlet {
