@@ -22,10 +22,8 @@ else()
   set(flatbuffers_library flatbuffers::flatbuffers)
 endif()
 
-file(GLOB wire_schema CONFIGURE_DEPENDS wire.fbs)
-if(wire_schema)
-  mirrorbus_flatc(mirrorbus_wire wire --gen-object-api --cpp-std c++17)
-endif()
+mirrorbus_flatc(mirrorbus_wire wire --gen-object-api --cpp-std c++17)
+mirrorbus_flatc(mirrorbus_report report --gen-object-api --gen-mutable --cpp-std c++17)
 mirrorbus_flatc(mirrorbus_descriptor_fbs descriptor)
 
 # The type model. It needs FlatBuffers' headers only, not its parser.

@@ -1,0 +1,62 @@
+// A broker's HTTP port: health, metrics, the inspector and WebSocket clients. It is only a client
+// of the broker, on threads of its own. docs/monitoring.md and docs/websocket.md are the manuals.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace mirrorbus::detail {
+class RowView;
+}
+
+namespace mirrorbus::web {
+
+struct Token {
+  std::string secret;  // 16 to 256 of: letters, digits and - . _ ~ + / =
+  std::string user;    // Whose rights it has. Unused if the broker has no users.
+};
+
+// Who may use the port. With no tokens and no users, whoever reaches it may.
+struct Admission {
+  std::vector<Token> tokens;
+  bool broker_has_users = false;
+  // Pages that may open a WebSocket, beside the port's own: "https://app.example", or "*".
+  std::vector<std::string> origins;
+  // Names by which a port with no tokens may be reached, beside localhost and IP addresses.
+  std::vector<std::string> hosts;
+};
+
+struct ServerOptions {
+  // HOST:PORT, with an IP address or localhost. Port `*` or 0 takes a free one.
+  std::string listen;
+  // One of the broker's inproc endpoints.
+  std::string broker;
+  Admission admission;
+  // Listen beyond loopback even with no tokens.
+  bool insecure = false;
+  size_t max_connections = 4096;
+  // Of one WebSocket message.
+  size_t max_message_bytes = size_t{16} << 20;
+  // These are called on the server's threads. `write_row` appends an entity as a JSON object.
+  std::function<absl::Status()> health;
+  std::function<absl::Status(const detail::RowView& row, std::string& out)> write_row;
+};
+
+// Serves until it is dropped, which must be before the broker is.
+class Server {
+ public:
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const ServerOptions& options);
+  virtual ~Server() = default;
+
+  // "http://HOST:PORT", as bound.
+  virtual std::string url() const = 0;
+  // Closes the WebSockets that it no longer admits. On failure nothing changes.
+  virtual absl::Status Reload(const Admission& admission) = 0;
+};
+
+}  // namespace mirrorbus::web
