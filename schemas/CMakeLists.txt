@@ -23,7 +23,7 @@ else()
 endif()
 
 mirrorbus_flatc(mirrorbus_wire wire --gen-object-api --cpp-std c++17)
-mirrorbus_flatc(mirrorbus_report report --gen-object-api --gen-mutable --cpp-std c++17)
+mirrorbus_flatc(mirrorbus_report report --gen-object-api --cpp-std c++17)
 mirrorbus_flatc(mirrorbus_descriptor_fbs descriptor)
 
 # The type model. It needs FlatBuffers' headers only, not its parser.

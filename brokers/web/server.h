@@ -44,7 +44,7 @@ struct ServerOptions {
   size_t max_message_bytes = size_t{16} << 20;
   // These are called on the server's threads. `write_row` appends an entity as a JSON object.
   std::function<absl::Status()> health;
-  std::function<absl::Status(const detail::RowView& row, std::string& out)> write_row;
+  std::function<void(const detail::RowView& row, std::string& out)> write_row;
 };
 
 // Serves until it is dropped, which must be before the broker is.
