@@ -15,7 +15,7 @@ constexpr Duration kSweepInterval = std::chrono::milliseconds(250);
 constexpr Duration kHoldersFirst = std::chrono::seconds(2);
 constexpr size_t kTopicsPerListing = 64;
 constexpr uint64_t kLeastHeartbeatUs = 1000;
-constexpr uint64_t kMostIntervalUs = uint64_t{3600} * 1000 * 1000;
+constexpr uint64_t kMostHeartbeatUs = uint64_t{3600} * 1000 * 1000;
 
 }  // namespace
 
@@ -47,7 +47,7 @@ void Hub::OnHello(const fb::Envelope& envelope, std::string_view route) {
                  {.kind = fb::GreetingKind::Reset, .nonce = hello.nonce(), .error = error});
   }
   const Duration heartbeat = std::min<Duration>(
-      microseconds(std::clamp(hello.heartbeat_us(), kLeastHeartbeatUs, kMostIntervalUs)),
+      microseconds(std::clamp(hello.heartbeat_us(), kLeastHeartbeatUs, kMostHeartbeatUs)),
       options_.client_timeout / sync::kBeatsPerTimeout);
   if (const auto old = peers_.find(route);
       old != peers_.end() && old->second.nonce != hello.nonce())
