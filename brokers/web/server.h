@@ -8,11 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-
-namespace mirrorbus::detail {
-class RowView;
-}
+#include "schemas/descriptor/entity_type.h"
 
 namespace mirrorbus::web {
 
@@ -25,11 +23,16 @@ struct Token {
 struct Admission {
   std::vector<Token> tokens;
   bool broker_has_users = false;
-  // Pages that may open a WebSocket, beside the port's own: "https://app.example", or "*".
+  // Pages that may open a WebSocket, beside the port's own and those on loopback:
+  // "https://app.example", or "*".
   std::vector<std::string> origins;
   // Names by which a port with no tokens may be reached, beside localhost and IP addresses.
   std::vector<std::string> hosts;
 };
+
+// Appends an entity as a JSON object with no spaces, given the stored value of each field.
+using EntityWriter = std::function<void(
+    const schema::EntityType&, absl::FunctionRef<schema::MaybeBytes(size_t)>, std::string&)>;
 
 struct ServerOptions {
   // HOST:PORT, with an IP address or localhost. Port `*` or 0 takes a free one.
@@ -42,9 +45,9 @@ struct ServerOptions {
   size_t max_connections = 4096;
   // Of one WebSocket message.
   size_t max_message_bytes = size_t{16} << 20;
-  // These are called on the server's threads. `write_row` appends an entity as a JSON object.
+  // These are called on the server's threads.
   std::function<absl::Status()> health;
-  std::function<void(const detail::RowView& row, std::string& out)> write_row;
+  EntityWriter write_entity;
 };
 
 // Serves until it is dropped, which must be before the broker is.
