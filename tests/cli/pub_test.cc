@@ -12,7 +12,7 @@ using nlohmann::json;
 using namespace std::chrono_literals;
 using PubTest = ProgramTest;
 
-constexpr char kAda[] = "{\"put\":{\"name\":\"ada\",\"hp\":1}}\n{\"commit\":true}\n";
+constexpr char kPutAda[] = "{\"put\":{\"name\":\"ada\",\"hp\":1}}\n{\"commit\":true}\n";
 constexpr char kBob[] = "{\"put\":{\"name\":\"bob\",\"hp\":2}}\n{\"commit\":true}\n";
 
 Entities Players(const std::map<std::string, int>& hps) {
@@ -62,8 +62,9 @@ TEST_F(PubTest, TakesFilesAsPeopleSaveThem) {
 TEST_F(PubTest, BadLineKeepsEarlierCommitsAndNothingOfItsOwn) {
   StartBroker();
   const std::string file = folder_.Write(
-      "in.jsonl", std::string(kAda) + kBob +
-                      "{\"remove\":\"ada\"}\n\n{\"put\":{\"name\":\"cy\",\"hp\":70000}}\n" + kAda);
+      "in.jsonl", std::string(kPutAda) + kBob +
+                      "{\"remove\":\"ada\"}\n\n{\"put\":{\"name\":\"cy\",\"hp\":70000}}\n" +
+                      kPutAda);
   ExpectExit(1, Pub({file}), {file + ":7", "hp", "70000 is out of range (0 to 65535)"});
   EXPECT_EQ(Dump(), Players({{"ada", 1}, {"bob", 2}}));
 }
@@ -106,7 +107,7 @@ TEST_F(PubTest, ReportsFilesThatItCannotRead) {
 TEST_F(PubTest, RecordingReplaysWithTypesIdsCellsAndTicks) {
   StartBroker();
   const Args types = {"--type", "Player", "--type", "game.Spark"};
-  ExpectExit(1, Pub(types), {"needs a \"type\""}, kAda);
+  ExpectExit(1, Pub(types), {"needs a \"type\""}, kPutAda);
 
   const Process sub = Start({"sub", "t"});
   const Process pub = Start(Pub(types));
@@ -158,12 +159,12 @@ TEST_F(PubTest, RateAndRealtimePaceCommits) {
     ExpectExit(0, Pub(pace), {}, recording);
     EXPECT_GE(std::chrono::steady_clock::now() - start, 499ms) << pace[0];
   }
-  ExpectExit(1, Pub({"--realtime"}), {"input:2", "\"time\""}, kAda);
+  ExpectExit(1, Pub({"--realtime"}), {"input:2", "\"time\""}, kPutAda);
 }
 
 TEST_F(PubTest, WaitsAloudForABrokerThatStartsLater) {
-  ExpectExit(1, Pub({"--timeout", "0.1"}), {"timed out", endpoint_}, kAda);
-  const Process pub = Start(Pub({folder_.Write("in.jsonl", kAda)}));
+  ExpectExit(1, Pub({"--timeout", "0.1"}), {"timed out", endpoint_}, kPutAda);
+  const Process pub = Start(Pub({folder_.Write("in.jsonl", kPutAda)}));
   ASSERT_TRUE(Says(*pub, "waiting for the broker at " + endpoint_));
   StartBroker();
   EXPECT_EQ(pub->Wait(), 0) << pub->errors();
@@ -173,7 +174,7 @@ TEST_F(PubTest, WaitsAloudForABrokerThatStartsLater) {
 TEST_F(PubTest, RefillsARestartedBrokerWhileItWaitsForInput) {
   StartBroker();
   const Process pub = Start(Pub());
-  pub->Write(kAda);
+  pub->Write(kPutAda);
   ASSERT_EQ(Dump(), Players({{"ada", 1}}));
   broker_->Kill();
   StartBroker();
@@ -183,7 +184,7 @@ TEST_F(PubTest, RefillsARestartedBrokerWhileItWaitsForInput) {
 TEST_F(PubTest, ReadsOnWhileTheBrokerIsGone) {
   StartBroker();
   const Process pub = Start(Pub());
-  pub->Write(kAda);
+  pub->Write(kPutAda);
   ASSERT_EQ(Dump(), Players({{"ada", 1}}));
   broker_->Kill();
   for (int i = 0; i < 5000; ++i) pub->Write(kBob);  // More than the pipe holds.
@@ -201,11 +202,11 @@ TEST_F(PubTest, SignalEndsItWithinASecondAndReportsUnconfirmedCommits) {
     EXPECT_EQ(pub.Wait(1s), 1);
     EXPECT_TRUE(Has(pub.errors(), {"unconfirmed"}));
   };
-  expect_stop(*Start(Pub({folder_.Write("in.jsonl", kAda)})));
+  expect_stop(*Start(Pub({folder_.Write("in.jsonl", kPutAda)})));
 
   StartBroker();
   const Process pub = Start(Pub());
-  pub->Write(kAda);
+  pub->Write(kPutAda);
   ASSERT_EQ(Dump(), Players({{"ada", 1}}));
   broker_->Pause();
   pub->Write(kBob);
@@ -215,7 +216,7 @@ TEST_F(PubTest, SignalEndsItWithinASecondAndReportsUnconfirmedCommits) {
 
 TEST_F(PubTest, SecondPublisherFailsStandsByOrReplaces) {
   StartBroker();
-  const Process first = Start(Pub({"--hold", folder_.Write("ada.jsonl", kAda)}));
+  const Process first = Start(Pub({"--hold", folder_.Write("ada.jsonl", kPutAda)}));
   ASSERT_EQ(Dump(), Players({{"ada", 1}}));
   ExpectExit(1, Pub(), {"publisher"}, kBob);
 
@@ -235,7 +236,7 @@ TEST_F(PubTest, SecondPublisherFailsStandsByOrReplaces) {
 }
 
 TEST_F(PubTest, HoldsInTheDirectWiringWhicheverSideBinds) {
-  const std::string file = folder_.Write("in.jsonl", kAda);
+  const std::string file = folder_.Write("in.jsonl", kPutAda);
   for (const auto& [ours, theirs] : {std::pair("--bind", "--connect"), {"--connect", "--bind"}}) {
     const std::string endpoint = FreeEndpoint();
     const Process pub = Start(Pub({ours, endpoint, file}));
