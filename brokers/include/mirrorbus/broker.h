@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,21 +12,73 @@
 
 namespace mirrorbus {
 
+// Past one of these, the client at fault gets ResourceExhausted with the limit's name, and the
+// others carry on. None may be 0.
+struct Limits {
+  // One commit's changes as they travel, or one batch of requests.
+  size_t message_bytes = size_t{256} << 20;
+  // One string, vector or nested value. At most 64 MiB.
+  size_t value_bytes = size_t{64} << 20;
+  // Tables within tables in one value. At most 64.
+  size_t nesting = 64;
+  size_t topic_entities = size_t{16} << 20;
+  // The memory of one topic's entities.
+  size_t topic_bytes = size_t{4} << 30;
+  // Stored ones, and those that only have subscribers, count too.
+  size_t topics = 1'000'000;
+  size_t connections = 10'000;
+  // What one connection has open: subscriptions, publications, watches and served prefixes.
+  size_t channels = 100'000;
+  // At most kMaxViewCells.
+  size_t view_cells = kMaxViewCells;
+  // The inputs and mutations that one client has sent to a topic, and that are not yet confirmed.
+  size_t pending_writes = 4096;
+  // Of one connection, which may use a second's worth at once. Commits and acks are not requests.
+  size_t requests_per_second = 200'000;
+};
+
+// Each right is a list of topic patterns, in which `*` matches any text. What no pattern grants is
+// denied.
+struct User {
+  std::string name;
+  std::vector<std::string> keys;  // CURVE public keys, in Z85.
+  std::vector<std::string> publish;
+  std::vector<std::string> subscribe;
+  std::vector<std::string> write;  // Inputs, mutations and shared maps.
+  std::vector<std::string> admin;  // Removing topics, and reading their private cells.
+};
+
+// With no users, every client has every right. So has a client on an inproc endpoint.
+struct Access {
+  // The broker's CURVE secret key, in Z85. If empty, nothing is encrypted.
+  std::string secret_key;
+  std::vector<User> users;
+  // Listen on addresses other than loopback even without keys.
+  bool insecure = false;
+};
+
 struct BrokerOptions {
   // tcp://, ipc:// or inproc:// endpoints. Port `*` takes a free one.
   std::vector<std::string> listen = {"tcp://127.0.0.1:7400"};
+  // The folder for durable topics and shared maps, made if need be. If empty, nothing is stored.
+  std::string data;
+  Limits limits;
+  Access access;
   // A client that is silent for this long loses its session, and the topics that it publishes are
   // free to take. It resumes by itself when it next polls.
   Duration client_timeout = std::chrono::seconds(10);
-  // How long a topic with no publisher and no subscriber is kept.
+  // How long a topic with no publisher and no subscriber is kept, unless it is stored.
   Duration keep_abandoned = std::chrono::hours(24);
+  // How long such a topic stays in memory if it is stored.
+  Duration unload_after = std::chrono::seconds(15);
   // Room for each topic's change stamps. A mirror that is further behind compares digests instead.
   size_t history_bytes = size_t{16} << 20;
   // Report publishers, refusals and expired sessions on standard error.
   bool log = false;
 };
 
-// Runs on a thread of its own until it is dropped.
+// Runs on threads of its own until it is dropped, which stores the commits that it holds. Its
+// methods are safe from any thread.
 class Broker {
  public:
   static absl::StatusOr<Broker> Start(const BrokerOptions& options = {});
@@ -36,6 +89,12 @@ class Broker {
 
   // As bound, in the order of BrokerOptions::listen.
   const std::vector<std::string>& endpoints() const;
+
+  // Replaces the users, and cuts off whatever they no longer allow before it returns. The other
+  // members must be as they were. An error changes nothing.
+  absl::Status Reload(const Access& access);
+  // Not OK while the last write to storage has failed, or a stored topic is known to be damaged.
+  absl::Status health() const;
 
  private:
   class Server;

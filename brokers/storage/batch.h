@@ -1,0 +1,43 @@
+// The work that a hub hands to storage at one time: all that came up during the batch before.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "brokers/storage/database.h"
+#include "lib/state/store.h"
+
+namespace mirrorbus::storage {
+
+// At most one for each topic.
+struct Job {
+  enum class Kind {
+    kLoad,      // Only the record is given.
+    kAppend,    // A delta, or only a changed record.
+    kCompact,   // The same, after which the topic's frames are replaced by a snapshot.
+    kSnapshot,  // A whole state.
+    kErase,
+  };
+  Kind kind = Kind::kLoad;
+  Record record;
+  std::vector<wire::Body> frames;
+
+  // ---- What Run fills in.
+  absl::Status status;
+  std::unique_ptr<state::Store> store;  // For kLoad and kSnapshot, with its digest checked.
+  size_t snapshot_bytes = 0;            // These two are what is now stored, but for kAppend.
+  size_t log_bytes = 0;
+};
+
+// It shares nothing that changes with the hub, so any thread may run it.
+struct Batch {
+  std::vector<Job> jobs;
+  std::optional<std::vector<Prefix>> prefixes;  // If they have changed.
+  absl::Status prefixes_status;
+
+  // The jobs' writes share one commit, and so one sync.
+  void Run(Database& database);
+};
+
+}  // namespace mirrorbus::storage

@@ -1,0 +1,69 @@
+// Where a broker keeps durable topics. docs/storage.md describes what the frames hold.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/wire/body.h"
+
+namespace mirrorbus::storage {
+
+// What is known of a stored topic without loading it.
+struct Record {
+  std::string name;
+  uint64_t epoch = 0;
+  uint64_t commit = 0;
+  uint64_t digest = 0;
+  uint64_t entities = 0;
+  std::vector<std::string> types;
+  bool claimed = false;  // An application is its authority.
+  bool admits = false;   // That authority admits its subscribers.
+  friend bool operator==(const Record&, const Record&) = default;
+};
+
+// The topics under it are an application's, as far as its user may publish them.
+struct Prefix {
+  std::string text;
+  std::optional<std::string> user;  // Nothing for a client with every right.
+  friend bool operator==(const Prefix&, const Prefix&) = default;
+};
+
+struct Catalog {
+  std::vector<Record> topics;
+  std::vector<Prefix> prefixes;
+};
+
+struct Write {
+  enum class Kind {
+    kAppend,   // `frames`, of which there may be none, follow those that are stored.
+    kReplace,  // They take their place.
+    kErase,    // Only the record's name is read.
+  };
+  Kind kind = Kind::kAppend;
+  Record record;
+  std::vector<wire::Body> frames;
+};
+
+// Calls block, and come from one thread at a time. Frames are opaque to it. Errors are DataLoss for
+// damage, and ResourceExhausted for a full disk.
+class Database {
+ public:
+  virtual ~Database() = default;
+
+  virtual absl::StatusOr<Catalog> List() = 0;
+  // A topic's frames, in order. None if it is not stored.
+  virtual absl::StatusOr<std::vector<wire::Body>> Read(const std::string& topic) = 0;
+  // These are all or nothing, and once they return OK no crash undoes them.
+  virtual absl::Status Commit(std::span<const Write> writes) = 0;
+  virtual absl::Status SetPrefixes(std::span<const Prefix> prefixes) = 0;
+};
+
+// Makes the folder if need be, and keeps other brokers out of it until it is dropped.
+absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(const std::string& folder);
+
+}  // namespace mirrorbus::storage
