@@ -1,9 +1,7 @@
 #include "lib/transport/endpoint.h"
 
-#include <sys/socket.h>
-#include <sys/stat.h>
+#include <arpa/inet.h>
 #include <sys/un.h>
-#include <unistd.h>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
@@ -45,22 +43,18 @@ absl::Status CheckEndpoint(std::string_view endpoint) {
   return Invalid(endpoint, "is not tcp://HOST:PORT, ipc://PATH or inproc://NAME");
 }
 
-absl::Status CheckFreeToBind(std::string_view endpoint) {
-  MB_RETURN_IF_ERROR(CheckEndpoint(endpoint));
-  if (!endpoint.starts_with(kIpc)) return absl::OkStatus();
-  sockaddr_un address{.sun_family = AF_UNIX};
-  endpoint.substr(kIpc.size()).copy(address.sun_path, sizeof address.sun_path - 1);
-  struct stat file {};
-  if (lstat(address.sun_path, &file) != 0) return absl::OkStatus();
-  if (!S_ISSOCK(file.st_mode)) return Invalid(endpoint, "names a file that is not a socket");
-  const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  const bool live =
-      connect(probe, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 || errno == EAGAIN;
-  close(probe);
-  if (live)
-    return absl::AlreadyExistsError(
-        absl::StrCat("cannot listen on ", Absl(endpoint), ": Address already in use"));
-  return absl::OkStatus();
+bool IsLocal(std::string_view endpoint) {
+  if (!endpoint.starts_with(kTcp)) return true;
+  const std::string host(endpoint.substr(kTcp.size(), endpoint.rfind(':') - kTcp.size()));
+  if (host == "localhost" || host == "lo") return true;
+  if (host.starts_with('[') && host.ends_with(']')) {
+    in6_addr address{};
+    return inet_pton(AF_INET6, host.substr(1, host.size() - 2).c_str(), &address) == 1 &&
+           IN6_IS_ADDR_LOOPBACK(&address);
+  }
+  in_addr address{};
+  return inet_pton(AF_INET, host.c_str(), &address) == 1 &&
+         ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
 }  // namespace mirrorbus::transport

@@ -10,7 +10,7 @@ namespace mirrorbus::transport {
 
 absl::Status CheckEndpoint(std::string_view endpoint);
 
-// ZeroMQ would silently take over a live ipc path, or delete a regular file there.
-absl::Status CheckFreeToBind(std::string_view endpoint);
+// Whether only this machine can reach a listener there.
+bool IsLocal(std::string_view endpoint);
 
 }  // namespace mirrorbus::transport

@@ -1,6 +1,6 @@
 #include "lib/transport/network.h"
 
-#include <map>
+#include <optional>
 #include <random>
 #include <set>
 #include <vector>
@@ -8,7 +8,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "lib/transport/diagnosis.h"
 #include "lib/transport/endpoint.h"
+#include "lib/transport/keys.h"
 #include "lib/transport/poller.h"
 #include "lib/transport/socket.h"
 #include "schemas/status_macros.h"
@@ -16,18 +18,14 @@
 namespace mirrorbus::transport {
 namespace {
 
-const char* Describe(SocketKind kind) {
-  if (kind == SocketKind::kRouter) return "a broker";
-  return kind == SocketKind::kXpub ? "a direct publisher" : "a direct subscriber";
-}
-
 class ZmqNetwork final : public Network {
  public:
-  ZmqNetwork(std::vector<std::string> endpoints, bool bind, int high_water_mark,
+  ZmqNetwork(std::vector<std::string> endpoints, bool bind, int high_water_mark, Security security,
              std::unique_ptr<Poller> poller)
       : endpoints_(std::move(endpoints)),
         bind_(bind),
         high_water_mark_(high_water_mark),
+        security_(std::move(security)),
         poller_(std::move(poller)) {}
 
   ~ZmqNetwork() override {
@@ -52,6 +50,7 @@ class ZmqNetwork final : public Network {
   void Reconnect() override {
     if (bind_) return;
     current_ = (current_ + 1) % endpoints_.size();
+    if (endpoints_.size() > 1) diagnosis_.reset();
     // Out of descriptors, the old socket stays until the next try.
     OpenSocket().IgnoreError();
   }
@@ -84,7 +83,7 @@ class ZmqNetwork final : public Network {
     if (ready.side) ReadMonitors(events);
     if (socket_ && !bind_ && !connected_) {
       const std::optional<SocketKind> peer = Socket::BoundInProcess(endpoints_[current_]);
-      if (peer && peer != PeerOf(kind_)) events.failure = WrongPeer(*peer);
+      if (peer && peer != PeerOf(kind_)) events.failure = WrongPeer(endpoint(), kind_, *peer);
     }
     return events;
   }
@@ -96,7 +95,7 @@ class ZmqNetwork final : public Network {
  private:
   absl::Status OpenSocket() {
     MB_ASSIGN_OR_RETURN(std::unique_ptr<Socket> socket,
-                        Socket::Make(kind_, high_water_mark_, !bind_));
+                        Socket::Make(kind_, high_water_mark_, !bind_, security_));
     if (bind_) {
       MB_ASSIGN_OR_RETURN(endpoints_[0], socket->Bind(endpoints_[0]));
     } else {
@@ -107,57 +106,41 @@ class ZmqNetwork final : public Network {
       poller_->Remove(socket_->fd());
       poller_->Remove(socket_->monitor_fd());
     }
-    CloseProbes();
+    if (diagnosis_) diagnosis_->CloseProbes();
     socket_ = std::move(socket);
     poller_->Add(socket_->fd(), false);
-    connected_ = drained_ = false;
+    connected_ = drained_ = diagnosed_ = false;
     for (auto it = prefixes_.begin(); it != prefixes_.end(); it = prefixes_.upper_bound(*it)) {
       socket_->Subscribe(*it, true);
     }
     return absl::OkStatus();
   }
 
-  absl::Status WrongPeer(SocketKind peer) const {
-    return absl::FailedPreconditionError(absl::StrCat("wrong wiring: ", endpoint(), " is ",
-                                                      Describe(peer), ", where ",
-                                                      Describe(PeerOf(kind_)), " was expected"));
-  }
-
-  // ZeroMQ does not say why a handshake failed, and a peer that is dying fails it too. So find out
-  // whether a socket of another kind gets through.
-  void OpenProbes() {
-    for (const SocketKind kind : {SocketKind::kDealer, SocketKind::kXpub, SocketKind::kXsub}) {
-      if (kind == kind_) continue;
-      absl::StatusOr<std::unique_ptr<Socket>> probe = Socket::Make(kind, 1, true);
-      if (!probe.ok() || !(*probe)->Connect(endpoint()).ok()) continue;
-      poller_->Add((*probe)->monitor_fd(), true);
-      probes_[kind] = *std::move(probe);
-    }
-  }
-
-  void CloseProbes() {
-    for (const auto& [kind, probe] : probes_) poller_->Remove(probe->monitor_fd());
-    probes_.clear();
-  }
-
   void ReadMonitors(Events& events) {
-    for (const auto& [kind, probe] : probes_) {
-      if (probe->ReadMonitor().shook_hands) events.failure = WrongPeer(PeerOf(kind));
-    }
     const Socket::Activity activity = socket_->ReadMonitor();
     events.disconnected = activity.disconnected;
     connected_ = (connected_ || activity.shook_hands) && !activity.disconnected;
-    if (activity.shook_hands || !events.failure.ok()) {
-      CloseProbes();
-    } else if (activity.rebuffed && probes_.empty()) {
-      OpenProbes();
+    if (activity.shook_hands) {
+      diagnosis_.reset();
+    } else if (activity.key_refused) {
+      events.failure =
+          absl::UnauthenticatedError(absl::StrCat(endpoint(), " does not allow this client's key, ",
+                                                  PublicKeyOf(security_.secret_key).value_or("")));
+    } else if (activity.rebuffed && !diagnosed_) {
+      if (!diagnosis_) diagnosis_.emplace(endpoint(), kind_, security_, *poller_);
+      diagnosis_->OnRebuffed();
     }
+    if (diagnosis_ && events.failure.ok()) events.failure = diagnosis_->Read();
+    if (events.failure.ok()) return;
+    diagnosis_.reset();
+    diagnosed_ = true;
   }
 
   std::vector<std::string> endpoints_;
   size_t current_ = 0;
   const bool bind_;
   const int high_water_mark_;
+  const Security security_;
   const std::unique_ptr<Poller> poller_;
   std::random_device random_;
 
@@ -166,13 +149,15 @@ class ZmqNetwork final : public Network {
   bool connected_ = false;
   bool drained_ = false;
   std::multiset<std::string, std::less<>> prefixes_;
-  std::map<SocketKind, std::unique_ptr<Socket>> probes_;
+  std::optional<Diagnosis> diagnosis_;
+  bool diagnosed_ = false;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Network>> MakeNetwork(std::string_view endpoints, bool bind,
-                                                     int high_water_mark) {
+                                                     int high_water_mark,
+                                                     const Security& security) {
   std::vector<std::string> list = absl::StrSplit(Absl(endpoints), ',');
   for (std::string& endpoint : list) {
     absl::StripAsciiWhitespace(&endpoint);
@@ -180,8 +165,12 @@ absl::StatusOr<std::unique_ptr<Network>> MakeNetwork(std::string_view endpoints,
   }
   if (bind && list.size() > 1)
     return absl::InvalidArgumentError("a bus binds to one endpoint only");
+  MB_RETURN_IF_ERROR(CheckSecurity(security, bind));
+  if (bind && !security.secret_key.empty() && security.allowed_keys.empty())
+    return absl::InvalidArgumentError("a bus that binds with a secret key needs allowed keys");
   MB_ASSIGN_OR_RETURN(std::unique_ptr<Poller> poller, Poller::Make());
-  return std::make_unique<ZmqNetwork>(std::move(list), bind, high_water_mark, std::move(poller));
+  return std::make_unique<ZmqNetwork>(std::move(list), bind, high_water_mark, security,
+                                      std::move(poller));
 }
 
 }  // namespace mirrorbus::transport

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "lib/transport/security.h"
 #include "lib/wire/message.h"
 
 namespace mirrorbus::transport {
@@ -17,7 +18,7 @@ struct Events {
   bool woken = false;
   bool interrupted = false;   // By a signal.
   bool disconnected = false;  // From the one peer of a socket that connects.
-  absl::Status failure;       // The peer is of the wrong kind.
+  absl::Status failure;       // The peer is of the wrong kind, or the keys do not fit.
 };
 
 class Network : public wire::Outlet {
@@ -47,6 +48,7 @@ class Network : public wire::Outlet {
 
 // On ZeroMQ. `endpoints` are separated by commas.
 absl::StatusOr<std::unique_ptr<Network>> MakeNetwork(std::string_view endpoints, bool bind,
-                                                     int high_water_mark);
+                                                     int high_water_mark,
+                                                     const Security& security = {});
 
 }  // namespace mirrorbus::transport

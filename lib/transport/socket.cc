@@ -9,7 +9,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "lib/transport/context.h"
 #include "lib/transport/endpoint.h"
+#include "lib/transport/ipc_path.h"
+#include "lib/transport/keys.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::transport {
@@ -19,7 +22,6 @@ namespace {
 constexpr int kLinkQueueMessages = 8192;
 // A subscriber's prefixes count against its queue.
 constexpr int kUpstreamQueueMessages = 65536;
-constexpr int kMaxSockets = 16384;
 constexpr int kBacklog = 4096;
 constexpr int kLingerMs = 200;
 // ZeroMQ reads and writes 8 KiB at a time, which costs most frames a second system call and a
@@ -32,12 +34,16 @@ constexpr int kBatchBytes = 65536;
 // also share its buffer, which any one of them would keep alive.
 constexpr size_t kShareSentBytes = 1024;
 constexpr size_t kShareReceivedBytes = kBatchBytes;
+// ZMQ_ZAP_ENFORCE_DOMAIN, which only the draft API names. With it, a handshake that finds no
+// handler fails; without it, any key would get in.
+constexpr int kEnforceZapOption = 93;
+// A connection that has not proved its key by then is closed.
+constexpr int kHandshakeMs = 10000;
 // Starts a subscriber's upstream message; 0 and 1 would make it a subscription.
 constexpr char kUpstreamTag = 2;
 
 struct Process {
   std::mutex mutex;
-  std::weak_ptr<zmq::context_t> context;
   std::map<std::string, SocketKind> inproc;
   std::atomic<uint64_t> monitors = 0;
 };
@@ -45,13 +51,6 @@ struct Process {
 Process& ThisProcess() {
   static Process& process = *new Process;  // Sockets may outlive other statics.
   return process;
-}
-
-std::shared_ptr<zmq::context_t> SharedContext() {
-  const std::lock_guard lock(ThisProcess().mutex);
-  std::shared_ptr<zmq::context_t> context = ThisProcess().context.lock();
-  if (!context) ThisProcess().context = context = std::make_shared<zmq::context_t>(1, kMaxSockets);
-  return context;
 }
 
 bool IsInproc(std::string_view endpoint) { return endpoint.starts_with("inproc://"); }
@@ -76,17 +75,17 @@ bool ReceivePart(zmq::socket_t& socket, zmq::message_t& part) {
 
 class ZmqSocket final : public Socket {
  public:
-  ZmqSocket(SocketKind kind, int high_water_mark, bool monitored)
-      : kind_(kind), context_(SharedContext()) {
+  ZmqSocket(SocketKind kind, int high_water_mark, bool monitored, Security security)
+      : kind_(kind), security_(std::move(security)), context_(Context::Shared()) {
     constexpr std::array kTypes = {zmq::socket_type::router, zmq::socket_type::dealer,
                                    zmq::socket_type::xpub, zmq::socket_type::xsub};
-    socket_ = zmq::socket_t(*context_, kTypes[static_cast<int>(kind)]);
+    socket_ = context_->Open(kTypes[static_cast<int>(kind)]);
     socket_.set(zmq::sockopt::linger, 0);
     socket_.set(zmq::sockopt::backlog, kBacklog);
     for (const int option : {kInBatchOption, kOutBatchOption}) {
       zmq_setsockopt(socket_.handle(), option, &kBatchBytes, sizeof kBatchBytes);
     }
-    socket_.set(zmq::sockopt::maxmsgsize, static_cast<int64_t>(wire::kMaxPartBytes));
+    socket_.set(zmq::sockopt::maxmsgsize, static_cast<int64_t>(security_.max_part_bytes));
     socket_.set(zmq::sockopt::sndhwm, kind == SocketKind::kXpub   ? high_water_mark
                                       : kind == SocketKind::kXsub ? kUpstreamQueueMessages
                                                                   : kLinkQueueMessages);
@@ -94,7 +93,8 @@ class ZmqSocket final : public Socket {
     if (kind == SocketKind::kXpub) socket_.set(zmq::sockopt::xpub_verbose, true);
     if (kind == SocketKind::kRouter) socket_.set(zmq::sockopt::router_mandatory, true);
     if (!monitored) return;
-    OpenMonitor(ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED);
+    OpenMonitor(ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
+                ZMQ_EVENT_DISCONNECTED);
     ReadMonitor();  // Its descriptor signals only after a read has found nothing.
   }
 
@@ -110,7 +110,8 @@ class ZmqSocket final : public Socket {
   }
 
   absl::StatusOr<std::string> Bind(const std::string& endpoint) override try {
-    MB_RETURN_IF_ERROR(CheckFreeToBind(endpoint));
+    MB_RETURN_IF_ERROR(CheckEndpoint(endpoint));
+    MB_RETURN_IF_ERROR(CheckSecurity(security_, /*bind=*/true));
     if (IsInproc(endpoint)) {
       const std::lock_guard lock(ThisProcess().mutex);
       if (!ThisProcess().inproc.try_emplace(endpoint, kind_).second) throw zmq::error_t(EADDRINUSE);
@@ -118,10 +119,19 @@ class ZmqSocket final : public Socket {
       socket_.bind(InprocName(endpoint, kind_));
       return endpoint;
     }
+    if (keyed()) {
+      ServeCurve();
+    } else if (!IsLocal(endpoint) && !security_.insecure) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "will not listen on ", endpoint,
+          " without keys, since other machines could reach it: set up keys, or choose --insecure"));
+    }
+    MB_ASSIGN_OR_RETURN(std::unique_ptr<IpcPath> path, IpcPath::Take(endpoint));
     AllowIpv6(endpoint);
     // ZeroMQ resolves no names when it binds.
     socket_.bind(absl::StrReplaceAll(endpoint, {{"tcp://localhost:", "tcp://127.0.0.1:"}}));
     ++listeners_;
+    if (path) paths_.push_back(std::move(path));
     return socket_.get(zmq::sockopt::last_endpoint);
   } catch (const zmq::error_t& error) {
     return absl::Status(error.num() == EADDRINUSE ? absl::StatusCode::kAlreadyExists
@@ -130,6 +140,13 @@ class ZmqSocket final : public Socket {
   }
 
   absl::Status Connect(const std::string& endpoint) override try {
+    MB_RETURN_IF_ERROR(CheckSecurity(security_, /*bind=*/false));
+    if (keyed()) {
+      MB_ASSIGN_OR_RETURN(const std::string public_key, PublicKeyOf(security_.secret_key));
+      socket_.set(zmq::sockopt::curve_serverkey, security_.server_key);
+      socket_.set(zmq::sockopt::curve_publickey, public_key);
+      socket_.set(zmq::sockopt::curve_secretkey, security_.secret_key);
+    }
     AllowIpv6(endpoint);
     socket_.connect(IsInproc(endpoint) ? InprocName(endpoint, PeerOf(kind_)) : endpoint);
     return absl::OkStatus();
@@ -137,6 +154,19 @@ class ZmqSocket final : public Socket {
     return absl::InvalidArgumentError(
         absl::StrCat("cannot connect to ", endpoint, ": ", error.what()));
   }
+
+  absl::Status SetRoute(std::string_view route) override try {
+    socket_.set(zmq::sockopt::routing_id, route);
+    return absl::OkStatus();
+  } catch (const zmq::error_t&) {
+    return absl::InvalidArgumentError("a routing id has 1 to 255 bytes");
+  }
+
+  void Allow(const std::vector<std::string>& keys) override {
+    security_.allowed_keys = keys;
+    if (gate_) gate_->Allow(keys);
+  }
+  uint64_t keys_refused() const override { return gate_ ? gate_->refused() : 0; }
 
   void Subscribe(std::string_view prefix, bool on) override {
     SendTagged(on ? 1 : 0, prefix.data(), prefix.size());
@@ -189,6 +219,8 @@ class ZmqSocket final : public Socket {
     std::string_view envelope = routed ? second.to_string_view() : first_.to_string_view();
     if (kind_ == SocketKind::kXpub)
       envelope = envelope.starts_with(kUpstreamTag) ? envelope.substr(1) : "";
+    // Only our handler's word counts, and a routing id's part does not always carry it.
+    if (gate_) message.key = KeyOf(routed ? second : first_);
     if (too_long) return true;
     envelope_.assign(envelope.begin(), envelope.end());  // Aligns it.
     message.envelope = envelope_;
@@ -215,6 +247,10 @@ class ZmqSocket final : public Socket {
     while (ReceivePart(monitor_, event) && ReceivePart(monitor_, address)) {
       uint16_t number = 0;
       std::memcpy(&number, event.data(), sizeof number);
+      if (number == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH) {
+        activity.key_refused = true;
+        continue;
+      }
       const bool up = number == ZMQ_EVENT_HANDSHAKE_SUCCEEDED;
       (up ? activity.shook_hands : connected_ ? activity.disconnected : activity.rebuffed) = true;
       connected_ = up;
@@ -226,12 +262,34 @@ class ZmqSocket final : public Socket {
   int monitor_fd() const override { return monitor_.get(zmq::sockopt::fd); }
 
  private:
+  bool keyed() const { return !security_.secret_key.empty(); }
+
+  void ServeCurve() {
+    if (gate_) return;
+    std::shared_ptr<Gate> gate = context_->NewGate();
+    gate->Allow(security_.allowed_keys);
+    const int on = 1;
+    if (zmq_setsockopt(socket_.handle(), kEnforceZapOption, &on, sizeof on) != 0)
+      throw zmq::error_t();
+    socket_.set(zmq::sockopt::zap_domain, gate->domain());
+    socket_.set(zmq::sockopt::handshake_ivl, kHandshakeMs);
+    socket_.set(zmq::sockopt::curve_server, true);
+    socket_.set(zmq::sockopt::curve_secretkey, security_.secret_key);
+    gate_ = std::move(gate);
+  }
+
+  std::string_view KeyOf(zmq::message_t& part) {
+    const char* key = zmq_msg_gets(part.handle(), "User-Id");
+    key_ = key == nullptr ? "" : key;
+    return key_;
+  }
+
   void OpenMonitor(int events) {
     const std::string name = absl::StrCat("inproc://mirrorbus-monitor-", ++ThisProcess().monitors);
     if (zmq_socket_monitor(socket_.handle(), name.c_str(), events) != 0) {
       throw zmq::error_t();
     }
-    monitor_ = zmq::socket_t(*context_, zmq::socket_type::pair);
+    monitor_ = context_->Open(zmq::socket_type::pair);
     // ZeroMQ's I/O thread would block on a full monitor.
     monitor_.set(zmq::sockopt::rcvhwm, 0);
     monitor_.set(zmq::sockopt::linger, 0);
@@ -271,7 +329,10 @@ class ZmqSocket final : public Socket {
   }
 
   SocketKind kind_;
-  std::shared_ptr<zmq::context_t> context_;
+  Security security_;
+  std::shared_ptr<Context> context_;
+  std::shared_ptr<Gate> gate_;  // Once it listens with keys.
+  std::vector<std::unique_ptr<IpcPath>> paths_;
   zmq::socket_t socket_;
   zmq::socket_t monitor_;
   bool connected_ = false;
@@ -279,6 +340,7 @@ class ZmqSocket final : public Socket {
   int listeners_ = 0;               // The other bound endpoints.
   zmq::message_t first_;
   std::vector<uint8_t> envelope_;
+  std::string key_;
 };
 
 }  // namespace
@@ -290,8 +352,8 @@ SocketKind PeerOf(SocketKind kind) {
 }
 
 absl::StatusOr<std::unique_ptr<Socket>> Socket::Make(SocketKind kind, int high_water_mark,
-                                                     bool monitored) try {
-  return std::make_unique<ZmqSocket>(kind, high_water_mark, monitored);
+                                                     bool monitored, const Security& security) try {
+  return std::make_unique<ZmqSocket>(kind, high_water_mark, monitored, security);
 } catch (const zmq::error_t& error) {
   return absl::ResourceExhaustedError(absl::StrCat("cannot open a socket: ", error.what()));
 }

@@ -1,0 +1,135 @@
+#include "brokers/access/policy.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "lib/transport/keys.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::broker {
+namespace {
+
+constexpr size_t kGatewayNonceBytes = 16;
+// A routing id has at most 255 bytes.
+constexpr size_t kMaxUserNameBytes = 128;
+
+constexpr std::array kRightNames = {"publish", "subscribe", "write", "admin"};
+constexpr std::array kRightPatterns = {&User::publish, &User::subscribe, &User::write,
+                                       &User::admin};
+
+std::string NamedUser(std::string_view name) {
+  return absl::StrCat("user \"", absl::Utf8SafeCEscape(Absl(name)), "\"");
+}
+
+absl::Status CheckUser(const User& user) {
+  const auto control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
+  if (user.name.empty() || user.name.size() > kMaxUserNameBytes ||
+      std::ranges::any_of(user.name, control)) {
+    return absl::InvalidArgumentError(absl::StrCat(NamedUser(user.name), ": a name has 1 to ",
+                                                   kMaxUserNameBytes,
+                                                   " bytes, and no control characters"));
+  }
+  for (const std::string& key : user.keys) {
+    MB_RETURN_IF_ERROR(transport::CheckKey(key, absl::StrCat("a key of ", NamedUser(user.name))));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::string GatewayRoute(std::string_view user) {
+  return absl::StrCat(Absl(kGatewayRoute), transport::RandomBytes(kGatewayNonceBytes), Absl(user));
+}
+
+bool MatchesPattern(std::string_view pattern, std::string_view topic) {
+  size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return pattern == topic;
+  if (!topic.starts_with(pattern.substr(0, star))) return false;
+  topic.remove_prefix(star);
+  // Between stars the earliest match is as good as any, so nothing is tried twice.
+  for (;;) {
+    pattern.remove_prefix(star + 1);
+    star = pattern.find('*');
+    if (star == std::string_view::npos) return topic.ends_with(pattern);
+    const size_t found = topic.find(pattern.substr(0, star));
+    if (found == std::string_view::npos) return false;
+    topic.remove_prefix(found + star);
+  }
+}
+
+absl::StatusOr<Policy> Policy::Make(const Access& access) {
+  Policy policy;
+  policy.keyed_ = !access.secret_key.empty();
+  if (policy.keyed_) {
+    MB_RETURN_IF_ERROR(transport::CheckKey(access.secret_key, "the broker's secret key"));
+  } else if (!access.users.empty()) {
+    return absl::InvalidArgumentError(
+        "a broker with users needs a secret key of its own, to tell them apart");
+  }
+  for (const User& user : access.users) {
+    MB_RETURN_IF_ERROR(CheckUser(user));
+    if (!policy.users_.try_emplace(user.name, user).second)
+      return absl::InvalidArgumentError(absl::StrCat(NamedUser(user.name), " is named twice"));
+    for (const std::string& key : user.keys) {
+      const std::string& holder = policy.names_by_key_.try_emplace(key, user.name).first->second;
+      if (holder == user.name) continue;
+      return absl::InvalidArgumentError(
+          absl::StrCat(NamedUser(holder), " and ", NamedUser(user.name), " have the same key"));
+    }
+  }
+  return policy;
+}
+
+std::optional<std::string> Policy::Identify(std::string_view key, std::string_view route) const {
+  if (!keyed_) return "";
+  if (!key.empty()) {
+    const auto found = names_by_key_.find(key);
+    return found == names_by_key_.end() ? std::nullopt : std::optional(found->second);
+  }
+  if (!route.starts_with(kGatewayRoute)) return "";
+  route.remove_prefix(std::min(route.size(), kGatewayRoute.size() + kGatewayNonceBytes));
+  return users_.contains(route) ? std::optional(std::string(route)) : std::nullopt;
+}
+
+const std::vector<std::string>& Policy::Patterns(std::string_view user, Right right) const {
+  static const auto& everything = *new std::vector<std::string>{"*"};
+  static const auto& nothing = *new std::vector<std::string>;
+  if (user.empty()) return everything;
+  const auto found = users_.find(user);
+  return found == users_.end() ? nothing : found->second.*kRightPatterns[static_cast<int>(right)];
+}
+
+bool Policy::Allows(std::string_view user, Right right, std::string_view topic) const {
+  return std::ranges::any_of(Patterns(user, right), [topic](const std::string& pattern) {
+    return MatchesPattern(pattern, topic);
+  });
+}
+
+bool Policy::AllowsUnder(std::string_view user, Right right, std::string_view prefix) const {
+  return std::ranges::any_of(Patterns(user, right), [prefix](const std::string& pattern) {
+    return pattern.ends_with('*') && MatchesPattern(pattern, prefix);
+  });
+}
+
+bool Policy::AllowsAny(std::string_view user, std::string_view topic) const {
+  return Allows(user, Right::kSubscribe, topic) || Allows(user, Right::kPublish, topic) ||
+         Allows(user, Right::kWrite, topic) || Allows(user, Right::kAdmin, topic);
+}
+
+absl::Status Policy::Check(std::string_view user, Right right, std::string_view topic) const {
+  if (Allows(user, right, topic)) return absl::OkStatus();
+  return absl::PermissionDeniedError(
+      absl::StrCat(NamedUser(user), " has no ", kRightNames[static_cast<int>(right)],
+                   " right on topic \"", absl::Utf8SafeCEscape(Absl(topic)), "\""));
+}
+
+std::vector<std::string> Policy::keys() const {
+  std::vector<std::string> keys;
+  keys.reserve(names_by_key_.size());
+  for (const auto& [key, name] : names_by_key_) keys.push_back(key);
+  return keys;
+}
+
+}  // namespace mirrorbus::broker

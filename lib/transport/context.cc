@@ -1,0 +1,126 @@
+#include "lib/transport/context.h"
+
+#include <csignal>
+#include <cstdlib>
+#include <iterator>
+#include <random>
+#include <zmq_addon.hpp>
+
+#include "absl/strings/str_cat.h"
+#include "lib/transport/keys.h"
+
+namespace mirrorbus::transport {
+namespace {
+
+constexpr int kMaxSockets = 16384;
+
+// The parts of a ZAP request (ZeroMQ RFC 27).
+enum ZapPart { kZapId = 1, kZapDomain = 2, kZapMechanism = 5, kZapKey = 6, kZapParts = 7 };
+
+// A ROUTER numbers its peers from rand(), and a peer that claims the next number aborts it. This
+// makes that number hard to guess, and gives the application its own sequence back afterwards.
+class UnguessableRand {
+ public:
+  UnguessableRand() {
+    static char state[256];
+    std::random_device entropy;
+    previous_ = initstate(entropy(), state, sizeof state);
+    std::srand(entropy());
+  }
+  ~UnguessableRand() { setstate(previous_); }
+
+ private:
+  char* previous_;
+};
+
+std::mutex& ContextMutex() {
+  static std::mutex& mutex = *new std::mutex;  // Sockets may outlive other statics.
+  return mutex;
+}
+
+}  // namespace
+
+void Gate::Allow(const std::vector<std::string>& keys) {
+  const std::lock_guard lock(mutex_);
+  keys_ = {keys.begin(), keys.end()};
+}
+
+bool Gate::Admits(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  if (keys_.contains(key)) return true;
+  ++refused_;
+  return false;
+}
+
+std::shared_ptr<Context> Context::Shared() {
+  static auto& shared = *new std::weak_ptr<Context>;
+  const std::lock_guard lock(ContextMutex());
+  std::shared_ptr<Context> context = shared.lock();
+  if (!context) shared = context = std::make_shared<Context>();
+  return context;
+}
+
+Context::Context() : context_(1, kMaxSockets) {}
+
+Context::~Context() {
+  if (!handler_.joinable()) return;
+  context_.shutdown();
+  handler_.join();
+}
+
+zmq::socket_t Context::Open(zmq::socket_type type) {
+  if (type != zmq::socket_type::router) return {context_, type};
+  const std::lock_guard lock(ContextMutex());
+  const UnguessableRand seeded;
+  return {context_, type};
+}
+
+std::shared_ptr<Gate> Context::NewGate() {
+  const std::lock_guard lock(mutex_);
+  if (!handler_.joinable()) {
+    zmq::socket_t socket(context_, zmq::socket_type::rep);
+    socket.set(zmq::sockopt::linger, 0);
+    socket.bind("inproc://zeromq.zap.01");
+    // Signals are for the application's threads.
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    handler_ = std::thread(&Context::AnswerRequests, this, std::move(socket));
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  }
+  std::erase_if(gates_, [](const auto& entry) { return entry.second.expired(); });
+  auto gate = std::make_shared<Gate>(absl::StrCat("mirrorbus-", ++last_gate_));
+  gates_[gate->domain()] = gate;
+  return gate;
+}
+
+bool Context::Admits(const std::string& domain, const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  const auto found = gates_.find(domain);
+  const std::shared_ptr<Gate> gate = found == gates_.end() ? nullptr : found->second.lock();
+  return gate && gate->Admits(key);
+}
+
+void Context::AnswerRequests(zmq::socket_t socket) {
+  for (;;) {
+    try {
+      std::vector<zmq::message_t> request;
+      if (!zmq::recv_multipart(socket, std::back_inserter(request))) continue;
+      request.resize(kZapParts);
+      const std::string key = EncodeKey(request[kZapKey].to_string_view());
+      const bool admitted = request[kZapMechanism].to_string_view() == "CURVE" &&
+                            Admits(request[kZapDomain].to_string(), key);
+      // The user id, which then comes with each of the peer's messages, is its key.
+      const std::string reply[] = {"1.0", request[kZapId].to_string(), admitted ? "200" : "400", "",
+                                   admitted ? key : ""};
+      for (const std::string& part : reply)
+        socket.send(zmq::buffer(part), zmq::send_flags::sndmore);
+      socket.send(zmq::message_t(), zmq::send_flags::none);
+    } catch (const zmq::error_t& error) {
+      if (error.num() != EINTR) return;  // With no handler, handshakes fail.
+    }
+  }
+}
+
+}  // namespace mirrorbus::transport

@@ -1,0 +1,57 @@
+// The ZeroMQ context that all sockets of a process share, and its one ZAP handler.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <thread>
+#include <vector>
+#include <zmq.hpp>
+
+namespace mirrorbus::transport {
+
+// The keys that may connect to one socket. Safe from any thread.
+class Gate {
+ public:
+  explicit Gate(std::string domain) : domain_(std::move(domain)) {}
+
+  const std::string& domain() const { return domain_; }
+  void Allow(const std::vector<std::string>& keys);
+  // Counts a refusal.
+  bool Admits(const std::string& key);
+  uint64_t refused() const { return refused_; }
+
+ private:
+  const std::string domain_;
+  std::mutex mutex_;
+  std::set<std::string> keys_;
+  std::atomic<uint64_t> refused_ = 0;
+};
+
+// Its functions throw zmq::error_t.
+class Context {
+ public:
+  static std::shared_ptr<Context> Shared();
+  Context();
+  ~Context();
+
+  zmq::socket_t Open(zmq::socket_type type);
+  // The handler answers for the gate's ZAP domain while the gate lives, and refuses all others.
+  std::shared_ptr<Gate> NewGate();
+
+ private:
+  void AnswerRequests(zmq::socket_t socket);
+  bool Admits(const std::string& domain, const std::string& key);
+
+  zmq::context_t context_;
+  std::mutex mutex_;
+  std::map<std::string, std::weak_ptr<Gate>> gates_;
+  uint64_t last_gate_ = 0;
+  std::thread handler_;  // Starts with the first gate.
+};
+
+}  // namespace mirrorbus::transport

@@ -1,0 +1,44 @@
+// Finds out why handshakes fail. ZeroMQ does not say, and a peer that is dying fails them too.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+#include "lib/transport/poller.h"
+#include "lib/transport/socket.h"
+
+namespace mirrorbus::transport {
+
+absl::Status WrongPeer(const std::string& endpoint, SocketKind ours, SocketKind theirs);
+
+// Of one socket's failures at one endpoint. Its probes are side descriptors of the poller.
+class Diagnosis {
+ public:
+  Diagnosis(std::string endpoint, SocketKind kind, const Security& security, const Poller& poller);
+  Diagnosis(const Diagnosis&) = delete;
+  Diagnosis& operator=(const Diagnosis&) = delete;
+  ~Diagnosis();
+
+  void OnRebuffed();
+  // The cause, once it is known.
+  absl::Status Read();
+  // Probes start again at the next failure. What they have found out is kept.
+  void CloseProbes();
+
+ private:
+  class Greeter;
+
+  void CloseGreeter();
+
+  const std::string endpoint_;
+  const SocketKind kind_;
+  const Security& security_;
+  const Poller& poller_;
+  std::map<SocketKind, std::unique_ptr<Socket>> other_kinds_;
+  std::unique_ptr<Greeter> greeter_;
+  int failed_while_alive_ = 0;
+};
+
+}  // namespace mirrorbus::transport
