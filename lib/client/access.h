@@ -11,13 +11,41 @@
 
 namespace mirrorbus::detail {
 
+// What a backup must keep of a topic, beside its entities.
+struct TopicShape {
+  bool authority = false;  // It may have private and lazy cells.
+  bool assigns_views = false;
+};
+
+struct PublishExtras {
+  // Takes over the topic's state if it is stored, whatever the options say. Writes fail until the
+  // publisher is live.
+  bool continue_stored = false;
+  // Gives the topic this shape, though the publisher is no authority: for restoring a backup.
+  TopicShape shape;
+};
+
 struct Access {
   static absl::StatusOr<Bus> OnNetwork(std::unique_ptr<transport::Network> network, bool via_broker,
                                        const BusOptions& options);
 
   static absl::StatusOr<Publisher> Publish(Bus& bus, std::string_view topic,
                                            const std::vector<schema::TypePtr>& types,
-                                           const PublishOptions& options);
+                                           const PublishOptions& options,
+                                           const PublishExtras& extras = {});
+  // With `everything`, private and lazy cells too, which is an admin's right.
+  static absl::StatusOr<Mirror> Subscribe(Bus& bus, std::string_view topic,
+                                          std::vector<schema::TypePtr> types,
+                                          const SubscribeOptions& options, bool everything = false);
+  // Of a mirror that has held a state.
+  static TopicShape ShapeOf(const Mirror& mirror);
+  // The built-in collections that belong in a backup: those that hold shared maps.
+  static std::vector<schema::TypePtr> MapTypes();
+  // Polls the bus until it has a report on the topics under a prefix. Each part is unchecked.
+  static absl::StatusOr<std::vector<std::vector<uint8_t>>> Inspect(Bus& bus,
+                                                                   std::string_view prefix,
+                                                                   Duration timeout);
+
   // The collection of the type at `index` in that list.
   static RowWriter& Writer(Publisher& publisher, size_t index);
 
@@ -26,6 +54,28 @@ struct Access {
   // The collections are valid until the next Poll.
   static std::vector<const Rows*> Collections(const Mirror& mirror);
   static void OnAnyChange(Mirror& mirror, std::function<void(const RowChange&)> callback);
+
+  // The untyped forms of the calls with these names. `Handle` is Mirror or Publisher.
+  template <class Handle>
+  static absl::Status AddMutator(Handle& handle, std::string_view name, Bytes descriptor,
+                                 RawMutator mutator) {
+    return handle.AddRawMutator(name, descriptor, std::move(mutator));
+  }
+  static absl::Status Mutate(Mirror& mirror, std::string_view name, Bytes descriptor,
+                             const Record& arguments, OnOutcome done) {
+    return mirror.MutateRecord(name, descriptor, arguments, std::move(done));
+  }
+  static absl::StatusOr<uint64_t> Send(Mirror& mirror, Bytes descriptor, const Record& input) {
+    return mirror.SendRecord(descriptor, input);
+  }
+  static void OnInput(Publisher& publisher, Bytes descriptor,
+                      std::function<void(ClientId, const RowView&)> callback) {
+    publisher.OnRawInput(descriptor, std::move(callback));
+  }
+  // The type has a key.
+  static TransactionRows& RowsOf(Transaction& transaction, Bytes descriptor) {
+    return transaction.Rows(descriptor);
+  }
 
   // Where a mirror keeps a row, so that tests and benchmarks can damage its memory.
   static uint8_t* MemoryOf(const RowView& row, size_t fixed_field) {

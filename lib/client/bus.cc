@@ -27,7 +27,8 @@ absl::StatusOr<Bus> detail::Access::OnNetwork(std::unique_ptr<transport::Network
 
 absl::StatusOr<Publisher> detail::Access::Publish(Bus& bus, std::string_view topic,
                                                   const std::vector<schema::TypePtr>& types,
-                                                  const PublishOptions& options) {
+                                                  const PublishOptions& options,
+                                                  const PublishExtras& /*extras*/) {
   MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
   MB_ASSIGN_OR_RETURN(auto core, client::PublisherCore::Open(bus.core_, topic, types, options));
   return Publisher(std::move(core));

@@ -12,6 +12,7 @@
 #include "mirrorbus/entity.h"
 #include "mirrorbus/mirror.h"
 #include "mirrorbus/publisher.h"
+#include "mirrorbus/service.h"
 
 namespace mirrorbus {
 
@@ -23,10 +24,19 @@ struct BusOptions {
   // After this much silence mirrors say stale, and the bus reconnects. In the direct wiring give
   // both sides the same value: the publisher sends six heartbeats in this time.
   Duration timeout = std::chrono::seconds(3);
-  // How long a Publisher that is dropped waits for the broker's ack.
+  // How long a handle that is dropped waits for its commits or mutations to be confirmed.
   Duration linger = std::chrono::milliseconds(500);
   // Direct wiring: messages that may wait for one peer before ZeroMQ drops newer ones.
   int high_water_mark = 1000;
+
+  // CURVE keys, in Z85 as `mirrorbus keygen` prints them. This side's secret key:
+  std::string secret_key;
+  // The public key of the broker, or of the side that binds.
+  std::string server_key;
+  // For the side that binds: the public keys that may connect.
+  std::vector<std::string> allowed_keys;
+  // Allows binding beyond loopback with no keys.
+  bool insecure = false;
 };
 
 // A Bus and its handles belong to one thread at a time; only Wake is safe from any. Handles keep
@@ -41,10 +51,10 @@ class Bus {
   static absl::StatusOr<Bus> Bind(std::string_view endpoint, const BusOptions& options = {});
   static absl::StatusOr<Bus> Connect(std::string_view endpoint, const BusOptions& options = {});
 
-  // A topic name has 1 to 255 bytes, and no control characters.
+  // A topic name has 1 to 255 bytes, and no control characters. With PublishOptions::maps, a topic
+  // needs no types.
   template <class... Types>
   absl::StatusOr<Publisher> Publish(std::string_view topic, const PublishOptions& options = {}) {
-    static_assert(sizeof...(Types) > 0, "name the topic's entity types: Publish<game::Player>");
     return OpenPublisher(topic, {Traits<Types>::Descriptor()...}, options);
   }
   // The topic must have at least one of the types. Those that it lacks stay empty.
@@ -56,6 +66,8 @@ class Bus {
   // These need a broker. RemoveTopic polls the bus, and refuses a topic that has a publisher.
   absl::StatusOr<Directory> Watch(std::string_view prefix = "");
   absl::Status RemoveTopic(std::string_view topic, Duration timeout);
+  // Claims the topics under a prefix, to publish them on demand.
+  absl::StatusOr<Service> Serve(std::string_view prefix);
 
   // Does the bus's work and runs callbacks. Returns true once a handle has news or Wake was called,
   // and false when the timeout passes or a signal arrives first. Inside a callback it does nothing,

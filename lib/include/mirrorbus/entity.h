@@ -46,6 +46,8 @@ struct LobbyEntry {
   friend bool operator==(const LobbyEntry&, const LobbyEntry&) = default;
 };
 
+enum class ChangeKind { kAdded, kUpdated, kRemoved };
+
 struct CommitInfo {
   uint64_t number = 0;  // 0 before the first commit.
   uint64_t tick = 0;    // What the publisher passed to Commit.

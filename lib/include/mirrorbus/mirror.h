@@ -14,6 +14,8 @@
 #include "mirrorbus/detail/collection.h"
 #include "mirrorbus/entity.h"
 #include "mirrorbus/mirror_status.h"
+#include "mirrorbus/mutator.h"
+#include "mirrorbus/shared_map.h"
 
 namespace mirrorbus {
 
@@ -29,17 +31,21 @@ struct SubscribeOptions {
   double max_rate = 0;
   // The cells to see at first; by default all that are not private. See Mirror::SetView.
   std::optional<std::vector<Cell>> view;
-  // Join the authority's lobby, which allows Send. Needs a broker.
+  // Join the authority's lobby, which allows Send and Mutate. Needs a broker.
   bool join = false;
   // The secret behind the client id: 16 to 256 bytes. By default it is random; keep one to come
   // back as the same client after a restart. A second mirror with the same token fails the first.
   std::string token;
+  // Allows Map, and implies `join`. The broker is the maps' authority unless an application is.
+  bool maps = false;
+  // For an authority that admits its subscribers: up to kMaxCredentialBytes. Needs a broker.
+  std::string credential;
 };
 
+inline constexpr size_t kMaxCredentialBytes = 4096;
+// Inputs and mutations together. A mutation counts once for each kMaxInputBytes of its arguments.
 inline constexpr size_t kMaxPendingInputs = 4096;
 inline constexpr size_t kMaxInputBytes = 16384;
-
-enum class ChangeKind { kAdded, kUpdated, kRemoved };
 
 // Valid during the callback only.
 template <class T>
@@ -127,7 +133,9 @@ struct RepairReport {
   std::vector<Entity> different;
 };
 
-// Dropping it ends the subscription. Callbacks run inside Poll, and each call adds one.
+// Dropping it ends the subscription, after waiting up to BusOptions::linger for pending mutations;
+// those still unsettled then are reported on standard error. Callbacks run inside Poll, and each
+// call adds one.
 class Mirror {
  public:
   Mirror(Mirror&& other) noexcept;
@@ -191,12 +199,45 @@ class Mirror {
   // taken. They are not sent again.
   void OnInputsUnknown(std::function<void(uint64_t first, uint64_t last)> callback);
 
+  // ---- Mutations. The collections show the verified state with the pending ones run on top.
+
+  // How to predict the mutations of this name from now on. A name has 1 to 255 bytes, and those
+  // that start with "mb." are reserved.
+  template <class Arguments>
+  absl::Status AddMutator(std::string_view name, Mutator<Arguments> mutator) {
+    return AddRawMutator(name, Traits<Arguments>::Descriptor(),
+                         detail::Untyped<Arguments>(std::move(mutator)));
+  }
+  // Predicts a mutation at once, if it has the mutator, and queues it for the authority as Send
+  // does. Listeners hear of it in the next Poll. Unless this fails, `done` runs once, inside a
+  // Poll.
+  template <class Arguments>
+  absl::Status Mutate(std::string_view name, const typename Traits<Arguments>::Value& arguments,
+                      OnOutcome done = {}) {
+    detail::Record record;
+    if (absl::Status s = Traits<Arguments>::Encode(arguments, record); !s.ok()) return s;
+    return MutateRecord(name, Traits<Arguments>::Descriptor(), record, std::move(done));
+  }
+  size_t pending_mutations() const;  // Writes to maps among them.
+  // Polls the bus until none is pending.
+  absl::Status WaitSettled(Duration timeout);
+
+  // ---- Shared maps, with SubscribeOptions::maps. Every map in the view is held, opened or not.
+
+  // A map's name has 1 to 255 bytes of UTF-8, and no control characters.
+  absl::StatusOr<SharedMap> Map(std::string_view name, const MapOptions& options = {});
+  void OnAnyMapChange(OnMapChange callback);
+
  private:
   friend class Bus;
   friend struct detail::Access;
   explicit Mirror(std::shared_ptr<client::MirrorCore> core);
   detail::RowReader& Reader(detail::Bytes descriptor);
   absl::StatusOr<uint64_t> SendRecord(detail::Bytes descriptor, const detail::Record& record);
+  absl::Status AddRawMutator(std::string_view name, detail::Bytes descriptor,
+                             detail::RawMutator mutator);
+  absl::Status MutateRecord(std::string_view name, detail::Bytes descriptor,
+                            const detail::Record& record, OnOutcome done);
 
   std::shared_ptr<client::MirrorCore> core_;
 };

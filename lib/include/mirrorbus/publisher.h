@@ -8,11 +8,15 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "mirrorbus/detail/collection.h"
 #include "mirrorbus/entity.h"
+#include "mirrorbus/mutator.h"
+#include "mirrorbus/shared_map.h"
 
 namespace mirrorbus {
 
@@ -28,6 +32,11 @@ struct PublishOptions {
   // Continue from the state that the broker holds, if any, with the same entity ids. Writes fail
   // until WaitLive succeeds. Needs a broker.
   bool take_over = false;
+  // The broker stores each commit before it acks it or shows it to anyone; one with no storage
+  // refuses. Implies `take_over`, unless `overwrite` is set.
+  bool durable = false;
+  // Start afresh, and replace the state that is stored.
+  bool overwrite = false;
   // Room for change stamps. A mirror that is further behind compares digests instead.
   size_t history_bytes = size_t{16} << 20;
 
@@ -39,6 +48,21 @@ struct PublishOptions {
   bool assign_views = false;
   // For an authority: how long a client that lost its connection stays in the lobby.
   Duration grace = std::chrono::seconds(10);
+  // For an authority: the topic has shared maps, and this publisher decides on writes to them.
+  bool maps = false;
+  // For an authority: it commits by itself, first when it is live, and then in each Poll in which
+  // it dealt with its clients and has open edits.
+  bool auto_commit = false;
+  // For an authority: subscribers get nothing until it admits them. See Publisher::OnApplicant.
+  bool admit = false;
+};
+
+// A subscriber of a topic whose authority decides who may read it.
+struct Applicant {
+  uint64_t ticket = 0;
+  std::string user;                // As the broker authenticated it; empty if it has no users.
+  std::optional<ClientId> client;  // If it joins.
+  std::string credential;
 };
 
 enum class PublisherState {
@@ -168,6 +192,10 @@ class Publisher {
   absl::Status WaitLive(Duration timeout);
   absl::Status WaitAcked(Duration timeout);
 
+  // Runs once, inside Poll, when the publisher is first live and any state to take over is here:
+  // the time to migrate it. An authority takes no input or mutation before its first commit.
+  void OnLoaded(std::function<void()> callback);
+
   // ---- For an authority. Callbacks run inside Poll, and each call adds one. Their edits go into
   // the same commit as the event itself: if that is abandoned, the event happens again.
 
@@ -194,6 +222,35 @@ class Publisher {
   absl::Status SetPlayer(ClientId client, EntityId player);
   // Cell 0 and its own private cell come with any view. Until it has one, it sees only the latter.
   absl::Status AssignView(ClientId client, std::vector<Cell> cells);
+  // As the broker authenticated it. Empty if it has no users, or the client has yet to connect.
+  std::string UserOf(ClientId client) const;
+
+  // How to run the mutations of this name. They run inside Poll, in order of arrival, and one that
+  // names no mutator is rejected. A mutator writes through its transaction, and cannot commit.
+  template <class Arguments>
+  absl::Status AddMutator(std::string_view name, Mutator<Arguments> mutator) {
+    return AddRawMutator(name, Traits<Arguments>::Descriptor(),
+                         detail::Untyped<Arguments>(std::move(mutator)));
+  }
+
+  // ---- With PublishOptions::maps.
+
+  absl::StatusOr<SharedMap> Map(std::string_view name, const MapOptions& options = {});
+  // After each change that a client made.
+  void OnAnyMapChange(OnMapChange callback);
+  // Before each such change. An error rejects the whole write, and goes to its caller.
+  void AddMapVeto(std::function<absl::Status(const MapChange&)> veto);
+
+  // ---- With PublishOptions::admit. Verdicts are not edits: they go out at once.
+
+  // Answer each with Admit or Refuse, now or later. Subscribers apply again when they, or this
+  // publisher, reconnect.
+  void OnApplicant(std::function<void(const Applicant&)> callback);
+  // NotFound if the applicant has gone.
+  absl::Status Admit(uint64_t ticket);
+  // Evicts one that was admitted. Its mirror fails with PermissionDenied and this reason.
+  absl::Status Refuse(uint64_t ticket, std::string_view reason);
+  std::vector<Applicant> admitted() const;  // By ticket.
 
  private:
   friend class Bus;
@@ -202,6 +259,8 @@ class Publisher {
   detail::RowWriter& Writer(detail::Bytes descriptor);
   void OnRawInput(detail::Bytes descriptor,
                   std::function<void(ClientId, const detail::RowView&)> callback);
+  absl::Status AddRawMutator(std::string_view name, detail::Bytes descriptor,
+                             detail::RawMutator mutator);
 
   std::shared_ptr<client::PublisherCore> core_;
 };

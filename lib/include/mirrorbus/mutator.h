@@ -1,0 +1,183 @@
+// Writes by subscribers: named functions that a client predicts and the authority decides.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "mirrorbus/detail/collection.h"
+#include "mirrorbus/entity.h"
+#include "mirrorbus/map_value.h"
+
+namespace mirrorbus {
+
+namespace client {
+class Workspace;
+struct Suspension;
+}  // namespace client
+
+inline constexpr size_t kMaxMutationBytes = size_t{4} << 20;  // Of its arguments.
+inline constexpr size_t kMaxResultBytes = 16384;
+
+enum class Fate {
+  kConfirmed,  // The mirror's verified state includes it. On a durable topic, that is stored.
+  kRejected,   // It changed nothing.
+  kUnknown,    // It may or may not have run, and is not sent again.
+};
+
+struct Outcome {
+  Fate fate = Fate::kConfirmed;
+  absl::Status reason;             // Unless confirmed.
+  std::optional<MapValue> result;  // From Transaction::SetResult on the authority.
+};
+using OnOutcome = std::function<void(const Outcome&)>;
+
+// Every bound that is given applies.
+template <class Key>
+struct KeyRange {
+  std::optional<Key> from;    // The first key, inclusive.
+  std::optional<Key> before;  // The end, exclusive.
+  std::string_view prefix;    // For string keys.
+  size_t limit = SIZE_MAX;
+};
+
+class Transaction;
+
+// A mutation that waits on the authority. Like the publisher, it belongs to the bus's thread.
+// Copies share it, and if the last is dropped before Resume the mutation is rejected.
+class Deferred {
+ public:
+  // In the next Poll, `rest` runs as the mutation, in a new transaction. Only the first call
+  // counts.
+  void Resume(std::function<absl::Status(Transaction&)> rest) const;
+
+ private:
+  friend class Transaction;
+  std::shared_ptr<client::Suspension> suspension_;
+};
+
+namespace detail {
+
+// One collection as a transaction sees it. Keys are in their stored form.
+class TransactionRows {
+ public:
+  virtual ~TransactionRows() = default;
+  virtual RowView Get(Bytes key) = 0;
+  virtual RowEditor Edit(Bytes key) = 0;
+  virtual void Put(const Record& record, std::optional<Cell> cell) = 0;
+  virtual bool Remove(Bytes key) = 0;
+  virtual std::vector<RowView> Scan(const KeyRange<Bytes>& range) = 0;
+
+  std::vector<uint8_t> key_scratch;
+  Record record_scratch;
+};
+
+using RawMutator = std::function<absl::Status(Transaction&, const RowView& arguments)>;
+
+}  // namespace detail
+
+// What a mutator reads and writes: any of the topic's types that have a key. Reads see its own
+// writes. If the mutator fails or throws, or a write cannot be done, none of them happens. Views
+// and editors are valid until the mutator returns; strings and vectors, until that field is
+// written.
+class Transaction {
+ public:
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+
+  template <detail::Keyed T>
+  std::optional<typename Traits<T>::View> Get(typename Traits<T>::Key key) {
+    detail::TransactionRows& rows = Rows(Traits<T>::Descriptor());
+    const detail::RowView row = rows.Get(Encoded<T>(key, rows.key_scratch));
+    return row.Exists() ? std::optional(typename Traits<T>::View(row)) : std::nullopt;
+  }
+  // Inserts, or overwrites. With no cell, a new entity goes into cell 0 and another stays put.
+  template <detail::Keyed T>
+  void Put(const typename Traits<T>::Value& value, std::optional<Cell> cell = {}) {
+    detail::TransactionRows& rows = Rows(Traits<T>::Descriptor());
+    rows.record_scratch.Clear();
+    if (absl::Status s = Traits<T>::Encode(value, rows.record_scratch); !s.ok())
+      return Fail(std::move(s));
+    rows.Put(rows.record_scratch, cell);
+  }
+  // False if there is no such entity; a write through it then fails the mutation.
+  template <detail::Keyed T>
+  typename Traits<T>::Editor Edit(typename Traits<T>::Key key) {
+    detail::TransactionRows& rows = Rows(Traits<T>::Descriptor());
+    return typename Traits<T>::Editor(rows.Edit(Encoded<T>(key, rows.key_scratch)));
+  }
+  // False if there is no such entity.
+  template <detail::Keyed T>
+  bool Remove(typename Traits<T>::Key key) {
+    detail::TransactionRows& rows = Rows(Traits<T>::Descriptor());
+    return rows.Remove(Encoded<T>(key, rows.key_scratch));
+  }
+  // In order of key: numbers by value, strings by byte. A collection's first scan indexes it; after
+  // that a scan costs what it returns.
+  template <detail::Keyed T>
+  std::vector<typename Traits<T>::View> Scan(const KeyRange<typename Traits<T>::Key>& range = {}) {
+    std::vector<uint8_t> from;
+    std::vector<uint8_t> before;
+    KeyRange<detail::Bytes> stored{.prefix = range.prefix, .limit = range.limit};
+    if (range.from) stored.from = Encoded<T>(*range.from, from);
+    if (range.before) stored.before = Encoded<T>(*range.before, before);
+    std::vector<typename Traits<T>::View> views;
+    for (const detail::RowView& row : Rows(Traits<T>::Descriptor()).Scan(stored))
+      views.emplace_back(row);
+    return views;
+  }
+
+  // False while a client predicts.
+  bool is_authority() const;
+  ClientId client() const;
+
+  // ---- These matter on the authority alone.
+
+  // The caller, as the broker authenticated it; empty if it has no users.
+  std::string_view user() const;
+  // The same whenever this mutation runs, as it does again if its commit is lost. Give it to an
+  // outside service to have repeats ignored.
+  uint64_t id() const;
+  // For the caller's Outcome. A result over kMaxResultBytes fails the mutation.
+  void SetResult(const MapValue& result);
+  // Makes this mutation, and its client's later ones, wait for Deferred::Resume. The writes made so
+  // far are discarded. On a client it does nothing, and they stand as the prediction.
+  Deferred Defer();
+
+ private:
+  friend class client::Workspace;
+  friend struct detail::Access;
+  explicit Transaction(client::Workspace& workspace) : workspace_(workspace) {}
+
+  template <class T>
+  static detail::Bytes Encoded(typename Traits<T>::Key key, std::vector<uint8_t>& out) {
+    Traits<T>::EncodeKey(key, out);
+    return out;
+  }
+  detail::TransactionRows& Rows(detail::Bytes descriptor);
+  void Fail(absl::Status cause);
+
+  client::Workspace& workspace_;
+};
+
+// Its arguments are a value of any entity type. A client runs it again on each new state until it
+// is settled, so there it should do nothing but use the transaction.
+template <class Arguments>
+using Mutator = std::function<absl::Status(Transaction&, typename Traits<Arguments>::View)>;
+
+namespace detail {
+
+template <class Arguments>
+RawMutator Untyped(Mutator<Arguments> mutator) {
+  return [mutator = std::move(mutator)](Transaction& transaction, const RowView& arguments) {
+    return mutator(transaction, typename Traits<Arguments>::View(arguments));
+  };
+}
+
+}  // namespace detail
+}  // namespace mirrorbus
