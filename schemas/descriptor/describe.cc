@@ -15,7 +15,7 @@ std::string KindName(Kind kind) {
   return kNames[static_cast<size_t>(kind)];
 }
 
-std::string NumberText(double number) {
+std::string DoubleText(double number) {
   uint8_t plain[8];
   SaveFloat(Kind::kDouble, number, plain);
   return ScalarText(Kind::kDouble, plain);
@@ -50,9 +50,9 @@ std::string Describe(const EntityType& entity, const Field& field) {
   std::string text = absl::StrCat(field.name, ":", Describe(entity, field.type),
                                   DefaultText(entity, field), " (id: ", field.id);
   if (const auto& bounds = field.type.quantiser) {
-    absl::StrAppend(&text, ", min: ", NumberText(bounds->min()),
-                    ", max: ", NumberText(bounds->max()),
-                    ", precision: ", NumberText(bounds->precision()));
+    absl::StrAppend(&text, ", min: ", DoubleText(bounds->min()),
+                    ", max: ", DoubleText(bounds->max()),
+                    ", precision: ", DoubleText(bounds->precision()));
   }
   return text + ")";
 }
