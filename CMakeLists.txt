@@ -40,7 +40,7 @@ find_package(FlatBuffers REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(mirrorbus_libraries REQUIRED IMPORTED_TARGET GLOBAL libsodium libzstd)
+pkg_check_modules(mirrorbus_libraries REQUIRED IMPORTED_TARGET GLOBAL libsodium libzstd re2)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # Sources include one another from the top of the tree: "lib/state/table.h".

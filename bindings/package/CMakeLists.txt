@@ -31,6 +31,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   # What mirrorbus-config.cmake looks for.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS 
-      "cppzmq-dev, libabsl-dev, libsodium-dev, libspdlog-dev, libzmq3-dev, libzstd-dev, pkg-config")
+      "cppzmq-dev, libabsl-dev, libre2-dev, libsodium-dev, libspdlog-dev, libsqlite3-dev, libzmq3-dev, libzstd-dev, pkg-config")
+  include(debian/install.cmake OPTIONAL)
   include(CPack)
 endif()

@@ -1,6 +1,9 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc crowd/*.cc figures/*.cc systems/*.cc)
 add_executable(mirrorbus_bench ${sources})
 set_target_properties(mirrorbus_bench PROPERTIES OUTPUT_NAME mirrorbus-bench)
+# In a larger unit the compiler inlines less, which would slow the peers.
+file(GLOB systems systems/*.cc)
+set_source_files_properties(${systems} crowd/raw.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 mirrorbus_generate(mirrorbus_bench SCHEMAS swarm.fbs voxel.fbs)
 set(flatbuffers_library flatbuffers::flatbuffers) # For its headers.
 mirrorbus_flatc(mirrorbus_hand_rolled hand_rolled)

@@ -12,6 +12,8 @@
 
 namespace mirrorbus::bench {
 
+inline constexpr std::chrono::milliseconds kIdleWait{20};
+
 // Written by one subscriber. The counts are stored before the tick that they include.
 struct alignas(64) Progress {
   std::atomic<uint64_t> tick;

@@ -12,7 +12,6 @@
 namespace mirrorbus::bench {
 namespace {
 
-constexpr std::chrono::milliseconds kIdleWait{20};
 constexpr int kWarmUpShare = 5;  // The warm-up is a fifth as long as the measurement.
 
 class Driver {

@@ -13,8 +13,6 @@
 namespace mirrorbus::bench {
 namespace {
 
-constexpr std::chrono::milliseconds kIdleWait{20};
-
 class Follower {
  public:
   Follower(const Stage& stage, size_t index)

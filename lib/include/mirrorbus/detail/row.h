@@ -73,6 +73,8 @@ struct Binding {
   uint32_t id_salt = 0;
   bool allow_private = false;
   absl::Status* edit_error = nullptr;  // Where editors leave their first failure.
+  const std::vector<EntityId>* ids =
+      nullptr;  // By slot, for rows that stand in for another table's.
 };
 
 // A whole entity outside any store. A field that is never set takes its default.
@@ -104,6 +106,9 @@ class RowView {
 
   bool Exists() const { return row_ != nullptr; }
   EntityId Id() const {
+    if (binding_->ids != nullptr) [[unlikely]] {
+      return (*binding_->ids)[Load<uint32_t>(row_ + kRowSlot)];
+    }
     return {Load<uint32_t>(row_ + kRowSlot),
             Load<uint32_t>(row_ + kRowGeneration) + binding_->id_salt};
   }
