@@ -1,0 +1,139 @@
+#include "bindings/cli/stats_table.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/time/time.h"
+#include "bindings/cli/console.h"
+
+namespace mirrorbus::cli {
+namespace {
+
+// In at most six characters.
+std::string Brief(double amount) {
+  if (amount < 99999.5) return absl::StrFormat("%.0f", amount);
+  const char* unit = "kMGTPE";
+  for (amount /= 1000; amount >= 999.95 && unit[1] != 0; amount /= 1000) ++unit;
+  return absl::StrFormat("%.1f%c", amount, *unit);
+}
+
+struct RankedLine {
+  double rank = 0;
+  std::string text;
+};
+
+// Turns counters into rates if there is an earlier report.
+class Tables {
+ public:
+  Tables(const web::Report& report, const web::Report* earlier) : report_(report) {
+    if (earlier != nullptr) {
+      // After a restart, all that the broker has counted is new.
+      const bool restarted = earlier->broker.uptime_us > report.broker.uptime_us;
+      seconds_ = (report.broker.uptime_us - (restarted ? 0 : earlier->broker.uptime_us)) / 1e6;
+      for (const fb::TopicReportT& topic : earlier->topics) {
+        if (!restarted) earlier_[topic.name] = &topic;
+      }
+    }
+    for (const fb::TopicReportT& topic : report.topics) AddTopic(topic);
+  }
+
+  std::vector<std::string> Lines(size_t max_lines) {
+    lines_ = {Summary(), Refusals()};
+    // Topics get at least half of the room.
+    const size_t room = max_lines - std::min<size_t>(max_lines, lines_.size() + 4);
+    const size_t for_topics =
+        std::min(topics_.size(), room - std::min(room / 2, subscribers_.size()));
+    AddTable(absl::StrFormat(kTopicFormat, "ENTITIES", seconds_ ? "COMMIT/S" : "COMMITS",
+                             seconds_ ? "B/S IN" : "B IN", seconds_ ? "B/S OUT" : "B OUT", "SUBS",
+                             "LAG", "CONFL", "REPAIR", "BASE", "DIVERG", "TOPIC"),
+             topics_, for_topics);
+    AddTable(absl::StrFormat(kSubscriberFormat, "ID", "STATE", "LAG", "WINDOW", "B OUT", "CONFL",
+                             "REPAIR", "BASE", "DIVERG", "TOPIC (USER)"),
+             subscribers_, room - for_topics);
+    return std::move(lines_);
+  }
+
+ private:
+  static constexpr char kTopicFormat[] = "%8s %8s %6s %7s %5s %6s %6s %6s %5s %6s  %s";
+  static constexpr char kSubscriberFormat[] = "%8s  %-9s %6s %6s %6s %6s %6s %5s %6s  %s";
+
+  double Amount(uint64_t now, uint64_t before) const {
+    if (!seconds_) return now;
+    return (now >= before ? now - before : now) / std::max(*seconds_, 1e-3);
+  }
+
+  void AddTopic(const fb::TopicReportT& topic) {
+    const fb::TopicReportT* before = earlier_[topic.name];
+    const fb::DeliveryT& sent = *topic.delivery;
+    const double in = Amount(topic.bytes_in, before ? before->bytes_in : 0);
+    const double out = Amount(sent.bytes, before ? before->delivery->bytes : 0);
+    const std::string name = Printable(topic.name);
+    topics_.push_back(
+        {in + out,
+         absl::StrFormat(kTopicFormat, Brief(topic.entities),
+                         Brief(Amount(topic.commits, before ? before->commits : 0)), Brief(in),
+                         Brief(out), Brief(topic.subscriber_count), Brief(topic.worst_lag),
+                         Brief(sent.conflated), Brief(sent.repairs), Brief(sent.baselines),
+                         Brief(sent.divergences + topic.divergences), name)});
+    for (const auto& row : topic.subscribers) {
+      const fb::DeliveryT& got = *row->delivery;
+      subscribers_.push_back(
+          {static_cast<double>(row->lag),
+           absl::StrFormat(
+               kSubscriberFormat, absl::StrCat(row->id), web::NameOf(row->state), Brief(row->lag),
+               absl::StrCat(row->window_frames, "/", row->max_window_frames), Brief(got.bytes),
+               Brief(got.conflated), Brief(got.repairs), Brief(got.baselines),
+               Brief(got.divergences),
+               row->user.empty() ? name : absl::StrCat(name, " (", Printable(row->user), ")"))});
+    }
+  }
+
+  std::string Summary() const {
+    const fb::BrokerReportT& broker = report_.broker;
+    return absl::StrCat("up: ", absl::FormatDuration(absl::Seconds(broker.uptime_us / 1000000)),
+                        "   connections: ", broker.connections, "   topics: ", broker.topics);
+  }
+
+  std::string Refusals() const {
+    std::string text;
+    for (const auto& tally : report_.broker.refusals) {
+      if (tally->count == 0) continue;
+      absl::StrAppend(&text, text.empty() ? "" : ", ", tally->count, " ", Printable(tally->name));
+    }
+    return absl::StrCat("refusals: ", text.empty() ? "none" : text);
+  }
+
+  void AddTable(std::string heading, std::vector<RankedLine>& rows, size_t room) {
+    if (rows.empty() || room == 0) return;
+    if (seconds_) std::ranges::stable_sort(rows, std::greater(), &RankedLine::rank);
+    lines_.emplace_back();
+    lines_.push_back(std::move(heading));
+    const size_t shown = rows.size() <= room ? rows.size() : room - 1;
+    for (size_t i = 0; i < shown; ++i) lines_.push_back(std::move(rows[i].text));
+    if (shown < rows.size()) lines_.push_back(absl::StrCat("and ", rows.size() - shown, " more"));
+  }
+
+  const web::Report& report_;
+  std::optional<double> seconds_;
+  std::map<std::string_view, const fb::TopicReportT*> earlier_;
+  std::vector<RankedLine> topics_;
+  std::vector<RankedLine> subscribers_;
+  std::vector<std::string> lines_;
+};
+
+}  // namespace
+
+std::vector<std::string> TotalLines(const web::Report& report) {
+  return Tables(report, nullptr).Lines(SIZE_MAX);
+}
+
+std::vector<std::string> RateLines(const web::Report& report, const web::Report& earlier,
+                                   size_t max_lines) {
+  return Tables(report, &earlier).Lines(max_lines);
+}
+
+}  // namespace mirrorbus::cli

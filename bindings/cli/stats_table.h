@@ -1,0 +1,20 @@
+// A broker's report as tables of text.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "brokers/web/report/report.h"
+
+namespace mirrorbus::cli {
+
+// Totals, with topics by name. Others' text comes last in each line, where its width cannot matter.
+std::vector<std::string> TotalLines(const web::Report& report);
+
+// Rates since an earlier report, with the busiest topics and the slowest subscribers first.
+std::vector<std::string> RateLines(const web::Report& report, const web::Report& earlier,
+                                   size_t max_lines = SIZE_MAX);
+
+}  // namespace mirrorbus::cli

@@ -1,0 +1,48 @@
+// Who may use the port: by token, by the name that they reach it by, and by the page that asks.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "brokers/web/server.h"
+
+namespace mirrorbus::web {
+
+struct ListenAddress {
+  static absl::StatusOr<ListenAddress> Parse(const std::string& text);
+
+  std::string ip;
+  uint16_t port = 0;
+  bool loopback = false;
+};
+
+class Gate {
+ public:
+  static absl::StatusOr<Gate> Make(const Admission& admission, bool loopback, bool insecure);
+
+  // The user that a token stands for, whose name is empty if the broker has no users.
+  absl::StatusOr<std::string> Identify(std::string_view token) const;
+  // With no token to stop it, any web page could read the port by pointing a name of its own at
+  // this address.
+  bool AllowsHost(std::string_view host) const;
+  bool AllowsOrigin(std::string_view origin, std::string_view host) const;
+
+ private:
+  // Tokens are looked up by their hash, so that the time taken says nothing about them.
+  using Digest = std::array<uint8_t, 32>;
+  static Digest Hash(std::string_view token);
+
+  std::map<Digest, std::string> users_;
+  bool open_ = false;
+  bool loopback_ = false;
+  std::vector<std::string> origins_;
+  std::vector<std::string> hosts_;
+};
+
+}  // namespace mirrorbus::web

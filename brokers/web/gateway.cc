@@ -1,0 +1,106 @@
+#include "brokers/web/gateway.h"
+
+#include <algorithm>
+
+#include "brokers/web/user_line.h"
+#include "mirrorbus/detail/row.h"
+
+namespace mirrorbus::web {
+namespace {
+
+// Close codes: 4000 plus the HTTP status that means the same.
+constexpr uint16_t kCloseMalformed = 4400;
+constexpr uint16_t kCloseToken = 4401;
+constexpr uint16_t kCloseOrigin = 4403;
+constexpr uint16_t kCloseLate = 4408;
+constexpr uint16_t kCloseUnread = 4429;
+constexpr uint16_t kCloseTryLater = 1013;
+
+// The envelope's size in four bytes, and four of zeros.
+constexpr size_t kHeaderBytes = 8;
+
+size_t PieceOffset(size_t envelope_bytes) { return kHeaderBytes + (envelope_bytes + 7) / 8 * 8; }
+
+std::vector<uint8_t> Pack(const wire::Message& message) {
+  const size_t offset = PieceOffset(message.envelope.size());
+  std::vector<uint8_t> packed(offset + message.piece.size());
+  detail::Save<uint64_t>(packed.data(), message.envelope.size());
+  std::ranges::copy(message.envelope, packed.data() + kHeaderBytes);
+  std::ranges::copy(message.piece.bytes, packed.data() + offset);
+  return packed;
+}
+
+std::optional<wire::Message> Unpack(std::span<const uint8_t> packed) {
+  if (packed.size() < kHeaderBytes) return std::nullopt;
+  const auto size = detail::Load<uint64_t>(packed.data());
+  if (size == 0 || size > packed.size() - kHeaderBytes) return std::nullopt;
+  wire::Message message{.envelope = packed.subspan(kHeaderBytes, size)};
+  if (packed.size() > PieceOffset(size)) {
+    message.piece = wire::Body::Copy(packed.subspan(PieceOffset(size)));
+  }
+  return message;
+}
+
+}  // namespace
+
+Gateway::Gateway(Shared& shared, const Request& handshake, WebSocket& socket)
+    : shared_(shared), socket_(socket), origin_(handshake.origin), host_(handshake.host) {
+  shared_.all.insert(this);
+}
+
+Gateway::~Gateway() { shared_.all.erase(this); }
+
+void Gateway::Refuse(Refusal reason, uint16_t code, const std::string& cause) {
+  shared_.counters.Count(reason);
+  socket_.Close(code, cause);
+}
+
+void Gateway::Review() {
+  if (!dealer_) return;
+  const absl::StatusOr<std::string> user = shared_.gate.Identify(token_);
+  if (!user.ok() || *user != user_) {
+    Refuse(Refusal::kToken, kCloseToken, "the token has been revoked");
+  } else if (!shared_.gate.AllowsHost(host_) || !shared_.gate.AllowsOrigin(origin_, host_)) {
+    Refuse(Refusal::kOrigin, kCloseOrigin, "this page's origin is no longer allowed");
+  }
+}
+
+void Gateway::OnToken(std::string token) {
+  absl::StatusOr<std::string> user = shared_.gate.Identify(token);
+  if (!user.ok()) return Refuse(Refusal::kToken, kCloseToken, std::string(user.status().message()));
+  absl::StatusOr<std::unique_ptr<transport::Socket>> dealer = DialAs(*user, shared_.options.broker);
+  if (!dealer.ok()) return Refuse(Refusal::kBusy, kCloseTryLater, "the broker is out of sockets");
+  token_ = std::move(token);
+  user_ = *std::move(user);
+  dealer_ = *std::move(dealer);
+  socket_.Admit(shared_.options.max_message_bytes, dealer_->fd());
+  Review();  // The gate may have changed since the handshake.
+}
+
+void Gateway::OnMessage(bool text, std::span<const uint8_t> message) {
+  if (text == (dealer_ != nullptr)) {
+    return Refuse(Refusal::kMalformed, kCloseMalformed,
+                  "the first message must be text, with the token, and all others binary");
+  }
+  if (text) return OnToken({message.begin(), message.end()});
+  const std::optional<wire::Message> unpacked = Unpack(message);
+  if (!unpacked) {
+    return Refuse(Refusal::kMalformed, kCloseMalformed,
+                  "a message must start with the size of its envelope, and four zeros");
+  }
+  dealer_->Send(*unpacked);
+  OnReadable();  // A send can use up the descriptor's signal.
+}
+
+void Gateway::OnReadable() {
+  for (wire::Message message; dealer_->Receive(message);) {
+    if (socket_.queued_bytes() > kMaxQueuedBytes) {
+      return Refuse(Refusal::kTooSlow, kCloseUnread, "too many messages were left unread");
+    }
+    socket_.Send(Pack(message));
+  }
+}
+
+void Gateway::OnLate() { Refuse(Refusal::kTooSlow, kCloseLate, "no token came in time"); }
+
+}  // namespace mirrorbus::web

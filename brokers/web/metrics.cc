@@ -1,0 +1,106 @@
+#include "brokers/web/metrics.h"
+
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "flatbuffers/util.h"
+
+namespace mirrorbus::web {
+namespace {
+
+bool IsUtf8(const std::string& text) {
+  for (const char* at = text.c_str(); at < text.c_str() + text.size();) {
+    if (flatbuffers::FromUTF8(&at) < 0) return false;
+  }
+  return true;
+}
+
+class Families {
+ public:
+  void Begin(const std::string& name, const char* help, bool counter) {
+    prometheus::MetricFamily& family = families_.emplace_back();
+    family.name = absl::StrCat("mirrorbus_", name);
+    family.help = help;
+    family.type = counter ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge;
+  }
+  void Add(double value, std::vector<prometheus::ClientMetric::Label> labels) {
+    prometheus::ClientMetric& metric = families_.back().metric.emplace_back();
+    metric.label = std::move(labels);
+    metric.counter.value = metric.gauge.value = value;
+  }
+  void Gauge(const char* name, const char* help, double value) {
+    Begin(name, help, /*counter=*/false);
+    Add(value, {});
+  }
+  std::string Text() const { return prometheus::TextSerializer().Serialize(families_); }
+
+ private:
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+}  // namespace
+
+void Metrics::Assign(const Report& report) {
+  std::erase_if(labelled_, [&](const std::string& name) {
+    return !std::ranges::binary_search(report.topics, name, {}, &fb::TopicReportT::name);
+  });
+  for (size_t i = 0; i < kFigureCount; ++i) {
+    if (Figures()[i].kind != FigureKind::kCounter) rest_[i] = 0;
+  }
+  std::map<std::string, Values> latest;
+  for (const fb::TopicReportT& topic : report.topics) {
+    if (labelled_.size() < kMaxTopicLabels && IsUtf8(topic.name)) labelled_.insert(topic.name);
+    if (labelled_.contains(topic.name)) continue;
+    const Values& last = last_of_rest_[topic.name];
+    Values& values = latest[topic.name];
+    for (size_t i = 0; i < kFigureCount; ++i) {
+      const Figure& figure = Figures()[i];
+      const uint64_t value = values[i] = figure.Of(topic);
+      if (figure.kind == FigureKind::kWorst) {
+        rest_[i] = std::max(rest_[i], value);
+      } else {
+        rest_[i] +=
+            figure.kind == FigureKind::kCounter && value >= last[i] ? value - last[i] : value;
+      }
+    }
+  }
+  last_of_rest_ = std::move(latest);
+}
+
+std::string Metrics::Render(const Report& report, const PortCounters& port, bool healthy) {
+  Assign(report);
+  Families families;
+  families.Gauge("healthy", "1 while /healthz answers 200.", healthy ? 1 : 0);
+  families.Gauge("uptime_seconds", "Time since the broker started.", report.broker.uptime_us / 1e6);
+  families.Gauge("connections", "Clients with a session.", report.broker.connections);
+  families.Gauge("topics", "Topics in the broker.", report.broker.topics);
+  families.Gauge("unlabelled_topics", "Topics that share the empty label.", last_of_rest_.size());
+  families.Begin("refusals_total", "Refusals by the broker.", /*counter=*/true);
+  for (const auto& tally : report.broker.refusals) {
+    families.Add(tally->count, {{"reason", tally->name}});
+  }
+  families.Gauge("http_connections", "Connections to the HTTP port.", port.connections);
+  families.Gauge("http_websockets", "WebSockets among those connections.", port.websockets);
+  families.Begin("http_refusals_total", "Refusals by the HTTP port.", /*counter=*/true);
+  for (size_t i = 0; i < kRefusalNames.size(); ++i) {
+    families.Add(port.refusals[i], {{"reason", kRefusalNames[i]}});
+  }
+
+  const bool has_rest = !last_of_rest_.empty() || rest_ != Values{};
+  for (size_t i = 0; i < kFigureCount; ++i) {
+    const Figure& figure = Figures()[i];
+    families.Begin(absl::StrCat("topic_", figure.metric), figure.help,
+                   figure.kind == FigureKind::kCounter);
+    for (const std::string& name : labelled_) {
+      const auto topic = std::ranges::lower_bound(report.topics, name, {}, &fb::TopicReportT::name);
+      families.Add(figure.Of(*topic), {{"topic", name}});
+    }
+    if (has_rest) families.Add(rest_[i], {{"topic", ""}});
+  }
+  return families.Text();
+}
+
+}  // namespace mirrorbus::web

@@ -1,0 +1,76 @@
+#include "brokers/web/observer.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "brokers/web/report/report_json.h"
+#include "lib/client/access.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::web {
+namespace {
+
+constexpr std::chrono::milliseconds kReportLife(400);
+constexpr std::chrono::seconds kReportTimeout(5);
+constexpr double kFramesPerSecond = 5;
+constexpr std::chrono::seconds kMirrorLife(5);
+constexpr std::chrono::seconds kCrowdedMirrorLife(1);
+constexpr std::chrono::seconds kObserverLife(10);
+
+wire::Time SteadyNow() { return std::chrono::steady_clock::now(); }
+
+}  // namespace
+
+bool IsKnownAs(const fb::TopicReportT& topic, const std::string& name) {
+  return topic.name == name ||
+         (name.find("\uFFFD") != std::string::npos && JsonString(topic.name) == JsonString(name));
+}
+
+absl::StatusOr<const Report*> Observer::LatestReport() {
+  if (!report_ || SteadyNow() >= reported_ + kReportLife) {
+    report_.reset();
+    MB_ASSIGN_OR_RETURN(report_, FetchReport(bus_, "", kReportTimeout));
+    reported_ = SteadyNow();
+  }
+  return &*report_;
+}
+
+absl::StatusOr<const Mirror*> Observer::MirrorOf(const std::string& topic) {
+  // Subscribing to a topic that does not exist could make an application open it.
+  MB_ASSIGN_OR_RETURN(const Report* report, LatestReport());
+  const auto listed = std::ranges::find_if(
+      report->topics, [&](const fb::TopicReportT& entry) { return IsKnownAs(entry, topic); });
+  if (listed == report->topics.end()) {
+    return absl::NotFoundError("there is no such topic, or you have no right to it");
+  }
+  auto watched = mirrors_.find(topic);
+  if (watched == mirrors_.end()) {
+    if (mirrors_.size() == kMaxMirrors) DropMirrorsIdleFor(kCrowdedMirrorLife);
+    if (mirrors_.size() == kMaxMirrors) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("a user may inspect ", kMaxMirrors, " topics at once"));
+    }
+    const SubscribeOptions options{.hold_on_gap = true, .max_rate = kFramesPerSecond};
+    MB_ASSIGN_OR_RETURN(Mirror mirror, detail::Access::Subscribe(bus_, listed->name, {}, options,
+                                                                 /*everything=*/listed->admin));
+    watched = mirrors_.emplace(topic, Watched{std::move(mirror), SteadyNow()}).first;
+  }
+  // One that has failed is left to expire, and is then tried afresh.
+  if (watched->second.mirror.state() == MirrorState::kFailed)
+    return watched->second.mirror.status();
+  watched->second.used = SteadyNow();
+  return &watched->second.mirror;
+}
+
+void Observer::DropMirrorsIdleFor(Duration time) {
+  std::erase_if(mirrors_,
+                [&](const auto& entry) { return SteadyNow() >= entry.second.used + time; });
+}
+
+bool Observer::Tend() {
+  DropMirrorsIdleFor(kMirrorLife);
+  bus_.Poll();
+  return report_ && SteadyNow() < reported_ + kObserverLife;
+}
+
+}  // namespace mirrorbus::web

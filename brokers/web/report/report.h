@@ -1,0 +1,44 @@
+// A broker's report, and the figures in it that metrics and JSON both show.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "mirrorbus/bus.h"
+#include "report_generated.h"
+
+namespace mirrorbus::web {
+
+// Every `delivery` is present.
+struct Report {
+  fb::BrokerReportT broker;
+  std::vector<fb::TopicReportT> topics;  // By name.
+};
+
+absl::StatusOr<Report> FetchReport(Bus& bus, std::string_view prefix, Duration timeout);
+
+const char* NameOf(fb::SubscriberState state);
+
+enum class FigureKind { kCounter, kGauge, kWorst };
+
+struct Figure {
+  const char* name;    // In JSON.
+  const char* metric;  // After "mirrorbus_topic_".
+  FigureKind kind;
+  const char* help;
+  // One of these two is set.
+  uint64_t (*of_topic)(const fb::TopicReportT&) = nullptr;
+  uint64_t fb::DeliveryT::*of_delivery = nullptr;
+
+  uint64_t Of(const fb::TopicReportT& topic) const {
+    return of_topic != nullptr ? of_topic(topic) : (*topic.delivery).*of_delivery;
+  }
+};
+
+inline constexpr size_t kFigureCount = 19;
+const std::array<Figure, kFigureCount>& Figures();
+
+}  // namespace mirrorbus::web

@@ -1,0 +1,70 @@
+#include "brokers/web/report/report_json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+
+namespace mirrorbus::web {
+namespace {
+
+const char* JsonBool(bool value) { return value ? "true" : "false"; }
+
+// Client ids are text, since many readers round numbers to 53 bits.
+void AppendSubscriber(std::string* out, const std::unique_ptr<fb::SubscriberReportT>& row) {
+  absl::StrAppendFormat(
+      out,
+      R"({"id":%d,"user":%s,"client":%s,"state":"%s","lag":%d,"window_frames":%d,)"
+      R"("max_window_frames":%d,"window_bytes":%d,"max_window_bytes":%d,"cells":%d,)"
+      R"("min_interval_us":%d)",
+      row->id, JsonString(row->user),
+      row->client == 0 ? "null" : absl::StrCat("\"", row->client, "\""), NameOf(row->state),
+      row->lag, row->window_frames, row->max_window_frames, row->window_bytes,
+      row->max_window_bytes, row->cells, row->min_interval_us);
+  for (const Figure& figure : Figures()) {
+    if (figure.of_delivery == nullptr) continue;
+    absl::StrAppend(out, ",\"", figure.name, "\":", (*row->delivery).*figure.of_delivery);
+  }
+  *out += '}';
+}
+
+}  // namespace
+
+std::string JsonString(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/true,
+                                   nlohmann::json::error_handler_t::replace);
+}
+
+std::string ReportJson(const Report& report,
+                       absl::FunctionRef<bool(const fb::TopicReportT&)> with_subscribers) {
+  const auto append_text = [](std::string* out, const std::string& text) {
+    *out += JsonString(text);
+  };
+  const auto append_tally = [](std::string* out, const std::unique_ptr<fb::TallyT>& tally) {
+    absl::StrAppend(out, JsonString(tally->name), ":", tally->count);
+  };
+  const auto append_topic = [&](std::string* out, const fb::TopicReportT& topic) {
+    absl::StrAppendFormat(
+        out, R"({"topic":%s,"types":[%s],"publisher":%s,"durable":%s,"authority":%s,"commit":%d)",
+        JsonString(topic.name), absl::StrJoin(topic.types, ",", append_text),
+        JsonString(topic.publisher), JsonBool(topic.durable), JsonBool(topic.authority),
+        topic.commit);
+    for (const Figure& figure : Figures()) {
+      absl::StrAppend(out, ",\"", figure.name, "\":", figure.Of(topic));
+    }
+    if (topic.admin && with_subscribers(topic)) {
+      absl::StrAppend(out, R"(,"subscribers":[)",
+                      absl::StrJoin(topic.subscribers, ",", AppendSubscriber), "]");
+    }
+    *out += '}';
+  };
+  const fb::BrokerReportT& broker = report.broker;
+  return absl::StrFormat(
+      R"({"uptime_seconds":%.3f,"connections":%d,"topic_count":%d,"refusals":{%s},"topics":[%s]})",
+      broker.uptime_us / 1e6, broker.connections, broker.topics,
+      absl::StrJoin(broker.refusals, ",", append_tally),
+      absl::StrJoin(report.topics, ",", append_topic));
+}
+
+}  // namespace mirrorbus::web
