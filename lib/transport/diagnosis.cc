@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/transport/context.h"
+#include "lib/transport/keys.h"
 
 namespace mirrorbus::transport {
 namespace {
@@ -29,6 +30,11 @@ absl::Status WrongPeer(const std::string& endpoint, SocketKind ours, SocketKind 
   return absl::FailedPreconditionError(absl::StrCat("wrong wiring: ", endpoint, " is ",
                                                     DescribeKind(theirs), ", where ",
                                                     DescribeKind(PeerOf(ours)), " was expected"));
+}
+
+absl::Status KeyRefused(const std::string& endpoint, const Security& security) {
+  return absl::UnauthenticatedError(absl::StrCat(endpoint, " does not allow this client's key, ",
+                                                 PublicKeyOf(security.secret_key).value_or("")));
 }
 
 // Reads a peer's security mechanism over a raw connection. ZeroMQ's own event for a mismatch comes
@@ -98,7 +104,9 @@ void Diagnosis::OnRebuffed() {
 
 absl::Status Diagnosis::Read() {
   for (const auto& [kind, probe] : other_kinds_) {
-    if (probe->ReadMonitor().shook_hands) return WrongPeer(endpoint_, kind_, PeerOf(kind));
+    const Socket::Activity activity = probe->ReadMonitor();
+    if (activity.shook_hands) return WrongPeer(endpoint_, kind_, PeerOf(kind));
+    if (activity.key_refused) return KeyRefused(endpoint_, security_);
   }
   const std::optional<std::string> mechanism = greeter_ ? greeter_->Mechanism() : std::nullopt;
   if (!mechanism) return absl::OkStatus();

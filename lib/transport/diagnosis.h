@@ -12,6 +12,7 @@
 namespace mirrorbus::transport {
 
 absl::Status WrongPeer(const std::string& endpoint, SocketKind ours, SocketKind theirs);
+absl::Status KeyRefused(const std::string& endpoint, const Security& security);
 
 // Of one socket's failures at one endpoint. Its probes are side descriptors of the poller.
 class Diagnosis {
