@@ -22,9 +22,14 @@ export function showList(parent, items, make, update) {
 }
 
 export function showChoices(select, names, chosen) {
-  showList(select, names, () => element("option"), (option, name) => {
-    if (option.getAttribute("value") !== name) option.value = option.textContent = name;
-  });
+  showList(
+    select,
+    names,
+    () => element("option"),
+    (option, name) => {
+      if (option.getAttribute("value") !== name) option.value = option.textContent = name;
+    },
+  );
   if (select.value !== chosen) select.value = chosen;
   select.disabled = names.length === 0;
 }

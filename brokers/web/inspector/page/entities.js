@@ -18,7 +18,11 @@ export class Entities {
   #matches = 0;
   #paused = false;
   #typing;
-  #repeater = new Repeater(PERIOD_MS, (signal) => this.#refresh(signal), (error) => this.#fail(error));
+  #repeater = new Repeater(
+    PERIOD_MS,
+    (signal) => this.#refresh(signal),
+    (error) => this.#fail(error),
+  );
 
   constructor() {
     byId("type").onchange = ({ target }) => this.open(this.#query.topic, target.value);
@@ -76,7 +80,10 @@ export class Entities {
 
   #fail(error) {
     if (error.status !== undefined) this.#clear();
-    setText(byId("entities-problem"), error.status === undefined ? "The broker does not answer." : error.message);
+    setText(
+      byId("entities-problem"),
+      error.status === undefined ? "The broker does not answer." : error.message,
+    );
     byId("entities-problem").hidden = false;
   }
 
@@ -84,21 +91,29 @@ export class Entities {
     const { state, commit, types, collection } = await getJson("api/entities", this.#query, signal);
     byId("entities-problem").hidden = true;
     setText(byId("mirror-state"), collection ? `${state} at commit ${count(commit)}` : state);
-    showChoices(byId("type"), types.map((type) => type.name), collection?.type ?? "");
+    showChoices(
+      byId("type"),
+      types.map((type) => type.name),
+      collection?.type ?? "",
+    );
     if (!collection) return;
     this.#matches = collection.matches;
     if (this.#query.first > lastPageOf(this.#matches)) return this.#turnTo(Infinity);
     this.#table.show(collection);
     this.#showRange(collection);
     this.#plot.show(collection.plot);
-    for (const axis of ["x", "y"]) showChoices(byId(axis), collection.numbers, collection.plot?.[axis].name ?? "");
+    for (const axis of ["x", "y"])
+      showChoices(byId(axis), collection.numbers, collection.plot?.[axis].name ?? "");
     if (!collection.plot) setText(byId("points"), "no numeric fields");
     if (this.#paused) this.#repeater.stop();
   }
 
   #showRange({ rows, matches, searched, entities }) {
     const { first } = this.#query;
-    let text = rows.length === 0 ? "None" : `${count(first + 1)}–${count(first + rows.length)} of ${count(matches)}`;
+    let text =
+      rows.length === 0
+        ? "None"
+        : `${count(first + 1)}–${count(first + rows.length)} of ${count(matches)}`;
     if (searched < entities) {
       text += ` in the first ${count(searched)}: name a field to search further`;
     } else if (matches < entities) {

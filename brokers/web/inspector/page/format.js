@@ -5,7 +5,8 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 
 export const count = (number) => whole.format(number);
 export const brief = (number) => compact.format(number).replace("K", "k");
-export const plural = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
+export const plural = (number, one, many = `${one}s`) =>
+  `${count(number)} ${number === 1 ? one : many}`;
 
 export function bytes(number) {
   const units = ["B", "kB", "MB", "GB", "TB"];
@@ -14,6 +15,10 @@ export function bytes(number) {
 }
 
 export function duration(seconds) {
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([s]) => seconds >= 2 * s) ?? [1, "s"];
+  const [size, unit] = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ].find(([s]) => seconds >= 2 * s) ?? [1, "s"];
   return `${Math.floor(seconds / size)} ${unit}`;
 }

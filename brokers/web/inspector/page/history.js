@@ -1,6 +1,6 @@
 // Each topic's recent figures, from successive reports.
-import { SAMPLES } from "./sparkline.js";
 
+const SAMPLES = 60;
 const RATES = ["commits", "bytes_in", "bytes_out"];
 const LEVELS = ["entities", "worst_lag"];
 
@@ -20,7 +20,8 @@ export class History {
     this.#topics = new Map();
     for (const topic of report.topics) {
       const earlier = known.get(topic.topic);
-      const series = earlier?.series ?? Object.fromEntries([...RATES, ...LEVELS].map((name) => [name, []]));
+      const series =
+        earlier?.series ?? Object.fromEntries([...RATES, ...LEVELS].map((name) => [name, []]));
       this.#topics.set(topic.topic, { topic, series });
       if (earlier && seconds === 0) continue;
       for (const name of LEVELS) series[name].push(topic[name]);

@@ -22,14 +22,18 @@ function showBroker(report) {
   const refusals = Object.entries(report.refusals).filter(([, times]) => times > 0);
   const total = refusals.reduce((sum, [, times]) => sum + times, 0);
   setText(byId("refusals"), total === 0 ? "" : `· ${plural(total, "refusal")}`);
-  byId("refusals").title = refusals.map(([reason, times]) => `${reason}: ${count(times)}`).join("\n");
+  byId("refusals").title = refusals
+    .map(([reason, times]) => `${reason}: ${count(times)}`)
+    .join("\n");
 }
 
 function showChosen(name) {
   const topic = topics.find((candidate) => candidate.topic === name);
   if (entities.topic !== topic?.topic) entities.open(topic?.topic);
   document.querySelector("main").hidden = !topic;
-  const absence = name ? `There is no topic “${name}” that you may see.` : "No topics yet. They appear here as they are published.";
+  const absence = name
+    ? `There is no topic “${name}” that you may see.`
+    : "No topics yet. They appear here as they are published.";
   setText(byId("nothing"), topic ? "" : absence);
   if (!topic) return;
   showOverview(topic, past);
@@ -55,13 +59,20 @@ async function refresh(signal) {
 function fail(error) {
   if (error.status !== 401) {
     document.body.classList.add("offline");
-    return showPill(byId("health"), error.status === undefined ? "no answer" : error.message, "bad");
+    return showPill(
+      byId("health"),
+      error.status === undefined ? "no answer" : error.message,
+      "bad",
+    );
   }
   reports.stop();
   entities.open(undefined);
   showPill(byId("health"), "locked");
   const usual = !hasToken() && error.message === "this broker needs a token";
-  setText(byId("login-cause"), usual ? "It is kept in this tab only." : `Refused: ${error.message}.`);
+  setText(
+    byId("login-cause"),
+    usual ? "It is kept in this tab only." : `Refused: ${error.message}.`,
+  );
   byId("login").hidden = false;
   byId("token").focus();
 }

@@ -33,9 +33,13 @@ class Axis {
   // Round values, at most `most` of them.
   ticks(most) {
     const least = ((this.high / 2 - this.low / 2) / most) * 2;
-    const step = [1, 2, 5, 10].map((n) => n * 10 ** Math.floor(Math.log10(least))).find((s) => s >= least);
+    const step = [1, 2, 5, 10]
+      .map((n) => n * 10 ** Math.floor(Math.log10(least)))
+      .find((s) => s >= least);
     const first = Math.ceil(this.low / step);
-    return Array.from({ length: most }, (_, i) => (first + i) * step).filter((value) => value <= this.high);
+    return Array.from({ length: most }, (_, i) => (first + i) * step).filter(
+      (value) => value <= this.high,
+    );
   }
 }
 
@@ -105,7 +109,12 @@ export class Plot {
       const y = Math.round((1 - this.#y.place(value)) * height);
       tick(value, [0, y, width, 1], "right", -8, y + 4);
     }
-    this.#drawDots(Math.round(width * scale), Math.round(height * scale), scale, style.getPropertyValue("--teal"));
+    this.#drawDots(
+      Math.round(width * scale),
+      Math.round(height * scale),
+      scale,
+      style.getPropertyValue("--teal"),
+    );
     pen.drawImage(this.#dots, 0, 0, width, height);
   }
 
@@ -114,7 +123,10 @@ export class Plot {
     const { x, y, points } = this.#plot;
     const total = points.length / 2;
     const radius = scale * Math.min(Math.max(60 / Math.sqrt(total), 0.5), 3.5);
-    const strength = Math.min(Math.max((64 * width * height) / (total * (2 * radius) ** 2), 48), 224);
+    const strength = Math.min(
+      Math.max((64 * width * height) / (total * (2 * radius) ** 2), 48),
+      224,
+    );
     const stamp = [];
     for (let reach = Math.ceil(radius), dy = -reach; dy <= reach; ++dy) {
       for (let dx = -reach; dx <= reach; ++dx) {
@@ -131,8 +143,14 @@ export class Plot {
     const bottom = (1 - this.#y.place(y.low)) * height;
     const up = ((1 - this.#y.place(y.high)) * height - bottom) / FRACTION;
     for (let i = 0; i < points.length; i += 2) {
-      const column = Math.min(Math.max(Math.round(left + across * points[i]), edge), width - 1 - edge);
-      const row = Math.min(Math.max(Math.round(bottom + up * points[i + 1]), edge), height - 1 - edge);
+      const column = Math.min(
+        Math.max(Math.round(left + across * points[i]), edge),
+        width - 1 - edge,
+      );
+      const row = Math.min(
+        Math.max(Math.round(bottom + up * points[i + 1]), edge),
+        height - 1 - edge,
+      );
       const centre = 4 * (row * width + column);
       for (let s = 0; s < stamp.length; s += 2) alpha[centre + stamp[s]] += stamp[s + 1];
     }

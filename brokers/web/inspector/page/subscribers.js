@@ -3,7 +3,13 @@ import { byId, element, setText, showList, showPill } from "./dom.js";
 import { brief, bytes, count, plural } from "./format.js";
 
 const MOST_SHOWN = 200;
-const TONES = { live: "good", joining: "busy", applying: "busy", stalled: "warn", repairing: "warn" };
+const TONES = {
+  live: "good",
+  joining: "busy",
+  applying: "busy",
+  stalled: "warn",
+  repairing: "warn",
+};
 
 function makeRow() {
   const cell = (...children) => element("td", "", ...children);
@@ -35,17 +41,25 @@ function showRow(row, subscriber) {
   const bar = inFlight.querySelector("i");
   bar.style.width = `${Math.min(100 * used || 0, 100)}%`;
   bar.className = used >= 1 ? "full" : "";
-  setText(inFlight.lastChild, `${subscriber.window_frames}/${subscriber.max_window_frames} · ${bytes(subscriber.window_bytes)}`);
+  setText(
+    inFlight.lastChild,
+    `${subscriber.window_frames}/${subscriber.max_window_frames} · ${bytes(subscriber.window_bytes)}`,
+  );
 
   const pace = subscriber.min_interval_us ? `, ${brief(1e6 / subscriber.min_interval_us)}/s` : "";
   setText(sees, (subscriber.cells ? plural(subscriber.cells, "cell") : "all") + pace);
   const { bytes_out, conflated, repairs, baselines, divergences } = subscriber;
-  [bytes(bytes_out), ...[conflated, repairs, baselines, divergences].map(count)].forEach((text, i) => setText(counters[i], text));
+  [bytes(bytes_out), ...[conflated, repairs, baselines, divergences].map(count)].forEach(
+    (text, i) => setText(counters[i], text),
+  );
 }
 
 export function showSubscribers(topic) {
   const all = topic.subscribers ?? [];
-  const shown = all.toSorted((a, b) => b.lag - a.lag).slice(0, MOST_SHOWN).sort((a, b) => a.id - b.id);
+  const shown = all
+    .toSorted((a, b) => b.lag - a.lag)
+    .slice(0, MOST_SHOWN)
+    .sort((a, b) => a.id - b.id);
   showList(byId("subscriber-rows"), shown, makeRow, showRow);
   let note = "";
   if (!topic.subscribers) note = "Only an admin of the topic sees its subscribers.";

@@ -5,9 +5,13 @@ import { bytes } from "./format.js";
 // A value is null, or JSON text, or the start of a long one. Numbers stay text, and so stay exact.
 function display(value, column) {
   if (value === null) return "";
-  if (typeof value !== "string") return `(${bytes(value.bytes)}) ${value.start.replace(/["\]]$/, "")}…`;
-  if (column.kind === "struct") return value.slice(1, -1).replaceAll('"', "").replace(/[:,]/g, "$& ");
-  return value.startsWith('"') && value.length > 2 ? value.slice(1, -1).replace(/\\(["\\])/g, "$1") : value;
+  if (typeof value !== "string")
+    return `(${bytes(value.bytes)}) ${value.start.replace(/["\]]$/, "")}…`;
+  if (column.kind === "struct")
+    return value.slice(1, -1).replaceAll('"', "").replace(/[:,]/g, "$& ");
+  return value.startsWith('"') && value.length > 2
+    ? value.slice(1, -1).replace(/\\(["\\])/g, "$1")
+    : value;
 }
 
 const ID = { name: "id", kind: "number", type: "slot.generation", aside: true };
@@ -34,20 +38,35 @@ export class Table {
     this.#showHeadings(type, shown);
 
     const latest = new Map();
-    showList(byId("rows"), rows, () => element("tr"), (line, row) => {
-      const values = [...(withId ? [idText(row.id)] : []), ...row.values, row.cell];
-      const marks = values.map((value) => value?.hash ?? value);
-      const before = this.#last.get(row.id) ?? marks;
-      latest.set(row.id, marks);
-      showList(line, shown, () => element("td"), (cell, column, i) => {
-        const text = display(values[i], column);
-        setText(cell, text);
-        cell.title = text.length > 40 ? text : "";
-        cell.className = [column.kind, column.key && "key", column.aside && "aside", marks[i] !== before[i] && "changed"]
-          .filter(Boolean)
-          .join(" ");
-      });
-    });
+    showList(
+      byId("rows"),
+      rows,
+      () => element("tr"),
+      (line, row) => {
+        const values = [...(withId ? [idText(row.id)] : []), ...row.values, row.cell];
+        const marks = values.map((value) => value?.hash ?? value);
+        const before = this.#last.get(row.id) ?? marks;
+        latest.set(row.id, marks);
+        showList(
+          line,
+          shown,
+          () => element("td"),
+          (cell, column, i) => {
+            const text = display(values[i], column);
+            setText(cell, text);
+            cell.title = text.length > 40 ? text : "";
+            cell.className = [
+              column.kind,
+              column.key && "key",
+              column.aside && "aside",
+              marks[i] !== before[i] && "changed",
+            ]
+              .filter(Boolean)
+              .join(" ");
+          },
+        );
+      },
+    );
     this.#last = latest;
 
     // Columns only grow, so that they do not jitter as values change.
@@ -65,7 +84,9 @@ export class Table {
     this.#layout = layout;
     this.#last.clear();
     byId("columns").replaceChildren(
-      ...columns.map((column) => Object.assign(element("th", column.kind, column.name), { title: column.type })),
+      ...columns.map((column) =>
+        Object.assign(element("th", column.kind, column.name), { title: column.type }),
+      ),
     );
   }
 }

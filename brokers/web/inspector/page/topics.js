@@ -20,7 +20,8 @@ const latest = (values, format) => (values.length === 0 ? "–" : format(values.
 export function showTopics(topics, history, chosen) {
   const search = byId("topic-search").value.toLowerCase();
   const found = topics.filter((topic) => topic.topic.toLowerCase().includes(search));
-  const make = () => element("a", "", element("span", "name"), makeSparkline(), element("small"), element("small"));
+  const make = () =>
+    element("a", "", element("span", "name"), makeSparkline(), element("small"), element("small"));
   showList(byId("topics"), found.slice(0, MOST_LISTED), make, (link, topic) => {
     const [name, sparkline, size, rate] = link.children;
     const commits = history.of(topic, "commits");
@@ -28,8 +29,14 @@ export function showTopics(topics, history, chosen) {
     link.href = linkTo(topic.topic);
     link.ariaCurrent = String(topic.topic === chosen);
     setText(name, (name.title = topic.topic));
-    setText(size, `${brief(topic.entities)} ${topic.entities === 1 ? "entity" : "entities"} · ${plural(topic.subscriber_count, "sub")}`);
-    setText(rate, latest(commits, (value) => `${brief(value)}/s`));
+    setText(
+      size,
+      `${brief(topic.entities)} ${topic.entities === 1 ? "entity" : "entities"} · ${plural(topic.subscriber_count, "sub")}`,
+    );
+    setText(
+      rate,
+      latest(commits, (value) => `${brief(value)}/s`),
+    );
     drawSparkline(sparkline, commits);
   });
   const more = found.length - MOST_LISTED;
@@ -40,13 +47,20 @@ export function showOverview(topic, history) {
   setText(byId("topic-name"), topic.topic);
   const divergences = topic.divergences + topic.broker_divergences;
   const badges = [
-    topic.publishers ? [topic.publisher ? `published by ${topic.publisher}` : "published", "good"] : ["no publisher", "warn"],
+    topic.publishers
+      ? [topic.publisher ? `published by ${topic.publisher}` : "published", "good"]
+      : ["no publisher", "warn"],
     topic.authority && ["authority", "busy"],
     topic.durable && ["durable", "busy"],
     divergences > 0 && [plural(divergences, "divergence"), "bad"],
     [`${bytes(topic.state_bytes + topic.history_bytes)} in memory`],
   ].filter(Boolean);
-  showList(byId("badges"), badges, () => element("span"), (pill, badge) => showPill(pill, ...badge));
+  showList(
+    byId("badges"),
+    badges,
+    () => element("span"),
+    (pill, badge) => showPill(pill, ...badge),
+  );
 
   const make = () => element("div", "tile card", element("small"), element("b"), makeSparkline());
   showList(byId("tiles"), TILES, make, (tile, [label, figure, format]) => {
