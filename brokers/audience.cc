@@ -1,32 +1,18 @@
 #include "brokers/audience.h"
 
-#include "absl/strings/str_cat.h"
-#include "lib/wire/identity.h"
+#include "brokers/builtins.h"
 
 namespace mirrorbus::broker {
 namespace {
 
-constexpr uint64_t kMostIntervalUs = uint64_t{3600} * 1000 * 1000;
 // Trimming visits every subscriber, so with many it waits for as many commits.
 constexpr size_t kSubscribersPerTrim = 64;
 constexpr size_t kMaxViewedBacklog = 256;
 
-absl::StatusOr<state::CellSet> ReadView(const fb::View& view) {
-  if (view.cells() == nullptr) return state::CellSet();
-  if (view.cells()->size() > kMaxViewCells) {
-    return absl::OutOfRangeError(absl::StrCat("a view has at most ", kMaxViewCells, " cells"));
-  }
-  // They may be misaligned.
-  std::vector<Cell> cells(view.cells()->size());
-  for (size_t i = 0; i < cells.size(); ++i)
-    cells[i] = state::Load<Cell>(view.cells()->Data() + i * sizeof(Cell));
-  return state::MakeCellSet(std::move(cells));
-}
-
 }  // namespace
 
 Audience::Subscriber* Audience::Find(Seat seat) {
-  const auto found = subscribers_.find(KeyOf(seat));
+  const auto found = subscribers_.find(seat.key());
   return found == subscribers_.end() ? nullptr : &found->second;
 }
 
@@ -35,43 +21,38 @@ void Audience::Wake(const Subscriber& subscriber) {
   subscriber.seat.peer->Wake();
 }
 
-void Audience::Add(Seat seat, const fb::Subscribe& subscribe, bool holds_topic) {
-  Lens::Wish wish{.everything = subscribe.everything(),
-                  .epoch = subscribe.epoch(),
-                  .step = std::min<uint64_t>(subscribe.commit(), INT64_MAX)};
-  if (wish.everything && !holds_topic) {
-    return seat.peer->End(
-        seat.channel, absl::PermissionDeniedError("only its publisher may read all of a topic"));
-  }
-  if (subscribe.view() != nullptr) {
-    absl::StatusOr<state::CellSet> view = ReadView(*subscribe.view());
-    if (!view.ok()) return seat.peer->End(seat.channel, view.status());
-    wish.view = *std::move(view);
-  }
-  if (subscribe.token() != nullptr) {
-    const absl::StatusOr<ClientId> client = wire::ClientOf(
-        {reinterpret_cast<const char*>(subscribe.token()->data()), subscribe.token()->size()});
-    if (!client.ok()) return seat.peer->End(seat.channel, client.status());
-    wish.client = *client;
-  }
-  const std::optional<ClientId> client = wish.client;
+sync::Feed::Counters Audience::delivered() const {
+  sync::Feed::Counters sum = departed_;
+  for (const auto& [key, subscriber] : subscribers_) sum += subscriber.feed->counters();
+  return sum;
+}
+
+std::optional<Seat> Audience::SeatOf(std::optional<ClientId> client) const {
+  const auto found = client ? clients_.find(*client) : clients_.end();
+  return found == clients_.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool Audience::MayBe(ClientId client, std::string_view user) const {
+  if (user.empty()) return true;  // It has every right.
+  if (const std::optional<Seat> seat = SeatOf(client); seat && seat->peer->id.user != user)
+    return false;
+  const auto record = source_.ready() ? FindClientRecord(source_.store(), client) : std::nullopt;
+  // A record from before the broker had users is nobody's yet.
+  return !record || record->user.empty() || record->user == user;
+}
+
+void Audience::Add(const Subscription& subscription, uint64_t id) {
+  const Seat seat = subscription.seat;
   Subscriber& subscriber =
-      subscribers_.try_emplace(KeyOf(seat), seat, *this, std::move(wish)).first->second;
-  subscriber.opener = subscribe.opener();
-  subscriber.feed = &seat.peer->link.AddFeed(
-      seat.channel, subscriber.lens, ++last_feed_,
-      std::chrono::microseconds(std::min(subscribe.min_interval_us(), kMostIntervalUs)));
+      subscribers_.try_emplace(seat.key(), seat, *this, subscription.wish).first->second;
+  subscriber.opener = subscription.opener;
+  subscriber.says_claimed = subscription.says_claimed;
+  subscriber.feed =
+      &seat.peer->link.AddFeed(seat.channel, subscriber.lens, id, subscription.min_interval);
   by_lens_[&subscriber.lens] = &subscriber;
   if (subscriber.lens.whole()) whole_.push_back(&subscriber);
   Tell(subscriber);
-  if (client) {
-    if (const auto twin = clients_.find(*client); twin != clients_.end()) {
-      const Seat old = twin->second;
-      clients_.erase(twin);
-      Remove(old, false);
-      old.peer->End(old.channel,
-                    absl::AbortedError("another mirror has joined with this client's token"));
-    }
+  if (const std::optional<ClientId> client = subscription.wish.client) {
     clients_[*client] = seat;
     TellPresence(subscriber, fb::ClientState::Present);
   }
@@ -84,26 +65,37 @@ void Audience::Remove(Seat seat, bool deliberate) {
   if (subscriber->lens.client() && clients_.erase(*subscriber->lens.client()) != 0) {
     TellPresence(*subscriber, deliberate ? fb::ClientState::Left : fb::ClientState::Lost);
   }
+  departed_ += subscriber->feed->counters();
   seat.peer->link.RemoveFeed(seat.channel);
   std::erase(whole_, subscriber);
   by_lens_.erase(&subscriber->lens);
-  subscribers_.erase(KeyOf(seat));
+  subscribers_.erase(seat.key());
   TellViewed();
 }
 
-void Audience::SetView(Seat seat, const fb::View& view) {
+void Audience::Suspend(Seat seat) {
+  Remove(seat, /*deliberate=*/false);
+  seat.peer->Post(fb::ServingT{.channel = seat.channel, .claimed = true, .admits = true});
+}
+
+void Audience::SetView(Seat seat, state::CellSet cells) {
   Subscriber* subscriber = Find(seat);
   if (subscriber == nullptr) return;
-  absl::StatusOr<state::CellSet> cells = ReadView(view);
-  if (!cells.ok()) {
-    Remove(seat, true);
-    return seat.peer->End(seat.channel, cells.status());
-  }
   const bool was_whole = subscriber->lens.whole();
-  subscriber->lens.SetView(*std::move(cells));
+  subscriber->lens.SetView(std::move(cells));
   if (was_whole && !subscriber->lens.whole()) std::erase(whole_, subscriber);
   Wake(*subscriber);
   TellViewed();
+}
+
+uint64_t Audience::PendingWith(Seat seat, const fb::Inputs& inputs) {
+  const Subscriber* subscriber = Find(seat);
+  const uint64_t count = inputs.entries() != nullptr ? inputs.entries()->size() : 0;
+  if (count == 0 || subscriber == nullptr || !subscriber->lens.client() || !source_.ready())
+    return count;
+  const auto record = FindClientRecord(source_.store(), *subscriber->lens.client());
+  if (!record || record->log != inputs.log() || inputs.first() <= record->taken) return count;
+  return std::min<uint64_t>(inputs.first() - record->taken - 1, INT64_MAX) + count;
 }
 
 void Audience::Forward(Seat seat, const fb::Inputs& inputs) {
@@ -113,6 +105,7 @@ void Audience::Forward(Seat seat, const fb::Inputs& inputs) {
   wire::ForEach(inputs.entries(),
                 [&bytes](const fb::Input& input) { bytes += wire::CostOf(input); });
   if (!authority_ || authority_->peer->link.notes_unread() >= kMaxAuthorityBacklog ||
+      authority_->peer->link.note_bytes_unread() >= kMaxAuthorityBacklogBytes ||
       bytes > wire::kMaxInputsBytes) {
     ++inputs_dropped_;
     return;
@@ -121,21 +114,28 @@ void Audience::Forward(Seat seat, const fb::Inputs& inputs) {
   inputs.UnPackTo(&copy);
   copy.channel = authority_->channel;
   copy.client = static_cast<uint64_t>(*subscriber->lens.client());
-  authority_->peer->Post(std::move(copy));
+  copy.user = seat.peer->id.user;
+  authority_->peer->PostSoon(std::move(copy));
 }
 
 void Audience::Tell(const Subscriber& subscriber) const {
-  subscriber.seat.peer->Post(fb::ServingT{.channel = subscriber.seat.channel,
-                                          .epoch = epoch_,
-                                          .has_publisher = publishers_epoch_ != 0,
-                                          .last_frame = subscriber.feed->last_frame(),
-                                          .current = epoch_ != 0 && epoch_ == publishers_epoch_});
+  subscriber.seat.peer->Post(
+      fb::ServingT{.channel = subscriber.seat.channel,
+                   .epoch = news_.epoch,
+                   .has_publisher = news_.publishers_epoch != 0,
+                   .last_frame = subscriber.feed->last_frame(),
+                   .current = news_.epoch != 0 && news_.epoch == news_.publishers_epoch,
+                   // Its own word stands until somebody publishes, so that it outlasts restarts.
+                   .claimed = news_.claimed || (subscriber.says_claimed && news_.epoch == 0),
+                   .trouble = news_.trouble,
+                   .admits = news_.admits});
 }
 
-void Audience::Announce(uint64_t served_epoch, uint64_t publishers_epoch) {
-  epoch_ = served_epoch;
-  publishers_epoch_ = publishers_epoch;
+bool Audience::Announce(const News& news) {
+  if (news == news_) return false;
+  news_ = news;
   for (const auto& [key, subscriber] : subscribers_) Tell(subscriber);
+  return true;
 }
 
 void Audience::TellPresence(const Subscriber& subscriber, fb::ClientState state) const {
@@ -143,6 +143,7 @@ void Audience::TellPresence(const Subscriber& subscriber, fb::ClientState state)
   fb::PresenceT presence{.channel = authority_->channel};
   presence.clients.emplace_back(static_cast<uint64_t>(*subscriber.lens.client()), subscriber.opener,
                                 state);
+  presence.users.push_back(subscriber.seat.peer->id.user);
   authority_->peer->Post(std::move(presence));
 }
 
@@ -171,6 +172,7 @@ void Audience::SetAuthority(std::optional<Seat> authority) {
   for (const auto& [client, seat] : clients_) {
     presence.clients.emplace_back(static_cast<uint64_t>(client), Find(seat)->opener,
                                   fb::ClientState::Present);
+    presence.users.push_back(seat.peer->id.user);
   }
   authority->peer->Post(std::move(presence));
   index_.TakeViewedChanges();

@@ -1,11 +1,17 @@
-// The broker's socket and thread.
+// The broker's socket and threads.
 #include "mirrorbus/broker.h"
 
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
 #include <random>
 #include <thread>
 
+#include "absl/strings/str_cat.h"
 #include "brokers/hub.h"
+#include "brokers/limit_checks.h"
 #include "brokers/log.h"
+#include "brokers/storage/worker.h"
 #include "lib/transport/poller.h"
 #include "lib/transport/socket.h"
 #include "schemas/status_macros.h"
@@ -13,72 +19,164 @@
 namespace mirrorbus {
 namespace {
 
-// Under a flood, timers and a request to stop are still seen after this many messages.
+// Under a flood, timers, storage and a request to stop are still seen after this many messages.
 constexpr int kMessagesPerRound = 256;
 
 wire::Time Now() { return std::chrono::steady_clock::now(); }
+
+int64_t WallMicros() {
+  return std::chrono::floor<std::chrono::microseconds>(
+             std::chrono::system_clock::now().time_since_epoch())
+      .count();
+}
+
+absl::Status CheckOptions(const BrokerOptions& options) {
+  if (options.listen.empty())
+    return absl::InvalidArgumentError("a broker needs an endpoint to listen on");
+  if (options.client_timeout < std::chrono::milliseconds(10))
+    return absl::InvalidArgumentError("the client timeout must be at least 10 ms");
+  if (options.unload_after < Duration::zero())
+    return absl::InvalidArgumentError("the time after which topics are unloaded is negative");
+  return broker::CheckLimits(options.limits);
+}
 
 }  // namespace
 
 class Broker::Server {
  public:
-  Server(const BrokerOptions& options, std::vector<std::string> endpoints,
-         std::unique_ptr<transport::Socket> socket, std::unique_ptr<transport::Poller> poller)
-      : endpoints_(std::move(endpoints)),
-        socket_(std::move(socket)),
-        poller_(std::move(poller)),
+  struct Parts {
+    std::vector<std::string> endpoints;
+    std::unique_ptr<transport::Socket> socket;
+    std::unique_ptr<transport::Poller> poller;
+    std::unique_ptr<storage::Database> database;
+    broker::Hub::Setup setup;
+  };
+
+  Server(const BrokerOptions& options, Parts parts)
+      : secret_key_(options.access.secret_key),
+        insecure_(options.access.insecure),
+        endpoints_(std::move(parts.endpoints)),
+        socket_(std::move(parts.socket)),
+        poller_(std::move(parts.poller)),
         hub_(options, *socket_, options.log ? broker::StandardErrorLog() : nullptr,
-             std::random_device()(), Now()),
-        thread_([this] { Run(); }) {}
+             std::uniform_int_distribution<uint64_t>()(entropy_), Now(), std::move(parts.setup)) {
+    if (parts.database) worker_.emplace(std::move(parts.database), [this] { poller_->Wake(); });
+    thread_ = std::thread([this] { Run(); });
+  }
 
   ~Server() {
+    stopping_ = true;
     poller_->Wake();
     thread_.join();
   }
 
   const std::vector<std::string>& endpoints() const { return endpoints_; }
 
+  absl::Status Reload(const Access& access) {
+    if (access.secret_key != secret_key_ || access.insecure != insecure_) {
+      return absl::FailedPreconditionError(
+          "the broker's own key, and whether it is insecure, change only at a restart");
+    }
+    MB_ASSIGN_OR_RETURN(broker::Policy policy, broker::Policy::Make(access));
+    std::unique_lock lock(mutex_);
+    reloaded_.wait(lock, [this] { return !new_policy_; });
+    new_policy_ = std::move(policy);
+    poller_->Wake();
+    reloaded_.wait(lock, [this] { return !new_policy_; });
+    return absl::OkStatus();
+  }
+
+  absl::Status health() const {
+    const std::lock_guard lock(mutex_);
+    return health_;
+  }
+
  private:
   void Run() {
     poller_->Add(socket_->fd(), false);
     wire::Message message;
-    bool more = false;
-    do {
+    while (!stopping_) {
       int count = 0;
       while (count < kMessagesPerRound && socket_->Receive(message)) {
         hub_.Receive(message, Now());
         ++count;
       }
-      const wire::Time now = Now();
-      const bool timer = now >= hub_.Deadline();
-      if (timer) hub_.OnTimer(now);
       // A send can use up the descriptor's signal, so only wait straight after an empty read.
-      more = timer || count == kMessagesPerRound;
-    } while (!poller_->Wait(more ? wire::Time() : hub_.Deadline()).woken);
+      const bool more = Work() || count == kMessagesPerRound;
+      if (poller_->Wait(more ? wire::Time() : hub_.Deadline()).woken) OnWoken();
+    }
+    for (Work(); hub_.storing(); Work()) {
+      poller_->Remove(socket_->fd());
+      if (poller_->Wait(wire::kNever).woken) OnWoken();
+    }
+    if (worker_) socket_->LingerOnClose();  // For the last acks.
   }
 
+  // True if it may have sent something.
+  bool Work() {
+    const wire::Time now = Now();
+    const bool timer = now >= hub_.Deadline();
+    if (timer) hub_.OnTimer(now);
+    Store();
+    return timer;
+  }
+
+  void Store() {
+    if (!worker_) return;
+    if (std::optional<storage::Batch> batch = hub_.TakeBatch(Now()))
+      worker_->Start(*std::move(batch));
+  }
+
+  void OnWoken() {
+    const std::lock_guard lock(mutex_);
+    if (std::optional<storage::Batch> batch = worker_ ? worker_->Take() : std::nullopt) {
+      hub_.Finish(*std::move(batch), Now());
+      health_ = hub_.health();
+      Store();
+    }
+    if (!new_policy_) return;
+    socket_->Allow(new_policy_->keys());
+    hub_.SetPolicy(*std::exchange(new_policy_, std::nullopt), Now());
+    reloaded_.notify_all();
+  }
+
+  const std::string secret_key_;
+  const bool insecure_;
   const std::vector<std::string> endpoints_;
   const std::unique_ptr<transport::Socket> socket_;
   const std::unique_ptr<transport::Poller> poller_;
+  std::random_device entropy_;
   broker::Hub hub_;
+  std::optional<storage::Worker> worker_;
+
+  std::atomic<bool> stopping_ = false;
+  mutable std::mutex mutex_;  // Guards the next three.
+  std::condition_variable reloaded_;
+  std::optional<broker::Policy> new_policy_;
+  absl::Status health_;
   std::thread thread_;
 };
 
 absl::StatusOr<Broker> Broker::Start(const BrokerOptions& options) {
-  if (options.listen.empty())
-    return absl::InvalidArgumentError("a broker needs an endpoint to listen on");
-  if (options.client_timeout < std::chrono::milliseconds(10)) {
-    return absl::InvalidArgumentError("the client timeout must be at least 10 ms");
+  MB_RETURN_IF_ERROR(CheckOptions(options));
+  Server::Parts parts;
+  MB_ASSIGN_OR_RETURN(parts.setup.policy, broker::Policy::Make(options.access));
+  if (!options.data.empty()) {
+    MB_ASSIGN_OR_RETURN(parts.database, storage::OpenSqlite(options.data));
+    MB_ASSIGN_OR_RETURN(parts.setup.stored, parts.database->List());
   }
-  MB_ASSIGN_OR_RETURN(auto poller, transport::Poller::Make());
-  MB_ASSIGN_OR_RETURN(
-      auto socket, transport::Socket::Make(transport::SocketKind::kRouter, 0, /*monitored=*/false));
-  std::vector<std::string> endpoints;
+  MB_ASSIGN_OR_RETURN(parts.poller, transport::Poller::Make());
+  const transport::Security security{.secret_key = options.access.secret_key,
+                                     .allowed_keys = parts.setup.policy.keys(),
+                                     .insecure = options.access.insecure};
+  MB_ASSIGN_OR_RETURN(parts.socket, transport::Socket::Make(transport::SocketKind::kRouter, 0,
+                                                            /*monitored=*/false, security));
   for (const std::string& endpoint : options.listen) {
-    MB_ASSIGN_OR_RETURN(endpoints.emplace_back(), socket->Bind(endpoint));
+    MB_ASSIGN_OR_RETURN(parts.endpoints.emplace_back(), parts.socket->Bind(endpoint));
   }
-  return Broker(std::make_unique<Server>(options, std::move(endpoints), std::move(socket),
-                                         std::move(poller)));
+  parts.setup.wall_micros = WallMicros;
+  parts.setup.keys_refused = [socket = parts.socket.get()] { return socket->keys_refused(); };
+  return Broker(std::make_unique<Server>(options, std::move(parts)));
 }
 
 Broker::Broker(std::unique_ptr<Server> server) : server_(std::move(server)) {}
@@ -87,5 +185,7 @@ Broker& Broker::operator=(Broker&& other) noexcept = default;
 Broker::~Broker() = default;
 
 const std::vector<std::string>& Broker::endpoints() const { return server_->endpoints(); }
+absl::Status Broker::Reload(const Access& access) { return server_->Reload(access); }
+absl::Status Broker::health() const { return server_->health(); }
 
 }  // namespace mirrorbus

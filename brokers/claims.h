@@ -18,6 +18,11 @@ struct Claim {
   Time not_before;  // It gets the topic no sooner.
   Time give_up;     // If it fails when the topic is taken, it does so then.
   bool authority = false;
+  bool claims_topic = false;  // For an application, so that the broker never hosts its maps.
+  bool durable = false;
+  bool maps = false;
+  bool overwrite = false;
+  bool admits = false;
 };
 
 class Claims {
@@ -37,6 +42,7 @@ class Claims {
   };
 
   const std::optional<Claim>& holder() const { return holder_; }
+  const std::deque<Claim>& waiting() const { return waiting_; }
   bool empty() const { return !holder_ && waiting_.empty(); }
 
   Decisions Add(const Claim& claim, Time now);

@@ -1,6 +1,7 @@
 #include "brokers/hub.h"
 
 #include "absl/strings/str_cat.h"
+#include "brokers/host.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::broker {
@@ -10,24 +11,76 @@ using std::chrono::microseconds;
 
 // Alarms that are far enough off are rounded up to this, so that many peers share a wake-up.
 constexpr Duration kAlarmGrain = std::chrono::milliseconds(16);
-constexpr Duration kSweepInterval = std::chrono::milliseconds(250);
-// After a restart, standbys leave the holders of topics this long to come back.
-constexpr Duration kHoldersFirst = std::chrono::seconds(2);
-constexpr size_t kTopicsPerListing = 64;
+constexpr Duration kRollCallInterval = std::chrono::milliseconds(50);
 constexpr uint64_t kLeastHeartbeatUs = 1000;
 constexpr uint64_t kMostHeartbeatUs = uint64_t{3600} * 1000 * 1000;
+// Past this rate, refusals are only counted.
+constexpr size_t kRefusalsLoggedPerSecond = 50;
+
+// Takes `count` from an allowance of `rate` a second, of which a second's worth can be saved up.
+bool Spend(Time& paid_until, size_t count, size_t rate, Time now) {
+  constexpr Duration kSecond = std::chrono::seconds(1);
+  const Time until =
+      std::max(paid_until, now) + Duration(static_cast<uint64_t>(kSecond.count()) * count / rate);
+  if (until > now + kSecond) return false;
+  paid_until = until;
+  return true;
+}
+
+Refusal UnknownUser() {
+  return {Reason::kUnknownUser,
+          absl::PermissionDeniedError("the broker does not allow this key or user, or no longer")};
+}
+
+fb::GreetingT ResetFor(const absl::Status& cause, uint64_t nonce) {
+  if (cause.ok()) return {.kind = fb::GreetingKind::Reset};
+  return {.kind = fb::GreetingKind::Reset,
+          .nonce = nonce,
+          .error = std::string(cause.message()),
+          .code = static_cast<int>(cause.code())};
+}
 
 }  // namespace
 
 Hub::Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t seed, Time now)
+    : Hub(std::move(options), outlet, std::move(logger), seed, now, Setup()) {}
+
+Hub::Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t seed, Time now,
+         Setup setup)
     : options_(std::move(options)),
       outlet_(outlet),
       logger_(std::move(logger)),
       started_(now),
-      random_(seed) {}
+      setting_{*this, options_, setup.stored.has_value(), setup.compact_bytes},
+      wall_micros_(setup.wall_micros ? std::move(setup.wall_micros) : [this] {
+        return static_cast<int64_t>(std::chrono::floor<microseconds>(now_.time_since_epoch()).count());
+      }),
+      keys_refused_(std::move(setup.keys_refused)),
+      policy_(std::move(setup.policy)),
+      random_(seed),
+      now_(now),
+      services_(setup.stored ? std::move(setup.stored->prefixes) : std::vector<storage::Prefix>()) {
+  roster_.on_refusal = [this](const Refusal& refusal, std::string_view user) {
+    OnRefusal(refusal, user);
+  };
+  if (!setup.stored) return;
+  for (storage::Record& record : setup.stored->topics) {
+    std::string name = record.name;
+    unloaded_.emplace(std::move(name), std::move(record));
+  }
+}
+
+Hub::~Hub() = default;
 
 void Hub::Log(const std::string& line) {
   if (logger_) logger_(line);
+}
+
+void Hub::OnRefusal(const Refusal& refusal, std::string_view user) {
+  ++refusals_[static_cast<size_t>(refusal.reason)];
+  if (!logger_ || !Spend(refusals_logged_until_, 1, kRefusalsLoggedPerSecond, now_)) return;
+  Log(absl::StrCat("refused ", user.empty() ? "a client" : "user ", Absl(user), ": ",
+                   refusal.status.message()));
 }
 
 void Hub::Greet(std::string_view route, uint64_t session, fb::GreetingT greeting) {
@@ -35,27 +88,55 @@ void Hub::Greet(std::string_view route, uint64_t session, fb::GreetingT greeting
   envelope.version = wire::kVersion;
   envelope.session = session;
   envelope.greeting = std::make_unique<fb::GreetingT>(std::move(greeting));
-  outlet_.Send({route, wire::EnvelopeWriter().Write(envelope)});
+  (route.empty() ? *host_ : outlet_).Send({route, wire::EnvelopeWriter().Write(envelope)});
 }
 
-void Hub::OnHello(const fb::Envelope& envelope, std::string_view route) {
+bool Hub::HasRoom() {
+  const auto room = [this] {
+    return peers_.size() - peers_.count(std::string_view()) < options_.limits.connections;
+  };
+  if (room() || now_ < next_roll_call_) return room();
+  // Only a send shows which connections have closed.
+  next_roll_call_ = now_ + kRollCallInterval;
+  for (auto& [route, peer] : peers_) {
+    peer.link.Ping();
+    peer.Wake();
+  }
+  Settle();
+  return room();
+}
+
+void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
   const fb::Greeting& hello = *envelope.greeting();
+  const std::string_view route = message.route;
+  const auto refuse = [&](const Refusal& refusal) {
+    OnRefusal(refusal, "");
+    Greet(route, 0, ResetFor(refusal.status, hello.nonce()));
+  };
   if (envelope.version() != wire::kVersion) {
-    const std::string error = absl::StrCat("the broker speaks protocol version ", wire::kVersion,
-                                           ", and this client version ", envelope.version());
-    return Greet(route, 0,
-                 {.kind = fb::GreetingKind::Reset, .nonce = hello.nonce(), .error = error});
+    return refuse({Reason::kVersion, absl::FailedPreconditionError(absl::StrCat(
+                                         "the broker speaks protocol version ", wire::kVersion,
+                                         ", and this client version ", envelope.version()))});
+  }
+  std::optional<std::string> user = route.empty() ? "" : policy_.Identify(message.key, route);
+  if (!user) return refuse(UnknownUser());
+  if (const auto old = peers_.find(route);
+      old != peers_.end() && old->second.id.nonce != hello.nonce())
+    Drop(old->second);
+  if (!route.empty() && !peers_.contains(route) && !HasRoom()) {
+    return refuse(OverLimit(Reason::kConnections, options_.limits.connections,
+                            "there is no room for another connection"));
   }
   const Duration heartbeat = std::min<Duration>(
       microseconds(std::clamp(hello.heartbeat_us(), kLeastHeartbeatUs, kMostHeartbeatUs)),
       options_.client_timeout / sync::kBeatsPerTimeout);
-  if (const auto old = peers_.find(route);
-      old != peers_.end() && old->second.nonce != hello.nonce())
-    Drop(old->second);
-  Peer& peer = peers_
-                   .try_emplace(std::string(route), std::string(route), hello.nonce(), random_(),
-                                heartbeat, outlet_, busy_, now_)
-                   .first->second;
+  Peer& peer =
+      peers_
+          .try_emplace(std::string(route),
+                       Peer::Identity{std::string(route), std::string(message.key),
+                                      *std::move(user), hello.nonce()},
+                       random_(), heartbeat, route.empty() ? *host_ : outlet_, roster_, now_)
+          .first->second;
   peer.Wake();
   Greet(
       route, peer.link.session(),
@@ -64,40 +145,85 @@ void Hub::OnHello(const fb::Envelope& envelope, std::string_view route) {
        .heartbeat_us = static_cast<uint64_t>(std::chrono::ceil<microseconds>(heartbeat).count())});
 }
 
+bool Hub::WithinLimits(const fb::Envelope& envelope, const wire::Message& message) {
+  if (sender_->is_host()) return true;
+  const Limits& limits = options_.limits;
+  const fb::Piece* piece = envelope.piece();
+  const size_t bytes = std::max({message.envelope.size(), message.piece.size(),
+                                 size_t{piece != nullptr ? piece->total() : 0}});
+  if (bytes > limits.message_bytes) {
+    const Refusal refusal = OverLimit(Reason::kMessageBytes, limits.message_bytes,
+                                      absl::StrCat("a message has ", bytes, " bytes"));
+    if (piece == nullptr) {
+      sender_->CutOff(refusal);
+      return false;
+    }
+    // The piece then goes to no replica, but still counts as read.
+    if (Topic* topic = TopicOf(piece->channel()))
+      topic->Refuse({sender_, piece->channel()}, refusal, now_);
+  }
+  if (piece != nullptr) return true;
+  size_t requests = envelope.requests() != nullptr ? envelope.requests()->size() : 0;
+  wire::ForEach(envelope.notes(), [&requests](const fb::Note& note) {
+    // An authority does not choose how many verdicts it is asked for.
+    if (note.body_type() != fb::NoteBody::Verdict) ++requests;
+  });
+  if (requests == 0 ||
+      Spend(sender_->requests_paid_until, requests, limits.requests_per_second, now_))
+    return true;
+  sender_->CutOff(OverLimit(Reason::kRequestsPerSecond, limits.requests_per_second,
+                            "this connection makes too many requests a second"));
+  return false;
+}
+
 void Hub::Receive(const wire::Message& message, Time now) {
-  const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
-  if (envelope == nullptr) return;
   now_ = now;
-  const auto peer = peers_.find(message.route);
+  if (!message.route.empty()) Dispatch(message);
+}
+
+void Hub::Dispatch(const wire::Message& message) {
+  const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
+  if (envelope == nullptr) {
+    return OnRefusal({Reason::kMalformed, absl::InvalidArgumentError("a malformed message")}, "");
+  }
+  auto peer = peers_.find(message.route);
+  // Routes are not authenticated: anyone can take one whose connection has closed.
+  if (peer != peers_.end() && peer->second.id.key != message.key)
+    Drop(std::exchange(peer, peers_.end())->second);
   if (envelope->greeting() != nullptr) {
-    OnHello(*envelope, message.route);
+    OnHello(*envelope, message);
   } else if (peer == peers_.end() || peer->second.link.session() != envelope->session()) {
     Greet(message.route, envelope->session(), {.kind = fb::GreetingKind::Reset});
   } else {
     sender_ = &peer->second;
-    sender_->link.Receive(*envelope, message, now, *this);
+    if (WithinLimits(*envelope, message)) sender_->link.Receive(*envelope, message, now_, *this);
     // Subscribers first: the sender's ack can wait for them.
-    sender_->replicas.Step(now);
+    sender_->replicas.Step(now_);
     sender_->Wake();
   }
   Settle();
 }
 
-// Stepping one peer can wake others, and so can dropping it.
+// Stepping one peer can wake others, and so can dropping it or reviewing a topic.
 void Hub::Settle() {
-  for (size_t i = 0; i < busy_.size(); ++i) {
-    if (busy_[i] == nullptr) continue;
-    Peer& peer = *std::exchange(busy_[i], nullptr);
-    if (now_ >= peer.replicas.Deadline()) peer.replicas.Step(now_);
-    peer.link.Flush(now_);
-    peer.busy = false;
-    if (peer.link.broken()) {
-      Drop(peer);
-    } else {
-      SetAlarm(peer);
+  std::vector<Peer*>& busy = roster_.busy;
+  for (size_t next = 0; next < busy.size() || !stirred_.empty();) {
+    if (!stirred_.empty()) {
+      Topic& topic = *stirred_.back();
+      stirred_.pop_back();
+      Review(topic);
+    } else if (Peer* peer = std::exchange(busy[next++], nullptr)) {
+      if (now_ >= peer->replicas.Deadline()) peer->replicas.Step(now_);
+      if (peer->cut_off.ok()) peer->link.Flush(now_);
+      peer->busy = false;
+      if (peer->link.broken() || !peer->cut_off.ok()) {
+        Drop(*peer);
+      } else {
+        SetAlarm(*peer);
+      }
     }
   }
-  busy_.clear();
+  busy.clear();
 }
 
 // An alarm is only ever brought forward: one that rings early just sets the next.
@@ -113,12 +239,26 @@ void Hub::SetAlarm(Peer& peer) {
 }
 
 void Hub::Drop(Peer& peer) {
-  while (!peer.topics.empty()) Close(peer, peer.topics.rbegin()->first, /*deliberate=*/false);
+  if (peer.link.overflowed()) {
+    OnRefusal({Reason::kBacklog, absl::ResourceExhaustedError("it does not read what it is sent")},
+              peer.id.user);
+  }
+  const bool deliberate = !peer.cut_off.ok();
+  while (!peer.topics.empty()) Close(peer, peer.topics.rbegin()->first, deliberate);
+  while (!peer.serves.empty()) Close(peer, *peer.serves.begin());
   alarms_.erase({peer.alarm, peer.link.session()});
-  Greet(peer.route, peer.link.session(), {.kind = fb::GreetingKind::Reset});
+  Greet(peer.id.route, peer.link.session(), ResetFor(peer.cut_off, peer.id.nonce));
   std::erase(watchers_, &peer);
-  if (peer.busy) std::replace(busy_.begin(), busy_.end(), &peer, static_cast<Peer*>(nullptr));
-  peers_.erase(peers_.find(peer.route));
+  if (peer.soon) std::erase(roster_.soon, &peer);
+  if (peer.busy)
+    std::replace(roster_.busy.begin(), roster_.busy.end(), &peer, static_cast<Peer*>(nullptr));
+  peers_.erase(peers_.find(peer.id.route));
+}
+
+Time Hub::Deadline() const {
+  if (!roster_.soon.empty() || !roster_.busy.empty() || !stirred_.empty()) return Time();
+  return std::min({next_timer_, alarms_.empty() ? wire::kNever : alarms_.begin()->first.first,
+                   host_ ? host_->Deadline() : wire::kNever});
 }
 
 void Hub::OnTimer(Time now) {
@@ -128,168 +268,50 @@ void Hub::OnTimer(Time now) {
     Peer& peer = *alarms_.extract(alarms_.begin()).mapped();
     peer.alarm = wire::kNever;
     peer.Wake();
-    if (now - peer.link.last_heard() < options_.client_timeout) continue;
+    if (now - peer.link.last_heard() < options_.client_timeout || peer.is_host()) continue;
     Log("ended the session of a silent client");
     Drop(peer);
   }
+  for (Peer* peer : roster_.soon) {
+    peer->soon = false;
+    peer->Wake();
+  }
+  roster_.soon.clear();
   Settle();
+  RunHost();
 }
 
-void Hub::ServeTopicTimers() {
-  const Time now = now_;
-  next_timer_ = wire::kNever;
-  for (const std::string& name : std::exchange(contested_, {})) {
-    if (const auto topic = topics_.find(name); topic != topics_.end()) {
-      topic->second.OnTimer(now);
-      Review(topic->second);
+void Hub::SetPolicy(Policy policy, Time now) {
+  now_ = now;
+  policy_ = std::move(policy);
+  for (auto& [route, peer] : peers_) {
+    if (!peer.is_host() && policy_.Identify(peer.id.key, route) != peer.id.user)
+      peer.CutOff(UnknownUser());
+  }
+  Settle();
+  const auto check = [this](const Peer& peer, Right right, const Topic& topic) {
+    absl::Status allowed = policy_.Check(peer.id.user, right, topic.name());
+    return allowed.ok() ? std::nullopt : std::optional(Refusal{Reason::kNoRight, allowed});
+  };
+  for (auto& entry : topics_) {
+    Topic& topic = entry.second;
+    topic.gate().RefuseIf([&](const Subscription& subscription) {
+      const Right right = subscription.takeover          ? Right::kPublish
+                          : subscription.wish.everything ? Right::kAdmin
+                                                         : Right::kSubscribe;
+      return check(*subscription.seat.peer, right, topic);
+    });
+    // The holder goes last, so that the topic passes to no claim that is about to end.
+    std::deque<Claim> claims = topic.claims().waiting();
+    if (topic.has_publisher()) claims.push_back(*topic.claims().holder());
+    for (const Claim& claim : claims) {
+      if (const auto refusal = check(*claim.seat.peer, Right::kPublish, topic))
+        topic.Refuse(claim.seat, *refusal, now);
     }
+    Stir(topic);
   }
-  if (now >= next_sweep_) {
-    next_sweep_ = now + kSweepInterval;
-    for (auto it = topics_.begin(); it != topics_.end();) {
-      Topic& topic = (it++)->second;
-      if (topic.in_use() || now - topic.abandoned_since < options_.keep_abandoned) continue;
-      Log(absl::StrCat("dropped topic \"", topic.name(), "\", which was abandoned"));
-      topic.Clear();
-      Review(topic);
-    }
-  }
-  if (!topics_.empty()) next_timer_ = std::min(next_timer_, next_sweep_);
-}
-
-Hub::Stats Hub::stats() const {
-  Stats stats;
-  for (const auto& [name, topic] : topics_) {
-    stats.history_bytes += topic.source().history().bytes();
-    stats.divergences += topic.replica().stats().divergences;
-  }
-  for (const auto& [route, peer] : peers_) {
-    stats.most_unread_bytes = std::max<size_t>(stats.most_unread_bytes, peer.link.unread_bytes());
-  }
-  return stats;
-}
-
-Topic* Hub::Join(uint32_t channel, std::string_view name) {
-  Close(*sender_, channel);
-  if (const absl::Status valid = wire::CheckTopicName(name); !valid.ok()) {
-    sender_->End(channel, valid);
-    return nullptr;
-  }
-  Topic::Observer& observer = *this;
-  Topic& topic = topics_
-                     .try_emplace(std::string(name), std::string(name), options_.history_bytes,
-                                  random_(), observer)
-                     .first->second;
-  return sender_->topics[channel] = &topic;
-}
-
-Audience* Hub::AudienceOf(uint32_t channel) const {
-  const auto found = sender_->topics.find(channel);
-  return found == sender_->topics.end() ? nullptr : &found->second->audience();
-}
-
-void Hub::Close(Peer& peer, uint32_t channel, bool deliberate) {
-  peer.watches.erase(channel);
-  if (const auto entry = peer.topics.extract(channel)) {
-    entry.mapped()->Leave({&peer, channel}, deliberate, now_);
-    Review(*entry.mapped());
-  }
-}
-
-// After anything that may have changed who uses a topic.
-void Hub::Review(Topic& topic) {
-  if (const Time deadline = topic.Deadline(now_); deadline != wire::kNever) {
-    contested_.insert(topic.name());
-    next_timer_ = std::min(next_timer_, deadline);
-  }
-  if (topic.in_use()) return;
-  topic.abandoned_since = now_;
-  next_timer_ = std::min(next_timer_, next_sweep_);
-  if (!topic.listed()) topics_.erase(topics_.find(topic.name()));
-}
-
-void Hub::OnNote(const fb::Note& note) {
-  if (const fb::Subscribe* subscribe = note.body_as_Subscribe()) {
-    if (Topic* topic = Join(subscribe->channel(), wire::Text(subscribe->topic()))) {
-      topic->Subscribe({sender_, subscribe->channel()}, *subscribe);
-      Review(*topic);
-    }
-  } else if (const fb::View* view = note.body_as_View()) {
-    if (Audience* audience = AudienceOf(view->channel())) {
-      Topic& topic = *sender_->topics[view->channel()];
-      audience->SetView({sender_, view->channel()}, *view);
-      Review(topic);
-    }
-  } else if (const fb::Inputs* inputs = note.body_as_Inputs()) {
-    if (Audience* audience = AudienceOf(inputs->channel())) {
-      audience->Forward({sender_, inputs->channel()}, *inputs);
-    }
-  } else if (const fb::Publish* publish = note.body_as_Publish()) {
-    if (Topic* topic = Join(publish->channel(), wire::Text(publish->topic()))) {
-      const bool waited = publish->waited() && publish->if_taken() == fb::IfTaken::Standby;
-      topic->Publish({.seat = {sender_, publish->channel()},
-                      .epoch = publish->epoch(),
-                      .if_taken = publish->if_taken(),
-                      .displaced = publish->displaced(),
-                      .not_before = waited ? started_ + kHoldersFirst : Time(),
-                      .authority = publish->authority()},
-                     now_);
-      Review(*topic);
-    }
-  } else if (const fb::Watch* watch = note.body_as_Watch()) {
-    StartWatch(*watch);
-  } else if (const fb::Remove* remove = note.body_as_Remove()) {
-    Close(*sender_, remove->channel());
-    sender_->End(remove->channel(), RemoveTopic(wire::Text(remove->topic())));
-  } else if (const fb::Close* close = note.body_as_Close()) {
-    Close(*sender_, close->channel());
-  }
-}
-
-absl::Status Hub::RemoveTopic(std::string_view name) {
-  MB_RETURN_IF_ERROR(wire::CheckTopicName(name));
-  const auto topic = topics_.find(name);
-  if (topic == topics_.end() || !topic->second.listed()) {
-    return absl::NotFoundError(absl::StrCat("there is no topic \"", Absl(name), "\""));
-  }
-  if (topic->second.has_publisher()) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("topic \"", Absl(name), "\" has a publisher: stop that first"));
-  }
-  Log(absl::StrCat("removed topic \"", Absl(name), "\""));
-  topic->second.Clear();
-  Review(topic->second);
-  return absl::OkStatus();
-}
-
-void Hub::StartWatch(const fb::Watch& watch) {
-  const std::string_view prefix = wire::Text(watch.prefix());
-  if (std::find(watchers_.begin(), watchers_.end(), sender_) == watchers_.end())
-    watchers_.push_back(sender_);
-  sender_->watches[watch.channel()] = prefix;
-  fb::ListingT listing;
-  listing.channel = watch.channel();
-  for (auto it = topics_.lower_bound(prefix); it != topics_.end() && it->first.starts_with(prefix);
-       ++it) {
-    if (it->second.listed()) listing.topics.push_back(it->second.Entry());
-    if (listing.topics.size() < kTopicsPerListing) continue;
-    sender_->Post(listing);
-    listing.topics.clear();
-  }
-  listing.complete = true;
-  sender_->Post(std::move(listing));
-}
-
-void Hub::OnListingChanged(const Topic& topic) {
-  for (Peer* peer : watchers_) {
-    for (const auto& [channel, prefix] : peer->watches) {
-      if (!topic.name().starts_with(prefix)) continue;
-      fb::ListingT listing;
-      listing.channel = channel;
-      listing.topics.push_back(topic.Entry());
-      peer->Post(std::move(listing));
-    }
-  }
+  services_.Revoke([this](const storage::Prefix& prefix) { return MayServe(prefix); });
+  Settle();
 }
 
 }  // namespace mirrorbus::broker

@@ -1,76 +1,150 @@
-// The broker's logic: sessions, topics and the directory. It has no socket, thread or clock.
+// The broker's logic: sessions, topics and the directory. It has no socket, thread, clock or disk.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <random>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "brokers/access/policy.h"
+#include "brokers/services.h"
 #include "brokers/topic.h"
 #include "mirrorbus/broker.h"
 
 namespace mirrorbus::broker {
 
+class Host;
+
+// Sessions are in hub.cc, their requests in hub_notes.cc, the lives of topics in hub_topics.cc, and
+// listings and reports in hub_report.cc.
 class Hub final : Topic::Observer, sync::Link::Handler {
  public:
   using Logger = std::function<void(const std::string&)>;
+  struct Setup {
+    std::optional<storage::Catalog> stored;  // Nothing if there is no storage.
+    // Since 1970, for the commits of shared maps. By default, what the steady clock says.
+    std::function<int64_t()> wall_micros;
+    Policy policy;  // It takes the place of BrokerOptions::access.
+    std::function<uint64_t()> keys_refused;
+    size_t compact_bytes = size_t{1} << 20;
+  };
 
   Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t seed, Time now);
+  Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t seed, Time now,
+      Setup setup);
+  ~Hub() override;
 
-  // Acts on a message, and sends what follows from it.
+  // Acts on a message, and sends most of what follows from it.
   void Receive(const wire::Message& message, Time now);
   // Call it by Deadline(), after Receive has had what is waiting.
   void OnTimer(Time now);
-  Time Deadline() const {
-    return std::min(next_timer_, alarms_.empty() ? wire::kNever : alarms_.begin()->first.first);
-  }
+  Time Deadline() const;
+
+  // Nothing if there is no work for storage, or the last batch is not finished.
+  std::optional<storage::Batch> TakeBatch(Time now);
+  // Takes a batch back after it has run. It sends nothing, so that the next one can start first.
+  void Finish(storage::Batch batch, Time now);
+  bool storing() const { return batch_out_; }
+  absl::Status health() const;
+
+  // Ends whatever it does not allow.
+  void SetPolicy(Policy policy, Time now);
 
   struct Stats {
     size_t history_bytes = 0;
     size_t most_unread_bytes = 0;  // By any one peer.
     uint64_t divergences = 0;      // Of its own replicas.
+    size_t loaded_topics = 0;
   };
   Stats stats() const;
 
  private:
-  void OnHello(const fb::Envelope& envelope, std::string_view route);
+  // ---- Sessions.
+  void Dispatch(const wire::Message& message);
+  void OnHello(const fb::Envelope& envelope, const wire::Message& message);
+  bool HasRoom();
+  bool WithinLimits(const fb::Envelope& envelope, const wire::Message& message);
   void Greet(std::string_view route, uint64_t session, fb::GreetingT greeting);
   void Drop(Peer& peer);
   void Settle();
   void SetAlarm(Peer& peer);
-  void ServeTopicTimers();
-
-  void OnNote(const fb::Note& note) override;
-  Topic* Join(uint32_t channel, std::string_view name);
-  void Close(Peer& peer, uint32_t channel, bool deliberate = true);
-  Audience* AudienceOf(uint32_t channel) const;
-  void Review(Topic& topic);
-  void StartWatch(const fb::Watch& watch);
-  absl::Status RemoveTopic(std::string_view name);
-
-  void OnListingChanged(const Topic& topic) override;
+  void OnRefusal(const Refusal& refusal, std::string_view user);
   void Log(const std::string& line) override;
+
+  // ---- Requests.
+  void OnNote(const fb::Note& note) override;
+  bool Open(uint32_t channel);
+  bool Check(uint32_t channel, Right right, std::string_view topic);
+  Topic* Join(uint32_t channel, std::string_view name, Right right);
+  Topic* TopicOf(uint32_t channel) const;
+  void Close(Peer& peer, uint32_t channel, bool deliberate = true);
+  void OnSubscribe(const fb::Subscribe& note);
+  void OnView(const fb::View& note);
+  void OnInputs(const fb::Inputs& note);
+  void OnPublish(const fb::Publish& note);
+  void OnRemove(const fb::Remove& note);
+  void OnServe(const fb::Serve& note);
+  absl::Status MayServe(const storage::Prefix& prefix) const;
+
+  // ---- Topics.
+  bool Exists(std::string_view name) const;
+  Topic& Load(std::string_view name);
+  void Stir(Topic& topic) override;
+  void OnJobDue(Topic& topic) override;
+  void Review(Topic& topic);
+  void ReviewHost(Topic& topic, bool expired);
+  void ServeTopicTimers();
+  void ScrubStored();
+  void MarkServed(std::string_view prefix);
+  void RunHost();
+
+  // ---- Listings and reports.
+  void ForEachVisible(
+      std::string_view prefix,
+      const std::function<void(const std::string&, const Topic*, const storage::Record*)>& visit);
+  void StartWatch(const fb::Watch& watch);
+  void Inspect(const fb::Inspect& note);
+  void OnListingChanged(const Topic& topic) override;
 
   const BrokerOptions options_;
   wire::Outlet& outlet_;
   const Logger logger_;
   const Time started_;
+  const Topic::Setting setting_;
+  const std::function<int64_t()> wall_micros_;
+  const std::function<uint64_t()> keys_refused_;
+  Policy policy_;
   std::mt19937_64 random_;
   Time now_;
   Time next_timer_ = wire::kNever;  // For topics.
   Time next_sweep_;
+  Time next_roll_call_;
 
   std::map<std::string, Topic, std::less<>> topics_;
+  std::map<std::string, storage::Record, std::less<>> unloaded_;
   std::set<std::string> contested_;  // Topics with a claim that waits for a time.
+  std::vector<Topic*> stirred_;
+  std::vector<Topic*> jobs_due_;
+  std::string last_scrubbed_;
+  bool batch_out_ = false;
+  bool prefixes_failed_ = false;
+  absl::Status write_failure_;
+  std::map<std::string, absl::Status> damaged_;
+  Services services_;
+  std::unique_ptr<Host> host_;  // Made when the first map is asked for.
+
+  Roster roster_;
   std::map<std::string, Peer, std::less<>> peers_;
-  std::vector<Peer*> busy_;
   std::map<std::pair<Time, uint64_t>, Peer*> alarms_;  // By time and session.
   std::vector<Peer*> watchers_;
   Peer* sender_ = nullptr;  // Of the message in hand.
+  RefusalCounts refusals_{};
+  Time refusals_logged_until_;
 };
 
 }  // namespace mirrorbus::broker

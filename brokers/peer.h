@@ -2,10 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "brokers/refusals.h"
 #include "lib/sync/link.h"
 
 namespace mirrorbus::broker {
@@ -13,23 +17,45 @@ namespace mirrorbus::broker {
 using wire::Time;
 
 class Topic;
+struct Peer;
+
+// What a hub's peers share.
+struct Roster {
+  std::vector<Peer*> busy;  // To be stepped and flushed.
+  std::vector<Peer*> soon;  // The same, once the messages that are waiting have been read.
+  std::function<void(const Refusal&, std::string_view user)> on_refusal;
+};
 
 struct Peer {
-  Peer(std::string route_id, uint64_t hello_nonce, uint64_t session, Duration heartbeat,
-       wire::Outlet& outlet, std::vector<Peer*>& busy_peers, Time now)
-      : route(std::move(route_id)),
-        nonce(hello_nonce),
-        link(session, heartbeat, outlet, route, replicas, now),
-        busy_list(busy_peers) {}
+  struct Identity {
+    std::string route;  // Empty for the broker's own authority for maps.
+    std::string key;
+    std::string user;
+    uint64_t nonce = 0;
+  };
 
-  // Puts it in line to be stepped and flushed.
+  Peer(Identity identity, uint64_t session, Duration heartbeat, wire::Outlet& outlet,
+       Roster& shared, Time now)
+      : id(std::move(identity)),
+        link(session, heartbeat, outlet, id.route, replicas, now),
+        roster(shared) {}
+
+  bool is_host() const { return id.route.empty(); }
+  size_t channels() const { return topics.size() + watches.size() + serves.size(); }
+
   void Wake() {
-    if (!std::exchange(busy, true)) busy_list.push_back(this);
+    if (!std::exchange(busy, true)) roster.busy.push_back(this);
   }
   template <class T>
   void Post(T note) {
     link.Post(wire::Note(std::move(note)));
     Wake();
+  }
+  // For notes that are worth gathering into one envelope.
+  template <class T>
+  void PostSoon(T note) {
+    link.Post(wire::Note(std::move(note)));
+    if (!std::exchange(soon, true)) roster.soon.push_back(this);
   }
   void End(uint32_t channel, const absl::Status& outcome) {
     topics.erase(channel);
@@ -37,16 +63,31 @@ struct Peer {
                       .code = static_cast<int>(outcome.code()),
                       .message = std::string(outcome.message())});
   }
+  void Refuse(uint32_t channel, const Refusal& refusal) {
+    roster.on_refusal(refusal, id.user);
+    End(channel, refusal.status);
+  }
+  // Ends the whole session, for good.
+  void CutOff(const Refusal& refusal) {
+    if (!cut_off.ok()) return;
+    roster.on_refusal(refusal, id.user);
+    cut_off = refusal.status;
+    Wake();
+  }
 
-  const std::string route;
-  const uint64_t nonce;
+  const Identity id;
   sync::ReplicaSet replicas;
   sync::Link link;
-  std::map<uint32_t, Topic*> topics;  // By channel: those that it subscribes to or claims.
+  // These three are by channel.
+  std::map<uint32_t, Topic*> topics;  // Those that it subscribes to, claims or removes.
   std::map<uint32_t, std::string> watches;
-  std::vector<Peer*>& busy_list;
+  std::set<uint32_t> serves;
+  Roster& roster;
   bool busy = false;
+  bool soon = false;
+  absl::Status cut_off;
   Time alarm = wire::kNever;
+  Time requests_paid_until;  // Each request moves it on by its share of a second.
 };
 
 // One channel of one peer.
@@ -54,6 +95,10 @@ struct Seat {
   Peer* peer = nullptr;
   uint32_t channel = 0;
   friend bool operator==(Seat, Seat) = default;
+
+  // An order that does not depend on addresses.
+  using Key = std::pair<uint64_t, uint32_t>;
+  Key key() const { return {peer->link.session(), channel}; }
 };
 
 }  // namespace mirrorbus::broker

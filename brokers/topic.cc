@@ -1,59 +1,122 @@
+// A topic's publishers and subscribers. Its replica's side is in topic_state.cc.
 #include "brokers/topic.h"
 
 #include "absl/strings/str_cat.h"
+#include "brokers/builtins.h"
 
 namespace mirrorbus::broker {
 
-Topic::Topic(std::string name, size_t history_bytes, uint32_t seed, Observer& observer)
-    : name_(std::move(name)), seed_(seed), observer_(observer), source_(history_bytes) {
-  Clear();
-}
-
-void Topic::Clear() {
-  audience_.StopServing();
-  replica_ = std::make_shared<sync::Replica>(static_cast<sync::Replica::Listener&>(*this),
-                                             /*hold_on_gap=*/true, seed_);
-  Announce();
-}
-
-std::unique_ptr<fb::TopicEntryT> Topic::Entry() const {
-  auto entry = std::make_unique<fb::TopicEntryT>();
-  entry->name = name_;
-  entry->gone = !listed();
-  entry->has_publisher = has_publisher();
-  entry->subscribers = audience_.size();
-  if (const state::Store* store = replica_->store()) {
-    for (const schema::TypePtr& type : store->origin().types) entry->types.push_back(type->name);
-    entry->commit = store->head.commit;
-    entry->entities = store->entities();
+Topic::Topic(std::string name, std::optional<storage::Record> stored, const Setting& setting,
+             uint32_t seed)
+    : name_(std::move(name)),
+      setting_(setting),
+      seed_(seed),
+      source_(setting.options.history_bytes) {
+  if (stored) {
+    claimed_ = stored->claimed;
+    admits_ = stored->admits;
+    told_listed_ = true;
+    keeper_ = std::make_unique<Keeper>(name_, std::move(stored), audience_,
+                                       setting.options.history_bytes, setting.compact_bytes);
   }
-  return entry;
+  ResetReplica();
+  Update();
 }
 
-void Topic::Subscribe(Seat seat, const fb::Subscribe& subscribe) {
-  if (subscribe.everything() && replica_->store() != nullptr && !replica_->intact()) {
+bool Topic::in_use() const {
+  return gate_.subscribers() != 0 || !removers_.empty() || !claims_.waiting().empty() ||
+         (has_publisher() && !claims_.holder()->seat.peer->is_host());
+}
+
+bool Topic::vacant() const { return !claimed_ && store() != nullptr && IsVacant(*store()); }
+
+void Topic::Subscribe(Subscription subscription) {
+  const Seat seat = subscription.seat;
+  if (keeper_ && !keeper_->damage().ok())
+    return seat.peer->Refuse(seat.channel, {Reason::kStorage, keeper_->damage()});
+  if (subscription.takeover && !keeper_ && replica_->store() != nullptr && !replica_->intact()) {
     return seat.peer->End(
         seat.channel, absl::DataLossError(
                           "the broker's copy of the topic is damaged, so it cannot be taken over"));
   }
-  audience_.Add(seat, subscribe, has_publisher() && claims_.holder()->seat.peer == seat.peer);
+  gate_.Add(std::move(subscription));
 }
 
-void Topic::Publish(const Claim& claim, Time now) {
+void Topic::Forward(Seat seat, const fb::Inputs& inputs) {
+  const size_t limit = setting_.options.limits.pending_writes;
+  const uint64_t pending = audience_.PendingWith(seat, inputs);
+  if (pending <= limit) return audience_.Forward(seat, inputs);
+  gate_.Refuse(seat, OverLimit(Reason::kPendingWrites, limit,
+                               absl::StrCat("this client has ", pending, " writes pending")));
+  setting_.observer.Stir(*this);
+}
+
+void Topic::Publish(Claim claim, Time now) {
+  Peer& peer = *claim.seat.peer;
+  const uint32_t channel = claim.seat.channel;
   if (claim.epoch == 0)
-    return claim.seat.peer->End(claim.seat.channel,
-                                absl::InvalidArgumentError("an epoch is never 0"));
+    return peer.Refuse(channel,
+                       {Reason::kMalformed, absl::InvalidArgumentError("an epoch is never 0")});
+  if (claim.durable && !setting_.has_storage) {
+    return peer.Refuse(
+        channel,
+        {Reason::kStorage,
+         absl::FailedPreconditionError(absl::StrCat(
+             "topic \"", name_,
+             "\" cannot be durable: the broker has no storage (start it with --data DIR)"))});
+  }
+  if (peer.is_host() && !MayHost())
+    return peer.End(channel, absl::AbortedError("the topic is an application's"));
+  if (!peer.is_host()) EndHost(now);
+  claim.durable |= claim.maps && setting_.has_storage;
   const Claims::Decisions decisions = claims_.Add(claim, now);
   Carry(decisions, now);
-  const bool waiting = !decisions.granted && claim.seat.peer->topics.contains(claim.seat.channel);
-  if (waiting && claim.if_taken == fb::IfTaken::Standby)
-    claim.seat.peer->Post(fb::ClaimT{.channel = claim.seat.channel});
+  const bool waiting = !decisions.granted && peer.topics.contains(channel);
+  if (waiting && claim.if_taken == fb::IfTaken::Standby) peer.Post(fb::ClaimT{.channel = channel});
   if (waiting) ProbeHolder();
 }
 
+void Topic::Remove(Seat seat, Time now) {
+  const std::string topic = absl::StrCat("topic \"", name_, "\"");
+  if (!listed())
+    return seat.peer->End(seat.channel, absl::NotFoundError(absl::StrCat("there is no ", topic)));
+  EndHost(now);
+  if (has_publisher()) {
+    return seat.peer->End(seat.channel, absl::FailedPreconditionError(absl::StrCat(
+                                            topic, " has a publisher: stop that first")));
+  }
+  removers_.push_back(seat);
+  Clear();
+}
+
+void Topic::Clear() {
+  if (keeper_) {
+    keeper_->Erase();
+  } else {
+    OnErased(absl::OkStatus());
+  }
+  Update();
+}
+
+void Topic::OnErased(const absl::Status& outcome) {
+  if (outcome.ok()) {
+    ResetReplica();
+    keeper_.reset();
+    claimed_ = admits_ = false;
+    if (!removers_.empty()) setting_.observer.Log(absl::StrCat("removed topic \"", name_, "\""));
+  }
+  for (const Seat seat : std::exchange(removers_, {})) seat.peer->End(seat.channel, outcome);
+}
+
 void Topic::Leave(Seat seat, bool deliberate, Time now) {
-  audience_.Remove(seat, deliberate);
+  gate_.Remove(seat, deliberate);
+  std::erase(removers_, seat);
   Carry(claims_.Withdraw(seat, now), now);
+}
+
+void Topic::Refuse(Seat seat, const Refusal& refusal, Time now) {
+  seat.peer->Refuse(seat.channel, refusal);
+  Leave(seat, /*deliberate=*/true, now);
 }
 
 void Topic::OnTimer(Time now) {
@@ -68,62 +131,128 @@ void Topic::ProbeHolder() {
   claims_.holder()->seat.peer->Wake();
 }
 
+void Topic::SetServed(bool served) {
+  if (std::exchange(served_, served) == served) return;
+  Update();
+  setting_.observer.Stir(*this);
+}
+
+bool Topic::MayHost() const {
+  if (claimed_ || served_ || admits_ || !claims_.waiting().empty()) return false;
+  if (has_publisher() && !claims_.holder()->seat.peer->is_host()) return false;
+  if (keeper_ && (keeper_->erasing() || !keeper_->damage().ok())) return false;
+  // A broker that has the topic stored knows better than its subscribers whose it is.
+  if (stored() != nullptr)
+    return std::all_of(stored()->types.begin(), stored()->types.end(), IsBuiltinType);
+  if (gate_.says_claimed()) return false;
+  const state::Store* held = replica_->store();
+  return held == nullptr ||
+         std::all_of(held->origin().types.begin(), held->origin().types.end(),
+                     [](const schema::TypePtr& type) { return IsBuiltinType(type->name); });
+}
+
+void Topic::EndHost(Time now) {
+  if (!has_publisher() || !claims_.holder()->seat.peer->is_host()) return;
+  const Seat seat = claims_.holder()->seat;
+  seat.peer->End(seat.channel, absl::AbortedError("the broker no longer hosts the topic"));
+  Leave(seat, /*deliberate=*/true, now);
+}
+
 void Topic::Carry(const Claims::Decisions& decisions, Time now) {
-  const std::string topic = absl::StrCat("topic \"", name_, "\"");
   if (decisions.ousted) {
     decisions.ousted->peer->replicas.Remove(decisions.ousted->channel);
     replica_->GoOffline();
     audience_.SetAuthority(std::nullopt);
-    observer_.Log(absl::StrCat(topic, " lost its publisher"));
+    gate_.SetJudge(std::nullopt);
+    welcomed_ = false;
+    fault_.reset();
+    setting_.observer.Log(absl::StrCat("topic \"", name_, "\" lost its publisher"));
   }
   for (const auto& [seat, refusal] : decisions.refused) {
+    const std::string topic = absl::StrCat("topic \"", name_, "\"");
     const absl::Status status =
         refusal == Claims::Refusal::kTaken
             ? absl::AlreadyExistsError(topic + " already has a publisher")
         : refusal == Claims::Refusal::kSuperseded
-            ? absl::AbortedError("another publisher has superseded this one on " + topic)
+            ? absl::AbortedError(
+                  absl::StrCat("another publisher has superseded this one on ", topic))
             : absl::ResourceExhaustedError(
                   absl::StrCat(topic, " already has ", Claims::kMaxWaiting, " publishers waiting"));
-    seat.peer->End(seat.channel, status);
-    observer_.Log(absl::StrCat("refused a publisher: ", status.message()));
+    seat.peer->Refuse(seat.channel, {Reason::kTopicTaken, status});
   }
-  if (decisions.granted) {
-    const Claim& holder = *claims_.holder();
-    holder.seat.peer->Post(fb::ClaimT{
-        .channel = holder.seat.channel, .granted = true, .displaced = decisions.displaced});
-    replica_->Follow(holder.epoch, 0, now);
-    holder.seat.peer->replicas.Add(holder.seat.channel, replica_);
-    if (holder.authority) audience_.SetAuthority(holder.seat);
-    observer_.Log(absl::StrCat(topic, " has a publisher"));
+  if (decisions.granted) displaced_ = decisions.displaced;
+  Welcome(now);
+  Update();
+  setting_.observer.Stir(*this);
+}
+
+// False if the holder has to wait for the disk, or was refused.
+bool Topic::PrepareStorage(const Claim& holder, Time now) {
+  // The same publisher on a new connection just goes on.
+  const bool returning =
+      keeper_ && keeper_->following() && replica_->store()->head.epoch == holder.epoch;
+  if (returning) return !keeper_->erasing();
+  if (!settled()) return false;
+  if (keeper_ && !keeper_->damage().ok() && !holder.overwrite) {
+    Refuse(holder.seat, {Reason::kStorage, keeper_->damage()}, now);
+    return false;
   }
-  Announce();
+  // A subscriber that asked for maps before the topic's publisher came must not decide what it is.
+  const bool makeshift = vacant() && store()->head.epoch != holder.epoch;
+  may_replace_ = holder.overwrite || makeshift;
+  if (keeper_ && !holder.durable && stored() == nullptr) {
+    keeper_.reset();
+    trouble_.clear();
+  } else if (keeper_ && !holder.durable && makeshift && trouble_.empty()) {
+    keeper_->Erase();
+  } else if (!keeper_ && holder.durable) {
+    audience_.StopServing();
+    keeper_ = std::make_unique<Keeper>(name_, std::nullopt, audience_,
+                                       setting_.options.history_bytes, setting_.compact_bytes);
+    if (replica_->intact()) keeper_->Follow(replica_->store());
+  }
+  return settled();
 }
 
-void Topic::OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time now) {
-  // Otherwise OnStepped will start it afresh.
-  if (source_.ready()) audience_.Advance(frame, changes, now);
+// The holder hears that it is one only when what it will continue from is stored.
+void Topic::Welcome(Time now) {
+  if (!has_publisher() || welcomed_) return;
+  const Claim holder = *claims_.holder();
+  if (!PrepareStorage(holder, now)) return;
+  welcomed_ = true;
+  now_ = now;
+  Peer& peer = *holder.seat.peer;
+  claimed_ |= holder.claims_topic && !peer.is_host();
+  admits_ |= holder.admits;
+  peer.Post(fb::ClaimT{.channel = holder.seat.channel,
+                       .granted = true,
+                       .displaced = displaced_,
+                       .durable = keeper_ != nullptr});
+  replica_->Follow(holder.epoch, 0, now);
+  peer.replicas.Add(holder.seat.channel, replica_);
+  Update();
+  if (holder.authority) audience_.SetAuthority(holder.seat);
+  if (holder.admits) gate_.SetJudge(holder.seat);
+  setting_.observer.Log(absl::StrCat("topic \"", name_, "\" has a publisher"));
 }
 
-void Topic::OnDisturbed() { audience_.StopServing(); }
-
-void Topic::OnReplaced(const state::Store*) { audience_.StopServing(); }
-
-void Topic::OnStepped() {
-  if (!source_.ready() && replica_->intact()) audience_.Serve(*replica_->store());
-  Announce();
-}
-
-uint64_t Topic::served_epoch() const { return source_.ready() ? source_.head().epoch : 0; }
-
-void Topic::Announce() {
-  const uint64_t publisher = has_publisher() ? claims_.holder()->epoch : 0;
-  if (served_epoch() == told_epoch_ && publisher == told_publisher_ && listed() == told_listed_)
-    return;
-  told_epoch_ = served_epoch();
-  told_publisher_ = publisher;
-  told_listed_ = listed();
-  audience_.Announce(told_epoch_, told_publisher_);
-  observer_.OnListingChanged(*this);
+// Tells all that depend on the topic's state where it now stands. It runs for every commit.
+void Topic::Update() {
+  if (keeper_) {
+    keeper_->SetFlags(claimed_, admits_);
+    if (keeper_->has_job()) setting_.observer.OnJobDue(*this);
+  }
+  const bool changed =
+      audience_.Announce({.epoch = source_.ready() ? source_.head().epoch : 0,
+                          .publishers_epoch = has_publisher() ? claims_.holder()->epoch : 0,
+                          .claimed = claimed_ || served_,
+                          .admits = admits_,
+                          .trouble = trouble_});
+  gate_.Set({.loading = keeper_ && stored() != nullptr && store() == nullptr,
+             .takeover_ready = welcomed_,
+             .admits = admits_});
+  if (std::exchange(told_listed_, listed()) != listed() || changed)
+    setting_.observer.OnListingChanged(*this);
 }
 
 }  // namespace mirrorbus::broker

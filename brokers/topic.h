@@ -1,12 +1,20 @@
-// One topic in the broker: a replica of its publisher, which is the source of its subscribers.
+// One topic in the broker: a replica of its publisher, which is the source of its subscribers,
+// unless a Keeper stands between them.
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
-#include "brokers/audience.h"
 #include "brokers/claims.h"
+#include "brokers/gate.h"
+#include "brokers/keeper.h"
+
+namespace mirrorbus::fb {
+struct TopicReportT;
+}
 
 namespace mirrorbus::broker {
 
@@ -17,55 +25,126 @@ class Topic final : sync::Replica::Listener {
     virtual ~Observer() = default;
     // It gained or lost a publisher or a state.
     virtual void OnListingChanged(const Topic& topic) = 0;
+    // Who uses it may have changed. The observer looks later, since it may then drop the topic.
+    virtual void Stir(Topic& topic) = 0;
+    virtual void OnJobDue(Topic& topic) = 0;
     virtual void Log(const std::string& line) = 0;
   };
+  struct Setting {
+    Observer& observer;
+    const BrokerOptions& options;
+    bool has_storage = false;
+    size_t compact_bytes = 0;
+  };
+  // The hub's own notes on it.
+  struct Marks {
+    Time idle_since = wire::kNever;
+    bool stirred = false;
+    bool job_due = false;
+    bool demanded = false;
+  };
 
-  Topic(std::string name, size_t history_bytes, uint32_t seed, Observer& observer);
+  Topic(std::string name, std::optional<storage::Record> stored, const Setting& setting,
+        uint32_t seed);
 
   const std::string& name() const { return name_; }
   // Subscribers alone do not make a topic exist.
-  bool listed() const { return has_publisher() || replica_->store() != nullptr; }
+  bool listed() const { return has_publisher() || replica_->store() != nullptr || stored(); }
   bool has_publisher() const { return claims_.holder().has_value(); }
-  bool in_use() const { return !claims_.empty() || audience_.size() != 0; }
+  // By anyone but the broker's own authority for maps.
+  bool in_use() const;
+  // By nobody at all, and with nothing to store.
+  bool at_rest() const { return claims_.empty() && gate_.empty() && settled(); }
+  const storage::Record* stored() const {
+    return keeper_ && keeper_->stored() ? &*keeper_->stored() : nullptr;
+  }
+  // What its subscribers are served from, if anything.
+  const state::Store* store() const { return keeper_ ? keeper_->store() : replica_->store(); }
+  // Only the broker has written it, and it holds no map.
+  bool vacant() const;
   std::unique_ptr<fb::TopicEntryT> Entry() const;
-  const sync::Replica& replica() const { return *replica_; }
+  void Describe(bool for_admin, fb::TopicReportT& report) const;
   const sync::Source& source() const { return source_; }
+  uint64_t divergences() const { return past_divergences_ + replica_->stats().divergences; }
 
-  Audience& audience() { return audience_; }
+  Gate& gate() { return gate_; }
+  const Audience& audience() const { return audience_; }
+  bool HeldBy(const Peer& peer) const {
+    return has_publisher() && claims_.holder()->seat.peer == &peer;
+  }
+  const Claims& claims() const { return claims_; }
 
-  void Subscribe(Seat seat, const fb::Subscribe& subscribe);
-  void Publish(const Claim& claim, Time now);
+  void Subscribe(Subscription subscription);
+  void Forward(Seat seat, const fb::Inputs& inputs);
+  void Publish(Claim claim, Time now);
+  // Ends the seat's channel once that is done.
+  void Remove(Seat seat, Time now);
   void Leave(Seat seat, bool deliberate, Time now);
-  // Forgets its state. It has no publisher.
+  void Refuse(Seat seat, const Refusal& refusal, Time now);
+  // Forgets its state, stored or not. It has no publisher.
   void Clear();
   void OnTimer(Time now);
   Time Deadline(Time now) const { return claims_.Deadline(now); }
 
-  Time abandoned_since = wire::kNever;
+  // ---- Shared maps.
+  // It is under a prefix that an application serves.
+  void SetServed(bool served);
+  bool MayHost() const;
+  void EndHost(Time now);
+
+  // ---- Storage.
+  std::optional<storage::Job> TakeJob();
+  void Finish(storage::Job& job, Time now);
+  size_t Scrub(size_t budget);
+
+  Marks marks;
 
  private:
+  absl::Status Accept(const state::Store& store) override;
+  std::optional<sync::Position> ToAck(const sync::Position& held) const override;
   void OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time now) override;
   bool TakesViews() const override { return false; }
   void OnDisturbed() override;
   void OnReplaced(const state::Store* old) override;
   void OnStepped() override;
 
+  bool settled() const { return !keeper_ || keeper_->settled(); }
+  absl::Status Fault(std::optional<Refusal> refusal);
+  void ResetReplica();
   void Carry(const Claims::Decisions& decisions, Time now);
   void ProbeHolder();
-  uint64_t served_epoch() const;
-
-  void Announce();
+  void Welcome(Time now);
+  bool PrepareStorage(const Claim& holder, Time now);
+  void OnErased(const absl::Status& outcome);
+  void Update();
 
   const std::string name_;
+  const Setting& setting_;
   const uint32_t seed_;
-  Observer& observer_;
   std::shared_ptr<sync::Replica> replica_;
+  std::unique_ptr<Keeper> keeper_;
   sync::Source source_;
   Claims claims_;
   Audience audience_{source_};
-  uint64_t told_epoch_ = 0;
-  uint64_t told_publisher_ = 0;
+  Gate gate_{audience_};
+  std::vector<Seat> removers_;
+
+  bool welcomed_ = false;  // The holder has been told so.
+  bool may_replace_ = false;
+  uint64_t displaced_ = 0;
+  std::optional<Refusal> fault_;  // Of the holder, found in the middle of a step.
+  Time now_;
+
+  bool claimed_ = false;
+  bool admits_ = false;
+  bool served_ = false;
+  std::string trouble_;
   bool told_listed_ = false;
+
+  uint64_t commits_ = 0;
+  uint64_t counted_ = 0;     // The commit up to which that counts.
+  uint64_t past_bytes_ = 0;  // These two are of earlier replicas.
+  uint64_t past_divergences_ = 0;
 };
 
 }  // namespace mirrorbus::broker

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -26,10 +25,10 @@ struct Record {
   friend bool operator==(const Record&, const Record&) = default;
 };
 
-// The topics under it are an application's, as far as its user may publish them.
+// The topics under it belong to an application, which that user runs.
 struct Prefix {
   std::string text;
-  std::optional<std::string> user;  // Nothing for a client with every right.
+  std::string user;
   friend bool operator==(const Prefix&, const Prefix&) = default;
 };
 

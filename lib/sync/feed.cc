@@ -6,6 +6,18 @@
 
 namespace mirrorbus::sync {
 
+Feed::Counters& Feed::Counters::operator+=(const Counters& other) {
+  frames += other.frames;
+  bytes += other.bytes;
+  conflated += other.conflated;
+  resends += other.resends;
+  repairs += other.repairs;
+  baselines += other.baselines;
+  divergences += other.divergences;
+  requests_dropped += other.requests_dropped;
+  return *this;
+}
+
 void Feed::OnRequest(Request request) {
   if (std::any_of(requests_.begin(), requests_.end(),
                   [&](const Request& queued) { return queued.id == request.id; })) {
@@ -20,7 +32,10 @@ void Feed::OnRequest(Request request) {
 
 bool Feed::OnAck(const Position& ack, Time now) {
   if (!current() || ack.epoch != sent_.epoch || ack.commit > source_.head().commit) return true;
-  if (source_.DigestAt(ack.commit).value_or(ack.digest) != ack.digest) return false;
+  if (source_.DigestAt(ack.commit).value_or(ack.digest) != ack.digest) {
+    ++counters_.divergences;
+    return false;
+  }
   confirmed_ = std::max(confirmed_, ack.commit);
   // A late copy of a request can stop the pushes to a receiver that has since caught up.
   if (!live_ && requests_.empty()) {
@@ -47,8 +62,7 @@ void Feed::ForgetUnacked() {
 }
 
 bool Feed::CanPush() const {
-  return pushing() && (resend_ || sent_.commit < source_.head().commit) &&
-         unacked_.size() < kWindowFrames && unacked_bytes_ < kWindowBytes;
+  return pushing() && (resend_ || sent_.commit < source_.head().commit) && window_open();
 }
 
 void Feed::Start(wire::Body frame, uint64_t number, uint32_t request, bool resent) {
@@ -61,6 +75,8 @@ void Feed::Start(wire::Body frame, uint64_t number, uint32_t request, bool resen
     unacked_bytes_ += frame.size();
   }
   resend_ = false;
+  ++counters_.frames;
+  counters_.bytes += frame.size();
   outgoing_ = Cutter(std::move(frame), number, request);
 }
 
@@ -69,6 +85,9 @@ void Feed::StartReply(Time now) {
   requests_.pop_front();
   std::optional<Supply::Reply> reply = source_.Answer(request, id_, now);
   if (!reply) return;
+  if (request.kind == RequestKind::kBaseline) ++counters_.baselines;
+  if (request.kind == RequestKind::kCompare) ++counters_.divergences;
+  if (request.kind <= RequestKind::kDigests) ++counters_.repairs;
   live_ = reply->base.has_value();
   base_ = reply->base.value_or(0);
   ForgetUnacked();

@@ -26,9 +26,15 @@ class Feed {
   static constexpr size_t kMaxRequests = 8;  // Further ones are dropped, and asked again.
 
   struct Counters {
+    uint64_t frames = 0;
+    uint64_t bytes = 0;
     uint64_t conflated = 0;  // Commits that had no frame of their own.
     uint64_t resends = 0;
+    uint64_t repairs = 0;  // Answers with a delta or digests.
+    uint64_t baselines = 0;
+    uint64_t divergences = 0;  // Acks with a wrong digest, and requests to compare.
     uint64_t requests_dropped = 0;
+    Counters& operator+=(const Counters& other);
   };
 
   // `id` differs among the feeds of one source.
@@ -55,8 +61,15 @@ class Feed {
   uint64_t last_frame() const { return last_frame_; }
   // The newest commit that the receiver is known to hold, or 0.
   uint64_t confirmed() const { return current() ? confirmed_ : 0; }
+  // How many commits it has yet to ack; 0 until it has acked one.
+  uint64_t lag() const { return confirmed() == 0 ? 0 : source_.head().commit - confirmed(); }
   // The oldest base that it may need a delta from.
   uint64_t oldest_base() const { return pushing() ? base_ : UINT64_MAX; }
+  size_t unacked_frames() const { return unacked_.size(); }
+  size_t unacked_bytes() const { return unacked_bytes_; }
+  bool window_open() const {
+    return unacked_.size() < kWindowFrames && unacked_bytes_ < kWindowBytes;
+  }
   const Counters& counters() const { return counters_; }
 
  private:

@@ -15,7 +15,33 @@ constexpr uint64_t kAckBytes = Feed::kWindowBytes / 4;
 // Idle topics take turns, so that a link costs the same however many it has.
 constexpr size_t kBeatsPerHeartbeat = 64;
 constexpr size_t kNotesPerEnvelope = 64;
+constexpr size_t kNoteBytesPerEnvelope = size_t{128} << 10;
 constexpr size_t kNotesInFlight = 1024;
+// The sender of inputs waits for their effect, not for this ack, which would double the messages.
+constexpr size_t kAckInputs = 32;
+
+// Roughly, for the kinds that can be large.
+size_t BytesOfNote(const fb::NoteBodyUnion& note) {
+  size_t bytes = 0;
+  if (const fb::InputsT* inputs = note.AsInputs()) {
+    for (const auto& input : inputs->entries) bytes += wire::CostOf(*input);
+  } else if (const fb::ListingT* listing = note.AsListing()) {
+    for (const auto& topic : listing->topics) {
+      bytes += sizeof *topic + topic->name.size();
+      for (const std::string& type : topic->types) bytes += sizeof(std::string) + type.size();
+    }
+  } else if (const fb::ReportT* report = note.AsReport()) {
+    bytes = report->part.size();
+  } else if (const fb::ApplicantT* applicant = note.AsApplicant()) {
+    bytes = applicant->credential.size();
+  } else if (const fb::ViewT* view = note.AsView()) {
+    bytes = view->cells.size() * sizeof(Cell);
+  } else if (const fb::SubscribeT* subscribe = note.AsSubscribe()) {
+    bytes = subscribe->credential.size() +
+            (subscribe->view ? subscribe->view->cells.size() * sizeof(Cell) : 0);
+  }
+  return bytes;
+}
 
 }  // namespace
 
@@ -47,12 +73,15 @@ void Link::WakeFeed(uint32_t channel) {
 }
 
 void Link::Post(fb::NoteBodyUnion note) {
-  broken_ |= notes_.size() == kMaxNotes;
-  if (!broken_) notes_.push_back(std::move(note));
+  broken_ |= overflowed();
+  if (broken_) return;
+  note_bytes_ += BytesOfNote(note);
+  notes_.push_back(std::move(note));
 }
 
 void Link::ReceiveNotes(const fb::Envelope& envelope, Handler& handler) {
   while (first_note_ < envelope.notes_seen() && !notes_.empty()) {
+    note_bytes_ -= BytesOfNote(notes_.front());
     notes_.pop_front();
     ++first_note_;
     if (notes_sent_ > 0) --notes_sent_;
@@ -62,8 +91,10 @@ void Link::ReceiveNotes(const fb::Envelope& envelope, Handler& handler) {
 
   uint64_t number = envelope.notes_from();
   wire::ForEach(envelope.notes(), [&](const fb::Note& note) {
-    control_due_ = true;
-    if (number++ != notes_received_) return;
+    const bool next = number++ == notes_received_;
+    control_due_ |=
+        !next || note.body_type() != fb::NoteBody::Inputs || ++unacked_inputs_ >= kAckInputs;
+    if (!next) return;
     ++notes_received_;
     if (note.body() != nullptr) handler.OnNote(note);
   });
@@ -156,23 +187,30 @@ void Link::SendControl(Time now) {
   replicas_.acks.clear();
   replicas_.requests.clear();
   control_.notes_from = HasNotesToSend() ? first_note_ + notes_sent_ : 0;
-  while (HasNotesToSend() && control_.notes.size() < kNotesPerEnvelope) {
+  // The envelope only borrows its notes.
+  const size_t first = notes_sent_;
+  for (size_t bytes = 0; HasNotesToSend() && control_.notes.size() < kNotesPerEnvelope &&
+                         bytes < kNoteBytesPerEnvelope;) {
+    bytes += BytesOfNote(notes_[notes_sent_]);
     control_.notes.push_back(std::make_unique<fb::NoteT>());
-    control_.notes.back()->body = notes_[notes_sent_++];
+    std::swap(control_.notes.back()->body, notes_[notes_sent_++]);
   }
   control_.session = session_;
   control_.sent = sent_ += kMessageCost;
   control_.seen = echoed_ = received_;
   control_.notes_seen = notes_received_;
   if (!control_.notes.empty()) sent_after_notes_ = sent_;
-  Send(writer_.Write(control_), {});
+  const std::span<const uint8_t> envelope = writer_.Write(control_);
+  for (size_t i = 0; i < control_.notes.size(); ++i)
+    std::swap(control_.notes[i]->body, notes_[first + i]);
+  Send(envelope, {});
 
   control_.acks.clear();
   control_.beats.clear();
   control_.requests.clear();
   control_.notes.clear();
   control_.probe = control_due_ = false;
-  unacked_messages_ = 0;
+  unacked_messages_ = unacked_inputs_ = 0;
   last_control_ = now;
 }
 

@@ -21,8 +21,9 @@ class Link {
   // What the peer may have unread. A message costs kMessageCost plus the size of its piece.
   static constexpr uint64_t kWindowBytes = uint64_t{2} << 20;
   static constexpr uint64_t kMessageCost = 512;
-  // With more notes unacknowledged than this, the link is broken.
+  // With more notes unacknowledged than either of these, the link is broken.
   static constexpr size_t kMaxNotes = size_t{1} << 18;
+  static constexpr size_t kMaxNoteBytes = size_t{256} << 20;
 
   class Handler {
    public:
@@ -38,8 +39,10 @@ class Link {
   uint64_t session() const { return session_; }
   Time last_heard() const { return last_heard_; }
   bool broken() const { return broken_; }
+  bool overflowed() const { return notes_.size() == kMaxNotes || note_bytes_ > kMaxNoteBytes; }
   uint64_t unread_bytes() const { return sent_ - seen_; }
   size_t notes_unread() const { return notes_.size(); }
+  size_t note_bytes_unread() const { return note_bytes_; }
 
   Feed& AddFeed(uint32_t channel, Supply& source, uint64_t id, Duration min_interval);
   void RemoveFeed(uint32_t channel);
@@ -98,6 +101,8 @@ class Link {
   uint32_t beat_channel_ = 0;
 
   std::deque<fb::NoteBodyUnion> notes_;  // Not yet acknowledged.
+  size_t note_bytes_ = 0;
+  size_t unacked_inputs_ = 0;  // Notes of the peer's.
   uint64_t first_note_ = 0;
   size_t notes_sent_ = 0;
   uint64_t sent_after_notes_ = 0;

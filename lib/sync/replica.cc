@@ -115,7 +115,7 @@ Replica::Output Replica::Step(Time now) {
   if (followed() != 0) output.requests = recovery_.Due(now, assembler_.unfinished_reply());
   if (std::exchange(ack_due_, false) && live_.agrees) {
     const state::Head& head = live_.store->head;
-    output.ack = {head.epoch, head.commit, head.digest};
+    output.ack = listener_.ToAck({head.epoch, head.commit, head.digest});
   }
   listener_.OnStepped();
   return output;

@@ -28,6 +28,8 @@ class Replica {
     virtual ~Listener() = default;
     // Whether to take a state of these types.
     virtual absl::Status Accept(const state::Store& /*store*/) { return absl::OkStatus(); }
+    // What to ack, once the store is verified at `held`.
+    virtual std::optional<Position> ToAck(const Position& held) const { return held; }
     // Whether frames of a view make sense here. They unload entities without naming them.
     virtual bool TakesViews() const { return true; }
     // Whether OnChanged needs the store's journals.
@@ -63,6 +65,8 @@ class Replica {
   void OnBeat(const Position& position, uint64_t last_frame, bool wants_ack);
   // The source says that an ack had the wrong digest.
   void OnRecheck() { recheck_ = true; }
+  // The listener has something new to ack.
+  void AckAgain() { ack_due_ = true; }
   void RequestBaseline() { baseline_requested_ = true; }
 
   Output Step(Time now);

@@ -48,7 +48,8 @@ struct User {
   std::vector<std::string> admin;  // Removing topics, and reading their private cells.
 };
 
-// With no users, every client has every right. So has a client on an inproc endpoint.
+// With no secret key there are no users, and every client has every right. So has a client on an
+// inproc endpoint.
 struct Access {
   // The broker's CURVE secret key, in Z85. If empty, nothing is encrypted.
   std::string secret_key;

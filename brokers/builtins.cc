@@ -1,0 +1,45 @@
+#include "brokers/builtins.h"
+
+namespace mirrorbus::broker {
+namespace {
+
+constexpr std::string_view kClientRecordName = "mirrorbus.builtin.ClientRecord";
+constexpr std::string_view kLobbyName = "mirrorbus.builtin.Lobby";
+
+// A publisher may have given these names to any type at all.
+state::Bytes FieldNamed(const state::Table& table, const uint8_t* row, std::string_view name) {
+  const std::vector<schema::Field>& fields = table.type()->fields;
+  for (uint32_t column = 0; column < fields.size(); ++column) {
+    if (fields[column].name == name) return table.Read(row, column).value_or(state::Bytes());
+  }
+  return {};
+}
+
+}  // namespace
+
+std::optional<ClientRecord> FindClientRecord(const state::Store& store, ClientId client) {
+  const state::Table* table = store.Find(kClientRecordName);
+  if (table == nullptr || !table->type()->key) return std::nullopt;
+  const uint8_t* row = table->FindKey({reinterpret_cast<const uint8_t*>(&client), sizeof client});
+  if (row == nullptr) return std::nullopt;
+  const auto number = [&](std::string_view name) {
+    const state::Bytes bytes = FieldNamed(*table, row, name);
+    return bytes.size() == sizeof(uint64_t) ? state::Load<uint64_t>(bytes.data()) : 0;
+  };
+  const state::Bytes user = FieldNamed(*table, row, "user");
+  return ClientRecord{
+      number("log"), number("taken"), {reinterpret_cast<const char*>(user.data()), user.size()}};
+}
+
+bool IsBuiltinType(std::string_view name) { return name.starts_with("mirrorbus.builtin."); }
+
+bool IsVacant(const state::Store& store) {
+  for (uint32_t i = 0; i < store.collections(); ++i) {
+    const std::string& name = store.table(i).type()->name;
+    if (name == kClientRecordName || name == kLobbyName) continue;
+    if (!IsBuiltinType(name) || store.table(i).size() != 0) return false;
+  }
+  return true;
+}
+
+}  // namespace mirrorbus::broker

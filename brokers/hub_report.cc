@@ -1,0 +1,159 @@
+// What a hub says about itself: listings, and reports.
+#include "brokers/hub.h"
+#include "report_generated.h"
+
+namespace mirrorbus::broker {
+namespace {
+
+constexpr size_t kTopicsPerListing = 64;
+constexpr size_t kRowsPerReportPart = 256;  // Topics, their types and their subscribers.
+
+std::unique_ptr<fb::TopicEntryT> EntryOfUnloaded(const storage::Record& record) {
+  return std::make_unique<fb::TopicEntryT>(fb::TopicEntryT{.name = record.name,
+                                                           .types = record.types,
+                                                           .commit = record.commit,
+                                                           .entities = record.entities});
+}
+
+// Cuts a report into parts.
+class ReportWriter {
+ public:
+  ReportWriter(Seat seat, std::unique_ptr<fb::BrokerReportT> broker) : seat_(seat) {
+    part_.broker = std::move(broker);
+  }
+
+  void Add(std::unique_ptr<fb::TopicReportT> topic) {
+    const std::string name = topic->name;
+    auto subscribers = std::exchange(topic->subscribers, {});
+    if (rows_ >= kRowsPerReportPart) Flush();
+    rows_ += 1 + topic->types.size();
+    part_.topics.push_back(std::move(topic));
+    for (auto& subscriber : subscribers) {
+      if (rows_++ >= kRowsPerReportPart) {
+        Flush();
+        part_.topics.push_back(std::make_unique<fb::TopicReportT>());
+        part_.topics.back()->name = name;
+      }
+      part_.topics.back()->subscribers.push_back(std::move(subscriber));
+    }
+  }
+
+  void Flush() {
+    flatbuffers::FlatBufferBuilder builder;
+    builder.Finish(fb::ReportPart::Pack(builder, &part_));
+    const uint8_t* bytes = builder.GetBufferPointer();
+    seat_.peer->Post(
+        fb::ReportT{.channel = seat_.channel, .part = {bytes, bytes + builder.GetSize()}});
+    part_ = {};
+    rows_ = 0;
+  }
+
+ private:
+  const Seat seat_;
+  fb::ReportPartT part_;
+  size_t rows_ = 0;
+};
+
+}  // namespace
+
+// In order of name. Each is either loaded or only a record.
+void Hub::ForEachVisible(
+    std::string_view prefix,
+    const std::function<void(const std::string&, const Topic*, const storage::Record*)>& visit) {
+  auto topic = topics_.lower_bound(prefix);
+  auto record = unloaded_.lower_bound(prefix);
+  while ((topic != topics_.end() || record != unloaded_.end()) && !sender_->link.broken()) {
+    const bool loaded =
+        record == unloaded_.end() || (topic != topics_.end() && topic->first < record->first);
+    const std::string& name = loaded ? topic->first : record->first;
+    if (!name.starts_with(prefix)) return;
+    if (policy_.AllowsAny(sender_->id.user, name))
+      visit(name, loaded ? &topic->second : nullptr, loaded ? nullptr : &record->second);
+    if (loaded) {
+      ++topic;
+    } else {
+      ++record;
+    }
+  }
+}
+
+void Hub::StartWatch(const fb::Watch& watch) {
+  if (!Open(watch.channel())) return;
+  // No name is longer, so the rest of a prefix could not matter.
+  const std::string_view prefix = wire::Text(watch.prefix()).substr(0, 256);
+  if (std::find(watchers_.begin(), watchers_.end(), sender_) == watchers_.end())
+    watchers_.push_back(sender_);
+  sender_->watches[watch.channel()] = prefix;
+  fb::ListingT listing;
+  listing.channel = watch.channel();
+  ForEachVisible(
+      prefix, [&](const std::string&, const Topic* topic, const storage::Record* record) {
+        if (topic != nullptr && !topic->listed()) return;
+        listing.topics.push_back(topic != nullptr ? topic->Entry() : EntryOfUnloaded(*record));
+        if (listing.topics.size() < kTopicsPerListing) return;
+        sender_->Post(listing);
+        listing.topics.clear();
+      });
+  listing.complete = true;
+  sender_->Post(std::move(listing));
+}
+
+void Hub::OnListingChanged(const Topic& topic) {
+  for (Peer* peer : watchers_) {
+    for (const auto& [channel, prefix] : peer->watches) {
+      if (!topic.name().starts_with(prefix) || !policy_.AllowsAny(peer->id.user, topic.name()))
+        continue;
+      fb::ListingT listing;
+      listing.channel = channel;
+      listing.topics.push_back(topic.Entry());
+      peer->Post(std::move(listing));
+    }
+  }
+}
+
+void Hub::Inspect(const fb::Inspect& note) {
+  if (!Open(note.channel())) return;
+  auto broker = std::make_unique<fb::BrokerReportT>();
+  broker->uptime_us = std::chrono::floor<std::chrono::microseconds>(now_ - started_).count();
+  broker->connections = peers_.size() - peers_.count(std::string_view());
+  broker->topics = topics_.size() + unloaded_.size();
+  RefusalCounts counts = refusals_;
+  if (keys_refused_) counts[static_cast<size_t>(Reason::kUnknownUser)] += keys_refused_();
+  for (size_t i = 0; i < counts.size(); ++i) {
+    broker->refusals.push_back(
+        std::make_unique<fb::TallyT>(fb::TallyT{.name = kReasonNames[i], .count = counts[i]}));
+  }
+  ReportWriter writer({sender_, note.channel()}, std::move(broker));
+  ForEachVisible(wire::Text(note.prefix()),
+                 [&](const std::string& name, const Topic* topic, const storage::Record* record) {
+                   auto report = std::make_unique<fb::TopicReportT>();
+                   report->name = name;
+                   report->admin = policy_.Allows(sender_->id.user, Right::kAdmin, name);
+                   if (topic != nullptr) {
+                     topic->Describe(report->admin, *report);
+                   } else {
+                     report->types = record->types;
+                     report->durable = true;
+                     report->commit = record->commit;
+                     report->entities = record->entities;
+                     report->delivery = std::make_unique<fb::DeliveryT>();
+                   }
+                   writer.Add(std::move(report));
+                 });
+  writer.Flush();
+  sender_->End(note.channel(), absl::OkStatus());
+}
+
+Hub::Stats Hub::stats() const {
+  Stats stats{.loaded_topics = topics_.size()};
+  for (const auto& [name, topic] : topics_) {
+    stats.history_bytes += topic.source().history().bytes();
+    stats.divergences += topic.divergences();
+  }
+  for (const auto& [route, peer] : peers_) {
+    stats.most_unread_bytes = std::max<size_t>(stats.most_unread_bytes, peer.link.unread_bytes());
+  }
+  return stats;
+}
+
+}  // namespace mirrorbus::broker

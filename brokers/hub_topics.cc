@@ -1,0 +1,174 @@
+// The lives of a hub's topics: loading, hosting, storing, unloading and dropping them.
+#include "absl/strings/str_cat.h"
+#include "brokers/host.h"
+#include "brokers/hub.h"
+
+namespace mirrorbus::broker {
+namespace {
+
+constexpr Duration kSweepInterval = std::chrono::milliseconds(250);
+// A host whose clients have gone stays this many times `unload_after`, to see their grace time out.
+constexpr int kHostPatience = 6;
+// A takeover is this many exchanges. What is left waits for the next timer.
+constexpr int kHostRounds = 8;
+constexpr size_t kStoredScrubBytes = size_t{1} << 20;
+constexpr size_t kTopicsScrubbed = 64;
+
+}  // namespace
+
+bool Hub::Exists(std::string_view name) const {
+  return topics_.contains(name) || unloaded_.contains(name);
+}
+
+Topic& Hub::Load(std::string_view name) {
+  if (const auto loaded = topics_.find(name); loaded != topics_.end()) return loaded->second;
+  std::optional<storage::Record> record;
+  if (const auto found = unloaded_.find(name); found != unloaded_.end())
+    record = std::move(unloaded_.extract(found).mapped());
+  Topic& topic =
+      topics_
+          .try_emplace(std::string(name), std::string(name), std::move(record), setting_, random_())
+          .first->second;
+  topic.SetServed(services_.Claims(name));
+  next_timer_ = std::min(next_timer_, next_sweep_);
+  return topic;
+}
+
+void Hub::MarkServed(std::string_view prefix) {
+  for (auto it = topics_.lower_bound(prefix); it != topics_.end() && it->first.starts_with(prefix);
+       ++it) {
+    it->second.SetServed(services_.Claims(it->first));
+  }
+}
+
+void Hub::Stir(Topic& topic) {
+  if (!std::exchange(topic.marks.stirred, true)) stirred_.push_back(&topic);
+}
+
+void Hub::OnJobDue(Topic& topic) {
+  if (!std::exchange(topic.marks.job_due, true)) jobs_due_.push_back(&topic);
+}
+
+void Hub::ReviewHost(Topic& topic, bool expired) {
+  if (host_ && host_->Has(topic.name())) {
+    if (topic.MayHost() && !expired) return;
+    topic.EndHost(now_);
+    host_->Close(topic.name());
+  } else if (topic.gate().wants_maps() && topic.MayHost()) {
+    if (!host_) {
+      host_ = std::make_unique<Host>(options_.limits, setting_.has_storage, wall_micros_, random_(),
+                                     now_);
+    }
+    if (const absl::Status opened = host_->Open(topic.name(), now_); !opened.ok())
+      Log(absl::StrCat("cannot host topic \"", topic.name(), "\": ", opened.message()));
+  }
+}
+
+// The one place where a topic leaves memory.
+void Hub::Review(Topic& topic) {
+  Topic::Marks& marks = topic.marks;
+  if (const Time deadline = topic.Deadline(now_); deadline != wire::kNever) {
+    contested_.insert(topic.name());
+    next_timer_ = std::min(next_timer_, deadline);
+  }
+  if (const bool demanded = topic.gate().subscribers() != 0; demanded != marks.demanded) {
+    marks.demanded = demanded;
+    services_.OnDemand(topic.name(), demanded);
+  }
+  marks.idle_since = topic.in_use() ? wire::kNever : std::min(marks.idle_since, now_);
+  const Duration idle = topic.in_use() ? Duration::min() : now_ - marks.idle_since;
+  const bool empty = topic.store() == nullptr || topic.store()->entities() == 0;
+  ReviewHost(topic, (empty ? idle : idle / kHostPatience) >= options_.unload_after);
+
+  if (!topic.in_use() && topic.at_rest() && !(host_ && host_->Has(topic.name()))) {
+    const bool unload = idle >= options_.unload_after;
+    if (unload && empty && topic.vacant() && write_failure_.ok()) {
+      topic.Clear();
+    } else if (topic.stored() == nullptr && topic.listed() && idle >= options_.keep_abandoned) {
+      Log(absl::StrCat("dropped topic \"", topic.name(), "\", which was abandoned"));
+      topic.Clear();
+    }
+    if (topic.at_rest() && (!topic.listed() || (unload && topic.stored() != nullptr))) {
+      if (topic.stored() != nullptr) unloaded_.emplace(topic.name(), *topic.stored());
+      if (marks.job_due) std::erase(jobs_due_, &topic);
+      topics_.erase(topics_.find(topic.name()));
+      return;
+    }
+  }
+  marks.stirred = false;
+}
+
+void Hub::ServeTopicTimers() {
+  next_timer_ = wire::kNever;
+  for (const std::string& name : std::exchange(contested_, {})) {
+    if (const auto topic = topics_.find(name); topic != topics_.end()) topic->second.OnTimer(now_);
+  }
+  if (now_ >= next_sweep_) {
+    next_sweep_ = now_ + kSweepInterval;
+    for (auto& [name, topic] : topics_) {
+      if (!topic.in_use() || (topic.gate().wants_maps() && !topic.has_publisher())) Stir(topic);
+    }
+    if (setting_.has_storage) ScrubStored();
+  }
+  if (!topics_.empty()) next_timer_ = std::min(next_timer_, next_sweep_);
+}
+
+void Hub::ScrubStored() {
+  size_t budget = kStoredScrubBytes;
+  for (size_t count = std::min(topics_.size(), kTopicsScrubbed); count > 0 && budget > 0; --count) {
+    auto next = topics_.upper_bound(last_scrubbed_);
+    if (next == topics_.end()) next = topics_.begin();
+    last_scrubbed_ = next->first;
+    budget -= std::min(budget, next->second.Scrub(budget));
+  }
+}
+
+void Hub::RunHost() {
+  for (int round = 0; host_ && now_ >= host_->Deadline() && round < kHostRounds; ++round) {
+    for (Host::Packet& packet : host_->Poll(now_))
+      Dispatch({.envelope = packet.envelope, .piece = std::move(packet.piece)});
+  }
+}
+
+std::optional<storage::Batch> Hub::TakeBatch(Time now) {
+  if (batch_out_ || !setting_.has_storage || (jobs_due_.empty() && !services_.unstored))
+    return std::nullopt;
+  now_ = now;
+  storage::Batch batch;
+  for (Topic* topic : std::exchange(jobs_due_, {})) {
+    topic->marks.job_due = false;
+    if (std::optional<storage::Job> job = topic->TakeJob()) batch.jobs.push_back(*std::move(job));
+  }
+  if (std::exchange(services_.unstored, false) || (prefixes_failed_ && !batch.jobs.empty()))
+    batch.prefixes = services_.claimed();
+  batch_out_ = !batch.jobs.empty() || batch.prefixes;
+  if (!batch_out_) return std::nullopt;
+  return batch;
+}
+
+void Hub::Finish(storage::Batch batch, Time now) {
+  now_ = now;
+  batch_out_ = false;
+  bool wrote = batch.prefixes.has_value();
+  absl::Status failure = batch.prefixes_status;
+  if (wrote) prefixes_failed_ = !failure.ok();
+  for (storage::Job& job : batch.jobs) {
+    if (job.kind != storage::Job::Kind::kLoad) {
+      wrote = true;
+      failure.Update(job.status);
+    } else if (!job.status.ok()) {
+      damaged_[job.record.name] = job.status;
+    }
+    if (job.status.ok()) damaged_.erase(job.record.name);
+    topics_.find(job.record.name)->second.Finish(job, now);
+  }
+  if (!wrote || failure == write_failure_) return;
+  Log(failure.ok() ? "storage works again" : std::string(failure.message()));
+  write_failure_ = failure;
+}
+
+absl::Status Hub::health() const {
+  return write_failure_.ok() && !damaged_.empty() ? damaged_.begin()->second : write_failure_;
+}
+
+}  // namespace mirrorbus::broker

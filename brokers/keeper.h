@@ -1,0 +1,72 @@
+// The stored side of a durable topic.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "brokers/audience.h"
+#include "brokers/storage/batch.h"
+
+namespace mirrorbus::broker {
+
+// It holds a second copy of the state, which is always the stored one, and serves the audience from
+// that. Nothing queues for the disk: when a write ends, the next is one delta to the present.
+class Keeper {
+ public:
+  // Deltas are compacted once they take more than `compact_bytes`, and more than their snapshot.
+  Keeper(std::string name, std::optional<storage::Record> stored, Audience& audience,
+         size_t history_bytes, size_t compact_bytes)
+      : name_(std::move(name)),
+        audience_(audience),
+        compact_bytes_(compact_bytes),
+        stored_(std::move(stored)),
+        unstored_(history_bytes) {}
+
+  const std::optional<storage::Record>& stored() const { return stored_; }
+  const state::Store* store() const { return store_.get(); }
+  bool loading() const { return stored_ && !store_ && damage_.ok(); }
+  bool erasing() const { return erasing_; }
+  // Why it could not be loaded.
+  const absl::Status& damage() const { return damage_; }
+  bool has_job() const { return !busy_ && (erasing_ || loading() || Behind() || FlagsDiffer()); }
+  bool settled() const { return !busy_ && !has_job(); }
+
+  // The verified copy of the publisher's state, or null while there is none.
+  void Follow(const state::Store* front) { unstored_.Reset(front); }
+  bool following() const { return unstored_.ready(); }
+  void Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now);
+  void SetFlags(bool claimed, bool admits);
+  void Erase() { erasing_ = true; }
+
+  // Needs has_job().
+  storage::Job TakeJob();
+  // After a failure it follows nothing, and serves what it did before.
+  void Finish(storage::Job& job, Time now);
+  // Rehashes about `budget` bytes, and loads the state again if that shows damage.
+  size_t Scrub(size_t budget);
+
+ private:
+  bool Behind() const;
+  bool FlagsDiffer() const;
+  void Hold(std::unique_ptr<state::Store> store);
+  void Apply(const wire::Body& delta, Time now);
+
+  const std::string name_;
+  Audience& audience_;
+  const size_t compact_bytes_;
+  std::optional<storage::Record> stored_;
+  std::unique_ptr<state::Store> store_;
+  sync::Source unstored_;
+  wire::Contents contents_;
+  absl::Status damage_;
+  size_t snapshot_bytes_ = 0;
+  size_t log_bytes_ = 0;
+  bool claimed_ = false;
+  bool admits_ = false;
+  bool busy_ = false;
+  bool erasing_ = false;
+  bool log_suspect_ = false;  // A write failed, so the next one replaces all that is stored.
+};
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,34 @@
+#include "brokers/limit_checks.h"
+
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "lib/wire/frame.h"
+#include "mirrorbus/detail/nested.h"
+
+namespace mirrorbus::broker {
+
+absl::Status CheckLimits(const Limits& limits) {
+  constexpr size_t kAny = SIZE_MAX;
+  for (const auto& [reason, value, most] : {
+           std::tuple(Reason::kMessageBytes, limits.message_bytes, wire::kMaxFrameBytes),
+           std::tuple(Reason::kValueBytes, limits.value_bytes, size_t{state::kMaxValueBytes}),
+           std::tuple(Reason::kNesting, limits.nesting, size_t{schema::kMaxDepth}),
+           std::tuple(Reason::kTopicEntities, limits.topic_entities, kAny),
+           std::tuple(Reason::kTopicBytes, limits.topic_bytes, kAny),
+           std::tuple(Reason::kTopics, limits.topics, kAny),
+           std::tuple(Reason::kConnections, limits.connections, kAny),
+           std::tuple(Reason::kChannels, limits.channels, kAny),
+           std::tuple(Reason::kViewCells, limits.view_cells, kMaxViewCells),
+           std::tuple(Reason::kPendingWrites, limits.pending_writes, kAny),
+           std::tuple(Reason::kRequestsPerSecond, limits.requests_per_second, kAny),
+       }) {
+    if (value != 0 && value <= most) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat("limits.", kReasonNames[static_cast<size_t>(reason)], " must be at ",
+                     value == 0 ? "least " : "most ", value == 0 ? 1 : most, ", not ", value));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace mirrorbus::broker

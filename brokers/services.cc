@@ -1,0 +1,79 @@
+#include "brokers/services.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
+namespace mirrorbus::broker {
+namespace {
+
+constexpr size_t kTopicsPerDemand = 256;
+
+}  // namespace
+
+bool Services::Claims(std::string_view topic) const {
+  return std::any_of(claimed_.begin(), claimed_.end(), [topic](const storage::Prefix& prefix) {
+    return topic.starts_with(prefix.text);
+  });
+}
+
+absl::Status Services::Add(Seat seat, std::string prefix,
+                           const std::vector<std::string>& demanded) {
+  const storage::Prefix claim{prefix, seat.peer->id.user};
+  const bool known = std::find(claimed_.begin(), claimed_.end(), claim) != claimed_.end();
+  if (servers_.size() == kMaxServers || (!known && claimed_.size() >= kMaxPrefixes)) {
+    return absl::ResourceExhaustedError(absl::StrCat("a broker has at most ", kMaxPrefixes,
+                                                     " served prefixes, and ", kMaxServers,
+                                                     " servers of them"));
+  }
+  if (!known) claimed_.push_back(claim);
+  unstored |= !known;
+  servers_.push_back({seat, std::move(prefix)});
+  seat.peer->serves.insert(seat.channel);
+  fb::DemandT note{.channel = seat.channel, .afresh = true};
+  for (const std::string& topic : demanded) {
+    note.gained.push_back(topic);
+    if (note.gained.size() < kTopicsPerDemand) continue;
+    note.more = true;
+    seat.peer->Post(std::exchange(note, {.channel = seat.channel}));
+  }
+  seat.peer->Post(std::move(note));
+  return absl::OkStatus();
+}
+
+void Services::Remove(Seat seat) {
+  if (seat.peer->serves.erase(seat.channel) != 0)
+    std::erase_if(servers_, [seat](const Server& server) { return server.seat == seat; });
+}
+
+absl::Status Services::Release(std::string_view prefix) {
+  if (std::any_of(servers_.begin(), servers_.end(),
+                  [prefix](const Server& server) { return server.prefix == prefix; })) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("an application serves \"", Absl(prefix), "\": stop that first"));
+  }
+  if (std::erase_if(claimed_, [prefix](const auto& claim) { return claim.text == prefix; }) == 0)
+    return absl::NotFoundError("no application has served that prefix");
+  unstored = true;
+  return absl::OkStatus();
+}
+
+void Services::Revoke(const std::function<absl::Status(const storage::Prefix&)>& check) {
+  for (const Server& server : std::vector(servers_)) {
+    const absl::Status allowed = check({server.prefix, server.seat.peer->id.user});
+    if (allowed.ok()) continue;
+    Remove(server.seat);
+    server.seat.peer->Refuse(server.seat.channel, {Reason::kNoRight, allowed});
+  }
+}
+
+void Services::OnDemand(const std::string& topic, bool demanded) const {
+  for (const Server& server : servers_) {
+    if (!topic.starts_with(server.prefix)) continue;
+    fb::DemandT note{.channel = server.seat.channel};
+    (demanded ? note.gained : note.lost).push_back(topic);
+    server.seat.peer->Post(std::move(note));
+  }
+}
+
+}  // namespace mirrorbus::broker

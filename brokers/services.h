@@ -1,0 +1,47 @@
+// The prefixes that applications serve, and what those applications hear of their topics.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "brokers/peer.h"
+#include "brokers/storage/database.h"
+
+namespace mirrorbus::broker {
+
+// A prefix stays claimed while its application is down, so that the broker does not take writes in
+// its place.
+class Services {
+ public:
+  static constexpr size_t kMaxPrefixes = 1024;
+  static constexpr size_t kMaxServers = 4096;
+
+  explicit Services(std::vector<storage::Prefix> claimed) : claimed_(std::move(claimed)) {}
+
+  bool Claims(std::string_view topic) const;
+  const std::vector<storage::Prefix>& claimed() const { return claimed_; }
+  bool unstored = false;  // claimed() has changed.
+
+  // `demanded` are the topics under the prefix that have subscribers.
+  absl::Status Add(Seat seat, std::string prefix, const std::vector<std::string>& demanded);
+  void Remove(Seat seat);
+  // NotFound unless it is claimed, and FailedPrecondition while it is served.
+  absl::Status Release(std::string_view prefix);
+  // Ends the servers for which `check` gives an error. Their prefixes stay claimed.
+  void Revoke(const std::function<absl::Status(const storage::Prefix&)>& check);
+  void OnDemand(const std::string& topic, bool demanded) const;
+
+ private:
+  struct Server {
+    Seat seat;
+    std::string prefix;
+  };
+
+  std::vector<storage::Prefix> claimed_;
+  std::vector<Server> servers_;
+};
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,56 @@
+#include "brokers/storage/worker.h"
+
+#include <csignal>
+#include <utility>
+
+namespace mirrorbus::storage {
+
+Worker::Worker(std::unique_ptr<Database> database, std::function<void()> on_done)
+    : on_done_(std::move(on_done)), thread_([this, database = std::move(database)]() mutable {
+        // A write past a limit on file size then fails, where it would end the process.
+        sigset_t signals;
+        sigemptyset(&signals);
+        sigaddset(&signals, SIGXFSZ);
+        pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+        Run(*database);
+        database.reset();
+      }) {}
+
+Worker::~Worker() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_one();
+  thread_.join();
+}
+
+void Worker::Start(Batch batch) {
+  {
+    const std::lock_guard lock(mutex_);
+    todo_ = std::move(batch);
+  }
+  changed_.notify_one();
+}
+
+std::optional<Batch> Worker::Take() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(done_, std::nullopt);
+}
+
+void Worker::Run(Database& database) {
+  for (;;) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return todo_ || stopping_; });
+    if (!todo_) return;
+    Batch batch = *std::exchange(todo_, std::nullopt);
+    lock.unlock();
+    batch.Run(database);
+    lock.lock();
+    done_ = std::move(batch);
+    lock.unlock();
+    on_done_();
+  }
+}
+
+}  // namespace mirrorbus::storage

@@ -1,0 +1,61 @@
+#include "brokers/subscription.h"
+
+#include "absl/strings/str_cat.h"
+#include "lib/wire/identity.h"
+#include "mirrorbus/mirror.h"
+
+namespace mirrorbus::broker {
+namespace {
+
+constexpr uint64_t kMostIntervalUs = uint64_t{3600} * 1000 * 1000;
+
+}  // namespace
+
+std::optional<Refusal> ReadView(const fb::View& note, const Limits& limits, state::CellSet& cells) {
+  const size_t count = note.cells() != nullptr ? note.cells()->size() : 0;
+  // They may be misaligned.
+  std::vector<Cell> listed(std::min(count, kMaxViewCells));
+  for (size_t i = 0; i < listed.size(); ++i)
+    listed[i] = state::Load<Cell>(note.cells()->Data() + i * sizeof(Cell));
+  // The library asks for lazy values by itself.
+  const size_t chosen = count - std::count_if(listed.begin(), listed.end(), state::IsLazy);
+  if (count > kMaxViewCells || chosen > limits.view_cells) {
+    return OverLimit(Reason::kViewCells, limits.view_cells,
+                     absl::StrCat("the view has ", count, " cells"));
+  }
+  cells = state::MakeCellSet(std::move(listed));
+  return std::nullopt;
+}
+
+std::optional<Refusal> ReadSubscribe(const fb::Subscribe& note, const Limits& limits,
+                                     Subscription& subscription) {
+  Lens::Wish& wish = subscription.wish;
+  wish = {.everything = note.everything(),
+          .epoch = note.epoch(),
+          .step = std::min<uint64_t>(note.commit(), INT64_MAX)};
+  if (note.view() != nullptr) {
+    if (auto refusal = ReadView(*note.view(), limits, wish.view.emplace())) return refusal;
+  }
+  if (note.token() != nullptr) {
+    const absl::StatusOr<ClientId> client =
+        wire::ClientOf({reinterpret_cast<const char*>(note.token()->data()), note.token()->size()});
+    if (!client.ok()) return Refusal{Reason::kMalformed, client.status()};
+    wish.client = *client;
+  }
+  if (const auto* credential = note.credential()) {
+    if (credential->size() > kMaxCredentialBytes) {
+      return Refusal{Reason::kMalformed, absl::InvalidArgumentError(absl::StrCat(
+                                             "a credential has at most ", kMaxCredentialBytes,
+                                             " bytes, not ", credential->size()))};
+    }
+    subscription.credential.assign(credential->begin(), credential->end());
+  }
+  subscription.min_interval =
+      std::chrono::microseconds(std::min(note.min_interval_us(), kMostIntervalUs));
+  subscription.opener = note.opener();
+  subscription.maps = note.maps();
+  subscription.says_claimed = note.claimed();
+  return std::nullopt;
+}
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,31 @@
+// What a Subscribe note asks for, once it is checked.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "brokers/peer.h"
+#include "brokers/views/lens.h"
+#include "mirrorbus/broker.h"
+
+namespace mirrorbus::broker {
+
+struct Subscription {
+  Seat seat;
+  Lens::Wish wish;
+  Duration min_interval{};
+  uint64_t opener = 0;
+  std::vector<uint8_t> credential;
+  bool maps = false;
+  bool says_claimed = false;
+  bool takeover = false;  // The topic's own publisher, reading the state that it will continue.
+
+  const std::string& user() const { return seat.peer->id.user; }
+};
+
+std::optional<Refusal> ReadSubscribe(const fb::Subscribe& note, const Limits& limits,
+                                     Subscription& subscription);
+std::optional<Refusal> ReadView(const fb::View& note, const Limits& limits, state::CellSet& cells);
+
+}  // namespace mirrorbus::broker

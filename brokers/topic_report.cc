@@ -1,0 +1,93 @@
+// What listings and reports say about a topic.
+#include "brokers/topic.h"
+#include "report_generated.h"
+
+namespace mirrorbus::broker {
+namespace {
+
+std::unique_ptr<fb::DeliveryT> DeliveryOf(const sync::Feed::Counters& counters) {
+  return std::make_unique<fb::DeliveryT>(
+      fb::DeliveryT{.frames = counters.frames,
+                    .bytes = counters.bytes,
+                    .conflated = counters.conflated,
+                    .resends = counters.resends,
+                    .repairs = counters.repairs,
+                    .baselines = counters.baselines,
+                    .divergences = counters.divergences,
+                    .requests_dropped = counters.requests_dropped});
+}
+
+fb::SubscriberState StateOf(const sync::Feed& feed, const sync::Link& link) {
+  if (feed.confirmed() == 0) return fb::SubscriberState::Joining;
+  if (!feed.pushing()) return fb::SubscriberState::Repairing;
+  return feed.window_open() && link.unread_bytes() < sync::Link::kWindowBytes
+             ? fb::SubscriberState::Live
+             : fb::SubscriberState::Stalled;
+}
+
+}  // namespace
+
+std::unique_ptr<fb::TopicEntryT> Topic::Entry() const {
+  auto entry = std::make_unique<fb::TopicEntryT>();
+  entry->name = name_;
+  entry->gone = !listed();
+  entry->has_publisher = has_publisher();
+  entry->subscribers = gate_.subscribers();
+  if (const storage::Record* record = stored()) {
+    entry->types = record->types;
+    entry->commit = record->commit;
+    entry->entities = record->entities;
+  } else if (const state::Store* held = store()) {
+    for (const schema::TypePtr& type : held->origin().types) entry->types.push_back(type->name);
+    entry->commit = held->head.commit;
+    entry->entities = held->entities();
+  }
+  return entry;
+}
+
+void Topic::Describe(bool for_admin, fb::TopicReportT& report) const {
+  const std::unique_ptr<fb::TopicEntryT> entry = Entry();
+  report.types = std::move(entry->types);
+  report.commit = entry->commit;
+  report.entities = entry->entities;
+  report.has_publisher = has_publisher();
+  if (for_admin && has_publisher()) report.publisher = claims_.holder()->seat.peer->id.user;
+  report.durable = keeper_ != nullptr;
+  report.authority = store() != nullptr && store()->origin().authority;
+  report.history_bytes = source_.history().bytes();
+  report.commits = commits_;
+  report.bytes_in = past_bytes_ + replica_->stats().bytes;
+  report.subscriber_count = gate_.subscribers();
+  report.divergences = divergences();
+  report.history_overflows = source_.history_overflows();
+  report.inputs_dropped = audience_.inputs_dropped();
+  report.delivery = DeliveryOf(audience_.delivered());
+  gate_.ForEach([&](const Subscription& subscription, uint64_t id, bool applying) {
+    if (subscription.takeover) return;
+    const sync::Feed* feed = subscription.seat.peer->link.FindFeed(subscription.seat.channel);
+    const bool fed = feed != nullptr && source_.ready();
+    report.worst_lag = std::max(report.worst_lag, fed ? feed->lag() : 0);
+    if (!for_admin) return;
+    auto& row = *report.subscribers.emplace_back(std::make_unique<fb::SubscriberReportT>());
+    row.id = id;
+    row.user = subscription.user();
+    row.client = static_cast<uint64_t>(subscription.wish.client.value_or(ClientId{}));
+    row.state = fed        ? StateOf(*feed, subscription.seat.peer->link)
+                : applying ? fb::SubscriberState::Applying
+                           : fb::SubscriberState::Waiting;
+    row.max_window_frames = sync::Feed::kWindowFrames;
+    row.max_window_bytes = sync::Feed::kWindowBytes;
+    if (const auto& view = subscription.wish.view;
+        view && !state::Covers(*view, state::kPublicCells))
+      row.cells = view->size();
+    row.min_interval_us =
+        std::chrono::ceil<std::chrono::microseconds>(subscription.min_interval).count();
+    row.delivery = DeliveryOf(feed != nullptr ? feed->counters() : sync::Feed::Counters());
+    if (!fed) return;
+    row.lag = feed->lag();
+    row.window_frames = feed->unacked_frames();
+    row.window_bytes = feed->unacked_bytes();
+  });
+}
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,130 @@
+// A topic's state: what its replica takes from the publisher, and what becomes of that.
+#include "brokers/descent.h"
+#include "brokers/limit_checks.h"
+#include "brokers/topic.h"
+
+namespace mirrorbus::broker {
+
+void Topic::ResetReplica() {
+  if (keeper_) {
+    keeper_->Follow(nullptr);
+  } else {
+    audience_.StopServing();
+  }
+  if (replica_) {
+    past_bytes_ += replica_->stats().bytes;
+    past_divergences_ += replica_->stats().divergences;
+  }
+  replica_ = std::make_shared<sync::Replica>(static_cast<sync::Replica::Listener&>(*this),
+                                             /*hold_on_gap=*/true, seed_);
+}
+
+// The first one ends the publisher when the step does.
+absl::Status Topic::Fault(std::optional<Refusal> refusal) {
+  if (!fault_) fault_ = std::move(refusal);
+  return fault_ ? fault_->status : absl::OkStatus();
+}
+
+absl::Status Topic::Accept(const state::Store& offered) {
+  if (!keeper_ || may_replace_ || store() == nullptr) return absl::OkStatus();
+  return Fault(CheckOrigin(name_, *store(), offered.origin(), claims_.holder()->epoch));
+}
+
+std::optional<sync::Position> Topic::ToAck(const sync::Position& held) const {
+  if (!keeper_) return held;
+  if (stored() == nullptr || stored()->epoch != held.epoch) return std::nullopt;
+  return sync::Position{stored()->epoch, stored()->commit, stored()->digest};
+}
+
+void Topic::OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time now) {
+  now_ = now;
+  commits_ += frame.head.commit - std::max(frame.base, std::exchange(counted_, frame.head.commit));
+  if (keeper_) return keeper_->Advance(frame, changes, now);
+  // Otherwise OnStepped will start it afresh.
+  if (source_.ready()) audience_.Advance(frame, changes, now);
+}
+
+void Topic::OnDisturbed() {
+  if (keeper_) return keeper_->Follow(nullptr);
+  audience_.StopServing();
+}
+
+void Topic::OnReplaced(const state::Store* old) {
+  OnDisturbed();
+  const state::Store& fresh = *replica_->store();
+  const uint64_t before = old != nullptr && old->head.epoch == fresh.head.epoch ? old->head.commit
+                          : stored() != nullptr && stored()->epoch == fresh.head.epoch
+                              ? stored()->commit
+                              : fresh.origin().continues_commit;
+  counted_ = fresh.head.commit;
+  commits_ += counted_ - std::min(before, counted_);
+  if (keeper_ && store() != nullptr)
+    Fault(CheckHead(name_, store()->head, fresh.head)).IgnoreError();
+  if (fault_) return;
+  // Only a publisher whose state was taken may loosen these.
+  const Claim& holder = *claims_.holder();
+  if (holder.authority) admits_ = holder.admits;
+  if (holder.overwrite && holder.maps && !holder.claims_topic) {
+    claimed_ = false;
+    admits_ = holder.admits;
+  }
+}
+
+void Topic::OnStepped() {
+  if (fault_) {
+    const Refusal fault = *std::exchange(fault_, std::nullopt);
+    // What it sent before a frame that was too large still stands.
+    if (fault.reason == Reason::kNotDescended || fault.reason == Reason::kSchema) ResetReplica();
+    if (has_publisher()) Refuse(claims_.holder()->seat, fault, now_);
+  }
+  if (replica_->intact() && keeper_) {
+    if (!keeper_->following()) keeper_->Follow(replica_->store());
+  } else if (replica_->intact() && !source_.ready()) {
+    audience_.Serve(*replica_->store());
+    gate_.CheckClients();
+    setting_.observer.Stir(*this);
+  }
+  Update();
+}
+
+std::optional<storage::Job> Topic::TakeJob() {
+  if (!keeper_ || !keeper_->has_job()) return std::nullopt;
+  return keeper_->TakeJob();
+}
+
+void Topic::Finish(storage::Job& job, Time now) {
+  using Kind = storage::Job::Kind;
+  const bool new_store = job.status.ok() && job.store != nullptr;
+  keeper_->Finish(job, now);
+  if (job.kind != Kind::kLoad) trouble_ = std::string(job.status.message());
+  if (job.kind == Kind::kErase) {
+    OnErased(job.status);
+  } else if (!job.status.ok()) {
+    const Refusal refusal{Reason::kStorage, job.status};
+    if (job.kind == Kind::kLoad)
+      gate_.RefuseIf([&refusal](const Subscription&) { return refusal; });
+    ResetReplica();
+    // One that waits for the first write of a state that it was to continue has lost that too.
+    if (has_publisher() && (welcomed_ || stored() == nullptr))
+      Refuse(claims_.holder()->seat, refusal, now);
+  } else if (welcomed_ && job.kind != Kind::kLoad) {
+    const Seat seat = claims_.holder()->seat;
+    seat.peer->replicas.Wake(seat.channel)->AckAgain();
+    seat.peer->link.Ping();
+    seat.peer->Wake();
+  }
+  if (new_store) gate_.CheckClients();
+  const bool routine = job.status.ok() && welcomed_ && job.kind == Kind::kAppend;
+  Welcome(now);
+  Update();
+  if (!routine) setting_.observer.Stir(*this);
+}
+
+size_t Topic::Scrub(size_t budget) {
+  if (!keeper_) return 0;
+  const size_t bytes = keeper_->Scrub(budget);
+  Update();
+  return bytes;
+}
+
+}  // namespace mirrorbus::broker
