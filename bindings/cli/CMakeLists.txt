@@ -9,7 +9,7 @@ target_link_libraries(
 
 add_executable(
   mirrorbus_cli
-  broker_commands.cc check_command.cc console.cc events.cc line_applier.cc line_printer.cc
+  directory_commands.cc check_command.cc console.cc events.cc line_applier.cc line_printer.cc
   line_reader.cc main.cc mirror_commands.cc new_command.cc new_schema.cc pub_command.cc)
 set_target_properties(mirrorbus_cli PROPERTIES OUTPUT_NAME mirrorbus)
 target_link_libraries(
