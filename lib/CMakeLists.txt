@@ -5,11 +5,15 @@ target_include_directories(mirrorbus_values PUBLIC $<BUILD_INTERFACE:${CMAKE_CUR
 target_compile_features(mirrorbus_values PUBLIC cxx_std_20)
 target_link_libraries(mirrorbus_values PUBLIC absl::status absl::statusor mirrorbus_descriptor)
 
-file(GLOB sources CONFIGURE_DEPENDS state/*.cc wire/*.cc sync/*.cc transport/*.cc client/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS state/*.cc wire/*.cc sync/*.cc transport/*.cc client/*.cc
+                                    client/*/*.cc)
 add_library(mirrorbus STATIC ${sources})
 add_library(mirrorbus::mirrorbus ALIAS mirrorbus)
 target_include_directories(mirrorbus SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(mirrorbus PUBLIC mirrorbus_values
                       PRIVATE $<BUILD_INTERFACE:mirrorbus_wire> absl::flat_hash_map absl::flat_hash_set
-                              absl::fixed_array absl::inlined_vector absl::strings cppzmq PkgConfig::mirrorbus_libraries Threads::Threads)
+                              absl::fixed_array absl::function_ref absl::inlined_vector absl::strings cppzmq PkgConfig::mirrorbus_libraries Threads::Threads)
+find_package(nlohmann_json 3.9 REQUIRED)
+target_link_libraries(mirrorbus PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+set_source_files_properties(client/writes/packed_value.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 mirrorbus_generate(mirrorbus SCHEMAS ${PROJECT_SOURCE_DIR}/schemas/builtin.fbs)

@@ -18,22 +18,24 @@ constexpr const char* kDefaultEndpoint = "tcp://127.0.0.1:7410";
 constexpr const char* kLocalEndpoint = "inproc://voxel";
 constexpr std::chrono::milliseconds kFrame{16};
 
-constexpr const char* kUsage = R"(Usage: mirrorbus-voxel [MODE [ENDPOINT]]
+constexpr const char* kUsage = R"(Usage: mirrorbus-voxel [MODE [ENDPOINT [--insecure]]]
 
   host    Serve a world and play in it. This is the default.
   serve   Serve a world, with no player.
   join    Play in a world that another process serves.
   bots    Let two bots play on a free port, and check what they see.
 
-ENDPOINT is tcp://127.0.0.1:7410 by default.
+ENDPOINT is tcp://127.0.0.1:7410 by default. Serving beyond loopback needs --insecure,
+since anyone who can reach the port can then join.
 )";
 
 volatile std::sig_atomic_t stop_signal = 0;
 
 // A server with a broker of its own.
 struct Host {
-  explicit Host(const std::string& listen)
-      : broker(Check(mirrorbus::Broker::Start({.listen = {listen, kLocalEndpoint}}))) {}
+  explicit Host(const std::string& listen, bool insecure = false)
+      : broker(Check(mirrorbus::Broker::Start(
+            {.listen = {listen, kLocalEndpoint}, .access = {.insecure = insecure}}))) {}
   const std::string& endpoint() const { return broker.endpoints().front(); }
 
   mirrorbus::Broker broker;
@@ -67,15 +69,16 @@ void EachFrame(const std::function<bool()>& update) {
 int Run(int argc, char** argv) {
   const std::string mode = argc > 1 ? argv[1] : "host";
   const std::string endpoint = argc > 2 ? argv[2] : kDefaultEndpoint;
-  if (mode == "host" && argc <= 3) {
-    Host host(endpoint);
+  const bool insecure = argc == 4 && std::string(argv[3]) == "--insecure";
+  if (mode == "host" && (argc <= 3 || insecure)) {
+    Host host(endpoint, insecure);
     Console console(kLocalEndpoint);
     EachFrame([&] {
       host.server.Update();
       return console.Update();
     });
-  } else if (mode == "serve" && argc <= 3) {
-    Host host(endpoint);
+  } else if (mode == "serve" && (argc <= 3 || insecure)) {
+    Host host(endpoint, insecure);
     std::fprintf(stderr, "Serving on %s. Ctrl-C stops it.\n", host.endpoint().c_str());
     EachFrame([&] {
       host.server.Update();

@@ -15,6 +15,8 @@ namespace mirrorbus::detail {
 struct TopicShape {
   bool authority = false;  // It may have private and lazy cells.
   bool assigns_views = false;
+  bool claimed = false;  // By an application, so that the broker does not host its maps.
+  bool admits = false;
 };
 
 struct PublishExtras {

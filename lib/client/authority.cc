@@ -14,9 +14,26 @@ absl::Status NotInLobby(ClientId client) {
 
 }  // namespace
 
-Authority::Authority(BusCore& bus, detail::RowWriter& lobby, detail::RowWriter& records,
-                     Duration grace, std::function<void(Time)> schedule)
-    : bus_(bus), lobby_(lobby), records_(records), grace_(grace), schedule_(std::move(schedule)) {}
+Authority::Authority(BusCore& bus, Publication& publication, const bool& closed,
+                     const FindWriter& writer, std::function<void(Time)> schedule)
+    : bus_(bus),
+      publication_(publication),
+      closed_(closed),
+      lobby_(*writer(Traits<builtin::Lobby>::Descriptor())),
+      records_(*writer(Traits<builtin::ClientRecord>::Descriptor())),
+      grace_(publication.options.grace),
+      schedule_(std::move(schedule)),
+      workspace_(/*authority=*/true, writer),
+      intake_(bus, *writer(Traits<builtin::ClientRecord>::Descriptor()), workspace_, closed),
+      admission_(bus, publication) {
+  publication.on_client_note = [this](const fb::Note& note) { OnNote(note); };
+  publication.on_new_term = [this] { admission_.Reset(); };
+  workspace_.on_resume = [schedule = schedule_] { schedule({}); };
+  if (!publication.options.maps) return;
+  maps_ = std::make_unique<AuthorityMaps>(bus, closed, workspace_, writer,
+                                          publication.options.assign_views);
+  intake_.after_mutation = [this](bool confirmed) { maps_->AfterMutation(confirmed); };
+}
 
 void Authority::Lose(uint64_t client, Duration grace) {
   Presence& presence = clients_[client];
@@ -28,10 +45,14 @@ void Authority::OnPresence(const fb::Presence& presence) {
   if (presence.afresh()) {
     for (const auto& [client, known] : clients_) Lose(client, grace_);
   }
-  wire::ForEach(presence.clients(), [this](const fb::Client& client) {
+  const auto* users = presence.users();
+  uint32_t index = 0;
+  wire::ForEach(presence.clients(), [&](const fb::Client& client) {
+    const std::string user =
+        users != nullptr && index < users->size() ? users->Get(index++)->str() : "";
     unsettled_.insert(client.id());
     if (client.state() == fb::ClientState::Present) {
-      clients_[client.id()] = {client.opener()};
+      clients_[client.id()] = {client.opener(), user};
     } else {
       Lose(client.id(), client.state() == fb::ClientState::Lost ? grace_ : Duration::zero());
     }
@@ -39,16 +60,10 @@ void Authority::OnPresence(const fb::Presence& presence) {
 }
 
 void Authority::OnViewed(const fb::Viewed& viewed) {
-  if (viewed.afresh()) {
-    viewed_now_.clear();
-    for (const Cell cell : viewed_) viewed_now_[cell] = false;
-    // A broker that has just started has no viewers yet.
-    if (!viewed_.empty()) viewers_back_by_ = bus_.network().Now() + grace_;
-  }
-  viewed_incomplete_ = viewed.more();
+  viewed_.OnNote(viewed.afresh(), viewed.more(), bus_.network().Now() + grace_);
   for (const auto* cells : {viewed.gained(), viewed.lost()}) {
     for (size_t i = 0; cells != nullptr && i < cells->size(); ++i) {
-      viewed_now_[state::Load<Cell>(cells->Data() + i * sizeof(Cell))] = cells == viewed.gained();
+      viewed_.Set(state::Load<Cell>(cells->Data() + i * sizeof(Cell)), cells == viewed.gained());
     }
   }
 }
@@ -56,12 +71,11 @@ void Authority::OnViewed(const fb::Viewed& viewed) {
 void Authority::OnNote(const fb::Note& note) {
   if (const fb::Presence* presence = note.body_as_Presence()) OnPresence(*presence);
   if (const fb::Viewed* viewed = note.body_as_Viewed()) OnViewed(*viewed);
+  if (const fb::Applicant* applicant = note.body_as_Applicant()) admission_.OnNote(*applicant);
+  // A state that was taken over is migrated first. Clients resend once it is served.
   if (const fb::Inputs* inputs = note.body_as_Inputs();
-      inputs != nullptr && inputs_bytes_ < kMaxQueuedBytes) {
-    inputs->UnPackTo(&inputs_.emplace_back());
-    inputs_bytes_ += sizeof(fb::InputsT);
-    for (const auto& input : inputs_.back().entries) inputs_bytes_ += wire::CostOf(*input);
-  }
+      inputs != nullptr && publication_.source.ready())
+    intake_.OnNote(*inputs);
   schedule_({});
 }
 
@@ -75,34 +89,18 @@ void Authority::Recheck(bool inherited) {
   schedule_({});
 }
 
-void Authority::Take(const fb::InputsT& inputs, const bool& closed) {
-  uint64_t number = inputs.first;
-  for (const auto& input : inputs.entries) {
-    // Looked up each time, since a callback may commit or abandon.
-    auto record = records_.Edit(inputs.client);
-    if (!record || record.log() != inputs.log || closed) return;
-    if (number++ != record.taken() + 1) continue;
-    record.set_taken(number - 1);
-    const auto handler = std::find_if(
-        handlers_.begin(), handlers_.end(),
-        [&input](const Handler& known) { return known.codec.type().name == input->type; });
-    const detail::RowView row =
-        handler != handlers_.end() ? handler->codec.Decode(input->fields) : detail::RowView();
-    if (row.Exists()) {
-      bus_.Notify(handler->callbacks, closed, ClientId{inputs.client}, row);
-    } else {
-      ++inputs_skipped_;
-    }
-  }
-}
-
-void Authority::Reconcile(uint64_t client, const bool& closed) {
+void Authority::Reconcile(uint64_t client) {
   const auto found = clients_.find(client);
   if (found == clients_.end()) return;
   const Presence presence = found->second;
   const auto record = records_.Find(client);
   const bool joined = record.has_value();
-  if (presence.leaves_at == wire::kNever) {
+  const bool present = presence.leaves_at == wire::kNever;
+  if (joined && intake_.Waiting(client)) {
+    // Its log must outlast a mutation that has started.
+    lobby_.Edit(client).set_connected(present);
+    unsettled_.insert(client);
+  } else if (present) {
     if (!joined) {
       if (!records_.Put({.client = client}, PrivateCellOf(ClientId{client})).ok()) return;
       lobby_.Put({.client = client})
@@ -112,49 +110,41 @@ void Authority::Reconcile(uint64_t client, const bool& closed) {
       records_.Edit(client)
           .set_opener(presence.opener)
           .set_log(bus_.network().Random())
-          .set_taken(0);
+          .set_taken(0)
+          .clear_outcomes();
+      intake_.Forget(client);
     }
+    if (!presence.user.empty()) records_.Edit(client).set_user(presence.user);
     lobby_.Edit(client).set_connected(true);
-    if (!joined) bus_.Notify(on_join, closed, ClientId{client});
+    if (!joined) bus_.Notify(on_join, closed_, ClientId{client});
   } else if (joined && bus_.network().Now() < presence.leaves_at) {
     lobby_.Edit(client).set_connected(false);
     unsettled_.insert(client);
     schedule_(presence.leaves_at);
   } else {
     clients_.erase(found);
-    if (joined) bus_.Notify(on_leave, closed, ClientId{client});
+    if (joined) bus_.Notify(on_leave, closed_, ClientId{client});
     if (clients_.contains(client)) return;  // The callback abandoned the leave.
     records_.Remove(client);
     lobby_.Remove(client);
+    intake_.Forget(client);
   }
 }
 
-void Authority::Deliver(const bool& closed) {
-  bus_.session().news = true;
+void Authority::Deliver() {
+  admission_.Deliver(closed_);
   // Inputs first: a client that has left may have sent some before it did.
-  inputs_bytes_ = 0;
-  for (const fb::InputsT& inputs : std::exchange(inputs_, {})) Take(inputs, closed);
-  for (const uint64_t client : std::exchange(unsettled_, {})) Reconcile(client, closed);
-  if (viewed_incomplete_) return;
-  for (const auto& [cell, viewed] : std::exchange(viewed_now_, {})) {
-    if (!viewed && viewed_.contains(cell) && bus_.network().Now() < viewers_back_by_) {
-      viewed_now_.try_emplace(cell, false);
-      schedule_(viewers_back_by_);
-      continue;
-    }
-    if (viewed ? viewed_.insert(cell).second : viewed_.erase(cell) != 0)
-      bus_.Notify(on_viewed, closed, cell, viewed);
-  }
+  intake_.Deliver();
+  for (const uint64_t client : std::exchange(unsettled_, {})) Reconcile(client);
+  const Time again = viewed_.Deliver(bus_.network().Now(), [this](Cell cell, bool viewed) {
+    bus_.Notify(on_viewed, closed_, cell, viewed);
+  });
+  if (again != wire::kNever) schedule_(again);
 }
 
-void Authority::OnInput(state::Bytes descriptor,
-                        std::function<void(ClientId, const detail::RowView&)> callback) {
-  const schema::TypePtr type = schema::ReadDescriptor(descriptor).value();
-  auto handler = std::find_if(handlers_.begin(), handlers_.end(), [&type](const Handler& known) {
-    return known.codec.type().descriptor == type->descriptor;
-  });
-  if (handler == handlers_.end()) handler = handlers_.emplace(handler, type);
-  handler->callbacks.push_back(std::move(callback));
+std::string Authority::UserOf(ClientId client) const {
+  const auto record = records_.Find(static_cast<uint64_t>(client));
+  return record ? std::string(record->user()) : "";
 }
 
 absl::Status Authority::SetPlayer(ClientId client, EntityId player) {

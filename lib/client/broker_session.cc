@@ -27,13 +27,14 @@ class BrokerSession final : public Session, sync::Link::Handler {
     return absl::OkStatus();
   }
   void Add(Watch& watch) override { Register(watch); }
-  void Add(Removal& removal) override { Register(removal); }
+  void Add(PrefixClaim& claim) override { Register(claim); }
+  void Add(Errand& errand) override { Register(errand); }
 
   void Remove(const Channel& channel) override {
     replicas.Remove(channel.id);
     if (channels_.erase(channel.id) == 0 || !link_) return;
     link_->RemoveFeed(channel.id);
-    link_->Post(wire::Note(fb::CloseT{.channel = channel.id}));
+    Post(fb::CloseT{.channel = channel.id});
   }
 
   void OnCommit(Publication& publication, Time) override {
@@ -41,14 +42,20 @@ class BrokerSession final : public Session, sync::Link::Handler {
   }
 
   void SendView(const Subscription& subscription) override {
-    if (link_)
-      link_->Post(wire::Note(fb::ViewT{.channel = subscription.id, .cells = *subscription.view}));
+    Post(fb::ViewT{.channel = subscription.id, .cells = *subscription.view});
   }
 
-  void SendInputs(const Subscription& subscription, fb::InputsT& inputs) override {
+  void SendInputs(Subscription& subscription, fb::InputsT& inputs) override {
     inputs.channel = subscription.id;
-    if (link_) link_->Post(wire::Note(std::move(inputs)));
+    Post(std::move(inputs));
+    subscription.last_inputs_note = notes_posted_;
   }
+
+  bool DeliveredInputs(const Subscription& subscription) const override {
+    return !link_ || link_->notes_unread() <= notes_posted_ - subscription.last_inputs_note;
+  }
+
+  void SendVerdict(fb::VerdictT& verdict) override { Post(std::move(verdict)); }
 
   void Receive(const wire::Message& message, Time now) override {
     const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
@@ -59,6 +66,7 @@ class BrokerSession final : public Session, sync::Link::Handler {
     if (greeting == nullptr) {
       if (ours) link_->Receive(*envelope, message, now, *this);
     } else if (greeting->kind() == fb::GreetingKind::Reset && ours) {
+      if (greeting->error() != nullptr) return Fail(ErrorOf(*greeting));
       Restart(now);
     } else if (!link_ && greeting->nonce() == nonce_) {
       OnAnswer(*envelope, now);
@@ -97,7 +105,20 @@ class BrokerSession final : public Session, sync::Link::Handler {
   }
 
  private:
-  using Entry = std::variant<Publication*, Subscription*, Watch*, Removal*>;
+  using Entry = std::variant<Publication*, Subscription*, Watch*, PrefixClaim*, Errand*>;
+
+  static absl::Status ErrorOf(const fb::Greeting& greeting) {
+    const auto code = static_cast<absl::StatusCode>(greeting.code());
+    return {code != absl::StatusCode::kOk ? code : absl::StatusCode::kUnknown,
+            greeting.error()->str()};
+  }
+
+  template <class Note>
+  void Post(Note note) {
+    if (!link_) return;
+    link_->Post(wire::Note(std::move(note)));
+    ++notes_posted_;
+  }
 
   Time GiveUpAt() const { return (link_ ? link_->last_heard() : started_) + options_.timeout; }
 
@@ -117,18 +138,25 @@ class BrokerSession final : public Session, sync::Link::Handler {
   }
 
   void Open(Publication& publication) {
+    const PublishOptions& options = publication.options;
     // Only a first claim may push another publisher out or wait for it: one that has held the topic
     // and finds it taken has been superseded.
-    const auto if_taken = publication.ever_granted ? fb::IfTaken::Fail
-                                                   : static_cast<fb::IfTaken>(publication.if_taken);
+    const auto if_taken =
+        publication.ever_granted ? fb::IfTaken::Fail : static_cast<fb::IfTaken>(options.if_taken);
     link_->AddFeed(publication.id, publication.source, 0, Duration::zero());
-    link_->Post(wire::Note(fb::PublishT{.channel = publication.id,
-                                        .topic = publication.topic,
-                                        .epoch = publication.epoch,
-                                        .if_taken = if_taken,
-                                        .displaced = publication.displaced,
-                                        .waited = publication.ever_waited,
-                                        .authority = publication.on_client_note != nullptr}));
+    Post(fb::PublishT{.channel = publication.id,
+                      .topic = publication.topic,
+                      .epoch = publication.epoch,
+                      .if_taken = if_taken,
+                      .displaced = publication.displaced,
+                      .waited = publication.ever_waited,
+                      .authority = options.authority,
+                      .durable = options.durable,
+                      // Once its own state is stored, it must not overwrite a successor's.
+                      .overwrite = options.overwrite && !publication.ever_confirmed,
+                      .admits = publication.admits,
+                      .maps = publication.maps,
+                      .claimed = publication.claimed});
   }
   void Open(Subscription& subscription) {
     const sync::Position position = subscription.replica->Reopen(subscription.view.has_value());
@@ -144,14 +172,23 @@ class BrokerSession final : public Session, sync::Link::Handler {
     note.token.assign(subscription.token.begin(), subscription.token.end());
     note.opener = subscription.opener;
     note.everything = subscription.everything;
-    link_->Post(wire::Note(std::move(note)));
+    note.maps = subscription.maps;
+    note.claimed = subscription.claimed;
+    note.credential.assign(subscription.credential.begin(), subscription.credential.end());
+    Post(std::move(note));
   }
   void Open(Watch& watch) {
     watch.on_restart();
-    link_->Post(wire::Note(fb::WatchT{.channel = watch.id, .prefix = watch.topic}));
+    Post(fb::WatchT{.channel = watch.id, .prefix = watch.topic});
   }
-  void Open(Removal& removal) {
-    link_->Post(wire::Note(fb::RemoveT{.channel = removal.id, .topic = removal.topic}));
+  void Open(PrefixClaim& claim) { Post(fb::ServeT{.channel = claim.id, .prefix = claim.topic}); }
+  void Open(Errand& errand) {
+    errand.parts.clear();
+    if (errand.kind == Errand::Kind::kRemove) {
+      Post(fb::RemoveT{.channel = errand.id, .topic = errand.topic});
+    } else {
+      Post(fb::InspectT{.channel = errand.id, .prefix = errand.topic});
+    }
   }
 
   void Restart(Time now) {
@@ -166,7 +203,10 @@ class BrokerSession final : public Session, sync::Link::Handler {
 
   void GoOffline(uint32_t id) {
     news = true;
-    if (auto* publication = Find<Publication>(id)) publication->claim = PublisherState::kConnecting;
+    if (auto* publication = Find<Publication>(id)) {
+      publication->claim = PublisherState::kConnecting;
+      if (publication->on_new_term) publication->on_new_term();
+    }
     if (auto* subscription = Find<Subscription>(id)) {
       subscription->has_publisher = false;
       replicas.Wake(id)->GoOffline();
@@ -177,7 +217,7 @@ class BrokerSession final : public Session, sync::Link::Handler {
     const auto found = channels_.find(id);
     if (found == channels_.end()) return;
     GoOffline(id);
-    if (auto* removal = Find<Removal>(id)) removal->done = true;
+    if (auto* errand = Find<Errand>(id)) errand->done = true;
     std::visit([&outcome](Channel* channel) { channel->failure = outcome; }, found->second);
     channels_.erase(found);
     if (link_) link_->RemoveFeed(id);
@@ -185,8 +225,7 @@ class BrokerSession final : public Session, sync::Link::Handler {
 
   void OnAnswer(const fb::Envelope& envelope, Time now) {
     const fb::Greeting& greeting = *envelope.greeting();
-    if (greeting.error() != nullptr)
-      return Fail(absl::FailedPreconditionError(greeting.error()->str()));
+    if (greeting.error() != nullptr) return Fail(ErrorOf(greeting));
     if (greeting.kind() != fb::GreetingKind::Welcome) return;
     const Duration asked =
         std::chrono::microseconds(std::clamp<uint64_t>(greeting.heartbeat_us(), 1000, INT32_MAX));
@@ -199,6 +238,8 @@ class BrokerSession final : public Session, sync::Link::Handler {
     publication.claim = claim.granted() ? PublisherState::kLive : PublisherState::kStandby;
     publication.ever_waited |= !claim.granted();
     if (!claim.granted()) return;
+    publication.stored = claim.durable();
+    if (publication.on_new_term) publication.on_new_term();
     publication.confirmed = link_->FindFeed(publication.id)->confirmed();
     if (claim.displaced() != 0) publication.displaced = claim.displaced();
     if (!std::exchange(publication.ever_granted, true) && publication.on_granted)
@@ -211,6 +252,9 @@ class BrokerSession final : public Session, sync::Link::Handler {
       if (auto* subscription = Find<Subscription>(serving->channel())) {
         subscription->has_publisher = serving->has_publisher();
         subscription->current = serving->current();
+        subscription->claimed = serving->claimed();
+        subscription->admits = serving->admits();
+        subscription->trouble = wire::Text(serving->trouble());
         replicas.Wake(subscription->id)->Follow(serving->epoch(), serving->last_frame(), now_);
         if (subscription->on_serving) subscription->on_serving();
       }
@@ -229,6 +273,14 @@ class BrokerSession final : public Session, sync::Link::Handler {
       ToAuthority(viewed->channel(), note);
     } else if (const fb::Inputs* inputs = note.body_as_Inputs()) {
       ToAuthority(inputs->channel(), note);
+    } else if (const fb::Applicant* applicant = note.body_as_Applicant()) {
+      ToAuthority(applicant->channel(), note);
+    } else if (const fb::Demand* demand = note.body_as_Demand()) {
+      if (auto* served = Find<PrefixClaim>(demand->channel())) served->on_demand(*demand);
+    } else if (const fb::Report* report = note.body_as_Report()) {
+      if (auto* errand = Find<Errand>(report->channel());
+          errand != nullptr && report->part() != nullptr)
+        errand->parts.emplace_back(report->part()->begin(), report->part()->end());
     }
   }
 
@@ -240,12 +292,14 @@ class BrokerSession final : public Session, sync::Link::Handler {
   void OnAck(uint32_t channel, const sync::Feed& feed) override {
     Publication& publication = *Find<Publication>(channel);
     news |= std::exchange(publication.confirmed, feed.confirmed()) != feed.confirmed();
+    publication.ever_confirmed |= feed.confirmed() != 0;
     publication.source.TrimTo(feed.oldest_base());
   }
 
   std::map<uint32_t, Entry> channels_;
   std::optional<sync::Link> link_;
   absl::Status failure_;
+  uint64_t notes_posted_ = 0;
   uint64_t nonce_ = 0;
   Time started_;
   Time next_hello_;

@@ -12,9 +12,29 @@ namespace {
 
 absl::StatusOr<Bus> Open(std::string_view endpoints, bool bind, bool via_broker,
                          const BusOptions& options) {
-  MB_ASSIGN_OR_RETURN(auto network,
-                      transport::MakeNetwork(endpoints, bind, options.high_water_mark));
+  MB_ASSIGN_OR_RETURN(auto network, transport::MakeNetwork(endpoints, bind, options.high_water_mark,
+                                                           {.secret_key = options.secret_key,
+                                                            .server_key = options.server_key,
+                                                            .allowed_keys = options.allowed_keys,
+                                                            .insecure = options.insecure}));
   return detail::Access::OnNetwork(std::move(network), via_broker, options);
+}
+
+absl::StatusOr<std::vector<std::vector<uint8_t>>> RunErrand(client::BusCore& bus,
+                                                            client::Errand::Kind kind,
+                                                            std::string_view topic,
+                                                            Duration timeout) {
+  // Also closed if a callback throws, or drops the last handle.
+  const std::shared_ptr<client::Errand> errand(
+      new client::Errand, [core = bus.shared_from_this()](client::Errand* done) {
+        core->Close(*done);
+        delete done;
+      });
+  errand->kind = kind;
+  errand->topic = topic;
+  bus.session().Add(*errand);
+  MB_RETURN_IF_ERROR(bus.WaitForAnswer(timeout, *errand, errand->done));
+  return std::move(errand->parts);
 }
 
 }  // namespace
@@ -28,10 +48,28 @@ absl::StatusOr<Bus> detail::Access::OnNetwork(std::unique_ptr<transport::Network
 absl::StatusOr<Publisher> detail::Access::Publish(Bus& bus, std::string_view topic,
                                                   const std::vector<schema::TypePtr>& types,
                                                   const PublishOptions& options,
-                                                  const PublishExtras& /*extras*/) {
+                                                  const PublishExtras& extras) {
   MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
-  MB_ASSIGN_OR_RETURN(auto core, client::PublisherCore::Open(bus.core_, topic, types, options));
+  MB_ASSIGN_OR_RETURN(auto core,
+                      client::PublisherCore::Open(bus.core_, topic, types, options, extras));
   return Publisher(std::move(core));
+}
+
+absl::StatusOr<Mirror> detail::Access::Subscribe(Bus& bus, std::string_view topic,
+                                                 std::vector<schema::TypePtr> types,
+                                                 const SubscribeOptions& options, bool everything) {
+  MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
+  MB_ASSIGN_OR_RETURN(
+      auto core, client::MirrorCore::Open(bus.core_, topic, std::move(types), options, everything));
+  return Mirror(std::move(core));
+}
+
+absl::StatusOr<std::vector<std::vector<uint8_t>>> detail::Access::Inspect(Bus& bus,
+                                                                          std::string_view prefix,
+                                                                          Duration timeout) {
+  MB_RETURN_IF_ERROR(bus.core_->NeedBroker("a report"));
+  if (!prefix.empty()) MB_RETURN_IF_ERROR(wire::CheckTopicName(prefix));
+  return RunErrand(*bus.core_, client::Errand::Kind::kInspect, prefix, timeout);
 }
 
 absl::StatusOr<Bus> Bus::ViaBroker(std::string_view endpoints, const BusOptions& options) {
@@ -56,29 +94,14 @@ absl::StatusOr<Publisher> Bus::OpenPublisher(std::string_view topic,
 absl::StatusOr<Mirror> Bus::OpenMirror(std::string_view topic,
                                        const std::vector<detail::Bytes>& descriptors,
                                        const SubscribeOptions& options) {
-  MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
   MB_ASSIGN_OR_RETURN(auto types, client::ReadTypes(descriptors));
-  MB_ASSIGN_OR_RETURN(auto core, client::MirrorCore::Open(core_, topic, std::move(types), options));
-  return Mirror(std::move(core));
+  return detail::Access::Subscribe(*this, topic, std::move(types), options);
 }
 
 absl::Status Bus::RemoveTopic(std::string_view topic, Duration timeout) {
   MB_RETURN_IF_ERROR(core_->NeedBroker("removing a topic"));
   MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
-  const auto core = core_;
-  // Also closed if a callback throws.
-  const std::shared_ptr<client::Removal> removal(new client::Removal,
-                                                 [&core](client::Removal* done) {
-                                                   core->Close(*done);
-                                                   delete done;
-                                                 });
-  removal->topic = topic;
-  core->session().Add(*removal);
-  return core
-      ->WaitFor(
-          timeout,
-          [&removal] { return removal->done ? std::optional(removal->failure) : std::nullopt; })
-      .value_or(core->NoAnswer());
+  return RunErrand(*core_, client::Errand::Kind::kRemove, topic, timeout).status();
 }
 
 bool Bus::Poll(Duration timeout) { return core_->Poll(timeout); }

@@ -124,6 +124,15 @@ std::optional<absl::Status> BusCore::WaitFor(
   }
 }
 
+absl::Status BusCore::WaitForAnswer(Duration timeout, const Channel& channel,
+                                    const bool& answered) {
+  const auto result = WaitFor(timeout, [&]() -> std::optional<absl::Status> {
+    if (answered || !channel.failure.ok()) return channel.failure;
+    return std::nullopt;
+  });
+  return result ? *result : NoAnswer();
+}
+
 void BusCore::Linger(const std::function<bool()>& done) {
   const Time now = network_->Now();
   if (done() || now < linger_again_) return;

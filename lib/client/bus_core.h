@@ -30,6 +30,9 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
   // Polls until `check` gives a result. Nothing, if the timeout passes first.
   std::optional<absl::Status> WaitFor(Duration timeout,
                                       const std::function<std::optional<absl::Status>()>& check);
+  // Polls until `answered`, or until the channel fails.
+  absl::Status WaitForAnswer(Duration timeout, const Channel& channel, const bool& answered);
+  bool polling() const { return polling_; }
   // Sends and receives, but leaves mirrors and callbacks to Poll.
   void Serve() { Work(false); }
   // Serves until `done`, for at most the linger time. Handles that close in a row share that time.

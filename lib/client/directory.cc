@@ -105,13 +105,7 @@ std::vector<TopicInfo> Directory::topics() const {
 
 absl::Status Directory::WaitListed(Duration timeout) {
   const auto core = core_;
-  return core->bus
-      ->WaitFor(timeout,
-                [&core]() -> std::optional<absl::Status> {
-                  if (core->listed || !core->watch.failure.ok()) return core->watch.failure;
-                  return std::nullopt;
-                })
-      .value_or(core->bus->NoAnswer());
+  return core->bus->WaitForAnswer(timeout, core->watch, core->listed);
 }
 
 void Directory::OnChange(std::function<void(const TopicInfo&, bool gone)> callback) {

@@ -5,6 +5,7 @@
 #include "lib/client/access.h"
 #include "lib/client/authority.h"
 #include "lib/client/binding.h"
+#include "lib/client/maps/mirror_maps.h"
 #include "lib/client/membership.h"
 #include "lib/client/mirror_core.h"
 #include "lib/client/publisher_core.h"
@@ -12,7 +13,22 @@
 
 namespace mirrorbus {
 
+namespace {
+
 using MaybeStatus = std::optional<absl::Status>;
+
+client::AuthorityMaps* MapsOf(const client::PublisherCore& core) {
+  return core.authority() != nullptr ? core.authority()->maps() : nullptr;
+}
+
+absl::Status Decide(client::PublisherCore& core, uint64_t ticket, bool admit,
+                    std::string_view reason) {
+  if (!core.publication().options.admit)
+    return absl::FailedPreconditionError("a verdict needs PublishOptions::admit");
+  return core.authority()->admission().Decide(ticket, admit, reason);
+}
+
+}  // namespace
 
 Publisher::Publisher(std::shared_ptr<client::PublisherCore> core) : core_(std::move(core)) {}
 Publisher::Publisher(Publisher&& other) noexcept = default;
@@ -32,6 +48,7 @@ detail::RowWriter& Publisher::Writer(detail::Bytes descriptor) {
 
 absl::Status Publisher::Commit(uint64_t tick) { return core_->Commit(tick); }
 void Publisher::Abandon() { core_->Abandon(); }
+void Publisher::OnLoaded(std::function<void()> callback) { core_->OnLoaded(std::move(callback)); }
 PublisherState Publisher::state() const { return core_->state(); }
 absl::Status Publisher::status() const { return core_->publication().failure; }
 CommitInfo Publisher::commit() const { return client::InfoOf(core_->head()); }
@@ -75,11 +92,52 @@ void Publisher::OnViewed(std::function<void(Cell, bool viewed)> callback) {
 }
 void Publisher::OnRawInput(detail::Bytes descriptor,
                            std::function<void(ClientId, const detail::RowView&)> callback) {
-  if (auto* authority = core_->authority()) authority->OnInput(descriptor, std::move(callback));
+  if (auto* authority = core_->authority())
+    authority->intake().OnInput(descriptor, std::move(callback));
 }
 
 uint64_t Publisher::inputs_skipped() const {
-  return core_->authority() != nullptr ? core_->authority()->inputs_skipped() : 0;
+  return core_->authority() != nullptr ? core_->authority()->intake().skipped() : 0;
+}
+
+uint64_t Publisher::inputs_dropped() const {
+  return core_->authority() != nullptr ? core_->authority()->intake().dropped() : 0;
+}
+
+std::string Publisher::UserOf(ClientId client) const {
+  return core_->authority() != nullptr ? core_->authority()->UserOf(client) : "";
+}
+
+absl::Status Publisher::AddRawMutator(std::string_view name, detail::Bytes descriptor,
+                                      detail::RawMutator mutator) {
+  if (core_->authority() == nullptr)
+    return absl::FailedPreconditionError("a mutator needs PublishOptions::authority");
+  MB_RETURN_IF_ERROR(client::CheckMutatorName(name));
+  return core_->authority()->workspace().Add(name, descriptor, std::move(mutator));
+}
+
+absl::StatusOr<SharedMap> Publisher::Map(std::string_view name, const MapOptions& options) {
+  if (client::Maps* maps = MapsOf(*core_)) return maps->Open(name, options);
+  return absl::FailedPreconditionError("a shared map needs PublishOptions::maps");
+}
+void Publisher::OnAnyMapChange(OnMapChange callback) {
+  if (auto* maps = MapsOf(*core_)) maps->Listen(std::nullopt, std::move(callback));
+}
+void Publisher::AddMapVeto(std::function<absl::Status(const MapChange&)> veto) {
+  if (auto* maps = MapsOf(*core_)) maps->vetoes.push_back(std::move(veto));
+}
+
+void Publisher::OnApplicant(std::function<void(const Applicant&)> callback) {
+  if (auto* authority = core_->authority())
+    authority->admission().on_applicant.push_back(std::move(callback));
+}
+absl::Status Publisher::Admit(uint64_t ticket) { return Decide(*core_, ticket, true, ""); }
+absl::Status Publisher::Refuse(uint64_t ticket, std::string_view reason) {
+  return Decide(*core_, ticket, false, reason);
+}
+std::vector<Applicant> Publisher::admitted() const {
+  return core_->authority() != nullptr ? core_->authority()->admission().admitted()
+                                       : std::vector<Applicant>();
 }
 
 std::vector<LobbyEntry> Publisher::lobby() const {
@@ -159,10 +217,7 @@ void Mirror::OnRepair(std::function<void(const RepairReport&)> callback) {
 absl::Status Mirror::SetView(std::vector<Cell> cells) {
   return core_->SetView(client::CheckView(std::move(cells), /*allow_private=*/false));
 }
-absl::Status Mirror::ViewAll() {
-  return core_->subscription().view ? core_->SetView(state::CellSet{state::kPublicCells})
-                                    : absl::OkStatus();
-}
+absl::Status Mirror::ViewAll() { return core_->ViewAll(); }
 bool Mirror::HasCell(Cell cell) const { return core_->HasCell(cell); }
 
 std::optional<ClientId> Mirror::client_id() const { return core_->subscription().client; }
@@ -174,12 +229,69 @@ absl::StatusOr<uint64_t> Mirror::SendRecord(detail::Bytes descriptor,
                                             const detail::Record& record) {
   return core_->membership().Send(descriptor, record);
 }
-uint64_t Mirror::inputs_included() const { return core_->membership().inputs_included(); }
+uint64_t Mirror::inputs_included() const { return core_->membership().log().settled(); }
 void Mirror::OnInputsUnknown(std::function<void(uint64_t first, uint64_t last)> callback) {
   core_->membership().on_inputs_unknown.push_back(std::move(callback));
 }
 
+absl::Status Mirror::AddRawMutator(std::string_view name, detail::Bytes descriptor,
+                                   detail::RawMutator mutator) {
+  MB_RETURN_IF_ERROR(client::CheckMutatorName(name));
+  return core_->membership().workspace().Add(name, descriptor, std::move(mutator));
+}
+
+absl::Status Mirror::MutateRecord(std::string_view name, detail::Bytes descriptor,
+                                  const detail::Record& record, OnOutcome done) {
+  MB_RETURN_IF_ERROR(client::CheckMutatorName(name));
+  return core_->membership().Mutate(name, descriptor, record, std::move(done));
+}
+
+size_t Mirror::pending_mutations() const { return core_->membership().log().mutations(); }
+
+absl::Status Mirror::WaitSettled(Duration timeout) {
+  const auto core = core_;
+  const client::InputLog& log = core->membership().log();
+  const client::Subscription& subscription = core->subscription();
+  const MaybeStatus result = core->bus().WaitFor(timeout, [&]() -> MaybeStatus {
+    return log.mutations() == 0 ? MaybeStatus(subscription.failure) : std::nullopt;
+  });
+  if (result) return *result;
+  std::string cause = absl::StrCat("the mirror is ", Absl(ToString(core->state())));
+  if (!core->status().ok()) {
+    cause = std::string(core->status().message());
+  } else if (!subscription.trouble.empty()) {
+    cause = subscription.trouble;
+  } else if (core->state() == MirrorState::kVerified || core->state() == MirrorState::kAbsent) {
+    cause = subscription.has_publisher ? "its authority has not answered" : "its authority is away";
+  }
+  return absl::DeadlineExceededError(
+      absl::StrCat(log.mutations(), " write(s) to topic \"", subscription.topic, "\" at ",
+                   core->bus().network().endpoint(), " are unconfirmed: ", cause));
+}
+
+absl::StatusOr<SharedMap> Mirror::Map(std::string_view name, const MapOptions& options) {
+  if (client::Maps* maps = core_->maps()) return maps->Open(name, options);
+  return absl::FailedPreconditionError("a shared map needs SubscribeOptions::maps");
+}
+void Mirror::OnAnyMapChange(OnMapChange callback) {
+  if (auto* maps = core_->maps()) maps->Listen(std::nullopt, std::move(callback));
+}
+
 namespace detail {
+
+TopicShape Access::ShapeOf(const Mirror& mirror) {
+  const state::Origin& origin = mirror.core_->replica().store()->origin();
+  return {.authority = origin.authority,
+          .assigns_views = origin.assigns_views,
+          .claimed = mirror.core_->subscription().claimed,
+          .admits = mirror.core_->subscription().admits};
+}
+
+std::vector<schema::TypePtr> Access::MapTypes() {
+  std::vector<schema::TypePtr> types = client::MapCollections();
+  types.pop_back();
+  return types;
+}
 
 RowWriter& Access::Writer(Publisher& publisher, size_t index) {
   return publisher.core_->writer(index);

@@ -6,7 +6,6 @@
 #include "lib/client/binding.h"
 #include "lib/state/hash.h"
 #include "lib/wire/columns.h"
-#include "mirrorbus/mirror.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::client {
@@ -45,9 +44,12 @@ InputCodec::InputCodec(const schema::TypePtr& type)
   }
 }
 
-absl::StatusOr<std::vector<uint8_t>> InputCodec::Encode(const detail::Record& record) const {
+absl::StatusOr<std::vector<uint8_t>> InputCodec::Encode(const detail::Record& record,
+                                                        size_t limit) const {
   std::vector<uint8_t> bytes;
+  bytes.reserve(64);
   for (size_t field = 0; field < type().fields.size(); ++field) {
+    if (!record.IsSet(field)) continue;
     const state::MaybeBytes value = record.Get(field);
     MB_RETURN_IF_ERROR(CheckValue(type(), field, value));
     std::array<uint8_t, 3 * wire::kMaxVarintBytes> header;
@@ -57,10 +59,9 @@ absl::StatusOr<std::vector<uint8_t>> InputCodec::Encode(const detail::Record& re
                  wire::PutVarint(end, value ? wire::WholeTag(value->size()) : 0));
     if (value) bytes.insert(bytes.end(), value->begin(), value->end());
   }
-  if (bytes.size() + type().name.size() <= kMaxInputBytes) return bytes;
-  return absl::OutOfRangeError(
-      absl::StrCat("this ", type().name, " takes ", bytes.size() + type().name.size(),
-                   " bytes, over the limit of ", kMaxInputBytes, " for an input"));
+  if (bytes.size() <= limit) return bytes;
+  return absl::OutOfRangeError(absl::StrCat("this ", type().name, " takes ", bytes.size(),
+                                            " bytes, over the limit of ", limit));
 }
 
 detail::RowView InputCodec::Decode(state::Bytes bytes) {

@@ -16,7 +16,8 @@ class InputCodec {
   InputCodec& operator=(const InputCodec&) = delete;
 
   const schema::EntityType& type() const { return *binding_.type; }
-  absl::StatusOr<std::vector<uint8_t>> Encode(const detail::Record& record) const;
+  // Fields that the record leaves unset are left out.
+  absl::StatusOr<std::vector<uint8_t>> Encode(const detail::Record& record, size_t limit) const;
   // From untrusted bytes; valid until the next call. A row that does not exist if they do not fit.
   detail::RowView Decode(state::Bytes bytes);
 

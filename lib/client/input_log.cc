@@ -1,50 +1,131 @@
 #include "lib/client/input_log.h"
 
 #include "absl/strings/str_cat.h"
+#include "lib/client/writes/log_format.h"
+#include "lib/client/writes/packed_value.h"
+#include "mirrorbus/detail/codec.h"
 #include "mirrorbus/mirror.h"
+#include "schemas/status_macros.h"
 
 namespace mirrorbus::client {
+namespace {
 
-absl::StatusOr<uint64_t> InputLog::Append(fb::InputT input) {
-  if (pending_.size() == kMaxPendingInputs) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the authority has yet to take ", kMaxPendingInputs, " inputs"));
+bool IsMutation(const fb::InputT& input) {
+  return !input.mutator.empty() && input.mutator != kMoreArguments;
+}
+
+Outcome Unpack(const PackedOutcome& packed) {
+  if (packed.code == 0) return {.result = UnpackValue(packed.body)};
+  const auto last = static_cast<uint32_t>(absl::StatusCode::kUnauthenticated);
+  return {Fate::kRejected,
+          absl::Status(packed.code <= last ? static_cast<absl::StatusCode>(packed.code)
+                                           : absl::StatusCode::kUnknown,
+                       Absl(codec::TextOf(packed.body)))};
+}
+
+}  // namespace
+
+absl::Status InputLog::CheckRoom(size_t bytes) const {
+  const size_t entries = bytes <= kMaxInputBytes ? 1 : (bytes - 1) / kMaxInputBytes + 1;
+  if (pending_.size() + entries <= kMaxPendingInputs) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat("the authority has yet to take ",
+                                                   pending_.size(), " inputs and mutations; ",
+                                                   kMaxPendingInputs, " may wait"));
+}
+
+uint64_t InputLog::Append(fb::InputT input, OnOutcome done) {
+  auto rest = input.fields.begin();
+  for (; input.fields.end() - rest > ptrdiff_t{kMaxInputBytes}; rest += kMaxInputBytes) {
+    pending_.push_back(
+        {{.fields = {rest, rest + kMaxInputBytes}, .mutator = std::string(kMoreArguments)}});
   }
-  pending_.push_back(std::move(input));
+  if (rest != input.fields.begin()) input.fields = std::vector<uint8_t>(rest, input.fields.end());
+  if (IsMutation(input)) ++mutations_;
+  pending_.push_back({std::move(input), std::move(done)});
   return settled_ + pending_.size();
 }
 
-void InputLog::Settle(size_t count) {
-  pending_.erase(pending_.begin(), pending_.begin() + count);
-  settled_ += count;
-  sent_ -= count;
-  next_ -= std::min(next_, count);
+void InputLog::SettleFirst(Outcome outcome) {
+  Entry& entry = pending_.front();
+  ++settled_;
+  if (IsMutation(entry.input)) --mutations_;
+  if (entry.input.mutator.empty() && outcome.fate == Fate::kUnknown)
+    news_.unknown_inputs = {news_.unknown_inputs ? news_.unknown_inputs->first : settled_,
+                            settled_};
+  if (entry.done) news_.outcomes.emplace_back(std::move(entry.done), std::move(outcome));
+  pending_.pop_front();
+  if (sent_ != 0) --sent_;
+  if (next_ != 0) --next_;
 }
 
-std::optional<std::pair<uint64_t, uint64_t>> InputLog::OnVerified(std::optional<Record> record) {
-  const std::optional<Record> old = std::exchange(record_, record);
-  if (old && record && old->log == record->log && record->taken - old->taken <= sent_) {
-    Settle(record->taken - old->taken);
-    return std::nullopt;
+void InputLog::LoseSent(const absl::Status& cause) {
+  // Of a mutation that was sent in part, the rest must not be sent alone.
+  for (bool unfinished = false; sent_ != 0 || unfinished;) {
+    unfinished = pending_.front().input.mutator == kMoreArguments;
+    SettleFirst({Fate::kUnknown, cause});
   }
-  if (sent_ == 0) return std::nullopt;
-  const uint64_t first = settled_ + 1;
-  Settle(sent_);
-  return std::pair(first, settled_);
+}
+
+void InputLog::OnVerified(std::optional<Record> record) {
+  if (record && log_ == record->log && record->taken - taken_ <= sent_) {
+    ack_due_ |= record->taken != taken_ && record->outcomes.size() >= kMaxOutcomesBytes / 2;
+    detail::Bytes rest = record->outcomes;
+    PackedOutcome packed;
+    while (taken_ != record->taken) {
+      ++taken_;
+      while (packed.number < taken_ && !rest.empty()) {
+        if (!packed.Read(rest)) rest = {};
+      }
+      SettleFirst(packed.number == taken_ ? Unpack(packed) : Outcome());
+    }
+  } else if (sent_ != 0) {
+    LoseSent(absl::DataLossError("the authority lost its record of this client"));
+  }
+  log_ = record ? std::optional(record->log) : std::nullopt;
+  taken_ = record ? record->taken : 0;
+  outcomes_bytes_ = record ? record->outcomes.size() : 0;
+}
+
+void InputLog::Fail(const absl::Status& cause) {
+  LoseSent(cause);
+  while (!pending_.empty()) SettleFirst({Fate::kRejected, cause});
+  log_.reset();
+  outcomes_bytes_ = 0;
+}
+
+void InputLog::Rewind() {
+  next_ = 0;
+  ack_due_ = outcomes_bytes_ != 0;
 }
 
 std::optional<fb::InputsT> InputLog::NextBatch() {
-  const size_t end = std::min(pending_.size(), kWindow);
-  if (!record_ || next_ >= end) return std::nullopt;
+  const size_t end = std::min(pending_.size(), kLogWindow);
+  if (!log_ || (next_ >= end && !ack_due_)) return std::nullopt;
+  ack_due_ = false;
   fb::InputsT batch;
-  batch.log = record_->log;
-  batch.first = record_->taken + next_ + 1;
-  for (size_t bytes = 0;
-       next_ < end && (bytes += wire::CostOf(pending_[next_])) <= wire::kMaxInputsBytes; ++next_) {
-    batch.entries.push_back(std::make_unique<fb::InputT>(pending_[next_]));
+  batch.log = *log_;
+  batch.first = taken_ + next_ + 1;
+  batch.acked = taken_;
+  for (size_t bytes = 0; next_ < end; ++next_) {
+    bytes += wire::CostOf(pending_[next_].input);
+    if (bytes > wire::kMaxInputsBytes) break;
+    batch.entries.push_back(std::make_unique<fb::InputT>(pending_[next_].input));
   }
   sent_ = std::max(sent_, next_);
   return batch;
+}
+
+void InputLog::ForEachMutation(
+    absl::FunctionRef<void(std::string_view, detail::Bytes)> visit) const {
+  std::vector<uint8_t> joined;
+  for (auto entry = pending_.begin(); mutations_ != 0 && entry != pending_.end(); ++entry) {
+    const fb::InputT& input = entry->input;
+    if (input.mutator == kMoreArguments || !joined.empty())
+      joined.insert(joined.end(), input.fields.begin(), input.fields.end());
+    if (!IsMutation(input)) continue;
+    visit(input.mutator, joined.empty() ? input.fields : joined);
+    joined.clear();
+  }
 }
 
 }  // namespace mirrorbus::client

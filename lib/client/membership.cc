@@ -12,12 +12,15 @@ constexpr Duration kResendInterval = std::chrono::seconds(1);
 
 }  // namespace
 
-Membership::Membership(BusCore& bus, Subscription& subscription, const bool& closed)
+Membership::Membership(BusCore& bus, Subscription& subscription, const bool& closed,
+                       Workspace::FindGround find_ground, std::function<void()> on_mutated)
     : bus_(bus),
       subscription_(subscription),
       closed_(closed),
+      on_mutated_(std::move(on_mutated)),
       lobby_(BuiltinType<builtin::Lobby>()),
-      records_(BuiltinType<builtin::ClientRecord>()) {
+      records_(BuiltinType<builtin::ClientRecord>()),
+      workspace_(/*authority=*/false, std::move(find_ground)) {
   subscription.on_serving = [this] { log_.Rewind(); };
 }
 
@@ -40,14 +43,24 @@ void Membership::OnVerified() {
   const auto row = MirroredCollection<builtin::ClientRecord>(records_).Find(
       static_cast<uint64_t>(*subscription_.client));
   const bool ours = row && row->opener() == subscription_.opener;
-  unknown_ = log_.OnVerified(ours ? std::optional(InputLog::Record{row->log(), row->taken()})
-                                  : std::nullopt);
+  log_.OnVerified(
+      ours ? std::optional(InputLog::Record{row->log(), row->taken(), row->outcomes().bytes()})
+           : std::nullopt);
+}
+
+void Membership::Predict() {
+  // One that fails here has no effect for now. The authority decides.
+  log_.ForEachMutation([this](std::string_view name, state::Bytes arguments) {
+    if (!closed_) workspace_.Run({subscription_.client}, name, arguments).IgnoreError();
+  });
 }
 
 void Membership::Announce(Reader::Changes changes) {
-  if (const auto unknown = std::exchange(unknown_, std::nullopt)) {
+  const InputLog::News news = log_.TakeNews();
+  if (const auto& unknown = news.unknown_inputs)
     bus_.Notify(on_inputs_unknown, closed_, unknown->first, unknown->second);
-  }
+  for (const auto& [done, outcome] : news.outcomes)
+    bus_.Notify(std::span(&done, 1), closed_, outcome);
   if (on_lobby.empty()) return;
   for (const Reader::Pass pass : {Reader::Pass::kRemovals, Reader::Pass::kRest}) {
     (lobby_.*changes)(pass, [this](Reader&, const detail::RowChange& change) {
@@ -61,47 +74,75 @@ std::vector<LobbyEntry> Membership::lobby() {
   return ListLobby(MirroredCollection<builtin::Lobby>(lobby_));
 }
 
-absl::StatusOr<uint64_t> Membership::Send(state::Bytes descriptor, const detail::Record& record) {
-  MB_RETURN_IF_ERROR(bus_.NeedBroker("sending inputs"));
+absl::Status Membership::CheckSendable() const {
+  MB_RETURN_IF_ERROR(bus_.NeedBroker("sending inputs or mutations"));
   MB_RETURN_IF_ERROR(subscription_.failure);
   if (!subscription_.client)
-    return absl::FailedPreconditionError("sending inputs needs SubscribeOptions::join");
+    return absl::FailedPreconditionError(
+        "sending inputs or mutations needs SubscribeOptions::join");
   if (const state::Store* store = subscription_.replica->store();
       store != nullptr && !store->origin().authority) {
     return absl::FailedPreconditionError(
         absl::StrCat("the publisher of topic \"", subscription_.topic, "\" is not an authority"));
   }
-  auto codec = std::find_if(codecs_.begin(), codecs_.end(), [descriptor](const InputCodec& known) {
-    return state::SameBytes(state::Bytes(known.type().descriptor), descriptor);
-  });
-  if (codec == codecs_.end()) {
-    MB_ASSIGN_OR_RETURN(const schema::TypePtr type, schema::ReadDescriptor(descriptor));
-    codec = codecs_.emplace(codec, type);
+  if (workspace_.running())
+    return absl::FailedPreconditionError("a mutator writes through its transaction alone");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<const InputCodec*> Membership::CodecOf(state::Bytes descriptor) {
+  for (const InputCodec& codec : codecs_) {
+    if (state::SameBytes(state::Bytes(codec.type().descriptor), descriptor)) return &codec;
   }
+  MB_ASSIGN_OR_RETURN(const schema::TypePtr type, schema::ReadDescriptor(descriptor));
+  return &codecs_.emplace_back(type);
+}
+
+absl::StatusOr<uint64_t> Membership::Send(state::Bytes descriptor, const detail::Record& record) {
+  MB_RETURN_IF_ERROR(CheckSendable());
+  MB_ASSIGN_OR_RETURN(const InputCodec* codec, CodecOf(descriptor));
   fb::InputT input{.type = codec->type().name};
-  MB_ASSIGN_OR_RETURN(input.fields, codec->Encode(record));
-  MB_ASSIGN_OR_RETURN(const uint64_t number, log_.Append(std::move(input)));
+  MB_ASSIGN_OR_RETURN(
+      input.fields,
+      codec->Encode(record, kMaxInputBytes - std::min(input.type.size(), kMaxInputBytes)));
+  MB_RETURN_IF_ERROR(log_.CheckRoom(input.fields.size()));
+  const uint64_t number = log_.Append(std::move(input), {});
   Transmit();
   bus_.Serve();
   return number;
 }
 
+absl::Status Membership::Mutate(std::string_view name, state::Bytes descriptor,
+                                const detail::Record& record, OnOutcome done) {
+  MB_RETURN_IF_ERROR(CheckSendable());
+  MB_ASSIGN_OR_RETURN(const InputCodec* codec, CodecOf(descriptor));
+  fb::InputT input{.mutator = std::string(name)};
+  MB_ASSIGN_OR_RETURN(input.fields, codec->Encode(record, kMaxMutationBytes));
+  MB_RETURN_IF_ERROR(log_.CheckRoom(input.fields.size()));
+  workspace_.Run({subscription_.client}, name, input.fields).IgnoreError();
+  log_.Append(std::move(input), std::move(done));
+  on_mutated_();
+  return absl::OkStatus();
+}
+
 void Membership::Transmit() {
-  // Inputs that were never sent cannot become unknown, so none goes out on a record that may be
+  // Entries that were never sent cannot become unknown, so none goes out on a record that may be
   // old.
-  if (!subscription_.current || subscription_.replica->state() != MirrorState::kVerified || closed_)
-    return;
+  if (!subscription_.current || subscription_.replica->state() != MirrorState::kVerified) return;
   while (std::optional<fb::InputsT> batch = log_.NextBatch())
     bus_.session().SendInputs(subscription_, *batch);
   if (!log_.awaits_record() || std::exchange(resend_scheduled_, true)) return;
   bus_.Schedule(bus_.network().Now() + kResendInterval,
                 [weak = weak_from_this(), settled = log_.settled()] {
-                  const auto self = weak.lock();
-                  if (!self) return;
-                  self->resend_scheduled_ = false;
-                  if (self->log_.settled() == settled) self->log_.Rewind();
-                  self->Transmit();
+                  if (const auto self = weak.lock()) self->OnResendTimer(settled);
                 });
+}
+
+void Membership::OnResendTimer(uint64_t settled) {
+  resend_scheduled_ = false;
+  // What the link has yet to deliver is not lost, and copies would only queue behind it.
+  if (log_.settled() == settled && bus_.session().DeliveredInputs(subscription_)) log_.Rewind();
+  Transmit();
 }
 
 }  // namespace mirrorbus::client

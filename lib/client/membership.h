@@ -1,4 +1,4 @@
-// A mirror's dealings with an authority: the lobby that it sees, and the inputs that it sends.
+// A mirror's dealings with an authority: the lobby that it sees, and what it sends.
 #pragma once
 
 #include <deque>
@@ -10,40 +10,53 @@
 #include "lib/client/input_codec.h"
 #include "lib/client/input_log.h"
 #include "lib/client/reader.h"
+#include "lib/client/writes/workspace.h"
 
 namespace mirrorbus::client {
 
 class Membership : public std::enable_shared_from_this<Membership> {
  public:
-  // `subscription` and `closed` are the mirror's, which owns this.
-  Membership(BusCore& bus, Subscription& subscription, const bool& closed);
+  // `subscription` and `closed` are the mirror's, which owns this. It answers `on_mutated` by
+  // telling listeners, and calling Transmit, in the next Poll.
+  Membership(BusCore& bus, Subscription& subscription, const bool& closed,
+             Workspace::FindGround find_ground, std::function<void()> on_mutated);
 
   // A state's built-in collections must be ones that we can read.
   static absl::Status Accept(const state::Store& store);
   void Rebind(const state::Store& store);
-  // Before any callback of a frame: settles the inputs that a verified state includes.
+  // Before any callback of a frame: settles what a verified state includes.
   void OnVerified();
-  // After its change callbacks.
+  // Runs the pending mutations again.
+  void Predict();
+  // After the change callbacks.
   void Announce(Reader::Changes changes);
 
   std::vector<LobbyEntry> lobby();
   absl::StatusOr<uint64_t> Send(state::Bytes descriptor, const detail::Record& record);
-  // Sends the inputs that are due.
+  absl::Status Mutate(std::string_view name, state::Bytes descriptor, const detail::Record& record,
+                      OnOutcome done);
+  // Sends the entries that are due.
   void Transmit();
-  uint64_t inputs_included() const { return log_.settled(); }
+  InputLog& log() { return log_; }
+  Workspace& workspace() { return workspace_; }
 
   std::deque<std::function<void(const LobbyEntry&, bool)>> on_lobby;
   std::deque<std::function<void(uint64_t, uint64_t)>> on_inputs_unknown;
 
  private:
+  absl::Status CheckSendable() const;
+  absl::StatusOr<const InputCodec*> CodecOf(state::Bytes descriptor);
+  void OnResendTimer(uint64_t settled);
+
   BusCore& bus_;
   Subscription& subscription_;
   const bool& closed_;
+  const std::function<void()> on_mutated_;
   Reader lobby_;
   Reader records_;
   std::list<InputCodec> codecs_;
+  Workspace workspace_;
   InputLog log_;
-  std::optional<std::pair<uint64_t, uint64_t>> unknown_;
   bool resend_scheduled_ = false;
 };
 

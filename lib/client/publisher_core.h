@@ -1,13 +1,16 @@
 // What stands behind a Publisher.
 #pragma once
 
+#include <deque>
+#include <functional>
 #include <memory>
 #include <set>
 #include <string_view>
 #include <vector>
 
+#include "lib/client/access.h"
 #include "lib/client/bus_core.h"
-#include "lib/state/draft.h"
+#include "lib/client/writer.h"
 
 namespace mirrorbus::client {
 
@@ -18,45 +21,47 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   static absl::StatusOr<std::shared_ptr<PublisherCore>> Open(std::shared_ptr<BusCore> bus,
                                                              std::string_view topic,
                                                              std::vector<schema::TypePtr> types,
-                                                             const PublishOptions& options);
+                                                             const PublishOptions& options,
+                                                             const detail::PublishExtras& extras);
   PublisherCore(std::shared_ptr<BusCore> bus, std::vector<schema::TypePtr> types,
-                const PublishOptions& options);
+                const PublishOptions& options, const detail::PublishExtras& extras);
   ~PublisherCore();
 
   const std::vector<schema::TypePtr>& types() const { return types_; }
-  detail::RowWriter& writer(size_t index);
+  detail::RowWriter& writer(size_t index) { return *writers_[index]; }
   BusCore& bus() const { return *bus_; }
   const Publication& publication() const { return publication_; }
-  const state::Head& head() const { return draft_->store().head; }
-  const state::Origin& origin() const { return draft_->store().origin(); }
+  const state::Head& head() const { return desk_.draft->store().head; }
+  const state::Origin& origin() const { return desk_.draft->store().origin(); }
   PublisherState state() const;
   uint64_t unacked_commits() const;
 
   absl::Status Commit(uint64_t tick);
   void Abandon();
+  void OnLoaded(std::function<void()> callback);
   // Null unless it is one.
   Authority* authority() const { return authority_.get(); }
 
   bool closed = false;  // Its handle is gone, though a callback may still be running.
 
  private:
-  class Writer;
   class Takeover;
-  absl::Status CheckWritable() const;
-  void StartTakeover();
+  void MakeAuthority();
+  void OnGranted();
   void ScheduleDelivery(Time time);
+  void Deliver();
+  bool HasOpenEdits() const;
   // Null if the broker holds nothing.
   absl::Status FinishTakeover(const state::Store* held);
 
   const std::shared_ptr<BusCore> bus_;
   const std::vector<schema::TypePtr> types_;
   Publication publication_;
-  std::unique_ptr<state::Draft> draft_;
+  Writer::Desk desk_;
   std::unique_ptr<state::Draft> placeholder_;  // Editors from before a takeover point into it.
   std::vector<std::unique_ptr<Writer>> writers_;
   state::ChangeSet changes_;
-  absl::Status edit_error_;
-  bool awaiting_state_ = false;
+  std::deque<std::function<void()>> on_loaded_;
   std::shared_ptr<Takeover> takeover_;
   std::unique_ptr<Authority> authority_;
   std::set<Time> deliveries_;  // Those that are scheduled.

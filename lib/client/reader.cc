@@ -1,6 +1,7 @@
 #include "lib/client/reader.h"
 
 #include "lib/client/binding.h"
+#include "mirrorbus/detail/codec.h"
 
 namespace mirrorbus::client {
 
@@ -23,6 +24,110 @@ void ForEachRow(const Binding& binding, Visit visit) {
 
 Reader::Reader(schema::TypePtr type) : type_(std::move(type)), bound_(Bind(*type_, nullptr)) {
   binding_ = &bound_;
+}
+
+size_t Reader::size() const { return predicts() ? prediction_->size() : Rows::size(); }
+RowView Reader::Find(EntityId id) const {
+  return predicts() ? prediction_->Find(id) : Rows::Find(id);
+}
+RowView Reader::FindKey(state::Bytes key) const {
+  return predicts() ? prediction_->FindKey(key) : Rows::FindKey(key);
+}
+RowView Reader::From(uint32_t slot) const {
+  return predicts() ? prediction_->From(slot) : Rows::From(slot);
+}
+
+const KeyOrder& Reader::Order() {
+  if (order_) return *order_;
+  order_ = OrderKeys(verified_);
+  for (RowView row = From(state::kMaxSlots); row.Exists(); row = From(row.Id().slot + 1))
+    order_->emplace(codec::TextOf(KeyOf(row)));
+  return *order_;
+}
+
+void Reader::Set(state::Bytes key, const RowView& row) {
+  if (!prediction_) {
+    prediction_ = std::make_unique<Prediction>(type_, verified_);
+    if (rebasing_) prediction_->BeginRebase(listening());
+  }
+  if (order_ && !FindKey(key).Exists()) order_->emplace(codec::TextOf(key));
+  prediction_->Set(key, row, listening());
+}
+
+void Reader::BeginRebase(bool keep) {
+  rebasing_ = true;
+  const auto unlist = [this](state::Bytes key) {
+    if (!verified_.FindKey(key).Exists()) EraseKey(*order_, key);
+  };
+  if (order_ && bound_.table != nullptr) {
+    bound_.table->ForEachTouched([&](const uint8_t* before, const uint8_t* row) {
+      const RowView was(GenerationOf(before) != 0 ? before : nullptr, binding_);
+      const RowView now(GenerationOf(row) != 0 ? row : nullptr, binding_);
+      if (was.Exists() && now.Exists() && was.SameField(now, *type_->key)) return;
+      if (was.Exists()) unlist(KeyOf(was));
+      if (now.Exists()) order_->emplace(codec::TextOf(KeyOf(now)));
+    });
+  }
+  if (!prediction_) return;
+  const Layer& dropped = prediction_->BeginRebase(listening());
+  for (uint32_t place = 0; place < dropped.size(); ++place) {
+    if (order_) unlist(dropped.KeyAt(place));
+    if (keep) Set(dropped.KeyAt(place), dropped.At(place));
+  }
+}
+
+void Reader::EndRebase(bool replaced) {
+  rebasing_ = false;
+  if (!prediction_) return;
+  std::unordered_map<std::string_view, const uint8_t*> departed;
+  if (!replaced && listening() && predicts() && bound_.table != nullptr) {
+    bound_.table->ForEachTouched([&](const uint8_t* before, const uint8_t* row) {
+      if (GenerationOf(before) != 0 && GenerationOf(before) != GenerationOf(row))
+        departed[codec::TextOf(KeyOf({before, binding_}))] = before;
+    });
+  }
+  prediction_->EndRebase(listening(), [&](state::Bytes key) -> RowView {
+    if (replaced) return Verified(old_).FindKey(key);
+    if (const auto found = departed.find(codec::TextOf(key)); found != departed.end())
+      return {found->second, binding_};
+    const uint8_t* row = bound_.table != nullptr ? bound_.table->FindKey(key) : nullptr;
+    const uint8_t* was = row != nullptr ? bound_.table->Committed(state::SlotOf(row)) : nullptr;
+    return {was != nullptr && GenerationOf(was) == GenerationOf(row) ? was : nullptr, binding_};
+  });
+}
+
+void Reader::TakeChanges() {
+  if (!prediction_) return;
+  prediction_->TakeChanges();
+  for (uint32_t place = 0; !attachments_.empty() && place < prediction_->before().size(); ++place) {
+    const RowView before = prediction_->before().At(place);
+    const RowView after = prediction_->after().At(place);
+    if (!before.Exists()) continue;
+    if (after.Exists()) {
+      MoveAttached(before.Id(), after.Id());
+    } else if (const RowView hidden = verified_.FindKey(KeyOf(before)); hidden.Exists()) {
+      MoveAttached(hidden.Id(), before.Id());  // Rebind may have moved them there.
+    }
+  }
+}
+
+void Reader::EmitPredicted(Pass pass, const Emit& emit) {
+  for (uint32_t place = 0; prediction_ && place < prediction_->before().size(); ++place) {
+    const RowView before = prediction_->before().At(place);
+    const RowView after = prediction_->after().At(place);
+    if (pass == Pass::kRest && after.Exists()) EmitIfChanged(before, after, emit);
+    if (pass == Pass::kRemovals && before.Exists() && !after.Exists())
+      EmitRemoval(before, false, emit);
+  }
+}
+
+void Reader::MoveAttached(EntityId from, EntityId to) {
+  for (auto& objects : attachments_) {
+    auto node = objects.extract(from);
+    if (!node) continue;
+    node.key() = to;
+    objects.insert(std::move(node));
+  }
 }
 
 size_t Reader::AddAttachment() {
@@ -52,14 +157,15 @@ void Reader::EmitIfChanged(const RowView& before, const RowView& after, const Em
 }
 
 void Reader::EmitJournal(Pass pass, const Emit& emit) {
+  EmitPredicted(pass, emit);
   if (bound_.table == nullptr || bound_.table->journal_empty()) return;
   bound_.table->ForEachTouched([&](const uint8_t* before, const uint8_t* row) {
     const bool same_entity = GenerationOf(before) == GenerationOf(row);
     if (pass == Pass::kRemovals) {
-      if (!same_entity && GenerationOf(before) != 0) {
+      if (!same_entity && GenerationOf(before) != 0 && !Covered({before, binding_})) {
         EmitRemoval({before, binding_}, store_->view && !bound_.table->WasDestroyed(row), emit);
       }
-    } else if (GenerationOf(row) != 0) {
+    } else if (GenerationOf(row) != 0 && !Covered({row, binding_})) {
       EmitIfChanged({same_entity ? before : nullptr, binding_}, {row, binding_}, emit);
     }
   });
@@ -76,31 +182,28 @@ RowView Reader::Counterpart(const uint8_t* row, const Binding& from, const Bindi
 
 void Reader::Rebind(const state::Store* store) {
   store_ = store;
+  order_.reset();
   old_ = std::exchange(bound_, Bind(*type_, store));
   if (attachments_.empty() || old_.id_salt == bound_.id_salt) return;
   ForEachRow(old_, [this](const uint8_t* row) {
     const RowView successor = Counterpart(row, old_, bound_);
-    for (auto& objects : attachments_) {
-      const auto found = objects.find(RowView(row, &old_).Id());
-      if (found == objects.end() || !successor.Exists()) continue;
-      auto node = objects.extract(found);
-      node.key() = successor.Id();
-      objects.insert(std::move(node));
-    }
+    if (successor.Exists()) MoveAttached(RowView(row, &old_).Id(), successor.Id());
   });
 }
 
 void Reader::EmitReplacement(Pass pass, const Emit& emit) {
+  EmitPredicted(pass, emit);
   if (pass == Pass::kRemovals) {
     ForEachRow(old_, [&](const uint8_t* row) {
-      if (!Counterpart(row, old_, bound_).Exists()) {
+      if (!Counterpart(row, old_, bound_).Exists() && !Covered({row, &old_})) {
         EmitRemoval({row, &old_},
                     store_ != nullptr && store_->view && old_.id_salt == bound_.id_salt, emit);
       }
     });
   } else {
     ForEachRow(bound_, [&](const uint8_t* row) {
-      EmitIfChanged(Counterpart(row, bound_, old_), {row, binding_}, emit);
+      if (!Covered({row, binding_}))
+        EmitIfChanged(Counterpart(row, bound_, old_), {row, binding_}, emit);
     });
   }
 }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "lib/sync/replica_set.h"
@@ -14,9 +15,11 @@
 #include "mirrorbus/bus.h"
 
 namespace mirrorbus::fb {
+struct Demand;
 struct InputsT;
 struct Listing;
 struct Note;
+struct VerdictT;
 }  // namespace mirrorbus::fb
 
 namespace mirrorbus::client {
@@ -32,18 +35,26 @@ struct Channel {
 
 struct Publication : Channel {
   Publication(uint64_t epoch, const PublishOptions& options)
-      : epoch(epoch), if_taken(options.if_taken), source(options.history_bytes) {}
+      : epoch(epoch), options(options), source(options.history_bytes) {}
   const uint64_t epoch;
-  const IfTaken if_taken;
+  const PublishOptions options;
   sync::Source source;
+  // What the broker is told: the options, or else what a backup had.
+  bool admits = false;
+  bool maps = false;
+  bool claimed = false;
 
   PublisherState claim = PublisherState::kConnecting;
   bool ever_granted = false;
   bool ever_waited = false;
+  bool ever_confirmed = false;
+  bool stored = false;     // The broker says that the topic is durable.
   uint64_t displaced = 0;  // The epoch from which it took the topic.
   uint64_t confirmed = 0;  // The newest commit that the broker holds.
   std::function<void()> on_granted;
-  std::function<void(const fb::Note&)> on_client_note;  // Only an authority has this.
+  // Only an authority has these. The second says that its grant has ended, or a new one begun.
+  std::function<void(const fb::Note&)> on_client_note;
+  std::function<void()> on_new_term;
 };
 
 struct Subscription : Channel {
@@ -56,6 +67,12 @@ struct Subscription : Channel {
   std::string token;
   uint64_t opener = 0;
   bool everything = false;
+  bool maps = false;
+  bool claimed = false;  // The broker has said that the topic is an application's.
+  bool admits = false;   // And that its authority admits subscribers.
+  std::string credential;
+  std::string trouble;            // Why the broker cannot store the topic.
+  uint64_t last_inputs_note = 0;  // For the session.
   std::function<void()> on_serving;
 };
 
@@ -64,8 +81,16 @@ struct Watch : Channel {
   std::function<void(const fb::Listing&)> on_listing;
 };
 
-struct Removal : Channel {
+struct PrefixClaim : Channel {
+  std::function<void(const fb::Demand&)> on_demand;
+};
+
+// One request, which an Outcome ends.
+struct Errand : Channel {
+  enum class Kind { kRemove, kInspect };
+  Kind kind = Kind::kRemove;
   bool done = false;
+  std::vector<std::vector<uint8_t>> parts;  // Of a report.
 };
 
 class Session {
@@ -81,11 +106,15 @@ class Session {
     return absl::UnimplementedError("");
   }
   virtual void Add(Watch&) {}
-  virtual void Add(Removal&) {}
+  virtual void Add(PrefixClaim&) {}
+  virtual void Add(Errand&) {}
   virtual void Remove(const Channel& channel) = 0;
   virtual void OnCommit(Publication&, Time) {}
   virtual void SendView(const Subscription&) {}
-  virtual void SendInputs(const Subscription&, fb::InputsT&) {}
+  virtual void SendInputs(Subscription&, fb::InputsT&) {}
+  // Whether the broker has had all that SendInputs was given.
+  virtual bool DeliveredInputs(const Subscription&) const { return true; }
+  virtual void SendVerdict(fb::VerdictT&) {}
 
   virtual void Receive(const wire::Message& message, Time now) = 0;
   virtual void OnDisconnected(Time now) = 0;

@@ -48,7 +48,8 @@ struct PublishOptions {
   bool assign_views = false;
   // For an authority: how long a client that lost its connection stays in the lobby.
   Duration grace = std::chrono::seconds(10);
-  // For an authority: the topic has shared maps, and this publisher decides on writes to them.
+  // For an authority: the topic has shared maps, and this publisher decides on writes to them. It
+  // implies `take_over` as `durable` does, and a broker with storage stores the topic.
   bool maps = false;
   // For an authority: it commits by itself, first when it is live, and then in each Poll in which
   // it dealt with its clients and has open edits.
@@ -213,6 +214,8 @@ class Publisher {
                });
   }
   uint64_t inputs_skipped() const;
+  // Inputs and mutations that found no room to wait in. Their clients send them again.
+  uint64_t inputs_dropped() const;
   // A cell gained its first viewer, or lost its last: the time to load or unload it. Subscribers
   // that see everything do not count. This is not repeated after Abandon.
   void OnViewed(std::function<void(Cell, bool viewed)> callback);
@@ -222,11 +225,12 @@ class Publisher {
   absl::Status SetPlayer(ClientId client, EntityId player);
   // Cell 0 and its own private cell come with any view. Until it has one, it sees only the latter.
   absl::Status AssignView(ClientId client, std::vector<Cell> cells);
-  // As the broker authenticated it. Empty if it has no users, or the client has yet to connect.
+  // As the broker authenticated it. Empty if it has no users, or the client is not in the lobby.
   std::string UserOf(ClientId client) const;
 
   // How to run the mutations of this name. They run inside Poll, in order of arrival, and one that
-  // names no mutator is rejected. A mutator writes through its transaction, and cannot commit.
+  // names no mutator is rejected. A mutator writes through its transaction, and cannot commit or
+  // abandon.
   template <class Arguments>
   absl::Status AddMutator(std::string_view name, Mutator<Arguments> mutator) {
     return AddRawMutator(name, Traits<Arguments>::Descriptor(),

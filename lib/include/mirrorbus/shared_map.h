@@ -58,7 +58,7 @@ class SharedMap {
   absl::StatusOr<MapValue> Fetch(std::string_view key, Duration timeout) const;
   bool Contains(std::string_view key) const;
   size_t size() const;
-  // In order of key, without the lazy values that have yet to arrive. It asks for none.
+  // In order of key. A lazy value that has yet to arrive is absent, and is not asked for.
   std::vector<std::pair<std::string, std::optional<MapValue>>> Entries() const;
 
   absl::Status Put(std::string_view key, const MapValue& value, OnOutcome done = {}) const;

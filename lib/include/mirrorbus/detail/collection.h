@@ -24,11 +24,11 @@ class Rows {
  public:
   virtual ~Rows() = default;
 
-  size_t size() const;
-  RowView Find(EntityId id) const;
-  RowView FindKey(Bytes key) const;
+  virtual size_t size() const;
+  virtual RowView Find(EntityId id) const;
+  virtual RowView FindKey(Bytes key) const;
   // The first entity at or after a slot.
-  RowView From(uint32_t slot) const;
+  virtual RowView From(uint32_t slot) const;
   const schema::EntityType& type() const { return *binding_->type; }
 
   std::shared_ptr<void> typed;               // The typed handle, made on first use.

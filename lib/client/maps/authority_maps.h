@@ -1,0 +1,44 @@
+// The shared maps as their authority has them: vetoes, listeners and its own writes.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <vector>
+
+#include "lib/client/maps/maps.h"
+#include "lib/client/writer.h"
+
+namespace mirrorbus::client {
+
+class AuthorityMaps final : public Maps {
+ public:
+  // Who removed a key is kept for at least this many removals, and at most twice as many.
+  static constexpr size_t kKeptRemovals = 1024;
+
+  AuthorityMaps(BusCore& bus, const bool& closed, Workspace& workspace, const FindWriter& writer,
+                bool assigns_views);
+
+  void AfterMutation(bool confirmed);
+
+  std::deque<std::function<absl::Status(const MapChange&)>> vetoes;
+
+ private:
+  uint64_t NextSerial() override;
+  bool Sees(ClientId client, Cell cell) const override;
+  bool reviews() const override { return !vetoes.empty() || listening(); }
+  absl::Status Review(MapEvent event) override;
+  absl::Status Write(std::string_view mutator, const detail::Record& arguments,
+                     OnOutcome done) override;
+  void ForgetOldRemovals();
+
+  Workspace& workspace_;
+  Writer& entry_writer_;
+  PublishedCollection<builtin::MapRemoval> removals_;
+  PublishedCollection<builtin::ClientRecord> records_;
+  const bool assigns_views_;
+  const InputCodec codec_{BuiltinType<builtin::MapWrite>()};
+  uint64_t serial_ = 0;
+  std::vector<MapEvent> heard_;  // In the mutation that is running.
+};
+
+}  // namespace mirrorbus::client

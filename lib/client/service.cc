@@ -1,0 +1,93 @@
+#include "mirrorbus/service.h"
+
+#include <deque>
+
+#include "lib/client/bus_core.h"
+#include "lib/client/interest.h"
+#include "lib/wire/envelope.h"
+#include "mirrorbus/bus.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus {
+namespace client {
+
+class ServiceCore : public std::enable_shared_from_this<ServiceCore> {
+ public:
+  // How long subscribers have to return to a broker that has restarted.
+  static constexpr Duration kGrace = std::chrono::seconds(10);
+
+  ServiceCore(std::shared_ptr<BusCore> bus_core, std::string_view prefix)
+      : bus(std::move(bus_core)) {
+    claim.topic = prefix;
+    claim.on_demand = [this](const fb::Demand& demand) { OnDemand(demand); };
+    bus->session().Add(claim);
+  }
+
+  const std::shared_ptr<BusCore> bus;
+  PrefixClaim claim;
+  bool granted = false;
+  bool closed = false;
+  std::deque<std::function<void(const std::string&, bool)>> on_demand;
+
+ private:
+  void OnDemand(const fb::Demand& demand) {
+    topics_.OnNote(demand.afresh(), demand.more(), bus->network().Now() + kGrace);
+    wire::ForEach(demand.gained(), [this](const auto& topic) { topics_.Set(topic.str(), true); });
+    wire::ForEach(demand.lost(), [this](const auto& topic) { topics_.Set(topic.str(), false); });
+    DeliverAt({});
+  }
+
+  void DeliverAt(Time time) {
+    if (time == wire::kNever || !deliveries_.insert(time).second) return;
+    bus->Schedule(time, [weak = weak_from_this(), time] {
+      if (const auto self = weak.lock()) self->Deliver(time);
+    });
+  }
+
+  void Deliver(Time time) {
+    deliveries_.erase(time);
+    granted = bus->session().news = true;
+    DeliverAt(topics_.Deliver(bus->network().Now(), [this](const std::string& topic, bool wanted) {
+      bus->Notify(on_demand, closed, topic, wanted);
+    }));
+  }
+
+  Interest<std::string> topics_;
+  std::set<Time> deliveries_;  // Those that are scheduled.
+};
+
+}  // namespace client
+
+absl::StatusOr<Service> Bus::Serve(std::string_view prefix) {
+  MB_RETURN_IF_ERROR(core_->NeedBroker("serving a prefix"));
+  if (!prefix.empty()) MB_RETURN_IF_ERROR(wire::CheckTopicName(prefix));
+  return Service(std::make_shared<client::ServiceCore>(core_, prefix));
+}
+
+Service::Service(std::shared_ptr<client::ServiceCore> core) : core_(std::move(core)) {}
+Service::Service(Service&& other) noexcept = default;
+
+Service& Service::operator=(Service&& other) noexcept {
+  Service taken(std::move(other));
+  core_.swap(taken.core_);
+  return *this;
+}
+
+Service::~Service() {
+  if (!core_) return;
+  core_->closed = true;
+  core_->bus->Close(core_->claim);
+}
+
+void Service::OnDemand(std::function<void(const std::string& topic, bool wanted)> callback) {
+  core_->on_demand.push_back(std::move(callback));
+}
+
+absl::Status Service::WaitLive(Duration timeout) {
+  const auto core = core_;
+  return core->bus->WaitForAnswer(timeout, core->claim, core->granted);
+}
+
+absl::Status Service::status() const { return core_->claim.failure; }
+
+}  // namespace mirrorbus

@@ -1,0 +1,100 @@
+#include "lib/client/writer.h"
+
+#include "absl/strings/str_cat.h"
+#include "lib/client/records.h"
+#include "mirrorbus/detail/codec.h"
+
+namespace mirrorbus::client {
+
+absl::Status Writer::Desk::CheckWritable() const {
+  if (!failure.ok() || !awaiting_state) return failure;
+  return absl::FailedPreconditionError(
+      "the state to take over has not arrived: call WaitLive first");
+}
+
+Writer::Writer(Desk& desk, schema::TypePtr type, uint32_t collection)
+    : desk_(desk), type_(std::move(type)), collection_(collection) {
+  binding_ = &bound_;
+  Rebind();
+}
+
+void Writer::Rebind() {
+  bound_ = Bind(*type_, &desk_.draft->store());
+  bound_.edit_error = &desk_.edit_error;
+  ForgetOrder();
+}
+
+uint8_t* Writer::Row(EntityId id) const {
+  return bound_.table->Find({id.slot, id.generation - bound_.id_salt});
+}
+
+absl::Status Writer::Check(const detail::Record& record, std::optional<Cell> cell) const {
+  MB_RETURN_IF_ERROR(desk_.CheckWritable());
+  return CheckRecord(record, type(), cell, bound_.allow_private);
+}
+
+template <class Value>
+absl::StatusOr<EntityId> Writer::Write(uint8_t* row, std::optional<Cell> cell, Value value) {
+  const bool added = row == nullptr;
+  if (added) {
+    MB_ASSIGN_OR_RETURN(row, desk_.draft->Insert(collection_, cell.value_or(0)));
+  }
+  for (size_t field = 0; field < bound_.places.size(); ++field)
+    bound_.table->Write(row, bound_.places[field].column, value(field));
+  if (cell && *cell != state::CellOf(row))
+    detail::RowEditor(row, binding_, state::GenerationOf(row)).MoveToCell(*cell);
+  const detail::RowView view(row, binding_);
+  if (added) bound_.table->Index(row);
+  if (added && order_) order_->emplace(codec::TextOf(KeyOf(view)));
+  return view.Id();
+}
+
+void Writer::Erase(uint8_t* row) {
+  if (order_) EraseKey(*order_, KeyOf({row, binding_}));
+  desk_.draft->Remove(collection_, row);
+}
+
+absl::StatusOr<EntityId> Writer::Put(const detail::Record& record, std::optional<Cell> cell) {
+  MB_RETURN_IF_ERROR(Check(record, cell));
+  const auto value = [&](size_t field) { return ValueOf(record, *type_, field); };
+  return Write(type().key ? bound_.table->FindKey(*value(*type().key)) : nullptr, cell, value);
+}
+
+absl::Status Writer::Replace(EntityId id, const detail::Record& record, std::optional<Cell> cell) {
+  MB_RETURN_IF_ERROR(Check(record, cell));
+  uint8_t* row = Row(id);
+  if (row == nullptr) return absl::NotFoundError(absl::StrCat("no ", type().name, " has that id"));
+  const auto value = [&](size_t field) { return ValueOf(record, *type_, field); };
+  if (const auto key = type().key; key && !state::SameBytes(Find(id).Stored(*key), value(*key)))
+    return absl::InvalidArgumentError(absl::StrCat("the key of a ", type().name, " cannot change"));
+  return Write(row, cell, value).status();
+}
+
+bool Writer::Remove(EntityId id) {
+  uint8_t* row = Row(id);
+  if (row != nullptr) Erase(row);
+  return row != nullptr;
+}
+
+const KeyOrder& Writer::Order() {
+  if (!order_) order_ = OrderKeys(*this);
+  return *order_;
+}
+
+absl::Status Writer::CheckRoom(size_t entities) const {
+  if (size() + entities <= state::kMaxSlots) return desk_.CheckWritable();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("a collection holds at most ", state::kMaxSlots, " entities"));
+}
+
+void Writer::Set(detail::Bytes key, const detail::RowView& row) {
+  uint8_t* held = bound_.table->FindKey(key);
+  if (row.Exists()) {
+    desk_.edit_error.Update(
+        Write(held, row.InCell(), [&row](size_t field) { return row.Stored(field); }).status());
+  } else if (held != nullptr) {
+    Erase(held);
+  }
+}
+
+}  // namespace mirrorbus::client

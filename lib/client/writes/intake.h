@@ -1,0 +1,107 @@
+// The authority's end of its clients' logs: takes each entry once, in order.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lib/client/builtin.h"
+#include "lib/client/bus_core.h"
+#include "lib/client/writes/workspace.h"
+#include "lib/wire/envelope.h"
+
+namespace mirrorbus::client {
+
+class Intake {
+ public:
+  // Past these limits entries are dropped and counted, and their clients send them again.
+  static constexpr size_t kMaxQueuedBytes = size_t{16} << 20;   // Waiting for a Poll.
+  static constexpr size_t kMaxLaneBytes = size_t{8} << 20;      // Held back, of one client.
+  static constexpr size_t kMaxParkedBytes = size_t{256} << 20;  // The same, of all.
+
+  Intake(BusCore& bus, detail::RowWriter& records, Workspace& workspace, const bool& closed)
+      : bus_(bus), records_(records), workspace_(workspace), closed_(closed) {}
+
+  void OnNote(const fb::Inputs& inputs);
+  void Deliver();
+  // Whether a mutation of this client's is deferred.
+  bool Waiting(uint64_t client);
+  void Forget(uint64_t client);
+
+  void OnInput(state::Bytes descriptor,
+               std::function<void(ClientId, const detail::RowView&)> callback);
+  uint64_t skipped() const { return skipped_; }
+  uint64_t dropped() const { return dropped_; }
+
+  // After a mutation is taken, and whether it was confirmed.
+  std::function<void(bool)> after_mutation;
+
+ private:
+  struct Entry {
+    std::string_view type;
+    std::string_view mutator;
+    state::Bytes fields;
+  };
+  // A note, with its entries end to end.
+  struct Batch {
+    uint64_t client = 0;
+    uint64_t log = 0;
+    uint64_t first = 0;
+    uint64_t acked = 0;
+    std::string user;
+    std::vector<uint8_t> bytes;
+    std::vector<Entry> entries;
+  };
+  // Entries that are held back: by a deferred mutation, by outcomes that the client has yet to ack,
+  // or until the rest of their arguments arrive.
+  struct Lane {
+    uint64_t log = 0;
+    uint64_t first = 0;
+    std::string user;
+    std::deque<fb::InputT> entries;
+    size_t bytes = 0;
+    std::shared_ptr<Continuation> continuation;  // Of the first mutation.
+  };
+  struct Turn {
+    uint64_t client = 0;
+    uint64_t log = 0;
+    uint64_t number = 0;  // Of the last of its entries.
+    std::string_view user;
+  };
+  struct Handler {
+    explicit Handler(const schema::TypePtr& type) : codec(type) {}
+    InputCodec codec;
+    std::deque<std::function<void(ClientId, const detail::RowView&)>> callbacks;
+  };
+
+  void Take(const Batch& batch);
+  void DropAcked(uint64_t client, uint64_t acked);
+  // Null if there is none, or its record has since moved.
+  Lane* LaneOf(uint64_t client);
+  void Park(Lane& lane, const Entry& entry);
+  void Drain(uint64_t client);
+  // These return the continuation of a mutation that is deferred, and so not yet taken.
+  std::shared_ptr<Continuation> Run(const Turn& turn, const Entry& entry);
+  std::shared_ptr<Continuation> Conclude(const Turn& turn, const absl::Status& status);
+  static Workspace::Caller CallerOf(const Turn& turn);
+
+  BusCore& bus_;
+  PublishedCollection<builtin::ClientRecord> records_;
+  Workspace& workspace_;
+  const bool& closed_;
+
+  std::deque<Batch> batches_;
+  size_t queued_bytes_ = 0;
+  std::map<uint64_t, Lane> lanes_;
+  size_t parked_bytes_ = 0;
+  std::list<Handler> handlers_;
+  std::vector<uint8_t> outcome_;
+  uint64_t skipped_ = 0;
+  uint64_t dropped_ = 0;
+};
+
+}  // namespace mirrorbus::client

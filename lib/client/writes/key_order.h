@@ -1,0 +1,35 @@
+// A collection's keys in order, for scans.
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "mirrorbus/detail/collection.h"
+#include "schemas/descriptor/entity_type.h"
+
+namespace mirrorbus::client {
+
+// Compares keys in their stored form: numbers by value, strings by byte.
+class KeyLess {
+ public:
+  using is_transparent = void;
+  explicit KeyLess(const schema::EntityType& type);
+  bool operator()(std::string_view a, std::string_view b) const;
+
+ private:
+  uint64_t Rank(std::string_view key) const;
+  schema::Kind kind_;
+};
+
+using KeyOrder = std::set<std::string, KeyLess>;
+
+// Of a row whose type has one.
+inline detail::Bytes KeyOf(const detail::RowView& row) {
+  return row.Stored(*row.Type().key).value_or(detail::Bytes());
+}
+
+KeyOrder OrderKeys(const detail::Rows& rows);
+void EraseKey(KeyOrder& order, detail::Bytes key);
+
+}  // namespace mirrorbus::client
