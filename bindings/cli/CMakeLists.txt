@@ -1,4 +1,5 @@
 find_package(nlohmann_json 3.9 REQUIRED)
+find_package(tomlplusplus 3 REQUIRED)
 
 # Entities as JSON, for types that are known only at run time.
 add_library(mirrorbus_json STATIC entity_reader.cc entity_writer.cc json.cc json_bytes.cc
@@ -7,15 +8,15 @@ target_link_libraries(
   mirrorbus_json PUBLIC mirrorbus_values absl::function_ref absl::strings
   PRIVATE absl::inlined_vector flatbuffers::flatbuffers_shared nlohmann_json::nlohmann_json)
 
-add_executable(
-  mirrorbus_cli
-  directory_commands.cc check_command.cc console.cc events.cc line_applier.cc line_printer.cc
-  line_reader.cc main.cc mirror_commands.cc new_command.cc new_schema.cc pub_command.cc)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+get_target_property(json_sources mirrorbus_json SOURCES)
+list(REMOVE_ITEM sources ${json_sources})
+add_executable(mirrorbus_cli ${sources})
 set_target_properties(mirrorbus_cli PROPERTIES OUTPUT_NAME mirrorbus)
 target_link_libraries(
-  mirrorbus_cli PRIVATE mirrorbus::broker mirrorbus_generator mirrorbus_json
-                        absl::flat_hash_map absl::str_format CLI11::CLI11)
+  mirrorbus_cli PRIVATE mirrorbus::broker mirrorbus_generator mirrorbus_json mirrorbus_web
+                        absl::flat_hash_map absl::str_format CLI11::CLI11 tomlplusplus::tomlplusplus)
 # Nothing in these is hot, and optimising CLI11 takes longer than the rest of the program.
 set_source_files_properties(
-  check_command.cc main.cc new_command.cc new_schema.cc
+  config.cc main.cc
   PROPERTIES COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS MIRRORBUS_VERSION="${PROJECT_VERSION}")

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <climits>
 #include <cstdio>
@@ -11,6 +12,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "bindings/cli/json.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::cli {
@@ -31,11 +33,18 @@ void HoldClosedStreams() {
 
 std::string Printable(std::string_view text) {
   std::string shown;
-  for (const char c : text) {
-    if (absl::ascii_iscntrl(c)) {
-      absl::StrAppend(&shown, "\\x", absl::Hex(c, absl::kZeroPad2));
+  while (!text.empty()) {
+    const auto first = static_cast<uint8_t>(text[0]);
+    const std::string_view letter = text.substr(0, std::max(1, std::countl_one(first)));
+    std::string as_json;
+    const bool c1_control = letter >= "\xC2\x80" && letter <= "\xC2\x9F";
+    if (first < 0x80 ? !absl::ascii_iscntrl(first)
+                     : !c1_control && AppendJsonString(letter, as_json)) {
+      shown += letter;
+      text.remove_prefix(letter.size());
     } else {
-      shown += c;
+      absl::StrAppend(&shown, "\\x", absl::Hex(first, absl::kZeroPad2));
+      text.remove_prefix(1);
     }
   }
   return shown;

@@ -13,7 +13,8 @@ namespace mirrorbus::cli {
 // Keeps a standard stream that is closed from turning into the next file or socket opened.
 void HoldClosedStreams();
 
-// With control characters as \xNN, so that others' text cannot steer a terminal.
+// With control characters, and bytes that are not UTF-8, as \xNN, so that others' text cannot steer
+// a terminal.
 std::string Printable(std::string_view text);
 
 // "mirrorbus: MESSAGE". Further lines are indented, so that none can pose as a message.

@@ -1,6 +1,4 @@
-// `broker`, and the commands that ask a broker about its topics.
-#include <sys/resource.h>
-
+// `ls` and `rm`.
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
@@ -13,23 +11,6 @@
 
 namespace mirrorbus::cli {
 namespace {
-
-// Every client takes a descriptor, and ZeroMQ's listener spins once they run out.
-void AllowManyClients() {
-  rlimit limit = {};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-absl::Status Serve(const BrokerOptions& options) {
-  MB_RETURN_IF_ERROR(CatchSignals());
-  AllowManyClients();
-  MB_ASSIGN_OR_RETURN(const Broker broker, Broker::Start(options));
-  for (const std::string& endpoint : broker.endpoints()) Note("listening on " + endpoint);
-  while (!StopRequested()) WaitFor(kNoFile, kNever);
-  return absl::OkStatus();
-}
 
 std::string AsJsonLines(const std::vector<TopicInfo>& topics) {
   const auto quote = [](std::string* out, const std::string& type) { *out += Quoted(type); };
@@ -72,7 +53,6 @@ absl::Status Remove(const DirectoryArgs& args) {
 
 }  // namespace
 
-int RunBroker(const BrokerOptions& options) { return ExitCode(Serve(options)); }
 int RunLs(const DirectoryArgs& args) { return ExitCode(List(args)); }
 int RunRm(const DirectoryArgs& args) { return ExitCode(Remove(args)); }
 

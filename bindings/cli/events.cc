@@ -11,13 +11,14 @@ namespace mirrorbus::cli {
 namespace {
 
 std::atomic<bool> stop_requested = false;
+std::atomic<bool> reload_requested = false;
 // The handler writes here, so that a signal just before poll() is not missed.
-int stop_pipe[2] = {-1, -1};
+int signal_pipe[2] = {-1, -1};
 
-void RequestStop(int /*signal*/) {
+void OnSignal(int signal) {
   const int saved_errno = errno;
-  if (!stop_requested.exchange(true)) {
-    [[maybe_unused]] const ssize_t written = write(stop_pipe[1], "", 1);
+  if (!(signal == SIGHUP ? reload_requested : stop_requested).exchange(true)) {
+    [[maybe_unused]] const ssize_t written = write(signal_pipe[1], "", 1);
   }
   errno = saved_errno;
 }
@@ -26,11 +27,12 @@ bool Wait(pollfd file, int bus_fd, Clock::time_point deadline) {
   const Clock::time_point now = Clock::now();
   const auto wait = std::chrono::ceil<std::chrono::milliseconds>(
       std::clamp(deadline, now, now + std::chrono::hours(1)) - now);
-  pollfd files[] = {file, {.fd = stop_pipe[0], .events = POLLIN}, {.fd = bus_fd, .events = POLLIN}};
+  pollfd files[] = {
+      file, {.fd = signal_pipe[0], .events = POLLIN}, {.fd = bus_fd, .events = POLLIN}};
   if (poll(files, std::size(files), static_cast<int>(wait.count())) <= 0) return false;
   if (files[1].revents != 0) {
     char byte = 0;
-    [[maybe_unused]] const ssize_t taken = read(stop_pipe[0], &byte, 1);
+    [[maybe_unused]] const ssize_t taken = read(signal_pipe[0], &byte, 1);
   }
   return files[0].revents != 0;
 }
@@ -38,17 +40,27 @@ bool Wait(pollfd file, int bus_fd, Clock::time_point deadline) {
 }  // namespace
 
 absl::Status CatchSignals() {
-  if (pipe(stop_pipe) != 0) return absl::ErrnoToStatus(errno, "cannot make a pipe");
+  if (pipe(signal_pipe) != 0) return absl::ErrnoToStatus(errno, "cannot make a pipe");
   struct sigaction action = {};
-  action.sa_handler = RequestStop;
+  action.sa_handler = OnSignal;
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
   action.sa_handler = SIG_IGN;
   sigaction(SIGPIPE, &action, nullptr);
+  sigaction(SIGXFSZ, &action, nullptr);
   return absl::OkStatus();
 }
 
 bool StopRequested() { return stop_requested; }
+
+void CatchReloadSignal() {
+  struct sigaction action = {};
+  action.sa_handler = OnSignal;
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGHUP, &action, nullptr);
+}
+
+bool TakeReloadRequest() { return reload_requested.exchange(false); }
 
 bool WaitFor(pollfd file, Clock::time_point deadline) { return Wait(file, -1, deadline); }
 

@@ -19,9 +19,13 @@ inline Clock::time_point After(std::optional<Duration> wait) {
   return wait ? Clock::now() + *wait : kNever;
 }
 
-// From now on SIGINT and SIGTERM only request a stop, and a closed pipe is an error from write().
+// From now on SIGINT and SIGTERM only request a stop, and a closed pipe or a file that is too
+// large is an error from write().
 absl::Status CatchSignals();
 bool StopRequested();
+// After CatchSignals: SIGHUP requests a reload, and ends a wait as a stop does.
+void CatchReloadSignal();
+bool TakeReloadRequest();
 
 // These return whether the file has one of its events, or an error. They may return early, and a
 // request to stop ends one wait at once, even if it came just before.

@@ -14,8 +14,8 @@ namespace mirrorbus::cli {
 namespace {
 
 constexpr std::string_view kActions[] = {"put", "patch", "remove", "commit"};
-constexpr std::string_view kBesideEdit[] = {"type", "cell", "id"};
-constexpr std::string_view kBesideCommit[] = {"verified", "digest", "time", "tick"};
+constexpr std::string_view kBesideEdit[] = {"type", "cell", "id", "backup"};
+constexpr std::string_view kBesideCommit[] = {"verified", "digest", "time", "tick", "backup"};
 
 bool Has(std::span<const std::string_view> names, std::string_view name) {
   return std::find(names.begin(), names.end(), name) != names.end();
@@ -90,21 +90,35 @@ struct LineApplier::Edit {
   Json value;
   std::optional<Json> id;
   std::optional<Cell> cell;
+  bool write;
 };
 
-LineApplier::LineApplier(const std::vector<detail::RowWriter*>& collections) {
+LineApplier::LineApplier(const std::vector<detail::RowWriter*>& collections,
+                         const Backup& restoring)
+    : restoring_(restoring) {
   for (detail::RowWriter* rows : collections) collections_.push_back({.rows = rows});
 }
 
-absl::StatusOr<LineApplier::Effect> LineApplier::Apply(std::string_view text) {
+absl::StatusOr<LineApplier::Effect> LineApplier::Take(std::string_view text, bool write) {
   const absl::StatusOr<Json> line = document_.Parse(text);
   if (!line.ok()) return WrongForm(line.status().message());
   MB_ASSIGN_OR_RETURN(const Json action, ActionOf(*line));
-  if (action.key() == "commit") return ReadCommit(*line);
+  MB_ASSIGN_OR_RETURN(const std::optional<Backup> backup, FindBackup(*line));
+  if (backup && ToJson(*backup) != ToJson(restoring_)) {
+    return absl::FailedPreconditionError(
+        "this is a backup of an authority's topic: restore it with --replace, from its first line");
+  }
+  MB_ASSIGN_OR_RETURN(
+      Effect effect, action.key() == "commit" ? ReadCommit(*line) : TakeEdit(*line, action, write));
+  effect.of_backup = backup.has_value();
+  return effect;
+}
 
-  MB_ASSIGN_OR_RETURN(Collection* const collection, CollectionOf(*line));
-  MB_ASSIGN_OR_RETURN(const std::optional<Cell> cell, FindUnsigned(*line, "cell", kMaxCell));
-  const Edit edit = {*collection, action, line->Find("id"), cell};
+absl::StatusOr<LineApplier::Effect> LineApplier::TakeEdit(Json line, Json action, bool write) {
+  MB_ASSIGN_OR_RETURN(Collection* const collection, CollectionOf(line));
+  MB_ASSIGN_OR_RETURN(const std::optional<Cell> cell,
+                      FindUnsigned(line, "cell", restoring_.authority ? UINT64_MAX : kMaxCell));
+  const Edit edit = {*collection, action, line.Find("id"), cell, write};
   record_.Clear();
   if (action.key() == "remove") {
     MB_ASSIGN_OR_RETURN(const bool removed, Remove(edit));
@@ -123,6 +137,9 @@ absl::StatusOr<LineApplier::Collection*> LineApplier::CollectionOf(Json line) {
     if (name && EndsInName(full_name, name->text())) matches.push_back(&collection);
   }
   if (matches.size() == 1) return matches.front();
+  const auto of_maps = [](const Collection& each) { return IsMapType(each.rows->type()); };
+  if (std::ranges::all_of(collections_, of_maps))
+    return absl::InvalidArgumentError("the line is not of a shared map, so it needs --schema");
   const auto append_name = [](std::string* out, const Collection& collection) {
     *out += collection.rows->type().name;
   };
@@ -134,6 +151,7 @@ absl::StatusOr<LineApplier::Collection*> LineApplier::CollectionOf(Json line) {
 absl::Status LineApplier::Put(const Edit& edit) {
   auto& [rows, names] = edit.collection;
   MB_RETURN_IF_ERROR(ReadEntity(edit.type(), edit.value, Fields::kAll, record_));
+  if (!edit.write) return absl::OkStatus();
   if (edit.type().key || !edit.id) return rows->Put(record_, edit.cell).status();
 
   MB_ASSIGN_OR_RETURN(std::string name, NameOf(*edit.id));
@@ -156,6 +174,7 @@ absl::Status LineApplier::Patch(const Edit& edit) {
     return absl::InvalidArgumentError(
         absl::StrCat("a patch needs ", Quoted(key_name), ", to tell which entity it is for"));
   }
+  if (!edit.write) return absl::OkStatus();
   detail::RowView row;
   if (type.key) {
     row = rows->FindKey(*record_.Get(*type.key));
@@ -177,10 +196,12 @@ absl::StatusOr<bool> LineApplier::Remove(const Edit& edit) {
   auto& [rows, names] = edit.collection;
   if (edit.type().key) {
     MB_RETURN_IF_ERROR(ReadKey(edit.type(), edit.value, record_));
+    if (!edit.write) return true;
     const detail::RowView row = rows->FindKey(*record_.Get(*edit.type().key));
     return row.Exists() && rows->Remove(row.Id());
   }
   MB_ASSIGN_OR_RETURN(const std::string name, NameOf(edit.value));
+  if (!edit.write) return true;
   const auto known = names.extract(name);
   return known && rows->Remove(known.mapped());
 }

@@ -9,6 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "bindings/cli/backup.h"
 #include "bindings/cli/json.h"
 #include "mirrorbus/detail/collection.h"
 
@@ -19,15 +20,20 @@ class LineApplier {
   struct Effect {
     enum class Kind { kEdit, kNothingToRemove, kCommit };
     Kind kind = Kind::kEdit;
+    bool of_backup = false;
     // What a commit line gives. Committing is left to the caller.
     uint64_t tick = 0;
     std::optional<double> seconds;
   };
 
-  explicit LineApplier(const std::vector<detail::RowWriter*>& collections);
+  // `restoring` is what the publisher was opened for.
+  explicit LineApplier(const std::vector<detail::RowWriter*>& collections,
+                       const Backup& restoring = {});
 
   // A line that fails changes nothing.
-  absl::StatusOr<Effect> Apply(std::string_view text);
+  absl::StatusOr<Effect> Apply(std::string_view text) { return Take(text, true); }
+  // Changes nothing, and finds the faults that do not depend on the topic's state.
+  absl::StatusOr<Effect> Check(std::string_view text) { return Take(text, false); }
 
  private:
   struct Collection {
@@ -37,12 +43,15 @@ class LineApplier {
   };
   struct Edit;
 
+  absl::StatusOr<Effect> Take(std::string_view text, bool write);
+  absl::StatusOr<Effect> TakeEdit(Json line, Json action, bool write);
   absl::StatusOr<Collection*> CollectionOf(Json line);
   absl::Status Put(const Edit& edit);
   absl::Status Patch(const Edit& edit);
   absl::StatusOr<bool> Remove(const Edit& edit);
 
   std::vector<Collection> collections_;
+  Backup restoring_;
   JsonDocument document_;
   detail::Record record_;
 };

@@ -30,20 +30,24 @@ void AppendId(EntityId id, std::string& out) {
 // An authority's lobby and client records are in no schema, so `pub` could not replay them.
 bool IsBuiltIn(const schema::EntityType& type) { return type.name.starts_with("mirrorbus."); }
 
-std::vector<const detail::Rows*> OwnCollections(const Mirror& mirror) {
-  std::vector<const detail::Rows*> collections = detail::Access::Collections(mirror);
-  std::erase_if(collections, [](const detail::Rows* rows) { return IsBuiltIn(rows->type()); });
+}  // namespace
+
+std::vector<const detail::Rows*> LinePrinter::Printed() const {
+  std::vector<const detail::Rows*> collections = detail::Access::Collections(mirror_);
+  std::erase_if(collections, [this](const detail::Rows* rows) {
+    return IsBuiltIn(rows->type()) && (backup_.empty() || !IsMapType(rows->type()));
+  });
   return collections;
 }
 
-}  // namespace
-
-void LinePrinter::PrintEntities() {
-  for (const detail::Rows* rows : OwnCollections(mirror_)) {
+void LinePrinter::PrintState(const std::optional<Backup>& backup) {
+  if (backup) backup_ = absl::StrCat(R"(,"backup":)", ToJson(*backup));
+  for (const detail::Rows* rows : Printed()) {
     for (RowView row = rows->From(0); row.Exists(); row = rows->From(row.Id().slot + 1)) {
       PrintPut(row, false);
     }
   }
+  PrintCommit(mirror_.commit(), true);
 }
 
 void LinePrinter::PrintChange(const detail::RowChange& change) {
@@ -62,6 +66,7 @@ void LinePrinter::PrintCommit(const CommitInfo& commit, bool verified) {
                           commit.number, verified ? "true" : "false", commit.digest,
                           micros / 1'000'000, micros % 1'000'000);
   if (commit.tick != 0) absl::StrAppend(&line_, R"(,"tick":)", commit.tick);
+  line_ += backup_;
   write_(line_ += "}\n");
 }
 
@@ -95,7 +100,7 @@ void LinePrinter::PrintRemove(const RowView& row) {
 // from a reader too, so that one is put again.
 void LinePrinter::PrintSurvivors() {
   if (removed_.empty()) return;
-  const std::vector<const detail::Rows*> collections = OwnCollections(mirror_);
+  const std::vector<const detail::Rows*> collections = Printed();
   for (const auto& [type_name, key] : std::exchange(removed_, {})) {
     for (const detail::Rows* rows : collections) {
       if (rows->type().name != type_name || !rows->type().key) continue;
@@ -106,8 +111,9 @@ void LinePrinter::PrintSurvivors() {
 
 void LinePrinter::EndLine(const schema::EntityType& type) {
   if (only_type_.empty()) {
+    line_ += backup_;
     only_type_ = type.name;
-    several_types_ = OwnCollections(mirror_).size() > 1;
+    several_types_ = Printed().size() > 1;
   }
   // A restarted publisher may bring other types.
   several_types_ |= type.name != only_type_;

@@ -3,12 +3,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "bindings/cli/backup.h"
 #include "mirrorbus/mirror.h"
 
 namespace mirrorbus::cli {
@@ -19,7 +21,8 @@ class LinePrinter {
   LinePrinter(const Mirror& mirror, std::function<void(std::string_view)> write)
       : mirror_(mirror), write_(std::move(write)) {}
 
-  void PrintEntities();
+  // All that the mirror holds, and its commit. A backup has shared maps too, and says what it is.
+  void PrintState(const std::optional<Backup>& backup);
   // Call these from the mirror's callbacks.
   void PrintChange(const detail::RowChange& change);
   void PrintCommit(const CommitInfo& commit, bool verified);
@@ -27,6 +30,7 @@ class LinePrinter {
  private:
   using TypeAndKey = std::pair<std::string, std::vector<uint8_t>>;
 
+  std::vector<const detail::Rows*> Printed() const;
   void PrintPut(const detail::RowView& row, bool with_cell);
   void PrintRemove(const detail::RowView& row);
   void PrintSurvivors();
@@ -35,6 +39,7 @@ class LinePrinter {
   const Mirror& mirror_;
   std::function<void(std::string_view)> write_;
   std::string line_;
+  std::string backup_;  // The member that says so, if this is one.
   // Keys that this frame removed and has not put since.
   std::set<TypeAndKey> removed_;
   // The one type met so far; empty until the first line.

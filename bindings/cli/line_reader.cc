@@ -42,6 +42,14 @@ std::optional<std::string_view> LineReader::Next() {
   return std::nullopt;
 }
 
+std::optional<std::string_view> LineReader::Peek() {
+  const std::optional<std::string_view> line = Next();
+  if (!line) return line;
+  start_ = searched_ = line->data() - buffer_.data();
+  --line_;
+  return line;
+}
+
 absl::Status LineReader::Read() {
   buffer_.erase(0, start_);
   searched_ -= start_;

@@ -25,6 +25,8 @@ class LineReader {
 
   // The next line that is not blank, if it has arrived. It is valid until the next Read.
   std::optional<std::string_view> Next();
+  // The same line, which stays the next.
+  std::optional<std::string_view> Peek();
   // Call it when Next has nothing and fd() is readable.
   absl::Status Read();
 

@@ -1,29 +1,24 @@
 // The command line. Only this file includes CLI11, which is slow to compile.
 #include <CLI/CLI.hpp>
 #include <charconv>
-#include <cstdlib>
 #include <functional>
 #include <map>
 #include <memory>
 
 #include "bindings/cli/commands.h"
+#include "bindings/cli/config.h"
 #include "bindings/cli/console.h"
+#include "bindings/cli/stats_command.h"
 #include "schemas/generator/gen_command.h"
 
 namespace mirrorbus::cli {
 namespace {
 
-// Both keep a wait within the range of the clocks.
-constexpr double kMaxSeconds = 1e9;
+// Keeps a wait within the range of the clocks.
 constexpr double kMinRate = 1e-6;
 
 // What each command runs, once the whole command line has been accepted.
 using Actions = std::map<const CLI::App*, std::function<int()>>;
-
-std::string DefaultBroker() {
-  const char* given = std::getenv("MIRRORBUS_BROKER");
-  return given != nullptr && *given != '\0' ? given : BrokerOptions().listen.front();
-}
 
 template <class Args>
 Args& Runs(int (*run)(const Args&), const CLI::App& command, Actions& actions) {
@@ -44,9 +39,9 @@ template <class Target>
 void AddSeconds(CLI::App& command, const std::string& name, Target& target,
                 const std::string& help) {
   const auto take = [&target](double seconds) {
-    if (!(seconds >= 0 && seconds <= kMaxSeconds)) return false;
-    target = std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
-    return true;
+    const std::optional<Duration> time = FromSeconds(seconds);
+    if (time) target = *time;
+    return time.has_value();
   };
   AddNumber(command, name, help, take, "0 to 1e9 seconds")->type_name("SECONDS");
 }
@@ -66,14 +61,28 @@ CLI::Option* AddRepeatable(CLI::App& command, const std::string& name,
   return command.add_option(name, target, help + "; repeatable")->allow_extra_args(false);
 }
 
+// An empty value is refused: it is a shell variable that was never set, not a wish for the default.
+CLI::Option* AddText(CLI::App& command, const std::string& name, std::string& target,
+                     const std::string& type, const std::string& help) {
+  const auto filled = [](const std::string& text) { return text.empty() ? "is empty" : ""; };
+  return command.add_option(name, target, help)->type_name(type)->check(filled);
+}
+
 CLI::Option* AddEndpoint(CLI::App& command, const std::string& name, Wiring::Kind kind,
                          Wiring& wiring, const std::string& help) {
-  const auto take = [&wiring, kind](const std::string& endpoint) { wiring = {kind, endpoint}; };
+  const auto take = [&wiring, kind](const std::string& endpoint) {
+    wiring.kind = kind;
+    wiring.endpoint = endpoint;
+  };
   return command.add_option_function<std::string>(name, take, help)->type_name("EP");
 }
 
 CLI::Option* AddBrokerEndpoint(CLI::App& command, Wiring& wiring) {
   wiring.endpoint = DefaultBroker();
+  AddText(command, "--key", wiring.key_file, "FILE",
+          "This side's secret key (default for a broker: $MIRRORBUS_KEY)");
+  AddText(command, "--server-key", wiring.server_key_file, "FILE",
+          "The other side's public key (default for a broker: $MIRRORBUS_SERVER_KEY)");
   return AddEndpoint(command, "--broker", Wiring::Kind::kBroker, wiring,
                      "The broker, or several with commas between (default: $MIRRORBUS_BROKER, "
                      "then tcp://127.0.0.1:7400)");
@@ -85,7 +94,12 @@ void AddWiring(CLI::App& command, Wiring& wiring, std::vector<CLI::Option*> need
       AddEndpoint(command, "--bind", Wiring::Kind::kBind, wiring, "With no broker: listen here");
   CLI::Option* connect = AddEndpoint(command, "--connect", Wiring::Kind::kConnect, wiring,
                                      "With no broker: connect to here");
-  bind->excludes(connect);
+  bind->excludes(connect)->excludes("--server-key");
+  AddRepeatable(command, "--allow", wiring.allow_files, "Public keys that may connect")
+      ->type_name("FILE")
+      ->needs(bind);
+  command.add_flag("--insecure", wiring.insecure, "Listen beyond loopback with no keys")
+      ->needs(bind);
   for (CLI::Option* option : need_broker) option->excludes(bind)->excludes(connect);
 }
 
@@ -98,22 +112,46 @@ void AddSchemaOptions(CLI::App& command, SchemaArgs& args) {
 
 void AddBroker(CLI::App& app, Actions& actions) {
   CLI::App& command = *app.add_subcommand("broker", "Serve topics until stopped");
-  BrokerOptions& options = Runs(RunBroker, command, actions);
-  const std::string brokers = DefaultBroker();
-  options.listen = {brokers.substr(0, brokers.find(','))};
-  options.log = true;
-  AddRepeatable(command, "--listen", options.listen,
+  BrokerArgs& args = Runs(RunBroker, command, actions);
+  AddText(command, "--config", args.config, "FILE", "Settings in TOML, which these flags override");
+  AddRepeatable(command, "--listen", args.listen,
                 "Where to listen (default: $MIRRORBUS_BROKER, then tcp://127.0.0.1:7400)")
       ->type_name("EP");
-  AddSeconds(command, "--keep-abandoned", options.keep_abandoned,
-             "Keep a topic that nobody uses for this long (default: a day)");
-  AddSeconds(command, "--client-timeout", options.client_timeout,
+  AddText(command, "--data", args.data, "DIR", "Store durable topics and shared maps here");
+  AddText(command, "--http", args.http, "HOST:PORT", "Serve the inspector, metrics and WebSockets");
+  AddText(command, "--http-token-file", args.http_token_file, "FILE",
+          "The token that HTTP clients need, on a broker with no keys");
+  AddRepeatable(command, "--http-origin", args.http_origins, "A site that may open WebSockets")
+      ->type_name("URL");
+  AddText(command, "--key", args.key_file, "FILE", "The broker's secret key");
+  command.add_flag_function(
+      "--insecure", [&args](int64_t on) { args.insecure = on > 0; },
+      "Listen beyond loopback with no keys or token");
+  AddRepeatable(command, "--limit", args.limits, "As in the file's [limits]")
+      ->type_name("NAME=VALUE")
+      ->check([](const std::string& limit) {
+        Limits limits;
+        return std::string(SetLimit(limit, limits).message());
+      });
+  AddSeconds(command, "--keep-abandoned", args.keep_abandoned,
+             "Keep a topic that nobody uses for this long, unless it is stored (default: a day)");
+  AddSeconds(command, "--unload-after", args.unload_after,
+             "Keep such a topic in memory for this long if it is stored (default: 15)");
+  AddSeconds(command, "--client-timeout", args.client_timeout,
              "End the session of a client that is silent for this long (default: 10)");
   command
-      .add_option("--history-bytes", options.history_bytes,
-                  "Room for each topic's change stamps (default: 16 MiB)")
+      .add_option_function<size_t>(
+          "--history-bytes", [&args](size_t bytes) { args.history_bytes = bytes; },
+          "Room for each topic's change stamps (default: 16 MiB)")
       ->check(CLI::Range(int64_t{0}, int64_t{1} << 40).description(""))
       ->type_name("BYTES");
+}
+
+void AddKeygen(CLI::App& app, Actions& actions) {
+  CLI::App& command = *app.add_subcommand("keygen", "Make a key pair, or a token");
+  KeygenArgs& args = Runs(RunKeygen, command, actions);
+  AddText(command, "NAME", args.name, "", "Write NAME.key and NAME.pub (default: print the pair)");
+  command.add_flag("--token", args.token, "Make a token instead, in NAME.token");
 }
 
 void AddPub(CLI::App& app, Actions& actions) {
@@ -121,7 +159,11 @@ void AddPub(CLI::App& app, Actions& actions) {
   PubArgs& args = Runs(RunPub, command, actions);
   command.add_option("TOPIC", args.topic)->required();
   command.add_option("FILE", args.input, "Lines to publish (default: standard input)");
-  command.add_option("--schema", args.schema_path, "The schema")->required()->type_name("F.fbs");
+  AddText(command, "--schema", args.schema_path, "F.fbs",
+          "The schema; a backup of maps needs none");
+  command.callback([&args] {
+    if (args.schema_path.empty() && !args.options.overwrite) throw CLI::RequiredError("--schema");
+  });
   AddSchemaOptions(command, args.schema);
   command.add_flag("--realtime", args.realtime, "Pace commits by the times in a recording")
       ->excludes(AddRate(command, "--rate", args.rate, "At most this many commits a second"));
@@ -142,7 +184,17 @@ void AddPub(CLI::App& app, Actions& actions) {
       "--if-taken", choose, "If the topic has a publisher: fail (default), standby or replace");
   CLI::Option* take_over = command.add_flag("--take-over", args.options.take_over,
                                             "Continue from the state that the broker holds");
-  AddWiring(command, args.wiring, {if_taken, take_over});
+  CLI::Option* durable =
+      command.add_flag("--durable", args.options.durable, "Have the broker store the topic");
+  CLI::Option* replace = command.add_flag("--replace", args.options.overwrite,
+                                          "Replace a stored state, as to restore a backup");
+  replace->excludes(take_over);
+  AddWiring(command, args.wiring, {if_taken, take_over, durable, replace});
+}
+
+CLI::Option* AddCredential(CLI::App& command, std::string& path) {
+  return AddText(command, "--credential-file", path, "FILE",
+                 "For an authority that admits its subscribers");
 }
 
 void AddMirrorOptions(CLI::App& command, MirrorArgs& args, const std::string& default_timeout) {
@@ -152,18 +204,20 @@ void AddMirrorOptions(CLI::App& command, MirrorArgs& args, const std::string& de
   command.add_flag("--stats", args.stats, "End standard error with a JSON line of counters");
 }
 
+// CLI11 would read "010" as octal, and wrap a negative number.
+Cell ReadCell(const std::string& word) {
+  Cell cell = 0;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), cell);
+  if (error != std::errc() || end != word.data() + word.size() || cell > kMaxCell) {
+    throw CLI::ValidationError("--cell", "expected 0 to " + std::to_string(kMaxCell));
+  }
+  return cell;
+}
+
 CLI::Option* AddCells(CLI::App& command, std::optional<std::vector<Cell>>& view) {
   const auto take = [&view](const std::vector<std::string>& words) {
     view.emplace();
-    for (const std::string& word : words) {
-      // CLI11 would read "010" as octal, and wrap a negative number.
-      Cell cell = 0;
-      const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), cell);
-      if (error != std::errc() || end != word.data() + word.size() || cell > kMaxCell) {
-        throw CLI::ValidationError("--cell", "expected 0 to " + std::to_string(kMaxCell));
-      }
-      view->push_back(cell);
-    }
+    for (const std::string& word : words) view->push_back(ReadCell(word));
   };
   return command
       .add_option_function<std::vector<std::string>>("--cell", take,
@@ -179,12 +233,58 @@ void AddSubAndDump(CLI::App& app, Actions& actions) {
   sub.add_flag("--hold-on-gap", args.options.hold_on_gap, "Print only verified states");
   AddWiring(sub, args.wiring,
             {AddRate(sub, "--max-rate", args.options.max_rate, "At most so many frames a second"),
-             AddCells(sub, args.options.view)});
+             AddCells(sub, args.options.view), AddCredential(sub, args.credential_file)});
 
   CLI::App& dump = *app.add_subcommand("dump", "Print one verified state as JSON Lines");
   MirrorArgs& dump_args = Runs(RunDump, dump, actions);
   AddMirrorOptions(dump, dump_args, "10");
-  AddWiring(dump, dump_args.wiring, {AddCells(dump, dump_args.options.view)});
+  CLI::Option* cells = AddCells(dump, dump_args.options.view);
+  CLI::Option* all = dump.add_flag("--all", dump_args.all, "A backup: private cells and maps too");
+  AddWiring(dump, dump_args.wiring,
+            {cells, all->excludes(cells), AddCredential(dump, dump_args.credential_file)});
+}
+
+void AddMapVerb(CLI::App& command, MapArgs::Verb verb, Actions& actions) {
+  using enum MapArgs::Verb;
+  MapArgs& args = Runs(RunMap, command, actions);
+  args.verb = verb;
+  command.add_option("TOPIC", args.topic)->required();
+  command.add_option("MAP", args.map)->required();
+  if (verb != kList) {
+    command
+        .add_option_function<std::string>("KEY",
+                                          [&args](const std::string& key) { args.key = key; })
+        ->required(verb != kWatch);
+  }
+  if (verb == kSet) command.add_option("JSON", args.value, "Or - for standard input")->required();
+  if (verb == kSet) command.add_flag("--lazy", args.options.lazy, "Clients get it when they ask");
+  if (verb == kIncr) command.add_option("JSON", args.value, "The number to add (default: 1)");
+  if (verb == kWatch) {
+    const auto take = [&args](const std::string& pattern) { args.match = pattern; };
+    command.add_option_function<std::string>("--match", take, "Only keys that match as a whole")
+        ->type_name("RE2");
+  }
+  const auto place = [&args](const std::string& word) { args.options.cell = ReadCell(word); };
+  command.add_option_function<std::string>("--cell", place, "The cell that the map is in")
+      ->type_name("N");
+  AddSeconds(command, "--timeout", args.timeout,
+             verb == kWatch ? "Fail if not verified by then (default: no limit)"
+                            : "Fail if not done by then (default: 10)");
+  AddText(command, "--token-file", args.token_file, "FILE", "The secret behind this client's id");
+  AddCredential(command, args.credential_file);
+  AddBrokerEndpoint(command, args.wiring);
+}
+
+void AddMap(CLI::App& app, Actions& actions) {
+  using enum MapArgs::Verb;
+  CLI::App& map = *app.add_subcommand("map", "Read, write or watch a shared map");
+  map.require_subcommand(1);
+  AddMapVerb(*map.add_subcommand("get", "Print a key's value"), kGet, actions);
+  AddMapVerb(*map.add_subcommand("set", "Give a key a value"), kSet, actions);
+  AddMapVerb(*map.add_subcommand("del", "Remove a key"), kDel, actions);
+  AddMapVerb(*map.add_subcommand("incr", "Add to a number, and print the sum"), kIncr, actions);
+  AddMapVerb(*map.add_subcommand("list", "Print every key and value"), kList, actions);
+  AddMapVerb(*map.add_subcommand("watch", "Print them, and then each change"), kWatch, actions);
 }
 
 void AddDirectoryOptions(CLI::App& command, DirectoryArgs& args) {
@@ -204,6 +304,23 @@ void AddLsAndRm(CLI::App& app, Actions& actions) {
   DirectoryArgs& rm_args = Runs(RunRm, rm, actions);
   rm.add_option("TOPIC", rm_args.topic)->required();
   AddDirectoryOptions(rm, rm_args);
+}
+
+void AddStatsAndTop(CLI::App& app, Actions& actions) {
+  CLI::App& stats = *app.add_subcommand("stats", "Print a broker's counters");
+  DirectoryArgs& stats_args = Runs(RunStats, stats, actions);
+  stats.add_option("PREFIX", stats_args.topic, "Only the topics that start with this");
+  AddDirectoryOptions(stats, stats_args);
+
+  struct TopArgs : DirectoryArgs {
+    Duration interval = std::chrono::seconds(1);
+  };
+  CLI::App& top = *app.add_subcommand("top", "Show a broker's counters live");
+  TopArgs& top_args = Runs(
+      +[](const TopArgs& args) { return RunTop(args, args.interval); }, top, actions);
+  top.add_option("PREFIX", top_args.topic, "Only the topics that start with this");
+  AddSeconds(top, "--interval", top_args.interval, "Between updates (default: 1)");
+  AddDirectoryOptions(top, top_args);
 }
 
 void AddNew(CLI::App& app, Actions& actions) {
@@ -232,13 +349,21 @@ void AddCheck(CLI::App& app, Actions& actions) {
   AddSchemaOptions(command, args.schema);
 }
 
+// The innermost command that was named, and the words that name it.
+std::pair<const CLI::App*, std::string> Chosen(const CLI::App& app) {
+  if (app.get_subcommands().empty()) return {&app, app.get_name()};
+  const auto [command, words] = Chosen(*app.get_subcommands().front());
+  return {command, app.get_name() + ' ' + words};
+}
+
 int Main(int argc, char** argv) {
   HoldClosedStreams();
   CLI::App app("Live, verified copies of a publisher's entities.", "mirrorbus");
   app.set_version_flag("--version", "mirrorbus " MIRRORBUS_VERSION);
   app.require_subcommand(0, 1);
   Actions actions;
-  for (const auto add : {AddBroker, AddPub, AddSubAndDump, AddLsAndRm, AddNew, AddGen, AddCheck}) {
+  for (const auto add : {AddBroker, AddPub, AddSubAndDump, AddMap, AddLsAndRm, AddStatsAndTop,
+                         AddKeygen, AddNew, AddGen, AddCheck}) {
     add(app, actions);
   }
   try {
@@ -246,16 +371,14 @@ int Main(int argc, char** argv) {
   } catch (const CLI::Success& help) {
     return app.exit(help);
   } catch (const CLI::ParseError& error) {
-    const std::vector<CLI::App*> chosen = app.get_subcommands();
-    const std::string command = chosen.empty() ? "" : chosen.front()->get_name() + " ";
-    Note(std::string(error.what()) + "\nSee: mirrorbus " + command + "--help");
+    Note(std::string(error.what()) + "\nSee: " + Chosen(app).second + " --help");
     return kBadUsage;
   }
   if (app.get_subcommands().empty()) {
     std::cerr << app.help();
     return kBadUsage;
   }
-  return actions.at(app.get_subcommands().front())();
+  return actions.at(Chosen(app).first)();
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "bindings/cli/commands.h"
 #include "bindings/cli/console.h"
 #include "bindings/cli/json.h"
+#include "bindings/cli/key_files.h"
 #include "bindings/cli/line_printer.h"
 #include "lib/client/access.h"
 #include "schemas/status_macros.h"
@@ -47,8 +48,9 @@ class Watching {
   absl::Status Dump() {
     MB_RETURN_IF_ERROR(AwaitVerified(args_.timeout.value_or(kDefaultTimeout)));
     if (was_verified_) {
-      printer_.PrintEntities();
-      printer_.PrintCommit(mirror_.commit(), true);
+      const Backup backup = BackupOf(mirror_);
+      if (backup.maps && !args_.all) Note(Topic() + " has shared maps, which only --all includes");
+      printer_.PrintState(args_.all ? std::optional(backup) : std::nullopt);
       output_.Flush();
     }
     if (StopRequested() && (!was_verified_ || output_.ended())) {
@@ -106,9 +108,12 @@ class Watching {
 using Command = absl::Status (Watching::*)();
 
 absl::Status Watch(const MirrorArgs& args, Command command, MirrorStats& stats) {
+  SubscribeOptions options = args.options;
+  MB_ASSIGN_OR_RETURN(options.credential, ReadSecretIfAny(args.credential_file));
   MB_RETURN_IF_ERROR(CatchSignals());
   MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open());
-  MB_ASSIGN_OR_RETURN(Mirror mirror, bus.Subscribe<>(args.topic, args.options));
+  MB_ASSIGN_OR_RETURN(Mirror mirror,
+                      detail::Access::Subscribe(bus, args.topic, {}, options, args.all));
   if (args.wiring.kind == Wiring::Kind::kBind) Note("listening on " + bus.endpoint());
   absl::Status status = (Watching(args, bus, mirror).*command)();
   stats = mirror.stats();

@@ -1,5 +1,6 @@
 // `pub`: the loop that reads lines, paces commits and waits for the broker.
 #include <algorithm>
+#include <iterator>
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
@@ -28,8 +29,8 @@ constexpr double kMaxPauseSeconds = 1e9;
 class Publishing {
  public:
   Publishing(const PubArgs& args, Bus& bus, Publisher& publisher,
-             const std::vector<detail::RowWriter*>& collections)
-      : args_(args), bus_(bus), publisher_(publisher), applier_(collections) {}
+             const std::vector<detail::RowWriter*>& collections, const Backup& restoring)
+      : args_(args), bus_(bus), publisher_(publisher), applier_(collections, restoring) {}
 
   absl::Status Run(LineReader& input) {
     absl::Status status = Publish(input);
@@ -47,17 +48,21 @@ class Publishing {
 
  private:
   using Condition = absl::FunctionRef<bool()>;
+  using Kind = LineApplier::Effect::Kind;
 
   absl::Status Publish(LineReader& input) {
-    if (args_.options.take_over) MB_RETURN_IF_ERROR(AwaitLive());
+    if (!args_.options.overwrite) MB_RETURN_IF_ERROR(AwaitState(input));
+    const auto where = [&input] { return input.Where(); };
     for (;;) {
       while (const std::optional<std::string_view> line = input.Next()) {
-        MB_RETURN_IF_ERROR(Take(*line, input));
+        MB_RETURN_IF_ERROR(Take(*line, where));
       }
       if (input.ended()) break;
-      const bool readable = PollBus(bus_, kNever, {.fd = input.fd(), .events = POLLIN});
-      MB_RETURN_IF_ERROR(Health());
-      if (readable) MB_RETURN_IF_ERROR(input.Read());
+      MB_RETURN_IF_ERROR(ReadMore(input));
+    }
+    if (of_backup_ && commits_ == 0) {
+      return absl::DataLossError(input.Where() +
+                                 ": the backup is cut short, so nothing of it is restored");
     }
     if (open_lines_ > 0 || commits_ == 0) MB_RETURN_IF_ERROR(Commit(0));
     MB_RETURN_IF_ERROR(AwaitBroker([&] { return Acked(); }));
@@ -65,18 +70,47 @@ class Publishing {
     return Await([] { return false; }, kNever);
   }
 
-  absl::Status Take(std::string_view line, const LineReader& input) {
-    using Kind = LineApplier::Effect::Kind;
+  absl::Status ReadMore(LineReader& input) {
+    const bool readable = PollBus(bus_, kNever, {.fd = input.fd(), .events = POLLIN});
+    MB_RETURN_IF_ERROR(Health());
+    return readable ? input.Read() : absl::OkStatus();
+  }
+
+  // Only the broker knows whether there is a state to continue from. Until it says, the first
+  // commit's lines are checked and held, so that a bad one does not wait for it.
+  absl::Status AwaitState(LineReader& input) {
+    if (args_.wiring.kind != Wiring::Kind::kBroker) return absl::OkStatus();
+    std::vector<std::pair<std::string, std::string>> held;  // Each line, and where it is.
+    for (bool whole = false; !whole && publisher_.state() != PublisherState::kLive;) {
+      if (const std::optional<std::string_view> line = input.Next()) {
+        const absl::StatusOr<LineApplier::Effect> effect = applier_.Check(*line);
+        if (!effect.ok()) return In(input.Where(), effect.status());
+        held.emplace_back(*line, input.Where());
+        whole = effect->kind == Kind::kCommit;
+      } else if (input.ended()) {
+        whole = true;
+      } else {
+        MB_RETURN_IF_ERROR(ReadMore(input));
+      }
+    }
+    MB_RETURN_IF_ERROR(AwaitLive());
+    for (const auto& line : held)
+      MB_RETURN_IF_ERROR(Take(line.first, [&line] { return line.second; }));
+    return absl::OkStatus();
+  }
+
+  absl::Status Take(std::string_view line, absl::FunctionRef<std::string()> where) {
     const absl::StatusOr<LineApplier::Effect> effect = applier_.Apply(line);
-    if (!effect.ok()) return In(input.Where(), effect.status());
+    if (!effect.ok()) return In(where(), effect.status());
     ++open_lines_;
+    of_backup_ |= effect->of_backup;
     if (effect->kind == Kind::kNothingToRemove && !std::exchange(noted_removal_, true)) {
-      Note(input.Where() + ": there is no such entity to remove (said only once)");
+      Note(where() + ": there is no such entity to remove (said only once)");
     }
     if (effect->kind != Kind::kCommit) return absl::OkStatus();
     if (args_.realtime && !effect->seconds) {
       return absl::InvalidArgumentError(
-          input.Where() + R"(: with --realtime a commit line needs "time", a number of seconds)");
+          where() + R"(: with --realtime a commit line needs "time", a number of seconds)");
     }
     return Commit(effect->tick, effect->seconds);
   }
@@ -169,25 +203,56 @@ class Publishing {
   std::optional<double> last_seconds_;
   bool conflating_ = false;
   bool noted_removal_ = false;
+  bool of_backup_ = false;
 };
 
+// A backup's first line says what kind of topic to open. Faults in it are left to LineApplier.
+absl::StatusOr<std::optional<Backup>> PeekAtBackup(LineReader& input) {
+  while (!input.Peek() && !input.ended()) {
+    if (StopRequested()) return absl::CancelledError("stopped before the first line");
+    if (WaitFor({.fd = input.fd(), .events = POLLIN}, kNever)) MB_RETURN_IF_ERROR(input.Read());
+  }
+  JsonDocument document;
+  const absl::StatusOr<Json> line = document.Parse(input.Peek().value_or(""));
+  if (!line.ok()) return std::nullopt;
+  absl::StatusOr<std::optional<Backup>> backup = FindBackup(*line);
+  if (!backup.ok()) input.Next();
+  return backup.ok() ? backup : In(input.Where(), backup.status());
+}
+
 absl::Status Pub(const PubArgs& args) {
-  MB_ASSIGN_OR_RETURN(
-      const schema::ParsedSchema parsed,
-      schema::ParseSchema(args.schema_path, args.schema.include_dirs, args.schema.types));
-  const std::vector<schema::TypePtr>& types = parsed.types;
+  std::vector<schema::TypePtr> types;
+  if (!args.schema_path.empty()) {
+    MB_ASSIGN_OR_RETURN(
+        const schema::ParsedSchema parsed,
+        schema::ParseSchema(args.schema_path, args.schema.include_dirs, args.schema.types));
+    types = parsed.types;
+  }
   LineReader input;
   MB_RETURN_IF_ERROR(input.Open(args.input));
   MB_RETURN_IF_ERROR(CatchSignals());
+  Backup restoring;
+  if (args.options.overwrite) {
+    MB_ASSIGN_OR_RETURN(const std::optional<Backup> backup, PeekAtBackup(input));
+    restoring = backup.value_or(Backup());
+  }
+  if (restoring.maps) std::ranges::copy(detail::Access::MapTypes(), std::back_inserter(types));
+  if (types.empty()) {
+    return absl::InvalidArgumentError(
+        "the input does not start as a backup of shared maps does, so it needs --schema");
+  }
+  const detail::PublishExtras extras = {
+      .continue_stored = args.wiring.kind == Wiring::Kind::kBroker && !args.options.overwrite,
+      .shape = restoring};
   // Publishing does its own waiting for acks.
   MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open({.linger = Duration::zero()}));
   MB_ASSIGN_OR_RETURN(Publisher publisher,
-                      detail::Access::Publish(bus, args.topic, types, args.options));
+                      detail::Access::Publish(bus, args.topic, types, args.options, extras));
   if (args.wiring.kind == Wiring::Kind::kBind) Note("listening on " + bus.endpoint());
 
   std::vector<detail::RowWriter*> collections(types.size());
   for (size_t i = 0; i < types.size(); ++i) collections[i] = &detail::Access::Writer(publisher, i);
-  return Publishing(args, bus, publisher, collections).Run(input);
+  return Publishing(args, bus, publisher, collections, restoring).Run(input);
 }
 
 }  // namespace

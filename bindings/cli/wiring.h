@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <string>
+#include <vector>
 
 #include "mirrorbus/bus.h"
 
@@ -13,13 +14,14 @@ inline constexpr std::chrono::seconds kQuietWait(2);
 // The limit for commands that ask one question.
 inline constexpr std::chrono::seconds kDefaultTimeout(10);
 
+// $MIRRORBUS_BROKER, or else the broker's own default.
+std::string DefaultBroker();
+
 struct Wiring {
   enum class Kind { kBroker, kBind, kConnect };
 
-  absl::StatusOr<Bus> Open(const BusOptions& options = {}) const {
-    if (kind == Kind::kBroker) return Bus::ViaBroker(endpoint, options);
-    return kind == Kind::kBind ? Bus::Bind(endpoint, options) : Bus::Connect(endpoint, options);
-  }
+  // Reads the key files. For a broker, the environment names those that no flag does.
+  absl::StatusOr<Bus> Open(BusOptions options = {}) const;
   // The source of a topic's state, for messages.
   std::string Peer() const {
     return (kind == Kind::kBroker ? "the broker at " : "a publisher on ") + endpoint;
@@ -27,6 +29,10 @@ struct Wiring {
 
   Kind kind = Kind::kBroker;
   std::string endpoint;
+  std::string key_file;
+  std::string server_key_file;
+  std::vector<std::string> allow_files;
+  bool insecure = false;
 };
 
 }  // namespace mirrorbus::cli

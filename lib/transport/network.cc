@@ -6,11 +6,9 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "lib/transport/diagnosis.h"
 #include "lib/transport/endpoint.h"
-#include "lib/transport/keys.h"
 #include "lib/transport/poller.h"
 #include "lib/transport/socket.h"
 #include "schemas/status_macros.h"
@@ -123,9 +121,7 @@ class ZmqNetwork final : public Network {
     if (activity.shook_hands) {
       diagnosis_.reset();
     } else if (activity.key_refused) {
-      events.failure =
-          absl::UnauthenticatedError(absl::StrCat(endpoint(), " does not allow this client's key, ",
-                                                  PublicKeyOf(security_.secret_key).value_or("")));
+      events.failure = KeyRefused(endpoint(), security_);
     } else if (activity.rebuffed && !diagnosed_) {
       if (!diagnosis_) diagnosis_.emplace(endpoint(), kind_, security_, *poller_);
       diagnosis_->OnRebuffed();

@@ -1,0 +1,68 @@
+#include "bindings/cli/backup.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "bindings/cli/error_context.h"
+#include "bindings/cli/json_number.h"
+
+namespace mirrorbus::cli {
+namespace {
+
+struct BackupFlag {
+  std::string_view name;
+  bool Backup::*member;
+};
+
+constexpr BackupFlag kBackupFlags[] = {{"authority", &Backup::authority},
+                                       {"assigns_views", &Backup::assigns_views},
+                                       {"claimed", &Backup::claimed},
+                                       {"admits", &Backup::admits},
+                                       {"maps", &Backup::maps}};
+
+}  // namespace
+
+Backup BackupOf(const Mirror& mirror) {
+  Backup backup = {detail::Access::ShapeOf(mirror)};
+  // Whoever publishes a plain topic claims it, so that goes without saying.
+  backup.claimed &= backup.authority;
+  backup.maps =
+      std::ranges::any_of(detail::Access::Collections(mirror),
+                          [](const detail::Rows* rows) { return IsMapType(rows->type()); });
+  return backup;
+}
+
+bool IsMapType(const schema::EntityType& type) {
+  return std::ranges::any_of(detail::Access::MapTypes(), [&type](const schema::TypePtr& map) {
+    return map->name == type.name;
+  });
+}
+
+std::string ToJson(const Backup& backup) {
+  std::string members;
+  for (const BackupFlag& flag : kBackupFlags) {
+    if (backup.*flag.member)
+      absl::StrAppend(&members, members.empty() ? "" : ",", Quoted(flag.name), ":true");
+  }
+  return absl::StrCat("{", members, "}");
+}
+
+absl::StatusOr<std::optional<Backup>> FindBackup(Json line) {
+  const std::optional<Json> object = line.Find("backup");
+  if (!object) return std::nullopt;
+  if (!object->Is(Json::Kind::kObject)) return In(R"("backup")", Expected("an object", *object));
+  Backup backup;
+  for (const Json member : *object) {
+    const BackupFlag* flag = std::ranges::find(kBackupFlags, member.key(), &BackupFlag::name);
+    if (flag == std::end(kBackupFlags)) {
+      return absl::InvalidArgumentError(absl::StrCat(R"("backup" has )", Quoted(member.key()),
+                                                     ", which this version cannot restore"));
+    }
+    if (!member.Is(Json::Kind::kBool))
+      return In(Quoted(member.key()), Expected("true or false", member));
+    backup.*flag->member = member.text() == "true";
+  }
+  return backup;
+}
+
+}  // namespace mirrorbus::cli

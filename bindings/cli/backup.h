@@ -1,0 +1,24 @@
+// What a backup says about its topic, as "backup" on its first line and on its commit line.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "bindings/cli/json.h"
+#include "lib/client/access.h"
+
+namespace mirrorbus::cli {
+
+struct Backup : detail::TopicShape {
+  bool maps = false;
+};
+
+Backup BackupOf(const Mirror& mirror);
+bool IsMapType(const schema::EntityType& type);
+
+// An object with the members that are true.
+std::string ToJson(const Backup& backup);
+absl::StatusOr<std::optional<Backup>> FindBackup(Json line);
+
+}  // namespace mirrorbus::cli

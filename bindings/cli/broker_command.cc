@@ -1,0 +1,150 @@
+// `broker`: its settings from flags and a file, its HTTP port, and what signals do to it.
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "absl/strings/str_cat.h"
+#include "bindings/cli/commands.h"
+#include "bindings/cli/config.h"
+#include "bindings/cli/console.h"
+#include "bindings/cli/entity_json.h"
+#include "bindings/cli/error_context.h"
+#include "bindings/cli/key_files.h"
+#include "brokers/access/policy.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::cli {
+namespace {
+
+constexpr char kEndpointForHttp[] = "inproc://mirrorbus-http";
+// For the broker's own files and sockets, and for telling the next clients that it is full.
+constexpr size_t kSpareDescriptors = 128;
+
+absl::StatusOr<Config> LoadConfig(const BrokerArgs& args) {
+  Config config = {.broker = {.listen = {}, .log = true}};
+  if (!args.config.empty()) MB_RETURN_IF_ERROR(ReadConfig(args.config, config));
+  BrokerOptions& broker = config.broker;
+  web::Admission& admission = config.http.admission;
+
+  if (!args.listen.empty()) broker.listen = args.listen;
+  if (broker.listen.empty()) broker.listen = {DefaultBroker().substr(0, DefaultBroker().find(','))};
+  if (!args.data.empty()) broker.data = args.data;
+  if (!args.key_file.empty()) {
+    MB_ASSIGN_OR_RETURN(broker.access.secret_key, ReadSecretKey(args.key_file));
+  }
+  broker.access.insecure = args.insecure.value_or(broker.access.insecure);
+  broker.client_timeout = args.client_timeout.value_or(broker.client_timeout);
+  broker.keep_abandoned = args.keep_abandoned.value_or(broker.keep_abandoned);
+  broker.unload_after = args.unload_after.value_or(broker.unload_after);
+  broker.history_bytes = args.history_bytes.value_or(broker.history_bytes);
+  for (const std::string& limit : args.limits) MB_RETURN_IF_ERROR(SetLimit(limit, broker.limits));
+  if (!args.http.empty()) config.http.listen = args.http;
+  if (!args.http_origins.empty()) admission.origins = args.http_origins;
+  const auto of_no_user = [](const web::Token& token) { return token.user.empty(); };
+  if (!args.http_token_file.empty()) {
+    std::erase_if(admission.tokens, of_no_user);
+    MB_ASSIGN_OR_RETURN(admission.tokens.emplace_back().secret,
+                        ReadSecretIfAny(args.http_token_file));
+  }
+
+  MB_RETURN_IF_ERROR(broker::Policy::Make(broker.access).status());
+  admission.broker_has_users = !broker.access.secret_key.empty();
+  if (admission.broker_has_users && std::ranges::any_of(admission.tokens, of_no_user)) {
+    return absl::InvalidArgumentError(
+        "on a broker with keys each HTTP token belongs to a user: name it in token_files");
+  }
+  return config;
+}
+
+// Every client takes a descriptor, and ZeroMQ's listener spins once they run out.
+void FitToDescriptors(Limits& limits) {
+  rlimit files = {};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  const rlimit raised = {files.rlim_max, files.rlim_max};
+  if (setrlimit(RLIMIT_NOFILE, &raised) == 0) files = raised;
+  const size_t room = files.rlim_cur - std::min<size_t>(kSpareDescriptors, files.rlim_cur / 2);
+  if (limits.connections <= room) return;
+  limits.connections = room;
+  Note(absl::StrCat("limits.connections is lowered to ", room, ": the process may open only ",
+                    files.rlim_cur, " files"));
+}
+
+class Daemon {
+ public:
+  Daemon(const BrokerArgs& args, Config config) : args_(args), started_(std::move(config)) {}
+
+  absl::Status Run() {
+    MB_RETURN_IF_ERROR(Start());
+    while (!StopRequested()) {
+      if (TakeReloadRequest()) {
+        const absl::Status status = In("not reloaded, so nothing has changed", Reload());
+        Note(status.ok() ? "reloaded keys and rights" : std::string(status.message()));
+      } else {
+        WaitFor(kNoFile, kNever);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status Start() {
+    BrokerOptions options = started_.broker;
+    FitToDescriptors(options.limits);
+    const bool http = !started_.http.listen.empty();
+    if (http) options.listen.emplace_back(kEndpointForHttp);
+    MB_ASSIGN_OR_RETURN(broker_, Broker::Start(options));
+    if (http) MB_RETURN_IF_ERROR(StartHttp());
+
+    if (!options.access.secret_key.empty() && options.access.users.empty())
+      Note("the broker has a key and no users, so it refuses every client");
+    for (const std::string& endpoint : broker_->endpoints()) {
+      if (endpoint != kEndpointForHttp) Note(absl::StrCat("listening on ", endpoint));
+    }
+    if (http) Note(absl::StrCat("inspector at ", http_->url(), "/"));
+    return absl::OkStatus();
+  }
+
+  absl::Status StartHttp() {
+    web::ServerOptions options = started_.http;
+    options.broker = kEndpointForHttp;
+    options.insecure = started_.broker.access.insecure;
+    options.health = [this] { return broker_->health(); };
+    options.write_entity = WriteEntity;
+    MB_ASSIGN_OR_RETURN(http_, web::Server::Start(options));
+    return absl::OkStatus();
+  }
+
+  // What needs a restart does not hold up a revocation that comes with it.
+  absl::Status Reload() {
+    MB_ASSIGN_OR_RETURN(Config config, LoadConfig(args_));
+    Access access = started_.broker.access;
+    if (access.secret_key.empty() != config.broker.access.secret_key.empty())
+      return absl::FailedPreconditionError("turning keys on or off needs a restart");
+    access.users = config.broker.access.users;
+    // The users are checked by now, so only this first step can still refuse.
+    if (http_) MB_RETURN_IF_ERROR(http_->Reload(config.http.admission));
+    MB_RETURN_IF_ERROR(broker_->Reload(access));
+    if (!SameButForAccess(started_, config))
+      Note("settings other than users, tokens, origins and hosts change only with a restart");
+    return absl::OkStatus();
+  }
+
+  const BrokerArgs& args_;
+  const Config started_;
+  std::optional<Broker> broker_;
+  std::unique_ptr<web::Server> http_;  // Goes before the broker does.
+};
+
+absl::Status Serve(const BrokerArgs& args) {
+  MB_ASSIGN_OR_RETURN(Config config, LoadConfig(args));
+  MB_RETURN_IF_ERROR(CatchSignals());
+  CatchReloadSignal();
+  return Daemon(args, std::move(config)).Run();
+}
+
+}  // namespace
+
+int RunBroker(const BrokerArgs& args) { return ExitCode(Serve(args)); }
+
+}  // namespace mirrorbus::cli
