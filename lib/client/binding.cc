@@ -14,10 +14,7 @@ detail::Binding Bind(const schema::EntityType& type, const state::Store* store) 
   detail::Binding binding{.type = &type};
   if (store != nullptr) {
     binding.table = store->Find(type.name);
-    if (binding.table != nullptr) {
-      binding.written = &binding.table->written();
-      binding.blank = binding.table->blank();
-    }
+    if (binding.table != nullptr) binding.blank = binding.table->blank();
 
     binding.id_salt = store->origin().id_salt;
     binding.allow_private = store->origin().authority;
@@ -28,6 +25,7 @@ detail::Binding Bind(const schema::EntityType& type, const state::Store* store) 
     if (binding.table == nullptr) continue;
     if (const auto column = state::ColumnWithId(*binding.table->type(), field.id)) {
       place.column = *column;
+      place.written_bit = detail::WrittenBit(*column);
       place.offset = binding.table->columns()[*column].offset;
     }
   }
@@ -138,9 +136,7 @@ bool RowEditor::Allowed(const absl::Status& check) const {
   return Exists() && check.ok();
 }
 
-uint32_t RowEditor::Touch(const Binding* binding, uint8_t* row) {
-  return binding->table->AddToJournal(row);
-}
+void RowEditor::Journal(const Binding* binding, uint8_t* row) { binding->table->AddToJournal(row); }
 
 void RowEditor::MoveToCell(Cell cell) {
   if (!Allowed(client::CheckCell(cell, binding_->allow_private))) return;
@@ -196,8 +192,11 @@ RowView Rows::From(uint32_t slot) const {
 }
 
 void RowWriter::Locate(std::span<const EntityId> ids, uint8_t** rows) const {
-  const state::Table& table = *binding_->table;
-  for (const EntityId id : ids) *rows++ = table.Prefetch(id.slot);
+  const state::Table::Locator locator = binding_->table->locator();
+  for (const EntityId id : ids) {
+    uint8_t* row = *rows++ = locator.Address(id.slot);
+    if (row != nullptr) state::Prefetch(row, locator.stride);
+  }
 }
 
 }  // namespace mirrorbus::detail

@@ -1,6 +1,7 @@
 #include "lib/state/blob_pool.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "lib/state/hash.h"
 
@@ -14,10 +15,17 @@ BlobPool::Handle BlobPool::Add(Bytes bytes) {
   const Handle handle = free_.back();
   free_.pop_back();
   Edit(handle).assign(bytes.begin(), bytes.end());
+  Recount(handle);
   return handle;
 }
 
+void BlobPool::Recount(Handle handle) {
+  Blob& blob = blobs_[handle - 1];
+  bytes_ += blob.bytes.size() - std::exchange(blob.counted, blob.bytes.size());
+}
+
 void BlobPool::Free(Handle handle) {
+  bytes_ -= blobs_[handle - 1].counted;
   blobs_[handle - 1] = {};
   free_.push_back(handle);
 }

@@ -17,11 +17,12 @@ class BlobPool {
   using Handle = uint32_t;  // 0 is none.
 
   Handle Add(Bytes bytes);
-  bool empty() const { return blobs_.size() == free_.size(); }
+  size_t bytes() const { return bytes_ + (blobs_.size() - free_.size()) * sizeof(Blob); }
   void Free(Handle handle);
   Bytes Read(Handle handle) const;
-  // Call Preserve first if the blob has a shadow.
+  // Call Preserve first if the blob has a shadow, and Recount after.
   std::vector<uint8_t>& Edit(Handle handle) { return blobs_[handle - 1].bytes; }
+  void Recount(Handle handle);
 
   Handle AddShadow(Handle of);
   bool IsShadowOf(Handle shadow, Handle of) const;
@@ -42,9 +43,11 @@ class BlobPool {
   struct Blob {
     mutable std::vector<uint8_t> bytes;
     std::unique_ptr<Shadow> shadow;
+    size_t counted = 0;
   };
   std::vector<Blob> blobs_;
   std::vector<Handle> free_;
+  size_t bytes_ = 0;
 };
 
 }  // namespace mirrorbus::state

@@ -62,12 +62,11 @@ class ChangeSetBuilder {
  public:
   void Depart(GroupKind kind, Id id, Cell cell);
   void Whole(Id id) { whole_.push_back(id); }
-  void Update(Id id, std::span<const uint64_t> field_mask) {
-    uint64_t differs = used_ == 0 ? 1 : 0;
-    for (size_t word = 0; word < field_mask.size() && differs == 0; ++word)
-      differs = field_mask[word] ^ current_mask()[word];
-    if (differs != 0) ChooseBucket(field_mask);
-    buckets_[current_].ids.push_back(id);
+  void Update(std::span<const Id> ids, std::span<const uint64_t> field_mask) {
+    if (used_ == 0 ||
+        !std::equal(field_mask.begin(), field_mask.end(), buckets_[current_].mask.begin()))
+      ChooseBucket(field_mask);
+    buckets_[current_].ids.insert(buckets_[current_].ids.end(), ids.begin(), ids.end());
   }
   // Narrows a vector of the last Update to these bytes, which are in order.
   void Narrow(uint32_t column, std::span<const ByteRange> ranges);
@@ -84,7 +83,7 @@ class ChangeSetBuilder {
     std::vector<Id> ids;
     std::vector<Cell> cells;
   };
-  const uint64_t* current_mask() const { return buckets_[current_].mask.data(); }
+
   void ChooseBucket(std::span<const uint64_t> field_mask);
 
   Departures destroyed_;

@@ -8,13 +8,6 @@
 namespace mirrorbus::state {
 namespace {
 
-void WriteDefaults(Table& table, uint8_t* row) {
-  const std::vector<schema::Field>& fields = table.type()->fields;
-  for (uint32_t column = 0; column < fields.size(); ++column) {
-    if (const auto& value = fields[column].default_value) table.Write(row, column, Bytes(*value));
-  }
-}
-
 // Fields match by id.
 void CopyRows(const Table& from, Table& to) {
   std::vector<std::pair<uint32_t, uint32_t>> columns;
@@ -26,7 +19,7 @@ void CopyRows(const Table& from, Table& to) {
   to.Reserve(from.size());
   for (const uint8_t* old = from.From(0); old != nullptr; old = from.From(SlotOf(old) + 1)) {
     uint8_t* row = to.Create(IdOf(old), CellOf(old));
-    WriteDefaults(to, row);
+    to.WriteDefaults(row);
     for (const auto& [source, target] : columns) to.Write(row, target, from.Read(old, source));
     to.Index(row);
     to.Rehash(row);
@@ -93,7 +86,7 @@ absl::StatusOr<uint8_t*> Draft::Insert(uint32_t collection, Cell cell) {
   const uint32_t generation = ++slots.generations[slot];
   generation_ceiling_ = std::max(generation_ceiling_, generation);
   uint8_t* row = table.Create({slot, generation}, cell);
-  WriteDefaults(table, row);
+  table.WriteDefaults(row);
   return row;
 }
 
@@ -102,44 +95,66 @@ void Draft::Remove(uint32_t collection, uint8_t* row) {
   Release(collection, SlotOf(row));
 }
 
-inline void Draft::StampFields(const Table& table, const uint8_t* row) {
-  const std::span<const uint64_t> written(table.Written(row), table.mask_words());
-  uint64_t any = 0;
-  for (const uint64_t word : written) any |= word;
-  if (any == 0) return;
-  builder_.Update(IdOf(row), written);
-  for (const uint32_t column : vector_columns_) {
+// Any change, found by comparing the row with what it held.
+void Draft::StampAny(const Table& table, const uint8_t* row) {
+  const uint8_t* before = table.Before(row);
+  const bool same_entity = GenerationOf(before) == GenerationOf(row);
+  if (!same_entity || CellOf(before) != CellOf(row)) {
+    if (GenerationOf(before) != 0) {
+      builder_.Depart(same_entity ? GroupKind::kMoved : GroupKind::kDestroyed, IdOf(before),
+                      CellOf(before));
+    }
+    if (GenerationOf(row) != 0) builder_.Whole(IdOf(row));
+    return;
+  }
+  table.Differences(row, mask_);
+  if (std::all_of(mask_.begin(), mask_.end(), [](uint64_t word) { return word == 0; })) return;
+  const Id id = IdOf(row);
+  builder_.Update({&id, 1}, mask_);
+  for (uint32_t column = 0; column < table.columns().size(); ++column) {
+    if (table.columns()[column].storage != schema::Storage::kVector ||
+        (mask_[column / 64] >> column % 64 & 1) == 0)
+      continue;
     ranges_.clear();
     if (table.EditedRanges(row, column, ranges_)) builder_.Narrow(column, ranges_);
   }
 }
 
+// Takes the rows, a batch at most, out of the journal.
+void Draft::Stamp(Table& table, std::span<uint8_t* const> rows) {
+  for (auto row = rows.begin(); row != rows.end();) {
+    const uint32_t written = Table::Written(*row);
+    if ((written & detail::kWrittenOther) != 0) {
+      StampAny(table, *row);
+      table.Release(*row++);
+      continue;
+    }
+    size_t count = 0;
+    for (; row != rows.end() && Table::Written(*row) == written; ++row) {
+      alike_[count++] = IdOf(*row);
+      Save<uint32_t>(*row + detail::kRowWritten, 0);
+    }
+    std::fill(mask_.begin() + 1, mask_.end(), 0);
+    mask_[0] = written;
+    builder_.Update(std::span(alike_).first(count), mask_);
+  }
+}
+
 void Draft::Commit(int64_t time, uint64_t tick, ChangeSet& changes) {
+  constexpr size_t kBatch = Table::kRehashBatch;
   for (uint32_t collection = 0; collection < store_.collections(); ++collection) {
     Table& table = store_.table(collection);
     if (table.journal_empty()) continue;
-    vector_columns_.clear();
-    for (uint32_t column = 0; column < table.columns().size(); ++column) {
-      if (table.columns()[column].storage == schema::Storage::kVector)
-        vector_columns_.push_back(column);
+    mask_.resize(table.mask_words());
+    table.ListTouched(touched_);
+    const size_t count = touched_.size();
+    touched_.resize(count + kBatch, table.blank());
+    for (size_t first = 0; first < count; first += kBatch) {
+      const auto batch = std::span(touched_).subspan(first, std::min(kBatch, count - first));
+      table.Rehash(batch, &touched_[first + kBatch]);
+      Stamp(table, batch);
     }
-    std::array<uint8_t*, Table::kRehashBatch> batch;
-    size_t batched = 0;
-    table.DrainJournal([&](const uint8_t* before, uint8_t* row) {
-      batch[batched++] = row;
-      if (batched == batch.size()) table.Rehash(std::span(batch).first(std::exchange(batched, 0)));
-      const bool same_entity = GenerationOf(before) == GenerationOf(row);
-      if (same_entity && CellOf(before) == CellOf(row)) {
-        if (GenerationOf(row) != 0) StampFields(table, row);
-        return;
-      }
-      if (GenerationOf(before) != 0) {
-        builder_.Depart(same_entity ? GroupKind::kMoved : GroupKind::kDestroyed, IdOf(before),
-                        CellOf(before));
-      }
-      if (GenerationOf(row) != 0) builder_.Whole(IdOf(row));
-    });
-    table.Rehash(std::span(batch).first(batched));
+    table.ResetJournal();
     builder_.Finish(collection, changes);
   }
   store_.head = {.epoch = store_.head.epoch,

@@ -1,6 +1,8 @@
 // A publisher's store: hands out ids, holds open edits, and turns them into commits.
 #pragma once
 
+#include <array>
+
 #include <cstdint>
 #include <vector>
 
@@ -35,14 +37,17 @@ class Draft {
     std::vector<bool> listed;
   };
   void Release(uint32_t collection, uint32_t slot);
-  void StampFields(const Table& table, const uint8_t* row);
+  void Stamp(Table& table, std::span<uint8_t* const> rows);
+  void StampAny(const Table& table, const uint8_t* row);
 
   Store store_;
   std::vector<Slots> slots_;
   uint32_t generation_floor_ = 0;    // Ids up to this may have been used by a predecessor.
   uint32_t generation_ceiling_ = 0;  // Counts open edits too.
   ChangeSetBuilder builder_;
-  std::vector<uint32_t> vector_columns_;
+  std::vector<uint8_t*> touched_;
+  std::array<Id, Table::kRehashBatch> alike_;
+  std::vector<uint64_t> mask_;
   std::vector<ByteRange> ranges_;
 };
 

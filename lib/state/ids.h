@@ -1,9 +1,12 @@
 // The store's small value types and its limits.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "mirrorbus/detail/row.h"
 
@@ -42,8 +45,36 @@ inline uint32_t SlotOf(const uint8_t* row) { return Load<uint32_t>(row + detail:
 inline uint32_t GenerationOf(const uint8_t* row) {
   return Load<uint32_t>(row + detail::kRowGeneration);
 }
-inline Id IdOf(const uint8_t* row) { return {SlotOf(row), GenerationOf(row)}; }
+inline Id IdOf(const uint8_t* row) {
+  return std::bit_cast<Id>(Load<uint64_t>(row + detail::kRowSlot));
+}
 inline Cell CellOf(const uint8_t* row) { return Load<Cell>(row + detail::kRowCell); }
+
+// Starts fetching the start of a row, and up to 128 bytes in all.
+inline void Prefetch(const uint8_t* row, size_t stride) {
+  __builtin_prefetch(row, 1);
+  __builtin_prefetch(row + std::min<size_t>(stride - 1, 127), 1);
+  asm volatile("");  // GCC drops calls to a function that does nothing but prefetch.
+}
+
+// Calls visit(size) with the common sizes as constants, so that a copy compiles to plain moves.
+template <class Visit>
+auto WithSize(size_t size, Visit visit) {
+  switch (size) {
+    case 1:
+      return visit(std::integral_constant<size_t, 1>());
+    case 2:
+      return visit(std::integral_constant<size_t, 2>());
+    case 4:
+      return visit(std::integral_constant<size_t, 4>());
+    case 8:
+      return visit(std::integral_constant<size_t, 8>());
+    case 12:
+      return visit(std::integral_constant<size_t, 12>());
+    default:
+      return visit(size);
+  }
+}
 
 inline bool SameBytes(MaybeBytes a, MaybeBytes b) {
   if (!a || !b) return !a && !b;

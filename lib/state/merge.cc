@@ -57,7 +57,7 @@ class CollectionMerge {
         builder.Whole(entity.id);
         continue;
       }
-      builder.Update(entity.id, std::span(masks_).subspan(entity.index * words_, words_));
+      builder.Update({&entity.id, 1}, std::span(masks_).subspan(entity.index * words_, words_));
       for (auto it = vectors_.lower_bound({entity.index, 0});
            it != vectors_.end() && it->first.first == entity.index; ++it) {
         if (it->second.whole) continue;

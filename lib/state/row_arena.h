@@ -14,6 +14,7 @@ namespace mirrorbus::state {
 class RowArena {
  public:
   uint8_t* Allocate(size_t bytes);
+  size_t used() const { return used_; }
 
  private:
   struct Free {

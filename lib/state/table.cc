@@ -92,17 +92,30 @@ Table::Table(schema::TypePtr type, uint32_t collection)
     offset += sizeof(Handle);
   }
   stride_ = (offset + 7) / 8 * 8;
-  blank_.resize(stride_);
-  written_.words = columns_.size() / 64 + 1;
+  blank_.resize(2 * stride_);
+  defaults_.resize(hashed_end_);
+  for (size_t i = 0; i < columns_.size(); ++i) {
+    const auto& value = type_->fields[i].default_value;
+    if (value && columns_[i].fixed())
+      std::copy(value->begin(), value->end(), &defaults_[columns_[i].offset]);
+  }
   if (type_->key) keys_ = std::make_unique<KeyIndex>(this);
 }
 
 Table::~Table() = default;
 
+size_t Table::MemoryBytes() const {
+  return arena_.used() + DirectoryBytes(slots()) + blobs_.bytes() +
+         (keys_ ? keys_->slots.capacity() * (sizeof(uint32_t) + 1) : 0);
+}
+
 uint64_t Table::RangeDigest(uint32_t first, uint32_t span) const {
   const size_t end = std::min((size_t{first} + span) / kPageSlots, pages_.size());
   uint64_t sum = 0;
-  for (size_t page = first / kPageSlots; page < end; ++page) sum += pages_[page].digest;
+  for (size_t page = first / kPageSlots; page < end; ++page) {
+    for (size_t i = 0; pages_[page] != nullptr && i < kPageSlots; ++i)
+      sum += Load<uint64_t>(pages_[page] + i * stride_ + detail::kRowHash);
+  }
   return sum;
 }
 
@@ -115,8 +128,8 @@ uint8_t* Table::FindKey(Bytes key) const {
 uint8_t* Table::From(uint32_t slot) const {
   uint64_t wanted = ~uint64_t{0} << slot % kPageSlots;
   for (size_t page = slot / kPageSlots; page < pages_.size(); ++page, wanted = ~uint64_t{0}) {
-    if (const uint64_t live = pages_[page].live & wanted) {
-      return pages_[page].rows + std::countr_zero(live) * stride_;
+    if (const uint64_t live = live_[page] & wanted) {
+      return pages_[page] + std::countr_zero(live) * stride_;
     }
   }
   return nullptr;
@@ -136,7 +149,7 @@ void Table::Reserve(size_t entities) {
 }
 
 void Table::SetLive(uint32_t slot, bool live) {
-  uint64_t& bits = pages_[slot / kPageSlots].live;
+  uint64_t& bits = live_[slot / kPageSlots];
   const uint64_t bit = uint64_t{1} << slot % kPageSlots;
   bits = live ? bits | bit : bits & ~bit;
   size_ += live ? 1 : -1;
@@ -146,17 +159,26 @@ uint8_t* Table::Create(Id id, Cell cell) {
   const size_t page = id.slot / kPageSlots;
   if (page >= pages_.size()) {
     pages_.resize(page + 1);
+    live_.resize(page + 1);
+    touched_.resize(page + 1);
     touched_pages_.resize(page / 64 + 1);
   }
-  if (pages_[page].rows == nullptr) pages_[page].rows = arena_.Allocate(kPageSlots * stride_);
+  if (pages_[page] == nullptr) pages_[page] = arena_.Allocate(kPageSlots * stride_);
   uint8_t* row = Address(id.slot);
   Save(row + detail::kRowSlot, id.slot);
-  if ((pages_[page].live >> id.slot % kPageSlots & 1) != 0) Erase(row);
+  if ((live_[page] >> id.slot % kPageSlots & 1) != 0) Erase(row);
   Touch(row);
   Save(row + detail::kRowGeneration, id.generation);
   Save(row + detail::kRowCell, cell);
   SetLive(id.slot, true);
   return row;
+}
+
+void Table::WriteDefaults(uint8_t* row) {
+  std::copy(defaults_.begin() + detail::kRowFields, defaults_.end(), row + detail::kRowFields);
+  for (const uint32_t column : blob_columns_) {
+    if (const auto& value = type_->fields[column].default_value) Write(row, column, Bytes(*value));
+  }
 }
 
 void Table::Index(const uint8_t* row) {
@@ -167,6 +189,7 @@ void Table::Erase(uint8_t* row) {
   Touch(row);
   if (keys_) keys_->slots.erase(SlotOf(row));
   for (const uint32_t column : blob_columns_) ReleaseBlob(row, columns_[column]);
+  Save<Cell>(row + detail::kRowCell, 0);
   std::memset(row + detail::kRowGeneration, 0, stride_ - detail::kRowGeneration);
   SetLive(SlotOf(row), false);
 }
@@ -174,7 +197,7 @@ void Table::Erase(uint8_t* row) {
 void Table::ReleaseBlob(uint8_t* row, const Column& column) {
   const Handle handle = HandleOf(row, column);
   if (handle == 0) return;
-  const Handle before = JournalEntry(row) != 0 ? HandleOf(Before(row), column) : 0;
+  const Handle before = Written(row) != 0 ? HandleOf(Before(row), column) : 0;
   if (blobs_.IsShadowOf(before, handle)) blobs_.Detach(before);
   if (before != handle) blobs_.Free(handle);  // Otherwise the journal owns it now.
   Save<Handle>(row + column.handle_offset, 0);
@@ -191,10 +214,10 @@ void Table::ReplaceBlob(uint8_t* row, const Column& column, MaybeBytes value) {
 // Runs an edit that changes only bytes [from, to) of a pooled value, or its size within them.
 template <class Edit>
 void Table::EditBlob(uint8_t* row, uint32_t column, size_t from, size_t to, Edit edit) {
-  Stamp(row, column);
+  Touch(row);
   const Column& place = columns_[column];
   const Handle handle = HandleOf(row, place);
-  if (JournalEntry(row) != 0) {
+  if (Written(row) != 0) {
     uint8_t* before = Before(row);
     if (HandleOf(before, place) == handle) {
       Save(before + place.handle_offset, blobs_.AddShadow(handle));
@@ -206,12 +229,20 @@ void Table::EditBlob(uint8_t* row, uint32_t column, size_t from, size_t to, Edit
   uint8_t* reference = row + place.offset;
   const uint64_t rest = Load<uint64_t>(reference + kHashAt) - HashBlocks(bytes, from, to);
   edit(bytes);
+  blobs_.Recount(handle);
   Save<uint32_t>(reference + kLengthAt, bytes.size());
   Save(reference + kHashAt, rest + HashBlocks(bytes, from, to));
 }
 
 void Table::Write(uint8_t* row, uint32_t column, MaybeBytes value) {
   const Column& place = columns_[column];
+  if (place.fixed()) {
+    return WithSize(place.size, [&, at = row + place.offset, from = value->data()](auto size) {
+      if (std::memcmp(at, from, size) == 0) return;
+      Touch(row, detail::WrittenBit(column));
+      std::memmove(at, from, size);
+    });
+  }
   const MaybeBytes held = Read(row, column);
   if (SameBytes(held, value)) return;
   if (place.storage == schema::Storage::kVector && held && held->size() > kBlockBytes && value &&
@@ -222,19 +253,15 @@ void Table::Write(uint8_t* row, uint32_t column, MaybeBytes value) {
     }
     return;
   }
-  Stamp(row, column);
-  if (place.fixed()) {
-    std::memmove(row + place.offset, value->data(), place.size);
-  } else {
-    ReplaceBlob(row, place, value);
-  }
+  Touch(row);
+  ReplaceBlob(row, place, value);
 }
 
 void Table::WriteRange(uint8_t* row, uint32_t column, size_t offset, Bytes bytes) {
   const Column& place = columns_[column];
   if (bytes.empty() || SameBytes(Read(row, column)->subspan(offset, bytes.size()), bytes)) return;
   if (HandleOf(row, place) == 0) {
-    Stamp(row, column);
+    Touch(row);
     std::memmove(row + place.offset + 1 + offset, bytes.data(), bytes.size());
     return;
   }
@@ -254,25 +281,8 @@ void Table::Resize(uint8_t* row, uint32_t column, size_t size) {
   }
   std::vector<uint8_t> value(size);
   std::copy_n(old.begin(), std::min(size, old.size()), value.begin());
-  Stamp(row, column);
+  Touch(row);
   ReplaceBlob(row, columns_[column], Bytes(value));
-}
-
-void Table::Rehash(std::span<uint8_t* const> rows) {
-  std::array<uint64_t, kRehashBatch> hashes;
-  for (; !rows.empty(); rows = rows.subspan(std::min(rows.size(), kRehashBatch))) {
-    const auto batch = rows.first(std::min(rows.size(), kRehashBatch));
-    HashEach(batch, detail::kRowSlot, hashed_end_, collection_, hashes.data());
-    for (size_t i = 0; i < batch.size(); ++i) {
-      uint8_t* row = batch[i];
-      if (row == nullptr) continue;
-      const uint64_t hash = GenerationOf(row) == 0 ? 0 : hashes[i];
-      const uint64_t change = hash - Load<uint64_t>(row + detail::kRowHash);
-      Save(row + detail::kRowHash, hash);
-      pages_[SlotOf(row) / kPageSlots].digest += change;
-      digest_ += change;
-    }
-  }
 }
 
 size_t Table::RehashFromScratch(uint8_t* row) {
@@ -290,20 +300,29 @@ size_t Table::RehashFromScratch(uint8_t* row) {
 void Table::GrowJournal() {
   journal_capacity_ = std::max<size_t>(4, 2 * journal_size_);
   journal_.resize(journal_capacity_ * stride_);
-  masks_.resize(journal_capacity_ * written_.words);
-  written_.masks = masks_.data();
 }
 
-uint32_t Table::AddToJournal(uint8_t* row) {
-  if (journal_size_ == journal_capacity_) GrowJournal();
-  const uint32_t slot = SlotOf(row);
-  const uint32_t entry = ++journal_size_;
-  std::memcpy(&journal_[(entry - 1) * stride_], row, stride_);
-  Save(row + detail::kRowJournal, entry);
-  const uint32_t page = slot / kPageSlots;
-  pages_[page].touched |= uint64_t{1} << slot % kPageSlots;
-  touched_pages_[page / 64] |= uint64_t{1} << page % 64;
-  return entry;
+void Table::ListTouched(std::vector<uint8_t*>& rows) const {
+  rows.resize(journal_size_);
+  ForEachTouchedRow([out = rows.data()](uint8_t* row) mutable { *out++ = row; });
+}
+
+void Table::Differences(const uint8_t* row, std::span<uint64_t> mask) const {
+  const uint8_t* before = Before(row);
+  std::fill(mask.begin(), mask.end(), 0);
+  for (size_t column = 0; column < columns_.size(); ++column) {
+    const Column& place = columns_[column];
+    if (std::memcmp(row + place.offset, before + place.offset,
+                    place.fixed() ? place.size : sizeof(Reference)) != 0)
+      mask[column / 64] |= uint64_t{1} << column % 64;
+  }
+}
+
+void Table::FreeReplacedBlobs(const uint8_t* row) {
+  for (const uint32_t column : blob_columns_) {
+    const Handle handle = HandleOf(Before(row), columns_[column]);
+    if (handle != 0 && handle != HandleOf(row, columns_[column])) blobs_.Free(handle);
+  }
 }
 
 bool Table::EditedRanges(const uint8_t* row, uint32_t column, std::vector<ByteRange>& out) const {
@@ -316,21 +335,27 @@ bool Table::EditedRanges(const uint8_t* row, uint32_t column, std::vector<ByteRa
 void Table::ResetJournal() {
   for (size_t word = 0; word < touched_pages_.size(); ++word) {
     for (uint64_t& pages = touched_pages_[word]; pages != 0; pages &= pages - 1)
-      pages_[word * 64 + std::countr_zero(pages)].touched = 0;
+      touched_[word * 64 + std::countr_zero(pages)] = 0;
   }
-  std::fill_n(masks_.begin(), journal_size_ * written_.words, 0);
+
   journal_size_ = 0;
   if (journal_.size() > kKeptJournalBytes) {
     journal_ = std::vector<uint8_t>();
-    masks_ = std::vector<uint64_t>();
+
     journal_capacity_ = 0;
   }
+}
+
+void Table::ClearJournal() {
+  if (journal_size_ == 0) return;
+  ForEachTouchedRow([this](uint8_t* row) { Release(row); });
+  ResetJournal();
 }
 
 void Table::RollBack() {
   ForEachTouched([this](const uint8_t* before, uint8_t* row) {
     if (GenerationOf(row) != 0) Erase(row);
-    std::memcpy(row + detail::kRowSlot, before + detail::kRowSlot, stride_ - detail::kRowSlot);
+    std::memcpy(row + detail::kRowCell, before + detail::kRowCell, stride_ - detail::kRowCell);
     if (GenerationOf(row) != 0) {
       SetLive(SlotOf(row), true);
       Index(row);

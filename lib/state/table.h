@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lib/state/blob_pool.h"
+#include "lib/state/hash.h"
 #include "lib/state/ids.h"
 #include "lib/state/row_arena.h"
 #include "schemas/descriptor/entity_type.h"
@@ -20,7 +21,7 @@ std::optional<uint32_t> ColumnWithId(const schema::EntityType& type, uint16_t id
 
 // A row holds all that one entity needs, side by side: the header of detail/row.h, each field, then
 // a pool handle for each field of variable size. Such a field takes 16 bytes: the value if it is
-// short, else its length and hash. So the entity's hash is one pass over slot to last field.
+// short, else its length and hash. So the entity's hash is one pass up to its last field.
 //
 // Rows never move. A write does not update the digests until Rehash is called on its row; that
 // keeps a publisher's digests at its last commit while edits are open.
@@ -38,6 +39,19 @@ class Table {
     bool fixed() const { return storage == schema::Storage::kFixed; }
   };
 
+  // Finds a slot's memory, live or not, or null if it has none. A loop that stores bytes keeps this
+  // copy in registers. Valid until a row is created.
+  struct Locator {
+    uint8_t* const* pages;
+    size_t page_count;
+    size_t stride;
+
+    uint8_t* Address(uint32_t slot) const {
+      uint8_t* rows = slot / kPageSlots < page_count ? pages[slot / kPageSlots] : nullptr;
+      return rows == nullptr ? nullptr : rows + slot % kPageSlots * stride;
+    }
+  };
+
   Table(schema::TypePtr type, uint32_t collection);
   ~Table();
   Table(const Table&) = delete;
@@ -45,9 +59,15 @@ class Table {
 
   const schema::TypePtr& type() const { return type_; }
   const std::vector<Column>& columns() const { return columns_; }
+  size_t mask_words() const { return columns_.size() / 64 + 1; }  // For a bit a column.
   size_t size() const { return size_; }
   uint32_t slots() const { return pages_.size() * kPageSlots; }
   uint64_t digest() const { return digest_; }
+  // What its rows, long values and indexes take.
+  size_t MemoryBytes() const;
+  static size_t DirectoryBytes(uint32_t slots) {
+    return size_t{slots} / kPageSlots * 3 * sizeof(uint64_t);
+  }
   // The digest of whole pages, from slot `first`.
   uint64_t RangeDigest(uint32_t first, uint32_t span) const;
 
@@ -65,41 +85,30 @@ class Table {
   // The row as it was before the open journal.
   const uint8_t* Committed(uint32_t slot) const {
     const uint8_t* row = Address(slot);
-    if (row != nullptr && JournalEntry(row) != 0) row = Before(row);
+    if (row != nullptr && Written(row) != 0) row = Before(row);
     return row != nullptr && GenerationOf(row) != 0 ? row : nullptr;
   }
-  // The same without reading it, for a slot that is known to have held an entity.
-  const uint8_t* KnownCommitted(uint32_t slot) const {
-    return journal_size_ == 0 ? Address(slot) : Committed(slot);
-  }
   MaybeBytes Read(const uint8_t* row, uint32_t column) const;
-  // Returns the slot's memory, live or not, or null if it has none.
-  uint8_t* Prefetch(uint32_t slot) const {
-    uint8_t* row = Address(slot);
-    if (row == nullptr) return row;
-    __builtin_prefetch(row, 1);
-    __builtin_prefetch(row + std::min<size_t>(stride_ - 1, 64), 1);
-    __builtin_prefetch(row + std::min<size_t>(stride_ - 1, 128), 1);
-    asm volatile("");  // GCC drops calls to a function that does nothing but prefetch.
-    return row;
+  Locator locator() const { return {pages_.data(), pages_.size(), stride_}; }
+  void Prefetch(uint32_t slot) const {
+    if (const uint8_t* row = Address(slot)) state::Prefetch(row, stride_);
   }
   // A row of zeros that is in no slot.
   uint8_t* blank() { return blank_.data(); }
+  // Another, whose fields may be scribbled on.
+  uint8_t* scrap() { return blank_.data() + stride_; }
 
   // ---- Writing. Touch comes before any direct write to a row's bytes.
   void Reserve(size_t entities);
   // Replaces whatever the slot holds. Call Index once the key is written.
   uint8_t* Create(Id id, Cell cell);
+  void WriteDefaults(uint8_t* row);  // Of a row just created.
   void Index(const uint8_t* row);
   void Erase(uint8_t* row);
-  void Touch(uint8_t* row) {
-    if (journaling_ && JournalEntry(row) == 0) AddToJournal(row);
-  }
-  // Touches the row, and notes in the journal that the field was written.
-  void Stamp(uint8_t* row, uint32_t column) {
+  void Touch(uint8_t* row, uint32_t written = detail::kWrittenOther) {
     if (!journaling_) return;
-    Touch(row);
-    written_.Set(JournalEntry(row), column);
+    if (Written(row) == 0) AddToJournal(row);
+    Save(row + detail::kRowWritten, Written(row) | written);
   }
   // These do nothing if the value is as it was.
   void Write(uint8_t* row, uint32_t column, MaybeBytes value);
@@ -107,86 +116,85 @@ class Table {
   void Resize(uint8_t* row, uint32_t column, size_t size);
   // Brings the digests up to date with a row, live or erased.
   void Rehash(uint8_t* row) { Rehash(std::span(&row, 1)); }
-  // The same for many. Null rows are skipped.
-  void Rehash(std::span<uint8_t* const> rows);
+  // The same for many. Meanwhile it fetches as many rows of `ahead`, if given.
+  void Rehash(std::span<uint8_t* const> rows, uint8_t* const* ahead = nullptr) {
+    digest_ += RehashRows(rows, hashed_end_, collection_, ahead != nullptr ? ahead : rows.data());
+  }
   // The same, trusting no stored hash. Returns the bytes that it read.
   size_t RehashFromScratch(uint8_t* row);
 
   // ---- The journal: what each touched row held before.
   void set_journaling(bool on) { journaling_ = on; }
+  bool journaling() const { return journaling_; }
   bool journal_empty() const { return journal_size_ == 0; }
-  size_t mask_words() const { return written_.words; }
-  const detail::WrittenFields& written() const { return written_; }
-  // For a row that is not in it yet. Returns its entry.
-  uint32_t AddToJournal(uint8_t* row);
+  // For a row that is not in it yet. The caller then sets its kRowWritten.
+  void AddToJournal(uint8_t* row) {
+    if (journal_size_ == journal_capacity_) [[unlikely]]
+      GrowJournal();
+    const size_t stride = stride_;
+    const uint32_t entry = journal_size_++;
+    const uint32_t slot = SlotOf(row);
+    uint8_t* before = journal_.data() + entry * stride;
+    touched_[slot / kPageSlots] |= uint64_t{1} << slot % kPageSlots;
+    touched_pages_[slot / kPageSlots / 64] |= uint64_t{1} << slot / kPageSlots % 64;
+    std::memcpy(before, row, stride);
+    Save(row + detail::kRowJournal, entry);
+  }
+  static uint32_t Written(const uint8_t* row) { return Load<uint32_t>(row + detail::kRowWritten); }
+  // What a touched row held. It may be a free row.
+  uint8_t* Before(const uint8_t* row) const {
+    return const_cast<uint8_t*>(journal_.data()) +
+           Load<uint32_t>(row + detail::kRowJournal) * stride_;
+  }
   // Calls visit(before, row) in order of slot. Either may be a free row.
   template <class Visit>
   void ForEachTouched(Visit visit) const {
-    for (size_t word = 0; word < touched_pages_.size(); ++word) {
-      for (uint64_t pages = touched_pages_[word]; pages != 0; pages &= pages - 1) {
-        const Page& page = pages_[word * 64 + std::countr_zero(pages)];
-        for (uint64_t rows = page.touched; rows != 0; rows &= rows - 1) {
-          uint8_t* row = page.rows + std::countr_zero(rows) * stride_;
-          visit(Before(row), row);
-        }
-      }
-    }
+    ForEachTouchedRow([&](uint8_t* row) { visit(Before(row), row); });
   }
-  // One bit for each field stamped in a touched row.
-  const uint64_t* Written(const uint8_t* row) const { return written_.Of(JournalEntry(row)); }
-  // If a stamped vector was only edited in place, appends the bytes that differ and returns true.
+  // Replaces `rows` with the touched ones, in order of slot.
+  void ListTouched(std::vector<uint8_t*>& rows) const;
+  // Sets a bit for each field in which a touched row differs from what it held.
+  void Differences(const uint8_t* row, std::span<uint64_t> mask) const;
+  // If a vector was only edited in place, appends the bytes that differ and returns true.
   bool EditedRanges(const uint8_t* row, uint32_t column, std::vector<ByteRange>& out) const;
-  // Notes in the journal, in the bit after the fields', that a row is erased because its entity is
-  // no more.
-  void MarkDestroyed(uint8_t* row) { Stamp(row, columns_.size()); }
-  bool WasDestroyed(const uint8_t* row) const {
-    return (Written(row)[columns_.size() / 64] >> columns_.size() % 64 & 1) != 0;
+  // Notes in the journal that a row is erased because its entity is no more.
+  void MarkDestroyed(uint8_t* row) {
+    Touch(row);
+    if (journaling_) Save<uint32_t>(Before(row) + detail::kRowWritten, 1);
   }
-  // ForEachTouched, then ClearJournal, in one pass over the rows.
-  template <class Visit>
-  void DrainJournal(Visit visit) {
-    ForEachTouched([&](const uint8_t* before, uint8_t* row) {
-      visit(before, row);
-      // Only a journal that owns a pooled value has anything to free.
-      for (const uint32_t column : blobs_.empty() ? std::span<const uint32_t>() : blob_columns_) {
-        const Handle handle = HandleOf(before, columns_[column]);
-        if (handle != 0 && handle != HandleOf(row, columns_[column])) blobs_.Free(handle);
-      }
-      Save<uint32_t>(row + detail::kRowJournal, 0);
-    });
-    ResetJournal();
+  bool WasDestroyed(const uint8_t* row) const { return Written(Before(row)) != 0; }
+
+  // Takes a row out of the journal. Call ResetJournal once that is done for all.
+  void Release(uint8_t* row) {
+    if ((Written(row) & detail::kWrittenOther) != 0) FreeReplacedBlobs(row);
+    Save<uint32_t>(row + detail::kRowWritten, 0);
   }
-  void ClearJournal() {
-    if (journal_size_ != 0) DrainJournal([](const uint8_t*, const uint8_t*) {});
-  }
+  void ResetJournal();
+  void ClearJournal();
   void RollBack();
 
  private:
-  struct Page {
-    uint8_t* rows = nullptr;
-    uint64_t digest = 0;
-    uint64_t live = 0;
-    uint64_t touched = 0;
-  };
   class KeyIndex;
   using Handle = BlobPool::Handle;
 
-  uint8_t* Address(uint32_t slot) const {
-    if (slot / kPageSlots >= pages_.size()) return nullptr;
-    uint8_t* rows = pages_[slot / kPageSlots].rows;
-    return rows == nullptr ? nullptr : rows + slot % kPageSlots * stride_;
-  }
-  static uint32_t JournalEntry(const uint8_t* row) {
-    return Load<uint32_t>(row + detail::kRowJournal);
-  }
-  uint8_t* Before(const uint8_t* row) const {
-    return const_cast<uint8_t*>(journal_.data()) + (JournalEntry(row) - 1) * stride_;
+  uint8_t* Address(uint32_t slot) const { return locator().Address(slot); }
+  template <class Visit>
+  void ForEachTouchedRow(Visit visit) const {
+    const size_t stride = stride_;
+    for (size_t word = 0; word < touched_pages_.size(); ++word) {
+      for (uint64_t pages = touched_pages_[word]; pages != 0; pages &= pages - 1) {
+        const size_t page = word * 64 + std::countr_zero(pages);
+        uint8_t* const first = pages_[page];
+        for (uint64_t rows = touched_[page]; rows != 0; rows &= rows - 1)
+          visit(first + std::countr_zero(rows) * stride);
+      }
+    }
   }
   static Handle HandleOf(const uint8_t* row, const Column& column) {
     return Load<Handle>(row + column.handle_offset);
   }
   void GrowJournal();
-  void ResetJournal();
+  void FreeReplacedBlobs(const uint8_t* row);
   void SetLive(uint32_t slot, bool live);
   void ReplaceBlob(uint8_t* row, const Column& column, MaybeBytes value);
   void ReleaseBlob(uint8_t* row, const Column& column);
@@ -200,9 +208,11 @@ class Table {
   size_t hashed_end_ = 0;
   size_t stride_ = 0;
   std::vector<uint8_t> blank_;
+  std::vector<uint8_t> defaults_;  // A row with those of the fixed fields.
 
   RowArena arena_;
-  std::vector<Page> pages_;
+  std::vector<uint8_t*> pages_;
+  std::vector<uint64_t> live_;  // A bit for each slot.
   BlobPool blobs_;
   std::unique_ptr<KeyIndex> keys_;
   size_t size_ = 0;
@@ -212,8 +222,7 @@ class Table {
   size_t journal_size_ = 0;
   size_t journal_capacity_ = 0;
   std::vector<uint8_t> journal_;
-  std::vector<uint64_t> masks_;
-  detail::WrittenFields written_;
+  std::vector<uint64_t> touched_;  // A bit for each slot.
   std::vector<uint64_t> touched_pages_;
 };
 

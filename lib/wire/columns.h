@@ -9,6 +9,7 @@
 namespace mirrorbus::wire {
 
 using state::Bytes;
+using state::WithSize;
 
 inline constexpr size_t kMaxVarintBytes = 5;
 
@@ -32,15 +33,15 @@ class Cursor {
   bool ok() const { return ok_; }
   bool done() const { return at_ == end_; }
 
-  uint32_t Varint() {
-    if (at_ != end_ && *at_ < 0x80) return *at_++;
-    uint64_t value = 0;
-    for (size_t i = 0; i < kMaxVarintBytes && at_ != end_; ++i) {
-      value |= uint64_t{*at_ & 0x7fU} << 7 * i;
-      if (*at_++ < 0x80 && value <= UINT32_MAX) return value;
-    }
-    Fail();
-    return 0;
+  uint32_t Varint() { return at_ != end_ && *at_ < 0x80 ? *at_++ : LongVarint(); }
+
+  // Takes the next eight varints, first in the lowest byte, if each is from 1 to 127.
+  bool EightSmall(uint64_t& values) {
+    if (end_ - at_ < 8) return false;
+    values = state::Load<uint64_t>(at_);
+    if (((values | (values - 0x0101010101010101)) & 0x8080808080808080) != 0) return false;
+    at_ += 8;
+    return true;
   }
   Bytes Take(size_t size) {
     if (size > static_cast<size_t>(end_ - at_)) {
@@ -64,6 +65,16 @@ class Cursor {
   }
 
  private:
+  uint32_t LongVarint() {
+    uint64_t value = 0;
+    for (size_t i = 0; i < kMaxVarintBytes && at_ != end_; ++i) {
+      value |= uint64_t{*at_ & 0x7fU} << 7 * i;
+      if (*at_++ < 0x80 && value <= UINT32_MAX) return value;
+    }
+    Fail();
+    return 0;
+  }
+
   void Fail() {
     ok_ = false;
     at_ = end_;
@@ -72,24 +83,5 @@ class Cursor {
   const uint8_t* end_;
   bool ok_ = true;
 };
-
-// Calls copy(size) with the common sizes as constants, so that it compiles to plain moves.
-template <class Copy>
-void WithSize(size_t size, Copy copy) {
-  switch (size) {
-    case 1:
-      return copy(std::integral_constant<size_t, 1>());
-    case 2:
-      return copy(std::integral_constant<size_t, 2>());
-    case 4:
-      return copy(std::integral_constant<size_t, 4>());
-    case 8:
-      return copy(std::integral_constant<size_t, 8>());
-    case 12:
-      return copy(std::integral_constant<size_t, 12>());
-    default:
-      return copy(size);
-  }
-}
 
 }  // namespace mirrorbus::wire

@@ -11,6 +11,7 @@
 #include "lib/state/change_set.h"
 #include "lib/state/store.h"
 #include "lib/wire/body.h"
+#include "lib/wire/limits.h"
 
 namespace mirrorbus::wire {
 
@@ -84,9 +85,12 @@ struct Contents {
   std::optional<std::span<const Cell>> view;
   std::span<const Cell> entered;
   std::vector<std::vector<uint8_t>> expanded;  // The values of compressed groups.
+  Limit passed = Limit::kBytes;                // If CheckFrame said ResourceExhausted.
 };
 
-absl::Status CheckFrame(const Frame& frame, const state::Store& store, Contents& contents);
+// ResourceExhausted if it would pass a limit.
+absl::Status CheckFrame(const Frame& frame, const state::Store& store, Contents& contents,
+                        const Limits& limits = {});
 
 // Returns the number of stale references. It leaves the store's head alone.
 uint64_t ApplyFrame(const Contents& contents, state::Store& store);
@@ -96,7 +100,7 @@ struct Opening {
   std::unique_ptr<state::Store> store;
   std::vector<state::SlotRange> slots;
 };
-absl::StatusOr<Opening> ReadOrigin(const Frame& frame);
+absl::StatusOr<Opening> ReadOrigin(const Frame& frame, const Limits& limits = {});
 
 // The ranges in which a checked frame's range digests differ from the store's.
 std::vector<state::SlotRange> DifferingRanges(const Frame& frame, const state::Store& store);

@@ -33,25 +33,27 @@ void ApplyPatch(Table& table, uint8_t* row, uint32_t column, size_t size, Cursor
   cursor.Runs(size, [&carried](size_t, Bytes bytes) { carried += bytes.size(); });
   // Growth always comes with its contents. If it does not, this is not the value that the patch
   // was made for, and the digest will say so.
-  if (row == nullptr || size > table.Read(row, column).value_or(Bytes()).size() + carried) return;
+  if (row == table.scrap() || size > table.Read(row, column).value_or(Bytes()).size() + carried)
+    return;
   table.Resize(row, column, size);
   runs.Runs(size,
             [&](size_t offset, Bytes bytes) { table.WriteRange(row, column, offset, bytes); });
 }
 
-// Values for null rows are skipped.
+void CopyColumn(const Table::Column& place, const uint8_t* in, std::span<uint8_t* const> rows) {
+  WithSize(place.size, [in, rows, offset = size_t{place.offset}](auto size) mutable {
+#pragma GCC unroll 4
+    for (uint8_t* row : rows) {
+      std::memcpy(row + offset, in, size);
+      in += size;
+    }
+  });
+}
+
+// The table's scrap row stands for an entity that is not held.
 void ApplyColumn(Table& table, uint32_t column, std::span<uint8_t* const> rows, Cursor& cursor) {
   const Table::Column& place = table.columns()[column];
-  if (place.fixed()) {
-    const uint8_t* in = cursor.Take(place.size * rows.size()).data();
-    WithSize(place.size, [in, rows, offset = place.offset](auto size) mutable {
-      for (uint8_t* row : rows) {
-        if (row != nullptr) std::memcpy(row + offset, in, size);
-        in += size;
-      }
-    });
-    return;
-  }
+  if (place.fixed()) return CopyColumn(place, cursor.Take(place.size * rows.size()).data(), rows);
   for (uint8_t* row : rows) {
     const uint32_t tag = cursor.Varint();
     if (IsPatch(tag)) {
@@ -59,7 +61,7 @@ void ApplyColumn(Table& table, uint32_t column, std::span<uint8_t* const> rows, 
       continue;
     }
     const state::MaybeBytes value = tag == 0 ? state::MaybeBytes() : cursor.Take(SizeInTag(tag));
-    if (row != nullptr) table.Write(row, column, value);
+    if (row != table.scrap()) table.Write(row, column, value);
   }
 }
 
@@ -76,36 +78,57 @@ void ApplyWhole(Table& table, std::span<const Id> ids, const Contents::Values& v
   table.Rehash(rows);
 }
 
-uint64_t ApplyFields(Table& table, std::span<const Id> ids, std::span<const uint16_t> fields,
-                     Bytes columns, std::span<uint8_t*> rows) {
-  // Fixed columns can be entered anywhere, so rows go in batches, each fetched during the one
-  // before.
-  const bool fixed = std::all_of(fields.begin(), fields.end(), [&table](uint16_t column) {
-    return table.columns()[column].fixed();
-  });
-  const size_t step = fixed ? Table::kRehashBatch : ids.size();
+// Touches the rows. Those that hold another entity become the scrap row, and are counted.
+uint64_t OpenRows(Table& table, const Id* ids, std::span<uint8_t*> rows) {
   uint64_t stale_refs = 0;
-  size_t located = 0;
-  for (size_t first = 0; first < ids.size(); first += step) {
-    const std::span<uint8_t*> batch = rows.subspan(first, std::min(step, ids.size() - first));
-    for (const size_t end = std::min(first + 2 * step, ids.size()); located < end; ++located)
-      rows[located] = table.Prefetch(ids[located].slot);
-    for (size_t i = 0; i < batch.size(); ++i) {
-      if (batch[i] != nullptr && state::GenerationOf(batch[i]) == ids[first + i].generation) {
-        table.Touch(batch[i]);
-      } else {
-        batch[i] = nullptr;
-        ++stale_refs;
-      }
-    }
+#pragma GCC unroll 4
+  for (uint8_t*& row : rows) {
+    if (state::GenerationOf(row) == (ids++)->generation) [[likely]]
+      continue;
+    row = table.scrap();
+    ++stale_refs;
+  }
+  for (uint8_t* row : table.journaling() ? rows : std::span<uint8_t*>()) {
+    if (row != table.scrap()) table.Touch(row);
+  }
+  return stale_refs;
+}
+
+// `rows` has room for a batch more than `ids`.
+uint64_t ApplyFields(Table& table, std::span<const Id> ids, std::span<const uint16_t> fields,
+                     Bytes columns, uint8_t** rows) {
+  constexpr size_t kBatch = Table::kRehashBatch;
+  const Table::Locator locator = table.locator();
+  uint8_t* const scrap = table.scrap();
+  for (size_t i = 0; i < ids.size(); ++i) {
+    uint8_t* row = locator.Address(ids[i].slot);
+    rows[i] = row != nullptr ? row : scrap;
+  }
+  if (std::any_of(fields.begin(), fields.end(),
+                  [&table](uint16_t column) { return !table.columns()[column].fixed(); })) {
+    const std::span all(rows, ids.size());
+    const uint64_t stale_refs = OpenRows(table, ids.data(), all);
     Cursor cursor(columns);
+    for (const uint16_t column : fields) ApplyColumn(table, column, all, cursor);
+    table.Rehash(all);
+    return stale_refs;
+  }
+  // Fixed columns can be entered anywhere, so rows go in batches, each fetched while the one before
+  // is hashed.
+  std::fill_n(rows + ids.size(), kBatch, scrap);
+  for (size_t i = 0; i < std::min(kBatch, ids.size()); ++i)
+    state::Prefetch(rows[i], locator.stride);
+  uint64_t stale_refs = 0;
+  for (size_t first = 0; first < ids.size(); first += kBatch) {
+    const std::span batch(rows + first, std::min(kBatch, ids.size() - first));
+    stale_refs += OpenRows(table, &ids[first], batch);
+    const uint8_t* in = columns.data();
     for (const uint16_t column : fields) {
-      const size_t size = fixed ? table.columns()[column].size : 0;
-      cursor.Take(size * first);
-      ApplyColumn(table, column, batch, cursor);
-      cursor.Take(size * (ids.size() - first - batch.size()));
+      const Table::Column& place = table.columns()[column];
+      CopyColumn(place, in + place.size * first, batch);
+      in += place.size * ids.size();
     }
-    table.Rehash(batch);
+    table.Rehash(batch, rows + first + kBatch);
   }
   return stale_refs;
 }
@@ -125,6 +148,7 @@ uint64_t ApplyFrame(const Contents& contents, state::Store& store) {
   for (const ChangeSet::Group& group : changes.groups) {
     if (!IsDeparture(group.kind)) continue;
     Table& table = store.table(group.collection);
+    for (const Id id : changes.IdsOf(group)) table.Prefetch(id.slot);
     for (const Id id : changes.IdsOf(group)) {
       if (uint8_t* row = table.Find(id)) {
         if (group.kind == GroupKind::kDestroyed) table.MarkDestroyed(row);
@@ -135,7 +159,8 @@ uint64_t ApplyFrame(const Contents& contents, state::Store& store) {
     }
   }
   if (contents.view) ApplyView(*contents.view, contents.entered, store);
-  const auto scratch = std::make_unique_for_overwrite<uint8_t*[]>(changes.ids.size());
+  const auto scratch =
+      std::make_unique_for_overwrite<uint8_t*[]>(changes.ids.size() + Table::kRehashBatch);
   for (size_t i = 0; i < changes.groups.size(); ++i) {
     const ChangeSet::Group& group = changes.groups[i];
     Table& table = store.table(group.collection);
@@ -144,7 +169,7 @@ uint64_t ApplyFrame(const Contents& contents, state::Store& store) {
       ApplyWhole(table, changes.IdsOf(group), contents.values[i], rows);
     } else if (group.kind == GroupKind::kFields) {
       stale_refs += ApplyFields(table, changes.IdsOf(group), changes.FieldsOf(group),
-                                contents.values[i].columns, rows);
+                                contents.values[i].columns, rows.data());
     }
   }
   return stale_refs;

@@ -18,6 +18,7 @@ using state::Table;
 
 // The key index is sized from a baseline's own count only up to this; beyond, it grows as it fills.
 constexpr size_t kMaxReservedEntities = size_t{4} << 20;
+constexpr size_t kBytesPerReservedEntity = 64;  // A small row.
 
 template <class... Parts>
 absl::Status Bad(const Parts&... parts) {
@@ -36,29 +37,38 @@ bool Aligned(std::span<const uint64_t> values) {
 
 const fb::Frame& Root(const Frame& frame) { return *fb::GetFrame(frame.body.bytes.data()); }
 
-absl::Status ReadIds(Bytes packed, ChangeSet& changes) {
+[[gnu::flatten]] absl::Status ReadIds(Bytes packed, ChangeSet& changes) {
   ChangeSet::Group& group = changes.groups.back();
   changes.ids.resize(group.first_id + packed.size() / 2);
-  state::Id* const ids = changes.ids.data() + group.first_id;
+  state::Id* const first = changes.ids.data() + group.first_id;
+  state::Id* out = first;
   const uint32_t least_gap = IsDeparture(group.kind) ? 0 : 1;
   Cursor cursor(packed);
   uint64_t slot = 0;
-  uint32_t count = 0;
   while (!cursor.done()) {
+    if (uint64_t bytes = 0; cursor.EightSmall(bytes)) {
+#pragma GCC unroll 4
+      for (int i = 0; i < 4; ++i, bytes >>= 16) {
+        slot += bytes & 0xff;
+        *out++ = {static_cast<uint32_t>(slot), static_cast<uint8_t>(bytes >> 8)};
+      }
+      continue;
+    }
     const uint32_t gap = cursor.Varint();
     const uint32_t generation = cursor.Varint();
+    if (generation == 0 || (gap < least_gap && out != first)) return Bad("malformed ids");
     slot += gap;
-    if (generation == 0 || (gap < least_gap && count != 0)) return Bad("malformed ids");
-    if (slot >= state::kMaxSlots) return Bad("slot ", slot, " is over the limit");
-    ids[count++] = {static_cast<uint32_t>(slot), generation};
+    *out++ = {static_cast<uint32_t>(slot), generation};
   }
-  group.id_count = count;
+  if (slot >= state::kMaxSlots) return Bad("slot ", slot, " is over the limit");
+  const uint32_t count = group.id_count = out - first;
   changes.ids.resize(group.first_id + count);
   return absl::OkStatus();
 }
 
-absl::Status CheckColumn(const schema::EntityType& type, uint32_t column, Cursor& cursor,
-                         ChangeSet& changes) {
+absl::Status CheckColumn(const schema::EntityType& type, uint32_t column, const Limits& limits,
+                         Cursor& cursor, Contents& contents) {
+  ChangeSet& changes = contents.changes;
   const ChangeSet::Group& group = changes.groups.back();
   const schema::Field& field = type.fields[column];
   if (field.storage == schema::Storage::kFixed) {
@@ -73,10 +83,14 @@ absl::Status CheckColumn(const schema::EntityType& type, uint32_t column, Cursor
     if (size > state::kMaxValueBytes || (vector && size % field.size != 0)) {
       return Bad(type.name, ".", field.name, " cannot have ", size, " bytes");
     }
+    if (size > limits.value_bytes)
+      return OverLimit(Limit::kValueBytes, absl::StrCat(type.name, ".", field.name), size, limits,
+                       contents);
     if (!IsPatch(tag)) {
       const Bytes value = cursor.Take(size);
       if (field.storage == schema::Storage::kNested && cursor.ok()) {
-        MB_RETURN_IF_ERROR(schema::CheckNested(type, field, value));
+        contents.passed = Limit::kNesting;  // The only one that this can pass.
+        MB_RETURN_IF_ERROR(schema::CheckNested(type, field, value, limits.nesting));
       }
       continue;
     }
@@ -94,6 +108,7 @@ absl::Status CheckColumn(const schema::EntityType& type, uint32_t column, Cursor
 
 // What one frame may still use.
 struct Budget {
+  const Limits& limits;
   size_t stored = 0;  // Tables that share their contents could otherwise multiply our work.
   size_t expanded = kMaxExpandedBytes;
 };
@@ -106,6 +121,8 @@ absl::StatusOr<Bytes> ValuesOf(const fb::Group& in, Budget& budget, Contents& co
   if (in.expanded() > budget.expanded)
     return Bad("it expands to more than ", kMaxExpandedBytes, " bytes");
   budget.expanded -= in.expanded();
+  if (const size_t expanded = kMaxExpandedBytes - budget.expanded; expanded > budget.limits.bytes)
+    return OverLimit(Limit::kBytes, "a frame", expanded, budget.limits, contents);
   std::vector<uint8_t>& values = contents.expanded.emplace_back(in.expanded());
   if (!Expand(Span(in.values()), values)) return Bad("its compressed values are damaged");
   return Bytes(values);
@@ -139,11 +156,11 @@ absl::Status CheckGroup(const fb::Group& in, const Store& store, Budget& budget,
     }
     changes.fields.push_back(column);
     ++group.field_count;
-    MB_RETURN_IF_ERROR(CheckColumn(type, column, cursor, changes));
+    MB_RETURN_IF_ERROR(CheckColumn(type, column, budget.limits, cursor, contents));
   }
   for (uint32_t column = 0;
        group.kind == GroupKind::kWhole && column < type.fields.size() && cursor.ok(); ++column) {
-    MB_RETURN_IF_ERROR(CheckColumn(type, column, cursor, changes));
+    MB_RETURN_IF_ERROR(CheckColumn(type, column, budget.limits, cursor, contents));
   }
   if (!cursor.ok() || !cursor.done())
     return Bad("the values of ", type.name, " do not match its ids");
@@ -218,13 +235,14 @@ absl::StatusOr<Frame> OpenFrame(Body body) {
                in.published() != 0};
 }
 
-absl::Status CheckFrame(const Frame& frame, const Store& store, Contents& contents) {
+absl::Status CheckFrame(const Frame& frame, const Store& store, Contents& contents,
+                        const Limits& limits) {
   const fb::Frame& in = Root(frame);
   contents.changes.Clear();
   contents.values.clear();
   contents.ranges.clear();
   contents.expanded.clear();
-  Budget budget{frame.body.size()};
+  Budget budget{limits, frame.body.size()};
   for (uint32_t i = 0; in.groups() != nullptr && i < in.groups()->size(); ++i) {
     MB_RETURN_IF_ERROR(CheckGroup(*in.groups()->Get(i), store, budget, contents));
   }
@@ -238,10 +256,11 @@ absl::Status CheckFrame(const Frame& frame, const Store& store, Contents& conten
     }
     contents.ranges.push_back({range.collection(), range.first(), range.end()});
   }
-  return CheckRangeDigests(in, store);
+  MB_RETURN_IF_ERROR(CheckRangeDigests(in, store));
+  return CheckGrowth(contents, store, limits);
 }
 
-absl::StatusOr<Opening> ReadOrigin(const Frame& frame) {
+absl::StatusOr<Opening> ReadOrigin(const Frame& frame, const Limits& limits) {
   const fb::Origin* in = Root(frame).origin();
   if (in == nullptr || in->collections()->size() > state::kMaxCollections)
     return Bad("malformed origin");
@@ -263,7 +282,8 @@ absl::StatusOr<Opening> ReadOrigin(const Frame& frame) {
   }
   MB_RETURN_IF_ERROR(state::CheckTypes(origin.types));
   opening.store = std::make_unique<Store>(std::move(origin));
-  size_t room = kMaxReservedEntities;
+  size_t room =
+      std::min({kMaxReservedEntities, limits.entities, limits.bytes / kBytesPerReservedEntity});
   for (uint32_t i = 0; i < opening.store->collections(); ++i) {
     const size_t entities = std::min<size_t>(in->collections()->Get(i)->entities(), room);
     opening.store->table(i).Reserve(entities);

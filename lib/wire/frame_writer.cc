@@ -69,9 +69,12 @@ class GroupWriter {
     for (const ChangeSet::Group& group : changes.groups) {
       if (IsDeparture(group.kind)) continue;
       const Table& table = store.table(group.collection);
-      for (uint32_t i = group.first_id; i < group.first_id + group.id_count; ++i) {
-        rows_[i] = table.KnownCommitted(changes.ids[i].slot);
-      }
+      const Table::Locator locator = table.locator();
+      const bool open_edits = !table.journal_empty();
+      const uint8_t** out = rows_.data() + group.first_id;
+      // Every id here has a row, so without open edits none needs to be read yet.
+      for (const state::Id id : changes.IdsOf(group))
+        *out++ = open_edits ? table.Committed(id.slot) : locator.Address(id.slot);
     }
     for (const ChangeSet::Group& group : changes.groups) {
       Sink sink;
@@ -164,6 +167,7 @@ class GroupWriter {
       uint8_t* out = sink.Claim(size_t{place.size} * group.id_count);
       if (out == nullptr) return;
       WithSize(place.size, [out, offset = place.offset, rows = RowsOf(group)](auto size) mutable {
+#pragma GCC unroll 4
         for (const uint8_t* row : rows) {
           std::memcpy(out, row + offset, size);
           out += size;
@@ -196,7 +200,13 @@ class GroupWriter {
     uint8_t* out = packed.data();
     uint32_t slot = 0;
     for (const state::Id id : changes_.IdsOf(group)) {
-      out = PutVarint(PutVarint(out, id.slot - slot), id.generation);
+      const uint32_t gap = id.slot - slot;
+      if ((gap | id.generation) < 0x80) [[likely]] {
+        state::Save<uint16_t>(out, gap | id.generation << 8);
+        out += 2;
+      } else {
+        out = PutVarint(PutVarint(out, gap), id.generation);
+      }
       slot = id.slot;
     }
     return builder.CreateVector(packed.data(), out - packed.data());

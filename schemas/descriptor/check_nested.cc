@@ -11,7 +11,9 @@ namespace {
 // Each check gives the cause, or null. No byte is looked at twice, so the work is linear.
 class Checker {
  public:
-  explicit Checker(const EntityType& entity) : entity_(entity) {}
+  static constexpr const char* kTooDeep = "tables nest too deep";
+
+  Checker(const EntityType& entity, int max_depth) : entity_(entity), max_depth_(max_depth) {}
 
   // `depth` counts the tables around the value.
   const char* Value(const Field& field, Bytes value, int depth) const {
@@ -60,7 +62,7 @@ class Checker {
   }
 
   const char* Table(const Composite& table, Bytes value, int depth) const {
-    if (depth > kMaxDepth) return "tables nest more than 64 deep";
+    if (depth > max_depth_) return kTooDeep;
     NestedReader reader(value);
     uint16_t id = 0;
     for (Bytes stored; reader.NextField(id, stored);) {
@@ -75,14 +77,20 @@ class Checker {
   }
 
   const EntityType& entity_;
+  const int max_depth_;
 };
 
 }  // namespace
 
-absl::Status CheckNested(const EntityType& type, const Field& field,
-                         std::span<const uint8_t> value) {
-  const char* cause = Checker(type).Value(field, value, 1);
+absl::Status CheckNested(const EntityType& type, const Field& field, std::span<const uint8_t> value,
+                         int max_depth) {
+  max_depth = std::min(max_depth, kMaxDepth);
+  const char* cause = Checker(type, max_depth).Value(field, value, 1);
   if (cause == nullptr) return absl::OkStatus();
+  if (cause == Checker::kTooDeep) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat(type.name, ".", field.name, ": tables nest more than ", max_depth, " deep"));
+  }
   return absl::InvalidArgumentError(absl::StrCat(type.name, ".", field.name, ": ", cause));
 }
 

@@ -156,7 +156,7 @@ absl::Status CheckCompatible(const EntityType& ours, const EntityType& theirs);
 absl::StatusOr<TypePtr> MergeTypes(const EntityType& ours, const EntityType& theirs);
 
 // Checks an untrusted value of a kNested field, within bounds and to a limited depth.
-absl::Status CheckNested(const EntityType& type, const Field& field,
-                         std::span<const uint8_t> value);
+absl::Status CheckNested(const EntityType& type, const Field& field, std::span<const uint8_t> value,
+                         int max_depth = INT32_MAX);
 
 }  // namespace mirrorbus::schema

@@ -13,14 +13,18 @@ float Unit(uint64_t bits) {
   return static_cast<float>(bits & ((1 << kUnitBits) - 1)) / (1 << (kUnitBits - 1)) - 1;
 }
 
-void Walk(float& position, uint64_t bits) {
-  position = std::clamp(position + Unit(bits), -kExtent, kExtent);
+float Walk(float position, uint64_t bits) {
+  return std::min(std::max(position + Unit(bits), -kExtent), kExtent);
 }
 
 }  // namespace
 
 Swarm::Swarm(const SwarmShape& shape)
-    : shape_(shape), entities_(shape.entities), order_(shape.entities) {
+    : shape_(shape),
+      entities_(shape.entities),
+      order_(shape.entities),
+      picks_(shape.moves + shape.churn),
+      moved_(shape.moves) {
   std::ranges::generate(entities_, [this] { return Create(); });
   std::iota(order_.begin(), order_.end(), 0);
 }
@@ -52,14 +56,26 @@ Entity Swarm::Create() {
 
 void Swarm::Step() {
   ++tick_;
-  for (uint32_t i = 0; i < shape_.moves + shape_.churn; ++i) {
-    std::swap(order_[i], order_[i + ((Random() >> 32) * (order_.size() - i) >> 32)]);
+  // Every system waits for this, so it fetches memory ahead.
+  constexpr size_t kAhead = 16;
+  for (uint32_t i = 0; i < picks_.size(); ++i) {
+    picks_[i] = i + ((Random() >> 32) * (order_.size() - i) >> 32);
+    __builtin_prefetch(&order_[picks_[i]], 1);
   }
-  for (const uint32_t place : moved()) {
+  for (uint32_t i = 0; i < picks_.size(); ++i) std::swap(order_[i], order_[picks_[i]]);
+  for (size_t i = 0; i < moved_.size(); ++i) {
+    const Entity& next = entities_[order_[std::min(i + kAhead, order_.size() - 1)]];
+    __builtin_prefetch(&next, 1);
+    __builtin_prefetch(&next.name.back(), 1);
+    Entity& entity = entities_[order_[i]];
+    Entity& copy = moved_[i] = entity;
     const uint64_t bits = Random();
-    Walk(entities_[place].x, bits);
-    Walk(entities_[place].y, bits >> kUnitBits);
-    Walk(entities_[place].z, bits >> 2 * kUnitBits);
+    const float x = Walk(entity.x, bits);
+    const float y = Walk(entity.y, bits >> kUnitBits);
+    const float z = Walk(entity.z, bits >> 2 * kUnitBits);
+    entity.x = copy.x = x;
+    entity.y = copy.y = y;
+    entity.z = copy.z = z;
   }
   removed_ids_.clear();
   for (const uint32_t place : created()) {

@@ -45,6 +45,7 @@ class Swarm {
 
   // What the last Step did. Each created entity has the place of a removed one, in the same order.
   std::span<const uint32_t> moved() const { return std::span(order_).first(shape_.moves); }
+  std::span<const Entity> moved_entities() const { return moved_; }  // In the order of moved().
   std::span<const uint32_t> created() const {
     return std::span(order_).subspan(shape_.moves, shape_.churn);
   }
@@ -60,6 +61,8 @@ class Swarm {
   uint32_t last_id_ = 0;
   std::vector<Entity> entities_;
   std::vector<uint32_t> order_;  // A permutation of the places, whose front is shuffled each tick.
+  std::vector<uint32_t> picks_;
+  std::vector<Entity> moved_;
   std::vector<uint32_t> removed_ids_;
 };
 

@@ -18,7 +18,7 @@ class HandRolledSource : public PubSubSource {
       : PubSubSource(endpoint, wiring), swarm_(swarm) {}
 
   void Publish() override {
-    for (const uint32_t place : swarm_.moved()) Add(swarm_.entities()[place]);
+    for (const Entity& entity : swarm_.moved_entities()) Add(entity);
     for (const uint32_t place : swarm_.created()) Add(swarm_.entities()[place]);
     Flush(kTickChannel, swarm_.removed_ids());
   }

@@ -35,8 +35,8 @@ class OurSource : public Source {
     const std::span<const uint32_t> moved = swarm_.moved();
     moved_ids_.resize(moved.size());
     for (size_t i = 0; i < moved.size(); ++i) moved_ids_[i] = ids_[moved[i]];
-    drones_.EditEach(moved_ids_, [&](size_t i, auto drone) {
-      const Entity& entity = entities[moved[i]];
+    drones_.EditEach(moved_ids_, [values = swarm_.moved_entities()](size_t i, auto drone) {
+      const Entity& entity = values[i];
       drone.set_x(entity.x).set_y(entity.y).set_z(entity.z);
     });
     for (const uint32_t place : swarm_.created()) {

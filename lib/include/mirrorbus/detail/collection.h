@@ -50,8 +50,9 @@ class RowWriter : public Rows {
   void Locate(std::span<const EntityId> ids, uint8_t** rows) const;
   RowEditor EditAt(uint8_t* row, EntityId id) const {
     const uint32_t generation = id.generation - binding_->id_salt;
-    const bool found = row != nullptr && Load<uint32_t>(row + kRowGeneration) == generation;
-    return {found ? row : binding_->blank, binding_, generation};
+    const bool found =
+        row != nullptr && generation != 0 && Load<uint32_t>(row + kRowGeneration) == generation;
+    return {found ? row : binding_->blank, binding_, found ? generation : 1};
   }
   RowEditor Edit(EntityId id) const {
     uint8_t* row = nullptr;

@@ -42,34 +42,32 @@ void Save(uint8_t* to, T value) {
 // Every stored row starts with these, unaligned. A free row has generation 0.
 inline constexpr uint32_t kRowHash = 0;
 inline constexpr uint32_t kRowJournal = 8;
-inline constexpr uint32_t kRowSlot = 12;
-inline constexpr uint32_t kRowGeneration = 16;
-inline constexpr uint32_t kRowCell = 20;
-inline constexpr uint32_t kRowFields = 28;
+inline constexpr uint32_t kRowWritten = 12;
+inline constexpr uint32_t kRowCell = 16;
+inline constexpr uint32_t kRowSlot = 24;
+inline constexpr uint32_t kRowGeneration = 28;
+inline constexpr uint32_t kRowFields = 32;
 
-// For each entry of a table's journal, one bit for each field that was written.
-struct WrittenFields {
-  uint64_t* masks = nullptr;
-  size_t words = 0;
-
-  uint64_t* Of(uint32_t entry) const { return masks + (entry - 1) * words; }
-  void Set(uint32_t entry, uint32_t column) const {
-    Of(entry)[column / 64] |= uint64_t{1} << column % 64;
-  }
-};
+// kRowWritten is 0 unless the row is in its table's journal. Then it has a bit for each of the
+// first fixed columns that was written, and this bit for any other change.
+inline constexpr uint32_t kWrittenOther = uint32_t{1} << 31;
+constexpr uint32_t WrittenBit(uint32_t column) {
+  return column < 31 ? 1U << column : kWrittenOther;
+}
 
 // Maps the program's type onto a table, which may hold another version of it.
 struct Binding {
   struct Place {
     uint32_t offset = 0;  // In the row; 0 if the table lacks the field.
     uint32_t column = 0;
+    uint32_t written_bit = 0;
     MaybeBytes fallback;  // The program's default.
   };
   std::vector<Place> places;
   const schema::EntityType* type = nullptr;  // The program's type.
   state::Table* table = nullptr;
-  const WrittenFields* written = nullptr;  // The table's.
-  uint8_t* blank = nullptr;                // A row of zeros.
+
+  uint8_t* blank = nullptr;  // A row of zeros.
   uint32_t id_salt = 0;
   bool allow_private = false;
   absl::Status* edit_error = nullptr;  // Where editors leave their first failure.
@@ -133,13 +131,11 @@ class RowView {
 // Commit fail with the cause. Reads of an entity that does not exist give zeros.
 class RowEditor : public RowView {
  public:
-  // Generation 0 makes an editor of nothing.
+  // `generation` is never 0. With the blank row it makes an editor of nothing.
   RowEditor(uint8_t* row, const Binding* binding, uint32_t generation)
       : RowView(row, binding), places_(binding->places.data()), generation_(generation) {}
 
-  bool Exists() const {
-    return generation_ != 0 && Load<uint32_t>(row_ + kRowGeneration) == generation_;
-  }
+  bool Exists() const { return Load<uint32_t>(row_ + kRowGeneration) == generation_; }
   explicit operator bool() const { return Exists(); }
   void MoveToCell(Cell cell);
 
@@ -150,11 +146,11 @@ class RowEditor : public RowView {
       return FailMissing(binding_);
     }
     auto* row = const_cast<uint8_t*>(row_);
-    const uint32_t column = places_[field].column;
     uint8_t* at = row + places_[field].offset;
     if (std::memcmp(at, value, kSize) == 0) return;
-    const auto entry = Load<uint32_t>(row + kRowJournal);
-    binding_->written->Set(entry != 0 ? entry : Touch(binding_, row), column);
+    const auto written = Load<uint32_t>(row + kRowWritten);
+    if (written == 0) Journal(binding_, row);
+    Save(row + kRowWritten, written | places_[field].written_bit);
     std::memcpy(at, value, kSize);
   }
   // A field of any kind but the key.
@@ -166,8 +162,7 @@ class RowEditor : public RowView {
   void Fail(absl::Status cause) const;
 
  private:
-  static uint32_t Touch(const Binding* binding,
-                        uint8_t* row);  // Returns the row's new journal entry.
+  static void Journal(const Binding* binding, uint8_t* row);
   static void FailMissing(const Binding* binding);
   bool Allowed(const absl::Status& check) const;
 

@@ -1,0 +1,104 @@
+#include "lib/wire/limits.h"
+
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "lib/wire/frame.h"
+
+namespace mirrorbus::wire {
+namespace {
+
+using state::ChangeSet;
+using state::GroupKind;
+using state::Table;
+
+// Reads rows, so it is only for a frame that comes near the limit.
+size_t EntitiesAfter(const Contents& contents, const state::Store& store) {
+  const ChangeSet& changes = contents.changes;
+  std::set<std::pair<uint32_t, uint32_t>> freed;
+  size_t entities = store.entities();
+  for (const state::SlotRange& range : contents.ranges) {
+    const Table& table = store.table(range.collection);
+    for (const uint8_t* row = table.From(range.first);
+         row != nullptr && state::SlotOf(row) < range.end;
+         row = table.From(state::SlotOf(row) + 1)) {
+      if (!freed.emplace(range.collection, state::SlotOf(row)).second) break;
+    }
+  }
+  for (const ChangeSet::Group& group : changes.groups) {
+    if (!IsDeparture(group.kind)) continue;
+    for (const state::Id id : changes.IdsOf(group)) {
+      if (store.table(group.collection).Find(id) != nullptr)
+        freed.emplace(group.collection, id.slot);
+    }
+  }
+  for (const ChangeSet::Group& group : changes.groups) {
+    if (group.kind != GroupKind::kWhole) continue;
+    for (const state::Id id : changes.IdsOf(group)) {
+      if (store.table(group.collection).Row(id.slot) == nullptr ||
+          freed.contains({group.collection, id.slot}))
+        ++entities;
+    }
+  }
+  return entities - freed.size();
+}
+
+// The pages that a group's entities need and the table lacks, and its directory's growth.
+size_t NewPageBytes(const Table& table, std::span<const state::Id> ids) {
+  const Table::Locator locator = table.locator();
+  size_t bytes = 0;
+  uint32_t last_page = UINT32_MAX;
+  for (const state::Id id : ids) {
+    if (std::exchange(last_page, id.slot / Table::kPageSlots) != id.slot / Table::kPageSlots &&
+        locator.Address(id.slot) == nullptr) {
+      bytes += Table::kPageSlots * locator.stride;
+    }
+  }
+  if (!ids.empty() && ids.back().slot >= table.slots())
+    bytes += Table::DirectoryBytes(ids.back().slot - table.slots());
+  return bytes;
+}
+
+}  // namespace
+
+absl::Status OverLimit(Limit limit, absl::string_view what, size_t count, const Limits& limits,
+                       Contents& contents) {
+  contents.passed = limit;
+  const size_t most = limit == Limit::kEntities ? limits.entities
+                      : limit == Limit::kBytes  ? limits.bytes
+                                                : limits.value_bytes;
+  return absl::ResourceExhaustedError(
+      absl::StrCat(what, " would have ", count, limit == Limit::kEntities ? " entities" : " bytes",
+                   ", over the limit of ", most));
+}
+
+absl::Status CheckGrowth(Contents& contents, const state::Store& store, const Limits& limits) {
+  if (limits.entities == SIZE_MAX && limits.bytes == SIZE_MAX) return absl::OkStatus();
+  const ChangeSet& changes = contents.changes;
+  size_t added = 0;
+  size_t bytes = 0;
+  for (size_t i = 0; i < changes.groups.size(); ++i) {
+    const ChangeSet::Group& group = changes.groups[i];
+    const Table& table = store.table(group.collection);
+    size_t fixed = 0;
+    if (group.kind == GroupKind::kWhole) {
+      added += group.id_count;
+      bytes += NewPageBytes(table, changes.IdsOf(group));
+      for (const Table::Column& column : table.columns()) fixed += column.fixed() ? column.size : 0;
+    }
+    for (const uint16_t column : changes.FieldsOf(group))
+      fixed += table.columns()[column].fixed() ? table.columns()[column].size : 0;
+    bytes += contents.values[i].columns.size() - fixed * group.id_count;
+  }
+  if (added != 0 && store.entities() + added > limits.entities) {
+    if (const size_t entities = EntitiesAfter(contents, store); entities > limits.entities)
+      return OverLimit(Limit::kEntities, "the topic", entities, limits, contents);
+  }
+  if (bytes == 0) return absl::OkStatus();
+  for (uint32_t i = 0; i < store.collections(); ++i) bytes += store.table(i).MemoryBytes();
+  return bytes > limits.bytes ? OverLimit(Limit::kBytes, "the topic", bytes, limits, contents)
+                              : absl::OkStatus();
+}
+
+}  // namespace mirrorbus::wire

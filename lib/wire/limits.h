@@ -1,0 +1,31 @@
+// What a receiver lets one topic grow to.
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "lib/state/store.h"
+#include "mirrorbus/detail/nested.h"
+
+namespace mirrorbus::wire {
+
+struct Contents;
+
+// By default, only the protocol's own limits.
+struct Limits {
+  size_t entities = SIZE_MAX;
+  size_t bytes = SIZE_MAX;  // Of memory, with the long values of the frame in hand on top.
+  size_t value_bytes = state::kMaxValueBytes;
+  int nesting = schema::kMaxDepth;
+};
+
+enum class Limit { kEntities, kBytes, kValueBytes, kNesting };
+
+// Notes the limit in `contents`, and returns ResourceExhausted with a message that names it.
+absl::Status OverLimit(Limit limit, absl::string_view what, size_t count, const Limits& limits,
+                       Contents& contents);
+
+// Whether the entities and bytes stay within their limits if the frame is applied.
+absl::Status CheckGrowth(Contents& contents, const state::Store& store, const Limits& limits);
+
+}  // namespace mirrorbus::wire
