@@ -4,6 +4,7 @@ project(mirrorbus VERSION 0.1.0 DESCRIPTION "Verified state replication" LANGUAG
 option(MIRRORBUS_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(MIRRORBUS_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(MIRRORBUS_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(MIRRORBUS_FUZZ "Build the libFuzzer targets, with Clang" OFF)
 option(MIRRORBUS_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
