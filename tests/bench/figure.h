@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,11 @@ struct Effort {
 struct Result {
   double value;
   std::string detail;  // What it was worked out from.
+};
+
+// Thrown by a figure whose peer is not installed.
+struct Skipped : std::runtime_error {
+  using runtime_error::runtime_error;
 };
 
 struct Target {

@@ -45,6 +45,8 @@ int MeasureAll(const Arguments& arguments) {
                     figure.target.MetBy(result.value) ? "met" : "MISSED", result.detail);
       absl::StrAppendFormat(&members, "%s\"%s\": %g", members.empty() ? "" : ", ", name,
                             result.value);
+    } catch (const Skipped& reason) {
+      absl::FPrintF(table, "%-25s skipped: %s\n", name, reason.what());
     } catch (const std::exception& error) {
       absl::FPrintF(stderr, "mirrorbus-bench: %s: %s\n", name, error.what());
       exit_code = 1;
