@@ -17,3 +17,6 @@ target_link_libraries(mirrorbus_demo PRIVATE mirrorbus::broker)
 mirrorbus_example(mirrorbus_voxel mirrorbus-voxel voxel/voxel.fbs voxel/bots.cc voxel/client.cc
                   voxel/main.cc voxel/screen.cc voxel/server.cc voxel/terminal.cc voxel/terrain.cc)
 target_link_libraries(mirrorbus_voxel PRIVATE mirrorbus::broker)
+
+mirrorbus_example(mirrorbus_list mirrorbus-list list/list.fbs list/main.cc list/mutators.cc)
+target_link_libraries(mirrorbus_list PRIVATE mirrorbus::broker)
