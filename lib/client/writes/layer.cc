@@ -56,7 +56,7 @@ void Layer::Assign(uint32_t place, const detail::Record& record, Cell cell) {
 
 detail::RowEditor Layer::Edit(std::optional<uint32_t> place, absl::Status& errors) {
   binding_.edit_error = &errors;
-  if (!place || !exists_[*place]) return {binding_.blank, &binding_, 0};
+  if (!place || !exists_[*place]) return {binding_.blank, &binding_, 1};
   return {table_.Row(*place), &binding_, 1};
 }
 
