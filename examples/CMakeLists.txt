@@ -20,3 +20,10 @@ target_link_libraries(mirrorbus_voxel PRIVATE mirrorbus::broker)
 
 mirrorbus_example(mirrorbus_list mirrorbus-list list/list.fbs list/main.cc list/mutators.cc)
 target_link_libraries(mirrorbus_list PRIVATE mirrorbus::broker)
+
+# An example in another language brings its own rules.
+file(GLOB others CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
+list(TRANSFORM others REPLACE "/.*" "")
+foreach(other ${others})
+  add_subdirectory(${other})
+endforeach()
