@@ -24,6 +24,11 @@ testing::AssertionResult Replay::Follow(ChildProcess& sub, uint64_t commit) {
   return testing::AssertionFailure() << "commit " << commit << " never came: " << sub.errors();
 }
 
+Args operator+(Args first, const Args& rest) {
+  first.insert(first.end(), rest.begin(), rest.end());
+  return first;
+}
+
 std::vector<std::string> Lines(const std::string& text) {
   std::vector<std::string> lines;
   std::istringstream stream(text);
@@ -71,6 +76,13 @@ void ProgramTest::ExpectExit(int code, Args args, const std::vector<std::string>
   }
 }
 
+std::string ProgramTest::Output(Args args, std::string_view input) const {
+  SCOPED_TRACE(testing::PrintToString(args));
+  const Finished finished = Run(std::move(args), input);
+  EXPECT_EQ(finished.code, 0) << finished.errors;
+  return finished.output;
+}
+
 void ProgramTest::StartBroker(Args flags) {
   flags.insert(flags.begin(), {"broker", "--listen", endpoint_});
   broker_ = Start(flags);
@@ -78,18 +90,12 @@ void ProgramTest::StartBroker(Args flags) {
 }
 
 Args ProgramTest::Pub(const Args& more) const {
-  Args args = {"pub", "t", "--schema", schema_};
-  args.insert(args.end(), more.begin(), more.end());
-  return args;
+  return Args{"pub", "t", "--schema", schema_} + more;
 }
 
 Entities ProgramTest::Dump(const std::string& key_field, const Args& more) const {
-  Args args = {"dump", "t"};
-  args.insert(args.end(), more.begin(), more.end());
-  const Finished dump = Run(args);
-  EXPECT_EQ(dump.code, 0) << dump.errors;
   Replay replay(key_field);
-  for (const std::string& line : Lines(dump.output)) replay.Apply(line);
+  for (const std::string& line : Lines(Output(Args{"dump", "t"} + more))) replay.Apply(line);
   return replay.entities();
 }
 

@@ -45,6 +45,7 @@ class Replay {
   Entities entities_;
 };
 
+Args operator+(Args first, const Args& rest);
 std::vector<std::string> Lines(const std::string& text);
 testing::AssertionResult Has(const std::string& text, const std::vector<std::string>& parts);
 // Reads standard error up to a line with this text.
@@ -58,6 +59,8 @@ class ProgramTest : public testing::Test {
   // Expects this exit code, and these parts on standard error.
   void ExpectExit(int code, Args args, const std::vector<std::string>& parts,
                   std::string_view input = "") const;
+  // Expects success, and returns standard output.
+  std::string Output(Args args, std::string_view input = "") const;
   // Returns once it listens.
   void StartBroker(Args flags = {});
 

@@ -81,7 +81,6 @@ TEST_F(PubTest, BadLinesNameTheirCauseWithNoBrokerRunning) {
       {R"({"put":{"hp":1}})", {"name"}},
       {R"({"put":{"name":"a"},"cell":-1})", {"cell", "out of range"}},
       {R"({"put":{"name":"a"},"type":"Orc"})", {"Orc", "game.Player"}},
-      {R"({"patch":{"name":"a"}})", {"no game.Player with name \"a\""}},
       {R"({"patch":{"hp":1}})", {"needs \"name\""}},
       {R"({"remove":5})", {"expected a string"}},
       {"{\"put\":{\"name\":\"\xE9\"}}", {"UTF-8"}},
@@ -89,6 +88,12 @@ TEST_F(PubTest, BadLinesNameTheirCauseWithNoBrokerRunning) {
       {R"({"put":{"\u001b[2J":1}})", {R"(\u001b[2J)"}},
   };
   for (const auto& [input, parts] : cases) ExpectExit(1, Pub(), parts, input);
+}
+
+TEST_F(PubTest, PatchOfNoEntityIsRefusedAtItsOwnLine) {
+  StartBroker();
+  ExpectExit(1, Pub(), {"input:2", "no game.Player with name \"a\""},
+             "{\"put\":{\"name\":\"b\"}}\n{\"patch\":{\"name\":\"a\"}}\n{\"commit\":1}\n");
 }
 
 TEST_F(PubTest, RefusesAnEndlessLine) {
