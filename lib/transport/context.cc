@@ -7,6 +7,7 @@
 #include <zmq_addon.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "lib/transport/batch_scheduling.h"
 #include "lib/transport/keys.h"
 
 namespace mirrorbus::transport {
@@ -60,7 +61,11 @@ std::shared_ptr<Context> Context::Shared() {
   return context;
 }
 
-Context::Context() : context_(1, kMaxSockets) {}
+Context::Context() : context_(1, kMaxSockets) {
+  // The first socket starts ZeroMQ's threads, which inherit the policy.
+  const BatchScheduling batch;
+  const zmq::socket_t first(context_, zmq::socket_type::pair);
+}
 
 Context::~Context() {
   if (!handler_.joinable()) return;
