@@ -43,10 +43,7 @@ bool Audience::MayBe(ClientId client, std::string_view user) const {
 
 void Audience::Add(const Subscription& subscription, uint64_t id) {
   const Seat seat = subscription.seat;
-  Subscriber& subscriber =
-      subscribers_.try_emplace(seat.key(), seat, *this, subscription.wish).first->second;
-  subscriber.opener = subscription.opener;
-  subscriber.says_claimed = subscription.says_claimed;
+  Subscriber& subscriber = subscribers_.try_emplace(seat.key(), subscription, *this).first->second;
   subscriber.feed =
       &seat.peer->link.AddFeed(seat.channel, subscriber.lens, id, subscription.min_interval);
   by_lens_[&subscriber.lens] = &subscriber;
@@ -119,16 +116,16 @@ void Audience::Forward(Seat seat, const fb::Inputs& inputs) {
 }
 
 void Audience::Tell(const Subscriber& subscriber) const {
-  subscriber.seat.peer->Post(
-      fb::ServingT{.channel = subscriber.seat.channel,
-                   .epoch = news_.epoch,
-                   .has_publisher = news_.publishers_epoch != 0,
-                   .last_frame = subscriber.feed->last_frame(),
-                   .current = news_.epoch != 0 && news_.epoch == news_.publishers_epoch,
-                   // Its own word stands until somebody publishes, so that it outlasts restarts.
-                   .claimed = news_.claimed || (subscriber.says_claimed && news_.epoch == 0),
-                   .trouble = news_.trouble,
-                   .admits = news_.admits});
+  subscriber.seat.peer->Post(fb::ServingT{
+      .channel = subscriber.seat.channel,
+      .epoch = news_.epoch,
+      .has_publisher = news_.publishers_epoch != 0,
+      .last_frame = subscriber.feed->last_frame(),
+      .current = news_.epoch != 0 && news_.epoch == news_.publishers_epoch,
+      // Its own word stands until somebody publishes, so that it outlasts restarts.
+      .claimed = news_.claimed || (subscriber.subscription.says_claimed && news_.epoch == 0),
+      .trouble = news_.trouble,
+      .admits = news_.admits});
 }
 
 bool Audience::Announce(const News& news) {
@@ -141,8 +138,8 @@ bool Audience::Announce(const News& news) {
 void Audience::TellPresence(const Subscriber& subscriber, fb::ClientState state) const {
   if (!authority_) return;
   fb::PresenceT presence{.channel = authority_->channel};
-  presence.clients.emplace_back(static_cast<uint64_t>(*subscriber.lens.client()), subscriber.opener,
-                                state);
+  presence.clients.emplace_back(static_cast<uint64_t>(*subscriber.lens.client()),
+                                subscriber.subscription.opener, state);
   presence.users.push_back(subscriber.seat.peer->id.user);
   authority_->peer->Post(std::move(presence));
 }
@@ -170,7 +167,7 @@ void Audience::SetAuthority(std::optional<Seat> authority) {
   if (!authority) return;
   fb::PresenceT presence{.channel = authority->channel, .afresh = true};
   for (const auto& [client, seat] : clients_) {
-    presence.clients.emplace_back(static_cast<uint64_t>(client), Find(seat)->opener,
+    presence.clients.emplace_back(static_cast<uint64_t>(client), Find(seat)->subscription.opener,
                                   fb::ClientState::Present);
     presence.users.push_back(seat.peer->id.user);
   }

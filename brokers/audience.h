@@ -34,7 +34,8 @@ class Audience {
   // To all its subscribers, past and present.
   sync::Feed::Counters delivered() const;
 
-  // `id` is used once in the topic's life. No subscriber has the same client id.
+  // `id` is used once in the topic's life. No subscriber has the same client id, and the
+  // subscription stays where it is until it is removed.
   void Add(const Subscription& subscription, uint64_t id);
   // `deliberate` if it closed its channel, as opposed to losing its link.
   void Remove(Seat seat, bool deliberate);
@@ -61,13 +62,14 @@ class Audience {
 
  private:
   struct Subscriber {
-    Subscriber(Seat at, Audience& audience, Lens::Wish wish)
-        : seat(at), lens(audience.source_, audience.index_, audience.sections_, std::move(wish)) {}
+    Subscriber(const Subscription& of, Audience& audience)
+        : subscription(of),
+          seat(of.seat),
+          lens(audience.source_, audience.index_, audience.sections_, of.wish) {}
+    const Subscription& subscription;
     Seat seat;
     Lens lens;
     const sync::Feed* feed = nullptr;
-    uint64_t opener = 0;
-    bool says_claimed = false;
   };
   Subscriber* Find(Seat seat);
   static void Wake(const Subscriber& subscriber);

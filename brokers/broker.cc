@@ -12,6 +12,7 @@
 #include "brokers/limit_checks.h"
 #include "brokers/log.h"
 #include "brokers/storage/worker.h"
+#include "lib/transport/batch_scheduling.h"
 #include "lib/transport/poller.h"
 #include "lib/transport/socket.h"
 #include "schemas/status_macros.h"
@@ -61,6 +62,7 @@ class Broker::Server {
         hub_(options, *socket_, options.log ? broker::StandardErrorLog() : nullptr,
              std::uniform_int_distribution<uint64_t>()(entropy_), Now(), std::move(parts.setup)) {
     if (parts.database) worker_.emplace(std::move(parts.database), [this] { poller_->Wake(); });
+    const transport::BatchScheduling batched;
     thread_ = std::thread([this] { Run(); });
   }
 

@@ -49,6 +49,11 @@ void Gate::RefuseIf(const std::function<std::optional<Refusal>(const Subscriptio
   }
 }
 
+void Gate::ForgetClaims() {
+  for (auto& [ticket, entry] : entries_) entry.subscription.says_claimed = false;
+  say_claimed_ = 0;
+}
+
 void Gate::SetView(Seat seat, state::CellSet cells) {
   const auto ticket = tickets_.find(seat.key());
   if (ticket == tickets_.end()) return;

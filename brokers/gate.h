@@ -33,6 +33,8 @@ class Gate {
   void Refuse(Seat seat, const Refusal& refusal);
   // Ends those for which `judge` gives a refusal.
   void RefuseIf(const std::function<std::optional<Refusal>(const Subscription&)>& judge);
+  // The topic was removed, so what its subscribers remember of it no longer counts.
+  void ForgetClaims();
   void SetView(Seat seat, state::CellSet cells);
 
   void Set(Conditions conditions);

@@ -98,6 +98,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   void OnJobDue(Topic& topic) override;
   void Review(Topic& topic);
   void ReviewHost(Topic& topic, bool expired);
+  bool NeedsReview(Topic& topic) const;
   void ServeTopicTimers();
   void ScrubStored();
   void MarkServed(std::string_view prefix);

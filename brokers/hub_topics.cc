@@ -98,6 +98,16 @@ void Hub::Review(Topic& topic) {
   marks.stirred = false;
 }
 
+// Because time has passed.
+bool Hub::NeedsReview(Topic& topic) const {
+  if (topic.in_use()) return topic.gate().wants_maps() && !topic.has_publisher();
+  if (topic.marks.idle_since == wire::kNever) return true;
+  const Duration idle = now_ - topic.marks.idle_since;
+  return idle >= options_.keep_abandoned ||
+         (idle >= options_.unload_after && (topic.stored() != nullptr || topic.has_publisher() ||
+                                            !topic.listed() || topic.vacant()));
+}
+
 void Hub::ServeTopicTimers() {
   next_timer_ = wire::kNever;
   for (const std::string& name : std::exchange(contested_, {})) {
@@ -106,7 +116,7 @@ void Hub::ServeTopicTimers() {
   if (now_ >= next_sweep_) {
     next_sweep_ = now_ + kSweepInterval;
     for (auto& [name, topic] : topics_) {
-      if (!topic.in_use() || (topic.gate().wants_maps() && !topic.has_publisher())) Stir(topic);
+      if (NeedsReview(topic)) Stir(topic);
     }
     if (setting_.has_storage) ScrubStored();
   }

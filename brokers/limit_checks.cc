@@ -31,4 +31,19 @@ absl::Status CheckLimits(const Limits& limits) {
   return absl::OkStatus();
 }
 
+wire::Limits FrameLimits(const Limits& limits) {
+  return {limits.topic_entities, limits.topic_bytes, limits.value_bytes,
+          static_cast<int>(limits.nesting)};
+}
+
+Refusal RefusalOfFrame(const absl::Status& cause, wire::Limit passed) {
+  const Reason reason = passed == wire::Limit::kEntities     ? Reason::kTopicEntities
+                        : passed == wire::Limit::kBytes      ? Reason::kTopicBytes
+                        : passed == wire::Limit::kValueBytes ? Reason::kValueBytes
+                                                             : Reason::kNesting;
+  return {reason, absl::ResourceExhaustedError(
+                      absl::StrCat("the broker refused a commit: ", cause.message(), " (limits.",
+                                   kReasonNames[static_cast<size_t>(reason)], ")"))};
+}
+
 }  // namespace mirrorbus::broker

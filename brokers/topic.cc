@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "brokers/builtins.h"
+#include "brokers/limit_checks.h"
 
 namespace mirrorbus::broker {
 
@@ -99,10 +100,11 @@ void Topic::Clear() {
 }
 
 void Topic::OnErased(const absl::Status& outcome) {
+  ResetReplica();
   if (outcome.ok()) {
-    ResetReplica();
     keeper_.reset();
     claimed_ = admits_ = false;
+    gate_.ForgetClaims();
     if (!removers_.empty()) setting_.observer.Log(absl::StrCat("removed topic \"", name_, "\""));
   }
   for (const Seat seat : std::exchange(removers_, {})) seat.peer->End(seat.channel, outcome);
@@ -211,6 +213,10 @@ bool Topic::PrepareStorage(const Claim& holder, Time now) {
                                        setting_.options.history_bytes, setting_.compact_bytes);
     if (replica_->intact()) keeper_->Follow(replica_->store());
   }
+  // Stored first, so that a broker which restarts cannot host the topic under its application.
+  claimed_ |= holder.claims_topic && !holder.seat.peer->is_host();
+  admits_ |= holder.admits;
+  if (keeper_) keeper_->SetFlags(claimed_, admits_);
   return settled();
 }
 
@@ -222,12 +228,12 @@ void Topic::Welcome(Time now) {
   welcomed_ = true;
   now_ = now;
   Peer& peer = *holder.seat.peer;
-  claimed_ |= holder.claims_topic && !peer.is_host();
-  admits_ |= holder.admits;
   peer.Post(fb::ClaimT{.channel = holder.seat.channel,
                        .granted = true,
                        .displaced = displaced_,
                        .durable = keeper_ != nullptr});
+  // The host rejects single writes instead: refusing its commit would stop all its clients.
+  replica_->SetLimits(peer.is_host() ? wire::Limits() : FrameLimits(setting_.options.limits));
   replica_->Follow(holder.epoch, 0, now);
   peer.replicas.Add(holder.seat.channel, replica_);
   Update();

@@ -17,6 +17,13 @@ std::unique_ptr<fb::DeliveryT> DeliveryOf(const sync::Feed::Counters& counters) 
                     .requests_dropped = counters.requests_dropped});
 }
 
+size_t MemoryOf(const state::Store* store) {
+  size_t bytes = 0;
+  for (uint32_t i = 0; store != nullptr && i < store->collections(); ++i)
+    bytes += store->table(i).MemoryBytes();
+  return bytes;
+}
+
 fb::SubscriberState StateOf(const sync::Feed& feed, const sync::Link& link) {
   if (feed.confirmed() == 0) return fb::SubscriberState::Joining;
   if (!feed.pushing()) return fb::SubscriberState::Repairing;
@@ -54,6 +61,7 @@ void Topic::Describe(bool for_admin, fb::TopicReportT& report) const {
   if (for_admin && has_publisher()) report.publisher = claims_.holder()->seat.peer->id.user;
   report.durable = keeper_ != nullptr;
   report.authority = store() != nullptr && store()->origin().authority;
+  report.state_bytes = MemoryOf(replica_->store()) + MemoryOf(keeper_ ? store() : nullptr);
   report.history_bytes = source_.history().bytes();
   report.commits = commits_;
   report.bytes_in = past_bytes_ + replica_->stats().bytes;

@@ -30,6 +30,13 @@ absl::Status Topic::Accept(const state::Store& offered) {
   return Fault(CheckOrigin(name_, *store(), offered.origin(), claims_.holder()->epoch));
 }
 
+void Topic::OnRefused(const absl::Status& cause, std::optional<wire::Limit> passed) {
+  if (passed) return Fault(RefusalOfFrame(cause, *passed)).IgnoreError();
+  // The replica asks again, since the frame may only have been damaged on its way.
+  const Peer& peer = *claims_.holder()->seat.peer;
+  peer.roster.on_refusal({Reason::kMalformed, cause}, peer.id.user);
+}
+
 std::optional<sync::Position> Topic::ToAck(const sync::Position& held) const {
   if (!keeper_) return held;
   if (stored() == nullptr || stored()->epoch != held.epoch) return std::nullopt;

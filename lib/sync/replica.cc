@@ -21,6 +21,7 @@ MirrorState Replica::state() const {
 void Replica::Follow(uint64_t epoch, uint64_t last_frame, Time now) {
   if (online_ && epoch == followed_) return;
   online_ = true;
+  if (epoch == followed_) CountFrames(last_frame);  // Direct frame numbers outlast a connection.
   last_frame_ = last_frame;
   source_behind_ = false;
   const bool resuming = epoch == followed_ && recovery_.active();
@@ -128,15 +129,17 @@ size_t Replica::Scrub(size_t budget, Time now) {
   return bytes;
 }
 
-void Replica::Refuse(absl::Status cause) {
+void Replica::Refuse(absl::Status cause, std::optional<wire::Limit> passed) {
+  listener_.OnRefused(cause, passed);
   ++stats_.frames_refused;
   if (refused_epoch_ == 0) status_ = std::move(cause);
 }
 
 bool Replica::Check(const Frame& frame, const Copy& copy) {
-  absl::Status status = wire::CheckFrame(frame, *copy.store, contents_);
+  absl::Status status = wire::CheckFrame(frame, *copy.store, contents_, limits_);
   if (status.ok()) return true;
-  Refuse(std::move(status));
+  const bool over_limit = absl::IsResourceExhausted(status);
+  Refuse(std::move(status), over_limit ? std::optional(contents_.passed) : std::nullopt);
   return false;
 }
 

@@ -28,6 +28,8 @@ class Replica {
     virtual ~Listener() = default;
     // Whether to take a state of these types.
     virtual absl::Status Accept(const state::Store& /*store*/) { return absl::OkStatus(); }
+    // A frame was not applied: it is malformed or, with `passed`, over that limit.
+    virtual void OnRefused(const absl::Status& /*cause*/, std::optional<wire::Limit> /*passed*/) {}
     // What to ack, once the store is verified at `held`.
     virtual std::optional<Position> ToAck(const Position& held) const { return held; }
     // Whether frames of a view make sense here. They unload entities without naming them.
@@ -58,6 +60,7 @@ class Replica {
   // The source has this epoch to offer (0 for none), and has sent live frames up to `last_frame`.
   void Follow(uint64_t epoch, uint64_t last_frame, Time now);
   void GoOffline();
+  void SetLimits(const wire::Limits& limits) { limits_ = limits; }
   // For a new session: drops what the old one left, and says where the mirror is. The steps of a
   // view belong to one session, so no stream of them goes on.
   Position Reopen(bool asks_for_view);
@@ -104,7 +107,7 @@ class Replica {
   };
 
   void CountFrames(uint64_t last_frame);
-  void Refuse(absl::Status cause);
+  void Refuse(absl::Status cause, std::optional<wire::Limit> passed = {});
   bool Check(const wire::Frame& frame, const Copy& copy);
   void Apply(const wire::Frame& frame, Copy& copy, Time now);
   void Wait(const wire::Frame& frame);
@@ -128,6 +131,7 @@ class Replica {
 
   Listener& listener_;
   const bool hold_on_gap_;
+  wire::Limits limits_;
   bool online_ = false;
   uint64_t followed_ = 0;
   uint64_t refused_epoch_ = 0;

@@ -51,7 +51,7 @@ void Replica::OnReply(const Frame& frame, const Request& request, Time now) {
 }
 
 void Replica::OnBaseline(const Frame& frame, Time now) {
-  absl::StatusOr<wire::Opening> opening = wire::ReadOrigin(frame);
+  absl::StatusOr<wire::Opening> opening = wire::ReadOrigin(frame, limits_);
   if (!opening.ok()) return Refuse(opening.status());
   if (absl::Status accepted = listener_.Accept(*opening->store); !accepted.ok()) {
     status_ = std::move(accepted);

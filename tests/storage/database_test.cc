@@ -1,0 +1,187 @@
+// What any storage::Database must do, and then what the one on SQLite does about its files.
+#include <sqlite3.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "tests/storage/shop.h"
+
+namespace mirrorbus::test {
+namespace {
+
+using absl::StatusCode;
+using storage::Write;
+using testing::ElementsAre;
+
+Write WriteOf(Write::Kind kind, const std::string& topic, uint64_t commit,
+              const std::vector<std::string>& frames) {
+  Write write{kind, {topic, UINT64_MAX - 1, commit, UINT64_MAX, 3, {"a.B", "a.C"}, true, false}};
+  for (const std::string& frame : frames)
+    write.frames.push_back(wire::Body::Own({frame.begin(), frame.end()}));
+  return write;
+}
+
+std::vector<std::string> FramesOf(storage::Database& database, const std::string& topic) {
+  std::vector<std::string> frames;
+  for (const wire::Body& frame : Must(database.Read(topic)))
+    frames.emplace_back(frame.bytes.begin(), frame.bytes.end());
+  return frames;
+}
+
+using Opener = absl::StatusOr<std::unique_ptr<storage::Database>> (*)(const std::string& place);
+
+class AnyDatabase : public testing::TestWithParam<Opener> {
+ protected:
+  void Commit(const std::vector<Write>& writes) { Ok(database_->Commit(writes)); }
+  void Reopen() {
+    database_.reset();
+    database_ = Must(GetParam()(folder_.path()));
+  }
+
+  const ScratchFolder folder_;
+  std::unique_ptr<storage::Database> database_ = Must(GetParam()(folder_.path()));
+};
+
+TEST_P(AnyDatabase, KeepsFramesInOrderAndTheLastRecord) {
+  const std::string binary("\0\xff'", 3);
+  const std::string odd = "'; DROP TABLE topics; -- \xff";
+  const Write last = WriteOf(Write::Kind::kAppend, "a", 3, {binary});
+  const Write other = WriteOf(Write::Kind::kReplace, odd, 1, {"other"});
+  Commit({WriteOf(Write::Kind::kReplace, "a", 1, {"1", "2"}), other});
+  Commit({last});
+  Reopen();
+  EXPECT_THAT(FramesOf(*database_, "a"), ElementsAre("1", "2", binary));
+  EXPECT_THAT(FramesOf(*database_, odd), ElementsAre("other"));
+  EXPECT_THAT(FramesOf(*database_, "absent"), ElementsAre());
+  EXPECT_THAT(Must(database_->List()).topics,
+              testing::UnorderedElementsAre(last.record, other.record));
+}
+
+TEST_P(AnyDatabase, ReplacingAndErasingLeaveNothingBehind) {
+  Commit({WriteOf(Write::Kind::kReplace, "a", 1, {"1", "2", "3"}),
+          WriteOf(Write::Kind::kReplace, "b", 1, {"4", "5"})});
+  Commit({WriteOf(Write::Kind::kReplace, "a", 2, {"6"}), WriteOf(Write::Kind::kErase, "b", 0, {}),
+          WriteOf(Write::Kind::kErase, "absent", 0, {})});
+  Commit({WriteOf(Write::Kind::kReplace, "c", 1, {"7"})});
+  Reopen();
+  EXPECT_THAT(FramesOf(*database_, "a"), ElementsAre("6"));
+  EXPECT_THAT(FramesOf(*database_, "b"), ElementsAre());
+  EXPECT_THAT(FramesOf(*database_, "c"), ElementsAre("7"));
+  EXPECT_EQ(Must(database_->List()).topics.size(), 2U);
+}
+
+TEST_P(AnyDatabase, KeepsPrefixes) {
+  const std::vector<storage::Prefix> prefixes = {{"", ""}, {"docs/", "editor"}};
+  Ok(database_->SetPrefixes(std::vector<storage::Prefix>{{"old/", ""}}));
+  Ok(database_->SetPrefixes(prefixes));
+  Reopen();
+  EXPECT_THAT(Must(database_->List()).prefixes, testing::UnorderedElementsAreArray(prefixes));
+}
+
+TEST_P(AnyDatabase, RefusesASecondBrokerUntilTheFirstHasGone) {
+  EXPECT_TRUE(
+      Fails(GetParam()(folder_.path()).status(), StatusCode::kAlreadyExists, "another broker"));
+  database_.reset();
+  EXPECT_TRUE(GetParam()(folder_.path()).ok());
+}
+
+INSTANTIATE_TEST_SUITE_P(Sqlite, AnyDatabase, testing::Values(&storage::OpenSqlite),
+                         [](const auto&) { return "File"; });
+
+class SqliteFile : public testing::Test {
+ protected:
+  SqliteFile() { std::filesystem::copy_file(MIRRORBUS_STORED_FIXTURES "/format-1.db", path_); }
+
+  void Execute(const char* statement) const {
+    sqlite3* handle = nullptr;
+    sqlite3_open(path_.c_str(), &handle);
+    EXPECT_EQ(sqlite3_exec(handle, statement, nullptr, nullptr, nullptr), SQLITE_OK);
+    sqlite3_close(handle);
+  }
+  // As a broker starts.
+  absl::Status Open() const {
+    const auto database = storage::OpenSqlite(folder_.path());
+    return database.ok() ? (*database)->List().status() : database.status();
+  }
+
+  const ScratchFolder folder_;
+  const std::string path_ = folder_.Path("mirrorbus.db");
+};
+
+constexpr char kFixtureItems[] = "apple=3 pear=-2";
+
+// It fails if the tables, the frames, the descriptors or the digest change.
+TEST_F(SqliteFile, OpensTheFixtureOfFormat1) {
+  const auto database = Must(storage::OpenSqlite(folder_.path()));
+  EXPECT_EQ(StoredItems(*database), kFixtureItems);
+  const storage::Catalog catalog = Must(database->List());
+  ASSERT_EQ(catalog.topics.size(), 1U);
+  EXPECT_EQ(catalog.topics[0].commit, 5U);
+  EXPECT_TRUE(catalog.topics[0].claimed);
+  EXPECT_THAT(catalog.prefixes, ElementsAre(storage::Prefix{"docs/", ""}));
+}
+
+TEST_F(SqliteFile, ANewerFormatIsRefusedAndLeftAlone) {
+  Execute("PRAGMA user_version=2");
+  const std::string before = ReadFile(path_);
+  EXPECT_TRUE(Fails(Open(), StatusCode::kFailedPrecondition, "format version 2"));
+  EXPECT_EQ(ReadFile(path_), before);
+}
+
+TEST_F(SqliteFile, AFileThatIsEmptyCutShortOrSomethingElseIsNotAFreshStart) {
+  const std::string whole = ReadFile(path_);
+  for (const std::string& contents :
+       {std::string(), whole.substr(0, whole.size() / 2), std::string(8192, 'x')}) {
+    folder_.Write("mirrorbus.db", contents);
+    EXPECT_TRUE(Fails(Open(), StatusCode::kDataLoss, "mirrorbus.db is damaged"));
+    EXPECT_EQ(ReadFile(path_), contents);
+  }
+  folder_.Write("mirrorbus.db", whole);
+  Execute("PRAGMA application_id=7");
+  EXPECT_TRUE(Fails(Open(), StatusCode::kDataLoss, "not a mirrorbus database"));
+}
+
+TEST_F(SqliteFile, AFileThatHasGoneIsNotAFreshStart) {
+  Ok(Open());
+  std::filesystem::remove(path_);
+  EXPECT_TRUE(Fails(Open(), StatusCode::kDataLoss, "is missing"));
+}
+
+TEST_F(SqliteFile, AFlippedBitGivesAnErrorOrTheWholeState) {
+  const std::string whole = ReadFile(path_);
+  int errors = 0;
+  for (size_t at = 0; at < whole.size(); at += whole[at] == 0 ? 211 : 13) {
+    const ScratchFolder copy;
+    std::string flipped = whole;
+    flipped[at] = static_cast<char>(flipped[at] ^ 1 << at % 8);
+    copy.Write("mirrorbus.db", flipped);
+    const auto database = storage::OpenSqlite(copy.path());
+    const bool listed = database.ok() && (*database)->List().ok();
+    const std::string items = listed ? StoredItems(**database) : "damaged";
+    if (items == kFixtureItems) continue;
+    EXPECT_THAT(items, testing::HasSubstr("damaged")) << "at byte " << at;
+    ++errors;
+  }
+  EXPECT_GT(errors, 20);
+}
+
+TEST_F(SqliteFile, TheDigestIsCheckedOnLoad) {
+  const auto database = Must(storage::OpenSqlite(folder_.path()));
+  storage::Record record = Must(database->List()).topics[0];
+  std::vector<wire::Body> frames = Must(database->Read(kShop));
+  // Both have good checksums, so that only replaying them can tell.
+  Ok(database->Commit(
+      std::vector<Write>{{Write::Kind::kReplace, record, {frames[0], frames.back()}}}));
+  EXPECT_THAT(StoredItems(*database), testing::HasSubstr("no frame follows commit"));
+  ++record.digest;
+  Ok(database->Commit(std::vector<Write>{{Write::Kind::kReplace, record, frames}}));
+  EXPECT_THAT(StoredItems(*database), testing::HasSubstr("do not match its digest"));
+}
+
+TEST_F(SqliteFile, AFolderThatIsAFileIsAClearError) {
+  EXPECT_THAT(Message(storage::OpenSqlite(path_).status()),
+              testing::HasSubstr("cannot use the data folder"));
+}
+
+}  // namespace
+}  // namespace mirrorbus::test
