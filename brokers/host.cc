@@ -75,7 +75,10 @@ Host::~Host() {
 absl::Status Host::Open(const std::string& topic, wire::Time now) {
   pipe_->now = now;
   deadline_ = {};
-  MB_ASSIGN_OR_RETURN(Publisher publisher, client::HostMaps(*bus_, topic, durable_));
+  MB_ASSIGN_OR_RETURN(
+      Publisher publisher,
+      client::HostMaps(*bus_, topic, durable_,
+                       {limits_.topic_entities, limits_.topic_bytes, limits_.value_bytes}));
   topics_.emplace(topic, std::move(publisher));
   return absl::OkStatus();
 }

@@ -79,6 +79,8 @@ struct Access {
     return transaction.Rows(descriptor);
   }
 
+  static client::PublisherCore& CoreOf(Publisher& publisher) { return *publisher.core_; }
+
   // Where a mirror keeps a row, so that tests and benchmarks can damage its memory.
   static uint8_t* MemoryOf(const RowView& row, size_t fixed_field) {
     return const_cast<uint8_t*>(row.Fixed(fixed_field));

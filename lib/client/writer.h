@@ -25,6 +25,8 @@ class Writer final : public detail::RowWriter, public Ground {
   // The draft is another.
   void Rebind();
   void ForgetOrder() { order_.reset(); }
+  const state::Store& store() const { return desk_.draft->store(); }
+  const state::Table& table() const { return *bound_.table; }
 
   absl::StatusOr<EntityId> Put(const detail::Record& record, std::optional<Cell> cell) override;
   absl::Status Replace(EntityId id, const detail::Record& record,

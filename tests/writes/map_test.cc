@@ -280,6 +280,26 @@ TEST_F(Maps, RecordsOfRemovalsStayBounded) {
   EXPECT_LT(entities, 1100U);
 }
 
+TEST_F(Maps, AWritePastALimitOfTheBrokerIsRejectedAndTheTopicGoesOn) {
+  StartBroker(/*stored=*/false,
+              {.value_bytes = 100'000, .topic_entities = 20, .topic_bytes = 300'000});
+  const auto put_until = [this](const std::string& limit, size_t bytes) {
+    for (int i = 0; i < 20; ++i)
+      ASSERT_OK(mine_.Put(std::to_string(i), std::string(bytes, 'x'), Keep()));
+    AWAIT(first_.pending_mutations() == 0);
+    EXPECT_TRUE(absl::IsResourceExhausted(outcomes_.back().reason));
+    EXPECT_NE(outcomes_.back().reason.message().find(limit), std::string::npos)
+        << outcomes_.back().reason;
+  };
+  put_until("value_bytes", 100'001);
+  EXPECT_EQ(mine_.size(), 0U);
+  put_until("topic_bytes", 100'000);
+  EXPECT_EQ(mine_.size(), 2U);
+  put_until("topic_entities", 1);
+  ASSERT_OK(theirs_.Put("0", "still works"));
+  AWAIT(mine_.Get("0") == MapValue("still works"));
+}
+
 TEST_F(Maps, DroppingAMirrorWaitsForItsWrites) {
   {
     Bus bus = Bus::ViaBroker(endpoint_, {.linger = kPatience}).value();

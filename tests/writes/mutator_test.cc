@@ -155,6 +155,20 @@ TEST_F(Mutators, AFailureAnywhereUndoesEveryCollectionAndSparesTheAuthoritysOwnE
   EXPECT_TRUE(authority_->Collection<ledger::Rank>().empty());
 }
 
+TEST_F(Mutators, TheEditorOfAMissingOrRemovedKeyIsFalse) {
+  ASSERT_OK(authority_->AddMutator<Order>("probe", [](Transaction& tx, const OrderView& order) {
+    EXPECT_FALSE(tx.Edit<Account>("a"));
+    EXPECT_OK(Deposit(tx, order));
+    EXPECT_TRUE(tx.Edit<Account>("a"));
+    EXPECT_TRUE(tx.Remove<Account>("a"));
+    EXPECT_FALSE(tx.Edit<Account>("a"));
+    return absl::OkStatus();
+  }));
+  Pay(first_, "a", 1, "probe");
+  Settle();
+  EXPECT_EQ(Fates(), std::vector{kConfirmed});
+}
+
 TEST_F(Mutators, AMutatorSeesItsCallerAndWhereItRuns) {
   const Mutator<Order> sign = [](Transaction& tx, const OrderView&) {
     tx.Put<Account>({.name = tx.is_authority() ? "decided" : "predicted",
@@ -357,6 +371,20 @@ TEST_F(Mutators, AMirrorThatFailsSettlesEachMutationOnce) {
   EXPECT_EQ(Fates(), std::vector{kUnknown});
   EXPECT_EQ(BalancesOf(first_), Balances{});
   EXPECT_TRUE(absl::IsAborted(first_.Mutate<Order>("deposit", {})));
+}
+
+TEST_F(Mutators, ResendsPileUpBehindAStalledLink) {
+  TcpProxy proxy(endpoint_);
+  Mirror client = Join(NewBus(proxy.endpoint()));
+  AWAIT(Joined(client));
+  // It takes longer to send than the interval of resends.
+  proxy.Throttle(250'000);
+  ASSERT_OK(client.Mutate<Order>("deposit", {.name = "a", .note = std::string(400'000, 'x')}));
+  AWAIT(client.pending_mutations() == 0);
+  // This one would wait behind any copies.
+  Pay(client, "a", 1);
+  AWAIT(client.pending_mutations() == 0);
+  EXPECT_LT(proxy.bytes_to_server(), 600'000U);
 }
 
 TEST_F(Mutators, HangOnExitWithUnconfirmedMutations) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "lib/client/maps/map_mutators.h"
 #include "lib/client/writes/packed_value.h"
 #include "schemas/status_macros.h"
@@ -35,6 +36,26 @@ bool AuthorityMaps::Sees(ClientId client, Cell cell) const {
   const auto view = record->view();
   return record->has_view() &&
          (cell == 0 || std::find(view.begin(), view.end(), cell) != view.end());
+}
+
+absl::Status AuthorityMaps::CheckRoom(size_t bytes, size_t growth, size_t entities) const {
+  const auto check = [](const char* what, size_t count, const char* name, size_t limit) {
+    if (count <= limit) return absl::OkStatus();
+    return absl::ResourceExhaustedError(absl::StrCat(
+        what, " would come to ", count, ", over the broker's limits.", name, " of ", limit));
+  };
+  MB_RETURN_IF_ERROR(check("the value's bytes", bytes, "value_bytes", limits.value_bytes));
+  const state::Store& store = entry_writer_.store();
+  if (entities != 0) {
+    MB_RETURN_IF_ERROR(check("the topic's entities", store.entities() + entities, "topic_entities",
+                             limits.entities));
+    // Rows come in pages, and those of removed keys are used again.
+    const state::Table& table = entry_writer_.table();
+    if (table.size() == table.slots()) growth += state::Table::kPageSlots * table.locator().stride;
+  }
+  if (growth == 0) return absl::OkStatus();
+  for (uint32_t i = 0; i < store.collections(); ++i) growth += store.table(i).MemoryBytes();
+  return check("the topic's bytes", growth, "topic_bytes", limits.bytes);
 }
 
 absl::Status AuthorityMaps::Review(MapEvent event) {

@@ -7,6 +7,7 @@
 
 #include "lib/client/maps/maps.h"
 #include "lib/client/writer.h"
+#include "lib/wire/limits.h"
 
 namespace mirrorbus::client {
 
@@ -21,10 +22,12 @@ class AuthorityMaps final : public Maps {
   void AfterMutation(bool confirmed);
 
   std::deque<std::function<absl::Status(const MapChange&)>> vetoes;
+  wire::Limits limits;
 
  private:
   uint64_t NextSerial() override;
   bool Sees(ClientId client, Cell cell) const override;
+  absl::Status CheckRoom(size_t bytes, size_t growth, size_t entities) const override;
   bool reviews() const override { return !vetoes.empty() || listening(); }
   absl::Status Review(MapEvent event) override;
   absl::Status Write(std::string_view mutator, const detail::Record& arguments,

@@ -1,5 +1,7 @@
 #include "lib/client/maps/map_mutators.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "lib/client/binding.h"
 #include "lib/client/writes/packed_value.h"
@@ -175,9 +177,20 @@ class MapMutation {
     return Replace(entry, Held(entry), value, write_.lazy());
   }
 
+  absl::Status CheckRoom(const std::optional<MapEntryView>& entry, const MaybeValue& held,
+                         const MapValue& value, bool lazy) const {
+    const size_t bytes = SizeOfValue(value);
+    const size_t before = held ? SizeOfValue(*held) : 0;
+    size_t rows = entry ? 0 : 1;
+    if (lazy && (!entry || entry->kind() != MapKind::Lazy)) ++rows;
+    const size_t growth = bytes - std::min(bytes, before) + rows * path().size();
+    return maps_.CheckRoom(bytes, growth, rows + (entry || tx_.Get<MapInfo>(name_) ? 0 : 1));
+  }
+
   absl::Status Replace(const std::optional<MapEntryView>& entry, const MaybeValue& held,
                        const MaybeValue& value, bool lazy) {
     if (entry.has_value() == value.has_value() && SameValue(held, value)) return absl::OkStatus();
+    if (value) MB_RETURN_IF_ERROR(CheckRoom(entry, held, *value, lazy));
     if (client_ && maps_.reviews())
       MB_RETURN_IF_ERROR(Review(path(), entry.has_value(), held, value));
     if (!value) {

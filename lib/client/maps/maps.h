@@ -50,6 +50,11 @@ class Maps {
   virtual uint64_t NextSerial() = 0;
   // Whether a client may write to a map in this cell.
   virtual bool Sees(ClientId /*client*/, Cell /*cell*/) const { return true; }
+  // Whether there is room for a value of `bytes`, with `growth` more bytes in this many more
+  // entities.
+  virtual absl::Status CheckRoom(size_t /*bytes*/, size_t /*growth*/, size_t /*entities*/) const {
+    return absl::OkStatus();
+  }
   // Whether Review needs to be called, for each change that a client makes.
   virtual bool reviews() const { return false; }
   virtual absl::Status Review(MapEvent /*event*/) { return absl::OkStatus(); }

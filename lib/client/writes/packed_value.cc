@@ -71,6 +71,8 @@ absl::Status CheckMapValue(const MapValue& value) {
   return absl::OkStatus();
 }
 
+size_t SizeOfValue(const MapValue& value) { return ContentsOf(value).size(); }
+
 bool SameValue(const std::optional<MapValue>& a, const std::optional<MapValue>& b) {
   if (!a || !b) return !a && !b;
   return a->index() == b->index() && codec::TextOf(ContentsOf(*a)) == codec::TextOf(ContentsOf(*b));

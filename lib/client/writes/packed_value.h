@@ -17,6 +17,8 @@ void PackValue(const MapValue& value, std::vector<uint8_t>& out);
 std::optional<MapValue> UnpackValue(detail::Bytes packed);
 // Strings must be UTF-8, and JSON must be JSON.
 absl::Status CheckMapValue(const MapValue& value);
+// Of its contents.
+size_t SizeOfValue(const MapValue& value);
 // Doubles compare as bits.
 bool SameValue(const std::optional<MapValue>& a, const std::optional<MapValue>& b);
 bool IsUtf8(std::string_view text);
