@@ -41,6 +41,10 @@ class BrokerSession final : public Session, sync::Link::Handler {
     if (link_) link_->WakeFeed(publication.id);
   }
 
+  void Resubscribe(Subscription& subscription) override {
+    if (link_ && channels_.contains(subscription.id)) Open(subscription);
+  }
+
   void SendView(const Subscription& subscription) override {
     Post(fb::ViewT{.channel = subscription.id, .cells = *subscription.view});
   }

@@ -325,6 +325,9 @@ void MirrorCore::OnStepped() {
   if (view_changed_) SendView();
   membership_->Transmit();
   if (state() == told_state_ && subscription_.has_publisher == told_has_publisher_) return;
+  // A state whose types were refused would otherwise be sent again and again.
+  if (replica_.state() == MirrorState::kFailed && told_state_ != MirrorState::kFailed)
+    bus_->session().Resubscribe(subscription_);
   told_state_ = state();
   told_has_publisher_ = subscription_.has_publisher;
   bus_->session().news = true;

@@ -110,6 +110,8 @@ class Session {
   virtual void Add(Errand&) {}
   virtual void Remove(const Channel& channel) = 0;
   virtual void OnCommit(Publication&, Time) {}
+  // Asks afresh, so that the other side stops sending frames until the mirror requests some.
+  virtual void Resubscribe(Subscription&) {}
   virtual void SendView(const Subscription&) {}
   virtual void SendInputs(Subscription&, fb::InputsT&) {}
   // Whether the broker has had all that SendInputs was given.

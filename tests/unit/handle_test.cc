@@ -46,6 +46,27 @@ class Handles : public testing::Test {
   std::vector<RepairReport> reports_;
 };
 
+TEST_F(Handles, AMirrorRefusedForItsTypeIsSentNothingMoreUntilANewPublisher) {
+  publisher_.reset();
+  publisher_ = bus_.Publish<Marker>("t").value();
+  mirror_ = bus_.Subscribe<Unit>("t").value();
+  const auto churn = [this] {
+    for (int i = 0; i < 50; ++i) {
+      ASSERT_TRUE(publisher_->Collection<Marker>().Put({}).ok());
+      ASSERT_TRUE(publisher_->Commit().ok());
+      Run();
+    }
+  };
+  churn();
+  ASSERT_EQ(mirror_->state(), MirrorState::kFailed);
+  const uint64_t bytes = mirror_->stats().bytes;
+  churn();
+  EXPECT_EQ(mirror_->stats().bytes, bytes);
+  Restart();
+  churn();
+  EXPECT_EQ(mirror_->state(), MirrorState::kVerified);
+}
+
 TEST_F(Handles, AnUpdateTellsItsFieldsAndOldValuesAfterTheWholeCommit) {
   const EntityId ada = units().Put({.name = "ada", .note = "first"}).value();
   Deliver();
