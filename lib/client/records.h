@@ -15,8 +15,14 @@ inline state::MaybeBytes ValueOf(const detail::Record& record, const schema::Ent
 
 inline absl::Status CheckRecord(const detail::Record& record, const schema::EntityType& type,
                                 std::optional<Cell> cell, bool allow_private) {
-  for (size_t field = 0; field < type.fields.size(); ++field)
-    MB_RETURN_IF_ERROR(CheckValue(type, field, ValueOf(record, type, field)));
+  for (size_t field = 0; field < type.fields.size(); ++field) {
+    const state::MaybeBytes value = ValueOf(record, type, field);
+    const schema::Field& definition = type.fields[field];
+    // Most fields need no more than this.
+    if (definition.storage == schema::Storage::kFixed && value && value->size() == definition.size)
+      continue;
+    MB_RETURN_IF_ERROR(CheckValue(type, field, value));
+  }
   return CheckCell(cell.value_or(0), allow_private);
 }
 

@@ -5,27 +5,22 @@
 namespace mirrorbus::detail {
 
 void Record::Clear() {
-  values_.clear();
-  bytes_.clear();
+  std::fill(values_.begin(), values_.end(), Value());
+  std::fill_n(bytes_.begin(), std::min(used_, bytes_.size()), 0);  // It may have been moved from.
+  used_ = 0;
 }
 
-uint8_t* Record::Reserve(size_t field, size_t size) {
-  if (field >= values_.size()) values_.resize(field + 1);
-  const size_t offset = bytes_.size();
-  values_[field] = {.offset = offset, .size = size, .set = true, .present = true};
-  bytes_.resize(offset + size);
-  return bytes_.data() + offset;
+void Record::Grow(size_t field, size_t size) {
+  constexpr size_t kLeastFields = 8;
+  constexpr size_t kLeastBytes = 64;
+  if (field >= values_.size()) values_.resize(std::max(2 * field, kLeastFields));
+  if (used_ + size >= bytes_.size()) bytes_.resize(2 * used_ + size + kLeastBytes);
 }
 
 void Record::Set(size_t field, MaybeBytes value) {
   uint8_t* room = Reserve(field, value ? value->size() : 0);
   if (value) std::copy(value->begin(), value->end(), room);
   values_[field].present = value.has_value();
-}
-
-MaybeBytes Record::Get(size_t field) const {
-  if (!IsSet(field) || !values_[field].present) return std::nullopt;
-  return Bytes(bytes_).subspan(values_[field].offset, values_[field].size);
 }
 
 }  // namespace mirrorbus::detail

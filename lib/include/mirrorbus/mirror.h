@@ -97,7 +97,8 @@ class Attachment {
   size_t index_;
 };
 
-// A mirror's entities of one type. A View is valid until the bus is next polled: keep its Id.
+// A mirror's entities of one type. A View is valid until the bus is next polled, or the mirror
+// next mutated: keep its Id, or its key.
 template <class T>
 class MirroredCollection : public detail::TypedRows<T> {
  public:

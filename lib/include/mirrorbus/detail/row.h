@@ -80,10 +80,18 @@ class Record {
  public:
   void Clear();
   // Makes room for a value, to be filled in before the next call. The room is zeroed.
-  uint8_t* Reserve(size_t field, size_t size);
+  uint8_t* Reserve(size_t field, size_t size) {
+    if (field >= values_.size() || used_ + size >= bytes_.size()) Grow(field, size);
+    values_[field] = {.offset = used_, .size = size, .set = true, .present = true};
+    used_ += size;
+    return bytes_.data() + used_ - size;
+  }
   void Set(size_t field, MaybeBytes value);
   bool IsSet(size_t field) const { return field < values_.size() && values_[field].set; }
-  MaybeBytes Get(size_t field) const;
+  MaybeBytes Get(size_t field) const {
+    if (field >= values_.size() || !values_[field].present) return std::nullopt;
+    return Bytes(bytes_.data() + values_[field].offset, values_[field].size);
+  }
 
  private:
   struct Value {
@@ -92,8 +100,11 @@ class Record {
     bool set = false;
     bool present = false;
   };
+  void Grow(size_t field, size_t size);
+
   std::vector<Value> values_;
-  std::vector<uint8_t> bytes_;
+  std::vector<uint8_t> bytes_;  // Zeros past `used_`.
+  size_t used_ = 0;
 };
 
 // The base of generated views. Generated members reach the rest as `this->RowView::Fixed(i)`.
