@@ -1,14 +1,19 @@
 #include "schemas/generator/gen_command.h"
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "schemas/generator/generate_cpp.h"
+#include "schemas/generator/generate_python.h"
 #include "schemas/generator/parse_schema.h"
 #include "schemas/status_macros.h"
 
@@ -16,6 +21,33 @@ namespace mirrorbus::schema {
 namespace {
 
 namespace fs = std::filesystem;
+
+struct Language {
+  const char* name;
+  const char* ending;
+  std::string (*generate)(const ParsedSchema&);
+  bool names_module = false;  // The file's name must be an identifier.
+};
+
+constexpr std::array kLanguages = {
+    Language{"cpp", "_mirrorbus.h", GenerateCpp},
+    Language{"python", "_mirrorbus.py", GeneratePython, true},
+};
+
+const Language* FindLanguage(const std::string& name) {
+  const auto found = std::ranges::find(kLanguages, name, &Language::name);
+  return found != kLanguages.end() ? &*found : nullptr;
+}
+
+std::string FileName(const std::string& schema, const Language& language) {
+  std::string stem = fs::path(schema).stem().string();
+  if (language.names_module) {
+    std::ranges::replace_if(
+        stem, [](char c) { return absl::ascii_isascii(c) && !absl::ascii_isalnum(c); }, '_');
+    if (absl::ascii_isdigit(stem[0])) stem = absl::StrCat("_", stem);
+  }
+  return absl::StrCat(stem, language.ending);
+}
 
 absl::Status CannotWrite(const fs::path& path, const std::string& cause) {
   return absl::UnavailableError(absl::StrCat("cannot write ", path.string(), ": ", cause));
@@ -47,17 +79,22 @@ std::string InMakeSyntax(const fs::path& path) {
 
 }  // namespace
 
+absl::Status CheckLanguage(const std::string& name) {
+  if (FindLanguage(name) != nullptr) return absl::OkStatus();
+  const auto name_of = [](std::string* out, const Language& known) { out->append(known.name); };
+  return absl::InvalidArgumentError(
+      absl::StrCat("the languages are ", absl::StrJoin(kLanguages, ", ", name_of), "; not ", name));
+}
+
 absl::Status RunGen(const GenArguments& arguments) {
-  if (arguments.language != "cpp") {
-    return absl::InvalidArgumentError("only cpp is supported, not " + arguments.language);
-  }
+  MB_RETURN_IF_ERROR(CheckLanguage(arguments.language));
+  const Language& language = *FindLanguage(arguments.language);
   MB_ASSIGN_OR_RETURN(const ParsedSchema parsed,
                       ParseSchema(arguments.schema, arguments.include_dirs, arguments.types));
-  const fs::path header =
-      fs::path(arguments.out_dir) / (fs::path(arguments.schema).stem().string() + "_mirrorbus.h");
-  MB_RETURN_IF_ERROR(WriteIfChanged(header, GenerateCpp(parsed)));
+  const fs::path output = fs::path(arguments.out_dir) / FileName(arguments.schema, language);
+  MB_RETURN_IF_ERROR(WriteIfChanged(output, language.generate(parsed)));
   if (arguments.depfile.empty()) return absl::OkStatus();
-  std::string rule = InMakeSyntax(header) + ":";
+  std::string rule = InMakeSyntax(output) + ":";
   for (const std::string& file : parsed.files) absl::StrAppend(&rule, " ", InMakeSyntax(file));
   return WriteIfChanged(arguments.depfile, rule + "\n");
 }

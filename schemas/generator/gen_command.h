@@ -18,17 +18,18 @@ struct GenArguments {
   std::string depfile;
 };
 
+absl::Status CheckLanguage(const std::string& name);
+
 // `App` is CLI::App.
 template <class App>
 void AddGenOptions(App& app, GenArguments& arguments) {
   app.add_option("schema", arguments.schema, "The .fbs file")->required();
-  app.add_option("-o,--out", arguments.out_dir, "Where to write NAME_mirrorbus.h")
+  app.add_option("-o,--out", arguments.out_dir, "Where to write NAME_mirrorbus.h, .py or .ts")
       ->required()
       ->type_name("DIR");
-  app.add_option("--lang", arguments.language, "The language to generate: cpp")
-      ->check([](const std::string& language) {
-        return language == "cpp" ? std::string() : "only cpp is supported, not " + language;
-      });
+  app.add_option("--lang", arguments.language, "The language: cpp (default), python or ts")
+      ->type_name("LANG")
+      ->check([](const std::string& name) { return std::string(CheckLanguage(name).message()); });
   app.add_option("-I", arguments.include_dirs, "Also look for included schemas here")
       ->allow_extra_args(false)
       ->type_name("DIR");
@@ -40,7 +41,7 @@ void AddGenOptions(App& app, GenArguments& arguments) {
       ->type_name("FILE");
 }
 
-// Leaves the header alone if its text would not change.
+// Leaves the file alone if its text would not change.
 absl::Status RunGen(const GenArguments& arguments);
 
 }  // namespace mirrorbus::schema

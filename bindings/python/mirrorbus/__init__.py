@@ -1,0 +1,85 @@
+"""Live, verified copies of a publisher's entities. Start with Bus and load_schema."""
+
+from ._broker import Broker, KeyPair, Limits, User
+from ._bus import Bus, Directory, Service
+from ._changes import Change, Changes
+from ._collection import MirroredCollection, PublishedCollection
+from ._entity import Entity
+from ._errors import (
+    ClosedError,
+    Code,
+    DeniedError,
+    Error,
+    InvalidError,
+    NotFoundError,
+    TimedOutError,
+)
+from ._grid import Grid, GridView, private_cell, private_cell_of
+from ._maps import MapChange, SharedMap
+from ._mirror import Mirror
+from ._mutation import Mutation
+from ._publisher import Publisher
+from ._records import (
+    Applicant,
+    ChangeKind,
+    CommitInfo,
+    Fate,
+    LobbyEntry,
+    MirrorState,
+    MirrorStats,
+    PublisherState,
+    RepairReport,
+    TopicInfo,
+)
+from ._schema import OpenEnum, Schema, Table, Variant, load_schema
+from ._transaction import Deferred, Transaction
+from ._values import ABSENT
+
+__all__ = [
+    "ABSENT",
+    "Applicant",
+    "Broker",
+    "Bus",
+    "Change",
+    "ChangeKind",
+    "Changes",
+    "ClosedError",
+    "Code",
+    "CommitInfo",
+    "Deferred",
+    "DeniedError",
+    "Directory",
+    "Entity",
+    "Error",
+    "Fate",
+    "Grid",
+    "GridView",
+    "InvalidError",
+    "KeyPair",
+    "Limits",
+    "LobbyEntry",
+    "MapChange",
+    "Mirror",
+    "MirrorState",
+    "MirrorStats",
+    "MirroredCollection",
+    "Mutation",
+    "NotFoundError",
+    "OpenEnum",
+    "PublishedCollection",
+    "Publisher",
+    "PublisherState",
+    "RepairReport",
+    "Schema",
+    "Service",
+    "SharedMap",
+    "Table",
+    "TimedOutError",
+    "TopicInfo",
+    "Transaction",
+    "User",
+    "Variant",
+    "load_schema",
+    "private_cell",
+    "private_cell_of",
+]

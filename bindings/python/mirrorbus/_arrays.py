@@ -1,0 +1,129 @@
+"""Fields of many entities as NumPy arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._errors import InvalidError
+from ._schema import STRING, STRUCT, EntityType, Field
+
+# By schema::Kind.
+SCALARS = ("?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")
+
+
+def plain_dtype(entity: EntityType, field: Field) -> np.dtype[Any]:
+    """FlatBuffers' layout. A struct whose members are all alike is a row of them."""
+    if field.kind == STRUCT:
+        struct = entity.composites[field.definition]
+        members = [plain_dtype(entity, member) for member in struct.fields]
+        bases = {member.base for member in members}
+        if len(bases) == 1 and sum(member.itemsize for member in members) == struct.size:
+            base = bases.pop()
+            dtype = np.dtype((base, (struct.size // base.itemsize,)))
+        else:
+            dtype = np.dtype(
+                {
+                    "names": [member.name for member in struct.fields],
+                    "formats": members,
+                    "offsets": [member.offset for member in struct.fields],
+                    "itemsize": struct.size,
+                }
+            )
+    else:
+        dtype = np.dtype(SCALARS[field.kind])
+    if field.array_length:
+        return np.dtype((dtype.base, (field.array_length, *dtype.shape)))
+    return dtype
+
+
+class Columns:
+    """One field, or several of one type side by side."""
+
+    def __init__(self, entity: EntityType, fields: str | tuple[str, ...]) -> None:
+        names = (fields,) if isinstance(fields, str) else fields
+        for name in names:
+            if name not in entity.names:
+                raise InvalidError(f"{entity.name} has no field {name!r}")
+        self.label = f"{entity.name}.{', '.join(names)}"
+        self.places = [entity.names.index(name) for name in names]
+        chosen = [entity.fields[place] for place in self.places]
+        self.plain = not any(
+            field.vector or field.optional or (field.kind >= STRING and field.kind != STRUCT)
+            for field in chosen
+        )
+        if not self.plain and not isinstance(fields, str):
+            raise InvalidError(f"{self.label}: only numbers and structs can share an array")
+        dtypes = {plain_dtype(entity, field) for field in chosen} if self.plain else {np.dtype("O")}
+        if len(dtypes) != 1:
+            raise InvalidError(f"{self.label}: fields that share an array must be of one type")
+        dtype = dtypes.pop()
+        self.dtype = dtype.base
+        self.shape = dtype.shape if isinstance(fields, str) else (len(names), *dtype.shape)
+
+    def read(self, rows: _native.Rows, ids: NDArray[np.uint64]) -> NDArray[Any]:
+        array = np.zeros((len(ids), *self.shape), self.dtype)
+        if self.plain:
+            rows.read(ids, self.places, array)
+        else:
+            for index, entity_id in enumerate(ids.tolist()):
+                array[index] = rows.get(entity_id, self.places[0])
+        return array
+
+    def write(self, rows: _native.Rows, ids: NDArray[np.uint64], values: Any) -> None:
+        if not self.plain:
+            return self._write_objects(rows, ids.tolist(), values)
+        array = np.asarray(values)
+        if array.dtype != self.dtype:
+            array = self._converted(array, values)
+        shape = (len(ids), *self.shape)
+        if array.shape != shape:
+            if array.shape not in ((), self.shape):
+                raise InvalidError(
+                    f"{self.label} needs an array of shape {shape}, not {array.shape}"
+                )
+            array = np.broadcast_to(array, shape)
+        return rows.write(ids, self.places, np.ascontiguousarray(array))
+
+    def _converted(self, array: NDArray[Any], values: Any) -> NDArray[Any]:
+        """Refuses what would wrap around or be cut off."""
+        if array.size == 0:
+            return array.astype(self.dtype)
+        if self.dtype.kind in "iu":
+            if array.dtype.kind in "fO" and not isinstance(values, np.ndarray):
+                # NumPy makes floats of a list that has integers on both sides of 2**63.
+                array = np.array(values, object)
+            whole = array.dtype.kind in "biu" or all(isinstance(item, int) for item in array.flat)
+            if whole:
+                limits = np.iinfo(self.dtype)
+                if int(array.min()) < limits.min or int(array.max()) > limits.max:
+                    raise InvalidError(f"{self.label} holds {limits.min} to {limits.max}")
+                return array.astype(self.dtype)
+        elif array.dtype.names == self.dtype.names and np.can_cast(
+            array.dtype, self.dtype, "same_kind"
+        ):
+            return array.astype(self.dtype)
+        raise TypeError(f"{self.label} is of type {self.dtype}, and cannot take {array.dtype}")
+
+    def _write_objects(self, rows: _native.Rows, ids: list[int], values: Any) -> None:
+        if values is None or isinstance(values, str) or len(values) != len(ids):
+            raise InvalidError(f"{self.label} needs a sequence of {len(ids)} values")
+        place = self.places[0]
+        before = [rows.get(entity_id, place) for entity_id in ids]
+        written = 0
+        try:
+            for entity_id, value in zip(ids, values, strict=True):
+                rows.set(entity_id, place, value, None)
+                written += 1
+        except BaseException:
+            for entity_id, value in zip(ids[:written], before, strict=False):
+                rows.set(entity_id, place, value, None)
+            raise
+
+
+def id_array(ids: ArrayLike) -> NDArray[np.uint64]:
+    array = np.ascontiguousarray(ids, np.uint64)
+    if array.ndim != 1:
+        raise InvalidError(f"ids must have one dimension, not the shape {array.shape}")
+    return array

@@ -1,0 +1,121 @@
+"""The embedded broker, and the keys and users that guard it."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, Self, TypedDict, Unpack
+
+from . import _native
+from ._bus import checked
+from ._errors import Error
+from ._handle import error_of
+from ._loop import open_brokers
+from ._schema import listed
+
+
+@dataclasses.dataclass(frozen=True)
+class KeyPair:
+    """CURVE keys in Z85, as `mirrorbus keygen` prints them."""
+
+    public: str
+    secret: str = dataclasses.field(repr=False)
+
+    @classmethod
+    def generate(cls) -> Self:
+        return cls.from_secret(_native.new_secret_key())
+
+    @classmethod
+    def from_secret(cls, secret: str) -> Self:
+        return cls(_native.public_key_of(secret), secret)
+
+
+@dataclasses.dataclass(frozen=True)
+class User:
+    """Each right lists topic patterns, in which `*` matches any text. All else is denied."""
+
+    name: str
+    keys: Sequence[str]
+    publish: Sequence[str] = ()
+    subscribe: Sequence[str] = ()
+    write: Sequence[str] = ()
+    admin: Sequence[str] = ()
+
+
+class Limits(TypedDict, total=False):
+    """Those that are left out keep the broker's defaults."""
+
+    message_bytes: int
+    value_bytes: int
+    nesting: int
+    topic_entities: int
+    topic_bytes: int
+    topics: int
+    connections: int
+    channels: int
+    view_cells: int
+    pending_writes: int
+    requests_per_second: int
+
+
+class BrokerOptions(TypedDict, total=False):
+    secret_key: str
+    insecure: bool
+    client_timeout: float
+    keep_abandoned: float
+    unload_after: float
+    history_bytes: int
+    log: bool
+
+
+def _plain(users: Iterable[User]) -> list[dict[str, Any]]:
+    # A lone pattern must not count as its letters, of which `*` would grant everything.
+    return [
+        {name: value if name == "name" else listed(value) for name, value in vars(user).items()}
+        for user in users
+    ]
+
+
+class Broker:
+    """Runs on threads of its own, with no need of the GIL, until it is closed.
+
+    With a `secret_key`, only `users` may connect, except over inproc. With a `data` folder, it
+    stores durable topics and shared maps.
+    """
+
+    def __init__(
+        self,
+        listen: str | Iterable[str] = "tcp://127.0.0.1:7400",
+        *,
+        data: str | os.PathLike[str] = "",
+        users: Iterable[User] = (),
+        limits: Limits | None = None,
+        **options: Unpack[BrokerOptions],
+    ) -> None:
+        self._options = checked(options, BrokerOptions)
+        given = {"listen": listed(listen), "data": os.fspath(data), "users": _plain(users)}
+        self._native = _native.start_broker(self._options | given, checked(limits or {}, Limits))
+        open_brokers.add(self)
+
+    @property
+    def endpoints(self) -> list[str]:
+        """As bound: port `*` has become a real one."""
+        return self._native.endpoints()
+
+    @property
+    def error(self) -> Error | None:
+        """Set while the last write to storage has failed, or a stored topic is damaged."""
+        return error_of(self._native.check)
+
+    def reload(self, users: Iterable[User]) -> None:
+        """Replaces the users, and cuts off whatever they no longer allow."""
+        self._native.reload(self._options | {"users": _plain(users)})
+
+    def close(self) -> None:
+        """Stores the commits that it holds."""
+        self._native.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

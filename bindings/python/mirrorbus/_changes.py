@@ -1,0 +1,160 @@
+"""A mirror's changes, for callbacks and for `async for`."""
+
+import dataclasses
+import itertools
+import weakref
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, Self
+
+from . import _native
+from ._errors import InvalidError
+from ._records import ChangeKind, MirrorState
+from ._schema import EntityType, V
+
+if TYPE_CHECKING:
+    from ._mirror import Mirror
+
+CHANGE_LIMIT = 65536
+# The lobby and the maps have collections too, but their own API.
+BUILTIN_PREFIX = "mirrorbus.builtin."
+
+
+@dataclasses.dataclass(slots=True)
+class Change(Generic[V]):
+    """What happened to one entity. It holds copies, so it can be kept."""
+
+    kind: ChangeKind
+    type_name: str
+    entity_id: int
+    cell: int
+    entity: V
+    """As it is now or, if removed, as it last was."""
+    before: V | None
+    """None if it was added."""
+    changed: frozenset[str]
+    """The fields that differ: all of them for an addition or a removal."""
+    left_view: bool
+    """For a removal: it was not destroyed, as far as the mirror was told."""
+
+
+def read_change(entity_type: EntityType, row: _native.RowChange) -> Change[Any]:
+    entity_id, cell, before, after, places, left_view = row.read(entity_type.codec)
+    names = entity_type.names
+    if before is None or after is None:
+        kind = ChangeKind.ADDED if before is None else ChangeKind.REMOVED
+        changed = frozenset(names)
+    else:
+        kind = ChangeKind.UPDATED
+        changed = frozenset([names[place] for place in places])
+    entity = before if after is None else after
+    return Change(kind, entity_type.name, entity_id, cell, entity, before, changed, left_view)
+
+
+class Changes(Generic[V]):
+    """An asynchronous iterator. It ends when the mirror closes, and raises if the mirror fails.
+
+    While `limit` changes wait, a new one is merged into the last of its entity, so that a slow
+    reader gets the net change and the queue stays in proportion to the state.
+    """
+
+    def __init__(self, mirror: "Mirror", limit: int) -> None:
+        if limit < 1:
+            raise InvalidError("a limit is at least 1")
+        self.merged = 0
+        """How many changes were merged into earlier ones."""
+        self._mirror = mirror
+        self._limit = limit
+        self._numbers = itertools.count()
+        self._queue: OrderedDict[int, Change[V]] = OrderedDict()
+        self._last: dict[tuple[str, int], int] = {}
+
+    def _push(self, change: Change[V]) -> None:
+        entity = (change.type_name, change.entity_id)
+        last = self._last.get(entity)
+        if last is not None and len(self._queue) >= self._limit:
+            self.merged += 1
+            earlier = self._queue[last]
+            if change.kind is not ChangeKind.REMOVED:
+                returned = earlier.kind is ChangeKind.REMOVED
+                kind = ChangeKind.UPDATED if returned else earlier.kind
+                changed = earlier.changed | change.changed
+                change = dataclasses.replace(change, kind=kind, changed=changed)
+            elif earlier.kind is ChangeKind.ADDED:
+                del self._queue[last], self._last[entity]
+                return
+            self._queue[last] = dataclasses.replace(change, before=earlier.before)
+            return
+        self._last[entity] = number = next(self._numbers)
+        self._queue[number] = change
+
+    def _ready(self) -> bool:
+        return bool(self._queue) or self._mirror.closed or self._mirror.state is MirrorState.FAILED
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Change[V]:
+        await self._mirror._loop.until_async(self._ready)
+        if not self._queue:
+            if not self._mirror.closed:
+                self._mirror._native.check()
+            raise StopAsyncIteration
+        number, change = self._queue.popitem(last=False)
+        entity = (change.type_name, change.entity_id)
+        if self._last.get(entity) == number:
+            del self._last[entity]
+        return change
+
+
+class Listeners:
+    """Those of one mirror, by the name of a type, or under None for all types."""
+
+    def __init__(self, mirror: "Mirror") -> None:
+        self._mirror = mirror
+        self._callbacks: defaultdict[str | None, list[Callable[[Change[Any]], object]]]
+        self._callbacks = defaultdict(list)
+        self._streams: defaultdict[str | None, list[weakref.ref[Changes[Any]]]] = defaultdict(list)
+        self._listening = False
+
+    def add(self, type_name: str | None, callback: Callable[[Change[Any]], object]) -> None:
+        self._mirror._check_callback(callback)
+        self._listen()
+        self._callbacks[type_name].append(callback)
+
+    def stream(self, type_name: str | None, limit: int) -> Changes[Any]:
+        self._listen()
+        stream: Changes[Any] = Changes(self._mirror, limit)
+        streams = self._streams[type_name]
+        streams.append(weakref.ref(stream, streams.remove))
+        return stream
+
+    def _listen(self) -> None:
+        # A mirror keeps old values only once it has a listener.
+        if not self._listening:
+            self._mirror._native.on_change(self._mirror._keep(self._tell))
+            self._listening = True
+
+    def _tell(self, row: _native.RowChange) -> None:
+        name = row.type_name()
+        callbacks = self._callbacks[name] + self._callbacks[None]
+        streams = self._streams[name] + self._streams[None]
+        if not (callbacks or streams) or name.startswith(BUILTIN_PREFIX):
+            return
+        change = read_change(self._mirror._type_of_change(name, row), row)
+        for reference in streams:
+            if (stream := reference()) is not None:
+                stream._push(change)
+        call_each(callbacks, change)
+
+
+def call_each(callbacks: list[Callable[[Any], object]], argument: object) -> None:
+    """As in C++, the first exception leaves once the other callbacks have run."""
+    raised = None
+    for callback in callbacks:
+        try:
+            callback(argument)
+        except Exception as error:
+            raised = raised or error
+    if raised is not None:
+        raise raised

@@ -1,0 +1,200 @@
+"""Reading a topic."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, overload
+
+from . import _native
+from ._changes import BUILTIN_PREFIX, CHANGE_LIMIT, Change, Changes, Listeners
+from ._collection import MirroredCollection
+from ._loop import Loop
+from ._mutation import Mutation
+from ._records import MIRROR_STATES, CommitInfo, LobbyEntry, MirrorState, MirrorStats, RepairReport
+from ._schema import E, EntityType, Table, V, type_of
+from ._topic import Topic, chosen_name
+
+OnChange = Callable[[Change[Any]], object]
+OnCommit = Callable[[CommitInfo, bool], object]
+OnState = Callable[[MirrorState], object]
+OnRepair = Callable[[RepairReport], object]
+OnLobby = Callable[[LobbyEntry, bool], object]
+OnUnknown = Callable[[int, int], object]
+
+# Of a publisher that keeps restarting with other types, this many versions keep their classes.
+KEPT_TYPES = 1024
+
+
+class Mirror(Topic[_native.Mirror]):
+    """Made by Bus.subscribe. Callbacks run while the bus is polled, and each `on_` adds one."""
+
+    def __init__(
+        self, loop: Loop, native: _native.Mirror, topic: str, types: list[EntityType]
+    ) -> None:
+        super().__init__(loop, native, topic)
+        self._listeners = Listeners(self)
+        self._typed = {known.name: self._open(known, index) for index, known in enumerate(types)}
+        self._learnt: dict[bytes, MirroredCollection[Any, Any]] = {}
+
+    def _open(self, known: EntityType, index: int | None) -> MirroredCollection[Any, Any]:
+        return MirroredCollection(known, self._native.rows(known.codec, index), self._listeners)
+
+    def _learn(self, descriptor: bytes) -> MirroredCollection[Any, Any]:
+        if descriptor not in self._learnt:
+            if len(self._learnt) >= KEPT_TYPES:
+                del self._learnt[next(iter(self._learnt))]
+            self._learnt[descriptor] = self._open(EntityType(descriptor, {}), None)
+        return self._learnt[descriptor]
+
+    def _type_of_change(self, name: str, row: _native.RowChange) -> EntityType:
+        return (self._typed[name] if self._typed else self._learn(row.descriptor()))._type
+
+    @property
+    def collections(self) -> dict[str, MirroredCollection[Any, Any]]:
+        """By full name. If it was opened with no types, the publisher's, once it has a state."""
+        if self._typed:
+            return dict(self._typed)
+        learnt = [self._learn(descriptor) for descriptor in self._native.descriptors()]
+        return {
+            each._type.name: each
+            for each in learnt
+            if not each._type.name.startswith(BUILTIN_PREFIX)
+        }
+
+    @overload
+    def collection(self, table: type[Table[V, E]]) -> MirroredCollection[V, E]: ...
+    @overload
+    def collection(self, table: str) -> MirroredCollection[Any, Any]: ...
+    def collection(self, table: object) -> MirroredCollection[Any, Any]:
+        known = self.collections
+        return known[chosen_name(table, {name: each._type for name, each in known.items()})]
+
+    @property
+    def state(self) -> MirrorState:
+        return MIRROR_STATES[self._native.state()]
+
+    @property
+    def has_publisher(self) -> bool:
+        return self._native.has_publisher()
+
+    @property
+    def stats(self) -> MirrorStats:
+        return MirrorStats(*self._native.stats())
+
+    def _failed(self) -> bool:
+        return self.state is MirrorState.FAILED
+
+    def _reached(self, commit: int) -> bool:
+        verified = self.state is MirrorState.VERIFIED and self.last_commit.number >= commit
+        return verified or self._failed()
+
+    def wait_verified(self, timeout: float | None = None, *, commit: int = 0) -> None:
+        """Polls until it is verified, at or after a commit if one is given."""
+        self._loop.wait(
+            lambda: self._reached(commit), lambda: self._native.try_verified(commit), timeout
+        )
+
+    async def verified(self, *, commit: int = 0) -> None:
+        await self._loop.until_async(lambda: self._reached(commit))
+        self._native.try_verified(commit)
+
+    def on_change(self, callback: OnChange) -> OnChange:
+        """Hears of real changes from now on, after a whole frame is applied; removals first."""
+        self._listeners.add(None, callback)
+        return callback
+
+    def changes(self, limit: int = CHANGE_LIMIT) -> Changes[Any]:
+        """The same changes, from this call on, for `async for`."""
+        return self._listeners.stream(None, limit)
+
+    def on_commit(self, callback: OnCommit) -> OnCommit:
+        """Calls back after each frame's changes, with its commit and whether that is verified."""
+        return self._listen(
+            self._native.on_commit, callback, lambda info, verified: (CommitInfo(*info), verified)
+        )
+
+    def on_state(self, callback: OnState) -> OnState:
+        """Calls back when `state` or `has_publisher` changes."""
+        return self._listen(self._native.on_state, callback, lambda state: (MIRROR_STATES[state],))
+
+    def on_repair(self, callback: OnRepair) -> OnRepair:
+        """Calls back after the changes of a recovery."""
+        methods: Any = ("delta", "ranges", "baseline")
+        return self._listen(
+            self._native.on_repair,
+            callback,
+            lambda plain: (RepairReport(methods[plain[0]], *plain[1:]),),
+        )
+
+    def request_baseline(self) -> None:
+        """Fetches the whole state again. The present one stays readable meanwhile."""
+        self._native.request_baseline()
+        self._loop.stir()
+
+    # ---- Views, which need a broker
+
+    def set_view(self, cells: Iterable[int]) -> None:
+        """Cell 0 and the client's own private cell come with any view."""
+        self._native.set_view(list(cells))
+        self._loop.stir()
+
+    def view_all(self) -> None:
+        """Goes back to all cells that are not private."""
+        self._native.view_all()
+        self._loop.stir()
+
+    def has_cell(self, cell: int) -> bool:
+        """Whether it holds this cell as of its last commit, though the cell may be empty."""
+        return self._native.has_cell(cell)
+
+    # ---- With the option `join`
+
+    @property
+    def client_id(self) -> int | None:
+        return self._native.client_id()
+
+    def on_lobby(self, callback: OnLobby) -> OnLobby:
+        """Calls back with an entry that changed, and whether its client left."""
+        return self._listen(
+            self._native.on_lobby, callback, lambda entry, left: (LobbyEntry(*entry), left)
+        )
+
+    def send(self, value: Table[V, E]) -> int:
+        """Queues an input for the authority, through any outage, and gives its number."""
+        self._refuse_in_mutator()
+        number = self._native.send(type_of(type(value)).codec, value)
+        self._loop.stir()
+        return number
+
+    @property
+    def inputs_included(self) -> int:
+        """The verified state includes the inputs up to this number, but for the unknown ones."""
+        return self._native.inputs_included()
+
+    def on_inputs_unknown(self, callback: OnUnknown) -> OnUnknown:
+        """Calls back with the first and last of the inputs that may or may not have been taken."""
+        return self._listen(self._native.on_inputs_unknown, callback)
+
+    def mutate(self, name: str, arguments: Table[V, E] | dict[str, Any]) -> Mutation:
+        """Predicts a mutation at once, if it has the mutator, and queues it for the authority."""
+        if not isinstance(arguments, dict):
+            taken = type_of(type(arguments))
+        elif name in self._arguments:
+            taken = self._arguments[name]
+        else:
+            raise TypeError(f"with no mutator {name!r} here, its arguments cannot be a dict")
+        return self._submit(self._native.mutate, name, taken.codec, arguments)
+
+    @property
+    def pending_mutations(self) -> int:
+        """Writes to maps are among them."""
+        return self._native.pending_mutations()
+
+    def _is_settled(self) -> bool:
+        return self.pending_mutations == 0
+
+    def wait_settled(self, timeout: float | None = None) -> None:
+        """Polls until no mutation is pending."""
+        self._loop.wait(self._is_settled, self._native.try_settled, timeout)
+
+    async def settled(self) -> None:
+        await self._loop.until_async(self._is_settled)
+        self._native.try_settled()

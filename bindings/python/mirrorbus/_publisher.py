@@ -1,0 +1,156 @@
+"""Writing a topic."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, overload
+
+from . import _native
+from ._collection import PublishedCollection
+from ._loop import Loop
+from ._maps import OnMapChange, map_change
+from ._records import PUBLISHER_STATES, Applicant, PublisherState
+from ._schema import E, EntityType, Table, V, type_of
+from ._topic import Topic, chosen_name
+
+OnClient = Callable[[int], object]
+OnViewed = Callable[[int, bool], object]
+OnApplicant = Callable[[Applicant], object]
+
+
+class Publisher(Topic[_native.Publisher]):
+    """Made by Bus.publish. Callbacks run while the bus is polled, and each `on_` adds one."""
+
+    def __init__(
+        self, loop: Loop, native: _native.Publisher, topic: str, types: list[EntityType]
+    ) -> None:
+        super().__init__(loop, native, topic)
+        self._types = {known.name: known for known in types}
+        self._collections = {
+            known.name: PublishedCollection[Any, Any](known, native.rows(known.codec, index))
+            for index, known in enumerate(types)
+        }
+
+    @overload
+    def collection(self, table: type[Table[V, E]]) -> PublishedCollection[V, E]: ...
+    @overload
+    def collection(self, table: str) -> PublishedCollection[Any, Any]: ...
+    def collection(self, table: object) -> PublishedCollection[Any, Any]:
+        return self._collections[chosen_name(table, self._types)]
+
+    def commit(self, tick: int = 0) -> None:
+        """Makes all open edits one numbered step. It never waits, and serves acks and joiners."""
+        self._native.commit(tick)
+        self._loop.stir()
+
+    def abandon(self) -> None:
+        """Undoes all open edits."""
+        self._native.abandon()
+        self._loop.stir()
+
+    @property
+    def state(self) -> PublisherState:
+        return PUBLISHER_STATES[self._native.state()]
+
+    @property
+    def unacked_commits(self) -> int:
+        """How far the broker is behind. Always 0 in the direct wiring."""
+        return self._native.unacked_commits()
+
+    def _failed(self) -> bool:
+        return self.state is PublisherState.FAILED
+
+    def _is_live(self) -> bool:
+        return self.state is PublisherState.LIVE or self._failed()
+
+    def _is_acked(self) -> bool:
+        return self.unacked_commits == 0 or self._failed()
+
+    def wait_live(self, timeout: float | None = None) -> None:
+        """Polls until it holds the topic, and any state to take over."""
+        self._loop.wait(self._is_live, self._native.try_live, timeout)
+
+    def wait_acked(self, timeout: float | None = None) -> None:
+        """Polls until the broker holds every commit."""
+        self._loop.wait(self._is_acked, self._native.try_acked, timeout)
+
+    async def live(self) -> None:
+        await self._loop.until_async(self._is_live)
+        self._native.check()
+
+    async def acked(self) -> None:
+        await self._loop.until_async(self._is_acked)
+        self._native.check()
+
+    def on_loaded(self, callback: Callable[[], object]) -> Callable[[], object]:
+        """Runs once, when it is first live and any state to take over is here."""
+        return self._listen(self._native.on_loaded, callback)
+
+    # ---- For an authority
+
+    def on_join(self, callback: OnClient) -> OnClient:
+        return self._listen(self._native.on_join, callback)
+
+    def on_leave(self, callback: OnClient) -> OnClient:
+        return self._listen(self._native.on_leave, callback)
+
+    def on_input(self, table: type[Table[V, E]], callback: Callable[[int, V], object]) -> None:
+        """Calls back with the client and each input of this type, exactly once and in order."""
+        codec = type_of(table).codec
+        self._listen(
+            lambda hook: self._native.on_input(codec, hook),
+            callback,
+            lambda client, row: (client, row.value(codec)),
+        )
+
+    @property
+    def inputs_skipped(self) -> int:
+        """Inputs that had no callback, or were of an incompatible type."""
+        return self._native.inputs_skipped()
+
+    @property
+    def inputs_dropped(self) -> int:
+        """Inputs and mutations that found no room to wait in. Their clients send them again."""
+        return self._native.inputs_dropped()
+
+    def on_viewed(self, callback: OnViewed) -> OnViewed:
+        """Calls back with a cell, and True for its first viewer or False after its last."""
+        return self._listen(self._native.on_viewed, callback)
+
+    def set_player(self, client: int, entity_id: int) -> None:
+        self._native.set_player(client, entity_id)
+
+    def assign_view(self, client: int, cells: Iterable[int]) -> None:
+        """This needs the option `assign_views`."""
+        self._native.assign_view(client, list(cells))
+
+    def user_of(self, client: int) -> str:
+        """As the broker authenticated it; empty if it has no users."""
+        return self._native.user_of(client)
+
+    def add_map_veto(self, veto: OnMapChange) -> OnMapChange:
+        """Runs before each change that a client makes to a map. Raise an Error to reject it."""
+
+        def hook(plain: tuple[Any, ...]) -> tuple[int, str] | None:
+            return self._loop.judge(lambda: veto(map_change(plain)), loud=True)
+
+        self._check_callback(veto)
+        self._native.add_map_veto(self._keep(hook))
+        return veto
+
+    # ---- With the option `admit`
+
+    def on_applicant(self, callback: OnApplicant) -> OnApplicant:
+        """Answer each with admit or refuse, now or later."""
+        return self._listen(self._native.on_applicant, callback, lambda plain: (Applicant(*plain),))
+
+    def admit(self, ticket: int) -> None:
+        self._native.admit(ticket)
+        self._loop.stir()
+
+    def refuse(self, ticket: int, reason: str) -> None:
+        """Also evicts one that was admitted. Its mirror fails with DeniedError."""
+        self._native.refuse(ticket, reason)
+        self._loop.stir()
+
+    @property
+    def admitted(self) -> list[Applicant]:
+        return [Applicant(*plain) for plain in self._native.admitted()]

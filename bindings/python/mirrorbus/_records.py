@@ -1,0 +1,105 @@
+"""What handles report. Members are in the order of their C++ namesakes."""
+
+import enum
+from typing import Literal, NamedTuple
+
+
+class MirrorState(enum.StrEnum):
+    CONNECTING = "connecting"
+    """It has never held a state."""
+    ABSENT = "absent"
+    """The other side answers, but has no commit of this topic."""
+    VERIFIED = "verified"
+    """It holds exactly the state of its last commit."""
+    REPAIRING = "repairing"
+    """It is behind or damaged, and is recovering."""
+    STALE = "stale"
+    """It keeps its data, but its source is silent, gone or behind it."""
+    FAILED = "failed"
+    """For good; see Mirror.error."""
+
+
+class PublisherState(enum.StrEnum):
+    CONNECTING = "connecting"
+    """Commits are kept, and reach the broker as one delta."""
+    STANDBY = "standby"
+    """It waits for another publisher to go."""
+    LIVE = "live"
+    FAILED = "failed"
+    """For good; see Publisher.error."""
+
+
+class ChangeKind(enum.StrEnum):
+    ADDED = "added"
+    UPDATED = "updated"
+    REMOVED = "removed"
+
+
+class Fate(enum.StrEnum):
+    CONFIRMED = "confirmed"
+    """The verified state includes it. On a durable topic, that is stored."""
+    REJECTED = "rejected"
+    """It changed nothing."""
+    UNKNOWN = "unknown"
+    """It may or may not have run, and is not sent again."""
+
+
+MIRROR_STATES = tuple(MirrorState)
+PUBLISHER_STATES = tuple(PublisherState)
+CHANGE_KINDS = tuple(ChangeKind)
+FATES = tuple(Fate)
+
+
+class CommitInfo(NamedTuple):
+    number: int
+    """0 before the first commit."""
+    tick: int
+    digest: int
+    time_us: int
+    """Microseconds since 1970, on the publisher's clock."""
+
+
+class MirrorStats(NamedTuple):
+    frames: int
+    bytes: int
+    frames_lost: int
+    frames_refused: int
+    frames_dropped: int
+    stale_refs: int
+    divergences: int
+    baselines: int
+    repairs: int
+    range_repairs: int
+
+
+class RepairReport(NamedTuple):
+    """What one recovery changed. Each entity is its type's name and its id."""
+
+    method: Literal["delta", "ranges", "baseline"]
+    missing: list[tuple[str, int]]
+    extra: list[tuple[str, int]]
+    different: list[tuple[str, int]]
+
+
+class LobbyEntry(NamedTuple):
+    client: int
+    player: int | None
+    """The entity id given to Publisher.set_player."""
+    connected: bool
+    """False while its grace time runs."""
+
+
+class Applicant(NamedTuple):
+    ticket: int
+    user: str
+    client: int | None
+    credential: str
+
+
+class TopicInfo(NamedTuple):
+    name: str
+    has_publisher: bool
+    types: list[str]
+    commit: int
+    entities: int
+    subscribers: int

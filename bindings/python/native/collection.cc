@@ -1,0 +1,363 @@
+#include "bindings/python/native/collection.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "lib/client/access.h"
+#include "lib/state/ids.h"
+#include "schemas/descriptor/stored_form.h"
+
+namespace mirrorbus::python {
+
+using detail::RowView;
+
+namespace {
+
+// Python sees an id as EntityId::bits, which is also how an EntityId lies in memory.
+std::span<const EntityId> IdsIn(const Buffer& array) {
+  const std::span<const uint8_t> bytes = array.bytes();
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % alignof(EntityId) != 0)
+    throw nb::value_error("the array of ids is not aligned");
+  return {reinterpret_cast<const EntityId*>(bytes.data()), bytes.size() / sizeof(EntityId)};
+}
+
+detail::Bytes KeyIn(nb::handle ref) {
+  return {reinterpret_cast<const uint8_t*>(PyBytes_AS_STRING(ref.ptr())),
+          static_cast<size_t>(PyBytes_GET_SIZE(ref.ptr()))};
+}
+
+EntityId IdIn(nb::handle ref) { return EntityId::FromBits(nb::cast<uint64_t>(ref)); }
+
+[[noreturn]] void Missing(const schema::EntityType& type, EntityId id) {
+  Raise("NotFoundError", Text(absl::StrCat("no ", type.name, " has the id ", id.bits())));
+}
+
+struct Column {
+  uint32_t field;
+  uint32_t plain_size;
+  bool verbatim;
+  const schema::Field* definition;
+};
+
+std::vector<Column> ColumnsOf(const schema::EntityType& type, const std::vector<size_t>& fields) {
+  std::vector<Column> columns;
+  columns.reserve(fields.size());
+  for (const size_t index : fields) {
+    const schema::Field& field = type.fields[index];
+    const uint32_t size = schema::PlainSize(type, field.type);
+    const bool floats = field.type.kind == schema::Kind::kStruct && !field.type.quantiser &&
+                        type.CompositeOf(field.type).floats * sizeof(float) == size;
+    columns.push_back(
+        {static_cast<uint32_t>(index), size, floats || schema::IsVerbatim(field.type), &field});
+  }
+  return columns;
+}
+
+}  // namespace
+
+// Raises a write's failure at once, instead of leaving it for the commit.
+class Collection::Editor : public detail::RowEditor {
+ public:
+  explicit Editor(const RowEditor& editor) : RowEditor(editor) {}
+
+  template <class Function>
+  void Do(Function write) {
+    absl::Status earlier = std::exchange(*binding_->edit_error, absl::OkStatus());
+    write(*this);
+    Check(std::exchange(*binding_->edit_error, std::move(earlier)));
+  }
+};
+
+Collection::Collection(std::shared_ptr<Life> life, nb::handle codec, const Source& source)
+    : life_(std::move(life)),
+      keep_codec_(nb::borrow(codec)),
+      codec_(nb::cast<const Codec&>(codec)),
+      type_(codec_.type()),
+      source_(source) {}
+
+const detail::Rows* Collection::Rows() const {
+  if (source_.untyped == nullptr) return source_.rows;
+  for (const detail::Rows* rows : detail::Access::Collections(*source_.untyped)) {
+    if (rows->type().descriptor == type_.descriptor) return rows;
+  }
+  return nullptr;
+}
+
+template <class Visit>
+void Collection::ForEach(Visit visit) const {
+  const detail::Rows* rows = Rows();
+  if (rows == nullptr) return;
+  for (RowView row = rows->From(0); row.Exists(); row = rows->From(row.Id().slot + 1)) visit(row);
+}
+
+std::vector<uint8_t> Collection::Key(nb::handle key) const {
+  std::vector<uint8_t> stored;
+  codec_.Encode(type_.key.value(), key, stored);
+  return stored;
+}
+
+nb::object Collection::RefOf(const RowView& row) const {
+  if (!row.Exists()) return nb::none();
+  if (source_.transaction == nullptr && row.Id().slot < state::kMaxSlots)
+    return nb::int_(row.Id().bits());
+  const detail::Bytes key = row.Stored(type_.key.value()).value_or(detail::Bytes());
+  return nb::bytes(key.data(), key.size());
+}
+
+RowView Collection::Lookup(nb::handle ref) const {
+  const bool by_key = PyBytes_Check(ref.ptr());
+  if (source_.transaction != nullptr)
+    return by_key ? source_.transaction->Get(KeyIn(ref)) : RowView();
+  const detail::Rows* rows = Rows();
+  if (rows == nullptr) return {};
+  return by_key ? rows->FindKey(KeyIn(ref)) : rows->Find(IdIn(ref));
+}
+
+RowView Collection::Find(nb::handle ref) const {
+  const RowView row = Lookup(ref);
+  if (!row.Exists())
+    Raise("NotFoundError", Text(absl::StrCat("this ", type_.name, " has been removed")));
+  return row;
+}
+
+void Collection::NeedWritable() const {
+  if (source_.writer == nullptr && source_.transaction == nullptr)
+    throw nb::attribute_error("a mirror's entities are read-only: send the authority a mutation");
+}
+
+Collection::Editor Collection::Edit(nb::handle ref) const {
+  const RowView row = Find(ref);
+  return Editor(source_.writer != nullptr ? source_.writer->Edit(row.Id())
+                                          : source_.transaction->Edit(KeyIn(ref)));
+}
+
+nb::object Collection::Locate(nb::handle key) const {
+  const std::vector<uint8_t> stored = Key(key);
+  const auto lease = Use();
+  if (source_.transaction != nullptr) return RefOf(source_.transaction->Get(stored));
+  const detail::Rows* rows = Rows();
+  return RefOf(rows != nullptr ? rows->FindKey(stored) : RowView());
+}
+
+nb::object Collection::Put(nb::handle value, std::optional<Cell> cell,
+                           std::optional<uint64_t> id) const {
+  NeedWritable();
+  detail::Record record;
+  codec_.Encode(value, record);
+  const auto lease = Use();
+  if (source_.transaction != nullptr) {
+    source_.transaction->Put(record, cell);
+    const size_t field = type_.key.value();
+    const detail::Bytes key =
+        record.IsSet(field) ? record.Get(field).value() : type_.fields[field].default_value.value();
+    return nb::bytes(key.data(), key.size());
+  }
+  if (!id) return nb::int_(Check(source_.writer->Put(record, cell)).bits());
+  Check(source_.writer->Replace(EntityId::FromBits(*id), record, cell));
+  return nb::int_(*id);
+}
+
+bool Collection::Remove(nb::handle ref) const {
+  NeedWritable();
+  const auto lease = Use();
+  const RowView row = Lookup(ref);
+  if (!row.Exists()) return false;
+  return source_.writer != nullptr ? source_.writer->Remove(row.Id())
+                                   : source_.transaction->Remove(KeyIn(ref));
+}
+
+void Collection::Set(nb::handle ref, size_t field, nb::handle value,
+                     std::optional<size_t> first) const {
+  NeedWritable();
+  std::vector<uint8_t> stored;
+  const bool present = codec_.Encode(field, value, stored);
+  const schema::Field& definition = type_.fields[field];
+  if (first && (definition.storage != schema::Storage::kVector || !present))
+    throw nb::type_error("only a vector of scalars, enums or structs has ranges");
+  const auto lease = Use();
+  Edit(ref).Do([&](detail::RowEditor& editor) {
+    if (first) {
+      editor.StoreRange(field, std::min<size_t>(*first, UINT32_MAX) * definition.size, stored);
+    } else {
+      editor.Store(field, present ? detail::MaybeBytes(stored) : std::nullopt);
+    }
+  });
+}
+
+// Each entity's key, or else its id.
+nb::list Collection::Keys() const {
+  const auto lease = Use();
+  std::vector<EntityId> ids;
+  ForEach([&ids](const RowView& row) { ids.push_back(row.Id()); });
+  nb::list keys;
+  for (const EntityId id : ids) {
+    const detail::Rows* rows = Rows();
+    const RowView row = rows != nullptr ? rows->Find(id) : RowView();
+    if (!row.Exists()) continue;
+    keys.append(type_.key ? codec_.Get(row, *type_.key) : nb::int_(id.bits()));
+  }
+  return keys;
+}
+
+nb::list Collection::Scan(nb::handle from, nb::handle before, nb::handle prefix,
+                          size_t limit) const {
+  const std::string start = BytesIn(prefix);
+  const std::vector<uint8_t> low = from.is_none() ? std::vector<uint8_t>() : Key(from);
+  const std::vector<uint8_t> high = before.is_none() ? std::vector<uint8_t>() : Key(before);
+  KeyRange<detail::Bytes> range{.prefix = start, .limit = limit};
+  if (!from.is_none()) range.from = low;
+  if (!before.is_none()) range.before = high;
+  nb::list refs;
+  const auto lease = Use();
+  if (source_.transaction == nullptr) throw nb::type_error("only a transaction can scan");
+  for (const RowView& row : source_.transaction->Scan(range)) refs.append(RefOf(row));
+  return refs;
+}
+
+nb::bytearray Collection::Ids() const {
+  const auto lease = Use();
+  std::vector<EntityId> ids;
+  ForEach([&ids](const RowView& row) { ids.push_back(row.Id()); });
+  return nb::bytearray(ids.data(), ids.size() * sizeof(EntityId));
+}
+
+size_t Collection::Width(const std::vector<size_t>& fields, size_t entities, size_t bytes) const {
+  size_t width = 0;
+  for (const size_t index : fields) {
+    const schema::Field& field = type_.fields.at(index);
+    if (field.storage != schema::Storage::kFixed || field.type.optional)
+      throw nb::type_error("the field has no plain form");
+    width += schema::PlainSize(type_, field.type);
+  }
+  if (width * entities != bytes) throw nb::value_error("the array does not fit the fields");
+  return width;
+}
+
+void Collection::Read(nb::handle ids, const std::vector<size_t>& fields, nb::handle array) const {
+  const Buffer id_array(ids, 0);
+  const Buffer values(array, PyBUF_WRITABLE);
+  const std::span<const EntityId> wanted = IdsIn(id_array);
+  Width(fields, wanted.size(), values.bytes().size());
+  const std::vector<Column> columns = ColumnsOf(type_, fields);
+  const auto lease = Use();
+  const detail::Rows* rows = Rows();
+  uint8_t* out = values.bytes().data();
+  for (const EntityId id : wanted) {
+    const RowView row = rows != nullptr ? rows->Find(id) : RowView();
+    if (!row.Exists()) Missing(type_, id);
+    for (const Column& column : columns) {
+      const uint8_t* stored = row.Fixed(column.field);
+      if (!column.verbatim) {
+        schema::Unpack(type_, column.definition->type, stored, out);
+      } else if (column.plain_size == 4) {
+        std::memcpy(out, stored, 4);
+      } else {
+        std::memcpy(out, stored, column.plain_size);
+      }
+      out += column.plain_size;
+    }
+  }
+}
+
+void Collection::Write(nb::handle ids, const std::vector<size_t>& fields, nb::handle array) const {
+  if (source_.writer == nullptr) throw nb::type_error("only a publisher writes in bulk");
+  const Buffer id_array(ids, 0);
+  const Buffer values(array, 0);
+  const std::span<const EntityId> wanted = IdsIn(id_array);
+  std::vector<uint8_t> packed(Width(fields, wanted.size(), values.bytes().size()));
+  if (type_.key && std::ranges::find(fields, *type_.key) != fields.end())
+    Check(absl::InvalidArgumentError(absl::StrCat("the key of a ", type_.name, " cannot change")));
+  const std::vector<Column> columns = ColumnsOf(type_, fields);
+  const auto lease = Use();
+  const detail::RowWriter& writer = *source_.writer;
+  std::vector<uint8_t*> rows(wanted.size());
+  writer.Locate(wanted, rows.data());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (!writer.EditAt(rows[i], wanted[i])) Missing(type_, wanted[i]);
+  }
+  const uint8_t* in = values.bytes().data();
+  for (size_t i = 0; i < rows.size(); ++i) {
+    detail::RowEditor editor = writer.EditAt(rows[i], wanted[i]);
+    for (const Column& column : columns) {
+      const uint8_t* stored = std::exchange(in, in + column.plain_size);
+      if (column.verbatim && column.plain_size == 4) {
+        editor.StoreFixed<4>(column.field, stored);
+        continue;
+      }
+      if (!column.verbatim) {
+        packed.resize(column.definition->size);
+        schema::Pack(type_, column.definition->type, stored, packed.data());
+        stored = packed.data();
+      }
+      switch (column.definition->size) {
+        case 1:
+          editor.StoreFixed<1>(column.field, stored);
+          break;
+        case 2:
+          editor.StoreFixed<2>(column.field, stored);
+          break;
+        case 8:
+          editor.StoreFixed<8>(column.field, stored);
+          break;
+        case 12:
+          editor.StoreFixed<12>(column.field, stored);
+          break;
+        default:
+          detail::RowEditor(editor).Store(column.field,
+                                          detail::Bytes(stored, column.definition->size));
+      }
+    }
+  }
+}
+
+void Collection::Bind(nb::module_& module) {
+  const auto any = nb::arg().none();
+  nb::class_<Collection>(module, "Rows")
+      .def("size",
+           [](const Collection& self) {
+             const auto lease = self.Use();
+             const detail::Rows* rows = self.Rows();
+             return rows != nullptr ? rows->size() : 0;
+           })
+      .def("confirm",
+           [](const Collection& self, nb::handle ref) {
+             const auto lease = self.Use();
+             return self.RefOf(self.Lookup(ref));
+           })
+      .def("whereabouts",
+           [](const Collection& self, nb::handle ref) {
+             const auto lease = self.Use();
+             const RowView row = self.Find(ref);
+             return nb::make_tuple(row.Id().bits(), row.InCell());
+           })
+      .def("get",
+           [](const Collection& self, nb::handle ref, size_t field) {
+             const auto lease = self.Use();
+             return self.codec_.Get(self.Find(ref), field);
+           })
+      .def("value",
+           [](const Collection& self, nb::handle ref) {
+             const auto lease = self.Use();
+             return self.codec_.Value(self.Find(ref));
+           })
+      .def("move",
+           [](const Collection& self, nb::handle ref, Cell cell) {
+             self.NeedWritable();
+             const auto lease = self.Use();
+             self.Edit(ref).Do([cell](detail::RowEditor& editor) { editor.MoveToCell(cell); });
+           })
+      .def("locate", &Collection::Locate, any)
+      .def("put", &Collection::Put, any, any, any)
+      .def("remove", &Collection::Remove)
+      .def("set", &Collection::Set, any, any, any, any)
+      .def("keys", &Collection::Keys)
+      .def("scan", &Collection::Scan, any, any, any, any)
+      .def("ids", &Collection::Ids)
+      .def("read", &Collection::Read)
+      .def("write", &Collection::Write);
+}
+
+}  // namespace mirrorbus::python
