@@ -9,6 +9,7 @@
 #include "examples/demo/board.h"
 #include "examples/demo/display.h"
 #include "examples/demo/roles.h"
+#include "examples/demo/web_broker.h"
 
 namespace demo {
 namespace {
@@ -78,7 +79,19 @@ class Demo {
     return Report();
   }
 
- private:
+ // Keeps the drones flying, with no mishaps, until it is interrupted.
+  void RunWithInspector() {
+    const WebBroker web;
+    broker_.emplace([&web] { web.Exec(); });
+    Await("the broker to listen", [&web] { return !web.inspector().empty(); });
+    web.endpoint().copy(board_->endpoint.data(), board_->endpoint.size() - 1);
+    publisher_.emplace([this] { RunPublisher(*board_); });
+    for (size_t i = 0; i < kSubscribers; ++i) StartSubscriber(i);
+    Tell("The inspector is at " + web.inspector() + " until you press Ctrl-C.");
+    while (true) Step();
+  }
+
+private:
   struct Subscriber {
     std::optional<Process> process;
     bool paused = false;
@@ -205,16 +218,19 @@ class Demo {
 }  // namespace demo
 
 int main(int argc, char** argv) {
-  if (argc > 1) {
-    std::fprintf(stderr, "%s takes no arguments\n", argv[0]);
+  const bool web = argc == 2 && std::string_view(argv[1]) == "--web";
+  if (argc > 1 && !web) {
+    std::fprintf(stderr, "Usage: %s [--web]\n", argv[0]);
     return 2;
   }
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     std::signal(signal, [](int received) { demo::stop_signal = received; });
   }
   try {
-    return demo::Demo().Run() ? 0 : 1;
-  } catch (const std::exception& error) {
+    if (web) demo::Demo().RunWithInspector();
+ return demo::Demo().Run() ? 0 : 1;
+ } catch (const std::exception& error) {
+ if (web && demo::stop_signal != 0) return 0;
     std::fprintf(stderr, "\nmirrorbus-demo: %s\n", error.what());
     return demo::stop_signal != 0 ? 128 + demo::stop_signal : 1;
   }

@@ -39,6 +39,24 @@ TEST_P(Outage, HalfOpenLink) {
   EXPECT_GT(proxy_.connections(), 1);
 }
 
+TEST_P(Outage, DropsAcrossAReconnectionNotCounted) {
+  StartBrokerIfWired();
+  Writer writer(PublisherBus(), kTopic);
+  writer.Set("a", 1);
+  Mirror mirror = Subscribe(SubscriberBus(proxy_.endpoint()));
+  ASSERT_TRUE(Holds(mirror, "a=1"));
+
+  BeginOutage();
+  proxy_.Cut();
+  ASSERT_TRUE(Becomes(mirror, MirrorState::kStale));
+  for (int value = 2; value <= 4; ++value) writer.Set("a", value);
+  EndOutage();
+
+  ASSERT_TRUE(Holds(mirror, "a=4"));
+  // A broker sends nothing to a subscriber that is away.
+  EXPECT_EQ(mirror.stats().frames_lost, Direct() ? 3 : 0);
+}
+
 TEST_P(Outage, NoEventsForMissedChanges) {
   StartBrokerIfWired();
   Writer writer(PublisherBus(), kTopic);
