@@ -11,6 +11,8 @@ namespace mirrorbus::web {
 namespace {
 
 constexpr std::chrono::milliseconds kReportLife(400);
+constexpr std::chrono::seconds kLongestReportLife(10);
+constexpr int kRestPerReport = 10;
 constexpr std::chrono::seconds kReportTimeout(5);
 constexpr double kFramesPerSecond = 5;
 constexpr std::chrono::seconds kMirrorLife(5);
@@ -27,21 +29,28 @@ bool IsKnownAs(const fb::TopicReportT& topic, const std::string& name) {
 }
 
 absl::StatusOr<const Report*> Observer::LatestReport() {
-  if (!report_ || SteadyNow() >= reported_ + kReportLife) {
+  if (const wire::Time asked = SteadyNow(); !report_ || asked >= report_expiry_) {
     report_.reset();
     MB_ASSIGN_OR_RETURN(report_, FetchReport(bus_, "", kReportTimeout));
-    reported_ = SteadyNow();
+    // A report on very many topics keeps the broker from replicating for a while.
+    const Duration took = SteadyNow() - asked;
+    report_expiry_ =
+        SteadyNow() + std::clamp<Duration>(kRestPerReport * took, kReportLife, kLongestReportLife);
   }
   return &*report_;
 }
 
 absl::StatusOr<const Mirror*> Observer::MirrorOf(const std::string& topic) {
-  // Subscribing to a topic that does not exist could make an application open it.
   MB_ASSIGN_OR_RETURN(const Report* report, LatestReport());
   const auto listed = std::ranges::find_if(
       report->topics, [&](const fb::TopicReportT& entry) { return IsKnownAs(entry, topic); });
   if (listed == report->topics.end()) {
     return absl::NotFoundError("there is no such topic, or you have no right to it");
+  }
+  // A subscription would keep a removed topic in the list, or make an application open one.
+  if (listed->types.empty()) {
+    mirrors_.erase(topic);
+    return absl::NotFoundError("nothing has been committed to this topic");
   }
   auto watched = mirrors_.find(topic);
   if (watched == mirrors_.end()) {
@@ -70,7 +79,7 @@ void Observer::DropMirrorsIdleFor(Duration time) {
 bool Observer::Tend() {
   DropMirrorsIdleFor(kMirrorLife);
   bus_.Poll();
-  return report_ && SteadyNow() < reported_ + kObserverLife;
+  return report_ && SteadyNow() < report_expiry_ + kObserverLife;
 }
 
 }  // namespace mirrorbus::web

@@ -19,7 +19,7 @@ class Observer {
 
   explicit Observer(Bus bus) : bus_(std::move(bus)) {}
 
-  // These are valid until the next call. However many ask, the broker makes about two reports a
+  // These are valid until the next call. However many ask, the broker makes at most a few reports a
   // second, and five frames for each mirror.
   absl::StatusOr<const Report*> LatestReport();
   absl::StatusOr<const Mirror*> MirrorOf(const std::string& topic);
@@ -38,7 +38,7 @@ class Observer {
 
   Bus bus_;
   std::optional<Report> report_;
-  wire::Time reported_;
+  wire::Time report_expiry_;
   std::map<std::string, Watched> mirrors_;
 };
 

@@ -14,6 +14,8 @@
 #include <future>
 #include <thread>
 
+#include "absl/strings/str_cat.h"
+
 namespace mirrorbus::web {
 namespace {
 
@@ -26,6 +28,7 @@ using HttpRequest = http::request<http::empty_body>;
 
 constexpr uint32_t kMaxHeaderBytes = 16384;
 constexpr size_t kMaxUnadmittedBytes = 1024;
+constexpr size_t kReadStepBytes = size_t{64} << 10;
 constexpr size_t kKeptBufferBytes = size_t{256} << 10;
 // Connections past the limit are told so, up to this many. Further ones are just closed.
 constexpr size_t kConnectionsToRefuse = 64;
@@ -87,7 +90,7 @@ class WebSocketSession final : public WebSocket,
     }));
     stream_.binary(true);
     stream_.auto_fragment(false);
-    stream_.read_message_max(kMaxUnadmittedBytes);
+    stream_.read_message_max(0);
     stream_.async_accept(
         handshake, [this, self = shared_from_this(), request = std::move(request)](Error error) {
           if (error) return site_.counters.Count(Refusal::kMalformed);
@@ -99,7 +102,7 @@ class WebSocketSession final : public WebSocket,
 
   void Admit(size_t max_message_bytes, int fd) override {
     alarm_.Clear();
-    stream_.read_message_max(max_message_bytes);
+    max_message_bytes_ = max_message_bytes;
     Error error;
     watched_.assign(fd, error);
     error ? Drop() : Watch();
@@ -124,17 +127,29 @@ class WebSocketSession final : public WebSocket,
   }
 
  private:
+  // A step at a time, so that the size that a frame claims allocates nothing.
   void Read() {
-    stream_.async_read(buffer_, [this, self = shared_from_this()](Error error, size_t size) {
-      if (error == websocket::error::message_too_big) site_.counters.Count(Refusal::kTooLarge);
-      if (ended_) return;
-      if (error) return Drop();
+    stream_.async_read_some(buffer_, std::min(kReadStepBytes, max_message_bytes_),
+                            [this, self = shared_from_this()](Error error, size_t) {
+                              if (!ended_) error ? Drop() : OnRead();
+                            });
+  }
+
+  void OnRead() {
+    const size_t size = buffer_.size();
+    // At its own limit Beast resets the connection, and the client does not learn why.
+    if (size > max_message_bytes_) {
+      site_.counters.Count(Refusal::kTooLarge);
+      return Close(websocket::close_code::too_big,
+                   absl::StrCat("this message may have ", max_message_bytes_, " bytes"));
+    }
+    if (stream_.is_message_done()) {
       conversation_->OnMessage(stream_.got_text(),
                                {static_cast<const uint8_t*>(buffer_.data().data()), size});
       buffer_.clear();
       if (size > kKeptBufferBytes) buffer_.shrink_to_fit();
-      if (!ended_) Read();
-    });
+    }
+    if (!ended_) Read();
   }
 
   void Write() {
@@ -185,6 +200,7 @@ class WebSocketSession final : public WebSocket,
   boost::beast::flat_buffer buffer_;
   std::deque<std::vector<uint8_t>> queue_;
   size_t queued_bytes_ = 0;
+  size_t max_message_bytes_ = kMaxUnadmittedBytes;
   bool ended_ = false;
   std::unique_ptr<Conversation> conversation_;
 };
