@@ -13,7 +13,7 @@ struct Extent {
   // In halves, since the difference of two finite doubles can overflow.
   uint16_t Fraction(double value) const {
     const double width = high / 2 - low / 2;
-    return width > 0 ? static_cast<uint16_t>((value / 2 - low / 2) / width * UINT16_MAX + 0.5) : 0;
+    return width > 0 ? std::lround((value / 2 - low / 2) / width * UINT16_MAX) : 0;
   }
   void Include(double value) {
     low = std::min(low, value);
