@@ -1,7 +1,14 @@
+# The fuzzers use this too.
+add_library(simulated_net STATIC disk.cc net.cc)
+target_link_libraries(simulated_net PUBLIC mirrorbus::broker mirrorbus_wire)
+
 # Apart from the test, so that it is optimised along with the library.
-add_library(simulator STATIC author.cc net.cc simulation.cc witness.cc)
-mirrorbus_generate(simulator SCHEMAS world.fbs)
-target_link_libraries(simulator PUBLIC mirrorbus::broker mirrorbus_wire)
-target_compile_options(simulator PRIVATE $<$<CONFIG:Release>:-O1>)
+add_library(simulator STATIC author.cc bank.cc banker.cc customer.cc replication_run.cc stage.cc
+                             witness.cc writes_run.cc)
+mirrorbus_generate(simulator SCHEMAS bank.fbs world.fbs)
+target_link_libraries(simulator PUBLIC simulated_net)
+foreach(target simulated_net simulator)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
 
 mirrorbus_test(simulation_test SOURCES simulation_test.cc LIBRARIES simulator)

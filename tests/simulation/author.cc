@@ -14,7 +14,8 @@ Author::Author(Net& net, bool via_broker, const PublishOptions& options, const W
       ledger_(ledger),
       dice_(dice),
       publisher_(bus_.Publish<Unit, Marker>(kTopic, options).value()),
-      waiting_(options.take_over) {
+      stored_at_start_(StoredTick()),
+      waiting_(options.take_over || options.durable) {
   ServeClients();
 }
 
@@ -64,12 +65,15 @@ void Author::Assign(ClientId client) {
 void Author::Step(bool writing) {
   Poll();
   if (paused()) return;
-  if (superseded()) return;
+  if (excused()) return;
   Require(publisher_.state() != PublisherState::kFailed,
           "the only live publisher is never refused");
   if (waiting_ && publisher_.state() != PublisherState::kLive) return;
   waiting_ = false;
   Begin();
+  Require(!net_.disk || !committed_ || publisher_.unacked_commits() != 0 ||
+              publisher_.commit().tick <= StoredTick(),
+          "a durable commit is acked only once it is stored");
   if (!writing) {
     if (owes_commit_) Commit();
     return;
@@ -91,6 +95,8 @@ void Author::Step(bool writing) {
 
 void Author::Begin() {
   if (std::exchange(begun_, true)) return;
+  Require(publisher_.commit().tick >= stored_at_start_ || net_.disk->failures() != 0,
+          "a durable publisher continues from what is stored");
   if (publisher_.commit().number != 0) {
     Require(ContentsOf(publisher_) == ledger_.at(publisher_.commit().tick).prints,
             "a takeover continues a committed state");

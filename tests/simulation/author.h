@@ -22,8 +22,7 @@ class Author : public Process {
   // Edits stay open for a while, and are now and then abandoned.
   void Step(bool writing);
   Publisher& publisher() { return publisher_; }
-  // A dead predecessor that was on standby gets the topic if this one's link drops before its own.
-  bool superseded() const { return number_ > 2 && absl::IsAborted(publisher_.status()); }
+  bool excused() const { return Excused(publisher_, number_); }
   bool committed() const { return committed_ && !owes_commit_; }
 
  private:
@@ -60,6 +59,7 @@ class Author : public Process {
   Ledger& ledger_;
   Dice& dice_;
   Publisher publisher_;
+  const uint64_t stored_at_start_;
   bool waiting_;
   bool begun_ = false;
   bool committed_ = false;

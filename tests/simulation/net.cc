@@ -4,7 +4,7 @@ namespace mirrorbus::sim {
 
 using transport::Role;
 
-Port::Port(Net& net) : net_(net) {}
+Port::Port(Net& net) : net_(net), dice_(net.dice_.Bits()) {}
 Port::~Port() { net_.ports_.erase(connection_); }
 
 void Port::Kill(bool closed) {
@@ -16,7 +16,7 @@ void Port::Kill(bool closed) {
 // A bus looks for events only now and then, so a dead one has its clock put forward.
 Time Port::Now() { return net_.now_ + std::chrono::seconds(dead_ ? 1 : 0); }
 int64_t Port::WallMicros() { return net_.now_.time_since_epoch() / std::chrono::microseconds(1); }
-uint64_t Port::Random() { return net_.dice_.Bits(); }
+uint64_t Port::Random() { return dice_.Bits(); }
 
 absl::Status Port::Open(Role role) {
   role_ = role;
@@ -45,6 +45,7 @@ bool Port::Send(const wire::Message& message) {
   if (on_send) on_send(message);
   if (net_.now_ < mute_until) return true;
   if (role_ == Role::kBrokerClient) {
+    if (net_.on_to_broker) net_.on_to_broker({connection_, message.envelope, message.piece});
     net_.Launch("", connection_, message);
     return true;
   }
@@ -115,16 +116,35 @@ void Net::Advance(Duration step) {
       port.inbox_.push_back(std::move(flight.packet));
     }
   }
-  if (hub_) hub_->OnTimer(now_);
+  if (!hub_) return;
+  if (now_ >= hub_->Deadline()) hub_->OnTimer(now_);
+  RunStorage();
+}
+
+void Net::RunStorage() {
+  if (batch_ && now_ < batch_due_) return;
+  if (syncing()) {
+    batch_->Run(*disk);
+    batch_ran_ = true;
+  } else {
+    if (batch_) hub_->Finish(*std::move(batch_), now_);
+    batch_ = hub_->TakeBatch(now_);
+    batch_ran_ = false;
+  }
+  if (batch_) batch_due_ = now_ + dice_.Millis(faults.sync_ms);
 }
 
 void Net::StartBroker(const BrokerOptions& options) {
   wire::Outlet& outlet = *this;
-  hub_ = std::make_unique<broker::Hub>(options, outlet, nullptr, dice_.Bits(), now_);
+  broker::Hub::Setup setup{.compact_bytes = compact_bytes};
+  if (disk) setup.stored = disk->List().value();
+  hub_ =
+      std::make_unique<broker::Hub>(options, outlet, nullptr, dice_.Bits(), now_, std::move(setup));
 }
 
 void Net::KillBroker(bool closed) {
   hub_.reset();
+  batch_.reset();
   for (const auto& [connection, port] : ports_) port->disconnected_ |= closed;
 }
 

@@ -13,6 +13,7 @@
 #include "brokers/hub.h"
 #include "lib/transport/network.h"
 #include "tests/simulation/dice.h"
+#include "tests/simulation/disk.h"
 
 namespace mirrorbus::sim {
 
@@ -22,6 +23,7 @@ struct Faults {
   int loss = 0;  // Percent, in each direction.
   int duplication = 0;
   int jitter_ms = 0;  // Each message is delayed by up to this, on its own.
+  int sync_ms = 0;    // A batch takes up to this to reach the disk, and again to be reported.
 };
 
 struct Packet {
@@ -42,7 +44,10 @@ class Port final : public transport::Network {
   // From now on the process is dead: it sends nothing, and its handles fail at the next Poll.
   // With `closed`, its peers see the connection close.
   void Kill(bool closed);
+  // As if the network had brought it.
+  void Deliver(Packet packet) { inbox_.push_back(std::move(packet)); }
   bool has_input() const { return !inbox_.empty() || disconnected_; }
+  bool dead() const { return dead_; }
 
   Time deaf_until;  // Partitions, in each direction.
   Time mute_until;
@@ -66,6 +71,7 @@ class Port final : public transport::Network {
  private:
   friend class Net;
   Net& net_;
+  Dice dice_;  // Its own, so that a recording of its messages can be played back to another.
   std::optional<transport::Role> role_;
   std::string connection_;
   std::multiset<std::string, std::less<>> prefixes_;
@@ -86,10 +92,17 @@ class Net final : wire::Outlet {
   void StartBroker(const BrokerOptions& options);
   void KillBroker(bool closed);
   const broker::Hub* hub() const { return hub_.get(); }
+  // A batch is on its way to the disk, or is there and the broker has yet to hear of it.
+  bool syncing() const { return batch_ && !batch_ran_; }
+  bool synced_unheard() const { return batch_ && batch_ran_; }
 
   Faults faults;
+  std::optional<Disk> disk;  // For the brokers that start from now on.
+  size_t compact_bytes = broker::Hub::Setup().compact_bytes;
   // Loses the messages for which it returns true.
   std::function<bool(const wire::Message&)> filter;
+  // Sees each message that a client sends the broker, with its route.
+  std::function<void(const wire::Message&)> on_to_broker;
 
  private:
   friend class Port;
@@ -99,6 +112,7 @@ class Net final : wire::Outlet {
   };
   bool Send(const wire::Message& message) override;
   void Launch(const std::string& to, std::string_view route, const wire::Message& message);
+  void RunStorage();
   void Connect(Port& port);
   void Disconnect(Port& port, bool closed);
 
@@ -110,6 +124,9 @@ class Net final : wire::Outlet {
   std::set<std::string, std::less<>> half_open_;
   uint64_t connections_ = 0;
   std::unique_ptr<broker::Hub> hub_;
+  std::optional<storage::Batch> batch_;
+  bool batch_ran_ = false;
+  Time batch_due_;
 };
 
 }  // namespace mirrorbus::sim

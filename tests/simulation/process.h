@@ -29,6 +29,19 @@ class Process {
     return true;
   }
 
+  uint64_t StoredTick() const { return net_.disk ? net_.disk->TickOf(kTopic) : 0; }
+
+  // Whether the run's publisher of this number, from 1, has failed for a good reason. A dead
+  // predecessor that was on standby gets the topic if this one's link drops before its own.
+  bool Excused(const Publisher& publisher, int number) const {
+    if (publisher.state() != PublisherState::kFailed) return false;
+    const absl::Status cause = publisher.status();
+    if (absl::IsAborted(cause)) return number > 2;
+    // A write that failed, and turns up after a restart, leaves its successor not descended.
+    return net_.disk && net_.disk->failures() != 0 &&
+           (absl::IsResourceExhausted(cause) || absl::IsFailedPrecondition(cause));
+  }
+
   Net& net_;
   Port& port_;
   Bus bus_;

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 
 #include "mirrorbus/mirror_status.h"
 
@@ -21,6 +20,18 @@ struct Tally {
   uint64_t view_changes = 0;
   uint64_t inputs = 0;
   uint64_t inputs_unknown = 0;
+
+  uint64_t confirmed = 0;
+  uint64_t rejected = 0;
+  uint64_t unknown = 0;
+  uint64_t vetoes = 0;
+  uint64_t deferrals = 0;
+  uint64_t reruns = 0;  // Of a mutation on the authority, after its commit was lost.
+
+  uint64_t crashes_before_sync = 0;
+  uint64_t crashes_after_sync = 0;
+  uint64_t disk_failures = 0;
+  uint64_t compactions = 0;
 };
 
 struct Scenario {
@@ -29,7 +40,11 @@ struct Scenario {
   std::optional<int> steady_loss;
 };
 
-// Returns the promise that was broken, if any. Even seeds go through a broker.
-std::optional<std::string> Simulate(const Scenario& scenario, Tally& tally);
+// These throw the promise that was broken, if any.
+
+// A publisher that edits at random, and three mirrors. Even seeds go through a broker.
+void SimulateReplication(const Scenario& scenario, Tally& tally);
+// Three clients that write through mutators and a shared map.
+void SimulateWrites(uint64_t seed, Tally& tally);
 
 }  // namespace mirrorbus::sim

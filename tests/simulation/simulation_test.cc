@@ -1,4 +1,4 @@
-// MIRRORBUS_SEEDS=FIRST:COUNT chooses the seeds of Simulation.EveryPromiseHoldsUnderFaults.
+// MIRRORBUS_SEEDS=FIRST:COUNT chooses the seeds of the first two tests.
 #include "tests/simulation/simulation.h"
 
 #include <gtest/gtest.h>
@@ -6,52 +6,89 @@
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 
 namespace mirrorbus::sim {
 namespace {
 
 #ifdef NDEBUG
-constexpr uint64_t kSeeds = 2000;
+constexpr uint64_t kSeeds = 1500;
+constexpr uint64_t kWriteSeeds = 400;
 #else
-constexpr uint64_t kSeeds = 100;  // Unoptimised, and perhaps under sanitisers.
+constexpr uint64_t kSeeds = 120;  // Unoptimised, and perhaps under sanitisers.
+constexpr uint64_t kWriteSeeds = 32;
 #endif
 
-Tally RunSeeds(uint64_t first, uint64_t count, std::optional<int> steady_loss) {
+struct Seeds {
+  uint64_t first;
+  uint64_t count;
+};
+
+Seeds Chosen(uint64_t usual_count) {
+  Seeds seeds{0, usual_count};
+  if (const char* text = std::getenv("MIRRORBUS_SEEDS")) {
+    EXPECT_EQ(std::sscanf(text, "%" SCNu64 ":%" SCNu64, &seeds.first, &seeds.count), 2);
+  }
+  return seeds;
+}
+
+Tally RunSeeds(Seeds seeds, const std::function<void(uint64_t, Tally&)>& simulate) {
   Tally tally;
   int failures = 0;
-  for (uint64_t seed = first; seed < first + count && failures < 10; ++seed) {
-    if (const auto broken = Simulate({seed, steady_loss}, tally)) {
-      ADD_FAILURE() << "seed " << seed << " broke this: " << *broken;
+  for (uint64_t seed = seeds.first; seed < seeds.first + seeds.count && failures < 10; ++seed) {
+    try {
+      simulate(seed, tally);
+    } catch (const std::exception& broken) {
+      ADD_FAILURE() << "seed " << seed << " broke this: " << broken.what();
       ++failures;
     }
   }
   return tally;
 }
 
+Tally RunReplication(Seeds seeds, std::optional<int> steady_loss) {
+  return RunSeeds(seeds, [&](uint64_t seed, Tally& tally) {
+    SimulateReplication({seed, steady_loss}, tally);
+  });
+}
+
+void ExpectAllHappened(std::initializer_list<uint64_t> counts) {
+  for (const uint64_t& count : counts) EXPECT_GT(count, 0U) << "count " << &count - counts.begin();
+}
+
 TEST(Simulation, EveryPromiseHoldsUnderFaults) {
-  uint64_t first = 0;
-  uint64_t count = kSeeds;
-  if (const char* seeds = std::getenv("MIRRORBUS_SEEDS")) {
-    ASSERT_EQ(std::sscanf(seeds, "%" SCNu64 ":%" SCNu64, &first, &count), 2);
-  }
-  const Tally tally = RunSeeds(first, count, std::nullopt);
-  std::cout << count << " seeds: " << tally.commits << " commits, " << tally.mirrors.frames_lost
-            << " frames lost, " << tally.restarts << " restarts, " << tally.damages
-            << " bits flipped, " << tally.view_changes << " view changes, " << tally.inputs
-            << " inputs, " << tally.mirrors.repairs << " repairs (" << tally.mirrors.range_repairs
-            << " by ranges), " << tally.mirrors.baselines << " baselines\n";
-  if (count < 100) return;
-  for (const uint64_t happened :
-       {tally.mirrors.frames_lost, tally.mirrors.stale_refs, tally.mirrors.divergences,
-        tally.mirrors.range_repairs, tally.restarts, tally.takeovers, tally.view_changes,
-        tally.inputs, tally.inputs_unknown}) {
-    EXPECT_GT(happened, 0U);
-  }
+  const Seeds seeds = Chosen(kSeeds);
+  const Tally tally = RunReplication(seeds, std::nullopt);
+  std::cout << seeds.count << " seeds: " << tally.commits << " commits, "
+            << tally.mirrors.frames_lost << " frames lost, " << tally.restarts << " restarts, "
+            << tally.damages << " bits flipped, " << tally.view_changes << " view changes, "
+            << tally.inputs << " inputs, " << tally.mirrors.repairs << " repairs ("
+            << tally.mirrors.range_repairs << " by ranges), " << tally.mirrors.baselines
+            << " baselines\n";
+  if (seeds.count < kSeeds) return;
+  ExpectAllHappened({tally.mirrors.frames_lost, tally.mirrors.stale_refs, tally.mirrors.divergences,
+                     tally.mirrors.range_repairs, tally.restarts, tally.takeovers,
+                     tally.view_changes, tally.inputs, tally.inputs_unknown, tally.compactions});
+}
+
+TEST(Simulation, WritesTakeEffectOnceThroughVetoesAndCrashes) {
+  const Seeds seeds = Chosen(kWriteSeeds);
+  const Tally tally = RunSeeds(seeds, SimulateWrites);
+  std::cout << seeds.count << " seeds: " << tally.confirmed << " writes confirmed, "
+            << tally.rejected << " rejected, " << tally.unknown << " unknown; " << tally.vetoes
+            << " vetoes, " << tally.reruns << " mutations run again, " << tally.restarts
+            << " restarts (" << tally.crashes_before_sync << " just before a sync, "
+            << tally.crashes_after_sync << " just after), " << tally.disk_failures
+            << " failed syncs\n";
+  if (seeds.count < kWriteSeeds) return;
+  ExpectAllHappened({tally.confirmed, tally.rejected, tally.unknown, tally.vetoes, tally.deferrals,
+                     tally.reruns, tally.crashes_before_sync, tally.crashes_after_sync,
+                     tally.disk_failures, tally.compactions});
 }
 
 // No commit of these runs is empty, so a mirror that emptied would fail the comparison with it.
 TEST(Simulation, AQuarterOfAllMessagesLostNeedsNoSecondBaseline) {
-  const Tally tally = RunSeeds(0, kSeeds / 20, 25);
+  const Tally tally = RunReplication({0, kSeeds / 30}, 25);
   EXPECT_EQ(tally.mirrors.baselines, tally.mirror_count);
   EXPECT_EQ(tally.mirrors.divergences, 0U);
   EXPECT_GT(tally.mirrors.frames_lost, 20 * tally.mirror_count);

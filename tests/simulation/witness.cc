@@ -52,6 +52,8 @@ void Witness::OnCommit(const CommitInfo& commit, bool verified) {
   Prints contents = ContentsOf(mirror_);
   Require(std::equal(contents.begin(), contents.end(), replayed_.begin(), replayed_.end()),
           "callbacks replay to the mirror's contents");
+  Require(!net_.disk || commit.tick <= StoredTick(),
+          "a durable commit is shown only once it is stored");
   const Snapshot& snapshot = ledger_.at(commit.tick);
   if (last_ && ledger_[last_->tick].publisher == snapshot.publisher) {
     Require(commit.number >= last_->number, "within an epoch a mirror never moves back");

@@ -1,9 +1,8 @@
-#include "tests/simulation/simulation.h"
-
 #include <array>
 #include <sstream>
 
 #include "tests/simulation/author.h"
+#include "tests/simulation/stage.h"
 #include "tests/simulation/witness.h"
 
 namespace mirrorbus::sim {
@@ -11,24 +10,12 @@ namespace {
 
 using std::chrono::seconds;
 
-constexpr Duration kStep = std::chrono::milliseconds(10);
-// Longer than the broker's client timeout and the longest back-off together.
-constexpr Duration kMostToConverge = seconds(30);
-
-class Run {
+class ReplicationRun : Stage {
  public:
-  Run(const Scenario& scenario, Tally& tally)
-      : tally_(tally),
-        dice_(scenario.seed),
+  ReplicationRun(const Scenario& scenario, Tally& tally)
+      : Stage(scenario.seed, tally, scenario.steady_loss),
         via_broker_(scenario.seed % 2 == 0),
-        steady_(scenario.steady_loss.has_value()),
-        net_(dice_, steady_ ? 1000 : dice_.Pick({10, 1000})) {
-    if (steady_) {
-      net_.faults.loss = *scenario.steady_loss;
-    } else {
-      net_.faults = {dice_.Pick({0, 2, 10, 30}), dice_.Pick({0, 10}), dice_.Pick({0, 0, 30, 150})};
-      broker_options_.history_bytes = dice_.Pick<size_t>({1 << 10, 1 << 13, 1 << 24});
-    }
+        steady_(scenario.steady_loss.has_value()) {
     // Most runs are small. Some have several ranges of slots, and some need frames in several
     // pieces.
     const int size = dice_.Below(100);
@@ -40,12 +27,14 @@ class Run {
               .authority = via_broker_ && dice_.Percent(50),
               .grace = dice_.Pick({seconds(0), seconds(2), seconds(10)})};
     topic_.assign_views = topic_.authority && dice_.Percent(40);
+    topic_.durable = via_broker_ && !steady_ && dice_.Percent(35);
+    if (topic_.durable) AddDisk();
     if (via_broker_) net_.StartBroker(broker_options_);
     StartAuthor();
     for (auto& witness : witnesses_) StartWitness(witness);
   }
 
-  ~Run() {
+  ~ReplicationRun() {
     tally_.commits += ledger_.size();
     for (auto& witness : witnesses_) Retire(witness);
     if (author_) author_->Kill(true);
@@ -58,7 +47,7 @@ class Run {
       if (!steady_ && dice_.Percent(2)) Disturb();
       Step(true);
     }
-    net_.faults = {};
+    Calm();
     // The publisher goes on for a while in some runs, and falls idle at once in others.
     const Time idle = calm + dice_.Pick({seconds(0), seconds(0), seconds(1)});
     while (net_.now() < idle || !Converged()) {
@@ -111,7 +100,7 @@ class Run {
   void Disturb() {
     std::unique_ptr<Witness>& witness = witnesses_[dice_.Below(witnesses_.size())];
     Process& process = author_ && dice_.Percent(30) ? static_cast<Process&>(*author_) : *witness;
-    switch (dice_.Below(9)) {
+    switch (dice_.Below(topic_.durable ? 10 : 9)) {
       case 0:
         process.port().deaf_until = Later();
         break;
@@ -128,6 +117,9 @@ class Run {
       case 5:
         witness->mirror().RequestBaseline();
         break;
+      case 9:
+        BreakDisk();
+        break;
       default:
         Restart(witness);
     }
@@ -141,8 +133,7 @@ class Run {
       author_.reset();
       author_returns_ = net_.now() + dice_.Millis(500);
     } else if (victim == 1 && net_.hub() != nullptr) {
-      net_.KillBroker(dice_.Percent(70));
-      broker_returns_ = net_.now() + dice_.Millis(500);
+      CrashBroker();
     } else {
       Retire(witness);
       StartWitness(witness);
@@ -150,11 +141,9 @@ class Run {
   }
 
   void Step(bool writing) {
-    net_.Advance(kStep);
-    if (author_ && author_->superseded()) author_.reset();
+    Advance();
+    if (author_ && author_->excused()) author_.reset();
     if (!author_ && net_.now() >= author_returns_) StartAuthor();
-    if (via_broker_ && net_.hub() == nullptr && net_.now() >= broker_returns_)
-      net_.StartBroker(broker_options_);
     if (author_) author_->Step(writing);
     for (const auto& witness : witnesses_) {
       witness->Step(kStep);
@@ -162,7 +151,6 @@ class Run {
     }
     if (net_.hub() == nullptr) return;
     const broker::Hub::Stats stats = net_.hub()->stats();
-    Require(stats.divergences == 0, "the broker never diverges");
     // Beyond its limit, history may hold the last commit and a stream's stamps.
     Require(stats.history_bytes <= broker_options_.history_bytes + 64 * (workload_.entities + 64),
             "history is bounded");
@@ -187,12 +175,8 @@ class Run {
                        [](const auto& witness) { return witness->Converged(); });
   }
 
-  Tally& tally_;
-  Dice dice_;
   const bool via_broker_;
   const bool steady_;
-  Net net_;
-  BrokerOptions broker_options_;
   PublishOptions topic_;
   Workload workload_;
   Ledger ledger_;
@@ -200,16 +184,12 @@ class Run {
   std::unique_ptr<Author> author_;
   std::array<std::unique_ptr<Witness>, 3> witnesses_;
   Time author_returns_;
-  Time broker_returns_;
 };
 
 }  // namespace
 
-std::optional<std::string> Simulate(const Scenario& scenario, Tally& tally) try {
-  Run(scenario, tally).Go();
-  return std::nullopt;
-} catch (const std::exception& broken) {
-  return broken.what();
+void SimulateReplication(const Scenario& scenario, Tally& tally) {
+  ReplicationRun(scenario, tally).Go();
 }
 
 }  // namespace mirrorbus::sim

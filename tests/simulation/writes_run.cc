@@ -1,0 +1,170 @@
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "absl/strings/str_cat.h"
+#include "tests/simulation/banker.h"
+#include "tests/simulation/customer.h"
+#include "tests/simulation/stage.h"
+
+namespace mirrorbus::sim {
+namespace {
+
+// A quarter of the seeds have the broker as the authority, half a durable application, and a
+// quarter an application with no storage.
+class WritesRun : Stage {
+ public:
+  WritesRun(uint64_t seed, Tally& tally) : Stage(seed, tally), hosted_(seed % 4 == 0) {
+    if (seed % 4 != 3) AddDisk();
+    net_.StartBroker(broker_options_);
+    // Writes to maps are the broker's to decide until an application has claimed the topic.
+    if (!hosted_)
+      Await([this] {
+        return net_.disk ? net_.disk->TickOf(kTopic) != 0 : banker_ && banker_->AtRest();
+      });
+    for (auto& customer : customers_) StartCustomer(customer);
+  }
+
+  ~WritesRun() {
+    tally_.commits += annals_.statements.size() - 1;
+    for (const Order& order : annals_.orders) {
+      tally_.confirmed += order.fate == Fate::kConfirmed ? 1 : 0;
+      tally_.rejected += order.fate == Fate::kRejected ? 1 : 0;
+      tally_.unknown += order.fate == Fate::kUnknown ? 1 : 0;
+    }
+    for (auto& customer : customers_) Retire(customer);
+    KillBanker();
+  }
+
+  void Go() {
+    const Time calm = net_.now() + dice_.Pick({1, 2, 4}) * std::chrono::seconds(1);
+    while (net_.now() < calm) {
+      if (dice_.Percent(2)) Disturb();
+      Step(true);
+      for (const auto& customer : customers_) {
+        for (int burst = dice_.Percent(5) ? dice_.Pick({1, 1, 4}) : 0; burst > 0; --burst)
+          customer->Write();
+      }
+    }
+    Calm();
+    Await([this] { return Converged(); });
+    if (net_.disk) CheckAfterPowerCut();
+  }
+
+ private:
+  void StartBanker() {
+    const PublishOptions options{
+        .if_taken = dice_.Pick({IfTaken::kStandby, IfTaken::kReplace}),
+        .take_over = dice_.Percent(50),
+        .durable = net_.disk.has_value(),
+        .history_bytes = broker_options_.history_bytes,
+        .authority = true,
+        .grace = std::chrono::seconds(net_.disk ? 60 : dice_.Pick({0, 10})),
+        .maps = true};
+    banker_ = std::make_unique<Banker>(net_, options, ++bankers_, annals_, dice_, tally_);
+  }
+
+  void KillBanker() {
+    if (banker_) banker_->Kill(dice_.Percent(70));
+    banker_.reset();
+    banker_returns_ = net_.now() + dice_.Millis(500);
+  }
+
+  void StartCustomer(std::unique_ptr<Customer>& customer) {
+    customer = std::make_unique<Customer>(net_, hosted_, ++clients_, annals_, dice_);
+  }
+
+  void Retire(std::unique_ptr<Customer>& customer) {
+    if (customer) customer->Kill(dice_.Percent(70));
+    customer.reset();
+  }
+
+  void Disturb() {
+    std::unique_ptr<Customer>& customer = customers_[dice_.Below(customers_.size())];
+    Process& process = banker_ && dice_.Percent(30) ? static_cast<Process&>(*banker_) : *customer;
+    const Time later = net_.now() + dice_.Millis(dice_.Pick({100, 1000, 4000}));
+    const uint64_t choice = dice_.Below(net_.disk ? 9 : 8);
+    if (choice == 0) process.port().deaf_until = later;
+    if (choice == 1) process.port().mute_until = later;
+    if (choice == 2) process.paused_until = later;
+    if (choice == 3) {
+      Retire(customer);
+      StartCustomer(customer);
+    }
+    if (choice == 4 || choice == 5) KillBanker();
+    if (choice >= 5 && choice <= 7) CrashBroker();
+    if (choice == 8) BreakDisk();
+    tally_.restarts += choice >= 3 && choice <= 7 ? 1 : 0;
+  }
+
+  void Step(bool reckless) {
+    Advance();
+    if (banker_ && banker_->excused()) KillBanker();
+    if (!hosted_ && !banker_ && net_.now() >= banker_returns_) StartBanker();
+    if (banker_) banker_->Step(reckless);
+    for (const auto& customer : customers_) {
+      if (customer) customer->Step();
+    }
+  }
+
+  template <class Condition>
+  void Await(Condition condition) {
+    for (const Time limit = net_.now() + kMostToConverge; !condition(); Step(false)) {
+      if (net_.now() <= limit) continue;
+      std::string broken = "every write is settled, and all clients agree, once faults stop";
+      for (const auto& customer : customers_) {
+        if (!customer) continue;
+        const Mirror& mirror = customer->mirror();
+        absl::StrAppend(&broken, "; a mirror is ", std::string(ToString(mirror.state())), " at ",
+                        mirror.commit().tick, " with ", mirror.pending_mutations(), " pending");
+      }
+      throw std::runtime_error(broken);
+    }
+  }
+
+  bool Converged() {
+    if (!hosted_ && !(banker_ && banker_->AtRest())) return false;
+    if (!std::ranges::all_of(customers_, &Customer::Settled)) return false;
+    const Books books = hosted_ ? customers_[0]->books() : annals_.statements.back().books;
+    return std::ranges::all_of(customers_,
+                               [&](const auto& each) { return each->books() == books; });
+  }
+
+  // A newcomer finds all that was confirmed, and nothing that was rejected.
+  void CheckAfterPowerCut() {
+    for (auto& customer : customers_) Retire(customer);
+    KillBanker();
+    CrashBroker();
+    StartCustomer(customers_[0]);
+    Await([this] { return customers_[0]->Settled(); });
+    const auto& results = annals_.statements.at(customers_[0]->mirror().commit().tick).results;
+    int64_t least = 0;
+    int64_t most = 0;  // With the increments of clients that were killed before they knew.
+    for (size_t number = 0; number < annals_.orders.size(); ++number) {
+      const Order& order = annals_.orders[number];
+      if (order.to == kCounter) {
+        least += order.fate == Fate::kConfirmed ? 1 : 0;
+        ++most;
+      }
+      Require(order.of_map() || !order.fate ||
+                  results.contains(number) == (order.fate == Fate::kConfirmed),
+              "an outcome on a durable topic outlives every process");
+    }
+    const int64_t counter = customers_[0]->books().map[kCounter];
+    Require(least <= counter && counter <= most, "each increment counts once");
+  }
+
+  const bool hosted_;
+  Annals annals_;
+  int bankers_ = 0;
+  int clients_ = 0;
+  std::unique_ptr<Banker> banker_;
+  std::array<std::unique_ptr<Customer>, 3> customers_;
+  Time banker_returns_;
+};
+
+}  // namespace
+
+void SimulateWrites(uint64_t seed, Tally& tally) { WritesRun(seed, tally).Go(); }
+
+}  // namespace mirrorbus::sim
