@@ -203,7 +203,7 @@ def load_schema(
     types: Iterable[str] = (),
     include_dirs: Iterable[str | os.PathLike[str]] = (),
 ) -> Schema:
-    """Reads a .fbs file. Its entity types are `types`, else those marked (entity), else the root."""
+    """Reads a .fbs file. The entity types are `types`, else those marked so, else the root."""
     folders = [os.fspath(folder) for folder in listed(include_dirs)]
     return Schema(_native.parse_schema(os.fspath(path), folders, listed(types)))
 

@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Installs the Python package into a clean environment outside the checkout, and checks it there.
+# Usage: check.sh [BUILD]. BUILD (default: build) has the C++ examples, and has filled ccache.
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+build=$(realpath "${1:-$root/build}")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+python3 -m venv "$scratch/venv"
+export PATH=$scratch/venv/bin:$PATH PYTHONDONTWRITEBYTECODE=1 RUFF_NO_CACHE=true
+unset PYTHONPATH
+# With the flags of BUILD, and a folder at its depth, the libraries' objects come from ccache.
+werror=$(sed -n 's/^MIRRORBUS_WERROR:BOOL=//p' "$build/CMakeCache.txt")
+pip install --quiet --disable-pip-version-check --no-compile "${root}[dev]" \
+  --config-settings=build-dir=build-python \
+  --config-settings=cmake.define.MIRRORBUS_WERROR="$werror"
+
+cd "$root"
+ruff check .
+ruff format --check .
+mypy --cache-dir "$scratch/mypy" bindings/python/mirrorbus bindings/python/bench/swarm.py \
+  examples/python/telemetry.py
+
+cd "$scratch"
+MIRRORBUS_BUILD=$build pytest --quiet -p no:cacheprovider "$root/bindings/python/tests"
