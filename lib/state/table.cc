@@ -34,6 +34,11 @@ Reference ReferenceTo(MaybeBytes value) {
   return reference;
 }
 
+// An editor puts a row into the journal even where that is off, and then Touch does not mark it.
+void MarkJournalOwnsBlob(uint8_t* row) {
+  Save(row + detail::kRowWritten, Table::Written(row) | detail::kWrittenOther);
+}
+
 bool Overlaps(Bytes a, Bytes b) {
   return std::less<>()(a.data(), b.data() + b.size()) &&
          std::less<>()(b.data(), a.data() + a.size());
@@ -199,7 +204,11 @@ void Table::ReleaseBlob(uint8_t* row, const Column& column) {
   if (handle == 0) return;
   const Handle before = Written(row) != 0 ? HandleOf(Before(row), column) : 0;
   if (blobs_.IsShadowOf(before, handle)) blobs_.Detach(before);
-  if (before != handle) blobs_.Free(handle);  // Otherwise the journal owns it now.
+  if (before == handle) {
+    MarkJournalOwnsBlob(row);
+  } else {
+    blobs_.Free(handle);
+  }
   Save<Handle>(row + column.handle_offset, 0);
 }
 
@@ -221,6 +230,7 @@ void Table::EditBlob(uint8_t* row, uint32_t column, size_t from, size_t to, Edit
     uint8_t* before = Before(row);
     if (HandleOf(before, place) == handle) {
       Save(before + place.handle_offset, blobs_.AddShadow(handle));
+      MarkJournalOwnsBlob(row);
     }
     const Handle shadow = HandleOf(before, place);
     if (blobs_.IsShadowOf(shadow, handle)) blobs_.Preserve(shadow, from, to);

@@ -19,6 +19,8 @@ using state::Table;
 // The key index is sized from a baseline's own count only up to this; beyond, it grows as it fills.
 constexpr size_t kMaxReservedEntities = size_t{4} << 20;
 constexpr size_t kBytesPerReservedEntity = 64;  // A small row.
+// zstd needs four bytes for each block of 128 KiB.
+constexpr size_t kMostCompression = 32768;
 
 template <class... Parts>
 absl::Status Bad(const Parts&... parts) {
@@ -123,6 +125,8 @@ absl::StatusOr<Bytes> ValuesOf(const fb::Group& in, Budget& budget, Contents& co
   budget.expanded -= in.expanded();
   if (const size_t expanded = kMaxExpandedBytes - budget.expanded; expanded > budget.limits.bytes)
     return OverLimit(Limit::kBytes, "a frame", expanded, budget.limits, contents);
+  if (in.expanded() / kMostCompression > Span(in.values()).size())
+    return Bad("its compressed values are too short");
   std::vector<uint8_t>& values = contents.expanded.emplace_back(in.expanded());
   if (!Expand(Span(in.values()), values)) return Bad("its compressed values are damaged");
   return Bytes(values);
@@ -216,27 +220,8 @@ absl::Status CheckRangeDigests(const fb::Frame& in, const Store& store) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::StatusOr<Frame> OpenFrame(Body body) {
-  if (body.size() < 8 || body.size() > kMaxFrameBytes) return Bad("it has ", body.size(), " bytes");
-  if (!body.aligned()) body = Body::Copy(body.bytes);
-  if (!VerifierOf(body.bytes).VerifyBuffer<fb::Frame>(nullptr))
-    return Bad("it is truncated, or not a FlatBuffer");
-  const fb::Frame& in = *fb::GetFrame(body.bytes.data());
-  if (in.kind() > fb::FrameKind::MAX) return Bad("unknown kind of frame");
-  if (in.commit() == 0 || in.base() > in.commit())
-    return Bad("from commit ", in.base(), " to ", in.commit());
-  return Frame{std::move(body),
-               static_cast<FrameKind>(in.kind()),
-               in.base(),
-               {in.epoch(), in.commit(), in.digest(), in.time(), in.tick(), in.generation_ceiling(),
-                in.published() != 0 ? in.published() : in.commit()},
-               in.published() != 0};
-}
-
-absl::Status CheckFrame(const Frame& frame, const Store& store, Contents& contents,
-                        const Limits& limits) {
+absl::Status ReadContents(const Frame& frame, const Store& store, Contents& contents,
+                          const Limits& limits) {
   const fb::Frame& in = Root(frame);
   contents.changes.Clear();
   contents.values.clear();
@@ -258,6 +243,32 @@ absl::Status CheckFrame(const Frame& frame, const Store& store, Contents& conten
   }
   MB_RETURN_IF_ERROR(CheckRangeDigests(in, store));
   return CheckGrowth(contents, store, limits);
+}
+
+}  // namespace
+
+absl::StatusOr<Frame> OpenFrame(Body body) {
+  if (body.size() < 8 || body.size() > kMaxFrameBytes) return Bad("it has ", body.size(), " bytes");
+  if (!body.aligned()) body = Body::Copy(body.bytes);
+  if (!VerifierOf(body.bytes).VerifyBuffer<fb::Frame>(nullptr))
+    return Bad("it is truncated, or not a FlatBuffer");
+  const fb::Frame& in = *fb::GetFrame(body.bytes.data());
+  if (in.kind() > fb::FrameKind::MAX) return Bad("unknown kind of frame");
+  if (in.commit() == 0 || in.base() > in.commit())
+    return Bad("from commit ", in.base(), " to ", in.commit());
+  return Frame{std::move(body),
+               static_cast<FrameKind>(in.kind()),
+               in.base(),
+               {in.epoch(), in.commit(), in.digest(), in.time(), in.tick(), in.generation_ceiling(),
+                in.published() != 0 ? in.published() : in.commit()},
+               in.published() != 0};
+}
+
+absl::Status CheckFrame(const Frame& frame, const Store& store, Contents& contents,
+                        const Limits& limits) {
+  absl::Status status = ReadContents(frame, store, contents, limits);
+  if (!status.ok()) contents = {.passed = contents.passed};  // A refused frame keeps no memory.
+  return status;
 }
 
 absl::StatusOr<Opening> ReadOrigin(const Frame& frame, const Limits& limits) {

@@ -107,12 +107,34 @@ TEST(Frame, IsCompressedOnlyWhereThatPaysAndExpandsOnlyToItsLimit) {
   EXPECT_EQ(Dump(mirror), Dump(origin.store()));
 
   const std::unique_ptr<fb::FrameT> bomb = fb::UnPackFrame(flat.bytes.data());
-  bomb->groups[0]->expanded = wire::kMaxExpandedBytes + 1;
-  flatbuffers::FlatBufferBuilder builder;
-  builder.Finish(fb::Frame::Pack(builder, bomb.get()));
-  const absl::Status refused =
-      Apply(wire::Body::Copy({builder.GetBufferPointer(), builder.GetSize()}), mirror).status();
-  EXPECT_NE(std::string(refused.message()).find("expands to more than"), std::string::npos);
+  const auto refusal = [&](uint32_t expanded) {
+    bomb->groups[0]->expanded = expanded;
+    flatbuffers::FlatBufferBuilder builder;
+    builder.Finish(fb::Frame::Pack(builder, bomb.get()));
+    return Apply(wire::Body::Copy({builder.GetBufferPointer(), builder.GetSize()}), mirror)
+        .status()
+        .ToString();
+  };
+  EXPECT_NE(refusal(wire::kMaxExpandedBytes + 1).find("expands to more than"), std::string::npos);
+  EXPECT_NE(refusal(wire::kMaxExpandedBytes).find("too short"), std::string::npos);
+}
+
+TEST(Table, FreesLongValuesOfARowThatOnlyAnEditorJournalled) {
+  state::Store store(UnitOrigin());
+  state::Table& table = store.table(0);
+  size_t bytes = 0;
+  for (int round = 0; round < 3; ++round) {
+    uint8_t* row = table.Create({0, 1}, 0);
+    table.Write(row, kNote, BytesOf(std::string(100, 'n')));
+    table.Resize(row, kVoxels, 1000);
+    table.AddToJournal(row);
+    state::Save(row + detail::kRowWritten, detail::WrittenBit(kHp));
+    if (round == 1) table.WriteRange(row, kVoxels, 0, BytesOf("edit"));
+    table.Erase(row);
+    table.ClearJournal();
+    if (round == 0) bytes = table.MemoryBytes();
+    EXPECT_EQ(table.MemoryBytes(), bytes);
+  }
 }
 
 TEST(History, IsMergedRatherThanDroppedWhileAStreamLives) {
