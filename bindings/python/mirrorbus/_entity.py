@@ -1,6 +1,6 @@
 """Live entities."""
 
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from . import _native
 from ._errors import Error, InvalidError
@@ -15,7 +15,9 @@ class Entity(Generic[V_co]):
     or a transaction can be assigned to.
     """
 
-    __slots__ = ("_ref", "_rows")
+    # Slots make a misspelt field an error. Checkers would not know that the fields are properties.
+    if not TYPE_CHECKING:
+        __slots__ = ("_ref", "_rows")
     _fields: dict[str, int]
 
     def __init__(self, rows: _native.Rows, ref: int | bytes) -> None:

@@ -200,6 +200,15 @@ def test_a_view_follows_a_moving_position(bus):
     until(lambda: len(items) == 2, bus)
 
 
+def test_a_grid_of_cubes_has_cells_of_its_own():
+    cubes = mirrorbus.Grid(10, dimensions=3)
+    cell = cubes.cell_at((-1, 0, 25))
+    assert cubes.coordinates_of(cell) == (-1, 0, 2)
+    assert mirrorbus.Grid(10).coordinates_of(cell) is None
+    with pytest.raises(ValueError, match="3 dimensions"):
+        cubes.cell_at((0, 0))
+
+
 def test_topics_are_listed_served_on_demand_and_removed(bus):
     service, directory = bus.serve("doc/"), bus.watch("doc/")
     publishers, gone = {}, []

@@ -128,6 +128,18 @@ def test_wake_ends_a_poll_from_another_thread():
         thread.join()
 
 
+def test_a_thread_that_uses_a_bus_while_it_lingers_waits_its_turn(capfd):
+    bus = mirrorbus.Bus.via_broker("inproc://nobody", linger=0.1)
+    publisher = bus.publish("shop", shop.Item)
+    publisher.commit()
+    thread = threading.Thread(target=publisher.close)
+    thread.start()
+    while thread.is_alive():
+        bus.poll()
+    bus.close()
+    assert "1 unconfirmed commits" in capfd.readouterr().err
+
+
 WAITS = {
     "poll": "while True: bus.poll(None)",
     "wait": "mirror.wait_verified()",

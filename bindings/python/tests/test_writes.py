@@ -97,7 +97,7 @@ def test_a_prediction_cannot_reenter_its_mirror_but_may_close_it(bus, client):
 
 def test_a_transaction_scans_and_removes(authority, client):
     def sweep(tx, order):
-        assert tx.client == client.client_id
+        assert (tx.client, tx.user, tx.id > 0) == (client.client_id, "", True)
         assert [tx.remove(shop.Item, "a/2") for _ in range(2)] == [True, False]
         scans = ({"prefix": "a/"}, {"start": "a/3"}, {"before": "b", "limit": 1})
         return [[item.name for item in tx.scan(shop.Item, **scan)] for scan in scans]
@@ -147,6 +147,27 @@ def test_inputs_the_lobby_and_assigned_views(bus):
     assert mirror.lobby == authority.lobby == [(me, items["hand"].entity_id, True)]
     mirror.close()
     until(lambda: left == [me], bus)
+
+
+def test_an_authority_and_its_clients_hear_of_one_another(bus):
+    authority = bus.publish("game", shop.Item, authority=True, auto_commit=True)
+    mirror = bus.subscribe("game", join=True, view=[3])
+    heard = set()
+    authority.on_loaded(lambda: heard.add("loaded"))
+    authority.on_viewed(lambda cell, viewed: heard.add((cell, viewed)))
+    mirror.on_lobby(lambda entry, left: heard.add((entry.client, left)))
+    mirror.send(shop.Order())
+    until(lambda: heard >= {"loaded", (3, True), (mirror.client_id, False)}, bus)
+    until(lambda: mirror.inputs_included == 1, bus)
+    assert (authority.inputs_skipped, authority.inputs_dropped) == (1, 0)
+    assert authority.user_of(mirror.client_id) == ""
+
+    # Its successor starts afresh, with no record of what was sent.
+    mirror.on_inputs_unknown(lambda first, last: heard.add(range(first, last + 1)))
+    mirror.send(shop.Order())
+    authority.close()
+    bus.publish("game", shop.Item, authority=True, auto_commit=True)
+    until(lambda: range(2, 3) in heard, bus)
 
 
 def test_an_authority_admits_and_refuses(bus):
