@@ -64,7 +64,7 @@ test("it follows topics, subscribers and changes as they happen, and through a r
   );
 
   const subscriber = bench.start("sub", "arena");
-  await until(() => subscriber.output.includes("verified"));
+  await bench.untilLive("arena", 2); // With the inspector's own.
   subscriber.process.kill("SIGSTOP");
   await whileCommitting(async () =>
     (await texts("#subscriber-rows tr")).some((row) => /stalled\d+64\/64/.test(row)),

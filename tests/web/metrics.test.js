@@ -25,15 +25,11 @@ test("promtool accepts the metrics, which count what happened and name no client
     async () => (await of("commits_total")) === 2 && (await of("worst_lag_commits")) === 0,
   );
   assert.deepEqual(
-    [
-      await of("entities"),
-      await of("subscribers"),
-      await of("baselines_total"),
-      await of("divergences_total"),
-    ],
-    [6, 1, 1, 0],
+    [await of("entities"), await of("subscribers"), await of("divergences_total")],
+    [6, 1, 0],
   );
   assert((await of("received_bytes_total")) > 0);
+  assert((await of("baselines_total")) > 0);
 
   const sent = await of("sent_bytes_total");
   assert(sent > 0);

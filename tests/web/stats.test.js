@@ -9,7 +9,7 @@ test("stats has a row for each subscriber, and shows which one is stalled", asyn
   const publisher = bench.startPublisher("arena", "--rate", "200");
   publisher.commit(players(5));
   const subscribers = [bench.start("sub", "arena"), bench.start("sub", "arena")];
-  await until(() => subscribers.every(({ output }) => output.includes('"commit":1,')));
+  await bench.untilLive("arena", 2);
   subscribers[0].process.kill("SIGSTOP");
 
   let hp = 0;
@@ -51,10 +51,9 @@ test("top fits the terminal, keeps names as text, and restores the screen on q",
   const lastScreen = () => top.output.split("\x1b[H").at(-1);
   await until(() => {
     publisher.commit(players(2));
-    return /TOPIC.*\r\n +2 +[1-9]\d* .* z/.test(lastScreen());
+    return /TOPIC.*\r\n +2 +[1-9]\d* .* z[^]*and 3 more/.test(lastScreen());
   });
-  assert.match(lastScreen(), /and 3 more/);
-  assert(lastScreen().split("\n").length <= 10);
+  assert(top.output.split("\x1b[H").every((screen) => screen.split("\n").length <= 10));
   top.process.stdin.write("q");
   const { code, output } = await top.ended;
   assert.equal(code, 0);

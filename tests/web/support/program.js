@@ -156,6 +156,15 @@ export class Bench {
     return this.start("pub", topic, "--schema", "game.fbs", ...flags);
   }
 
+  // Waits until the broker has an ack from each of the topic's subscribers.
+  untilLive(topic, subscribers) {
+    return until(async () => {
+      const rows =
+        JSON.parse(await this.run("stats", "--json", topic)).topics[0]?.subscribers ?? [];
+      return rows.filter(({ state }) => state === "live").length === subscribers;
+    });
+  }
+
   // Unlike fetch, it can send any header.
   async get(target, headers = {}, method = "GET") {
     const [response] = await once(
