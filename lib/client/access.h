@@ -80,6 +80,7 @@ struct Access {
   }
 
   static client::PublisherCore& CoreOf(Publisher& publisher) { return *publisher.core_; }
+  static client::MirrorCore& CoreOf(Mirror& mirror) { return *mirror.core_; }
 
   // Where a mirror keeps a row, so that tests and benchmarks can damage its memory.
   static uint8_t* MemoryOf(const RowView& row, size_t fixed_field) {

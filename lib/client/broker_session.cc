@@ -55,8 +55,8 @@ class BrokerSession final : public Session, sync::Link::Handler {
     subscription.last_inputs_note = notes_posted_;
   }
 
-  bool DeliveredInputs(const Subscription& subscription) const override {
-    return !link_ || link_->notes_unread() <= notes_posted_ - subscription.last_inputs_note;
+  bool Delivered(uint64_t note) const override {
+    return !link_ || link_->notes_unread() <= notes_posted_ - note;
   }
 
   void SendVerdict(fb::VerdictT& verdict) override { Post(std::move(verdict)); }

@@ -46,6 +46,7 @@ class InputLog {
   void ForEachMutation(absl::FunctionRef<void(std::string_view, detail::Bytes)> visit) const;
   size_t mutations() const { return mutations_; }
   uint64_t settled() const { return settled_; }
+  bool in_flight() const { return sent_ != 0; }
   // Something that was sent, or is to be acked, has yet to show in the record.
   bool awaits_record() const { return sent_ != 0 || outcomes_bytes_ != 0; }
 

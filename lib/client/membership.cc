@@ -8,7 +8,8 @@ namespace mirrorbus::client {
 namespace {
 
 // Notes are reliable hop by hop, so this is only for inputs that a broker or an authority dropped.
-constexpr Duration kResendInterval = std::chrono::seconds(1);
+constexpr Duration kResendCheckInterval = std::chrono::milliseconds(250);
+constexpr int kChecksBeforeResend = 4;
 
 }  // namespace
 
@@ -129,19 +130,30 @@ void Membership::Transmit() {
   // Entries that were never sent cannot become unknown, so none goes out on a record that may be
   // old.
   if (!subscription_.current || subscription_.replica->state() != MirrorState::kVerified) return;
+  const bool was_idle = !log_.in_flight();
   while (std::optional<fb::InputsT> batch = log_.NextBatch())
     bus_.session().SendInputs(subscription_, *batch);
-  if (!log_.awaits_record() || std::exchange(resend_scheduled_, true)) return;
-  bus_.Schedule(bus_.network().Now() + kResendInterval,
-                [weak = weak_from_this(), settled = log_.settled()] {
-                  if (const auto self = weak.lock()) self->OnResendTimer(settled);
-                });
+  if (!log_.awaits_record()) return;
+  if (!resend_scheduled_ || (was_idle && log_.in_flight()))
+    stall_ = {log_.settled(), subscription_.last_inputs_note};
+  if (!resend_scheduled_) ScheduleResendCheck();
 }
 
-void Membership::OnResendTimer(uint64_t settled) {
+void Membership::ScheduleResendCheck() {
+  resend_scheduled_ = true;
+  bus_.Schedule(bus_.network().Now() + kResendCheckInterval, [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->CheckResend();
+  });
+}
+
+void Membership::CheckResend() {
+  if (log_.settled() == stall_.settled && log_.awaits_record()) {
+    // What the link has yet to deliver is not lost, and copies would only queue behind it.
+    if (bus_.session().Delivered(stall_.note)) ++stall_.checks;
+    if (stall_.checks <= kChecksBeforeResend) return ScheduleResendCheck();
+    log_.Rewind();
+  }
   resend_scheduled_ = false;
-  // What the link has yet to deliver is not lost, and copies would only queue behind it.
-  if (log_.settled() == settled && bus_.session().DeliveredInputs(subscription_)) log_.Rewind();
   Transmit();
 }
 

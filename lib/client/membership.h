@@ -46,7 +46,8 @@ class Membership : public std::enable_shared_from_this<Membership> {
  private:
   absl::Status CheckSendable() const;
   absl::StatusOr<const InputCodec*> CodecOf(state::Bytes descriptor);
-  void OnResendTimer(uint64_t settled);
+  void ScheduleResendCheck();
+  void CheckResend();
 
   BusCore& bus_;
   Subscription& subscription_;
@@ -58,6 +59,13 @@ class Membership : public std::enable_shared_from_this<Membership> {
   Workspace workspace_;
   InputLog log_;
   bool resend_scheduled_ = false;
+  // The wait for progress: where the log was, the last note that it needs, and the checks since the
+  // broker acknowledged that.
+  struct Stall {
+    uint64_t settled = 0;
+    uint64_t note = 0;
+    int checks = 0;
+  } stall_;
 };
 
 }  // namespace mirrorbus::client

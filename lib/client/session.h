@@ -72,7 +72,7 @@ struct Subscription : Channel {
   bool admits = false;   // And that its authority admits subscribers.
   std::string credential;
   std::string trouble;            // Why the broker cannot store the topic.
-  uint64_t last_inputs_note = 0;  // For the session.
+  uint64_t last_inputs_note = 0;  // Set by SendInputs.
   std::function<void()> on_serving;
 };
 
@@ -114,8 +114,8 @@ class Session {
   virtual void Resubscribe(Subscription&) {}
   virtual void SendView(const Subscription&) {}
   virtual void SendInputs(Subscription&, fb::InputsT&) {}
-  // Whether the broker has had all that SendInputs was given.
-  virtual bool DeliveredInputs(const Subscription&) const { return true; }
+  // Whether the broker has acknowledged a note, by its Subscription::last_inputs_note.
+  virtual bool Delivered(uint64_t /*note*/) const { return true; }
   virtual void SendVerdict(fb::VerdictT&) {}
 
   virtual void Receive(const wire::Message& message, Time now) = 0;
