@@ -83,5 +83,27 @@ TEST_F(Writes, TheAuthoritySeesTheUserOfEachInputAndMutation) {
   EXPECT_EQ(heard_, (Lines{"editor", "editor"}));
 }
 
+TEST_F(Writes, TheDirectWiringServesOnlyItsAllowedKeys) {
+  const std::string server = transport::NewSecretKey();
+  const std::string allowed = transport::NewSecretKey();
+  Bus& bus = buses_.emplace_back(
+      Bus::Bind("tcp://127.0.0.1:*",
+                {.secret_key = server, .allowed_keys = {transport::PublicKeyOf(allowed).value()}})
+          .value());
+  Publisher publisher = bus.Publish<Account>(kLedger).value();
+  ASSERT_OK(publisher.Commit());
+  const auto connect = [&](const std::string& key) {
+    const BusOptions options = {.secret_key = key,
+                                .server_key = transport::PublicKeyOf(server).value()};
+    return buses_.emplace_back(Bus::Connect(bus.endpoint(), options).value())
+        .Subscribe<Account>(kLedger)
+        .value();
+  };
+  const Mirror welcome = connect(allowed);
+  const Mirror stranger = connect(transport::NewSecretKey());
+  AWAIT(welcome.state() == MirrorState::kVerified && stranger.state() == MirrorState::kFailed);
+  EXPECT_TRUE(absl::IsUnauthenticated(stranger.status())) << stranger.status();
+}
+
 }  // namespace
 }  // namespace mirrorbus::test

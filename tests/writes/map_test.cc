@@ -2,6 +2,10 @@
 #include <set>
 
 #include "lib/client/access.h"
+#include "lib/client/membership.h"
+#include "lib/client/mirror_core.h"
+#include "lib/state/hash.h"
+#include "lib/wire/columns.h"
 #include "tests/writes/fixture.h"
 
 namespace mirrorbus::test {
@@ -261,6 +265,54 @@ TEST_F(Maps, ALazyValueTravelsOnRequestOrWhenItNextChanges) {
                            "m/a six>_ by first"}));
   EXPECT_EQ(own, (Lines{"m/a _>one by first", "m/b _>two by first", "m/a one>six by first",
                         "m/b two>ten by first", "m/a six>_ by first"}));
+}
+
+TEST_F(Maps, AVetoedLazyWriteRevertsToItsValueUnderAssignedViews) {
+  Claim({.assign_views = true});
+  authority_->OnJoin([this](ClientId client) { EXPECT_OK(authority_->AssignView(client, {})); });
+  authority_->AddMapVeto([](const MapChange&) { return absl::AbortedError("no"); });
+  ASSERT_OK(authority_->Map("m", {.lazy = true})->Put("a", Noise("one")));
+  ASSERT_OK(authority_->Commit());
+  AWAIT(mine_.Get("a"));
+  mine_.OnChange(Note(heard_));
+  ASSERT_OK(first_.Map("m", {.lazy = true})->Put("a", Noise("two")));
+  AWAIT(heard_.size() == 2);
+  EXPECT_EQ(heard_, (Lines{"m/a one>two by first", "m/a two>one by authority"}));
+}
+
+// Arguments made from docs/protocol-writes.md alone, as a client in another language would.
+TEST_F(Maps, TheAuthorityChecksWhatTheLibraryWouldNotHaveSent) {
+  const auto field = [](uint8_t id, std::vector<uint8_t> shape, std::string_view value) {
+    std::vector<uint8_t> bytes(3 * wire::kMaxVarintBytes, id);
+    const uint8_t* end =
+        wire::PutVarint(wire::PutVarint(&bytes[1], state::Hash(shape)), 2 * value.size() + 1);
+    return std::string(reinterpret_cast<const char*>(bytes.data()), end - bytes.data())
+        .append(value);
+  };
+  const auto write = [&](std::string_view path, std::string_view value) {
+    return field(0, {11, 0, 0, 0}, path) + field(1, {2, 1, 0, 0}, value);
+  };
+  const auto send = [this](const char* mutator, const std::string& fields) {
+    detail::Access::CoreOf(first_).membership().log().Append(
+        {.fields = {fields.begin(), fields.end()}, .mutator = mutator}, Keep());
+  };
+  const std::string good = write("m\037k", "\003text");
+  const std::string lazy_cell("\001\001\000\000\000\000\000\000\100", 9);
+  const Lines bad = {write("m", "\003text"),          write("\037k", "\003text"),
+                     write("m\037\377", "\003text"),  write("m\037k", ""),
+                     write("m\037k", "\001short"),    write("m\037k", "\003\377"),
+                     write("m\037k", "\005{"),        write("m\037k", "\006"),
+                     good.substr(0, good.size() - 1), good + field(3, {8, 2, 0, 0}, lazy_cell)};
+  for (const std::string& fields : bad) send("mb.set", fields);
+  send("mb.increment", good);
+  send("mb.more", good.substr(0, 5));
+  send("mb.set", good.substr(5) + field(4, {0, 0, 0, 0}, "\001"));
+  Sync();
+  ASSERT_EQ(outcomes_.size(), bad.size() + 3);
+  for (size_t i = 0; i <= bad.size(); ++i)
+    EXPECT_TRUE(absl::IsInvalidArgument(outcomes_[i].reason)) << i;
+  EXPECT_EQ(theirs_.Get("k"), std::nullopt);
+  EXPECT_EQ(theirs_.Fetch("k", kPatience).value(), MapValue("text"));
 }
 
 TEST_F(Maps, RecordsOfRemovalsStayBounded) {
