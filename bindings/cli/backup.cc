@@ -28,14 +28,15 @@ Backup BackupOf(const Mirror& mirror) {
   backup.claimed &= backup.authority;
   backup.maps =
       std::ranges::any_of(detail::Access::Collections(mirror),
-                          [](const detail::Rows* rows) { return IsMapType(rows->type()); });
+                          [](const detail::Rows* rows) { return IsMapType(rows->type().name); });
   return backup;
 }
 
-bool IsMapType(const schema::EntityType& type) {
-  return std::ranges::any_of(detail::Access::MapTypes(), [&type](const schema::TypePtr& map) {
-    return map->name == type.name;
-  });
+bool IsBuiltInType(std::string_view name) { return name.starts_with("mirrorbus."); }
+
+bool IsMapType(std::string_view name) {
+  return std::ranges::any_of(detail::Access::MapTypes(),
+                             [name](const schema::TypePtr& map) { return map->name == name; });
 }
 
 std::string ToJson(const Backup& backup) {

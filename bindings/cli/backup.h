@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "bindings/cli/json.h"
@@ -15,7 +16,9 @@ struct Backup : detail::TopicShape {
 };
 
 Backup BackupOf(const Mirror& mirror);
-bool IsMapType(const schema::EntityType& type);
+// An authority's lobby, client records and maps are in no schema. Of these a backup has the maps.
+bool IsBuiltInType(std::string_view name);
+bool IsMapType(std::string_view name);
 
 // An object with the members that are true.
 std::string ToJson(const Backup& backup);

@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "bindings/cli/backup.h"
 #include "bindings/cli/commands.h"
 #include "bindings/cli/console.h"
 #include "bindings/cli/json.h"
@@ -24,6 +25,14 @@ std::string AsJsonLines(const std::vector<TopicInfo>& topics) {
   return text;
 }
 
+// The built-in ones are many, and say only whether there are maps.
+std::string TypesInBrief(std::vector<std::string> types) {
+  const bool maps = std::ranges::any_of(types, IsMapType);
+  std::erase_if(types, IsBuiltInType);
+  if (maps) types.emplace_back("(maps)");
+  return absl::StrJoin(types, ",");
+}
+
 std::string AsTable(const std::vector<TopicInfo>& topics) {
   if (topics.empty()) return "";
   size_t width = std::string_view("TOPIC").size();
@@ -33,7 +42,7 @@ std::string AsTable(const std::vector<TopicInfo>& topics) {
   for (const TopicInfo& topic : topics) {
     absl::StrAppendFormat(&text, "%-*s  %-9s  %10d  %8d  %11d  %s\n", width, Printable(topic.name),
                           topic.has_publisher ? "yes" : "no", topic.commit, topic.entities,
-                          topic.subscribers, Printable(absl::StrJoin(topic.types, ",")));
+                          topic.subscribers, Printable(TypesInBrief(topic.types)));
   }
   return text;
 }

@@ -137,7 +137,7 @@ absl::StatusOr<LineApplier::Collection*> LineApplier::CollectionOf(Json line) {
     if (name && EndsInName(full_name, name->text())) matches.push_back(&collection);
   }
   if (matches.size() == 1) return matches.front();
-  const auto of_maps = [](const Collection& each) { return IsMapType(each.rows->type()); };
+  const auto of_maps = [](const Collection& each) { return IsMapType(each.rows->type().name); };
   if (std::ranges::all_of(collections_, of_maps))
     return absl::InvalidArgumentError("the line is not of a shared map, so it needs --schema");
   const auto append_name = [](std::string* out, const Collection& collection) {

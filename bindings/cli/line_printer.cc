@@ -27,15 +27,12 @@ void AppendId(EntityId id, std::string& out) {
   absl::StrAppend(&out, "\"", id.slot, ":", id.generation, "\"");
 }
 
-// An authority's lobby and client records are in no schema, so `pub` could not replay them.
-bool IsBuiltIn(const schema::EntityType& type) { return type.name.starts_with("mirrorbus."); }
-
 }  // namespace
 
 std::vector<const detail::Rows*> LinePrinter::Printed() const {
   std::vector<const detail::Rows*> collections = detail::Access::Collections(mirror_);
   std::erase_if(collections, [this](const detail::Rows* rows) {
-    return IsBuiltIn(rows->type()) && (backup_.empty() || !IsMapType(rows->type()));
+    return IsBuiltInType(rows->type().name) && (backup_.empty() || !IsMapType(rows->type().name));
   });
   return collections;
 }
@@ -53,7 +50,7 @@ void LinePrinter::PrintState(const std::optional<Backup>& backup) {
 void LinePrinter::PrintChange(const detail::RowChange& change) {
   const RowView& before = change.before;
   const RowView& after = change.after;
-  if (IsBuiltIn((after.Exists() ? after : before).Type())) return;
+  if (IsBuiltInType((after.Exists() ? after : before).Type().name)) return;
   if (before.Exists() && !(after.Exists() && SameName(before, after))) PrintRemove(before);
   // A put with no cell leaves an entity where it is, so a move to cell 0 must be spelled out.
   if (after.Exists()) PrintPut(after, before.Exists() && before.InCell() != 0);

@@ -63,12 +63,18 @@ class MapClient {
     MB_RETURN_IF_ERROR(args_.verb == MapVerb::kSet   ? map_.Put(*args_.key, value, done)
                        : args_.verb == MapVerb::kDel ? map_.Remove(*args_.key, done)
                                                      : map_.Increment(*args_.key, value, done));
-    const absl::Status waited = Await([this] { return outcome_.has_value(); }, deadline_);
-    // A refusal says it all, and without one frame from the broker nothing was sent.
-    if (absl::IsPermissionDenied(waited) || (!outcome_ && mirror_.stats().frames == 0))
-      return waited;
-    if (!outcome_ || outcome_->fate == Fate::kUnknown)
-      return In("the write may or may not have happened", outcome_ ? outcome_->reason : waited);
+    absl::Status waited = Await([this] { return outcome_.has_value(); }, deadline_);
+    if (absl::IsDeadlineExceeded(waited)) {
+      // The mirror knows what holds the write up, such as a full disk.
+      const absl::Status obstacle = mirror_.WaitSettled(Duration::zero());
+      if (!obstacle.ok()) waited = In("timed out", obstacle);
+    }
+    if (!outcome_ || outcome_->fate == Fate::kUnknown) {
+      absl::Status cause = outcome_ ? outcome_->reason : waited;
+      // A refusal says it all, and without one frame from the broker nothing was sent.
+      if (absl::IsPermissionDenied(cause) || mirror_.stats().frames == 0) return cause;
+      return In("the write may or may not have happened", cause);
+    }
     if (outcome_->fate == Fate::kRejected) return In("the write was rejected", outcome_->reason);
     return args_.verb == MapVerb::kIncr && outcome_->result ? PrintValue(*outcome_->result)
                                                             : absl::OkStatus();

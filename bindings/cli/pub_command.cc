@@ -64,6 +64,11 @@ class Publishing {
       return absl::DataLossError(input.Where() +
                                  ": the backup is cut short, so nothing of it is restored");
     }
+    // That is what a dump that failed leaves.
+    if (args_.options.overwrite && commits_ == 0 && open_lines_ == 0) {
+      return absl::DataLossError(
+          R"(the input is empty, so nothing is replaced: to empty the topic, give {"commit":true})");
+    }
     if (open_lines_ > 0 || commits_ == 0) MB_RETURN_IF_ERROR(Commit(0));
     MB_RETURN_IF_ERROR(AwaitBroker([&] { return Acked(); }));
     if (!args_.hold && args_.wiring.kind == Wiring::Kind::kBroker) return absl::OkStatus();

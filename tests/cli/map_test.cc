@@ -46,6 +46,7 @@ TEST_F(MapCommandTest, ListsInOrderAndDeletes) {
   EXPECT_EQ(Lines(Output(Map("list"))),
             (Args{R"({"key":"a","value":1})", R"({"key":"b","value":)" + large + '}'}));
   EXPECT_EQ(Output(Map("get", {"b"})), large + '\n');
+  EXPECT_TRUE(Has(Output({"ls"}), {"  (maps)\n"}));
   ExpectExit(1, Map("get", {"c"}), {R"(map "m" has no key "c")"});
 }
 

@@ -174,6 +174,7 @@ TEST_F(StorageCommandTest, BackupThatIsCutShortReplacesNothing) {
   Output(Pub(), Put("cy"));
   ExpectExit(1, Pub({"--replace"}), {"cut short"}, Lines(backup).front());
   ExpectExit(1, {"pub", "t", "--replace"}, {"needs --schema"}, "");
+  ExpectExit(1, Pub({"--replace"}), {"the input is empty"}, "\n");
   ExpectExit(1, Pub({"--replace"}), {"input:1", "cannot restore"},
              R"({"commit":1,"backup":{"newer":true}})");
   EXPECT_EQ(Names(), (Args{"ada", "bob", "cy"}));
