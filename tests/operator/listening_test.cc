@@ -1,0 +1,97 @@
+// Where a broker, or a side of the direct wiring, will and will not listen.
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+
+#include "lib/transport/endpoint.h"
+#include "mirrorbus/broker.h"
+#include "tests/operator/fixture.h"
+
+namespace mirrorbus::test {
+namespace {
+
+using ListeningTest = KeyedTest;
+
+TEST_F(ListeningTest, OnlyLoopbackCountsAsLocal) {
+  for (const char* local : {"tcp://127.0.0.1:1", "tcp://127.9.9.9:*", "tcp://localhost:1",
+                            "tcp://[::1]:1", "ipc:///tmp/a", "inproc://a"}) {
+    EXPECT_TRUE(transport::IsLocal(local)) << local;
+  }
+  for (const char* open :
+       {"tcp://*:1", "tcp://0.0.0.0:1", "tcp://[::]:1", "tcp://eth0:1", "tcp://128.0.0.1:1",
+        "tcp://127.0.0.1.example:1", "tcp://127.0.0.1:1;*:2"}) {
+    EXPECT_FALSE(transport::IsLocal(open)) << open;
+  }
+}
+
+// Nothing connects to these.
+TEST_F(ListeningTest, BeyondLoopbackNeedsKeysOrInsecure) {
+  const std::string any = "tcp://0.0.0.0:*";
+  const Args why = {"0.0.0.0", "--insecure"};
+  ExpectExit(1, {"broker", "--listen", any}, why);
+  ExpectExit(1, {"broker", "--http", "0.0.0.0:0"}, {"token", "--insecure"});
+  ExpectExit(1, Pub({"--bind", any}), why);
+  ExpectExit(1, {"sub", "t", "--bind", any}, why);
+  for (const Args& command : {Args{"broker", "--listen", any, "--insecure"},
+                              Args{"broker", "--listen", any, "--key", KeyFile("broker")},
+                              Args{"sub", "t", "--bind", any, "--insecure"}}) {
+    EXPECT_TRUE(Says(*Start(command), "listening on tcp://0.0.0.0:"));
+  }
+}
+
+TEST_F(ListeningTest, PortInUseIsAClearError) {
+  const uint16_t port = FreePort();
+  const Descriptor taken = Listen(port);
+  const Args why = {std::to_string(port), "in use"};
+  ExpectExit(1, {"broker", "--listen", TcpEndpoint(port)}, why);
+  ExpectExit(1, {"broker", "--http", "127.0.0.1:" + std::to_string(port)}, why);
+}
+
+TEST_F(ListeningTest, IpcPathIsNeverStolenOrDeleted) {
+  const std::string file = folder_.Write("notes", "precious");
+  ExpectExit(1, {"broker", "--listen", "ipc://" + file}, {file, "not a socket"});
+  EXPECT_EQ(ReadFile(file), "precious");
+  EXPECT_FALSE(std::filesystem::exists(file + ".lock"));
+  ExpectExit(1, {"broker", "--listen", "ipc://" + folder_.Path("no/folder")}, {"No such file"});
+  ExpectExit(1, {"broker", "--listen", "ipc://" + std::string(108, 'a')}, {"107 bytes"});
+
+  const std::string path = folder_.Path("socket");
+  endpoint_ = "ipc://" + path;
+  {
+    // As another broker would hold it, just before it binds.
+    const Descriptor lock(open((path + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+    ASSERT_EQ(flock(lock.get(), LOCK_EX), 0);
+    ExpectExit(1, {"broker"}, {"in use"});
+  }
+  StartBroker();
+  ExpectExit(1, {"broker"}, {"in use"});
+  std::filesystem::remove(path + ".lock");
+  ExpectExit(1, {"broker"}, {"in use"});
+  EXPECT_EQ(Output({"ls"}), "");
+
+  broker_->Kill();
+  StartBroker();
+  EXPECT_EQ(Output({"ls"}), "");
+}
+
+TEST_F(ListeningTest, EmbeddedBrokerLeavesTheApplicationsRandAlone) {
+  std::srand(7);
+  const std::pair<int, int> expected = {std::rand(), std::rand()};
+  std::srand(7);
+  EXPECT_EQ(std::rand(), expected.first);
+  const Broker broker = Broker::Start({.listen = {endpoint_}}).value();
+  EXPECT_EQ(std::rand(), expected.second);
+}
+
+TEST_F(ListeningTest, ConnectionsAreLimitedToTheDescriptorsThatThereAre) {
+  ChildProcess broker({"sh", "-c", R"(ulimit -S -n 64 && ulimit -H -n 500 && exec "$@")", "sh",
+                       MIRRORBUS_PROGRAM, "broker", "--listen", endpoint_});
+  EXPECT_TRUE(Says(broker, "limits.connections is lowered to 372"));
+  EXPECT_TRUE(Says(broker, "listening on"));
+}
+
+}  // namespace
+}  // namespace mirrorbus::test
