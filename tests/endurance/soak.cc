@@ -128,8 +128,10 @@ class Soak {
   // A seat's turn comes about every 5 s, so some stalls outlast the broker's client timeout.
   void Meddle(Seat& seat) {
     if (seat.process && !seat.process->Running()) {
-      if (seat.process->Wait() != 0)
-        throw std::runtime_error(absl::StrCat("a subscriber failed: ", seat.process->errors()));
+      if (const int code = seat.process->Wait().value_or(-1); code != 0) {
+        throw std::runtime_error(
+            absl::StrCat("a subscriber ended with code ", code, ": ", seat.process->errors()));
+      }
       seat.process.reset();
     }
     const uint32_t choice = random_() % 4;
