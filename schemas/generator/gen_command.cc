@@ -14,6 +14,7 @@
 #include "absl/strings/str_replace.h"
 #include "schemas/generator/generate_cpp.h"
 #include "schemas/generator/generate_python.h"
+#include "schemas/generator/generate_ts.h"
 #include "schemas/generator/parse_schema.h"
 #include "schemas/status_macros.h"
 
@@ -32,6 +33,7 @@ struct Language {
 constexpr std::array kLanguages = {
     Language{"cpp", "_mirrorbus.h", GenerateCpp},
     Language{"python", "_mirrorbus.py", GeneratePython, true},
+    Language{"ts", "_mirrorbus.ts", GenerateTs},
 };
 
 const Language* FindLanguage(const std::string& name) {

@@ -1,0 +1,45 @@
+#!/bin/sh
+# check.sh BIN: lints, packs, and tests the package as installed outside the checkout.
+# BIN is the build's bin folder. It needs flatc and chromium.
+set -eu
+MIRRORBUS_BIN=$(cd "${1:?usage: check.sh BIN}" && pwd)
+cd "$(dirname "$0")"
+here=$PWD
+MIRRORBUS_SOURCE=$(cd ../.. && pwd)
+export MIRRORBUS_BIN MIRRORBUS_SOURCE
+export npm_config_audit=false npm_config_fund=false npm_config_loglevel=error
+PATH=$here/node_modules/.bin:$PATH
+clean=$(mktemp -d)
+trap 'rm -rf "$clean"' EXIT
+
+npm ci --prefer-offline
+npm pack --pack-destination "$clean"
+
+board=../../examples/whiteboard
+for schema in ../../tests/conformance/scripts/*.fbs $board/whiteboard.fbs; do
+  "$MIRRORBUS_BIN/mirrorbus" gen "$schema" --lang ts --out test/generated
+done
+cp test/generated/whiteboard_mirrorbus.ts $board/page/
+
+lint() {
+  prettier --config package.json --check --log-level warn . $board/*.mjs $board/page/[!w]* &&
+    tsc -p test && tsc -p $board &&
+    cd ../.. && eslint --config bindings/js/eslint.config.js bindings/js examples/whiteboard
+}
+(lint) &
+linting=$!
+
+esbuild test/*.test.ts --bundle --packages=external --format=esm --platform=node \
+  --out-extension:.js=.mjs --outdir="$clean" --log-level=warning
+cp test/generated/*.ts "$clean"
+status=0
+(
+  cd "$clean" &&
+    echo '{"type": "module"}' >package.json &&
+    npm install --prefer-offline ./mirrorbus-*.tgz &&
+    ln -s "$here/node_modules/playwright-core" node_modules/ &&
+    tsc --strict --noEmit --module nodenext --target es2022 ./*.ts &&
+    node --test --test-reporter=spec --test-timeout=240000 ./*.test.mjs
+) || status=1
+wait $linting || status=1
+exit $status

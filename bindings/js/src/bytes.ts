@@ -1,0 +1,107 @@
+// Bytes, text and varints.
+import { demand, invalid } from "./errors.js";
+
+export const noBytes: Uint8Array = new Uint8Array(0);
+
+const encoder = new TextEncoder();
+// A byte order mark is part of the value.
+const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+
+export const toUtf8 = (text: string): Uint8Array => encoder.encode(text);
+export function fromUtf8(bytes: Uint8Array): string {
+  // For short ASCII, calling the decoder costs more than this.
+  if (bytes.length < 16 && bytes.every((byte) => byte < 0x80)) {
+    return String.fromCharCode.apply(null, bytes as unknown as number[]);
+  }
+  return decoder.decode(bytes);
+}
+
+export const viewOf = (bytes: Uint8Array) =>
+  new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+/** Unlike `slice`, this copies a Node buffer too. */
+export const copyOf = (bytes: Uint8Array): Uint8Array => new Uint8Array(bytes);
+export const randomBytes = (size: number): Uint8Array =>
+  crypto.getRandomValues(new Uint8Array(size));
+export const random64 = () => viewOf(randomBytes(8)).getBigUint64(0);
+
+export function sameBytes(a: Uint8Array | null, b: Uint8Array | null): boolean {
+  if (a === b) return true;
+  if (!a || a.length !== b?.length) return false;
+  for (let i = 0; i < a.length; i++) if (a[i] !== b[i]) return false;
+  return true;
+}
+
+/** For the names of topics and maps. */
+export function checkName(what: string, name: string): void {
+  const bytes = toUtf8(name);
+  if (
+    bytes.length < 1 ||
+    bytes.length > 255 ||
+    bytes.some((byte) => byte < 0x20 || byte === 0x7f)
+  ) {
+    throw invalid(`${what} has 1 to 255 bytes, and no control characters`);
+  }
+}
+
+export class Reader {
+  constructor(
+    readonly bytes: Uint8Array,
+    public at = 0,
+  ) {}
+
+  get done(): boolean {
+    return this.at >= this.bytes.length;
+  }
+
+  varint(): number {
+    let value = 0;
+    for (let shift = 0; ; shift += 7) {
+      demand(this.at < this.bytes.length, "a number is cut short");
+      const byte = this.bytes[this.at++];
+      demand(shift < 28 || byte < 16, "a number has over 32 bits");
+      value |= (byte & 0x7f) << shift;
+      if (byte < 0x80) return value >>> 0;
+    }
+  }
+
+  skip(size: number): void {
+    demand(size <= this.bytes.length - this.at, "a value is cut short");
+    this.at += size;
+  }
+
+  take(size: number): Uint8Array {
+    this.skip(size);
+    return this.bytes.subarray(this.at - size, this.at);
+  }
+}
+
+export class Writer {
+  readonly #parts: ArrayLike<number>[] = [];
+  #size = 0;
+
+  add(bytes: ArrayLike<number>): this {
+    this.#parts.push(bytes);
+    this.#size += bytes.length;
+    return this;
+  }
+
+  varint(value: number): this {
+    const bytes = [];
+    for (; value >= 0x80; value >>>= 7) bytes.push((value & 0x7f) | 0x80);
+    return this.add([...bytes, value]);
+  }
+
+  sized(bytes: Uint8Array): this {
+    return this.varint(bytes.length).add(bytes);
+  }
+
+  finish(): Uint8Array {
+    const whole = new Uint8Array(this.#size);
+    let at = 0;
+    for (const part of this.#parts) {
+      whole.set(part, at);
+      at += part.length;
+    }
+    return whole;
+  }
+}

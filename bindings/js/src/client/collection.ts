@@ -1,0 +1,86 @@
+import { invalid } from "../errors.js";
+import type { AnyEntity, Key } from "../schema/entity-type.js";
+import { rowOf } from "../state/row.js";
+import type { Row } from "../state/row.js";
+import type { RowChange, Shown } from "./shown.js";
+
+/** An entity's id, as `EntityId::bits` in C++. It never names another entity. */
+export const idOf = (entity: object): bigint => rowOf(entity).id;
+export const cellOf = (entity: object): bigint => rowOf(entity).cell;
+
+export class Change<T = AnyEntity> {
+  readonly kind: "added" | "updated" | "removed";
+  /** For a removal: as far as the mirror was told, the entity only left the view. */
+  readonly leftView: boolean;
+  readonly #shown: Shown;
+  readonly #before: Row;
+  readonly #after: Row;
+
+  /** @internal */
+  constructor(shown: Shown, { before, after, leftView }: RowChange) {
+    const either = after ?? before;
+    if (!either) throw new TypeError("a change needs an entity");
+    this.kind = !before ? "added" : after ? "updated" : "removed";
+    this.leftView = leftView;
+    this.#shown = shown;
+    this.#before = before ?? either;
+    this.#after = either;
+  }
+
+  /** The entity type's full name. */
+  get type(): string {
+    return this.#shown.name;
+  }
+
+  /** As it is now or, if removed, as it last was. */
+  get entity(): T {
+    return this.#shown.valueOf(this.#after) as T;
+  }
+
+  /** As it was or, if added, as it is now. */
+  get before(): T {
+    return this.#shown.valueOf(this.#before) as T;
+  }
+
+  /** True of every field of an entity that was added or removed. */
+  changed(name: keyof T & string): boolean {
+    const field = this.#shown.typeOf(this.#after).fields.find((other) => other.name === name);
+    if (!field) throw invalid(`${this.type} has no field ${name}`);
+    return this.kind !== "updated" || !this.#before.sameField(this.#after, field);
+  }
+}
+
+/** A mirror's entities of one type. Each is a plain object that is replaced when it changes. */
+export class Collection<T = AnyEntity, K extends Key = Key> implements Iterable<T> {
+  readonly #shown: Shown;
+
+  /** @internal */
+  constructor(shown: Shown) {
+    this.#shown = shown;
+  }
+
+  get size(): number {
+    return this.#shown.size;
+  }
+
+  get(key: K): T | undefined {
+    return this.#shown.valueOf(this.#shown.find(this.#shown.toKey(key))) as T | undefined;
+  }
+
+  getById(id: bigint): T | undefined {
+    return this.#shown.valueOf(this.#shown.findId(id)) as T | undefined;
+  }
+
+  *[Symbol.iterator](): Iterator<T> {
+    // A copy, so that the loop's body may mutate or wait.
+    for (const row of [...this.#shown]) yield this.#shown.valueOf(row) as T;
+  }
+
+  /** Tells of real changes from now on, removals first. Returns the function that stops it. */
+  onChange(listener: (change: Change<T>) => void): () => void {
+    this.#shown.watch();
+    return this.#shown.listeners.add((change) => {
+      listener(new Change(this.#shown, change));
+    });
+  }
+}

@@ -1,0 +1,105 @@
+// A mirror's collections by name, bound to whichever store it now has.
+import { invalid, MirrorbusError } from "../errors.js";
+import { builtinPrefix } from "../schema/builtin.js";
+import { checkCompatible } from "../schema/compatible.js";
+import type { EntityType } from "../schema/entity-type.js";
+import type { Type } from "../schema/type.js";
+import type { Store } from "../state/store.js";
+import { Listeners } from "./listeners.js";
+import { Shown } from "./shown.js";
+import type { RowChange } from "./shown.js";
+
+export type Changes = Map<Shown, RowChange[]>;
+
+const isBuiltin = (name: string) => name.startsWith(builtinPrefix);
+
+export class Contents {
+  readonly #all = new Map<string, Shown>();
+  readonly #anyListeners = new Listeners<[Shown, RowChange]>();
+  #store: Store | undefined;
+
+  /** With no types, it has whichever the publisher has. */
+  constructor(private readonly types: readonly EntityType<unknown>[]) {
+    for (const { name, type } of types) {
+      if (this.#all.has(name)) throw invalid(`${name} is listed twice`);
+      this.#all.set(name, new Shown(name, type));
+    }
+  }
+
+  get publishedTypes(): EntityType[] {
+    return (this.#store?.types ?? [])
+      .filter(({ name }) => !isBuiltin(name))
+      .map((type) => ({ name: type.name, type }));
+  }
+
+  of(type: EntityType<unknown> | string): Shown {
+    const name = typeof type === "string" ? type : type.name;
+    const builtin = typeof type !== "string" && isBuiltin(name) ? type.type : undefined;
+    let shown = this.#all.get(name);
+    if (!shown) {
+      if (!builtin && (this.types.length > 0 || isBuiltin(name)))
+        throw invalid(`${name} is not among the mirror's types`);
+      shown = new Shown(name, builtin);
+      this.#all.set(name, shown);
+      this.#bind(shown);
+      shown.takeChanges(false);
+      if (!builtin && this.#anyListeners.any) shown.watch();
+    }
+    if (typeof type !== "string" && !shown.ownType && !this.#store?.types.includes(type.type)) {
+      throw invalid(`list ${name} in the types given to subscribe`);
+    }
+    return shown;
+  }
+
+  onAnyChange(listener: (shown: Shown, change: RowChange) => void): () => void {
+    for (const shown of this.#all.values()) if (!isBuiltin(shown.name)) shown.watch();
+    return this.#anyListeners.add(listener);
+  }
+
+  check(published: readonly Type[]): void {
+    for (const type of published) {
+      const own = this.#all.get(type.name)?.ownType;
+      if (own) checkCompatible(own, type);
+    }
+    const names = published.map(({ name }) => name).filter((name) => !isBuiltin(name));
+    if (this.types.length > 0 && !this.types.some(({ name }) => names.includes(name))) {
+      throw new MirrorbusError(
+        "FailedPrecondition",
+        `the topic has none of the mirror's types, but [${names.join(", ")}]`,
+      );
+    }
+  }
+
+  bind(store: Store | undefined): void {
+    if (store === this.#store) return;
+    if (this.types.length === 0)
+      for (const { name } of store?.types ?? []) if (!isBuiltin(name)) this.of(name);
+    this.#store = store;
+    for (const shown of this.#all.values()) this.#bind(shown);
+  }
+
+  dropPredictions(): void {
+    for (const shown of this.#all.values()) shown.predicted.clear();
+  }
+
+  /** Tells listeners what changed since the last call, and returns that. */
+  announce(): Changes {
+    const changes: Changes = new Map();
+    for (const shown of this.#all.values())
+      changes.set(shown, shown.takeChanges(this.#store?.view !== undefined));
+    for (const removals of [true, false]) {
+      for (const [shown, list] of changes) {
+        for (const change of list) {
+          if (!change.after !== removals) continue;
+          shown.listeners.tell(change);
+          if (!isBuiltin(shown.name)) this.#anyListeners.tell(shown, change);
+        }
+      }
+    }
+    return changes;
+  }
+
+  #bind(shown: Shown): void {
+    shown.bind(this.#store?.tables.find((table) => table.type.name === shown.name));
+  }
+}

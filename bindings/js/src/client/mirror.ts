@@ -1,0 +1,237 @@
+import { toUtf8 } from "../bytes.js";
+import { invalid, MirrorbusError } from "../errors.js";
+import type { MapChange } from "../maps/map-change.js";
+import { Maps } from "../maps/maps.js";
+import { SharedMap } from "../maps/shared-map.js";
+import type { MapOptions } from "../maps/shared-map.js";
+import { Lobby } from "../schema/builtin.js";
+import type { AnyEntity, EntityType, Init, Key } from "../schema/entity-type.js";
+import { allPublic, ascending, inView, toCell } from "../state/cells.js";
+import type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "../sync/status.js";
+import type { Outcome } from "../writes/outcome.js";
+import type { Mutator } from "../writes/transaction.js";
+import { Change, Collection } from "./collection.js";
+import { until } from "./listeners.js";
+import type { WaitOptions } from "./listeners.js";
+import type { Subscription } from "./subscription.js";
+
+export interface LobbyEntry {
+  readonly client: bigint;
+  /** The id of its player, if the authority has given it one. */
+  readonly player: bigint | null;
+  /** False while its grace time runs. */
+  readonly connected: boolean;
+}
+
+function checkMutatorName(name: string): void {
+  if (name === "" || toUtf8(name).length > 255 || name.startsWith("mb.")) {
+    throw invalid('a mutator\'s name has 1 to 255 bytes, and does not start with "mb."');
+  }
+}
+
+/** A verified copy of a topic. Each `on...` adds a listener, and returns the function that removes it. */
+export class Mirror {
+  readonly #core: Subscription;
+  readonly #leave: () => void;
+  readonly #maps: Maps | undefined;
+  readonly #mutators = new Map<string, { type: EntityType<unknown>; run: unknown }>();
+
+  /** @internal */
+  constructor(core: Subscription, maps: boolean, leave: () => void) {
+    this.#core = core;
+    this.#leave = leave;
+    this.#maps = maps ? new Maps(core) : undefined;
+  }
+
+  /** By one of the types given to `subscribe` or, if there were none, by any type's full name. */
+  collection<T = AnyEntity, K extends Key = Key>(
+    type: EntityType<T, K> | string,
+  ): Collection<T, K> {
+    return new Collection(this.#core.contents.of(type));
+  }
+
+  /** The publisher's, once there is a state. */
+  get types(): EntityType[] {
+    return this.#core.contents.publishedTypes;
+  }
+
+  get state(): MirrorState {
+    return this.#core.state;
+  }
+
+  /** Why it failed, or why it last refused a frame while unverified. */
+  get error(): MirrorbusError | undefined {
+    return this.#core.failure ?? this.#core.replica.refusal;
+  }
+
+  /** The last one applied. */
+  get commit(): CommitInfo {
+    return this.#core.replica.commit;
+  }
+
+  get hasPublisher(): boolean {
+    return this.#core.hasPublisher;
+  }
+
+  get stats(): MirrorStats {
+    return { ...this.#core.replica.stats };
+  }
+
+  /** Waits until it is verified, at or after a commit if one is given. Rejects if it fails. */
+  waitVerified(options: WaitOptions & { commit?: bigint | number } = {}): Promise<void> {
+    return this.#wait(
+      () => this.state === "verified" && this.commit.number >= (options.commit ?? 0),
+      options,
+    );
+  }
+
+  /** For the changes of every collection. */
+  onChange(listener: (change: Change) => void): () => void {
+    return this.#core.contents.onAnyChange((shown, change) => {
+      listener(new Change(shown, change));
+    });
+  }
+
+  /** After each frame's changes. Unverified, the mirror may hold a mix of commits. */
+  onCommit(listener: (commit: CommitInfo, verified: boolean) => void): () => void {
+    return this.#core.events.commit.add(listener);
+  }
+
+  /** When `state` or `hasPublisher` changes. */
+  onState(listener: (state: MirrorState) => void): () => void {
+    return this.#core.events.state.add(listener);
+  }
+
+  /** After the changes of a recovery. */
+  onRepair(listener: (method: RepairMethod) => void): () => void {
+    return this.#core.events.repair.add(listener);
+  }
+
+  /** Fetches the whole state again. The present one stays readable meanwhile. */
+  requestBaseline(): void {
+    this.#core.replica.requestBaseline(0);
+    this.#core.wake();
+  }
+
+  /** Ends the subscription at once. To lose no mutation, `await waitSettled()` first. */
+  close(): void {
+    this.#leave();
+    this.#core.end(new MirrorbusError("Cancelled", "the mirror is closed"));
+  }
+
+  // ---- Views. Cell 0 and the client's own private cell come with any view.
+
+  /** The mirror stays verified on its old view until the new one arrives. */
+  setView(cells: Iterable<bigint | number>): void {
+    this.#core.setView(cells);
+  }
+
+  /** Back to all cells that are not private. */
+  viewAll(): void {
+    this.#core.setView([allPublic]);
+  }
+
+  /** Whether the mirror holds this cell as of `commit`, though it may be empty. */
+  hasCell(cell: bigint | number): boolean {
+    const { store } = this.#core.replica;
+    return store !== undefined && inView(store.view ?? new Set([allPublic]), toCell(cell));
+  }
+
+  // ---- Clients of an authority.
+
+  /** With `join`. */
+  get clientId(): bigint | undefined {
+    return this.#core.clientId;
+  }
+
+  /** By client. */
+  get lobby(): LobbyEntry[] {
+    return [...this.collection(Lobby)].sort((a, b) => ascending(a.client, b.client));
+  }
+
+  onLobby(listener: (entry: LobbyEntry, left: boolean) => void): () => void {
+    return this.collection(Lobby).onChange((change) => {
+      listener(change.entity, change.kind === "removed");
+    });
+  }
+
+  /** Queues an input, which waits through any outage, and returns its number, from 1. */
+  send<T>(type: EntityType<T>, input: NoInfer<Init<T>>): number {
+    return this.#core.send(type, input);
+  }
+
+  /** Inputs up to this number are settled. Replay the later ones on top of the mirror's state. */
+  get inputsIncluded(): number {
+    return this.#core.log.included;
+  }
+
+  /** These inputs may or may not have been taken. They are not sent again. */
+  onInputsUnknown(listener: (first: number, last: number) => void): () => void {
+    return this.#core.events.inputsUnknown.add(listener);
+  }
+
+  // ---- Mutations. The collections show the verified state with the pending ones run on top.
+
+  /** How to predict the mutations of this name. */
+  addMutator<T>(name: string, type: EntityType<T>, mutator: Mutator<NoInfer<T>>): void {
+    checkMutatorName(name);
+    if (this.#mutators.has(name))
+      throw new MirrorbusError("AlreadyExists", `there is a mutator called ${name} already`);
+    this.#mutators.set(name, { type, run: mutator });
+  }
+
+  /**
+   * Predicts a mutation at once, if it has the mutator, and queues it for the authority. It throws
+   * if it cannot queue it; the promise never rejects. Listeners hear of it in a microtask.
+   */
+  mutate<T>(name: string, type: EntityType<T>, args: NoInfer<Init<T>>): Promise<Outcome> {
+    checkMutatorName(name);
+    const wanted = this.#mutators.get(name)?.type ?? type;
+    if (wanted !== type)
+      throw invalid(`the mutator ${name} takes ${wanted.name}, not ${type.name}`);
+    return this.#core.mutate(name, type, args, () => {
+      const mutator = this.#mutators.get(name);
+      return mutator?.type === type ? (mutator.run as Mutator<T>) : undefined;
+    });
+  }
+
+  /** Writes to maps are among them. */
+  get pendingMutations(): number {
+    return this.#core.log.pendingMutations;
+  }
+
+  waitSettled(options: WaitOptions = {}): Promise<void> {
+    return this.#wait(() => this.pendingMutations === 0, options);
+  }
+
+  // ---- Shared maps. Every map in the view is held, opened or not.
+
+  map(name: string, options: MapOptions = {}): SharedMap {
+    return new SharedMap(this.#needMaps(), name, options);
+  }
+
+  onAnyMapChange(listener: (change: MapChange) => void): () => void {
+    const maps = this.#needMaps();
+    maps.followsAll = true;
+    return maps.listeners.add(listener);
+  }
+
+  #needMaps(): Maps {
+    if (!this.#maps)
+      throw new MirrorbusError("FailedPrecondition", "subscribe with `maps` to use shared maps");
+    return this.#maps;
+  }
+
+  #wait(ready: () => boolean, options: WaitOptions): Promise<void> {
+    return until(
+      this.#core.events.news,
+      () => {
+        if (this.state === "failed" && this.error) throw this.error;
+        return ready();
+      },
+      options,
+      () =>
+        `${this.#core.topic} is ${this.state} at commit ${this.commit.number}, with ${this.pendingMutations} mutations pending`,
+    );
+  }
+}

@@ -1,0 +1,21 @@
+export { Bus, type BusOptions } from "./client/bus.js";
+export { cellOf, idOf, type Change, type Collection } from "./client/collection.js";
+export type { Directory, TopicInfo } from "./client/directory.js";
+export type { WaitOptions } from "./client/listeners.js";
+export type { LobbyEntry, Mirror } from "./client/mirror.js";
+export type { SubscribeOptions } from "./client/options.js";
+export { MirrorbusError, type StatusCode } from "./errors.js";
+export { Grid } from "./grid.js";
+export type { MapChange } from "./maps/map-change.js";
+export type { MapOptions, SharedMap } from "./maps/shared-map.js";
+export {
+  entityType,
+  type AnyEntity,
+  type EntityType,
+  type Init,
+  type Key,
+} from "./schema/entity-type.js";
+export type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "./sync/status.js";
+export type { Outcome } from "./writes/outcome.js";
+export { JsonText, type MapValue } from "./writes/packed.js";
+export type { KeyRange, Mutator, Transaction } from "./writes/transaction.js";

@@ -1,0 +1,137 @@
+// Stored forms to JavaScript values. Decoding a nested value also checks it.
+import { copyOf, fromUtf8, noBytes, Reader } from "../bytes.js";
+import { demand } from "../errors.js";
+import { Kind, maxDepth, scalarSizes } from "./type.js";
+import type { Composite, Field, Quantiser } from "./type.js";
+
+// By Kind. Stored forms are little-endian, as is every platform that runs JavaScript today.
+const arrays = [
+  null,
+  Int8Array,
+  Uint8Array,
+  Int16Array,
+  Uint16Array,
+  Int32Array,
+  Uint32Array,
+  BigInt64Array,
+  BigUint64Array,
+  Float32Array,
+  Float64Array,
+] as const;
+
+const scratch = new Uint8Array(8);
+const scratchView = new DataView(scratch.buffer);
+
+function decodeScalar(kind: Kind, bytes: Uint8Array, at: number): unknown {
+  for (let i = scalarSizes[kind] - 1; i >= 0; i--) scratch[i] = bytes[at + i];
+  switch (kind) {
+    case Kind.Bool:
+      return scratch[0] !== 0;
+    case Kind.Int8:
+      return scratchView.getInt8(0);
+    case Kind.Uint8:
+      return scratch[0];
+    case Kind.Int16:
+      return scratchView.getInt16(0, true);
+    case Kind.Uint16:
+      return scratchView.getUint16(0, true);
+    case Kind.Int32:
+      return scratchView.getInt32(0, true);
+    case Kind.Uint32:
+      return scratchView.getUint32(0, true);
+    case Kind.Int64:
+      return scratchView.getBigInt64(0, true);
+    case Kind.Uint64:
+      return scratchView.getBigUint64(0, true);
+    case Kind.Float:
+      return scratchView.getFloat32(0, true);
+    default:
+      return scratchView.getFloat64(0, true);
+  }
+}
+
+function decodeQuantised(field: Field, quantiser: Quantiser, codes: Reader): unknown {
+  if (field.composite) {
+    const struct: Record<string, unknown> = {};
+    for (const member of field.composite.fields) {
+      const next = () => decodeQuantised(member, quantiser, codes);
+      struct[member.name] = member.arrayLength
+        ? listFrom(member, member.arrayLength, next)
+        : next();
+    }
+    return struct;
+  }
+  let code = 0;
+  for (let i = 0; i < quantiser.size; i++) code += codes.bytes[codes.at++] * 256 ** i;
+  const value = (quantiser.lowest + code) / quantiser.scale;
+  return field.kind === Kind.Float ? Math.fround(value) : value;
+}
+
+function listFrom(field: Field, length: number, element: (index: number) => unknown): unknown {
+  const list = Array.from({ length }, (_, i) => element(i));
+  if (field.kind === Kind.Float) return Float32Array.from(list as number[]);
+  return field.kind === Kind.Double ? Float64Array.from(list as number[]) : list;
+}
+
+function decodeElements(field: Field, bytes: Uint8Array): unknown {
+  demand(bytes.length % field.size === 0, "a vector has part of an element");
+  const Typed = field.quantiser ? null : arrays.at(field.kind);
+  if (Typed) return new Typed(copyOf(bytes).buffer as ArrayBuffer);
+  return listFrom(field, bytes.length / field.size, (i) =>
+    decodeFixed(field, bytes, i * field.size),
+  );
+}
+
+/** A fixed field, or one element of a vector or an array. */
+export function decodeFixed(field: Field, bytes: Uint8Array, at: number): unknown {
+  if (field.optional && bytes[at++] === 0) return null;
+  if (field.quantiser) return decodeQuantised(field, field.quantiser, new Reader(bytes, at));
+  if (!field.composite) return decodeScalar(field.kind, bytes, at);
+  const struct: Record<string, unknown> = {};
+  for (const member of field.composite.fields) {
+    const from = at + member.offset;
+    struct[member.name] = member.arrayLength
+      ? decodeElements(member, bytes.subarray(from, from + member.arrayLength * member.size))
+      : decodeFixed(member, bytes, from);
+  }
+  return struct;
+}
+
+function decodeTable(table: Composite, bytes: Uint8Array, depth: number): unknown {
+  demand(depth < maxDepth, "tables are nested too deep");
+  const stored = new Map<number, Uint8Array>();
+  for (let reader = new Reader(bytes), last = -1; !reader.done;) {
+    const id = reader.varint();
+    demand(id > last, "a table's fields are out of order");
+    stored.set((last = id), reader.take(reader.varint()));
+  }
+  const value: Record<string, unknown> = {};
+  for (const field of table.fields)
+    value[field.name] = decodeField(field, stored.get(field.id) ?? null, depth + 1);
+  return value;
+}
+
+function decodeOne({ kind, composite }: Field, bytes: Uint8Array, depth: number): unknown {
+  if (!composite) return fromUtf8(bytes);
+  if (kind === Kind.Table) return decodeTable(composite, bytes, depth);
+  const member = composite.byId.get(bytes[0]);
+  return member
+    ? { kind: member.name, value: decodeField(member, bytes.subarray(1), depth) }
+    : null;
+}
+
+/** `depth` counts the tables around the field. */
+export function decodeField(field: Field, stored: Uint8Array | null, depth = 1): unknown {
+  const bytes = stored ?? field.fallback ?? (field.required ? noBytes : null);
+  if (!bytes) return null;
+  if (field.storage === "fixed") {
+    demand(bytes.length === field.size, "a value has the wrong size");
+    return decodeFixed(field, bytes, 0);
+  }
+  if (field.storage === "vector") return decodeElements(field, bytes);
+  if (!field.vector) return decodeOne(field, bytes, depth);
+  const list = [];
+  for (const reader = new Reader(bytes); !reader.done;)
+    list.push(decodeOne(field, reader.take(reader.varint()), depth));
+  return list;
+}

@@ -1,0 +1,185 @@
+// JavaScript values to stored forms. An error names the path to the field at fault.
+import { noBytes, sameBytes, toUtf8, viewOf, Writer } from "../bytes.js";
+import { invalid } from "../errors.js";
+import { Kind, maxDepth, scalarSizes } from "./type.js";
+import type { Composite, Field, Quantiser } from "./type.js";
+
+function wrong(path: string, wanted: string, value: unknown): Error {
+  const shown =
+    typeof value === "number" || typeof value === "bigint" || value == null
+      ? String(value)
+      : `a ${typeof value}`;
+  return invalid(`${path} must be ${wanted}, not ${shown}`);
+}
+
+function membersOf(composite: Composite, value: unknown, path: string): Map<string, unknown> {
+  if (typeof value !== "object" || value === null || Array.isArray(value))
+    throw wrong(path, "an object", value);
+  const members = new Map<string, unknown>(Object.entries(value));
+  for (const name of members.keys()) {
+    if (!composite.fields.some((field) => field.name === name))
+      throw invalid(`${path} has no field ${name}`);
+  }
+  return members;
+}
+
+function elementsOf(value: unknown, path: string): ArrayLike<unknown> {
+  if (Array.isArray(value) || (ArrayBuffer.isView(value) && "length" in value))
+    return value as ArrayLike<unknown>;
+  throw wrong(path, "an array", value);
+}
+
+function writeScalar(kind: Kind, value: unknown, out: DataView, at: number, path: string): void {
+  if (kind === Kind.Bool) {
+    if (typeof value !== "boolean") throw wrong(path, "a boolean", value);
+    out.setUint8(at, Number(value));
+  } else if (kind === Kind.Float || kind === Kind.Double) {
+    if (typeof value !== "number") throw wrong(path, "a number", value);
+    if (kind === Kind.Float) out.setFloat32(at, value, true);
+    else out.setFloat64(at, value, true);
+  } else {
+    if (typeof value !== "bigint" && !Number.isSafeInteger(value))
+      throw wrong(path, "an exact integer", value);
+    const integer = BigInt(value as number | bigint);
+    const size = scalarSizes[kind];
+    const kept =
+      kind % 2 === 1 ? BigInt.asIntN(8 * size, integer) : BigInt.asUintN(8 * size, integer);
+    if (kept !== integer) throw wrong(path, `within the range of ${Kind[kind]}`, value);
+    for (let i = 0; i < size; i++) out.setUint8(at + i, Number((integer >> BigInt(8 * i)) & 255n));
+  }
+}
+
+function writeCode(
+  field: Field,
+  quantiser: Quantiser,
+  value: unknown,
+  out: DataView,
+  at: number,
+  path: string,
+): void {
+  if (typeof value !== "number") throw wrong(path, "a number", value);
+  const { scale, lowest, highest, size } = quantiser;
+  const steps = (field.kind === Kind.Float ? Math.fround(value) : value) * scale || 0;
+  const code = Math.floor(Math.min(Math.max(steps, lowest), highest) - lowest + 0.5);
+  for (let i = 0; i < size; i++) out.setUint8(at + i, code >>> (8 * i));
+}
+
+/** Returns where the next code goes, if it is quantised. A struct's members are 0 unless given. */
+function writeFixed(
+  field: Field,
+  quantiser: Quantiser | null,
+  value: unknown,
+  out: DataView,
+  at: number,
+  path: string,
+): number {
+  if (!field.composite) {
+    if (quantiser) writeCode(field, quantiser, value ?? 0, out, at, path);
+    else if (value !== undefined) writeScalar(field.kind, value, out, at, path);
+    return at + (quantiser?.size ?? 0);
+  }
+  const members = membersOf(field.composite, value ?? {}, path);
+  let next = at;
+  for (const member of field.composite.fields) {
+    const inner = `${path}.${member.name}`;
+    const given = members.get(member.name);
+    const elements = member.arrayLength && given !== undefined ? elementsOf(given, inner) : [given];
+    const count = member.arrayLength || 1;
+    if (given !== undefined && elements.length !== count)
+      throw invalid(`${inner} must have ${count} elements`);
+    for (let i = 0; i < count; i++) {
+      next = writeFixed(
+        member,
+        quantiser,
+        elements[i],
+        out,
+        quantiser ? next : at + member.offset + i * member.size,
+        inner,
+      );
+    }
+  }
+  return next;
+}
+
+function encodeOne(
+  { kind, composite }: Field,
+  value: unknown,
+  path: string,
+  depth: number,
+): Uint8Array {
+  if (!composite) {
+    if (typeof value !== "string") throw wrong(path, "a string", value);
+    return toUtf8(value);
+  }
+  const out = new Writer();
+  if (kind === Kind.Table) {
+    encodeTable(composite, value, path, depth).forEach((stored, i) => {
+      const field = composite.fields[i];
+      if (stored && !sameBytes(stored, field.fallback)) out.varint(field.id).sized(stored);
+    });
+  } else if (value != null) {
+    const choice = value as { kind?: unknown; value?: unknown };
+    const member = composite.fields.find((field) => field.name === choice.kind);
+    if (!member) throw invalid(`${path}.kind must name a member of ${composite.name}`);
+    out.add([member.id]).add(encodeField(member, choice.value, `${path}.value`, depth) ?? noBytes);
+  }
+  return out.finish();
+}
+
+/** `undefined` gives the default, and `null` no value. */
+export function encodeField(
+  field: Field,
+  value: unknown,
+  path = field.name,
+  depth = 1,
+): Uint8Array | null {
+  if (value == null) {
+    if (field.required && field.storage !== "fixed" && !field.fallback)
+      throw invalid(`${path} is required`);
+    if (value === undefined || field.optional || field.storage !== "fixed") return field.fallback;
+    throw wrong(path, "given a value", value);
+  }
+  if (field.storage === "fixed" || field.storage === "vector") {
+    const elements = field.vector ? elementsOf(value, path) : [value];
+    if (field.vector && field.kind === Kind.Uint8 && value instanceof Uint8Array)
+      return new Uint8Array(value);
+    const bytes = new Uint8Array(elements.length * field.size);
+    const out = viewOf(bytes);
+    if (field.optional) bytes[0] = 1;
+    for (let i = 0; i < elements.length; i++) {
+      writeFixed(
+        field,
+        field.quantiser,
+        elements[i],
+        out,
+        i * field.size + Number(field.optional),
+        path,
+      );
+    }
+    return bytes;
+  }
+  if (!field.vector) return encodeOne(field, value, path, depth);
+  const out = new Writer();
+  Array.from(elementsOf(value, path)).forEach((element, i) =>
+    out.sized(encodeOne(field, element, `${path}[${i}]`, depth)),
+  );
+  return out.finish();
+}
+
+/** The stored form of each field. One that is not given comes from `kept`, if there is that. */
+export function encodeTable(
+  table: Composite,
+  value: unknown,
+  path = table.name,
+  depth = 0,
+  kept?: (field: Field) => Uint8Array | null,
+): (Uint8Array | null)[] {
+  if (depth >= maxDepth) throw invalid(`${table.name} is nested over ${maxDepth} tables deep`);
+  const members = membersOf(table, value, path);
+  return table.fields.map((field) => {
+    const given = members.get(field.name);
+    return kept && given === undefined
+      ? kept(field)
+      : encodeField(field, given, `${path}.${field.name}`, depth + 1);
+  });
+}

@@ -1,0 +1,34 @@
+import { readDescriptor } from "./descriptor.js";
+import type { Type } from "./type.js";
+
+export type Key = string | number | bigint | boolean;
+
+/** An entity whose type is known only at run time. */
+export type AnyEntity = Readonly<Record<string, unknown>>;
+
+/** What may be given for a `T`. Fields may be left out, and a `bigint` may be an exact number. */
+export type Init<T> = T extends bigint
+  ? bigint | number
+  : T extends string | number | boolean | null
+    ? T
+    : T extends ArrayLike<infer Element>
+      ? ArrayLike<Init<Element>>
+      : T extends object
+        ? { readonly [Name in keyof T]?: Init<T[Name]> }
+        : T;
+
+/** An entity type, whose entities are `T` and whose key is `K`. */
+export interface EntityType<T = AnyEntity, K extends Key = Key> {
+  /** With its namespace. */
+  readonly name: string;
+  /** Never set: it only carries the types. */
+  readonly types?: { entity: T; key: K };
+  /** @internal */
+  readonly type: Type;
+}
+
+/** For the code that `mirrorbus gen --lang ts` writes. */
+export function entityType<T, K extends Key>(descriptor: string): EntityType<T, K> {
+  const type = readDescriptor(Uint8Array.from(atob(descriptor), (letter) => letter.charCodeAt(0)));
+  return { name: type.name, type };
+}

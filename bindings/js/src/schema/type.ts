@@ -1,0 +1,58 @@
+// What is known about an entity type. docs/encoding.md has the rules.
+import { Kind } from "../generated/mirrorbus/descriptor/kind.js";
+
+export { Kind };
+
+export interface Quantiser {
+  minimum: number;
+  maximum: number;
+  precision: number;
+  scale: number;
+  lowest: number;
+  highest: number;
+  size: number;
+}
+
+export interface Field {
+  name: string;
+  id: number;
+  kind: Kind;
+  composite: Composite | null;
+  enumValues: Map<string, bigint> | null;
+  vector: boolean;
+  arrayLength: number;
+  optional: boolean;
+  required: boolean;
+  quantiser: Quantiser | null;
+  storage: "fixed" | "string" | "vector" | "nested";
+  /** Of a fixed field, or of one element of a vector or an array. */
+  size: number;
+  /** In a struct; for the entity's own fields, in a row. */
+  offset: number;
+  /** The default's stored form. */
+  fallback: Uint8Array | null;
+}
+
+export interface Composite {
+  name: string;
+  kind: Kind;
+  fields: Field[];
+  byId: Map<number, Field>;
+  size: number;
+  alignment: number;
+}
+
+export interface Type extends Composite {
+  key: Field | null;
+  descriptor: Uint8Array;
+  rowBytes: number;
+}
+
+/** A row has its hash, and then the bytes that are hashed. */
+export const rowAt = { cell: 8, slot: 16, generation: 20, fields: 24 } as const;
+/** What a value of variable size takes in a row. */
+export const handleBytes = 16;
+export const maxDepth = 64;
+
+export const isScalar = (kind: Kind) => kind <= Kind.Double;
+export const scalarSizes: readonly number[] = [1, 1, 1, 2, 2, 4, 4, 8, 8, 4, 8];

@@ -1,0 +1,392 @@
+// A receiver: it follows one source, verifies, and drives its own recovery. It has no socket and
+// no clock. docs/protocol.md, from "Requests" on, has the rules.
+import { asDataLoss, MirrorbusError } from "../errors.js";
+import type { Type } from "../schema/type.js";
+import { FrameKind, readFrame } from "../state/frame.js";
+import type { Frame, SlotRange } from "../state/frame.js";
+import { Store } from "../state/store.js";
+import { Assembler } from "./assembler.js";
+import type { Piece } from "./assembler.js";
+import { countSlots, remainder, shareOut } from "./ranges.js";
+import { RequestKind, Requests } from "./requests.js";
+import type { Request } from "./requests.js";
+import type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "./status.js";
+
+export interface Position {
+  epoch: bigint;
+  commit: bigint;
+  digest: bigint;
+}
+
+export interface ReplicaOwner {
+  /** Throws if the application cannot read these types. */
+  checkTypes(types: readonly Type[]): void;
+  /** A frame, or a whole stream, has been applied. `store` may be a new one. */
+  applied(repair: RepairMethod | undefined): void;
+}
+
+interface Stream {
+  /** The state that a baseline builds. A repair has none, and keeps `frames` until it closes. */
+  fresh: Store | undefined;
+  frames: Frame[];
+  begin: bigint;
+  latest: bigint;
+}
+
+const maxWaitingFrames = 1024;
+const maxWaitingBytes = 16 << 20;
+
+export class Replica {
+  readonly requests = new Requests();
+  readonly stats: MirrorStats = {
+    frames: 0,
+    bytes: 0,
+    framesLost: 0,
+    framesRefused: 0,
+    framesDropped: 0,
+    staleRefs: 0,
+    divergences: 0,
+    baselines: 0,
+    repairs: 0,
+    rangeRepairs: 0,
+  };
+  store: Store | undefined;
+  commit: CommitInfo = { number: 0n, tick: 0n, digest: 0n, time: 0n };
+  /** The commit, or the view's step, last applied. */
+  newest = 0n;
+  /** What the source serves: 0 for nothing, and undefined while it is not heard. */
+  epoch: bigint | undefined;
+  /** Whether `store` is exactly the state of `commit`. */
+  exact = false;
+  refusal: MirrorbusError | undefined;
+  ackDue = false;
+
+  readonly #assembler = new Assembler();
+  #chain = 0n;
+  #lastFrame = 0n;
+  #stream: Stream | undefined;
+  #wantsBaseline = false;
+  #recovering = false;
+  #sourceBehind = false;
+  #mismatch = false;
+  #waiting: Frame[] = [];
+  #waitingBytes = 0;
+  #lastDivergence = -Infinity;
+  #backoff = 0;
+
+  constructor(
+    private readonly owner: ReplicaOwner,
+    private readonly holdOnGap: boolean,
+  ) {}
+
+  get state(): MirrorState {
+    if (this.#mismatch) return "failed";
+    if (!this.store) return this.epoch === 0n ? "absent" : "connecting";
+    if (!this.epoch || this.#sourceBehind) return "stale";
+    return this.exact && this.requests.size === 0 ? "verified" : "repairing";
+  }
+
+  takeAck(): Position | undefined {
+    const due = this.ackDue && this.state === "verified";
+    this.ackDue = false;
+    return due
+      ? { epoch: this.epoch ?? 0n, commit: this.newest, digest: this.commit.digest }
+      : undefined;
+  }
+
+  /** The source says what it serves, or is lost. */
+  follow(epoch: bigint | undefined, lastFrame: bigint, now: number): void {
+    if (epoch === this.epoch) return;
+    this.epoch = epoch;
+    this.#lastFrame = lastFrame;
+    this.#stream = undefined;
+    this.#sourceBehind = false;
+    this.#takeWaiting();
+    this.requests.clear();
+    if (!epoch) return;
+    this.#mismatch = false;
+    if (epoch !== this.store?.epoch || this.#wantsBaseline) this.requestBaseline(now);
+    else this.requests.add(RequestKind.Delta, this.#chain, now);
+  }
+
+  requestBaseline(due: number): void {
+    this.#wantsBaseline = true;
+    this.#stream = undefined;
+    this.requests.clear();
+    if (this.epoch)
+      this.requests.add(
+        RequestKind.Baseline,
+        this.epoch === this.store?.epoch ? this.newest : 0n,
+        due,
+      );
+  }
+
+  onBeat(beat: Position, lastFrame: bigint, now: number): void {
+    if (beat.epoch !== this.epoch) return;
+    this.#countLoss(lastFrame, 0n);
+    if (this.state !== "verified") return;
+    if (beat.commit > this.newest) this.#catchUp(now);
+    else if (beat.commit === this.newest && beat.digest !== this.commit.digest) this.recheck(now);
+  }
+
+  recheck(now: number): void {
+    if (this.state !== "verified") return;
+    this.exact = false;
+    this.requests.add(RequestKind.Compare, this.#chain, this.#diverged(now));
+  }
+
+  onPiece(piece: Piece, bytes: Uint8Array, now: number): void {
+    const request = this.requests.find(piece.request);
+    if (piece.request === 0) this.#countLoss(piece.number, 1n);
+    if (request) {
+      if (piece.offset === 0 && bytes.length < piece.total) request.begun++;
+      this.requests.postpone(now);
+    }
+    const whole = this.#assembler.add(piece, bytes);
+    if (!whole) return;
+    this.stats.frames++;
+    if (!this.epoch || (piece.request !== 0 && !request)) return;
+    let frame: Frame;
+    try {
+      frame = readFrame(whole, (epoch) => this.#typesOf(epoch));
+    } catch (error) {
+      this.#refuse(error);
+      return;
+    }
+    if (frame.epoch !== this.epoch) return;
+    if (request) this.#onReply(request, frame, now);
+    else this.#onLive(frame, now);
+  }
+
+  #typesOf(epoch: bigint): readonly Type[] | undefined {
+    const store = this.#stream?.fresh ?? this.store;
+    return store?.epoch === epoch ? store.types : undefined;
+  }
+
+  #countLoss(number: bigint, arrived: bigint): void {
+    if (number <= this.#lastFrame) return;
+    if (this.#typesOf(this.epoch ?? 0n))
+      this.stats.framesLost += Number(number - this.#lastFrame - arrived);
+    this.#lastFrame = number;
+  }
+
+  #refuse(cause: unknown): void {
+    this.stats.framesRefused++;
+    this.refusal =
+      typeof cause === "string" ? new MirrorbusError("DataLoss", cause) : asDataLoss(cause);
+  }
+
+  /** Returns when to start the recovery. */
+  #diverged(now: number): number {
+    this.stats.divergences++;
+    this.#recovering = true;
+    this.#backoff =
+      now - this.#lastDivergence > 10_000 ? 0 : Math.min(5000, Math.max(50, 2 * this.#backoff));
+    this.#lastDivergence = now;
+    return now + this.#backoff;
+  }
+
+  #catchUp(now: number): void {
+    this.#recovering = true;
+    if (this.requests.size === 0) this.requests.add(RequestKind.Delta, this.#chain, now);
+  }
+
+  // ---- Live frames.
+
+  #onLive(frame: Frame, now: number): void {
+    if (frame.kind === FrameKind.Mark) {
+      this.onBeat(frame, 0n, now);
+      this.ackDue = true;
+    } else if (frame.kind !== FrameKind.Delta) {
+      this.#refuse("a live frame is not a delta");
+    } else if (!this.#typesOf(frame.epoch)) {
+      // The baseline to come is newer.
+    } else if (this.#stream || this.#wantsBaseline || !this.store) {
+      this.#keep(frame);
+    } else if (frame.commit <= this.newest) {
+      this.ackDue = true;
+    } else if (this.holdOnGap && frame.base > this.#chain) {
+      this.#keep(frame);
+      this.#catchUp(now);
+    } else {
+      this.#applyDelta(this.store, frame);
+      if (this.exact) this.requests.clear();
+      else this.#recover(now);
+      this.#finish(this.exact && this.#recovering ? "delta" : undefined, now);
+    }
+  }
+
+  #keep(frame: Frame): void {
+    this.#waiting.push(frame);
+    this.#waitingBytes += frame.size;
+    while (this.#waiting.length > maxWaitingFrames || this.#waitingBytes > maxWaitingBytes) {
+      this.#waitingBytes -= this.#waiting.shift()?.size ?? 0;
+      this.stats.framesDropped++;
+    }
+  }
+
+  #takeWaiting(): Frame[] {
+    this.#waitingBytes = 0;
+    return this.#waiting.splice(0);
+  }
+
+  #applyDelta(store: Store, frame: Frame): void {
+    this.stats.staleRefs += store.apply(frame);
+    const agrees = store.digest() === frame.digest;
+    // Past a gap, a view may have missed a change of cells that no digest shows.
+    if (frame.base <= this.#chain || (agrees && frame.published === 0n)) this.#chain = frame.commit;
+    this.#arrive(frame, agrees && this.#chain === frame.commit);
+  }
+
+  #arrive(frame: Frame, exact: boolean): void {
+    this.newest = frame.commit;
+    this.commit = {
+      number: frame.published || frame.commit,
+      tick: frame.tick,
+      digest: frame.digest,
+      time: frame.time,
+    };
+    this.exact = exact;
+    this.#sourceBehind = false;
+  }
+
+  #recover(now: number): void {
+    if (this.#chain < this.newest) this.#catchUp(now);
+    else if (this.requests.size === 0)
+      this.requests.add(RequestKind.Compare, this.#chain, this.#diverged(now));
+  }
+
+  #finish(repair: RepairMethod | undefined, now: number): void {
+    if (repair === "delta" || repair === "ranges") this.stats.repairs++;
+    if (repair === "ranges") this.stats.rangeRepairs++;
+    if (this.exact) {
+      this.ackDue = true;
+      this.#recovering = false;
+      this.refusal = undefined;
+    }
+    this.owner.applied(repair);
+    if (this.requests.size === 0) for (const frame of this.#takeWaiting()) this.#onLive(frame, now);
+  }
+
+  // ---- Replies.
+
+  #onReply(request: Request, frame: Frame, now: number): void {
+    const stream = this.#stream;
+    const held = this.store?.epoch === frame.epoch ? this.store : undefined;
+    const older =
+      held &&
+      (frame.commit < this.newest || (frame.published || frame.commit) < this.commit.number);
+    if (older || (stream && frame.kind === FrameKind.Delta && frame.commit < stream.latest)) {
+      this.#sourceBehind = frame.kind === FrameKind.Mark || frame.commit >= this.newest;
+      return;
+    }
+    if (frame.kind === FrameKind.Mark) {
+      if (request.kind !== RequestKind.Baseline) this.requestBaseline(now);
+      return;
+    }
+    const fits =
+      request.kind === RequestKind.Baseline
+        ? frame.kind === FrameKind.Baseline
+        : request.kind === RequestKind.Ranges
+          ? countSlots(remainder(request.ranges, frame.ranges)) < countSlots(request.ranges)
+          : frame.kind === FrameKind.Digests ||
+            (frame.kind === FrameKind.Delta && frame.base <= request.base);
+    if (!fits) {
+      this.#refuse("a reply is not what was asked for");
+      return;
+    }
+    this.requests.answered(request, now);
+    this.#sourceBehind = false;
+
+    if (request.kind === RequestKind.Baseline) this.#onBaseline(frame, now);
+    else if (stream && request.kind === RequestKind.Ranges)
+      this.#onRanges(stream, request, frame, now);
+    else if (stream) this.#onClose(stream, frame, now);
+    else if (held) this.#onCatchUp(held, request, frame, now);
+  }
+
+  #onCatchUp(store: Store, request: Request, frame: Frame, now: number): void {
+    if (request.kind === RequestKind.Compare) for (const table of store.tables) table.rehash();
+    if (frame.kind === FrameKind.Digests) {
+      this.#startStream(undefined, frame, store.rangesThatDiffer(frame), now);
+      return;
+    }
+    const missed = this.#recovering || frame.commit > this.newest;
+    this.#applyDelta(store, frame);
+    if (!this.exact && request.kind === RequestKind.Compare)
+      this.#startStream(undefined, frame, store.rangesThatDiffer(frame), now);
+    else if (!this.exact) this.#recover(now);
+    this.#finish(this.exact && missed ? "delta" : undefined, now);
+  }
+
+  #onBaseline(frame: Frame, now: number): void {
+    const { origin } = frame;
+    if (!origin) return;
+    try {
+      this.owner.checkTypes(origin.types);
+    } catch (error) {
+      this.refusal = asDataLoss(error);
+      this.#mismatch = true;
+      return;
+    }
+    const fresh = new Store(frame.epoch, origin);
+    fresh.apply(frame);
+    const rest = remainder(
+      origin.slots.map((end, collection) => ({ collection, first: 0, end })),
+      frame.ranges,
+    );
+    if (rest.length > 0) this.#startStream(fresh, frame, rest, now);
+    else this.#swapIn(fresh, frame, now);
+  }
+
+  #swapIn(fresh: Store, frame: Frame, now: number): void {
+    this.#stream = undefined;
+    if (fresh.digest() !== frame.digest) {
+      this.requestBaseline(this.#diverged(now));
+      return;
+    }
+    const repair = this.store?.epoch === fresh.epoch ? "baseline" : undefined;
+    this.store = fresh;
+    this.#chain = frame.commit;
+    this.#wantsBaseline = false;
+    this.stats.baselines++;
+    this.#arrive(frame, true);
+    this.#finish(repair, now);
+  }
+
+  #startStream(fresh: Store | undefined, frame: Frame, ranges: SlotRange[], now: number): void {
+    this.#stream = { fresh, frames: [], begin: frame.commit, latest: frame.commit };
+    for (const lane of shareOut(ranges))
+      this.requests.add(RequestKind.Ranges, frame.commit, now, lane);
+    if (this.requests.size === 0) this.requests.add(RequestKind.Close, frame.commit, now);
+  }
+
+  #onRanges(stream: Stream, request: Request, frame: Frame, now: number): void {
+    if (stream.fresh) stream.fresh.apply(frame);
+    else stream.frames.push(frame);
+    if (frame.commit > stream.latest) stream.latest = frame.commit;
+    const rest = remainder(request.ranges, frame.ranges);
+    if (rest.length > 0) this.requests.add(RequestKind.Ranges, stream.begin, now, rest);
+    else if (this.requests.size === 0) this.requests.add(RequestKind.Close, stream.begin, now);
+  }
+
+  #onClose({ fresh, frames }: Stream, frame: Frame, now: number): void {
+    const store = fresh ?? this.store;
+    if (!store) return;
+    if (frame.kind === FrameKind.Digests) {
+      if (frames.length > 0) this.requestBaseline(now);
+      else this.#startStream(fresh, frame, store.rangesThatDiffer(frame), now);
+      return;
+    }
+    for (const part of [...frames, frame]) store.apply(part);
+    if (fresh) {
+      this.#swapIn(fresh, frame, now);
+      return;
+    }
+    this.#stream = undefined;
+    this.#chain = frame.commit;
+    this.#arrive(frame, store.digest() === frame.digest);
+    if (!this.exact) this.requestBaseline(this.#diverged(now));
+    this.#finish(this.exact ? "ranges" : undefined, now);
+  }
+}

@@ -1,0 +1,93 @@
+// Stands in for a broker, to hand one mirror the steps of a vector.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import type { AddressInfo } from "node:net";
+import { Builder, ByteBuffer } from "flatbuffers";
+import { WebSocketServer } from "ws";
+import type { WebSocket } from "ws";
+import { BeatT } from "../src/generated/mirrorbus/fb/beat.js";
+import { Envelope, EnvelopeT } from "../src/generated/mirrorbus/fb/envelope.js";
+import { GreetingKind } from "../src/generated/mirrorbus/fb/greeting-kind.js";
+import { GreetingT } from "../src/generated/mirrorbus/fb/greeting.js";
+import { NoteBody } from "../src/generated/mirrorbus/fb/note-body.js";
+import { NoteT } from "../src/generated/mirrorbus/fb/note.js";
+import { PieceT } from "../src/generated/mirrorbus/fb/piece.js";
+import { RequestKind } from "../src/generated/mirrorbus/fb/request-kind.js";
+import type { RequestT } from "../src/generated/mirrorbus/fb/request.js";
+import { ServingT } from "../src/generated/mirrorbus/fb/serving.js";
+import { eventually } from "./programs.js";
+import type { Scope } from "./programs.js";
+import type { Step } from "./vectors.js";
+
+export class ScriptedBroker {
+  #socket: WebSocket | undefined;
+  #channel = 0;
+  #sent = 0n;
+  #seen = 0n;
+  #notes = 0n;
+  #request: RequestT | undefined;
+
+  /** Returns its address. */
+  async start(scope: Scope): Promise<string> {
+    const server = new WebSocketServer({ host: "127.0.0.1", port: 0 });
+    scope.after(() => {
+      server.close();
+    });
+    server.on("connection", (socket) => {
+      this.#socket = socket.on("message", (data: Buffer, binary) => {
+        if (binary)
+          this.#receive(Envelope.getRootAsEnvelope(new ByteBuffer(data.subarray(8))).unpack());
+      });
+    });
+    await once(server, "listening");
+    return `ws://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  }
+
+  /** Returns once the client has read the step. */
+  async play(step: Step): Promise<void> {
+    await eventually("a subscription", () => this.#channel);
+    const [epoch, commit, digest] = [step.epoch, step.commit, step.digest].map(BigInt);
+    const frame = Buffer.from(step.frame ?? "", "base64");
+    if (step.in === "epoch") {
+      const notes = [
+        new NoteT(NoteBody.Serving, new ServingT(this.#channel, epoch, true, commit, true)),
+      ];
+      this.#send({ notes, notesFrom: this.#notes++ });
+    } else if (step.in === "beat") {
+      this.#send({ beats: [new BeatT(BigInt(this.#channel), epoch, commit, digest, commit)] });
+    } else if (step.in === "live") {
+      this.#send({ piece: new PieceT(commit, this.#channel, 0, 0, frame.length) }, frame);
+    } else {
+      assert.equal(this.#request && RequestKind[this.#request.kind], step.to);
+      this.#send(
+        { piece: new PieceT(0n, this.#channel, this.#request?.id, 0, frame.length) },
+        frame,
+      );
+    }
+    this.#send({ probe: true });
+    await eventually("the answer to a probe", () => this.#seen === this.#sent);
+  }
+
+  #receive({ greeting, notes, requests, seen }: EnvelopeT): void {
+    if (greeting)
+      this.#send({
+        greeting: new GreetingT(GreetingKind.Welcome, greeting.nonce, greeting.heartbeatUs),
+      });
+    this.#channel ||= notes.at(0)?.body?.channel ?? 0;
+    this.#request = requests.at(-1) ?? this.#request;
+    this.#seen = seen;
+  }
+
+  #send(members: Partial<EnvelopeT>, piece = Buffer.alloc(0)): void {
+    if (!members.greeting) this.#sent += BigInt(512 + piece.length);
+    const builder = new Builder();
+    builder.finish(
+      Object.assign(new EnvelopeT(1, 7n, this.#sent), { notesSeen: 1n }, members).pack(builder),
+    );
+    const envelope = builder.asUint8Array();
+    const head = Buffer.alloc(8 + Math.ceil(envelope.length / 8) * 8);
+    head.writeUint32LE(envelope.length);
+    head.set(envelope, 8);
+    this.#socket?.send(Buffer.concat([head, piece]));
+  }
+}

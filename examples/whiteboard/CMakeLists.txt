@@ -1,0 +1,1 @@
+mirrorbus_example(mirrorbus_whiteboard mirrorbus-whiteboard whiteboard.fbs authority.cc)

@@ -1,0 +1,57 @@
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+#include "tests/conformance/producer.h"
+
+namespace mirrorbus::conformance {
+namespace {
+
+class Conformance : public testing::TestWithParam<std::string> {
+ protected:
+  static std::filesystem::path PathIn(const char* folder, const char* extension) {
+    return std::filesystem::path(CONFORMANCE_FOLDER) / folder / (GetParam() + extension);
+  }
+
+  static std::vector<Step> Committed() {
+    std::vector<Step> steps;
+    std::ifstream file(PathIn("vectors", ".jsonl"));
+    for (std::string line; std::getline(file, line);) steps.push_back(Step::parse(line));
+    return steps;
+  }
+};
+
+TEST_P(Conformance, TheVectorIsCurrent) {
+  std::vector<Step> made = Produce(PathIn("scripts", ".txt"));
+  if (std::getenv("MIRRORBUS_WRITE_VECTORS") != nullptr) {  // NOLINT(concurrency-mt-unsafe)
+    std::ofstream file(PathIn("vectors", ".jsonl"));
+    for (const Step& step : made) file << step.dump() << '\n';
+  }
+  std::vector<Step> committed = Committed();
+  ASSERT_EQ(made.size(), committed.size());
+  for (size_t i = 0; i < made.size(); ++i) {
+    // A frame's bytes vary with the versions of FlatBuffers and zstd.
+    made[i].erase("frame");
+    committed[i].erase("frame");
+    ASSERT_EQ(made[i].dump(), committed[i].dump()) << "line " << i + 1;
+  }
+}
+
+TEST_P(Conformance, AMirrorPassesTheVector) {
+  const std::vector<Step> steps = Committed();
+  ASSERT_FALSE(steps.empty());
+  Receiver receiver;
+  for (size_t i = 0; i < steps.size(); ++i)
+    ASSERT_EQ(receiver.Take(steps[i]).dump(), steps[i].at("out").dump()) << "line " << i + 1;
+  EXPECT_EQ(steps.back().at("out").at("state"), "verified");
+  EXPECT_EQ(steps.back().at("out").at("digest"), steps.back().at("digest"));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Conformance,
+                         testing::Values("types", "chunks", "loss", "ranges", "schema"),
+                         [](const auto& vector) { return vector.param; });
+
+}  // namespace
+}  // namespace mirrorbus::conformance
