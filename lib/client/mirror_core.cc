@@ -70,6 +70,8 @@ absl::StatusOr<std::shared_ptr<MirrorCore>> MirrorCore::Open(std::shared_ptr<Bus
   core->subscription_.min_interval = min_interval;
   core->subscription_.everything = everything;
   core->subscription_.maps = options.maps;
+  // Only an application has types, so a broker that has yet to meet it must not step in.
+  core->subscription_.claimed = options.maps && !core->types_.empty();
   core->subscription_.credential = options.credential;
   MB_RETURN_IF_ERROR(
       core->bus_->session().Add(core->subscription_, core, core->bus_->network().Now()));

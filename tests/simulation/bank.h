@@ -79,10 +79,12 @@ absl::Status Place(const Order& order, uint32_t number, Mirror& mirror, OnOutcom
 
 // Of a Publisher or a Mirror.
 template <class Handle>
-Books BooksOf(Handle& handle) {
+Books BooksOf(Handle& handle, bool has_accounts = true) {
   Books books;
-  for (const auto account : handle.template Collection<Account>())
-    books.accounts[std::string(account.name())] = account.balance();
+  if (has_accounts) {
+    for (const auto account : handle.template Collection<Account>())
+      books.accounts[std::string(account.name())] = account.balance();
+  }
   const SharedMap map = handle.Map(kMap).value();
   for (const auto& [key, value] : map.Entries()) books.map[key] = std::get<int64_t>(value.value());
   return books;

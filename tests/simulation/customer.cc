@@ -4,6 +4,16 @@
 
 namespace mirrorbus::sim {
 
+namespace {
+
+Mirror OpenBank(Bus& bus, bool hosted, double max_rate) {
+  const SubscribeOptions options{.max_rate = max_rate, .maps = true};
+  return (hosted ? bus.Subscribe<>(kTopic, options) : bus.Subscribe<Account>(kTopic, options))
+      .value();
+}
+
+}  // namespace
+
 Customer::Customer(Net& net, bool hosted, int number, Annals& annals, Dice& dice)
     : Process(net, /*via_broker=*/true),
       hosted_(hosted),
@@ -11,9 +21,13 @@ Customer::Customer(Net& net, bool hosted, int number, Annals& annals, Dice& dice
       name_(absl::StrCat(number, ":")),
       annals_(annals),
       dice_(dice),
-      mirror_(bus_.Subscribe<Account>(kTopic,
-                                      {.max_rate = dice.Pick({0.0, 0.0, 0.0, 5.0}), .maps = true})
-                  .value()) {
+      mirror_(OpenBank(bus_, hosted, dice.Pick({0.0, 0.0, 0.0, 5.0}))) {
+  mirror_.OnAnyMapChange([this](const MapChange& change) {
+    Amend(heard_.map, change);
+    Require(!change.after || std::get<int64_t>(*change.after) >= 0 || change.key.starts_with(name_),
+            "only its writer sees a vetoed value");
+  });
+  if (hosted) return;
   const auto mutator = [this](Transaction& transaction, ::bank::mb::SlipView slip) {
     return Execute(annals_.orders[slip.order()], transaction);
   };
@@ -25,11 +39,6 @@ Customer::Customer(Net& net, bool hosted, int number, Annals& annals, Dice& dice
     if (change.kind() != ChangeKind::kAdded) before = change.before().balance();
     if (change.kind() != ChangeKind::kRemoved) after = change.entity().balance();
     Amend(heard_.accounts, change.entity().name(), before, after);
-  });
-  mirror_.OnAnyMapChange([this](const MapChange& change) {
-    Amend(heard_.map, change);
-    Require(!change.after || std::get<int64_t>(*change.after) >= 0 || change.key.starts_with(name_),
-            "only its writer sees a vetoed value");
   });
 }
 

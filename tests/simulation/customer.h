@@ -17,7 +17,7 @@ class Customer : public Process {
   void Step();
   void Write();
   bool Settled() const { return pending_.empty() && mirror_.state() == MirrorState::kVerified; }
-  Books books() { return BooksOf(mirror_); }
+  Books books() { return BooksOf(mirror_, !hosted_); }
   const Mirror& mirror() const { return mirror_; }
 
  private:

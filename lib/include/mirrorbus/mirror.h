@@ -214,7 +214,7 @@ class Mirror {
   // Poll.
   template <class Arguments>
   absl::Status Mutate(std::string_view name, const typename Traits<Arguments>::Value& arguments,
-                      OnOutcome done = {}) {
+                      OnOutcome done = {}) {  // NOLINT(performance-unnecessary-value-param)
     detail::Record record;
     if (absl::Status s = Traits<Arguments>::Encode(arguments, record); !s.ok()) return s;
     return MutateRecord(name, Traits<Arguments>::Descriptor(), record, std::move(done));
