@@ -53,7 +53,8 @@ function element(field: Field, json: unknown, tag: unknown): unknown {
   if (composite) return fromJson(composite, json);
   if (kind === Kind.String || kind === Kind.Bool) return json;
   const number = (field.enumValues?.get(json as string) ?? json) as number | string | bigint;
-  if (kind === Kind.Int64 || kind === Kind.Uint64) return BigInt(number);
+  if (kind === Kind.Int64) return BigInt(number);
+  if (kind === Kind.Uint64) return BigInt.asUintN(64, BigInt(number));
   return kind === Kind.Float ? Math.fround(Number(number)) : Number(number);
 }
 

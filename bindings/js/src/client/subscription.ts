@@ -84,6 +84,8 @@ export class Subscription implements Channel, ReplicaOwner {
       token: [...token],
       opener: join ? random64() : 0n,
       maps,
+      // A mirror with types expects an application, whose place the broker must not take.
+      claimed: maps && (options.types ?? []).length > 0,
       credential: [...credential],
     });
     this.clientId = join

@@ -19,6 +19,8 @@ interface Entry {
   mutator: string;
   fields: Uint8Array;
   cost: number;
+  /** The note in which it was last sent. */
+  note?: number;
   /** On a mutation's last entry. */
   mutation?: Mutation;
 }
@@ -68,7 +70,6 @@ export class Log {
   #taken = 0n;
   #everSent = 0;
   #sent = 0;
-  #lastNote = -1;
   #progressAt = 0;
   #outcomeBytes = 0;
   #acked = 0n;
@@ -144,14 +145,17 @@ export class Log {
   /** What was sent may have been dropped on its way. */
   rewind(): void {
     this.#sent = 0;
-    this.#lastNote = -1;
   }
 
   /** Posts what is due, and returns when more may be. */
   work(link: Link, channel: number, now: number): number {
     const log = this.#id;
     if (log === undefined) return Infinity;
-    if (this.#sent === 0 || Number.isNaN(this.#progressAt) || !link.hasTaken(this.#lastNote))
+    if (
+      this.#sent === 0 ||
+      Number.isNaN(this.#progressAt) ||
+      !link.hasTaken(this.#entries[0].note ?? -1)
+    )
       this.#progressAt = now;
     if (now - this.#progressAt >= patience) {
       this.#sent = 0;
@@ -179,7 +183,9 @@ export class Log {
         const { type, fields, mutator } = this.#entries[this.#sent];
         note.entries.push(new InputT(type || null, fields as unknown as number[], mutator || null));
       }
-      this.#lastNote = link.post(NoteBody.Inputs, note);
+      const number = link.post(NoteBody.Inputs, note);
+      for (let i = this.#sent - note.entries.length; i < this.#sent; i++)
+        this.#entries[i].note = number;
       this.#everSent = Math.max(this.#everSent, this.#sent);
       this.#acked = this.#taken;
       this.#ackedAt = now;
