@@ -109,7 +109,7 @@ class Broker::Server {
     }
     for (Work(); hub_.storing(); Work()) {
       poller_->Remove(socket_->fd());
-      if (poller_->Wait(wire::kNever).woken) OnWoken();
+      if (poller_->Wait(hub_.Deadline()).woken) OnWoken();
     }
     if (worker_) socket_->LingerOnClose();  // For the last acks.
   }

@@ -5,6 +5,7 @@ namespace {
 
 constexpr std::string_view kClientRecordName = "mirrorbus.builtin.ClientRecord";
 constexpr std::string_view kLobbyName = "mirrorbus.builtin.Lobby";
+constexpr std::string_view kRemovalName = "mirrorbus.builtin.MapRemoval";
 
 // A publisher may have given these names to any type at all.
 state::Bytes FieldNamed(const state::Table& table, const uint8_t* row, std::string_view name) {
@@ -31,12 +32,17 @@ std::optional<ClientRecord> FindClientRecord(const state::Store& store, ClientId
       number("log"), number("taken"), {reinterpret_cast<const char*>(user.data()), user.size()}};
 }
 
+bool HasClients(const state::Store& store) {
+  const state::Table* records = store.Find(kClientRecordName);
+  return records != nullptr && records->size() != 0;
+}
+
 bool IsBuiltinType(std::string_view name) { return name.starts_with("mirrorbus.builtin."); }
 
 bool IsVacant(const state::Store& store) {
   for (uint32_t i = 0; i < store.collections(); ++i) {
     const std::string& name = store.table(i).type()->name;
-    if (name == kClientRecordName || name == kLobbyName) continue;
+    if (name == kClientRecordName || name == kLobbyName || name == kRemovalName) continue;
     if (!IsBuiltinType(name) || store.table(i).size() != 0) return false;
   }
   return true;

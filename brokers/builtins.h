@@ -17,8 +17,11 @@ struct ClientRecord {
 };
 std::optional<ClientRecord> FindClientRecord(const state::Store& store, ClientId client);
 
+bool HasClients(const state::Store& store);
+
 bool IsBuiltinType(std::string_view name);
-// It has nothing but built-in types, and no entities but those that say who its clients are.
+// It has nothing but built-in types, and no entities but those that say who its clients are, or
+// what they removed.
 bool IsVacant(const state::Store& store);
 
 }  // namespace mirrorbus::broker

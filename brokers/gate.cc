@@ -12,6 +12,7 @@ constexpr size_t kMaxReasonBytes = 1024;
 void Gate::Count(const Subscription& subscription, int change) {
   if (subscription.takeover) return;
   subscribers_ += change;
+  credential_bytes_ += change * static_cast<int64_t>(subscription.credential.size());
   if (subscription.maps) want_maps_ += change;
   if (subscription.says_claimed) say_claimed_ += change;
 }

@@ -22,6 +22,8 @@ class Gate {
   explicit Gate(Audience& audience) : audience_(audience) {}
 
   bool empty() const { return entries_.empty(); }
+  // Its authority is sent them all at once, each time that it connects.
+  size_t credential_bytes() const { return credential_bytes_; }
   // These leave out a takeover.
   size_t subscribers() const { return subscribers_; }
   bool wants_maps() const { return want_maps_ != 0; }
@@ -70,6 +72,7 @@ class Gate {
   std::map<uint64_t, Entry> entries_;  // By ticket.
   std::map<Seat::Key, uint64_t> tickets_;
   uint64_t last_ticket_ = 0;
+  size_t credential_bytes_ = 0;
   size_t subscribers_ = 0;
   size_t want_maps_ = 0;
   size_t say_claimed_ = 0;

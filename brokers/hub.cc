@@ -11,7 +11,9 @@ using std::chrono::microseconds;
 
 // Alarms that are far enough off are rounded up to this, so that many peers share a wake-up.
 constexpr Duration kAlarmGrain = std::chrono::milliseconds(16);
-constexpr Duration kRollCallInterval = std::chrono::milliseconds(50);
+// Roll calls are this far apart, for each peer, so that they take a small share of the time.
+constexpr Duration kRollCallRest = std::chrono::microseconds(50);
+constexpr size_t kMostNotesHeld = 256;
 constexpr uint64_t kLeastHeartbeatUs = 1000;
 constexpr uint64_t kMostHeartbeatUs = uint64_t{3600} * 1000 * 1000;
 // Past this rate, refusals are only counted.
@@ -91,19 +93,22 @@ void Hub::Greet(std::string_view route, uint64_t session, fb::GreetingT greeting
   (route.empty() ? *host_ : outlet_).Send({route, wire::EnvelopeWriter().Write(envelope)});
 }
 
-bool Hub::HasRoom() {
+// Nothing if it is too soon to find out.
+std::optional<bool> Hub::HasRoom() {
   const auto room = [this] {
     return peers_.size() - peers_.count(std::string_view()) < options_.limits.connections;
   };
-  if (room() || now_ < next_roll_call_) return room();
+  if (room()) return true;
+  if (now_ < next_roll_call_) return roll_call_found_room_ ? std::nullopt : std::optional(false);
   // Only a send shows which connections have closed.
-  next_roll_call_ = now_ + kRollCallInterval;
+  next_roll_call_ = now_ + kRollCallRest * static_cast<int64_t>(peers_.size());
   for (auto& [route, peer] : peers_) {
     peer.link.Ping();
     peer.Wake();
   }
   Settle();
-  return room();
+  roll_call_found_room_ = room();
+  return roll_call_found_room_;
 }
 
 void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
@@ -123,7 +128,9 @@ void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
   if (const auto old = peers_.find(route);
       old != peers_.end() && old->second.id.nonce != hello.nonce())
     Drop(old->second);
-  if (!route.empty() && !peers_.contains(route) && !HasRoom()) {
+  const std::optional<bool> room = route.empty() || peers_.contains(route) ? true : HasRoom();
+  if (!room) return;  // It says hello again.
+  if (!*room) {
     return refuse(OverLimit(Reason::kConnections, options_.limits.connections,
                             "there is no room for another connection"));
   }
@@ -168,6 +175,11 @@ bool Hub::WithinLimits(const fb::Envelope& envelope, const wire::Message& messag
     // An authority does not choose how many verdicts it is asked for.
     if (note.body_type() != fb::NoteBody::Verdict) ++requests;
   });
+  return Charge(requests);
+}
+
+bool Hub::Charge(size_t requests) {
+  const Limits& limits = options_.limits;
   if (requests == 0 ||
       Spend(sender_->requests_paid_until, requests, limits.requests_per_second, now_))
     return true;
@@ -255,10 +267,21 @@ void Hub::Drop(Peer& peer) {
   peers_.erase(peers_.find(peer.id.route));
 }
 
+// What the host commits would only wait for the next batch, so it gets that batch's writes at once.
+Time Hub::SoonDue() const {
+  if (roster_.soon.empty()) return wire::kNever;
+  const Peer& peer = *roster_.soon.front();
+  if (roster_.soon.size() > 1 || !peer.is_host() || peer.link.notes_unread() >= kMostNotesHeld)
+    return Time();
+  return batch_out_ ? wire::kNever : gathering_.due();
+}
+
 Time Hub::Deadline() const {
-  if (!roster_.soon.empty() || !roster_.busy.empty() || !stirred_.empty()) return Time();
-  return std::min({next_timer_, alarms_.empty() ? wire::kNever : alarms_.begin()->first.first,
-                   host_ ? host_->Deadline() : wire::kNever});
+  if (!roster_.busy.empty() || !stirred_.empty()) return Time();
+  return std::min({next_timer_, SoonDue(),
+                   alarms_.empty() ? wire::kNever : alarms_.begin()->first.first,
+                   host_ ? host_->Deadline() : wire::kNever,
+                   !batch_out_ && !jobs_due_.empty() ? gathering_.due() : wire::kNever});
 }
 
 void Hub::OnTimer(Time now) {
@@ -272,11 +295,13 @@ void Hub::OnTimer(Time now) {
     Log("ended the session of a silent client");
     Drop(peer);
   }
-  for (Peer* peer : roster_.soon) {
-    peer->soon = false;
-    peer->Wake();
+  if (now >= SoonDue()) {
+    for (Peer* peer : roster_.soon) {
+      peer->soon = false;
+      peer->Wake();
+    }
+    roster_.soon.clear();
   }
-  roster_.soon.clear();
   Settle();
   RunHost();
 }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "brokers/access/policy.h"
+#include "brokers/gathering.h"
 #include "brokers/services.h"
 #include "brokers/topic.h"
 #include "mirrorbus/broker.h"
@@ -45,11 +46,12 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   void OnTimer(Time now);
   Time Deadline() const;
 
-  // Nothing if there is no work for storage, or the last batch is not finished.
+  // Nothing if there is no work for storage, or the last batch is not finished, or more writes are
+  // expected by Deadline().
   std::optional<storage::Batch> TakeBatch(Time now);
   // Takes a batch back after it has run. It sends nothing, so that the next one can start first.
   void Finish(storage::Batch batch, Time now);
-  bool storing() const { return batch_out_; }
+  bool storing() const { return batch_out_ || !jobs_due_.empty(); }
   absl::Status health() const;
 
   // Ends whatever it does not allow.
@@ -67,7 +69,9 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   // ---- Sessions.
   void Dispatch(const wire::Message& message);
   void OnHello(const fb::Envelope& envelope, const wire::Message& message);
-  bool HasRoom();
+  std::optional<bool> HasRoom();
+  Time SoonDue() const;
+  bool Charge(size_t requests);
   bool WithinLimits(const fb::Envelope& envelope, const wire::Message& message);
   void Greet(std::string_view route, uint64_t session, fb::GreetingT greeting);
   void Drop(Peer& peer);
@@ -125,6 +129,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   Time next_timer_ = wire::kNever;  // For topics.
   Time next_sweep_;
   Time next_roll_call_;
+  bool roll_call_found_room_ = false;
 
   std::map<std::string, Topic, std::less<>> topics_;
   std::map<std::string, storage::Record, std::less<>> unloaded_;
@@ -133,6 +138,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   std::vector<Topic*> jobs_due_;
   std::string last_scrubbed_;
   bool batch_out_ = false;
+  Gathering gathering_;
   bool prefixes_failed_ = false;
   absl::Status write_failure_;
   std::map<std::string, absl::Status> damaged_;

@@ -7,10 +7,12 @@ namespace {
 
 // After a restart, standbys leave the holders of topics this long to come back.
 constexpr Duration kHoldersFirst = std::chrono::seconds(2);
+constexpr size_t kMostCredentialBytes = size_t{64} << 20;  // Of one topic.
 
 }  // namespace
 
 void Hub::OnNote(const fb::Note& note) {
+  if (!sender_->cut_off.ok() || sender_->link.broken()) return;
   if (const fb::Inputs* inputs = note.body_as_Inputs()) {
     OnInputs(*inputs);
   } else if (const fb::View* view = note.body_as_View()) {
@@ -94,7 +96,17 @@ void Hub::OnSubscribe(const fb::Subscribe& note) {
   const Right right = subscription.takeover ? Right::kPublish
                       : note.everything()   ? Right::kAdmin
                                             : Right::kSubscribe;
-  if (Topic* topic = Join(note.channel(), name, right)) topic->Subscribe(std::move(subscription));
+  Topic* topic = Join(note.channel(), name, right);
+  if (topic == nullptr) return;
+  const std::optional<Claim>& holder = topic->claims().holder();
+  const bool swamped =
+      (holder && holder->authority && holder->seat.peer->swamped()) || services_.Swamped(name) ||
+      topic->gate().credential_bytes() + subscription.credential.size() > kMostCredentialBytes;
+  if (!swamped || subscription.takeover) return topic->Subscribe(std::move(subscription));
+  sender_->Refuse(note.channel(),
+                  {Reason::kBacklog, absl::ResourceExhaustedError(absl::StrCat(
+                                         "the authority of topic \"", Absl(name),
+                                         "\" has more subscribers to hear of than it can take"))});
 }
 
 void Hub::OnView(const fb::View& note) {
@@ -116,6 +128,8 @@ void Hub::OnInputs(const fb::Inputs& note) {
         !allowed.ok()) {
       return topic->Refuse(seat, {Reason::kNoRight, std::move(allowed)}, now_);
     }
+    if (topic->stored() != nullptr)
+      gathering_.OnWrite(sender_->last_batch, note.entries()->size(), now_);
   }
   topic->Forward(seat, note);
 }

@@ -62,11 +62,13 @@ void Hub::ForEachVisible(
     const std::function<void(const std::string&, const Topic*, const storage::Record*)>& visit) {
   auto topic = topics_.lower_bound(prefix);
   auto record = unloaded_.lower_bound(prefix);
+  size_t visited = 0;
   while ((topic != topics_.end() || record != unloaded_.end()) && !sender_->link.broken()) {
     const bool loaded =
         record == unloaded_.end() || (topic != topics_.end() && topic->first < record->first);
     const std::string& name = loaded ? topic->first : record->first;
-    if (!name.starts_with(prefix)) return;
+    if (!name.starts_with(prefix)) break;
+    ++visited;
     if (policy_.AllowsAny(sender_->id.user, name))
       visit(name, loaded ? &topic->second : nullptr, loaded ? nullptr : &record->second);
     if (loaded) {
@@ -75,6 +77,8 @@ void Hub::ForEachVisible(
       ++record;
     }
   }
+  // It is more work than other requests, but a few must pass however many topics there are.
+  Charge(std::min(visited / 2, options_.limits.requests_per_second / 16));
 }
 
 void Hub::StartWatch(const fb::Watch& watch) {

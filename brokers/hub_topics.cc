@@ -1,5 +1,6 @@
 // The lives of a hub's topics: loading, hosting, storing, unloading and dropping them.
 #include "absl/strings/str_cat.h"
+#include "brokers/builtins.h"
 #include "brokers/host.h"
 #include "brokers/hub.h"
 
@@ -77,12 +78,12 @@ void Hub::Review(Topic& topic) {
   }
   marks.idle_since = topic.in_use() ? wire::kNever : std::min(marks.idle_since, now_);
   const Duration idle = topic.in_use() ? Duration::min() : now_ - marks.idle_since;
-  const bool empty = topic.store() == nullptr || topic.store()->entities() == 0;
-  ReviewHost(topic, (empty ? idle : idle / kHostPatience) >= options_.unload_after);
+  const bool deserted = topic.store() == nullptr || !HasClients(*topic.store());
+  ReviewHost(topic, (deserted ? idle : idle / kHostPatience) >= options_.unload_after);
 
   if (!topic.in_use() && topic.at_rest() && !(host_ && host_->Has(topic.name()))) {
     const bool unload = idle >= options_.unload_after;
-    if (unload && empty && topic.vacant() && write_failure_.ok()) {
+    if (unload && deserted && topic.vacant() && write_failure_.ok()) {
       topic.Clear();
     } else if (topic.stored() == nullptr && topic.listed() && idle >= options_.keep_abandoned) {
       Log(absl::StrCat("dropped topic \"", topic.name(), "\", which was abandoned"));
@@ -143,6 +144,7 @@ void Hub::RunHost() {
 std::optional<storage::Batch> Hub::TakeBatch(Time now) {
   if (batch_out_ || !setting_.has_storage || (jobs_due_.empty() && !services_.unstored))
     return std::nullopt;
+  if (now < gathering_.due()) return std::nullopt;
   now_ = now;
   storage::Batch batch;
   for (Topic* topic : std::exchange(jobs_due_, {})) {
@@ -153,12 +155,14 @@ std::optional<storage::Batch> Hub::TakeBatch(Time now) {
     batch.prefixes = services_.claimed();
   batch_out_ = !batch.jobs.empty() || batch.prefixes;
   if (!batch_out_) return std::nullopt;
+  gathering_.OnStarted();
   return batch;
 }
 
 void Hub::Finish(storage::Batch batch, Time now) {
   now_ = now;
   batch_out_ = false;
+  gathering_.OnFinished(now);
   bool wrote = batch.prefixes.has_value();
   absl::Status failure = batch.prefixes_status;
   if (wrote) prefixes_failed_ = !failure.ok();

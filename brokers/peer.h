@@ -41,6 +41,11 @@ struct Peer {
         roster(shared) {}
 
   bool is_host() const { return id.route.empty(); }
+  // It is so far behind with its notes that more subscribers could cost it its session.
+  bool swamped() const {
+    return link.notes_unread() >= sync::Link::kMaxNotes / 4 ||
+           link.note_bytes_unread() >= sync::Link::kMaxNoteBytes / 4;
+  }
   size_t channels() const { return topics.size() + watches.size() + serves.size(); }
 
   void Wake() {
@@ -87,6 +92,7 @@ struct Peer {
   bool soon = false;
   absl::Status cut_off;
   Time alarm = wire::kNever;
+  uint64_t last_batch = 0;   // For Gathering.
   Time requests_paid_until;  // Each request moves it on by its share of a second.
 };
 

@@ -17,6 +17,12 @@ bool Services::Claims(std::string_view topic) const {
   });
 }
 
+bool Services::Swamped(std::string_view topic) const {
+  return std::any_of(servers_.begin(), servers_.end(), [topic](const Server& server) {
+    return server.seat.peer->swamped() && topic.starts_with(server.prefix);
+  });
+}
+
 absl::Status Services::Add(Seat seat, std::string prefix,
                            const std::vector<std::string>& demanded) {
   const storage::Prefix claim{prefix, seat.peer->id.user};

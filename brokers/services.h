@@ -22,6 +22,7 @@ class Services {
   explicit Services(std::vector<storage::Prefix> claimed) : claimed_(std::move(claimed)) {}
 
   bool Claims(std::string_view topic) const;
+  bool Swamped(std::string_view topic) const;  // One of its servers is.
   const std::vector<storage::Prefix>& claimed() const { return claimed_; }
   bool unstored = false;  // claimed() has changed.
 

@@ -1,6 +1,8 @@
 // A topic's publishers and subscribers. Its replica's side is in topic_state.cc.
 #include "brokers/topic.h"
 
+#include <tuple>
+
 #include "absl/strings/str_cat.h"
 #include "brokers/builtins.h"
 #include "brokers/limit_checks.h"
@@ -113,6 +115,9 @@ void Topic::OnErased(const absl::Status& outcome) {
 void Topic::Leave(Seat seat, bool deliberate, Time now) {
   gate_.Remove(seat, deliberate);
   std::erase(removers_, seat);
+  // One that only lost its link may be back.
+  if (deliberate && former_flags_ && claims_.holder()->seat == seat)
+    std::tie(claimed_, admits_) = *former_flags_;
   Carry(claims_.Withdraw(seat, now), now);
 }
 
@@ -168,6 +173,7 @@ void Topic::Carry(const Claims::Decisions& decisions, Time now) {
     gate_.SetJudge(std::nullopt);
     welcomed_ = false;
     fault_.reset();
+    former_flags_.reset();
     setting_.observer.Log(absl::StrCat("topic \"", name_, "\" lost its publisher"));
   }
   for (const auto& [seat, refusal] : decisions.refused) {
@@ -214,8 +220,11 @@ bool Topic::PrepareStorage(const Claim& holder, Time now) {
     if (replica_->intact()) keeper_->Follow(replica_->store());
   }
   // Stored first, so that a broker which restarts cannot host the topic under its application.
-  claimed_ |= holder.claims_topic && !holder.seat.peer->is_host();
-  admits_ |= holder.admits;
+  if (holder.authority && !holder.seat.peer->is_host()) {
+    if (!former_flags_) former_flags_ = {claimed_, admits_};
+    claimed_ = true;
+    admits_ |= holder.admits;
+  }
   if (keeper_) keeper_->SetFlags(claimed_, admits_);
   return settled();
 }

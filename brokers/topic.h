@@ -138,6 +138,8 @@ class Topic final : sync::Replica::Listener {
 
   bool claimed_ = false;
   bool admits_ = false;
+  // Those two as they were, until the state of the authority that set them is taken.
+  std::optional<std::pair<bool, bool>> former_flags_;
   bool served_ = false;
   std::string trouble_;
   bool told_listed_ = false;

@@ -25,11 +25,11 @@ size_t MemoryOf(const state::Store* store) {
 }
 
 fb::SubscriberState StateOf(const sync::Feed& feed, const sync::Link& link) {
+  if (feed.pushing() && !feed.window_open()) return fb::SubscriberState::Stalled;
   if (feed.confirmed() == 0) return fb::SubscriberState::Joining;
   if (!feed.pushing()) return fb::SubscriberState::Repairing;
-  return feed.window_open() && link.unread_bytes() < sync::Link::kWindowBytes
-             ? fb::SubscriberState::Live
-             : fb::SubscriberState::Stalled;
+  return link.unread_bytes() < sync::Link::kWindowBytes ? fb::SubscriberState::Live
+                                                        : fb::SubscriberState::Stalled;
 }
 
 }  // namespace

@@ -68,9 +68,11 @@ void Topic::OnReplaced(const state::Store* old) {
   if (keeper_ && store() != nullptr)
     Fault(CheckHead(name_, store()->head, fresh.head)).IgnoreError();
   if (fault_) return;
-  // Only a publisher whose state was taken may loosen these.
+  // A publisher whose state is not taken changes neither of these.
+  former_flags_.reset();
   const Claim& holder = *claims_.holder();
-  if (holder.authority) admits_ = holder.admits;
+  claimed_ |= holder.claims_topic && !holder.seat.peer->is_host();
+  admits_ = holder.admits || (admits_ && !holder.authority);
   if (holder.overwrite && holder.maps && !holder.claims_topic) {
     claimed_ = false;
     admits_ = holder.admits;

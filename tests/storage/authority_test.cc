@@ -71,16 +71,21 @@ TEST_F(Hosting, WorksInMemoryWithNoStorage) {
   EXPECT_EQ(disk_.commits, 0U);
 }
 
-TEST_F(Hosting, IdleMapsAreUnloadedAndThoseNeverWrittenLeaveNothing) {
+TEST_F(Hosting, IdleMapsAreUnloadedAndThoseWithNoKeysLeaveNothing) {
   {
     Mirror written = JoinMaps();
     Mirror read = JoinMaps("typo");
     Add(written);
     ASSERT_TRUE(Counts(written, 1));
     ASSERT_TRUE(Counts(read, 0));
+    Mirror emptied = JoinMaps("emptied");
+    Add(emptied);
+    Ok(Must(emptied.Map("m")).Remove("n"));
+    ASSERT_TRUE(Counts(emptied, 0));
   }
   ASSERT_TRUE(Until([this] { return hub_->stats().loaded_topics == 0; }));
   EXPECT_FALSE(IsStored("typo"));
+  EXPECT_FALSE(IsStored("emptied"));
   Mirror again = JoinMaps();
   Add(again);
   EXPECT_TRUE(Counts(again, 2));
@@ -131,6 +136,38 @@ TEST_F(Hosting, AnApplicationTakesOverAndThenWritesWaitForItEvenAcrossARestart) 
     Cut(bus, false);
     EXPECT_TRUE(Counts(mirror, 2));
   }
+}
+
+TEST_F(Hosting, AnAuthorityThatGivesUpBeforeItsFirstCommitLeavesNoClaim) {
+  Mirror mirror = JoinMaps();
+  Add(mirror);
+  ASSERT_TRUE(Counts(mirror, 1));
+  OpenShop(Connect(), {.durable = true, .authority = true, .admit = true});
+  Pass(seconds(1));
+  Restart();
+  Mirror later = JoinMaps();
+  Add(later);
+  EXPECT_TRUE(Counts(later, 2));
+}
+
+TEST_F(Hosting, WritersThatStartOutOfStepComeToShareEverySync) {
+  constexpr int kRounds = 20;
+  std::list<Mirror> mirrors;
+  for (int i = 0; i < 4; ++i) ASSERT_TRUE(Counts(mirrors.emplace_back(JoinMaps()), 0));
+  tick_ = std::chrono::microseconds(100);
+  const size_t before = disk_.commits;
+  std::function<void(Mirror&, int)> write = [&write](Mirror& mirror, int left) {
+    if (left == 0) return;
+    Ok(Must(mirror.Map("m")).Increment("n", 1, [&, left](const Outcome&) {
+      write(mirror, left - 1);
+    }));
+  };
+  for (Mirror& mirror : mirrors) {
+    write(mirror, kRounds);
+    Pass(tick_);
+  }
+  for (Mirror& mirror : mirrors) ASSERT_TRUE(Counts(mirror, 4 * kRounds));
+  EXPECT_LE(disk_.commits - before, kRounds + 5U);
 }
 
 TEST_F(Hosting, AskingForMapsFirstNeitherStoresNorTakesAPlainPublishersTopic) {

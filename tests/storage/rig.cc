@@ -96,7 +96,7 @@ bool Rig::Send(const wire::Message& message) {
 }
 
 void Rig::Tick() {
-  now_ += std::chrono::milliseconds(5);
+  now_ += tick_;
   if (batch_ && !hold_batches_) {
     batch_->Run(disk_);
     hub_->Finish(*std::exchange(batch_, std::nullopt), now_);

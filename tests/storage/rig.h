@@ -49,6 +49,7 @@ class Rig : public testing::Test, wire::Outlet {
   BrokerOptions options_;
   bool has_storage_ = true;
   size_t compact_bytes_ = size_t{1} << 20;
+  Duration tick_ = std::chrono::milliseconds(5);
   bool hold_batches_ = false;
   std::unique_ptr<broker::Hub> hub_;
 
