@@ -16,8 +16,10 @@ export interface Scope {
 }
 
 export async function eventually(what: string, ready: () => unknown): Promise<void> {
-  for (const end = Date.now() + patience.timeout; !(await ready()); await sleep(5)) {
+  const end = Date.now() + patience.timeout;
+  while (!(await ready())) {
     if (Date.now() > end) throw new Error(`still waiting for ${what}`);
+    await sleep(5);
   }
 }
 

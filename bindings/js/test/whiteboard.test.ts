@@ -114,9 +114,15 @@ await test("two pages share a whiteboard", async (t) => {
   });
 
   await t.test("an edit made while the broker is down arrives after its restart", async () => {
-    process.kill(broker, "SIGKILL");
-    await editor.locator('#status[data-state="stale"]').waitFor();
-    await add(editor, "Ellipse", "Green", "Broker", 550, 420);
+    // While the command is frozen, it cannot bring the broker back.
+    board.child.kill("SIGSTOP");
+    try {
+      process.kill(broker, "SIGKILL");
+      await editor.locator('#status[data-state="stale"]').waitFor();
+      await add(editor, "Ellipse", "Green", "Broker", 550, 420);
+    } finally {
+      board.child.kill("SIGCONT");
+    }
     await converged(3);
     for (const page of [editor, guest])
       await page.locator('#status[data-state="verified"]').waitFor();

@@ -97,11 +97,11 @@ function set(tx: Transaction, write: MapWrite): void {
 export const mapMutators = {
   "mb.set": set,
 
-  "mb.swap"(tx, write) {
+  "mb.swap": (tx, write) => {
     if (holds(tx.get(MapEntry, write.path), write.expected)) set(tx, write);
   },
 
-  "mb.increment"(tx, write) {
+  "mb.increment": (tx, write) => {
     const entry = tx.get(MapEntry, write.path);
     const old = valueIn(entry, tx.get(MapBlob, write.path));
     const step = tryUnpack(write.value) as bigint | number;
@@ -114,7 +114,7 @@ export const mapMutators = {
     if (Number.isFinite(Number(sum))) set(tx, { ...write, value: pack(sum), lazy: false });
   },
 
-  "mb.clear"(tx, write) {
+  "mb.clear": (tx, write) => {
     const entries = tx.scan(MapEntry, { prefix: write.path });
     resize(tx, write, -entries.length);
     for (const { path } of entries) {
