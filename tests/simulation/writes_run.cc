@@ -23,9 +23,6 @@ class WritesRun : Stage {
         return net_.disk ? net_.disk->TickOf(kTopic) != 0 : banker_ && banker_->AtRest();
       });
     for (auto& customer : customers_) StartCustomer(customer);
-    // A broker with no storage forgets that claim, and learns of it again only from clients that
-    // knew of it. So such a run has no newcomers.
-    if (!net_.disk) Await([this] { return std::ranges::all_of(customers_, &Customer::Settled); });
   }
 
   ~WritesRun() {
@@ -90,15 +87,14 @@ class WritesRun : Stage {
     if (choice == 0) process.port().deaf_until = later;
     if (choice == 1) process.port().mute_until = later;
     if (choice == 2) process.paused_until = later;
-    if (choice == 3 && net_.disk) {
-      ++tally_.restarts;
+    if (choice == 3) {
       Retire(customer);
       StartCustomer(customer);
     }
     if (choice == 4 || choice == 5) KillBanker();
     if (choice >= 5 && choice <= 7) CrashBroker();
     if (choice == 8) BreakDisk();
-    tally_.restarts += choice >= 4 && choice <= 7 ? 1 : 0;
+    tally_.restarts += choice >= 3 && choice <= 7 ? 1 : 0;
   }
 
   void Step(bool reckless) {
