@@ -25,14 +25,14 @@ namespace mirrorbus::test {
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
-#ifdef __SANITIZE_ADDRESS__
-inline constexpr bool kSanitised = true;
+#ifndef NDEBUG
+inline constexpr bool kSlowBuild = true;
 #else
-inline constexpr bool kSanitised = false;
+inline constexpr bool kSlowBuild = false;
 #endif
 
 // Added to a promised time, for a machine that is busy with other tests.
-inline constexpr seconds kSlack{kSanitised ? 5 : 2};
+inline constexpr seconds kSlack{kSlowBuild ? 5 : 2};
 inline constexpr char kTopic[] = "zone";
 
 // mirrorbus_test_peer, ready for commands. Dropping it is kill -9.

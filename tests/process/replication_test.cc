@@ -154,7 +154,7 @@ class HangOnExit : public BusTest, public testing::WithParamInterface<bool> {
       publisher.CloseInput();
     }
     // A sanitised process looks for leaks as it ends.
-    EXPECT_EQ(publisher.Wait(kSanitised ? seconds(1) + kSlack : seconds(1)), 0);
+    EXPECT_EQ(publisher.Wait(kSlowBuild ? seconds(1) + kSlack : seconds(1)), 0);
   }
 };
 INSTANTIATE_TEST_SUITE_P(Sigterm, HangOnExit, testing::Bool());

@@ -77,9 +77,9 @@ TEST_P(SlowReader, DroppedDuringTheFirstSync) {
 }
 
 TEST_P(SlowReader, VerifierLimit) {
-  // FlatBuffers' default limit is 1,000,000 tables. A sanitised build would take minutes to pass
+  // FlatBuffers' default limit is 1,000,000 tables. An unoptimised build would take minutes to pass
   // it.
-  constexpr uint32_t kParticles = kSanitised ? 60'000 : 1'200'000;
+  constexpr uint32_t kParticles = kSlowBuild ? 60'000 : 1'200'000;
   StartBrokerIfWired();
   Publisher publisher = PublisherBus().Publish<world::Particle>(kTopic).value();
   auto& particles = publisher.Collection<world::Particle>();

@@ -132,8 +132,8 @@ TEST_F(Topics, BrokerFeaturesSilentlyIgnoredInTheDirectWiring) {
 }
 
 TEST_F(Topics, IdleTopicsFloodTheLink) {
-  // A sanitised build would take minutes to open them all.
-  constexpr size_t kTopics = kSanitised ? 1'000 : 10'000;
+  // An unoptimised build would take minutes to open them all.
+  constexpr size_t kTopics = kSlowBuild ? 1'000 : 10'000;
   StartBroker();
   TcpProxy proxy(endpoint_);
   const Bus publishing = Polled(Bus::ViaBroker(proxy.endpoint()));
