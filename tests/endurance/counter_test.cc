@@ -37,9 +37,10 @@ class Incrementer {
   Incrementer(const std::string& endpoint, Keeper keeper)
       : keeper_(keeper),
         bus_(Bus::ViaBroker(endpoint).value()),
-        mirror_(bus_.Subscribe<Counter>(kCounterTopic, {.max_rate = kFramesPerSecond,
-                                                        .join = true,
-                                                        .maps = keeper == Keeper::kBroker})
+        mirror_((keeper == Keeper::kBroker
+                     ? bus_.Subscribe<>(kCounterTopic, {.max_rate = kFramesPerSecond, .maps = true})
+                     : bus_.Subscribe<Counter>(kCounterTopic,
+                                               {.max_rate = kFramesPerSecond, .join = true}))
                     .value()) {
     EXPECT_TRUE(mirror_.AddMutator<Counter>(kAddMutator, AddToCounter).ok());
   }
