@@ -14,6 +14,7 @@ namespace mirrorbus::transport {
 namespace {
 
 constexpr int kMaxSockets = 16384;
+constexpr int kZeroCopyReceiveOption = 10;  // Only the draft API names it.
 
 // The parts of a ZAP request (ZeroMQ RFC 27).
 enum ZapPart { kZapId = 1, kZapDomain = 2, kZapMechanism = 5, kZapKey = 6, kZapParts = 7 };
@@ -62,6 +63,9 @@ std::shared_ptr<Context> Context::Shared() {
 }
 
 Context::Context() : context_(1, kMaxSockets) {
+  // By default messages point into ZeroMQ's read buffer. They are then misaligned, any one of them
+  // keeps all of it alive, and each read takes a new one.
+  zmq_ctx_set(context_.handle(), kZeroCopyReceiveOption, 0);
   // The first socket starts ZeroMQ's threads, which inherit the policy.
   const BatchScheduling batch;
   const zmq::socket_t first(context_, zmq::socket_type::pair);

@@ -30,10 +30,8 @@ constexpr int kLingerMs = 200;
 constexpr int kInBatchOption = 101;
 constexpr int kOutBatchOption = 102;
 constexpr int kBatchBytes = 65536;
-// Below this, copying a piece is cheaper than sharing it. Received messages that fit in a batch
-// also share its buffer, which any one of them would keep alive.
-constexpr size_t kShareSentBytes = 1024;
-constexpr size_t kShareReceivedBytes = kBatchBytes;
+// Below this, copying a piece is cheaper than sharing it.
+constexpr size_t kShareBytes = 4096;
 // ZMQ_ZAP_ENFORCE_DOMAIN, which only the draft API names. With it, a handshake that finds no
 // handler fails; without it, any key would get in.
 constexpr int kEnforceZapOption = 93;
@@ -191,7 +189,7 @@ class ZmqSocket final : public Socket {
         piece.size() == 0) {
       return true;
     }
-    if (piece.size() < kShareSentBytes) {
+    if (piece.size() < kShareBytes) {
       SendPart({piece.bytes.data(), piece.size()}, false);
     } else {
       using Owner = std::shared_ptr<const void>;
@@ -224,7 +222,7 @@ class ZmqSocket final : public Socket {
     if (too_long) return true;
     envelope_.assign(envelope.begin(), envelope.end());  // Aligns it.
     message.envelope = envelope_;
-    if (piece.size() > kShareReceivedBytes) {
+    if (piece.size() >= kShareBytes) {
       auto owner = std::make_shared<const zmq::message_t>(std::move(piece));
       message.piece = {owner, {owner->data<uint8_t>(), owner->size()}};
     } else if (!piece.empty()) {
