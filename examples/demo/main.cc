@@ -79,7 +79,7 @@ class Demo {
     return Report();
   }
 
- // Keeps the drones flying, with no mishaps, until it is interrupted.
+  // Keeps the drones flying, with no mishaps, until it is interrupted.
   void RunWithInspector() {
     const WebBroker web;
     broker_.emplace([&web] { web.Exec(); });
@@ -91,7 +91,7 @@ class Demo {
     while (true) Step();
   }
 
-private:
+ private:
   struct Subscriber {
     std::optional<Process> process;
     bool paused = false;
@@ -228,9 +228,9 @@ int main(int argc, char** argv) {
   }
   try {
     if (web) demo::Demo().RunWithInspector();
- return demo::Demo().Run() ? 0 : 1;
- } catch (const std::exception& error) {
- if (web && demo::stop_signal != 0) return 0;
+    return demo::Demo().Run() ? 0 : 1;
+  } catch (const std::exception& error) {
+    if (web && demo::stop_signal != 0) return 0;
     std::fprintf(stderr, "\nmirrorbus-demo: %s\n", error.what());
     return demo::stop_signal != 0 ? 128 + demo::stop_signal : 1;
   }
