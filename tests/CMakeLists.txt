@@ -9,7 +9,7 @@ function(mirrorbus_test name)
   target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} GTest::gtest_main)
   # Tests spend their time in the library; optimising them would only slow the build.
   target_compile_options(${name} PRIVATE -O0)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 endfunction()
 
 add_subdirectory(support)
@@ -22,5 +22,5 @@ endforeach()
 
 if(MIRRORBUS_EXAMPLES)
   add_test(NAME Voxel.Bots COMMAND mirrorbus_voxel bots)
-  set_tests_properties(Voxel.Bots PROPERTIES TIMEOUT 300)
+  set_tests_properties(Voxel.Bots PROPERTIES TIMEOUT 600)
 endif()

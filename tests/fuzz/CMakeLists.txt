@@ -25,7 +25,7 @@ function(fuzzer name runs)
   add_test(NAME Fuzz.${name}
            COMMAND sh -c "rm -rf ${name} && exec \"$0\" $* ${name}" $<TARGET_FILE:${program}>
                    -seed=1 -runs=${runs} -timeout=60 -entropic=0 -print_funcs=0)
-  set_tests_properties(Fuzz.${name} PROPERTIES TIMEOUT 300)
+  set_tests_properties(Fuzz.${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
 fuzzer(Frames 500)

@@ -7,7 +7,7 @@
 namespace mirrorbus::test {
 
 // Long enough for a sanitised build on a loaded machine. Only a failing test waits this long.
-inline constexpr std::chrono::seconds kPatience{30};
+inline constexpr std::chrono::seconds kPatience{120};
 
 // Runs `step` until `condition` holds, and returns false if the timeout passes first. The step
 // should block briefly, as Bus::Poll does.

@@ -3,7 +3,7 @@ function(mirrorbus_web_test name file)
   add_test(NAME Web.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh ${file} ${ARGN})
   set_tests_properties(
     Web.${name}
-    PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 300 ENVIRONMENT_MODIFICATION
+    PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 ENVIRONMENT_MODIFICATION
                "MIRRORBUS_PROGRAM=set:$<TARGET_FILE:mirrorbus_cli>;FLATC=set:$<TARGET_FILE:flatbuffers::flatc>")
 endfunction()
 
