@@ -235,7 +235,7 @@ TEST_F(Maps, AClientCannotProbeAMapInAPrivateCellThatItDoesNotSee) {
 
 std::string Noise(const std::string& start) {
   std::string text = start;
-  for (uint32_t x = start[0]; text.size() < 200'000;)
+  for (uint32_t x = static_cast<uint8_t>(start[0]); text.size() < 200'000;)
     text += 'a' + ((x = x * 1664525 + 1013904223) >> 24) % 26;
   return text;
 }

@@ -57,7 +57,7 @@ class Maps {
   }
   // Whether Review needs to be called, for each change that a client makes.
   virtual bool reviews() const { return false; }
-  virtual absl::Status Review(MapEvent /*event*/) { return absl::OkStatus(); }
+  virtual absl::Status Review(MapEvent /*event*/) { return absl::OkStatus(); }  // NOLINT(*-param)
 
  protected:
   // `ground` finds the collections.
