@@ -100,7 +100,7 @@ class Topic final : sync::Replica::Listener {
   Marks marks;
 
  private:
-  absl::Status Accept(const state::Store& store) override;
+  absl::Status Accept(const state::Store& offered) override;
   void OnRefused(const absl::Status& cause, std::optional<wire::Limit> passed) override;
   std::optional<sync::Position> ToAck(const sync::Position& held) const override;
   void OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time now) override;

@@ -111,7 +111,7 @@ void Topic::Finish(storage::Job& job, Time now) {
   } else if (!job.status.ok()) {
     const Refusal refusal{Reason::kStorage, job.status};
     if (job.kind == Kind::kLoad)
-      gate_.RefuseIf([&refusal](const Subscription&) { return refusal; });
+      gate_.RefuseIf([&refusal](const Subscription&) { return std::optional(refusal); });
     ResetReplica();
     // One that waits for the first write of a state that it was to continue has lost that too.
     if (has_publisher() && (welcomed_ || stored() == nullptr))

@@ -145,7 +145,7 @@ Workspace::Workspace(bool authority, FindGround find_ground)
 Workspace::~Workspace() = default;
 
 absl::Status Workspace::Add(std::string_view name, state::Bytes descriptor,
-                            detail::RawMutator mutator) {
+                            detail::RawMutator mutator) {  // NOLINT(*-value-param): it is moved.
   MB_ASSIGN_OR_RETURN(const schema::TypePtr type, schema::ReadDescriptor(descriptor));
   if (mutators_.try_emplace(std::string(name), type, std::move(mutator)).second)
     return absl::OkStatus();
