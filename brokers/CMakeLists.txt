@@ -9,6 +9,4 @@ target_link_libraries(mirrorbus_broker PUBLIC mirrorbus
                               absl::flat_hash_map absl::inlined_vector spdlog::spdlog SQLite::SQLite3
                               Threads::Threads)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/web/CMakeLists.txt)
-  add_subdirectory(web)
-endif()
+add_subdirectory(web)

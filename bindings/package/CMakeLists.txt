@@ -32,6 +32,6 @@ if(PROJECT_IS_TOP_LEVEL)
   # What mirrorbus-config.cmake looks for.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS 
       "cppzmq-dev, libabsl-dev, libre2-dev, libsodium-dev, libspdlog-dev, libsqlite3-dev, libzmq3-dev, libzstd-dev, pkg-config")
-  include(debian/install.cmake OPTIONAL)
+  include(debian/install.cmake)
   include(CPack)
 endif()
