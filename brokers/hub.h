@@ -13,6 +13,7 @@
 
 #include "brokers/access/policy.h"
 #include "brokers/gathering.h"
+#include "brokers/relay/home.h"
 #include "brokers/services.h"
 #include "brokers/topic.h"
 #include "mirrorbus/broker.h"
@@ -33,6 +34,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
     Policy policy;  // It takes the place of BrokerOptions::access.
     std::function<uint64_t()> keys_refused;
     size_t compact_bytes = size_t{1} << 20;
+    std::optional<Locator> cluster;  // Then `stored` is set too, with only the prefixes.
   };
 
   Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t seed, Time now);
@@ -56,6 +58,17 @@ class Hub final : Topic::Observer, sync::Link::Handler {
 
   // Ends whatever it does not allow.
   void SetPolicy(Policy policy, Time now);
+
+  // ---- For a broker of a cluster.
+  // Ignored for a topic that is not in memory.
+  void Place(const std::string& topic, Home home, Time now);
+  // The endpoints of the live brokers, this one among them.
+  void SetMembers(std::vector<std::string> endpoints, Time now);
+  void SetPrefixes(std::vector<storage::Prefix> prefixes, Time now);
+  // What listings say of a topic that no broker has in memory. Nothing once it is erased.
+  void SetStored(const std::string& topic, std::optional<storage::Record> record, Time now);
+  // From then on it ends all sessions and opens none, but keeps its topics. It starts with none.
+  void SetLease(Time until, Time now);
 
   struct Stats {
     size_t history_bytes = 0;

@@ -15,9 +15,9 @@ constexpr size_t kGatewayNonceBytes = 16;
 // A routing id has at most 255 bytes.
 constexpr size_t kMaxUserNameBytes = 128;
 
-constexpr std::array kRightNames = {"publish", "subscribe", "write", "admin"};
-constexpr std::array kRightPatterns = {&User::publish, &User::subscribe, &User::write,
-                                       &User::admin};
+constexpr std::array kRightNames = {"publish", "subscribe", "write", "admin", "relay"};
+constexpr std::array kRightPatterns = {&User::publish, &User::subscribe, &User::write, &User::admin,
+                                       &User::relay};
 
 std::string NamedUser(std::string_view name) {
   return absl::StrCat("user \"", absl::Utf8SafeCEscape(Absl(name)), "\"");

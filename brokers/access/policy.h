@@ -13,7 +13,7 @@
 
 namespace mirrorbus::broker {
 
-enum class Right { kPublish, kSubscribe, kWrite, kAdmin };
+enum class Right { kPublish, kSubscribe, kWrite, kAdmin, kRelay };
 
 // A gateway in the broker's process speaks for a user through a socket whose routing id has this
 // prefix, 16 random bytes and the user's name.

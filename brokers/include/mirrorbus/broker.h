@@ -46,6 +46,8 @@ struct User {
   std::vector<std::string> subscribe;
   std::vector<std::string> write;  // Inputs, mutations and shared maps.
   std::vector<std::string> admin;  // Removing topics, and reading their private cells.
+  // For a relay's key: holding these topics, private cells included, and speaking for any user.
+  std::vector<std::string> relay;
 };
 
 // With no secret key there are no users, and every client has every right. So has a client on an
@@ -63,6 +65,19 @@ struct BrokerOptions {
   std::vector<std::string> listen = {"tcp://127.0.0.1:7400"};
   // The folder for durable topics and shared maps, made if need be. If empty, nothing is stored.
   std::string data;
+  // Makes it a relay of the broker or direct publisher at these endpoints, which are separated by
+  // commas and tried in turn. A relay has no `data` and no `cluster`.
+  std::string upstream;
+  // The upstream's public key, if it has one. The relay then connects with Access::secret_key.
+  std::string upstream_key;
+  // Makes it one of the brokers that share this PostgreSQL database, in place of `data`. With keys,
+  // they all have the same Access::secret_key.
+  std::string cluster;
+  std::string cluster_password;  // If the URL has none.
+  // Where the cluster's other brokers reach this one. By default, the first TCP endpoint.
+  std::string advertise;
+  // The topics of a broker that dies or is cut off have a new home within this time.
+  Duration takeover = std::chrono::seconds(5);
   Limits limits;
   Access access;
   // A client that is silent for this long loses its session, and the topics that it publishes are
