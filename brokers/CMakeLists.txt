@@ -1,6 +1,6 @@
 find_package(SQLite3 REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc access/*.cc storage/*.cc views/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc access/*.cc relay/*.cc storage/*.cc views/*.cc)
 add_library(mirrorbus_broker STATIC ${sources})
 add_library(mirrorbus::broker ALIAS mirrorbus_broker)
 target_include_directories(mirrorbus_broker PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)

@@ -42,7 +42,7 @@ absl::StatusOr<Write> WriteFor(Job& job, Database& database) {
 }  // namespace
 
 void Batch::Run(Database& database) {
-  if (prefixes) prefixes_status = database.SetPrefixes(*prefixes);
+  if (prefixes) prefixes_status = database.ChangePrefixes(former_prefixes, *prefixes);
   std::vector<Write> writes;
   std::vector<Job*> writers;
   for (Job& job : jobs) {

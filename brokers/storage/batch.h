@@ -34,6 +34,7 @@ struct Job {
 struct Batch {
   std::vector<Job> jobs;
   std::optional<std::vector<Prefix>> prefixes;  // If they have changed.
+  std::vector<Prefix> former_prefixes;          // What they were changed from.
   absl::Status prefixes_status;
 
   // The jobs' writes share one commit, and so one sync.

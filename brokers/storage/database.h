@@ -22,6 +22,7 @@ struct Record {
   std::vector<std::string> types;
   bool claimed = false;  // An application is its authority.
   bool admits = false;   // That authority admits its subscribers.
+  uint64_t fence = 0;    // In a cluster, that of the home which writes. It is not stored.
   friend bool operator==(const Record&, const Record&) = default;
 };
 
@@ -49,7 +50,7 @@ struct Write {
 };
 
 // Calls block, and come from one thread at a time. Frames are opaque to it. Errors are DataLoss for
-// damage, and ResourceExhausted for a full disk.
+// damage, ResourceExhausted for a full disk, and Aborted for a topic that is another broker's.
 class Database {
  public:
   virtual ~Database() = default;
@@ -60,6 +61,11 @@ class Database {
   // These are all or nothing, and once they return OK no crash undoes them.
   virtual absl::Status Commit(std::span<const Write> writes) = 0;
   virtual absl::Status SetPrefixes(std::span<const Prefix> prefixes) = 0;
+  // A database that brokers share stores only the difference, and so keeps the others' changes.
+  virtual absl::Status ChangePrefixes(std::span<const Prefix> /*from*/,
+                                      std::span<const Prefix> to) {
+    return SetPrefixes(to);
+  }
 };
 
 // Makes the folder if need be, and keeps other brokers out of it until it is dropped.

@@ -5,7 +5,7 @@
 
 namespace mirrorbus::storage {
 
-Worker::Worker(std::unique_ptr<Database> database, std::function<void()> on_done)
+Worker::Worker(std::shared_ptr<Database> database, std::function<void()> on_done)
     : on_done_(std::move(on_done)), thread_([this, database = std::move(database)]() mutable {
         // A write past a limit on file size then fails, where it would end the process.
         sigset_t signals;

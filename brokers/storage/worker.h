@@ -15,7 +15,7 @@ namespace mirrorbus::storage {
 class Worker {
  public:
   // `on_done` is called on the worker's thread, when there is a batch to Take.
-  Worker(std::unique_ptr<Database> database, std::function<void()> on_done);
+  Worker(std::shared_ptr<Database> database, std::function<void()> on_done);
   ~Worker();
 
   void Start(Batch batch);
