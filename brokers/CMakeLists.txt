@@ -9,4 +9,19 @@ target_link_libraries(mirrorbus_broker PUBLIC mirrorbus
                               absl::flat_hash_map absl::inlined_vector spdlog::spdlog SQLite::SQLite3
                               Threads::Threads)
 
+option(MIRRORBUS_CLUSTER "Build the cluster, if libpq 14 or later is there" ON)
+if(MIRRORBUS_CLUSTER)
+  find_package(PostgreSQL 14 QUIET)
+endif()
+if(MIRRORBUS_CLUSTER AND PostgreSQL_FOUND)
+  file(GLOB sources CONFIGURE_DEPENDS cluster/*.cc storage/postgres/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/no_node\\.cc$")
+  target_sources(mirrorbus_broker PRIVATE ${sources})
+  target_link_libraries(mirrorbus_broker PRIVATE PostgreSQL::PostgreSQL)
+  set_target_properties(mirrorbus_broker PROPERTIES MIRRORBUS_HAS_CLUSTER ON)
+else()
+  message(STATUS "mirrorbus: building without libpq, so the broker cannot join a cluster")
+  target_sources(mirrorbus_broker PRIVATE cluster/no_node.cc)
+endif()
+
 add_subdirectory(web)

@@ -30,6 +30,16 @@ absl::StatusOr<Config> LoadConfig(const BrokerArgs& args) {
   if (!args.listen.empty()) broker.listen = args.listen;
   if (broker.listen.empty()) broker.listen = {DefaultBroker().substr(0, DefaultBroker().find(','))};
   if (!args.data.empty()) broker.data = args.data;
+  if (!args.upstream.empty()) broker.upstream = args.upstream;
+  if (!args.upstream_key_file.empty()) {
+    MB_ASSIGN_OR_RETURN(broker.upstream_key, ReadPublicKey(args.upstream_key_file));
+  }
+  if (!args.cluster.empty()) broker.cluster = args.cluster;
+  if (!args.cluster_password_file.empty()) {
+    MB_ASSIGN_OR_RETURN(broker.cluster_password, ReadSecretIfAny(args.cluster_password_file));
+  }
+  if (!args.advertise.empty()) broker.advertise = args.advertise;
+  broker.takeover = args.takeover.value_or(broker.takeover);
   if (!args.key_file.empty()) {
     MB_ASSIGN_OR_RETURN(broker.access.secret_key, ReadSecretKey(args.key_file));
   }

@@ -26,6 +26,12 @@ struct BrokerArgs {
   std::string config;
   std::vector<std::string> listen;
   std::string data;
+  std::string upstream;
+  std::string upstream_key_file;
+  std::string cluster;
+  std::string cluster_password_file;
+  std::string advertise;
+  std::optional<Duration> takeover;
   std::string key_file;
   std::optional<bool> insecure;
   std::optional<Duration> client_timeout;

@@ -66,6 +66,19 @@ class ConfigReader {
     const Setting top = Table({
         {"listen", Texts(broker.listen)},
         {"data", File([&broker](const std::string& path) { return Assign(broker.data, path); })},
+        {"upstream", Each(Text([&broker](const std::string& endpoint) {
+           absl::StrAppend(&broker.upstream, broker.upstream.empty() ? "" : ",", endpoint);
+           return absl::OkStatus();
+         }))},
+        {"upstream_key_file", File([&broker](const std::string& path) {
+           return Assign(broker.upstream_key, ReadPublicKey(path));
+         })},
+        {"cluster", Text(broker.cluster)},
+        {"cluster_password_file", File([&broker](const std::string& path) {
+           return Assign(broker.cluster_password, ReadSecretIfAny(path));
+         })},
+        {"advertise", Text(broker.advertise)},
+        {"takeover", Seconds(broker.takeover)},
         {"key_file", File([&broker](const std::string& path) {
            return Assign(broker.access.secret_key, ReadSecretKey(path));
          })},
@@ -75,14 +88,13 @@ class ConfigReader {
         {"unload_after", Seconds(broker.unload_after)},
         {"history_bytes", Amount(broker.history_bytes)},
         {"limits", Table(limits)},
-        {"http",
-         Table({
-             {"listen", Text([&http](const std::string& at) { return Assign(http.listen, at); })},
-             {"token_file", TokenFile("")},
-             {"origins", Texts(http.admission.origins)},
-             {"hosts", Texts(http.admission.hosts)},
-             {"max_connections", Amount(http.max_connections)},
-         })},
+        {"http", Table({
+                     {"listen", Text(http.listen)},
+                     {"token_file", TokenFile("")},
+                     {"origins", Texts(http.admission.origins)},
+                     {"hosts", Texts(http.admission.hosts)},
+                     {"max_connections", Amount(http.max_connections)},
+                 })},
         {"users", [this](const toml::node& node, const std::string&) { return ReadUsers(node); }},
     });
     return top(file, "");
@@ -120,7 +132,8 @@ class ConfigReader {
                                   {"publish", Texts(user.publish)},
                                   {"subscribe", Texts(user.subscribe)},
                                   {"write", Texts(user.write)},
-                                  {"admin", Texts(user.admin)}});
+                                  {"admin", Texts(user.admin)},
+                                  {"relay", Texts(user.relay)}});
       MB_RETURN_IF_ERROR(read(settings, absl::StrCat("users.", user.name)));
     }
     return absl::OkStatus();
@@ -162,6 +175,10 @@ class ConfigReader {
       const absl::Status status = take(text);
       return status.ok() ? status : At(node.source(), In(name, status).message());
     };
+  }
+
+  Setting Text(std::string& target) const {
+    return Text([&target](const std::string& text) { return Assign(target, text); });
   }
 
   Setting Texts(std::vector<std::string>& target) const {
@@ -248,9 +265,11 @@ absl::Status SetLimit(std::string_view assignment, Limits& limits) {
 bool SameButForAccess(const Config& a, const Config& b) {
   const auto fixed = [](const Config& config) {
     const BrokerOptions& broker = config.broker;
-    return std::tie(broker.listen, broker.data, broker.access.secret_key, broker.access.insecure,
-                    broker.client_timeout, broker.keep_abandoned, broker.unload_after,
-                    broker.history_bytes, config.http.listen, config.http.max_connections);
+    return std::tie(broker.listen, broker.data, broker.upstream, broker.upstream_key,
+                    broker.cluster, broker.cluster_password, broker.advertise, broker.takeover,
+                    broker.access.secret_key, broker.access.insecure, broker.client_timeout,
+                    broker.keep_abandoned, broker.unload_after, broker.history_bytes,
+                    config.http.listen, config.http.max_connections);
   };
   return fixed(a) == fixed(b) && std::ranges::all_of(kLimitNames, [&](const auto& limit) {
            return a.broker.limits.*limit.second == b.broker.limits.*limit.second;

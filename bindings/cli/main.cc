@@ -118,6 +118,20 @@ void AddBroker(CLI::App& app, Actions& actions) {
                 "Where to listen (default: $MIRRORBUS_BROKER, then tcp://127.0.0.1:7400)")
       ->type_name("EP");
   AddText(command, "--data", args.data, "DIR", "Store durable topics and shared maps here");
+  AddText(command, "--upstream", args.upstream, "EP",
+          "Relay this broker or direct publisher, or several with commas between")
+      ->excludes("--data");
+  AddText(command, "--upstream-key", args.upstream_key_file, "FILE", "The upstream's public key");
+  AddText(command, "--cluster", args.cluster, "URL",
+          "Join the brokers that share this PostgreSQL database: postgresql://...")
+      ->excludes("--data")
+      ->excludes("--upstream");
+  AddText(command, "--cluster-password-file", args.cluster_password_file, "FILE",
+          "The database's password");
+  AddText(command, "--advertise", args.advertise, "EP",
+          "Where the cluster's other brokers reach this one (default: where it listens)");
+  AddSeconds(command, "--takeover", args.takeover,
+             "This broker's topics have a new home this soon after it fails (default: 5)");
   AddText(command, "--http", args.http, "HOST:PORT", "Serve the inspector, metrics and WebSockets");
   AddText(command, "--http-token-file", args.http_token_file, "FILE",
           "The token that HTTP clients need, on a broker with no keys");

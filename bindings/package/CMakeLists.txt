@@ -19,7 +19,10 @@ install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
 
 write_basic_package_version_file(mirrorbus-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(EXPORT mirrorbus-targets NAMESPACE mirrorbus:: DESTINATION ${config_folder})
-install(FILES mirrorbus-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/mirrorbus-config-version.cmake
+get_target_property(has_cluster mirrorbus_broker MIRRORBUS_HAS_CLUSTER)
+configure_file(mirrorbus-config.cmake mirrorbus-config.cmake @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/mirrorbus-config.cmake
+              ${CMAKE_CURRENT_BINARY_DIR}/mirrorbus-config-version.cmake
               ${PROJECT_SOURCE_DIR}/schemas/mirrorbus_generate.cmake DESTINATION ${config_folder})
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -32,6 +35,9 @@ if(PROJECT_IS_TOP_LEVEL)
   # What mirrorbus-config.cmake looks for.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS 
       "cppzmq-dev, libabsl-dev, libre2-dev, libsodium-dev, libspdlog-dev, libsqlite3-dev, libzmq3-dev, libzstd-dev, pkg-config")
+  if(has_cluster)
+    string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libpq-dev")
+  endif()
   include(debian/install.cmake)
   include(CPack)
 endif()

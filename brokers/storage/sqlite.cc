@@ -2,8 +2,7 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
+#include "brokers/storage/columns.h"
 #include "brokers/storage/database.h"
 #include "brokers/storage/folder_lock.h"
 #include "brokers/storage/sql.h"
@@ -15,8 +14,6 @@ namespace {
 
 constexpr uint64_t kApplicationId = 0x6d627573;  // "mbus"
 constexpr uint64_t kFormat = 1;
-constexpr uint64_t kClaimedFlag = 1;
-constexpr uint64_t kAdmitsFlag = 2;
 
 constexpr char kTables[] = R"(
 CREATE TABLE topics(id INTEGER PRIMARY KEY, name BLOB NOT NULL UNIQUE, epoch INTEGER,
@@ -27,24 +24,6 @@ CREATE TABLE prefixes(prefix BLOB, user BLOB, checksum INTEGER);
 CREATE TABLE progress(commits INTEGER);
 INSERT INTO progress VALUES(0);
 )";
-
-std::span<const uint8_t> BytesOf(std::string_view text) {
-  return {reinterpret_cast<const uint8_t*>(text.data()), text.size()};
-}
-
-uint64_t FlagsOf(const Record& record) {
-  return (record.claimed ? kClaimedFlag : 0) | (record.admits ? kAdmitsFlag : 0);
-}
-
-uint64_t ChecksumOf(const Record& record) {
-  return state::Hash(BytesOf(absl::StrCat(record.name, "\n", record.epoch, " ", record.commit, " ",
-                                          record.digest, " ", record.entities, " ", FlagsOf(record),
-                                          "\n", absl::StrJoin(record.types, "\n"))));
-}
-
-uint64_t ChecksumOf(const Prefix& prefix) {
-  return state::Hash(BytesOf(absl::StrCat(prefix.text, "\n", prefix.user)));
-}
 
 // A file under the real name is always whole, so an empty one is damage and not a fresh start.
 absl::Status CreateFile(const std::string& folder, const std::string& path) {
@@ -92,10 +71,9 @@ class SqliteDatabase final : public Database {
         "SELECT name, epoch, commit_number, digest, entities, types, flags, checksum FROM topics "
         "ORDER BY name",
         {}, [&](Sql::Row row) {
-          catalog.topics.push_back(
-              {std::string(row.Blob(0)), row.Number(1), row.Number(2), row.Number(3), row.Number(4),
-               absl::StrSplit(Absl(row.Blob(5)), '\n', absl::SkipEmpty()),
-               (row.Number(6) & kClaimedFlag) != 0, (row.Number(6) & kAdmitsFlag) != 0});
+          catalog.topics.push_back(WithColumns({std::string(row.Blob(0)), row.Number(1),
+                                                row.Number(2), row.Number(3), row.Number(4)},
+                                               row.Blob(5), row.Number(6)));
           sound &= ChecksumOf(catalog.topics.back()) == row.Number(7);
         }));
     MB_RETURN_IF_ERROR(
@@ -189,9 +167,8 @@ class SqliteDatabase final : public Database {
     return sql_->Run(
         "UPDATE topics SET epoch = ?, commit_number = ?, digest = ?, entities = ?, types = ?, "
         "flags = ?, checksum = ?, frames = ? WHERE id = ?",
-        {record.epoch, record.commit, record.digest, record.entities,
-         absl::StrJoin(record.types, "\n"), FlagsOf(record), ChecksumOf(record), place.frames,
-         place.id});
+        {record.epoch, record.commit, record.digest, record.entities, TypesOf(record),
+         FlagsOf(record), ChecksumOf(record), place.frames, place.id});
   }
 
   const std::unique_ptr<FolderLock> lock_;

@@ -7,8 +7,8 @@ target_compile_options(mirrorbus_test_broker PRIVATE -O0)
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 mirrorbus_test(
   storage_test
-  SOURCES rig.cc shop.cc ${sources}
-  LIBRARIES mirrorbus::broker mirrorbus_generator mirrorbus_test_support mirrorbus_wire GTest::gmock
+  SOURCES member.cc rig.cc shop.cc ${sources}
+  LIBRARIES mirrorbus::broker mirrorbus_generator mirrorbus_test_postgres mirrorbus_wire GTest::gmock
             SQLite::SQLite3)
 mirrorbus_generate(storage_test SCHEMAS shop.fbs)
 add_dependencies(storage_test mirrorbus_test_broker)

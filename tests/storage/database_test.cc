@@ -4,7 +4,9 @@
 #include <filesystem>
 #include <fstream>
 
+#include "tests/storage/member.h"
 #include "tests/storage/shop.h"
+#include "tests/support/postgres_server.h"
 
 namespace mirrorbus::test {
 namespace {
@@ -13,33 +15,31 @@ using absl::StatusCode;
 using storage::Write;
 using testing::ElementsAre;
 
-Write WriteOf(Write::Kind kind, const std::string& topic, uint64_t commit,
-              const std::vector<std::string>& frames) {
-  Write write{kind, {topic, UINT64_MAX - 1, commit, UINT64_MAX, 3, {"a.B", "a.C"}, true, false}};
-  for (const std::string& frame : frames)
-    write.frames.push_back(wire::Body::Own({frame.begin(), frame.end()}));
-  return write;
-}
+enum class Engine { kSqlite, kPostgres };
 
-std::vector<std::string> FramesOf(storage::Database& database, const std::string& topic) {
-  std::vector<std::string> frames;
-  for (const wire::Body& frame : Must(database.Read(topic)))
-    frames.emplace_back(frame.bytes.begin(), frame.bytes.end());
-  return frames;
-}
-
-using Opener = absl::StatusOr<std::unique_ptr<storage::Database>> (*)(const std::string& place);
-
-class AnyDatabase : public testing::TestWithParam<Opener> {
+class AnyDatabase : public testing::TestWithParam<Engine> {
  protected:
+  void SetUp() override {
+    if (GetParam() == Engine::kPostgres) {
+      if (!WhyNoPostgres().empty()) GTEST_SKIP() << WhyNoPostgres();
+      server_.emplace();
+    }
+    Reopen();
+  }
+
+  absl::StatusOr<std::unique_ptr<storage::Database>> Open() const {
+    if (server_) return std::make_unique<Member>(server_->url());
+    return storage::OpenSqlite(folder_.path());
+  }
   void Commit(const std::vector<Write>& writes) { Ok(database_->Commit(writes)); }
   void Reopen() {
     database_.reset();
-    database_ = Must(GetParam()(folder_.path()));
+    database_ = Must(Open());
   }
 
   const ScratchFolder folder_;
-  std::unique_ptr<storage::Database> database_ = Must(GetParam()(folder_.path()));
+  std::optional<PostgresServer> server_;
+  std::unique_ptr<storage::Database> database_;
 };
 
 TEST_P(AnyDatabase, KeepsFramesInOrderAndTheLastRecord) {
@@ -79,14 +79,32 @@ TEST_P(AnyDatabase, KeepsPrefixes) {
 }
 
 TEST_P(AnyDatabase, RefusesASecondBrokerUntilTheFirstHasGone) {
-  EXPECT_TRUE(
-      Fails(GetParam()(folder_.path()).status(), StatusCode::kAlreadyExists, "another broker"));
+  const std::vector<Write> writes = {WriteOf(Write::Kind::kAppend, "a", 1, {"1"})};
+  const auto write_as_second = [&] {
+    const auto second = Open();
+    return second.ok() ? (*second)->Commit(writes) : second.status();
+  };
+  Commit(writes);
+  // A folder is one broker's as a whole, and a cluster's database topic by topic.
+  EXPECT_TRUE(Fails(write_as_second(), server_ ? StatusCode::kAborted : StatusCode::kAlreadyExists,
+                    "another broker"));
   database_.reset();
-  EXPECT_TRUE(GetParam()(folder_.path()).ok());
+  Ok(write_as_second());
+  Reopen();
+  EXPECT_THAT(FramesOf(*database_, "a"), ElementsAre("1", "1"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Sqlite, AnyDatabase, testing::Values(&storage::OpenSqlite),
+TEST_P(AnyDatabase, KeepsFramesThatAreEmptyOrLargerThanASocketsBuffer) {
+  const std::vector<std::string> frames = {std::string(8 << 20, 'a'), "",
+                                           std::string(8 << 20, 'b')};
+  Commit({WriteOf(Write::Kind::kReplace, "a", 1, frames)});
+  EXPECT_TRUE(FramesOf(*database_, "a") == frames);
+}
+
+INSTANTIATE_TEST_SUITE_P(Sqlite, AnyDatabase, testing::Values(Engine::kSqlite),
                          [](const auto&) { return "File"; });
+INSTANTIATE_TEST_SUITE_P(Postgres, AnyDatabase, testing::Values(Engine::kPostgres),
+                         [](const auto&) { return "Server"; });
 
 class SqliteFile : public testing::Test {
  protected:

@@ -66,4 +66,20 @@ std::string StoredItems(storage::Database& database, const std::string& topic) {
   return "not stored";
 }
 
+storage::Write WriteOf(storage::Write::Kind kind, const std::string& topic, uint64_t commit,
+                       const std::vector<std::string>& frames) {
+  storage::Write write{kind,
+                       {topic, UINT64_MAX - 1, commit, UINT64_MAX, 3, {"a.B", "a.C"}, true, false}};
+  for (const std::string& frame : frames)
+    write.frames.push_back(wire::Body::Own({frame.begin(), frame.end()}));
+  return write;
+}
+
+std::vector<std::string> FramesOf(storage::Database& database, const std::string& topic) {
+  std::vector<std::string> frames;
+  for (const wire::Body& frame : Must(database.Read(topic)))
+    frames.emplace_back(frame.bytes.begin(), frame.bytes.end());
+  return frames;
+}
+
 }  // namespace mirrorbus::test

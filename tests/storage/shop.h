@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include <string>
+#include <vector>
 
 #include "brokers/storage/database.h"
 #include "mirrorbus/bus.h"
@@ -30,5 +31,10 @@ void Stock(Publisher& shop, const std::string& name, int64_t value, size_t note_
 std::string ItemsOf(Mirror& mirror);
 // The same of what is stored, with every long field: "a=1,7". Or why it cannot be loaded.
 std::string StoredItems(storage::Database& database, const std::string& topic = kShop);
+
+// For tests of a database alone, to which frames are only bytes.
+storage::Write WriteOf(storage::Write::Kind kind, const std::string& topic, uint64_t commit,
+                       const std::vector<std::string>& frames);
+std::vector<std::string> FramesOf(storage::Database& database, const std::string& topic);
 
 }  // namespace mirrorbus::test

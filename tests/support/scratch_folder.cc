@@ -10,8 +10,9 @@
 
 namespace mirrorbus::test {
 
-ScratchFolder::ScratchFolder()
-    : path_(std::filesystem::temp_directory_path() / "mirrorbus-XXXXXX") {
+ScratchFolder::ScratchFolder() : ScratchFolder(std::filesystem::temp_directory_path()) {}
+
+ScratchFolder::ScratchFolder(const std::string& parent) : path_(parent + "/mirrorbus-XXXXXX") {
   Checked(mkdtemp(path_.data()) == nullptr ? -1 : 0, "mkdtemp");
 }
 

@@ -9,6 +9,7 @@ namespace mirrorbus::test {
 class ScratchFolder {
  public:
   ScratchFolder();
+  explicit ScratchFolder(const std::string& parent);
   ScratchFolder(const ScratchFolder&) = delete;
   ScratchFolder& operator=(const ScratchFolder&) = delete;
   ~ScratchFolder();

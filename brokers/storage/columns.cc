@@ -1,0 +1,40 @@
+#include "brokers/storage/columns.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "lib/state/hash.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::storage {
+namespace {
+
+constexpr uint64_t kClaimedFlag = 1;
+constexpr uint64_t kAdmitsFlag = 2;
+
+}  // namespace
+
+uint64_t FlagsOf(const Record& record) {
+  return (record.claimed ? kClaimedFlag : 0) | (record.admits ? kAdmitsFlag : 0);
+}
+
+std::string TypesOf(const Record& record) { return absl::StrJoin(record.types, "\n"); }
+
+uint64_t ChecksumOf(const Record& record) {
+  return state::Hash(
+      BytesOf(absl::StrCat(record.name, "\n", record.epoch, " ", record.commit, " ", record.digest,
+                           " ", record.entities, " ", FlagsOf(record), "\n", TypesOf(record))));
+}
+
+uint64_t ChecksumOf(const Prefix& prefix) {
+  return state::Hash(BytesOf(absl::StrCat(prefix.text, "\n", prefix.user)));
+}
+
+Record WithColumns(Record record, std::string_view types, uint64_t flags) {
+  record.types = absl::StrSplit(Absl(types), '\n', absl::SkipEmpty());
+  record.claimed = (flags & kClaimedFlag) != 0;
+  record.admits = (flags & kAdmitsFlag) != 0;
+  return record;
+}
+
+}  // namespace mirrorbus::storage

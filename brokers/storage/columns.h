@@ -1,0 +1,25 @@
+// How every database writes down a record or a prefix. docs/storage.md describes the columns.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "brokers/storage/database.h"
+
+namespace mirrorbus::storage {
+
+inline std::span<const uint8_t> BytesOf(std::string_view text) {
+  return {reinterpret_cast<const uint8_t*>(text.data()), text.size()};
+}
+
+uint64_t FlagsOf(const Record& record);
+std::string TypesOf(const Record& record);
+uint64_t ChecksumOf(const Record& record);
+uint64_t ChecksumOf(const Prefix& prefix);
+
+// Sets what FlagsOf and TypesOf gave.
+Record WithColumns(Record record, std::string_view types, uint64_t flags);
+
+}  // namespace mirrorbus::storage
