@@ -8,12 +8,19 @@ namespace {
 // Trimming visits every subscriber, so with many it waits for as many commits.
 constexpr size_t kSubscribersPerTrim = 64;
 constexpr size_t kMaxViewedBacklog = 256;
+// More than a client takes to give up on a silent broker. Up to twice as much is kept.
+constexpr Duration kFailoverHistory = std::chrono::seconds(5);
 
 }  // namespace
 
 Audience::Subscriber* Audience::Find(Seat seat) {
   const auto found = subscribers_.find(seat.key());
   return found == subscribers_.end() ? nullptr : &found->second;
+}
+
+const Subscription* Audience::SubscriptionAt(Seat seat) {
+  const Subscriber* subscriber = Find(seat);
+  return subscriber != nullptr ? &subscriber->subscription : riders_.Find(seat);
 }
 
 void Audience::Wake(const Subscriber& subscriber) {
@@ -27,14 +34,14 @@ sync::Feed::Counters Audience::delivered() const {
   return sum;
 }
 
-std::optional<Seat> Audience::SeatOf(std::optional<ClientId> client) const {
+const Subscription* Audience::OfClient(std::optional<ClientId> client) const {
   const auto found = client ? clients_.find(*client) : clients_.end();
-  return found == clients_.end() ? std::nullopt : std::optional(found->second);
+  return found == clients_.end() ? nullptr : found->second;
 }
 
 bool Audience::MayBe(ClientId client, std::string_view user) const {
   if (user.empty()) return true;  // It has every right.
-  if (const std::optional<Seat> seat = SeatOf(client); seat && seat->peer->id.user != user)
+  if (const Subscription* holder = OfClient(client); holder != nullptr && holder->user() != user)
     return false;
   const auto record = source_.ready() ? FindClientRecord(source_.store(), client) : std::nullopt;
   // A record from before the broker had users is nobody's yet.
@@ -43,89 +50,134 @@ bool Audience::MayBe(ClientId client, std::string_view user) const {
 
 void Audience::Add(const Subscription& subscription, uint64_t id) {
   const Seat seat = subscription.seat;
-  Subscriber& subscriber = subscribers_.try_emplace(seat.key(), subscription, *this).first->second;
-  subscriber.feed =
-      &seat.peer->link.AddFeed(seat.channel, subscriber.lens, id, subscription.min_interval);
-  by_lens_[&subscriber.lens] = &subscriber;
-  if (subscriber.lens.whole()) whole_.push_back(&subscriber);
-  Tell(subscriber);
+  if (subscription.rider()) {
+    riders_.Add(subscription);
+    const state::Head head = source_.ready() ? source_.head() : state::Head();
+    seat.peer->Post(fb::SeatedT{
+        .channel = seat.channel, .inside = true, .epoch = head.epoch, .commit = head.published});
+  } else {
+    Subscriber& subscriber =
+        subscribers_.try_emplace(seat.key(), subscription, *this).first->second;
+    subscriber.feed =
+        &seat.peer->link.AddFeed(seat.channel, subscriber.lens, id, subscription.min_interval);
+    by_lens_[&subscriber.lens] = &subscriber;
+    if (subscriber.lens.whole()) whole_.push_back(&subscriber);
+    if (subscription.wish.stream) {
+      streams_.push_back(&subscriber);
+      riders_.changed.insert(seat.key().first);
+      KeepHistory();
+    }
+    Tell(subscriber);
+  }
   if (const std::optional<ClientId> client = subscription.wish.client) {
-    clients_[*client] = seat;
-    TellPresence(subscriber, fb::ClientState::Present);
+    clients_[*client] = &subscription;
+    TellPresence(subscription, fb::ClientState::Present);
   }
   TellViewed();
 }
 
 void Audience::Remove(Seat seat, bool deliberate) {
-  const Subscriber* subscriber = Find(seat);
-  if (subscriber == nullptr) return;
-  if (subscriber->lens.client() && clients_.erase(*subscriber->lens.client()) != 0) {
-    TellPresence(*subscriber, deliberate ? fb::ClientState::Left : fb::ClientState::Lost);
+  const Subscription* subscription = SubscriptionAt(seat);
+  if (subscription == nullptr) return;
+  if (subscription->wish.client && clients_.erase(*subscription->wish.client) != 0)
+    TellPresence(*subscription, deliberate ? fb::ClientState::Left : fb::ClientState::Lost);
+  if (const Subscriber* subscriber = Find(seat)) {
+    departed_ += subscriber->feed->counters();
+    seat.peer->link.RemoveFeed(seat.channel);
+    std::erase(whole_, subscriber);
+    std::erase(streams_, subscriber);
+    by_lens_.erase(&subscriber->lens);
+    subscribers_.erase(seat.key());
+  } else {
+    riders_.Remove(seat);
   }
-  departed_ += subscriber->feed->counters();
-  seat.peer->link.RemoveFeed(seat.channel);
-  std::erase(whole_, subscriber);
-  by_lens_.erase(&subscriber->lens);
-  subscribers_.erase(seat.key());
   TellViewed();
 }
 
-void Audience::Suspend(Seat seat) {
+// Its own word stands until somebody publishes, so that it outlasts restarts.
+bool Audience::Claimed(const Subscription& subscription) const {
+  return news_.claimed || (subscription.says_claimed && news_.epoch == 0);
+}
+
+void Audience::Suspend(Subscription& subscription) {
+  const Seat seat = subscription.seat;
+  subscription.says_claimed = Claimed(subscription);
+  if (const Subscriber* subscriber = Find(seat)) {
+    subscription.wish = subscriber->lens.Resume();
+    seat.peer->Post(fb::ServingT{.channel = seat.channel,
+                                 .claimed = subscription.says_claimed || news_.admits,
+                                 .trouble = news_.trouble,
+                                 .admits = news_.admits});
+  } else {
+    seat.peer->Post(fb::SeatedT{.channel = seat.channel});
+  }
   Remove(seat, /*deliberate=*/false);
-  seat.peer->Post(fb::ServingT{.channel = seat.channel, .claimed = true, .admits = true});
 }
 
 void Audience::SetView(Seat seat, state::CellSet cells) {
-  Subscriber* subscriber = Find(seat);
-  if (subscriber == nullptr) return;
-  const bool was_whole = subscriber->lens.whole();
-  subscriber->lens.SetView(std::move(cells));
-  if (was_whole && !subscriber->lens.whole()) std::erase(whole_, subscriber);
-  Wake(*subscriber);
+  if (Subscriber* subscriber = Find(seat)) {
+    const bool was_whole = subscriber->lens.whole();
+    subscriber->lens.SetView(std::move(cells));
+    if (was_whole && !subscriber->lens.whole()) std::erase(whole_, subscriber);
+    Wake(*subscriber);
+  } else {
+    riders_.Review(seat);
+  }
+  TellViewed();
+}
+
+void Audience::Settle() {
+  if (riders_.changed.empty()) return;
+  for (Subscriber* stream : streams_) {
+    const uint64_t relay = stream->seat.key().first;
+    if (!riders_.changed.contains(relay) || (source_.ready() && stream->lens.whole())) continue;
+    std::optional<state::CellSet> cells = riders_.CellsOf(relay);
+    if (std::exchange(stream->crowded, !cells) != !cells) Tell(*stream);
+    if (cells) stream->lens.Carry(*std::move(cells));
+    // A new rider waits for the present commit.
+    stream->lens.Refresh();
+    Wake(*stream);
+  }
+  riders_.changed.clear();
   TellViewed();
 }
 
 uint64_t Audience::PendingWith(Seat seat, const fb::Inputs& inputs) {
-  const Subscriber* subscriber = Find(seat);
+  const Subscription* subscription = SubscriptionAt(seat);
   const uint64_t count = inputs.entries() != nullptr ? inputs.entries()->size() : 0;
-  if (count == 0 || subscriber == nullptr || !subscriber->lens.client() || !source_.ready())
+  if (count == 0 || subscription == nullptr || !subscription->wish.client || !source_.ready())
     return count;
-  const auto record = FindClientRecord(source_.store(), *subscriber->lens.client());
+  const auto record = FindClientRecord(source_.store(), *subscription->wish.client);
   if (!record || record->log != inputs.log() || inputs.first() <= record->taken) return count;
   return std::min<uint64_t>(inputs.first() - record->taken - 1, INT64_MAX) + count;
 }
 
 void Audience::Forward(Seat seat, const fb::Inputs& inputs) {
-  const Subscriber* subscriber = Find(seat);
-  if (subscriber == nullptr || !subscriber->lens.client()) return;
-  size_t bytes = 0;
-  wire::ForEach(inputs.entries(),
-                [&bytes](const fb::Input& input) { bytes += wire::CostOf(input); });
-  if (!authority_ || authority_->peer->link.notes_unread() >= kMaxAuthorityBacklog ||
-      authority_->peer->link.note_bytes_unread() >= kMaxAuthorityBacklogBytes ||
-      bytes > wire::kMaxInputsBytes) {
+  const Subscription* subscription = SubscriptionAt(seat);
+  if (subscription == nullptr || !subscription->wish.client) return;
+  if (!authority_ || !HasRoomForInputs(authority_->peer->link) || !FitsInANote(inputs)) {
     ++inputs_dropped_;
     return;
   }
   fb::InputsT copy;
   inputs.UnPackTo(&copy);
   copy.channel = authority_->channel;
-  copy.client = static_cast<uint64_t>(*subscriber->lens.client());
-  copy.user = seat.peer->id.user;
+  copy.client = static_cast<uint64_t>(*subscription->wish.client);
+  copy.user = subscription->user();
   authority_->peer->PostSoon(std::move(copy));
 }
 
 void Audience::Tell(const Subscriber& subscriber) const {
-  subscriber.seat.peer->Post(fb::ServingT{
-      .channel = subscriber.seat.channel,
-      .epoch = news_.epoch,
-      .has_publisher = news_.publishers_epoch != 0,
-      .last_frame = subscriber.feed->last_frame(),
-      .current = news_.epoch != 0 && news_.epoch == news_.publishers_epoch,
-      // Its own word stands until somebody publishes, so that it outlasts restarts.
-      .claimed = news_.claimed || (subscriber.subscription.says_claimed && news_.epoch == 0),
-      .trouble = news_.trouble,
-      .admits = news_.admits});
+  subscriber.seat.peer->Post(
+      fb::ServingT{.channel = subscriber.seat.channel,
+                   .epoch = news_.epoch,
+                   .has_publisher = news_.publishers_epoch != 0,
+                   .last_frame = subscriber.feed->last_frame(),
+                   .current = news_.epoch != 0 && news_.epoch == news_.publishers_epoch,
+                   .claimed = Claimed(subscriber.subscription),
+                   .trouble = news_.trouble,
+                   .admits = news_.admits,
+                   .crowded = subscriber.crowded});
 }
 
 bool Audience::Announce(const News& news) {
@@ -135,12 +187,12 @@ bool Audience::Announce(const News& news) {
   return true;
 }
 
-void Audience::TellPresence(const Subscriber& subscriber, fb::ClientState state) const {
+void Audience::TellPresence(const Subscription& subscription, fb::ClientState state) const {
   if (!authority_) return;
   fb::PresenceT presence{.channel = authority_->channel};
-  presence.clients.emplace_back(static_cast<uint64_t>(*subscriber.lens.client()),
-                                subscriber.subscription.opener, state);
-  presence.users.push_back(subscriber.seat.peer->id.user);
+  presence.clients.emplace_back(static_cast<uint64_t>(*subscription.wish.client),
+                                subscription.opener, state);
+  presence.users.push_back(subscription.user());
   authority_->peer->Post(std::move(presence));
 }
 
@@ -156,6 +208,7 @@ void Audience::PostViewed(const std::map<Cell, bool>& cells, bool afresh) const 
 }
 
 void Audience::TellViewed() {
+  if (!riders_.changed.empty()) stir_();
   // Changes that wait here cancel out, where notes would pile up. A commit brings us back.
   if (authority_ && authority_->peer->link.notes_unread() >= kMaxViewedBacklog) return;
   const std::map<Cell, bool> changes = index_.TakeViewedChanges();
@@ -166,10 +219,10 @@ void Audience::SetAuthority(std::optional<Seat> authority) {
   authority_ = authority;
   if (!authority) return;
   fb::PresenceT presence{.channel = authority->channel, .afresh = true};
-  for (const auto& [client, seat] : clients_) {
-    presence.clients.emplace_back(static_cast<uint64_t>(client), Find(seat)->subscription.opener,
+  for (const auto& [client, subscription] : clients_) {
+    presence.clients.emplace_back(static_cast<uint64_t>(client), subscription->opener,
                                   fb::ClientState::Present);
-    presence.users.push_back(seat.peer->id.user);
+    presence.users.push_back(subscription->user());
   }
   authority->peer->Post(std::move(presence));
   index_.TakeViewedChanges();
@@ -187,34 +240,52 @@ void Audience::StopServing() {
 
 void Audience::Serve(const state::Store& store) {
   source_.Reset(&store);
-  commit_ = store.head.commit;
+  commit_ = kept_from_ = next_kept_from_ = store.head.commit;
+  riders_.ReviewAll();
+  for (const Subscriber* stream : streams_) riders_.changed.insert(stream->seat.key().first);
   whole_.clear();
   for (auto& [key, subscriber] : subscribers_) {
     subscriber.lens.Restart();
     if (subscriber.lens.whole()) whole_.push_back(&subscriber);
     Wake(subscriber);
   }
+  Settle();
   TellViewed();
 }
 
-void Audience::Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now) {
+void Audience::Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now,
+                       std::optional<std::span<const Cell>> entered) {
   const uint64_t previous = std::exchange(commit_, frame.head.commit);
-  const std::vector<Lens*> touched = index_.Update(changes);
+  std::vector<Lens*> touched = index_.Update(changes, entered);
   source_.Advance(changes, &frame, now);
   sections_.Clear();
   for (const Subscriber* subscriber : whole_) Wake(*subscriber);
+  for (auto it = subscribers_.begin(); entered && it != subscribers_.end(); ++it) {
+    if (it->second.lens.lacking()) touched.push_back(&it->second.lens);
+  }
   for (Lens* lens : touched) {
-    if (lens->head().published == commit_) continue;
-    lens->OnCommit(previous);
+    if (lens->at() == commit_) continue;
+    lens->OnCommit(previous, entered.has_value());
     Wake(*by_lens_[lens]);
   }
+  // A view that a commit assigns reaches the relay in the same frame.
+  if (source_.store().origin().assigns_views) {
+    for (const ClientId client : index_.touched_riders()) {
+      if (const Subscription* rider = OfClient(client)) riders_.Review(rider->seat);
+    }
+    Settle();
+  }
   TellViewed();
-  if (++commits_untrimmed_ > subscribers_.size() / kSubscribersPerTrim) Trim();
+  if (++commits_untrimmed_ > subscribers_.size() / kSubscribersPerTrim) Trim(now);
 }
 
-void Audience::Trim() {
+void Audience::Trim(Time now) {
   commits_untrimmed_ = 0;
-  uint64_t oldest = UINT64_MAX;
+  if (keeps_history_ && (now >= next_keep_ || source_.history().bytes() > history_bytes_ / 2)) {
+    kept_from_ = std::exchange(next_kept_from_, commit_);
+    next_keep_ = now + kFailoverHistory;
+  }
+  uint64_t oldest = keeps_history_ ? kept_from_ : UINT64_MAX;
   for (auto& [key, subscriber] : subscribers_) {
     oldest = std::min(oldest, subscriber.lens.TrimTo(subscriber.feed->oldest_base()));
   }

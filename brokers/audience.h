@@ -2,22 +2,20 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "brokers/relay/riders.h"
 #include "brokers/subscription.h"
 
 namespace mirrorbus::broker {
 
 class Audience {
  public:
-  // While the authority has this much unread, inputs are dropped; their clients resend them.
-  static constexpr size_t kMaxAuthorityBacklog = 4096;
-  static constexpr size_t kMaxAuthorityBacklogBytes = size_t{16} << 20;
-
   // What every subscriber is told. Epoch 0 is none.
   struct News {
     uint64_t epoch = 0;
@@ -28,8 +26,15 @@ class Audience {
     friend bool operator==(const News&, const News&) = default;
   };
 
-  explicit Audience(sync::Source& source) : source_(source), sections_(source, index_) {}
+  // `stir` asks for a call of Settle before anything is sent.
+  Audience(sync::Source& source, size_t history_bytes, std::function<void()> stir)
+      : source_(source),
+        history_bytes_(history_bytes),
+        stir_(std::move(stir)),
+        sections_(source, index_) {}
 
+  bool serving() const { return source_.ready(); }
+  const Riders& riders() const { return riders_; }
   uint64_t inputs_dropped() const { return inputs_dropped_; }
   // To all its subscribers, past and present.
   sync::Feed::Counters delivered() const;
@@ -39,11 +44,12 @@ class Audience {
   void Add(const Subscription& subscription, uint64_t id);
   // `deliberate` if it closed its channel, as opposed to losing its link.
   void Remove(Seat seat, bool deliberate);
-  // Removes it, and tells it that there is nothing to follow for now.
-  void Suspend(Seat seat);
+  // Removes it, and tells it that there is nothing to follow for now. It is left as its client
+  // would now ask for it.
+  void Suspend(Subscription& subscription);
   void SetView(Seat seat, state::CellSet cells);
 
-  std::optional<Seat> SeatOf(std::optional<ClientId> client) const;
+  const Subscription* OfClient(std::optional<ClientId> client) const;
   // False if the id is in use by another user, or its record is another user's.
   bool MayBe(ClientId client, std::string_view user) const;
   // How many of that client's writes would be unconfirmed, with these.
@@ -58,7 +64,14 @@ class Audience {
   // These three change the source.
   void Serve(const state::Store& store);
   void StopServing();
-  void Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now);
+  // `entered` is as for CellIndex::Update.
+  void Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now,
+               std::optional<std::span<const Cell>> entered = {});
+
+  // Gives relays' streams the cells that their riders now view.
+  void Settle();
+  // From now on it keeps some seconds of history, for mirrors that come from another broker.
+  void KeepHistory() { keeps_history_ = true; }
 
  private:
   struct Subscriber {
@@ -70,25 +83,36 @@ class Audience {
     Seat seat;
     Lens lens;
     const sync::Feed* feed = nullptr;
+    bool crowded = false;
   };
   Subscriber* Find(Seat seat);
+  const Subscription* SubscriptionAt(Seat seat);
+  bool Claimed(const Subscription& subscription) const;
   static void Wake(const Subscriber& subscriber);
   void Tell(const Subscriber& subscriber) const;
-  void TellPresence(const Subscriber& subscriber, fb::ClientState state) const;
+  void TellPresence(const Subscription& subscription, fb::ClientState state) const;
   void TellViewed();
   void PostViewed(const std::map<Cell, bool>& cells, bool afresh) const;
-  void Trim();
+  void Trim(Time now);
 
   sync::Source& source_;
+  const size_t history_bytes_;
+  const std::function<void()> stir_;
   CellIndex index_;
   Sections sections_;
+  Riders riders_{source_, index_};
   std::map<Seat::Key, Subscriber> subscribers_;
   std::vector<const Subscriber*> whole_;  // Those that every commit concerns.
+  std::vector<Subscriber*> streams_;
   absl::flat_hash_map<const Lens*, const Subscriber*> by_lens_;
-  std::map<ClientId, Seat> clients_;
+  std::map<ClientId, const Subscription*> clients_;
   std::optional<Seat> authority_;
   uint64_t commit_ = 0;
   size_t commits_untrimmed_ = 0;
+  bool keeps_history_ = false;
+  uint64_t kept_from_ = 0;  // It becomes the next at `next_keep_`.
+  uint64_t next_kept_from_ = 0;
+  Time next_keep_;
   News news_;
   sync::Feed::Counters departed_;
   uint64_t inputs_dropped_ = 0;

@@ -7,12 +7,15 @@
 #include <random>
 #include <thread>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "brokers/hub.h"
 #include "brokers/limit_checks.h"
 #include "brokers/log.h"
 #include "brokers/storage/worker.h"
 #include "lib/transport/batch_scheduling.h"
+#include "lib/transport/keys.h"
 #include "lib/transport/poller.h"
 #include "lib/transport/socket.h"
 #include "schemas/status_macros.h"
@@ -38,7 +41,38 @@ absl::Status CheckOptions(const BrokerOptions& options) {
     return absl::InvalidArgumentError("the client timeout must be at least 10 ms");
   if (options.unload_after < Duration::zero())
     return absl::InvalidArgumentError("the time after which topics are unloaded is negative");
+  if (!options.upstream.empty() && !(options.data.empty() && options.cluster.empty()))
+    return absl::InvalidArgumentError("a relay stores nothing: it takes no data folder or cluster");
+  if (!options.upstream_key.empty() &&
+      (options.upstream.empty() || options.access.secret_key.empty())) {
+    return absl::InvalidArgumentError(
+        "an upstream key needs an upstream, and a secret key of the relay's own");
+  }
   return broker::CheckLimits(options.limits);
+}
+
+// For connections to other brokers, which wake `poller` as its side.
+absl::StatusOr<broker::Dial> MakeDial(const BrokerOptions& options,
+                                      const std::vector<std::string>& bound,
+                                      const transport::Poller& poller) {
+  transport::Security security{.server_key = options.upstream_key};
+  if (!options.cluster.empty() && !options.access.secret_key.empty()) {
+    MB_ASSIGN_OR_RETURN(security.server_key, transport::PublicKeyOf(options.access.secret_key));
+  }
+  if (!security.server_key.empty()) security.secret_key = options.access.secret_key;
+  broker::Dial dial = [security, &poller](const std::string& endpoints) {
+    auto network =
+        transport::MakeNetwork(endpoints, /*bind=*/false, BusOptions().high_water_mark, security);
+    if (network.ok()) poller.Add((*network)->fd(), /*side=*/true);
+    return network;
+  };
+  if (options.upstream.empty()) return dial;
+  for (const absl::string_view endpoint : absl::StrSplit(options.upstream, ',')) {
+    if (std::ranges::count(bound, std::string(absl::StripAsciiWhitespace(endpoint))) != 0)
+      return broker::RelayLoop();
+  }
+  MB_RETURN_IF_ERROR(dial(options.upstream).status());
+  return dial;
 }
 
 }  // namespace
@@ -56,12 +90,14 @@ class Broker::Server {
   Server(const BrokerOptions& options, Parts parts)
       : secret_key_(options.access.secret_key),
         insecure_(options.access.insecure),
+        relay_(!options.upstream.empty()),
         endpoints_(std::move(parts.endpoints)),
         socket_(std::move(parts.socket)),
         poller_(std::move(parts.poller)),
         hub_(options, *socket_, options.log ? broker::StandardErrorLog() : nullptr,
              std::uniform_int_distribution<uint64_t>()(entropy_), Now(), std::move(parts.setup)) {
     if (parts.database) worker_.emplace(std::move(parts.database), [this] { poller_->Wake(); });
+    health_ = hub_.health();
     const transport::BatchScheduling batched;
     thread_ = std::thread([this] { Run(); });
   }
@@ -105,13 +141,19 @@ class Broker::Server {
       }
       // A send can use up the descriptor's signal, so only wait straight after an empty read.
       const bool more = Work() || count == kMessagesPerRound;
-      if (poller_->Wait(more ? wire::Time() : hub_.Deadline()).woken) OnWoken();
+      Wait(more ? wire::Time() : hub_.Deadline());
     }
     for (Work(); hub_.storing(); Work()) {
       poller_->Remove(socket_->fd());
-      if (poller_->Wait(hub_.Deadline()).woken) OnWoken();
+      Wait(hub_.Deadline());
     }
     if (worker_) socket_->LingerOnClose();  // For the last acks.
+  }
+
+  void Wait(wire::Time until) {
+    const transport::Poller::Ready ready = poller_->Wait(until);
+    if (ready.side) hub_.WakeUplinks();
+    if (ready.woken) OnWoken();
   }
 
   // True if it may have sent something.
@@ -119,6 +161,10 @@ class Broker::Server {
     const wire::Time now = Now();
     const bool timer = now >= hub_.Deadline();
     if (timer) hub_.OnTimer(now);
+    if (timer && relay_) {
+      const std::lock_guard lock(mutex_);
+      health_ = hub_.health();
+    }
     Store();
     return timer;
   }
@@ -144,6 +190,7 @@ class Broker::Server {
 
   const std::string secret_key_;
   const bool insecure_;
+  const bool relay_;
   const std::vector<std::string> endpoints_;
   const std::unique_ptr<transport::Socket> socket_;
   const std::unique_ptr<transport::Poller> poller_;
@@ -176,6 +223,7 @@ absl::StatusOr<Broker> Broker::Start(const BrokerOptions& options) {
   for (const std::string& endpoint : options.listen) {
     MB_ASSIGN_OR_RETURN(parts.endpoints.emplace_back(), parts.socket->Bind(endpoint));
   }
+  MB_ASSIGN_OR_RETURN(parts.setup.dial, MakeDial(options, parts.endpoints, *parts.poller));
   parts.setup.wall_micros = WallMicros;
   parts.setup.keys_refused = [socket = parts.socket.get()] { return socket->keys_refused(); };
   return Broker(std::make_unique<Server>(options, std::move(parts)));

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "brokers/peer.h"
@@ -23,6 +24,8 @@ struct Claim {
   bool maps = false;
   bool overwrite = false;
   bool admits = false;
+  bool waited = false;
+  Asker asker;
 };
 
 class Claims {
@@ -47,6 +50,7 @@ class Claims {
 
   Decisions Add(const Claim& claim, Time now);
   Decisions Withdraw(Seat seat, Time now);
+  std::deque<Claim> TakeWaiting() { return std::exchange(waiting_, {}); }
   Decisions OnTimer(Time now);
   Time Deadline(Time now) const;
 

@@ -3,18 +3,18 @@
 #include "absl/strings/str_cat.h"
 
 namespace mirrorbus::broker {
-namespace {
-
-constexpr size_t kMaxReasonBytes = 1024;
-
-}  // namespace
 
 void Gate::Count(const Subscription& subscription, int change) {
-  if (subscription.takeover) return;
+  if (subscription.takeover || subscription.wish.stream) return;
   subscribers_ += change;
   credential_bytes_ += change * static_cast<int64_t>(subscription.credential.size());
   if (subscription.maps) want_maps_ += change;
   if (subscription.says_claimed) say_claimed_ += change;
+}
+
+const Subscription* Gate::Find(Seat seat) const {
+  const auto ticket = tickets_.find(seat.key());
+  return ticket == tickets_.end() ? nullptr : &entries_.at(ticket->second).subscription;
 }
 
 void Gate::Add(Subscription subscription) {
@@ -22,6 +22,7 @@ void Gate::Add(Subscription subscription) {
   tickets_[subscription.seat.key()] = ticket;
   Count(subscription, 1);
   const Entry& entry = entries_[ticket] = {std::move(subscription)};
+  if (warden_ != nullptr) return warden_->OnAdded(entry.subscription);
   if (judge_ && Applies(entry)) Apply(ticket, entry.subscription);
   Place(ticket);
 }
@@ -32,6 +33,7 @@ void Gate::Remove(Seat seat, bool deliberate) {
   const auto entry = entries_.extract(ticket.mapped());
   Count(entry.mapped().subscription, -1);
   audience_.Remove(seat, deliberate);
+  if (warden_ != nullptr) warden_->OnRemoved(seat, deliberate);
   if (judge_ && Applies(entry.mapped()))
     judge_->peer->Post(
         fb::ApplicantT{.channel = judge_->channel, .ticket = entry.key(), .gone = true});
@@ -60,6 +62,51 @@ void Gate::SetView(Seat seat, state::CellSet cells) {
   if (ticket == tickets_.end()) return;
   entries_.at(ticket->second).subscription.wish.view = cells;
   audience_.SetView(seat, std::move(cells));
+  if (warden_ != nullptr) warden_->OnView(seat);
+}
+
+void Gate::Recall(Seat seat) {
+  // An ordinary subscriber need not know the note, so it loses its session.
+  const bool by_note = Find(seat)->rider() || Find(seat)->takeover;
+  Remove(seat, /*deliberate=*/false);
+  seat.peer->topics.erase(seat.channel);
+  if (by_note) return seat.peer->Post(fb::ReopenT{.channel = seat.channel});
+  seat.peer->reset = true;
+  seat.peer->Wake();
+}
+
+void Gate::RecallTakeovers() {
+  for (auto it = entries_.begin(); it != entries_.end();) {
+    const Subscription& subscription = (it++)->second.subscription;
+    if (subscription.takeover) Recall(subscription.seat);
+  }
+}
+
+void Gate::Suspend(Entry& entry) {
+  if (!std::exchange(entry.inside, false)) return;
+  Count(entry.subscription, -1);
+  audience_.Suspend(entry.subscription);
+  Count(entry.subscription, 1);
+}
+
+void Gate::Expel() {
+  for (auto& [ticket, entry] : entries_) {
+    entry.admitted = false;
+    Suspend(entry);
+  }
+}
+
+void Gate::SetWarden(Warden* warden) {
+  warden_ = warden;
+  conditions_.reset();
+  if (warden == nullptr) return;
+  for (const auto& [ticket, entry] : entries_) warden->OnAdded(entry.subscription);
+}
+
+void Gate::Admit(Seat seat, bool admitted) {
+  const uint64_t ticket = tickets_.at(seat.key());
+  entries_.at(ticket).admitted = admitted;
+  Place(ticket);
 }
 
 std::optional<Refusal> Gate::CheckClient(const Subscription& subscription) const {
@@ -76,19 +123,21 @@ void Gate::CheckClients() {
 void Gate::Place(uint64_t ticket) {
   Entry& entry = entries_.at(ticket);
   const Subscription& subscription = entry.subscription;
-  const bool barred = conditions_.admits && Applies(entry) && !entry.admitted;
-  if (entry.inside) {
-    if (barred) audience_.Suspend(subscription.seat);
-    entry.inside = !barred;
-    return;
-  }
-  if (barred || conditions_.loading || (subscription.takeover && !conditions_.takeover_ready))
-    return;
+  const Conditions now = conditions_.value_or(Conditions{.takeover_ready = true});
+  const bool barred = !entry.admitted && (!conditions_ || (now.admits && Applies(entry)));
+  if (barred) return Suspend(entry);
+  if (entry.inside || now.loading || (subscription.takeover && !now.takeover_ready)) return;
   if (const auto refusal = CheckClient(subscription)) return Refuse(subscription.seat, *refusal);
-  if (const auto twin = audience_.SeatOf(subscription.wish.client)) {
-    Remove(*twin, /*deliberate=*/false);
-    twin->peer->End(twin->channel,
-                    absl::AbortedError("another mirror has joined with this client's token"));
+  if (const Subscription* twin = audience_.OfClient(subscription.wish.client)) {
+    const Seat seat = twin->seat;
+    // A relay may speak late for a mirror that has moved on, so the later need not be the live one.
+    if (twin->opener == subscription.opener && (twin->rider() || subscription.rider())) {
+      Recall(seat);
+    } else {
+      Remove(seat, /*deliberate=*/false);
+      seat.peer->End(seat.channel,
+                     absl::AbortedError("another mirror has joined with this client's token"));
+    }
   }
   entry.inside = true;
   audience_.Add(subscription, ticket);

@@ -53,18 +53,25 @@ Hub::Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t se
       outlet_(outlet),
       logger_(std::move(logger)),
       started_(now),
-      setting_{*this, options_, setup.stored.has_value(), setup.compact_bytes},
+      id_(static_cast<uint32_t>(seed ^ seed >> 32)),
+      now_(now),
+      setting_{*this, options_, setup.stored.has_value(), setup.compact_bytes, id_, now_},
       wall_micros_(setup.wall_micros ? std::move(setup.wall_micros) : [this] {
         return static_cast<int64_t>(std::chrono::floor<microseconds>(now_.time_since_epoch()).count());
       }),
       keys_refused_(std::move(setup.keys_refused)),
       policy_(std::move(setup.policy)),
       random_(seed),
-      now_(now),
+      dial_(std::move(setup.dial)),
+      cluster_(std::move(setup.cluster)),
+      lease_until_(cluster_ ? Time() : wire::kNever),
+      lapsed_(cluster_.has_value()),
+      serving_since_(now),
       services_(setup.stored ? std::move(setup.stored->prefixes) : std::vector<storage::Prefix>()) {
   roster_.on_refusal = [this](const Refusal& refusal, std::string_view user) {
     OnRefusal(refusal, user);
   };
+  if (!options_.upstream.empty()) upstream_ = &UplinkTo(options_.upstream);
   if (!setup.stored) return;
   for (storage::Record& record : setup.stored->topics) {
     std::string name = record.name;
@@ -125,6 +132,8 @@ void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
   }
   std::optional<std::string> user = route.empty() ? "" : policy_.Identify(message.key, route);
   if (!user) return refuse(UnknownUser());
+  if (lapsed_ && !route.empty())
+    return Greet(route, 0, {.kind = fb::GreetingKind::Reset, .nonce = hello.nonce()});
   if (const auto old = peers_.find(route);
       old != peers_.end() && old->second.id.nonce != hello.nonce())
     Drop(old->second);
@@ -180,7 +189,8 @@ bool Hub::WithinLimits(const fb::Envelope& envelope, const wire::Message& messag
 
 bool Hub::Charge(size_t requests) {
   const Limits& limits = options_.limits;
-  if (requests == 0 ||
+  // A relay has held each of its own clients to the limit.
+  if (requests == 0 || sender_->relay ||
       Spend(sender_->requests_paid_until, requests, limits.requests_per_second, now_))
     return true;
   sender_->CutOff(OverLimit(Reason::kRequestsPerSecond, limits.requests_per_second,
@@ -190,6 +200,7 @@ bool Hub::Charge(size_t requests) {
 
 void Hub::Receive(const wire::Message& message, Time now) {
   now_ = now;
+  CheckLease();
   if (!message.route.empty()) Dispatch(message);
 }
 
@@ -228,7 +239,7 @@ void Hub::Settle() {
       if (now_ >= peer->replicas.Deadline()) peer->replicas.Step(now_);
       if (peer->cut_off.ok()) peer->link.Flush(now_);
       peer->busy = false;
-      if (peer->link.broken() || !peer->cut_off.ok()) {
+      if (peer->link.broken() || !peer->cut_off.ok() || peer->reset) {
         Drop(*peer);
       } else {
         SetAlarm(*peer);
@@ -258,6 +269,7 @@ void Hub::Drop(Peer& peer) {
   const bool deliberate = !peer.cut_off.ok();
   while (!peer.topics.empty()) Close(peer, peer.topics.rbegin()->first, deliberate);
   while (!peer.serves.empty()) Close(peer, *peer.serves.begin());
+  while (!peer.watches.empty()) Close(peer, peer.watches.begin()->first);
   alarms_.erase({peer.alarm, peer.link.session()});
   Greet(peer.id.route, peer.link.session(), ResetFor(peer.cut_off, peer.id.nonce));
   std::erase(watchers_, &peer);
@@ -278,7 +290,7 @@ Time Hub::SoonDue() const {
 
 Time Hub::Deadline() const {
   if (!roster_.busy.empty() || !stirred_.empty()) return Time();
-  return std::min({next_timer_, SoonDue(),
+  return std::min({next_timer_, SoonDue(), UplinksDue(),
                    alarms_.empty() ? wire::kNever : alarms_.begin()->first.first,
                    host_ ? host_->Deadline() : wire::kNever,
                    !batch_out_ && !jobs_due_.empty() ? gathering_.due() : wire::kNever});
@@ -286,7 +298,9 @@ Time Hub::Deadline() const {
 
 void Hub::OnTimer(Time now) {
   now_ = now;
+  CheckLease();
   if (now >= next_timer_) ServeTopicTimers();
+  RunUplinks();
   while (!alarms_.empty() && alarms_.begin()->first.first <= now) {
     Peer& peer = *alarms_.extract(alarms_.begin()).mapped();
     peer.alarm = wire::kNever;
@@ -308,34 +322,43 @@ void Hub::OnTimer(Time now) {
 
 void Hub::SetPolicy(Policy policy, Time now) {
   now_ = now;
+  CheckLease();
   policy_ = std::move(policy);
   for (auto& [route, peer] : peers_) {
     if (!peer.is_host() && policy_.Identify(peer.id.key, route) != peer.id.user)
       peer.CutOff(UnknownUser());
   }
   Settle();
-  const auto check = [this](const Peer& peer, Right right, const Topic& topic) {
-    absl::Status allowed = policy_.Check(peer.id.user, right, topic.name());
+  const auto check = [this](Seat seat, const Asker& asker, Right right, const Topic& topic) {
+    absl::Status allowed = Permit(*seat.peer, asker, right, topic.name());
     return allowed.ok() ? std::nullopt : std::optional(Refusal{Reason::kNoRight, allowed});
   };
   for (auto& entry : topics_) {
     Topic& topic = entry.second;
     topic.gate().RefuseIf([&](const Subscription& subscription) {
-      const Right right = subscription.takeover          ? Right::kPublish
-                          : subscription.wish.everything ? Right::kAdmin
-                                                         : Right::kSubscribe;
-      return check(*subscription.seat.peer, right, topic);
+      return check(subscription.seat, subscription.asker, subscription.right(), topic);
     });
+    const auto check_claim = [&](const Claim& claim) {
+      return check(claim.seat, claim.asker, Right::kPublish, topic);
+    };
+    if (topic.branch() != nullptr) topic.branch()->RefuseIf(check_claim);
     // The holder goes last, so that the topic passes to no claim that is about to end.
     std::deque<Claim> claims = topic.claims().waiting();
     if (topic.has_publisher()) claims.push_back(*topic.claims().holder());
     for (const Claim& claim : claims) {
-      if (const auto refusal = check(*claim.seat.peer, Right::kPublish, topic))
-        topic.Refuse(claim.seat, *refusal, now);
+      if (const auto refusal = check_claim(claim)) topic.Refuse(claim.seat, *refusal, now);
     }
     Stir(topic);
   }
-  services_.Revoke([this](const storage::Prefix& prefix) { return MayServe(prefix); });
+  services_.Revoke(std::bind_front(&Hub::MayServe, this));
+  for (auto it = surveys_.begin(); it != surveys_.end();) {
+    const Survey::Terms& terms = (it++)->second->terms();
+    if (terms.kind != Survey::Kind::kServe) continue;
+    if (const absl::Status allowed = MayServe(*terms.seat.peer, terms.asker, terms.prefix);
+        !allowed.ok()) {
+      terms.on_end(allowed);
+    }
+  }
   Settle();
 }
 

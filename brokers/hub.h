@@ -14,6 +14,7 @@
 #include "brokers/access/policy.h"
 #include "brokers/gathering.h"
 #include "brokers/relay/home.h"
+#include "brokers/relay/survey.h"
 #include "brokers/services.h"
 #include "brokers/topic.h"
 #include "mirrorbus/broker.h"
@@ -22,8 +23,8 @@ namespace mirrorbus::broker {
 
 class Host;
 
-// Sessions are in hub.cc, their requests in hub_notes.cc, the lives of topics in hub_topics.cc, and
-// listings and reports in hub_report.cc.
+// Sessions are in hub.cc, their requests in hub_notes.cc, the lives of topics in hub_topics.cc,
+// listings and reports in hub_report.cc, and other brokers in hub_relay.cc.
 class Hub final : Topic::Observer, sync::Link::Handler {
  public:
   using Logger = std::function<void(const std::string&)>;
@@ -34,6 +35,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
     Policy policy;  // It takes the place of BrokerOptions::access.
     std::function<uint64_t()> keys_refused;
     size_t compact_bytes = size_t{1} << 20;
+    Dial dial;                       // For a relay, or a cluster.
     std::optional<Locator> cluster;  // Then `stored` is set too, with only the prefixes.
   };
 
@@ -47,6 +49,8 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   // Call it by Deadline(), after Receive has had what is waiting.
   void OnTimer(Time now);
   Time Deadline() const;
+  // A network that Setup::dial made may have something to read, at the next OnTimer.
+  void WakeUplinks();
 
   // Nothing if there is no work for storage, or the last batch is not finished, or more writes are
   // expected by Deadline().
@@ -95,9 +99,14 @@ class Hub final : Topic::Observer, sync::Link::Handler {
 
   // ---- Requests.
   void OnNote(const fb::Note& note) override;
+  template <class Request>
+  std::optional<Asker> AskerOf(const Request& note, bool local = false);
+  absl::Status Permit(const Peer& peer, const Asker& asker, Right right,
+                      std::string_view topic) const;
+  bool MaySee(const Peer& peer, const Asker& asker, std::string_view topic) const;
   bool Open(uint32_t channel);
-  bool Check(uint32_t channel, Right right, std::string_view topic);
-  Topic* Join(uint32_t channel, std::string_view name, Right right);
+  bool Check(uint32_t channel, const Asker& asker, Right right, std::string_view topic);
+  Topic* Join(uint32_t channel, const Asker& asker, std::string_view name, Right right);
   Topic* TopicOf(uint32_t channel) const;
   void Close(Peer& peer, uint32_t channel, bool deliberate = true);
   void OnSubscribe(const fb::Subscribe& note);
@@ -106,7 +115,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   void OnPublish(const fb::Publish& note);
   void OnRemove(const fb::Remove& note);
   void OnServe(const fb::Serve& note);
-  absl::Status MayServe(const storage::Prefix& prefix) const;
+  absl::Status MayServe(const Peer& peer, const Asker& asker, std::string_view prefix) const;
 
   // ---- Topics.
   bool Exists(std::string_view name) const;
@@ -114,6 +123,8 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   void Stir(Topic& topic) override;
   void OnJobDue(Topic& topic) override;
   void Review(Topic& topic);
+  void Unload(Topic& topic);
+  void CloseHost(Topic& topic);
   void ReviewHost(Topic& topic, bool expired);
   bool NeedsReview(Topic& topic) const;
   void ServeTopicTimers();
@@ -123,29 +134,57 @@ class Hub final : Topic::Observer, sync::Link::Handler {
 
   // ---- Listings and reports.
   void ForEachVisible(
-      std::string_view prefix,
+      const Asker& asker, std::string_view prefix,
       const std::function<void(const std::string&, const Topic*, const storage::Record*)>& visit);
-  void StartWatch(const fb::Watch& watch);
+  void StartWatch(const fb::Watch& watch, const Asker& asker);
   void Inspect(const fb::Inspect& note);
   void OnListingChanged(const Topic& topic) override;
+
+  // ---- Other brokers.
+  Uplink& UplinkTo(const std::string& endpoints);
+  void RunUplinks();
+  Time UplinksDue() const;
+  void Move(Topic& topic, Home home);
+  // Whether a request about a prefix is for others to answer.
+  bool Surveys(bool local) const { return upstream_ != nullptr || (cluster_ && !local); }
+  std::vector<Uplink*> Respondents();
+  void StartSurvey(Survey::Kind kind, uint32_t channel, std::string_view prefix,
+                   const Asker& asker);
+  void EndSurvey(Seat seat);
+  void OnErased(const Topic& topic) override;
+  void CheckLease();
 
   const BrokerOptions options_;
   wire::Outlet& outlet_;
   const Logger logger_;
   const Time started_;
+  const uint32_t id_;
+  Time now_;
   const Topic::Setting setting_;
   const std::function<int64_t()> wall_micros_;
   const std::function<uint64_t()> keys_refused_;
   Policy policy_;
   std::mt19937_64 random_;
-  Time now_;
   Time next_timer_ = wire::kNever;  // For topics.
   Time next_sweep_;
   Time next_roll_call_;
   bool roll_call_found_room_ = false;
 
+  const Dial dial_;
+  const std::optional<Locator> cluster_;
+  std::map<std::string, Uplink> uplinks_;  // They outlive the topics and surveys that use them.
+  Uplink* upstream_ = nullptr;
+  std::vector<std::string> members_;
+  Records catalog_;  // All that the cluster has stored.
+  Time lease_until_;
+  bool lapsed_;
+  Time serving_since_;
+  Time loop_seen_ = Time::min();
+  std::map<Seat::Key, std::unique_ptr<Survey>> surveys_;
+  std::vector<std::unique_ptr<Survey>> ended_surveys_;
+
   std::map<std::string, Topic, std::less<>> topics_;
-  std::map<std::string, storage::Record, std::less<>> unloaded_;
+  Records unloaded_;
   std::set<std::string> contested_;  // Topics with a claim that waits for a time.
   std::vector<Topic*> stirred_;
   std::vector<Topic*> jobs_due_;

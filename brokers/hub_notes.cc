@@ -8,8 +8,44 @@ namespace {
 // After a restart, standbys leave the holders of topics this long to come back.
 constexpr Duration kHoldersFirst = std::chrono::seconds(2);
 constexpr size_t kMostCredentialBytes = size_t{64} << 20;  // Of one topic.
+constexpr size_t kMostRelaysInAChain = 32;
 
 }  // namespace
+
+// It closes the note's channel, and ends it if it gives nothing.
+template <class Request>
+std::optional<Asker> Hub::AskerOf(const Request& note, bool local) {
+  Close(*sender_, note.channel());
+  Asker asker{sender_->id.user};
+  if (note.via() == nullptr || note.via()->size() == 0) return asker;
+  const std::string_view user = wire::Text(note.user());
+  absl::Status fault = user.empty() ? absl::OkStatus() : CheckUserName(user);
+  if (note.via()->size() > kMostRelaysInAChain) {
+    fault = absl::FailedPreconditionError(
+        absl::StrCat("a chain has at most ", kMostRelaysInAChain, " relays"));
+  } else {
+    asker.via.assign(note.via()->begin(), note.via()->end());
+  }
+  if (!cluster_ && !local && asker.HasPassed(id_)) {
+    loop_seen_ = now_;
+    fault = RelayLoop();
+  }
+  if (!user.empty()) asker.user = user;
+  if (fault.ok()) return asker;
+  sender_->Refuse(note.channel(), {Reason::kMalformed, std::move(fault)});
+  return std::nullopt;
+}
+
+absl::Status Hub::Permit(const Peer& peer, const Asker& asker, Right right,
+                         std::string_view topic) const {
+  if (asker.relayed()) MB_RETURN_IF_ERROR(policy_.Check(peer.id.user, Right::kRelay, topic));
+  return policy_.Check(asker.user, right, topic);
+}
+
+bool Hub::MaySee(const Peer& peer, const Asker& asker, std::string_view topic) const {
+  return (!asker.relayed() || policy_.Allows(peer.id.user, Right::kRelay, topic)) &&
+         policy_.AllowsAny(asker.user, topic);
+}
 
 void Hub::OnNote(const fb::Note& note) {
   if (!sender_->cut_off.ok() || sender_->link.broken()) return;
@@ -22,42 +58,41 @@ void Hub::OnNote(const fb::Note& note) {
   } else if (const fb::Publish* publish = note.body_as_Publish()) {
     OnPublish(*publish);
   } else if (const fb::Verdict* verdict = note.body_as_Verdict()) {
-    if (Topic* topic = TopicOf(verdict->channel())) {
-      topic->gate().OnVerdict({sender_, verdict->channel()}, *verdict);
-      Stir(*topic);
-    }
+    if (Topic* topic = TopicOf(verdict->channel()))
+      topic->OnVerdict({sender_, verdict->channel()}, *verdict);
   } else if (const fb::Serve* serve = note.body_as_Serve()) {
     OnServe(*serve);
   } else if (const fb::Watch* watch = note.body_as_Watch()) {
-    StartWatch(*watch);
+    if (const auto asker = AskerOf(*watch, watch->local())) StartWatch(*watch, *asker);
   } else if (const fb::Inspect* inspect = note.body_as_Inspect()) {
     Inspect(*inspect);
   } else if (const fb::Remove* remove = note.body_as_Remove()) {
     OnRemove(*remove);
   } else if (const fb::Close* close = note.body_as_Close()) {
-    Close(*sender_, close->channel());
+    Close(*sender_, close->channel(), /*deliberate=*/!close->lost());
   }
 }
 
 // This and the next two end the channel if they fail.
 bool Hub::Open(uint32_t channel) {
   Close(*sender_, channel);
-  if (sender_->is_host() || sender_->channels() < options_.limits.channels) return true;
+  if (sender_->is_host() || sender_->relay || sender_->channels() < options_.limits.channels)
+    return true;
   sender_->Refuse(channel, OverLimit(Reason::kChannels, options_.limits.channels,
                                      "this connection has too much open"));
   return false;
 }
 
-bool Hub::Check(uint32_t channel, Right right, std::string_view topic) {
+bool Hub::Check(uint32_t channel, const Asker& asker, Right right, std::string_view topic) {
   Refusal refusal{Reason::kMalformed, wire::CheckTopicName(topic)};
-  if (refusal.status.ok())
-    refusal = {Reason::kNoRight, policy_.Check(sender_->id.user, right, topic)};
+  if (refusal.status.ok()) refusal = {Reason::kNoRight, Permit(*sender_, asker, right, topic)};
+  sender_->relay |= refusal.status.ok() && asker.relayed();
   if (!refusal.status.ok()) sender_->Refuse(channel, refusal);
   return refusal.status.ok();
 }
 
-Topic* Hub::Join(uint32_t channel, std::string_view name, Right right) {
-  if (!Open(channel) || !Check(channel, right, name)) return nullptr;
+Topic* Hub::Join(uint32_t channel, const Asker& asker, std::string_view name, Right right) {
+  if (!Open(channel) || !Check(channel, asker, right, name)) return nullptr;
   if (!Exists(name) && topics_.size() + unloaded_.size() >= options_.limits.topics) {
     sender_->Refuse(channel,
                     OverLimit(Reason::kTopics, options_.limits.topics,
@@ -76,6 +111,8 @@ Topic* Hub::TopicOf(uint32_t channel) const {
 
 void Hub::Close(Peer& peer, uint32_t channel, bool deliberate) {
   peer.watches.erase(channel);
+  peer.recalled.erase(channel);
+  EndSurvey({&peer, channel});
   services_.Remove({&peer, channel});
   if (const auto entry = peer.topics.extract(channel))
     entry.mapped()->Leave({&peer, channel}, deliberate, now_);
@@ -83,26 +120,31 @@ void Hub::Close(Peer& peer, uint32_t channel, bool deliberate) {
 
 void Hub::OnSubscribe(const fb::Subscribe& note) {
   const std::string_view name = wire::Text(note.topic());
-  Subscription subscription{.seat = {sender_, note.channel()}};
-  Close(*sender_, note.channel());
+  std::optional<Asker> asker = AskerOf(note);
+  if (!asker) return;
+  Subscription subscription{.seat = {sender_, note.channel()}, .asker = *std::move(asker)};
   if (const auto refusal = ReadSubscribe(note, options_.limits, subscription))
     return sender_->Refuse(note.channel(), *refusal);
-  if (note.everything()) {
+  if (note.everything() && !note.stream()) {
+    // A takeover that crossed with the recall of its publisher has to follow that.
+    if (std::ranges::any_of(sender_->recalled,
+                            [name](const auto& each) { return each.second == name; }))
+      return sender_->Post(fb::ReopenT{.channel = note.channel()});
     const auto topic = topics_.find(name);
-    subscription.takeover = topic != topics_.end() && topic->second.HeldBy(*sender_);
+    subscription.takeover =
+        topic != topics_.end() && topic->second.HeldBy(*sender_, subscription.user());
   }
   // It holds up everyone's writes, so it is believed only of those who write.
-  subscription.says_claimed &= policy_.Allows(sender_->id.user, Right::kWrite, name);
-  const Right right = subscription.takeover ? Right::kPublish
-                      : note.everything()   ? Right::kAdmin
-                                            : Right::kSubscribe;
-  Topic* topic = Join(note.channel(), name, right);
+  subscription.says_claimed &= policy_.Allows(subscription.user(), Right::kWrite, name);
+  Topic* topic = Join(note.channel(), subscription.asker, name, subscription.right());
   if (topic == nullptr) return;
   const std::optional<Claim>& holder = topic->claims().holder();
   const bool swamped =
       (holder && holder->authority && holder->seat.peer->swamped()) || services_.Swamped(name) ||
+      (topic->branch() != nullptr && topic->branch()->swamped()) ||
       topic->gate().credential_bytes() + subscription.credential.size() > kMostCredentialBytes;
-  if (!swamped || subscription.takeover) return topic->Subscribe(std::move(subscription));
+  if (!swamped || subscription.takeover || note.stream())
+    return topic->Subscribe(std::move(subscription));
   sender_->Refuse(note.channel(),
                   {Reason::kBacklog, absl::ResourceExhaustedError(absl::StrCat(
                                          "the authority of topic \"", Absl(name),
@@ -124,8 +166,9 @@ void Hub::OnInputs(const fb::Inputs& note) {
   const Seat seat{sender_, note.channel()};
   // With no entries it only acks outcomes.
   if (note.entries() != nullptr && note.entries()->size() != 0) {
-    if (absl::Status allowed = policy_.Check(sender_->id.user, Right::kWrite, topic->name());
-        !allowed.ok()) {
+    const Subscription* rider = sender_->relay ? topic->gate().Find(seat) : nullptr;
+    const std::string& user = rider != nullptr ? rider->user() : sender_->id.user;
+    if (absl::Status allowed = policy_.Check(user, Right::kWrite, topic->name()); !allowed.ok()) {
       return topic->Refuse(seat, {Reason::kNoRight, std::move(allowed)}, now_);
     }
     if (topic->stored() != nullptr)
@@ -135,34 +178,50 @@ void Hub::OnInputs(const fb::Inputs& note) {
 }
 
 void Hub::OnPublish(const fb::Publish& note) {
-  Topic* topic = Join(note.channel(), wire::Text(note.topic()), Right::kPublish);
+  const std::optional<Asker> asker = AskerOf(note);
+  if (!asker) return;
+  Topic* topic = Join(note.channel(), *asker, wire::Text(note.topic()), Right::kPublish);
   if (topic == nullptr) return;
   const bool waited = note.waited() && note.if_taken() == fb::IfTaken::Standby;
-  topic->Publish({.seat = {sender_, note.channel()},
-                  .epoch = note.epoch(),
-                  .if_taken = note.if_taken(),
-                  .displaced = note.displaced(),
-                  .not_before = waited ? started_ + kHoldersFirst : Time(),
-                  .authority = note.authority(),
-                  .claims_topic = note.authority() || note.claimed(),
-                  .durable = note.durable(),
-                  .maps = note.maps(),
-                  .overwrite = note.overwrite(),
-                  .admits = note.admits()},
-                 now_);
+  topic->Publish(
+      {.seat = {sender_, note.channel()},
+       .epoch = note.epoch(),
+       .if_taken = note.if_taken(),
+       .displaced = note.displaced(),
+       .not_before =
+           waited ? std::max(serving_since_, topic->marks.homed_at) + kHoldersFirst : Time(),
+       .authority = note.authority(),
+       .claims_topic = note.authority() || note.claimed(),
+       .durable = note.durable(),
+       .maps = note.maps(),
+       .overwrite = note.overwrite(),
+       .admits = note.admits(),
+       .waited = note.waited(),
+       .asker = *asker},
+      now_);
 }
 
 void Hub::OnRemove(const fb::Remove& note) {
   const uint32_t channel = note.channel();
   const std::string_view name = wire::Text(note.topic());
-  if (Exists(name)) {
-    if (Topic* topic = Join(channel, name, Right::kAdmin)) topic->Remove({sender_, channel}, now_);
+  const std::optional<Asker> asker = AskerOf(note, note.local());
+  if (!asker) return;
+  const auto loaded = topics_.find(name);
+  const bool here = cluster_ ? loaded != topics_.end() && loaded->second.listed() : Exists(name);
+  // Every broker of a cluster knows the prefixes, but only a topic's home knows the topic.
+  const bool of_topic =
+      here || upstream_ != nullptr ||
+      (Surveys(note.local()) && (!name.ends_with('*') || catalog_.contains(name)));
+  if (of_topic) {
+    if (Topic* topic = Join(channel, *asker, name, Right::kAdmin))
+      topic->Remove({sender_, channel}, *asker, now_);
     return;
   }
-  if (!Open(channel) || !Check(channel, Right::kAdmin, name)) return;
+  if (!Open(channel) || !Check(channel, *asker, Right::kAdmin, name)) return;
+  if (Surveys(note.local())) return StartSurvey(Survey::Kind::kRemove, channel, name, *asker);
   absl::Status outcome = absl::NotFoundError("");
   const std::string_view prefix = name.substr(0, name.size() - 1);
-  if (name.ends_with('*') && policy_.AllowsUnder(sender_->id.user, Right::kAdmin, prefix))
+  if (name.ends_with('*') && policy_.AllowsUnder(asker->user, Right::kAdmin, prefix))
     outcome = services_.Release(prefix);
   if (outcome.ok()) MarkServed(prefix);
   if (absl::IsNotFound(outcome))
@@ -170,29 +229,32 @@ void Hub::OnRemove(const fb::Remove& note) {
   sender_->End(channel, outcome);
 }
 
-absl::Status Hub::MayServe(const storage::Prefix& prefix) const {
-  if (policy_.AllowsUnder(prefix.user, Right::kPublish, prefix.text)) return absl::OkStatus();
-  return absl::PermissionDeniedError(absl::StrCat("user \"", prefix.user,
-                                                  "\" may not publish every topic under \"",
-                                                  prefix.text, "\", and so may not serve it"));
+absl::Status Hub::MayServe(const Peer& peer, const Asker& asker, std::string_view prefix) const {
+  const bool carried = !asker.relayed() || policy_.AllowsUnder(peer.id.user, Right::kRelay, prefix);
+  if (carried && policy_.AllowsUnder(asker.user, Right::kPublish, prefix)) return absl::OkStatus();
+  return absl::PermissionDeniedError(absl::StrCat(
+      "user \"", carried ? asker.user : peer.id.user, "\" may not ", carried ? "publish" : "relay",
+      " every topic under \"", Absl(prefix), "\", and so may not serve it"));
 }
 
 void Hub::OnServe(const fb::Serve& note) {
   const uint32_t channel = note.channel();
-  if (!Open(channel)) return;
+  const std::optional<Asker> asker = AskerOf(note, note.local());
+  if (!asker || !Open(channel)) return;
   const std::string prefix(wire::Text(note.prefix()));
   if (absl::Status valid = prefix.empty() ? absl::OkStatus() : wire::CheckTopicName(prefix);
       !valid.ok()) {
     return sender_->Refuse(channel, {Reason::kMalformed, std::move(valid)});
   }
-  if (absl::Status allowed = MayServe({prefix, sender_->id.user}); !allowed.ok())
+  if (absl::Status allowed = MayServe(*sender_, *asker, prefix); !allowed.ok())
     return sender_->Refuse(channel, {Reason::kNoRight, std::move(allowed)});
+  if (Surveys(note.local())) return StartSurvey(Survey::Kind::kServe, channel, prefix, *asker);
   std::vector<std::string> demanded;
   for (auto it = topics_.lower_bound(prefix); it != topics_.end() && it->first.starts_with(prefix);
        ++it) {
     if (it->second.marks.demanded) demanded.push_back(it->first);
   }
-  if (absl::Status added = services_.Add({sender_, channel}, prefix, demanded); !added.ok())
+  if (absl::Status added = services_.Add({sender_, channel}, *asker, prefix, demanded); !added.ok())
     return sender_->Refuse(channel, {Reason::kChannels, std::move(added)});
   MarkServed(prefix);
 }

@@ -5,15 +5,7 @@
 namespace mirrorbus::broker {
 namespace {
 
-constexpr size_t kTopicsPerListing = 64;
 constexpr size_t kRowsPerReportPart = 256;  // Topics, their types and their subscribers.
-
-std::unique_ptr<fb::TopicEntryT> EntryOfUnloaded(const storage::Record& record) {
-  return std::make_unique<fb::TopicEntryT>(fb::TopicEntryT{.name = record.name,
-                                                           .types = record.types,
-                                                           .commit = record.commit,
-                                                           .entities = record.entities});
-}
 
 // Cuts a report into parts.
 class ReportWriter {
@@ -58,7 +50,7 @@ class ReportWriter {
 
 // In order of name. Each is either loaded or only a record.
 void Hub::ForEachVisible(
-    std::string_view prefix,
+    const Asker& asker, std::string_view prefix,
     const std::function<void(const std::string&, const Topic*, const storage::Record*)>& visit) {
   auto topic = topics_.lower_bound(prefix);
   auto record = unloaded_.lower_bound(prefix);
@@ -69,7 +61,7 @@ void Hub::ForEachVisible(
     const std::string& name = loaded ? topic->first : record->first;
     if (!name.starts_with(prefix)) break;
     ++visited;
-    if (policy_.AllowsAny(sender_->id.user, name))
+    if (MaySee(*sender_, asker, name))
       visit(name, loaded ? &topic->second : nullptr, loaded ? nullptr : &record->second);
     if (loaded) {
       ++topic;
@@ -81,19 +73,22 @@ void Hub::ForEachVisible(
   Charge(std::min(visited / 2, options_.limits.requests_per_second / 16));
 }
 
-void Hub::StartWatch(const fb::Watch& watch) {
+void Hub::StartWatch(const fb::Watch& watch, const Asker& asker) {
   if (!Open(watch.channel())) return;
   // No name is longer, so the rest of a prefix could not matter.
   const std::string_view prefix = wire::Text(watch.prefix()).substr(0, 256);
   if (std::find(watchers_.begin(), watchers_.end(), sender_) == watchers_.end())
     watchers_.push_back(sender_);
-  sender_->watches[watch.channel()] = prefix;
+  sender_->watches[watch.channel()] = {std::string(prefix), asker, !cluster_ || watch.local()};
+  // A direct publisher has no directory, so its relay lists the topics that it holds.
+  if (Surveys(watch.local()) && (upstream_ == nullptr || upstream_->direct() == nullptr))
+    return StartSurvey(Survey::Kind::kWatch, watch.channel(), prefix, asker);
   fb::ListingT listing;
   listing.channel = watch.channel();
   ForEachVisible(
-      prefix, [&](const std::string&, const Topic* topic, const storage::Record* record) {
+      asker, prefix, [&](const std::string&, const Topic* topic, const storage::Record* record) {
         if (topic != nullptr && !topic->listed()) return;
-        listing.topics.push_back(topic != nullptr ? topic->Entry() : EntryOfUnloaded(*record));
+        listing.topics.push_back(topic != nullptr ? topic->Entry() : EntryOfRecord(*record));
         if (listing.topics.size() < kTopicsPerListing) return;
         sender_->Post(listing);
         listing.topics.clear();
@@ -104,8 +99,9 @@ void Hub::StartWatch(const fb::Watch& watch) {
 
 void Hub::OnListingChanged(const Topic& topic) {
   for (Peer* peer : watchers_) {
-    for (const auto& [channel, prefix] : peer->watches) {
-      if (!topic.name().starts_with(prefix) || !policy_.AllowsAny(peer->id.user, topic.name()))
+    for (const auto& [channel, watch] : peer->watches) {
+      if (!watch.local || !topic.name().starts_with(watch.prefix) ||
+          !MaySee(*peer, watch.asker, topic.name()))
         continue;
       fb::ListingT listing;
       listing.channel = channel;
@@ -128,7 +124,7 @@ void Hub::Inspect(const fb::Inspect& note) {
         std::make_unique<fb::TallyT>(fb::TallyT{.name = kReasonNames[i], .count = counts[i]}));
   }
   ReportWriter writer({sender_, note.channel()}, std::move(broker));
-  ForEachVisible(wire::Text(note.prefix()),
+  ForEachVisible({sender_->id.user}, wire::Text(note.prefix()),
                  [&](const std::string& name, const Topic* topic, const storage::Record* record) {
                    auto report = std::make_unique<fb::TopicReportT>();
                    report->name = name;

@@ -12,6 +12,10 @@ constexpr Duration kSweepInterval = std::chrono::milliseconds(250);
 constexpr int kHostPatience = 6;
 // A takeover is this many exchanges. What is left waits for the next timer.
 constexpr int kHostRounds = 8;
+// A topic that needs another broker, or a lease, stays this long for clients that were recalled.
+constexpr Duration kLeastStay = std::chrono::seconds(1);
+// A loop shows only when a request goes round it.
+constexpr Duration kLoopRemembered = std::chrono::minutes(1);
 constexpr size_t kStoredScrubBytes = size_t{1} << 20;
 constexpr size_t kTopicsScrubbed = 64;
 
@@ -31,6 +35,11 @@ Topic& Hub::Load(std::string_view name) {
           .try_emplace(std::string(name), std::string(name), std::move(record), setting_, random_())
           .first->second;
   topic.SetServed(services_.Claims(name));
+  if (upstream_ != nullptr) Move(topic, {Home::Kind::kAway, options_.upstream});
+  if (cluster_) {
+    Move(topic, {});
+    cluster_->locate(topic.name());
+  }
   next_timer_ = std::min(next_timer_, next_sweep_);
   return topic;
 }
@@ -50,11 +59,14 @@ void Hub::OnJobDue(Topic& topic) {
   if (!std::exchange(topic.marks.job_due, true)) jobs_due_.push_back(&topic);
 }
 
+void Hub::CloseHost(Topic& topic) {
+  topic.EndHost(now_);
+  host_->Close(topic.name());
+}
+
 void Hub::ReviewHost(Topic& topic, bool expired) {
   if (host_ && host_->Has(topic.name())) {
-    if (topic.MayHost() && !expired) return;
-    topic.EndHost(now_);
-    host_->Close(topic.name());
+    if (!topic.MayHost() || expired) CloseHost(topic);
   } else if (topic.gate().wants_maps() && topic.MayHost()) {
     if (!host_) {
       host_ = std::make_unique<Host>(options_.limits, setting_.has_storage, wall_micros_, random_(),
@@ -65,14 +77,27 @@ void Hub::ReviewHost(Topic& topic, bool expired) {
   }
 }
 
+void Hub::Unload(Topic& topic) {
+  if (cluster_ || topic.branch() != nullptr) {
+    Move(topic, {});
+    if (cluster_) cluster_->forget(topic.name());
+  } else if (topic.stored() != nullptr) {
+    unloaded_.emplace(topic.name(), *topic.stored());
+  }
+  if (topic.marks.job_due) std::erase(jobs_due_, &topic);
+  topics_.erase(topics_.find(topic.name()));
+}
+
 // The one place where a topic leaves memory.
 void Hub::Review(Topic& topic) {
   Topic::Marks& marks = topic.marks;
+  topic.Settle();
   if (const Time deadline = topic.Deadline(now_); deadline != wire::kNever) {
     contested_.insert(topic.name());
     next_timer_ = std::min(next_timer_, deadline);
   }
-  if (const bool demanded = topic.gate().subscribers() != 0; demanded != marks.demanded) {
+  if (const bool demanded = topic.branch() == nullptr && topic.gate().subscribers() != 0;
+      demanded != marks.demanded) {
     marks.demanded = demanded;
     services_.OnDemand(topic.name(), demanded);
   }
@@ -81,7 +106,11 @@ void Hub::Review(Topic& topic) {
   const bool deserted = topic.store() == nullptr || !HasClients(*topic.store());
   ReviewHost(topic, (deserted ? idle : idle / kHostPatience) >= options_.unload_after);
 
-  if (!topic.in_use() && topic.at_rest() && !(host_ && host_->Has(topic.name()))) {
+  if (topic.branch() != nullptr) {
+    const bool expired = topic.store() == nullptr || idle >= options_.unload_after;
+    if (topic.at_rest() && idle >= kLeastStay && expired) return Unload(topic);
+  } else if (!topic.in_use() && topic.at_rest() && !(host_ && host_->Has(topic.name())) &&
+             (!cluster_ || idle >= kLeastStay)) {
     const bool unload = idle >= options_.unload_after;
     if (unload && deserted && topic.vacant() && write_failure_.ok()) {
       topic.Clear();
@@ -89,20 +118,17 @@ void Hub::Review(Topic& topic) {
       Log(absl::StrCat("dropped topic \"", topic.name(), "\", which was abandoned"));
       topic.Clear();
     }
-    if (topic.at_rest() && (!topic.listed() || (unload && topic.stored() != nullptr))) {
-      if (topic.stored() != nullptr) unloaded_.emplace(topic.name(), *topic.stored());
-      if (marks.job_due) std::erase(jobs_due_, &topic);
-      topics_.erase(topics_.find(topic.name()));
-      return;
-    }
+    if (topic.at_rest() && (!topic.listed() || (unload && topic.stored() != nullptr)))
+      return Unload(topic);
   }
   marks.stirred = false;
 }
 
 // Because time has passed.
 bool Hub::NeedsReview(Topic& topic) const {
+  if (topic.branch() != nullptr) return !topic.in_use() || topic.branch()->NeedsSettling();
   if (topic.in_use()) return topic.gate().wants_maps() && !topic.has_publisher();
-  if (topic.marks.idle_since == wire::kNever) return true;
+  if (topic.marks.idle_since == wire::kNever || (cluster_ && !topic.listed())) return true;
   const Duration idle = now_ - topic.marks.idle_since;
   return idle >= options_.keep_abandoned ||
          (idle >= options_.unload_after && (topic.stored() != nullptr || topic.has_publisher() ||
@@ -167,6 +193,13 @@ void Hub::Finish(storage::Batch batch, Time now) {
   absl::Status failure = batch.prefixes_status;
   if (wrote) prefixes_failed_ = !failure.ok();
   for (storage::Job& job : batch.jobs) {
+    const auto found = topics_.find(job.record.name);
+    if (found == topics_.end() || found->second.home().fence != job.record.fence) continue;
+    // Another broker has it, or this one is stopping.
+    if (cluster_ && absl::IsAborted(job.status)) {
+      Move(found->second, {});
+      continue;
+    }
     if (job.kind != storage::Job::Kind::kLoad) {
       wrote = true;
       failure.Update(job.status);
@@ -174,7 +207,7 @@ void Hub::Finish(storage::Batch batch, Time now) {
       damaged_[job.record.name] = job.status;
     }
     if (job.status.ok()) damaged_.erase(job.record.name);
-    topics_.find(job.record.name)->second.Finish(job, now);
+    found->second.Finish(job, now);
   }
   if (!wrote || failure == write_failure_) return;
   Log(failure.ok() ? "storage works again" : std::string(failure.message()));
@@ -182,6 +215,8 @@ void Hub::Finish(storage::Batch batch, Time now) {
 }
 
 absl::Status Hub::health() const {
+  if (now_ < loop_seen_ + kLoopRemembered) return RelayLoop();
+  if (upstream_ != nullptr) return upstream_->health();
   return write_failure_.ok() && !damaged_.empty() ? damaged_.begin()->second : write_failure_;
 }
 

@@ -1,6 +1,7 @@
 // A client's session, as the broker holds it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -18,6 +19,42 @@ using wire::Time;
 
 class Topic;
 struct Peer;
+
+inline constexpr size_t kTopicsPerListing = 64;
+
+// The other end is so far behind with its notes that more subscribers could cost it its session.
+inline bool IsSwamped(const sync::Link& link) {
+  return link.notes_unread() >= sync::Link::kMaxNotes / 4 ||
+         link.note_bytes_unread() >= sync::Link::kMaxNoteBytes / 4;
+}
+
+// Unless both hold, inputs are dropped, and their clients resend them.
+inline bool HasRoomForInputs(const sync::Link& link) {
+  return link.notes_unread() < 4096 && link.note_bytes_unread() < size_t{16} << 20;
+}
+inline bool FitsInANote(const fb::Inputs& inputs) {
+  size_t bytes = 0;
+  wire::ForEach(inputs.entries(),
+                [&bytes](const fb::Input& input) { bytes += wire::CostOf(input); });
+  return bytes <= wire::kMaxInputsBytes;
+}
+
+// Whose request it is: the peer's own, or that of a client behind it.
+struct Asker {
+  std::string user;
+  std::vector<uint32_t> via;  // The brokers that it has passed.
+
+  bool relayed() const { return !via.empty(); }
+  bool HasPassed(uint32_t broker) const { return std::ranges::count(via, broker) != 0; }
+  // For the next broker.
+  template <class Note>
+  Note Sign(Note note, uint32_t broker) const {
+    note.user = user;
+    note.via = via;
+    note.via.push_back(broker);
+    return note;
+  }
+};
 
 // What a hub's peers share.
 struct Roster {
@@ -41,12 +78,10 @@ struct Peer {
         roster(shared) {}
 
   bool is_host() const { return id.route.empty(); }
-  // It is so far behind with its notes that more subscribers could cost it its session.
-  bool swamped() const {
-    return link.notes_unread() >= sync::Link::kMaxNotes / 4 ||
-           link.note_bytes_unread() >= sync::Link::kMaxNoteBytes / 4;
+  bool swamped() const { return IsSwamped(link); }
+  size_t channels() const {
+    return topics.size() + watches.size() + serves.size() + recalled.size();
   }
-  size_t channels() const { return topics.size() + watches.size() + serves.size(); }
 
   void Wake() {
     if (!std::exchange(busy, true)) roster.busy.push_back(this);
@@ -72,6 +107,12 @@ struct Peer {
     roster.on_refusal(refusal, id.user);
     End(channel, refusal.status);
   }
+  // Has it open the channel again.
+  void Recall(uint32_t channel, const std::string& topic) {
+    topics.erase(channel);
+    recalled[channel] = topic;
+    Post(fb::ReopenT{.channel = channel});
+  }
   // Ends the whole session, for good.
   void CutOff(const Refusal& refusal) {
     if (!cut_off.ok()) return;
@@ -80,14 +121,23 @@ struct Peer {
     Wake();
   }
 
+  struct Watch {
+    std::string prefix;
+    Asker asker;
+    bool local = false;  // It hears of this broker's topics at first hand.
+  };
+
   const Identity id;
   sync::ReplicaSet replicas;
   sync::Link link;
-  // These three are by channel.
+  // These four are by channel.
   std::map<uint32_t, Topic*> topics;  // Those that it subscribes to, claims or removes.
-  std::map<uint32_t, std::string> watches;
+  std::map<uint32_t, Watch> watches;
   std::set<uint32_t> serves;
+  std::map<uint32_t, std::string> recalled;
   Roster& roster;
+  bool relay = false;  // It has been allowed to speak for others.
+  bool reset = false;  // Its session is to end, and it may start another.
   bool busy = false;
   bool soon = false;
   absl::Status cut_off;

@@ -74,6 +74,15 @@ inline Refusal OverLimit(Reason reason, size_t limit, std::string_view what) {
                                    kReasonNames[static_cast<size_t>(reason)], ")"))};
 }
 
+inline absl::Status RelayLoop() {
+  return absl::FailedPreconditionError("the relays form a loop: this one is its own upstream");
+}
+
+inline absl::Status ReadOnlyRelay() {
+  return absl::FailedPreconditionError(
+      "this broker relays a direct publisher, so its topics can only be read");
+}
+
 using RefusalCounts = std::array<uint64_t, kReasonNames.size()>;
 
 }  // namespace mirrorbus::broker

@@ -11,6 +11,17 @@ constexpr size_t kTopicsPerDemand = 256;
 
 }  // namespace
 
+void PostDemand(Seat seat, const std::vector<std::string>& demanded) {
+  fb::DemandT note{.channel = seat.channel, .afresh = true};
+  for (const std::string& topic : demanded) {
+    note.gained.push_back(topic);
+    if (note.gained.size() < kTopicsPerDemand) continue;
+    note.more = true;
+    seat.peer->Post(std::exchange(note, {.channel = seat.channel}));
+  }
+  seat.peer->Post(std::move(note));
+}
+
 bool Services::Claims(std::string_view topic) const {
   return std::any_of(claimed_.begin(), claimed_.end(), [topic](const storage::Prefix& prefix) {
     return topic.starts_with(prefix.text);
@@ -23,9 +34,9 @@ bool Services::Swamped(std::string_view topic) const {
   });
 }
 
-absl::Status Services::Add(Seat seat, std::string prefix,
+absl::Status Services::Add(Seat seat, const Asker& asker, std::string prefix,
                            const std::vector<std::string>& demanded) {
-  const storage::Prefix claim{prefix, seat.peer->id.user};
+  const storage::Prefix claim{prefix, asker.user};
   const bool known = std::find(claimed_.begin(), claimed_.end(), claim) != claimed_.end();
   if (servers_.size() == kMaxServers || (!known && claimed_.size() >= kMaxPrefixes)) {
     return absl::ResourceExhaustedError(absl::StrCat("a broker has at most ", kMaxPrefixes,
@@ -34,22 +45,25 @@ absl::Status Services::Add(Seat seat, std::string prefix,
   }
   if (!known) claimed_.push_back(claim);
   unstored |= !known;
-  servers_.push_back({seat, std::move(prefix)});
+  servers_.push_back({seat, std::move(prefix), asker});
   seat.peer->serves.insert(seat.channel);
-  fb::DemandT note{.channel = seat.channel, .afresh = true};
-  for (const std::string& topic : demanded) {
-    note.gained.push_back(topic);
-    if (note.gained.size() < kTopicsPerDemand) continue;
-    note.more = true;
-    seat.peer->Post(std::exchange(note, {.channel = seat.channel}));
-  }
-  seat.peer->Post(std::move(note));
+  PostDemand(seat, demanded);
   return absl::OkStatus();
 }
 
 void Services::Remove(Seat seat) {
   if (seat.peer->serves.erase(seat.channel) != 0)
     std::erase_if(servers_, [seat](const Server& server) { return server.seat == seat; });
+}
+
+void Services::Replace(std::vector<storage::Prefix> claimed) {
+  claimed_ = std::move(claimed);
+  for (const Server& server : servers_) {
+    const storage::Prefix claim{server.prefix, server.asker.user};
+    if (std::ranges::count(claimed_, claim) != 0) continue;
+    claimed_.push_back(claim);
+    unstored = true;
+  }
 }
 
 absl::Status Services::Release(std::string_view prefix) {
@@ -64,9 +78,10 @@ absl::Status Services::Release(std::string_view prefix) {
   return absl::OkStatus();
 }
 
-void Services::Revoke(const std::function<absl::Status(const storage::Prefix&)>& check) {
+void Services::Revoke(
+    const std::function<absl::Status(const Peer&, const Asker&, std::string_view)>& check) {
   for (const Server& server : std::vector(servers_)) {
-    const absl::Status allowed = check({server.prefix, server.seat.peer->id.user});
+    const absl::Status allowed = check(*server.seat.peer, server.asker, server.prefix);
     if (allowed.ok()) continue;
     Remove(server.seat);
     server.seat.peer->Refuse(server.seat.channel, {Reason::kNoRight, allowed});

@@ -12,6 +12,9 @@
 
 namespace mirrorbus::broker {
 
+// Says that these topics, and no others, have subscribers.
+void PostDemand(Seat seat, const std::vector<std::string>& demanded);
+
 // A prefix stays claimed while its application is down, so that the broker does not take writes in
 // its place.
 class Services {
@@ -27,18 +30,23 @@ class Services {
   bool unstored = false;  // claimed() has changed.
 
   // `demanded` are the topics under the prefix that have subscribers.
-  absl::Status Add(Seat seat, std::string prefix, const std::vector<std::string>& demanded);
+  absl::Status Add(Seat seat, const Asker& asker, std::string prefix,
+                   const std::vector<std::string>& demanded);
   void Remove(Seat seat);
+  // With what a cluster has stored. Those that are being served stay.
+  void Replace(std::vector<storage::Prefix> claimed);
   // NotFound unless it is claimed, and FailedPrecondition while it is served.
   absl::Status Release(std::string_view prefix);
   // Ends the servers for which `check` gives an error. Their prefixes stay claimed.
-  void Revoke(const std::function<absl::Status(const storage::Prefix&)>& check);
+  void Revoke(
+      const std::function<absl::Status(const Peer&, const Asker&, std::string_view)>& check);
   void OnDemand(const std::string& topic, bool demanded) const;
 
  private:
   struct Server {
     Seat seat;
     std::string prefix;
+    Asker asker;
   };
 
   std::vector<storage::Prefix> claimed_;

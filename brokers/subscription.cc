@@ -32,7 +32,10 @@ std::optional<Refusal> ReadSubscribe(const fb::Subscribe& note, const Limits& li
   Lens::Wish& wish = subscription.wish;
   wish = {.everything = note.everything(),
           .epoch = note.epoch(),
-          .step = std::min<uint64_t>(note.commit(), INT64_MAX)};
+          .step = std::min<uint64_t>(note.commit(), INT64_MAX),
+          .stream = note.stream()};
+  if (wish.stream && (subscription.rider() || note.token() != nullptr))
+    return Refusal{Reason::kMalformed, absl::InvalidArgumentError("a stream is no client's")};
   if (note.view() != nullptr) {
     if (auto refusal = ReadView(*note.view(), limits, wish.view.emplace())) return refusal;
   }
@@ -41,6 +44,7 @@ std::optional<Refusal> ReadSubscribe(const fb::Subscribe& note, const Limits& li
         wire::ClientOf({reinterpret_cast<const char*>(note.token()->data()), note.token()->size()});
     if (!client.ok()) return Refusal{Reason::kMalformed, client.status()};
     wish.client = *client;
+    subscription.token.assign(note.token()->begin(), note.token()->end());
   }
   if (const auto* credential = note.credential()) {
     if (credential->size() > kMaxCredentialBytes) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "brokers/access/policy.h"
 #include "brokers/peer.h"
 #include "brokers/views/lens.h"
 #include "mirrorbus/broker.h"
@@ -13,15 +14,23 @@ namespace mirrorbus::broker {
 
 struct Subscription {
   Seat seat;
+  Asker asker;
   Lens::Wish wish;
   Duration min_interval{};
   uint64_t opener = 0;
+  std::vector<uint8_t> token;
   std::vector<uint8_t> credential;
   bool maps = false;
   bool says_claimed = false;
   bool takeover = false;  // The topic's own publisher, reading the state that it will continue.
 
-  const std::string& user() const { return seat.peer->id.user; }
+  const std::string& user() const { return asker.user; }
+  Right right() const {
+    if (wish.stream) return Right::kRelay;
+    return takeover ? Right::kPublish : wish.everything ? Right::kAdmin : Right::kSubscribe;
+  }
+  // A relay serves it.
+  bool rider() const { return asker.relayed(); }
 };
 
 std::optional<Refusal> ReadSubscribe(const fb::Subscribe& note, const Limits& limits,

@@ -15,19 +15,23 @@ Topic::Topic(std::string name, std::optional<storage::Record> stored, const Sett
       setting_(setting),
       seed_(seed),
       source_(setting.options.history_bytes) {
-  if (stored) {
-    claimed_ = stored->claimed;
-    admits_ = stored->admits;
-    told_listed_ = true;
-    keeper_ = std::make_unique<Keeper>(name_, std::move(stored), audience_,
-                                       setting.options.history_bytes, setting.compact_bytes);
-  }
+  told_listed_ = stored.has_value();
+  Adopt(std::move(stored));
   ResetReplica();
   Update();
 }
 
+void Topic::Adopt(std::optional<storage::Record> stored) {
+  if (!stored) return;
+  claimed_ = stored->claimed;
+  admits_ = stored->admits;
+  keeper_ = std::make_unique<Keeper>(name_, std::move(stored), audience_,
+                                     setting_.options.history_bytes, setting_.compact_bytes);
+}
+
 bool Topic::in_use() const {
   return gate_.subscribers() != 0 || !removers_.empty() || !claims_.waiting().empty() ||
+         (branch_ && branch_->has_callers()) ||
          (has_publisher() && !claims_.holder()->seat.peer->is_host());
 }
 
@@ -48,9 +52,16 @@ void Topic::Subscribe(Subscription subscription) {
 void Topic::Forward(Seat seat, const fb::Inputs& inputs) {
   const size_t limit = setting_.options.limits.pending_writes;
   const uint64_t pending = audience_.PendingWith(seat, inputs);
-  if (pending <= limit) return audience_.Forward(seat, inputs);
+  if (pending <= limit)
+    return branch_ ? branch_->Forward(seat, inputs) : audience_.Forward(seat, inputs);
   gate_.Refuse(seat, OverLimit(Reason::kPendingWrites, limit,
                                absl::StrCat("this client has ", pending, " writes pending")));
+  setting_.observer.Stir(*this);
+}
+
+void Topic::OnVerdict(Seat seat, const fb::Verdict& verdict) {
+  if (branch_) return branch_->OnVerdict(seat, verdict);
+  gate_.OnVerdict(seat, verdict);
   setting_.observer.Stir(*this);
 }
 
@@ -60,6 +71,7 @@ void Topic::Publish(Claim claim, Time now) {
   if (claim.epoch == 0)
     return peer.Refuse(channel,
                        {Reason::kMalformed, absl::InvalidArgumentError("an epoch is never 0")});
+  if (branch_ && !peer.is_host()) return branch_->Publish(claim);
   if (claim.durable && !setting_.has_storage) {
     return peer.Refuse(
         channel,
@@ -72,14 +84,25 @@ void Topic::Publish(Claim claim, Time now) {
     return peer.End(channel, absl::AbortedError("the topic is an application's"));
   if (!peer.is_host()) EndHost(now);
   claim.durable |= claim.maps && setting_.has_storage;
-  const Claims::Decisions decisions = claims_.Add(claim, now);
+  std::deque<Claim> rivals = claims_.waiting();
+  if (has_publisher()) rivals.push_back(*claims_.holder());
+  Claims::Decisions decisions = claims_.Add(claim, now);
+  // A relay may speak late for a publisher that has moved on, so the later need not be the live
+  // one.
+  for (const Claim& rival : rivals) {
+    if (rival.epoch == claim.epoch && (rival.asker.relayed() || claim.asker.relayed()) &&
+        std::erase(decisions.refused, std::pair(rival.seat, Claims::Refusal::kSuperseded)) != 0) {
+      rival.seat.peer->Recall(rival.seat.channel, name_);
+    }
+  }
   Carry(decisions, now);
   const bool waiting = !decisions.granted && peer.topics.contains(channel);
   if (waiting && claim.if_taken == fb::IfTaken::Standby) peer.Post(fb::ClaimT{.channel = channel});
   if (waiting) ProbeHolder();
 }
 
-void Topic::Remove(Seat seat, Time now) {
+void Topic::Remove(Seat seat, const Asker& asker, Time now) {
+  if (branch_) return branch_->Remove(seat, asker);
   const std::string topic = absl::StrCat("topic \"", name_, "\"");
   if (!listed())
     return seat.peer->End(seat.channel, absl::NotFoundError(absl::StrCat("there is no ", topic)));
@@ -107,6 +130,7 @@ void Topic::OnErased(const absl::Status& outcome) {
     keeper_.reset();
     claimed_ = admits_ = false;
     gate_.ForgetClaims();
+    setting_.observer.OnErased(*this);
     if (!removers_.empty()) setting_.observer.Log(absl::StrCat("removed topic \"", name_, "\""));
   }
   for (const Seat seat : std::exchange(removers_, {})) seat.peer->End(seat.channel, outcome);
@@ -114,6 +138,7 @@ void Topic::OnErased(const absl::Status& outcome) {
 
 void Topic::Leave(Seat seat, bool deliberate, Time now) {
   gate_.Remove(seat, deliberate);
+  if (branch_) branch_->Leave(seat, deliberate);
   std::erase(removers_, seat);
   // One that only lost its link may be back.
   if (deliberate && former_flags_ && claims_.holder()->seat == seat)
@@ -134,8 +159,11 @@ void Topic::OnTimer(Time now) {
 // Only a send shows whether its connection has closed.
 void Topic::ProbeHolder() {
   if (!has_publisher()) return;
-  claims_.holder()->seat.peer->link.Ping();
-  claims_.holder()->seat.peer->Wake();
+  const Seat seat = claims_.holder()->seat;
+  // A relay passes this on.
+  if (claims_.holder()->asker.relayed()) seat.peer->Post(fb::RecheckT{.channel = seat.channel});
+  seat.peer->link.Ping();
+  seat.peer->Wake();
 }
 
 void Topic::SetServed(bool served) {
@@ -145,7 +173,7 @@ void Topic::SetServed(bool served) {
 }
 
 bool Topic::MayHost() const {
-  if (claimed_ || served_ || admits_ || !claims_.waiting().empty()) return false;
+  if (branch_ || claimed_ || served_ || admits_ || !claims_.waiting().empty()) return false;
   if (has_publisher() && !claims_.holder()->seat.peer->is_host()) return false;
   if (keeper_ && (keeper_->erasing() || !keeper_->damage().ok())) return false;
   // A broker that has the topic stored knows better than its subscribers whose it is.
@@ -253,6 +281,11 @@ void Topic::Welcome(Time now) {
 
 // Tells all that depend on the topic's state where it now stands. It runs for every commit.
 void Topic::Update() {
+  if (branch_) {
+    if (std::exchange(told_listed_, listed()) != listed())
+      setting_.observer.OnListingChanged(*this);
+    return;
+  }
   if (keeper_) {
     keeper_->SetFlags(claimed_, admits_);
     if (keeper_->has_job()) setting_.observer.OnJobDue(*this);

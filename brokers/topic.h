@@ -1,5 +1,5 @@
 // One topic in the broker: a replica of its publisher, which is the source of its subscribers,
-// unless a Keeper stands between them.
+// unless a Keeper stands between them. While its home is elsewhere, a Branch does the work.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +11,8 @@
 #include "brokers/claims.h"
 #include "brokers/gate.h"
 #include "brokers/keeper.h"
+#include "brokers/relay/branch.h"
+#include "brokers/relay/home.h"
 
 namespace mirrorbus::fb {
 struct TopicReportT;
@@ -28,6 +30,7 @@ class Topic final : sync::Replica::Listener {
     // Who uses it may have changed. The observer looks later, since it may then drop the topic.
     virtual void Stir(Topic& topic) = 0;
     virtual void OnJobDue(Topic& topic) = 0;
+    virtual void OnErased(const Topic& topic) = 0;
     virtual void Log(const std::string& line) = 0;
   };
   struct Setting {
@@ -35,10 +38,13 @@ class Topic final : sync::Replica::Listener {
     const BrokerOptions& options;
     bool has_storage = false;
     size_t compact_bytes = 0;
+    uint32_t broker_id = 0;
+    const Time& now;
   };
   // The hub's own notes on it.
   struct Marks {
     Time idle_since = wire::kNever;
+    Time homed_at;
     bool stirred = false;
     bool job_due = false;
     bool demanded = false;
@@ -49,28 +55,41 @@ class Topic final : sync::Replica::Listener {
 
   const std::string& name() const { return name_; }
   // Subscribers alone do not make a topic exist.
-  bool listed() const { return has_publisher() || replica_->store() != nullptr || stored(); }
+  bool listed() const {
+    if (branch_) return branch_->direct() && store() != nullptr;
+    return has_publisher() || replica_->store() != nullptr || stored();
+  }
   bool has_publisher() const { return claims_.holder().has_value(); }
   // By anyone but the broker's own authority for maps.
   bool in_use() const;
   // By nobody at all, and with nothing to store.
-  bool at_rest() const { return claims_.empty() && gate_.empty() && settled(); }
+  bool at_rest() const {
+    return claims_.empty() && gate_.empty() && settled() && !(branch_ && branch_->has_callers());
+  }
   const storage::Record* stored() const {
     return keeper_ && keeper_->stored() ? &*keeper_->stored() : nullptr;
   }
   // What its subscribers are served from, if anything.
-  const state::Store* store() const { return keeper_ ? keeper_->store() : replica_->store(); }
+  const state::Store* store() const {
+    return branch_ ? branch_->store() : keeper_ ? keeper_->store() : replica_->store();
+  }
   // Only the broker has written it, and it holds no map.
   bool vacant() const;
   std::unique_ptr<fb::TopicEntryT> Entry() const;
   void Describe(bool for_admin, fb::TopicReportT& report) const;
   const sync::Source& source() const { return source_; }
-  uint64_t divergences() const { return past_divergences_ + replica_->stats().divergences; }
+  uint64_t divergences() const {
+    return past_divergences_ + replica_->stats().divergences +
+           (branch_ ? branch_->counters().divergences : 0);
+  }
 
   Gate& gate() { return gate_; }
   const Audience& audience() const { return audience_; }
-  bool HeldBy(const Peer& peer) const {
-    return has_publisher() && claims_.holder()->seat.peer == &peer;
+  // Only the home knows for sure.
+  bool HeldBy(const Peer& peer, std::string_view user) const {
+    if (branch_) return branch_->HasPublisher(peer);
+    return has_publisher() && claims_.holder()->seat.peer == &peer &&
+           claims_.holder()->asker.user == user;
   }
   const Claims& claims() const { return claims_; }
 
@@ -78,13 +97,23 @@ class Topic final : sync::Replica::Listener {
   void Forward(Seat seat, const fb::Inputs& inputs);
   void Publish(Claim claim, Time now);
   // Ends the seat's channel once that is done.
-  void Remove(Seat seat, Time now);
+  void Remove(Seat seat, const Asker& asker, Time now);
+  void OnVerdict(Seat seat, const fb::Verdict& verdict);
   void Leave(Seat seat, bool deliberate, Time now);
   void Refuse(Seat seat, const Refusal& refusal, Time now);
   // Forgets its state, stored or not. It has no publisher.
   void Clear();
   void OnTimer(Time now);
   Time Deadline(Time now) const { return claims_.Deadline(now); }
+
+  // ---- Its home, which starts as this broker.
+  const Home& home() const { return home_; }
+  Branch* branch() const { return branch_.get(); }
+  // It keeps its subscribers, and nothing else. `uplink` is for a home that is away.
+  void Move(Home home, Uplink* uplink);
+  void RecallStandbys();
+  // Does what was put off until it was stirred.
+  void Settle();
 
   // ---- Shared maps.
   // It is under a prefix that an application serves.
@@ -111,6 +140,8 @@ class Topic final : sync::Replica::Listener {
 
   bool settled() const { return !keeper_ || keeper_->settled(); }
   absl::Status Fault(std::optional<Refusal> refusal);
+  void Adopt(std::optional<storage::Record> stored);
+  void Resign();
   void ResetReplica();
   void Carry(const Claims::Decisions& decisions, Time now);
   void ProbeHolder();
@@ -126,9 +157,12 @@ class Topic final : sync::Replica::Listener {
   std::unique_ptr<Keeper> keeper_;
   sync::Source source_;
   Claims claims_;
-  Audience audience_{source_};
+  Audience audience_{source_, setting_.options.history_bytes,
+                     [this] { setting_.observer.Stir(*this); }};
   Gate gate_{audience_};
   std::vector<Seat> removers_;
+  Home home_{Home::Kind::kHere};
+  std::unique_ptr<Branch> branch_;
 
   bool welcomed_ = false;  // The holder has been told so.
   bool may_replace_ = false;
@@ -146,8 +180,9 @@ class Topic final : sync::Replica::Listener {
 
   uint64_t commits_ = 0;
   uint64_t counted_ = 0;     // The commit up to which that counts.
-  uint64_t past_bytes_ = 0;  // These two are of earlier replicas.
+  uint64_t past_bytes_ = 0;  // These three are of earlier replicas and branches.
   uint64_t past_divergences_ = 0;
+  uint64_t past_inputs_dropped_ = 0;
 };
 
 }  // namespace mirrorbus::broker

@@ -38,7 +38,7 @@ std::unique_ptr<fb::TopicEntryT> Topic::Entry() const {
   auto entry = std::make_unique<fb::TopicEntryT>();
   entry->name = name_;
   entry->gone = !listed();
-  entry->has_publisher = has_publisher();
+  entry->has_publisher = branch_ ? branch_->has_publisher() : has_publisher();
   entry->subscribers = gate_.subscribers();
   if (const storage::Record* record = stored()) {
     entry->types = record->types;
@@ -46,7 +46,7 @@ std::unique_ptr<fb::TopicEntryT> Topic::Entry() const {
     entry->entities = record->entities;
   } else if (const state::Store* held = store()) {
     for (const schema::TypePtr& type : held->origin().types) entry->types.push_back(type->name);
-    entry->commit = held->head.commit;
+    entry->commit = held->head.published;
     entry->entities = held->entities();
   }
   return entry;
@@ -57,21 +57,24 @@ void Topic::Describe(bool for_admin, fb::TopicReportT& report) const {
   report.types = std::move(entry->types);
   report.commit = entry->commit;
   report.entities = entry->entities;
-  report.has_publisher = has_publisher();
-  if (for_admin && has_publisher()) report.publisher = claims_.holder()->seat.peer->id.user;
+  report.has_publisher = entry->has_publisher;
+  if (for_admin && has_publisher()) report.publisher = claims_.holder()->asker.user;
   report.durable = keeper_ != nullptr;
   report.authority = store() != nullptr && store()->origin().authority;
-  report.state_bytes = MemoryOf(replica_->store()) + MemoryOf(keeper_ ? store() : nullptr);
+  report.state_bytes =
+      MemoryOf(replica_->store()) + MemoryOf(keeper_ || branch_ ? store() : nullptr);
   report.history_bytes = source_.history().bytes();
-  report.commits = commits_;
-  report.bytes_in = past_bytes_ + replica_->stats().bytes;
+  const Branch::Counters relayed = branch_ ? branch_->counters() : Branch::Counters();
+  report.commits = commits_ + relayed.commits;
+  report.bytes_in = past_bytes_ + replica_->stats().bytes + relayed.bytes;
   report.subscriber_count = gate_.subscribers();
   report.divergences = divergences();
   report.history_overflows = source_.history_overflows();
-  report.inputs_dropped = audience_.inputs_dropped();
+  report.inputs_dropped =
+      audience_.inputs_dropped() + past_inputs_dropped_ + relayed.inputs_dropped;
   report.delivery = DeliveryOf(audience_.delivered());
   gate_.ForEach([&](const Subscription& subscription, uint64_t id, bool applying) {
-    if (subscription.takeover) return;
+    if (subscription.takeover || subscription.rider()) return;
     const sync::Feed* feed = subscription.seat.peer->link.FindFeed(subscription.seat.channel);
     const bool fed = feed != nullptr && source_.ready();
     report.worst_lag = std::max(report.worst_lag, fed ? feed->lag() : 0);
@@ -83,6 +86,8 @@ void Topic::Describe(bool for_admin, fb::TopicReportT& report) const {
     row.state = fed        ? StateOf(*feed, subscription.seat.peer->link)
                 : applying ? fb::SubscriberState::Applying
                            : fb::SubscriberState::Waiting;
+    if (subscription.wish.stream)
+      row.riders = audience_.riders().CountOf(subscription.seat.key().first);
     row.max_window_frames = sync::Feed::kWindowFrames;
     row.max_window_bytes = sync::Feed::kWindowBytes;
     if (const auto& view = subscription.wish.view;

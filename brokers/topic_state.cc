@@ -33,8 +33,8 @@ absl::Status Topic::Accept(const state::Store& offered) {
 void Topic::OnRefused(const absl::Status& cause, std::optional<wire::Limit> passed) {
   if (passed) return Fault(RefusalOfFrame(cause, *passed)).IgnoreError();
   // The replica asks again, since the frame may only have been damaged on its way.
-  const Peer& peer = *claims_.holder()->seat.peer;
-  peer.roster.on_refusal({Reason::kMalformed, cause}, peer.id.user);
+  const Claim& holder = *claims_.holder();
+  holder.seat.peer->roster.on_refusal({Reason::kMalformed, cause}, holder.asker.user);
 }
 
 std::optional<sync::Position> Topic::ToAck(const sync::Position& held) const {
@@ -98,7 +98,9 @@ void Topic::OnStepped() {
 
 std::optional<storage::Job> Topic::TakeJob() {
   if (!keeper_ || !keeper_->has_job()) return std::nullopt;
-  return keeper_->TakeJob();
+  storage::Job job = keeper_->TakeJob();
+  job.record.fence = home_.fence;
+  return job;
 }
 
 void Topic::Finish(storage::Job& job, Time now) {

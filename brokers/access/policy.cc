@@ -24,13 +24,7 @@ std::string NamedUser(std::string_view name) {
 }
 
 absl::Status CheckUser(const User& user) {
-  const auto control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
-  if (user.name.empty() || user.name.size() > kMaxUserNameBytes ||
-      std::ranges::any_of(user.name, control)) {
-    return absl::InvalidArgumentError(absl::StrCat(NamedUser(user.name), ": a name has 1 to ",
-                                                   kMaxUserNameBytes,
-                                                   " bytes, and no control characters"));
-  }
+  MB_RETURN_IF_ERROR(CheckUserName(user.name));
   for (const std::string& key : user.keys) {
     MB_RETURN_IF_ERROR(transport::CheckKey(key, absl::StrCat("a key of ", NamedUser(user.name))));
   }
@@ -38,6 +32,16 @@ absl::Status CheckUser(const User& user) {
 }
 
 }  // namespace
+
+absl::Status CheckUserName(std::string_view name) {
+  const auto control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
+  if (name.empty() || name.size() > kMaxUserNameBytes || std::ranges::any_of(name, control)) {
+    return absl::InvalidArgumentError(absl::StrCat(NamedUser(name), ": a name has 1 to ",
+                                                   kMaxUserNameBytes,
+                                                   " bytes, and no control characters"));
+  }
+  return absl::OkStatus();
+}
 
 std::string GatewayRoute(std::string_view user) {
   return absl::StrCat(Absl(kGatewayRoute), transport::RandomBytes(kGatewayNonceBytes), Absl(user));
@@ -64,6 +68,7 @@ absl::StatusOr<Policy> Policy::Make(const Access& access) {
   policy.keyed_ = !access.secret_key.empty();
   if (policy.keyed_) {
     MB_RETURN_IF_ERROR(transport::CheckKey(access.secret_key, "the broker's secret key"));
+    MB_ASSIGN_OR_RETURN(policy.own_key_, transport::PublicKeyOf(access.secret_key));
   } else if (!access.users.empty()) {
     return absl::InvalidArgumentError(
         "a broker with users needs a secret key of its own, to tell them apart");
@@ -86,7 +91,8 @@ std::optional<std::string> Policy::Identify(std::string_view key, std::string_vi
   if (!keyed_) return "";
   if (!key.empty()) {
     const auto found = names_by_key_.find(key);
-    return found == names_by_key_.end() ? std::nullopt : std::optional(found->second);
+    if (found != names_by_key_.end()) return found->second;
+    return key == own_key_ ? std::optional<std::string>("") : std::nullopt;
   }
   if (!route.starts_with(kGatewayRoute)) return "";
   route.remove_prefix(std::min(route.size(), kGatewayRoute.size() + kGatewayNonceBytes));
@@ -96,7 +102,7 @@ std::optional<std::string> Policy::Identify(std::string_view key, std::string_vi
 const std::vector<std::string>& Policy::Patterns(std::string_view user, Right right) const {
   static const auto& everything = *new std::vector<std::string>{"*"};
   static const auto& nothing = *new std::vector<std::string>;
-  if (user.empty()) return everything;
+  if (user.empty() || !keyed_) return everything;
   const auto found = users_.find(user);
   return found == users_.end() ? nothing : found->second.*kRightPatterns[static_cast<int>(right)];
 }
@@ -115,7 +121,8 @@ bool Policy::AllowsUnder(std::string_view user, Right right, std::string_view pr
 
 bool Policy::AllowsAny(std::string_view user, std::string_view topic) const {
   return Allows(user, Right::kSubscribe, topic) || Allows(user, Right::kPublish, topic) ||
-         Allows(user, Right::kWrite, topic) || Allows(user, Right::kAdmin, topic);
+         Allows(user, Right::kWrite, topic) || Allows(user, Right::kAdmin, topic) ||
+         Allows(user, Right::kRelay, topic);
 }
 
 absl::Status Policy::Check(std::string_view user, Right right, std::string_view topic) const {
@@ -127,7 +134,8 @@ absl::Status Policy::Check(std::string_view user, Right right, std::string_view 
 
 std::vector<std::string> Policy::keys() const {
   std::vector<std::string> keys;
-  keys.reserve(names_by_key_.size());
+  keys.reserve(names_by_key_.size() + 1);
+  if (keyed_) keys.push_back(own_key_);
   for (const auto& [key, name] : names_by_key_) keys.push_back(key);
   return keys;
 }

@@ -20,11 +20,13 @@ enum class Right { kPublish, kSubscribe, kWrite, kAdmin, kRelay };
 inline constexpr std::string_view kGatewayRoute = "gateway:";
 std::string GatewayRoute(std::string_view user);
 
+absl::Status CheckUserName(std::string_view name);
+
 // In a pattern `*` stands for any run of characters, `/` included.
 bool MatchesPattern(std::string_view pattern, std::string_view topic);
 
-// Users are known by name. The empty name has every right: it is the broker's own process or, if
-// the broker has no key, anyone.
+// Users are known by name. The empty name has every right: it is the broker's own process,
+// a broker with the same key or, if the broker has no key, anyone.
 class Policy {
  public:
   // Refuses bad names and keys, one key for two users, and users on a broker with no secret key,
@@ -51,6 +53,7 @@ class Policy {
   const std::vector<std::string>& Patterns(std::string_view user, Right right) const;
 
   bool keyed_ = false;
+  std::string own_key_;
   std::map<std::string, User, std::less<>> users_;
   std::map<std::string, std::string, std::less<>> names_by_key_;
 };

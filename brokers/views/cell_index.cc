@@ -5,9 +5,7 @@ namespace {
 
 constexpr size_t kAhead = 16;  // Entities whose memory is fetched while others are counted.
 
-bool Unused(const CellIndex::Entry& entry) {
-  return entry.members.empty() && entry.viewers.empty();
-}
+bool Unused(const CellIndex::Entry& entry) { return entry.members.empty() && !entry.viewed(); }
 
 // Cell 0 and clients' own cells come with every view, so their viewers say nothing.
 bool IsChosen(Cell cell) {
@@ -81,13 +79,32 @@ void CellIndex::Activate(const state::Store& store) {
 void CellIndex::Deactivate() {
   store_ = nullptr;
   places_.clear();
-  public_.digest = public_.touched_at = 0;
-  for (auto& [cell, entry] : entries_) entry = {.cell = cell, .viewers = std::move(entry.viewers)};
+  public_.digest = public_.touched_at = public_.entered_at = 0;
+  for (auto& [cell, entry] : entries_)
+    entry = {.cell = cell, .viewers = std::move(entry.viewers), .relays = entry.relays};
   std::erase_if(entries_, [](const auto& entry) { return Unused(entry.second); });
 }
 
-std::vector<Lens*> CellIndex::Update(const state::ChangeSet& changes) {
+// A frame unloads a cell, or replaces its contents, without naming the entities that go.
+void CellIndex::Reload(std::span<const Cell> entered) {
+  const auto reload = [&](Entry& entry) {
+    if (state::Covers(entered, entry.cell)) {
+      entry.entered_at = store_->head.commit;
+    } else if (state::Covers(*store_->view, entry.cell) ||
+               (entry.members.empty() && entry.viewers.empty())) {
+      return;
+    }
+    Touch(entry);
+    for (const Member member : std::vector(entry.members)) Sync(member >> 32, member);
+  };
+  for (auto& [cell, entry] : entries_) reload(entry);
+  reload(public_);
+}
+
+std::vector<Lens*> CellIndex::Update(const state::ChangeSet& changes,
+                                     std::optional<std::span<const Cell>> entered) {
   std::vector<Lens*> viewers;
+  touched_riders_.clear();
   if (!active()) return viewers;
   for (const state::ChangeSet::Group& group : changes.groups) {
     const std::span<const state::Id> ids = changes.IdsOf(group);
@@ -100,7 +117,10 @@ std::vector<Lens*> CellIndex::Update(const state::ChangeSet& changes) {
       Sync(group.collection, ids[i].slot);
     }
   }
+  if (entered) Reload(*entered);
   for (const Entry* entry : touched_) {
+    if (entry->relays != 0 && state::IsClientCell(entry->cell))
+      touched_riders_.push_back(ClientId{entry->cell - PrivateCellOf({})});
     viewers.insert(viewers.end(), entry->viewers.begin(), entry->viewers.end());
     if (entry != &public_ && Unused(*entry)) entries_.erase(Cell(entry->cell));
   }
@@ -112,23 +132,40 @@ void CellIndex::NoteViewed(Cell cell, bool viewed) {
   if (IsChosen(cell) && viewed_changes_.erase(cell) == 0) viewed_changes_[cell] = viewed;
 }
 
-CellIndex::Entry& CellIndex::AddViewer(Cell cell, Lens* lens) {
+CellIndex::Entry& CellIndex::View(Cell cell) {
   Entry& entry = cell == state::kPublicCells ? public_ : EntryOf(cell);
-  if (entry.viewers.empty()) NoteViewed(cell, true);
+  if (!entry.viewed()) NoteViewed(cell, true);
+  return entry;
+}
+
+void CellIndex::Unview(Entry& entry) {
+  if (!entry.viewed()) NoteViewed(entry.cell, false);
+  if (&entry != &public_ && Unused(entry)) entries_.erase(Cell(entry.cell));
+}
+
+CellIndex::Entry& CellIndex::AddViewer(Cell cell, Lens* lens) {
+  Entry& entry = View(cell);
   entry.viewers.push_back(lens);
   return entry;
 }
 
 void CellIndex::RemoveViewer(Entry& entry, Lens* lens) {
   std::erase(entry.viewers, lens);
-  if (entry.viewers.empty()) NoteViewed(entry.cell, false);
-  if (&entry != &public_ && Unused(entry)) entries_.erase(Cell(entry.cell));
+  Unview(entry);
+}
+
+void CellIndex::AddRelay(Cell cell) { ++View(cell).relays; }
+
+void CellIndex::RemoveRelay(Cell cell) {
+  Entry& entry = cell == state::kPublicCells ? public_ : entries_.at(cell);
+  --entry.relays;
+  Unview(entry);
 }
 
 state::CellSet CellIndex::Viewed() const {
   std::vector<Cell> cells;
   for (const auto& [cell, entry] : entries_) {
-    if (IsChosen(cell) && !entry.viewers.empty()) cells.push_back(cell);
+    if (IsChosen(cell) && entry.viewed()) cells.push_back(cell);
   }
   return state::MakeCellSet(std::move(cells));
 }

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <span>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -28,7 +30,10 @@ class CellIndex {
     uint64_t digest = 0;
     std::vector<Member> members;  // In no order. Not kept for state::kPublicCells.
     std::vector<Lens*> viewers;
+    uint32_t relays = 0;      // Those with riders that view it.
     uint64_t touched_at = 0;  // The last commit that named it.
+    uint64_t entered_at = 0;  // In a relay: the last that brought it whole.
+    bool viewed() const { return !viewers.empty() || relays != 0; }
   };
 
   bool active() const { return store_ != nullptr; }
@@ -36,11 +41,17 @@ class CellIndex {
   // Forgets the entities, and keeps the viewers.
   void Deactivate();
   // Follows a commit. Returns the viewers of the cells that it touched, some of them repeatedly.
-  std::vector<Lens*> Update(const state::ChangeSet& changes);
+  // `entered` is given if it changed which cells a relay's store holds.
+  std::vector<Lens*> Update(const state::ChangeSet& changes,
+                            std::optional<std::span<const Cell>> entered);
+  // The clients behind relays whose own cells that commit touched.
+  const std::vector<ClientId>& touched_riders() const { return touched_riders_; }
 
   // The entry stays where it is until its viewer is removed.
   Entry& AddViewer(Cell cell, Lens* lens);
   void RemoveViewer(Entry& entry, Lens* lens);
+  void AddRelay(Cell cell);
+  void RemoveRelay(Cell cell);
   // Null for a free slot.
   const Entry* EntryAt(uint32_t collection, uint32_t slot) const;
   const Entry* Find(Cell cell) const;
@@ -58,6 +69,9 @@ class CellIndex {
   Entry& EntryOf(Cell cell);
   void Sync(uint32_t collection, uint32_t slot);
   void Touch(Entry& entry);
+  void Reload(std::span<const Cell> entered);
+  Entry& View(Cell cell);
+  void Unview(Entry& entry);
   void NoteViewed(Cell cell, bool viewed);
 
   const state::Store* store_ = nullptr;
@@ -65,6 +79,7 @@ class CellIndex {
   Entry public_{state::kPublicCells};
   std::vector<std::vector<Place>> places_;
   std::vector<Entry*> touched_;
+  std::vector<ClientId> touched_riders_;
   std::map<Cell, bool> viewed_changes_;
 };
 

@@ -31,10 +31,10 @@ Lens::Lens(sync::Source& source, CellIndex& index, Sections& sections, Wish wish
 
 Lens::~Lens() { Show({}); }
 
-state::CellSet Lens::Allowed() const {
+state::CellSet Lens::Wish::Allowed(const state::Store& store) const {
   std::vector<Cell> cells;
-  if (!store().origin().assigns_views) {
-    cells = wish_.view.value_or(state::CellSet{state::kPublicCells});
+  if (!store.origin().assigns_views) {
+    cells = view.value_or(state::CellSet{state::kPublicCells});
     std::erase_if(cells, state::IsPrivate);
     if (!cells.empty() && cells.back() == state::kPublicCells) {
       cells = {state::kPublicCells};
@@ -42,18 +42,42 @@ state::CellSet Lens::Allowed() const {
       cells.push_back(0);
     }
   } else if (const state::MaybeBytes assigned =
-                 wish_.client ? AssignedTo(*wish_.client, store()) : std::nullopt) {
+                 client ? AssignedTo(*client, store) : std::nullopt) {
     for (size_t i = 0; i < std::min(assigned->size() / sizeof(Cell), kMaxViewCells); ++i) {
       cells.push_back(state::Load<Cell>(&(*assigned)[i * sizeof(Cell)]));
     }
     std::erase(cells, state::kPublicCells);
     cells.push_back(0);
   }
-  for (const Cell cell : wish_.view ? *wish_.view : std::span<const Cell>()) {
+  for (const Cell cell : view ? *view : std::span<const Cell>()) {
     if (state::IsLazy(cell) && cells.size() <= kMaxViewCells) cells.push_back(cell);
   }
-  if (wish_.client) cells.push_back(PrivateCellOf(*wish_.client));
+  if (client) cells.push_back(PrivateCellOf(*client));
   return state::MakeCellSet(std::move(cells));
+}
+
+// A frame's view lists only cells that its sender holds.
+state::CellSet Lens::Allowed() {
+  state::CellSet cells = wish_.stream ? carried_ : wish_.Allowed(store());
+  const std::optional<state::CellSet>& held = store().view;
+  lacking_ = blind_ = false;
+  if (!held) return cells;
+  // Until all the public cells come, it keeps those that it has.
+  if (state::Covers(cells, state::kPublicCells) && !state::Covers(*held, state::kPublicCells)) {
+    std::ranges::remove_copy_if(cells_, std::back_inserter(cells), state::IsPrivate);
+    cells = state::MakeCellSet(std::move(cells));
+  }
+  lacking_ = std::erase_if(cells, [&held](Cell cell) { return !state::Covers(*held, cell); }) != 0;
+  blind_ = wish_.client && !state::Covers(*held, PrivateCellOf(*wish_.client));
+  return cells;
+}
+
+Lens::Wish Lens::Resume() const {
+  Wish wish = wish_;
+  if (head_.epoch == 0) return wish;
+  wish.epoch = head_.epoch;
+  wish.step = head_.commit;
+  return wish;
 }
 
 // Call NextStep first.
@@ -75,7 +99,7 @@ void Lens::Show(state::CellSet cells) {
 
 void Lens::UpdateHead() {
   const uint64_t step = std::exchange(head_, source_.head()).commit;
-  head_.commit = step;
+  at_ = std::exchange(head_.commit, step);
   head_.digest = 0;
   for (const Viewed& viewed : viewed_) head_.digest += viewed.entry->digest;
 }
@@ -91,11 +115,13 @@ void Lens::Restart() {
   if (epoch != head_.epoch)
     head_ = {.epoch = epoch, .commit = epoch == wish_.epoch ? wish_.step : 0};
   // Whole until now, its subscriber may hold any commit so far.
-  if (whole_) head_.commit = std::max(head_.commit, source_.head().commit);
+  if (whole_) head_.commit = std::max(head_.commit, source_.head().published);
   ++head_.commit;
   steps_.clear();
   whole_until_ = 0;
-  whole_ = wish_.everything || (!wish_.view && !store().origin().authority);
+  whole_ = wish_.IsWhole(store());
+  lacking_ = false;
+  blind_ = whole_ && store().view;
   if (whole_) return Show({});
   index_.Activate(store());
   Show(Allowed());
@@ -109,20 +135,37 @@ void Lens::SetView(state::CellSet view) {
   if (!source_.ready() || wish_.everything) return;
   if (whole_) {
     Restart();
-    whole_until_ = source_.head().commit;
-  } else if (state::CellSet cells = Allowed(); cells != cells_) {
-    NextStep(source_.head().commit);
-    Show(std::move(cells));
-    UpdateHead();
+    // A relay that holds only some cells counts steps, and has shown it none.
+    if (!store().view) whole_until_ = source_.head().commit;
+  } else {
+    Reconsider();
   }
 }
 
-void Lens::OnCommit(uint64_t previous) {
+void Lens::Carry(state::CellSet cells) {
+  carried_ = std::move(cells);
+  if (source_.ready() && !whole_) Reconsider();
+}
+
+void Lens::Reconsider() {
+  state::CellSet cells = Allowed();
+  if (cells == cells_) return;
+  NextStep(source_.head().commit);
+  Show(std::move(cells));
+  UpdateHead();
+}
+
+void Lens::OnCommit(uint64_t previous, bool regrouped) {
   NextStep(previous);
+  const uint64_t commit = source_.head().commit;
   // An assigned view is in the client's record, in its own cell.
-  if (store().origin().assigns_views && wish_.client &&
-      index_.Find(PrivateCellOf(*wish_.client))->touched_at == source_.head().commit) {
+  if (regrouped || (store().origin().assigns_views && wish_.client && !blind_ &&
+                    index_.Find(PrivateCellOf(*wish_.client))->touched_at == commit)) {
     Show(Allowed());
+  }
+  // No stamps say what a cell lost before it came whole.
+  for (Viewed& viewed : regrouped ? viewed_ : std::span<Viewed>()) {
+    if (viewed.entry->entered_at == commit) viewed.since = view_since_ = head_.commit;
   }
   UpdateHead();
 }

@@ -22,6 +22,13 @@ class Lens final : public sync::Supply {
     // Where the mirror is. Steps go on from there, so that it takes them as newer.
     uint64_t epoch = 0;
     uint64_t step = 0;
+    bool stream = false;  // A relay's, whose cells are those of its riders.
+
+    bool IsWhole(const state::Store& store) const {
+      return everything || (!view && !store.origin().authority);
+    }
+    // Its view, unless it is whole or a stream.
+    state::CellSet Allowed(const state::Store& store) const;
   };
 
   Lens(sync::Source& source, CellIndex& index, Sections& sections, Wish wish);
@@ -30,17 +37,25 @@ class Lens final : public sync::Supply {
   Lens& operator=(const Lens&) = delete;
 
   bool whole() const { return whole_; }
-  const std::optional<ClientId>& client() const { return wish_.client; }
+  // In a relay: the store lacks some cell that it is to show.
+  bool lacking() const { return lacking_; }
+  // The source's commit that it has last heard of.
+  uint64_t at() const { return at_; }
+  // For a lens that goes on from this one.
+  Wish Resume() const;
 
   // The source is ready, with no history.
   void Restart();
   void SetView(state::CellSet view);
-  // The commit after `previous` touched a cell of the view.
-  void OnCommit(uint64_t previous);
+  // For a stream.
+  void Carry(state::CellSet cells);
+  // The commit after `previous` touched a cell of the view or, if `regrouped`, changed which cells
+  // a relay's store holds.
+  void OnCommit(uint64_t previous, bool regrouped);
   // Forgets the steps before `base`, and returns the oldest commit that it needs history from.
   uint64_t TrimTo(uint64_t base);
 
-  bool ready() const override { return source_.ready(); }
+  bool ready() const override { return source_.ready() && !blind_; }
   const state::Head& head() const override { return whole_ ? source_.head() : head_; }
   std::optional<uint64_t> DigestAt(uint64_t step) const override;
   bool Refresh() override;
@@ -64,7 +79,8 @@ class Lens final : public sync::Supply {
   const Step* FindStep(uint64_t number) const;
   std::optional<uint64_t> CommitOf(uint64_t step) const;
   void NextStep(uint64_t unchanged_until);
-  state::CellSet Allowed() const;
+  state::CellSet Allowed();
+  void Reconsider();
   void Show(state::CellSet cells);
   void UpdateHead();
   wire::Visible Visible() const;
@@ -73,7 +89,11 @@ class Lens final : public sync::Supply {
   CellIndex& index_;
   Sections& sections_;
   Wish wish_;
+  state::CellSet carried_;
   bool whole_ = true;
+  bool lacking_ = false;
+  bool blind_ = false;  // What the store lacks is not something that a mirror can do without.
+  uint64_t at_ = 0;
   uint64_t whole_until_ = 0;  // Steps up to this were the topic's own commits.
   state::Head head_;
   state::CellSet cells_;

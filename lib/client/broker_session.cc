@@ -1,21 +1,17 @@
-// A client of a broker: greets it, opens each handle's channel, and does both again after a loss.
+// A client of a broker: opens each handle's channel, and does so again in each new session.
 #include <map>
 #include <variant>
 
+#include "lib/client/dialer.h"
 #include "lib/client/session.h"
-#include "lib/sync/link.h"
 
 namespace mirrorbus::client {
 namespace {
 
-constexpr Duration kHelloInterval = std::chrono::milliseconds(250);
-
-class BrokerSession final : public Session, sync::Link::Handler {
+class BrokerSession final : public Session, Dialer::Listener {
  public:
   BrokerSession(transport::Network& network, const BusOptions& options, Time now)
-      : Session(network, options) {
-    Restart(now);
-  }
+      : Session(network, options), dialer_(network, options.timeout, replicas, *this, now) {}
 
   absl::Status Add(Publication& publication, Time) override {
     Register(publication);
@@ -62,22 +58,11 @@ class BrokerSession final : public Session, sync::Link::Handler {
   void SendVerdict(fb::VerdictT& verdict) override { Post(std::move(verdict)); }
 
   void Receive(const wire::Message& message, Time now) override {
-    const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
-    if (envelope == nullptr || !failure_.ok()) return;
     now_ = now;
-    const bool ours = link_ && envelope->session() == link_->session();
-    const fb::Greeting* greeting = envelope->greeting();
-    if (greeting == nullptr) {
-      if (ours) link_->Receive(*envelope, message, now, *this);
-    } else if (greeting->kind() == fb::GreetingKind::Reset && ours) {
-      if (greeting->error() != nullptr) return Fail(ErrorOf(*greeting));
-      Restart(now);
-    } else if (!link_ && greeting->nonce() == nonce_) {
-      OnAnswer(*envelope, now);
-    }
+    if (failure_.ok()) dialer_.Receive(message, now);
   }
 
-  void OnDisconnected(Time now) override { Restart(now); }
+  void OnDisconnected(Time now) override { dialer_.OnDisconnected(now); }
 
   void Fail(const absl::Status& cause) override {
     failure_ = cause;
@@ -86,36 +71,13 @@ class BrokerSession final : public Session, sync::Link::Handler {
   }
 
   void Flush(Time now) override {
-    if (!failure_.ok()) return;
-    if (now >= GiveUpAt() || (link_ && link_->broken())) {
-      network_.Reconnect();
-      Restart(now);
-    }
-    if (link_) return link_->Flush(now);
-    if (now < next_hello_) return;
-    next_hello_ = now + kHelloInterval;
-    fb::EnvelopeT hello;
-    hello.version = wire::kVersion;
-    hello.greeting = std::make_unique<fb::GreetingT>();
-    hello.greeting->nonce = nonce_;
-    hello.greeting->heartbeat_us =
-        std::chrono::ceil<std::chrono::microseconds>(heartbeat()).count();
-    network_.Send({.envelope = wire::EnvelopeWriter().Write(hello)});
+    if (failure_.ok()) dialer_.Flush(now);
   }
 
-  Time Deadline() const override {
-    if (!failure_.ok()) return wire::kNever;
-    return std::min(GiveUpAt(), link_ ? link_->Deadline() : next_hello_);
-  }
+  Time Deadline() const override { return failure_.ok() ? dialer_.Deadline() : wire::kNever; }
 
  private:
   using Entry = std::variant<Publication*, Subscription*, Watch*, PrefixClaim*, Errand*>;
-
-  static absl::Status ErrorOf(const fb::Greeting& greeting) {
-    const auto code = static_cast<absl::StatusCode>(greeting.code());
-    return {code != absl::StatusCode::kOk ? code : absl::StatusCode::kUnknown,
-            greeting.error()->str()};
-  }
 
   template <class Note>
   void Post(Note note) {
@@ -123,8 +85,6 @@ class BrokerSession final : public Session, sync::Link::Handler {
     link_->Post(wire::Note(std::move(note)));
     ++notes_posted_;
   }
-
-  Time GiveUpAt() const { return (link_ ? link_->last_heard() : started_) + options_.timeout; }
 
   template <class Kind>
   void Register(Kind& channel) {
@@ -195,14 +155,21 @@ class BrokerSession final : public Session, sync::Link::Handler {
     }
   }
 
-  void Restart(Time now) {
-    nonce_ = network_.Random();
-    started_ = next_hello_ = now;
-    if (!link_) return;
-    link_.reset();
-    replicas.acks.clear();
-    replicas.requests.clear();
+  void OnWelcome() override {
+    for (const auto& [id, entry] : channels_)
+      std::visit([this](auto* channel) { Open(*channel); }, entry);
+  }
+  void OnLost() override {
     for (const auto& [id, entry] : channels_) GoOffline(id);
+  }
+  void OnRefused(const absl::Status& cause) override { Fail(cause); }
+
+  void Reopen(uint32_t id) {
+    const auto found = channels_.find(id);
+    if (found == channels_.end()) return;
+    GoOffline(id);
+    link_->RemoveFeed(id);
+    std::visit([this](auto* channel) { Open(*channel); }, found->second);
   }
 
   void GoOffline(uint32_t id) {
@@ -227,17 +194,6 @@ class BrokerSession final : public Session, sync::Link::Handler {
     if (link_) link_->RemoveFeed(id);
   }
 
-  void OnAnswer(const fb::Envelope& envelope, Time now) {
-    const fb::Greeting& greeting = *envelope.greeting();
-    if (greeting.error() != nullptr) return Fail(ErrorOf(greeting));
-    if (greeting.kind() != fb::GreetingKind::Welcome) return;
-    const Duration asked =
-        std::chrono::microseconds(std::clamp<uint64_t>(greeting.heartbeat_us(), 1000, INT32_MAX));
-    link_.emplace(envelope.session(), std::min(heartbeat(), asked), network_, "", replicas, now);
-    for (const auto& [id, entry] : channels_)
-      std::visit([this](auto* channel) { Open(*channel); }, entry);
-  }
-
   void OnClaim(Publication& publication, const fb::Claim& claim) {
     publication.claim = claim.granted() ? PublisherState::kLive : PublisherState::kStandby;
     publication.ever_waited |= !claim.granted();
@@ -254,19 +210,16 @@ class BrokerSession final : public Session, sync::Link::Handler {
     news = true;
     if (const fb::Serving* serving = note.body_as_Serving()) {
       if (auto* subscription = Find<Subscription>(serving->channel())) {
-        subscription->has_publisher = serving->has_publisher();
-        subscription->current = serving->current();
-        subscription->claimed = serving->claimed();
-        subscription->admits = serving->admits();
-        subscription->trouble = wire::Text(serving->trouble());
+        subscription->Take(*serving);
         replicas.Wake(subscription->id)->Follow(serving->epoch(), serving->last_frame(), now_);
         if (subscription->on_serving) subscription->on_serving();
       }
     } else if (const fb::Claim* claim = note.body_as_Claim()) {
       if (auto* publication = Find<Publication>(claim->channel())) OnClaim(*publication, *claim);
     } else if (const fb::Outcome* outcome = note.body_as_Outcome()) {
-      End(outcome->channel(), absl::Status(static_cast<absl::StatusCode>(outcome->code()),
-                                           std::string(wire::Text(outcome->message()))));
+      End(outcome->channel(), wire::StatusOf(*outcome));
+    } else if (const fb::Reopen* reopen = note.body_as_Reopen()) {
+      Reopen(reopen->channel());
     } else if (const fb::Listing* listing = note.body_as_Listing()) {
       if (auto* watch = Find<Watch>(listing->channel())) watch->on_listing(*listing);
     } else if (const fb::Recheck* recheck = note.body_as_Recheck()) {
@@ -301,16 +254,22 @@ class BrokerSession final : public Session, sync::Link::Handler {
   }
 
   std::map<uint32_t, Entry> channels_;
-  std::optional<sync::Link> link_;
+  Dialer dialer_;
+  std::optional<sync::Link>& link_ = dialer_.link;
   absl::Status failure_;
   uint64_t notes_posted_ = 0;
-  uint64_t nonce_ = 0;
-  Time started_;
-  Time next_hello_;
   Time now_;
 };
 
 }  // namespace
+
+void Subscription::Take(const fb::Serving& serving) {
+  has_publisher = serving.has_publisher();
+  current = serving.current();
+  claimed = serving.claimed();
+  admits = serving.admits();
+  trouble = wire::Text(serving.trouble());
+}
 
 std::unique_ptr<Session> MakeBrokerSession(transport::Network& network, const BusOptions& options,
                                            Time now) {

@@ -19,6 +19,7 @@ struct Demand;
 struct InputsT;
 struct Listing;
 struct Note;
+struct Serving;
 struct VerdictT;
 }  // namespace mirrorbus::fb
 
@@ -58,6 +59,9 @@ struct Publication : Channel {
 };
 
 struct Subscription : Channel {
+  // All that the note says, but for what the replica is to follow.
+  void Take(const fb::Serving& serving);
+
   sync::Replica* replica = nullptr;
   Duration min_interval{};
   bool has_publisher = false;

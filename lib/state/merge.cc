@@ -9,13 +9,16 @@ namespace {
 
 class CollectionMerge {
  public:
-  explicit CollectionMerge(const Table& table) : table_(table), words_(table.mask_words()) {}
+  CollectionMerge(const Table& table, bool partial)
+      : table_(table), partial_(partial), words_(table.mask_words()) {}
 
   void Add(const ChangeSet& part, const ChangeSet::Group& group) {
     const std::span<const Id> ids = part.IdsOf(group);
     if (IsDeparture(group.kind)) {
       for (size_t i = 0; i < ids.size(); ++i)
         departures_.emplace_back(ids[i], part.CellsLeftBy(group)[i]);
+      if (partial_ && group.kind == GroupKind::kDestroyed)
+        destroyed_.insert(destroyed_.end(), ids.begin(), ids.end());
       return;
     }
     std::vector<uint64_t> mask(words_);
@@ -46,8 +49,11 @@ class CollectionMerge {
   void Finish(ChangeSetBuilder& builder) {
     std::sort(departures_.begin(), departures_.end());
     departures_.erase(std::unique(departures_.begin(), departures_.end()), departures_.end());
+    std::sort(destroyed_.begin(), destroyed_.end());
     for (const auto& [id, cell] : departures_) {
-      builder.Depart(Exists(id) ? GroupKind::kMoved : GroupKind::kDestroyed, id, cell);
+      const bool gone =
+          partial_ ? std::binary_search(destroyed_.begin(), destroyed_.end(), id) : !Exists(id);
+      builder.Depart(gone ? GroupKind::kDestroyed : GroupKind::kMoved, id, cell);
     }
     std::sort(entities_.begin(), entities_.end(),
               [](const Entity& a, const Entity& b) { return a.id < b.id; });
@@ -86,7 +92,9 @@ class CollectionMerge {
   }
 
   const Table& table_;
+  const bool partial_;  // A relay's, which lacks entities that exist in other cells.
   size_t words_;
+  std::vector<Id> destroyed_;
   std::vector<std::pair<Id, Cell>> departures_;
   absl::flat_hash_map<uint64_t, uint32_t> index_;
   std::vector<Entity> entities_;
@@ -100,7 +108,8 @@ ChangeSet Merge(std::span<const ChangeSet* const> parts, const Store& store) {
   std::map<uint32_t, CollectionMerge> collections;
   for (const ChangeSet* part : parts) {
     for (const ChangeSet::Group& group : part->groups) {
-      collections.try_emplace(group.collection, store.table(group.collection))
+      collections
+          .try_emplace(group.collection, store.table(group.collection), store.view.has_value())
           .first->second.Add(*part, group);
     }
   }

@@ -84,6 +84,8 @@ class Replica {
   state::Store* store() const { return live_.store.get(); }
   // The store holds exactly its head's commit, though that may not be the newest.
   bool intact() const { return live_.agrees; }
+  // In OnAdvanced: what the frame names.
+  const wire::Contents& contents() const { return contents_; }
   uint64_t followed() const { return online_ ? followed_ : 0; }
 
  private:

@@ -53,6 +53,8 @@ class ZmqNetwork final : public Network {
     OpenSocket().IgnoreError();
   }
 
+  bool has_alternative() const override { return endpoints_.size() > 1; }
+
   void Subscribe(std::string_view prefix, bool on) override {
     if (on) {
       prefixes_.emplace(prefix);

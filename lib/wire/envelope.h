@@ -39,6 +39,10 @@ inline std::string_view Text(const flatbuffers::String* text) {
   return text == nullptr ? std::string_view() : std::string_view(text->c_str(), text->size());
 }
 
+inline absl::Status StatusOf(const fb::Outcome& outcome) {
+  return {static_cast<absl::StatusCode>(outcome.code()), std::string(Text(outcome.message()))};
+}
+
 // Iterates a vector that may be absent.
 template <class Vector, class Visit>
 void ForEach(const Vector* vector, Visit visit) {

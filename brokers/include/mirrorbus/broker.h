@@ -109,7 +109,8 @@ class Broker {
   // Replaces the users, and cuts off whatever they no longer allow before it returns. The other
   // members must be as they were. An error changes nothing.
   absl::Status Reload(const Access& access);
-  // Not OK while the last write to storage has failed, or a stored topic is known to be damaged.
+  // Not OK while the last write to storage has failed, or a stored topic is known to be damaged, or
+  // a relay cannot reach its upstream.
   absl::Status health() const;
 
  private:

@@ -1,0 +1,144 @@
+// A hub's ties to other brokers: its uplinks, where its topics live, and its lease.
+#include "absl/strings/str_cat.h"
+#include "brokers/host.h"
+#include "brokers/hub.h"
+
+namespace mirrorbus::broker {
+namespace {
+
+// Under a flood from one uplink, everything else gets its turn after this many messages.
+constexpr int kUplinkMessagesPerRound = 256;
+
+}  // namespace
+
+Uplink& Hub::UplinkTo(const std::string& endpoints) {
+  return uplinks_
+      .try_emplace(endpoints, endpoints, dial_, [this](const std::string& line) { Log(line); })
+      .first->second;
+}
+
+void Hub::WakeUplinks() {
+  for (auto& [endpoints, uplink] : uplinks_) uplink.Wake();
+}
+
+void Hub::RunUplinks() {
+  ended_surveys_.clear();
+  for (auto it = uplinks_.begin(); it != uplinks_.end();) {
+    Uplink& uplink = it->second;
+    if (uplink.Deadline() <= now_) {
+      for (int count = 0; count < kUplinkMessagesPerRound && uplink.Receive(now_); ++count)
+        Settle();
+      uplink.Flush(now_);
+      Settle();
+    }
+    const bool spare =
+        &uplink != upstream_ && uplink.unused() && std::ranges::count(members_, it->first) == 0;
+    it = spare ? uplinks_.erase(it) : std::next(it);
+  }
+}
+
+Time Hub::UplinksDue() const {
+  Time due = lapsed_ ? wire::kNever : lease_until_;
+  for (const auto& [endpoints, uplink] : uplinks_) due = std::min(due, uplink.Deadline());
+  return due;
+}
+
+void Hub::Move(Topic& topic, Home home) {
+  if (host_ && host_->Has(topic.name())) CloseHost(topic);
+  if (std::exchange(topic.marks.demanded, false)) services_.OnDemand(topic.name(), false);
+  topic.marks.homed_at = now_;
+  damaged_.erase(topic.name());
+  Uplink* uplink = home.kind == Home::Kind::kAway ? &UplinkTo(home.endpoint) : nullptr;
+  topic.Move(std::move(home), uplink);
+}
+
+void Hub::Place(const std::string& topic, Home home, Time now) {
+  now_ = now;
+  const auto found = topics_.find(topic);
+  if (found == topics_.end()) return;
+  const Home& old = found->second.home();
+  if (old.kind != home.kind || old.endpoint != home.endpoint || old.fence != home.fence)
+    Move(found->second, std::move(home));
+}
+
+std::vector<Uplink*> Hub::Respondents() {
+  if (upstream_ != nullptr) return {upstream_};
+  std::vector<Uplink*> uplinks;
+  uplinks.reserve(members_.size());
+  for (const std::string& member : members_) uplinks.push_back(&UplinkTo(member));
+  return uplinks;
+}
+
+void Hub::StartSurvey(Survey::Kind kind, uint32_t channel, std::string_view prefix,
+                      const Asker& asker) {
+  const Seat seat{sender_, channel};
+  Survey::Terms terms{
+      .kind = kind,
+      .seat = seat,
+      .prefix = std::string(prefix),
+      .asker = asker,
+      .broker_id = id_,
+      .local = cluster_.has_value(),
+      .stored = catalog_,
+      .visible = [this, seat,
+                  asker](std::string_view topic) { return MaySee(*seat.peer, asker, topic); },
+      .on_end =
+          [this, seat](const absl::Status& outcome) {
+            Close(*seat.peer, seat.channel);
+            seat.peer->End(seat.channel, outcome);
+          }};
+  if (kind != Survey::Kind::kWatch) sender_->serves.insert(channel);
+  Survey& survey = *(surveys_[seat.key()] = std::make_unique<Survey>(std::move(terms)));
+  survey.Ask(Respondents());
+}
+
+// It may be in the middle of a call.
+void Hub::EndSurvey(Seat seat) {
+  auto survey = surveys_.extract(seat.key());
+  if (!survey) return;
+  survey.mapped()->Stop();
+  ended_surveys_.push_back(std::move(survey.mapped()));
+}
+
+void Hub::SetMembers(std::vector<std::string> endpoints, Time now) {
+  now_ = now;
+  members_ = std::move(endpoints);
+  for (auto it = surveys_.begin(); it != surveys_.end();) (it++)->second->Ask(Respondents());
+}
+
+void Hub::SetPrefixes(std::vector<storage::Prefix> prefixes, Time now) {
+  now_ = now;
+  services_.Replace(std::move(prefixes));
+  MarkServed("");
+}
+
+void Hub::SetStored(const std::string& topic, std::optional<storage::Record> record, Time now) {
+  now_ = now;
+  if (record) {
+    catalog_[topic] = *std::move(record);
+  } else if (catalog_.erase(topic) == 0) {
+    return;
+  }
+  for (const auto& [key, survey] : surveys_) survey->OnStored(topic);
+}
+
+void Hub::OnErased(const Topic& topic) { SetStored(topic.name(), std::nullopt, now_); }
+
+void Hub::SetLease(Time until, Time now) {
+  now_ = now;
+  lease_until_ = until;
+  if (now < until && std::exchange(lapsed_, false)) serving_since_ = now;
+}
+
+// Another broker may have its topics by now, so nothing more may reach a client.
+void Hub::CheckLease() {
+  if (now_ < lease_until_ || std::exchange(lapsed_, true)) return;
+  Log("this broker's lease has run out, so it serves nobody until that is renewed");
+  // Or the holders would be superseded as they go.
+  for (auto& [name, topic] : topics_) topic.RecallStandbys();
+  for (auto it = peers_.begin(); it != peers_.end();) {
+    if (Peer& peer = (it++)->second; !peer.is_host()) Drop(peer);
+  }
+}
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,248 @@
+// A branch's subscribers, and the stream that serves them.
+#include "brokers/relay/branch.h"
+
+#include <algorithm>
+
+namespace mirrorbus::broker {
+
+Branch::Branch(Parts parts, Uplink* uplink) : User(uplink), parts_(std::move(parts)) {}
+
+void Branch::Dissolve() {
+  Recall();
+  for (auto& [key, rider] : riders_) CloseChannel(rider.channel, /*lost=*/true);
+  parts_.gate.Expel();
+  Retire(next_);
+  Retire(stream_);
+}
+
+Branch::Counters Branch::counters() const {
+  Counters sum = past_;
+  for (const Stream* stream : {stream_.get(), next_.get()}) {
+    if (stream == nullptr) continue;
+    sum.commits += stream->commits();
+    sum.bytes += stream->replica().stats().bytes;
+    sum.divergences += stream->replica().stats().divergences;
+  }
+  return sum;
+}
+
+void Branch::Retire(std::shared_ptr<Stream>& stream) {
+  if (!stream) return;
+  const Counters before = counters();
+  std::exchange(stream, nullptr)->Close();
+  const Counters after = counters();
+  past_.commits += before.commits - after.commits;
+  past_.bytes += before.bytes - after.bytes;
+  past_.divergences += before.divergences - after.divergences;
+}
+
+// Brokers of a cluster can take each other for the home for a moment. What comes round then waits.
+bool Branch::CanPass(const Asker& asker) const {
+  return linked() && !asker.HasPassed(parts_.broker_id);
+}
+
+uint32_t Branch::OpenFor(Seat seat) {
+  const uint32_t channel = uplink_->Open(*this);
+  seats_[channel] = seat;
+  return channel;
+}
+
+void Branch::CloseChannel(uint32_t channel, bool lost) {
+  if (seats_.erase(channel) != 0) uplink_->Close(channel, lost);
+}
+
+void Branch::SetNeed(Rider& rider, bool seated) {
+  if (rider.need) --needs_[static_cast<size_t>(*std::exchange(rider.need, std::nullopt))];
+  const Subscription& subscription = *rider.subscription;
+  if (seated) {
+    const Lens::Wish& wish = subscription.wish;
+    rider.need = wish.everything ? Need::kEverything : wish.view ? Need::kCells : Need::kPlain;
+    ++needs_[static_cast<size_t>(*rider.need)];
+    outside_.insert(subscription.seat.key());
+  } else {
+    outside_.erase(subscription.seat.key());
+  }
+  parts_.stir();
+}
+
+void Branch::Offer(Rider& rider) {
+  const Subscription& subscription = *rider.subscription;
+  if (!CanPass(subscription.asker)) return;
+  // A direct publisher knows no subscribers, and a stream's riders ask for themselves.
+  if (direct() || subscription.wish.stream) return SetNeed(rider, /*seated=*/true);
+  fb::SubscribeT note;
+  note.channel = rider.channel = OpenFor(subscription.seat);
+  note.topic = parts_.name;
+  if (subscription.wish.view)
+    note.view = std::make_unique<fb::ViewT>(fb::ViewT{.cells = *subscription.wish.view});
+  note.token = subscription.token;
+  note.opener = subscription.opener;
+  note.everything = subscription.wish.everything;
+  note.maps = subscription.maps;
+  note.claimed = subscription.says_claimed;
+  note.credential = subscription.credential;
+  uplink_->Post(subscription.asker.Sign(std::move(note), parts_.broker_id));
+}
+
+void Branch::OnAdded(const Subscription& subscription) {
+  Offer(riders_[subscription.seat.key()] = {&subscription});
+}
+
+void Branch::OnRemoved(Seat seat, bool deliberate) {
+  auto rider = riders_.extract(seat.key());
+  if (!rider) return;
+  SetNeed(rider.mapped(), /*seated=*/false);
+  CloseChannel(rider.mapped().channel, !deliberate);
+}
+
+void Branch::OnView(Seat seat) {
+  Rider& rider = riders_.at(seat.key());
+  if (rider.need) SetNeed(rider, /*seated=*/true);
+  if (rider.channel != 0)
+    uplink_->Post(fb::ViewT{.channel = rider.channel, .cells = *rider.subscription->wish.view});
+}
+
+void Branch::Forward(Seat seat, const fb::Inputs& inputs) {
+  const auto rider = riders_.find(seat.key());
+  if (rider == riders_.end() || !rider->second.subscription->wish.client) return;
+  if (rider->second.channel == 0 || !HasRoomForInputs(uplink_->link()) || !FitsInANote(inputs)) {
+    ++past_.inputs_dropped;
+    return;
+  }
+  fb::InputsT copy;
+  inputs.UnPackTo(&copy);
+  copy.channel = rider->second.channel;
+  copy.user.clear();
+  uplink_->Post(std::move(copy));
+}
+
+void Branch::OnUp() {
+  Recall();
+  for (auto& [key, rider] : riders_) Offer(rider);
+  if (stream_) stream_->Open(*this, parts_.now);
+  parts_.stir();
+}
+
+// Nobody is served until the home has seated them again: without its own cell, a client would take
+// its writes for lost.
+void Branch::OnDown() {
+  seats_.clear();
+  Retire(next_);
+  for (auto& [key, rider] : riders_) {
+    rider.channel = 0;
+    SetNeed(rider, /*seated=*/false);
+  }
+  Recall();
+  parts_.gate.Expel();
+  if (stream_) stream_->OnDown();
+  parts_.stir();
+}
+
+void Branch::OnNote(uint32_t channel, const fb::Note& note) {
+  if (const auto seat = seats_.find(channel); seat != seats_.end()) {
+    const Seat::Key key = seat->second.key();
+    if (const auto rider = riders_.find(key); rider != riders_.end())
+      return OnRiderNote(rider->second, note);
+    return OnCallerNote(callers_.at(key), note);
+  }
+  if (const fb::Outcome* outcome = note.body_as_Outcome())
+    return OnStreamEnded(wire::StatusOf(*outcome));
+  (next_ && next_->channel() == channel ? next_ : stream_)->OnNote(note, parts_.now);
+}
+
+void Branch::OnRiderNote(Rider& rider, const fb::Note& note) {
+  const Seat seat = rider.subscription->seat;
+  if (const fb::Seated* seated = note.body_as_Seated()) {
+    rider.from = {seated->epoch(), seated->commit()};
+    SetNeed(rider, seated->inside());
+    if (!seated->inside()) parts_.gate.Admit(seat, false);
+  } else if (const fb::Outcome* outcome = note.body_as_Outcome()) {
+    parts_.gate.Remove(seat, /*deliberate=*/true);
+    seat.peer->End(seat.channel, wire::StatusOf(*outcome));
+  } else if (note.body_as_Reopen() != nullptr) {
+    parts_.gate.Recall(seat);
+  }
+}
+
+void Branch::OnStreamEnded(const absl::Status& cause) {
+  while (!riders_.empty()) {
+    const Seat seat = riders_.begin()->second.subscription->seat;
+    parts_.gate.Remove(seat, /*deliberate=*/true);
+    seat.peer->End(seat.channel, cause);
+  }
+  Retire(next_);
+  Retire(stream_);
+}
+
+Need Branch::Needed() const {
+  if (needs_[static_cast<size_t>(Need::kEverything)] != 0 || crowd_ != 0) return Need::kEverything;
+  const bool authority = store() != nullptr && store()->origin().authority;
+  return direct() || (needs_[static_cast<size_t>(Need::kPlain)] != 0 && !authority) ? Need::kPlain
+                                                                                    : Need::kCells;
+}
+
+bool Branch::NeedsSettling() const { return parts_.now >= shrink_at_; }
+
+// A view's steps and a topic's commits do not compare, so a change between them takes a new copy.
+void Branch::ChooseStream() {
+  if (!linked() || needs_ == decltype(needs_){}) {
+    shrink_at_ = wire::kNever;
+    return;
+  }
+  if (riders_.size() < crowd_ / 2 + 1) crowd_ = 0;
+  if (crowd_ == 0 && ((stream_ && stream_->crowded()) || (next_ && next_->crowded())))
+    crowd_ = riders_.size();
+  const Need needed = Needed();
+  const bool whole = store() != nullptr && !store()->view;
+  const bool too_small = !stream_ || (needed > stream_->need() && !whole);
+  shrink_at_ =
+      whole && needed == Need::kCells
+          ? std::min(shrink_at_, parts_.now + std::min<Duration>(parts_.options.unload_after,
+                                                                 std::chrono::hours(24)))
+          : wire::kNever;
+  const bool change = too_small || NeedsSettling();
+  if (next_ && (!change || next_->need() != needed)) Retire(next_);
+  if (!change) return;
+  if (!next_) {
+    next_ = std::make_shared<Stream>(parts_.name, needed, *uplink_, parts_.broker_id,
+                                     [this] { Settle(); });
+    next_->Open(*this, parts_.now);
+  }
+  if (store() != nullptr && (!next_->fresh() || next_->crowded())) return;
+  Retire(stream_);
+  stream_ = std::move(next_);
+  shrink_at_ = wire::kNever;
+}
+
+// As at the home, a subscriber's first state is no older than its subscription, and has its cells.
+bool Branch::MayEnter(const Rider& rider) const {
+  if (!parts_.audience.serving()) return true;
+  const state::Store& held = *store();
+  if (held.head.epoch == rider.from.epoch && held.head.published < rider.from.commit) return false;
+  const Lens::Wish& wish = rider.subscription->wish;
+  if (!held.view) return true;
+  return !wish.IsWhole(held) && std::ranges::all_of(wish.Allowed(held), [&held](Cell cell) {
+    return state::Covers(*held.view, cell);
+  });
+}
+
+void Branch::Settle() {
+  ChooseStream();
+  if (!stream_) return;
+  if (stream_->Serve(parts_.audience)) parts_.gate.CheckClients();
+  Audience::News news = stream_->News();
+  news.epoch = parts_.audience.serving() ? store()->head.epoch : 0;
+  if (parts_.audience.Announce(news) && direct()) parts_.on_listing_changed();
+  if (!stream_->fresh()) return;
+  // Letting one in can end another.
+  for (auto it = outside_.begin(); it != outside_.end();) {
+    const Seat::Key key = *it;
+    if (const Rider& rider = riders_.at(key); MayEnter(rider)) {
+      outside_.erase(it);
+      parts_.gate.Admit(rider.subscription->seat, true);
+    }
+    it = outside_.upper_bound(key);
+  }
+}
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,121 @@
+// A topic whose home is elsewhere. Its subscribers share one stream of frames, and all else that
+// its clients ask goes to the home, which decides.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "brokers/gate.h"
+#include "brokers/relay/passage.h"
+#include "brokers/relay/stream.h"
+
+namespace mirrorbus::broker {
+
+// Subscribers are in branch.cc, and publishers and removals in branch_callers.cc.
+class Branch final : Uplink::User, public Gate::Warden {
+ public:
+  // The topic's own, which outlive the branch.
+  struct Parts {
+    const std::string& name;
+    const BrokerOptions& options;
+    uint32_t broker_id = 0;
+    const Time& now;
+    Gate& gate;
+    Audience& audience;
+    std::function<void()> stir;                // Call Settle soon.
+    std::function<void()> on_listing_changed;  // Only under a direct publisher.
+    std::function<void()> on_erased;
+  };
+
+  // Nobody is in the audience. `uplink` is null while the home is not known.
+  Branch(Parts parts, Uplink* uplink);
+  // Leaves nobody in the audience, and sends its publishers round again. Then drop it.
+  void Dissolve();
+
+  bool direct() const { return uplink_ != nullptr && uplink_->direct() != nullptr; }
+  bool swamped() const { return linked() && !direct() && IsSwamped(uplink_->link()); }
+  const sync::Replica* replica() const { return stream_ ? &stream_->replica() : nullptr; }
+  const state::Store* store() const { return stream_ ? stream_->replica().store() : nullptr; }
+  bool has_publisher() const { return stream_ && stream_->News().publishers_epoch != 0; }
+  bool has_callers() const { return !callers_.empty(); }
+  bool HasPublisher(const Peer& peer) const;
+  // A smaller stream has been enough for a while.
+  bool NeedsSettling() const;
+
+  struct Counters {
+    uint64_t commits = 0;
+    uint64_t bytes = 0;
+    uint64_t divergences = 0;
+    uint64_t inputs_dropped = 0;
+  };
+  Counters counters() const;
+
+  void Forward(Seat seat, const fb::Inputs& inputs);
+  void Publish(const Claim& claim);
+  void Remove(Seat seat, const Asker& asker);
+  void OnVerdict(Seat seat, const fb::Verdict& verdict);
+  // For a publisher or a removal. Subscribers leave through the gate.
+  void Leave(Seat seat, bool deliberate);
+  // Ends the publishers for which `judge` gives a refusal.
+  void RefuseIf(const std::function<std::optional<Refusal>(const Claim&)>& judge);
+  // Picks the stream, says what is new, and lets in the subscribers that it has caught up with.
+  void Settle();
+
+ private:
+  struct Rider {
+    const Subscription* subscription = nullptr;
+    uint32_t channel = 0;
+    std::optional<Need> need;  // Once the home has seated it.
+    sync::Position from;
+  };
+  // A publisher or a removal. With no channel, it waits for a way to the home.
+  struct Caller {
+    Claim claim;  // Epoch 0 for a removal.
+    uint32_t channel = 0;
+    std::shared_ptr<Passage> passage;
+  };
+
+  void OnAdded(const Subscription& subscription) override;
+  void OnRemoved(Seat seat, bool deliberate) override;
+  void OnView(Seat seat) override;
+  void OnUp() override;
+  void OnDown() override;
+  void OnNote(uint32_t channel, const fb::Note& note) override;
+  void OnAck(uint32_t channel, const sync::Feed& feed) override;
+
+  bool CanPass(const Asker& asker) const;
+  uint32_t OpenFor(Seat seat);
+  void CloseChannel(uint32_t channel, bool lost);
+  void Offer(Rider& rider);
+  void SetNeed(Rider& rider, bool seated);
+  void OnRiderNote(Rider& rider, const fb::Note& note);
+  void OnStreamEnded(const absl::Status& cause);
+  bool MayEnter(const Rider& rider) const;
+  Need Needed() const;
+  void ChooseStream();
+  void Retire(std::shared_ptr<Stream>& stream);
+
+  Caller* Call(const Claim& claim);
+  void OnCallerNote(Caller& caller, const fb::Note& note);
+  void Recall();
+
+  const Parts parts_;
+  std::map<uint32_t, Seat> seats_;  // By the channel upstream.
+  std::map<Seat::Key, Rider> riders_;
+  std::map<Seat::Key, Caller> callers_;
+  std::set<Seat::Key> outside_;  // Seated, and waiting for the stream.
+  std::array<size_t, 3> needs_{};
+  size_t crowd_ = 0;  // How many riders there were when their cells became too many.
+
+  std::shared_ptr<Stream> stream_;
+  std::shared_ptr<Stream> next_;  // It takes over once it is fresh.
+  Time shrink_at_ = wire::kNever;
+  Counters past_;
+};
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,113 @@
+// A branch's publishers and removals. None is ever asked for twice: where the way to the home
+// changes, the client asks again, as it would after losing its session.
+#include "absl/strings/str_cat.h"
+#include "brokers/relay/branch.h"
+
+namespace mirrorbus::broker {
+
+bool Branch::HasPublisher(const Peer& peer) const {
+  return std::ranges::any_of(callers_, [&peer](const auto& caller) {
+    return caller.second.claim.seat.peer == &peer && caller.second.claim.epoch != 0;
+  });
+}
+
+// Null unless it has a channel.
+Branch::Caller* Branch::Call(const Claim& claim) {
+  const Seat seat = claim.seat;
+  if (direct()) {
+    seat.peer->End(seat.channel, ReadOnlyRelay());
+    return nullptr;
+  }
+  Caller& caller = callers_[seat.key()] = {claim};
+  if (!CanPass(claim.asker)) return nullptr;
+  caller.channel = OpenFor(seat);
+  return &caller;
+}
+
+void Branch::Publish(const Claim& claim) {
+  Caller* caller = Call(claim);
+  if (caller == nullptr) return;
+  const Seat seat = claim.seat;
+  caller->passage = std::make_shared<Passage>(claim, *uplink_, caller->channel, parts_.options,
+                                              [this, seat](const Refusal& refusal) {
+                                                seat.peer->Refuse(seat.channel, refusal);
+                                                Leave(seat, /*deliberate=*/true);
+                                              });
+  uplink_->Post(claim.asker.Sign(fb::PublishT{.channel = caller->channel,
+                                              .topic = parts_.name,
+                                              .epoch = claim.epoch,
+                                              .if_taken = claim.if_taken,
+                                              .displaced = claim.displaced,
+                                              .waited = claim.waited,
+                                              .authority = claim.authority,
+                                              .durable = claim.durable,
+                                              .overwrite = claim.overwrite,
+                                              .admits = claim.admits,
+                                              .maps = claim.maps,
+                                              .claimed = claim.claims_topic},
+                                 parts_.broker_id));
+}
+
+void Branch::Remove(Seat seat, const Asker& asker) {
+  if (const Caller* caller = Call({.seat = seat, .asker = asker})) {
+    uplink_->Post(asker.Sign(fb::RemoveT{.channel = caller->channel, .topic = parts_.name},
+                             parts_.broker_id));
+  }
+}
+
+void Branch::OnVerdict(Seat seat, const fb::Verdict& verdict) {
+  const auto caller = callers_.find(seat.key());
+  if (caller == callers_.end() || !caller->second.passage) return;
+  uplink_->Post(fb::VerdictT{
+      .channel = caller->second.channel,
+      .ticket = verdict.ticket(),
+      .admit = verdict.admit(),
+      .reason = std::string(wire::Text(verdict.reason()).substr(0, Gate::kMaxReasonBytes))});
+}
+
+void Branch::Leave(Seat seat, bool deliberate) {
+  const auto caller = callers_.extract(seat.key());
+  if (!caller) return;
+  seat.peer->replicas.Remove(seat.channel);
+  CloseChannel(caller.mapped().channel, !deliberate);
+  parts_.stir();
+}
+
+void Branch::RefuseIf(const std::function<std::optional<Refusal>(const Claim&)>& judge) {
+  for (auto it = callers_.begin(); it != callers_.end();) {
+    const Claim claim = (it++)->second.claim;
+    const std::optional<Refusal> refusal = claim.epoch != 0 ? judge(claim) : std::nullopt;
+    if (!refusal) continue;
+    claim.seat.peer->Refuse(claim.seat.channel, *refusal);
+    Leave(claim.seat, /*deliberate=*/true);
+  }
+}
+
+void Branch::OnCallerNote(Caller& caller, const fb::Note& note) {
+  const Seat seat = caller.claim.seat;
+  if (const fb::Outcome* outcome = note.body_as_Outcome()) {
+    if (!caller.passage && outcome->code() == 0) parts_.on_erased();
+    Leave(seat, /*deliberate=*/true);
+    seat.peer->End(seat.channel, wire::StatusOf(*outcome));
+  } else if (note.body_as_Reopen() != nullptr) {
+    Leave(seat, /*deliberate=*/false);
+    seat.peer->Recall(seat.channel, parts_.name);
+  } else if (caller.passage && !caller.passage->OnNote(note, parts_.now)) {
+    ++past_.inputs_dropped;
+  }
+}
+
+void Branch::OnAck(uint32_t channel, const sync::Feed& feed) {
+  callers_.at(seats_.at(channel).key()).passage->OnAck(feed);
+}
+
+void Branch::Recall() {
+  while (!callers_.empty()) {
+    const Seat seat = callers_.begin()->second.claim.seat;
+    Leave(seat, /*deliberate=*/false);
+    seat.peer->Recall(seat.channel, parts_.name);
+  }
+  parts_.gate.RecallTakeovers();
+}
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,81 @@
+#include "brokers/relay/passage.h"
+
+#include "brokers/limit_checks.h"
+
+namespace mirrorbus::broker {
+namespace {
+
+template <class Table>
+void PassDown(const Table* note, Seat seat) {
+  if (note == nullptr) return;
+  typename Table::NativeTableType copy;
+  note->UnPackTo(&copy);
+  copy.channel = seat.channel;
+  seat.peer->PostSoon(std::move(copy));
+}
+
+}  // namespace
+
+Passage::Passage(const Claim& claim, Uplink& uplink, uint32_t channel, const BrokerOptions& options,
+                 std::function<void(const Refusal&)> refuse)
+    : claim_(claim),
+      uplink_(uplink),
+      channel_(channel),
+      refuse_(std::move(refuse)),
+      replica_(*this, /*hold_on_gap=*/true, static_cast<uint32_t>(claim.epoch)),
+      source_(options.history_bytes) {
+  replica_.SetLimits(FrameLimits(options.limits));
+  uplink.link().AddFeed(channel, source_, 0, Duration::zero());
+}
+
+bool Passage::OnNote(const fb::Note& note, Time now) {
+  const Seat seat = claim_.seat;
+  if (note.body_as_Inputs() != nullptr && !HasRoomForInputs(seat.peer->link)) return false;
+  PassDown(note.body_as_Claim(), seat);
+  PassDown(note.body_as_Presence(), seat);
+  PassDown(note.body_as_Viewed(), seat);
+  PassDown(note.body_as_Inputs(), seat);
+  PassDown(note.body_as_Applicant(), seat);
+  PassDown(note.body_as_Recheck(), seat);
+  if (const fb::Claim* claim = note.body_as_Claim(); claim != nullptr && claim->granted()) {
+    replica_.Follow(claim_.epoch, 0, now);
+    seat.peer->replicas.Add(seat.channel, {shared_from_this(), &replica_});
+  }
+  return true;
+}
+
+void Passage::OnAck(const sync::Feed& feed) {
+  const uint64_t commit = feed.confirmed();
+  if (commit == 0) return;
+  // If history no longer has that commit, a later ack stands for it.
+  if (const std::optional<uint64_t> digest = source_.DigestAt(commit))
+    acked_ = {claim_.epoch, commit, *digest};
+  source_.TrimTo(feed.oldest_base());
+  Peer& peer = *claim_.seat.peer;
+  if (sync::Replica* replica = peer.replicas.Wake(claim_.seat.channel)) replica->AckAgain();
+  peer.link.Ping();
+  peer.Wake();
+}
+
+void Passage::OnRefused(const absl::Status& cause, std::optional<wire::Limit> passed) {
+  if (passed) {
+    fault_ = RefusalOfFrame(cause, *passed);
+  } else {
+    claim_.seat.peer->roster.on_refusal({Reason::kMalformed, cause}, claim_.asker.user);
+  }
+}
+
+void Passage::OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time now) {
+  if (!source_.ready()) return;
+  source_.Advance(changes, &frame, now);
+  uplink_.link().WakeFeed(channel_);
+}
+
+void Passage::OnStepped() {
+  if (fault_) return refuse_(*fault_);
+  if (source_.ready() || !replica_.intact()) return;
+  source_.Reset(replica_.store());
+  uplink_.link().WakeFeed(channel_);
+}
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,72 @@
+// A request about a prefix, put to the upstream or to every broker of the cluster, whose answers
+// reach the client as if they were one broker's.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "brokers/peer.h"
+#include "brokers/relay/uplink.h"
+#include "brokers/storage/database.h"
+
+namespace mirrorbus::broker {
+
+using Records = std::map<std::string, storage::Record, std::less<>>;
+
+std::unique_ptr<fb::TopicEntryT> EntryOfRecord(const storage::Record& record);
+
+// It outlasts the sessions of its uplinks: an answer that comes again is compared with the last.
+class Survey {
+ public:
+  enum class Kind { kWatch, kServe, kRemove };
+  struct Terms {
+    Kind kind = Kind::kWatch;
+    Seat seat;
+    std::string prefix;  // For a removal, with its star.
+    Asker asker;
+    uint32_t broker_id = 0;
+    bool local = false;     // Each broker answers for itself alone.
+    const Records& stored;  // What a watch lists of topics that no broker does.
+    std::function<bool(std::string_view topic)> visible;
+    // It has nothing more to say. The owner ends the channel, and drops it later.
+    std::function<void(const absl::Status&)> on_end;
+  };
+
+  explicit Survey(Terms terms);
+  ~Survey();
+
+  const Terms& terms() const { return terms_; }
+  // Whom to ask. Call it at once, and whenever that changes.
+  void Ask(const std::vector<Uplink*>& uplinks);
+  // Terms::stored has changed for this topic.
+  void OnStored(const std::string& topic);
+  // Closes its channels. It then does nothing more.
+  void Stop();
+
+ private:
+  class Respondent;
+
+  bool Answered() const;
+  bool Named(const std::string& topic) const;
+  void OnListing(Respondent& from, const fb::Listing& listing);
+  void OnDemand(Respondent& from, const fb::Demand& demand);
+  void OnOutcome(Respondent& from, const absl::Status& outcome);
+  void List(std::unique_ptr<fb::TopicEntryT> entry);
+  void Unlist(const std::string& topic);
+  void SendListing(bool complete);
+  void Conclude();
+
+  const Terms terms_;
+  std::vector<std::unique_ptr<Respondent>> respondents_;
+  fb::ListingT listing_;
+  bool complete_ = false;  // The client has had its first, whole answer.
+  bool stopped_ = false;
+  absl::Status removal_;
+};
+
+}  // namespace mirrorbus::broker

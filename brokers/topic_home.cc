@@ -1,0 +1,72 @@
+// A topic whose home changes.
+#include "brokers/topic.h"
+
+namespace mirrorbus::broker {
+
+void Topic::RecallStandbys() {
+  for (const Claim& claim : claims_.TakeWaiting())
+    claim.seat.peer->Recall(claim.seat.channel, name_);
+}
+
+// What is not stored by now never will be, and was never acked or shown.
+void Topic::Resign() {
+  if (has_publisher()) {
+    const Seat seat = claims_.holder()->seat;
+    seat.peer->replicas.Remove(seat.channel);
+    seat.peer->Recall(seat.channel, name_);
+  }
+  RecallStandbys();
+  claims_ = {};
+  for (const Seat seat : std::exchange(removers_, {})) seat.peer->Recall(seat.channel, name_);
+  gate_.RecallTakeovers();
+  audience_.SetAuthority(std::nullopt);
+  gate_.SetJudge(std::nullopt);
+  gate_.Expel();
+  audience_.StopServing();
+  keeper_.reset();
+  ResetReplica();
+  welcomed_ = claimed_ = admits_ = false;
+  fault_.reset();
+  former_flags_.reset();
+  trouble_.clear();
+}
+
+void Topic::Move(Home home, Uplink* uplink) {
+  if (branch_) {
+    branch_->Dissolve();
+    const Branch::Counters counters = branch_->counters();
+    commits_ += counters.commits;
+    past_bytes_ += counters.bytes;
+    past_divergences_ += counters.divergences;
+    past_inputs_dropped_ += counters.inputs_dropped;
+  } else {
+    Resign();
+  }
+  branch_.reset();
+  home_ = std::move(home);
+  audience_.KeepHistory();
+  Observer& observer = setting_.observer;
+  if (home_.kind == Home::Kind::kHere) {
+    Adopt(std::exchange(home_.stored, std::nullopt));
+  } else {
+    branch_ = std::make_unique<Branch>(
+        Branch::Parts{name_, setting_.options, setting_.broker_id, setting_.now, gate_, audience_,
+                      [this, &observer] { observer.Stir(*this); },
+                      [this, &observer] {
+                        told_listed_ = listed();
+                        observer.OnListingChanged(*this);
+                      },
+                      [this, &observer] { observer.OnErased(*this); }},
+        uplink);
+  }
+  gate_.SetWarden(branch_.get());
+  Update();
+  observer.Stir(*this);
+}
+
+void Topic::Settle() {
+  if (branch_) branch_->Settle();
+  audience_.Settle();
+}
+
+}  // namespace mirrorbus::broker
