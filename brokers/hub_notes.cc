@@ -101,6 +101,12 @@ Topic* Hub::Join(uint32_t channel, const Asker& asker, std::string_view name, Ri
   }
   Topic& topic = Load(name);
   Stir(topic);
+  if (right != Right::kSubscribe && right != Right::kRelay) {
+    const bool may_recall = cluster_ && topic.branch() != nullptr;
+    topic.marks.awaited_until =
+        may_recall ? now_ + std::min<Duration>(options_.client_timeout, std::chrono::hours(24))
+                   : Time();
+  }
   return sender_->topics[channel] = &topic;
 }
 

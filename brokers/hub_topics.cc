@@ -12,7 +12,7 @@ constexpr Duration kSweepInterval = std::chrono::milliseconds(250);
 constexpr int kHostPatience = 6;
 // A takeover is this many exchanges. What is left waits for the next timer.
 constexpr int kHostRounds = 8;
-// A topic that needs another broker, or a lease, stays this long for clients that were recalled.
+// A topic that needs another broker, or a lease, stays at least this long when it is idle.
 constexpr Duration kLeastStay = std::chrono::seconds(1);
 // A loop shows only when a request goes round it.
 constexpr Duration kLoopRemembered = std::chrono::minutes(1);
@@ -106,11 +106,12 @@ void Hub::Review(Topic& topic) {
   const bool deserted = topic.store() == nullptr || !HasClients(*topic.store());
   ReviewHost(topic, (deserted ? idle : idle / kHostPatience) >= options_.unload_after);
 
+  const bool may_go = idle >= kLeastStay && now_ >= marks.awaited_until;
   if (topic.branch() != nullptr) {
     const bool expired = topic.store() == nullptr || idle >= options_.unload_after;
-    if (topic.at_rest() && idle >= kLeastStay && expired) return Unload(topic);
+    if (topic.at_rest() && may_go && expired) return Unload(topic);
   } else if (!topic.in_use() && topic.at_rest() && !(host_ && host_->Has(topic.name())) &&
-             (!cluster_ || idle >= kLeastStay)) {
+             (!cluster_ || may_go)) {
     const bool unload = idle >= options_.unload_after;
     if (unload && deserted && topic.vacant() && write_failure_.ok()) {
       topic.Clear();

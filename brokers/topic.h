@@ -45,6 +45,7 @@ class Topic final : sync::Replica::Listener {
   struct Marks {
     Time idle_since = wire::kNever;
     Time homed_at;
+    Time awaited_until;  // A client that was recalled may be on its way back.
     bool stirred = false;
     bool job_due = false;
     bool demanded = false;

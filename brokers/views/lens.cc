@@ -172,7 +172,7 @@ void Lens::OnCommit(uint64_t previous, bool regrouped) {
 
 // Commits that touch nothing in the view cost it nothing, until a heartbeat tells of them.
 bool Lens::Refresh() {
-  if (whole_ || !ready() || head_.published == source_.head().commit) return false;
+  if (whole_ || !ready() || head_.published == source_.head().published) return false;
   NextStep(source_.head().commit);
   UpdateHead();
   return true;
