@@ -193,9 +193,35 @@ RowView Rows::From(uint32_t slot) const {
 
 void RowWriter::Locate(std::span<const EntityId> ids, uint8_t** rows) const {
   const state::Table::Locator locator = binding_->table->locator();
+  uint8_t* const blank = binding_->blank;
   for (const EntityId id : ids) {
-    uint8_t* row = *rows++ = locator.Address(id.slot);
-    if (row != nullptr) state::Prefetch(row, locator.stride);
+    uint8_t* row = locator.Address(id.slot);
+    *rows++ = row != nullptr ? row : blank;
+  }
+}
+
+void RowWriter::Open(std::span<const EntityId> ids, Opened* opened) const {
+  constexpr size_t kAhead = 16;
+  const size_t count = std::min(kOpenBatch, ids.size());
+  const size_t located = std::min(count + kAhead, ids.size());
+  std::array<uint8_t*, kOpenBatch + kAhead> rows;
+  uint8_t* const blank = binding_->blank;
+  Locate(ids.first(located), rows.data());
+  std::fill(rows.begin() + located, rows.begin() + count + kAhead, blank);
+  const uint32_t salt = binding_->id_salt;
+  state::Table::JournalWriter journal(*binding_->table, count);
+  for (size_t i = 0; i < count; ++i) {
+    Fetch(rows[i + kAhead]);
+    uint8_t* const row = rows[i];
+    const uint32_t generation = ids[i].generation - salt;
+    if (generation == 0 || state::GenerationOf(row) != generation) [[unlikely]] {
+      opened[i] = {blank, 1};
+      continue;
+    }
+    opened[i] = {row, generation};
+    if (state::Table::Written(row) != 0) continue;
+    journal.Add(row);
+    Save(row + kRowWritten, kWrittenNothing);
   }
 }
 

@@ -135,8 +135,8 @@ void Draft::Stamp(Table& table, std::span<uint8_t* const> rows) {
       Save<uint32_t>(*row + detail::kRowWritten, 0);
     }
     std::fill(mask_.begin() + 1, mask_.end(), 0);
-    mask_[0] = written;
-    builder_.Update(std::span(alike_).first(count), mask_);
+    mask_[0] = written & ~detail::kWrittenNothing;
+    if (mask_[0] != 0) builder_.Update(std::span(alike_).first(count), mask_);
   }
 }
 

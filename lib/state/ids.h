@@ -50,13 +50,6 @@ inline Id IdOf(const uint8_t* row) {
 }
 inline Cell CellOf(const uint8_t* row) { return Load<Cell>(row + detail::kRowCell); }
 
-// Starts fetching the start of a row, and up to 128 bytes in all.
-inline void Prefetch(const uint8_t* row, size_t stride) {
-  __builtin_prefetch(row, 1);
-  __builtin_prefetch(row + std::min<size_t>(stride - 1, 127), 1);
-  asm volatile("");  // GCC drops calls to a function that does nothing but prefetch.
-}
-
 // Calls visit(size) with the common sizes as constants, so that a copy compiles to plain moves.
 template <class Visit>
 auto WithSize(size_t size, Visit visit) {

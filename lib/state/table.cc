@@ -34,11 +34,6 @@ Reference ReferenceTo(MaybeBytes value) {
   return reference;
 }
 
-// An editor puts a row into the journal even where that is off, and then Touch does not mark it.
-void MarkJournalOwnsBlob(uint8_t* row) {
-  Save(row + detail::kRowWritten, Table::Written(row) | detail::kWrittenOther);
-}
-
 bool Overlaps(Bytes a, Bytes b) {
   return std::less<>()(a.data(), b.data() + b.size()) &&
          std::less<>()(b.data(), a.data() + a.size());
@@ -204,11 +199,7 @@ void Table::ReleaseBlob(uint8_t* row, const Column& column) {
   if (handle == 0) return;
   const Handle before = Written(row) != 0 ? HandleOf(Before(row), column) : 0;
   if (blobs_.IsShadowOf(before, handle)) blobs_.Detach(before);
-  if (before == handle) {
-    MarkJournalOwnsBlob(row);
-  } else {
-    blobs_.Free(handle);
-  }
+  if (before != handle) blobs_.Free(handle);  // Otherwise the journal has it.
   Save<Handle>(row + column.handle_offset, 0);
 }
 
@@ -228,10 +219,8 @@ void Table::EditBlob(uint8_t* row, uint32_t column, size_t from, size_t to, Edit
   const Handle handle = HandleOf(row, place);
   if (Written(row) != 0) {
     uint8_t* before = Before(row);
-    if (HandleOf(before, place) == handle) {
+    if (HandleOf(before, place) == handle)
       Save(before + place.handle_offset, blobs_.AddShadow(handle));
-      MarkJournalOwnsBlob(row);
-    }
     const Handle shadow = HandleOf(before, place);
     if (blobs_.IsShadowOf(shadow, handle)) blobs_.Preserve(shadow, from, to);
   }
@@ -307,8 +296,8 @@ size_t Table::RehashFromScratch(uint8_t* row) {
   return bytes;
 }
 
-void Table::GrowJournal() {
-  journal_capacity_ = std::max<size_t>(4, 2 * journal_size_);
+void Table::GrowJournal(size_t rows) {
+  journal_capacity_ = std::max({size_t{4}, 2 * journal_size_, journal_size_ + rows});
   journal_.resize(journal_capacity_ * stride_);
 }
 

@@ -91,7 +91,7 @@ class Table {
   MaybeBytes Read(const uint8_t* row, uint32_t column) const;
   Locator locator() const { return {pages_.data(), pages_.size(), stride_}; }
   void Prefetch(uint32_t slot) const {
-    if (const uint8_t* row = Address(slot)) state::Prefetch(row, stride_);
+    if (const uint8_t* row = Address(slot)) detail::Fetch(row);
   }
   // A row of zeros that is in no slot.
   uint8_t* blank() { return blank_.data(); }
@@ -106,8 +106,11 @@ class Table {
   void Index(const uint8_t* row);
   void Erase(uint8_t* row);
   void Touch(uint8_t* row, uint32_t written = detail::kWrittenOther) {
-    if (!journaling_) return;
-    if (Written(row) == 0) AddToJournal(row);
+    // An editor puts a row into the journal even where that is off.
+    if (Written(row) == 0) {
+      if (!journaling_) return;
+      AddToJournal(row);
+    }
     Save(row + detail::kRowWritten, Written(row) | written);
   }
   // These do nothing if the value is as it was.
@@ -127,19 +130,48 @@ class Table {
   void set_journaling(bool on) { journaling_ = on; }
   bool journaling() const { return journaling_; }
   bool journal_empty() const { return journal_size_ == 0; }
-  // For a row that is not in it yet. The caller then sets its kRowWritten.
-  void AddToJournal(uint8_t* row) {
-    if (journal_size_ == journal_capacity_) [[unlikely]]
-      GrowJournal();
-    const size_t stride = stride_;
-    const uint32_t entry = journal_size_++;
-    const uint32_t slot = SlotOf(row);
-    uint8_t* before = journal_.data() + entry * stride;
-    touched_[slot / kPageSlots] |= uint64_t{1} << slot % kPageSlots;
-    touched_pages_[slot / kPageSlots / 64] |= uint64_t{1} << slot / kPageSlots % 64;
-    std::memcpy(before, row, stride);
-    Save(row + detail::kRowJournal, entry);
-  }
+  // Adds up to `rows` rows that are not in it yet, with its state in registers. The caller then
+  // sets their kRowWritten.
+  class JournalWriter {
+   public:
+    JournalWriter(Table& table, size_t rows)
+        : table_(table),
+          stride_(table.stride_),
+          size_(table.journal_size_),
+          touched_(table.touched_.data()),
+          touched_pages_(table.touched_pages_.data()) {
+      if (size_ + rows > table.journal_capacity_) [[unlikely]]
+        table.GrowJournal(rows);
+      next_ = table.journal_.data() + size_ * stride_;
+    }
+    JournalWriter(const JournalWriter&) = delete;
+    JournalWriter& operator=(const JournalWriter&) = delete;
+    ~JournalWriter() { table_.journal_size_ = size_; }
+
+    void Add(uint8_t* row) {
+      constexpr size_t kChunk = detail::kRowFields;
+      const uint32_t slot = SlotOf(row);
+      touched_[slot / kPageSlots] |= uint64_t{1} << slot % kPageSlots;
+      touched_pages_[slot / kPageSlots / 64] |= uint64_t{1} << slot / kPageSlots % 64;
+      if (stride_ >= 2 * kChunk && stride_ <= 4 * kChunk) {
+        std::memcpy(next_, row, 2 * kChunk);
+        std::memcpy(next_ + stride_ - 2 * kChunk, row + stride_ - 2 * kChunk, 2 * kChunk);
+      } else {
+        std::memcpy(next_, row, stride_);
+      }
+      Save<uint32_t>(row + detail::kRowJournal, size_++);
+      next_ += stride_;
+    }
+
+   private:
+    Table& table_;
+    const size_t stride_;
+    size_t size_;
+    uint64_t* const touched_;
+    uint64_t* const touched_pages_;
+    uint8_t* next_;
+  };
+  void AddToJournal(uint8_t* row) { JournalWriter(*this, 1).Add(row); }
   static uint32_t Written(const uint8_t* row) { return Load<uint32_t>(row + detail::kRowWritten); }
   // What a touched row held. It may be a free row.
   uint8_t* Before(const uint8_t* row) const {
@@ -193,7 +225,7 @@ class Table {
   static Handle HandleOf(const uint8_t* row, const Column& column) {
     return Load<Handle>(row + column.handle_offset);
   }
-  void GrowJournal();
+  void GrowJournal(size_t rows);
   void FreeReplacedBlobs(const uint8_t* row);
   void SetLive(uint32_t slot, bool live);
   void ReplaceBlob(uint8_t* row, const Column& column, MaybeBytes value);

@@ -116,8 +116,7 @@ uint64_t ApplyFields(Table& table, std::span<const Id> ids, std::span<const uint
   // Fixed columns can be entered anywhere, so rows go in batches, each fetched while the one before
   // is hashed.
   std::fill_n(rows + ids.size(), kBatch, scrap);
-  for (size_t i = 0; i < std::min(kBatch, ids.size()); ++i)
-    state::Prefetch(rows[i], locator.stride);
+  for (size_t i = 0; i < std::min(kBatch, ids.size()); ++i) detail::Fetch(rows[i]);
   uint64_t stale_refs = 0;
   for (size_t first = 0; first < ids.size(); first += kBatch) {
     const std::span batch(rows + first, std::min(kBatch, ids.size() - first));
@@ -126,6 +125,10 @@ uint64_t ApplyFields(Table& table, std::span<const Id> ids, std::span<const uint
     for (const uint16_t column : fields) {
       const Table::Column& place = table.columns()[column];
       CopyColumn(place, in + place.size * first, batch);
+      // Another core has just received these bytes.
+      const size_t ahead = std::min(first + 3 * kBatch, ids.size());
+      const size_t end = place.size * std::min(ahead + kBatch, ids.size());
+      for (size_t at = place.size * ahead; at < end; at += 64) __builtin_prefetch(in + at);
       in += place.size * ids.size();
     }
     table.Rehash(batch, rows + first + kBatch);

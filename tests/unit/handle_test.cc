@@ -102,6 +102,46 @@ TEST_F(Handles, SetEachWritesAllOrNone) {
   EXPECT_EQ(seen().Find("b")->hp(), 2);
 }
 
+TEST_F(Handles, EditEachSendsOnlyWhatChangedAndCanBeAbandoned) {
+  std::vector<EntityId> ids;
+  ids.reserve(301);
+  for (int i = 0; i < 300; ++i) ids.push_back(units().Put({.name = std::to_string(i)}).value());
+  ids.push_back(ids[7]);
+  Deliver();
+  const auto bytes_of = [&](auto edit) {
+    const uint64_t before = mirror_->stats().bytes;
+    units().EditEach(ids, edit);
+    Deliver();
+    return mirror_->stats().bytes - before;
+  };
+  const uint64_t empty = bytes_of([](size_t, mb::UnitEditor) {});
+  EXPECT_EQ(bytes_of([](size_t, mb::UnitEditor unit) { unit.set_hp(100); }), empty);
+  EXPECT_GT(bytes_of([](size_t i, mb::UnitEditor unit) { unit.set_hp(i); }), empty + 4 * 299);
+  units().EditEach(ids, [](size_t, mb::UnitEditor unit) { unit.set_hp(1); });
+  publisher_->Abandon();
+  Deliver();
+  EXPECT_EQ(seen().Find("7")->hp(), 300);
+  EXPECT_EQ(seen().Find("299")->hp(), 299);
+}
+
+TEST_F(Handles, EditEachNeverWritesToTheHeirOfARemovedEntity) {
+  const std::vector<EntityId> ids = {units().Put({.name = "a"}).value(),
+                                     units().Put({.name = "b"}).value(), EntityId{1U << 20, 1}};
+  std::vector<bool> existed;
+  units().EditEach(ids, [&](size_t i, mb::UnitEditor unit) {
+    existed.push_back(static_cast<bool>(unit));
+    unit.set_hp(1);
+    if (i != 0) return;
+    units().Remove(ids[1]);
+    EXPECT_EQ(units().Put({.name = "heir"})->slot, ids[1].slot);
+  });
+  EXPECT_EQ(existed, std::vector({true, false, false}));
+  EXPECT_TRUE(absl::IsNotFound(publisher_->Commit()));
+  Deliver();
+  EXPECT_EQ(seen().Find("a")->hp(), 1);
+  EXPECT_EQ(seen().Find("heir")->hp(), 100);
+}
+
 TEST_F(Handles, AFailedWriteFailsTheCommitOnceAndLosesNothing) {
   const EntityId gone = units().Put({.name = "gone"}).value();
   mb::UnitEditor stale = units().Edit(gone);

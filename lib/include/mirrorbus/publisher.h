@@ -113,18 +113,7 @@ class PublishedCollection : public detail::TypedRows<T> {
   // fetches their memory ahead.
   template <class Function>
   void EditEach(std::span<const EntityId> ids, Function edit) {
-    constexpr size_t kBatch = 16;
-    std::array<uint8_t*, 2 * kBatch> rows;
-    const auto locate = [&](size_t first) {
-      if (first < ids.size())
-        rows_.Locate(ids.subspan(first, std::min(kBatch, ids.size() - first)),
-                     &rows[first % rows.size()]);
-    };
-    locate(0);
-    for (size_t i = 0; i < ids.size(); ++i) {
-      if (i % kBatch == 0) locate(i + kBatch);
-      edit(i, Editor(rows_.EditAt(rows[i % rows.size()], ids[i])));
-    }
+    rows_.EditEach(ids, [&edit](size_t i, const detail::RowEditor& row) { edit(i, Editor(row)); });
   }
 
   // Writes one field of many entities, or of none if an id is unknown:

@@ -26,7 +26,8 @@ Result Throughput(const Effort& effort) {
     const Outcome outcome = run(HandRolled());
     return outcome.own_frames / outcome.seconds;
   };
-  const std::vector<double> rates = Medians(effort.rounds, {ours, peer});
+  const std::vector<double> rates =
+      Medians(kSubscribers == 1 ? 2 * effort.rounds + 1 : effort.rounds, {ours, peer});
   return {rates[0] / rates[1],
           absl::StrFormat("ours %.0f ticks/s (%.1f%% conflated, not counted), hand-rolled %.0f",
                           rates[0], 100 * conflated / ticks, rates[1])};

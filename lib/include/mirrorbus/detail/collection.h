@@ -8,6 +8,8 @@
 // View is constructible from a RowView, and Editor from a RowEditor.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <functional>
 #include <iterator>
@@ -46,12 +48,11 @@ class RowWriter : public Rows {
   // Overwrites an entity, whose key the record must keep.
   virtual absl::Status Replace(EntityId id, const Record& record, std::optional<Cell> cell) = 0;
   virtual bool Remove(EntityId id) = 0;
-  // Gives the memory of each id's slot, or null, and starts fetching it.
+  // Gives the memory of each id's slot, or else the blank row.
   void Locate(std::span<const EntityId> ids, uint8_t** rows) const;
   RowEditor EditAt(uint8_t* row, EntityId id) const {
     const uint32_t generation = id.generation - binding_->id_salt;
-    const bool found =
-        row != nullptr && generation != 0 && Load<uint32_t>(row + kRowGeneration) == generation;
+    const bool found = generation != 0 && Load<uint32_t>(row + kRowGeneration) == generation;
     return {found ? row : binding_->blank, binding_, found ? generation : 1};
   }
   RowEditor Edit(EntityId id) const {
@@ -60,7 +61,28 @@ class RowWriter : public Rows {
     return EditAt(row, id);
   }
 
+  template <class Function>
+  void EditEach(std::span<const EntityId> ids, Function edit) const {
+    std::array<Opened, kOpenBatch> opened;
+    const Binding* const binding = binding_;
+    for (size_t first = 0; first < ids.size(); first += kOpenBatch) {
+      const size_t count = std::min(kOpenBatch, ids.size() - first);
+      Open(ids.subspan(first), opened.data());
+      for (size_t i = 0; i < count; ++i)
+        edit(first + i, RowEditor(opened[i].row, binding, opened[i].generation));
+    }
+  }
+
   Record record_scratch;
+
+ private:
+  static constexpr size_t kOpenBatch = 64;
+  struct Opened {
+    uint8_t* row;
+    uint32_t generation;
+  };
+  // Readies the rows of the first batch of ids for writing, and starts fetching the next.
+  void Open(std::span<const EntityId> ids, Opened* opened) const;
 };
 
 // One of the two is missing for an addition or a removal.

@@ -49,10 +49,18 @@ inline constexpr uint32_t kRowGeneration = 28;
 inline constexpr uint32_t kRowFields = 32;
 
 // kRowWritten is 0 unless the row is in its table's journal. Then it has a bit for each of the
-// first fixed columns that was written, and this bit for any other change.
+// first fixed columns that was written, one for any other change, and one that only says so.
 inline constexpr uint32_t kWrittenOther = uint32_t{1} << 31;
+inline constexpr uint32_t kWrittenNothing = uint32_t{1} << 30;
 constexpr uint32_t WrittenBit(uint32_t column) {
-  return column < 31 ? 1U << column : kWrittenOther;
+  return column < 30 ? 1U << column : kWrittenOther;
+}
+
+// Starts fetching two cache lines, from the start of a row.
+inline void Fetch(const uint8_t* row) {
+  __builtin_prefetch(row, 1);
+  __builtin_prefetch(row + 64, 1);
+  asm volatile("");  // GCC drops calls to a function that does nothing but prefetch.
 }
 
 // Maps the program's type onto a table, which may hold another version of it.
