@@ -42,7 +42,7 @@ uint64_t InputLog::Append(fb::InputT input, OnOutcome done) {
   if (rest != input.fields.begin()) input.fields = std::vector<uint8_t>(rest, input.fields.end());
   if (IsMutation(input)) ++mutations_;
   pending_.push_back({std::move(input), std::move(done)});
-  return settled_ + pending_.size();
+  return last();
 }
 
 void InputLog::SettleFirst(Outcome outcome) {
@@ -116,9 +116,10 @@ std::optional<fb::InputsT> InputLog::NextBatch() {
 }
 
 void InputLog::ForEachMutation(
-    absl::FunctionRef<void(std::string_view, detail::Bytes)> visit) const {
+    uint64_t after, absl::FunctionRef<void(std::string_view, detail::Bytes)> visit) const {
   std::vector<uint8_t> joined;
-  for (auto entry = pending_.begin(); mutations_ != 0 && entry != pending_.end(); ++entry) {
+  for (auto entry = pending_.begin() + (std::max(after, settled_) - settled_);
+       mutations_ != 0 && entry != pending_.end(); ++entry) {
     const fb::InputT& input = entry->input;
     if (input.mutator == kMoreArguments || !joined.empty())
       joined.insert(joined.end(), input.fields.begin(), input.fields.end());

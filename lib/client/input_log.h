@@ -42,8 +42,10 @@ class InputLog {
   void Rewind();
   std::optional<fb::InputsT> NextBatch();
 
-  // Calls visit(mutator, arguments) in order.
-  void ForEachMutation(absl::FunctionRef<void(std::string_view, detail::Bytes)> visit) const;
+  // Calls visit(mutator, arguments) in order, for those with numbers above `after`.
+  void ForEachMutation(uint64_t after,
+                       absl::FunctionRef<void(std::string_view, detail::Bytes)> visit) const;
+  uint64_t last() const { return settled_ + pending_.size(); }
   size_t mutations() const { return mutations_; }
   uint64_t settled() const { return settled_; }
   bool in_flight() const { return sent_ != 0; }

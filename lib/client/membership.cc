@@ -49,11 +49,34 @@ void Membership::OnVerified() {
            : std::nullopt);
 }
 
+bool Membership::Postponed(std::string_view mutator) const {
+  return maps_predicted_ && IsBuiltinMutator(mutator);
+}
+
+// One that fails here has no effect for now. The authority decides.
+void Membership::Run(std::string_view mutator, state::Bytes arguments) {
+  if (!closed_) workspace_.Run({subscription_.client}, mutator, arguments).IgnoreError();
+}
+
 void Membership::Predict() {
-  // One that fails here has no effect for now. The authority decides.
-  log_.ForEachMutation([this](std::string_view name, state::Bytes arguments) {
-    if (!closed_) workspace_.Run({subscription_.client}, name, arguments).IgnoreError();
+  if (maps_predicted_) maps_predicted_ = 0;
+  if (maps_predicted_ && last_own_mutation_ <= log_.settled()) return;
+  log_.ForEachMutation(0, [this](std::string_view name, state::Bytes arguments) {
+    if (!Postponed(name)) Run(name, arguments);
   });
+}
+
+void Membership::PredictMaps() {
+  if (!maps_predicted_ || workspace_.running()) return;
+  log_.ForEachMutation(std::exchange(*maps_predicted_, log_.last()),
+                       [this](std::string_view name, state::Bytes arguments) {
+                         if (IsBuiltinMutator(name)) Run(name, arguments);
+                       });
+}
+
+void Membership::PredictMapsAlways() {
+  PredictMaps();
+  maps_predicted_.reset();
 }
 
 void Membership::Announce(Reader::Changes changes) {
@@ -120,8 +143,9 @@ absl::Status Membership::Mutate(std::string_view name, state::Bytes descriptor,
   fb::InputT input{.mutator = std::string(name)};
   MB_ASSIGN_OR_RETURN(input.fields, codec->Encode(record, kMaxMutationBytes));
   MB_RETURN_IF_ERROR(log_.CheckRoom(input.fields.size()));
-  workspace_.Run({subscription_.client}, name, input.fields).IgnoreError();
-  log_.Append(std::move(input), std::move(done));
+  if (!Postponed(name)) Run(name, input.fields);
+  const uint64_t number = log_.Append(std::move(input), std::move(done));
+  if (!IsBuiltinMutator(name)) last_own_mutation_ = number;
   on_mutated_();
   return absl::OkStatus();
 }

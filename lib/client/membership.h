@@ -28,6 +28,10 @@ class Membership : public std::enable_shared_from_this<Membership> {
   void OnVerified();
   // Runs the pending mutations again.
   void Predict();
+  // Writes to maps have no effect but on maps. So until something listens to those, they run only
+  // when this is called, before a read.
+  void PredictMaps();
+  void PredictMapsAlways();
   // After the change callbacks.
   void Announce(Reader::Changes changes);
 
@@ -45,6 +49,8 @@ class Membership : public std::enable_shared_from_this<Membership> {
 
  private:
   absl::Status CheckSendable() const;
+  bool Postponed(std::string_view mutator) const;
+  void Run(std::string_view mutator, state::Bytes arguments);
   absl::StatusOr<const InputCodec*> CodecOf(state::Bytes descriptor);
   void ScheduleResendCheck();
   void CheckResend();
@@ -58,6 +64,8 @@ class Membership : public std::enable_shared_from_this<Membership> {
   std::list<InputCodec> codecs_;
   Workspace workspace_;
   InputLog log_;
+  uint64_t last_own_mutation_ = 0;              // Of a mutator of the application.
+  std::optional<uint64_t> maps_predicted_ = 0;  // Up to this entry, unless they always are.
   bool resend_scheduled_ = false;
   // The wait for progress: where the log was, the last note that it needs, and the checks since the
   // broker acknowledged that.

@@ -56,6 +56,31 @@ class Maps : public Writes {
   SharedMap theirs_ = second_.Map("m").value();
 };
 
+TEST_F(Maps, WritesThatNobodyReadShowOnceEachOnTheNewestState) {
+  Claim();
+  AWAIT(Joined(first_));
+  paused_ = &server_bus_;
+  ASSERT_OK(mine_.Increment("n", 1));
+  EXPECT_EQ(mine_.Get("n"), MapValue(1));
+  ASSERT_OK(mine_.Increment("n", 2));
+  ASSERT_OK(mine_.Put("other", true));
+  EXPECT_EQ(mine_.size(), 2U);
+  EXPECT_EQ(mine_.Get("n"), MapValue(3));
+
+  // A commit takes no writes, so all three are still pending after it.
+  ASSERT_OK(authority_->Map("m")->Put("n", 10));
+  ASSERT_OK(authority_->Commit());
+  AWAIT(first_.commit().number == authority_->commit().number);
+  ASSERT_OK(mine_.Increment("n", 4));
+  mine_.OnChange(Note(heard_));
+  ASSERT_OK(mine_.Increment("n", 8));
+  AWAIT(!heard_.empty());
+  paused_ = nullptr;
+  Sync();
+  EXPECT_EQ(heard_, Lines{"m/n 17>25 by first"});
+  EXPECT_EQ(mine_.Get("n"), MapValue(25));
+}
+
 TEST_F(Maps, EachKindOfValueShowsAtOnceAndReachesOthersWithNoServerCode) {
   const std::vector<std::pair<std::string, std::optional<MapValue>>> entries = {
       {"", ""},

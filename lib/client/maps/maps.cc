@@ -146,6 +146,7 @@ absl::Status Maps::Submit(const SharedMap& map, std::string_view mutator, const 
 namespace mirrorbus {
 
 std::optional<MapValue> SharedMap::Get(std::string_view key) const {
+  maps_->Refresh();
   const std::string path = client::PathOf(name_, key);
   const auto entry = maps_->FindEntry(path);
   if (!entry) return std::nullopt;
@@ -167,15 +168,18 @@ absl::StatusOr<MapValue> SharedMap::Fetch(std::string_view key, Duration timeout
 }
 
 bool SharedMap::Contains(std::string_view key) const {
+  maps_->Refresh();
   return maps_->FindEntry(client::PathOf(name_, key)).has_value();
 }
 
 size_t SharedMap::size() const {
+  maps_->Refresh();
   const detail::RowView info = maps_->infos_.rows().FindKey(codec::BytesOf(name_));
   return info.Exists() ? builtin::mb::MapInfoView(info).size() : 0;
 }
 
 std::vector<std::pair<std::string, std::optional<MapValue>>> SharedMap::Entries() const {
+  maps_->Refresh();
   std::vector<std::pair<std::string, std::optional<MapValue>>> entries;
   const std::string prefix = client::PathOf(name_, "");
   const client::KeyOrder& order = maps_->entries_.Order();

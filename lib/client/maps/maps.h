@@ -76,6 +76,8 @@ class Maps {
   virtual absl::Status status() const { return absl::OkStatus(); }
   // The application wants to hear of a map's changes, or of every map's.
   virtual void Follow(std::optional<std::string_view> /*name*/) {}
+  // It is about to read them.
+  virtual void Refresh() {}
   // It wants a lazy value.
   virtual void Want(std::string_view /*path*/, uint64_t /*hash*/) {}
 

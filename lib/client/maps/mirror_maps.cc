@@ -40,6 +40,7 @@ absl::Status MirrorMaps::Write(std::string_view mutator, const detail::Record& a
 
 void MirrorMaps::Follow(std::optional<std::string_view> name) {
   if (name && !followed_.contains(*name)) followed_.emplace(*name);
+  membership_.PredictMapsAlways();
   following_ = true;
   entry_reader_.KeepChanges();
   blob_reader_.KeepChanges();

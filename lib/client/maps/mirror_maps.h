@@ -50,6 +50,7 @@ class MirrorMaps final : public Maps {
                      OnOutcome done) override;
   absl::Status status() const override { return subscription_.failure; }
   void Follow(std::optional<std::string_view> name) override;
+  void Refresh() override { membership_.PredictMaps(); }
   void Want(std::string_view path, uint64_t hash) override;
 
   void Release(std::string_view path);

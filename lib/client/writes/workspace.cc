@@ -134,7 +134,7 @@ class Workspace::Collection final : public detail::TransactionRows {
 };
 
 absl::Status CheckMutatorName(std::string_view name) {
-  if (!name.empty() && name.size() <= 255 && !name.starts_with("mb.")) return absl::OkStatus();
+  if (!name.empty() && name.size() <= 255 && !IsBuiltinMutator(name)) return absl::OkStatus();
   return absl::InvalidArgumentError(
       R"(a mutator's name has 1 to 255 bytes, and does not start with "mb.")");
 }

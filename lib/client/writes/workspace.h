@@ -18,7 +18,8 @@ namespace mirrorbus::client {
 // What is left to run of a deferred mutation. It is empty until Deferred::Resume.
 using Continuation = std::function<absl::Status(Transaction&)>;
 
-// Not for the names that start with "mb.", which are the library's.
+inline bool IsBuiltinMutator(std::string_view name) { return name.starts_with("mb."); }
+// For an application's own mutators.
 absl::Status CheckMutatorName(std::string_view name);
 
 // A transaction's writes go to a layer above each collection, and reach it only if all is well.
