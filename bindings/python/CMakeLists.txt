@@ -6,12 +6,14 @@ find_package(nanobind CONFIG REQUIRED)
 
 # nanobind's own sources are not written to share a unit.
 set(CMAKE_UNITY_BUILD OFF)
-nanobind_add_module(mirrorbus_python NOMINSIZE NB_SUPPRESS_WARNINGS native/codec.cc
-                    native/collection.cc native/module.cc)
-set_target_properties(mirrorbus_python PROPERTIES OUTPUT_NAME _native)
+file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
+nanobind_add_module(mirrorbus_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+set_target_properties(mirrorbus_python PROPERTIES OUTPUT_NAME _native UNITY_BUILD ON)
 target_link_libraries(mirrorbus_python PRIVATE absl::fixed_array mirrorbus::broker mirrorbus_generator)
-# It only forwards calls, and is mostly templates.
-set_source_files_properties(native/module.cc PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
+# Most files only forward calls, and are mostly templates. These three do the work.
+target_compile_options(mirrorbus_python PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+set_source_files_properties(native/codec.cc native/collection.cc native/columns.cc
+                            PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 
 if(SKBUILD)
   set_target_properties(mirrorbus_python mirrorbus_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

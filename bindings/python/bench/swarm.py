@@ -40,9 +40,9 @@ class Swarm:
         random = np.random.default_rng(2024)
         picks = [random.choice(ENTITIES, MOVES + CHURN, replace=False) for _ in range(127)]
         self.picks = itertools.cycle([(pick[:MOVES], pick[MOVES:].tolist()) for pick in picks])
-        steps = random.uniform(-1, 1, (32, MOVES, 3)).astype(np.float32)
+        steps = random.uniform(-1, 1, (4, MOVES, 3)).astype(np.float32)
         self.steps = itertools.cycle([*steps, *-steps])
-        self.recruits = itertools.cycle([self.recruit(random) for _ in range(ENTITIES + 1)])
+        self.recruits = itertools.cycle([self.recruit(random) for _ in range(251)])
         self.keys = itertools.count(1)
         self.drones = drones
         self.ids = np.array([self.create() for _ in range(ENTITIES)], np.uint64)
@@ -62,10 +62,10 @@ class Swarm:
 
     def step(self) -> None:
         moved, replaced = next(self.picks)
-        ids = self.ids.take(moved)
+        ids = self.ids[moved]
         positions = self.drones.read(XYZ, ids)
         positions += next(self.steps)
-        self.drones.write(XYZ, positions.clip(-EXTENT, EXTENT, positions), ids)
+        self.drones.write(XYZ, positions, ids)
         for place in replaced:
             self.drones.remove(self.ids.item(place))
             self.ids[place] = self.create()

@@ -266,8 +266,13 @@ void Codec::Encode(nb::handle value, detail::Record& record) const {
   std::vector<uint8_t> stored;
   stored.reserve(64);
   ForEachGiven(0, value, [&](size_t field, nb::handle member) {
+    const Place place{type_->composites[0], type_->fields[field], 1};
+    if (place.field.storage == schema::Storage::kFixed && !place.field.type.optional &&
+        schema::IsVerbatim(place.field.type) && !member.is_none()) {
+      return WritePlain(place, member, record.Reserve(field, place.field.size));
+    }
     stored.clear();
-    const bool present = Encode(field, member, stored);
+    const bool present = Write(place, member, stored);
     record.Set(field, present ? schema::MaybeBytes(stored) : std::nullopt);
   });
 }

@@ -4,11 +4,10 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <cstring>
 
+#include "absl/cleanup/cleanup.h"
 #include "lib/client/access.h"
 #include "lib/state/ids.h"
-#include "schemas/descriptor/stored_form.h"
 
 namespace mirrorbus::python {
 
@@ -16,45 +15,12 @@ using detail::RowView;
 
 namespace {
 
-// Python sees an id as EntityId::bits, which is also how an EntityId lies in memory.
-std::span<const EntityId> IdsIn(const Buffer& array) {
-  const std::span<const uint8_t> bytes = array.bytes();
-  if (reinterpret_cast<uintptr_t>(bytes.data()) % alignof(EntityId) != 0)
-    throw nb::value_error("the array of ids is not aligned");
-  return {reinterpret_cast<const EntityId*>(bytes.data()), bytes.size() / sizeof(EntityId)};
-}
-
 detail::Bytes KeyIn(nb::handle ref) {
   return {reinterpret_cast<const uint8_t*>(PyBytes_AS_STRING(ref.ptr())),
           static_cast<size_t>(PyBytes_GET_SIZE(ref.ptr()))};
 }
 
 EntityId IdIn(nb::handle ref) { return EntityId::FromBits(nb::cast<uint64_t>(ref)); }
-
-[[noreturn]] void Missing(const schema::EntityType& type, EntityId id) {
-  Raise("NotFoundError", Text(absl::StrCat("no ", type.name, " has the id ", id.bits())));
-}
-
-struct Column {
-  uint32_t field;
-  uint32_t plain_size;
-  bool verbatim;
-  const schema::Field* definition;
-};
-
-std::vector<Column> ColumnsOf(const schema::EntityType& type, const std::vector<size_t>& fields) {
-  std::vector<Column> columns;
-  columns.reserve(fields.size());
-  for (const size_t index : fields) {
-    const schema::Field& field = type.fields[index];
-    const uint32_t size = schema::PlainSize(type, field.type);
-    const bool floats = field.type.kind == schema::Kind::kStruct && !field.type.quantiser &&
-                        type.CompositeOf(field.type).floats * sizeof(float) == size;
-    columns.push_back(
-        {static_cast<uint32_t>(index), size, floats || schema::IsVerbatim(field.type), &field});
-  }
-  return columns;
-}
 
 }  // namespace
 
@@ -145,7 +111,10 @@ nb::object Collection::Locate(nb::handle key) const {
 nb::object Collection::Put(nb::handle value, std::optional<Cell> cell,
                            std::optional<uint64_t> id) const {
   NeedWritable();
-  detail::Record record;
+  // Encoding may run Python code, which may put too.
+  detail::Record record = std::exchange(spare_record_, {});
+  const absl::Cleanup keep = [&] { spare_record_ = std::move(record); };
+  record.Clear();
   codec_.Encode(value, record);
   const auto lease = Use();
   if (source_.transaction != nullptr) {
@@ -222,95 +191,6 @@ nb::bytearray Collection::Ids() const {
   std::vector<EntityId> ids;
   ForEach([&ids](const RowView& row) { ids.push_back(row.Id()); });
   return nb::bytearray(ids.data(), ids.size() * sizeof(EntityId));
-}
-
-size_t Collection::Width(const std::vector<size_t>& fields, size_t entities, size_t bytes) const {
-  size_t width = 0;
-  for (const size_t index : fields) {
-    const schema::Field& field = type_.fields.at(index);
-    if (field.storage != schema::Storage::kFixed || field.type.optional)
-      throw nb::type_error("the field has no plain form");
-    width += schema::PlainSize(type_, field.type);
-  }
-  if (width * entities != bytes) throw nb::value_error("the array does not fit the fields");
-  return width;
-}
-
-void Collection::Read(nb::handle ids, const std::vector<size_t>& fields, nb::handle array) const {
-  const Buffer id_array(ids, 0);
-  const Buffer values(array, PyBUF_WRITABLE);
-  const std::span<const EntityId> wanted = IdsIn(id_array);
-  Width(fields, wanted.size(), values.bytes().size());
-  const std::vector<Column> columns = ColumnsOf(type_, fields);
-  const auto lease = Use();
-  const detail::Rows* rows = Rows();
-  uint8_t* out = values.bytes().data();
-  for (const EntityId id : wanted) {
-    const RowView row = rows != nullptr ? rows->Find(id) : RowView();
-    if (!row.Exists()) Missing(type_, id);
-    for (const Column& column : columns) {
-      const uint8_t* stored = row.Fixed(column.field);
-      if (!column.verbatim) {
-        schema::Unpack(type_, column.definition->type, stored, out);
-      } else if (column.plain_size == 4) {
-        std::memcpy(out, stored, 4);
-      } else {
-        std::memcpy(out, stored, column.plain_size);
-      }
-      out += column.plain_size;
-    }
-  }
-}
-
-void Collection::Write(nb::handle ids, const std::vector<size_t>& fields, nb::handle array) const {
-  if (source_.writer == nullptr) throw nb::type_error("only a publisher writes in bulk");
-  const Buffer id_array(ids, 0);
-  const Buffer values(array, 0);
-  const std::span<const EntityId> wanted = IdsIn(id_array);
-  std::vector<uint8_t> packed(Width(fields, wanted.size(), values.bytes().size()));
-  if (type_.key && std::ranges::find(fields, *type_.key) != fields.end())
-    Check(absl::InvalidArgumentError(absl::StrCat("the key of a ", type_.name, " cannot change")));
-  const std::vector<Column> columns = ColumnsOf(type_, fields);
-  const auto lease = Use();
-  const detail::RowWriter& writer = *source_.writer;
-  std::vector<uint8_t*> rows(wanted.size());
-  writer.Locate(wanted, rows.data());
-  for (size_t i = 0; i < rows.size(); ++i) {
-    if (!writer.EditAt(rows[i], wanted[i])) Missing(type_, wanted[i]);
-  }
-  const uint8_t* in = values.bytes().data();
-  for (size_t i = 0; i < rows.size(); ++i) {
-    detail::RowEditor editor = writer.EditAt(rows[i], wanted[i]);
-    for (const Column& column : columns) {
-      const uint8_t* stored = std::exchange(in, in + column.plain_size);
-      if (column.verbatim && column.plain_size == 4) {
-        editor.StoreFixed<4>(column.field, stored);
-        continue;
-      }
-      if (!column.verbatim) {
-        packed.resize(column.definition->size);
-        schema::Pack(type_, column.definition->type, stored, packed.data());
-        stored = packed.data();
-      }
-      switch (column.definition->size) {
-        case 1:
-          editor.StoreFixed<1>(column.field, stored);
-          break;
-        case 2:
-          editor.StoreFixed<2>(column.field, stored);
-          break;
-        case 8:
-          editor.StoreFixed<8>(column.field, stored);
-          break;
-        case 12:
-          editor.StoreFixed<12>(column.field, stored);
-          break;
-        default:
-          detail::RowEditor(editor).Store(column.field,
-                                          detail::Bytes(stored, column.definition->size));
-      }
-    }
-  }
 }
 
 void Collection::Bind(nb::module_& module) {

@@ -56,6 +56,7 @@ class Collection {
   const Codec& codec_;
   const schema::EntityType& type_;
   Source source_;
+  mutable detail::Record spare_record_;
 };
 
 }  // namespace mirrorbus::python

@@ -1,0 +1,74 @@
+// Python arguments as C++ values.
+#pragma once
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/python/native/codec.h"
+#include "mirrorbus/bus.h"
+
+namespace mirrorbus::python {
+
+inline std::optional<MapValue> MapValueIn(nb::handle value) {
+  if (value.is_none()) return std::nullopt;
+  if (nb::isinstance<nb::bool_>(value)) return nb::cast<bool>(value);
+  if (nb::isinstance<nb::int_>(value)) return nb::cast<int64_t>(value);
+  if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
+  if (nb::isinstance<nb::tuple>(value)) return JsonText{BytesIn(value[0])};
+  const std::string bytes = BytesIn(value);
+  if (nb::isinstance<nb::str>(value)) return bytes;
+  return std::vector<uint8_t>(bytes.begin(), bytes.end());
+}
+
+// None, or a code and a message.
+inline absl::Status StatusIn(const nb::object& verdict) {
+  if (verdict.is_none()) return absl::OkStatus();
+  return {static_cast<absl::StatusCode>(nb::cast<int>(verdict[0])), BytesIn(verdict[1])};
+}
+
+inline Duration DurationIn(double seconds) {
+  if (!(seconds >= 0)) throw nb::value_error("a time in seconds cannot be negative");
+  return std::chrono::ceil<Duration>(std::chrono::duration<double>(std::min(seconds, 1e9)));
+}
+
+// Sets C++ options from the attributes or keyword arguments of the same names.
+class Options {
+ public:
+  explicit Options(nb::dict given) : given_(std::move(given)) {}
+
+  template <class T>
+  const Options& operator()(const char* name, T& option) const {
+    if (!given_.contains(name)) return *this;
+    const nb::object value = given_[name];
+    if constexpr (std::is_same_v<T, Duration>) {
+      double seconds = 0;
+      (*this)(name, seconds);
+      option = DurationIn(seconds);
+    } else if (!nb::try_cast(value, option)) {
+      throw nb::type_error(
+          absl::StrCat("the option ", name, " cannot be this ", Py_TYPE(value.ptr())->tp_name)
+              .c_str());
+    }
+    return *this;
+  }
+
+ private:
+  nb::dict given_;
+};
+
+inline std::vector<schema::TypePtr> TypesIn(const nb::list& codecs) {
+  std::vector<schema::TypePtr> types;
+  for (const nb::handle codec : codecs) types.push_back(nb::cast<const Codec&>(codec).type_ptr());
+  return types;
+}
+
+inline detail::Record RecordIn(const Codec& codec, nb::handle value) {
+  detail::Record record;
+  codec.Encode(value, record);
+  return record;
+}
+
+}  // namespace mirrorbus::python

@@ -1,0 +1,79 @@
+// Buses, and the handles that are not of one topic.
+#include "bindings/python/native/calls.h"
+#include "bindings/python/native/module.h"
+#include "lib/client/access.h"
+
+namespace mirrorbus::python {
+
+namespace {
+
+Handle<Bus> OpenBus(std::string_view wiring, std::string_view endpoint, const nb::dict& given) {
+  BusOptions o;
+  Options{given}("timeout", o.timeout)("linger", o.linger)("high_water_mark", o.high_water_mark)(
+      "secret_key", o.secret_key)("server_key", o.server_key)("allowed_keys", o.allowed_keys)(
+      "insecure", o.insecure);
+  const auto open = wiring == "bind"      ? Bus::Bind
+                    : wiring == "connect" ? Bus::Connect
+                                          : Bus::ViaBroker;
+  return Own(Check(open(endpoint, o)), "bus");
+}
+
+Handle<Publisher> Publish(const Handle<Bus>& bus, nb::handle topic, const nb::list& types,
+                          int if_taken, const nb::dict& given) {
+  PublishOptions o{.if_taken = static_cast<IfTaken>(if_taken)};
+  Options{given}("take_over", o.take_over)("durable", o.durable)("overwrite", o.overwrite)(
+      "history_bytes", o.history_bytes)("authority", o.authority)("assign_views", o.assign_views)(
+      "grace", o.grace)("maps", o.maps)("auto_commit", o.auto_commit)("admit", o.admit);
+  Publisher publisher =
+      Check(detail::Access::Publish(*bus.Use(), BytesIn(topic), TypesIn(types), o));
+  return Own(std::move(publisher), "publisher", bus.life->gate);
+}
+
+Handle<Mirror> Subscribe(const Handle<Bus>& bus, nb::handle topic, const nb::list& types,
+                         nb::handle token, nb::handle credential, const nb::dict& given) {
+  SubscribeOptions o{.token = BytesIn(token), .credential = BytesIn(credential)};
+  Options{given}("hold_on_gap", o.hold_on_gap)("max_rate", o.max_rate)("view", o.view)(
+      "join", o.join)("maps", o.maps);
+  Mirror mirror = Check(detail::Access::Subscribe(*bus.Use(), BytesIn(topic), TypesIn(types), o));
+  return Own(std::move(mirror), "mirror", bus.life->gate);
+}
+
+}  // namespace
+
+void BindBus(nb::module_& module) {
+  using Self = const Handle<Bus>&;
+  Class<Directory>(module, "Directory")
+      .Call("topics", &Directory::topics)
+      .Try("try_listed", &Directory::WaitListed)
+      .On("on_change", &Directory::OnChange);
+  Class<Service>(module, "Service")
+      .Call("check", &Service::status)
+      .Try("try_live", &Service::WaitLive)
+      .On("on_demand", &Service::OnDemand);
+  module.def("open_bus", OpenBus);
+  Class<Bus>(module, "Bus")
+      .Call("fd", &Bus::fd)
+      .Call("endpoint", &Bus::endpoint)
+      .Call("wake", &Bus::Wake)
+      .def("poll", [](Self self) { return self->Poll(); })
+      .def("idle_seconds",
+           [](Self self) {
+             const auto left = self->NextDeadline() - std::chrono::steady_clock::now();
+             return std::max(0.0, std::chrono::duration<double>(left).count());
+           })
+      .def("publish", Publish)
+      .def("subscribe", Subscribe)
+      .def("watch",
+           [](Self self, nb::handle prefix) {
+             return Own(Check(self->Watch(BytesIn(prefix))), "directory", self.life->gate);
+           })
+      .def("serve",
+           [](Self self, nb::handle prefix) {
+             return Own(Check(self->Serve(BytesIn(prefix))), "service", self.life->gate);
+           })
+      .def("remove_topic", [](Self self, nb::handle topic, double timeout) {
+        Check(self->RemoveTopic(BytesIn(topic), DurationIn(timeout)));
+      });
+}
+
+}  // namespace mirrorbus::python

@@ -1,0 +1,185 @@
+// A collection's fields in bulk, to and from arrays.
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "bindings/python/native/collection.h"
+#include "lib/state/ids.h"
+#include "schemas/descriptor/stored_form.h"
+
+namespace mirrorbus::python {
+namespace {
+
+// Python sees an id as EntityId::bits, which is also how an EntityId lies in memory.
+std::span<const EntityId> IdsIn(const Buffer& array) {
+  const std::span<const uint8_t> bytes = array.bytes();
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % alignof(EntityId) != 0)
+    throw nb::value_error("the array of ids is not aligned");
+  return {reinterpret_cast<const EntityId*>(bytes.data()), bytes.size() / sizeof(EntityId)};
+}
+
+[[noreturn]] void Missing(const schema::EntityType& type, EntityId id) {
+  Raise("NotFoundError", Text(absl::StrCat("no ", type.name, " has the id ", id.bits())));
+}
+
+struct Column {
+  uint32_t field;
+  uint32_t plain_size;
+  bool verbatim;
+  const schema::Field* definition;
+};
+
+std::vector<Column> ColumnsOf(const schema::EntityType& type, const std::vector<size_t>& fields) {
+  std::vector<Column> columns;
+  columns.reserve(fields.size());
+  for (const size_t index : fields) {
+    const schema::Field& field = type.fields[index];
+    const uint32_t size = schema::PlainSize(type, field.type);
+    const bool floats = field.type.kind == schema::Kind::kStruct && !field.type.quantiser &&
+                        type.CompositeOf(field.type).floats * sizeof(float) == size;
+    columns.push_back(
+        {static_cast<uint32_t>(index), size, floats || schema::IsVerbatim(field.type), &field});
+  }
+  return columns;
+}
+
+// Every id's row in a publisher's table.
+std::vector<uint8_t*> RowsOf(const detail::RowWriter& writer, std::span<const EntityId> ids) {
+  constexpr size_t kAhead = 12;
+  std::vector<uint8_t*> rows(ids.size());
+  writer.Locate(ids, rows.data());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (i + kAhead < rows.size()) detail::Fetch(rows[i + kAhead]);
+    if (!writer.EditAt(rows[i], ids[i])) Missing(writer.type(), ids[i]);
+  }
+  return rows;
+}
+
+// For verbatim columns, whose places are the same in every row of a publisher.
+void Gather(const detail::RowWriter& writer, std::span<const EntityId> ids,
+            const std::vector<Column>& columns, size_t width, uint8_t* out) {
+  constexpr size_t kBatch = 128;
+  const std::vector<uint8_t*> rows = RowsOf(writer, ids);
+  for (size_t first = 0; first < rows.size(); first += kBatch) {
+    const auto batch = std::span(rows).subspan(first, std::min(kBatch, rows.size() - first));
+    uint8_t* start = out + first * width;
+    for (const Column& column : columns) {
+      const ptrdiff_t offset = writer.EditAt(rows[0], ids[0]).Fixed(column.field) - rows[0];
+      state::WithSize(column.plain_size, [batch, offset, width, start](auto size) {
+        for (size_t i = 0; i < batch.size(); ++i)
+          std::memcpy(start + i * width, batch[i] + offset, size);
+      });
+      start += column.plain_size;
+    }
+  }
+}
+
+// The usual write, of a few floats or integers, as a chain of setters.
+template <size_t kFields>
+void StoreWords(const detail::RowWriter& writer, std::span<const EntityId> ids,
+                const std::vector<size_t>& chosen, const uint8_t* in) {
+  std::array<size_t, kFields> fields;
+  std::copy_n(chosen.begin(), kFields, fields.begin());
+  writer.EditEach(ids, [fields, in](size_t i, detail::RowEditor editor) {
+#pragma GCC unroll 4
+    for (size_t f = 0; f < kFields; ++f)
+      editor.StoreFixed<4>(fields[f], in + 4 * (kFields * i + f));
+  });
+}
+
+}  // namespace
+
+size_t Collection::Width(const std::vector<size_t>& fields, size_t entities, size_t bytes) const {
+  size_t width = 0;
+  for (const size_t index : fields) {
+    const schema::Field& field = type_.fields.at(index);
+    if (field.storage != schema::Storage::kFixed || field.type.optional)
+      throw nb::type_error("the field has no plain form");
+    width += schema::PlainSize(type_, field.type);
+  }
+  if (width * entities != bytes) throw nb::value_error("the array does not fit the fields");
+  return width;
+}
+
+void Collection::Read(nb::handle ids, const std::vector<size_t>& fields, nb::handle array) const {
+  const Buffer id_array(ids, 0);
+  const Buffer values(array, PyBUF_WRITABLE);
+  const std::span<const EntityId> wanted = IdsIn(id_array);
+  const size_t width = Width(fields, wanted.size(), values.bytes().size());
+  const std::vector<Column> columns = ColumnsOf(type_, fields);
+  const auto lease = Use();
+  uint8_t* out = values.bytes().data();
+  if (source_.writer != nullptr && std::ranges::all_of(columns, &Column::verbatim))
+    return Gather(*source_.writer, wanted, columns, width, out);
+  const detail::Rows* rows = Rows();
+  for (const EntityId id : wanted) {
+    const detail::RowView row = rows != nullptr ? rows->Find(id) : detail::RowView();
+    if (!row.Exists()) Missing(type_, id);
+    for (const Column& column : columns) {
+      const uint8_t* stored = row.Fixed(column.field);
+      if (!column.verbatim) {
+        schema::Unpack(type_, column.definition->type, stored, out);
+      } else if (column.plain_size == 4) {
+        std::memcpy(out, stored, 4);
+      } else {
+        std::memcpy(out, stored, column.plain_size);
+      }
+      out += column.plain_size;
+    }
+  }
+}
+
+void Collection::Write(nb::handle ids, const std::vector<size_t>& fields, nb::handle array) const {
+  if (source_.writer == nullptr) throw nb::type_error("only a publisher writes in bulk");
+  const Buffer id_array(ids, 0);
+  const Buffer values(array, 0);
+  const std::span<const EntityId> wanted = IdsIn(id_array);
+  std::vector<uint8_t> packed(Width(fields, wanted.size(), values.bytes().size()));
+  if (type_.key && std::ranges::find(fields, *type_.key) != fields.end())
+    Check(absl::InvalidArgumentError(absl::StrCat("the key of a ", type_.name, " cannot change")));
+  const std::vector<Column> columns = ColumnsOf(type_, fields);
+  const auto lease = Use();
+  const detail::RowWriter& writer = *source_.writer;
+  RowsOf(writer, wanted);  // So that an unknown id changes nothing.
+  const uint8_t* in = values.bytes().data();
+  if (std::ranges::all_of(columns,
+                          [](const Column& c) { return c.verbatim && c.plain_size == 4; })) {
+    if (fields.size() == 1) return StoreWords<1>(writer, wanted, fields, in);
+    if (fields.size() == 2) return StoreWords<2>(writer, wanted, fields, in);
+    if (fields.size() == 3) return StoreWords<3>(writer, wanted, fields, in);
+    if (fields.size() == 4) return StoreWords<4>(writer, wanted, fields, in);
+  }
+  writer.EditEach(wanted, [&](size_t, detail::RowEditor editor) {
+    for (const Column& column : columns) {
+      const uint8_t* stored = std::exchange(in, in + column.plain_size);
+
+      if (!column.verbatim) {
+        packed.resize(column.definition->size);
+        schema::Pack(type_, column.definition->type, stored, packed.data());
+        stored = packed.data();
+      }
+      switch (column.definition->size) {
+        case 1:
+          editor.StoreFixed<1>(column.field, stored);
+          break;
+        case 2:
+          editor.StoreFixed<2>(column.field, stored);
+          break;
+        case 4:
+          editor.StoreFixed<4>(column.field, stored);
+          break;
+        case 8:
+          editor.StoreFixed<8>(column.field, stored);
+          break;
+        case 12:
+          editor.StoreFixed<12>(column.field, stored);
+          break;
+        default:
+          detail::RowEditor(editor).Store(column.field,
+                                          detail::Bytes(stored, column.definition->size));
+      }
+    }
+  });
+}
+
+}  // namespace mirrorbus::python

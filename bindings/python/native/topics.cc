@@ -1,0 +1,137 @@
+// Publishers and mirrors.
+#include "bindings/python/native/calls.h"
+#include "bindings/python/native/collection.h"
+#include "bindings/python/native/module.h"
+#include "lib/client/access.h"
+
+namespace mirrorbus::python {
+
+namespace {
+
+// What publishers and mirrors share.
+template <class T>
+void BindTopic(Class<T>& topic) {
+  using Self = const Handle<T>&;
+  topic.Call("state", &T::state)
+      .Call("check", &T::status)
+      .Call("last_commit", &T::commit)
+      .Call("lobby", &T::lobby)
+      .On("on_any_map_change", &T::OnAnyMapChange)
+      .def("add_mutator",
+           [](Self self, std::string_view name, const Codec& codec, nb::handle function) {
+             Check(detail::Access::AddMutator(*self.Use(), name, codec.type().descriptor,
+                                              Mutating(function, self.life->gate)));
+           })
+      .def(
+          "map",
+          [](Self self, std::string_view name, std::optional<Cell> cell, bool lazy) {
+            return Handle<SharedMap>{
+                self.life, std::make_shared<SharedMap>(Check(self->Map(name, {cell, lazy})))};
+          },
+          nb::arg(), nb::arg().none(), nb::arg());
+}
+
+}  // namespace
+
+void BindPublisher(nb::module_& module) {
+  using Self = const Handle<Publisher>&;
+  Class<Publisher> publisher(module, "Publisher");
+  BindTopic(publisher);
+  publisher.Call("commit", &Publisher::Commit)
+      .Call("abandon", &Publisher::Abandon)
+      .Call("unacked_commits", &Publisher::unacked_commits)
+      .Call("inputs_skipped", &Publisher::inputs_skipped)
+      .Call("inputs_dropped", &Publisher::inputs_dropped)
+      .Call("admit", &Publisher::Admit)
+      .Call("refuse", &Publisher::Refuse)
+      .Call("admitted", &Publisher::admitted)
+      .Try("try_live", &Publisher::WaitLive)
+      .Try("try_acked", &Publisher::WaitAcked)
+      .On("on_loaded", &Publisher::OnLoaded)
+      .On("on_join", &Publisher::OnJoin)
+      .On("on_leave", &Publisher::OnLeave)
+      .On("on_viewed", &Publisher::OnViewed)
+      .On("on_applicant", &Publisher::OnApplicant)
+      .def("rows",
+           [](Self self, nb::handle codec, size_t index) {
+             detail::RowWriter& writer = detail::Access::Writer(*self.Use(), index);
+             return Collection(self.life, codec, {.rows = &writer, .writer = &writer});
+           })
+      .def("on_input",
+           [](Self self, const Codec& codec, nb::handle function) {
+             detail::Access::OnInput(*self.Use(), codec.type().descriptor, Callback(function));
+           })
+      .def("add_map_veto",
+           [](Self self, nb::handle function) {
+             self->AddMapVeto([hook = Hook(function)](const MapChange& change) {
+               return StatusIn(hook(Py(change)));
+             });
+           })
+      .def("set_player",
+           [](Self self, uint64_t client, uint64_t player) {
+             Check(self->SetPlayer(ClientId{client}, EntityId::FromBits(player)));
+           })
+      .def("assign_view",
+           [](Self self, uint64_t client, std::vector<Cell> cells) {
+             Check(self->AssignView(ClientId{client}, std::move(cells)));
+           })
+      .def("user_of",
+           [](Self self, uint64_t client) { return Py(self->UserOf(ClientId{client})); });
+}
+
+void BindMirror(nb::module_& module) {
+  using Self = const Handle<Mirror>&;
+  const auto any = nb::arg().none();
+  Class<Mirror> mirror(module, "Mirror");
+  BindTopic(mirror);
+  mirror.Call("has_publisher", &Mirror::has_publisher)
+      .Call("stats", &Mirror::stats)
+      .Call("request_baseline", &Mirror::RequestBaseline)
+      .Call("set_view", &Mirror::SetView)
+      .Call("view_all", &Mirror::ViewAll)
+      .Call("has_cell", &Mirror::HasCell)
+      .Call("client_id", &Mirror::client_id)
+      .Call("inputs_included", &Mirror::inputs_included)
+      .Call("pending_mutations", &Mirror::pending_mutations)
+      .Try("try_settled", &Mirror::WaitSettled)
+      .On("on_commit", &Mirror::OnCommit)
+      .On("on_state", &Mirror::OnState)
+      .On("on_repair", &Mirror::OnRepair)
+      .On("on_lobby", &Mirror::OnLobby)
+      .On("on_inputs_unknown", &Mirror::OnInputsUnknown)
+      .def("try_verified",
+           [](Self self, uint64_t commit) { Check(self->WaitVerified(commit, Duration::zero())); })
+      .def("on_change",
+           [](Self self, nb::handle function) {
+             detail::Access::OnAnyChange(*self.Use(), Callback(function));
+           })
+      .def("descriptors",
+           [](Self self) {
+             nb::list descriptors;
+             for (const detail::Rows* rows : detail::Access::Collections(*self.Use()))
+               descriptors.append(DescriptorOf(rows->type()));
+             return descriptors;
+           })
+      .def(
+          "rows",
+          [](Self self, nb::handle codec, std::optional<size_t> index) {
+            const Lease<Mirror> lease = self.Use();
+            if (!index) return Collection(self.life, codec, {.untyped = &*lease});
+            return Collection(self.life, codec,
+                              {.rows = detail::Access::Collections(*lease).at(*index)});
+          },
+          any, any)
+      .def("send",
+           [](Self self, const Codec& codec, nb::handle value) {
+             const detail::Record record = RecordIn(codec, value);
+             return Check(detail::Access::Send(*self.Use(), codec.type().descriptor, record));
+           })
+      .def("mutate", [](Self self, std::string_view name, const Codec& codec, nb::handle value,
+                        nb::handle done) {
+        const detail::Record record = RecordIn(codec, value);
+        Check(detail::Access::Mutate(*self.Use(), name, codec.type().descriptor, record,
+                                     Callback(done)));
+      });
+}
+
+}  // namespace mirrorbus::python
