@@ -15,6 +15,10 @@
 #include "lib/transport/keys.h"
 #include "schemas/status_macros.h"
 
+#ifdef MIRRORBUS_TSAN
+#include <sanitizer/tsan_interface.h>
+#endif
+
 namespace mirrorbus::transport {
 namespace {
 
@@ -66,9 +70,20 @@ int Uninterrupted(Call call) {
   return result;
 }
 
+// Over inproc a part's memory changes threads inside ZeroMQ, where ThreadSanitizer cannot see it.
+#ifdef MIRRORBUS_TSAN
+void HandOver(zmq::message_t& part) { __tsan_release(part.data()); }
+void TakeOver(zmq::message_t& part) { __tsan_acquire(part.data()); }
+#else
+void HandOver(zmq::message_t&) {}
+void TakeOver(zmq::message_t&) {}
+#endif
+
 bool ReceivePart(zmq::socket_t& socket, zmq::message_t& part) {
-  return Uninterrupted(
-             [&] { return zmq_msg_recv(part.handle(), socket.handle(), ZMQ_DONTWAIT); }) >= 0;
+  const auto receive = [&] { return zmq_msg_recv(part.handle(), socket.handle(), ZMQ_DONTWAIT); };
+  if (Uninterrupted(receive) < 0) return false;
+  TakeOver(part);
+  return true;
 }
 
 class ZmqSocket final : public Socket {
@@ -316,6 +331,7 @@ class ZmqSocket final : public Socket {
 
   bool SendPart(zmq::message_t part, bool more) {
     const int flags = ZMQ_DONTWAIT | (more ? ZMQ_SNDMORE : 0);
+    HandOver(part);
     return Uninterrupted([&] { return zmq_msg_send(part.handle(), socket_.handle(), flags); }) >= 0;
   }
 
