@@ -7,8 +7,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 readonly FOLDER=$PWD/build-conda
 readonly PACKAGES=(
   cxx-compiler cmake ninja pkg-config flatbuffers libabseil zeromq cppzmq xxhash zstd libsodium cli11
-  spdlog nlohmann_json gtest gmock rapidcheck re2 libsqlite tomlplusplus hiredis libboost-devel prometheus-cpp
-  postgresql
+  spdlog nlohmann_json gtest gmock rapidcheck re2 libsqlite tomlplusplus libhiredis libboost-devel
+  prometheus-cpp libpq postgresql
 )
 JOBS=$(getconf _NPROCESSORS_ONLN)
 

@@ -122,7 +122,7 @@ class WebSocketSession final : public WebSocket,
     End();
     alarm_.Set(kClosingTime, weak_from_this(), [this] { Drop(); });
     const websocket::close_reason close(static_cast<websocket::close_code>(code),
-                                        reason.substr(0, websocket::reason_string::max_size_n));
+                                        reason.substr(0, websocket::reason_string().max_size()));
     stream_.async_close(close, [self = shared_from_this()](Error) {});
   }
 
