@@ -16,6 +16,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -39,13 +40,13 @@ class Swarm:
     def __init__(self, drones: mirrorbus.PublishedCollection[Any, Any]) -> None:
         random = np.random.default_rng(2024)
         picks = [random.choice(ENTITIES, MOVES + CHURN, replace=False) for _ in range(127)]
-        self.picks = itertools.cycle([(pick[:MOVES], pick[MOVES:].tolist()) for pick in picks])
+        self.picks = itertools.cycle([(pick[:MOVES], pick[MOVES:]) for pick in picks])
         steps = random.uniform(-1, 1, (4, MOVES, 3)).astype(np.float32)
         self.steps = itertools.cycle([*steps, *-steps])
         self.recruits = itertools.cycle([self.recruit(random) for _ in range(251)])
         self.keys = itertools.count(1)
         self.drones = drones
-        self.ids = np.array([self.create() for _ in range(ENTITIES)], np.uint64)
+        self.ids = drones.put_all(self.newcomers(ENTITIES))
 
     @staticmethod
     def recruit(random: np.random.Generator) -> dict[str, Any]:
@@ -54,11 +55,10 @@ class Swarm:
         name = random.integers(ord("a"), ord("z") + 1, 12, np.uint8).tobytes().decode()
         return dict(zip(FIELDS, [0, *floats.tolist(), *whole.tolist(), name], strict=True))
 
-    def create(self) -> int:
-        drone = next(self.recruits)
-        drone["id"] = next(self.keys)
-        entity_id: int = self.drones.put(drone).entity_id
-        return entity_id
+    def newcomers(self, count: int) -> Iterator[dict[str, Any]]:
+        for drone in itertools.islice(self.recruits, count):
+            drone["id"] = next(self.keys)
+            yield drone
 
     def step(self) -> None:
         moved, replaced = next(self.picks)
@@ -66,9 +66,8 @@ class Swarm:
         positions = self.drones.read(XYZ, ids)
         positions += next(self.steps)
         self.drones.write(XYZ, positions, ids)
-        for place in replaced:
-            self.drones.remove(self.ids.item(place))
-            self.ids[place] = self.create()
+        self.drones.remove_all(self.ids[replaced])
+        self.ids[replaced] = self.drones.put_all(self.newcomers(CHURN))
 
 
 def contents(drones: Any) -> list[list[Any]]:

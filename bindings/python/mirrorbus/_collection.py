@@ -1,6 +1,6 @@
 """A topic's entities of one type."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic
 
 import numpy as np
@@ -101,8 +101,17 @@ class PublishedCollection(Collection[V, E]):
             raise NotFoundError(f"no {self._type.name} has the id {entity_id}")
 
     def clear(self) -> None:
-        for entity_id in self.ids().tolist():
-            self._rows.remove(entity_id)
+        self.remove_all(self.ids())
+
+    def put_all(
+        self, values: Iterable[V | dict[str, Any]], cell: int | None = None
+    ) -> NDArray[np.uint64]:
+        """Puts each in turn, and gives their ids. After an error the earlier ones stay put."""
+        return np.frombuffer(self._rows.put_all(values, cell), np.uint64)
+
+    def remove_all(self, ids: ArrayLike) -> None:
+        """Removes entities by id. An error removes nothing."""
+        self._rows.remove_all(id_array(ids))
 
     def write(self, fields: str | Sequence[str], values: Any, ids: ArrayLike | None = None) -> None:
         """The reverse of read. One number or row goes to every entity. An error writes nothing."""

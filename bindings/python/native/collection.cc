@@ -236,6 +236,8 @@ void Collection::Bind(nb::module_& module) {
       .def("keys", &Collection::Keys)
       .def("scan", &Collection::Scan, any, any, any, any)
       .def("ids", &Collection::Ids)
+      .def("put_all", &Collection::PutAll, any, any)
+      .def("remove_all", &Collection::RemoveAll)
       .def("read", &Collection::Read)
       .def("write", &Collection::Write);
 }

@@ -47,6 +47,8 @@ class Collection {
 
   // In bulk. Each entity has a row of the array, with the plain form of each field in turn.
   nb::bytearray Ids() const;
+  nb::bytearray PutAll(const nb::iterable& values, std::optional<Cell> cell) const;
+  void RemoveAll(nb::handle ids) const;
   size_t Width(const std::vector<size_t>& fields, size_t entities, size_t bytes) const;
   void Read(nb::handle ids, const std::vector<size_t>& fields, nb::handle array) const;
   void Write(nb::handle ids, const std::vector<size_t>& fields, nb::handle array) const;

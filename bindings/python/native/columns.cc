@@ -1,4 +1,4 @@
-// A collection's fields in bulk, to and from arrays.
+// A collection's entities and fields in bulk, to and from arrays.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -88,6 +88,22 @@ void StoreWords(const detail::RowWriter& writer, std::span<const EntityId> ids,
 }
 
 }  // namespace
+
+nb::bytearray Collection::PutAll(const nb::iterable& values, std::optional<Cell> cell) const {
+  if (source_.writer == nullptr) throw nb::type_error("only a publisher writes in bulk");
+  std::vector<uint64_t> ids;
+  for (const nb::handle value : values) ids.push_back(nb::cast<uint64_t>(Put(value, cell, {})));
+  return nb::bytearray(ids.data(), ids.size() * sizeof(uint64_t));
+}
+
+void Collection::RemoveAll(nb::handle ids) const {
+  if (source_.writer == nullptr) throw nb::type_error("only a publisher writes in bulk");
+  const Buffer id_array(ids, 0);
+  const std::span<const EntityId> wanted = IdsIn(id_array);
+  const auto lease = Use();
+  RowsOf(*source_.writer, wanted);  // So that an unknown id changes nothing.
+  for (const EntityId id : wanted) source_.writer->Remove(id);
+}
 
 size_t Collection::Width(const std::vector<size_t>& fields, size_t entities, size_t bytes) const {
   size_t width = 0;

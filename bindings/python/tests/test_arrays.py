@@ -47,6 +47,23 @@ def test_a_field_written_from_an_array_reads_back_on_a_mirror(bus, publisher, fi
     assert mirror.stats.divergences == 0
 
 
+def test_entities_come_and_go_in_bulk(publisher):
+    animals = publisher.collection(zoo.Animal)
+    ids = animals.put_all(({"name": name, "i16": 5} for name in "xya"), cell=3)
+    assert animals.read("name", ids).tolist() == ["x", "y", "a"]
+    assert (animals["a"].i16, animals["y"].in_cell, len(animals)) == (5, 3, 5)
+    animals.remove_all(ids[[0, 0]])
+    with pytest.raises(mirrorbus.NotFoundError):
+        animals.remove_all(ids[::-1])
+    assert sorted(animals) == ["a", "c", "d", "y"]
+    with pytest.raises(TypeError, match="wings"):
+        animals.put_all([{"name": "z"}, {"wings": 2}])
+    assert "z" in animals
+    assert animals.put_all([]).size == 0
+    animals.clear()
+    assert not animals
+
+
 def test_a_struct_of_unlike_members_is_a_structured_array(publisher):
     animals = publisher.collection(zoo.Animal)
     grids = animals.read("grid")
