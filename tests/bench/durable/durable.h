@@ -39,6 +39,8 @@ struct DurableSystem {
 DurableSystem OurDurable();
 // INCR with `appendfsync always`. Throws Skipped if there is no redis-server.
 DurableSystem DurableRedis();
+// ZeroMQ alone, with no disk.
+DurableSystem BareRouter();
 
 // Runs the server on an empty folder, and then `clients` to its end, each in a process of its own.
 void RunAgainst(const DurableSystem& system, const std::function<void(uint16_t port)>& clients);

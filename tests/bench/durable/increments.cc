@@ -34,12 +34,15 @@ double IncrementsPerSecond(const DurableSystem& system, size_t in_flight,
 template <size_t kInFlight>
 Result DurableIncrements(const Effort& effort) {
   const DurableSystem redis = DurableRedis();
-  const std::vector<double> rates = Medians(
-      effort.rounds, {[&] { return IncrementsPerSecond(OurDurable(), kInFlight, effort.duration); },
-                      [&] { return IncrementsPerSecond(redis, kInFlight, effort.duration); }});
+  const std::vector<double> rates =
+      Medians(effort.rounds,
+              {[&] { return IncrementsPerSecond(OurDurable(), kInFlight, effort.duration); },
+               [&] { return IncrementsPerSecond(redis, kInFlight, effort.duration); },
+               [&] { return IncrementsPerSecond(BareRouter(), kInFlight, effort.duration); }});
   return {rates[0] / rates[1],
-          absl::StrFormat("ours %.0f a second, Redis %.0f; %d clients with %d in flight each",
-                          rates[0], rates[1], kWriters, kInFlight)};
+          absl::StrFormat("ours %.0f a second, Redis %.0f, a bare ROUTER with no disk %.0f; %d "
+                          "clients with %d in flight each",
+                          rates[0], rates[1], rates[2], kWriters, kInFlight)};
 }
 
 const Figure kDurable("durable_vs_redis", {Target::kAtLeast, 1.0}, DurableIncrements<1>);
