@@ -132,8 +132,7 @@ void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
   }
   std::optional<std::string> user = route.empty() ? "" : policy_.Identify(message.key, route);
   if (!user) return refuse(UnknownUser());
-  if (lapsed_ && !route.empty())
-    return Greet(route, 0, {.kind = fb::GreetingKind::Reset, .nonce = hello.nonce()});
+  if (lapsed_ && !route.empty()) return TurnAway(route, hello.nonce());
   if (const auto old = peers_.find(route);
       old != peers_.end() && old->second.id.nonce != hello.nonce())
     Drop(old->second);

@@ -119,6 +119,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
 
   // ---- Topics.
   bool Exists(std::string_view name) const;
+  size_t CountTopics() const;
   Topic& Load(std::string_view name);
   void Stir(Topic& topic) override;
   void OnJobDue(Topic& topic) override;
@@ -153,6 +154,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   void EndSurvey(Seat seat);
   void OnErased(const Topic& topic) override;
   void CheckLease();
+  void TurnAway(std::string_view route, uint64_t nonce);
 
   const BrokerOptions options_;
   wire::Outlet& outlet_;
@@ -175,10 +177,12 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   std::map<std::string, Uplink> uplinks_;  // They outlive the topics and surveys that use them.
   Uplink* upstream_ = nullptr;
   std::vector<std::string> members_;
-  Records catalog_;  // All that the cluster has stored.
+  Records catalog_;        // All that the cluster has stored.
+  size_t catalogued_ = 0;  // How many of those are in memory.
   Time lease_until_;
   bool lapsed_;
   Time serving_since_;
+  Time next_advice_ = wire::kNever;
   Time loop_seen_ = Time::min();
   std::map<Seat::Key, std::unique_ptr<Survey>> surveys_;
   std::vector<std::unique_ptr<Survey>> ended_surveys_;

@@ -93,7 +93,7 @@ bool Hub::Check(uint32_t channel, const Asker& asker, Right right, std::string_v
 
 Topic* Hub::Join(uint32_t channel, const Asker& asker, std::string_view name, Right right) {
   if (!Open(channel) || !Check(channel, asker, right, name)) return nullptr;
-  if (!Exists(name) && topics_.size() + unloaded_.size() >= options_.limits.topics) {
+  if (!Exists(name) && CountTopics() >= options_.limits.topics) {
     sender_->Refuse(channel,
                     OverLimit(Reason::kTopics, options_.limits.topics,
                               absl::StrCat("there is no room for topic \"", Absl(name), "\"")));

@@ -8,12 +8,17 @@ namespace {
 
 // Under a flood from one uplink, everything else gets its turn after this many messages.
 constexpr int kUplinkMessagesPerRound = 256;
+// A relay with no upstream advises its clients to go elsewhere: not for a mere reconnection, and
+// not so often that they do nothing but move while the root is down.
+constexpr Duration kFirstAdvice = std::chrono::seconds(3);
+constexpr Duration kAdviceInterval = std::chrono::seconds(10);
 
 }  // namespace
 
 Uplink& Hub::UplinkTo(const std::string& endpoints) {
   return uplinks_
-      .try_emplace(endpoints, endpoints, dial_, [this](const std::string& line) { Log(line); })
+      .try_emplace(endpoints, endpoints, dial_, now_,
+                   [this](const std::string& line) { Log(line); })
       .first->second;
 }
 
@@ -35,6 +40,19 @@ void Hub::RunUplinks() {
         &uplink != upstream_ && uplink.unused() && std::ranges::count(members_, it->first) == 0;
     it = spare ? uplinks_.erase(it) : std::next(it);
   }
+  if (upstream_ == nullptr) return;
+  if (upstream_->up()) {
+    next_advice_ = wire::kNever;
+  } else if (next_advice_ == wire::kNever) {
+    next_advice_ = now_ + kFirstAdvice;
+  }
+  if (now_ < next_advice_) return;
+  next_advice_ = now_ + kAdviceInterval;
+  for (const auto& [route, peer] : peers_) TurnAway(route, peer.id.nonce);
+}
+
+void Hub::TurnAway(std::string_view route, uint64_t nonce) {
+  Greet(route, 0, {.kind = fb::GreetingKind::Reset, .nonce = nonce});
 }
 
 Time Hub::UplinksDue() const {
@@ -115,9 +133,11 @@ void Hub::SetPrefixes(std::vector<storage::Prefix> prefixes, Time now) {
 void Hub::SetStored(const std::string& topic, std::optional<storage::Record> record, Time now) {
   now_ = now;
   if (record) {
-    catalog_[topic] = *std::move(record);
-  } else if (catalog_.erase(topic) == 0) {
-    return;
+    if (catalog_.insert_or_assign(topic, *std::move(record)).second)
+      catalogued_ += topics_.count(topic);
+  } else {
+    if (catalog_.erase(topic) == 0) return;
+    catalogued_ -= topics_.count(topic);
   }
   for (const auto& [key, survey] : surveys_) survey->OnStored(topic);
 }
@@ -134,8 +154,12 @@ void Hub::SetLease(Time until, Time now) {
 void Hub::CheckLease() {
   if (now_ < lease_until_ || std::exchange(lapsed_, true)) return;
   Log("this broker's lease has run out, so it serves nobody until that is renewed");
-  // Or the holders would be superseded as they go.
-  for (auto& [name, topic] : topics_) topic.RecallStandbys();
+  for (auto& [name, topic] : topics_) {
+    // Or the holder would be superseded as it goes.
+    topic.RecallStandbys();
+    // Or the clients' grace time would run while they cannot come back.
+    if (host_ && host_->Has(name)) CloseHost(topic);
+  }
   for (auto it = peers_.begin(); it != peers_.end();) {
     if (Peer& peer = (it++)->second; !peer.is_host()) Drop(peer);
   }

@@ -116,7 +116,7 @@ void Hub::Inspect(const fb::Inspect& note) {
   auto broker = std::make_unique<fb::BrokerReportT>();
   broker->uptime_us = std::chrono::floor<std::chrono::microseconds>(now_ - started_).count();
   broker->connections = peers_.size() - peers_.count(std::string_view());
-  broker->topics = topics_.size() + unloaded_.size();
+  broker->topics = CountTopics();
   RefusalCounts counts = refusals_;
   if (keys_refused_) counts[static_cast<size_t>(Reason::kUnknownUser)] += keys_refused_();
   for (size_t i = 0; i < counts.size(); ++i) {

@@ -22,7 +22,11 @@ constexpr size_t kTopicsScrubbed = 64;
 }  // namespace
 
 bool Hub::Exists(std::string_view name) const {
-  return topics_.contains(name) || unloaded_.contains(name);
+  return topics_.contains(name) || unloaded_.contains(name) || catalog_.contains(name);
+}
+
+size_t Hub::CountTopics() const {
+  return topics_.size() + unloaded_.size() + catalog_.size() - catalogued_;
 }
 
 Topic& Hub::Load(std::string_view name) {
@@ -37,6 +41,7 @@ Topic& Hub::Load(std::string_view name) {
   topic.SetServed(services_.Claims(name));
   if (upstream_ != nullptr) Move(topic, {Home::Kind::kAway, options_.upstream});
   if (cluster_) {
+    catalogued_ += catalog_.count(name);
     Move(topic, {});
     cluster_->locate(topic.name());
   }
@@ -80,6 +85,7 @@ void Hub::ReviewHost(Topic& topic, bool expired) {
 void Hub::Unload(Topic& topic) {
   if (cluster_ || topic.branch() != nullptr) {
     Move(topic, {});
+    catalogued_ -= catalog_.count(topic.name());
     if (cluster_) cluster_->forget(topic.name());
   } else if (topic.stored() != nullptr) {
     unloaded_.emplace(topic.name(), *topic.stored());
@@ -178,8 +184,10 @@ std::optional<storage::Batch> Hub::TakeBatch(Time now) {
     topic->marks.job_due = false;
     if (std::optional<storage::Job> job = topic->TakeJob()) batch.jobs.push_back(*std::move(job));
   }
-  if (std::exchange(services_.unstored, false) || (prefixes_failed_ && !batch.jobs.empty()))
+  if (std::exchange(services_.unstored, false) || (prefixes_failed_ && !batch.jobs.empty())) {
     batch.prefixes = services_.claimed();
+    batch.former_prefixes = services_.stored();
+  }
   batch_out_ = !batch.jobs.empty() || batch.prefixes;
   if (!batch_out_) return std::nullopt;
   gathering_.OnStarted();
@@ -193,6 +201,7 @@ void Hub::Finish(storage::Batch batch, Time now) {
   bool wrote = batch.prefixes.has_value();
   absl::Status failure = batch.prefixes_status;
   if (wrote) prefixes_failed_ = !failure.ok();
+  if (wrote && failure.ok()) services_.OnStored(batch.former_prefixes, *batch.prefixes);
   for (storage::Job& job : batch.jobs) {
     const auto found = topics_.find(job.record.name);
     if (found == topics_.end() || found->second.home().fence != job.record.fence) continue;
@@ -218,6 +227,10 @@ void Hub::Finish(storage::Batch batch, Time now) {
 absl::Status Hub::health() const {
   if (now_ < loop_seen_ + kLoopRemembered) return RelayLoop();
   if (upstream_ != nullptr) return upstream_->health();
+  // One that had died would have lost its topics by now.
+  for (const auto& [endpoint, uplink] : uplinks_) {
+    if (!uplink.up() && now_ - uplink.last_heard() > options_.takeover) return uplink.health();
+  }
   return write_failure_.ok() && !damaged_.empty() ? damaged_.begin()->second : write_failure_;
 }
 

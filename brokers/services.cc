@@ -9,6 +9,18 @@ namespace {
 
 constexpr size_t kTopicsPerDemand = 256;
 
+// Does to `list` what took `from` to `to`.
+void ApplyChange(const std::vector<storage::Prefix>& from, const std::vector<storage::Prefix>& to,
+                 std::vector<storage::Prefix>& list) {
+  const auto has = [](const auto& in, const storage::Prefix& prefix) {
+    return std::ranges::count(in, prefix) != 0;
+  };
+  std::erase_if(list, [&](const auto& prefix) { return has(from, prefix) && !has(to, prefix); });
+  for (const storage::Prefix& prefix : to) {
+    if (!has(from, prefix) && !has(list, prefix)) list.push_back(prefix);
+  }
+}
+
 }  // namespace
 
 void PostDemand(Seat seat, const std::vector<std::string>& demanded) {
@@ -56,8 +68,14 @@ void Services::Remove(Seat seat) {
     std::erase_if(servers_, [seat](const Server& server) { return server.seat == seat; });
 }
 
-void Services::Replace(std::vector<storage::Prefix> claimed) {
-  claimed_ = std::move(claimed);
+void Services::OnStored(const std::vector<storage::Prefix>& former,
+                        const std::vector<storage::Prefix>& present) {
+  ApplyChange(former, present, stored_);
+}
+
+void Services::Replace(std::vector<storage::Prefix> stored) {
+  ApplyChange(stored_, stored, claimed_);
+  stored_ = std::move(stored);
   for (const Server& server : servers_) {
     const storage::Prefix claim{server.prefix, server.asker.user};
     if (std::ranges::count(claimed_, claim) != 0) continue;

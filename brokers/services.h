@@ -22,19 +22,24 @@ class Services {
   static constexpr size_t kMaxPrefixes = 1024;
   static constexpr size_t kMaxServers = 4096;
 
-  explicit Services(std::vector<storage::Prefix> claimed) : claimed_(std::move(claimed)) {}
+  explicit Services(std::vector<storage::Prefix> claimed)
+      : claimed_(std::move(claimed)), stored_(claimed_) {}
 
   bool Claims(std::string_view topic) const;
   bool Swamped(std::string_view topic) const;  // One of its servers is.
   const std::vector<storage::Prefix>& claimed() const { return claimed_; }
+  const std::vector<storage::Prefix>& stored() const { return stored_; }
   bool unstored = false;  // claimed() has changed.
 
   // `demanded` are the topics under the prefix that have subscribers.
   absl::Status Add(Seat seat, const Asker& asker, std::string prefix,
                    const std::vector<std::string>& demanded);
   void Remove(Seat seat);
-  // With what a cluster has stored. Those that are being served stay.
-  void Replace(std::vector<storage::Prefix> claimed);
+  // What was `former` has been stored as `present`.
+  void OnStored(const std::vector<storage::Prefix>& former,
+                const std::vector<storage::Prefix>& present);
+  // With what a cluster has stored. Its own changes stay, and so do prefixes that are being served.
+  void Replace(std::vector<storage::Prefix> stored);
   // NotFound unless it is claimed, and FailedPrecondition while it is served.
   absl::Status Release(std::string_view prefix);
   // Ends the servers for which `check` gives an error. Their prefixes stay claimed.
@@ -50,6 +55,7 @@ class Services {
   };
 
   std::vector<storage::Prefix> claimed_;
+  std::vector<storage::Prefix> stored_;
   std::vector<Server> servers_;
 };
 

@@ -31,12 +31,13 @@ Uplink::User::~User() {
   if (uplink_ != nullptr) uplink_->users_.erase(id_);
 }
 
-Uplink::Uplink(const std::string& endpoints, const Dial& dial,
+Uplink::Uplink(const std::string& endpoints, const Dial& dial, Time now,
                std::function<void(const std::string&)> log)
     : endpoints_(absl::StrSplit(endpoints, ',')),
       dial_(dial),
       log_(std::move(log)),
-      health_(absl::UnavailableError(absl::StrCat("upstream ", endpoints, " has yet to answer"))) {
+      health_(absl::UnavailableError(absl::StrCat("upstream ", endpoints, " has yet to answer"))),
+      last_heard_(now) {
   for (std::string& endpoint : endpoints_) absl::StripAsciiWhitespace(&endpoint);
 }
 
@@ -47,6 +48,7 @@ void Uplink::SetHealth(const absl::Status& cause) {
   const absl::Status health =
       cause.ok() ? cause : absl::UnavailableError(absl::StrCat(name, ": ", cause.message()));
   if (std::exchange(health_, health) == health) return;
+  logged_ = true;
   log_(health.ok() ? absl::StrCat("connected to ", name) : std::string(health.message()));
 }
 
@@ -107,7 +109,6 @@ void Uplink::Connect(Time now) {
   }
   network_ = *std::move(network);
   woken_ = true;
-  last_heard_ = now;
   if (!try_direct_) {
     dialer_.emplace(*network_, options_.timeout, replicas, static_cast<Listener&>(*this), now);
     return;
@@ -166,7 +167,7 @@ void Uplink::Flush(Time now) {
   if (!network_) return;
   // What arrived before the connection closed still counts.
   const bool closed = !readable_ && std::exchange(disconnected_, false);
-  const bool silent = (closed && direct_) || now - last_heard_ >= options_.timeout;
+  const bool silent = closed || now - last_heard_ >= options_.timeout;
   if (direct_) {
     if (closed) direct_->OnDisconnected(now);
     direct_->replicas.Step(now);
@@ -176,7 +177,8 @@ void Uplink::Flush(Time now) {
     replicas.Step(now);
     dialer_->Flush(now);
   }
-  if (silent && (direct_ || !up())) SetHealth(Silence());
+  // A cause that is already known says more.
+  if (silent && (direct_ ? health_.ok() : !up() && !logged_)) SetHealth(Silence());
   // A send can use up the descriptor's signal.
   readable_ = network_->Readable();
 }

@@ -46,11 +46,12 @@ class Uplink final : client::Dialer::Listener {
     uint64_t id_ = 0;
   };
 
-  Uplink(const std::string& endpoints, const Dial& dial,
+  Uplink(const std::string& endpoints, const Dial& dial, Time now,
          std::function<void(const std::string&)> log);
 
   bool up() const { return direct_ || (dialer_ && dialer_->link); }
   bool unused() const { return users_.empty(); }
+  Time last_heard() const { return last_heard_; }  // Or when it was made.
   // Why it is not up.
   const absl::Status& health() const { return health_; }
   // Null unless it is up, to a direct publisher.
@@ -98,6 +99,7 @@ class Uplink final : client::Dialer::Listener {
   bool switched_ = false;  // The other wiring has just been refused.
   absl::Status failure_;   // Of the network in hand.
   absl::Status health_;
+  bool logged_ = false;
   Time next_try_;
   Time last_heard_;
   bool woken_ = false;

@@ -65,10 +65,17 @@ state::CellSet Lens::Allowed() {
   // Until all the public cells come, it keeps those that it has.
   if (state::Covers(cells, state::kPublicCells) && !state::Covers(*held, state::kPublicCells)) {
     std::ranges::remove_copy_if(cells_, std::back_inserter(cells), state::IsPrivate);
+    cells.push_back(0);
     cells = state::MakeCellSet(std::move(cells));
   }
-  lacking_ = std::erase_if(cells, [&held](Cell cell) { return !state::Covers(*held, cell); }) != 0;
-  blind_ = wish_.client && !state::Covers(*held, PrivateCellOf(*wish_.client));
+  std::erase_if(cells, [&](Cell cell) {
+    if (state::Covers(*held, cell)) return false;
+    // A mirror counts on these being there at every commit.
+    blind_ |= !wish_.stream && (cell == 0 || state::IsClientCell(cell) ||
+                                (store().origin().assigns_views && !state::IsLazy(cell)));
+    lacking_ = true;
+    return true;
+  });
   return cells;
 }
 
@@ -159,8 +166,9 @@ void Lens::OnCommit(uint64_t previous, bool regrouped) {
   NextStep(previous);
   const uint64_t commit = source_.head().commit;
   // An assigned view is in the client's record, in its own cell.
-  if (regrouped || (store().origin().assigns_views && wish_.client && !blind_ &&
-                    index_.Find(PrivateCellOf(*wish_.client))->touched_at == commit)) {
+  if (regrouped || blind_ ||
+      (store().origin().assigns_views && wish_.client &&
+       index_.Find(PrivateCellOf(*wish_.client))->touched_at == commit)) {
     Show(Allowed());
   }
   // No stamps say what a cell lost before it came whole.

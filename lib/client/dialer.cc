@@ -53,16 +53,21 @@ void Dialer::Receive(const wire::Message& message, wire::Time now) {
   } else if (greeting->kind() == fb::GreetingKind::Reset && ours) {
     if (greeting->error() != nullptr) return listener_.OnRefused(ErrorOfGreeting(*greeting));
     Restart(now);
-  } else if (!link && greeting->nonce() == nonce_) {
+  } else if (greeting->nonce() == nonce_) {
     OnAnswer(*envelope, now);
   }
 }
 
 void Dialer::OnAnswer(const fb::Envelope& envelope, wire::Time now) {
   const fb::Greeting& greeting = *envelope.greeting();
-  if (greeting.error() != nullptr) return listener_.OnRefused(ErrorOfGreeting(greeting));
+  if (greeting.error() != nullptr) {
+    if (!link) listener_.OnRefused(ErrorOfGreeting(greeting));
+    return;
+  }
   // It is there, but cannot serve for now.
   if (greeting.kind() != fb::GreetingKind::Welcome) return MoveOnSoon(next_hello_);
+  if (link) return;
+  give_up_ = wire::kNever;
   const Duration asked =
       std::chrono::microseconds(std::clamp<uint64_t>(greeting.heartbeat_us(), 1000, INT32_MAX));
   link.emplace(envelope.session(), std::min(heartbeat(), asked), network_, "", replicas_, now);

@@ -1,6 +1,7 @@
 // The calling side of a session with a broker: greets it, and does so again after a loss.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -35,7 +36,9 @@ class Dialer {
 
  private:
   Duration heartbeat() const { return timeout_ / sync::kBeatsPerTimeout; }
-  wire::Time GiveUpAt() const { return link ? link->last_heard() + timeout_ : give_up_; }
+  wire::Time GiveUpAt() const {
+    return link ? std::min(link->last_heard() + timeout_, give_up_) : give_up_;
+  }
   void Restart(wire::Time now);
   void MoveOnSoon(wire::Time at);
   void OnAnswer(const fb::Envelope& envelope, wire::Time now);
