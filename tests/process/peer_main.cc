@@ -1,6 +1,6 @@
 // A broker, publisher or subscriber that tests can pause and kill.
 //
-//   mirrorbus_test_peer broker ENDPOINT
+//   mirrorbus_test_peer broker ENDPOINT [UPSTREAM]
 //   mirrorbus_test_peer publish|subscribe via|bind|connect ENDPOINT TOPIC HIGH_WATER_MARK
 //
 // It prints "ready", then answers each line of input with one line. It returns from main at the end
@@ -127,7 +127,9 @@ void Serve(Bus& bus, Role& role) {
 
 void Main(const std::vector<std::string>& words) {
   if (words.at(0) == "broker") {
-    const Broker broker = Broker::Start({.listen = {words.at(1)}}).value();
+    const Broker broker =
+        Broker::Start({.listen = {words.at(1)}, .upstream = words.size() > 2 ? words[2] : ""})
+            .value();
     std::cout << "ready" << std::endl;
     std::cin.ignore(std::numeric_limits<std::streamsize>::max());
     return;

@@ -66,8 +66,7 @@ void Author::Step(bool writing) {
   Poll();
   if (paused()) return;
   if (excused()) return;
-  Require(publisher_.state() != PublisherState::kFailed,
-          "the only live publisher is never refused");
+  RequireUnrefused(publisher_);
   if (waiting_ && publisher_.state() != PublisherState::kLive) return;
   waiting_ = false;
   Begin();

@@ -70,8 +70,7 @@ void Banker::Step(bool reckless) {
   Poll();
   Require(broken_ == nullptr, broken_);
   if (paused() || excused()) return;
-  Require(publisher_.state() != PublisherState::kFailed,
-          "the only live publisher is never refused");
+  RequireUnrefused(publisher_);
   if (!begun_) return;
   Require(BooksOf(publisher_) == open_.books, "a mutation is all or nothing");
   if (!waiting_.empty() && dice_.Percent(20)) {

@@ -1,10 +1,16 @@
 #include "tests/simulation/net.h"
 
+#include <algorithm>
+
+#include "absl/strings/str_split.h"
+
 namespace mirrorbus::sim {
 
 using transport::Role;
 
-Port::Port(Net& net) : net_(net), dice_(net.dice_.Bits()) {}
+Port::Port(Net& net) : Port(net, net.entrance ? net.entrance() : "0") {}
+Port::Port(Net& net, std::string_view endpoints)
+    : net_(net), dice_(net.dice_.Bits()), endpoints_(absl::StrSplit(std::string(endpoints), ',')) {}
 Port::~Port() { net_.ports_.erase(connection_); }
 
 void Port::Kill(bool closed) {
@@ -28,6 +34,7 @@ void Port::Reconnect() {
   if (dead_ || role_ == Role::kDirectPublisher) return;  // It is the one that binds.
   inbox_.clear();
   net_.Disconnect(*this, net_.now_ >= mute_until);
+  std::rotate(endpoints_.begin(), endpoints_.begin() + 1, endpoints_.end());
   net_.Connect(*this);
 }
 
@@ -45,8 +52,9 @@ bool Port::Send(const wire::Message& message) {
   if (on_send) on_send(message);
   if (net_.now_ < mute_until) return true;
   if (role_ == Role::kBrokerClient) {
+    if (endpoint() == kDirectEndpoint) return true;
     if (net_.on_to_broker) net_.on_to_broker({connection_, message.envelope, message.piece});
-    net_.Launch("", connection_, message);
+    net_.Launch("", connection_, message, std::stoul(endpoint()));
     return true;
   }
   for (const auto& [connection, port] : net_.ports_) {
@@ -68,6 +76,8 @@ bool Port::Receive(wire::Message& message) {
 }
 
 transport::Events Port::Wait(Time) {
+  if (role_ == Role::kBrokerClient && endpoint() == kDirectEndpoint)
+    return {.failure = absl::FailedPreconditionError("wrong wiring")};
   return {.disconnected = std::exchange(disconnected_, false),
           .failure = dead_ ? absl::CancelledError("killed") : absl::OkStatus()};
 }
@@ -81,17 +91,20 @@ void Net::Disconnect(Port& port, bool closed) {
   ports_.erase(port.connection_);
   if (!closed) half_open_.insert(port.connection_);
   if (!closed || port.role_ != Role::kDirectPublisher) return;
-  for (const auto& [connection, other] : ports_) other->disconnected_ = true;
+  for (const auto& [connection, other] : ports_)
+    other->disconnected_ |= other->role_ == Role::kDirectSubscriber;
 }
 
-void Net::Launch(const std::string& to, std::string_view route, const wire::Message& message) {
+void Net::Launch(const std::string& to, std::string_view route, const wire::Message& message,
+                 size_t broker) {
   if (dice_.Percent(faults.loss) || (filter && filter(message))) return;
   for (int copies = dice_.Percent(faults.duplication) ? 2 : 1; copies > 0; --copies) {
-    flights_.emplace(now_ + std::chrono::milliseconds(1) + dice_.Millis(faults.jitter_ms),
-                     Flight{to,
-                            {std::string(route),
-                             {message.envelope.begin(), message.envelope.end()},
-                             message.piece}});
+    flights_.emplace(
+        now_ + std::chrono::milliseconds(1) + dice_.Millis(faults.jitter_ms),
+        Flight{
+            to,
+            {std::string(route), {message.envelope.begin(), message.envelope.end()}, message.piece},
+            broker});
   }
 }
 
@@ -106,7 +119,7 @@ void Net::Advance(Duration step) {
   while (!flights_.empty() && flights_.begin()->first <= now_) {
     Flight flight = std::move(flights_.extract(flights_.begin()).mapped());
     if (flight.to.empty()) {
-      if (hub_) hub_->Receive(flight.packet.message(), now_);
+      if (broker::Hub* to = hub(flight.broker)) to->Receive(flight.packet.message(), now_);
       continue;
     }
     const auto found = ports_.find(flight.to);
@@ -116,36 +129,58 @@ void Net::Advance(Duration step) {
       port.inbox_.push_back(std::move(flight.packet));
     }
   }
-  if (!hub_) return;
-  if (now_ >= hub_->Deadline()) hub_->OnTimer(now_);
-  RunStorage();
-}
-
-void Net::RunStorage() {
-  if (batch_ && now_ < batch_due_) return;
-  if (syncing()) {
-    batch_->Run(*disk);
-    batch_ran_ = true;
-  } else {
-    if (batch_) hub_->Finish(*std::move(batch_), now_);
-    batch_ = hub_->TakeBatch(now_);
-    batch_ran_ = false;
+  for (Node& node : nodes_) {
+    if (!node.hub) continue;
+    node.hub->WakeUplinks();
+    if (now_ >= node.hub->Deadline()) node.hub->OnTimer(now_);
+    RunStorage(node);
   }
-  if (batch_) batch_due_ = now_ + dice_.Millis(faults.sync_ms);
 }
 
-void Net::StartBroker(const BrokerOptions& options) {
+void Net::RunStorage(Node& node) {
+  if (node.batch && now_ < node.batch_due) return;
+  if (node.batch && !node.batch_ran) {
+    for (storage::Job& job : node.batch->jobs) {
+      if (job.record.fence != fence) job.status = absl::AbortedError("fenced off");
+    }
+    node.batch->Run(*disk);
+    node.batch_ran = true;
+  } else {
+    if (node.batch) node.hub->Finish(*std::move(node.batch), now_);
+    node.batch = node.hub->TakeBatch(now_);
+    node.batch_ran = false;
+  }
+  if (node.batch) node.batch_due = now_ + dice_.Millis(faults.sync_ms);
+}
+
+void Net::StartBroker(const BrokerOptions& options, size_t number,
+                      std::optional<broker::Locator> locator) {
   wire::Outlet& outlet = *this;
-  broker::Hub::Setup setup{.compact_bytes = compact_bytes};
-  if (disk) setup.stored = disk->List().value();
-  hub_ =
+  broker::Hub::Setup setup{.compact_bytes = compact_bytes, .cluster = std::move(locator)};
+  if (disk && options.upstream.empty())
+    setup.stored = setup.cluster ? storage::Catalog() : disk->List().value();
+  setup.dial = [this, number](const std::string& endpoints) {
+    auto port = std::make_unique<Port>(*this, endpoints);
+    port->owner_ = number;
+    return std::unique_ptr<transport::Network>(std::move(port));
+  };
+  nodes_[number].hub =
       std::make_unique<broker::Hub>(options, outlet, nullptr, dice_.Bits(), now_, std::move(setup));
 }
 
-void Net::KillBroker(bool closed) {
-  hub_.reset();
-  batch_.reset();
-  for (const auto& [connection, port] : ports_) port->disconnected_ |= closed;
+void Net::KillBroker(bool closed, size_t number) {
+  for (const auto& [connection, port] : ports_) {
+    if (port->owner_ == number && !closed) half_open_.insert(connection);
+    port->disconnected_ |=
+        closed && port->role_ == Role::kBrokerClient && port->endpoint() == std::to_string(number);
+  }
+  nodes_[number] = {};
+}
+
+void Net::Isolate(size_t number, Time until) {
+  for (const auto& [connection, port] : ports_) {
+    if (port->owner_ == number) port->deaf_until = port->mute_until = until;
+  }
 }
 
 }  // namespace mirrorbus::sim

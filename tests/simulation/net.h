@@ -1,6 +1,7 @@
 // A network on simulated time, in place of ZeroMQ, that loses, repeats, delays and reorders.
 #pragma once
 
+#include <array>
 #include <deque>
 #include <functional>
 #include <map>
@@ -33,12 +34,18 @@ struct Packet {
   wire::Message message() const { return {route, envelope, piece}; }
 };
 
+// Broker 0 is the only one, or the root of the relays.
+inline constexpr size_t kBrokers = 3;
+// As a relay's upstream. Brokers are at their numbers.
+inline constexpr char kDirectEndpoint[] = "direct";
+
 class Net;
 
 // One process's socket.
 class Port final : public transport::Network {
  public:
   explicit Port(Net& net);
+  Port(Net& net, std::string_view endpoints);
   ~Port() override;
 
   // From now on the process is dead: it sends nothing, and its handles fail at the next Poll.
@@ -59,6 +66,7 @@ class Port final : public transport::Network {
   uint64_t Random() override;
   absl::Status Open(transport::Role role) override;
   void Reconnect() override;
+  bool has_alternative() const override { return endpoints_.size() > 1; }
   void Subscribe(std::string_view prefix, bool on) override;
   bool Send(const wire::Message& message) override;
   bool Receive(wire::Message& message) override;
@@ -66,12 +74,14 @@ class Port final : public transport::Network {
   transport::Events Wait(Time until) override;
   void Wake() override {}
   int fd() const override { return -1; }
-  std::string endpoint() const override { return "simulated"; }
+  std::string endpoint() const override { return endpoints_.front(); }
 
  private:
   friend class Net;
   Net& net_;
   Dice dice_;  // Its own, so that a recording of its messages can be played back to another.
+  std::vector<std::string> endpoints_;  // The one in use comes first.
+  std::optional<size_t> owner_;         // The broker whose uplink it is.
   std::optional<transport::Role> role_;
   std::string connection_;
   std::multiset<std::string, std::less<>> prefixes_;
@@ -89,13 +99,22 @@ class Net final : wire::Outlet {
   // Moves time on, and delivers what is due.
   void Advance(Duration step);
 
-  void StartBroker(const BrokerOptions& options);
-  void KillBroker(bool closed);
-  const broker::Hub* hub() const { return hub_.get(); }
+  // With `locator`, it is one of a cluster that shares the disk.
+  void StartBroker(const BrokerOptions& options, size_t number = 0,
+                   std::optional<broker::Locator> locator = {});
+  void KillBroker(bool closed, size_t number = 0);
+  // Cuts its uplinks off in both directions.
+  void Isolate(size_t number, Time until);
+  broker::Hub* hub(size_t number = 0) const { return nodes_[number].hub.get(); }
   // A batch is on its way to the disk, or is there and the broker has yet to hear of it.
-  bool syncing() const { return batch_ && !batch_ran_; }
-  bool synced_unheard() const { return batch_ && batch_ran_; }
+  bool syncing(size_t number) const { return nodes_[number].batch && !nodes_[number].batch_ran; }
+  bool synced_unheard(size_t number) const {
+    return nodes_[number].batch && nodes_[number].batch_ran;
+  }
 
+  // The endpoints of each new client. By default, broker 0.
+  std::function<std::string()> entrance;
+  uint64_t fence = 0;  // The disk refuses jobs that have another.
   Faults faults;
   std::optional<Disk> disk;  // For the brokers that start from now on.
   size_t compact_bytes = broker::Hub::Setup().compact_bytes;
@@ -109,10 +128,18 @@ class Net final : wire::Outlet {
   struct Flight {
     std::string to;  // A port's connection; empty for the broker.
     Packet packet;
+    size_t broker = 0;
+  };
+  struct Node {
+    std::unique_ptr<broker::Hub> hub;
+    std::optional<storage::Batch> batch;
+    bool batch_ran = false;
+    Time batch_due;
   };
   bool Send(const wire::Message& message) override;
-  void Launch(const std::string& to, std::string_view route, const wire::Message& message);
-  void RunStorage();
+  void Launch(const std::string& to, std::string_view route, const wire::Message& message,
+              size_t broker = 0);
+  void RunStorage(Node& node);
   void Connect(Port& port);
   void Disconnect(Port& port, bool closed);
 
@@ -123,10 +150,7 @@ class Net final : wire::Outlet {
   std::map<std::string, Port*, std::less<>> ports_;
   std::set<std::string, std::less<>> half_open_;
   uint64_t connections_ = 0;
-  std::unique_ptr<broker::Hub> hub_;
-  std::optional<storage::Batch> batch_;
-  bool batch_ran_ = false;
-  Time batch_due_;
+  std::array<Node, kBrokers> nodes_;
 };
 
 }  // namespace mirrorbus::sim

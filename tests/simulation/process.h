@@ -36,10 +36,17 @@ class Process {
   bool Excused(const Publisher& publisher, int number) const {
     if (publisher.state() != PublisherState::kFailed) return false;
     const absl::Status cause = publisher.status();
-    if (absl::IsAborted(cause)) return number > 2;
+    // A relay can hold up a dead predecessor's first claim until after this one's.
+    if (absl::IsAborted(cause)) return number > (net_.entrance ? 1 : 2);
     // A write that failed, and turns up after a restart, leaves its successor not descended.
     return net_.disk && net_.disk->failures() != 0 &&
            (absl::IsResourceExhausted(cause) || absl::IsFailedPrecondition(cause));
+  }
+
+  static void RequireUnrefused(const Publisher& publisher) {
+    if (publisher.state() != PublisherState::kFailed) return;
+    throw std::runtime_error("the only live publisher is never refused; but " +
+                             publisher.status().ToString());
   }
 
   Net& net_;

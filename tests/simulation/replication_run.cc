@@ -13,8 +13,10 @@ using std::chrono::seconds;
 class ReplicationRun : Stage {
  public:
   ReplicationRun(const Scenario& scenario, Tally& tally)
-      : Stage(scenario.seed, tally, scenario.steady_loss),
-        via_broker_(scenario.seed % 2 == 0),
+      : Stage(scenario, tally),
+        via_broker_(layout_ == Layout::kPlain
+                        ? scenario.seed % 2 == 0
+                        : layout_ == Layout::kCluster || scenario.seed % 8 != 0),
         steady_(scenario.steady_loss.has_value()) {
     // Most runs are small. Some have several ranges of slots, and some need frames in several
     // pieces.
@@ -27,9 +29,9 @@ class ReplicationRun : Stage {
               .authority = via_broker_ && dice_.Percent(50),
               .grace = dice_.Pick({seconds(0), seconds(2), seconds(10)})};
     topic_.assign_views = topic_.authority && dice_.Percent(40);
-    topic_.durable = via_broker_ && !steady_ && dice_.Percent(35);
+    topic_.durable = layout_ == Layout::kCluster || (via_broker_ && !steady_ && dice_.Percent(35));
     if (topic_.durable) AddDisk();
-    if (via_broker_) net_.StartBroker(broker_options_);
+    StartBrokers(/*direct=*/!via_broker_);
     StartAuthor();
     for (auto& witness : witnesses_) StartWitness(witness);
   }
@@ -45,6 +47,7 @@ class ReplicationRun : Stage {
         net_.now() + (steady_ ? seconds(20) : dice_.Pick({seconds(1), seconds(2), seconds(6)}));
     while (net_.now() < calm) {
       if (!steady_ && dice_.Percent(2)) Disturb();
+      if (layout_ != Layout::kPlain && dice_.Percent(1)) DisturbLayout();
       Step(true);
     }
     Calm();
@@ -71,11 +74,12 @@ class ReplicationRun : Stage {
   }
 
   void StartWitness(std::unique_ptr<Witness>& witness) {
+    const bool served = via_broker_ || layout_ != Layout::kPlain;
     SubscribeOptions options{.hold_on_gap = dice_.Percent(30),
-                             .max_rate = via_broker_ && dice_.Percent(20) ? 5.0 : 0.0,
+                             .max_rate = served && dice_.Percent(20) ? 5.0 : 0.0,
                              .join = topic_.authority && dice_.Percent(80)};
-    if (via_broker_ && dice_.Percent(40)) options.view = {{1 + dice_.Below(3)}};
-    witness = std::make_unique<Witness>(net_, via_broker_, options, topic_, ledger_);
+    if (served && dice_.Percent(40)) options.view = {{1 + dice_.Below(3)}};
+    witness = std::make_unique<Witness>(net_, served, options, topic_, ledger_);
   }
 
   void Retire(std::unique_ptr<Witness>& witness) {
@@ -149,8 +153,12 @@ class ReplicationRun : Stage {
       witness->Step(kStep);
       if (writing) witness->Act(dice_);
     }
-    if (net_.hub() == nullptr) return;
-    const broker::Hub::Stats stats = net_.hub()->stats();
+    for (size_t number = 0; number < kBrokers; ++number) {
+      if (const broker::Hub* hub = net_.hub(number)) CheckBounds(hub->stats());
+    }
+  }
+
+  void CheckBounds(const broker::Hub::Stats& stats) const {
     // Beyond its limit, history may hold the last commit and a stream's stamps.
     Require(stats.history_bytes <= broker_options_.history_bytes + 64 * (workload_.entities + 64),
             "history is bounded");
@@ -175,7 +183,7 @@ class ReplicationRun : Stage {
                        [](const auto& witness) { return witness->Converged(); });
   }
 
-  const bool via_broker_;
+  const bool via_broker_;  // The publisher.
   const bool steady_;
   PublishOptions topic_;
   Workload workload_;

@@ -32,19 +32,30 @@ struct Tally {
   uint64_t crashes_after_sync = 0;
   uint64_t disk_failures = 0;
   uint64_t compactions = 0;
+
+  uint64_t relay_faults = 0;
+  uint64_t home_changes = 0;
+};
+
+enum class Layout {
+  kPlain,
+  kRelays,   // Two, side by side or in a chain, under a broker or a direct publisher.
+  kCluster,  // Three brokers, among which a durable topic's home moves.
 };
 
 struct Scenario {
   uint64_t seed = 0;
   // If set, the only fault is this percentage of lost messages. Otherwise the seed chooses.
   std::optional<int> steady_loss;
+  Layout layout = Layout::kPlain;
 };
 
 // These throw the promise that was broken, if any.
 
-// A publisher that edits at random, and three mirrors. Even seeds go through a broker.
+// A publisher that edits at random, and three mirrors. Even seeds go through a broker, and
+// so do seven in eight with relays.
 void SimulateReplication(const Scenario& scenario, Tally& tally);
 // Three clients that write through mutators and a shared map.
-void SimulateWrites(uint64_t seed, Tally& tally);
+void SimulateWrites(const Scenario& scenario, Tally& tally);
 
 }  // namespace mirrorbus::sim

@@ -1,4 +1,4 @@
-// MIRRORBUS_SEEDS=FIRST:COUNT chooses the seeds of the first two tests.
+// MIRRORBUS_SEEDS=FIRST:COUNT chooses the seeds of all but the last test.
 #include "tests/simulation/simulation.h"
 
 #include <gtest/gtest.h>
@@ -32,12 +32,14 @@ Seeds Chosen(uint64_t usual_count) {
   return seeds;
 }
 
-Tally RunSeeds(Seeds seeds, const std::function<void(uint64_t, Tally&)>& simulate) {
+Tally RunSeeds(Seeds seeds, const std::function<void(const Scenario&, Tally&)>& simulate,
+               Scenario scenario = {}) {
   Tally tally;
   int failures = 0;
   for (uint64_t seed = seeds.first; seed < seeds.first + seeds.count && failures < 10; ++seed) {
     try {
-      simulate(seed, tally);
+      scenario.seed = seed;
+      simulate(scenario, tally);
     } catch (const std::exception& broken) {
       ADD_FAILURE() << "seed " << seed << " broke this: " << broken.what();
       ++failures;
@@ -46,19 +48,13 @@ Tally RunSeeds(Seeds seeds, const std::function<void(uint64_t, Tally&)>& simulat
   return tally;
 }
 
-Tally RunReplication(Seeds seeds, std::optional<int> steady_loss) {
-  return RunSeeds(seeds, [&](uint64_t seed, Tally& tally) {
-    SimulateReplication({seed, steady_loss}, tally);
-  });
-}
-
 void ExpectAllHappened(std::initializer_list<uint64_t> counts) {
   for (const uint64_t& count : counts) EXPECT_GT(count, 0U) << "count " << &count - counts.begin();
 }
 
 TEST(Simulation, EveryPromiseHoldsUnderFaults) {
   const Seeds seeds = Chosen(kSeeds);
-  const Tally tally = RunReplication(seeds, std::nullopt);
+  const Tally tally = RunSeeds(seeds, SimulateReplication);
   std::cout << seeds.count << " seeds: " << tally.commits << " commits, "
             << tally.mirrors.frames_lost << " frames lost, " << tally.restarts << " restarts, "
             << tally.damages << " bits flipped, " << tally.view_changes << " view changes, "
@@ -86,9 +82,37 @@ TEST(Simulation, WritesTakeEffectOnceThroughVetoesAndCrashes) {
                      tally.disk_failures, tally.compactions});
 }
 
+class ManyBrokers : public testing::TestWithParam<Layout> {
+ protected:
+  static Tally Simulate(uint64_t usual_count,
+                        const std::function<void(const Scenario&, Tally&)>& simulate) {
+    const Seeds seeds = Chosen(usual_count);
+    const Tally tally = RunSeeds(seeds, simulate, {.layout = GetParam()});
+    std::cout << seeds.count << " seeds: " << tally.commits << " commits, " << tally.relay_faults
+              << " brokers killed or cut off, " << tally.home_changes << " changes of home, "
+              << tally.view_changes << " view changes, " << tally.confirmed
+              << " writes confirmed\n";
+    if (seeds.count < usual_count) return tally;
+    ExpectAllHappened({tally.relay_faults, tally.restarts, tally.view_changes + tally.confirmed});
+    EXPECT_EQ(tally.home_changes != 0, GetParam() == Layout::kCluster);
+    return tally;
+  }
+};
+
+TEST_P(ManyBrokers, EveryPromiseHoldsUnderFaults) {
+  Simulate(kSeeds / (GetParam() == Layout::kRelays ? 2 : 8), SimulateReplication);
+}
+
+TEST_P(ManyBrokers, WritesTakeEffectOnce) { Simulate(kWriteSeeds / 2, SimulateWrites); }
+
+INSTANTIATE_TEST_SUITE_P(Simulation, ManyBrokers,
+                         testing::Values(Layout::kRelays, Layout::kCluster), [](const auto& info) {
+                           return info.param == Layout::kRelays ? "Relays" : "Cluster";
+                         });
+
 // No commit of these runs is empty, so a mirror that emptied would fail the comparison with it.
 TEST(Simulation, AQuarterOfAllMessagesLostNeedsNoSecondBaseline) {
-  const Tally tally = RunReplication({0, kSeeds / 30}, 25);
+  const Tally tally = RunSeeds({0, kSeeds / 30}, SimulateReplication, {.steady_loss = 25});
   EXPECT_EQ(tally.mirrors.baselines, tally.mirror_count);
   EXPECT_EQ(tally.mirrors.divergences, 0U);
   EXPECT_GT(tally.mirrors.frames_lost, 20 * tally.mirror_count);

@@ -1,9 +1,11 @@
-// What every kind of run has: its dice, its network, and a broker and a disk that can fail.
+// What every kind of run has: its dice, its network, and brokers and a disk that can fail.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <optional>
 
+#include "tests/simulation/homes.h"
 #include "tests/simulation/net.h"
 #include "tests/simulation/simulation.h"
 
@@ -15,26 +17,36 @@ inline constexpr Duration kMostToConverge = std::chrono::seconds(30);
 
 class Stage {
  protected:
-  Stage(uint64_t seed, Tally& tally, std::optional<int> steady_loss = {});
+  Stage(const Scenario& scenario, Tally& tally);
   ~Stage();
 
   // Before the broker first starts.
   void AddDisk();
+  // Under a direct publisher there is no broker 0.
+  void StartBrokers(bool direct = false);
   // Moves time on by kStep, and brings back what is due to return.
   void Advance();
   // These two last for up to half a second.
   void CrashBroker();
   void BreakDisk();
+  // Kills a broker or cuts it off, or moves the topic's home. Not in the plain layout.
+  void DisturbLayout();
   // Ends the network's faults.
   void Calm() { net_.faults = {}; }
 
+  const Layout layout_;
   Tally& tally_;
   Dice dice_;
   Net net_;
   BrokerOptions broker_options_;
 
  private:
-  Time broker_returns_ = wire::kNever;
+  void StartBroker(size_t number);
+  void Crash(size_t number);
+
+  std::optional<Homes> homes_;
+  std::array<std::string, kBrokers> upstreams_;
+  std::array<Time, kBrokers> broker_returns_{wire::kNever, wire::kNever, wire::kNever};
   Time disk_returns_;
 };
 

@@ -14,9 +14,10 @@ namespace {
 // quarter an application with no storage.
 class WritesRun : Stage {
  public:
-  WritesRun(uint64_t seed, Tally& tally) : Stage(seed, tally), hosted_(seed % 4 == 0) {
-    if (seed % 4 != 3) AddDisk();
-    net_.StartBroker(broker_options_);
+  WritesRun(const Scenario& scenario, Tally& tally)
+      : Stage(scenario, tally), hosted_(scenario.seed % 4 == 0) {
+    if (scenario.seed % 4 != 3 || layout_ == Layout::kCluster) AddDisk();
+    StartBrokers();
     // Writes to maps are the broker's to decide until an application has claimed the topic.
     if (!hosted_)
       Await([this] {
@@ -40,6 +41,7 @@ class WritesRun : Stage {
     const Time calm = net_.now() + dice_.Pick({1, 2, 4}) * std::chrono::seconds(1);
     while (net_.now() < calm) {
       if (dice_.Percent(2)) Disturb();
+      if (layout_ != Layout::kPlain && dice_.Percent(1)) DisturbLayout();
       Step(true);
       for (const auto& customer : customers_) {
         for (int burst = dice_.Percent(5) ? dice_.Pick({1, 1, 4}) : 0; burst > 0; --burst)
@@ -165,6 +167,6 @@ class WritesRun : Stage {
 
 }  // namespace
 
-void SimulateWrites(uint64_t seed, Tally& tally) { WritesRun(seed, tally).Go(); }
+void SimulateWrites(const Scenario& scenario, Tally& tally) { WritesRun(scenario, tally).Go(); }
 
 }  // namespace mirrorbus::sim
