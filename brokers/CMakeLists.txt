@@ -21,7 +21,7 @@ if(MIRRORBUS_CLUSTER AND PostgreSQL_FOUND)
   set_target_properties(mirrorbus_broker PROPERTIES MIRRORBUS_HAS_CLUSTER ON)
 else()
   message(STATUS "mirrorbus: building without libpq, so the broker cannot join a cluster")
-  target_sources(mirrorbus_broker PRIVATE cluster/no_node.cc)
+  target_sources(mirrorbus_broker PRIVATE cluster/joining.cc cluster/no_node.cc)
 endif()
 
 add_subdirectory(web)

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <functional>
 #include <mutex>
 #include <random>
 #include <thread>
@@ -10,6 +11,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "brokers/cluster/joining.h"
 #include "brokers/hub.h"
 #include "brokers/limit_checks.h"
 #include "brokers/log.h"
@@ -48,6 +50,7 @@ absl::Status CheckOptions(const BrokerOptions& options) {
     return absl::InvalidArgumentError(
         "an upstream key needs an upstream, and a secret key of the relay's own");
   }
+  MB_RETURN_IF_ERROR(cluster::CheckClusterOptions(options));
   return broker::CheckLimits(options.limits);
 }
 
@@ -83,17 +86,19 @@ class Broker::Server {
     std::vector<std::string> endpoints;
     std::unique_ptr<transport::Socket> socket;
     std::unique_ptr<transport::Poller> poller;
-    std::unique_ptr<storage::Database> database;
+    std::unique_ptr<cluster::Node> node;
+    std::shared_ptr<storage::Database> database;
     broker::Hub::Setup setup;
   };
 
   Server(const BrokerOptions& options, Parts parts)
       : secret_key_(options.access.secret_key),
         insecure_(options.access.insecure),
-        relay_(!options.upstream.empty()),
+        has_uplinks_(!options.upstream.empty() || parts.node),
         endpoints_(std::move(parts.endpoints)),
         socket_(std::move(parts.socket)),
         poller_(std::move(parts.poller)),
+        node_(std::move(parts.node)),
         hub_(options, *socket_, options.log ? broker::StandardErrorLog() : nullptr,
              std::uniform_int_distribution<uint64_t>()(entropy_), Now(), std::move(parts.setup)) {
     if (parts.database) worker_.emplace(std::move(parts.database), [this] { poller_->Wake(); });
@@ -104,6 +109,7 @@ class Broker::Server {
 
   ~Server() {
     stopping_ = true;
+    if (node_) node_->StopWaiting();
     poller_->Wake();
     thread_.join();
   }
@@ -125,6 +131,7 @@ class Broker::Server {
   }
 
   absl::Status health() const {
+    if (node_) MB_RETURN_IF_ERROR(node_->health());
     const std::lock_guard lock(mutex_);
     return health_;
   }
@@ -161,7 +168,7 @@ class Broker::Server {
     const wire::Time now = Now();
     const bool timer = now >= hub_.Deadline();
     if (timer) hub_.OnTimer(now);
-    if (timer && relay_) {
+    if (timer && has_uplinks_) {
       const std::lock_guard lock(mutex_);
       health_ = hub_.health();
     }
@@ -177,6 +184,10 @@ class Broker::Server {
 
   void OnWoken() {
     const std::lock_guard lock(mutex_);
+    if (node_) {
+      cluster::Tell(hub_, node_->Take(), Now());
+      health_ = hub_.health();
+    }
     if (std::optional<storage::Batch> batch = worker_ ? worker_->Take() : std::nullopt) {
       hub_.Finish(*std::move(batch), Now());
       health_ = hub_.health();
@@ -190,10 +201,11 @@ class Broker::Server {
 
   const std::string secret_key_;
   const bool insecure_;
-  const bool relay_;
+  const bool has_uplinks_;
   const std::vector<std::string> endpoints_;
   const std::unique_ptr<transport::Socket> socket_;
   const std::unique_ptr<transport::Poller> poller_;
+  const std::unique_ptr<cluster::Node> node_;  // It holds the lease until the hub has gone.
   std::random_device entropy_;
   broker::Hub hub_;
   std::optional<storage::Worker> worker_;
@@ -224,6 +236,15 @@ absl::StatusOr<Broker> Broker::Start(const BrokerOptions& options) {
     MB_ASSIGN_OR_RETURN(parts.endpoints.emplace_back(), parts.socket->Bind(endpoint));
   }
   MB_ASSIGN_OR_RETURN(parts.setup.dial, MakeDial(options, parts.endpoints, *parts.poller));
+  if (!options.cluster.empty()) {
+    MB_ASSIGN_OR_RETURN(parts.node,
+                        cluster::JoinAs(options, parts.endpoints,
+                                        [poller = parts.poller.get()] { poller->Wake(); }));
+    parts.database = parts.node->database();
+    parts.setup.stored.emplace();
+    parts.setup.cluster = {std::bind_front(&cluster::Node::Locate, parts.node.get()),
+                           std::bind_front(&cluster::Node::Forget, parts.node.get())};
+  }
   parts.setup.wall_micros = WallMicros;
   parts.setup.keys_refused = [socket = parts.socket.get()] { return socket->keys_refused(); };
   return Broker(std::make_unique<Server>(options, std::move(parts)));

@@ -172,6 +172,7 @@ void Branch::OnStreamEnded(const absl::Status& cause) {
   }
   Retire(next_);
   Retire(stream_);
+  parts_.stir();
 }
 
 Need Branch::Needed() const {
@@ -229,6 +230,7 @@ bool Branch::MayEnter(const Rider& rider) const {
 void Branch::Settle() {
   ChooseStream();
   if (!stream_) return;
+  if (!stream_->failure().ok()) return OnStreamEnded(stream_->failure());
   if (stream_->Serve(parts_.audience)) parts_.gate.CheckClients();
   Audience::News news = stream_->News();
   news.epoch = parts_.audience.serving() ? store()->head.epoch : 0;

@@ -28,7 +28,9 @@ class Stream final : sync::Replica::Listener, public std::enable_shared_from_thi
   uint32_t channel() const { return channel_; }
   const sync::Replica& replica() const { return replica_; }
   uint64_t commits() const { return commits_; }
-  // The upstream's riders view more cells than it can send.
+  // Why a direct publisher cannot be followed.
+  const absl::Status& failure() const { return subscription_.failure; }
+  // Its riders view more cells than the upstream can list.
   bool crowded() const { return crowded_; }
   // It holds what the upstream now serves, which may be nothing.
   bool fresh() const;

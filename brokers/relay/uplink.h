@@ -79,7 +79,9 @@ class Uplink final : client::Dialer::Listener {
  private:
   void OnWelcome() override;
   void OnLost() override;
-  void OnRefused(const absl::Status& cause) override { failure_ = cause; }
+  void OnRefused(const absl::Status& cause) override {
+    failure_ = absl::UnavailableError(cause.message());
+  }
   void OnNote(const fb::Note& note) override;
   void OnAck(uint32_t channel, const sync::Feed& feed) override;
 

@@ -33,12 +33,12 @@ void Dialer::Restart(wire::Time now) {
 }
 
 void Dialer::MoveOnSoon(wire::Time at) {
-  if (network_.has_alternative()) give_up_ = std::min(give_up_, at);
+  if (network_.endpoint_count() > 1) give_up_ = std::min(give_up_, at);
 }
 
 void Dialer::OnDisconnected(wire::Time now) {
   // Otherwise an endpoint that keeps hanging up would never be given up on.
-  if (!link && network_.has_alternative()) return;
+  if (!link && network_.endpoint_count() > 1) return;
   Restart(now);
   MoveOnSoon(now);
 }
@@ -61,13 +61,18 @@ void Dialer::Receive(const wire::Message& message, wire::Time now) {
 void Dialer::OnAnswer(const fb::Envelope& envelope, wire::Time now) {
   const fb::Greeting& greeting = *envelope.greeting();
   if (greeting.error() != nullptr) {
-    if (!link) listener_.OnRefused(ErrorOfGreeting(greeting));
-    return;
+    if (link) return;
+    const absl::Status cause = ErrorOfGreeting(greeting);
+    if (!absl::IsResourceExhausted(cause) || ++found_full_ >= network_.endpoint_count())
+      return listener_.OnRefused(cause);
+    Restart(now);
+    return MoveOnSoon(now);
   }
   // It is there, but cannot serve for now.
   if (greeting.kind() != fb::GreetingKind::Welcome) return MoveOnSoon(next_hello_);
   if (link) return;
   give_up_ = wire::kNever;
+  found_full_ = 0;
   const Duration asked =
       std::chrono::microseconds(std::clamp<uint64_t>(greeting.heartbeat_us(), 1000, INT32_MAX));
   link.emplace(envelope.session(), std::min(heartbeat(), asked), network_, "", replicas_, now);

@@ -48,6 +48,7 @@ class Dialer {
   sync::ReplicaSet& replicas_;
   Listener& listener_;
   uint64_t nonce_ = 0;
+  size_t found_full_ = 0;  // Brokers with no room, since the last session.
   wire::Time give_up_;
   wire::Time next_hello_;
 };

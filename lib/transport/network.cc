@@ -53,7 +53,7 @@ class ZmqNetwork final : public Network {
     OpenSocket().IgnoreError();
   }
 
-  bool has_alternative() const override { return endpoints_.size() > 1; }
+  size_t endpoint_count() const override { return endpoints_.size(); }
 
   void Subscribe(std::string_view prefix, bool on) override {
     if (on) {

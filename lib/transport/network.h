@@ -30,7 +30,7 @@ class Network : public wire::Outlet {
   virtual absl::Status Open(Role role) = 0;
   // Drops the connection and what is queued on it, and tries the next endpoint. Not if bound.
   virtual void Reconnect() = 0;
-  virtual bool has_alternative() const { return false; }
+  virtual size_t endpoint_count() const { return 1; }
   // For a direct subscriber. Each prefix is counted, and survives Reconnect.
   virtual void Subscribe(std::string_view prefix, bool on) = 0;
 

@@ -27,9 +27,14 @@ class Recorder {
   wire::Time last_;
 };
 
-Recording RecordScene(const std::vector<Role>& roles) {
+// If `relayed`, the broker hears only from a relay.
+Recording RecordScene(const std::vector<Role>& roles, bool relayed = false) {
   Studio studio(roles.front() < Role::kDirectPublisher);
   sim::Net& net = studio.net();
+  if (relayed) {
+    net.StartBroker({.upstream = "0"}, 1);
+    net.entrance = [] { return "1"; };
+  }
   Recording recording;
   recording.to_clients.reserve(roles.size());
   Recorder sent(net, recording.to_broker);
@@ -48,6 +53,7 @@ Recording RecordScene(const std::vector<Role>& roles) {
     net.Advance(kBeat);
     for (const auto& actor : actors) actor->Step();
   }
+  if (relayed) recording.to_clients.clear();
   return recording;
 }
 
@@ -72,6 +78,7 @@ std::unique_ptr<Actor> Studio::Cast(Role role) {
 std::vector<Recording> RecordScenes() {
   return {RecordScene({Role::kPublisher, Role::kViewer, Role::kOperator}),
           RecordScene({Role::kAuthority, Role::kWriter}), RecordScene({Role::kMapClient}),
+          RecordScene({Role::kAuthority, Role::kWriter}, /*relayed=*/true),
           RecordScene({Role::kDirectPublisher, Role::kDirectSubscriber})};
 }
 

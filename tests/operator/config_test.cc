@@ -53,11 +53,21 @@ TEST_F(ConfigTest, FlagsOverrideTheFileAndPathsAreRelativeToIt) {
 
 TEST_F(ConfigTest, ShippedFileWorksWithEverySettingOnAndShowsTheRealLimits) {
   const std::string shipped = ReadFile(SHIPPED_CONFIG);
-  const std::string text =
+  const std::string all =
       absl::StrReplaceAll(std::regex_replace(shipped, std::regex("\n#([a-z\\[])"), "\n$1"),
-                          {{"/var/lib/mirrorbus", "data"}, {":7401", ":0"}, {"token_file =", "#"}});
+                          {{"/var/lib/mirrorbus", "data"},
+                           {":7401", ":0"},
+                           {"token_file =", "#"},
+                           {"root.example:7400", FreeEndpoint().substr(6)},
+                           {"db1.example,db2.example", FreeEndpoint().substr(6)}});
   KeyFile("broker");
+  KeyFile("upstream");
+  folder_.Write("database.password", "secret\n");
   Output({"keygen", "--token", folder_.Path("game")});
+  // Every key is read before the broker finds that some do not go together.
+  ExpectExit(1, {"broker", "--config", folder_.Write("broker.toml", all)}, {"relay"});
+  const std::string text =
+      std::regex_replace(all, std::regex("\n(upstream|cluster|advertise)"), "\n#");
   StartBroker({"--config", folder_.Write("broker.toml", text)});
   EXPECT_TRUE(Says(*broker_, "inspector at http://127.0.0.1:"));
 

@@ -208,6 +208,18 @@ TEST_F(RelayTest, AClientLeavesARelayThatHasNoUpstream) {
   EXPECT_TRUE(Holds(mirror, "a=1"));
 }
 
+TEST_F(RelayTest, AClientFailsOnlyWhenAllItsEndpointsAreFull) {
+  StartBroker();
+  const BrokerOptions small{.limits = {.connections = 1}};
+  const std::string both =
+      absl::StrCat(StartRelay(endpoint_, small), ",", StartRelay(endpoint_, small));
+  EXPECT_TRUE(Becomes(Subscribe(Via(both)), MirrorState::kAbsent));
+  EXPECT_TRUE(Becomes(Subscribe(Via(both)), MirrorState::kAbsent));
+  const Mirror third = Subscribe(Via(both));
+  ASSERT_TRUE(Becomes(third, MirrorState::kFailed));
+  EXPECT_TRUE(Mentions(third.status(), "limits.connections"));
+}
+
 TEST_F(RelayTest, ADirectPublisherGetsViewsFromItsRelay) {
   Writer writer(Polled(Bus::Bind(endpoint_)), kTopic);
   PutIn(writer, 1, "a", 1);

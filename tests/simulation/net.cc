@@ -53,7 +53,8 @@ bool Port::Send(const wire::Message& message) {
   if (net_.now_ < mute_until) return true;
   if (role_ == Role::kBrokerClient) {
     if (endpoint() == kDirectEndpoint) return true;
-    if (net_.on_to_broker) net_.on_to_broker({connection_, message.envelope, message.piece});
+    if (net_.on_to_broker && endpoint() == "0")
+      net_.on_to_broker({connection_, message.envelope, message.piece});
     net_.Launch("", connection_, message, std::stoul(endpoint()));
     return true;
   }

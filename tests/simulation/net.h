@@ -66,7 +66,7 @@ class Port final : public transport::Network {
   uint64_t Random() override;
   absl::Status Open(transport::Role role) override;
   void Reconnect() override;
-  bool has_alternative() const override { return endpoints_.size() > 1; }
+  size_t endpoint_count() const override { return endpoints_.size(); }
   void Subscribe(std::string_view prefix, bool on) override;
   bool Send(const wire::Message& message) override;
   bool Receive(wire::Message& message) override;
@@ -120,7 +120,7 @@ class Net final : wire::Outlet {
   size_t compact_bytes = broker::Hub::Setup().compact_bytes;
   // Loses the messages for which it returns true.
   std::function<bool(const wire::Message&)> filter;
-  // Sees each message that a client sends the broker, with its route.
+  // Sees each message that a client sends broker 0, with its route.
   std::function<void(const wire::Message&)> on_to_broker;
 
  private:

@@ -39,6 +39,7 @@ class User:
     subscribe: Sequence[str] = ()
     write: Sequence[str] = ()
     admin: Sequence[str] = ()
+    relay: Sequence[str] = ()
 
 
 class Limits(TypedDict, total=False):
@@ -65,6 +66,12 @@ class BrokerOptions(TypedDict, total=False):
     unload_after: float
     history_bytes: int
     log: bool
+    upstream: str
+    upstream_key: str
+    cluster: str
+    cluster_password: str
+    advertise: str
+    takeover: float
 
 
 def _plain(users: Iterable[User]) -> list[dict[str, Any]]:
@@ -79,7 +86,8 @@ class Broker:
     """Runs on threads of its own, with no need of the GIL, until it is closed.
 
     With a `secret_key`, only `users` may connect, except over inproc. With a `data` folder, it
-    stores durable topics and shared maps.
+    stores durable topics and shared maps. With `upstream` it is a relay, and with `cluster` one of
+    the brokers that share a PostgreSQL database.
     """
 
     def __init__(
@@ -103,7 +111,7 @@ class Broker:
 
     @property
     def error(self) -> Error | None:
-        """Set while the last write to storage has failed, or a stored topic is damaged."""
+        """Set while storage fails, a stored topic is damaged, or the upstream is away."""
         return error_of(self._native.check)
 
     def reload(self, users: Iterable[User]) -> None:

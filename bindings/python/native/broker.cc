@@ -14,7 +14,7 @@ mirrorbus::Access AccessIn(const nb::dict& given) {
   for (const nb::handle entry : nb::cast<nb::list>(given["users"])) {
     User& u = access.users.emplace_back();
     Options{nb::cast<nb::dict>(entry)}("name", u.name)("keys", u.keys)("publish", u.publish)(
-        "subscribe", u.subscribe)("write", u.write)("admin", u.admin);
+        "subscribe", u.subscribe)("write", u.write)("admin", u.admin)("relay", u.relay);
   }
   return access;
 }
@@ -24,6 +24,8 @@ Handle<Broker> StartBroker(const nb::dict& given, const nb::dict& limits) {
   Options{given}("listen", o.listen)("data", o.data)("client_timeout", o.client_timeout)(
       "keep_abandoned", o.keep_abandoned)("unload_after", o.unload_after)(
       "history_bytes", o.history_bytes)("log", o.log);
+  Options{given}("upstream", o.upstream)("upstream_key", o.upstream_key)("cluster", o.cluster)(
+      "cluster_password", o.cluster_password)("advertise", o.advertise)("takeover", o.takeover);
   Limits& l = o.limits;
   Options{limits}("message_bytes", l.message_bytes)("value_bytes", l.value_bytes)(
       "nesting", l.nesting)("topic_entities", l.topic_entities)("topic_bytes", l.topic_bytes)(

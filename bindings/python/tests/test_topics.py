@@ -292,3 +292,29 @@ def test_keys_rights_and_limits_are_enforced_and_users_reloaded():
             broker.reload([mirrorbus.User("ada", [ada.public])])
             until(lambda: mirror.state is MirrorState.FAILED, bus)
             assert isinstance(mirror.error, mirrorbus.DeniedError)
+
+
+def test_a_relay_with_a_key_of_its_own_carries_a_topic():
+    root, edge, ada = (mirrorbus.KeyPair.generate() for _ in range(3))
+    user = mirrorbus.User("ada", [ada.public], publish="*", subscribe="*")
+    users = [user, mirrorbus.User("edge", [edge.public], relay="*")]
+    with (
+        mirrorbus.Broker("tcp://127.0.0.1:*", secret_key=root.secret, users=users) as upstream,
+        mirrorbus.Broker(
+            "tcp://127.0.0.1:*",
+            secret_key=edge.secret,
+            users=[user],
+            upstream=upstream.endpoints[0],
+            upstream_key=root.public,
+        ) as relay,
+        Bus.via_broker(relay.endpoints, secret_key=ada.secret, server_key=edge.public) as bus,
+    ):
+        publisher, mirror = bus.publish("shop/1", shop.Spark), bus.subscribe("shop/1")
+        publisher.collection(shop.Spark).put({})
+        deliver(publisher, mirror)
+        assert len(mirror.collection(shop.Spark)) == 1
+
+
+def test_a_cluster_s_options_reach_the_broker():
+    with pytest.raises(mirrorbus.Error, match="takeover"):
+        mirrorbus.Broker("tcp://127.0.0.1:*", cluster="postgresql://127.0.0.1:1/db", takeover=0.1)
