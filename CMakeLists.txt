@@ -44,6 +44,8 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(mirrorbus_libraries REQUIRED IMPORTED_TARGET GLOBAL libsodium libzstd re2)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_path(UTF8_INCLUDE_DIR utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
+include_directories(SYSTEM ${UTF8_INCLUDE_DIR})
 
 # Sources include one another from the top of the tree: "lib/state/table.h".
 include_directories(${PROJECT_SOURCE_DIR})

@@ -144,7 +144,7 @@ void Audience::Settle() {
 
 uint64_t Audience::PendingWith(Seat seat, const fb::Inputs& inputs) {
   const Subscription* subscription = SubscriptionAt(seat);
-  const uint64_t count = inputs.entries() != nullptr ? inputs.entries()->size() : 0;
+  const uint64_t count = wire::CountEntries(inputs);
   if (count == 0 || subscription == nullptr || !subscription->wish.client || !source_.ready())
     return count;
   const auto record = FindClientRecord(source_.store(), *subscription->wish.client);
@@ -159,8 +159,7 @@ void Audience::Forward(Seat seat, const fb::Inputs& inputs) {
     ++inputs_dropped_;
     return;
   }
-  fb::InputsT copy;
-  inputs.UnPackTo(&copy);
+  fb::InputsT copy = wire::CopyOf(inputs);
   copy.channel = authority_->channel;
   copy.client = static_cast<uint64_t>(*subscription->wish.client);
   copy.user = subscription->user();

@@ -1,6 +1,7 @@
 // The broker's socket and threads.
 #include "mirrorbus/broker.h"
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <functional>
@@ -36,11 +37,22 @@ int64_t WallMicros() {
       .count();
 }
 
+constexpr size_t kMaxIoThreads = 64;
+constexpr size_t kMostDefaultIoThreads = 8;
+
+int IoThreads(const BrokerOptions& options) {
+  if (options.io_threads != 0) return static_cast<int>(options.io_threads);
+  return static_cast<int>(
+      std::clamp<size_t>(std::thread::hardware_concurrency() / 2, 1, kMostDefaultIoThreads));
+}
+
 absl::Status CheckOptions(const BrokerOptions& options) {
   if (options.listen.empty())
     return absl::InvalidArgumentError("a broker needs an endpoint to listen on");
   if (options.client_timeout < std::chrono::milliseconds(10))
     return absl::InvalidArgumentError("the client timeout must be at least 10 ms");
+  if (options.io_threads > kMaxIoThreads)
+    return absl::InvalidArgumentError(absl::StrCat("io_threads is at most ", kMaxIoThreads));
   if (options.unload_after < Duration::zero())
     return absl::InvalidArgumentError("the time after which topics are unloaded is negative");
   if (!options.upstream.empty() && !(options.data.empty() && options.cluster.empty()))
@@ -230,8 +242,9 @@ absl::StatusOr<Broker> Broker::Start(const BrokerOptions& options) {
   const transport::Security security{.secret_key = options.access.secret_key,
                                      .allowed_keys = parts.setup.policy.keys(),
                                      .insecure = options.access.insecure};
-  MB_ASSIGN_OR_RETURN(parts.socket, transport::Socket::Make(transport::SocketKind::kRouter, 0,
-                                                            /*monitored=*/false, security));
+  MB_ASSIGN_OR_RETURN(parts.socket,
+                      transport::Socket::Make(transport::SocketKind::kRouter, 0,
+                                              /*monitored=*/false, security, IoThreads(options)));
   for (const std::string& endpoint : options.listen) {
     MB_ASSIGN_OR_RETURN(parts.endpoints.emplace_back(), parts.socket->Bind(endpoint));
   }
@@ -257,6 +270,6 @@ Broker::~Broker() = default;
 
 const std::vector<std::string>& Broker::endpoints() const { return server_->endpoints(); }
 absl::Status Broker::Reload(const Access& access) { return server_->Reload(access); }
-absl::Status Broker::health() const { return server_->health(); }
+absl::Status Broker::status() const { return server_->health(); }
 
 }  // namespace mirrorbus

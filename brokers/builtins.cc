@@ -3,7 +3,8 @@
 namespace mirrorbus::broker {
 namespace {
 
-constexpr std::string_view kClientRecordName = "mirrorbus.builtin.ClientRecord";
+using state::kClientRecordName;
+
 constexpr std::string_view kLobbyName = "mirrorbus.builtin.Lobby";
 constexpr std::string_view kRemovalName = "mirrorbus.builtin.MapRemoval";
 

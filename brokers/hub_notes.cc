@@ -171,14 +171,13 @@ void Hub::OnInputs(const fb::Inputs& note) {
   if (topic == nullptr) return;
   const Seat seat{sender_, note.channel()};
   // With no entries it only acks outcomes.
-  if (note.entries() != nullptr && note.entries()->size() != 0) {
+  if (const size_t count = wire::CountEntries(note); count != 0) {
     const Subscription* rider = sender_->relay ? topic->gate().Find(seat) : nullptr;
     const std::string& user = rider != nullptr ? rider->user() : sender_->id.user;
     if (absl::Status allowed = policy_.Check(user, Right::kWrite, topic->name()); !allowed.ok()) {
       return topic->Refuse(seat, {Reason::kNoRight, std::move(allowed)}, now_);
     }
-    if (topic->stored() != nullptr)
-      gathering_.OnWrite(sender_->last_batch, note.entries()->size(), now_);
+    if (topic->stored() != nullptr) gathering_.OnWrite(sender_->last_batch, count, now_);
   }
   topic->Forward(seat, note);
 }

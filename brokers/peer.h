@@ -12,6 +12,7 @@
 
 #include "brokers/refusals.h"
 #include "lib/sync/link.h"
+#include "lib/wire/entry.h"
 
 namespace mirrorbus::broker {
 
@@ -33,10 +34,7 @@ inline bool HasRoomForInputs(const sync::Link& link) {
   return link.notes_unread() < 4096 && link.note_bytes_unread() < size_t{16} << 20;
 }
 inline bool FitsInANote(const fb::Inputs& inputs) {
-  size_t bytes = 0;
-  wire::ForEach(inputs.entries(),
-                [&bytes](const fb::Input& input) { bytes += wire::CostOf(input); });
-  return bytes <= wire::kMaxInputsBytes;
+  return wire::EntriesOf(inputs).size() <= wire::kMaxEntriesBytes;
 }
 
 // Whose request it is: the peer's own, or that of a client behind it.

@@ -8,7 +8,7 @@ readonly FOLDER=$PWD/build-conda
 readonly PACKAGES=(
   cxx-compiler cmake ninja pkg-config flatbuffers libabseil zeromq cppzmq xxhash zstd libsodium cli11
   spdlog nlohmann_json gtest gmock rapidcheck re2 libsqlite tomlplusplus libhiredis libboost-devel
-  prometheus-cpp libpq postgresql
+  prometheus-cpp libpq postgresql utfcpp
 )
 JOBS=$(getconf _NPROCESSORS_ONLN)
 

@@ -119,7 +119,7 @@ class Daemon {
     web::ServerOptions options = started_.http;
     options.broker = kEndpointForHttp;
     options.insecure = started_.broker.access.insecure;
-    options.health = [this] { return broker_->health(); };
+    options.health = [this] { return broker_->status(); };
     options.write_entity = WriteEntity;
     MB_ASSIGN_OR_RETURN(http_, web::Server::Start(options));
     return absl::OkStatus();

@@ -87,6 +87,7 @@ class ConfigReader {
         {"keep_abandoned", Seconds(broker.keep_abandoned)},
         {"unload_after", Seconds(broker.unload_after)},
         {"history_bytes", Amount(broker.history_bytes)},
+        {"io_threads", Amount(broker.io_threads)},
         {"limits", Table(limits)},
         {"http", Table({
                      {"listen", Text(http.listen)},
@@ -269,7 +270,7 @@ bool SameButForAccess(const Config& a, const Config& b) {
                     broker.cluster, broker.cluster_password, broker.advertise, broker.takeover,
                     broker.access.secret_key, broker.access.insecure, broker.client_timeout,
                     broker.keep_abandoned, broker.unload_after, broker.history_bytes,
-                    config.http.listen, config.http.max_connections);
+                    broker.io_threads, config.http.listen, config.http.max_connections);
   };
   return fixed(a) == fixed(b) && std::ranges::all_of(kLimitNames, [&](const auto& limit) {
            return a.broker.limits.*limit.second == b.broker.limits.*limit.second;

@@ -44,7 +44,7 @@ void LinePrinter::PrintState(const std::optional<Backup>& backup) {
       PrintPut(row, false);
     }
   }
-  PrintCommit(mirror_.commit(), true);
+  PrintCommit(mirror_.last_commit(), true);
 }
 
 void LinePrinter::PrintChange(const detail::RowChange& change) {

@@ -94,10 +94,10 @@ static absl::Status Run(const char* endpoint) {
   });
   for (int i = 0; i < 10; ++i) {
     // The callback runs in here. A program with a loop of its own calls bus->Poll() instead.
-    const auto next = mirror->commit().number + 1;
+    const auto next = mirror->last_commit().number + 1;
     absl::Status status = mirror->WaitVerified(next, std::chrono::seconds(10));
     if (!status.ok()) return status;
-    std::cout << "commit " << mirror->commit().number << " verified, entities: " << entities.size()
+    std::cout << "commit " << mirror->last_commit().number << " verified, entities: " << entities.size()
               << std::endl;
   }
   return absl::OkStatus();

@@ -10,6 +10,7 @@ set_target_properties(mirrorbus_cli mirrorbus-gen PROPERTIES INSTALL_RPATH_USE_L
 install(
   TARGETS mirrorbus mirrorbus_broker mirrorbus_descriptor mirrorbus_values mirrorbus-gen
   EXPORT mirrorbus-targets
+  RUNTIME DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/mirrorbus
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS mirrorbus_cli)
 foreach(part schemas lib brokers)
@@ -17,7 +18,7 @@ foreach(part schemas lib brokers)
 endforeach()
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
 
-write_basic_package_version_file(mirrorbus-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(mirrorbus-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT mirrorbus-targets NAMESPACE mirrorbus:: DESTINATION ${config_folder})
 get_target_property(has_cluster mirrorbus_broker MIRRORBUS_HAS_CLUSTER)
 configure_file(mirrorbus-config.cmake mirrorbus-config.cmake @ONLY)

@@ -109,10 +109,8 @@ void Branch::Forward(Seat seat, const fb::Inputs& inputs) {
     ++past_.inputs_dropped;
     return;
   }
-  fb::InputsT copy;
-  inputs.UnPackTo(&copy);
+  fb::InputsT copy = wire::CopyOf(inputs);
   copy.channel = rider->second.channel;
-  copy.user.clear();
   uplink_->Post(std::move(copy));
 }
 

@@ -6,17 +6,10 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "flatbuffers/util.h"
+#include "utf8.h"
 
 namespace mirrorbus::web {
 namespace {
-
-bool IsUtf8(const std::string& text) {
-  for (const char* at = text.c_str(); at < text.c_str() + text.size();) {
-    if (flatbuffers::FromUTF8(&at) < 0) return false;
-  }
-  return true;
-}
 
 class Families {
  public:
@@ -52,7 +45,8 @@ void Metrics::Assign(const Report& report) {
   }
   std::map<std::string, Values> latest;
   for (const fb::TopicReportT& topic : report.topics) {
-    if (labelled_.size() < kMaxTopicLabels && IsUtf8(topic.name)) labelled_.insert(topic.name);
+    if (labelled_.size() < kMaxTopicLabels && utf8::is_valid(topic.name))
+      labelled_.insert(topic.name);
     if (labelled_.contains(topic.name)) continue;
     const Values& last = last_of_rest_[topic.name];
     Values& values = latest[topic.name];

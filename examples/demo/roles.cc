@@ -97,11 +97,11 @@ void RunPublisher(Board& board) {
     flight.Step(tick);
     Check(publisher.Commit(tick));
     board.publisher.entities = drones.size();
-    board.publisher.commit = publisher.commit().number;
+    board.publisher.commit = publisher.last_commit().number;
     board.publisher.live = publisher.state() == mirrorbus::PublisherState::kLive;
     for (auto now = Clock::now(); now < next; now = Clock::now()) bus.Poll(next - now);
   }
-  board.last_commit = publisher.commit().number;
+  board.last_commit = publisher.last_commit().number;
   while (true) bus.Poll(kTick);
 }
 
@@ -114,10 +114,10 @@ void RunSubscriber(const Board& board, SubscriberFigures& figures) {
     bus.Poll(kTick);
     figures.state = mirror.state();
     figures.entities = drones.size();
-    figures.commit = mirror.commit().number;
+    figures.commit = mirror.last_commit().number;
     figures.bytes = mirror.stats().bytes;
     if (!figures.compared && mirror.state() == mirrorbus::MirrorState::kVerified &&
-        mirror.commit().number == board.last_commit) {
+        mirror.last_commit().number == board.last_commit) {
       figures.equal_entities = CountEqual(drones, board.drones);
       figures.compared = true;
     }

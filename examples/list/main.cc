@@ -133,7 +133,7 @@ class Story {
     const auto mirrors = {&first_, &second_, &guest_};
     while (std::ranges::any_of(mirrors, [this](const Mirror* mirror) {
       return mirror->pending_mutations() != 0 ||
-             mirror->commit().number != authority_.commit().number;
+             mirror->last_commit().number != authority_.last_commit().number;
     })) {
       Poll();
     }

@@ -32,7 +32,7 @@ Authority::Authority(BusCore& bus, Publication& publication, const bool& closed,
   if (!publication.options.maps) return;
   maps_ = std::make_unique<AuthorityMaps>(bus, closed, workspace_, writer,
                                           publication.options.assign_views);
-  intake_.after_mutation = [this](bool confirmed) { maps_->AfterMutation(confirmed); };
+  intake_.after_mutation = std::bind_front(&AuthorityMaps::AfterMutation, maps_.get());
 }
 
 void Authority::Lose(uint64_t client, Duration grace) {

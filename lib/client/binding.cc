@@ -211,7 +211,7 @@ void RowWriter::Open(std::span<const EntityId> ids, Opened* opened) const {
   const uint32_t salt = binding_->id_salt;
   state::Table::JournalWriter journal(*binding_->table, count);
   for (size_t i = 0; i < count; ++i) {
-    Fetch(rows[i + kAhead]);
+    state::Fetch(rows[i + kAhead]);
     uint8_t* const row = rows[i];
     const uint32_t generation = ids[i].generation - salt;
     if (generation == 0 || state::GenerationOf(row) != generation) [[unlikely]] {

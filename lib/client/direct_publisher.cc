@@ -10,7 +10,7 @@ namespace mirrorbus::client {
 namespace {
 
 // Newcomers get a beat at once, but a crowd of them shares one.
-constexpr Duration kLeastBeatInterval = std::chrono::milliseconds(5);
+constexpr Duration kLeastBeatInterval = std::chrono::milliseconds(1);
 constexpr size_t kBeatsPerEnvelope = 2048;
 
 class DirectPublisher final : public Session {

@@ -1,6 +1,6 @@
 #include "lib/client/input_codec.h"
 
-#include <array>
+#include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "lib/client/binding.h"
@@ -44,31 +44,30 @@ InputCodec::InputCodec(const schema::TypePtr& type)
   }
 }
 
-absl::StatusOr<std::vector<uint8_t>> InputCodec::Encode(const detail::Record& record,
-                                                        size_t limit) const {
-  std::vector<uint8_t> bytes;
-  bytes.reserve(64);
+absl::StatusOr<state::Bytes> InputCodec::Encode(const detail::Record& record, size_t limit) {
+  size_t size = 0;
   for (size_t field = 0; field < type().fields.size(); ++field) {
     if (!record.IsSet(field)) continue;
     const state::MaybeBytes value = record.Get(field);
     MB_RETURN_IF_ERROR(CheckValue(type(), field, value));
-    std::array<uint8_t, 3 * wire::kMaxVarintBytes> header;
-    uint8_t* end = wire::PutVarint(wire::PutVarint(header.data(), type().fields[field].id),
-                                   field_types_[field]);
-    bytes.insert(bytes.end(), header.data(),
-                 wire::PutVarint(end, value ? wire::WholeTag(value->size()) : 0));
-    if (value) bytes.insert(bytes.end(), value->begin(), value->end());
+    const state::Bytes contents = value.value_or(state::Bytes());
+    const size_t most = size + 3 * wire::kMaxVarintBytes + contents.size();
+    if (encoded_.size() < most) encoded_.resize(most);
+    uint8_t* at = wire::PutVarint(&encoded_[size], type().fields[field].id);
+    at = wire::PutVarint(at, field_types_[field]);
+    at = wire::PutVarint(at, value ? wire::WholeTag(contents.size()) : 0);
+    size = std::copy(contents.begin(), contents.end(), at) - encoded_.data();
   }
-  if (bytes.size() <= limit) return bytes;
-  return absl::OutOfRangeError(absl::StrCat("this ", type().name, " takes ", bytes.size(),
-                                            " bytes, over the limit of ", limit));
+  if (size <= limit) return state::Bytes(encoded_).first(size);
+  encoded_ = std::vector<uint8_t>();
+  return absl::OutOfRangeError(
+      absl::StrCat("this ", type().name, " takes ", size, " bytes, over the limit of ", limit));
 }
 
 detail::RowView InputCodec::Decode(state::Bytes bytes) {
   state::Table& table = *binding_.table;
   uint8_t* row = table.Create({0, 1}, 0);
-  for (uint32_t column = 0; column < binding_.places.size(); ++column)
-    table.Write(row, column, binding_.places[column].fallback);
+  table.WriteDefaults(row);
   wire::Cursor cursor(bytes);
   while (!cursor.done()) {
     const uint32_t id = cursor.Varint();

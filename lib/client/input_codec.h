@@ -16,8 +16,8 @@ class InputCodec {
   InputCodec& operator=(const InputCodec&) = delete;
 
   const schema::EntityType& type() const { return *binding_.type; }
-  // Fields that the record leaves unset are left out.
-  absl::StatusOr<std::vector<uint8_t>> Encode(const detail::Record& record, size_t limit) const;
+  // Fields that the record leaves unset are left out. Valid until the next call.
+  absl::StatusOr<state::Bytes> Encode(const detail::Record& record, size_t limit);
   // From untrusted bytes; valid until the next call. A row that does not exist if they do not fit.
   detail::RowView Decode(state::Bytes bytes);
 
@@ -25,6 +25,7 @@ class InputCodec {
   state::Store store_;
   detail::Binding binding_;
   std::vector<uint32_t> field_types_;  // A hash of each field's type.
+  std::vector<uint8_t> encoded_;
 };
 
 }  // namespace mirrorbus::client

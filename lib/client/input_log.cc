@@ -10,10 +10,6 @@
 namespace mirrorbus::client {
 namespace {
 
-bool IsMutation(const fb::InputT& input) {
-  return !input.mutator.empty() && input.mutator != kMoreArguments;
-}
-
 Outcome Unpack(const PackedOutcome& packed) {
   if (packed.code == 0) return {.result = UnpackValue(packed.body)};
   const auto last = static_cast<uint32_t>(absl::StatusCode::kUnauthenticated);
@@ -33,23 +29,24 @@ absl::Status InputLog::CheckRoom(size_t bytes) const {
                                                    kMaxPendingInputs, " may wait"));
 }
 
-uint64_t InputLog::Append(fb::InputT input, OnOutcome done) {
-  auto rest = input.fields.begin();
-  for (; input.fields.end() - rest > ptrdiff_t{kMaxInputBytes}; rest += kMaxInputBytes) {
-    pending_.push_back(
-        {{.fields = {rest, rest + kMaxInputBytes}, .mutator = std::string(kMoreArguments)}});
+uint64_t InputLog::Append(wire::Entry entry, OnOutcome done) {
+  for (; entry.fields.size() > kMaxInputBytes;
+       entry.fields = entry.fields.subspan(kMaxInputBytes)) {
+    pending_.push_back({Kind::kMoreArguments});
+    wire::Entry{true, kMoreArguments, entry.fields.first(kMaxInputBytes)}.AppendTo(
+        pending_.back().packed);
   }
-  if (rest != input.fields.begin()) input.fields = std::vector<uint8_t>(rest, input.fields.end());
-  if (IsMutation(input)) ++mutations_;
-  pending_.push_back({std::move(input), std::move(done)});
+  if (entry.mutation) ++mutations_;
+  pending_.push_back({entry.mutation ? Kind::kMutation : Kind::kInput, std::move(done)});
+  entry.AppendTo(pending_.back().packed);
   return last();
 }
 
 void InputLog::SettleFirst(Outcome outcome) {
-  Entry& entry = pending_.front();
+  Pending& entry = pending_.front();
   ++settled_;
-  if (IsMutation(entry.input)) --mutations_;
-  if (entry.input.mutator.empty() && outcome.fate == Fate::kUnknown)
+  if (entry.kind == Kind::kMutation) --mutations_;
+  if (entry.kind == Kind::kInput && outcome.fate == Fate::kUnknown)
     news_.unknown_inputs = {news_.unknown_inputs ? news_.unknown_inputs->first : settled_,
                             settled_};
   if (entry.done) news_.outcomes.emplace_back(std::move(entry.done), std::move(outcome));
@@ -61,7 +58,7 @@ void InputLog::SettleFirst(Outcome outcome) {
 void InputLog::LoseSent(const absl::Status& cause) {
   // Of a mutation that was sent in part, the rest must not be sent alone.
   for (bool unfinished = false; sent_ != 0 || unfinished;) {
-    unfinished = pending_.front().input.mutator == kMoreArguments;
+    unfinished = pending_.front().kind == Kind::kMoreArguments;
     SettleFirst({Fate::kUnknown, cause});
   }
 }
@@ -71,6 +68,7 @@ void InputLog::OnVerified(std::optional<Record> record) {
     ack_due_ |= record->taken != taken_ && record->outcomes.size() >= kMaxOutcomesBytes / 2;
     detail::Bytes rest = record->outcomes;
     PackedOutcome packed;
+    news_.outcomes.reserve(record->taken - taken_);
     while (taken_ != record->taken) {
       ++taken_;
       while (packed.number < taken_ && !rest.empty()) {
@@ -106,10 +104,10 @@ std::optional<fb::InputsT> InputLog::NextBatch() {
   batch.log = *log_;
   batch.first = taken_ + next_ + 1;
   batch.acked = taken_;
-  for (size_t bytes = 0; next_ < end; ++next_) {
-    bytes += wire::CostOf(pending_[next_].input);
-    if (bytes > wire::kMaxInputsBytes) break;
-    batch.entries.push_back(std::make_unique<fb::InputT>(pending_[next_].input));
+  for (; next_ < end; ++next_) {
+    const auto& packed = pending_[next_].packed;
+    if (batch.entries.size() + packed.size() > wire::kMaxEntriesBytes) break;
+    batch.entries.insert(batch.entries.end(), packed.begin(), packed.end());
   }
   sent_ = std::max(sent_, next_);
   return batch;
@@ -120,11 +118,14 @@ void InputLog::ForEachMutation(
   std::vector<uint8_t> joined;
   for (auto entry = pending_.begin() + (std::max(after, settled_) - settled_);
        mutations_ != 0 && entry != pending_.end(); ++entry) {
-    const fb::InputT& input = entry->input;
-    if (input.mutator == kMoreArguments || !joined.empty())
+    if (entry->kind == Kind::kInput) continue;
+    wire::Entry input;
+    detail::Bytes packed = entry->packed;
+    input.Read(packed);
+    if (entry->kind == Kind::kMoreArguments || !joined.empty())
       joined.insert(joined.end(), input.fields.begin(), input.fields.end());
-    if (!IsMutation(input)) continue;
-    visit(input.mutator, joined.empty() ? input.fields : joined);
+    if (entry->kind != Kind::kMutation) continue;
+    visit(input.name, joined.empty() ? input.fields : joined);
     joined.clear();
   }
 }

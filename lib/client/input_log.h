@@ -7,9 +7,10 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "lib/wire/envelope.h"
+#include "lib/wire/entry.h"
 #include "mirrorbus/mutator.h"
 
 namespace mirrorbus::client {
@@ -31,7 +32,7 @@ class InputLog {
   // Whether there is room for an entry with this many bytes of fields.
   absl::Status CheckRoom(size_t bytes) const;
   // Returns its number.
-  uint64_t Append(fb::InputT input, OnOutcome done);
+  uint64_t Append(wire::Entry entry, OnOutcome done);
   // What a verified state says.
   void OnVerified(std::optional<Record> record);
   // Settles everything, for a mirror that can send no more.
@@ -53,14 +54,16 @@ class InputLog {
   bool awaits_record() const { return sent_ != 0 || outcomes_bytes_ != 0; }
 
  private:
-  struct Entry {
-    fb::InputT input;
+  enum class Kind : uint8_t { kInput, kMoreArguments, kMutation };
+  struct Pending {
+    Kind kind;
     OnOutcome done;
+    absl::InlinedVector<uint8_t, 64> packed;  // A wire::Entry.
   };
   void SettleFirst(Outcome outcome);
   void LoseSent(const absl::Status& cause);
 
-  std::deque<Entry> pending_;
+  std::deque<Pending> pending_;
   size_t mutations_ = 0;
   uint64_t settled_ = 0;
   News news_;

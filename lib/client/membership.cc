@@ -114,8 +114,8 @@ absl::Status Membership::CheckSendable() const {
   return absl::OkStatus();
 }
 
-absl::StatusOr<const InputCodec*> Membership::CodecOf(state::Bytes descriptor) {
-  for (const InputCodec& codec : codecs_) {
+absl::StatusOr<InputCodec*> Membership::CodecOf(state::Bytes descriptor) {
+  for (InputCodec& codec : codecs_) {
     if (state::SameBytes(state::Bytes(codec.type().descriptor), descriptor)) return &codec;
   }
   MB_ASSIGN_OR_RETURN(const schema::TypePtr type, schema::ReadDescriptor(descriptor));
@@ -124,13 +124,13 @@ absl::StatusOr<const InputCodec*> Membership::CodecOf(state::Bytes descriptor) {
 
 absl::StatusOr<uint64_t> Membership::Send(state::Bytes descriptor, const detail::Record& record) {
   MB_RETURN_IF_ERROR(CheckSendable());
-  MB_ASSIGN_OR_RETURN(const InputCodec* codec, CodecOf(descriptor));
-  fb::InputT input{.type = codec->type().name};
+  MB_ASSIGN_OR_RETURN(InputCodec* const codec, CodecOf(descriptor));
+  wire::Entry input{.name = codec->type().name};
   MB_ASSIGN_OR_RETURN(
       input.fields,
-      codec->Encode(record, kMaxInputBytes - std::min(input.type.size(), kMaxInputBytes)));
+      codec->Encode(record, kMaxInputBytes - std::min(input.name.size(), kMaxInputBytes)));
   MB_RETURN_IF_ERROR(log_.CheckRoom(input.fields.size()));
-  const uint64_t number = log_.Append(std::move(input), {});
+  const uint64_t number = log_.Append(input, {});
   Transmit();
   bus_.Serve();
   return number;
@@ -139,12 +139,12 @@ absl::StatusOr<uint64_t> Membership::Send(state::Bytes descriptor, const detail:
 absl::Status Membership::Mutate(std::string_view name, state::Bytes descriptor,
                                 const detail::Record& record, OnOutcome done) {
   MB_RETURN_IF_ERROR(CheckSendable());
-  MB_ASSIGN_OR_RETURN(const InputCodec* codec, CodecOf(descriptor));
-  fb::InputT input{.mutator = std::string(name)};
+  MB_ASSIGN_OR_RETURN(InputCodec* const codec, CodecOf(descriptor));
+  wire::Entry input{.mutation = true, .name = name};
   MB_ASSIGN_OR_RETURN(input.fields, codec->Encode(record, kMaxMutationBytes));
   MB_RETURN_IF_ERROR(log_.CheckRoom(input.fields.size()));
   if (!Postponed(name)) Run(name, input.fields);
-  const uint64_t number = log_.Append(std::move(input), std::move(done));
+  const uint64_t number = log_.Append(input, std::move(done));
   if (!IsBuiltinMutator(name)) last_own_mutation_ = number;
   on_mutated_();
   return absl::OkStatus();

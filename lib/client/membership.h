@@ -51,7 +51,7 @@ class Membership : public std::enable_shared_from_this<Membership> {
   absl::Status CheckSendable() const;
   bool Postponed(std::string_view mutator) const;
   void Run(std::string_view mutator, state::Bytes arguments);
-  absl::StatusOr<const InputCodec*> CodecOf(state::Bytes descriptor);
+  absl::StatusOr<InputCodec*> CodecOf(state::Bytes descriptor);
   void ScheduleResendCheck();
   void CheckResend();
 

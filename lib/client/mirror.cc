@@ -38,7 +38,7 @@ detail::RowReader& Mirror::Reader(detail::Bytes descriptor) {
 
 MirrorState Mirror::state() const { return core_->state(); }
 absl::Status Mirror::status() const { return core_->status(); }
-CommitInfo Mirror::commit() const { return core_->commit(); }
+CommitInfo Mirror::last_commit() const { return core_->last_commit(); }
 bool Mirror::has_publisher() const { return core_->subscription().has_publisher; }
 MirrorStats Mirror::stats() const { return core_->replica().stats(); }
 void Mirror::RequestBaseline() { core_->RequestBaseline(); }
@@ -48,7 +48,7 @@ absl::Status Mirror::WaitVerified(uint64_t commit, Duration timeout) {
   const auto result =
       core->bus().WaitFor(timeout, [&core, commit]() -> std::optional<absl::Status> {
         if (core->state() == MirrorState::kFailed) return core->status();
-        if (core->state() == MirrorState::kVerified && core->commit().number >= commit)
+        if (core->state() == MirrorState::kVerified && core->last_commit().number >= commit)
           return absl::OkStatus();
         return std::nullopt;
       });
@@ -56,7 +56,8 @@ absl::Status Mirror::WaitVerified(uint64_t commit, Duration timeout) {
   std::string text =
       absl::StrCat("the mirror of topic \"", core->subscription().topic, "\" at ",
                    core->bus().network().endpoint(), " is still ", Absl(ToString(core->state())));
-  if (core->commit().number != 0) absl::StrAppend(&text, " at commit ", core->commit().number);
+  if (core->last_commit().number != 0)
+    absl::StrAppend(&text, " at commit ", core->last_commit().number);
   if (const absl::Status cause = core->status(); !cause.ok())
     absl::StrAppend(&text, ": ", cause.message());
   return absl::DeadlineExceededError(text);

@@ -158,7 +158,7 @@ absl::Status MirrorCore::status() const {
   return subscription_.failure.ok() ? replica_.status() : subscription_.failure;
 }
 
-CommitInfo MirrorCore::commit() const {
+CommitInfo MirrorCore::last_commit() const {
   return replica_.store() != nullptr ? InfoOf(replica_.store()->head) : CommitInfo();
 }
 
@@ -283,7 +283,7 @@ void MirrorCore::Announce(const std::vector<std::unique_ptr<Reader>>& retired,
   if (maps_) maps_->Announce();
   membership_->Announce(changes);
   if (!frame) return;
-  bus_->Notify(on_commit, closed_, commit(), replica_.intact());
+  bus_->Notify(on_commit, closed_, last_commit(), replica_.intact());
   if (report) bus_->Notify(on_repair, closed_, *report);
 }
 

@@ -36,7 +36,7 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   const sync::Replica& replica() const { return replica_; }
   MirrorState state() const;
   absl::Status status() const;
-  CommitInfo commit() const;
+  CommitInfo last_commit() const;
   void RequestBaseline();
   absl::Status SetView(absl::StatusOr<state::CellSet> view);
   absl::Status ViewAll();

@@ -46,7 +46,7 @@ void Publisher::Abandon() { core_->Abandon(); }
 void Publisher::OnLoaded(std::function<void()> callback) { core_->OnLoaded(std::move(callback)); }
 PublisherState Publisher::state() const { return core_->state(); }
 absl::Status Publisher::status() const { return core_->publication().failure; }
-CommitInfo Publisher::commit() const { return client::InfoOf(core_->head()); }
+CommitInfo Publisher::last_commit() const { return client::InfoOf(core_->head()); }
 uint64_t Publisher::unacked_commits() const { return core_->unacked_commits(); }
 
 absl::Status Publisher::WaitLive(Duration timeout) {

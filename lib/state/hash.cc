@@ -1,8 +1,8 @@
 #include "lib/state/hash.h"
 
 #include <algorithm>
-
 #include <type_traits>
+
 #include "lib/state/ids.h"
 
 #define XXH_INLINE_ALL
@@ -57,7 +57,7 @@ uint64_t RehashFrom(std::span<uint8_t* const> rows, size_t end, Seed seed, uint8
   if (size > 64 && size <= 96) return RehashSized<kFrom, 65, 96>(rows, end, seed, ahead);
   uint64_t change = 0;
   for (uint8_t* row : rows) {
-    detail::Fetch(*ahead++);
+    Fetch(*ahead++);
     change += RehashAny(row, end, seed);
   }
   return change;

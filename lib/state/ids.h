@@ -50,6 +50,13 @@ inline Id IdOf(const uint8_t* row) {
 }
 inline Cell CellOf(const uint8_t* row) { return Load<Cell>(row + detail::kRowCell); }
 
+// Starts fetching two cache lines, from the start of a row.
+inline void Fetch(const uint8_t* row) {
+  __builtin_prefetch(row, 1);
+  __builtin_prefetch(row + 64, 1);
+  asm volatile("");  // GCC drops calls to a function that does nothing but prefetch.
+}
+
 // Calls visit(size) with the common sizes as constants, so that a copy compiles to plain moves.
 template <class Visit>
 auto WithSize(size_t size, Visit visit) {

@@ -13,6 +13,9 @@
 
 namespace mirrorbus::state {
 
+// The built-in collection in which an authority tells each client what it has taken.
+inline constexpr std::string_view kClientRecordName = "mirrorbus.builtin.ClientRecord";
+
 // What holds for a whole epoch.
 struct Origin {
   std::vector<schema::TypePtr> types;

@@ -13,7 +13,6 @@ namespace {
 // The 16 bytes that stand for a value of variable size. Byte 0 is 0 if it is absent, its length
 // plus one if it follows here, and kLongTag if a length and a hash follow instead.
 using Reference = std::array<uint8_t, 16>;
-constexpr size_t kMaxShortBytes = 15;
 constexpr uint8_t kLongTag = 255;
 constexpr size_t kLengthAt = 4;
 constexpr size_t kHashAt = 8;
@@ -23,7 +22,7 @@ constexpr size_t kKeptJournalBytes = size_t{16} << 20;
 
 Reference ReferenceTo(MaybeBytes value) {
   Reference reference{};
-  if (value && value->size() <= kMaxShortBytes) {
+  if (value && value->size() <= Table::kMaxShortBytes) {
     reference[0] = value->size() + 1;
     std::copy(value->begin(), value->end(), reference.begin() + 1);
   } else if (value) {
@@ -42,6 +41,7 @@ bool Overlaps(Bytes a, Bytes b) {
 }  // namespace
 
 std::optional<uint32_t> ColumnWithId(const schema::EntityType& type, uint16_t id) {
+  if (id < type.fields.size() && type.fields[id].id == id) return id;
   const auto found =
       std::partition_point(type.fields.begin(), type.fields.end(),
                            [id](const schema::Field& field) { return field.id < id; });
@@ -58,8 +58,13 @@ class Table::KeyIndex {
   static Bytes KeyAt(const Table* table, uint32_t slot) {
     return table->Read(table->Address(slot), *table->type_->key).value_or(Bytes());
   }
+  struct Hashed {
+    uint32_t slot;
+    size_t hash;
+  };
   struct Hasher {
     using is_transparent = void;
+    size_t operator()(Hashed entry) const { return entry.hash; }
     size_t operator()(Bytes key) const { return Hash(key); }
     size_t operator()(uint32_t slot) const { return Hash(KeyAt(table, slot)); }
     const Table* table;
@@ -67,6 +72,8 @@ class Table::KeyIndex {
   struct Equal {
     using is_transparent = void;
     bool operator()(uint32_t a, uint32_t b) const { return a == b; }
+    bool operator()(uint32_t slot, Hashed entry) const { return slot == entry.slot; }
+    bool operator()(Hashed entry, uint32_t slot) const { return slot == entry.slot; }
     // An entry outlives its entity if the key was damaged in memory.
     bool operator()(uint32_t slot, Bytes key) const {
       return table->Row(slot) != nullptr && SameBytes(KeyAt(table, slot), key);
@@ -135,15 +142,6 @@ uint8_t* Table::From(uint32_t slot) const {
   return nullptr;
 }
 
-MaybeBytes Table::Read(const uint8_t* row, uint32_t column) const {
-  const Column& place = columns_[column];
-  const uint8_t* at = row + place.offset;
-  if (place.fixed()) return Bytes(at, place.size);
-  if (const Handle handle = HandleOf(row, place)) return blobs_.Read(handle);
-  if (at[0] == 0) return std::nullopt;
-  return Bytes(at + 1, std::min<size_t>(at[0] - 1, kMaxShortBytes));
-}
-
 void Table::Reserve(size_t entities) {
   if (keys_) keys_->slots.reserve(entities);
 }
@@ -183,6 +181,17 @@ void Table::WriteDefaults(uint8_t* row) {
 
 void Table::Index(const uint8_t* row) {
   if (keys_) keys_->slots.insert(SlotOf(row));
+}
+
+void Table::Index(std::span<uint8_t* const> rows) {
+  if (!keys_) return;
+  std::array<KeyIndex::Hashed, kRehashBatch> entries;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    entries[i] = {SlotOf(rows[i]), Hash(Read(rows[i], *type_->key).value_or(Bytes()))};
+    keys_->slots.prefetch(entries[i]);
+  }
+  for (const KeyIndex::Hashed entry : std::span(entries).first(rows.size()))
+    keys_->slots.lazy_emplace(entry, [entry](const auto& construct) { construct(entry.slot); });
 }
 
 void Table::Erase(uint8_t* row) {
@@ -244,6 +253,12 @@ void Table::Write(uint8_t* row, uint32_t column, MaybeBytes value) {
   }
   const MaybeBytes held = Read(row, column);
   if (SameBytes(held, value)) return;
+  if (!held && value->size() <= kMaxShortBytes) {
+    Touch(row);
+    row[place.offset] = value->size() + 1;
+    std::copy(value->begin(), value->end(), row + place.offset + 1);
+    return;
+  }
   if (place.storage == schema::Storage::kVector && held && held->size() > kBlockBytes && value &&
       value->size() > kBlockBytes && !Overlaps(*held, *value)) {
     Resize(row, column, value->size());
@@ -336,11 +351,9 @@ void Table::ResetJournal() {
     for (uint64_t& pages = touched_pages_[word]; pages != 0; pages &= pages - 1)
       touched_[word * 64 + std::countr_zero(pages)] = 0;
   }
-
   journal_size_ = 0;
   if (journal_.size() > kKeptJournalBytes) {
     journal_ = std::vector<uint8_t>();
-
     journal_capacity_ = 0;
   }
 }

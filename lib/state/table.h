@@ -30,6 +30,8 @@ class Table {
   static constexpr uint32_t kPageSlots = 64;
   // Rows that are worked on together stay in the nearest cache between passes.
   static constexpr size_t kRehashBatch = 32;
+  // A value of variable size that is no longer than this sits in its row.
+  static constexpr size_t kMaxShortBytes = 15;
 
   struct Column {
     schema::Storage storage;
@@ -88,10 +90,17 @@ class Table {
     if (row != nullptr && Written(row) != 0) row = Before(row);
     return row != nullptr && GenerationOf(row) != 0 ? row : nullptr;
   }
-  MaybeBytes Read(const uint8_t* row, uint32_t column) const;
+  MaybeBytes Read(const uint8_t* row, uint32_t column) const {
+    const Column& place = columns_[column];
+    const uint8_t* at = row + place.offset;
+    if (place.fixed()) return Bytes(at, place.size);
+    if (const Handle handle = HandleOf(row, place)) return blobs_.Read(handle);
+    if (at[0] == 0) return std::nullopt;
+    return Bytes(at + 1, std::min<size_t>(at[0] - 1, kMaxShortBytes));
+  }
   Locator locator() const { return {pages_.data(), pages_.size(), stride_}; }
   void Prefetch(uint32_t slot) const {
-    if (const uint8_t* row = Address(slot)) detail::Fetch(row);
+    if (const uint8_t* row = Address(slot)) Fetch(row);
   }
   // A row of zeros that is in no slot.
   uint8_t* blank() { return blank_.data(); }
@@ -104,6 +113,7 @@ class Table {
   uint8_t* Create(Id id, Cell cell);
   void WriteDefaults(uint8_t* row);  // Of a row just created.
   void Index(const uint8_t* row);
+  void Index(std::span<uint8_t* const> rows);  // A batch at most.
   void Erase(uint8_t* row);
   void Touch(uint8_t* row, uint32_t written = detail::kWrittenOther) {
     // An editor puts a row into the journal even where that is off.

@@ -24,7 +24,7 @@ constexpr size_t kAckInputs = 32;
 size_t BytesOfNote(const fb::NoteBodyUnion& note) {
   size_t bytes = 0;
   if (const fb::InputsT* inputs = note.AsInputs()) {
-    for (const auto& input : inputs->entries) bytes += wire::CostOf(*input);
+    bytes = inputs->entries.size();
   } else if (const fb::ListingT* listing = note.AsListing()) {
     for (const auto& topic : listing->topics) {
       bytes += sizeof *topic + topic->name.size();

@@ -54,15 +54,15 @@ bool Gate::Admits(const std::string& key) {
   return false;
 }
 
-std::shared_ptr<Context> Context::Shared() {
+std::shared_ptr<Context> Context::Shared(int io_threads) {
   static auto& shared = *new std::weak_ptr<Context>;
   const std::lock_guard lock(ContextMutex());
   std::shared_ptr<Context> context = shared.lock();
-  if (!context) shared = context = std::make_shared<Context>();
+  if (!context) shared = context = std::make_shared<Context>(io_threads);
   return context;
 }
 
-Context::Context() : context_(1, kMaxSockets) {
+Context::Context(int io_threads) : context_(io_threads, kMaxSockets) {
   // By default messages point into ZeroMQ's read buffer. They are then misaligned, any one of them
   // keeps all of it alive, and each read takes a new one.
   zmq_ctx_set(context_.handle(), kZeroCopyReceiveOption, 0);

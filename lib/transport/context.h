@@ -35,8 +35,9 @@ class Gate {
 // Its functions throw zmq::error_t.
 class Context {
  public:
-  static std::shared_ptr<Context> Shared();
-  Context();
+  // The first to ask, while there is none, decides on its threads.
+  static std::shared_ptr<Context> Shared(int io_threads);
+  explicit Context(int io_threads);
   ~Context();
 
   zmq::socket_t Open(zmq::socket_type type);

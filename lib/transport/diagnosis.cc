@@ -42,7 +42,7 @@ absl::Status KeyRefused(const std::string& endpoint, const Security& security) {
 class Diagnosis::Greeter {
  public:
   explicit Greeter(const std::string& endpoint)
-      : context_(Context::Shared()), socket_(context_->Open(zmq::socket_type::stream)) {
+      : context_(Context::Shared(1)), socket_(context_->Open(zmq::socket_type::stream)) {
     socket_.set(zmq::sockopt::linger, 0);
     socket_.set(zmq::sockopt::ipv6, endpoint.starts_with("tcp://["));
     fd_ = socket_.get(zmq::sockopt::fd);

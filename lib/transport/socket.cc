@@ -88,8 +88,8 @@ bool ReceivePart(zmq::socket_t& socket, zmq::message_t& part) {
 
 class ZmqSocket final : public Socket {
  public:
-  ZmqSocket(SocketKind kind, int high_water_mark, bool monitored, Security security)
-      : kind_(kind), security_(std::move(security)), context_(Context::Shared()) {
+  ZmqSocket(SocketKind kind, int high_water_mark, bool monitored, Security security, int io_threads)
+      : kind_(kind), security_(std::move(security)), context_(Context::Shared(io_threads)) {
     constexpr std::array kTypes = {zmq::socket_type::router, zmq::socket_type::dealer,
                                    zmq::socket_type::xpub, zmq::socket_type::xsub};
     socket_ = context_->Open(kTypes[static_cast<int>(kind)]);
@@ -366,8 +366,9 @@ SocketKind PeerOf(SocketKind kind) {
 }
 
 absl::StatusOr<std::unique_ptr<Socket>> Socket::Make(SocketKind kind, int high_water_mark,
-                                                     bool monitored, const Security& security) try {
-  return std::make_unique<ZmqSocket>(kind, high_water_mark, monitored, security);
+                                                     bool monitored, const Security& security,
+                                                     int io_threads) try {
+  return std::make_unique<ZmqSocket>(kind, high_water_mark, monitored, security, io_threads);
 } catch (const zmq::error_t& error) {
   return absl::ResourceExhaustedError(absl::StrCat("cannot open a socket: ", error.what()));
 }

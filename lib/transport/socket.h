@@ -29,10 +29,11 @@ class Socket : public wire::Outlet {
     bool key_refused = false;
   };
 
-  // `high_water_mark` applies to frames in the direct wiring.
+  // `high_water_mark` applies to frames in the direct wiring. `io_threads` is for the whole
+  // process, and counts only if that has no other socket.
   static absl::StatusOr<std::unique_ptr<Socket>> Make(SocketKind kind, int high_water_mark,
-                                                      bool monitored,
-                                                      const Security& security = {});
+                                                      bool monitored, const Security& security = {},
+                                                      int io_threads = 1);
   // The kind of socket that this process has bound at an inproc endpoint.
   static std::optional<SocketKind> BoundInProcess(const std::string& endpoint);
 

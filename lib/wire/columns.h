@@ -32,6 +32,7 @@ class Cursor {
 
   bool ok() const { return ok_; }
   bool done() const { return at_ == end_; }
+  Bytes rest() const { return {at_, end_}; }
 
   uint32_t Varint() { return at_ != end_ && *at_ < 0x80 ? *at_++ : LongVarint(); }
 

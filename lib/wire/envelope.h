@@ -49,17 +49,6 @@ void ForEach(const Vector* vector, Visit visit) {
   for (uint32_t i = 0; vector != nullptr && i < vector->size(); ++i) visit(*vector->Get(i));
 }
 
-// The inputs of one note cost at most this in all.
-inline constexpr size_t kMaxInputsBytes = size_t{32} << 10;
-inline constexpr size_t kInputOverhead = 32;
-inline size_t CostOf(const fb::InputT& input) {
-  return kInputOverhead + input.type.size() + input.mutator.size() + input.fields.size();
-}
-inline size_t CostOf(const fb::Input& input) {
-  return kInputOverhead + Text(input.type()).size() + Text(input.mutator()).size() +
-         (input.fields() != nullptr ? input.fields()->size() : 0);
-}
-
 absl::Status CheckTopicName(std::string_view topic);
 
 }  // namespace mirrorbus::wire

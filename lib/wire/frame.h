@@ -86,6 +86,7 @@ struct Contents {
   std::span<const Cell> entered;
   std::vector<std::vector<uint8_t>> expanded;  // The values of compressed groups.
   Limit passed = Limit::kBytes;                // If CheckFrame said ResourceExhausted.
+  mutable std::vector<uint8_t*> rows;          // ApplyFrame reuses this.
 };
 
 // ResourceExhausted if it would pass a limit.

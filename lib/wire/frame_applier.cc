@@ -1,4 +1,7 @@
 // Applies checked frames: the one way in which a broker's or a mirror's store changes.
+#include <array>
+
+#include "absl/container/inlined_vector.h"
 #include "lib/wire/columns.h"
 #include "lib/wire/frame.h"
 
@@ -65,17 +68,34 @@ void ApplyColumn(Table& table, uint32_t column, std::span<uint8_t* const> rows, 
   }
 }
 
-void ApplyWhole(Table& table, std::span<const Id> ids, const Contents::Values& values,
-                std::span<uint8_t*> rows) {
-  for (size_t i = 0; i < ids.size(); ++i) {
-    rows[i] = table.Create(ids[i], values.cells.empty() ? 0 : values.cells[i]);
+// A whole entity has no patches.
+void SkipColumn(const Table::Column& place, size_t count, Cursor& cursor) {
+  if (place.fixed()) cursor.Take(place.size * count);
+  for (size_t i = 0; !place.fixed() && i < count; ++i) {
+    if (const uint32_t tag = cursor.Varint()) cursor.Take(SizeInTag(tag));
   }
-  Cursor cursor(values.columns);
-  for (uint32_t column = 0; column < table.columns().size(); ++column) {
-    ApplyColumn(table, column, rows, cursor);
+}
+
+// In batches, so that each row is filled, indexed and hashed while it is in the nearest cache.
+void ApplyWhole(Table& table, std::span<const Id> ids, const Contents::Values& values) {
+  constexpr size_t kBatch = Table::kRehashBatch;
+  absl::InlinedVector<Cursor, 32> cursors(1, Cursor(values.columns));
+  for (size_t column = 1; column < table.columns().size(); ++column) {
+    cursors.push_back(Cursor(cursors.back()));
+    SkipColumn(table.columns()[column - 1], ids.size(), cursors.back());
   }
-  for (const uint8_t* row : rows) table.Index(row);
-  table.Rehash(rows);
+  std::array<uint8_t*, kBatch> batch;
+  for (size_t first = 0; first < ids.size(); first += kBatch) {
+    const auto rows = std::span(batch).first(std::min(kBatch, ids.size() - first));
+    for (size_t i = first; i < first + rows.size(); ++i) {
+      if (i + kBatch < ids.size()) table.Prefetch(ids[i + kBatch].slot);
+      rows[i - first] = table.Create(ids[i], values.cells.empty() ? 0 : values.cells[i]);
+    }
+    for (uint32_t column = 0; column < table.columns().size(); ++column)
+      ApplyColumn(table, column, rows, cursors[column]);
+    table.Index(rows);
+    table.Rehash(rows);
+  }
 }
 
 // Touches the rows. Those that hold another entity become the scrap row, and are counted.
@@ -116,7 +136,7 @@ uint64_t ApplyFields(Table& table, std::span<const Id> ids, std::span<const uint
   // Fixed columns can be entered anywhere, so rows go in batches, each fetched while the one before
   // is hashed.
   std::fill_n(rows + ids.size(), kBatch, scrap);
-  for (size_t i = 0; i < std::min(kBatch, ids.size()); ++i) detail::Fetch(rows[i]);
+  for (size_t i = 0; i < std::min(kBatch, ids.size()); ++i) state::Fetch(rows[i]);
   uint64_t stale_refs = 0;
   for (size_t first = 0; first < ids.size(); first += kBatch) {
     const std::span batch(rows + first, std::min(kBatch, ids.size() - first));
@@ -162,17 +182,15 @@ uint64_t ApplyFrame(const Contents& contents, state::Store& store) {
     }
   }
   if (contents.view) ApplyView(*contents.view, contents.entered, store);
-  const auto scratch =
-      std::make_unique_for_overwrite<uint8_t*[]>(changes.ids.size() + Table::kRehashBatch);
   for (size_t i = 0; i < changes.groups.size(); ++i) {
     const ChangeSet::Group& group = changes.groups[i];
     Table& table = store.table(group.collection);
-    const std::span rows(scratch.get(), group.id_count);
     if (group.kind == GroupKind::kWhole) {
-      ApplyWhole(table, changes.IdsOf(group), contents.values[i], rows);
+      ApplyWhole(table, changes.IdsOf(group), contents.values[i]);
     } else if (group.kind == GroupKind::kFields) {
+      contents.rows.resize(std::max(contents.rows.size(), group.id_count + Table::kRehashBatch));
       stale_refs += ApplyFields(table, changes.IdsOf(group), changes.FieldsOf(group),
-                                contents.values[i].columns, rows.data());
+                                contents.values[i].columns, contents.rows.data());
     }
   }
   return stale_refs;

@@ -110,11 +110,13 @@ class GroupWriter {
   }
 
  private:
-  // Updates of fixed fields are the hot path, and rarely compress well.
+  // Updates of fixed fields are the hot path, and rarely compress well. A client's outcomes are
+  // on the path of every write, and have one reader.
   bool WorthCompressing(size_t index) const {
     const ChangeSet::Group& group = changes_.groups[index];
     const std::span<const uint16_t> fields = changes_.FieldsOf(group);
     return sizes_[index] >= kLeastCompressedBytes &&
+           store_.table(group.collection).type()->name != state::kClientRecordName &&
            (group.kind == GroupKind::kWhole ||
             std::any_of(fields.begin(), fields.end(), [&](uint16_t column) {
               return !store_.table(group.collection).columns()[column].fixed();
@@ -175,13 +177,16 @@ class GroupWriter {
       });
       return;
     }
+    const bool patched = !changes_.runs.empty();
     for (uint32_t i = group.first_id; i < group.first_id + group.id_count; ++i) {
       const state::MaybeBytes value = table.Read(rows_[i], column);
       if (!value) {
         sink.Varint(0);
         continue;
       }
-      if (const auto runs = changes_.RunsOf(i, column); !runs.empty()) {
+      if (const auto runs =
+              patched ? changes_.RunsOf(i, column) : std::span<const ChangeSet::Run>();
+          !runs.empty()) {
         Sink patch;
         PutPatch(*value, runs, patch);
         if (patch.size() < value->size()) {
@@ -343,6 +348,7 @@ std::vector<state::SlotRange> ChooseRanges(const Store& store, const Visible& vi
       if (row == nullptr && !visible) continue;
       if (row == nullptr || state::SlotOf(row) >= range.end) break;
       slot = state::SlotOf(row);
+      if (!visible) table.Prefetch(slot + Table::kRehashBatch);
       bytes += fixed_bytes + (state::CellOf(row) != 0 ? sizeof(Cell) : 0);
       for (const uint32_t column : variable)
         bytes += table.Read(row, column).value_or(Bytes()).size();

@@ -12,9 +12,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
-#include "flatbuffers/util.h"
 #include "schemas/descriptor/stored_form.h"
 #include "schemas/generator/python_names.h"
+#include "utf8.h"
 
 namespace mirrorbus::schema {
 namespace python {
@@ -117,16 +117,9 @@ class Module {
     };
     // Python source must be UTF-8, which a comment need not be.
     const std::string text = absl::StrJoin(lines->second, " ", trimmed);
-    const bool utf8 = IsUtf8Text(text);
-    absl::StrAppend(&text_, "    \"\"\"", utf8 ? absl::Utf8SafeCEscape(text) : absl::CEscape(text),
+    absl::StrAppend(&text_, "    \"\"\"",
+                    utf8::is_valid(text) ? absl::Utf8SafeCEscape(text) : absl::CEscape(text),
                     "\"\"\"\n");
-  }
-
-  static bool IsUtf8Text(const std::string& text) {
-    for (const char* at = text.c_str(); *at != 0;) {
-      if (flatbuffers::FromUTF8(&at) < 0) return false;
-    }
-    return true;
   }
 
   std::string ElementType(const EntityType& entity, const Type& type) {

@@ -78,7 +78,7 @@ TEST_F(ViewTest, OutputForAnAuthorityReplaysWithTheApplicationsSchema) {
                          bus.Poll(std::chrono::milliseconds(5));
                          EXPECT_EQ(authority.Commit(), absl::OkStatus());
                        }));
-  ASSERT_TRUE(seen.Follow(*sub, client.commit().number));
+  ASSERT_TRUE(seen.Follow(*sub, client.last_commit().number));
 
   for (const std::string& output : {sub->output(), Run({"dump", "t"}).output}) {
     std::vector<std::string> lines = Lines(output);

@@ -85,13 +85,13 @@ class Production {
   }
 
   void Spoil(std::string& frame) const {
-    const uint64_t digest = source_->publisher->commit().digest;
+    const uint64_t digest = source_->publisher->last_commit().digest;
     frame.at(frame.find(reinterpret_cast<const char*>(&digest), 0, sizeof digest)) ^= 1;
   }
 
   void Add(const std::string& in, const std::string& frame = {}) {
     if (steps.size() == 200) throw std::runtime_error("the mirror keeps asking");
-    const CommitInfo commit = source_->publisher->commit();
+    const CommitInfo commit = source_->publisher->last_commit();
     Step step = {{"in", in},
                  {"epoch", absl::StrCat(source_->epoch)},
                  {"commit", absl::StrCat(commit.number)},

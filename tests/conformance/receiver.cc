@@ -101,8 +101,8 @@ Step Receiver::Observe() {
   }
   const MirrorStats stats = mirror_.stats();
   return {{"state", ToString(mirror_.state())},
-          {"commit", absl::StrCat(mirror_.commit().number)},
-          {"digest", absl::StrCat(mirror_.commit().digest)},
+          {"commit", absl::StrCat(mirror_.last_commit().number)},
+          {"digest", absl::StrCat(mirror_.last_commit().digest)},
           {"counters",
            {{"frames", stats.frames},
             {"frames_lost", stats.frames_lost},

@@ -96,8 +96,9 @@ class Soak {
   }
 
   void CheckSteadySubscriber() {
-    Insist(steady_.WaitVerified(publisher_.commit().number, kPatience));
-    if (steady_.commit().digest != publisher_.commit().digest || steady_.stats().divergences != 0)
+    Insist(steady_.WaitVerified(publisher_.last_commit().number, kPatience));
+    if (steady_.last_commit().digest != publisher_.last_commit().digest ||
+        steady_.stats().divergences != 0)
       throw std::runtime_error("the steady subscriber differs from the publisher");
   }
 

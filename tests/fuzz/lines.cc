@@ -50,10 +50,11 @@ class LineSink : sim::Process {
         applier_(collections_) {}
 
   bool Take(std::string_view line) {
-    const uint64_t digest = publisher_.commit().digest;
+    const uint64_t digest = publisher_.last_commit().digest;
     const bool applied = applier_.Apply(line).ok();
     Promise(publisher_.Commit().ok(), "whatever was applied can be committed");
-    Promise(applied || publisher_.commit().digest == digest, "a line that fails changes nothing");
+    Promise(applied || publisher_.last_commit().digest == digest,
+            "a line that fails changes nothing");
     return applied;
   }
 

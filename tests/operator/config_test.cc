@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <regex>
@@ -49,6 +50,22 @@ TEST_F(ConfigTest, FlagsOverrideTheFileAndPathsAreRelativeToIt) {
   ExpectExit(1, Pub(), {"limits.topic_entities"},
              "{\"put\":{\"name\":\"a\"}}\n{\"put\":{\"name\":\"b\"}}");
   EXPECT_TRUE(std::filesystem::is_directory(folder_.Path("этс/данные")));
+}
+
+TEST_F(ConfigTest, TheBrokerHasAsManyIoThreadsAsItIsGiven) {
+  ExpectExit(1, {"broker", "--config", folder_.Write("broker.toml", "io_threads = 65")},
+             {"at most 64"});
+  StartBroker({"--config", folder_.Write("broker.toml", "io_threads = 3")});
+  Output(Pub(), R"({"put":{"name":"ada"}})");
+  EXPECT_EQ(Dump("name").size(), 1U);
+  const auto io_threads = [this] {
+    const std::filesystem::directory_iterator threads(
+        absl::StrCat("/proc/", broker_->pid(), "/task"));
+    return std::ranges::count_if(threads, [](const auto& thread) {
+      return ReadFile(thread.path() / "comm").starts_with("ZMQbg/IO");
+    });
+  };
+  EXPECT_TRUE(WaitFor([&] { return io_threads() == 3; })) << io_threads();
 }
 
 TEST_F(ConfigTest, ShippedFileWorksWithEverySettingOnAndShowsTheRealLimits) {

@@ -231,12 +231,13 @@ class Privacy : public Authority {
   bool CatchesUp(Mirror& mirror) {
     server_->Commit();
     Check((*server_)->WaitAcked(kPatience));
-    const uint64_t commit = (*server_)->commit().number;
+    const uint64_t commit = (*server_)->last_commit().number;
     if (!Becomes(mirror, MirrorState::kVerified)) return false;
     const uint64_t baselines = mirror.stats().baselines;
     mirror.RequestBaseline();
-    return Until(
-        [&] { return mirror.commit().number >= commit && mirror.stats().baselines > baselines; });
+    return Until([&] {
+      return mirror.last_commit().number >= commit && mirror.stats().baselines > baselines;
+    });
   }
 
   // Shared, since a bus outlives this part of the fixture.

@@ -108,10 +108,11 @@ testing::AssertionResult BusTest::Holds(Mirror& mirror, const std::string& conte
     return mirror.state() == MirrorState::kVerified && ContentsOf(mirror) == contents;
   };
   if (Until(holds, timeout)) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << "the mirror is " << ToString(mirror.state()) << " ("
-                                     << mirror.status() << ") at commit " << mirror.commit().number
-                                     << " with: " << ContentsOf(mirror).substr(0, kShownContents)
-                                     << "\nexpected: " << contents.substr(0, kShownContents);
+  return testing::AssertionFailure()
+         << "the mirror is " << ToString(mirror.state()) << " (" << mirror.status()
+         << ") at commit " << mirror.last_commit().number
+         << " with: " << ContentsOf(mirror).substr(0, kShownContents)
+         << "\nexpected: " << contents.substr(0, kShownContents);
 }
 
 testing::AssertionResult BusTest::Holds(Peer& subscriber, const std::string& contents) {

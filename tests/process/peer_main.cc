@@ -54,7 +54,7 @@ class Publishing : public Role {
     } else if (command != "commit") {
       throw std::invalid_argument(command);
     }
-    return std::to_string(writer_->commit().number);
+    return std::to_string(writer_->last_commit().number);
   }
 
   milliseconds Work() override {
@@ -93,7 +93,7 @@ class Subscribing : public Role {
       return std::string(ToString(mirror_.state())) + " " + ContentsOf(mirror_);
     if (command == "state") return std::string(ToString(mirror_.state()));
     if (command == "size") return std::to_string(mirror_.Collection<world::Item>().size());
-    if (command == "commit") return std::to_string(mirror_.commit().number);
+    if (command == "commit") return std::to_string(mirror_.last_commit().number);
     if (command == "frames") return std::to_string(mirror_.stats().frames);
     if (command == "frames_lost") return std::to_string(mirror_.stats().frames_lost);
     if (command == "baselines") return std::to_string(mirror_.stats().baselines);

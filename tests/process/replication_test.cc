@@ -42,7 +42,7 @@ TEST_P(Replication, SlowJoinerThatStartsAfterThePublisher) {
   Mirror mirror = Subscribe(SubscriberBus());
   ASSERT_EQ(mirror.WaitVerified(kPatience), absl::OkStatus());
   EXPECT_EQ(ContentsOf(mirror), "only=1");
-  EXPECT_EQ(mirror.commit().number, 1);
+  EXPECT_EQ(mirror.last_commit().number, 1);
 }
 
 TEST_P(Replication, UnalignedReceiveBuffers) {
@@ -79,7 +79,7 @@ TEST_P(Replication, UpdateBeforeCreation) {
   writer.Commit();
 
   for (Mirror* mirror : {&old_mirror, &new_mirror}) {
-    ASSERT_TRUE(Until([&] { return mirror->commit().number == 2; }));
+    ASSERT_TRUE(Until([&] { return mirror->last_commit().number == 2; }));
     ASSERT_TRUE(Becomes(*mirror, MirrorState::kVerified));
     const auto item = mirror->Collection<world::Item>().Find(id);
     ASSERT_TRUE(item);

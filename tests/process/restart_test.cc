@@ -31,7 +31,7 @@ TEST_P(KillOrder, MirrorsLeftEmptyOrWrong) {
   for (const char role : GetParam()) Start(role);
   Mirror survivor = Subscribe(ViaBroker({.timeout = seconds(1)}));
   const auto& items = survivor.Collection<world::Item>();
-  ASSERT_TRUE(Until([&] { return survivor.commit().number > 50; }));
+  ASSERT_TRUE(Until([&] { return survivor.last_commit().number > 50; }));
   survivor.OnCommit([&](const CommitInfo&, bool) { EXPECT_TRUE(items.Find("run")); });
 
   for (const char role : GetParam()) {
@@ -143,7 +143,7 @@ TEST_P(PublisherRestart, LockedOutByItsDeadPredecessor) {
 
   ASSERT_TRUE(Holds(mirror, "changed=4 kept=1"));
   EXPECT_EQ(second->state(), PublisherState::kLive);
-  EXPECT_EQ(mirror.commit().number, 1);
+  EXPECT_EQ(mirror.last_commit().number, 1);
   EXPECT_EQ(events.Take(), "removed dropped=3, updated changed=2>4");
   EXPECT_FALSE(mirror.Collection<world::Item>().Find(old_id));
 }

@@ -99,9 +99,9 @@ TEST_P(SlowReader, VerifierLimit) {
     Check(publisher.Commit());
     return mirror.state() == MirrorState::kVerified;
   }));
-  EXPECT_GT(mirror.commit().number, 2) << "commits were meant to go on during the join";
+  EXPECT_GT(mirror.last_commit().number, 2) << "commits were meant to go on during the join";
 
-  ASSERT_TRUE(Until([&] { return mirror.commit().number == publisher.commit().number; }));
+  ASSERT_TRUE(Until([&] { return mirror.last_commit().number == publisher.last_commit().number; }));
   EXPECT_EQ(mirror.state(), MirrorState::kVerified);
   EXPECT_EQ(mirror.stats().baselines, 1);
   std::vector<uint32_t> mirrored(kParticles);
@@ -164,12 +164,12 @@ TEST_F(Conflation, WithTopics) {
     published.push_back(busy.Number("commit"));
     reader.Poll();
     if (poll >= 2) {
-      EXPECT_GE(a.commit().number, published[poll - 2]) << "at poll " << poll;
+      EXPECT_GE(a.last_commit().number, published[poll - 2]) << "at poll " << poll;
     }
   }
   EXPECT_EQ(a.state(), MirrorState::kVerified);
   EXPECT_EQ(ContentsOf(b), "b=1");
-  EXPECT_LT(a.stats().frames, a.commit().number) << "nothing was conflated";
+  EXPECT_LT(a.stats().frames, a.last_commit().number) << "nothing was conflated";
   EXPECT_EQ(a.stats().frames_lost, 0);
 }
 

@@ -178,7 +178,7 @@ TEST_F(StockSocket, SubCannotReadFrames) {
   std::vector<zmq::message_t> parts;
   ASSERT_TRUE(Until([&] {
     writer.Set("a", static_cast<int64_t>(digests.size()));
-    digests[writer->commit().number] = writer->commit().digest;
+    digests[writer->last_commit().number] = writer->last_commit().digest;
     parts.clear();
     return zmq::recv_multipart(socket, std::back_inserter(parts), zmq::recv_flags::dontwait) == 3;
   }));
@@ -231,7 +231,7 @@ TEST_P(ForeignLoop, DescriptorMissesAMessage) {
   for (int i = 0; i < 200; ++i) {
     const uint64_t commit = publisher.Number("set a " + std::to_string(i));
     const Clock::time_point start = Clock::now();
-    ASSERT_TRUE(LoopUntil(bus, [&] { return mirror.commit().number == commit; }));
+    ASSERT_TRUE(LoopUntil(bus, [&] { return mirror.last_commit().number == commit; }));
     ASSERT_LT(Clock::now() - start, kPatience / 2);
   }
   EXPECT_EQ(ContentsOf(mirror), "a=199");

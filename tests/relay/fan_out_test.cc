@@ -30,8 +30,8 @@ TEST_F(RelayTest, TwoHundredSubscribersCostTheRootTwoStreamsAndOutliveARelay) {
     return Until([&] {
       return std::ranges::all_of(mirrors, [&](const Mirror& mirror) {
         return mirror.state() == MirrorState::kVerified &&
-               mirror.commit().number == writer->commit().number &&
-               mirror.commit().digest == writer->commit().digest;
+               mirror.last_commit().number == writer->last_commit().number &&
+               mirror.last_commit().digest == writer->last_commit().digest;
       });
     });
   };
@@ -123,14 +123,14 @@ TEST_F(RelayTest, ARelayHoldsNoTopicOrCellThatNobodyViews) {
     {
       Mirror whole = Subscribe(Via(relay));
       EXPECT_TRUE(Holds(whole, "in1=1 in2=1 in3=1 in4=1"));
-      EXPECT_EQ(whole.commit().digest, writer->commit().digest);
+      EXPECT_EQ(whole.last_commit().digest, writer->last_commit().digest);
       EXPECT_EQ(ReportAt(endpoint_).subscribers.size(), 1U);
     }
     EXPECT_TRUE(relays_hold(3));
     PutIn(writer, 1, "in1", 2);
     writer.Commit();
     EXPECT_TRUE(Holds(one, "in1=2"));
-    EXPECT_EQ(one.commit().number, writer->commit().number);
+    EXPECT_EQ(one.last_commit().number, writer->last_commit().number);
     EXPECT_EQ(one.stats().divergences + two.stats().divergences, 0U);
   }
   EXPECT_TRUE(Until([&] { return ReportAt(endpoint_).subscribers.empty(); }));
@@ -184,13 +184,13 @@ TEST_F(RelayTest, MirrorsKeepTheirDataAndSayStaleWhileTheUpstreamIsAway) {
   writer.Set("a", 1);
   Mirror mirror = Subscribe(Via(relay));
   ASSERT_TRUE(Holds(mirror, "a=1"));
-  EXPECT_TRUE(Until([&] { return relays_.back().health().ok(); }));
+  EXPECT_TRUE(Until([&] { return relays_.back().status().ok(); }));
   proxy.Stall();
   writer.Set("a", 2);
   ASSERT_TRUE(Becomes(mirror, MirrorState::kStale));
   EXPECT_EQ(ContentsOf(mirror), "a=1");
-  ASSERT_TRUE(Until([&] { return !relays_.back().health().ok(); }));
-  EXPECT_TRUE(Mentions(relays_.back().health(), proxy.endpoint()));
+  ASSERT_TRUE(Until([&] { return !relays_.back().status().ok(); }));
+  EXPECT_TRUE(Mentions(relays_.back().status(), proxy.endpoint()));
   Mirror newcomer = Subscribe(Via(relay));
   PollFor(milliseconds(100));
   EXPECT_EQ(newcomer.state(), MirrorState::kConnecting);
@@ -234,7 +234,7 @@ TEST_F(RelayTest, ADirectPublisherGetsViewsFromItsRelay) {
   writer.Commit();
   EXPECT_TRUE(Holds(part, "b=2"));
   EXPECT_TRUE(Holds(whole, "a=1 b=2"));
-  EXPECT_EQ(whole.commit().digest, writer->commit().digest);
+  EXPECT_EQ(whole.last_commit().digest, writer->last_commit().digest);
   EXPECT_TRUE(Becomes(Subscribe(Via(relay), "other"), MirrorState::kAbsent));
   ASSERT_TRUE(Until([&] { return directory.topics().size() == 1; }));
   EXPECT_EQ(directory.topics()[0].name, kTopic);
@@ -255,7 +255,7 @@ TEST_F(RelayTest, ALoopOfRelaysIsRefused) {
   ASSERT_TRUE(Becomes(writer, PublisherState::kFailed));
   EXPECT_TRUE(Mentions(writer->status(), "loop"));
   EXPECT_TRUE(Mentions(ViaBroker().Watch()->WaitListed(kPatience), "loop"));
-  EXPECT_TRUE(Until([&] { return static_cast<bool>(Mentions(broker_->health(), "loop")); }));
+  EXPECT_TRUE(Until([&] { return static_cast<bool>(Mentions(broker_->status(), "loop")); }));
 }
 
 TEST_F(RelayTest, OptionsThatCannotWorkAreRefusedAtTheStart) {

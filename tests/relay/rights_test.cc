@@ -102,7 +102,7 @@ TEST_F(RelayRightsTest, ARelayWithTheRootsOwnKeyNeedsNoUserButItsClientsDo) {
 
 TEST_F(RelayRightsTest, ARelayWhoseKeyIsRefusedSaysSoAndTriesAgain) {
   StartBoth({ann_});
-  ASSERT_TRUE(Until([&] { return static_cast<bool>(Mentions(relays_.back().health(), "key")); }));
+  ASSERT_TRUE(Until([&] { return static_cast<bool>(Mentions(relays_.back().status(), "key")); }));
   ASSERT_TRUE(broker_->Reload(RootAccess({relay_user_, ann_})).ok());
   EXPECT_TRUE(Becomes(Subscribe(As("ann")), MirrorState::kAbsent));
 }

@@ -71,7 +71,7 @@ void Author::Step(bool writing) {
   waiting_ = false;
   Begin();
   Require(!net_.disk || !committed_ || publisher_.unacked_commits() != 0 ||
-              publisher_.commit().tick <= StoredTick(),
+              publisher_.last_commit().tick <= StoredTick(),
           "a durable commit is acked only once it is stored");
   if (!writing) {
     if (owes_commit_) Commit();
@@ -94,10 +94,10 @@ void Author::Step(bool writing) {
 
 void Author::Begin() {
   if (std::exchange(begun_, true)) return;
-  Require(publisher_.commit().tick >= stored_at_start_ || net_.disk->failures() != 0,
+  Require(publisher_.last_commit().tick >= stored_at_start_ || net_.disk->failures() != 0,
           "a durable publisher continues from what is stored");
-  if (publisher_.commit().number != 0) {
-    Require(ContentsOf(publisher_) == ledger_.at(publisher_.commit().tick).prints,
+  if (publisher_.last_commit().number != 0) {
+    Require(ContentsOf(publisher_) == ledger_.at(publisher_.last_commit().tick).prints,
             "a takeover continues a committed state");
     return ReadBack();
   }

@@ -27,9 +27,9 @@ Banker::Banker(Net& net, const PublishOptions& options, int number, Annals& anna
 
 void Banker::Begin() {
   begun_ = true;
-  open_ = annals_.statements.at(publisher_.commit().tick);
+  open_ = annals_.statements.at(publisher_.last_commit().tick);
   Require(BooksOf(publisher_) == open_.books, "a takeover continues a committed state");
-  if (publisher_.commit().tick != 0) return;
+  if (publisher_.last_commit().tick != 0) return;
   for (const char* name : {"a", "b", "c"}) {
     open_.books.accounts[name] = 10;
     Require(publisher_.Collection<Account>().Put({name, 10}).ok(), "a put succeeds");

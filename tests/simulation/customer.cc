@@ -93,7 +93,7 @@ void Customer::Settle(size_t number, const Outcome& outcome) {
 }
 
 void Customer::CheckAgainstStatement(size_t number, const Outcome& outcome) const {
-  const auto& results = annals_.statements.at(mirror_.commit().tick).results;
+  const auto& results = annals_.statements.at(mirror_.last_commit().tick).results;
   const auto found = results.find(number);
   Require((found != results.end()) == (outcome.fate == Fate::kConfirmed),
           "a mutation is confirmed just if the mirror's commit includes it");
@@ -114,7 +114,7 @@ void Customer::CheckPrediction(const Books& shown) const {
     for (const size_t number : pending_) Reckon(annals_.orders[number], books);
     return books;
   };
-  Require(hosted_ || shown == predicted(annals_.statements.at(mirror_.commit().tick).books),
+  Require(hosted_ || shown == predicted(annals_.statements.at(mirror_.last_commit().tick).books),
           "a client shows its commit with the pending writes on top");
   Require(!net_.disk || Own(shown.map) == Own(predicted(confirmed_).map),
           "on a durable topic, each confirmed write to a map has taken effect once, for good");
@@ -126,7 +126,7 @@ void Customer::Step() {
   Require(mirror_.stats().divergences == 0 && mirror_.stats().frames_refused == 0,
           "predictions never touch the verified state");
   Require(mirror_.pending_mutations() == pending_.size(), "a write is pending until its outcome");
-  Require(!net_.disk || mirror_.commit().tick <= StoredTick(),
+  Require(!net_.disk || mirror_.last_commit().tick <= StoredTick(),
           "a durable commit is shown only once it is stored");
   const Books shown = books();
   Require(shown == heard_, "listeners replay to what a client shows");

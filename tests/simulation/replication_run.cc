@@ -172,7 +172,7 @@ class ReplicationRun : Stage {
          << author_->publisher().unacked_commits() << " unacked";
     for (const auto& witness : witnesses_) {
       const Mirror& mirror = witness->mirror();
-      text << ", a mirror is " << ToString(mirror.state()) << " at " << mirror.commit().tick;
+      text << ", a mirror is " << ToString(mirror.state()) << " at " << mirror.last_commit().tick;
     }
     return text.str();
   }

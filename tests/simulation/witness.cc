@@ -211,7 +211,8 @@ bool Witness::Converged() {
       return false;
   }
   return mirror_.state() == MirrorState::kVerified && mirror_.has_publisher() &&
-         mirror_.inputs_included() == inputs_sent_ && mirror_.commit().tick == ledger_.size() - 1 &&
+         mirror_.inputs_included() == inputs_sent_ &&
+         mirror_.last_commit().tick == ledger_.size() - 1 &&
          ContentsOf(mirror_) == Visible(ledger_.back().prints);
 }
 

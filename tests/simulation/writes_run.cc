@@ -118,7 +118,8 @@ class WritesRun : Stage {
         if (!customer) continue;
         const Mirror& mirror = customer->mirror();
         absl::StrAppend(&broken, "; a mirror is ", std::string(ToString(mirror.state())), " at ",
-                        mirror.commit().tick, " with ", mirror.pending_mutations(), " pending");
+                        mirror.last_commit().tick, " with ", mirror.pending_mutations(),
+                        " pending");
       }
       throw std::runtime_error(broken);
     }
@@ -139,7 +140,7 @@ class WritesRun : Stage {
     CrashBroker();
     StartCustomer(customers_[0]);
     Await([this] { return customers_[0]->Settled(); });
-    const auto& results = annals_.statements.at(customers_[0]->mirror().commit().tick).results;
+    const auto& results = annals_.statements.at(customers_[0]->mirror().last_commit().tick).results;
     int64_t least = 0;
     int64_t most = 0;  // With the increments of clients that were killed before they knew.
     for (size_t number = 0; number < annals_.orders.size(); ++number) {

@@ -16,6 +16,6 @@ int main(int argc, char** argv) {
   const auto broker = mirrorbus::Broker::Start({.listen = {argv[1]}, .data = argv[2]});
   std::cout << broker.status() << std::endl;
   for (std::string line; broker.ok() && std::getline(std::cin, line);)
-    std::cout << broker->health() << std::endl;
+    std::cout << broker->status() << std::endl;
   return broker.ok() ? 0 : 1;
 }

@@ -88,7 +88,7 @@ TEST_F(Durable, ARestartedPublisherContinuesWithTheSameIds) {
   EXPECT_EQ(shop.Collection<shop::Item>().Find("b")->Id(), id);
   Stock(shop, "c", 3);
   EXPECT_TRUE(Shows(mirror, "a=1 b=2 c=3"));
-  EXPECT_EQ(mirror.commit().number, 3U);
+  EXPECT_EQ(mirror.last_commit().number, 3U);
 }
 
 TEST_F(Durable, APublisherThatOutlivesTheBrokerSendsWhatWasNotStored) {

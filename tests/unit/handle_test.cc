@@ -85,8 +85,8 @@ TEST_F(Handles, AnUpdateTellsItsFieldsAndOldValuesAfterTheWholeCommit) {
   ASSERT_TRUE(publisher_->Collection<Marker>().Put({}).ok());
   Deliver(42);
   EXPECT_EQ(calls, 1);
-  EXPECT_EQ(mirror_->commit().tick, 42U);
-  EXPECT_EQ(mirror_->commit().time.time_since_epoch(),
+  EXPECT_EQ(mirror_->last_commit().tick, 42U);
+  EXPECT_EQ(mirror_->last_commit().time.time_since_epoch(),
             net_.now().time_since_epoch() - milliseconds(50));
 }
 
@@ -151,7 +151,7 @@ TEST_F(Handles, AFailedWriteFailsTheCommitOnceAndLosesNothing) {
   EXPECT_TRUE(absl::IsNotFound(publisher_->Commit()));
   units().Edit("heir").set_voxels_at(3, 1);
   EXPECT_TRUE(absl::IsOutOfRange(publisher_->Commit()));
-  EXPECT_EQ(publisher_->commit().number, 0U);
+  EXPECT_EQ(publisher_->last_commit().number, 0U);
   Deliver();
   EXPECT_EQ(seen().Find("heir")->hp(), 100);
 }
@@ -317,7 +317,7 @@ TEST(DirectHandles, ADeadPublishersBacklogDoesNotStopItsSuccessor) {
     net.Advance(milliseconds(10));
     reading.Poll();
   }
-  EXPECT_EQ(mirror.commit().tick, 2U);
+  EXPECT_EQ(mirror.last_commit().tick, 2U);
 }
 
 TEST_F(Handles, BadArgumentsAreRefusedByCause) {

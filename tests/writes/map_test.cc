@@ -70,7 +70,7 @@ TEST_F(Maps, WritesThatNobodyReadShowOnceEachOnTheNewestState) {
   // A commit takes no writes, so all three are still pending after it.
   ASSERT_OK(authority_->Map("m")->Put("n", 10));
   ASSERT_OK(authority_->Commit());
-  AWAIT(first_.commit().number == authority_->commit().number);
+  AWAIT(first_.last_commit().number == authority_->last_commit().number);
   ASSERT_OK(mine_.Increment("n", 4));
   mine_.OnChange(Note(heard_));
   ASSERT_OK(mine_.Increment("n", 8));
@@ -157,6 +157,44 @@ TEST_F(Maps, IncrementsAndCompareAndSetAreAtomic) {
   EXPECT_TRUE(absl::IsOutOfRange(outcomes_[1].reason));
   EXPECT_TRUE(absl::IsAborted(outcomes_[2].reason));
   EXPECT_FALSE(theirs_.Contains("n"));
+}
+
+TEST_F(Maps, AListenerThatCommitsOrAbandonsInARunOfWritesLosesAndRepeatsNone) {
+  Claim();
+  AWAIT(Joined(first_));
+  int heard = 0;
+  authority_->OnAnyMapChange([&](const MapChange&) {
+    if (++heard == 2) {
+      EXPECT_OK(authority_->Commit());
+    }
+    if (heard == 4) authority_->Abandon();
+  });
+  paused_ = &server_bus_;
+  for (int i = 0; i < 6; ++i) ASSERT_OK(mine_.Increment("n", 1, Keep()));
+  first_bus_.Poll();
+  paused_ = nullptr;
+  AWAIT(outcomes_.size() == 6);
+  for (int i = 0; i < 6; ++i) EXPECT_EQ(outcomes_[i].result, MapValue(i + 1));
+  EXPECT_EQ(mine_.Get("n"), MapValue(6));
+}
+
+TEST_F(Maps, ANumberThatIsOverwrittenKeepsItsKindWriterAndOrder) {
+  for (const MapValue& value : {MapValue(1), MapValue(2), MapValue(0.5), MapValue(-0.0),
+                                MapValue(true), MapValue(false), MapValue(3)}) {
+    ASSERT_OK(mine_.Put("n", value));
+    Sync();
+    EXPECT_EQ(theirs_.Get("n"), value);
+  }
+  ASSERT_OK(mine_.Put("later", 1));
+  Sync();
+  mine_.OnChange(Note(heard_));
+  paused_ = &first_bus_;
+  ASSERT_OK(theirs_.Put("n", 4));
+  ASSERT_OK(theirs_.Put("later", 2));
+  AWAIT(second_.pending_mutations() == 0);
+  paused_ = nullptr;
+  Sync();
+  EXPECT_EQ(heard_, (Lines{"m/n 3>4 by second", "m/later 1>2 by second"}));
 }
 
 TEST_F(Maps, ListenersGetBothValuesAndTheWriterInTheAuthoritysOrder) {
@@ -319,7 +357,7 @@ TEST_F(Maps, TheAuthorityChecksWhatTheLibraryWouldNotHaveSent) {
   };
   const auto send = [this](const char* mutator, const std::string& fields) {
     detail::Access::CoreOf(first_).membership().log().Append(
-        {.fields = {fields.begin(), fields.end()}, .mutator = mutator}, Keep());
+        {.mutation = true, .name = mutator, .fields = codec::BytesOf(fields)}, Keep());
   };
   const std::string good = write("m\037k", "\003text");
   const std::string lazy_cell("\001\001\000\000\000\000\000\000\100", 9);

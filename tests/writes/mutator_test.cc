@@ -46,12 +46,12 @@ class Mutators : public Writes {
 };
 
 TEST_F(Mutators, APredictionShowsAtOnceAndItsConfirmationIsNoChange) {
-  const uint64_t digest = first_.commit().digest;
+  const uint64_t digest = first_.last_commit().digest;
   Pay(first_, "a", 5);
   auto& accounts = first_.Collection<Account>();
   EXPECT_EQ(BalancesOf(first_), (Balances{{"a", 5}}));
   EXPECT_EQ(accounts.Find(accounts.Find("a")->Id())->name(), "a");
-  EXPECT_EQ(first_.commit().digest, digest);
+  EXPECT_EQ(first_.last_commit().digest, digest);
   const auto labels = accounts.Attach<std::string>();
   labels.For(*accounts.Find("a"), "kept");
   first_bus_.Poll();
@@ -325,7 +325,7 @@ TEST_F(Mutators, MutationsQueueThroughAnOutageUpToTheLimit) {
 TEST_F(Mutators, TheServerForgotTheClient) {
   for (int i = 0; i < 50; ++i) Pay(first_, "a", 1);
   Settle();
-  while (authority_->commit().number < 900) ASSERT_OK(authority_->Commit());
+  while (authority_->last_commit().number < 900) ASSERT_OK(authority_->Commit());
   outcomes_.clear();
   Pay(first_, "a", 1);
   Pay(first_, "b", 1);
@@ -334,7 +334,7 @@ TEST_F(Mutators, TheServerForgotTheClient) {
   Settle();
   EXPECT_EQ(Fates(), (std::vector{kUnknown, kUnknown}));
   EXPECT_EQ(BalancesOf(first_), Balances{});
-  EXPECT_LT(first_.commit().number, 900U);
+  EXPECT_LT(first_.last_commit().number, 900U);
   Pay(first_, "c", 3);
   Settle();
   EXPECT_EQ(outcomes_.back().fate, kConfirmed);

@@ -4,6 +4,7 @@ export type { Directory, TopicInfo } from "./client/directory.js";
 export type { WaitOptions } from "./client/listeners.js";
 export type { LobbyEntry, Mirror } from "./client/mirror.js";
 export type { SubscribeOptions } from "./client/options.js";
+export type { KeyRange } from "./client/shown.js";
 export { MirrorbusError, type StatusCode } from "./errors.js";
 export { Grid } from "./grid.js";
 export type { MapChange } from "./maps/map-change.js";
@@ -18,4 +19,4 @@ export {
 export type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "./sync/status.js";
 export type { Outcome } from "./writes/outcome.js";
 export { JsonText, type MapValue } from "./writes/packed.js";
-export type { KeyRange, Mutator, Transaction } from "./writes/transaction.js";
+export type { Mutator, Transaction } from "./writes/transaction.js";

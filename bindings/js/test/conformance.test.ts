@@ -49,8 +49,8 @@ for (const file of readdirSync(vectorFolder)) {
         {
           line: i + 1,
           state: mirror.state,
-          commit: String(mirror.commit.number),
-          digest: String(mirror.commit.digest),
+          commit: String(mirror.lastCommit.number),
+          digest: String(mirror.lastCommit.digest),
           counters: {
             frames: stats.frames,
             frames_lost: stats.framesLost,
@@ -166,7 +166,7 @@ await test("a damaged frame is never shown as verified, and breaks nothing", asy
     places.map((at) => replay(Buffer.from(whole).fill(whole[at] ^ 0xff, at, at + 1))),
   );
   for (const { mirror, entities } of damaged) {
-    if (mirror.state === "verified" && mirror.commit.number > 1n)
+    if (mirror.state === "verified" && mirror.lastCommit.number > 1n)
       assert.deepEqual(entities, sound.entities);
   }
   assert.ok(damaged.some(({ mirror }) => mirror.stats.framesRefused > 0));

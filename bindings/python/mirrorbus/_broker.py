@@ -65,6 +65,7 @@ class BrokerOptions(TypedDict, total=False):
     keep_abandoned: float
     unload_after: float
     history_bytes: int
+    io_threads: int
     log: bool
     upstream: str
     upstream_key: str

@@ -5,15 +5,13 @@ import itertools
 import weakref
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, Self
+from typing import Any, Generic, Self
 
 from . import _native
 from ._errors import InvalidError
-from ._records import ChangeKind, MirrorState
+from ._handle import Handle
+from ._records import MIRROR_STATES, ChangeKind, MirrorState
 from ._schema import EntityType, V
-
-if TYPE_CHECKING:
-    from ._mirror import Mirror
 
 CHANGE_LIMIT = 65536
 # The lobby and the maps have collections too, but their own API.
@@ -58,12 +56,13 @@ class Changes(Generic[V]):
     reader gets the net change and the queue stays in proportion to the state.
     """
 
-    def __init__(self, mirror: "Mirror", limit: int) -> None:
+    def __init__(self, mirror: Handle, native: _native.Mirror, limit: int) -> None:
         if limit < 1:
             raise InvalidError("a limit is at least 1")
         self.merged = 0
         """How many changes were merged into earlier ones."""
         self._mirror = mirror
+        self._native = native
         self._limit = limit
         self._numbers = itertools.count()
         self._queue: OrderedDict[int, Change[V]] = OrderedDict()
@@ -89,7 +88,9 @@ class Changes(Generic[V]):
         self._queue[number] = change
 
     def _ready(self) -> bool:
-        return bool(self._queue) or self._mirror.closed or self._mirror.state is MirrorState.FAILED
+        if self._queue or self._mirror.closed:
+            return True
+        return MIRROR_STATES[self._native.state()] is MirrorState.FAILED
 
     def __aiter__(self) -> Self:
         return self
@@ -98,7 +99,7 @@ class Changes(Generic[V]):
         await self._mirror._loop.until_async(self._ready)
         if not self._queue:
             if not self._mirror.closed:
-                self._mirror._native.check()
+                self._native.check()
             raise StopAsyncIteration
         number, change = self._queue.popitem(last=False)
         entity = (change.type_name, change.entity_id)
@@ -110,8 +111,15 @@ class Changes(Generic[V]):
 class Listeners:
     """Those of one mirror, by the name of a type, or under None for all types."""
 
-    def __init__(self, mirror: "Mirror") -> None:
+    def __init__(
+        self,
+        mirror: Handle,
+        native: _native.Mirror,
+        type_of: Callable[[str, _native.RowChange], EntityType],
+    ) -> None:
         self._mirror = mirror
+        self._native = native
+        self._type_of = type_of
         self._callbacks: defaultdict[str | None, list[Callable[[Change[Any]], object]]]
         self._callbacks = defaultdict(list)
         self._streams: defaultdict[str | None, list[weakref.ref[Changes[Any]]]] = defaultdict(list)
@@ -124,7 +132,7 @@ class Listeners:
 
     def stream(self, type_name: str | None, limit: int) -> Changes[Any]:
         self._listen()
-        stream: Changes[Any] = Changes(self._mirror, limit)
+        stream: Changes[Any] = Changes(self._mirror, self._native, limit)
         streams = self._streams[type_name]
         streams.append(weakref.ref(stream, streams.remove))
         return stream
@@ -132,7 +140,7 @@ class Listeners:
     def _listen(self) -> None:
         # A mirror keeps old values only once it has a listener.
         if not self._listening:
-            self._mirror._native.on_change(self._mirror._keep(self._tell))
+            self._native.on_change(self._mirror._keep(self._tell))
             self._listening = True
 
     def _tell(self, row: _native.RowChange) -> None:
@@ -141,7 +149,7 @@ class Listeners:
         streams = self._streams[name] + self._streams[None]
         if not (callbacks or streams) or name.startswith(BUILTIN_PREFIX):
             return
-        change = read_change(self._mirror._type_of_change(name, row), row)
+        change = read_change(self._type_of(name, row), row)
         for reference in streams:
             if (stream := reference()) is not None:
                 stream._push(change)

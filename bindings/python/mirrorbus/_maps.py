@@ -2,16 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterator, MutableMapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from . import _native
 from ._errors import NotFoundError
 from ._mutation import Mutation
 from ._records import CHANGE_KINDS, ChangeKind
 from ._values import ABSENT, from_native, to_native
-
-if TYPE_CHECKING:
-    from ._topic import Topic
+from ._writer import Writer
 
 FETCH_TIMEOUT = 10.0
 
@@ -43,7 +41,7 @@ class SharedMap(MutableMapping[str, Any]):
     copy.
     """
 
-    def __init__(self, topic: "Topic[Any]", native: _native.Map, name: str) -> None:
+    def __init__(self, topic: Writer, native: _native.Map, name: str) -> None:
         self.name = name
         self._topic = topic
         self._native = native

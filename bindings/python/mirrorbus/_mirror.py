@@ -30,7 +30,7 @@ class Mirror(Topic[_native.Mirror]):
         self, loop: Loop, native: _native.Mirror, topic: str, types: list[EntityType]
     ) -> None:
         super().__init__(loop, native, topic)
-        self._listeners = Listeners(self)
+        self._listeners = Listeners(self, native, self._type_of_change)
         self._typed = {known.name: self._open(known, index) for index, known in enumerate(types)}
         self._learnt: dict[bytes, MirroredCollection[Any, Any]] = {}
 

@@ -4,38 +4,27 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from . import _native
-from ._errors import Code, Error
-from ._handle import Handle, error_of
+from ._errors import Error
+from ._handle import error_of
 from ._loop import Loop
 from ._maps import OnMapChange, SharedMap, map_change
-from ._mutation import Mutation
-from ._records import FATES, CommitInfo, Fate, LobbyEntry
+from ._records import CommitInfo, LobbyEntry
 from ._schema import E, EntityType, Table, V, by_name, type_of
 from ._transaction import Transaction, run_mutator
+from ._writer import Writer
 
 N = TypeVar("N", _native.Publisher, _native.Mirror)
 
 
-class Topic(Handle, Generic[N]):
+class Topic(Writer, Generic[N]):
     def __init__(self, loop: Loop, native: N, topic: str) -> None:
         super().__init__(loop, native)
         self.topic = topic
         self._native: N = native
-        self._mutating = 0
-        self._pending: dict[Mutation, Callable[..., None]] = {}
         self._arguments: dict[str, EntityType] = {}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.topic!r}>"
-
-    def close(self) -> None:
-        """Waits up to the bus's `linger` for commits or mutations to be confirmed."""
-        super().close()
-        pending, self._pending = self._pending, {}
-        for mutation in pending:
-            mutation._callbacks.clear()
-            reason = "the mirror closed before it reported the outcome"
-            mutation._settle((FATES.index(Fate.UNKNOWN), Code.CANCELLED, reason, None))
 
     @property
     def error(self) -> Error | None:
@@ -79,31 +68,6 @@ class Topic(Handle, Generic[N]):
         """The authority hears only of its clients' changes."""
         register = self._native.on_any_map_change
         return self._listen(register, callback, lambda plain: (map_change(plain),))
-
-    def _failed(self) -> bool:
-        raise NotImplementedError
-
-    def _refuse_in_mutator(self) -> None:
-        if self._mutating:
-            raise Error("a mutator writes through its transaction alone")
-
-    def _submit(self, write: Callable[..., None], *arguments: object) -> Mutation:
-        mutation = Mutation(self._loop)
-
-        def hook(outcome: tuple[int, int, str, Any]) -> None:
-            self._pending.pop(mutation, None)
-            mutation._settle(outcome)
-
-        self._refuse_in_mutator()
-        self._pending[mutation] = hook
-        try:
-            write(*arguments, hook)
-        except BaseException:
-            self._pending.pop(mutation, None)
-            raise
-        self._loop.stir()
-        self._loop.raise_interrupt()
-        return mutation
 
 
 def chosen_name(table: object, types: dict[str, EntityType]) -> str:

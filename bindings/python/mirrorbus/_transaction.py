@@ -2,15 +2,13 @@
 
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import _native
 from ._errors import InvalidError
 from ._schema import E, EntityType, Table, V, type_of
 from ._values import ABSENT, to_native
-
-if TYPE_CHECKING:
-    from ._topic import Topic
+from ._writer import Writer
 
 
 class Transaction:
@@ -19,7 +17,7 @@ class Transaction:
     If the mutator raises, none of them happens. It and its entities close when the mutator returns.
     """
 
-    def __init__(self, topic: "Topic[Any]", native: _native.Transaction) -> None:
+    def __init__(self, topic: Writer, native: _native.Transaction) -> None:
         self._topic = topic
         self._native = native
         self._opened: dict[EntityType, _native.Rows] = {}
@@ -94,7 +92,7 @@ class Transaction:
 class Deferred:
     """A mutation that waits on the authority. Dropping it rejects the mutation."""
 
-    def __init__(self, topic: "Topic[Any]", native: _native.Deferred, waiting: bool) -> None:
+    def __init__(self, topic: Writer, native: _native.Deferred, waiting: bool) -> None:
         self._topic = topic
         self._native = native
         self._waiting = waiting
@@ -120,7 +118,7 @@ class Deferred:
 
 
 def run_mutator(
-    topic: "Topic[Any]", native: _native.Transaction, body: Callable[[Transaction], Any]
+    topic: Writer, native: _native.Transaction, body: Callable[[Transaction], Any]
 ) -> tuple[int, str] | None:
     def run() -> None:
         result = body(Transaction(topic, native))

@@ -23,7 +23,7 @@ Handle<Broker> StartBroker(const nb::dict& given, const nb::dict& limits) {
   BrokerOptions o{.access = AccessIn(given)};
   Options{given}("listen", o.listen)("data", o.data)("client_timeout", o.client_timeout)(
       "keep_abandoned", o.keep_abandoned)("unload_after", o.unload_after)(
-      "history_bytes", o.history_bytes)("log", o.log);
+      "history_bytes", o.history_bytes)("io_threads", o.io_threads)("log", o.log);
   Options{given}("upstream", o.upstream)("upstream_key", o.upstream_key)("cluster", o.cluster)(
       "cluster_password", o.cluster_password)("advertise", o.advertise)("takeover", o.takeover);
   Limits& l = o.limits;
@@ -44,7 +44,7 @@ void BindBroker(nb::module_& module) {
            [](std::string_view key) { return Check(transport::PublicKeyOf(key)); });
   Class<Broker>(module, "Broker")
       .Call("endpoints", &Broker::endpoints)
-      .Call("check", &Broker::health)
+      .Call("check", &Broker::status)
       .def("reload", [](const Handle<Broker>& self, const nb::dict& access) {
         Check(self->Reload(AccessIn(access)));
       });

@@ -14,7 +14,7 @@ void BindTopic(Class<T>& topic) {
   using Self = const Handle<T>&;
   topic.Call("state", &T::state)
       .Call("check", &T::status)
-      .Call("last_commit", &T::commit)
+      .Call("last_commit", &T::last_commit)
       .Call("lobby", &T::lobby)
       .On("on_any_map_change", &T::OnAnyMapChange)
       .def("add_mutator",

@@ -89,6 +89,9 @@ struct BrokerOptions {
   Duration unload_after = std::chrono::seconds(15);
   // Room for each topic's change stamps. A mirror that is further behind compares digests instead.
   size_t history_bytes = size_t{16} << 20;
+  // Threads that read, write and encrypt, up to 64. With 0, one for every two cores, up to 8. They
+  // serve the whole process, so this counts only if the broker starts before any Bus opens.
+  size_t io_threads = 0;
   // Report publishers, refusals and expired sessions on standard error.
   bool log = false;
 };
@@ -111,7 +114,7 @@ class Broker {
   absl::Status Reload(const Access& access);
   // Not OK while the last write to storage has failed, or a stored topic is known to be damaged, or
   // a relay cannot reach its upstream.
-  absl::Status health() const;
+  absl::Status status() const;
 
  private:
   class Server;

@@ -154,7 +154,7 @@ absl::StatusOr<std::string> EntitiesJson(const Mirror& mirror, const EntityQuery
                           rows->size());
   };
   return absl::StrFormat(R"({"state":"%s","commit":%d,"types":[%s],"collection":%s})",
-                         Absl(ToString(mirror.state())), mirror.commit().number,
+                         Absl(ToString(mirror.state())), mirror.last_commit().number,
                          absl::StrJoin(all, ",", append_type), collection);
 }
 

@@ -65,8 +65,10 @@ absl::Status AuthorityMaps::Review(MapEvent event) {
   return absl::OkStatus();
 }
 
-void AuthorityMaps::AfterMutation(bool confirmed) {
+void AuthorityMaps::AfterMutation(bool confirmed, absl::FunctionRef<void()> before_listeners) {
   ForgetOldRemovals();
+  if (heard_.empty()) return;
+  before_listeners();
   for (MapEvent& event : std::exchange(heard_, {})) {
     if (confirmed) Tell(event);
   }
@@ -86,8 +88,7 @@ absl::Status AuthorityMaps::Write(std::string_view mutator, const detail::Record
   if (workspace_.running())
     return absl::FailedPreconditionError("a mutator or a veto cannot write to a shared map");
   MB_RETURN_IF_ERROR(entry_writer_.CheckRoom(0));
-  MB_ASSIGN_OR_RETURN(const std::vector<uint8_t> fields,
-                      codec_.Encode(arguments, kMaxMutationBytes));
+  MB_ASSIGN_OR_RETURN(const state::Bytes fields, codec_.Encode(arguments, kMaxMutationBytes));
   MB_RETURN_IF_ERROR(workspace_.Run({}, mutator, fields));
   ForgetOldRemovals();
   if (done) done({.result = UnpackValue(workspace_.result())});

@@ -19,7 +19,7 @@ class AuthorityMaps final : public Maps {
   AuthorityMaps(BusCore& bus, const bool& closed, Workspace& workspace, const FindWriter& writer,
                 bool assigns_views);
 
-  void AfterMutation(bool confirmed);
+  void AfterMutation(bool confirmed, absl::FunctionRef<void()> before_listeners);
 
   std::deque<std::function<absl::Status(const MapChange&)>> vetoes;
   wire::Limits limits;
@@ -29,6 +29,7 @@ class AuthorityMaps final : public Maps {
   bool Sees(ClientId client, Cell cell) const override;
   absl::Status CheckRoom(size_t bytes, size_t growth, size_t entities) const override;
   bool reviews() const override { return !vetoes.empty() || listening(); }
+  detail::RowWriter* unlayered_entries() override { return reviews() ? nullptr : &entry_writer_; }
   absl::Status Review(MapEvent event) override;
   absl::Status Write(std::string_view mutator, const detail::Record& arguments,
                      OnOutcome done) override;
@@ -39,7 +40,7 @@ class AuthorityMaps final : public Maps {
   PublishedCollection<builtin::MapRemoval> removals_;
   PublishedCollection<builtin::ClientRecord> records_;
   const bool assigns_views_;
-  const InputCodec codec_{BuiltinType<builtin::MapWrite>()};
+  InputCodec codec_{BuiltinType<builtin::MapWrite>()};
   uint64_t serial_ = 0;
   std::vector<MapEvent> heard_;  // In the mutation that is running.
 };

@@ -41,7 +41,7 @@ class MapMutation {
  public:
   MapMutation(Maps& maps, Transaction& tx, const MapWriteView& write,
               std::optional<ClientId> client)
-      : maps_(maps), tx_(tx), write_(write), client_(client) {
+      : maps_(maps), tx_(tx), write_(write), path_(write.path()), client_(client) {
     if (client) writer_ = static_cast<uint64_t>(*client);
   }
 
@@ -108,7 +108,7 @@ class MapMutation {
   }
 
  private:
-  std::string_view path() const { return write_.path(); }
+  std::string_view path() const { return path_; }
 
   absl::StatusOr<MapValue> Operand(state::Bytes packed) const {
     MaybeValue value = UnpackValue(packed);
@@ -187,9 +187,23 @@ class MapMutation {
     return maps_.CheckRoom(bytes, growth, rows + (entry || tx_.Get<MapInfo>(name_) ? 0 : 1));
   }
 
+  // The commonest write takes no room, and is its transaction's only one, so it needs no layer.
+  bool ReplaceNumber(const MapEntryView& entry, const MapValue& value) {
+    const auto kind = static_cast<MapKind>(value.index());
+    detail::RowWriter* const entries = client_ ? maps_.unlayered_entries() : nullptr;
+    if (entries == nullptr || kind != entry.kind() || kind > MapKind::Double) return false;
+    builtin::mb::MapEntryEditor row(entries->Edit(entry.Id()));
+    if (const auto* real = std::get_if<double>(&value)) row.set_real(*real);
+    if (const auto* integer = std::get_if<int64_t>(&value)) row.set_integer(*integer);
+    if (const auto* flag = std::get_if<bool>(&value)) row.set_integer(*flag ? 1 : 0);
+    row.set_writer(writer_).set_serial(maps_.NextSerial());
+    return true;
+  }
+
   absl::Status Replace(const std::optional<MapEntryView>& entry, const MaybeValue& held,
                        const MaybeValue& value, bool lazy) {
     if (entry.has_value() == value.has_value() && SameValue(held, value)) return absl::OkStatus();
+    if (held && value && !lazy && ReplaceNumber(*entry, *value)) return absl::OkStatus();
     if (value) MB_RETURN_IF_ERROR(CheckRoom(entry, held, *value, lazy));
     if (client_ && maps_.reviews())
       MB_RETURN_IF_ERROR(Review(path(), entry.has_value(), held, value));
@@ -232,6 +246,7 @@ class MapMutation {
   Maps& maps_;
   Transaction& tx_;
   const MapWriteView write_;
+  const std::string_view path_;
   const std::optional<ClientId> client_;
   std::optional<uint64_t> writer_;
   std::string_view name_;

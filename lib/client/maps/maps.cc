@@ -2,6 +2,7 @@
 #include "lib/client/maps/maps.h"
 
 #include <re2/re2.h>
+#include <utf8.h>
 
 #include <algorithm>
 
@@ -32,7 +33,7 @@ std::vector<schema::TypePtr> MapCollections() {
 absl::Status CheckMapName(std::string_view name) {
   const auto is_control = [](uint8_t byte) { return byte < 0x20 || byte == 0x7F; };
   if (!name.empty() && name.size() <= 255 && std::none_of(name.begin(), name.end(), is_control) &&
-      IsUtf8(name)) {
+      utf8::is_valid(name)) {
     return absl::OkStatus();
   }
   return absl::InvalidArgumentError(
@@ -40,7 +41,7 @@ absl::Status CheckMapName(std::string_view name) {
 }
 
 absl::Status CheckMapKey(std::string_view key) {
-  if (key.size() <= kMaxMapKeyBytes && IsUtf8(key)) return absl::OkStatus();
+  if (key.size() <= kMaxMapKeyBytes && utf8::is_valid(key)) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("a map's key has at most ", kMaxMapKeyBytes, " bytes of UTF-8"));
 }

@@ -58,6 +58,8 @@ class Maps {
   // Whether Review needs to be called, for each change that a client makes.
   virtual bool reviews() const { return false; }
   virtual absl::Status Review(MapEvent /*event*/) { return absl::OkStatus(); }  // NOLINT(*-param)
+  // The entries themselves, if a write that has passed its own checks can no longer fail.
+  virtual detail::RowWriter* unlayered_entries() { return nullptr; }
 
  protected:
   // `ground` finds the collections.

@@ -2,39 +2,18 @@
 
 #include <array>
 
-#include "lib/client/writes/log_format.h"
 #include "lib/state/hash.h"
 
 namespace mirrorbus::client {
 
 void Intake::OnNote(const fb::Inputs& inputs) {
-  size_t bytes = 0;
-  size_t count = 0;
-  wire::ForEach(inputs.entries(), [&](const fb::Input& input) {
-    bytes += wire::CostOf(input);
-    ++count;
-  });
   if (queued_bytes_ >= kMaxQueuedBytes) {
-    dropped_ += count;
+    dropped_ += wire::CountEntries(inputs);
     return;
   }
-  queued_bytes_ += sizeof(Batch) + bytes;
-  Batch& batch =
-      batches_.emplace_back(Batch{inputs.client(), inputs.log(), inputs.first(), inputs.acked(),
-                                  std::string(wire::Text(inputs.user()))});
-  batch.bytes.reserve(bytes);  // So that the entries' views stay valid.
-  batch.entries.reserve(count);
-  const auto keep = [&batch](state::Bytes part) {
-    batch.bytes.insert(batch.bytes.end(), part.begin(), part.end());
-    return state::Bytes(batch.bytes).last(part.size());
-  };
-  wire::ForEach(inputs.entries(), [&](const fb::Input& input) {
-    const auto* fields = input.fields();
-    batch.entries.push_back(
-        {codec::TextOf(keep(codec::BytesOf(wire::Text(input.type())))),
-         codec::TextOf(keep(codec::BytesOf(wire::Text(input.mutator())))),
-         keep(fields != nullptr ? state::Bytes(fields->data(), fields->size()) : state::Bytes())});
-  });
+  fb::InputsT& batch = batches_.emplace_back(wire::CopyOf(inputs));
+  batch.user = wire::Text(inputs.user());
+  queued_bytes_ += sizeof batch + batch.entries.size();
 }
 
 void Intake::Deliver() {
@@ -45,7 +24,7 @@ void Intake::Deliver() {
   for (const uint64_t client : resumed) Drain(client);
   if (batches_.empty()) return;
   queued_bytes_ = 0;
-  for (const Batch& batch : std::exchange(batches_, {})) Take(batch);
+  for (const fb::InputsT& batch : std::exchange(batches_, {})) Take(batch);
 }
 
 void Intake::DropAcked(uint64_t client, uint64_t acked) {
@@ -55,25 +34,45 @@ void Intake::DropAcked(uint64_t client, uint64_t acked) {
   PackedOutcome outcome;
   for (state::Bytes rest = all; outcome.Read(rest) && outcome.number <= acked;) kept = rest;
   if (kept.size() == all.size()) return;
-  outcome_.assign(kept.begin(), kept.end());
-  record.set_outcomes(outcome_);
+  record.set_outcomes(std::vector<uint8_t>(kept.begin(), kept.end()));
 }
 
-void Intake::Take(const Batch& batch) {
+bool Intake::OpenTally(uint64_t client, uint64_t log) {
+  if (tally_) return true;
+  const auto record = records_.Find(client);
+  if (!record || record->log() != log) return false;
+  tally_ = {client, record->taken(), record->outcomes().size()};
+  return true;
+}
+
+bool Intake::HasRoomForOutcomes() const {
+  return tally_->recorded_bytes + outcomes_.size() < kMaxOutcomesBytes;
+}
+
+void Intake::SettleTally() {
+  if (!tally_) return;
+  auto record = records_.Edit(tally_->client);
+  record.set_taken(tally_->taken);
+  if (const size_t end = tally_->recorded_bytes; !outcomes_.empty())
+    record.resize_outcomes(end + outcomes_.size()).set_outcomes_range(end, outcomes_);
+  outcomes_.clear();
+  tally_.reset();
+}
+
+void Intake::Take(const fb::InputsT& batch) {
   if (const auto record = records_.Find(batch.client); !record || record->log() != batch.log)
     return;
   DropAcked(batch.client, batch.acked);
   Lane* lane = LaneOf(batch.client);
   Turn turn{batch.client, batch.log, batch.first - 1, batch.user};
-  for (const Entry& entry : batch.entries) {
+  wire::Entry entry;
+  for (state::Bytes rest = batch.entries; entry.Read(rest);) {
     ++turn.number;
     if (lane == nullptr) {
-      // Looked up each time, since a callback may commit or abandon.
-      const auto record = records_.Find(batch.client);
-      if (!record || record->log() != batch.log || closed_) return;
-      if (turn.number != record->taken() + 1) continue;
+      if (closed_ || !OpenTally(batch.client, batch.log)) break;
+      if (turn.number != tally_->taken + 1) continue;
       std::shared_ptr<Continuation> continuation;
-      if (entry.mutator != kMoreArguments && record->outcomes().size() < kMaxOutcomesBytes) {
+      if (!(entry.mutation && entry.name == kMoreArguments) && HasRoomForOutcomes()) {
         continuation = Run(turn, entry);
         if (!continuation) continue;
       }
@@ -85,6 +84,7 @@ void Intake::Take(const Batch& batch) {
     }
     if (turn.number == lane->first + lane->entries.size()) Park(*lane, entry);
   }
+  SettleTally();
   if (lane != nullptr) Drain(batch.client);
 }
 
@@ -110,26 +110,22 @@ void Intake::Forget(uint64_t client) {
   if (const auto lane = lanes_.extract(client)) parked_bytes_ -= lane.mapped().bytes;
 }
 
-void Intake::Park(Lane& lane, const Entry& entry) {
+void Intake::Park(Lane& lane, const wire::Entry& entry) {
   // A lane's first entry may be a mutation that has started.
   if (!lane.entries.empty() && (lane.entries.size() == kLogWindow || lane.bytes >= kMaxLaneBytes ||
                                 parked_bytes_ >= kMaxParkedBytes)) {
     ++dropped_;
     return;
   }
-  fb::InputT& input = lane.entries.emplace_back();
-  input.type = entry.type;
-  input.mutator = entry.mutator;
-  input.fields.assign(entry.fields.begin(), entry.fields.end());
-  lane.bytes += wire::CostOf(input);
-  parked_bytes_ += wire::CostOf(input);
+  lane.entries.push_back(
+      {entry.mutation, std::string(entry.name), {entry.fields.begin(), entry.fields.end()}});
+  lane.bytes += lane.entries.back().cost();
+  parked_bytes_ += lane.entries.back().cost();
 }
 
 void Intake::Drain(uint64_t client) {
   for (Lane* lane = LaneOf(client); lane != nullptr && !closed_; lane = LaneOf(client)) {
-    const auto last =
-        std::find_if(lane->entries.begin(), lane->entries.end(),
-                     [](const auto& input) { return input.mutator != kMoreArguments; });
+    const auto last = std::ranges::find_if_not(lane->entries, &Parked::starts_arguments);
     if (last == lane->entries.end()) {
       // Unfinished arguments must not keep one another from finishing.
       if (parked_bytes_ >= kMaxParkedBytes) Forget(client);
@@ -146,12 +142,13 @@ void Intake::Drain(uint64_t client) {
       std::vector<uint8_t> fields;
       for (auto part = lane->entries.begin(); part <= last; ++part)
         fields.insert(fields.end(), part->fields.begin(), part->fields.end());
-      lane->continuation = Run(turn, {last->type, last->mutator, fields});
+      lane->continuation = Run(turn, {last->mutation, last->name, fields});
     }
+    SettleTally();
     if (lane->continuation) return;  // Resume asks for another delivery.
     for (size_t i = 0; i < count; ++i, ++lane->first) {
-      lane->bytes -= wire::CostOf(lane->entries.front());
-      parked_bytes_ -= wire::CostOf(lane->entries.front());
+      lane->bytes -= lane->entries.front().cost();
+      parked_bytes_ -= lane->entries.front().cost();
       lane->entries.pop_front();
     }
   }
@@ -163,15 +160,16 @@ Workspace::Caller Intake::CallerOf(const Turn& turn) {
   return {ClientId{turn.client}, turn.user, state::Hash(number, turn.log)};
 }
 
-std::shared_ptr<Continuation> Intake::Run(const Turn& turn, const Entry& entry) {
+std::shared_ptr<Continuation> Intake::Run(const Turn& turn, const wire::Entry& entry) {
   if (entry.fields.size() > kMaxMutationBytes)
     return Conclude(turn, absl::OutOfRangeError("the arguments are too large"));
-  if (!entry.mutator.empty())
-    return Conclude(turn, workspace_.Run(CallerOf(turn), entry.mutator, entry.fields));
+  if (entry.mutation)
+    return Conclude(turn, workspace_.Run(CallerOf(turn), entry.name, entry.fields));
+  SettleTally();
   records_.Edit(turn.client).set_taken(turn.number);
   const auto handler = std::find_if(
       handlers_.begin(), handlers_.end(),
-      [&entry](const Handler& known) { return known.codec.type().name == entry.type; });
+      [&entry](const Handler& known) { return known.codec.type().name == entry.name; });
   const detail::RowView row =
       handler != handlers_.end() ? handler->codec.Decode(entry.fields) : detail::RowView();
   if (row.Exists()) {
@@ -184,17 +182,15 @@ std::shared_ptr<Continuation> Intake::Run(const Turn& turn, const Entry& entry) 
 
 std::shared_ptr<Continuation> Intake::Conclude(const Turn& turn, const absl::Status& status) {
   if (auto continuation = workspace_.TakeContinuation()) return continuation;
-  auto record = records_.Edit(turn.client);
-  record.set_taken(turn.number);
+  if (!OpenTally(turn.client, turn.log)) return nullptr;
+  tally_->taken = turn.number;
   if (!status.ok() || !workspace_.result().empty()) {
     const std::string_view reason = CutReason({status.message().data(), status.message().size()});
     PackedOutcome{turn.number, static_cast<uint32_t>(status.code()),
                   status.ok() ? workspace_.result() : codec::BytesOf(reason)}
-        .Write(outcome_);
-    const size_t end = record.outcomes().size();
-    record.resize_outcomes(end + outcome_.size()).set_outcomes_range(end, outcome_);
+        .AppendTo(outcomes_);
   }
-  if (after_mutation) after_mutation(status.ok());
+  if (after_mutation) after_mutation(status.ok(), [this] { SettleTally(); });
   return nullptr;
 }
 

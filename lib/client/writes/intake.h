@@ -11,7 +11,9 @@
 
 #include "lib/client/builtin.h"
 #include "lib/client/bus_core.h"
+#include "lib/client/writes/log_format.h"
 #include "lib/client/writes/workspace.h"
+#include "lib/wire/entry.h"
 #include "lib/wire/envelope.h"
 
 namespace mirrorbus::client {
@@ -37,24 +39,24 @@ class Intake {
   uint64_t skipped() const { return skipped_; }
   uint64_t dropped() const { return dropped_; }
 
-  // After a mutation is taken, and whether it was confirmed.
-  std::function<void(bool)> after_mutation;
+  // After a mutation is taken, and whether it was confirmed. It must call `settle` before it lets
+  // the application run, which may commit or abandon.
+  std::function<void(bool, absl::FunctionRef<void()> settle)> after_mutation;
 
  private:
-  struct Entry {
-    std::string_view type;
-    std::string_view mutator;
-    state::Bytes fields;
-  };
-  // A note, with its entries end to end.
-  struct Batch {
+  // What a client's record is about to say. A run of mutations writes it once.
+  struct Tally {
     uint64_t client = 0;
-    uint64_t log = 0;
-    uint64_t first = 0;
-    uint64_t acked = 0;
-    std::string user;
-    std::vector<uint8_t> bytes;
-    std::vector<Entry> entries;
+    uint64_t taken = 0;
+    size_t recorded_bytes = 0;  // Of outcomes, before `outcomes_`.
+  };
+  struct Parked {
+    bool mutation = false;
+    std::string name;
+    std::vector<uint8_t> fields;
+
+    bool starts_arguments() const { return mutation && name == kMoreArguments; }
+    size_t cost() const { return sizeof *this + name.size() + fields.size(); }
   };
   // Entries that are held back: by a deferred mutation, by outcomes that the client has yet to ack,
   // or until the rest of their arguments arrive.
@@ -62,7 +64,7 @@ class Intake {
     uint64_t log = 0;
     uint64_t first = 0;
     std::string user;
-    std::deque<fb::InputT> entries;
+    std::deque<Parked> entries;
     size_t bytes = 0;
     std::shared_ptr<Continuation> continuation;  // Of the first mutation.
   };
@@ -78,14 +80,18 @@ class Intake {
     std::deque<std::function<void(ClientId, const detail::RowView&)>> callbacks;
   };
 
-  void Take(const Batch& batch);
+  void Take(const fb::InputsT& batch);
+  // False unless the client's record has this log.
+  bool OpenTally(uint64_t client, uint64_t log);
+  bool HasRoomForOutcomes() const;
+  void SettleTally();
   void DropAcked(uint64_t client, uint64_t acked);
   // Null if there is none, or its record has since moved.
   Lane* LaneOf(uint64_t client);
-  void Park(Lane& lane, const Entry& entry);
+  void Park(Lane& lane, const wire::Entry& entry);
   void Drain(uint64_t client);
   // These return the continuation of a mutation that is deferred, and so not yet taken.
-  std::shared_ptr<Continuation> Run(const Turn& turn, const Entry& entry);
+  std::shared_ptr<Continuation> Run(const Turn& turn, const wire::Entry& entry);
   std::shared_ptr<Continuation> Conclude(const Turn& turn, const absl::Status& status);
   static Workspace::Caller CallerOf(const Turn& turn);
 
@@ -94,12 +100,13 @@ class Intake {
   Workspace& workspace_;
   const bool& closed_;
 
-  std::deque<Batch> batches_;
+  std::vector<fb::InputsT> batches_;
   size_t queued_bytes_ = 0;
   std::map<uint64_t, Lane> lanes_;
   size_t parked_bytes_ = 0;
   std::list<Handler> handlers_;
-  std::vector<uint8_t> outcome_;
+  std::optional<Tally> tally_;
+  std::vector<uint8_t> outcomes_;
   uint64_t skipped_ = 0;
   uint64_t dropped_ = 0;
 };

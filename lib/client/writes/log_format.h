@@ -33,11 +33,10 @@ struct PackedOutcome {
   uint32_t code = 0;  // An absl::StatusCode.
   state::Bytes body;  // The reason or, with code 0, the packed result.
 
-  // Replaces what `out` holds.
-  void Write(std::vector<uint8_t>& out) const {
+  void AppendTo(std::vector<uint8_t>& out) const {
     std::array<uint8_t, sizeof number + 2 * wire::kMaxVarintBytes> head;
     state::Save(head.data(), number);
-    out.assign(head.data(),
+    out.insert(out.end(), head.data(),
                wire::PutVarint(wire::PutVarint(head.data() + sizeof number, code), body.size()));
     out.insert(out.end(), body.begin(), body.end());
   }
@@ -50,7 +49,7 @@ struct PackedOutcome {
     body = cursor.Take(cursor.Varint());
     if (!cursor.ok()) return false;
     number = state::Load<uint64_t>(head.data());
-    bytes = bytes.subspan(body.data() + body.size() - bytes.data());
+    bytes = cursor.rest();
     return true;
   }
 };

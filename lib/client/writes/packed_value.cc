@@ -1,6 +1,7 @@
 #include "lib/client/writes/packed_value.h"
 
-#include <bit>
+#include <utf8.h>
+
 #include <nlohmann/json.hpp>
 
 #include "mirrorbus/detail/codec.h"
@@ -59,7 +60,8 @@ std::optional<MapValue> UnpackValue(Bytes packed) {
 }
 
 absl::Status CheckMapValue(const MapValue& value) {
-  if (const auto* text = std::get_if<std::string>(&value); text != nullptr && !IsUtf8(*text))
+  if (const auto* text = std::get_if<std::string>(&value);
+      text != nullptr && !utf8::is_valid(*text))
     return absl::InvalidArgumentError("the string is not UTF-8: use bytes instead");
   const auto* json = std::get_if<JsonText>(&value);
   // The parser would skip a byte order mark, and stop at a zero.
@@ -76,23 +78,6 @@ size_t SizeOfValue(const MapValue& value) { return ContentsOf(value).size(); }
 bool SameValue(const std::optional<MapValue>& a, const std::optional<MapValue>& b) {
   if (!a || !b) return !a && !b;
   return a->index() == b->index() && codec::TextOf(ContentsOf(*a)) == codec::TextOf(ContentsOf(*b));
-}
-
-bool IsUtf8(std::string_view text) {
-  for (size_t at = 0; at < text.size();) {
-    const auto lead = static_cast<uint8_t>(text[at++]);
-    if (lead < 0x80) continue;
-    const int length = std::countl_one(lead);
-    if (length < 2 || length > 4) return false;
-    uint32_t point = lead & 0x7FU >> length;
-    for (int i = 1; i < length; ++i, ++at) {
-      if (at == text.size() || (text[at] & 0xC0) != 0x80) return false;
-      point = point << 6 | (text[at] & 0x3F);
-    }
-    const uint32_t least = length == 2 ? 0x80 : length == 3 ? 0x800 : 0x10000;
-    if (point < least || point > 0x10FFFF || (point >= 0xD800 && point < 0xE000)) return false;
-  }
-  return true;
 }
 
 }  // namespace mirrorbus::client

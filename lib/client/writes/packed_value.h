@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -21,6 +20,5 @@ absl::Status CheckMapValue(const MapValue& value);
 size_t SizeOfValue(const MapValue& value);
 // Doubles compare as bits.
 bool SameValue(const std::optional<MapValue>& a, const std::optional<MapValue>& b);
-bool IsUtf8(std::string_view text);
 
 }  // namespace mirrorbus::client

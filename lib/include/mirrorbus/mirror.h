@@ -151,7 +151,7 @@ class Mirror {
 
   MirrorState state() const;
   absl::Status status() const;  // Why it failed, or why it last refused a frame while unverified.
-  CommitInfo commit() const;    // The last one applied.
+  CommitInfo last_commit() const;  // The last one applied.
   bool has_publisher() const;
   MirrorStats stats() const;
 
@@ -176,7 +176,7 @@ class Mirror {
   absl::Status SetView(std::vector<Cell> cells);
   // Back to all cells that are not private.
   absl::Status ViewAll();
-  // Whether the mirror holds this cell as of commit(), though it may be empty.
+  // Whether the mirror holds this cell as of last_commit(), though it may be empty.
   bool HasCell(Cell cell) const;
 
   // ---- Clients of an authority.

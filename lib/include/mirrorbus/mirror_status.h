@@ -9,7 +9,7 @@ namespace mirrorbus {
 enum class MirrorState {
   kConnecting,  // It has never held a state.
   kAbsent,      // The other side answers, but has no commit of this topic.
-  kVerified,    // It holds exactly the state of commit().
+  kVerified,    // It holds exactly the state of last_commit().
   kRepairing,   // It is behind or damaged, and is recovering.
   kStale,       // It keeps its data, but its source is silent, gone or behind it.
   kFailed,      // See Mirror::status.

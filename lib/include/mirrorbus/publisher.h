@@ -174,7 +174,7 @@ class Publisher {
 
   PublisherState state() const;
   absl::Status status() const;  // Why it failed.
-  CommitInfo commit() const;
+  CommitInfo last_commit() const;
   // How many commits the broker is behind. Always 0 in the direct wiring.
   uint64_t unacked_commits() const;
 

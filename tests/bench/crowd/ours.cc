@@ -106,7 +106,7 @@ class Audience {
   void AwaitTick(uint64_t tick) {
     for (const Member& member : members_) {
       const Mirror& mirror = member.mirror;
-      while (mirror.state() != MirrorState::kVerified || mirror.commit().tick < tick) Step();
+      while (mirror.state() != MirrorState::kVerified || mirror.last_commit().tick < tick) Step();
     }
   }
 

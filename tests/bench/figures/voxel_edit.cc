@@ -50,9 +50,9 @@ void MeasureEdits(Largest& largest) {
       test::TappedBus(endpoint, count).Subscribe<voxel::Chunk>("world", {.view = view}).value();
   const auto deliver = [&] {
     frame_bytes = 0;
-    Check(publisher.Commit(publisher.commit().number + 1));
+    Check(publisher.Commit(publisher.last_commit().number + 1));
     Check(publisher.WaitAcked(kPatience));
-    Check(mirror.WaitVerified(publisher.commit().number, kPatience));
+    Check(mirror.WaitVerified(publisher.last_commit().number, kPatience));
     return frame_bytes;
   };
   deliver();

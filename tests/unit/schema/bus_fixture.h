@@ -26,8 +26,8 @@ class BusFixture : public ::testing::Test {
     const absl::Status status = publisher.Commit();
     if (status.ok() && Until([&] {
           return mirror.state() == MirrorState::kVerified &&
-                 mirror.commit().number == publisher.commit().number &&
-                 mirror.commit().digest == publisher.commit().digest;
+                 mirror.last_commit().number == publisher.last_commit().number &&
+                 mirror.last_commit().digest == publisher.last_commit().digest;
         }) &&
         mirror.stats().divergences == 0) {
       return ::testing::AssertionSuccess();

@@ -67,7 +67,7 @@ export class Collection<T = AnyEntity, K extends Key = Key> implements Iterable<
     return this.#shown.valueOf(this.#shown.find(this.#shown.toKey(key))) as T | undefined;
   }
 
-  getById(id: bigint): T | undefined {
+  find(id: bigint): T | undefined {
     return this.#shown.valueOf(this.#shown.findId(id)) as T | undefined;
   }
 

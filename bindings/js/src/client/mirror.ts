@@ -65,7 +65,7 @@ export class Mirror {
   }
 
   /** The last one applied. */
-  get commit(): CommitInfo {
+  get lastCommit(): CommitInfo {
     return this.#core.replica.commit;
   }
 
@@ -80,7 +80,7 @@ export class Mirror {
   /** Waits until it is verified, at or after a commit if one is given. Rejects if it fails. */
   waitVerified(options: WaitOptions & { commit?: bigint | number } = {}): Promise<void> {
     return this.#wait(
-      () => this.state === "verified" && this.commit.number >= (options.commit ?? 0),
+      () => this.state === "verified" && this.lastCommit.number >= (options.commit ?? 0),
       options,
     );
   }
@@ -103,8 +103,10 @@ export class Mirror {
   }
 
   /** After the changes of a recovery. */
-  onRepair(listener: (method: RepairMethod) => void): () => void {
-    return this.#core.events.repair.add(listener);
+  onRepair(listener: (report: { readonly method: RepairMethod }) => void): () => void {
+    return this.#core.events.repair.add((method) => {
+      listener({ method });
+    });
   }
 
   /** Fetches the whole state again. The present one stays readable meanwhile. */
@@ -131,7 +133,7 @@ export class Mirror {
     this.#core.setView([allPublic]);
   }
 
-  /** Whether the mirror holds this cell as of `commit`, though it may be empty. */
+  /** Whether the mirror holds this cell as of `lastCommit`, though it may be empty. */
   hasCell(cell: bigint | number): boolean {
     const { store } = this.#core.replica;
     return store !== undefined && inView(store.view ?? new Set([allPublic]), toCell(cell));
@@ -231,7 +233,7 @@ export class Mirror {
       },
       options,
       () =>
-        `${this.#core.topic} is ${this.state} at commit ${this.commit.number}, with ${this.pendingMutations} mutations pending`,
+        `${this.#core.topic} is ${this.state} at commit ${this.lastCommit.number}, with ${this.pendingMutations} mutations pending`,
     );
   }
 }

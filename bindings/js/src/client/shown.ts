@@ -6,8 +6,15 @@ import type { Type } from "../schema/type.js";
 import { compareKeys, lowerBound } from "../state/key-order.js";
 import type { Row } from "../state/row.js";
 import type { Table } from "../state/table.js";
-import type { KeyRange } from "../writes/transaction.js";
 import { Listeners } from "./listeners.js";
+
+export interface KeyRange<K = Key> {
+  from?: K;
+  before?: K;
+  /** For keys that are strings. */
+  prefix?: string;
+  limit?: number;
+}
 
 /** One of the two rows is missing for an addition or a removal. */
 export interface RowChange {

@@ -1,7 +1,6 @@
 // A client's log of inputs and mutations: what to send, and what came of it. It has no clock.
-import { fromUtf8, noBytes, Reader, toUtf8, viewOf } from "../bytes.js";
+import { fromUtf8, noBytes, Reader, toUtf8, viewOf, Writer } from "../bytes.js";
 import { errorFromWire, MirrorbusError } from "../errors.js";
-import { InputT } from "../generated/mirrorbus/fb/input.js";
 import { InputsT } from "../generated/mirrorbus/fb/inputs.js";
 import { NoteBody } from "../link/link.js";
 import type { Link } from "../link/link.js";
@@ -15,10 +14,8 @@ export interface Mutation {
 }
 
 interface Entry {
-  type: string;
-  mutator: string;
-  fields: Uint8Array;
-  cost: number;
+  isInput: boolean;
+  packed: Uint8Array;
   /** The note in which it was last sent. */
   note?: number;
   /** On a mutation's last entry. */
@@ -36,10 +33,18 @@ const maxEntryBytes = 16384;
 const maxArgumentBytes = 4 << 20;
 const maxPending = 4096;
 const maxInFlight = 1024;
-const maxNoteCost = 32768;
+const maxNoteBytes = 32768;
 const ackAtOnceBytes = 32768;
 const patience = 1000;
 const more = "mb.more";
+
+function entryOf(isInput: boolean, name: string, fields: Uint8Array): Entry {
+  const text = toUtf8(name);
+  const packed = new Writer().varint(2 * text.length + Number(!isInput)).add(text).sized(fields);
+  return { isInput, packed: packed.finish() };
+}
+
+const startsArguments = (entry: Entry) => !entry.isInput && !entry.mutation;
 
 function readOutcomes(bytes: Uint8Array): Map<bigint, Outcome> {
   const outcomes = new Map<bigint, Outcome>();
@@ -88,7 +93,7 @@ export class Log {
         `an input has at most ${maxEntryBytes} bytes, not ${size}`,
       );
     this.#needRoom(1);
-    return this.included + this.#entries.push({ type, mutator: "", fields, cost: 32 + size });
+    return this.included + this.#entries.push(entryOf(true, type, fields));
   }
 
   addMutation(name: string, fields: Uint8Array, mutation: Mutation): void {
@@ -101,12 +106,8 @@ export class Log {
     this.#needRoom(count);
     for (let i = 1; i <= count; i++) {
       const part = fields.subarray((i - 1) * maxEntryBytes, i * maxEntryBytes);
-      const mutator = i < count ? more : name;
       this.#entries.push({
-        type: "",
-        mutator,
-        fields: part,
-        cost: 32 + part.length + toUtf8(mutator).length,
+        ...entryOf(false, i < count ? more : name, part),
         ...(i === count && { mutation }),
       });
     }
@@ -167,25 +168,25 @@ export class Log {
       now - this.#ackedAt >= patience ||
       (this.#outcomeBytes >= ackAtOnceBytes && this.#acked !== this.#taken);
     while (this.#sent < end || ackDue()) {
+      const first = this.#sent;
+      const entries = new Writer();
+      for (
+        let size = 0;
+        this.#sent < end && (size += this.#entries[this.#sent].packed.length) <= maxNoteBytes;
+        this.#sent++
+      ) {
+        entries.add(this.#entries[this.#sent].packed);
+      }
       const note = new InputsT(
         channel,
         0n,
         log,
-        this.#taken + BigInt(this.#sent + 1),
-        [],
+        this.#taken + BigInt(first + 1),
+        entries.finish() as unknown as number[],
         this.#taken,
       );
-      for (
-        let cost = 0;
-        this.#sent < end && (cost += this.#entries[this.#sent].cost) <= maxNoteCost;
-        this.#sent++
-      ) {
-        const { type, fields, mutator } = this.#entries[this.#sent];
-        note.entries.push(new InputT(type || null, fields as unknown as number[], mutator || null));
-      }
       const number = link.post(NoteBody.Inputs, note);
-      for (let i = this.#sent - note.entries.length; i < this.#sent; i++)
-        this.#entries[i].note = number;
+      for (let i = first; i < this.#sent; i++) this.#entries[i].note = number;
       this.#everSent = Math.max(this.#everSent, this.#sent);
       this.#acked = this.#taken;
       this.#ackedAt = now;
@@ -209,9 +210,9 @@ export class Log {
 
   #loseSent(): Settled {
     let count = this.#everSent;
-    while (count > 0 && this.#entries[count - 1].mutator === more) count++;
+    while (count > 0 && startsArguments(this.#entries[count - 1])) count++;
     const unknownInputs: [number, number] = [this.included + 1, this.included + count];
-    const anyInput = this.#entries.slice(0, count).some((entry) => entry.type !== "");
+    const anyInput = this.#entries.slice(0, count).some((entry) => entry.isInput);
     return {
       outcomes: this.#drop(count, () => ({ fate: "unknown" })),
       ...(anyInput && { unknownInputs }),

@@ -1,18 +1,10 @@
 import type { Contents } from "../client/contents.js";
-import type { Shown } from "../client/shown.js";
+import type { KeyRange, Shown } from "../client/shown.js";
 import { invalid, MirrorbusError } from "../errors.js";
 import { encodeTable } from "../schema/encode.js";
 import type { EntityType, Init, Key } from "../schema/entity-type.js";
 import { toCell } from "../state/cells.js";
 import { Row } from "../state/row.js";
-
-export interface KeyRange<K = Key> {
-  from?: K;
-  before?: K;
-  /** For keys that are strings. */
-  prefix?: string;
-  limit?: number;
-}
 
 /** Predicts a mutation. It may run many times, and if it throws it has no effect. */
 export type Mutator<Arguments> = (tx: Transaction, args: Arguments) => void;

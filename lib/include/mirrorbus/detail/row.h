@@ -56,13 +56,6 @@ constexpr uint32_t WrittenBit(uint32_t column) {
   return column < 30 ? 1U << column : kWrittenOther;
 }
 
-// Starts fetching two cache lines, from the start of a row.
-inline void Fetch(const uint8_t* row) {
-  __builtin_prefetch(row, 1);
-  __builtin_prefetch(row + 64, 1);
-  asm volatile("");  // GCC drops calls to a function that does nothing but prefetch.
-}
-
 // Maps the program's type onto a table, which may hold another version of it.
 struct Binding {
   struct Place {
