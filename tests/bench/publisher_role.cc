@@ -48,6 +48,7 @@ class Driver {
     const uint64_t bytes_out = first.bytes_out;
     const uint64_t first_tick = swarm_.tick() + 1;
     const double cpu_seconds = SystemCpuSeconds();
+    const double relay_cpu_seconds = RelayCpuSeconds();
     const Clock::time_point start = Clock::now();
 
     PublishFor(trial_.duration);
@@ -55,6 +56,7 @@ class Driver {
     Outcome& outcome = stage_.board.outcome;
     outcome.seconds = Seconds(Clock::now() - start);
     outcome.cpu_seconds = SystemCpuSeconds() - cpu_seconds;
+    outcome.relay_cpu_seconds = RelayCpuSeconds() - relay_cpu_seconds;
     outcome.ticks = outcome.own_frames = static_cast<double>(swarm_.tick() + 1 - first_tick);
     for (const Progress& progress : stage_.subscribers) {
       outcome.own_frames = std::min(outcome.own_frames, static_cast<double>(progress.own_frames));
@@ -104,9 +106,12 @@ class Driver {
 
   bool Paced() const { return trial_.period > Clock::duration::zero(); }
 
+  double RelayCpuSeconds() const {
+    return stage_.relay_pid != 0 ? CpuSecondsOf(stage_.relay_pid) : 0;
+  }
+
   double SystemCpuSeconds() const {
-    double total = CpuSeconds(CLOCK_PROCESS_CPUTIME_ID) - workload_cpu_seconds_;
-    if (stage_.relay_pid != 0) total += CpuSecondsOf(stage_.relay_pid);
+    double total = CpuSeconds(CLOCK_PROCESS_CPUTIME_ID) - workload_cpu_seconds_ + RelayCpuSeconds();
     for (const Progress& progress : stage_.subscribers) total += CpuSecondsOf(progress.pid);
     return total;
   }

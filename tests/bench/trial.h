@@ -35,6 +35,7 @@ struct Outcome {
   double own_frames = 0;
   double seconds = 0;
   double cpu_seconds = 0;  // Of all the processes.
+  double relay_cpu_seconds = 0;
   double frame_bytes = 0;  // As the system reports them.
   double bytes_in = 0;     // TCP payload.
   double bytes_out = 0;

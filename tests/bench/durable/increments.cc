@@ -45,9 +45,11 @@ Result DurableIncrements(const Effort& effort) {
                           rates[0], rates[1], rates[2], kWriters, kInFlight)};
 }
 
-const Figure kDurable("durable_vs_redis", {Target::kAtLeast, 1.0}, DurableIncrements<1>);
-const Figure kDurablePipelined("pipelined_vs_redis", {Target::kAtLeast, 1.0},
-                               DurableIncrements<32>);
+// The first has as many in flight as a client of ours sends ahead, so that each side is at its
+// peak. With fewer, the cost of a round trip takes over.
+const Figure kDurable("durable_vs_redis", {Target::kAtLeast, 1.0}, DurableIncrements<1024>);
+const Figure kDurableBy32("durable_32_vs_redis", {Target::kAtLeast, 1.0}, DurableIncrements<32>);
+const Figure kDurableBy1("durable_1_vs_redis", {Target::kAtLeast, 1.0}, DurableIncrements<1>);
 
 }  // namespace
 }  // namespace mirrorbus::bench

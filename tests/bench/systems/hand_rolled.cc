@@ -1,9 +1,8 @@
 // The peer to beat: what a careful programmer writes with PUB/SUB and FlatBuffers.
-#include <algorithm>
 #include <stdexcept>
 
-#include "absl/container/flat_hash_map.h"
 #include "hand_rolled_generated.h"
+#include "tests/bench/held.h"
 #include "tests/bench/systems/pub_sub.h"
 
 namespace mirrorbus::bench {
@@ -59,11 +58,7 @@ class HandRolledSink : public PubSubSink {
       : PubSubSink(endpoint), on_tick_(std::move(on_tick)) {}
 
   bool Holds(std::span<const Entity> entities) const override {
-    return drones_.size() == entities.size() &&
-           std::ranges::all_of(entities, [this](const Entity& entity) {
-             const auto held = drones_.find(entity.id);
-             return held != drones_.end() && held->second == entity;
-           });
+    return HoldsExactly(drones_, entities);
   }
 
  private:
@@ -84,7 +79,7 @@ class HandRolledSink : public PubSubSink {
   }
 
   OnTick on_tick_;
-  absl::flat_hash_map<uint32_t, Entity> drones_;
+  Held drones_;
 };
 
 }  // namespace
