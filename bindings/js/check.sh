@@ -24,7 +24,7 @@ cp test/generated/whiteboard_mirrorbus.ts $board/page/
 lint() {
   prettier --config package.json --check --log-level warn . $board/*.mjs $board/page/[!w]* &&
     tsc -p test && tsc -p $board &&
-    cd ../.. && eslint --config bindings/js/eslint.config.js bindings/js examples/whiteboard
+    cd ../.. && eslint --config bindings/js/eslint.config.js bindings/js examples/whiteboard tests/released
 }
 (lint) &
 linting=$!
@@ -32,13 +32,17 @@ linting=$!
 esbuild test/*.test.ts --bundle --packages=external --format=esm --platform=node \
   --out-extension:.js=.mjs --outdir="$clean" --log-level=warning
 cp test/generated/*.ts "$clean"
+released=$MIRRORBUS_SOURCE/tests/released/0.1
+cp "$released/program.ts" "$clean"
+"$MIRRORBUS_BIN/mirrorbus" gen "$released/shop.fbs" --lang ts --out "$clean"
 status=0
 (
   cd "$clean" &&
     echo '{"type": "module"}' >package.json &&
     npm install --prefer-offline ./mirrorbus-*.tgz &&
     ln -s "$here/node_modules/playwright-core" node_modules/ &&
-    tsc --strict --noEmit --module nodenext --target es2022 ./*.ts &&
+    tsc --strict --module nodenext --target es2022 --typeRoots "$here/node_modules/@types" ./*.ts &&
+    node program.js "$MIRRORBUS_BIN/mirrorbus" "$released/shop.fbs" &&
     node --test --test-reporter=spec --test-timeout=240000 ./*.test.mjs
 ) || status=1
 wait $linting || status=1

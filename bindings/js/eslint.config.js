@@ -16,4 +16,6 @@ export default defineConfig(
       ],
     },
   },
+  // Its types are checked against the installed package.
+  { files: ["tests/released/**/*.ts"], extends: [ts.configs.disableTypeChecked] },
 );

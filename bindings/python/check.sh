@@ -23,4 +23,5 @@ mypy --cache-dir "$scratch/mypy" bindings/python/mirrorbus bindings/python/bench
   examples/python/telemetry.py
 
 cd "$scratch"
+python "$root/tests/released/0.1/program.py"
 MIRRORBUS_BUILD=$build pytest --quiet -p no:cacheprovider "$root/bindings/python/tests"

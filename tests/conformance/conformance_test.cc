@@ -25,7 +25,8 @@ class Conformance : public testing::TestWithParam<std::string> {
 
 TEST_P(Conformance, TheVectorIsCurrent) {
   std::vector<Step> made = Produce(PathIn("scripts", ".txt"));
-  if (std::getenv("MIRRORBUS_WRITE_VECTORS") != nullptr) {  // NOLINT(concurrency-mt-unsafe)
+  if (std::getenv("MIRRORBUS_WRITE_VECTORS") != nullptr &&  // NOLINT(concurrency-mt-unsafe)
+      !std::filesystem::exists(PathIn("vectors", ".jsonl"))) {
     std::ofstream file(PathIn("vectors", ".jsonl"));
     for (const Step& step : made) file << step.dump() << '\n';
   }
