@@ -10,11 +10,11 @@ trap 'rm -rf "$scratch"' EXIT
 python3 -m venv "$scratch/venv"
 export PATH=$scratch/venv/bin:$PATH PYTHONDONTWRITEBYTECODE=1 RUFF_NO_CACHE=true
 unset PYTHONPATH
-# With the flags of BUILD, and a folder at its depth, the libraries' objects come from ccache.
-werror=$(sed -n 's/^MIRRORBUS_WERROR:BOOL=//p' "$build/CMakeCache.txt")
-pip install --quiet --disable-pip-version-check --no-compile "${root}[dev]" \
+# With the compiler and flags of BUILD, and a folder at its depth, the libraries' objects come from ccache.
+cached() { sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt"; }
+CXX=$(cached CMAKE_CXX_COMPILER) pip install --quiet --disable-pip-version-check --no-compile "${root}[dev]" \
   --config-settings=build-dir=build-python \
-  --config-settings=cmake.define.MIRRORBUS_WERROR="$werror"
+  --config-settings=cmake.define.MIRRORBUS_WERROR="$(cached MIRRORBUS_WERROR)"
 
 cd "$root"
 ruff check .

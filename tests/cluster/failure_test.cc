@@ -106,6 +106,7 @@ class ClusterFailures : public ClusterTest {
   testing::AssertionResult AllGoOn() {
     for (Clicker& clicker : clickers_) clicker.Step(issuing_);
     std::vector<size_t> goals;
+    goals.reserve(clickers_.size());
     for (const Clicker& clicker : clickers_) goals.push_back(clicker.issued() + Clicker::kInFlight);
     for (size_t i = 0; i < goals.size(); ++i) {
       if (!Await([&] { return clickers_[i].confirmed() >= goals[i]; }))

@@ -4,7 +4,6 @@ export type { Directory, TopicInfo } from "./client/directory.js";
 export type { WaitOptions } from "./client/listeners.js";
 export type { LobbyEntry, Mirror } from "./client/mirror.js";
 export type { SubscribeOptions } from "./client/options.js";
-export type { KeyRange } from "./client/shown.js";
 export { MirrorbusError, type StatusCode } from "./errors.js";
 export { Grid } from "./grid.js";
 export type { MapChange } from "./maps/map-change.js";
@@ -15,6 +14,7 @@ export {
   type EntityType,
   type Init,
   type Key,
+  type KeyRange,
 } from "./schema/entity-type.js";
 export type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "./sync/status.js";
 export type { Outcome } from "./writes/outcome.js";

@@ -49,7 +49,7 @@ std::vector<uint8_t*> RowsOf(const detail::RowWriter& writer, std::span<const En
   std::vector<uint8_t*> rows(ids.size());
   writer.Locate(ids, rows.data());
   for (size_t i = 0; i < rows.size(); ++i) {
-    if (i + kAhead < rows.size()) detail::Fetch(rows[i + kAhead]);
+    if (i + kAhead < rows.size()) state::Fetch(rows[i + kAhead]);
     if (!writer.EditAt(rows[i], ids[i])) Missing(writer.type(), ids[i]);
   }
   return rows;

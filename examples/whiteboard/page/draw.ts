@@ -69,7 +69,8 @@ export function draw(board: Mirror): void {
   const showState = () => {
     const state = board.state === "verified" && !board.hasPublisher ? "waiting" : board.state;
     byId("status").dataset.state = state;
-    byId("status").textContent = board.error?.message ?? `${state} · commit ${board.lastCommit.number}`;
+    byId("status").textContent =
+      board.error?.message ?? `${state} · commit ${board.lastCommit.number}`;
   };
   board.onState(showState);
   board.onCommit(showState);

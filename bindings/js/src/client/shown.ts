@@ -1,20 +1,12 @@
 // What the application sees of one type: a table with predictions on top, and how that changed.
 import { sameBytes } from "../bytes.js";
-import type { Key } from "../schema/entity-type.js";
+import type { Key, KeyRange } from "../schema/entity-type.js";
 import { Kind, rowAt } from "../schema/type.js";
 import type { Type } from "../schema/type.js";
 import { compareKeys, lowerBound } from "../state/key-order.js";
 import type { Row } from "../state/row.js";
 import type { Table } from "../state/table.js";
 import { Listeners } from "./listeners.js";
-
-export interface KeyRange<K = Key> {
-  from?: K;
-  before?: K;
-  /** For keys that are strings. */
-  prefix?: string;
-  limit?: number;
-}
 
 /** One of the two rows is missing for an addition or a removal. */
 export interface RowChange {

@@ -32,3 +32,11 @@ export function entityType<T, K extends Key>(descriptor: string): EntityType<T, 
   const type = readDescriptor(Uint8Array.from(atob(descriptor), (letter) => letter.charCodeAt(0)));
   return { name: type.name, type };
 }
+
+export interface KeyRange<K = Key> {
+  from?: K;
+  before?: K;
+  /** For keys that are strings. */
+  prefix?: string;
+  limit?: number;
+}

@@ -40,7 +40,10 @@ const more = "mb.more";
 
 function entryOf(isInput: boolean, name: string, fields: Uint8Array): Entry {
   const text = toUtf8(name);
-  const packed = new Writer().varint(2 * text.length + Number(!isInput)).add(text).sized(fields);
+  const packed = new Writer()
+    .varint(2 * text.length + Number(!isInput))
+    .add(text)
+    .sized(fields);
   return { isInput, packed: packed.finish() };
 }
 

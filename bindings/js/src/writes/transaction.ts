@@ -1,8 +1,8 @@
 import type { Contents } from "../client/contents.js";
-import type { KeyRange, Shown } from "../client/shown.js";
+import type { Shown } from "../client/shown.js";
 import { invalid, MirrorbusError } from "../errors.js";
 import { encodeTable } from "../schema/encode.js";
-import type { EntityType, Init, Key } from "../schema/entity-type.js";
+import type { EntityType, Init, Key, KeyRange } from "../schema/entity-type.js";
 import { toCell } from "../state/cells.js";
 import { Row } from "../state/row.js";
 
