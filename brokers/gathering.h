@@ -21,6 +21,8 @@ class Gathering {
   static constexpr Duration kWaitPerWrite = std::chrono::microseconds(12);
   static constexpr Duration kShortestWait = std::chrono::milliseconds(4);
   static constexpr Duration kLongestWait = std::chrono::milliseconds(20);
+  // So many make a sync and a frame cheap, and waiting for more would only leave a core idle.
+  static constexpr int64_t kEnoughWrites = 8192;
 
   // `last_batch` is the client's own, and starts at 0.
   void OnWrite(uint64_t& last_batch, size_t writes, wire::Time now) {
@@ -40,8 +42,8 @@ class Gathering {
   void OnFinished(wire::Time now) { finished_ = last_event_ = now; }
 
   wire::Time due() const {
-    return awaited_ == 0 || writers_ == 0 ? wire::Time()
-                                          : std::min(last_event_ + wait_ / 4, finished_ + wait_);
+    if (awaited_ == 0 || writers_ == 0 || writes_ >= kEnoughWrites) return {};
+    return std::min(last_event_ + wait_ / 4, finished_ + wait_);
   }
 
  private:

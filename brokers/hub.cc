@@ -14,6 +14,7 @@ constexpr Duration kAlarmGrain = std::chrono::milliseconds(16);
 // Roll calls are this far apart, for each peer, so that they take a small share of the time.
 constexpr Duration kRollCallRest = std::chrono::microseconds(50);
 constexpr size_t kMostNotesHeld = 256;
+constexpr size_t kMostNoteBytesHeld = size_t{128} << 10;
 constexpr uint64_t kLeastHeartbeatUs = 1000;
 constexpr uint64_t kMostHeartbeatUs = uint64_t{3600} * 1000 * 1000;
 // Past this rate, refusals are only counted.
@@ -282,7 +283,8 @@ void Hub::Drop(Peer& peer) {
 Time Hub::SoonDue() const {
   if (roster_.soon.empty()) return wire::kNever;
   const Peer& peer = *roster_.soon.front();
-  if (roster_.soon.size() > 1 || !peer.is_host() || peer.link.notes_unread() >= kMostNotesHeld)
+  if (roster_.soon.size() > 1 || !peer.is_host() || peer.link.notes_unread() >= kMostNotesHeld ||
+      peer.link.note_bytes_unread() >= kMostNoteBytesHeld)
     return Time();
   return batch_out_ ? wire::kNever : gathering_.due();
 }

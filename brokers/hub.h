@@ -34,7 +34,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
     std::function<int64_t()> wall_micros;
     Policy policy;  // It takes the place of BrokerOptions::access.
     std::function<uint64_t()> keys_refused;
-    size_t compact_bytes = size_t{1} << 20;
+    size_t compact_bytes = size_t{4} << 20;
     Dial dial;                       // For a relay, or a cluster.
     std::optional<Locator> cluster;  // Then `stored` is set too, with only the prefixes.
   };

@@ -26,7 +26,8 @@ inline void Await(std::list<examples::Process>& roles, const std::function<bool(
     return result;
   };
   if (!test::RunUntil(
-          done_or_failed, [] { std::this_thread::sleep_for(kCheckEvery); }, timeout)) {
+          done_or_failed,
+          [&] { std::this_thread::sleep_for(kCheckEvery * (1 + roles.size() / 25)); }, timeout)) {
     throw std::runtime_error("the run is stuck");
   }
 }

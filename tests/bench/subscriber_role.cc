@@ -40,7 +40,9 @@ class Follower {
     }
 
     progress_.pid = getpid();
-    while (!stage_.board.finished) sink->Poll(kIdleWait);
+    // A crowd that looked as often would fill the machine with wake-ups.
+    const auto wait = kIdleWait * static_cast<int>(1 + trial_.subscribers / 20);
+    while (!stage_.board.finished) sink->Poll(wait);
     // Before the comparison, which pages in the publisher's entities.
     outcome.resident_bytes = static_cast<double>(test::ResidentBytes(getpid())) - resident;
     if (!sink->Holds(stage_.final_entities)) {

@@ -45,26 +45,32 @@ class MapMutation {
     if (client) writer_ = static_cast<uint64_t>(*client);
   }
 
-  // Checks the path, and finds the map's cell.
+  // Checks the path, and finds its entry and the map's cell.
   absl::Status Open() {
     const size_t separator = path().find(kPathSeparator);
     if (separator == std::string_view::npos)
       return absl::InvalidArgumentError("the write names no map and key");
     name_ = path().substr(0, separator);
-    MB_RETURN_IF_ERROR(CheckMapName(name_));
-    MB_RETURN_IF_ERROR(CheckMapKey(path().substr(separator + 1)));
-    MB_RETURN_IF_ERROR(CheckMapCell(write_.cell().value_or(0)));
-    const auto info = tx_.Get<MapInfo>(name_);
-    cell_ = info ? info->InCell() : write_.cell().value_or(0);
+    const std::optional<Cell> asked = write_.cell();
+    if (asked) MB_RETURN_IF_ERROR(CheckMapCell(*asked));
+    entry_ = tx_.Get<MapEntry>(path());
+    if (entry_) {
+      cell_ = entry_->InCell();
+    } else {
+      MB_RETURN_IF_ERROR(CheckMapName(name_));
+      MB_RETURN_IF_ERROR(CheckMapKey(path().substr(separator + 1)));
+      const auto info = tx_.Get<MapInfo>(name_);
+      cell_ = info ? info->InCell() : asked.value_or(0);
+    }
     if (client_ && !maps_.Sees(*client_, cell_)) {
       return absl::PermissionDeniedError(
           absl::StrCat("map \"", Absl(name_), "\" is in a cell that this client may not see"));
     }
-    if (client_ && write_.cell().value_or(cell_) != cell_) {
-      return absl::FailedPreconditionError(absl::StrCat("map \"", Absl(name_), "\" is in cell ",
-                                                        cell_, ", not in cell ", *write_.cell()));
+    if (client_ && asked.value_or(cell_) != cell_) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("map \"", Absl(name_), "\" is in cell ", cell_, ", not in cell ", *asked));
     }
-    if (!client_ && write_.cell()) Place(*write_.cell());
+    if (!client_ && asked) Place(*asked);
     return absl::OkStatus();
   }
 
@@ -77,8 +83,7 @@ class MapMutation {
   absl::Status Swap() {
     MB_ASSIGN_OR_RETURN(const MaybeValue expected,
                         Operand(write_.has_expected(), write_.expected().bytes()));
-    const auto entry = tx_.Get<MapEntry>(path());
-    if (entry.has_value() != expected.has_value() || !SameValue(Held(entry), expected))
+    if (entry_.has_value() != expected.has_value() || !SameValue(Held(entry_), expected))
       return absl::AbortedError("the key does not hold the expected value");
     return Set();
   }
@@ -86,12 +91,11 @@ class MapMutation {
   absl::Status Increment() {
     MB_ASSIGN_OR_RETURN(const MapValue addend, Operand(write_.value().bytes()));
     MB_RETURN_IF_ERROR(CheckAddend(addend));
-    const auto entry = tx_.Get<MapEntry>(path());
-    const MaybeValue held = Held(entry);
-    if (entry && !held) return absl::UnavailableError("the key's value is not here");
+    const MaybeValue held = Held(entry_);
+    if (entry_ && !held) return absl::UnavailableError("the key's value is not here");
     MB_ASSIGN_OR_RETURN(const MapValue sum, Sum(held, addend));
     tx_.SetResult(sum);
-    return Replace(entry, held, sum, /*lazy=*/false);
+    return Replace(entry_, held, sum, /*lazy=*/false);
   }
 
   absl::Status Clear() {
@@ -137,6 +141,7 @@ class MapMutation {
   void Place(Cell cell) {
     if (std::exchange(cell_, cell) != cell) {
       for (const MapEntryView& entry : Entries()) tx_.Edit<MapEntry>(entry.path()).MoveToCell(cell);
+      entry_ = tx_.Get<MapEntry>(path());
     }
     Resize(0);
   }
@@ -173,8 +178,7 @@ class MapMutation {
   }
 
   absl::Status Store(const MaybeValue& value) {
-    const auto entry = tx_.Get<MapEntry>(path());
-    return Replace(entry, Held(entry), value, write_.lazy());
+    return Replace(entry_, Held(entry_), value, write_.lazy());
   }
 
   absl::Status CheckRoom(const std::optional<MapEntryView>& entry, const MaybeValue& held,
@@ -250,6 +254,7 @@ class MapMutation {
   const std::optional<ClientId> client_;
   std::optional<uint64_t> writer_;
   std::string_view name_;
+  std::optional<MapEntryView> entry_;
   Cell cell_ = 0;
 };
 

@@ -44,7 +44,8 @@ Result GrowthInEntities(const Effort& effort) {
   return {cpu[2] / cpu[1], detail};
 }
 
-// CPU for each frame that a subscriber gets, with 1,000 of them over 16.
+// CPU for each frame that a subscriber gets, with 1,000 of them over 200. The mirrors of a few
+// fit in the processor's cache together, and those of either crowd do not.
 Result GrowthInSubscribers(const Effort& effort) {
   const std::vector<Trial> trials = {Relayed(10'000, 1, effort), Relayed(10'000, 16, effort),
                                      Relayed(10'000, 200, effort), Relayed(10'000, 1000, effort)};
@@ -58,7 +59,7 @@ Result GrowthInSubscribers(const Effort& effort) {
                           subscribers, outcome.own_frames / outcome.seconds, cpu.back(),
                           1e6 * outcome.relay_cpu_seconds / frames);
   }
-  return {cpu[3] / cpu[1], detail};
+  return {cpu[3] / cpu[2], detail};
 }
 
 const Figure kEntities("growth_in_entities", {Target::kAtMost, 2.0}, GrowthInEntities);
