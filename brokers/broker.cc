@@ -145,7 +145,8 @@ class Broker::Server {
   absl::Status health() const {
     if (node_) MB_RETURN_IF_ERROR(node_->health());
     const std::lock_guard lock(mutex_);
-    return health_;
+    // A plain copy would share memory by a count that ThreadSanitizer cannot see.
+    return {health_.code(), health_.message()};
   }
 
  private:

@@ -84,8 +84,9 @@ class PostgresNode final : public Node {
 
   absl::Status health() const override {
     const std::lock_guard lock(mutex_);
-    for (const absl::Status* trouble : {&lease_trouble_, &storage_trouble_, &twin_trouble_})
-      MB_RETURN_IF_ERROR(*trouble);
+    for (const absl::Status* trouble : {&lease_trouble_, &storage_trouble_, &twin_trouble_}) {
+      if (!trouble->ok()) return {trouble->code(), trouble->message()};  // Shares no memory.
+    }
     if (Clock::now() < lease_until_) return absl::OkStatus();
     return absl::UnavailableError("the database has not renewed this broker's lease in time");
   }

@@ -38,7 +38,7 @@ TEST_F(StoredBroker, DeletedKeyReturnsAfterACrash) {
     Ok(shop.WaitAcked(kPatience));
     shop.Collection<shop::Item>().Remove("early");
     for (int value = 0; value < 15; ++value) {  // Enough for one compaction.
-      Stock(shop, "filler", value, 100'000);
+      Stock(shop, "filler", value, 400'000);
       Ok(shop.WaitAcked(kPatience));
     }
     shop.Collection<shop::Item>().Remove("late");
