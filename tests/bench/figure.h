@@ -13,7 +13,7 @@
 
 namespace mirrorbus::bench {
 
-// With --quick, a figure must take under 20 s at these values.
+// With --quick, a figure should take under 20 s at these values.
 struct Effort {
   int rounds;
   Clock::duration duration;  // Of each timed trial.

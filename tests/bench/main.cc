@@ -21,7 +21,7 @@ struct Arguments {
 void PrintUsage(FILE* stream) {
   std::fputs(
       "Usage: mirrorbus-bench [--quick] [--json] [NAME...]\n\n"
-      "  --quick  Shorter runs: each figure within 20 s.\n"
+      "  --quick  Shorter runs: most figures within 20 s.\n"
       "  --json   Print one JSON object of name to number, and the table on standard error.\n\n"
       "It exits 1 if a run fails or a mirror ends wrong, but not if a target is missed.\n"
       "With no NAME it measures all of:\n",
