@@ -177,16 +177,13 @@ class GroupWriter {
       });
       return;
     }
-    const bool patched = !changes_.runs.empty();
     for (uint32_t i = group.first_id; i < group.first_id + group.id_count; ++i) {
       const state::MaybeBytes value = table.Read(rows_[i], column);
       if (!value) {
         sink.Varint(0);
         continue;
       }
-      if (const auto runs =
-              patched ? changes_.RunsOf(i, column) : std::span<const ChangeSet::Run>();
-          !runs.empty()) {
+      if (const auto runs = changes_.RunsOf(i, column); !runs.empty()) {
         Sink patch;
         PutPatch(*value, runs, patch);
         if (patch.size() < value->size()) {

@@ -47,18 +47,18 @@ class MapMutation {
 
   // Checks the path, and finds its entry and the map's cell.
   absl::Status Open() {
-    const size_t separator = path().find(kPathSeparator);
+    const size_t separator = path_.find(kPathSeparator);
     if (separator == std::string_view::npos)
       return absl::InvalidArgumentError("the write names no map and key");
-    name_ = path().substr(0, separator);
+    name_ = path_.substr(0, separator);
     const std::optional<Cell> asked = write_.cell();
     if (asked) MB_RETURN_IF_ERROR(CheckMapCell(*asked));
-    entry_ = tx_.Get<MapEntry>(path());
+    entry_ = tx_.Get<MapEntry>(path_);
     if (entry_) {
       cell_ = entry_->InCell();
     } else {
       MB_RETURN_IF_ERROR(CheckMapName(name_));
-      MB_RETURN_IF_ERROR(CheckMapKey(path().substr(separator + 1)));
+      MB_RETURN_IF_ERROR(CheckMapKey(path_.substr(separator + 1)));
       const auto info = tx_.Get<MapInfo>(name_);
       cell_ = info ? info->InCell() : asked.value_or(0);
     }
@@ -77,13 +77,13 @@ class MapMutation {
   absl::Status Set() {
     MB_ASSIGN_OR_RETURN(const MaybeValue value,
                         Operand(write_.has_value(), write_.value().bytes()));
-    return Store(value);
+    return Replace(Held(), value, write_.lazy());
   }
 
   absl::Status Swap() {
     MB_ASSIGN_OR_RETURN(const MaybeValue expected,
                         Operand(write_.has_expected(), write_.expected().bytes()));
-    if (entry_.has_value() != expected.has_value() || !SameValue(Held(entry_), expected))
+    if (entry_.has_value() != expected.has_value() || !SameValue(Held(), expected))
       return absl::AbortedError("the key does not hold the expected value");
     return Set();
   }
@@ -91,11 +91,11 @@ class MapMutation {
   absl::Status Increment() {
     MB_ASSIGN_OR_RETURN(const MapValue addend, Operand(write_.value().bytes()));
     MB_RETURN_IF_ERROR(CheckAddend(addend));
-    const MaybeValue held = Held(entry_);
+    const MaybeValue held = Held();
     if (entry_ && !held) return absl::UnavailableError("the key's value is not here");
     MB_ASSIGN_OR_RETURN(const MapValue sum, Sum(held, addend));
     tx_.SetResult(sum);
-    return Replace(entry_, held, sum, /*lazy=*/false);
+    return Replace(held, sum, /*lazy=*/false);
   }
 
   absl::Status Clear() {
@@ -112,8 +112,6 @@ class MapMutation {
   }
 
  private:
-  std::string_view path() const { return path_; }
-
   absl::StatusOr<MapValue> Operand(state::Bytes packed) const {
     MaybeValue value = UnpackValue(packed);
     if (!value) return absl::InvalidArgumentError("the write holds a malformed value");
@@ -127,21 +125,21 @@ class MapMutation {
   }
 
   std::vector<MapEntryView> Entries() const {
-    return tx_.Scan<MapEntry>({.prefix = path().substr(0, name_.size() + 1)});
+    return tx_.Scan<MapEntry>({.prefix = path_.substr(0, name_.size() + 1)});
   }
 
   // A client may lack a lazy value.
-  MaybeValue Held(const std::optional<MapEntryView>& entry) const {
-    if (!entry) return std::nullopt;
-    if (entry->kind() != MapKind::Lazy) return InlineValue(*entry);
-    const auto blob = tx_.Get<MapBlob>(entry->path());
+  MaybeValue Held() const { return entry_ ? Held(*entry_) : std::nullopt; }
+  MaybeValue Held(const MapEntryView& entry) const {
+    if (entry.kind() != MapKind::Lazy) return InlineValue(entry);
+    const auto blob = tx_.Get<MapBlob>(entry.path());
     return blob ? UnpackValue(blob->value().bytes()) : std::nullopt;
   }
 
   void Place(Cell cell) {
     if (std::exchange(cell_, cell) != cell) {
       for (const MapEntryView& entry : Entries()) tx_.Edit<MapEntry>(entry.path()).MoveToCell(cell);
-      entry_ = tx_.Get<MapEntry>(path());
+      entry_ = tx_.Get<MapEntry>(path_);
     }
     Resize(0);
   }
@@ -177,26 +175,21 @@ class MapMutation {
                         cell_);
   }
 
-  absl::Status Store(const MaybeValue& value) {
-    return Replace(entry_, Held(entry_), value, write_.lazy());
-  }
-
-  absl::Status CheckRoom(const std::optional<MapEntryView>& entry, const MaybeValue& held,
-                         const MapValue& value, bool lazy) const {
+  absl::Status CheckRoom(const MaybeValue& held, const MapValue& value, bool lazy) const {
     const size_t bytes = SizeOfValue(value);
     const size_t before = held ? SizeOfValue(*held) : 0;
-    size_t rows = entry ? 0 : 1;
-    if (lazy && (!entry || entry->kind() != MapKind::Lazy)) ++rows;
-    const size_t growth = bytes - std::min(bytes, before) + rows * path().size();
-    return maps_.CheckRoom(bytes, growth, rows + (entry || tx_.Get<MapInfo>(name_) ? 0 : 1));
+    size_t rows = entry_ ? 0 : 1;
+    if (lazy && (!entry_ || entry_->kind() != MapKind::Lazy)) ++rows;
+    const size_t growth = bytes - std::min(bytes, before) + rows * path_.size();
+    return maps_.CheckRoom(bytes, growth, rows + (entry_ || tx_.Get<MapInfo>(name_) ? 0 : 1));
   }
 
   // The commonest write takes no room, and is its transaction's only one, so it needs no layer.
-  bool ReplaceNumber(const MapEntryView& entry, const MapValue& value) {
+  bool ReplaceNumber(const MapValue& value) {
     const auto kind = static_cast<MapKind>(value.index());
     detail::RowWriter* const entries = client_ ? maps_.unlayered_entries() : nullptr;
-    if (entries == nullptr || kind != entry.kind() || kind > MapKind::Double) return false;
-    builtin::mb::MapEntryEditor row(entries->Edit(entry.Id()));
+    if (entries == nullptr || kind != entry_->kind() || kind > MapKind::Double) return false;
+    builtin::mb::MapEntryEditor row(entries->Edit(entry_->Id()));
     if (const auto* real = std::get_if<double>(&value)) row.set_real(*real);
     if (const auto* integer = std::get_if<int64_t>(&value)) row.set_integer(*integer);
     if (const auto* flag = std::get_if<bool>(&value)) row.set_integer(*flag ? 1 : 0);
@@ -204,36 +197,35 @@ class MapMutation {
     return true;
   }
 
-  absl::Status Replace(const std::optional<MapEntryView>& entry, const MaybeValue& held,
-                       const MaybeValue& value, bool lazy) {
-    if (entry.has_value() == value.has_value() && SameValue(held, value)) return absl::OkStatus();
-    if (held && value && !lazy && ReplaceNumber(*entry, *value)) return absl::OkStatus();
-    if (value) MB_RETURN_IF_ERROR(CheckRoom(entry, held, *value, lazy));
+  absl::Status Replace(const MaybeValue& held, const MaybeValue& value, bool lazy) {
+    if (entry_.has_value() == value.has_value() && SameValue(held, value)) return absl::OkStatus();
+    if (held && value && !lazy && ReplaceNumber(*value)) return absl::OkStatus();
+    if (value) MB_RETURN_IF_ERROR(CheckRoom(held, *value, lazy));
     if (client_ && maps_.reviews())
-      MB_RETURN_IF_ERROR(Review(path(), entry.has_value(), held, value));
+      MB_RETURN_IF_ERROR(Review(path_, entry_.has_value(), held, value));
     if (!value) {
-      Erase(path());
-      NoteRemoval(path());
+      Erase(path_);
+      NoteRemoval(path_);
       Resize(-1);
       return absl::OkStatus();
     }
-    builtin::mb::MapEntry row{.path = std::string(path()),
+    builtin::mb::MapEntry row{.path = std::string(path_),
                               .kind = static_cast<MapKind>(value->index()),
                               .writer = writer_,
                               .serial = maps_.NextSerial()};
     if (lazy) {
       const state::Bytes packed = write_.value().bytes();
       row.kind = MapKind::Lazy;
-      row.integer = static_cast<int64_t>(LazyHash(path(), packed));
+      row.integer = static_cast<int64_t>(LazyHash(path_, packed));
       tx_.Put<MapBlob>({.path = row.path}, state::LazyCell(row.integer));
-      tx_.Edit<MapBlob>(path()).set_value(packed);
+      tx_.Edit<MapBlob>(path_).set_value(packed);
     } else {
-      if (entry && entry->kind() == MapKind::Lazy) tx_.Remove<MapBlob>(path());
+      if (entry_ && entry_->kind() == MapKind::Lazy) tx_.Remove<MapBlob>(path_);
       std::visit([&row](const auto& contents) { Fill(row, contents); }, *value);
     }
     tx_.Put<MapEntry>(row, cell_);
-    if (entry) return absl::OkStatus();
-    tx_.Remove<MapRemoval>(state::Hash(codec::BytesOf(path())));
+    if (entry_) return absl::OkStatus();
+    tx_.Remove<MapRemoval>(state::Hash(codec::BytesOf(path_)));
     Resize(1);
     return absl::OkStatus();
   }
