@@ -149,6 +149,7 @@ TEST_F(RightsTest, AuthorityAdmitsByCredentialAndEvicts) {
   EXPECT_EQ(refused->output(), "");
   ASSERT_TRUE(authority.Refuse(authority.admitted().at(0).ticket, "no longer shared").ok());
   ASSERT_TRUE(RunUntil([&] { return !guest->Running(); }, poll));
+  EXPECT_EQ(guest->Wait(), 1);
   EXPECT_TRUE(Has(guest->errors(), {"no longer shared"}));
 }
 
