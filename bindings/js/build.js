@@ -29,9 +29,12 @@ const [, xxh3] = /name:"xxhash3",data:"([^"]+)"/.exec(hashWasm("dist/xxhash3.umd
 writeFileSync(`${generated}/xxh3.ts`, `export const xxh3Module: string = "${xxh3}";\n`);
 
 buildSync({
-  entryPoints: ["src/index.ts"],
-  outfile: "dist/index.js",
+  entryPoints: ["src/index.ts", "src/local/file-storage.ts", "src/local/browser-storage.ts"],
+  entryNames: "[name]",
+  outdir: "dist",
   bundle: true,
+  // The "imports" of package.json choose the storage, so that a page gets none of Node's modules.
+  external: ["#storage"],
   packages: "external",
   platform: "neutral",
   target: "es2022",
