@@ -16,3 +16,11 @@ foreach(name wire report)
 endforeach()
 add_test(NAME Released.Schema/builtin COMMAND mirrorbus_cli check ${then}/builtin.fbs
                                               ${now}/builtin.fbs)
+
+mirrorbus_test(
+  stored_test
+  SOURCES stored_test.cc ../operator/fixture.cc
+  LIBRARIES mirrorbus::mirrorbus mirrorbus_test_postgres mirrorbus_test_program GTest::gmock)
+mirrorbus_generate(stored_test SCHEMAS 0.1/stored/boards.fbs)
+add_dependencies(stored_test mirrorbus_cli)
+target_compile_definitions(stored_test PRIVATE MIRRORBUS_STORED="${then}/stored")
