@@ -14,8 +14,9 @@ namespace mirrorbus::web {
 
 class Gateway final : public Conversation {
  public:
-  // A client that acks only what it has read never has much more than its link's window waiting.
-  static constexpr size_t kMaxQueuedBytes = size_t{16} << 20;
+  // A client that acks only what it has read never has much more than its link's window waiting,
+  // which is at most 32 MiB.
+  static constexpr size_t kMaxQueuedBytes = size_t{40} << 20;
 
   struct Shared {
     const ServerOptions& options;

@@ -38,6 +38,9 @@ Response ServePage(const std::string& path) {
 
 Response JsonResponse(std::string json) { return {200, std::move(json), "application/json"}; }
 
+// A proxy that serves the port under a prefix turns that prefix, alone, into "/".
+bool IsWebSocketPath(const std::string& path) { return path == "/ws" || path == "/"; }
+
 std::string BearerToken(const Request& request) {
   const absl::string_view scheme = "Bearer ";
   if (!absl::StartsWithIgnoreCase(request.authorization, scheme)) return "";
@@ -98,6 +101,9 @@ class Router final : public Server, Port::Handler {
     const absl::StatusOr<std::string> user = gate_.Identify(BearerToken(request));
     if (target.path() == "/healthz")
       return reply(Health(user.ok() && gate_.AllowsHost(request.host)));
+    if (IsWebSocketPath(target.path()) && target.Text("check") == "handshake") {
+      return reply(CheckHandshake(request, target));
+    }
     if (target.path() == "/ws") return reply({400, "/ws takes only a WebSocket handshake\n"});
     Work work = WorkFor(target, user.value_or(""));
     // The page holds no data, and is where a person types the token.
@@ -121,7 +127,9 @@ class Router final : public Server, Port::Handler {
 
   std::optional<Response> Screen(const Request& request) override {
     if (std::optional<Response> refusal = CheckSite(request)) return refusal;
-    if (Target(request.target).path() != "/ws") return Response{404, "the WebSocket is at /ws\n"};
+    if (!IsWebSocketPath(Target(request.target).path())) {
+      return Response{404, "the WebSocket is at /ws\n"};
+    }
     if (std::ranges::count(request.subprotocols, std::string_view(kSubprotocol)) == 0) {
       return counters_.Refuse(Refusal::kMalformed, 400,
                               absl::StrCat("ask for the subprotocol ", kSubprotocol));
@@ -143,6 +151,17 @@ class Router final : public Server, Port::Handler {
       return counters_.Refuse(Refusal::kOrigin, 403, "this page's origin is not in http.origins");
     }
     return std::nullopt;
+  }
+
+  // Browsers hide the answer to a handshake, so a page asks here why its own failed. A browser
+  // sends no Origin with a request to the page's own site, so the query can give it.
+  Response CheckHandshake(Request request, const Target& target) {
+    if (request.origin.empty()) request.origin = target.Text("origin");
+    Response response = CheckSite(request).value_or(Response{200, "ok\n"});
+    response.headers = {{"Access-Control-Allow-Origin", "*"},
+                        {"Access-Control-Expose-Headers", "Mirrorbus-Check"},
+                        {"Mirrorbus-Check", "handshake"}};
+    return response;
   }
 
   // The cause can name topics and files.
