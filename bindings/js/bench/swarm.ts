@@ -4,7 +4,6 @@ import { Decoder, Encoder, schema, t } from "@colyseus/schema";
 import { Mirror } from "../src/client/mirror.js";
 import { Subscription } from "../src/client/subscription.js";
 import { Connection } from "../src/link/connection.js";
-import { dial } from "../src/link/socket.js";
 import { Broker, patience } from "../test/programs.js";
 
 const entities = 10_000;
@@ -85,7 +84,7 @@ class Recorder extends Subscription {
   }
 }
 const idle = () => undefined;
-const connection = new Connection((events) => dial(`${broker.url}/ws`, "", events), 60_000);
+const connection = new Connection([new URL(broker.url + "/ws")], "", 60_000);
 const recorded = new Mirror(
   connection.add((channel) => new Recorder(channel, "swarm", {}, idle)),
   false,

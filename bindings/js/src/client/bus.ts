@@ -1,19 +1,20 @@
 import { invalid } from "../errors.js";
+import type { MirrorbusError } from "../errors.js";
 import { Connection } from "../link/connection.js";
-import { dial } from "../link/socket.js";
+import type { Token } from "../link/tokens.js";
 import { Directory } from "./directory.js";
 import { Mirror } from "./mirror.js";
 import type { SubscribeOptions } from "./options.js";
 import { Subscription } from "./subscription.js";
 
 export interface BusOptions {
-  /** For a port that has tokens. It names the user whose rights the bus has. */
-  token?: string;
+  /** A signed token or a plain one, which names the user whose rights the bus has. */
+  token?: Token;
   /** After this many milliseconds of silence mirrors say stale, and the bus reconnects. By default 3,000. */
   timeout?: number;
 }
 
-function socketUrl(text: string): string {
+function socketUrl(text: string): URL {
   const url = /^(ws|http)s?:\/\//i.test(text) && URL.canParse(text) ? new URL(text) : undefined;
   if (!url)
     throw invalid(
@@ -22,7 +23,7 @@ function socketUrl(text: string): string {
   url.protocol = url.protocol.replace("http", "ws");
   url.hash = "";
   if (url.pathname === "/") url.pathname = "/ws";
-  return url.href;
+  return url;
 }
 
 /** One connection to a broker, for any number of topics. It reconnects until it is closed. */
@@ -42,10 +43,17 @@ export class Bus {
     if (all.length === 0) throw invalid("a bus needs the address of a broker");
     if (!(timeout >= 60 && timeout <= 86_400_000))
       throw invalid("a timeout is from 60 ms to a day");
-    let dials = 0;
-    return new Bus(
-      new Connection((events) => dial(all[dials++ % all.length], token, events), timeout),
-    );
+    return new Bus(new Connection(all, token, timeout));
+  }
+
+  /** Why it is not connected, with the endpoint. Undefined while it is, or has only just begun. */
+  get error(): MirrorbusError | undefined {
+    return this.#connection.error;
+  }
+
+  /** Replaces the token or its callback. Paused mirrors go on, with their edits. */
+  setToken(token: Token): void {
+    this.#connection.setToken(token);
   }
 
   subscribe(topic: string, options: SubscribeOptions = {}): Mirror {

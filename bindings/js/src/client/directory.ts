@@ -2,6 +2,7 @@ import { MirrorbusError } from "../errors.js";
 import { ListingT } from "../generated/mirrorbus/fb/listing.js";
 import { WatchT } from "../generated/mirrorbus/fb/watch.js";
 import type { Connection } from "../link/connection.js";
+import type { Trouble } from "../link/dialer.js";
 import { NoteBody } from "../link/link.js";
 import { compareKeys } from "../state/key-order.js";
 import { Listeners, until } from "./listeners.js";
@@ -25,6 +26,7 @@ export class Directory {
   /** Until a session's list is complete, the topics that it has not named. */
   #unlisted: Set<string> | undefined = new Set();
   #failure: MirrorbusError | undefined;
+  #trouble: Trouble | undefined;
   #leave: (() => void) | undefined;
 
   /** @internal */
@@ -38,6 +40,10 @@ export class Directory {
         lost: () => (this.#unlisted = new Set(this.#topics.keys())),
         end: (error) => {
           this.#end(error);
+        },
+        onTrouble: (trouble) => {
+          this.#trouble = trouble;
+          this.#news.tell();
         },
         onNote: (note) => {
           if (note instanceof ListingT) this.#onListing(note);
@@ -57,10 +63,11 @@ export class Directory {
       this.#news,
       () => {
         if (this.#failure) throw this.#failure;
+        if (this.#trouble?.kind === "paused") throw this.#trouble.error;
         return !this.#unlisted;
       },
       options,
-      () => "the broker has not listed its topics",
+      () => this.#trouble?.error.message ?? "the broker has not listed its topics",
     );
   }
 

@@ -59,9 +59,9 @@ export class Mirror {
     return this.#core.state;
   }
 
-  /** Why it failed, or why it last refused a frame while unverified. */
+  /** Why it failed, is paused or has no connection; or why it last refused a frame while unverified. */
   get error(): MirrorbusError | undefined {
-    return this.#core.failure ?? this.#core.replica.refusal;
+    return this.#core.error;
   }
 
   /** The last one applied. */
@@ -77,7 +77,7 @@ export class Mirror {
     return { ...this.#core.replica.stats };
   }
 
-  /** Waits until it is verified, at or after a commit if one is given. Rejects if it fails. */
+  /** Waits until it is verified, at or after a commit if one is given. Rejects if it fails or is paused. */
   waitVerified(options: WaitOptions & { commit?: bigint | number } = {}): Promise<void> {
     return this.#wait(
       () => this.state === "verified" && this.lastCommit.number >= (options.commit ?? 0),
@@ -97,7 +97,7 @@ export class Mirror {
     return this.#core.events.commit.add(listener);
   }
 
-  /** When `state` or `hasPublisher` changes. */
+  /** When `state` or `hasPublisher` changes, or the reason why there is no connection. */
   onState(listener: (state: MirrorState) => void): () => void {
     return this.#core.events.state.add(listener);
   }
@@ -228,12 +228,13 @@ export class Mirror {
     return until(
       this.#core.events.news,
       () => {
-        if (this.state === "failed" && this.error) throw this.error;
+        if ((this.state === "failed" || this.state === "paused") && this.error) throw this.error;
         return ready();
       },
       options,
       () =>
-        `${this.#core.topic} is ${this.state} at commit ${this.lastCommit.number}, with ${this.pendingMutations} mutations pending`,
+        `${this.#core.topic} is ${this.state} at commit ${this.lastCommit.number}, with ${this.pendingMutations} mutations pending` +
+        (this.#core.trouble ? `: ${this.#core.trouble.error.message}` : ""),
     );
   }
 }

@@ -9,7 +9,8 @@ import { ServingT } from "../generated/mirrorbus/fb/serving.js";
 import { SlotRangeT } from "../generated/mirrorbus/fb/slot-range.js";
 import { ViewT } from "../generated/mirrorbus/fb/view.js";
 import type { Channel } from "../link/connection.js";
-import { messageCost, NoteBody } from "../link/link.js";
+import type { Trouble } from "../link/dialer.js";
+import { NoteBody } from "../link/link.js";
 import type { Link, Note } from "../link/link.js";
 import { SubscribeNote } from "../link/subscribe-note.js";
 import { ClientRecord } from "../schema/builtin.js";
@@ -52,6 +53,7 @@ export class Subscription implements Channel, ReplicaOwner {
     news: new Listeners<[]>(),
   };
   failure: MirrorbusError | undefined;
+  trouble: Trouble | undefined;
   serving: ServingT | undefined;
 
   readonly #note: SubscribeNote;
@@ -59,7 +61,7 @@ export class Subscription implements Channel, ReplicaOwner {
   #cells: bigint[] | undefined;
   #lazyCells: () => Iterable<bigint> = () => [];
   #viewChanged = false;
-  #told = "connecting false";
+  #told = "connecting false undefined";
   #predictionsUntold = false;
   #predicting = false;
 
@@ -97,7 +99,14 @@ export class Subscription implements Channel, ReplicaOwner {
   }
 
   get state(): MirrorState {
-    return this.failure ? "failed" : this.replica.state;
+    if (this.failure) return "failed";
+    return this.trouble?.kind === "paused" ? "paused" : this.replica.state;
+  }
+
+  get error(): MirrorbusError | undefined {
+    const trouble = this.trouble?.kind === "trying" ? undefined : this.trouble?.error;
+    const { refusal } = this.replica;
+    return this.failure ?? (this.state === "failed" ? refusal : (trouble ?? refusal));
   }
 
   get hasPublisher(): boolean {
@@ -192,6 +201,16 @@ export class Subscription implements Channel, ReplicaOwner {
     });
   }
 
+  onTrouble(trouble: Trouble | undefined): void {
+    this.trouble = trouble;
+    this.tellState();
+  }
+
+  merge(deliver: () => void): void {
+    this.replica.merge(deliver);
+    this.tellState();
+  }
+
   onNote(note: Note, now: number): void {
     if (note instanceof RecheckT) this.replica.recheck(now);
     if (note instanceof ServingT) {
@@ -203,8 +222,8 @@ export class Subscription implements Channel, ReplicaOwner {
     this.tellState();
   }
 
-  onPiece(piece: Piece, bytes: Uint8Array, now: number): void {
-    this.replica.stats.bytes += messageCost + bytes.length;
+  onPiece(piece: Piece, bytes: Uint8Array, size: number, now: number): void {
+    this.replica.stats.bytes += size;
     this.replica.onPiece(piece, bytes, now);
     this.tellState();
   }
@@ -258,7 +277,9 @@ export class Subscription implements Channel, ReplicaOwner {
   }
 
   tellState(): void {
-    const told = `${this.state} ${this.hasPublisher}`;
+    if (this.replica.merging) return;
+    const trouble = this.trouble?.kind === "trying" ? undefined : this.trouble?.error.message;
+    const told = `${this.state} ${this.hasPublisher} ${trouble}`;
     if (told !== this.#told) {
       this.#told = told;
       this.events.state.tell(this.state);

@@ -1,21 +1,21 @@
-// Keeps a session with a broker, and shares it out among channels. All timers are here.
-import { Builder } from "flatbuffers";
-import { CheckedBuffer } from "../buffer.js";
-import { random64 } from "../bytes.js";
+// Keeps a session with a broker, and shares it out among channels. The bus's one timer is here.
 import { errorFromWire, MirrorbusError } from "../errors.js";
 import { AckT } from "../generated/mirrorbus/fb/ack.js";
 import type { BeatT } from "../generated/mirrorbus/fb/beat.js";
 import { CloseT } from "../generated/mirrorbus/fb/close.js";
-import { Envelope, EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
-import { GreetingKind } from "../generated/mirrorbus/fb/greeting-kind.js";
-import { GreetingT } from "../generated/mirrorbus/fb/greeting.js";
+import { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
 import { OutcomeT } from "../generated/mirrorbus/fb/outcome.js";
 import type { RequestT } from "../generated/mirrorbus/fb/request.js";
 import type { Piece } from "../sync/assembler.js";
 import type { Position } from "../sync/replica.js";
+import { Dialer } from "./dialer.js";
+import type { Session, Trouble } from "./dialer.js";
+import { Inboxes } from "./inboxes.js";
 import { Link, NoteBody } from "./link.js";
 import type { Note } from "./link.js";
-import type { Dial, Socket } from "./socket.js";
+import type { Message, Socket } from "./socket.js";
+import { Tokens } from "./tokens.js";
+import type { Token } from "./tokens.js";
 
 /** Times are in milliseconds. */
 export interface Channel {
@@ -24,39 +24,75 @@ export interface Channel {
   lost(now: number): void;
   /** For good. */
   end(error: MirrorbusError): void;
+  /** Why there is no session, or that there is one. */
+  onTrouble(trouble: Trouble | undefined): void;
   onNote(note: Note, now: number): void;
-  onPiece?(piece: Piece, bytes: Uint8Array, now: number): void;
+  /** `size` is that of the whole message. */
+  onPiece?(piece: Piece, bytes: Uint8Array, size: number, now: number): void;
   onBeat?(beat: BeatT, probe: boolean, now: number): void;
+  /** Calls `deliver`, and tells the application of all those pieces and beats at once. */
+  merge?(deliver: () => void): void;
   /** Posts notes and adds requests. Returns when it next has work. */
   work?(link: Link, requests: RequestT[], now: number): number;
   takeAck?(): Position | undefined;
 }
 
-const version = 1;
-const helloInterval = 250;
-
 export class Connection {
   readonly #channels = new Map<number, Channel>();
-  readonly #builder = new Builder(1024);
+  readonly #tokens: Tokens;
+  readonly #dialer: Dialer;
+  readonly #inboxes = new Inboxes((number, deliver, merged) => {
+    const channel = this.#channels.get(number);
+    if (merged && channel?.merge) channel.merge(deliver);
+    else deliver();
+    this.#work();
+  });
   #lastChannel = 0;
-  #socket: Socket | undefined;
-  #open = false;
-  #link: Link | undefined;
-  #nonce = random64();
+  #session: { link: Link; socket: Socket } | undefined;
   #failure: MirrorbusError | undefined;
+  #trouble: Trouble | undefined;
   #heard = 0;
-  #dialAt = 0;
-  #failedDials = 0;
-  #helloAt = 0;
+  /** The present silence has been given more time once already. */
+  #extended = false;
   #timer: ReturnType<typeof setTimeout> | undefined;
   #timerAt = Infinity;
   #woken = false;
 
   constructor(
-    private readonly dial: Dial,
+    urls: readonly URL[],
+    token: Token,
     private readonly timeout: number,
   ) {
+    this.#tokens = new Tokens(token, () => {
+      this.wake();
+    });
+    this.#dialer = new Dialer(urls, this.#tokens, timeout, {
+      began: (session, now) => {
+        this.#begin(session, now);
+      },
+      received: (message, now) => {
+        this.#receive(message, now);
+      },
+      ended: (now) => {
+        this.#endSession(now);
+      },
+      failed: (error) => {
+        this.close(error);
+      },
+      changed: () => {
+        // A hidden page's timers are slow, but its messages come on time. The first few timers
+        // that follow a message are also less slow than those that follow each other.
+        if (this.#timerAt < performance.now()) this.#timerAt = Infinity;
+        if (!this.#inboxes.run()) this.#work();
+      },
+    });
+    this.#trouble = this.#dialer.trouble;
     this.wake();
+  }
+
+  /** Why there is no session. */
+  get error(): MirrorbusError | undefined {
+    return this.#failure ?? (this.#trouble?.kind === "trying" ? undefined : this.#trouble?.error);
   }
 
   /** `make` gets the channel's number. */
@@ -67,14 +103,24 @@ export class Connection {
       channel.end(this.#failure);
     } else {
       this.#channels.set(this.#lastChannel, channel);
-      if (this.#link) channel.open(this.#link);
+      if (this.#session) channel.open(this.#session.link);
+      else channel.onTrouble(this.#trouble);
       this.wake();
     }
     return channel;
   }
 
   remove(number: number): void {
-    if (this.#channels.delete(number)) this.#link?.post(NoteBody.Close, new CloseT(number));
+    this.#inboxes.drop(number);
+    if (this.#channels.delete(number)) this.#session?.link.post(NoteBody.Close, new CloseT(number));
+    this.wake();
+  }
+
+  setToken(token: Token): void {
+    if (this.#failure) throw this.#failure;
+    this.#tokens.replace(token);
+    this.#dialer.restart();
+    this.#tellTrouble();
     this.wake();
   }
 
@@ -92,144 +138,132 @@ export class Connection {
     if (this.#failure) return;
     const channels = [...this.#channels];
     for (const [number] of channels) this.remove(number);
-    if (this.#link) this.#sendControl(this.#link, [], performance.now());
+    if (this.#session) this.#sendControl(this.#session, [], performance.now());
     this.#failure = error;
-    this.#link = undefined;
-    this.#socket?.close();
+    this.#session = undefined;
+    this.#dialer.close();
     clearTimeout(this.#timer);
     for (const [, channel] of channels) channel.end(error);
   }
 
-  #connect(now: number): void {
-    this.#heard = now;
-    this.#socket = this.dial({
-      opened: () => {
-        this.#open = true;
-        this.#heard = performance.now();
-        this.#work();
-      },
-      received: (envelope, piece) => {
-        this.#receive(envelope, piece, performance.now());
-        // A hidden page's timers are slow, but its messages come on time.
-        this.#work();
-      },
-      closed: (refusal) => {
-        this.#hangUp(performance.now(), refusal);
-        this.#work();
-      },
-    });
-  }
-
-  #hangUp(now: number, refusal?: MirrorbusError): void {
-    this.#socket?.close();
-    this.#socket = undefined;
-    this.#open = false;
-    this.#dialAt = now + Math.min(2000, 50 * 2 ** this.#failedDials++) * (0.5 + Math.random() / 2);
-    this.#endSession(now);
-    if (refusal) this.close(refusal);
+  #begin({ id, socket, welcome }: Session, now: number): void {
+    const link = new Link(id, Math.max(1, Number(welcome.heartbeatUs) / 1000));
+    this.#session = { link, socket };
+    this.#hear(now);
+    for (const channel of this.#channels.values()) channel.open(link);
   }
 
   #endSession(now: number): void {
-    this.#nonce = random64();
-    this.#helloAt = 0;
-    if (!this.#link) return;
-    this.#link = undefined;
+    this.#session = undefined;
+    this.#inboxes.flush();
     for (const channel of [...this.#channels.values()]) channel.lost(now);
   }
 
-  #receive(bytes: Uint8Array, piece: Uint8Array, now: number): void {
-    let envelope;
-    try {
-      envelope = Envelope.getRootAsEnvelope(new CheckedBuffer(bytes)).unpack();
-    } catch {
-      return; // As if it were lost.
-    }
-    if (envelope.greeting) {
-      this.#onGreeting(envelope.greeting, envelope.session, now);
-      return;
-    }
-    if (envelope.session !== this.#link?.session) return;
+  #hear(now: number): void {
     this.#heard = now;
-    for (const { body } of this.#link.receive(envelope)) {
-      const channel = body && this.#channels.get(body.channel);
-      if (body instanceof OutcomeT) {
-        this.#channels.delete(body.channel);
-        channel?.end(errorFromWire(body.code, String(body.message ?? "")));
-      } else if (body) {
-        channel?.onNote(body, now);
-      }
-    }
-    if (envelope.piece)
-      this.#channels.get(envelope.piece.channel)?.onPiece?.(envelope.piece, piece, now);
-    for (const beat of envelope.beats)
-      this.#channels.get(Number(beat.channel))?.onBeat?.(beat, envelope.probe, now);
+    this.#extended = false;
   }
 
-  #onGreeting(greeting: GreetingT, session: bigint, now: number): void {
-    if (greeting.kind === GreetingKind.Welcome && !this.#link && greeting.nonce === this.#nonce) {
-      const link = (this.#link = new Link(
-        session,
-        Math.max(1, Number(greeting.heartbeatUs) / 1000),
-      ));
-      this.#heard = now;
-      this.#failedDials = 0;
-      for (const channel of this.#channels.values()) channel.open(link);
-    } else if (greeting.kind === GreetingKind.Reset && greeting.error) {
-      this.#hangUp(now, errorFromWire(greeting.code, String(greeting.error)));
-    } else if (greeting.kind === GreetingKind.Reset && session === this.#link?.session) {
-      this.#endSession(now);
+  #receive({ envelope, piece: bytes, size }: Message, arrived: number): void {
+    const { piece, beats, probe } = envelope;
+    const queue = (
+      number: number,
+      merges: boolean,
+      deliver: (to: Channel, now: number) => void,
+    ) => {
+      const channel = this.#channels.get(number);
+      if (!channel) return;
+      this.#inboxes.add(number, {
+        deliver: () => {
+          deliver(channel, performance.now());
+        },
+        bytes: piece ? size : 0,
+        arrived,
+        merges,
+      });
+    };
+    this.#hear(arrived);
+    for (const { body } of this.#session?.link.receive(envelope) ?? []) {
+      if (!body) continue;
+      queue(body.channel, false, (channel, now) => {
+        this.#deliverNote(channel, body, now);
+      });
     }
+    if (piece) queue(piece.channel, true, (to, now) => to.onPiece?.(piece, bytes, size, now));
+    for (const beat of beats)
+      queue(Number(beat.channel), true, (to, now) => to.onBeat?.(beat, probe, now));
+  }
+
+  #deliverNote(channel: Channel, note: Note, now: number): void {
+    if (note instanceof OutcomeT) {
+      this.#channels.delete(note.channel);
+      this.#inboxes.drop(note.channel);
+      channel.end(errorFromWire(note.code, String(note.message ?? "")));
+    } else {
+      channel.onNote(note, now);
+    }
+  }
+
+  #onTimer(): void {
+    const now = performance.now();
+    const late = now - this.#timerAt > this.timeout / 3;
+    this.#timerAt = Infinity;
+    if (this.#session && now - this.#heard >= this.timeout) {
+      // After a pause of this program, the silence may be only messages that it has yet to read.
+      // In a hidden page every timer is late, so one silence gets more time only once.
+      if (late && !this.#extended) {
+        this.#heard = now - this.timeout / 2;
+        this.#extended = true;
+      } else {
+        this.#dialer.hangUp(`nothing has come from the broker for ${this.timeout} ms`, now);
+      }
+    }
+    this.#work();
   }
 
   #work(): void {
-    const now = performance.now();
-    // After a pause of this program, the silence may be only messages that it has yet to read.
-    if (now - this.#timerAt > this.timeout / 3)
-      this.#heard = Math.max(this.#heard, now - this.timeout / 2);
-    if (!this.#failure && this.#socket && now - this.#heard >= this.timeout) this.#hangUp(now);
     if (this.#failure) return;
-    if (!this.#socket && now >= this.#dialAt) this.#connect(now);
-
-    let next = this.#socket ? this.#heard + this.timeout : this.#dialAt;
-    if (this.#link) next = Math.min(next, this.#serve(this.#link, now));
-    else if (this.#open) next = Math.min(next, this.#greet(now));
-    if (next >= this.#timerAt && this.#timerAt > now) return;
-    clearTimeout(this.#timer);
-    this.#timerAt = next;
-    this.#timer = setTimeout(
-      () => {
-        this.#timerAt = Math.min(this.#timerAt, performance.now());
-        this.#work();
-      },
-      Math.ceil(next - now),
-    );
-  }
-
-  #greet(now: number): number {
-    if (now >= this.#helloAt) {
-      const envelope = new EnvelopeT(version);
-      envelope.greeting = new GreetingT(
-        GreetingKind.Hello,
-        this.#nonce,
-        BigInt(Math.ceil((this.timeout * 1000) / 6)),
+    const now = performance.now();
+    const next = this.#session
+      ? Math.min(this.#heard + this.timeout, this.#serve(this.#session, now))
+      : this.#dialer.work(now);
+    if (next < this.#timerAt) {
+      clearTimeout(this.#timer);
+      this.#timerAt = Math.max(next, now);
+      this.#timer = setTimeout(
+        () => {
+          this.#onTimer();
+        },
+        Math.ceil(this.#timerAt - now),
       );
-      this.#send(envelope);
-      this.#helloAt = now + helloInterval;
     }
-    return this.#helloAt;
+    this.#tellTrouble();
   }
 
-  #serve(link: Link, now: number): number {
+  #tellTrouble(): void {
+    const { trouble } = this.#dialer;
+    const told = this.#trouble;
+    if (trouble?.kind === told?.kind && trouble?.error.message === told?.error.message) return;
+    this.#trouble = trouble;
+    for (const channel of [...this.#channels.values()]) channel.onTrouble(this.#trouble);
+  }
+
+  #serve(session: { link: Link; socket: Socket }, now: number): number {
+    const { link } = session;
     const requests: RequestT[] = [];
     let next = Infinity;
     for (const channel of this.#channels.values())
       next = Math.min(next, channel.work?.(link, requests, now) ?? next);
     while (requests.length > 0 || link.deadline <= now)
-      this.#sendControl(link, requests.splice(0, 64), now);
+      this.#sendControl(session, requests.splice(0, 64), now);
     return Math.min(next, link.deadline);
   }
 
-  #sendControl(link: Link, requests: RequestT[], now: number): void {
+  #sendControl(
+    { link, socket }: { link: Link; socket: Socket },
+    requests: RequestT[],
+    now: number,
+  ): void {
     const envelope = new EnvelopeT();
     envelope.requests = requests;
     for (const [number, channel] of this.#channels) {
@@ -237,12 +271,6 @@ export class Connection {
       if (ack) envelope.acks.push(new AckT(BigInt(number), ack.epoch, ack.commit, ack.digest));
     }
     link.fill(envelope, now);
-    this.#send(envelope);
-  }
-
-  #send(envelope: EnvelopeT): void {
-    this.#builder.clear();
-    this.#builder.finish(envelope.pack(this.#builder));
-    this.#socket?.send(this.#builder.asUint8Array());
+    socket.send(envelope);
   }
 }

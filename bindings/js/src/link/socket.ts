@@ -1,21 +1,25 @@
 // A WebSocket to a broker's HTTP port. docs/websocket.md has the framing.
+import { Builder } from "flatbuffers";
+import { CheckedBuffer } from "../buffer.js";
 import { viewOf } from "../bytes.js";
 import { demand, MirrorbusError } from "../errors.js";
+import { Envelope } from "../generated/mirrorbus/fb/envelope.js";
+import type { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
+import { describe, errorOfStatus } from "./handshake-check.js";
+
+export interface Message {
+  envelope: EnvelopeT;
+  piece: Uint8Array;
+  /** Of the WebSocket message. */
+  size: number;
+}
 
 export interface SocketEvents {
   opened(): void;
-  received(envelope: Uint8Array, piece: Uint8Array): void;
-  /** With an error if trying again is of no use. */
-  closed(refusal?: MirrorbusError): void;
+  received(message: Message): void;
+  /** `Unavailable` if trying again may help. With no cause, a handshake failed and the platform hides why. */
+  closed(cause: MirrorbusError | undefined): void;
 }
-
-/** After `close` there are no more events. */
-export interface Socket {
-  send(envelope: Uint8Array): void;
-  close(): void;
-}
-
-export type Dial = (events: SocketEvents) => Socket;
 
 const refusals = new Map([
   [4401, "Unauthenticated"],
@@ -24,89 +28,117 @@ const refusals = new Map([
   [1009, "OutOfRange"],
 ] as const);
 
+const builder = new Builder(1024);
+
 async function socketClass(): Promise<typeof WebSocket> {
   return "WebSocket" in globalThis
     ? WebSocket
     : ((await import("ws")).WebSocket as unknown as typeof WebSocket);
 }
 
-function split(data: unknown): [Uint8Array, Uint8Array] {
+function unpack(data: unknown): Message {
   demand(typeof data !== "string", "a message is text");
   const bytes = new Uint8Array(data as ArrayBuffer);
   const end = 8 + viewOf(bytes).getUint32(0, true);
   demand(end <= bytes.length, "a message is cut short");
-  return [bytes.subarray(8, end), bytes.subarray(Math.ceil(end / 8) * 8)];
+  return {
+    envelope: Envelope.getRootAsEnvelope(new CheckedBuffer(bytes.subarray(8, end))).unpack(),
+    piece: bytes.subarray(Math.ceil(end / 8) * 8),
+    size: bytes.length,
+  };
 }
 
-export function dial(url: string, token: string, events: SocketEvents): Socket {
-  let socket: WebSocket | undefined;
-  let ended = false;
-  const end = (refusal?: MirrorbusError) => {
-    if (ended) return;
-    ended = true;
-    socket?.close();
-    events.closed(refusal);
-  };
+/** For an error of the `ws` package. */
+function causeOf(error: unknown): MirrorbusError {
+  const text = describe(error);
+  const status = Number(/^Unexpected server response: (\d+)$/.exec(text)?.[1]);
+  if (status === 403)
+    return new MirrorbusError(
+      "PermissionDenied",
+      "HTTP status 403: it does not allow this origin or host name",
+    );
+  return status ? errorOfStatus(status) : new MirrorbusError("Unavailable", text);
+}
 
-  socketClass()
-    .then((Class) => {
-      if (ended) return;
-      socket = new Class(url, "mirrorbus.v1");
-      socket.binaryType = "arraybuffer";
-      socket.onopen = () => {
-        socket?.send(token);
-        if (!ended) events.opened();
-      };
-      socket.onmessage = ({ data }) => {
-        let parts;
-        try {
-          parts = split(data);
-        } catch {
-          end();
-          return;
-        }
-        if (!ended) events.received(...parts);
-      };
-      // Only Node says why a handshake failed.
-      socket.onerror = (event) => {
-        const forbidden = "message" in event && /response: 403$/.test(String(event.message));
-        end(
-          forbidden
-            ? new MirrorbusError(
-                "PermissionDenied",
-                `${url} does not allow this origin or host name`,
-              )
-            : undefined,
-        );
-      };
-      socket.onclose = ({ code, reason }) => {
-        const status = refusals.get(code as 4401);
-        end(
-          status &&
-            new MirrorbusError(status, reason || `the broker closed the connection with ${code}`),
-        );
-      };
-    })
-    .catch((error: unknown) => {
-      end(new MirrorbusError("FailedPrecondition", `cannot open ${url}: ${String(error)}`));
-    });
+/** After `close` there are no more events. */
+export class Socket {
+  #socket: WebSocket | undefined;
+  #ended = false;
 
-  return {
-    send(envelope) {
-      const message = new Uint8Array(8 + envelope.length);
-      viewOf(message).setUint32(0, envelope.length, true);
-      message.set(envelope, 8);
-      socket?.send(message);
-    },
-    close() {
-      ended = true;
-      const closing = socket;
-      closing?.close();
-      // In Node, a dead peer's goodbye would keep the process for half a minute.
-      if (closing && "terminate" in closing)
-        setTimeout(() => {
-          (closing.terminate as () => void).call(closing);
-        }, 500).unref();
-    },
-  };
+  constructor(
+    url: URL,
+    private readonly events: SocketEvents,
+  ) {
+    socketClass()
+      .then((Class) => {
+        if (!this.#ended) this.#listen((this.#socket = new Class(url.href, "mirrorbus.v1")));
+      })
+      .catch((error: unknown) => {
+        this.#end(new MirrorbusError("FailedPrecondition", describe(error)));
+      });
+  }
+
+  sendToken(token: string): void {
+    this.#socket?.send(token);
+  }
+
+  /** Returns the size of the WebSocket message. */
+  send(envelope: EnvelopeT): number {
+    builder.clear();
+    builder.finish(envelope.pack(builder));
+    const packed = builder.asUint8Array();
+    const message = new Uint8Array(8 + packed.length);
+    viewOf(message).setUint32(0, packed.length, true);
+    message.set(packed, 8);
+    this.#socket?.send(message);
+    return message.length;
+  }
+
+  close(): void {
+    if (this.#ended) return;
+    this.#ended = true;
+    const closing = this.#socket;
+    closing?.close();
+    // In Node, a dead peer's goodbye would keep the process for half a minute.
+    if (closing && "terminate" in closing)
+      setTimeout(() => {
+        (closing.terminate as () => void).call(closing);
+      }, 500).unref();
+  }
+
+  #end(cause: MirrorbusError | undefined): void {
+    if (this.#ended) return;
+    this.close();
+    this.events.closed(cause);
+  }
+
+  #listen(socket: WebSocket): void {
+    let open = false;
+    socket.binaryType = "arraybuffer";
+    socket.onopen = () => {
+      open = true;
+      if (!this.#ended) this.events.opened();
+    };
+    socket.onmessage = ({ data }) => {
+      let message;
+      try {
+        message = unpack(data);
+      } catch {
+        this.#end(new MirrorbusError("Unavailable", "it sent a message that is not of mirrorbus"));
+        return;
+      }
+      if (!this.#ended) this.events.received(message);
+    };
+    socket.onerror = (event) => {
+      // Only the `ws` package, which alone has `terminate`, says what went wrong.
+      if ("terminate" in socket && "error" in event) this.#end(causeOf(event.error));
+      else if (!open) this.#end(undefined);
+    };
+    socket.onclose = ({ code, reason }) => {
+      const cause = reason || `the connection closed with code ${code}`;
+      this.#end(
+        open ? new MirrorbusError(refusals.get(code as 4401) ?? "Unavailable", cause) : undefined,
+      );
+    };
+  }
 }

@@ -62,6 +62,8 @@ export class Replica {
   ackDue = false;
 
   readonly #assembler = new Assembler();
+  /** During `merge`: what the owner has yet to be told. */
+  #untold: { applied: boolean; repair?: RepairMethod } | undefined;
   #chain = 0n;
   #lastFrame = 0n;
   #stream: Stream | undefined;
@@ -84,6 +86,21 @@ export class Replica {
     if (!this.store) return this.epoch === 0n ? "absent" : "connecting";
     if (!this.epoch || this.#sourceBehind) return "stale";
     return this.exact && this.requests.size === 0 ? "verified" : "repairing";
+  }
+
+  get merging(): boolean {
+    return this.#untold !== undefined;
+  }
+
+  /** The owner hears once of all the frames that `deliver` brings. */
+  merge(deliver: () => void): void {
+    const untold: { applied: boolean; repair?: RepairMethod } = (this.#untold = { applied: false });
+    try {
+      deliver();
+    } finally {
+      this.#untold = undefined;
+    }
+    if (untold.applied) this.owner.applied(untold.repair);
   }
 
   takeAck(): Position | undefined {
@@ -264,7 +281,8 @@ export class Replica {
       this.#recovering = false;
       this.refusal = undefined;
     }
-    this.owner.applied(repair);
+    if (this.#untold) Object.assign(this.#untold, { applied: true }, repair && { repair });
+    else this.owner.applied(repair);
     if (this.requests.size === 0) for (const frame of this.#takeWaiting()) this.#onLive(frame, now);
   }
 

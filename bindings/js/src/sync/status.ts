@@ -1,6 +1,7 @@
 // What a mirror says about itself. docs/guarantees.md explains each state and counter.
 
-export type MirrorState = "connecting" | "absent" | "verified" | "repairing" | "stale" | "failed";
+export type MirrorState =
+  "connecting" | "absent" | "verified" | "repairing" | "stale" | "paused" | "failed";
 export type RepairMethod = "delta" | "ranges" | "baseline";
 
 export interface CommitInfo {
