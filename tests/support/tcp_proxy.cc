@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <deque>
 #include <list>
 #include <mutex>
 #include <thread>
@@ -24,12 +25,28 @@ using Clock = std::chrono::steady_clock;
 
 constexpr size_t kChunkBytes = 1 << 16;
 constexpr uint64_t kThrottledChunksPerSecond = 100;
+// After a late wake-up, a throttled side that has a backlog makes up for at most this long.
+constexpr std::chrono::milliseconds kMostCatchUp(20);
+// A side is not read while this much of it is delayed.
+constexpr size_t kMostDelayedBytes = size_t{64} << 20;
+
+struct Chunk {
+  Clock::time_point due;
+  std::string bytes;  // Empty for the end of the stream.
+};
 
 // One end of a connection, with what was read from it and is not yet forwarded.
 struct Side {
+  bool HasDue(Clock::time_point now) const { return !chunks.empty() && chunks.front().due <= now; }
+  bool MayRead() const { return !ended && !blocked && delayed_bytes < kMostDelayedBytes; }
+
   Descriptor socket;
-  std::string pending;
   Clock::time_point next_read;
+  std::deque<Chunk> chunks;
+  size_t delayed_bytes = 0;
+  bool backlog = false;  // The last read left more behind.
+  bool blocked = false;  // The other end takes no more for now.
+  bool ended = false;
 };
 
 struct Connection {
@@ -54,6 +71,7 @@ class TcpProxy::Forwarder {
     bool stalled = false;
     bool stopping = false;
     uint64_t bytes_per_second = 0;
+    Clock::duration one_way{};
   };
   struct Counts {
     std::array<uint64_t, 2> bytes_from{};  // By side.
@@ -102,22 +120,30 @@ class TcpProxy::Forwarder {
 
   void Sleep(std::unique_lock<std::mutex>& lock) {
     std::vector<pollfd> watched = {{wake_.get(), POLLIN}, {listener_.get(), POLLIN}};
-    int timeout_ms = -1;
+    const Clock::time_point now = Clock::now();
+    Clock::time_point until = now + std::chrono::hours(1);
     for (const Connection& connection : state_.connections) {
       if (!Flowing(connection)) continue;
       for (const size_t from : {0, 1}) {
         const Side& side = connection.sides[from];
-        if (!side.pending.empty()) {
+        if (side.HasDue(now)) {
           watched.push_back({connection.sides[1 - from].socket.get(), POLLOUT});
-        } else if (side.next_read <= Clock::now()) {
+        } else if (!side.chunks.empty()) {
+          until = std::min(until, side.chunks.front().due);
+        }
+        if (!side.MayRead()) continue;
+        if (side.next_read <= now) {
           watched.push_back({side.socket.get(), POLLIN});
         } else {
-          timeout_ms = 1;
+          until = std::min(until, side.next_read);
         }
       }
     }
     lock.unlock();
-    poll(watched.data(), watched.size(), timeout_ms);
+    const std::chrono::nanoseconds wait = until - now;
+    const timespec timeout{.tv_sec = wait / std::chrono::seconds(1),
+                           .tv_nsec = (wait % std::chrono::seconds(1)).count()};
+    ppoll(watched.data(), watched.size(), &timeout, nullptr);
     eventfd_t ignored = 0;
     eventfd_read(wake_.get(), &ignored);
     lock.lock();
@@ -131,7 +157,11 @@ class TcpProxy::Forwarder {
       if (server.get() < 0) continue;
       Prepare(client);
       Prepare(server);
-      state_.connections.push_back({{Side{std::move(client)}, Side{std::move(server)}}});
+      // The client may send after one round trip, and the server hears of it half of one later.
+      const Clock::time_point now = Clock::now();
+      Connection& connection = state_.connections.emplace_back();
+      connection.sides[0] = {.socket = std::move(client), .next_read = now + 2 * state_.one_way};
+      connection.sides[1] = {.socket = std::move(server), .next_read = now + 3 * state_.one_way};
       ++counts_.accepted;
     }
   }
@@ -139,31 +169,42 @@ class TcpProxy::Forwarder {
   // False once the connection has ended.
   bool Forward(Connection& connection, size_t from) {
     Side& side = connection.sides[from];
-    if (side.pending.empty() && !Receive(side)) return false;
-    if (side.pending.empty()) return true;
-    const ssize_t sent = send(connection.sides[1 - from].socket.get(), side.pending.data(),
-                              side.pending.size(), MSG_NOSIGNAL);
-    if (sent < 0) return WouldBlock();
-    counts_.bytes_from[from] += sent;
-    side.pending.erase(0, sent);
+    const Clock::time_point now = Clock::now();
+    if (side.MayRead() && side.next_read <= now) Receive(side, now);
+    side.blocked = false;
+    while (side.HasDue(now) && !side.blocked) {
+      std::string& bytes = side.chunks.front().bytes;
+      if (bytes.empty()) return false;
+      const Side& to = connection.sides[1 - from];
+      ssize_t sent = send(to.socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+      if (sent >= 0) {
+        counts_.bytes_from[from] += sent;
+      } else {
+        // What an end sent before it closed is still on its way, so the connection goes on.
+        sent = WouldBlock() ? 0 : std::ssize(bytes);
+      }
+      side.delayed_bytes -= sent;
+      bytes.erase(0, sent);
+      side.blocked = !bytes.empty();
+      if (!side.blocked) side.chunks.pop_front();
+    }
     return true;
   }
 
-  bool Receive(Side& side) {
-    const Clock::time_point now = Clock::now();
-    if (now < side.next_read) return true;
+  void Receive(Side& side, Clock::time_point now) {
     const uint64_t rate = state_.bytes_per_second;
     const size_t limit =
         rate == 0 ? kChunkBytes : std::min(rate / kThrottledChunksPerSecond + 1, kChunkBytes);
-    const ssize_t size = recv(side.socket.get(), buffer_.data(), limit, 0);
-    if (size <= 0) return size < 0 && WouldBlock();
-    side.pending.assign(buffer_.data(), size);
-    if (rate != 0) {
-      // A late wake-up may catch up by one chunk, but idle time earns no credit.
-      const std::chrono::nanoseconds cost(size * 1'000'000'000 / rate);
-      side.next_read = std::max(side.next_read + cost, now);
-    }
-    return true;
+    const ssize_t result = recv(side.socket.get(), buffer_.data(), limit, 0);
+    const size_t size = std::max<ssize_t>(result, 0);
+    const bool had_backlog = std::exchange(side.backlog, size == limit);
+    if (result < 0 && WouldBlock()) return;
+    // Idle time earns no credit.
+    side.next_read = had_backlog && rate != 0 ? std::max(side.next_read, now - kMostCatchUp) : now;
+    if (rate != 0) side.next_read += std::chrono::nanoseconds(size * 1'000'000'000 / rate);
+    side.chunks.push_back({side.next_read + state_.one_way, std::string(buffer_.data(), size)});
+    side.delayed_bytes += size;
+    side.ended = size == 0;
   }
 
   const uint16_t server_port_;
@@ -204,6 +245,10 @@ void TcpProxy::Cut() {
 
 void TcpProxy::Throttle(uint64_t bytes_per_second) {
   forwarder_->Change([=](Forwarder::State& state) { state.bytes_per_second = bytes_per_second; });
+}
+
+void TcpProxy::Delay(std::chrono::nanoseconds round_trip) {
+  forwarder_->Change([=](Forwarder::State& state) { state.one_way = round_trip / 2; });
 }
 
 uint64_t TcpProxy::bytes_to_clients() const { return forwarder_->counts().bytes_from[1]; }

@@ -1,6 +1,7 @@
-// A loopback TCP proxy that misbehaves on request.
+// A loopback TCP proxy that is narrow, long or faulty on request.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -25,8 +26,12 @@ class TcpProxy {
   void ResumeNewConnections();
   // Closes the present connections.
   void Cut();
-  // Limits each direction of each connection; 0 lifts the limit.
+  // Limits each direction of each connection; 0 lifts the limit. What a sender has in excess waits
+  // in the kernel's buffers, as it would in a deep queue, and goes on at the new rate.
   void Throttle(uint64_t bytes_per_second);
+  // Delays each direction by half of this, after the throttle. A new connection first waits as
+  // TCP's handshake would. There is no slow start, and no loss.
+  void Delay(std::chrono::nanoseconds round_trip);
 
   // TCP payload forwarded so far.
   uint64_t bytes_to_clients() const;
