@@ -137,7 +137,7 @@ class MapClient {
         const bool heard = mirror_.state() == MirrorState::kAbsent || mirror_.stats().frames > 0;
         return absl::DeadlineExceededError(
             absl::StrCat("timed out waiting for ", heard ? "the topic's authority, through " : "",
-                         args_.wiring.Peer()));
+                         args_.wiring.Peer(bus_)));
       }
       reader_left_ = PollBus(bus_, deadline, reader);
       output_.Flush();

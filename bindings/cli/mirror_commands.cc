@@ -84,6 +84,7 @@ class Watching {
   }
 
   std::string Obstacle() const {
+    if (!bus_.connection().ok()) return "no connection to " + args_.wiring.Peer(bus_);
     if (!mirror_.status().ok()) return std::string(mirror_.status().message());
     if (mirror_.state() == MirrorState::kAbsent) return args_.wiring.Peer() + " has no such topic";
     if (mirror_.stats().bytes > 0) return "its state is still arriving";

@@ -161,7 +161,7 @@ class Publishing {
     const Clock::time_point deadline = After(args_.timeout);
     const auto waiting = [&] {
       const bool standby = publisher_.state() == PublisherState::kStandby;
-      return "waiting for " + (standby ? "the topic's publisher to go" : args_.wiring.Peer());
+      return "waiting for " + (standby ? "the topic's publisher to go" : args_.wiring.Peer(bus_));
     };
     MB_RETURN_IF_ERROR(Await(done, std::min(deadline, After(kQuietWait))));
     if (!done() && Clock::now() < deadline) Note(waiting());
@@ -186,7 +186,7 @@ class Publishing {
     if (!Acked()) {
       return absl::UnavailableError(absl::StrCat("stopped with ", publisher_.unacked_commits(),
                                                  " commit(s) unconfirmed by ",
-                                                 args_.wiring.Peer()));
+                                                 args_.wiring.Peer(bus_)));
     }
     if (commits_ == 0 && publisher_.state() != PublisherState::kLive) {
       return absl::UnavailableError("stopped with everything unconfirmed: " + args_.wiring.Peer() +

@@ -23,8 +23,14 @@ struct Wiring {
   // Reads the key files. For a broker, the environment names those that no flag does.
   absl::StatusOr<Bus> Open(BusOptions options = {}) const;
   // The source of a topic's state, for messages.
-  std::string Peer() const {
-    return (kind == Kind::kBroker ? "the broker at " : "a publisher on ") + endpoint;
+  std::string Peer() const { return PeerAt(endpoint); }
+  // The same, with the cause if the bus has no connection.
+  std::string Peer(const Bus& bus) const {
+    const absl::Status cause = bus.connection();
+    return PeerAt(cause.ok() ? endpoint : std::string(cause.message()));
+  }
+  std::string PeerAt(const std::string& where) const {
+    return (kind == Kind::kBroker ? "the broker at " : "a publisher on ") + where;
   }
 
   Kind kind = Kind::kBroker;

@@ -10,8 +10,6 @@
 namespace mirrorbus::broker {
 namespace {
 
-absl::Status Silence() { return absl::UnavailableError("it does not answer"); }
-
 // Every note starts with its channel.
 uint32_t ChannelOf(const fb::Note& note) {
   if (note.body_type() == fb::NoteBody::NONE || note.body_type() > fb::NoteBody::MAX) return 0;
@@ -41,15 +39,18 @@ Uplink::Uplink(const std::string& endpoints, const Dial& dial, Time now,
   for (std::string& endpoint : endpoints_) absl::StripAsciiWhitespace(&endpoint);
 }
 
+std::string Uplink::Name() const {
+  return absl::StrCat("upstream ", network_ ? network_->endpoint() : endpoints_.front());
+}
+
 void Uplink::SetHealth(const absl::Status& cause) {
-  if (cause.ok() && health_.ok()) return;
-  const std::string name =
-      absl::StrCat("upstream ", network_ ? network_->endpoint() : endpoints_.front());
-  const absl::Status health =
-      cause.ok() ? cause : absl::UnavailableError(absl::StrCat(name, ": ", cause.message()));
+  ChangeHealth(cause.ok() ? cause
+                          : absl::UnavailableError(absl::StrCat(Name(), ": ", cause.message())));
+}
+
+void Uplink::ChangeHealth(const absl::Status& health) {
   if (std::exchange(health_, health) == health) return;
-  logged_ = true;
-  log_(health.ok() ? absl::StrCat("connected to ", name) : std::string(health.message()));
+  log_(health.ok() ? absl::StrCat("connected to ", Name()) : std::string(health.message()));
 }
 
 // A user may drop itself, or another.
@@ -167,7 +168,6 @@ void Uplink::Flush(Time now) {
   if (!network_) return;
   // What arrived before the connection closed still counts.
   const bool closed = !readable_ && std::exchange(disconnected_, false);
-  const bool silent = closed || now - last_heard_ >= options_.timeout;
   if (direct_) {
     if (closed) direct_->OnDisconnected(now);
     direct_->replicas.Step(now);
@@ -177,8 +177,11 @@ void Uplink::Flush(Time now) {
     replicas.Step(now);
     dialer_->Flush(now);
   }
-  // A cause that is already known says more.
-  if (silent && (direct_ ? health_.ok() : !up() && !logged_)) SetHealth(Silence());
+  if ((direct_ || !up()) && failure_.ok() && network_->troubled()) {
+    ChangeHealth(absl::UnavailableError(absl::StrCat("upstream ", network_->obstacle().message())));
+  } else if (direct_ && health_.ok() && (closed || now - last_heard_ >= options_.timeout)) {
+    SetHealth(absl::UnavailableError(closed ? "the connection was closed" : "no answer"));
+  }
   // A send can use up the descriptor's signal.
   readable_ = network_->Readable();
 }

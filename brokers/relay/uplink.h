@@ -87,7 +87,10 @@ class Uplink final : client::Dialer::Listener {
 
   void Connect(Time now);
   void Fail(Time now);
+  std::string Name() const;
+  // Puts the upstream's name before the cause.
   void SetHealth(const absl::Status& cause);
+  void ChangeHealth(const absl::Status& health);
   void Tell(void (User::*event)());
 
   std::vector<std::string> endpoints_;
@@ -101,7 +104,6 @@ class Uplink final : client::Dialer::Listener {
   bool switched_ = false;  // The other wiring has just been refused.
   absl::Status failure_;   // Of the network in hand.
   absl::Status health_;
-  bool logged_ = false;
   Time next_try_;
   Time last_heard_;
   bool woken_ = false;

@@ -54,6 +54,8 @@ absl::Status BusCore::NeedBroker(const char* feature) const {
 }
 
 absl::Status BusCore::NoAnswer() const {
+  if (const absl::Status cause = connection(); !cause.ok())
+    return absl::DeadlineExceededError(absl::StrCat("no connection to ", cause.message()));
   return absl::DeadlineExceededError(
       absl::StrCat("no answer from a broker at ", network_->endpoint()));
 }
@@ -68,6 +70,7 @@ bool BusCore::Wait(Time until) {
   next_event_check_ = network_->Now() + kEventInterval;
   woken_ |= events.woken;
   disconnected_ |= events.disconnected;
+  failure_.Update(events.failure);
   if (!events.failure.ok()) session_->Fail(events.failure);
   return !events.interrupted;
 }

@@ -22,6 +22,8 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
   // Opens the socket if this is the first use. `role` is ignored through a broker.
   absl::Status TakeRole(transport::Role role);
   absl::Status NeedBroker(const char* feature) const;
+  absl::Status connection() const { return failure_.ok() ? network_->obstacle() : failure_; }
+  // The error of a wait: why there is no connection, or else that the broker has not answered.
   absl::Status NoAnswer() const;
   Session& session() const { return *session_; }
   void Close(const Channel& channel);
@@ -62,6 +64,7 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
   std::optional<transport::Role> role_;
   std::unique_ptr<Session> session_;
 
+  absl::Status failure_;  // The network's, which is for good.
   bool polling_ = false;
   bool woken_ = false;
   bool disconnected_ = false;

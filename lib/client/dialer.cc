@@ -1,11 +1,14 @@
 #include "lib/client/dialer.h"
 
 #include <algorithm>
+#include <string>
 
 namespace mirrorbus::client {
 namespace {
 
-constexpr Duration kHelloInterval = std::chrono::milliseconds(250);
+// The wait doubles with each Hello that has no answer, so that few are on their way at once.
+constexpr Duration kLeastHelloInterval = std::chrono::milliseconds(250);
+constexpr Duration kMostHelloInterval = std::chrono::seconds(1);
 
 absl::Status ErrorOfGreeting(const fb::Greeting& greeting) {
   const auto code = static_cast<absl::StatusCode>(greeting.code());
@@ -24,7 +27,9 @@ Dialer::Dialer(transport::Network& network, Duration timeout, sync::ReplicaSet& 
 void Dialer::Restart(wire::Time now) {
   nonce_ = network_.Random();
   next_hello_ = now;
-  give_up_ = now + timeout_;
+  hello_interval_ = kLeastHelloInterval;
+  silent_at_ = now + timeout_;
+  move_on_at_ = wire::kNever;
   if (!link) return;
   link.reset();
   replicas_.acks.clear();
@@ -33,7 +38,12 @@ void Dialer::Restart(wire::Time now) {
 }
 
 void Dialer::MoveOnSoon(wire::Time at) {
-  if (network_.endpoint_count() > 1) give_up_ = std::min(give_up_, at);
+  if (network_.endpoint_count() > 1) move_on_at_ = std::min(move_on_at_, at);
+}
+
+void Dialer::Stop(const absl::Status& cause) {
+  network_.ReportRefusal(std::string(cause.message()));
+  listener_.OnRefused(cause);
 }
 
 void Dialer::OnDisconnected(wire::Time now) {
@@ -51,7 +61,7 @@ void Dialer::Receive(const wire::Message& message, wire::Time now) {
   if (greeting == nullptr) {
     if (ours) link->Receive(*envelope, message, now, listener_);
   } else if (greeting->kind() == fb::GreetingKind::Reset && ours) {
-    if (greeting->error() != nullptr) return listener_.OnRefused(ErrorOfGreeting(*greeting));
+    if (greeting->error() != nullptr) return Stop(ErrorOfGreeting(*greeting));
     Restart(now);
   } else if (greeting->nonce() == nonce_) {
     OnAnswer(*envelope, now);
@@ -64,14 +74,19 @@ void Dialer::OnAnswer(const fb::Envelope& envelope, wire::Time now) {
     if (link) return;
     const absl::Status cause = ErrorOfGreeting(greeting);
     if (!absl::IsResourceExhausted(cause) || ++found_full_ >= network_.endpoint_count())
-      return listener_.OnRefused(cause);
+      return Stop(cause);
+    network_.ReportRefusal(greeting.error()->str());
     Restart(now);
     return MoveOnSoon(now);
   }
-  // It is there, but cannot serve for now.
-  if (greeting.kind() != fb::GreetingKind::Welcome) return MoveOnSoon(next_hello_);
+  if (greeting.kind() != fb::GreetingKind::Welcome) {
+    if (!link) network_.ReportRefusal("the broker cannot serve for now");
+    hello_interval_ = kLeastHelloInterval;
+    return MoveOnSoon(next_hello_);
+  }
   if (link) return;
-  give_up_ = wire::kNever;
+  network_.ReportRefusal("");
+  move_on_at_ = wire::kNever;
   found_full_ = 0;
   const Duration asked =
       std::chrono::microseconds(std::clamp<uint64_t>(greeting.heartbeat_us(), 1000, INT32_MAX));
@@ -80,13 +95,26 @@ void Dialer::OnAnswer(const fb::Envelope& envelope, wire::Time now) {
 }
 
 void Dialer::Flush(wire::Time now) {
-  if (now >= GiveUpAt() || (link && link->broken())) {
+  if (now >= move_on_at_ || (link && link->broken())) {
     network_.Reconnect();
     Restart(now);
+  } else if (now >= SilentAt()) {
+    // While the network keeps its connection, an answer to this nonce may be on its way.
+    if (network_.ReportSilence(timeout_) || link) Restart(now);
+    silent_at_ = now + timeout_;
   }
   if (link) return link->Flush(now);
-  if (now < next_hello_) return;
-  next_hello_ = now + kHelloInterval;
+  if (network_.connecting()) {
+    next_hello_ = now;
+    hello_interval_ = kLeastHelloInterval;
+  } else if (now >= next_hello_) {
+    SayHello(now);
+  }
+}
+
+void Dialer::SayHello(wire::Time now) {
+  next_hello_ = now + hello_interval_;
+  hello_interval_ = std::min(2 * hello_interval_, kMostHelloInterval);
   fb::EnvelopeT hello;
   hello.version = wire::kVersion;
   hello.greeting = std::make_unique<fb::GreetingT>();
@@ -96,7 +124,8 @@ void Dialer::Flush(wire::Time now) {
 }
 
 wire::Time Dialer::Deadline() const {
-  return std::min(GiveUpAt(), link ? link->Deadline() : next_hello_);
+  const wire::Time hello = network_.connecting() ? wire::kNever : next_hello_;
+  return std::min({SilentAt(), move_on_at_, link ? link->Deadline() : hello});
 }
 
 }  // namespace mirrorbus::client

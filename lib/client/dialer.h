@@ -1,7 +1,6 @@
 // The calling side of a session with a broker: greets it, and does so again after a loss.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -22,7 +21,8 @@ class Dialer {
     virtual void OnRefused(const absl::Status& cause) = 0;
   };
 
-  // It gives up on an endpoint that is silent for `timeout`.
+  // It ends a session that is silent for `timeout`. How long connecting may take is up to
+  // `network`.
   Dialer(transport::Network& network, Duration timeout, sync::ReplicaSet& replicas,
          Listener& listener, wire::Time now);
 
@@ -36,10 +36,10 @@ class Dialer {
 
  private:
   Duration heartbeat() const { return timeout_ / sync::kBeatsPerTimeout; }
-  wire::Time GiveUpAt() const {
-    return link ? std::min(link->last_heard() + timeout_, give_up_) : give_up_;
-  }
+  wire::Time SilentAt() const { return link ? link->last_heard() + timeout_ : silent_at_; }
   void Restart(wire::Time now);
+  void Stop(const absl::Status& cause);
+  void SayHello(wire::Time now);
   void MoveOnSoon(wire::Time at);
   void OnAnswer(const fb::Envelope& envelope, wire::Time now);
 
@@ -49,8 +49,10 @@ class Dialer {
   Listener& listener_;
   uint64_t nonce_ = 0;
   size_t found_full_ = 0;  // Brokers with no room, since the last session.
-  wire::Time give_up_;
+  wire::Time silent_at_;   // While there is no link.
+  wire::Time move_on_at_ = wire::kNever;
   wire::Time next_hello_;
+  Duration hello_interval_{};
 };
 
 }  // namespace mirrorbus::client

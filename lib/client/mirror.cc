@@ -12,6 +12,16 @@
 #include "schemas/status_macros.h"
 
 namespace mirrorbus {
+namespace {
+
+absl::Status ObstacleOf(const client::MirrorCore& core) {
+  absl::Status connection = core.bus().connection();
+  const bool settled =
+      core.state() == MirrorState::kFailed || core.state() == MirrorState::kVerified;
+  return settled || connection.ok() ? core.status() : connection;
+}
+
+}  // namespace
 
 std::string_view ToString(MirrorState state) {
   constexpr std::array kNames = {"connecting", "absent", "verified",
@@ -37,7 +47,9 @@ detail::RowReader& Mirror::Reader(detail::Bytes descriptor) {
 }
 
 MirrorState Mirror::state() const { return core_->state(); }
-absl::Status Mirror::status() const { return core_->status(); }
+absl::Status Mirror::status() const {
+  return core_->bus().network().troubled() ? ObstacleOf(*core_) : core_->status();
+}
 CommitInfo Mirror::last_commit() const { return core_->last_commit(); }
 bool Mirror::has_publisher() const { return core_->subscription().has_publisher; }
 MirrorStats Mirror::stats() const { return core_->replica().stats(); }
@@ -58,7 +70,7 @@ absl::Status Mirror::WaitVerified(uint64_t commit, Duration timeout) {
                    core->bus().network().endpoint(), " is still ", Absl(ToString(core->state())));
   if (core->last_commit().number != 0)
     absl::StrAppend(&text, " at commit ", core->last_commit().number);
-  if (const absl::Status cause = core->status(); !cause.ok())
+  if (const absl::Status cause = ObstacleOf(*core); !cause.ok())
     absl::StrAppend(&text, ": ", cause.message());
   return absl::DeadlineExceededError(text);
 }
@@ -117,8 +129,8 @@ absl::Status Mirror::WaitSettled(Duration timeout) {
   if (result) return *result;
   const auto* store = core->replica().store();
   std::string cause = absl::StrCat("the mirror is ", Absl(ToString(core->state())));
-  if (!core->status().ok()) {
-    cause = std::string(core->status().message());
+  if (const absl::Status obstacle = ObstacleOf(*core); !obstacle.ok()) {
+    cause = std::string(obstacle.message());
   } else if (store != nullptr && !store->origin().authority) {
     cause = "its publisher is not an authority";
   } else if (!subscription.trouble.empty()) {

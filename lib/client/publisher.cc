@@ -46,6 +46,7 @@ void Publisher::Abandon() { core_->Abandon(); }
 void Publisher::OnLoaded(std::function<void()> callback) { core_->OnLoaded(std::move(callback)); }
 PublisherState Publisher::state() const { return core_->state(); }
 absl::Status Publisher::status() const { return core_->publication().failure; }
+absl::Status Publisher::connection() const { return core_->bus().connection(); }
 CommitInfo Publisher::last_commit() const { return client::InfoOf(core_->head()); }
 uint64_t Publisher::unacked_commits() const { return core_->unacked_commits(); }
 
@@ -70,9 +71,11 @@ absl::Status Publisher::WaitAcked(Duration timeout) {
     return std::nullopt;
   });
   if (result) return *result;
-  return absl::DeadlineExceededError(absl::StrCat(
-      "the broker at ", core->bus().network().endpoint(), " has not acked ",
-      core->unacked_commits(), " commits of topic \"", core->publication().topic, "\""));
+  const absl::Status cause = core->bus().connection();
+  return absl::DeadlineExceededError(
+      absl::StrCat("the broker at ", core->bus().network().endpoint(), " has not acked ",
+                   core->unacked_commits(), " commits of topic \"", core->publication().topic, "\"",
+                   cause.ok() ? "" : ": ", cause.message()));
 }
 
 // A publisher that is no authority has no clients, so callbacks for them would never run.

@@ -79,23 +79,30 @@ class Diagnosis::Greeter {
   std::string greeting_;
 };
 
-Diagnosis::Diagnosis(std::string endpoint, SocketKind kind, const Security& security,
-                     const Poller& poller)
-    : endpoint_(std::move(endpoint)), kind_(kind), security_(security), poller_(poller) {}
+Diagnosis::Diagnosis(std::string endpoint, std::string address, SocketKind kind,
+                     const Security& security, const Poller& poller)
+    : endpoint_(std::move(endpoint)),
+      address_(std::move(address)),
+      kind_(kind),
+      security_(security),
+      poller_(poller) {}
 
-Diagnosis::~Diagnosis() { CloseProbes(); }
+Diagnosis::~Diagnosis() {
+  for (const auto& [kind, probe] : other_kinds_) poller_.Remove(probe->monitor_fd());
+  CloseGreeter();
+}
 
 void Diagnosis::OnRebuffed() {
   for (const SocketKind kind : {SocketKind::kDealer, SocketKind::kXpub, SocketKind::kXsub}) {
     if (kind == kind_ || other_kinds_.contains(kind)) continue;
     absl::StatusOr<std::unique_ptr<Socket>> probe = Socket::Make(kind, 1, true, security_);
-    if (!probe.ok() || !(*probe)->Connect(endpoint_).ok()) continue;
+    if (!probe.ok() || !(*probe)->Connect(address_).ok()) continue;
     poller_.Add((*probe)->monitor_fd(), true);
     other_kinds_[kind] = *std::move(probe);
   }
   if (greeter_) return;
   try {
-    greeter_ = std::make_unique<Greeter>(endpoint_);
+    greeter_ = std::make_unique<Greeter>(address_);
     poller_.Add(greeter_->fd(), true);
   } catch (const zmq::error_t&) {
     return;  // Out of descriptors: the next failure tries again.
@@ -127,12 +134,6 @@ absl::Status Diagnosis::Read() {
 void Diagnosis::CloseGreeter() {
   if (greeter_) poller_.Remove(greeter_->fd());
   greeter_.reset();
-}
-
-void Diagnosis::CloseProbes() {
-  for (const auto& [kind, probe] : other_kinds_) poller_.Remove(probe->monitor_fd());
-  other_kinds_.clear();
-  CloseGreeter();
 }
 
 }  // namespace mirrorbus::transport

@@ -17,7 +17,9 @@ absl::Status KeyRefused(const std::string& endpoint, const Security& security);
 // Of one socket's failures at one endpoint. Its probes are side descriptors of the poller.
 class Diagnosis {
  public:
-  Diagnosis(std::string endpoint, SocketKind kind, const Security& security, const Poller& poller);
+  // `endpoint` is the user's name for `address`, which needs no look-up.
+  Diagnosis(std::string endpoint, std::string address, SocketKind kind, const Security& security,
+            const Poller& poller);
   Diagnosis(const Diagnosis&) = delete;
   Diagnosis& operator=(const Diagnosis&) = delete;
   ~Diagnosis();
@@ -25,8 +27,6 @@ class Diagnosis {
   void OnRebuffed();
   // The cause, once it is known.
   absl::Status Read();
-  // Probes start again at the next failure. What they have found out is kept.
-  void CloseProbes();
 
  private:
   class Greeter;
@@ -34,6 +34,7 @@ class Diagnosis {
   void CloseGreeter();
 
   const std::string endpoint_;
+  const std::string address_;
   const SocketKind kind_;
   const Security& security_;
   const Poller& poller_;

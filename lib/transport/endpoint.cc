@@ -3,6 +3,9 @@
 #include <arpa/inet.h>
 #include <sys/un.h>
 
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -41,6 +44,32 @@ absl::Status CheckEndpoint(std::string_view endpoint) {
     if (endpoint.starts_with(scheme) && endpoint.size() > scheme.size()) return absl::OkStatus();
   }
   return Invalid(endpoint, "is not tcp://HOST:PORT, ipc://PATH or inproc://NAME");
+}
+
+std::optional<TcpParts> SplitTcp(std::string_view endpoint) {
+  if (!endpoint.starts_with(kTcp)) return std::nullopt;
+  const size_t colon = endpoint.rfind(':');
+  const size_t source_end = endpoint.rfind(';', colon);
+  const size_t start = source_end == std::string_view::npos ? kTcp.size() : source_end + 1;
+  std::string_view host = endpoint.substr(start, colon - start);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  return TcpParts{std::string(endpoint.substr(0, start)), std::string(host),
+                  std::string(endpoint.substr(colon + 1))};
+}
+
+absl::Status CheckConnectable(std::string_view endpoint) {
+  MB_RETURN_IF_ERROR(CheckEndpoint(endpoint));
+  const std::optional<TcpParts> tcp = SplitTcp(endpoint);
+  if (!tcp) return absl::OkStatus();
+  const auto fits_host = [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view(".-_:%").find(c) != std::string_view::npos;
+  };
+  if (!tcp->host.empty() && std::ranges::all_of(tcp->host, fits_host) &&
+      std::ranges::all_of(tcp->port, absl::ascii_isdigit))
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("cannot connect to ", absl::Utf8SafeCEscape(Absl(endpoint)),
+                   ": it needs a host name or an address, and a port number"));
 }
 
 bool IsLocal(std::string_view endpoint) {

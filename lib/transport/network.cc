@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "lib/transport/connector.h"
 #include "lib/transport/diagnosis.h"
 #include "lib/transport/endpoint.h"
 #include "lib/transport/poller.h"
@@ -27,7 +28,7 @@ class ZmqNetwork final : public Network {
         poller_(std::move(poller)) {}
 
   ~ZmqNetwork() override {
-    if (socket_ && (bind_ || connected_)) socket_->LingerOnClose();
+    if (socket() != nullptr && (!connecting() || connector_->heard())) socket()->LingerOnClose();
   }
 
   wire::Time Now() override { return std::chrono::steady_clock::now(); }
@@ -42,18 +43,28 @@ class ZmqNetwork final : public Network {
     kind_ = role == Role::kBrokerClient      ? SocketKind::kDealer
             : role == Role::kDirectPublisher ? SocketKind::kXpub
                                              : SocketKind::kXsub;
-    return OpenSocket();
+    if (bind_) return Listen();
+    MB_ASSIGN_OR_RETURN(connector_, Connector::Start(
+                                        endpoints_, {kind_, high_water_mark_, security_, *poller_},
+                                        [this](Socket& socket) { OnSocket(socket); }, Now()));
+    return absl::OkStatus();
   }
 
   void Reconnect() override {
-    if (bind_) return;
-    current_ = (current_ + 1) % endpoints_.size();
-    if (endpoints_.size() > 1) diagnosis_.reset();
-    // Out of descriptors, the old socket stays until the next try.
-    OpenSocket().IgnoreError();
+    if (connector_) connector_->Reconnect(Now());
   }
-
+  bool ReportSilence(std::chrono::nanoseconds timeout) override {
+    return connector_ && connector_->ReportSilence(timeout, Now());
+  }
+  void ReportRefusal(std::string_view cause) override {
+    if (connector_) connector_->ReportRefusal(cause);
+  }
   size_t endpoint_count() const override { return endpoints_.size(); }
+  bool connecting() const override { return connector_ && connector_->connecting(); }
+  absl::Status obstacle() const override {
+    return connector_ ? connector_->obstacle() : absl::OkStatus();
+  }
+  bool troubled() const override { return connector_ && connector_->troubled(); }
 
   void Subscribe(std::string_view prefix, bool on) override {
     if (on) {
@@ -61,28 +72,32 @@ class ZmqNetwork final : public Network {
     } else {
       prefixes_.erase(prefixes_.find(prefix));
     }
-    if (prefixes_.count(prefix) == (on ? 1 : 0)) socket_->Subscribe(prefix, on);
+    if (socket() != nullptr && prefixes_.count(prefix) == (on ? 1 : 0))
+      socket()->Subscribe(prefix, on);
   }
 
   bool Send(const wire::Message& message) override {
+    // Messages would otherwise pile up in the socket for as long as an outage lasts.
+    if (socket() == nullptr || (connecting() && troubled())) return true;
     drained_ = false;
-    return socket_->Send(message);
+    return socket()->Send(message);
   }
   bool Receive(wire::Message& message) override {
-    drained_ = !socket_ || !socket_->Receive(message);
-    connected_ |= !drained_;
+    drained_ = socket() == nullptr || !socket()->Receive(message);
+    if (!drained_ && connector_) connector_->OnHeard();
     return !drained_;
   }
-  bool Readable() override { return socket_ && socket_->Readable(); }
+  bool Readable() override { return socket() != nullptr && socket()->Readable(); }
 
   Events Wait(wire::Time until) override {
     // ZeroMQ's descriptor signals only once a read has found nothing, and a send can use it up.
     const Poller::Ready ready = poller_->Wait(!drained_ && Readable() ? wire::Time() : until);
     drained_ = false;
     Events events{.woken = ready.woken, .interrupted = ready.interrupted};
-    if (ready.side) ReadMonitors(events);
-    if (socket_ && !bind_ && !connected_) {
-      const std::optional<SocketKind> peer = Socket::BoundInProcess(endpoints_[current_]);
+    if (!connector_) return events;
+    if (ready.side) connector_->Read(Now(), events);
+    if (!connector_->heard()) {
+      const std::optional<SocketKind> peer = Socket::BoundInProcess(connector_->endpoint());
       if (peer && peer != PeerOf(kind_)) events.failure = WrongPeer(endpoint(), kind_, *peer);
     }
     return events;
@@ -90,52 +105,31 @@ class ZmqNetwork final : public Network {
 
   void Wake() override { poller_->Wake(); }
   int fd() const override { return poller_->fd(); }
-  std::string endpoint() const override { return endpoints_[current_]; }
+  std::string endpoint() const override {
+    return connector_ ? connector_->endpoint() : endpoints_.front();
+  }
 
  private:
-  absl::Status OpenSocket() {
+  Socket* socket() const { return connector_ ? connector_->socket() : listener_.get(); }
+
+  absl::Status Listen() {
     MB_ASSIGN_OR_RETURN(std::unique_ptr<Socket> socket,
-                        Socket::Make(kind_, high_water_mark_, !bind_, security_));
-    if (bind_) {
-      MB_ASSIGN_OR_RETURN(endpoints_[0], socket->Bind(endpoints_[0]));
-    } else {
-      MB_RETURN_IF_ERROR(socket->Connect(endpoints_[current_]));
-      poller_->Add(socket->monitor_fd(), true);
-    }
-    if (socket_) {
-      poller_->Remove(socket_->fd());
-      poller_->Remove(socket_->monitor_fd());
-    }
-    if (diagnosis_) diagnosis_->CloseProbes();
-    socket_ = std::move(socket);
-    poller_->Add(socket_->fd(), false);
-    connected_ = drained_ = diagnosed_ = false;
-    for (auto it = prefixes_.begin(); it != prefixes_.end(); it = prefixes_.upper_bound(*it)) {
-      socket_->Subscribe(*it, true);
-    }
+                        Socket::Make(kind_, high_water_mark_, /*monitored=*/false, security_));
+    MB_ASSIGN_OR_RETURN(endpoints_[0], socket->Bind(endpoints_[0]));
+    listener_ = std::move(socket);
+    poller_->Add(listener_->fd(), false);
+    OnSocket(*listener_);
     return absl::OkStatus();
   }
 
-  void ReadMonitors(Events& events) {
-    const Socket::Activity activity = socket_->ReadMonitor();
-    events.disconnected = activity.disconnected;
-    connected_ = (connected_ || activity.shook_hands) && !activity.disconnected;
-    if (activity.shook_hands) {
-      diagnosis_.reset();
-    } else if (activity.key_refused) {
-      events.failure = KeyRefused(endpoint(), security_);
-    } else if (activity.rebuffed && !diagnosed_) {
-      if (!diagnosis_) diagnosis_.emplace(endpoint(), kind_, security_, *poller_);
-      diagnosis_->OnRebuffed();
+  void OnSocket(Socket& socket) {
+    drained_ = false;
+    for (auto it = prefixes_.begin(); it != prefixes_.end(); it = prefixes_.upper_bound(*it)) {
+      socket.Subscribe(*it, true);
     }
-    if (diagnosis_ && events.failure.ok()) events.failure = diagnosis_->Read();
-    if (events.failure.ok()) return;
-    diagnosis_.reset();
-    diagnosed_ = true;
   }
 
   std::vector<std::string> endpoints_;
-  size_t current_ = 0;
   const bool bind_;
   const int high_water_mark_;
   const Security security_;
@@ -143,12 +137,11 @@ class ZmqNetwork final : public Network {
   std::random_device random_;
 
   SocketKind kind_ = SocketKind::kDealer;
-  std::unique_ptr<Socket> socket_;
-  bool connected_ = false;
+  // Once it is open it has one of these two.
+  std::unique_ptr<Socket> listener_;
+  std::unique_ptr<Connector> connector_;
   bool drained_ = false;
   std::multiset<std::string, std::less<>> prefixes_;
-  std::optional<Diagnosis> diagnosis_;
-  bool diagnosed_ = false;
 };
 
 }  // namespace

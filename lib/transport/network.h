@@ -1,6 +1,7 @@
 // All that a bus needs from outside: a socket, clocks and chance. A simulator can stand in for it.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -30,7 +31,22 @@ class Network : public wire::Outlet {
   virtual absl::Status Open(Role role) = 0;
   // Drops the connection and what is queued on it, and tries the next endpoint. Not if bound.
   virtual void Reconnect() = 0;
+  // Says that nothing has come for `timeout`; say it again after each further `timeout`. True if it
+  // has reconnected. It leaves a handshake alone, and gives a new connection longer for its first
+  // answer; if it then drops that one, Events::disconnected says so.
+  virtual bool ReportSilence(std::chrono::nanoseconds /*timeout*/) {
+    Reconnect();
+    return true;
+  }
+  // Says why the present endpoint answers but will not serve. An empty cause takes that back.
+  virtual void ReportRefusal(std::string_view /*cause*/) {}
   virtual size_t endpoint_count() const { return 1; }
+  // No handshake has ended yet. What is sent meanwhile may be lost.
+  virtual bool connecting() const { return false; }
+  // Why no peer is heard, as "ENDPOINT: CAUSE" for each endpoint that is being tried.
+  virtual absl::Status obstacle() const { return absl::OkStatus(); }
+  // Whether the obstacle is more than the time that connecting takes.
+  virtual bool troubled() const { return false; }
   // For a direct subscriber. Each prefix is counted, and survives Reconnect.
   virtual void Subscribe(std::string_view prefix, bool on) = 0;
 

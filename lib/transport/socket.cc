@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "lib/transport/context.h"
+#include "lib/transport/dial_timing.h"
 #include "lib/transport/endpoint.h"
 #include "lib/transport/ipc_path.h"
 #include "lib/transport/keys.h"
@@ -39,8 +40,6 @@ constexpr size_t kShareBytes = 4096;
 // ZMQ_ZAP_ENFORCE_DOMAIN, which only the draft API names. With it, a handshake that finds no
 // handler fails; without it, any key would get in.
 constexpr int kEnforceZapOption = 93;
-// A connection that has not proved its key by then is closed.
-constexpr int kHandshakeMs = 10000;
 // Starts a subscriber's upstream message; 0 and 1 would make it a subscription.
 constexpr char kUpstreamTag = 2;
 
@@ -95,6 +94,8 @@ class ZmqSocket final : public Socket {
     socket_ = context_->Open(kTypes[static_cast<int>(kind)]);
     socket_.set(zmq::sockopt::linger, 0);
     socket_.set(zmq::sockopt::backlog, kBacklog);
+    socket_.set(zmq::sockopt::handshake_ivl, static_cast<int>(kHandshakeLimit.count()));
+    socket_.set(zmq::sockopt::connect_timeout, static_cast<int>(kConnectLimit.count()));
     for (const int option : {kInBatchOption, kOutBatchOption}) {
       zmq_setsockopt(socket_.handle(), option, &kBatchBytes, sizeof kBatchBytes);
     }
@@ -107,7 +108,7 @@ class ZmqSocket final : public Socket {
     if (kind == SocketKind::kRouter) socket_.set(zmq::sockopt::router_mandatory, true);
     if (!monitored) return;
     OpenMonitor(ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
-                ZMQ_EVENT_DISCONNECTED);
+                ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_CONNECTED | ZMQ_EVENT_CLOSED);
     ReadMonitor();  // Its descriptor signals only after a read has found nothing.
   }
 
@@ -262,12 +263,19 @@ class ZmqSocket final : public Socket {
       std::memcpy(&number, event.data(), sizeof number);
       if (number == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH) {
         activity.key_refused = true;
-        continue;
+      } else if (number == ZMQ_EVENT_CLOSED) {
+        activity.unreachable = true;
+      } else if (number == ZMQ_EVENT_CONNECTED) {
+        open_ = true;
+      } else if (number == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
+        activity.shook_hands = up_ = true;
+      } else {
+        (up_ ? activity.disconnected : activity.rebuffed) = true;
+        open_ = up_ = false;
       }
-      const bool up = number == ZMQ_EVENT_HANDSHAKE_SUCCEEDED;
-      (up ? activity.shook_hands : connected_ ? activity.disconnected : activity.rebuffed) = true;
-      connected_ = up;
     }
+    activity.open = open_;
+    activity.up = up_;
     return activity;
   }
 
@@ -285,7 +293,6 @@ class ZmqSocket final : public Socket {
     if (zmq_setsockopt(socket_.handle(), kEnforceZapOption, &on, sizeof on) != 0)
       throw zmq::error_t();
     socket_.set(zmq::sockopt::zap_domain, gate->domain());
-    socket_.set(zmq::sockopt::handshake_ivl, kHandshakeMs);
     socket_.set(zmq::sockopt::curve_server, true);
     socket_.set(zmq::sockopt::curve_secretkey, security_.secret_key);
     gate_ = std::move(gate);
@@ -349,7 +356,8 @@ class ZmqSocket final : public Socket {
   std::vector<std::unique_ptr<IpcPath>> paths_;
   zmq::socket_t socket_;
   zmq::socket_t monitor_;
-  bool connected_ = false;
+  bool open_ = false;
+  bool up_ = false;
   std::vector<std::string> bound_;  // inproc only.
   int listeners_ = 0;               // The other bound endpoints.
   zmq::message_t first_;

@@ -27,6 +27,10 @@ class Socket : public wire::Outlet {
     bool disconnected = false;
     bool rebuffed = false;  // A connection closed before its handshake ended.
     bool key_refused = false;
+    bool unreachable = false;  // A connection could not be opened.
+    // How things stand now.
+    bool open = false;  // There is a connection.
+    bool up = false;    // And its handshake has ended.
   };
 
   // `high_water_mark` applies to frames in the direct wiring. `io_threads` is for the whole

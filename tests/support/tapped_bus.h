@@ -33,6 +33,8 @@ class TappedNetwork final : public transport::Network {
   uint64_t Random() override { return real_->Random(); }
   absl::Status Open(transport::Role role) override { return real_->Open(role); }
   void Reconnect() override { real_->Reconnect(); }
+  bool ReportSilence(Duration timeout) override { return real_->ReportSilence(timeout); }
+  bool connecting() const override { return real_->connecting(); }
   void Subscribe(std::string_view prefix, bool on) override { real_->Subscribe(prefix, on); }
   bool Readable() override { return real_->Readable(); }
   transport::Events Wait(wire::Time until) override { return real_->Wait(until); }

@@ -70,7 +70,7 @@ test("into a pipe top prints plain reports, and it outlasts the broker", async (
   assert.equal(JSON.parse(json.output.split("\n")[0]).topics[0].topic, "before");
 
   bench.broker.process.kill();
-  await plain.says(/no answer/);
+  await plain.says(/connection refused/);
   assert.equal((await bench.start("stats", "--timeout", "0.1").ended).code, 1);
   await bench.startBroker();
   await bench.publish("after", players(1));

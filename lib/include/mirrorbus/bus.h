@@ -44,7 +44,7 @@ struct BusOptions {
 // handle, not an error here. Endpoints are tcp://HOST:PORT, ipc://PATH or inproc://NAME.
 class Bus {
  public:
-  // With several endpoints, separated by commas, it moves on to the next when one is silent.
+  // With several endpoints, separated by commas, it takes the first that answers.
   static absl::StatusOr<Bus> ViaBroker(std::string_view endpoints, const BusOptions& options = {});
   // The direct wiring. Such a bus either publishes or subscribes, and opens its socket at the
   // first call that says which; that call reports an address in use.
@@ -84,6 +84,9 @@ class Bus {
 
   // After binding to port `*`, this has the real port.
   std::string endpoint() const;
+  // OK while the peer is heard, and for a bus that binds. Otherwise it names each endpoint that is
+  // being tried, and why it is not connected: "tcp://a:7400: connection refused".
+  absl::Status connection() const;
 
  private:
   friend struct detail::Access;

@@ -150,7 +150,8 @@ class Mirror {
   }
 
   MirrorState state() const;
-  absl::Status status() const;  // Why it failed, or why it last refused a frame while unverified.
+  // Why it failed. While it is unverified: why the bus cannot connect, or it last refused a frame.
+  absl::Status status() const;
   CommitInfo last_commit() const;  // The last one applied.
   bool has_publisher() const;
   MirrorStats stats() const;

@@ -173,7 +173,8 @@ class Publisher {
   void Abandon();
 
   PublisherState state() const;
-  absl::Status status() const;  // Why it failed.
+  absl::Status status() const;      // Why it failed.
+  absl::Status connection() const;  // As Bus::connection.
   CommitInfo last_commit() const;
   // How many commits the broker is behind. Always 0 in the direct wiring.
   uint64_t unacked_commits() const;
