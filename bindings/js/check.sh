@@ -40,7 +40,7 @@ status=0
   cd "$clean" &&
     echo '{"type": "module"}' >package.json &&
     npm install --prefer-offline ./mirrorbus-*.tgz &&
-    ln -s "$here/node_modules/playwright-core" node_modules/ &&
+    ln -s "$here/node_modules/playwright-core" "$here/node_modules/esbuild" node_modules/ &&
     tsc --strict --module nodenext --target es2022 --typeRoots "$here/node_modules/@types" ./*.ts &&
     node program.js "$MIRRORBUS_BIN/mirrorbus" "$released/shop.fbs" &&
     node --test --test-reporter=spec --test-timeout=240000 ./*.test.mjs

@@ -3,33 +3,24 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import type { TestContext } from "node:test";
 import { Bus, Grid, JsonText } from "mirrorbus";
-import type { BusOptions, MapChange, MapValue, Mirror, Outcome } from "mirrorbus";
+import type { MapChange, MapValue, Mirror, Outcome } from "mirrorbus";
+import { connect, mobSchema } from "./clients.js";
 import { Chunk } from "./generated/chunks_mirrorbus.js";
 import { Mob } from "./generated/old_mirrorbus.js";
 import { Enter, Move, Point, Shape, Visitor } from "./generated/whiteboard_mirrorbus.js";
 import { bin, Broker, eventually, patience, Program, scratchFolder } from "./programs.js";
 
-const mobSchema = "tests/conformance/scripts/old.fbs";
 const mob = (id: number, cell = 0, hp = 100) => ({ type: "Mob", cell, put: { id, hp } });
 const codeOf = (outcome: Outcome) =>
   outcome.fate === "rejected" ? outcome.reason.code : outcome.fate;
-
-function connect(t: TestContext, broker: Broker, options?: BusOptions): Bus {
-  const bus = Bus.viaBroker(broker.url, { timeout: 20_000, ...options });
-  t.after(() => {
-    bus.close();
-  });
-  return bus;
-}
 
 const reach = (mirror: Mirror, commit: number) => mirror.waitVerified({ commit, ...patience });
 
 await test("a large state streams in while commits go on, and a broker's restart costs no baseline", async (t) => {
   const broker = await new Broker(t).start();
   const commit = broker.publish("mobs", mobSchema);
-  const bus = connect(t, broker);
+  const bus = connect(t, broker.url);
   const mirror = bus.subscribe("mobs", { types: [Mob] });
   const directory = bus.watch("mo");
   commit(Array.from({ length: 20_000 }, (_, id) => mob(id)));
@@ -58,7 +49,7 @@ await test("a large state streams in while commits go on, and a broker's restart
 await test("a view tells leaving from being destroyed, and survives a reconnection", async (t) => {
   const broker = await new Broker(t).start();
   const commit = broker.publish("mobs", mobSchema);
-  const mirror = connect(t, broker).subscribe("mobs", { types: [Mob], view: [1] });
+  const mirror = connect(t, broker.url).subscribe("mobs", { types: [Mob], view: [1] });
   const events: string[] = [];
   const taken = () => events.splice(0).sort();
   mirror
@@ -89,7 +80,7 @@ await test("a view tells leaving from being destroyed, and survives a reconnecti
 await test("a chunk of several pieces arrives, and an edit of it costs few bytes", async (t) => {
   const broker = await new Broker(t).start();
   const commit = broker.publish("chunks", "tests/conformance/scripts/chunks.fbs");
-  const mirror = connect(t, broker).subscribe("chunks", { types: [Chunk] });
+  const mirror = connect(t, broker.url).subscribe("chunks", { types: [Chunk] });
   const blocks = Array.from({ length: 50_000 }, (_, i) => Math.imul(i, 0x9e3779b1) >>> 0);
   await reach(mirror, commit([{ put: { id: 1, blocks } }]));
   const { bytes } = mirror.stats;
@@ -105,10 +96,10 @@ await test("a wrong token, and types that do not match, fail with their cause", 
   writeFileSync(file, token, { mode: 0o600 });
   const broker = await new Broker(t, ["--http-token-file", file]).start();
   broker.publish("mobs", mobSchema)([mob(1)]);
-  await assert.rejects(connect(t, broker).subscribe("mobs").waitVerified(patience), {
+  await assert.rejects(connect(t, broker.url).subscribe("mobs").waitVerified(patience), {
     code: "Unauthenticated",
   });
-  const bus = connect(t, broker, { token });
+  const bus = connect(t, broker.url, { token });
   const mirror = bus.subscribe("mobs", { types: [Chunk] });
   await assert.rejects(mirror.waitVerified(patience), /none of the mirror's types/);
   broker.publish("mobs", "bindings/js/test/clash.fbs")([{ put: { id: 1 } }]);
@@ -129,7 +120,7 @@ await test("mutations are predicted, rebased, rejected, and unknown once the aut
     });
   const authority = start();
   const [a, b] = ["s", "s"].map((secret) => {
-    const mirror = connect(t, broker).subscribe("whiteboard", {
+    const mirror = connect(t, broker.url).subscribe("whiteboard", {
       types: [Shape, Visitor],
       join: true,
     });
@@ -182,7 +173,7 @@ await test("mutations are predicted, rebased, rejected, and unknown once the aut
 
 await test("shared maps hold every kind of value, and count each increment once through a restart", async (t) => {
   const broker = await new Broker(t, ["--data", scratchFolder(t)]).start();
-  const [a, b] = [0, 1].map(() => connect(t, broker).subscribe("room", { maps: true }));
+  const [a, b] = [0, 1].map(() => connect(t, broker.url).subscribe("room", { maps: true }));
   const [mine, theirs] = [a.map("m"), b.map("m")];
   const heard: MapChange[] = [];
   const own: string[] = [];
@@ -246,7 +237,7 @@ await test("shared maps hold every kind of value, and count each increment once 
 
 await test("a lazy value travels only when it is wanted, and its change waits for it", async (t) => {
   const broker = await new Broker(t).start();
-  const [a, b] = [0, 1].map(() => connect(t, broker).subscribe("room", { maps: true }));
+  const [a, b] = [0, 1].map(() => connect(t, broker.url).subscribe("room", { maps: true }));
   const [mine, theirs] = [a.map("files", { lazy: true }), b.map("files")];
   const events: string[] = [];
   b.onAnyMapChange(({ kind, before, after }) =>

@@ -46,7 +46,7 @@ export class Bus {
     return new Bus(new Connection(all, token, timeout));
   }
 
-  /** Why it is not connected, with the endpoint. Undefined while it is, or has only just begun. */
+  /** Why it is not connected, with the endpoint; or why its token could not be renewed. */
   get error(): MirrorbusError | undefined {
     return this.#connection.error;
   }

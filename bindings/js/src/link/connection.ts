@@ -5,6 +5,7 @@ import type { BeatT } from "../generated/mirrorbus/fb/beat.js";
 import { CloseT } from "../generated/mirrorbus/fb/close.js";
 import { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
 import { OutcomeT } from "../generated/mirrorbus/fb/outcome.js";
+import { RenewedT } from "../generated/mirrorbus/fb/renewed.js";
 import type { RequestT } from "../generated/mirrorbus/fb/request.js";
 import type { Piece } from "../sync/assembler.js";
 import type { Position } from "../sync/replica.js";
@@ -13,6 +14,7 @@ import type { Session, Trouble } from "./dialer.js";
 import { Inboxes } from "./inboxes.js";
 import { Link, NoteBody } from "./link.js";
 import type { Note } from "./link.js";
+import { Renewal } from "./renewal.js";
 import type { Message, Socket } from "./socket.js";
 import { Tokens } from "./tokens.js";
 import type { Token } from "./tokens.js";
@@ -24,6 +26,8 @@ export interface Channel {
   lost(now: number): void;
   /** For good. */
   end(error: MirrorbusError): void;
+  /** The broker has closed it, but may let it in later. It keeps its number, and is told of sessions. */
+  pause?(error: MirrorbusError, now: number): void;
   /** Why there is no session, or that there is one. */
   onTrouble(trouble: Trouble | undefined): void;
   onNote(note: Note, now: number): void;
@@ -37,6 +41,12 @@ export interface Channel {
   takeAck?(): Position | undefined;
 }
 
+interface OpenSession {
+  readonly link: Link;
+  readonly socket: Socket;
+  readonly renewal: Renewal;
+}
+
 export class Connection {
   readonly #channels = new Map<number, Channel>();
   readonly #tokens: Tokens;
@@ -48,7 +58,7 @@ export class Connection {
     this.#work();
   });
   #lastChannel = 0;
-  #session: { link: Link; socket: Socket } | undefined;
+  #session: OpenSession | undefined;
   #failure: MirrorbusError | undefined;
   #trouble: Trouble | undefined;
   #heard = 0;
@@ -90,9 +100,10 @@ export class Connection {
     this.wake();
   }
 
-  /** Why there is no session. */
+  /** Why there is no session, or why its token could not be replaced. */
   get error(): MirrorbusError | undefined {
-    return this.#failure ?? (this.#trouble?.kind === "trying" ? undefined : this.#trouble?.error);
+    const trouble = this.#trouble?.kind === "trying" ? undefined : this.#trouble?.error;
+    return this.#failure ?? trouble ?? this.#tokens.refusal;
   }
 
   /** `make` gets the channel's number. */
@@ -119,6 +130,8 @@ export class Connection {
   setToken(token: Token): void {
     if (this.#failure) throw this.#failure;
     this.#tokens.replace(token);
+    if (this.#tokens.given) this.#session?.renewal.hasten();
+    else this.#dialer.hangUp("its token was taken away", performance.now());
     this.#dialer.restart();
     this.#tellTrouble();
     this.wake();
@@ -148,7 +161,7 @@ export class Connection {
 
   #begin({ id, socket, welcome }: Session, now: number): void {
     const link = new Link(id, Math.max(1, Number(welcome.heartbeatUs) / 1000));
-    this.#session = { link, socket };
+    this.#session = { link, socket, renewal: new Renewal(this.#tokens, welcome.tokenLifeUs, now) };
     this.#hear(now);
     for (const channel of this.#channels.values()) channel.open(link);
   }
@@ -184,6 +197,7 @@ export class Connection {
     };
     this.#hear(arrived);
     for (const { body } of this.#session?.link.receive(envelope) ?? []) {
+      if (body instanceof RenewedT) this.#session?.renewal.onAnswer(body, arrived);
       if (!body) continue;
       queue(body.channel, false, (channel, now) => {
         this.#deliverNote(channel, body, now);
@@ -195,12 +209,17 @@ export class Connection {
   }
 
   #deliverNote(channel: Channel, note: Note, now: number): void {
-    if (note instanceof OutcomeT) {
+    if (!(note instanceof OutcomeT)) {
+      channel.onNote(note, now);
+      return;
+    }
+    const error = errorFromWire(note.code, String(note.message ?? ""));
+    if (note.paused && channel.pause) {
+      channel.pause(error, now);
+    } else {
       this.#channels.delete(note.channel);
       this.#inboxes.drop(note.channel);
-      channel.end(errorFromWire(note.code, String(note.message ?? "")));
-    } else {
-      channel.onNote(note, now);
+      channel.end(error);
     }
   }
 
@@ -248,10 +267,10 @@ export class Connection {
     for (const channel of [...this.#channels.values()]) channel.onTrouble(this.#trouble);
   }
 
-  #serve(session: { link: Link; socket: Socket }, now: number): number {
+  #serve(session: OpenSession, now: number): number {
     const { link } = session;
     const requests: RequestT[] = [];
-    let next = Infinity;
+    let next = session.renewal.work(link, now);
     for (const channel of this.#channels.values())
       next = Math.min(next, channel.work?.(link, requests, now) ?? next);
     while (requests.length > 0 || link.deadline <= now)
@@ -259,11 +278,7 @@ export class Connection {
     return Math.min(next, link.deadline);
   }
 
-  #sendControl(
-    { link, socket }: { link: Link; socket: Socket },
-    requests: RequestT[],
-    now: number,
-  ): void {
+  #sendControl({ link, socket }: OpenSession, requests: RequestT[], now: number): void {
     const envelope = new EnvelopeT();
     envelope.requests = requests;
     for (const [number, channel] of this.#channels) {

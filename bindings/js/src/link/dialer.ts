@@ -197,6 +197,7 @@ export class Dialer {
       const hello = new EnvelopeT(version);
       const heartbeat = BigInt(Math.ceil((this.timeout * 1000) / 6));
       hello.greeting = new GreetingT(GreetingKind.Hello, attempt.nonce, heartbeat);
+      hello.greeting.token = greeting.token || null;
       attempt.socket.send(hello);
       greeting.next = now + Math.max(helloInterval, now - greeting.first);
     }

@@ -56,7 +56,8 @@ export class Tokens {
 
   /** When to call `take` again, after it gave nothing. */
   get deadline(): number {
-    return this.#question ? this.#question.at + patience : this.retryAt;
+    if (this.#question) return this.#question.at + patience;
+    return Math.max(this.retryAt, this.renewable ? this.#askedAt + leastInterval : 0);
   }
 
   replace(token: Token): void {
@@ -72,7 +73,7 @@ export class Tokens {
     if (typeof source === "string") return now >= this.retryAt ? source : undefined;
     const token = this.#unused;
     this.#unused = undefined;
-    if (token === undefined && !this.#question && now >= this.retryAt) void this.#ask(source, now);
+    if (token === undefined && !this.#question && now >= this.deadline) void this.#ask(source, now);
     return token;
   }
 
@@ -90,8 +91,7 @@ export class Tokens {
 
   /** A callback's first refusal is not shown, since its next token usually mends that. */
   refused(error: MirrorbusError, now: number): void {
-    if (this.#refusals++ === 0 && this.renewable) this.retryAt = this.#askedAt + leastInterval;
-    else this.#pause(error, now);
+    if (this.#refusals++ > 0 || !this.renewable) this.#pause(error, now);
   }
 
   #pause(error: MirrorbusError, now: number): void {
