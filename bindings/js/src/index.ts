@@ -1,4 +1,6 @@
 export { Bus, type BusOptions } from "./client/bus.js";
+export type { Credential } from "./client/admission.js";
+export type { CloseOptions, CloseReport } from "./client/closing.js";
 export { cellOf, idOf, type Change, type Collection } from "./client/collection.js";
 export type { Directory, TopicInfo } from "./client/directory.js";
 export type { WaitOptions } from "./client/listeners.js";
@@ -18,6 +20,9 @@ export {
   type KeyRange,
 } from "./schema/entity-type.js";
 export type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "./sync/status.js";
+export type { Cancellation } from "./writes/log.js";
 export type { Outcome } from "./writes/outcome.js";
 export { JsonText, type MapValue } from "./writes/packed.js";
+export type { PendingWrite } from "./writes/pending-write.js";
+export type { WriteOptions } from "./writes/write.js";
 export type { Mutator, Transaction } from "./writes/transaction.js";

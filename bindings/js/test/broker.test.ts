@@ -165,6 +165,8 @@ await test("mutations are predicted, rebased, rejected, and unknown once the aut
   const later = a.mutate("enter", Enter, {});
   await broker.start();
   start();
+  await eventually("the later write to be held", () => a.writesHeld);
+  a.resumeWrites();
   assert.deepEqual(
     [codeOf(await lost), codeOf(await later), shapes.size],
     ["unknown", "confirmed", 0],

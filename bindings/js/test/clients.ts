@@ -8,9 +8,7 @@ export const mobSchema = "tests/conformance/scripts/old.fbs";
 
 export function connect(scope: Scope, urls: string | string[], options?: BusOptions): Bus {
   const bus = Bus.viaBroker(urls, { timeout: 20_000, ...options });
-  scope.after(() => {
-    bus.close();
-  });
+  scope.after(() => bus.close({ linger: 0 }));
   return bus;
 }
 

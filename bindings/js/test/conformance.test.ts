@@ -18,7 +18,7 @@ async function subscribe(
   const broker = new ScriptedBroker();
   const bus = Bus.viaBroker(await broker.start(t), { timeout: 600_000 });
   t.after(() => {
-    bus.close();
+    void bus.close();
   });
   return [bus.subscribe("vectors", options), broker];
 }

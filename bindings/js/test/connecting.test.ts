@@ -28,7 +28,7 @@ async function attempt(Class: typeof Bus, url: string, cause: string): Promise<s
     });
   });
   const result = told();
-  bus.close();
+  void bus.close();
   return result;
 }
 

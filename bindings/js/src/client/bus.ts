@@ -1,10 +1,12 @@
-import { invalid } from "../errors.js";
-import type { MirrorbusError } from "../errors.js";
+import { invalid, MirrorbusError } from "../errors.js";
 import { Connection } from "../link/connection.js";
 import type { Token } from "../link/tokens.js";
+import { lingerOf } from "./closing.js";
+import type { CloseOptions, CloseReport } from "./closing.js";
 import { Directory } from "./directory.js";
 import { Mirror } from "./mirror.js";
 import type { SubscribeOptions } from "./options.js";
+import { StoreKeeper } from "./store-keeper.js";
 import { Subscription } from "./subscription.js";
 
 export interface BusOptions {
@@ -29,6 +31,9 @@ function socketUrl(text: string): URL {
 /** One connection to a broker, for any number of topics. It reconnects until it is closed. */
 export class Bus {
   readonly #connection: Connection;
+  /** Those that have not ended. */
+  readonly #mirrors = new Map<Mirror, Subscription>();
+  #closed: Promise<Map<Mirror, CloseReport>> | undefined;
 
   private constructor(connection: Connection) {
     this.#connection = connection;
@@ -57,24 +62,44 @@ export class Bus {
   }
 
   subscribe(topic: string, options: SubscribeOptions = {}): Mirror {
+    if (this.#closed) throw new MirrorbusError("Cancelled", "the bus is closed");
     const connection = this.#connection;
-    const core = connection.add(
-      (channel) =>
-        new Subscription(channel, topic, options, () => {
-          connection.wake();
-        }),
-    );
-    return new Mirror(core, options.maps ?? false, () => {
-      connection.remove(core.channel);
-    });
+    const add = (more: SubscribeOptions = {}) =>
+      connection.add(
+        (channel) => new Subscription(channel, topic, { ...options, ...more }, connection),
+      );
+    const core = add();
+    const { localStore, token, maps = false } = options;
+    const kind = core.clientId === undefined ? "reader" : token ? core.clientId : "writer";
+    const keeper = localStore
+      ? new StoreKeeper(core, localStore, kind, () =>
+          add({ view: [], maxRate: 0, credential: core.admission.credential }),
+        )
+      : undefined;
+    const mirror = new Mirror(core, maps, keeper);
+    this.#mirrors.set(mirror, core);
+    void (keeper?.done ?? core.ended).then(() => this.#mirrors.delete(mirror));
+    return mirror;
   }
 
   watch(prefix = ""): Directory {
     return new Directory(this.#connection, prefix);
   }
 
-  /** Closes its mirrors too. Until then, it keeps a Node process running. */
-  close(): void {
-    this.#connection.close();
+  /**
+   * Closes its mirrors as `Mirror.close` does, and then the connection, which until then keeps a
+   * Node process running. It gives the report of each mirror that has writes unconfirmed.
+   */
+  close(options: CloseOptions = {}): Promise<Map<Mirror, CloseReport>> {
+    lingerOf(options);
+    const reports = Array.from(
+      this.#mirrors.keys(),
+      async (mirror) => [mirror, await mirror.close(options)] as const,
+    );
+    if ([...this.#mirrors.values()].every((core) => core.failure)) this.#connection.close();
+    return (this.#closed ??= Promise.all(reports).then((all) => {
+      this.#connection.close();
+      return new Map(all.filter(([, { unconfirmed }]) => unconfirmed.length > 0));
+    }));
   }
 }

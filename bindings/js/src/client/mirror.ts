@@ -8,11 +8,18 @@ import { Lobby } from "../schema/builtin.js";
 import type { AnyEntity, EntityType, Init, Key } from "../schema/entity-type.js";
 import { allPublic, ascending, inView, toCell } from "../state/cells.js";
 import type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "../sync/status.js";
+import type { Cancellation } from "../writes/log.js";
 import type { Outcome } from "../writes/outcome.js";
+import { PendingWrite } from "../writes/pending-write.js";
 import type { Mutator } from "../writes/transaction.js";
+import type { WriteOptions } from "../writes/write.js";
+import type { Credential } from "./admission.js";
+import { close, lingerOf } from "./closing.js";
+import type { CloseOptions, CloseReport } from "./closing.js";
 import { Change, Collection } from "./collection.js";
 import { until } from "./listeners.js";
 import type { WaitOptions } from "./listeners.js";
+import type { StoreKeeper } from "./store-keeper.js";
 import type { Subscription } from "./subscription.js";
 
 export interface LobbyEntry {
@@ -32,14 +39,13 @@ function checkMutatorName(name: string): void {
 /** A verified copy of a topic. Each `on...` adds a listener, and returns the function that removes it. */
 export class Mirror {
   readonly #core: Subscription;
-  readonly #leave: () => void;
+  readonly #keeper: StoreKeeper | undefined;
   readonly #maps: Maps | undefined;
-  readonly #mutators = new Map<string, { type: EntityType<unknown>; run: unknown }>();
 
   /** @internal */
-  constructor(core: Subscription, maps: boolean, leave: () => void) {
+  constructor(core: Subscription, maps: boolean, keeper: StoreKeeper | undefined) {
     this.#core = core;
-    this.#leave = leave;
+    this.#keeper = keeper;
     this.#maps = maps ? new Maps(core) : undefined;
   }
 
@@ -66,7 +72,7 @@ export class Mirror {
 
   /** The last one applied. */
   get lastCommit(): CommitInfo {
-    return this.#core.replica.commit;
+    return this.#core.shown.commit;
   }
 
   get hasPublisher(): boolean {
@@ -115,10 +121,42 @@ export class Mirror {
     this.#core.wake();
   }
 
-  /** Ends the subscription at once. To lose no mutation, `await waitSettled()` first. */
-  close(): void {
-    this.#leave();
-    this.#core.end(new MirrorbusError("Cancelled", "the mirror is closed"));
+  /**
+   * Ends the subscription: at once if no write is pending, and otherwise when they are settled or
+   * have stopped making progress. It takes no new ones meanwhile. The promise never rejects.
+   */
+  close(options: CloseOptions = {}): Promise<CloseReport> {
+    return close(this.#core, lingerOf(options)).then(async (report) => {
+      await this.#keeper?.done;
+      return report;
+    });
+  }
+
+  /** Replaces the credential or its callback. A mirror that was refused goes on, with its edits. */
+  setCredential(credential: Credential): void {
+    for (const core of [this.#core, ...(this.#keeper?.helpers ?? [])])
+      core.admission.replace(credential);
+    this.#core.writesChanged();
+  }
+
+  /**
+   * Waits until the local store has been read, and has every mutation that was made or cancelled.
+   * Rejects if it cannot be read or written.
+   */
+  waitStored(options: WaitOptions = {}): Promise<void> {
+    const core = this.#core;
+    const ready = () => {
+      if (!this.#keeper)
+        throw new MirrorbusError(
+          "FailedPrecondition",
+          "subscribe with `localStore` to store writes",
+        );
+      if (!core.loading && core.writes.allStored) return true;
+      const error = core.writes.journal?.error ?? core.failure;
+      if (error) throw error;
+      return false;
+    };
+    return until(core.events.news, ready, options, () => "the local store has not answered");
   }
 
   // ---- Views. Cell 0 and the client's own private cell come with any view.
@@ -135,15 +173,15 @@ export class Mirror {
 
   /** Whether the mirror holds this cell as of `lastCommit`, though it may be empty. */
   hasCell(cell: bigint | number): boolean {
-    const { store } = this.#core.replica;
+    const { store } = this.#core.shown;
     return store !== undefined && inView(store.view ?? new Set([allPublic]), toCell(cell));
   }
 
   // ---- Clients of an authority.
 
-  /** With `join`. */
+  /** With `join`. With a local store it is undefined until that has been read. */
   get clientId(): bigint | undefined {
-    return this.#core.clientId;
+    return this.#core.loading ? undefined : this.#core.clientId;
   }
 
   /** By client. */
@@ -158,18 +196,19 @@ export class Mirror {
   }
 
   /** Queues an input, which waits through any outage, and returns its number, from 1. */
-  send<T>(type: EntityType<T>, input: NoInfer<Init<T>>): number {
-    return this.#core.send(type, input);
+  send<T>(type: EntityType<T>, input: NoInfer<Init<T>>, options: WriteOptions = {}): number {
+    void this.#core.write(undefined, type, input, options);
+    return this.lastWrite;
   }
 
   /** Inputs up to this number are settled. Replay the later ones on top of the mirror's state. */
   get inputsIncluded(): number {
-    return this.#core.log.included;
+    return this.#core.writes.included;
   }
 
   /** These inputs may or may not have been taken. They are not sent again. */
   onInputsUnknown(listener: (first: number, last: number) => void): () => void {
-    return this.#core.events.inputsUnknown.add(listener);
+    return this.#core.writes.events.inputsUnknown.add(listener);
   }
 
   // ---- Mutations. The collections show the verified state with the pending ones run on top.
@@ -177,33 +216,84 @@ export class Mirror {
   /** How to predict the mutations of this name. */
   addMutator<T>(name: string, type: EntityType<T>, mutator: Mutator<NoInfer<T>>): void {
     checkMutatorName(name);
-    if (this.#mutators.has(name))
-      throw new MirrorbusError("AlreadyExists", `there is a mutator called ${name} already`);
-    this.#mutators.set(name, { type, run: mutator });
+    this.#core.writes.addMutator(name, type, mutator);
   }
 
   /**
    * Predicts a mutation at once, if it has the mutator, and queues it for the authority. It throws
    * if it cannot queue it; the promise never rejects. Listeners hear of it in a microtask.
    */
-  mutate<T>(name: string, type: EntityType<T>, args: NoInfer<Init<T>>): Promise<Outcome> {
+  mutate<T>(
+    name: string,
+    type: EntityType<T>,
+    args: NoInfer<Init<T>>,
+    options: WriteOptions = {},
+  ): Promise<Outcome> {
     checkMutatorName(name);
-    const wanted = this.#mutators.get(name)?.type ?? type;
-    if (wanted !== type)
-      throw invalid(`the mutator ${name} takes ${wanted.name}, not ${type.name}`);
-    return this.#core.mutate(name, type, args, () => {
-      const mutator = this.#mutators.get(name);
-      return mutator?.type === type ? (mutator.run as Mutator<T>) : undefined;
-    });
+    return this.#core.write(name, type, args, options);
   }
 
   /** Writes to maps are among them. */
   get pendingMutations(): number {
-    return this.#core.log.pendingMutations;
+    return this.#core.writes.mutations;
   }
 
+  /** Waits until no mutation is pending. A timeout takes none back. Rejects while writes are held. */
   waitSettled(options: WaitOptions = {}): Promise<void> {
-    return this.#wait(() => this.pendingMutations === 0, options);
+    return this.#wait(() => {
+      if (this.writesHeld) {
+        throw new MirrorbusError(
+          "FailedPrecondition",
+          "the authority lost its record of earlier writes: call resumeWrites or discardWrites",
+        );
+      }
+      return !this.#core.loading && this.pendingMutations === 0;
+    }, options);
+  }
+
+  // ---- Pending writes: inputs and mutations alike.
+
+  /** The number of the last write that was made, as `cancel` takes it. */
+  get lastWrite(): number {
+    return this.#core.writes.lastNumber;
+  }
+
+  /** In the order in which they go out. */
+  get pendingWrites(): PendingWrite[] {
+    return this.#core.writes.pending.map((write) => new PendingWrite(write));
+  }
+
+  /** Takes a write back, with its prediction. If it was sent, its outcome says whether it had run. */
+  cancel(number: number): Cancellation {
+    return this.#core.writes.cancel(number);
+  }
+
+  /** For every write, also those that an earlier run left in the local store. */
+  onSettled(listener: (write: PendingWrite, outcome: Outcome) => void): () => void {
+    return this.#core.writes.events.settled.add(listener);
+  }
+
+  /** When `pendingWrites` or `writesHeld` may have changed. */
+  onPending(listener: () => void): () => void {
+    return this.#core.writes.events.pending.add(listener);
+  }
+
+  /** A mutation's fate is unknown, so later writes wait for `resumeWrites` or `discardWrites`. */
+  get writesHeld(): boolean {
+    return this.#core.writes.held;
+  }
+
+  onWritesHeld(listener: () => void): () => void {
+    return this.#core.writes.events.held.add(listener);
+  }
+
+  resumeWrites(): void {
+    this.#core.writes.release("resume");
+  }
+
+  /** Rejects the writes that are held, with `Cancelled`. */
+  discardWrites(): void {
+    this.#core.writes.release("discard");
   }
 
   // ---- Shared maps. Every map in the view is held, opened or not.
@@ -232,9 +322,16 @@ export class Mirror {
         return ready();
       },
       options,
-      () =>
-        `${this.#core.topic} is ${this.state} at commit ${this.lastCommit.number}, with ${this.pendingMutations} mutations pending` +
-        (this.#core.trouble ? `: ${this.#core.trouble.error.message}` : ""),
+      () => {
+        const { topic, trouble, writes } = this.#core;
+        const { length } = writes.pending;
+        const pending = length === 1 ? "1 pending write" : `${length} pending writes`;
+        return (
+          `${topic} is ${this.state} at commit ${this.lastCommit.number}` +
+          (length > 0 ? `, and ${pending} may still happen` : "") +
+          (trouble ? `: ${trouble.error.message}` : "")
+        );
+      },
     );
   }
 }

@@ -1,4 +1,5 @@
 import type { EntityType } from "../schema/entity-type.js";
+import type { Credential } from "./admission.js";
 
 export interface SubscribeOptions {
   /** The topic must have at least one. With none, the mirror reads the publisher's. */
@@ -15,6 +16,11 @@ export interface SubscribeOptions {
   token?: string | Uint8Array;
   /** Allows `map`, and implies `join`. */
   maps?: boolean;
-  /** For an authority that admits its subscribers: up to 4,096 bytes. */
-  credential?: string | Uint8Array;
+  /** For an authority that admits its subscribers. A refusal pauses the mirror, with its edits kept. */
+  credential?: Credential;
+  /**
+   * Keeps the pending writes, the token and the last verified state through a reload or a crash.
+   * It names an IndexedDB database in a page, and a folder in Node. Give each user their own.
+   */
+  localStore?: string;
 }

@@ -1,9 +1,9 @@
-// A mirror's channel: it ties a replica, a log and the collections to a session.
-import { sha256 } from "@noble/hashes/sha2.js";
-import { checkName, noBytes, random64, randomBytes, toUtf8, viewOf } from "../bytes.js";
+// A mirror's channel: it ties a replica, the writes and the collections to a session.
+import { checkName } from "../bytes.js";
 import { invalid, MirrorbusError } from "../errors.js";
 import type { BeatT } from "../generated/mirrorbus/fb/beat.js";
 import { RecheckT } from "../generated/mirrorbus/fb/recheck.js";
+import { RenewT } from "../generated/mirrorbus/fb/renew.js";
 import { RequestT } from "../generated/mirrorbus/fb/request.js";
 import { ServingT } from "../generated/mirrorbus/fb/serving.js";
 import { SlotRangeT } from "../generated/mirrorbus/fb/slot-range.js";
@@ -13,100 +13,133 @@ import type { Trouble } from "../link/dialer.js";
 import { NoteBody } from "../link/link.js";
 import type { Link, Note } from "../link/link.js";
 import { SubscribeNote } from "../link/subscribe-note.js";
+import { Journal } from "../local/journal.js";
+import { restoreLog, restoreState } from "../local/restore.js";
+import type { RestoredState } from "../local/restore.js";
+import type { OwnSlot } from "../local/slots.js";
+import { snapshotOf } from "../local/snapshot.js";
 import { ClientRecord } from "../schema/builtin.js";
-import { encodeTable } from "../schema/encode.js";
 import type { EntityType } from "../schema/entity-type.js";
 import type { Type } from "../schema/type.js";
 import { allPublic, ascending, maxViewCells, toCell } from "../state/cells.js";
-import { Row } from "../state/row.js";
 import type { Piece } from "../sync/assembler.js";
 import { maxRangesAsked } from "../sync/ranges.js";
 import { Replica } from "../sync/replica.js";
 import type { Position, ReplicaOwner } from "../sync/replica.js";
 import type { CommitInfo, MirrorState, RepairMethod } from "../sync/status.js";
-import { encodeArguments } from "../writes/arguments.js";
-import { Log } from "../writes/log.js";
-import type { Settled } from "../writes/log.js";
 import type { Outcome } from "../writes/outcome.js";
-import { Transaction } from "../writes/transaction.js";
-import type { Mutator } from "../writes/transaction.js";
+import { Predictor } from "../writes/predictor.js";
+import type { WriteOptions } from "../writes/write.js";
+import { instant, Writes } from "../writes/writes.js";
+import type { WritesOwner } from "../writes/writes.js";
+import { Admission } from "./admission.js";
 import { Contents } from "./contents.js";
 import type { Changes } from "./contents.js";
+import { clientIdOf, newIdentity } from "./identity.js";
+import type { Identity } from "./identity.js";
 import { Listeners } from "./listeners.js";
 import type { SubscribeOptions } from "./options.js";
 
-const bytesOf = (secret: string | Uint8Array) =>
-  typeof secret === "string" ? toUtf8(secret) : secret;
+export interface SubscriptionHost {
+  wake(): void;
+  /** Closes a channel at the broker. */
+  remove(channel: number): void;
+}
 
-export class Subscription implements Channel, ReplicaOwner {
+export class Subscription implements Channel, ReplicaOwner, WritesOwner {
   readonly replica: Replica;
   readonly contents: Contents;
-  readonly log = new Log();
-  readonly clientId: bigint | undefined;
+  readonly writes: Writes;
+  readonly admission: Admission;
   readonly events = {
     changes: new Listeners<[Changes]>(),
     commit: new Listeners<[CommitInfo, boolean]>(),
     repair: new Listeners<[RepairMethod]>(),
     state: new Listeners<[MirrorState]>(),
-    inputsUnknown: new Listeners<[number, number]>(),
     /** Anything at all. */
     news: new Listeners<[]>(),
   };
+  /** Resolves with the failure, as soon as there is one. */
+  readonly stopped: Promise<MirrorbusError>;
+  /** Resolves after that, once every write has its outcome. */
+  readonly ended: Promise<unknown>;
+  clientId: bigint | undefined;
+  /** It waits for its local store, and does not subscribe yet. */
+  loading: boolean;
+  /** It takes no more writes. */
+  closing = false;
   failure: MirrorbusError | undefined;
   trouble: Trouble | undefined;
   serving: ServingT | undefined;
 
   readonly #note: SubscribeNote;
+  #identity: Identity;
+  #link: Link | undefined;
+  /** It is shown until the replica has a state. */
+  #restored: RestoredState | undefined;
+  #stop!: (failure: MirrorbusError) => void;
+  #writesEnded: Promise<void> | undefined;
   /** Once it has had a view it keeps one, since steps do not turn back into commits. */
   #cells: bigint[] | undefined;
   #lazyCells: () => Iterable<bigint> = () => [];
   #viewChanged = false;
   #told = "connecting false undefined";
-  #predictionsUntold = false;
-  #predicting = false;
+  #writesUntold = false;
 
   constructor(
     readonly channel: number,
     readonly topic: string,
     options: SubscribeOptions,
-    readonly wake: () => void,
+    private readonly host: SubscriptionHost,
   ) {
     checkName("a topic's name", topic);
-    const { maxRate = 0, maps = false } = options;
-    const join = maps || (options.join ?? false);
-    const token = join ? bytesOf(options.token ?? randomBytes(32)) : noBytes;
-    const credential = bytesOf(options.credential ?? noBytes);
+    const { maxRate = 0, maps = false, credential = "", localStore } = options;
     if (!(maxRate >= 0)) throw invalid("maxRate must be zero or more");
-    if (!join && options.token !== undefined) throw invalid("a token is for a mirror that joins");
-    if (join && (token.length < 16 || token.length > 256))
-      throw invalid("a token has 16 to 256 bytes");
-    if (credential.length > 4096) throw invalid("a credential has at most 4,096 bytes");
+    if (localStore !== undefined && (typeof localStore !== "string" || localStore === ""))
+      throw invalid("localStore is the name of a database or a folder");
     const interval = maxRate > 0 ? BigInt(Math.round(Math.min(1e6 / maxRate, 1e12))) : 0n;
-    this.#note = Object.assign(new SubscribeNote(channel, topic, interval), {
-      token: [...token],
-      opener: join ? random64() : 0n,
-      maps,
-      // A mirror with types expects an application, whose place the broker must not take.
-      claimed: maps && (options.types ?? []).length > 0,
-      credential: [...credential],
+    this.#note = Object.assign(new SubscribeNote(channel, topic, interval), { maps });
+    this.#identity = newIdentity(options);
+    this.clientId = clientIdOf(this.#identity);
+    this.loading = localStore !== undefined;
+    this.admission = new Admission(credential, () => {
+      this.wake();
+      this.tellState();
     });
-    this.clientId = join
-      ? BigInt.asUintN(62, viewOf(sha256(token)).getBigUint64(0, true))
-      : undefined;
     this.contents = new Contents(options.types ?? []);
-    this.replica = new Replica(this, join || (options.holdOnGap ?? false));
+    this.writes = new Writes(this, new Predictor(this.contents));
+    this.replica = new Replica(this, this.clientId !== undefined || (options.holdOnGap ?? false));
+    this.stopped = new Promise((resolve) => (this.#stop = resolve));
+    this.ended = this.stopped.then(async () => {
+      await this.#writesEnded;
+      this.#tellWrites();
+    });
     if (options.view) this.setView(options.view);
   }
 
   get state(): MirrorState {
     if (this.failure) return "failed";
-    return this.trouble?.kind === "paused" ? "paused" : this.replica.state;
+    if (this.trouble?.kind === "paused" || this.admission.refusal) return "paused";
+    const { state } = this.replica;
+    return this.#restored && state !== "failed" ? "stale" : state;
   }
 
   get error(): MirrorbusError | undefined {
-    const trouble = this.trouble?.kind === "trying" ? undefined : this.trouble?.error;
     const { refusal } = this.replica;
-    return this.failure ?? (this.state === "failed" ? refusal : (trouble ?? refusal));
+    return this.failure ?? (this.state === "failed" ? refusal : (this.#obstacle ?? refusal));
+  }
+
+  /** The verified state that is shown, from the broker or from the local store. */
+  get shown(): Partial<RestoredState> & { commit: CommitInfo } {
+    return this.#restored ?? this.replica;
+  }
+
+  /** Why it is paused, has no connection, or cannot store its writes. */
+  get #obstacle(): MirrorbusError | undefined {
+    const { trouble, admission, writes } = this;
+    if (trouble?.kind === "paused") return trouble.error;
+    const failing = trouble?.kind === "failing" ? trouble.error : undefined;
+    return admission.refusal ?? writes.journal?.error ?? failing;
   }
 
   get hasPublisher(): boolean {
@@ -132,73 +165,108 @@ export class Subscription implements Channel, ReplicaOwner {
     this.wake();
   }
 
-  send({ type }: EntityType<unknown>, input: unknown): number {
-    this.#checkWritable();
-    this.wake();
-    return this.log.addInput(type.name, encodeArguments(type, encodeTable(type, input)));
+  /** With no mutator's name, an input. */
+  write(
+    mutator: string | undefined,
+    type: EntityType<unknown>,
+    args: unknown,
+    options: WriteOptions,
+  ): Promise<Outcome> {
+    if (this.failure) throw this.failure;
+    if (this.closing) throw new MirrorbusError("Cancelled", "the mirror is closing");
+    if (this.clientId === undefined)
+      throw new MirrorbusError("FailedPrecondition", "subscribe with `join` to write");
+    return this.writes.add(mutator, type, args, options);
   }
 
-  mutate<T>(
-    name: string,
-    { type }: EntityType<T>,
-    args: unknown,
-    mutator: () => Mutator<T> | undefined,
-  ): Promise<Outcome> {
-    const client = this.#checkWritable();
-    const stored = encodeTable(type, args);
-    // The mutator sees what the authority will: rounded, and with defaults.
-    const row = Row.predicted(type, stored, 0n, 0n);
-    const ids: bigint[] = [];
-    const predict = () => {
-      this.#predicting = true;
-      Transaction.run(this.contents, client, ids, (tx) => mutator()?.(tx, row.value(type) as T));
-      this.#predicting = false;
-    };
-    let settle!: (outcome: Outcome) => void;
-    const outcome = new Promise<Outcome>((resolve) => (settle = resolve));
-    this.log.addMutation(name, encodeArguments(type, stored), { predict, settle });
-    predict();
-    if (!this.#predictionsUntold)
-      queueMicrotask(() => {
-        this.#tellPredictions();
-      });
-    this.#predictionsUntold = true;
+  /** Ends it at once. */
+  leave(reason: MirrorbusError): void {
+    if (this.#link && this.admission.isOpen) this.writes.leave(this.#link);
+    this.host.remove(this.channel);
+    this.end(reason);
+  }
+
+  wake(): void {
+    this.host.wake();
+  }
+
+  writesChanged(): void {
     this.wake();
-    return outcome;
+    if (this.#writesUntold) return;
+    this.#writesUntold = true;
+    queueMicrotask(() => {
+      if (this.#writesUntold) this.#tellWrites();
+    });
+  }
+
+  // ---- For the local store.
+
+  /** With an `adopter`, it only sends the slot's writes, which that one shows. */
+  restore(own: OwnSlot, adopter?: Writes): void {
+    const { writes, replica } = this;
+    const { head } = own.slot.log;
+    const { identity = this.#identity, position = writes.log.position } = head
+      ? restoreLog(head)
+      : {};
+    this.#identity = { ...identity, claimed: identity.claimed || this.#identity.claimed };
+    this.clientId = clientIdOf(identity);
+    this.#restored = restoreState(own, this.contents);
+    this.contents.bind(this.#restored?.store);
+    const stateThrough = this.#restored && !own.borrowed ? own.state?.through : undefined;
+    const journal = new Journal(
+      own.slot,
+      stateThrough ?? 0,
+      {
+        head: () => ({
+          ...this.#identity,
+          ...writes.head,
+          usedAt: adopter ? (head?.usedAt ?? 0) : Date.now(),
+        }),
+        snapshot: () =>
+          !adopter && replica.exact && replica.store
+            ? snapshotOf(replica.store, replica.commit)
+            : undefined,
+        saved: () => {
+          this.wake();
+          this.tellState();
+        },
+      },
+      instant(),
+    );
+    writes.restore(journal, position, { epoch: head?.epoch ?? 0n, commit: head?.commit ?? 0n });
+    adopter?.adopt(writes);
+  }
+
+  finishLoading(): void {
+    this.loading = false;
+    this.writesChanged();
   }
 
   // ---- For the connection.
 
   open(link: Link): void {
-    const { store, newest } = this.replica;
-    link.post(
-      NoteBody.Subscribe,
-      Object.assign(new SubscribeNote(), this.#note, {
-        epoch: store?.epoch ?? 0n,
-        commit: newest,
-        view: this.#takeView(),
-      }),
-    );
+    this.#link = link;
   }
 
   lost(now: number): void {
-    this.serving = undefined;
-    this.replica.follow(undefined, 0n, now);
-    this.tellState();
+    this.#link = undefined;
+    this.admission.onSessionLost();
+    this.#stopFollowing(now);
+  }
+
+  pause(error: MirrorbusError, now: number): void {
+    this.admission.onRefused(error, now);
+    this.#stopFollowing(now);
   }
 
   end(error: MirrorbusError): void {
     if (this.failure) return;
     this.failure = error;
-    const settled = this.log.end(error);
-    this.contents.dropPredictions();
-    this.#predictionsUntold = true;
-    this.lost(0);
+    this.#writesEnded = this.writes.end(error);
     // This may be inside a listener, whose frame must be told first.
-    queueMicrotask(() => {
-      this.#tellPredictions();
-      this.#tellSettled(settled);
-    });
+    this.writesChanged();
+    this.#stop(error);
+    this.lost(0);
   }
 
   onTrouble(trouble: Trouble | undefined): void {
@@ -215,9 +283,10 @@ export class Subscription implements Channel, ReplicaOwner {
     if (note instanceof RecheckT) this.replica.recheck(now);
     if (note instanceof ServingT) {
       this.serving = note;
-      this.#note.claimed = note.claimed;
+      this.#identity.claimed = note.claimed;
+      this.admission.onServing();
       this.replica.follow(note.epoch, note.lastFrame, now);
-      this.log.rewind();
+      this.writes.onServing();
     }
     this.tellState();
   }
@@ -239,6 +308,9 @@ export class Subscription implements Channel, ReplicaOwner {
   }
 
   work(link: Link, requests: RequestT[], now: number): number {
+    if (this.loading) return Infinity;
+    const applyAt = this.#apply(link, now);
+    if (!this.admission.isOpen) return applyAt;
     if (this.#viewChanged) link.post(NoteBody.View, this.#takeView() ?? new ViewT(this.channel));
     for (const { id, kind, base, ranges } of this.replica.requests.takeDue(now)) {
       const asked = ranges
@@ -247,10 +319,8 @@ export class Subscription implements Channel, ReplicaOwner {
       requests.push(new RequestT(this.channel, id, kind, this.replica.epoch, base, asked));
     }
     const maySend = this.state === "verified" && this.hasPublisher && this.serving?.current;
-    return Math.min(
-      this.replica.requests.deadline,
-      maySend ? this.log.work(link, this.channel, now) : Infinity,
-    );
+    const sendAt = maySend ? this.writes.work(link) : Infinity;
+    return Math.min(applyAt, this.replica.requests.deadline, sendAt);
   }
 
   // ---- For the replica.
@@ -261,25 +331,24 @@ export class Subscription implements Channel, ReplicaOwner {
 
   applied(repair: RepairMethod | undefined): void {
     const { store, exact, commit } = this.replica;
-    let settled: Settled = { outcomes: [] };
+    this.#restored = undefined;
     this.contents.bind(store);
-    if (exact && this.clientId !== undefined) {
+    if (exact) this.writes.journal?.stateChanged();
+    if (exact && store && this.clientId !== undefined) {
       const records = this.contents.of(ClientRecord);
       const record = records.valueOf(records.confirmed(this.clientId)) as ClientRecord | undefined;
-      settled = this.log.settle(record?.opener === this.#note.opener ? record : undefined);
-      this.contents.dropPredictions();
-      for (const mutation of this.log.mutations) mutation.predict();
+      const own = record?.opener === this.#identity.opener ? record : undefined;
+      this.writes.onVerified(own, { epoch: store.epoch, commit: commit.number });
     }
     this.#tellChanges();
     this.events.commit.tell(commit, exact);
     if (repair) this.events.repair.tell(repair);
-    this.#tellSettled(settled);
+    this.writes.tell();
   }
 
   tellState(): void {
     if (this.replica.merging) return;
-    const trouble = this.trouble?.kind === "trying" ? undefined : this.trouble?.error.message;
-    const told = `${this.state} ${this.hasPublisher} ${trouble}`;
+    const told = `${this.state} ${this.hasPublisher} ${this.#obstacle?.message}`;
     if (told !== this.#told) {
       this.#told = told;
       this.events.state.tell(this.state);
@@ -287,16 +356,32 @@ export class Subscription implements Channel, ReplicaOwner {
     this.events.news.tell();
   }
 
-  #checkWritable(): bigint {
-    if (this.failure) throw this.failure;
-    if (this.#predicting)
-      throw new MirrorbusError(
-        "FailedPrecondition",
-        "a mutator writes only through its transaction",
-      );
-    if (this.clientId === undefined)
-      throw new MirrorbusError("FailedPrecondition", "subscribe with `join` to write");
-    return this.clientId;
+  /** Subscribes, or renews the credential, once there is one. Returns when to try again. */
+  #apply(link: Link, now: number): number {
+    const { isOpen, refusal } = this.admission;
+    const credential = this.admission.take(now);
+    if (credential && isOpen) {
+      link.post(NoteBody.Renew, new RenewT(this.channel, null, [...credential]));
+    } else if (credential) {
+      const { store, newest } = this.replica;
+      const note = Object.assign(new SubscribeNote(), this.#note, this.#identity, {
+        token: [...this.#identity.token],
+        credential: [...credential],
+        epoch: store?.epoch ?? 0n,
+        commit: newest,
+        view: this.#takeView(),
+      });
+      link.post(NoteBody.Subscribe, note);
+    }
+    if (refusal !== this.admission.refusal) this.writesChanged();
+    return this.admission.deadline(now);
+  }
+
+  #stopFollowing(now: number): void {
+    this.serving = undefined;
+    this.replica.follow(undefined, 0n, now);
+    this.writes.journal?.hurry();
+    this.tellState();
   }
 
   #takeView(): ViewT | null {
@@ -306,18 +391,14 @@ export class Subscription implements Channel, ReplicaOwner {
     return new ViewT(this.channel, [...new Set([...this.#cells, ...lazy])].sort(ascending));
   }
 
-  #tellPredictions(): void {
-    if (this.#predictionsUntold) this.#tellChanges();
-    this.events.news.tell();
+  #tellWrites(): void {
+    this.#tellChanges();
+    this.writes.tell();
+    this.tellState();
   }
 
   #tellChanges(): void {
-    this.#predictionsUntold = false;
+    this.#writesUntold = false;
     this.events.changes.tell(this.contents.announce());
-  }
-
-  #tellSettled({ outcomes, unknownInputs }: Settled): void {
-    if (unknownInputs) this.events.inputsUnknown.tell(...unknownInputs);
-    for (const [mutation, outcome] of outcomes) mutation.settle(outcome);
   }
 }

@@ -93,3 +93,12 @@ export function removePrivateRows(store: Store): void {
     }
   }
 }
+
+export function sizeOf({ tables }: Snapshot): number {
+  let size = 0;
+  for (const { rows, longValues } of tables) {
+    size += rows.length;
+    for (const value of longValues) size += value?.length ?? 0;
+  }
+  return size;
+}

@@ -4,13 +4,13 @@ import type { Changes } from "../client/contents.js";
 import { Listeners } from "../client/listeners.js";
 import type { RowChange, Shown } from "../client/shown.js";
 import type { Subscription } from "../client/subscription.js";
-import { MapBlob, MapEntry, MapInfo, MapRemoval } from "../schema/builtin.js";
+import { MapBlob, MapEntry, MapInfo, MapRemoval, MapWrite } from "../schema/builtin.js";
 import type { EntityType, Key } from "../schema/entity-type.js";
 import { ascending, lazyCell } from "../state/cells.js";
 import type { Row } from "../state/row.js";
 import { pack, tryUnpack } from "../writes/packed.js";
 import type { MapValue } from "../writes/packed.js";
-import { hashText, isLazy, keyOf, mapOf, valueIn } from "./entries.js";
+import { hashText, isLazy, keyOf, mapMutators, mapOf, valueIn } from "./entries.js";
 import type { MapChange } from "./map-change.js";
 
 const maxLazyValues = 4096;
@@ -42,6 +42,8 @@ export class Maps {
 
   constructor(readonly subscription: Subscription) {
     const { contents, events } = subscription;
+    for (const [name, mutator] of Object.entries(mapMutators))
+      subscription.writes.predictor.add(name, MapWrite, mutator);
     for (const type of [MapInfo, MapRemoval]) contents.of(type);
     (this.#entries = contents.of(MapEntry)).watch();
     (this.#blobs = contents.of(MapBlob)).watch();

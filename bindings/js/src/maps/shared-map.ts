@@ -7,7 +7,9 @@ import { toCell } from "../state/cells.js";
 import type { Outcome } from "../writes/outcome.js";
 import { pack } from "../writes/packed.js";
 import type { MapValue } from "../writes/packed.js";
-import { keyOf, lazyHash, mapMutators, separator, valueIn } from "./entries.js";
+import type { WriteOptions } from "../writes/write.js";
+import { keyOf, lazyHash, separator, valueIn } from "./entries.js";
+import type { mapMutators } from "./entries.js";
 import type { MapChange } from "./map-change.js";
 import type { Maps } from "./maps.js";
 
@@ -24,6 +26,7 @@ export class SharedMap implements Iterable<[string, MapValue | undefined]> {
   readonly #maps: Maps;
   readonly #cell: bigint | null;
   readonly #lazy: boolean;
+  #writeOptions: WriteOptions = {};
 
   /** @internal */
   constructor(maps: Maps, name: string, { cell, lazy = false }: MapOptions) {
@@ -33,6 +36,14 @@ export class SharedMap implements Iterable<[string, MapValue | undefined]> {
     this.#cell = cell === undefined ? null : toCell(cell);
     this.#lazy = lazy;
     if (lazy) maps.followed.add(name);
+  }
+
+  /** A handle of the same map, whose writes have this deadline or `latest` key. */
+  with(options: WriteOptions): SharedMap {
+    const cell = this.#cell ?? undefined;
+    const map = new SharedMap(this.#maps, this.name, { cell, lazy: this.#lazy });
+    map.#writeOptions = { ...options };
+    return map;
   }
 
   get size(): number {
@@ -127,12 +138,8 @@ export class SharedMap implements Iterable<[string, MapValue | undefined]> {
   ): Promise<Outcome> {
     const path = this.#path(key);
     const lazy = this.#lazy && value !== null && name !== "mb.increment";
-    const outcome = this.#maps.subscription.mutate(
-      name,
-      MapWrite,
-      { path, value, expected, cell: this.#cell, lazy },
-      () => mapMutators[name],
-    );
+    const args = { path, value, expected, cell: this.#cell, lazy };
+    const outcome = this.#maps.subscription.write(name, MapWrite, args, this.#writeOptions);
     // The view goes out before the write, so the value is still here when that is confirmed.
     if (lazy && this.#maps.find(MapEntry, path)?.integer === lazyHash(path, value))
       this.#maps.read(path);

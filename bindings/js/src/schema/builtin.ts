@@ -41,6 +41,10 @@ export interface ClientRecord {
   taken: bigint;
   view: BigUint64Array | null;
   outcomes: Uint8Array | null;
+  user: string | null;
+  left: bigint;
+  gap: number;
+  clock: bigint;
 }
 export const ClientRecord = builtin<ClientRecord, bigint>("ClientRecord", {
   client: ulong,
@@ -49,6 +53,10 @@ export const ClientRecord = builtin<ClientRecord, bigint>("ClientRecord", {
   taken: ulong,
   view: [Kind.Uint64, { vector: true }],
   outcomes: bytes,
+  user: string,
+  left: [Kind.Int64],
+  gap: [Kind.Uint32],
+  clock: [Kind.Int64],
 });
 
 export const MapInfo = builtin<{ name: string; size: bigint }, string>("MapInfo", {

@@ -1,53 +1,45 @@
-// A client's log of inputs and mutations: what to send, and what came of it. It has no clock.
-import { fromUtf8, noBytes, Reader, toUtf8, viewOf, Writer } from "../bytes.js";
+// A client's pending writes, and what came of them. It has no clock, and sends nothing.
+// docs/protocol-writes.md has the rules.
+import { fromUtf8, noBytes, Reader, toUtf8, viewOf } from "../bytes.js";
 import { errorFromWire, MirrorbusError } from "../errors.js";
-import { InputsT } from "../generated/mirrorbus/fb/inputs.js";
-import { NoteBody } from "../link/link.js";
-import type { Link } from "../link/link.js";
 import type { ClientRecord } from "../schema/builtin.js";
 import type { Outcome } from "./outcome.js";
 import { tryUnpack } from "./packed.js";
+import { entriesOf, maxEntryBytes, timeLeft } from "./write.js";
+import type { Instant, Withdrawal, Write } from "./write.js";
 
-export interface Mutation {
-  predict(): void;
-  settle(outcome: Outcome): void;
+/** "requested": it was sent, so its outcome will say whether it had already run. */
+export type Cancellation = "cancelled" | "requested" | "too late";
+
+export interface LogObserver {
+  /** It has been added, marked as sent, or withdrawn. */
+  changed(write: Write): void;
+  /** It has left the log. */
+  settled(write: Write, outcome: Outcome): void;
 }
 
-interface Entry {
-  isInput: boolean;
-  packed: Uint8Array;
-  /** The note in which it was last sent. */
-  note?: number;
-  /** On a mutation's last entry. */
-  mutation?: Mutation;
+/** Where a log stands in the authority's record. */
+export interface LogPosition {
+  id: bigint | undefined;
+  /** The number of the last entry that is settled. */
+  taken: bigint;
+  /** Writes were lost with a record, and the later ones wait for the application. */
+  held: boolean;
 }
 
-/** Entries that have left the log. */
-export interface Settled {
-  outcomes: [Mutation, Outcome][];
-  /** The first and last numbers of those whose fate is not known, if any was an input. */
-  unknownInputs?: [number, number];
-}
-
-const maxEntryBytes = 16384;
 const maxArgumentBytes = 4 << 20;
-const maxPending = 4096;
-const maxInFlight = 1024;
-const maxNoteBytes = 32768;
-const ackAtOnceBytes = 32768;
-const patience = 1000;
-const more = "mb.more";
+const maxPendingEntries = 4096;
 
-function entryOf(isInput: boolean, name: string, fields: Uint8Array): Entry {
-  const text = toUtf8(name);
-  const packed = new Writer()
-    .varint(2 * text.length + Number(!isInput))
-    .add(text)
-    .sized(fields);
-  return { isInput, packed: packed.finish() };
-}
-
-const startsArguments = (entry: Entry) => !entry.isInput && !entry.mutation;
+const reasons = {
+  Cancelled: "it was cancelled",
+  DeadlineExceeded: "its deadline passed before it could run",
+};
+const rejection = (code: Withdrawal, message = reasons[code]) =>
+  ({ fate: "rejected", reason: new MirrorbusError(code, message) }) as const;
+const replaced: Outcome = {
+  ...rejection("Cancelled", "a later write replaced it"),
+  replaced: true,
+};
 
 function readOutcomes(bytes: Uint8Array): Map<bigint, Outcome> {
   const outcomes = new Map<bigint, Outcome>();
@@ -69,169 +61,165 @@ function readOutcomes(bytes: Uint8Array): Map<bigint, Outcome> {
   return outcomes;
 }
 
+function checkSize({ mutation, name, fields }: Write): void {
+  const size = fields.length + (mutation ? 0 : toUtf8(name).length);
+  const [what, most] = mutation
+    ? ["arguments have", maxArgumentBytes]
+    : ["an input has", maxEntryBytes];
+  if (size > most)
+    throw new MirrorbusError("OutOfRange", `${what} at most ${most} bytes, not ${size}`);
+}
+
 export class Log {
-  /** How many entries have been settled. The application's numbers count from the first. */
-  included = 0;
-  pendingMutations = 0;
-  readonly #entries: Entry[] = [];
-  #id: bigint | undefined;
-  #taken = 0n;
-  #everSent = 0;
-  #sent = 0;
-  #progressAt = 0;
-  #outcomeBytes = 0;
-  #acked = 0n;
-  #ackedAt = 0;
+  position: LogPosition = { id: undefined, taken: 0n, held: false };
+  mutations = 0;
+  /** Those that were sent come first. */
+  readonly #writes: Write[] = [];
+  #entries = 0;
+  /** By `latest` key, the write that a newer one would replace. */
+  readonly #replaceable = new Map<string, Write>();
+  /** Those whose deadlines have yet to pass. */
+  readonly #timed = new Set<Write>();
 
-  get mutations(): Mutation[] {
-    return this.#entries.flatMap((entry) => entry.mutation ?? []);
+  constructor(private readonly observer: LogObserver) {}
+
+  get writes(): readonly Write[] {
+    return this.#writes;
   }
 
-  /** Returns its number. */
-  addInput(type: string, fields: Uint8Array): number {
-    const size = fields.length + toUtf8(type).length;
-    if (size > maxEntryBytes)
+  /** Throws if the write is too large, or the log is full. */
+  add(write: Write): void {
+    checkSize(write);
+    const old = write.latest === undefined ? undefined : this.#replaceable.get(write.latest);
+    if (this.#entries + entriesOf(write) - (old ? entriesOf(old) : 0) > maxPendingEntries) {
       throw new MirrorbusError(
-        "OutOfRange",
-        `an input has at most ${maxEntryBytes} bytes, not ${size}`,
+        "ResourceExhausted",
+        `no more than ${maxPendingEntries} inputs and mutations may wait for the authority`,
       );
-    this.#needRoom(1);
-    return this.included + this.#entries.push(entryOf(true, type, fields));
-  }
-
-  addMutation(name: string, fields: Uint8Array, mutation: Mutation): void {
-    if (fields.length > maxArgumentBytes)
-      throw new MirrorbusError(
-        "OutOfRange",
-        `arguments have at most ${maxArgumentBytes} bytes, not ${fields.length}`,
-      );
-    const count = Math.max(1, Math.ceil(fields.length / maxEntryBytes));
-    this.#needRoom(count);
-    for (let i = 1; i <= count; i++) {
-      const part = fields.subarray((i - 1) * maxEntryBytes, i * maxEntryBytes);
-      this.#entries.push({
-        ...entryOf(false, i < count ? more : name, part),
-        ...(i === count && { mutation }),
-      });
     }
-    this.pendingMutations++;
+    this.#append(write);
+    if (old) this.#remove(old, replaced);
+    this.observer.changed(write);
+  }
+
+  /** Puts an earlier run's writes in front of those that this run has made. */
+  restore(position: LogPosition, earlier: readonly Write[]): void {
+    const later = this.#writes.splice(0);
+    this.position = position;
+    this.mutations = this.#entries = 0;
+    for (const write of [...earlier, ...later]) this.#append(write);
+    for (const write of later) this.observer.changed(write);
+  }
+
+  /** The caller marks writes in order. */
+  markSent(write: Write): void {
+    write.sent = true;
+    this.#stopReplacing(write);
+    this.observer.changed(write);
+  }
+
+  withdraw(write: Write, why: Withdrawal): Cancellation {
+    this.#timed.delete(write);
+    if (!write.sent) {
+      this.#remove(write, rejection(why));
+      return "cancelled";
+    }
+    if (!write.withdrawn) {
+      write.withdrawn = why;
+      this.observer.changed(write);
+    }
+    return "requested";
+  }
+
+  /** Withdraws the writes that are late. Returns how long it is until the next deadline. */
+  expire(now: Instant): number {
+    let next = Infinity;
+    for (const write of this.#timed) {
+      const left = write.deadline ? timeLeft(write.deadline, now) : Infinity;
+      if (left <= 0) this.withdraw(write, "DeadlineExceeded");
+      else next = Math.min(next, left);
+    }
+    return next;
   }
 
   /** Takes this client's record in a verified state, if that has one with its opener. */
-  settle(record: ClientRecord | undefined): Settled {
-    const count = record && record.log === this.#id ? Number(record.taken - this.#taken) : -1;
-    const first = this.#taken + 1n;
-    const outcomes = record?.outcomes ?? noBytes;
-    this.#id = record?.log;
-    this.#taken = record?.taken ?? 0n;
-    this.#outcomeBytes = outcomes.length;
-    if (count < 0 || count > this.#everSent) return this.#loseSent();
-    if (count === 0) return { outcomes: [] };
-    const known = readOutcomes(outcomes);
-    this.#progressAt = NaN;
-    return {
-      outcomes: this.#drop(
-        count,
-        (i) => known.get(first + BigInt(i)) ?? { fate: "confirmed", result: undefined },
-      ),
-    };
-  }
-
-  /** Nothing more will be sent. */
-  end(reason: MirrorbusError): Settled {
-    const settled = this.#loseSent();
-    settled.outcomes.push(
-      ...this.#drop(this.#entries.length, () => ({ fate: "rejected", reason })),
-    );
-    return settled;
-  }
-
-  /** What was sent may have been dropped on its way. */
-  rewind(): void {
-    this.#sent = 0;
-  }
-
-  /** Posts what is due, and returns when more may be. */
-  work(link: Link, channel: number, now: number): number {
-    const log = this.#id;
-    if (log === undefined) return Infinity;
-    if (
-      this.#sent === 0 ||
-      Number.isNaN(this.#progressAt) ||
-      !link.hasTaken(this.#entries[0].note ?? -1)
-    )
-      this.#progressAt = now;
-    if (now - this.#progressAt >= patience) {
-      this.#sent = 0;
-      this.#progressAt = now;
-    }
-    if (this.#outcomeBytes === 0) this.#ackedAt = now;
-    const end = Math.min(this.#entries.length, maxInFlight);
-    const ackDue = () =>
-      now - this.#ackedAt >= patience ||
-      (this.#outcomeBytes >= ackAtOnceBytes && this.#acked !== this.#taken);
-    while (this.#sent < end || ackDue()) {
-      const first = this.#sent;
-      const entries = new Writer();
-      for (
-        let size = 0;
-        this.#sent < end && (size += this.#entries[this.#sent].packed.length) <= maxNoteBytes;
-        this.#sent++
-      ) {
-        entries.add(this.#entries[this.#sent].packed);
-      }
-      const note = new InputsT(
-        channel,
-        0n,
-        log,
-        this.#taken + BigInt(first + 1),
-        entries.finish() as unknown as number[],
-        this.#taken,
+  settle(record: ClientRecord | undefined): void {
+    const count = record && this.#countTaken(record);
+    let number = this.position.taken;
+    this.position = { ...this.position, id: record?.log, taken: record?.taken ?? 0n };
+    if (count === undefined) {
+      const lostEdit = this.#writes.some(
+        (write) => write.sent && write.mutation && write.latest === undefined && !write.withdrawn,
       );
-      const number = link.post(NoteBody.Inputs, note);
-      for (let i = first; i < this.#sent; i++) this.#entries[i].note = number;
-      this.#everSent = Math.max(this.#everSent, this.#sent);
-      this.#acked = this.#taken;
-      this.#ackedAt = now;
-    }
-    return (
-      Math.min(
-        this.#sent > 0 ? this.#progressAt : Infinity,
-        this.#outcomeBytes > 0 ? this.#ackedAt : Infinity,
-      ) + patience
-    );
-  }
-
-  #needRoom(count: number): void {
-    if (this.#entries.length + count > maxPending) {
-      throw new MirrorbusError(
-        "ResourceExhausted",
-        `no more than ${maxPending} inputs and mutations may wait for the authority`,
-      );
+      this.#loseSent();
+      this.position.held ||= lostEdit && this.#writes.length > 0;
+    } else if (count > 0) {
+      const outcomes = readOutcomes(record?.outcomes ?? noBytes);
+      this.#removeFirst(count, (write) => {
+        number += BigInt(entriesOf(write));
+        const outcome = outcomes.get(number) ?? { fate: "confirmed", result: undefined };
+        const skipped = outcome.fate === "rejected" && outcome.reason.code === "Cancelled";
+        return skipped && write.withdrawn ? rejection(write.withdrawn) : outcome;
+      });
     }
   }
 
-  #loseSent(): Settled {
-    let count = this.#everSent;
-    while (count > 0 && startsArguments(this.#entries[count - 1])) count++;
-    const unknownInputs: [number, number] = [this.included + 1, this.included + count];
-    const anyInput = this.#entries.slice(0, count).some((entry) => entry.isInput);
-    return {
-      outcomes: this.#drop(count, () => ({ fate: "unknown" })),
-      ...(anyInput && { unknownInputs }),
-    };
+  resume(): void {
+    this.position.held = false;
   }
 
-  #drop(count: number, outcomeOf: (index: number) => Outcome): Settled["outcomes"] {
-    const outcomes = this.#entries
-      .splice(0, count)
-      .flatMap(({ mutation }, i): Settled["outcomes"] =>
-        mutation ? [[mutation, outcomeOf(i)]] : [],
-      );
-    this.included += count;
-    this.pendingMutations -= outcomes.length;
-    this.#everSent = Math.max(0, this.#everSent - count);
-    this.#sent = Math.max(0, this.#sent - count);
-    return outcomes;
+  discardHeld(): void {
+    if (this.position.held)
+      this.#removeFirst(Infinity, () => rejection("Cancelled", "it was discarded"));
+  }
+
+  /** Empties the log, for a mirror that will send nothing more. */
+  end(outcomeOf: (write: Write) => Outcome): void {
+    this.#removeFirst(Infinity, outcomeOf);
+  }
+
+  /** How many writes the record has newly taken; nothing if it is not this log's record. */
+  #countTaken({ log, taken }: ClientRecord): number | undefined {
+    if (log !== this.position.id) return undefined;
+    let entries = Number(taken - this.position.taken);
+    let count = 0;
+    while (entries > 0 && this.#writes.at(count)?.sent) entries -= entriesOf(this.#writes[count++]);
+    return entries === 0 ? count : undefined;
+  }
+
+  #loseSent(): void {
+    const unsent = this.#writes.findIndex((write) => !write.sent);
+    this.#removeFirst(unsent < 0 ? Infinity : unsent, () => ({ fate: "unknown" }));
+  }
+
+  #append(write: Write): void {
+    this.#writes.push(write);
+    this.#entries += entriesOf(write);
+    this.mutations += Number(write.mutation);
+    if (write.latest !== undefined && !write.sent) this.#replaceable.set(write.latest, write);
+    if (write.deadline && !write.withdrawn) this.#timed.add(write);
+  }
+
+  #remove(write: Write, outcome: Outcome): void {
+    this.#writes.splice(this.#writes.lastIndexOf(write), 1);
+    this.#forget(write, outcome);
+  }
+
+  #removeFirst(count: number, outcomeOf: (write: Write) => Outcome): void {
+    for (const write of this.#writes.splice(0, count)) this.#forget(write, outcomeOf(write));
+  }
+
+  #forget(write: Write, outcome: Outcome): void {
+    this.#entries -= entriesOf(write);
+    this.mutations -= Number(write.mutation);
+    this.#stopReplacing(write);
+    this.#timed.delete(write);
+    if (this.#writes.length === 0) this.position.held = false;
+    this.observer.settled(write, outcome);
+  }
+
+  #stopReplacing(write: Write): void {
+    if (write.latest !== undefined && this.#replaceable.get(write.latest) === write)
+      this.#replaceable.delete(write.latest);
   }
 }

@@ -28,21 +28,29 @@ export class Transaction {
     this.#ids = ids;
   }
 
-  /** `ids` keeps the provisional ids of one mutation from run to run. @internal */
+  /**
+   * `ids` keeps the provisional ids of one mutation from run to run. Returns the function that takes
+   * the writes back, which is right only while no later ones lie on top. @internal
+   */
   static run(
     contents: Contents,
     client: bigint,
     ids: bigint[],
     body: (tx: Transaction) => void,
-  ): void {
+  ): () => void {
     const tx = new Transaction(contents, client, ids);
+    const steps = tx.#undo ?? [];
+    const undo = () => {
+      for (const step of steps.splice(0).reverse()) step();
+    };
     try {
       body(tx);
     } catch {
       // The authority may yet accept it.
-      for (const undo of tx.#undo?.reverse() ?? []) undo();
+      undo();
     }
     tx.#undo = undefined;
+    return undo;
   }
 
   get<T, K extends Key>(type: EntityType<T, K>, key: NoInfer<K>): T | undefined {

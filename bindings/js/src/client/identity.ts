@@ -1,0 +1,29 @@
+// Who a mirror is to the broker and the authority.
+import { sha256 } from "@noble/hashes/sha2.js";
+import { copyOf, noBytes, random64, randomBytes, toUtf8, viewOf } from "../bytes.js";
+import { invalid } from "../errors.js";
+import type { SubscribeOptions } from "./options.js";
+
+export interface Identity {
+  /** Empty unless it joins. */
+  token: Uint8Array;
+  opener: bigint;
+  /** The topic is an application's, whose place the broker must not take. */
+  claimed: boolean;
+}
+
+export function newIdentity({ join, maps, token, types = [] }: SubscribeOptions): Identity {
+  if (!join && !maps) {
+    if (token !== undefined) throw invalid("a token is for a mirror that joins");
+    return { token: noBytes, opener: 0n, claimed: false };
+  }
+  const bytes = typeof token === "string" ? toUtf8(token) : copyOf(token ?? randomBytes(32));
+  if (bytes.length < 16 || bytes.length > 256) throw invalid("a token has 16 to 256 bytes");
+  // A mirror with types expects an application.
+  return { token: bytes, opener: random64(), claimed: maps === true && types.length > 0 };
+}
+
+export function clientIdOf({ token }: Identity): bigint | undefined {
+  if (token.length === 0) return undefined;
+  return BigInt.asUintN(62, viewOf(sha256(token)).getBigUint64(0, true));
+}

@@ -1,0 +1,59 @@
+import { Reader } from "../bytes.js";
+import { MirrorbusError } from "../errors.js";
+import type { EntityType } from "../schema/entity-type.js";
+import type { Type } from "../schema/type.js";
+import { Row } from "../state/row.js";
+import { encodeArguments } from "./arguments.js";
+import type { Write } from "./write.js";
+
+function readParts(fields: Uint8Array): Map<number, { shape: number; value: Uint8Array | null }> {
+  const parts = new Map<number, { shape: number; value: Uint8Array | null }>();
+  for (const reader = new Reader(fields); !reader.done;) {
+    const [id, shape, tag] = [reader.varint(), reader.varint(), reader.varint()];
+    parts.set(id, { shape, value: tag === 0 ? null : reader.take(tag >>> 1) });
+  }
+  return parts;
+}
+
+const ownParts = new WeakMap<Type, ReturnType<typeof readParts>>();
+
+/** Reads them as the authority will: rounded, and with defaults. @internal */
+export function decodeArguments(type: Type, fields: Uint8Array): object {
+  const defaults = type.fields.map(({ fallback }) => fallback);
+  const own = ownParts.get(type) ?? readParts(encodeArguments(type, defaults));
+  ownParts.set(type, own);
+  const parts = readParts(fields);
+  const stored = type.fields.map(({ id, name }, i) => {
+    const part = parts.get(id);
+    if (part && part.shape !== own.get(id)?.shape)
+      throw new MirrorbusError("InvalidArgument", `${type.name}.${name} was of another type`);
+    return part ? part.value : defaults[i];
+  });
+  return Row.predicted(type, stored, 0n, 0n).value(type);
+}
+
+/** An input or a mutation, as it was when the application asked or was told. */
+export class PendingWrite {
+  /** From 1 in each mirror. Those that an earlier run left in the local store are negative. */
+  readonly number: number;
+  /** The mutator's name, or the input's type's. */
+  readonly name: string;
+  readonly mutation: boolean;
+  /** Whether it may have reached the authority. */
+  readonly sent: boolean;
+  readonly #fields: Uint8Array;
+
+  /** @internal */
+  constructor({ number, name, mutation, sent, fields }: Write) {
+    this.number = number;
+    this.name = name;
+    this.mutation = mutation;
+    this.sent = sent;
+    this.#fields = fields;
+  }
+
+  /** Its arguments, given the type that it was made with. */
+  read<T>({ type }: EntityType<T>): T {
+    return decodeArguments(type, this.#fields) as T;
+  }
+}
