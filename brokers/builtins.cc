@@ -34,6 +34,11 @@ std::optional<ClientRecord> FindClientRecord(const state::Store& store, ClientId
 }
 
 bool HasClients(const state::Store& store) {
+  const state::Table* lobby = store.Find(kLobbyName);
+  return lobby != nullptr && lobby->size() != 0;
+}
+
+bool RemembersClients(const state::Store& store) {
   const state::Table* records = store.Find(kClientRecordName);
   return records != nullptr && records->size() != 0;
 }

@@ -17,7 +17,10 @@ struct ClientRecord {
 };
 std::optional<ClientRecord> FindClientRecord(const state::Store& store, ClientId client);
 
+// In its lobby.
 bool HasClients(const state::Store& store);
+// There, or away.
+bool RemembersClients(const state::Store& store);
 
 bool IsBuiltinType(std::string_view name);
 // It has nothing but built-in types, and no entities but those that say who its clients are, or

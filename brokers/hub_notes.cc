@@ -175,7 +175,13 @@ void Hub::OnInputs(const fb::Inputs& note) {
     const Subscription* rider = sender_->relay ? topic->gate().Find(seat) : nullptr;
     const std::string& user = rider != nullptr ? rider->user() : sender_->id.user;
     if (absl::Status allowed = policy_.Check(user, Right::kWrite, topic->name()); !allowed.ok()) {
-      return topic->Refuse(seat, {Reason::kNoRight, std::move(allowed)}, now_);
+      // Only the authority knows which of these it has taken already, so it rejects the others.
+      fb::InputsT refused = wire::CopyOf(note);
+      refused.refusal = std::string(allowed.message());
+      sender_->roster.on_refusal({Reason::kNoRight, std::move(allowed)}, user);
+      flatbuffers::FlatBufferBuilder builder;
+      builder.Finish(fb::Inputs::Pack(builder, &refused));
+      return topic->Forward(seat, *flatbuffers::GetRoot<fb::Inputs>(builder.GetBufferPointer()));
     }
     if (topic->stored() != nullptr) gathering_.OnWrite(sender_->last_batch, count, now_);
   }

@@ -119,7 +119,9 @@ void Hub::Review(Topic& topic) {
   } else if (!topic.in_use() && topic.at_rest() && !(host_ && host_->Has(topic.name())) &&
              (!cluster_ || may_go)) {
     const bool unload = idle >= options_.unload_after;
-    if (unload && deserted && topic.vacant() && write_failure_.ok()) {
+    // A client that it remembers may have writes on their way, which an empty topic must settle
+    // too.
+    if (unload && topic.vacant() && !RemembersClients(*topic.store()) && write_failure_.ok()) {
       topic.Clear();
     } else if (topic.stored() == nullptr && topic.listed() && idle >= options_.keep_abandoned) {
       Log(absl::StrCat("dropped topic \"", topic.name(), "\", which was abandoned"));
@@ -138,8 +140,9 @@ bool Hub::NeedsReview(Topic& topic) const {
   if (topic.marks.idle_since == wire::kNever || (cluster_ && !topic.listed())) return true;
   const Duration idle = now_ - topic.marks.idle_since;
   return idle >= options_.keep_abandoned ||
-         (idle >= options_.unload_after && (topic.stored() != nullptr || topic.has_publisher() ||
-                                            !topic.listed() || topic.vacant()));
+         (idle >= options_.unload_after &&
+          (topic.stored() != nullptr || topic.has_publisher() || !topic.listed() ||
+           (topic.vacant() && !RemembersClients(*topic.store()))));
 }
 
 void Hub::ServeTopicTimers() {

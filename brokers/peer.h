@@ -29,12 +29,14 @@ inline bool IsSwamped(const sync::Link& link) {
          link.note_bytes_unread() >= sync::Link::kMaxNoteBytes / 4;
 }
 
-// Unless both hold, inputs are dropped, and their clients resend them.
+// Unless both hold, inputs are dropped, and the authority asks for them when it sees the gap.
 inline bool HasRoomForInputs(const sync::Link& link) {
   return link.notes_unread() < 4096 && link.note_bytes_unread() < size_t{16} << 20;
 }
 inline bool FitsInANote(const fb::Inputs& inputs) {
-  return wire::EntriesOf(inputs).size() <= wire::kMaxEntriesBytes;
+  return wire::EntriesOf(inputs).size() <= wire::kMaxEntriesBytes &&
+         wire::CountDeadlines(inputs) <= wire::kLogWindow &&
+         wire::Text(inputs.refusal()).size() <= wire::kMaxEntriesBytes;
 }
 
 // Whose request it is: the peer's own, or that of a client behind it.

@@ -23,8 +23,11 @@ Authority::Authority(BusCore& bus, Publication& publication, const bool& closed,
       records_(*writer(Traits<builtin::ClientRecord>::Descriptor())),
       grace_(publication.options.grace),
       schedule_(std::move(schedule)),
+      remembered_(bus.network(), *writer(Traits<builtin::ClientRecord>::Descriptor()),
+                  kDefaultRemember, kDefaultMaxRemembered),
       workspace_(/*authority=*/true, writer),
-      intake_(bus, *writer(Traits<builtin::ClientRecord>::Descriptor()), workspace_, closed),
+      intake_(bus, publication.epoch, *writer(Traits<builtin::ClientRecord>::Descriptor()),
+              workspace_, closed),
       admission_(bus, publication) {
   publication.on_client_note = [this](const fb::Note& note) { OnNote(note); };
   publication.on_new_term = [this] { admission_.Reset(); };
@@ -74,49 +77,63 @@ void Authority::OnNote(const fb::Note& note) {
   if (const fb::Applicant* applicant = note.body_as_Applicant()) admission_.OnNote(*applicant);
   // A state that was taken over is migrated first. Clients resend once it is served.
   if (const fb::Inputs* inputs = note.body_as_Inputs();
-      inputs != nullptr && publication_.source.ready())
+      inputs != nullptr && publication_.source.ready()) {
     intake_.OnNote(*inputs);
+    if (const auto sender = clients_.find(inputs->client());
+        inputs->last() && sender != clients_.end())
+      sender->second.ended_log = inputs->log();
+  }
   schedule_({});
 }
 
 void Authority::Recheck(bool inherited) {
   for (const auto& [client, presence] : clients_) unsettled_.insert(client);
-  for (const auto record : records_) {
-    // Unless inherited, this is a record whose removal was abandoned.
-    if (!clients_.contains(record.client()))
-      Lose(record.client(), inherited ? grace_ : Duration::zero());
+  for (const auto entry : lobby_) {
+    // Unless inherited, this is a client whose leave was abandoned.
+    if (!clients_.contains(entry.client()))
+      Lose(entry.client(), inherited ? grace_ : Duration::zero());
   }
+  remembered_.Recheck(inherited);
   schedule_({});
+}
+
+bool Authority::InLobby(ClientId client) const {
+  const auto record = records_.Find(static_cast<uint64_t>(client));
+  return record && record->left() == 0;
+}
+
+void Authority::Enter(uint64_t client, const Presence& presence, bool joined) {
+  const bool known = records_.Find(client).has_value();
+  if (!known && !records_.Put({.client = client}, PrivateCellOf(ClientId{client})).ok()) return;
+  remembered_.OnReturned(client);
+  // If this fails, the edit below fails the commit.
+  if (!joined) lobby_.Put({.client = client}).IgnoreError();
+  auto record = records_.Edit(client);
+  if (!known || record.opener() != presence.opener) {
+    record.set_opener(presence.opener)
+        .set_log(bus_.network().Random())
+        .set_taken(0)
+        .set_gap(0)
+        .clear_outcomes();
+    intake_.Forget(client);
+  }
+  if (!presence.user.empty()) record.set_user(presence.user);
+  lobby_.Edit(client).set_connected(true);
+  if (!joined) bus_.Notify(on_join, closed_, ClientId{client});
 }
 
 void Authority::Reconcile(uint64_t client) {
   const auto found = clients_.find(client);
   if (found == clients_.end()) return;
   const Presence presence = found->second;
-  const auto record = records_.Find(client);
-  const bool joined = record.has_value();
+  const bool joined = InLobby(ClientId{client});
   const bool present = presence.leaves_at == wire::kNever;
   if (joined && intake_.Waiting(client)) {
     // Its log must outlast a mutation that has started.
     lobby_.Edit(client).set_connected(present);
     unsettled_.insert(client);
   } else if (present) {
-    if (!joined) {
-      if (!records_.Put({.client = client}, PrivateCellOf(ClientId{client})).ok()) return;
-      lobby_.Put({.client = client})
-          .IgnoreError();  // If that fails, the edit below fails the commit.
-    }
-    if (!joined || record->opener() != presence.opener) {
-      records_.Edit(client)
-          .set_opener(presence.opener)
-          .set_log(bus_.network().Random())
-          .set_taken(0)
-          .clear_outcomes();
-      intake_.Forget(client);
-    }
-    if (!presence.user.empty()) records_.Edit(client).set_user(presence.user);
-    lobby_.Edit(client).set_connected(true);
-    if (!joined) bus_.Notify(on_join, closed_, ClientId{client});
+    Enter(client, presence, joined);
   } else if (joined && bus_.network().Now() < presence.leaves_at) {
     lobby_.Edit(client).set_connected(false);
     unsettled_.insert(client);
@@ -125,17 +142,27 @@ void Authority::Reconcile(uint64_t client) {
     clients_.erase(found);
     if (joined) bus_.Notify(on_leave, closed_, ClientId{client});
     if (clients_.contains(client)) return;  // The callback abandoned the leave.
-    records_.Remove(client);
     lobby_.Remove(client);
     intake_.Forget(client);
+    const auto record = records_.Find(client);
+    if (!record) return;
+    if (record->log() == presence.ended_log) return remembered_.Remove(client);
+    if (record->left() == 0) remembered_.OnLeft(client);
   }
 }
 
 void Authority::Deliver() {
   admission_.Deliver(closed_);
-  // Inputs first: a client that has left may have sent some before it did.
+  // A remembered client sends at once, so joins come before inputs. Leaves come after them: a
+  // client may have sent some before it left.
+  for (const uint64_t client : std::vector(unsettled_.begin(), unsettled_.end())) {
+    if (InLobby(ClientId{client})) continue;
+    unsettled_.erase(client);
+    Reconcile(client);
+  }
   intake_.Deliver();
   for (const uint64_t client : std::exchange(unsettled_, {})) Reconcile(client);
+  if (const Time check = remembered_.Expire(); check != wire::kNever) schedule_(check);
   const Time again = viewed_.Deliver(bus_.network().Now(), [this](Cell cell, bool viewed) {
     bus_.Notify(on_viewed, closed_, cell, viewed);
   });
@@ -144,7 +171,7 @@ void Authority::Deliver() {
 
 std::string Authority::UserOf(ClientId client) const {
   const auto record = records_.Find(static_cast<uint64_t>(client));
-  return record ? std::string(record->user()) : "";
+  return InLobby(client) ? std::string(record->user()) : "";
 }
 
 absl::Status Authority::SetPlayer(ClientId client, EntityId player) {
@@ -156,7 +183,7 @@ absl::Status Authority::SetPlayer(ClientId client, EntityId player) {
 
 absl::Status Authority::AssignView(ClientId client, std::vector<Cell> cells) {
   auto record = records_.Edit(static_cast<uint64_t>(client));
-  if (!record) return NotInLobby(client);
+  if (!InLobby(client)) return NotInLobby(client);
   MB_ASSIGN_OR_RETURN(const state::CellSet view,
                       CheckView(std::move(cells), /*allow_private=*/true));
   record.set_view(view);

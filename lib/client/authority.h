@@ -15,6 +15,7 @@
 #include "lib/client/maps/authority_maps.h"
 #include "lib/client/writer.h"
 #include "lib/client/writes/intake.h"
+#include "lib/client/writes/remembered_clients.h"
 
 namespace mirrorbus::client {
 
@@ -30,6 +31,7 @@ class Authority {
   void Deliver();
 
   Intake& intake() { return intake_; }
+  const RememberedClients& remembered() const { return remembered_; }
   Workspace& workspace() { return workspace_; }
   Admission& admission() { return admission_; }
   AuthorityMaps* maps() { return maps_.get(); }  // Null unless it has them.
@@ -46,13 +48,16 @@ class Authority {
   struct Presence {
     uint64_t opener = 0;
     std::string user;
-    Time leaves_at = wire::kNever;  // Never, while it is connected.
+    Time leaves_at = wire::kNever;      // Never, while it is connected.
+    std::optional<uint64_t> ended_log;  // The one that it has said it will not ask about again.
   };
   void OnNote(const fb::Note& note);
   void OnPresence(const fb::Presence& presence);
   void OnViewed(const fb::Viewed& viewed);
   void Lose(uint64_t client, Duration grace);
+  bool InLobby(ClientId client) const;
   void Reconcile(uint64_t client);
+  void Enter(uint64_t client, const Presence& presence, bool joined);
 
   BusCore& bus_;
   const Publication& publication_;
@@ -61,6 +66,7 @@ class Authority {
   PublishedCollection<builtin::ClientRecord> records_;
   const Duration grace_;
   const std::function<void(Time)> schedule_;
+  RememberedClients remembered_;
   Workspace workspace_;
   Intake intake_;
   Admission admission_;

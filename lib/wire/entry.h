@@ -3,12 +3,15 @@
 
 #include <algorithm>
 #include <string_view>
+#include <vector>
 
 #include "lib/wire/columns.h"
 #include "wire_generated.h"
 
 namespace mirrorbus::wire {
 
+// Entries that a client sends ahead of its record.
+inline constexpr size_t kLogWindow = 1024;
 // All the entries of one note.
 inline constexpr size_t kMaxEntriesBytes = size_t{32} << 10;
 
@@ -52,14 +55,28 @@ inline size_t CountEntries(const fb::Inputs& inputs) {
   return count;
 }
 
+inline size_t CountDeadlines(const fb::Inputs& inputs) {
+  return inputs.deadlines() != nullptr ? inputs.deadlines()->size() : 0;
+}
+
 // Without its channel and user. The generated UnPack would copy byte by byte.
 inline fb::InputsT CopyOf(const fb::Inputs& inputs) {
   const Bytes entries = EntriesOf(inputs);
-  return {.client = inputs.client(),
-          .log = inputs.log(),
-          .first = inputs.first(),
-          .entries = {entries.begin(), entries.end()},
-          .acked = inputs.acked()};
+  fb::InputsT copy{.client = inputs.client(),
+                   .log = inputs.log(),
+                   .first = inputs.first(),
+                   .entries = {entries.begin(), entries.end()},
+                   .acked = inputs.acked(),
+                   .round = inputs.round(),
+                   .deadlines = std::vector<int64_t>(CountDeadlines(inputs)),
+                   .epoch = inputs.epoch(),
+                   .wants_clock = inputs.wants_clock(),
+                   .last = inputs.last(),
+                   .refusal = flatbuffers::GetString(inputs.refusal())};
+  // They may be misaligned.
+  for (size_t i = 0; i < copy.deadlines.size(); ++i)
+    copy.deadlines[i] = state::Load<int64_t>(inputs.deadlines()->Data() + i * sizeof(int64_t));
+  return copy;
 }
 
 }  // namespace mirrorbus::wire

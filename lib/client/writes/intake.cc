@@ -2,7 +2,9 @@
 
 #include <array>
 
+#include "absl/strings/str_cat.h"
 #include "lib/state/hash.h"
+#include "schemas/status_macros.h"
 
 namespace mirrorbus::client {
 
@@ -13,7 +15,8 @@ void Intake::OnNote(const fb::Inputs& inputs) {
   }
   fb::InputsT& batch = batches_.emplace_back(wire::CopyOf(inputs));
   batch.user = wire::Text(inputs.user());
-  queued_bytes_ += sizeof batch + batch.entries.size();
+  queued_bytes_ += sizeof batch + batch.entries.size() + batch.deadlines.size() * sizeof(int64_t) +
+                   batch.refusal.size();
 }
 
 void Intake::Deliver() {
@@ -59,15 +62,35 @@ void Intake::SettleTally() {
   tally_.reset();
 }
 
+bool Intake::FindGap(const fb::InputsT& batch, const Lane* lane) {
+  auto record = records_.Edit(batch.client);
+  if (batch.first <= (lane != nullptr ? lane->first + lane->entries.size() : record.taken() + 1))
+    return false;
+  // Entries that would only be dropped again are asked for once there is room.
+  if ((lane == nullptr || !IsFull(*lane)) && record.gap() != batch.round)
+    record.set_gap(batch.round);
+  return true;
+}
+
 void Intake::Take(const fb::InputsT& batch) {
-  if (const auto record = records_.Find(batch.client); !record || record->log() != batch.log)
+  if (const auto record = records_.Find(batch.client);
+      !record || record->log() != batch.log || record->left() != 0) {
     return;
+  }
   DropAcked(batch.client, batch.acked);
+  if (batch.wants_clock || !batch.deadlines.empty())
+    records_.Edit(batch.client).set_clock(clock_.Now());
+  // Deadlines by another process's clock say nothing here.
+  if (!batch.deadlines.empty() && batch.epoch != epoch_) return;
+  if (!lanes_.empty()) Drain(batch.client);  // The ack may have made room.
   Lane* lane = LaneOf(batch.client);
+  if (closed_ || !records_.Find(batch.client) || FindGap(batch, lane)) return;
   Turn turn{batch.client, batch.log, batch.first - 1, batch.user};
+  turn.refusal = CutReason(batch.refusal);
   wire::Entry entry;
   for (state::Bytes rest = batch.entries; entry.Read(rest);) {
-    ++turn.number;
+    const size_t index = ++turn.number - batch.first;
+    turn.deadline = index < batch.deadlines.size() ? batch.deadlines[index] : 0;
     if (lane == nullptr) {
       if (closed_ || !OpenTally(batch.client, batch.log)) break;
       if (turn.number != tally_->taken + 1) continue;
@@ -82,7 +105,11 @@ void Intake::Take(const fb::InputsT& batch) {
                .user = batch.user,
                .continuation = std::move(continuation)};
     }
-    if (turn.number == lane->first + lane->entries.size()) Park(*lane, entry);
+    if (const uint64_t place = turn.number - lane->first; place == lane->entries.size()) {
+      Park(*lane, turn, entry);
+    } else if (place < lane->entries.size() && entry.mutation && entry.name == kWithdrawn) {
+      Withdraw(*lane, place);
+    }
   }
   SettleTally();
   if (lane != nullptr) Drain(batch.client);
@@ -110,17 +137,36 @@ void Intake::Forget(uint64_t client) {
   if (const auto lane = lanes_.extract(client)) parked_bytes_ -= lane.mapped().bytes;
 }
 
-void Intake::Park(Lane& lane, const wire::Entry& entry) {
+bool Intake::IsFull(const Lane& lane) const {
   // A lane's first entry may be a mutation that has started.
-  if (!lane.entries.empty() && (lane.entries.size() == kLogWindow || lane.bytes >= kMaxLaneBytes ||
-                                parked_bytes_ >= kMaxParkedBytes)) {
+  return !lane.entries.empty() && (lane.entries.size() == kLogWindow ||
+                                   lane.bytes >= kMaxLaneBytes || parked_bytes_ >= kMaxParkedBytes);
+}
+
+void Intake::Park(Lane& lane, const Turn& turn, const wire::Entry& entry) {
+  if (IsFull(lane)) {
     ++dropped_;
     return;
   }
-  lane.entries.push_back(
-      {entry.mutation, std::string(entry.name), {entry.fields.begin(), entry.fields.end()}});
+  // A user who may not write takes up no room with arguments.
+  const state::Bytes fields = turn.refusal.empty() ? entry.fields : state::Bytes();
+  lane.entries.push_back({entry.mutation,
+                          std::string(entry.name),
+                          {fields.begin(), fields.end()},
+                          turn.deadline,
+                          std::string(turn.refusal)});
   lane.bytes += lane.entries.back().cost();
   parked_bytes_ += lane.entries.back().cost();
+}
+
+void Intake::Withdraw(Lane& lane, size_t index) {
+  Parked& entry = lane.entries[index];
+  // A mutation that has started goes on by its continuation, whatever its entry says.
+  if (entry.starts_arguments()) return;
+  const size_t before = entry.cost();
+  entry = {.mutation = true, .name = std::string(kWithdrawn)};
+  lane.bytes = lane.bytes - before + entry.cost();
+  parked_bytes_ = parked_bytes_ - before + entry.cost();
 }
 
 void Intake::Drain(uint64_t client) {
@@ -132,7 +178,8 @@ void Intake::Drain(uint64_t client) {
       return;
     }
     const size_t count = last - lane->entries.begin() + 1;
-    const Turn turn{client, lane->log, lane->first + count - 1, lane->user};
+    Turn turn{client, lane->log, lane->first + count - 1, lane->user};
+    turn.deadline = last->deadline;
     if (lane->continuation) {
       if (!*lane->continuation) return;
       const Continuation rest = std::move(*lane->continuation);
@@ -140,8 +187,10 @@ void Intake::Drain(uint64_t client) {
     } else {
       if (records_.Find(client)->outcomes().size() >= kMaxOutcomesBytes) return;
       std::vector<uint8_t> fields;
-      for (auto part = lane->entries.begin(); part <= last; ++part)
+      for (auto part = lane->entries.begin(); part <= last; ++part) {
         fields.insert(fields.end(), part->fields.begin(), part->fields.end());
+        if (!part->refusal.empty()) turn.refusal = part->refusal;
+      }
       lane->continuation = Run(turn, {last->mutation, last->name, fields});
     }
     SettleTally();
@@ -160,23 +209,38 @@ Workspace::Caller Intake::CallerOf(const Turn& turn) {
   return {ClientId{turn.client}, turn.user, state::Hash(number, turn.log)};
 }
 
-std::shared_ptr<Continuation> Intake::Run(const Turn& turn, const wire::Entry& entry) {
+absl::Status Intake::CheckRunnable(const Turn& turn, const wire::Entry& entry) {
+  if (entry.mutation && entry.name == kWithdrawn)
+    return absl::CancelledError("its client withdrew it");
+  if (!turn.refusal.empty()) return absl::PermissionDeniedError(Absl(turn.refusal));
+  if (turn.deadline != 0 && clock_.Now() >= turn.deadline)
+    return absl::DeadlineExceededError("its turn at the authority came too late");
   if (entry.fields.size() > kMaxMutationBytes)
-    return Conclude(turn, absl::OutOfRangeError("the arguments are too large"));
+    return absl::OutOfRangeError("the arguments are too large");
+  return absl::OkStatus();
+}
+
+std::shared_ptr<Continuation> Intake::Run(const Turn& turn, const wire::Entry& entry) {
+  if (const absl::Status runnable = CheckRunnable(turn, entry); !runnable.ok())
+    return Conclude(turn, runnable);
   if (entry.mutation)
     return Conclude(turn, workspace_.Run(CallerOf(turn), entry.name, entry.fields));
-  SettleTally();
-  records_.Edit(turn.client).set_taken(turn.number);
   const auto handler = std::find_if(
       handlers_.begin(), handlers_.end(),
       [&entry](const Handler& known) { return known.codec.type().name == entry.name; });
-  const detail::RowView row =
-      handler != handlers_.end() ? handler->codec.Decode(entry.fields) : detail::RowView();
-  if (row.Exists()) {
-    bus_.Notify(handler->callbacks, closed_, ClientId{turn.client}, row);
-  } else {
+  if (handler == handlers_.end()) {
     ++skipped_;
+    return Conclude(turn, absl::UnimplementedError("the authority takes no input of this type"));
   }
+  const detail::RowView row = handler->codec.Decode(entry.fields);
+  if (!row.Exists()) {
+    ++skipped_;
+    return Conclude(turn, absl::InvalidArgumentError(absl::StrCat(
+                              "the input does not fit the authority's ", Absl(entry.name))));
+  }
+  SettleTally();
+  records_.Edit(turn.client).set_taken(turn.number);
+  bus_.Notify(handler->callbacks, closed_, ClientId{turn.client}, row);
   return nullptr;
 }
 

@@ -11,6 +11,7 @@
 
 #include "lib/client/builtin.h"
 #include "lib/client/bus_core.h"
+#include "lib/client/writes/elapsed_clock.h"
 #include "lib/client/writes/log_format.h"
 #include "lib/client/writes/workspace.h"
 #include "lib/wire/entry.h"
@@ -20,13 +21,20 @@ namespace mirrorbus::client {
 
 class Intake {
  public:
-  // Past these limits entries are dropped and counted, and their clients send them again.
+  // Past these limits entries are dropped and counted. A client's next note shows the gap, and its
+  // record then asks for them again.
   static constexpr size_t kMaxQueuedBytes = size_t{16} << 20;   // Waiting for a Poll.
   static constexpr size_t kMaxLaneBytes = size_t{8} << 20;      // Held back, of one client.
   static constexpr size_t kMaxParkedBytes = size_t{256} << 20;  // The same, of all.
 
-  Intake(BusCore& bus, detail::RowWriter& records, Workspace& workspace, const bool& closed)
-      : bus_(bus), records_(records), workspace_(workspace), closed_(closed) {}
+  Intake(BusCore& bus, uint64_t epoch, detail::RowWriter& records, Workspace& workspace,
+         const bool& closed)
+      : bus_(bus),
+        epoch_(epoch),
+        records_(records),
+        workspace_(workspace),
+        closed_(closed),
+        clock_(bus.network()) {}
 
   void OnNote(const fb::Inputs& inputs);
   void Deliver();
@@ -54,9 +62,11 @@ class Intake {
     bool mutation = false;
     std::string name;
     std::vector<uint8_t> fields;
+    int64_t deadline = 0;
+    std::string refusal;
 
     bool starts_arguments() const { return mutation && name == kMoreArguments; }
-    size_t cost() const { return sizeof *this + name.size() + fields.size(); }
+    size_t cost() const { return sizeof *this + name.size() + fields.size() + refusal.size(); }
   };
   // Entries that are held back: by a deferred mutation, by outcomes that the client has yet to ack,
   // or until the rest of their arguments arrive.
@@ -73,6 +83,8 @@ class Intake {
     uint64_t log = 0;
     uint64_t number = 0;  // Of the last of its entries.
     std::string_view user;
+    int64_t deadline = 0;      // On `clock_`; 0 for none.
+    std::string_view refusal;  // Why a broker says that it may not run.
   };
   struct Handler {
     explicit Handler(const schema::TypePtr& type) : codec(type) {}
@@ -81,6 +93,8 @@ class Intake {
   };
 
   void Take(const fb::InputsT& batch);
+  // Whether entries before the batch's are missing. Their client is then asked for them.
+  bool FindGap(const fb::InputsT& batch, const Lane* lane);
   // False unless the client's record has this log.
   bool OpenTally(uint64_t client, uint64_t log);
   bool HasRoomForOutcomes() const;
@@ -88,17 +102,24 @@ class Intake {
   void DropAcked(uint64_t client, uint64_t acked);
   // Null if there is none, or its record has since moved.
   Lane* LaneOf(uint64_t client);
-  void Park(Lane& lane, const wire::Entry& entry);
+  bool IsFull(const Lane& lane) const;
+  void Park(Lane& lane, const Turn& turn, const wire::Entry& entry);
+  // Makes a parked entry one that is rejected in its turn, unless it has started.
+  void Withdraw(Lane& lane, size_t index);
   void Drain(uint64_t client);
   // These return the continuation of a mutation that is deferred, and so not yet taken.
   std::shared_ptr<Continuation> Run(const Turn& turn, const wire::Entry& entry);
   std::shared_ptr<Continuation> Conclude(const Turn& turn, const absl::Status& status);
+  // Why an entry is not to run, if so.
+  absl::Status CheckRunnable(const Turn& turn, const wire::Entry& entry);
   static Workspace::Caller CallerOf(const Turn& turn);
 
   BusCore& bus_;
+  const uint64_t epoch_;
   PublishedCollection<builtin::ClientRecord> records_;
   Workspace& workspace_;
   const bool& closed_;
+  ElapsedClock clock_;
 
   std::vector<fb::InputsT> batches_;
   size_t queued_bytes_ = 0;

@@ -6,15 +6,17 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/wire/columns.h"
+#include "lib/wire/entry.h"
 
 namespace mirrorbus::client {
 
-// Entries that a client sends ahead of its record.
-inline constexpr size_t kLogWindow = 1024;
+using wire::kLogWindow;
 
 // An entry with this for a mutator holds the start of the next entry's arguments.
 inline constexpr std::string_view kMoreArguments = "mb.more";
+
+// An entry with this for a mutator stands in place of one that its client has withdrawn.
+inline constexpr std::string_view kWithdrawn = "mb.cancel";
 
 // While a record's outcomes take this much, the authority takes nothing more from its client.
 inline constexpr size_t kMaxOutcomesBytes = size_t{64} << 10;

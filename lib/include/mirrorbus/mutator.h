@@ -13,6 +13,7 @@
 #include "mirrorbus/detail/collection.h"
 #include "mirrorbus/entity.h"
 #include "mirrorbus/map_value.h"
+#include "mirrorbus/write.h"
 
 namespace mirrorbus {
 
@@ -23,19 +24,6 @@ struct Suspension;
 
 inline constexpr size_t kMaxMutationBytes = size_t{4} << 20;  // Of its arguments.
 inline constexpr size_t kMaxResultBytes = 16384;
-
-enum class Fate {
-  kConfirmed,  // The mirror's verified state includes it. On a durable topic, that is stored.
-  kRejected,   // It changed nothing.
-  kUnknown,    // It may or may not have run, and is not sent again.
-};
-
-struct Outcome {
-  Fate fate = Fate::kConfirmed;
-  absl::Status reason;             // Unless confirmed.
-  std::optional<MapValue> result;  // From Transaction::SetResult on the authority.
-};
-using OnOutcome = std::function<void(const Outcome&)>;
 
 // Every bound that is given applies.
 template <class Key>
