@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc crowd/*.cc durable/*.cc figures/*.cc servers/*.cc
                                     systems/*.cc)
-add_executable(mirrorbus_bench ${sources})
+file(GLOB link_sources CONFIGURE_DEPENDS links/*.cc)
+add_executable(mirrorbus_bench ${sources} ${link_sources})
 set_target_properties(mirrorbus_bench PROPERTIES OUTPUT_NAME mirrorbus-bench)
 # In a larger unit the compiler inlines less, which would slow the peers.
 file(GLOB systems servers/*.cc systems/*.cc)

@@ -1,6 +1,10 @@
 #include "tests/bench/figure.h"
 
 #include <algorithm>
+#include <array>
+
+#include "examples/common/processes.h"
+#include "tests/support/wait.h"
 
 namespace mirrorbus::bench {
 namespace {
@@ -18,6 +22,22 @@ Figure::Figure(std::string_view name, Target target, Measure measure)
 }
 
 const std::map<std::string_view, const Figure*>& Figure::All() { return Registry(); }
+
+Result InOwnProcess(const std::function<Result()>& measure) {
+  struct PlainResult {
+    double value;
+    std::array<char, 8192> detail;
+  };
+  const examples::Shared<PlainResult> shared;
+  examples::Process process([&] {
+    const Result result = measure();
+    shared->value = result.value;
+    result.detail.copy(shared->detail.data(), shared->detail.size() - 1);
+  });
+  if (!test::WaitFor([&] { return process.Ended(); }, std::chrono::hours(1)) || process.Failed())
+    throw std::runtime_error("its process failed");
+  return {shared->value, shared->detail.data()};
+}
 
 double Median(std::vector<double> values) {
   std::ranges::sort(values);

@@ -30,7 +30,7 @@ struct Skipped : std::runtime_error {
 };
 
 struct Target {
-  enum Bound { kAtMost, kAtLeast };
+  enum Bound { kAtMost, kAtLeast, kNone };
   Bound bound;
   double value;
 
@@ -46,6 +46,9 @@ struct Figure {
   Target target;
   Measure measure;
 };
+
+// For a figure that makes buses itself, and would leave later figures a heap that it has used.
+Result InOwnProcess(const std::function<Result()>& measure);
 
 double Median(std::vector<double> values);
 

@@ -31,6 +31,13 @@ void PrintUsage(FILE* stream) {
   }
 }
 
+std::string Verdict(const Target& target, double value) {
+  if (target.bound == Target::kNone) return "no target";
+  return absl::StrFormat("target %s %-6g %s",
+                         target.bound == Target::kAtMost ? "<=" : ">=", target.value,
+                         target.MetBy(value) ? "met" : "MISSED");
+}
+
 int MeasureAll(const Arguments& arguments) {
   FILE* table = arguments.json ? stderr : stdout;
   std::string members;
@@ -40,9 +47,8 @@ int MeasureAll(const Arguments& arguments) {
     try {
       const Result result = figure.measure(arguments.effort);
       if (!std::isfinite(result.value)) throw std::runtime_error("no number: " + result.detail);
-      absl::FPrintF(table, "%-25s %9.5g  target %s %-6g %-6s  %s\n", name, result.value,
-                    figure.target.bound == Target::kAtMost ? "<=" : ">=", figure.target.value,
-                    figure.target.MetBy(result.value) ? "met" : "MISSED", result.detail);
+      absl::FPrintF(table, "%-25s %9.5g  %-23s  %s\n", name, result.value,
+                    Verdict(figure.target, result.value), result.detail);
       absl::StrAppendFormat(&members, "%s\"%s\": %g", members.empty() ? "" : ", ", name,
                             result.value);
     } catch (const Skipped& reason) {
