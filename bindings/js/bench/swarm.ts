@@ -77,18 +77,19 @@ class Recorder extends Subscription {
     calls.push({
       live: args[0].request === 0,
       replay: (to) => {
+        if (args[0].request !== 0) to.replica.takeRequest(args[1], 0, () => false);
         to.onPiece(...args);
       },
     });
     super.onPiece(...args);
   }
 }
-const idle = () => undefined;
+const idle = { wake: () => undefined, remove: () => undefined };
 const connection = new Connection([new URL(broker.url + "/ws")], "", 60_000);
 const recorded = new Mirror(
-  connection.add((channel) => new Recorder(channel, "swarm", {}, idle)),
+  connection.add((channel) => new Recorder(channel, "swarm", {}, connection)),
   false,
-  idle,
+  undefined,
 );
 
 Encoder.BUFFER_SIZE = 4 << 20;
@@ -139,7 +140,7 @@ function timed(run: () => void): number {
 
 function ours(readChanges: boolean): number {
   const core = new Subscription(1, "swarm", {}, idle);
-  const mirror = new Mirror(core, false, idle);
+  const mirror = new Mirror(core, false, undefined);
   const first = calls.findIndex(({ live }) => live);
   for (const { replay } of calls.slice(0, first)) replay(core);
   const drones = mirror.collection<Drone, number>("swarm.Drone");

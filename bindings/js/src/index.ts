@@ -8,6 +8,7 @@ export type { LobbyEntry, Mirror } from "./client/mirror.js";
 export type { SubscribeOptions } from "./client/options.js";
 export { MirrorbusError, type StatusCode } from "./errors.js";
 export { Grid } from "./grid.js";
+export type { LinkStats } from "./link/link.js";
 export type { Token } from "./link/tokens.js";
 export type { MapChange } from "./maps/map-change.js";
 export type { MapOptions, SharedMap } from "./maps/shared-map.js";

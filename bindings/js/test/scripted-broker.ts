@@ -79,7 +79,7 @@ export class ScriptedBroker {
   }
 
   #send(members: Partial<EnvelopeT>, piece = Buffer.alloc(0)): void {
-    if (!members.greeting) this.#sent += BigInt(512 + piece.length);
+    if (!members.greeting) this.#sent++;
     const builder = new Builder();
     builder.finish(
       Object.assign(new EnvelopeT(1, 7n, this.#sent), { notesSeen: 1n }, members).pack(builder),

@@ -1,5 +1,6 @@
 import { invalid, MirrorbusError } from "../errors.js";
 import { Connection } from "../link/connection.js";
+import type { LinkStats } from "../link/link.js";
 import type { Token } from "../link/tokens.js";
 import { lingerOf } from "./closing.js";
 import type { CloseOptions, CloseReport } from "./closing.js";
@@ -54,6 +55,11 @@ export class Bus {
   /** Why it is not connected, with the endpoint; or why its token could not be renewed. */
   get error(): MirrorbusError | undefined {
     return this.#connection.error;
+  }
+
+  /** What it has measured of its connection. */
+  get link(): LinkStats {
+    return { ...this.#connection.stats };
   }
 
   /** Replaces the token or its callback. Paused mirrors go on, with their edits. */

@@ -26,7 +26,7 @@ const mayProgress = ({ writes, state }: Subscription) =>
 async function waitWhileProgressing(core: Subscription, linger: number): Promise<void> {
   // Writes go out only once the state is verified, so until then its bytes are progress too.
   const progress = () =>
-    `${core.writes.progress} ${core.state === "verified" ? 0 : core.replica.stats.bytes}`;
+    `${core.writes.progress} ${core.fragmentsTaken} ${core.state === "verified" ? 0 : core.replica.stats.bytes}`;
   try {
     while (mayProgress(core)) {
       const before = progress();

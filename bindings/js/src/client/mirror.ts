@@ -1,5 +1,6 @@
 import { toUtf8 } from "../bytes.js";
 import { invalid, MirrorbusError } from "../errors.js";
+import { timeAsleep } from "../link/sleep.js";
 import type { MapChange } from "../maps/map-change.js";
 import { Maps } from "../maps/maps.js";
 import { SharedMap } from "../maps/shared-map.js";
@@ -81,6 +82,26 @@ export class Mirror {
 
   get stats(): MirrorStats {
     return { ...this.#core.replica.stats };
+  }
+
+  /**
+   * How many milliseconds ago the state that it shows was last known to be the publisher's newest,
+   * or Infinity if it never was. It does not depend on clocks that agree.
+   */
+  age(): number {
+    return timeAsleep() + performance.now() - (this.#core.replica.freshness.asOf ?? -Infinity);
+  }
+
+  /** What the publisher's clock says now, as in `lastCommit.time`, to within half a round trip. */
+  publisherTime(): bigint | undefined {
+    const { publisherAhead } = this.#core.replica.freshness;
+    if (publisherAhead === undefined) return undefined;
+    return BigInt(Math.round(1000 * (timeAsleep() + performance.now() + publisherAhead)));
+  }
+
+  /** Changes the `maxRate` given to `subscribe`. 0 is no limit. */
+  setMaxRate(maxRate: number): void {
+    this.#core.setMaxRate(maxRate);
   }
 
   /** Waits until it is verified, at or after a commit if one is given. Rejects if it fails or is paused. */

@@ -1,18 +1,17 @@
 // A mirror's channel: it ties a replica, the writes and the collections to a session.
 import { checkName } from "../bytes.js";
 import { invalid, MirrorbusError } from "../errors.js";
-import type { BeatT } from "../generated/mirrorbus/fb/beat.js";
+import { PaceT } from "../generated/mirrorbus/fb/pace.js";
 import { RecheckT } from "../generated/mirrorbus/fb/recheck.js";
 import { RenewT } from "../generated/mirrorbus/fb/renew.js";
-import { RequestT } from "../generated/mirrorbus/fb/request.js";
+import type { RequestT } from "../generated/mirrorbus/fb/request.js";
 import { ServingT } from "../generated/mirrorbus/fb/serving.js";
-import { SlotRangeT } from "../generated/mirrorbus/fb/slot-range.js";
+import { SubscribeT } from "../generated/mirrorbus/fb/subscribe.js";
 import { ViewT } from "../generated/mirrorbus/fb/view.js";
 import type { Channel } from "../link/connection.js";
 import type { Trouble } from "../link/dialer.js";
 import { NoteBody } from "../link/link.js";
 import type { Link, Note } from "../link/link.js";
-import { SubscribeNote } from "../link/subscribe-note.js";
 import { Journal } from "../local/journal.js";
 import { restoreLog, restoreState } from "../local/restore.js";
 import type { RestoredState } from "../local/restore.js";
@@ -23,9 +22,8 @@ import type { EntityType } from "../schema/entity-type.js";
 import type { Type } from "../schema/type.js";
 import { allPublic, ascending, maxViewCells, toCell } from "../state/cells.js";
 import type { Piece } from "../sync/assembler.js";
-import { maxRangesAsked } from "../sync/ranges.js";
 import { Replica } from "../sync/replica.js";
-import type { Position, ReplicaOwner } from "../sync/replica.js";
+import type { Beat, ReplicaOwner } from "../sync/replica.js";
 import type { CommitInfo, MirrorState, RepairMethod } from "../sync/status.js";
 import type { Outcome } from "../writes/outcome.js";
 import { Predictor } from "../writes/predictor.js";
@@ -44,6 +42,11 @@ export interface SubscriptionHost {
   wake(): void;
   /** Closes a channel at the broker. */
   remove(channel: number): void;
+}
+
+function intervalOf(maxRate: number): bigint {
+  if (!(maxRate >= 0)) throw invalid("maxRate must be zero or more");
+  return maxRate > 0 ? BigInt(Math.round(Math.min(1e6 / maxRate, 1e12))) : 0n;
 }
 
 export class Subscription implements Channel, ReplicaOwner, WritesOwner {
@@ -72,7 +75,7 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
   trouble: Trouble | undefined;
   serving: ServingT | undefined;
 
-  readonly #note: SubscribeNote;
+  readonly #note: SubscribeT;
   #identity: Identity;
   #link: Link | undefined;
   /** It is shown until the replica has a state. */
@@ -94,11 +97,9 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
   ) {
     checkName("a topic's name", topic);
     const { maxRate = 0, maps = false, credential = "", localStore } = options;
-    if (!(maxRate >= 0)) throw invalid("maxRate must be zero or more");
     if (localStore !== undefined && (typeof localStore !== "string" || localStore === ""))
       throw invalid("localStore is the name of a database or a folder");
-    const interval = maxRate > 0 ? BigInt(Math.round(Math.min(1e6 / maxRate, 1e12))) : 0n;
-    this.#note = Object.assign(new SubscribeNote(channel, topic, interval), { maps });
+    this.#note = Object.assign(new SubscribeT(channel, topic, intervalOf(maxRate)), { maps });
     this.#identity = newIdentity(options);
     this.clientId = clientIdOf(this.#identity);
     this.loading = localStore !== undefined;
@@ -146,7 +147,21 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
     return this.serving?.hasPublisher ?? false;
   }
 
+  /** It rises while a large write gets through to the broker. */
+  get fragmentsTaken(): number {
+    return this.#link?.fragmentsTaken(this.channel) ?? 0;
+  }
+
   // ---- For the application.
+
+  setMaxRate(maxRate: number): void {
+    const interval = intervalOf(maxRate);
+    if (this.failure) throw this.failure;
+    if (interval === this.#note.minIntervalUs) return;
+    this.#note.minIntervalUs = interval;
+    if (this.admission.isOpen) this.#link?.post(NoteBody.Pace, new PaceT(this.channel, interval));
+    this.wake();
+  }
 
   setView(cells: Iterable<bigint | number>): void {
     const wanted = [...new Set(Array.from(cells, toCell))];
@@ -285,26 +300,20 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
       this.serving = note;
       this.#identity.claimed = note.claimed;
       this.admission.onServing();
-      this.replica.follow(note.epoch, note.lastFrame, now);
+      this.replica.onServing(note, now);
       this.writes.onServing();
     }
     this.tellState();
   }
 
-  onPiece(piece: Piece, bytes: Uint8Array, size: number, now: number): void {
-    this.replica.stats.bytes += size;
-    this.replica.onPiece(piece, bytes, now);
+  onPiece(piece: Piece, now: number): void {
+    this.replica.onPiece(piece, now);
     this.tellState();
   }
 
-  onBeat(beat: BeatT, probe: boolean, now: number): void {
-    this.replica.onBeat(beat, beat.lastFrame, now);
-    this.replica.ackDue ||= probe;
+  onBeat(beat: Beat, now: number): void {
+    this.replica.onBeat(beat, now);
     this.tellState();
-  }
-
-  takeAck(): Position | undefined {
-    return this.replica.takeAck();
   }
 
   work(link: Link, requests: RequestT[], now: number): number {
@@ -312,15 +321,14 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
     const applyAt = this.#apply(link, now);
     if (!this.admission.isOpen) return applyAt;
     if (this.#viewChanged) link.post(NoteBody.View, this.#takeView() ?? new ViewT(this.channel));
-    for (const { id, kind, base, ranges } of this.replica.requests.takeDue(now)) {
-      const asked = ranges
-        .slice(0, maxRangesAsked)
-        .map((range) => new SlotRangeT(range.collection, range.first, range.end));
-      requests.push(new RequestT(this.channel, id, kind, this.replica.epoch, base, asked));
-    }
+    const { channel, replica } = this;
+    const request = replica.takeRequest(now, link.roundTrip, () => link.allowRepeat(channel, now));
+    if (request) requests.push(Object.assign(request, { channel }));
+    const ack = replica.takeAck();
+    if (ack) link.ack(channel, ack);
     const maySend = this.state === "verified" && this.hasPublisher && this.serving?.current;
     const sendAt = maySend ? this.writes.work(link) : Infinity;
-    return Math.min(applyAt, this.replica.requests.deadline, sendAt);
+    return Math.min(applyAt, replica.deadline, sendAt);
   }
 
   // ---- For the replica.
@@ -363,13 +371,12 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
     if (credential && isOpen) {
       link.post(NoteBody.Renew, new RenewT(this.channel, null, [...credential]));
     } else if (credential) {
-      const { store, newest } = this.replica;
-      const note = Object.assign(new SubscribeNote(), this.#note, this.#identity, {
+      const view = this.#takeView();
+      const note = Object.assign(new SubscribeT(), this.#note, this.#identity, {
         token: [...this.#identity.token],
         credential: [...credential],
-        epoch: store?.epoch ?? 0n,
-        commit: newest,
-        view: this.#takeView(),
+        view,
+        ...this.replica.reopen(view !== null),
       });
       link.post(NoteBody.Subscribe, note);
     }

@@ -1,21 +1,19 @@
 // Keeps a session with a broker, and shares it out among channels. The bus's one timer is here.
 import { errorFromWire, MirrorbusError } from "../errors.js";
-import { AckT } from "../generated/mirrorbus/fb/ack.js";
-import type { BeatT } from "../generated/mirrorbus/fb/beat.js";
 import { CloseT } from "../generated/mirrorbus/fb/close.js";
-import { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
 import { OutcomeT } from "../generated/mirrorbus/fb/outcome.js";
 import { RenewedT } from "../generated/mirrorbus/fb/renewed.js";
 import type { RequestT } from "../generated/mirrorbus/fb/request.js";
 import type { Piece } from "../sync/assembler.js";
-import type { Position } from "../sync/replica.js";
+import type { Beat } from "../sync/replica.js";
 import { Dialer } from "./dialer.js";
 import type { Session, Trouble } from "./dialer.js";
 import { Inboxes } from "./inboxes.js";
 import { Link, NoteBody } from "./link.js";
-import type { Note } from "./link.js";
+import type { LinkStats, Note } from "./link.js";
 import { Renewal } from "./renewal.js";
-import type { Message, Socket } from "./socket.js";
+import { timeAsleep } from "./sleep.js";
+import type { Message } from "./socket.js";
 import { Tokens } from "./tokens.js";
 import type { Token } from "./tokens.js";
 
@@ -31,23 +29,27 @@ export interface Channel {
   /** Why there is no session, or that there is one. */
   onTrouble(trouble: Trouble | undefined): void;
   onNote(note: Note, now: number): void;
-  /** `size` is that of the whole message. */
-  onPiece?(piece: Piece, bytes: Uint8Array, size: number, now: number): void;
-  onBeat?(beat: BeatT, probe: boolean, now: number): void;
+  onPiece?(piece: Piece, now: number): void;
+  onBeat?(beat: Beat, now: number): void;
   /** Calls `deliver`, and tells the application of all those pieces and beats at once. */
   merge?(deliver: () => void): void;
-  /** Posts notes and adds requests. Returns when it next has work. */
+  /** Posts notes and acks, and adds requests. Returns when it next has work. */
   work?(link: Link, requests: RequestT[], now: number): number;
-  takeAck?(): Position | undefined;
 }
 
 interface OpenSession {
   readonly link: Link;
-  readonly socket: Socket;
   readonly renewal: Renewal;
 }
 
 export class Connection {
+  readonly stats: LinkStats = {
+    roundTrip: 0,
+    sendRate: 0,
+    receiveRate: 0,
+    bytesSent: 0,
+    bytesReceived: 0,
+  };
   readonly #channels = new Map<number, Channel>();
   readonly #tokens: Tokens;
   readonly #dialer: Dialer;
@@ -151,7 +153,7 @@ export class Connection {
     if (this.#failure) return;
     const channels = [...this.#channels];
     for (const [number] of channels) this.remove(number);
-    if (this.#session) this.#sendControl(this.#session, [], performance.now());
+    this.#session?.link.finish(performance.now());
     this.#failure = error;
     this.#session = undefined;
     this.#dialer.close();
@@ -159,9 +161,19 @@ export class Connection {
     for (const [, channel] of channels) channel.end(error);
   }
 
-  #begin({ id, socket, welcome }: Session, now: number): void {
-    const link = new Link(id, Math.max(1, Number(welcome.heartbeatUs) / 1000));
-    this.#session = { link, socket, renewal: new Renewal(this.#tokens, welcome.tokenLifeUs, now) };
+  #begin({ id, socket, welcome, roundTrip }: Session, now: number): void {
+    const link = new Link(
+      {
+        session: id,
+        heartbeat: Math.max(1, Number(welcome.heartbeatUs) / 1000),
+        greetingTime: roundTrip,
+        stats: this.stats,
+        send: (envelope) => socket.send(envelope),
+        hasBacklog: (channel) => this.#inboxes.has(channel),
+      },
+      now,
+    );
+    this.#session = { link, renewal: new Renewal(this.#tokens, welcome.tokenLifeUs, now) };
     this.#hear(now);
     for (const channel of this.#channels.values()) channel.open(link);
   }
@@ -178,34 +190,48 @@ export class Connection {
   }
 
   #receive({ envelope, piece: bytes, size }: Message, arrived: number): void {
-    const { piece, beats, probe } = envelope;
-    const queue = (
-      number: number,
-      merges: boolean,
-      deliver: (to: Channel, now: number) => void,
-    ) => {
+    if (!this.#session) return;
+    const { link, renewal } = this.#session;
+    const queue = (number: number, merges: boolean, give: (to: Channel, now: number) => void) => {
       const channel = this.#channels.get(number);
       if (!channel) return;
-      this.#inboxes.add(number, {
-        deliver: () => {
-          deliver(channel, performance.now());
-        },
-        bytes: piece ? size : 0,
-        arrived,
-        merges,
-      });
+      const deliver = () => {
+        give(channel, performance.now());
+      };
+      this.#inboxes.add(number, { deliver, bytes: bytes.length, arrived, merges });
     };
+    const asleep = timeAsleep();
     this.#hear(arrived);
-    for (const { body } of this.#session?.link.receive(envelope) ?? []) {
-      if (body instanceof RenewedT) this.#session?.renewal.onAnswer(body, arrived);
-      if (!body) continue;
-      queue(body.channel, false, (channel, now) => {
-        this.#deliverNote(channel, body, now);
+    for (const note of link.receive(envelope, size, arrived)) {
+      if (note instanceof RenewedT) renewal.onAnswer(note, arrived);
+      queue(note.channel, false, (channel, now) => {
+        this.#deliverNote(channel, note, now);
       });
     }
-    if (piece) queue(piece.channel, true, (to, now) => to.onPiece?.(piece, bytes, size, now));
-    for (const beat of beats)
-      queue(Number(beat.channel), true, (to, now) => to.onBeat?.(beat, probe, now));
+    if (envelope.piece) {
+      const { channel, number, request, offset, total } = envelope.piece;
+      const { hash, more } = envelope;
+      const freshness = link.freshness(envelope, arrived, asleep);
+      const piece = {
+        number,
+        request,
+        offset,
+        total,
+        bytes,
+        hash,
+        more,
+        freshness,
+        messageBytes: size,
+      };
+      queue(channel, true, (to, now) => to.onPiece?.(piece, now));
+    }
+    for (const [i, { channel, epoch, commit, digest, lastFrame }] of envelope.beats.entries()) {
+      const times = envelope.freshness.at(i);
+      const freshness = times ? link.freshness(times, arrived, asleep) : {};
+      const beat = { epoch, commit, digest, lastFrame, probe: envelope.probe, freshness };
+      queue(Number(channel), true, (to, now) => to.onBeat?.(beat, now));
+    }
+    if (link.fault) this.#dialer.hangUp(link.fault, arrived);
   }
 
   #deliverNote(channel: Channel, note: Note, now: number): void {
@@ -273,19 +299,6 @@ export class Connection {
     let next = session.renewal.work(link, now);
     for (const channel of this.#channels.values())
       next = Math.min(next, channel.work?.(link, requests, now) ?? next);
-    while (requests.length > 0 || link.deadline <= now)
-      this.#sendControl(session, requests.splice(0, 64), now);
-    return Math.min(next, link.deadline);
-  }
-
-  #sendControl({ link, socket }: OpenSession, requests: RequestT[], now: number): void {
-    const envelope = new EnvelopeT();
-    envelope.requests = requests;
-    for (const [number, channel] of this.#channels) {
-      const ack = channel.takeAck?.();
-      if (ack) envelope.acks.push(new AckT(BigInt(number), ack.epoch, ack.commit, ack.digest));
-    }
-    link.fill(envelope, now);
-    socket.send(envelope);
+    return Math.min(next, link.flush(requests, now));
   }
 }

@@ -48,6 +48,10 @@ export class Inboxes {
     this.#messages++;
   }
 
+  has(channel: number): boolean {
+    return this.#waiting.has(channel);
+  }
+
   drop(channel: number): void {
     for (const { bytes } of this.#all.get(channel)?.messages.splice(0) ?? []) {
       this.#bytes -= bytes;

@@ -1,98 +1,189 @@
-// One session's accounting and notes: what each side has seen, and when to say so.
-import type { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
+// One session's envelopes: what each side has seen, when to say so, and which notes may go.
+import { AckT } from "../generated/mirrorbus/fb/ack.js";
+import { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
 import { NoteBody } from "../generated/mirrorbus/fb/note-body.js";
-import { NoteT } from "../generated/mirrorbus/fb/note.js";
+import type { RequestT } from "../generated/mirrorbus/fb/request.js";
+import type { Freshness } from "../sync/freshness.js";
+import type { Position } from "../sync/replica.js";
+import { NoteReceiver } from "./note-receiver.js";
+import { NoteSender } from "./note-sender.js";
+import type { Note } from "./note-sender.js";
+import { toWireTime } from "./peer-clock.js";
+import { SendWindow } from "./send-window.js";
 
-export { NoteBody };
-export type Note = NonNullable<NoteT["body"]>;
+export { NoteBody, type Note };
 
-export const messageCost = 512;
-const notesInEnvelope = 64;
-const notesInFlight = 1024;
-const ackDelay = 5;
+/** The times and rates are 0 until they have been measured. */
+export interface LinkStats {
+  /** In milliseconds: smoothed, with any queue on the way. */
+  roundTrip: number;
+  /** The bytes a second that the link has been seen to deliver. One that is never filled may carry more. */
+  sendRate: number;
+  receiveRate: number;
+  /** Of all messages of all sessions, with their envelopes. */
+  bytesSent: number;
+  bytesReceived: number;
+}
+
+export interface LinkSetting {
+  readonly session: bigint;
+  readonly heartbeat: number;
+  /** Stands in for the round trip until that has been measured. */
+  readonly greetingTime: number;
+  readonly stats: LinkStats;
+  /** Returns the size of the message. */
+  send(envelope: EnvelopeT): number;
+  /** Whether the channel has yet to be given some of what has been read. */
+  hasBacklog(channel: number): boolean;
+}
+
+/** Acks go at once after a quiet spell, and otherwise when one of these is reached. */
+const ackInterval = 5;
+const ackPieces = 16;
+const ackBytes = 256 << 10;
+const requestsInEnvelope = 64;
+const repeatsPerHeartbeat = 4;
+/** A bus that closes sends up to this many more envelopes, whatever the window. */
+const lastEnvelopes = 64;
 
 /** Times are in milliseconds. */
 export class Link {
-  #sent = 0n;
+  readonly #window: SendWindow;
+  readonly #notesOut = new NoteSender();
+  readonly #notesIn = new NoteReceiver();
+  readonly #acks = new Map<number, Position>();
   #seen = 0n;
-  #seenTold = 0n;
-  #piecesUntold = 0;
+  #seenAt = 0;
+  #unackedPieces = 0;
+  #unackedBytes = 0;
   #lastControl = -Infinity;
-  #urgent = true;
-  /** Those that the peer has not taken. */
-  readonly #notes: NoteT[] = [];
-  #notesTaken = 0;
-  #notesOut = 0;
-  #sentWithNotes = 0n;
-  #notesSeen = 0n;
+  #controlDue = true;
+  #repeats = 0;
+  #repeatsSince = 0;
 
   constructor(
-    readonly session: bigint,
-    private readonly heartbeat: number,
-  ) {}
-
-  get deadline(): number {
-    const busy =
-      this.#urgent ||
-      this.#hasNotes() ||
-      this.#piecesUntold >= 16 ||
-      (this.#piecesUntold > 0 && this.#seen - this.#seenTold >= 256 << 10);
-    return busy
-      ? -Infinity
-      : this.#lastControl + (this.#piecesUntold > 0 ? ackDelay : this.heartbeat);
+    private readonly setting: LinkSetting,
+    now: number,
+  ) {
+    this.#window = new SendWindow(now);
   }
 
-  /** Returns the note's number. */
+  get roundTrip(): number {
+    return this.#window.roundTrip || this.setting.greetingTime;
+  }
+
+  /** Why the session cannot go on. */
+  get fault(): string | undefined {
+    if (this.#notesOut.overflowed) return "too many notes wait for the broker";
+    return this.#notesIn.broken
+      ? "the broker sent a note that is malformed or too large"
+      : undefined;
+  }
+
+  /** Returns a ticket for `hasTaken`. */
   post(type: NoteBody, body: Note): number {
-    return this.#notesTaken + this.#notes.push(new NoteT(type, body)) - 1;
+    return this.#notesOut.post(type, body);
   }
 
-  hasTaken(note: number): boolean {
-    return note < this.#notesTaken;
+  hasTaken(ticket: number): boolean {
+    return this.#notesOut.hasTaken(ticket);
+  }
+
+  /** It rises while a large note of this channel gets through. */
+  fragmentsTaken(channel: number): number {
+    return this.#notesOut.fragmentsTaken.get(channel) ?? 0;
+  }
+
+  ack(channel: number, position: Position): void {
+    this.#acks.set(channel, position);
+  }
+
+  /**
+   * Counts a repeat of a request, if one may go. The broker takes a repeat to mean that whatever
+   * we have read did not answer it, which only holds once the channel has been given all of that.
+   */
+  allowRepeat(channel: number, now: number): boolean {
+    if (now - this.#repeatsSince >= this.setting.heartbeat)
+      [this.#repeats, this.#repeatsSince] = [0, now];
+    return !this.setting.hasBacklog(channel) && ++this.#repeats <= repeatsPerHeartbeat;
+  }
+
+  freshness(
+    { asOf, clock }: { asOf: bigint; clock: bigint },
+    now: number,
+    asleep: number,
+  ): Freshness {
+    return this.#window.clock.freshness(asOf, clock, now, asleep);
   }
 
   /** Returns the notes that are new. */
-  receive(envelope: EnvelopeT): NoteT[] {
-    if (envelope.sent > this.#seen) this.#seen = envelope.sent;
+  receive(envelope: EnvelopeT, size: number, now: number): Note[] {
+    const { stats } = this.setting;
+    stats.bytesReceived += size;
+    if (envelope.sent > this.#seen) [this.#seen, this.#seenAt] = [envelope.sent, now];
+    this.#controlDue ||= envelope.probe || envelope.notes.length > 0;
     if (envelope.piece) {
-      this.#piecesUntold++;
+      this.#unackedPieces++;
+      this.#unackedBytes += size;
       return [];
     }
-    const taken = Math.min(Number(envelope.notesSeen) - this.#notesTaken, this.#notes.length);
-    if (taken > 0) {
-      this.#notes.splice(0, taken);
-      this.#notesTaken += taken;
-      this.#notesOut = Math.max(0, this.#notesOut - taken);
-    }
-    if (envelope.seen >= this.#sentWithNotes) this.#notesOut = 0;
-    this.#urgent ||= envelope.probe || envelope.notes.length > 0;
-    if (envelope.notesFrom > this.#notesSeen) return [];
-    const fresh = envelope.notes.slice(Number(this.#notesSeen - envelope.notesFrom));
-    this.#notesSeen += BigInt(fresh.length);
-    return fresh;
+    this.#window.onControl(envelope, now);
+    stats.roundTrip = this.#window.roundTrip;
+    stats.sendRate = this.#window.rate;
+    stats.receiveRate = envelope.rate;
+    this.#notesOut.onAck(Number(envelope.notesSeen), Number(envelope.seen));
+    return this.#notesIn.receive(envelope);
   }
 
-  /** Makes it a control envelope of this session. */
-  fill(envelope: EnvelopeT, now: number): void {
-    envelope.session = this.session;
-    envelope.sent = this.#sent += BigInt(messageCost);
-    envelope.seen = this.#seenTold = this.#seen;
-    envelope.notesSeen = this.#notesSeen;
-    envelope.notesFrom = BigInt(this.#notesTaken + this.#notesOut);
-    if (this.#hasNotes()) {
-      envelope.notes = this.#notes.slice(
-        this.#notesOut,
-        Math.min(notesInFlight, this.#notesOut + notesInEnvelope),
-      );
-      this.#notesOut += envelope.notes.length;
-      this.#sentWithNotes = this.#sent;
+  /** Sends the requests and whatever else is due. Returns when more will be. */
+  flush(requests: RequestT[], now: number): number {
+    const window = this.#window;
+    window.advance(now);
+    while (
+      requests.length > 0 ||
+      now >= this.#controlAt() ||
+      window.needsProbe ||
+      (this.#notesOut.ready && window.open)
+    ) {
+      this.#send(requests.splice(0, requestsInEnvelope), window.open, now);
     }
-    this.#piecesUntold = 0;
+    return this.#controlAt();
+  }
+
+  /** Sends the notes that still wait, as the last thing that it does. */
+  finish(now: number): void {
+    for (let i = 0; i < lastEnvelopes && this.#notesOut.ready; i++) this.#send([], true, now);
+  }
+
+  #controlAt(): number {
+    if (this.#controlDue || this.#unackedPieces >= ackPieces || this.#unackedBytes >= ackBytes)
+      return -Infinity;
+    const owesAck = this.#unackedPieces > 0 || this.#acks.size > 0;
+    return this.#lastControl + (owesAck ? ackInterval : this.setting.heartbeat);
+  }
+
+  #send(requests: RequestT[], mayHaveNotes: boolean, now: number): void {
+    const window = this.#window;
+    const envelope = new EnvelopeT(0, this.setting.session, BigInt(window.nextNumber), this.#seen);
+    envelope.requests = requests;
+    for (const [channel, { epoch, commit, digest }] of this.#acks)
+      envelope.acks.push(new AckT(BigInt(channel), epoch, commit, digest));
+    const withNotes = mayHaveNotes && this.#notesOut.ready;
+    envelope.probe = withNotes
+      ? window.needsAckAfter(
+          this.#notesOut.fill(envelope, window.clock.known ? window.pieceBytes : 1 << 20),
+        )
+      : window.needsProbe;
+    envelope.notesSeen = this.#notesIn.taken;
+    envelope.time = toWireTime(now);
+    envelope.seenAt = this.#seen === 0n ? 0n : toWireTime(this.#seenAt);
+    envelope.rate = Math.min(Math.round(window.rate), 2 ** 32 - 1);
+    const size = this.setting.send(envelope);
+    window.onSent(size, withNotes, now);
+    this.setting.stats.bytesSent += size;
+    this.#acks.clear();
+    this.#unackedPieces = this.#unackedBytes = 0;
     this.#lastControl = now;
-    this.#urgent = false;
-  }
-
-  #hasNotes(): boolean {
-    return this.#notesOut < Math.min(this.#notes.length, notesInFlight);
+    this.#controlDue = false;
   }
 }

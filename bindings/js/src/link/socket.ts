@@ -1,10 +1,10 @@
 // A WebSocket to a broker's HTTP port. docs/websocket.md has the framing.
-import { Builder } from "flatbuffers";
 import { CheckedBuffer } from "../buffer.js";
 import { viewOf } from "../bytes.js";
 import { demand, MirrorbusError } from "../errors.js";
 import { Envelope } from "../generated/mirrorbus/fb/envelope.js";
 import type { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
+import { pack } from "./builder.js";
 import { describe, errorOfStatus } from "./handshake-check.js";
 
 export interface Message {
@@ -27,8 +27,6 @@ const refusals = new Map([
   [4400, "InvalidArgument"],
   [1009, "OutOfRange"],
 ] as const);
-
-const builder = new Builder(1024);
 
 async function socketClass(): Promise<typeof WebSocket> {
   return "WebSocket" in globalThis
@@ -84,9 +82,7 @@ export class Socket {
 
   /** Returns the size of the WebSocket message. */
   send(envelope: EnvelopeT): number {
-    builder.clear();
-    builder.finish(envelope.pack(builder));
-    const packed = builder.asUint8Array();
+    const packed = pack(envelope);
     const message = new Uint8Array(8 + packed.length);
     viewOf(message).setUint32(0, packed.length, true);
     message.set(packed, 8);

@@ -1,34 +1,63 @@
+// Puts one channel's frames together.
 import { Writer } from "../bytes.js";
+import type { Freshness } from "./freshness.js";
 
 export interface Piece {
-  number: bigint;
-  request: number;
-  offset: number;
-  total: number;
+  readonly number: bigint;
+  readonly request: number;
+  readonly offset: number;
+  readonly total: number;
+  readonly bytes: Uint8Array;
+  /** Of a frame that has several pieces. */
+  readonly hash: bigint;
+  /** Another frame follows, in answer to the same request. */
+  readonly more: boolean;
+  /** With a frame's last piece. */
+  readonly freshness: Freshness;
+  /** The size of the message that brought it. */
+  readonly messageBytes: number;
+}
+
+interface Unfinished {
+  readonly hash: bigint;
+  readonly total: number;
+  readonly parts: Writer;
+  size: number;
+  lastPiece: number;
 }
 
 const maxFrameBytes = 2 ** 30;
+/** Older unfinished frames than these are given up, and have to come again from their start. */
+const maxHeld = 4;
+const transferLife = 60_000;
 
-/** Puts one channel's frames together. */
+/** A frame is known by its hash, so it may go on under another request and in another session. */
 export class Assembler {
-  #open: { first: Piece; parts: Writer; size: number } | undefined;
+  /** The latest first. */
+  #unfinished: Unfinished[] = [];
 
-  /** The frame, if this piece ends one. */
-  add(piece: Piece, bytes: Uint8Array): Uint8Array | undefined {
-    if (piece.offset === 0) {
-      this.#open = undefined;
-      if (bytes.length === piece.total) return bytes;
-      if (piece.total <= maxFrameBytes) this.#open = { first: piece, parts: new Writer(), size: 0 };
+  /** The frames that have arrived in part. */
+  get held(): readonly { readonly hash: bigint; readonly size: number }[] {
+    return this.#unfinished;
+  }
+
+  /** The frame, if this piece ends one. A WebSocket keeps order, so one past a gap is dropped. */
+  add({ hash, total, offset, bytes }: Piece, now: number): Uint8Array | undefined {
+    const whole = offset === 0 && bytes.length === total;
+    if (whole && this.#unfinished.length === 0) return bytes;
+    const known = this.#unfinished.find((each) => each.hash === hash && each.total === total);
+    const frame = known ?? { hash, total, parts: new Writer(), size: 0, lastPiece: now };
+    this.#unfinished = this.#unfinished.filter(
+      (other) => other !== frame && now - other.lastPiece <= transferLife,
+    );
+    if (whole) return bytes;
+    if (total <= maxFrameBytes && offset <= frame.size && offset + bytes.length <= total) {
+      frame.parts.add(bytes.subarray(frame.size - offset));
+      frame.size = Math.max(frame.size, offset + bytes.length);
+      frame.lastPiece = now;
+      if (frame.size === total) return frame.parts.finish();
     }
-    const open = this.#open;
-    if (open?.size !== piece.offset) return undefined;
-    const { number, request, total } = open.first;
-    if (piece.number !== number || piece.request !== request || piece.total !== total)
-      return undefined;
-    open.parts.add(bytes);
-    open.size += bytes.length;
-    if (open.size < total) return undefined;
-    this.#open = undefined;
-    return open.size === total ? open.parts.finish() : undefined;
+    if (frame.size > 0) this.#unfinished = [frame, ...this.#unfinished].slice(0, maxHeld);
+    return undefined;
   }
 }

@@ -1,13 +1,19 @@
 // A receiver: it follows one source, verifies, and drives its own recovery. It has no socket and
 // no clock. docs/protocol.md, from "Requests" on, has the rules.
 import { asDataLoss, MirrorbusError } from "../errors.js";
+import { HeldT } from "../generated/mirrorbus/fb/held.js";
+import { RequestT } from "../generated/mirrorbus/fb/request.js";
+import type { ServingT } from "../generated/mirrorbus/fb/serving.js";
+import { SlotRangeT } from "../generated/mirrorbus/fb/slot-range.js";
 import type { Type } from "../schema/type.js";
 import { FrameKind, readFrame } from "../state/frame.js";
-import type { Frame, SlotRange } from "../state/frame.js";
+import type { Frame as PlainFrame, SlotRange } from "../state/frame.js";
 import { Store } from "../state/store.js";
 import { Assembler } from "./assembler.js";
 import type { Piece } from "./assembler.js";
-import { countSlots, remainder, shareOut } from "./ranges.js";
+import { updated } from "./freshness.js";
+import type { Freshness } from "./freshness.js";
+import { countSlots, maxRangesAsked, remainder } from "./ranges.js";
 import { RequestKind, Requests } from "./requests.js";
 import type { Request } from "./requests.js";
 import type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "./status.js";
@@ -18,12 +24,22 @@ export interface Position {
   digest: bigint;
 }
 
+export interface Beat extends Position {
+  lastFrame: bigint;
+  /** It asks for an ack. */
+  probe: boolean;
+  freshness: Freshness;
+}
+
 export interface ReplicaOwner {
   /** Throws if the application cannot read these types. */
   checkTypes(types: readonly Type[]): void;
   /** A frame, or a whole stream, has been applied. `store` may be a new one. */
   applied(repair: RepairMethod | undefined): void;
 }
+
+/** With what the envelope of its last piece said. */
+type Frame = PlainFrame & Pick<Piece, "more" | "freshness">;
 
 interface Stream {
   /** The state that a baseline builds. A repair has none, and keeps `frames` until it closes. */
@@ -37,7 +53,6 @@ const maxWaitingFrames = 1024;
 const maxWaitingBytes = 16 << 20;
 
 export class Replica {
-  readonly requests = new Requests();
   readonly stats: MirrorStats = {
     frames: 0,
     bytes: 0,
@@ -59,11 +74,18 @@ export class Replica {
   /** Whether `store` is exactly the state of `commit`. */
   exact = false;
   refusal: MirrorbusError | undefined;
-  ackDue = false;
+  /** Of `store`. */
+  freshness: Freshness = {};
 
+  readonly #requests = new Requests();
   readonly #assembler = new Assembler();
   /** During `merge`: what the owner has yet to be told. */
   #untold: { applied: boolean; repair?: RepairMethod } | undefined;
+  /** Names the last subscription, whose transfer the next one may continue. */
+  #ticket = 0n;
+  /** A subscription with a view has been opened, and has had no Serving yet. */
+  #viewReopened = false;
+  #ackDue = false;
   #chain = 0n;
   #lastFrame = 0n;
   #stream: Stream | undefined;
@@ -85,7 +107,7 @@ export class Replica {
     if (this.#mismatch) return "failed";
     if (!this.store) return this.epoch === 0n ? "absent" : "connecting";
     if (!this.epoch || this.#sourceBehind) return "stale";
-    return this.exact && this.requests.size === 0 ? "verified" : "repairing";
+    return this.exact && !this.#requests.open ? "verified" : "repairing";
   }
 
   get merging(): boolean {
@@ -104,43 +126,78 @@ export class Replica {
   }
 
   takeAck(): Position | undefined {
-    const due = this.ackDue && this.state === "verified";
-    this.ackDue = false;
+    const due = this.#ackDue && this.state === "verified";
+    this.#ackDue = false;
     return due
       ? { epoch: this.epoch ?? 0n, commit: this.newest, digest: this.commit.digest }
       : undefined;
   }
 
-  /** The source says what it serves, or is lost. */
+  get deadline(): number {
+    return this.epoch ? this.#requests.deadline : Infinity;
+  }
+
+  takeRequest(now: number, roundTrip: number, allowRepeat: () => boolean): RequestT | undefined {
+    const due = this.epoch ? this.#requests.takeDue(now, roundTrip, allowRepeat) : undefined;
+    if (!due) return undefined;
+    const request = new RequestT(0, due.id, due.kind, due.epoch, due.base);
+    request.ranges = due.ranges
+      .slice(0, maxRangesAsked)
+      .map((range) => new SlotRangeT(range.collection, range.first, range.end));
+    request.close = due.kind === RequestKind.Ranges && due.ranges.length <= maxRangesAsked;
+    request.held = this.#assembler.held.map(({ hash, size }) => new HeldT(hash, BigInt(size)));
+    return request;
+  }
+
+  /** For a new subscription: where it is, in the terms of a Subscribe. */
+  reopen(asksForView: boolean): { epoch: bigint; commit: bigint; resume: bigint } {
+    this.#viewReopened = asksForView || Boolean(this.store?.view ?? this.#stream?.fresh?.view);
+    return { epoch: this.store?.epoch ?? 0n, commit: this.newest, resume: this.#ticket };
+  }
+
+  onServing({ epoch, lastFrame, ticket, resumed }: ServingT, now: number): void {
+    // The steps of a view belong to one subscription.
+    if (this.#viewReopened && !resumed) this.#requests.clear();
+    this.#viewReopened = false;
+    this.#ticket = ticket || this.#ticket;
+    this.follow(epoch, lastFrame, now);
+  }
+
+  /** The source says what it serves, or is lost. A transfer goes on if its epoch comes back. */
   follow(epoch: bigint | undefined, lastFrame: bigint, now: number): void {
     if (epoch === this.epoch) return;
     this.epoch = epoch;
     this.#lastFrame = lastFrame;
-    this.#stream = undefined;
     this.#sourceBehind = false;
     this.#takeWaiting();
-    this.requests.clear();
     if (!epoch) return;
     this.#mismatch = false;
-    if (epoch !== this.store?.epoch || this.#wantsBaseline) this.requestBaseline(now);
-    else this.requests.add(RequestKind.Delta, this.#chain, now);
+    const { open } = this.#requests;
+    if (open?.epoch === epoch) {
+      this.#requests.ask(open, now);
+    } else if (epoch !== this.store?.epoch || this.#wantsBaseline) {
+      this.requestBaseline(now);
+    } else {
+      this.#stream = undefined;
+      this.#ask(RequestKind.Delta, this.#chain, now);
+    }
   }
 
   requestBaseline(due: number): void {
     this.#wantsBaseline = true;
     this.#stream = undefined;
-    this.requests.clear();
+    this.#requests.clear();
     if (this.epoch)
-      this.requests.add(
-        RequestKind.Baseline,
-        this.epoch === this.store?.epoch ? this.newest : 0n,
-        due,
-      );
+      this.#ask(RequestKind.Baseline, this.epoch === this.store?.epoch ? this.newest : 0n, due);
   }
 
-  onBeat(beat: Position, lastFrame: bigint, now: number): void {
+  onBeat(beat: Beat, now: number): void {
     if (beat.epoch !== this.epoch) return;
-    this.#countLoss(lastFrame, 0n);
+    this.#countLoss(beat.lastFrame, 0n);
+    this.#ackDue ||= beat.probe;
+    const here = beat.commit === this.newest && beat.digest === this.commit.digest;
+    if (here && this.exact && beat.epoch === this.store?.epoch)
+      this.freshness = updated(this.freshness, beat.freshness);
     if (this.state !== "verified") return;
     if (beat.commit > this.newest) this.#catchUp(now);
     else if (beat.commit === this.newest && beat.digest !== this.commit.digest) this.recheck(now);
@@ -149,23 +206,24 @@ export class Replica {
   recheck(now: number): void {
     if (this.state !== "verified") return;
     this.exact = false;
-    this.requests.add(RequestKind.Compare, this.#chain, this.#diverged(now));
+    this.#ask(RequestKind.Compare, this.#chain, this.#diverged(now));
   }
 
-  onPiece(piece: Piece, bytes: Uint8Array, now: number): void {
-    const request = this.requests.find(piece.request);
-    if (piece.request === 0) this.#countLoss(piece.number, 1n);
-    if (request) {
-      if (piece.offset === 0 && bytes.length < piece.total) request.begun++;
-      this.requests.postpone(now);
-    }
-    const whole = this.#assembler.add(piece, bytes);
+  onPiece(piece: Piece, now: number): void {
+    this.stats.bytes += piece.messageBytes;
+    const request = this.#requests.find(piece.request);
+    if (request) this.#requests.onProgress(now);
+    const whole = this.#assembler.add(piece, now);
     if (!whole) return;
     this.stats.frames++;
+    if (piece.request === 0) this.#countLoss(piece.number, 1n);
+    // An ack tells the source that no more answers are needed.
+    else if (!request) this.#ackDue = true;
     if (!this.epoch || (piece.request !== 0 && !request)) return;
     let frame: Frame;
     try {
-      frame = readFrame(whole, (epoch) => this.#typesOf(epoch));
+      const { more, freshness } = piece;
+      frame = { ...readFrame(whole, (epoch) => this.#typesOf(epoch)), more, freshness };
     } catch (error) {
       this.#refuse(error);
       return;
@@ -173,6 +231,18 @@ export class Replica {
     if (frame.epoch !== this.epoch) return;
     if (request) this.#onReply(request, frame, now);
     else this.#onLive(frame, now);
+  }
+
+  #ask(kind: RequestKind, base: bigint, due: number): void {
+    this.#requests.ask({ kind, epoch: this.epoch ?? 0n, base, ranges: [] }, due);
+  }
+
+  /** Fetches the ranges and then the closing delta, unless the source is sending them unasked. */
+  #fetch(ranges: SlotRange[], base: bigint, after: Frame, now: number): void {
+    const kind = ranges.length > 0 ? RequestKind.Ranges : RequestKind.Close;
+    const request = { kind, epoch: after.epoch, base, ranges };
+    if (after.more) this.#requests.expect(request);
+    else this.#requests.ask(request, now);
   }
 
   #typesOf(epoch: bigint): readonly Type[] | undefined {
@@ -205,15 +275,14 @@ export class Replica {
 
   #catchUp(now: number): void {
     this.#recovering = true;
-    if (this.requests.size === 0) this.requests.add(RequestKind.Delta, this.#chain, now);
+    if (!this.#requests.open) this.#ask(RequestKind.Delta, this.#chain, now);
   }
 
   // ---- Live frames.
 
   #onLive(frame: Frame, now: number): void {
     if (frame.kind === FrameKind.Mark) {
-      this.onBeat(frame, 0n, now);
-      this.ackDue = true;
+      this.onBeat({ ...frame, lastFrame: 0n, probe: true }, now);
     } else if (frame.kind !== FrameKind.Delta) {
       this.#refuse("a live frame is not a delta");
     } else if (!this.#typesOf(frame.epoch)) {
@@ -221,13 +290,13 @@ export class Replica {
     } else if (this.#stream || this.#wantsBaseline || !this.store) {
       this.#keep(frame);
     } else if (frame.commit <= this.newest) {
-      this.ackDue = true;
+      this.#ackDue = true;
     } else if (this.holdOnGap && frame.base > this.#chain) {
       this.#keep(frame);
       this.#catchUp(now);
     } else {
       this.#applyDelta(this.store, frame);
-      if (this.exact) this.requests.clear();
+      if (this.exact) this.#requests.clear();
       else this.#recover(now);
       this.#finish(this.exact && this.#recovering ? "delta" : undefined, now);
     }
@@ -264,26 +333,26 @@ export class Replica {
       time: frame.time,
     };
     this.exact = exact;
+    if (exact) this.freshness = updated(this.freshness, frame.freshness);
     this.#sourceBehind = false;
   }
 
   #recover(now: number): void {
     if (this.#chain < this.newest) this.#catchUp(now);
-    else if (this.requests.size === 0)
-      this.requests.add(RequestKind.Compare, this.#chain, this.#diverged(now));
+    else if (!this.#requests.open) this.#ask(RequestKind.Compare, this.#chain, this.#diverged(now));
   }
 
   #finish(repair: RepairMethod | undefined, now: number): void {
     if (repair === "delta" || repair === "ranges") this.stats.repairs++;
     if (repair === "ranges") this.stats.rangeRepairs++;
     if (this.exact) {
-      this.ackDue = true;
+      this.#ackDue = true;
       this.#recovering = false;
       this.refusal = undefined;
     }
     if (this.#untold) Object.assign(this.#untold, { applied: true }, repair && { repair });
     else this.owner.applied(repair);
-    if (this.requests.size === 0) for (const frame of this.#takeWaiting()) this.#onLive(frame, now);
+    if (!this.#requests.open) for (const frame of this.#takeWaiting()) this.#onLive(frame, now);
   }
 
   // ---- Replies.
@@ -306,14 +375,17 @@ export class Replica {
       request.kind === RequestKind.Baseline
         ? frame.kind === FrameKind.Baseline
         : request.kind === RequestKind.Ranges
-          ? countSlots(remainder(request.ranges, frame.ranges)) < countSlots(request.ranges)
+          ? frame.commit >= request.base &&
+            countSlots(remainder(request.ranges, frame.ranges)) < countSlots(request.ranges)
           : frame.kind === FrameKind.Digests ||
             (frame.kind === FrameKind.Delta && frame.base <= request.base);
     if (!fits) {
-      this.#refuse("a reply is not what was asked for");
+      // The frames of a stream share an id, so one may belong to an earlier answer.
+      if (!stream && request.kind !== RequestKind.Baseline)
+        this.#refuse("a reply is not what was asked for");
       return;
     }
-    this.requests.answered(request, now);
+    this.#requests.clear();
     this.#sourceBehind = false;
 
     if (request.kind === RequestKind.Baseline) this.#onBaseline(frame, now);
@@ -364,6 +436,7 @@ export class Replica {
       return;
     }
     const repair = this.store?.epoch === fresh.epoch ? "baseline" : undefined;
+    if (!repair) this.freshness = {};
     this.store = fresh;
     this.#chain = frame.commit;
     this.#wantsBaseline = false;
@@ -374,18 +447,14 @@ export class Replica {
 
   #startStream(fresh: Store | undefined, frame: Frame, ranges: SlotRange[], now: number): void {
     this.#stream = { fresh, frames: [], begin: frame.commit, latest: frame.commit };
-    for (const lane of shareOut(ranges))
-      this.requests.add(RequestKind.Ranges, frame.commit, now, lane);
-    if (this.requests.size === 0) this.requests.add(RequestKind.Close, frame.commit, now);
+    this.#fetch(ranges, frame.commit, frame, now);
   }
 
   #onRanges(stream: Stream, request: Request, frame: Frame, now: number): void {
     if (stream.fresh) stream.fresh.apply(frame);
     else stream.frames.push(frame);
     if (frame.commit > stream.latest) stream.latest = frame.commit;
-    const rest = remainder(request.ranges, frame.ranges);
-    if (rest.length > 0) this.requests.add(RequestKind.Ranges, stream.begin, now, rest);
-    else if (this.requests.size === 0) this.requests.add(RequestKind.Close, stream.begin, now);
+    this.#fetch(remainder(request.ranges, frame.ranges), stream.begin, frame, now);
   }
 
   #onClose({ fresh, frames }: Stream, frame: Frame, now: number): void {

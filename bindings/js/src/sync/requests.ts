@@ -1,4 +1,4 @@
-// A receiver's open requests, and when to repeat them.
+// A receiver's one open request: what is asked, what is still to fetch, and when to ask again.
 import { RequestKind } from "../generated/mirrorbus/fb/request-kind.js";
 import type { SlotRange } from "../state/frame.js";
 
@@ -6,76 +6,66 @@ export { RequestKind };
 
 export interface Request {
   readonly id: number;
-  kind: RequestKind;
+  readonly kind: RequestKind;
+  readonly epoch: bigint;
   readonly base: bigint;
+  /** All that the stream still needs, which may be more than one request can name. */
   readonly ranges: readonly SlotRange[];
-  due: number;
-  sentAt: number;
-  tries: number;
-  /** How many of its replies began to arrive. */
-  begun: number;
 }
 
-const wantsDelta = new Set([RequestKind.Delta, RequestKind.Compare, RequestKind.Close]);
+const leastMargin = 100;
+const mostMargin = 2000;
+/** On the slowest link, the pieces of a reply come no further apart than this. */
+const pieceGap = 500;
 
-/** Times are in milliseconds. */
+/** A source may answer with many frames. The request then stands for whatever is still to come. */
 export class Requests {
-  readonly #open = new Map<number, Request>();
+  open: Request | undefined;
   #lastId = 0;
-  #mean: number | undefined;
-  #variation = 0;
+  #sent = false;
+  #due = 0;
+  #margin = leastMargin;
+  #roundTrip = 0;
 
-  get size(): number {
-    return this.#open.size;
-  }
-
+  /** Times are in milliseconds. */
   get deadline(): number {
-    return Math.min(...[...this.#open.values()].map((request) => request.due));
+    return this.open ? this.#due : Infinity;
   }
 
   find(id: number): Request | undefined {
-    return this.#open.get(id);
+    return this.#sent && this.open?.id === id ? this.open : undefined;
   }
 
-  add(kind: RequestKind, base: bigint, due: number, ranges: readonly SlotRange[] = []): void {
-    const id = (this.#lastId = (this.#lastId % 0xfffffff0) + 1);
-    this.#open.set(id, { id, kind, base, ranges, due, sentAt: 0, tries: 0, begun: 0 });
+  /** Replaces what was under way. */
+  ask(request: Omit<Request, "id">, due: number): void {
+    this.open = { ...request, id: (this.#lastId = (this.#lastId % 0xfffffff0) + 1) };
+    this.#sent = false;
+    this.#due = due;
+    this.#margin = leastMargin;
+  }
+
+  /** The source is already sending this, in answer to the request that it has just begun on. */
+  expect(request: Omit<Request, "id">): void {
+    this.open = { ...request, id: this.#lastId };
   }
 
   clear(): void {
-    this.#open.clear();
+    this.open = undefined;
   }
 
-  answered(request: Request, now: number): void {
-    this.#open.delete(request.id);
-    if (request.tries !== 1) return;
-    const trip = now - request.sentAt;
-    this.#mean ??= trip;
-    this.#variation += (Math.abs(trip - this.#mean) - this.#variation) / 4;
-    this.#mean += (trip - this.#mean) / 8;
+  /** A piece of the reply came, so the rest may be on its way. */
+  onProgress(now: number): void {
+    this.#margin = leastMargin;
+    this.#due = now + this.#roundTrip + pieceGap;
   }
 
-  /** A piece of a reply came, so the source is at work. */
-  postpone(now: number): void {
-    for (const request of this.#open.values()) {
-      if (request.tries > 0) request.due = Math.max(request.due, now + this.#wait(request.tries));
-    }
-  }
-
-  takeDue(now: number): Request[] {
-    const due = [...this.#open.values()].filter((request) => request.due <= now);
-    for (const request of due) {
-      // Ranges come in small frames, which get through where a large delta does not.
-      if (request.begun >= 3 && wantsDelta.has(request.kind)) request.kind = RequestKind.Digests;
-      request.sentAt = now;
-      request.due = now + this.#wait(++request.tries) * (1 + Math.random() / 4);
-    }
-    return due;
-  }
-
-  #wait(tries: number): number {
-    const first =
-      this.#mean === undefined ? 250 : Math.max(100, 2 * this.#mean + 4 * this.#variation);
-    return Math.min(2000, first * 2 ** (tries - 1));
+  takeDue(now: number, roundTrip: number, allowRepeat: () => boolean): Request | undefined {
+    this.#roundTrip = roundTrip;
+    if (now < this.deadline) return undefined;
+    const repeats = this.#sent;
+    if (repeats) this.#margin = Math.min(2 * this.#margin, mostMargin);
+    this.#sent = true;
+    this.#due = now + (2 * roundTrip + this.#margin) * (1 + Math.random() / 4);
+    return !repeats || allowRepeat() ? this.open : undefined;
   }
 }

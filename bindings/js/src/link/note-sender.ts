@@ -1,0 +1,157 @@
+// The notes that the client has to deliver: their order, their fragments and their repeats.
+import type { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
+import { FragmentT } from "../generated/mirrorbus/fb/fragment.js";
+import { NoteBody } from "../generated/mirrorbus/fb/note-body.js";
+import { NoteT } from "../generated/mirrorbus/fb/note.js";
+import { pack } from "./builder.js";
+
+export type Note = NonNullable<NoteT["body"]>;
+
+const notesInEnvelope = 64;
+const notesInFlight = 1024;
+const maxNotes = 1 << 18;
+/** With this much going in fragments, further large notes wait. That bounds the broker's memory. */
+const maxPackedBytes = 1 << 20;
+const bytesOfAnyNote = 64;
+
+/** These keep their order across channels too. */
+const ordered = new Set([NoteBody.Subscribe, NoteBody.Watch, NoteBody.Close, NoteBody.Renew]);
+/** Each of these replaces one that is still waiting. */
+const replacing = new Set([NoteBody.View, NoteBody.Pace]);
+
+interface Waiting {
+  readonly ticket: number;
+  note: NoteT;
+  bytes: number;
+  /** While it goes in fragments: what is left of it. */
+  rest?: Uint8Array;
+}
+
+interface Numbered {
+  readonly note: NoteT;
+  readonly bytes: number;
+  /** On a whole note, and on a last fragment. */
+  readonly ticket?: number;
+}
+
+/** Roughly: the size of its strings and vectors. */
+function variableBytes(value: unknown): number {
+  if (typeof value === "string" || value instanceof Uint8Array) return value.length;
+  if (Array.isArray(value)) return value.length * (typeof value[0] === "bigint" ? 8 : 1);
+  if (typeof value !== "object" || value === null) return 0;
+  return Object.values(value).reduce((sum: number, member) => sum + variableBytes(member), 0);
+}
+
+/** A channel's notes keep their order, and channels take turns. A large note goes in fragments. */
+export class NoteSender {
+  /** By channel, until it is closed. */
+  readonly fragmentsTaken = new Map<number, number>();
+  /** By channel, in the order of their turns. */
+  readonly #lanes = new Map<number, Waiting[]>();
+  readonly #ordered: Waiting[] = [];
+  readonly #untaken = new Set<number>();
+  #lastTicket = -1;
+  #packedBytes = 0;
+  /** Those that the broker has not taken, of which `#sent` are on their way. */
+  readonly #numbered: Numbered[] = [];
+  #firstNumber = 0;
+  #sent = 0;
+  #lastMessage = 0;
+
+  /** Whether `fill` would add a note. */
+  get ready(): boolean {
+    const { length } = this.#numbered;
+    return this.#sent < length || (this.#lanes.size > 0 && length < notesInFlight);
+  }
+
+  get overflowed(): boolean {
+    return this.#untaken.size > maxNotes;
+  }
+
+  /** Returns a ticket for `hasTaken`. */
+  post(type: NoteBody, body: Note): number {
+    const lane = this.#lanes.get(body.channel) ?? [];
+    const made = { note: new NoteT(type, body), bytes: bytesOfAnyNote + variableBytes(body) };
+    for (let i = lane.length - 1; replacing.has(type) && i >= 0; i--) {
+      const { note, rest } = lane[i];
+      if (rest || ordered.has(note.bodyType)) break;
+      if (note.bodyType === type) return Object.assign(lane[i], made).ticket;
+    }
+    const waiting = { ticket: ++this.#lastTicket, ...made };
+    lane.push(waiting);
+    this.#lanes.set(body.channel, lane);
+    if (ordered.has(type)) this.#ordered.push(waiting);
+    this.#untaken.add(waiting.ticket);
+    return waiting.ticket;
+  }
+
+  hasTaken(ticket: number): boolean {
+    return !this.#untaken.has(ticket);
+  }
+
+  /** Adds about `budget` bytes of notes to an envelope that has its number. Returns their size. */
+  fill(envelope: EnvelopeT, budget: number): number {
+    envelope.notesFrom = BigInt(this.#firstNumber + this.#sent);
+    this.#lastMessage = Number(envelope.sent);
+    let bytes = 0;
+    while (this.ready && bytes < budget && envelope.notes.length < notesInEnvelope) {
+      if (this.#sent === this.#numbered.length) this.#numberNext(budget);
+      const next = this.#numbered[this.#sent];
+      if (bytes > 0 && bytes + next.bytes > budget + 4 * bytesOfAnyNote) break;
+      envelope.notes.push(next.note);
+      bytes += next.bytes;
+      this.#sent++;
+    }
+    return bytes;
+  }
+
+  /** The broker has taken `taken` notes in all, and has read up to message `seen`. */
+  onAck(taken: number, seen: number): void {
+    const done = this.#numbered.splice(0, Math.max(0, taken - this.#firstNumber));
+    for (const { note, ticket = -1 } of done) {
+      const channel = note.body?.channel ?? 0;
+      this.#untaken.delete(ticket);
+      if (note.bodyType === NoteBody.Fragment)
+        this.fragmentsTaken.set(channel, (this.fragmentsTaken.get(channel) ?? 0) + 1);
+      if (note.bodyType === NoteBody.Close) this.fragmentsTaken.delete(channel);
+    }
+    this.#firstNumber += done.length;
+    // If it has read past our last notes without taking them all, some were lost.
+    this.#sent = seen >= this.#lastMessage ? 0 : Math.max(0, this.#sent - done.length);
+  }
+
+  #numberNext(budget: number): void {
+    for (const [channel, lane] of this.#lanes) {
+      const [first] = lane;
+      const isOrdered = ordered.has(first.note.bodyType);
+      if (isOrdered && first !== this.#ordered[0]) continue;
+      if (!first.rest && first.bytes > budget + bytesOfAnyNote) {
+        if (this.#packedBytes >= maxPackedBytes) continue;
+        first.rest = pack(first.note).slice();
+        this.#packedBytes += first.bytes;
+      }
+      const next = first.rest ? this.#cut(channel, first, first.rest, budget) : first;
+      this.#numbered.push(next);
+      if (next.ticket !== undefined) {
+        lane.shift();
+        if (isOrdered) this.#ordered.shift();
+      }
+      this.#lanes.delete(channel);
+      if (lane.length > 0) this.#lanes.set(channel, lane);
+      return;
+    }
+  }
+
+  #cut(channel: number, whole: Waiting, rest: Uint8Array, budget: number): Numbered {
+    const part = rest.subarray(0, budget);
+    whole.rest = rest.subarray(budget);
+    const last = whole.rest.length === 0;
+    if (last) this.#packedBytes -= whole.bytes;
+    const fragment = new FragmentT(channel, part as unknown as number[], last);
+    return {
+      note: new NoteT(NoteBody.Fragment, fragment),
+      bytes: bytesOfAnyNote + part.length,
+      ticket: last ? whole.ticket : undefined,
+    };
+  }
+}
