@@ -62,6 +62,7 @@ export class Program {
 export class Broker {
   endpoint = "tcp://127.0.0.1:*";
   program!: Program;
+  readonly publishers: Program[] = [];
   #http = "127.0.0.1:0";
 
   constructor(
@@ -100,10 +101,11 @@ export class Broker {
       "--if-taken",
       "replace",
     ];
-    const { child } = new Program(this.scope, join(bin, "mirrorbus"), args);
+    const publisher = new Program(this.scope, join(bin, "mirrorbus"), args);
+    this.publishers.push(publisher);
     let commits = 0;
     return (lines) => {
-      child.stdin.write(
+      publisher.child.stdin.write(
         [...lines, { commit: true }].map((line) => `${JSON.stringify(line)}\n`).join(""),
       );
       return ++commits;
