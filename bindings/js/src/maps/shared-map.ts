@@ -66,7 +66,9 @@ export class SharedMap implements Iterable<[string, MapValue | undefined]> {
       subscription.events.news,
       () => {
         if (subscription.failure) throw subscription.failure;
-        return this.get(key) !== undefined || (subscription.state === "verified" && !this.has(key));
+        if (this.get(key) !== undefined) return true;
+        if (subscription.state === "paused" && subscription.error) throw subscription.error;
+        return subscription.state === "verified" && !this.has(key);
       },
       options,
       () => `the value of ${key} has not arrived`,
