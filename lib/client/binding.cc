@@ -1,10 +1,12 @@
 // Also the untyped views and editors of mirrorbus/detail.
 #include "lib/client/binding.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
+#include "lib/client/evolution/unknown_parts.h"
 #include "mirrorbus/detail/collection.h"
 #include "schemas/status_macros.h"
 
@@ -14,8 +16,11 @@ detail::Binding Bind(const schema::EntityType& type, const state::Store* store) 
   detail::Binding binding{.type = &type};
   if (store != nullptr) {
     binding.table = store->Find(type.name);
-    if (binding.table != nullptr) binding.blank = binding.table->blank();
-
+    if (binding.table != nullptr) {
+      binding.blank = binding.table->blank();
+      binding.has_unknown_parts = std::ranges::any_of(type.fields, HoldsTablesOrUnions) &&
+                                  binding.table->type()->descriptor != type.descriptor;
+    }
     binding.id_salt = store->origin().id_salt;
     binding.allow_private = store->origin().authority;
   }
@@ -151,8 +156,16 @@ void RowEditor::Store(size_t field, MaybeBytes value) {
     check =
         absl::InvalidArgumentError(absl::StrCat("the key of a ", Type().name, " cannot change"));
   }
-  if (Allowed(check))
-    binding_->table->Write(const_cast<uint8_t*>(row_), binding_->places[field].column, value);
+  if (!Allowed(check)) return;
+  auto* row = const_cast<uint8_t*>(row_);
+  const uint32_t column = binding_->places[field].column;
+  if (!client::HoldsTablesOrUnions(Type().fields[field]) ||
+      (!binding_->has_unknown_parts && binding_->Sender() == nullptr)) {
+    binding_->table->Write(row, column, value);
+  } else if (const auto kept = client::KeepUnknownParts(*this, field, value, binding_->Sender());
+             Allowed(kept.status())) {
+    binding_->table->Write(row, column, *kept ? MaybeBytes(**kept) : std::nullopt);
+  }
 }
 
 void RowEditor::StoreRange(size_t field, size_t offset, Bytes bytes) {

@@ -1,6 +1,7 @@
 #include "lib/client/writer.h"
 
 #include "absl/strings/str_cat.h"
+#include "lib/client/evolution/unknown_parts.h"
 #include "lib/client/records.h"
 #include "mirrorbus/detail/codec.h"
 
@@ -21,6 +22,7 @@ Writer::Writer(Desk& desk, schema::TypePtr type, uint32_t collection)
 void Writer::Rebind() {
   bound_ = Bind(*type_, &desk_.draft->store());
   bound_.edit_error = &desk_.edit_error;
+  bound_.sender = &desk_.sender;
   ForgetOrder();
 }
 
@@ -49,6 +51,15 @@ absl::StatusOr<EntityId> Writer::Write(uint8_t* row, std::optional<Cell> cell, V
   return view.Id();
 }
 
+absl::StatusOr<EntityId> Writer::WriteRecord(uint8_t* row, std::optional<Cell> cell,
+                                             const detail::Record& record) {
+  if (row == nullptr || (!bound_.has_unknown_parts && !desk_.sender))
+    return Write(row, cell, [&](size_t field) { return ValueOf(record, *type_, field); });
+  MB_ASSIGN_OR_RETURN(const detail::Record kept,
+                      KeepUnknownParts({row, binding_}, record, desk_.sender.get()));
+  return Write(row, cell, [&kept](size_t field) { return kept.Get(field); });
+}
+
 void Writer::Erase(uint8_t* row) {
   if (order_) EraseKey(*order_, KeyOf({row, binding_}));
   desk_.draft->Remove(collection_, row);
@@ -56,18 +67,20 @@ void Writer::Erase(uint8_t* row) {
 
 absl::StatusOr<EntityId> Writer::Put(const detail::Record& record, std::optional<Cell> cell) {
   MB_RETURN_IF_ERROR(Check(record, cell));
-  const auto value = [&](size_t field) { return ValueOf(record, *type_, field); };
-  return Write(type().key ? bound_.table->FindKey(*value(*type().key)) : nullptr, cell, value);
+  const std::optional<size_t> key = type().key;
+  return WriteRecord(key ? bound_.table->FindKey(*ValueOf(record, *type_, *key)) : nullptr, cell,
+                     record);
 }
 
 absl::Status Writer::Replace(EntityId id, const detail::Record& record, std::optional<Cell> cell) {
   MB_RETURN_IF_ERROR(Check(record, cell));
   uint8_t* row = Row(id);
   if (row == nullptr) return absl::NotFoundError(absl::StrCat("no ", type().name, " has that id"));
-  const auto value = [&](size_t field) { return ValueOf(record, *type_, field); };
-  if (const auto key = type().key; key && !state::SameBytes(Find(id).Stored(*key), value(*key)))
+  if (const auto key = type().key;
+      key && !state::SameBytes(Find(id).Stored(*key), ValueOf(record, *type_, *key))) {
     return absl::InvalidArgumentError(absl::StrCat("the key of a ", type().name, " cannot change"));
-  return Write(row, cell, value).status();
+  }
+  return WriteRecord(row, cell, record).status();
 }
 
 bool Writer::Remove(EntityId id) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 
+#include "lib/client/evolution/sender_schema.h"
 #include "lib/client/writes/ground.h"
 #include "lib/state/draft.h"
 
@@ -19,9 +20,12 @@ class Writer final : public detail::RowWriter, public Ground {
     std::unique_ptr<state::Draft> draft;
     bool awaiting_state = false;
     absl::Status edit_error;
+    SenderSchemaPtr sender;  // Of the input whose callback is running.
   };
 
   Writer(Desk& desk, schema::TypePtr type, uint32_t collection);
+
+  Desk& desk() const { return desk_; }
   // The draft is another.
   void Rebind();
   void ForgetOrder() { order_.reset(); }
@@ -44,6 +48,8 @@ class Writer final : public detail::RowWriter, public Ground {
   // `value` gives each field. With no row, it inserts one.
   template <class Value>
   absl::StatusOr<EntityId> Write(uint8_t* row, std::optional<Cell> cell, Value value);
+  absl::StatusOr<EntityId> WriteRecord(uint8_t* row, std::optional<Cell> cell,
+                                       const detail::Record& record);
   void Erase(uint8_t* row);
 
   Desk& desk_;

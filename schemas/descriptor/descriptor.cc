@@ -83,6 +83,7 @@ class Reader {
     to.nested_root = from.nested_root();
     to.flexbuffer = from.is_flexbuffer();
     Copy(from.hash(), to.hash);
+    to.nested_key = from.is_key();
   }
 
   void Read(const fb::Deprecated& from, DeprecatedField& to) {
@@ -154,7 +155,8 @@ class Writer {
     const auto hash = UnlessEmpty(from.hash);
     return fb::CreateField(out_, name, from.id, static_cast<fb::Kind>(type.kind), type.index,
                            type.vector, type.array_length, type.optional, from.required, quantiser,
-                           default_value, from.alignment, from.nested_root, from.flexbuffer, hash);
+                           default_value, from.alignment, from.nested_root, from.flexbuffer, hash,
+                           from.nested_key);
   }
 
   Offset<fb::Deprecated> Write(const DeprecatedField& from) {

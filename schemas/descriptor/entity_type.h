@@ -75,8 +75,9 @@ struct Field {
   std::optional<std::vector<uint8_t>> default_value;
 
   Type type;
-  bool required = false;  // String keys are, too. Data from another version may still lack it.
-  uint32_t offset = 0;    // In a struct.
+  bool required = false;    // String keys are, too. Data from another version may still lack it.
+  uint32_t offset = 0;      // In a struct.
+  bool nested_key = false;  // The key of a table other than the entity's own.
 
   // Attributes that matter only to JSON and to ordinary FlatBuffers.
   uint8_t alignment = 0;     // (force_align) on a vector.
@@ -132,6 +133,8 @@ struct EntityType {
 
   const Composite& CompositeOf(const Type& type) const { return composites[type.index]; }
   const Enum& EnumOf(const Type& type) const { return enums[type.index]; }
+  // Of one of `composites`. Null if it has none.
+  const Field* KeyOf(const Composite& table) const;
 };
 
 using TypePtr = std::shared_ptr<const EntityType>;

@@ -162,7 +162,7 @@ class Layout {
     const Type& type = member.type;
     if (type.vector || type.optional || type.quantiser || member.required || member.default_value ||
         member.alignment != 0 || member.flexbuffer || member.nested_root != -1 ||
-        !member.hash.empty()) {
+        !member.hash.empty() || member.nested_key) {
       return "it has what only a table's field can have";
     }
     if (owner == Kind::kStruct) {
@@ -262,6 +262,12 @@ class Layout {
 const Field* Composite::FindField(uint16_t id) const {
   const auto field = std::ranges::lower_bound(fields, id, {}, &Field::id);
   return field != fields.end() && field->id == id ? &*field : nullptr;
+}
+
+const Field* EntityType::KeyOf(const Composite& table) const {
+  if (&table == composites.data()) return key ? &table.fields[*key] : nullptr;
+  const auto field = std::ranges::find_if(table.fields, &Field::nested_key);
+  return field != table.fields.end() ? &*field : nullptr;
 }
 
 absl::Status CheckAndLayOut(EntityType& entity) {

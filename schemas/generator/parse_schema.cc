@@ -164,6 +164,7 @@ class Converter {
       }
       MB_ASSIGN_OR_RETURN(Field converted, ConvertField(from, field));
       converted.id = id;
+      converted.nested_key = field.key && !from.fixed && &from != reached_[0].struct_def;
       to.fields.push_back(std::move(converted));
       KeepComment(to.name + "." + field.name, field.doc_comment);
     }

@@ -236,11 +236,14 @@ std::shared_ptr<Continuation> Intake::Run(const Turn& turn, const wire::Entry& e
   if (!row.Exists()) {
     ++skipped_;
     return Conclude(turn, absl::InvalidArgumentError(absl::StrCat(
-                              "the input does not fit the authority's ", Absl(entry.name))));
+                              "the input does not fit the authority's ", Absl(entry.name), ": ",
+                              handler->codec.fault().message())));
   }
   SettleTally();
   records_.Edit(turn.client).set_taken(turn.number);
+  desk_.sender = handler->codec.sender();
   bus_.Notify(handler->callbacks, closed_, ClientId{turn.client}, row);
+  desk_.sender.reset();
   return nullptr;
 }
 

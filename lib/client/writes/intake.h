@@ -11,6 +11,7 @@
 
 #include "lib/client/builtin.h"
 #include "lib/client/bus_core.h"
+#include "lib/client/writer.h"
 #include "lib/client/writes/elapsed_clock.h"
 #include "lib/client/writes/log_format.h"
 #include "lib/client/writes/workspace.h"
@@ -27,11 +28,11 @@ class Intake {
   static constexpr size_t kMaxLaneBytes = size_t{8} << 20;      // Held back, of one client.
   static constexpr size_t kMaxParkedBytes = size_t{256} << 20;  // The same, of all.
 
-  Intake(BusCore& bus, uint64_t epoch, detail::RowWriter& records, Workspace& workspace,
-         const bool& closed)
+  Intake(BusCore& bus, uint64_t epoch, Writer& records, Workspace& workspace, const bool& closed)
       : bus_(bus),
         epoch_(epoch),
         records_(records),
+        desk_(records.desk()),
         workspace_(workspace),
         closed_(closed),
         clock_(bus.network()) {}
@@ -117,6 +118,7 @@ class Intake {
   BusCore& bus_;
   const uint64_t epoch_;
   PublishedCollection<builtin::ClientRecord> records_;
+  Writer::Desk& desk_;
   Workspace& workspace_;
   const bool& closed_;
   ElapsedClock clock_;

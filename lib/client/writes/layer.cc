@@ -54,8 +54,11 @@ void Layer::Assign(uint32_t place, const detail::Record& record, Cell cell) {
   state::Save(copy + detail::kRowCell, cell);
 }
 
-detail::RowEditor Layer::Edit(std::optional<uint32_t> place, absl::Status& errors) {
+detail::RowEditor Layer::Edit(std::optional<uint32_t> place, absl::Status& errors,
+                              bool has_unknown_parts, const SenderSchemaPtr& sender) {
   binding_.edit_error = &errors;
+  binding_.has_unknown_parts = has_unknown_parts;
+  binding_.sender = &sender;
   if (!place || !exists_[*place]) return {binding_.blank, &binding_, 1};
   return {table_.Row(*place), &binding_, 1};
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "lib/client/evolution/sender_schema.h"
 #include "lib/state/store.h"
 
 namespace mirrorbus::client {
@@ -30,8 +31,9 @@ class Layer {
   // Fields that the record leaves unset take their defaults.
   void Assign(uint32_t place, const detail::Record& record, Cell cell);
   void SetId(uint32_t place, EntityId id) { ids_[place] = id; }
-  // Of nothing, without a place or an entity there.
-  detail::RowEditor Edit(std::optional<uint32_t> place, absl::Status& errors);
+  // Of nothing, without a place or an entity there. The last two are as in detail::Binding.
+  detail::RowEditor Edit(std::optional<uint32_t> place, absl::Status& errors,
+                         bool has_unknown_parts, const SenderSchemaPtr& sender);
   void Clear();
 
  private:

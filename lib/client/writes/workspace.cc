@@ -6,6 +6,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "lib/client/evolution/unknown_parts.h"
 #include "lib/client/records.h"
 #include "lib/client/writes/layer.h"
 #include "lib/client/writes/packed_value.h"
@@ -21,18 +22,24 @@ struct Suspension {
   void Resume(Continuation rest) {
     if (!rest) return;
     if (const auto waiting = std::exchange(continuation, {}).lock()) {
-      *waiting = std::move(rest);
+      *waiting = [restore = restore_sender, rest = std::move(rest)](Transaction& transaction) {
+        restore();
+        return rest(transaction);
+      };
       on_resume();
     }
   }
   std::weak_ptr<Continuation> continuation;
   std::function<void()> on_resume;
+  // The continuation writes for the same caller as the mutator did.
+  std::function<void()> restore_sender;
 };
 
 class Workspace::Collection final : public detail::TransactionRows {
  public:
-  Collection(const schema::TypePtr& type, Ground* ground, absl::Status& failure)
-      : type_(*type), ground_(ground), failure_(failure), layer_(type) {}
+  Collection(const schema::TypePtr& type, Ground* ground, absl::Status& failure,
+             const SenderSchemaPtr& sender)
+      : type_(*type), ground_(ground), failure_(failure), sender_(sender), layer_(type) {}
 
   const schema::EntityType& type() const { return type_; }
   bool grounded() const { return ground_ != nullptr; }
@@ -42,7 +49,9 @@ class Workspace::Collection final : public detail::TransactionRows {
     return place ? layer_.At(*place) : Below(key);
   }
 
-  detail::RowEditor Edit(state::Bytes key) override { return layer_.Edit(Raise(key), failure_); }
+  detail::RowEditor Edit(state::Bytes key) override {
+    return layer_.Edit(Raise(key), failure_, HasUnknownParts(), sender_);
+  }
 
   void Put(const detail::Record& record, std::optional<Cell> cell) override {
     if (absl::Status s = CheckRecord(record, type_, cell, /*allow_private=*/true); !s.ok())
@@ -50,11 +59,17 @@ class Workspace::Collection final : public detail::TransactionRows {
     const state::Bytes key = *ValueOf(record, type_, *type_.key);
     std::optional<uint32_t> place = layer_.Find(key);
     const detail::RowView old = place ? layer_.At(*place) : Below(key);
-    if (!place) {
-      place = layer_.Add(key, {});
-      if (old.Exists()) layer_.SetId(*place, old.Id());
-    }
-    layer_.Assign(*place, record, cell.value_or(old.Exists() ? old.InCell() : 0));
+    const auto assign = [&](const detail::Record& whole) {
+      if (!place) {
+        place = layer_.Add(key, {});
+        if (old.Exists()) layer_.SetId(*place, old.Id());
+      }
+      layer_.Assign(*place, whole, cell.value_or(old.Exists() ? old.InCell() : 0));
+    };
+    if (!old.Exists() || (!sender_ && !HasUnknownParts())) return assign(record);
+    const absl::StatusOr<detail::Record> kept = KeepUnknownParts(old, record, sender_.get());
+    if (!kept.ok()) return failure_.Update(kept.status());
+    assign(*kept);
   }
 
   bool Remove(state::Bytes key) override {
@@ -117,6 +132,8 @@ class Workspace::Collection final : public detail::TransactionRows {
   }
 
  private:
+  bool HasUnknownParts() const { return ground_ != nullptr && ground_->rows().has_unknown_parts(); }
+
   detail::RowView Below(state::Bytes key) const {
     return ground_ != nullptr ? ground_->rows().FindKey(key) : detail::RowView();
   }
@@ -130,6 +147,7 @@ class Workspace::Collection final : public detail::TransactionRows {
   const schema::EntityType& type_;  // The layer owns it.
   Ground* const ground_;
   absl::Status& failure_;
+  const SenderSchemaPtr& sender_;
   Layer layer_;
 };
 
@@ -159,7 +177,7 @@ Workspace::Collection& Workspace::Open(state::Bytes descriptor) {
   if (found == collections_.end()) {
     found = collections_.insert(
         found, std::make_unique<Collection>(schema::ReadDescriptor(descriptor).value(),
-                                            find_ground_(descriptor), failure_));
+                                            find_ground_(descriptor), failure_, sender_));
   }
   // A client may share the mutator and not mirror all that it writes.
   if (authority_ && !(*found)->grounded()) {
@@ -178,10 +196,11 @@ absl::Status Workspace::Run(const Caller& caller, std::string_view name, state::
     }
     Registered& mutator = found->second;
     const detail::RowView row = mutator.codec.Decode(arguments);
+    sender_ = mutator.codec.sender();
     if (row.Exists()) return mutator.run(transaction, row);
-    return absl::InvalidArgumentError(absl::StrCat("the arguments of \"", Absl(name),
-                                                   "\" do not fit the authority's ",
-                                                   mutator.codec.type().name));
+    return absl::InvalidArgumentError(
+        absl::StrCat("the arguments of \"", Absl(name), "\" do not fit the authority's ",
+                     mutator.codec.type().name, ": ", mutator.codec.fault().message()));
   });
 }
 
@@ -204,6 +223,7 @@ absl::Status Workspace::Run(const Caller& caller,
   if (!status.ok()) continuation_.reset();
   for (const auto& collection : collections_) collection->Finish(status.ok() && !continuation_);
   caller_ = nullptr;
+  sender_.reset();
   suspension_.reset();
   return status;
 }
@@ -243,6 +263,8 @@ Deferred Transaction::Defer() {
     workspace_.suspension_ = std::make_shared<client::Suspension>();
     workspace_.suspension_->continuation = workspace_.continuation_;
     workspace_.suspension_->on_resume = workspace_.on_resume;
+    workspace_.suspension_->restore_sender =
+        [&workspace = workspace_, sender = workspace_.sender_] { workspace.sender_ = sender; };
   }
   deferred.suspension_ = workspace_.suspension_;
   return deferred;

@@ -68,6 +68,7 @@ class Workspace {
   std::vector<std::unique_ptr<Collection>> collections_;
 
   const Caller* caller_ = nullptr;
+  SenderSchemaPtr sender_;  // What the schema of the running mutation's caller lacks.
   absl::Status failure_;
   std::vector<uint8_t> result_;
   std::shared_ptr<Continuation> continuation_;

@@ -46,7 +46,7 @@ endif()
 
 if(TARGET mirrorbus::broker)
   mirrorbus_test(schema_bus_test
-    SOURCES evolution_test.cc typed_bus_test.cc
+    SOURCES evolution_test.cc typed_bus_test.cc unknown_parts_test.cc
     LIBRARIES schema_test_types mirrorbus::mirrorbus mirrorbus::broker mirrorbus_generator
-              mirrorbus_test_support GTest::gmock)
+              mirrorbus_json mirrorbus_test_support GTest::gmock)
 endif()

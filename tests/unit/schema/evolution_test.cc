@@ -141,6 +141,11 @@ TEST_F(Evolution, TakingOverWithAnOlderSchemaKeepsWhatItDoesNotKnow) {
   EXPECT_THAT(Stored(First(whole, "evolving.Player"), "gear"),
               Optional(ElementsAre(0, 1, 'g', 2, 1, 9)));
 
+  players.Edit("a").set_gear({.name = "h"});
+  ASSERT_TRUE(Deliver(older, whole));
+  EXPECT_THAT(Stored(First(whole, "evolving.Player"), "gear"),
+              Optional(ElementsAre(0, 1, 'h', 2, 1, 9)));
+
   Must(players.Put({.name = "a", .hp = 9, .mana = 2}));
   ASSERT_TRUE(Deliver(older, whole));
   const detail::RowView ada = First(whole, "evolving.Player");

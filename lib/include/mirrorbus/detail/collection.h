@@ -32,6 +32,7 @@ class Rows {
   // The first entity at or after a slot.
   virtual RowView From(uint32_t slot) const;
   const schema::EntityType& type() const { return *binding_->type; }
+  bool has_unknown_parts() const { return binding_->has_unknown_parts; }
 
   std::shared_ptr<void> typed;               // The typed handle, made on first use.
   mutable std::vector<uint8_t> key_scratch;  // Reused, so that a look-up allocates nothing.

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -13,6 +14,9 @@
 #include "absl/status/status.h"
 #include "mirrorbus/entity.h"
 
+namespace mirrorbus::client {
+struct SenderSchema;
+}
 namespace mirrorbus::schema {
 struct EntityType;
 }
@@ -74,6 +78,12 @@ struct Binding {
   absl::Status* edit_error = nullptr;  // Where editors leave their first failure.
   const std::vector<EntityId>* ids =
       nullptr;  // By slot, for rows that stand in for another table's.
+
+  // Nested values may have parts that the program's type lacks.
+  bool has_unknown_parts = false;
+  // Where to find what the client lacks on whose behalf rows are read or written just now.
+  const std::shared_ptr<const client::SenderSchema>* sender = nullptr;
+  const client::SenderSchema* Sender() const { return sender != nullptr ? sender->get() : nullptr; }
 };
 
 // A whole entity outside any store. A field that is never set takes its default.
