@@ -12,6 +12,8 @@ import type { Instant, Withdrawal, Write } from "./write.js";
 export type Cancellation = "cancelled" | "requested" | "too late";
 
 export interface LogObserver {
+  /** The application deals with inputs of unknown fate by itself, so they hold no later write. */
+  readonly handlesLostInputs: boolean;
   /** It has been added, marked as sent, or withdrawn. */
   changed(write: Write): void;
   /** It has left the log. */
@@ -148,8 +150,10 @@ export class Log {
     let number = this.position.taken;
     this.position = { ...this.position, id: record?.log, taken: record?.taken ?? 0n };
     if (count === undefined) {
+      const { handlesLostInputs } = this.observer;
       const lostEdit = this.#writes.some(
-        (write) => write.sent && write.mutation && write.latest === undefined && !write.withdrawn,
+        ({ sent, mutation, latest, withdrawn }) =>
+          sent && (mutation || !handlesLostInputs) && latest === undefined && !withdrawn,
       );
       this.#loseSent();
       this.position.held ||= lostEdit && this.#writes.length > 0;

@@ -55,7 +55,6 @@ export class Sender {
   readonly #cancelsDue = new Set<Write>();
   /** The notes that the broker has yet to take, with the link's numbers. */
   #notes: { number: number; entries: number }[] = [];
-  #askedForClock = false;
   /** When the wait before a probe began; undefined if it begins anew. */
   #waitingSince: number | undefined;
   #probeWait = firstProbeWait;
@@ -80,7 +79,6 @@ export class Sender {
   onRecord(record: ClientRecord | undefined, epoch: bigint, now: number): void {
     this.#outcomeBytes = record?.outcomes?.length ?? 0;
     this.#clock.observe(epoch, record?.clock, now);
-    if (!record || this.#clock.isKnown(now)) this.#askedForClock = false;
     if (record?.gap === this.#round) this.#rewind();
   }
 
@@ -136,10 +134,10 @@ export class Sender {
     const ackAt = acks ? this.#ackedAt + ackDelay : Infinity;
     const ackAtOnce =
       this.#outcomeBytes >= ackAtOnceBytes && this.#acked !== this.durability.taken(id);
-    if (time < Math.min(probeAt, ackAt) && !ackAtOnce && (!needsClock || this.#askedForClock))
+    if (time < Math.min(probeAt, ackAt) && !ackAtOnce && (!needsClock || this.#clock.asking))
       return Math.min(probeAt, ackAt);
     post(next, [], needsClock);
-    this.#askedForClock = needsClock;
+    if (needsClock) this.#clock.onAsked(time, link.roundTrip);
     if (time >= probeAt) this.#probeWait = Math.min(lastProbeWait, 2 * this.#probeWait);
     return Infinity;
   }
@@ -158,7 +156,7 @@ export class Sender {
     this.#inFlight.clear();
     this.#latestInFlight.clear();
     this.#cancelsDue.clear();
-    this.#askedForClock = false;
+    this.#clock.asking = false;
     this.#restartWait();
   }
 

@@ -300,6 +300,10 @@ export class Writes implements LogObserver {
 
   // ---- For the log.
 
+  get handlesLostInputs(): boolean {
+    return (this.#adopter ?? this).events.inputsUnknown.any;
+  }
+
   changed(write: Write): void {
     this.journal?.changed(write);
     if (write.withdrawn) {
