@@ -1,5 +1,7 @@
 #include "brokers/audience.h"
 
+#include <array>
+
 #include "brokers/builtins.h"
 
 namespace mirrorbus::broker {
@@ -10,6 +12,13 @@ constexpr size_t kSubscribersPerTrim = 64;
 constexpr size_t kMaxViewedBacklog = 256;
 // More than a client takes to give up on a silent broker. Up to twice as much is kept.
 constexpr Duration kFailoverHistory = std::chrono::seconds(5);
+constexpr Duration kLinkReportInterval = std::chrono::milliseconds(500);
+
+// Nobody else can know it, since nobody else knows the session.
+uint64_t TicketOf(Seat seat) {
+  const std::array<uint64_t, 2> key = {seat.key().first, seat.channel};
+  return state::Hash({reinterpret_cast<const uint8_t*>(key.data()), sizeof key}) | 1;
+}
 
 }  // namespace
 
@@ -48,6 +57,56 @@ bool Audience::MayBe(ClientId client, std::string_view user) const {
   return !record || record->user.empty() || record->user == user;
 }
 
+void Audience::KeepTransfer(Subscriber& subscriber) {
+  const uint64_t ticket = std::exchange(subscriber.ticket, 0);
+  if (by_ticket_.erase(ticket) == 0 || !subscriber.feed->transferring()) return;
+  subscriber.feed->HoldHistory(now_);
+  interrupted_.Add({ticket, subscriber.subscription.user(), subscriber.lens.Remember(),
+                    subscriber.feed->kept(), now_ + sync::kTransferLife});
+}
+
+std::optional<InterruptedTransfers::Transfer> Audience::TakeTransfer(
+    const Subscription& subscription) {
+  if (subscription.resume == 0) return std::nullopt;
+  // A client gives up on a silent link sooner than the broker does.
+  if (const auto old = by_ticket_.find(subscription.resume); old != by_ticket_.end())
+    KeepTransfer(*old->second);
+  auto transfer = interrupted_.Take(subscription.resume);
+  if (!transfer || !transfer->Suits(subscription) ||
+      (source_.ready() && source_.head().epoch != transfer->lens.wish.epoch)) {
+    return std::nullopt;
+  }
+  return transfer;
+}
+
+void Audience::AddSubscriber(const Subscription& subscription, uint64_t id) {
+  const Seat seat = subscription.seat;
+  std::optional<InterruptedTransfers::Transfer> transfer = TakeTransfer(subscription);
+  Lens::Wish wish = subscription.wish;
+  if (transfer) {
+    const Lens::Wish& former = transfer->lens.wish;
+    wish.step = std::max(wish.epoch == former.epoch ? wish.step : 0, former.step);
+    wish.epoch = former.epoch;
+  }
+  Subscriber& subscriber =
+      subscribers_.try_emplace(seat.key(), subscription, std::move(wish), *this).first->second;
+  if (transfer) subscriber.lens.Restore(transfer->lens);
+  subscriber.feed = &seat.peer->link.AddFeed(
+      seat.channel, subscriber.lens, id, subscription.min_interval,
+      transfer ? std::make_shared<sync::KeptFrames>(std::move(transfer->frames)) : nullptr);
+  subscriber.resumed = transfer.has_value();
+  subscriber.ticket = transfer ? transfer->ticket : TicketOf(seat);
+  if (!by_ticket_.try_emplace(subscriber.ticket, &subscriber).second) subscriber.ticket = 0;
+  by_lens_[&subscriber.lens] = &subscriber;
+  if (subscriber.lens.whole()) whole_.push_back(&subscriber);
+  if (subscription.wish.stream) {
+    streams_.push_back(&subscriber);
+    riders_.changed.insert(seat.key().first);
+    KeepHistory();
+  }
+  Tell(subscriber);
+}
+
 void Audience::Add(const Subscription& subscription, uint64_t id) {
   const Seat seat = subscription.seat;
   if (subscription.rider()) {
@@ -56,18 +115,7 @@ void Audience::Add(const Subscription& subscription, uint64_t id) {
     seat.peer->Post(fb::SeatedT{
         .channel = seat.channel, .inside = true, .epoch = head.epoch, .commit = head.published});
   } else {
-    Subscriber& subscriber =
-        subscribers_.try_emplace(seat.key(), subscription, *this).first->second;
-    subscriber.feed =
-        &seat.peer->link.AddFeed(seat.channel, subscriber.lens, id, subscription.min_interval);
-    by_lens_[&subscriber.lens] = &subscriber;
-    if (subscriber.lens.whole()) whole_.push_back(&subscriber);
-    if (subscription.wish.stream) {
-      streams_.push_back(&subscriber);
-      riders_.changed.insert(seat.key().first);
-      KeepHistory();
-    }
-    Tell(subscriber);
+    AddSubscriber(subscription, id);
   }
   if (const std::optional<ClientId> client = subscription.wish.client) {
     clients_[*client] = &subscription;
@@ -79,9 +127,13 @@ void Audience::Add(const Subscription& subscription, uint64_t id) {
 void Audience::Remove(Seat seat, bool deliberate) {
   const Subscription* subscription = SubscriptionAt(seat);
   if (subscription == nullptr) return;
-  if (subscription->wish.client && clients_.erase(*subscription->wish.client) != 0)
+  if (subscription->wish.client && clients_.erase(*subscription->wish.client) != 0) {
+    link_reports_.Remove(*subscription->wish.client);
     TellPresence(*subscription, deliberate ? fb::ClientState::Left : fb::ClientState::Lost);
-  if (const Subscriber* subscriber = Find(seat)) {
+  }
+  if (Subscriber* subscriber = Find(seat)) {
+    if (!deliberate) KeepTransfer(*subscriber);
+    by_ticket_.erase(subscriber->ticket);
     departed_ += subscriber->feed->counters();
     seat.peer->link.RemoveFeed(seat.channel);
     std::erase(whole_, subscriber);
@@ -104,6 +156,7 @@ void Audience::Suspend(Subscription& subscription) {
   subscription.says_claimed = Claimed(subscription);
   if (const Subscriber* subscriber = Find(seat)) {
     subscription.wish = subscriber->lens.Resume();
+    subscription.resume = subscriber->ticket;
     seat.peer->Post(fb::ServingT{.channel = seat.channel,
                                  .claimed = subscription.says_claimed || news_.admits,
                                  .trouble = news_.trouble,
@@ -124,6 +177,50 @@ void Audience::SetView(Seat seat, state::CellSet cells) {
     riders_.Review(seat);
   }
   TellViewed();
+}
+
+void Audience::SetMinInterval(Seat seat, Duration min_interval) {
+  if (Find(seat) == nullptr) return;
+  seat.peer->link.WakeFeed(seat.channel)->SetMinInterval(min_interval);
+  seat.peer->Wake();
+}
+
+void Audience::OnClientLinks(Seat seat, const fb::ClientLinks& note) {
+  const Subscription* rider = riders_.Find(seat);
+  if (rider == nullptr || !rider->wish.client) return;
+  wire::ForEach(note.clients(), [&](const fb::ClientLink& link) {
+    link_reports_.OnRelayed(*rider->wish.client, sync::FromWire(link));
+  });
+}
+
+std::optional<ClientLink> Audience::LinkOf(ClientId client, const Subscription& subscription) {
+  const Duration round_trip = subscription.seat.peer->link.window().round_trip();
+  if (round_trip == Duration::zero()) return std::nullopt;
+  if (const Subscriber* subscriber = Find(subscription.seat))
+    return ClientLink{round_trip, subscriber->feed->LagAt(now_)};
+  std::optional<ClientLink> link = link_reports_.Relayed(client);
+  const auto stream = std::ranges::find(streams_, subscription.seat.peer,
+                                        [](const Subscriber* each) { return each->seat.peer; });
+  if (!link || stream == streams_.end()) return std::nullopt;
+  return ClientLink{link->round_trip + round_trip, link->lag + (*stream)->feed->LagAt(now_)};
+}
+
+void Audience::Sweep(const std::function<void(Seat, const fb::ClientLink&)>& tell_home) {
+  interrupted_.Expire(now_);
+  const bool wanted = tell_home || (authority_ && !authority_->peer->is_host() &&
+                                    authority_->peer->link.notes_unread() < kMaxViewedBacklog);
+  if (!wanted || now_ < next_link_report_) return;
+  next_link_report_ = now_ + kLinkReportInterval;
+  fb::ClientLinksT note;
+  for (const auto& [client, subscription] : clients_) {
+    const std::optional<ClientLink> link = LinkOf(client, *subscription);
+    if (!link || !link_reports_.IsNews(client, *link)) continue;
+    note.clients.push_back(sync::ToWire(client, *link));
+    if (tell_home) tell_home(subscription->seat, note.clients.back());
+  }
+  if (tell_home || note.clients.empty()) return;
+  note.channel = authority_->channel;
+  authority_->peer->Post(std::move(note));
 }
 
 void Audience::Settle() {
@@ -176,7 +273,9 @@ void Audience::Tell(const Subscriber& subscriber) const {
                    .claimed = Claimed(subscriber.subscription),
                    .trouble = news_.trouble,
                    .admits = news_.admits,
-                   .crowded = subscriber.crowded});
+                   .crowded = subscriber.crowded,
+                   .ticket = subscriber.ticket,
+                   .resumed = subscriber.resumed});
 }
 
 bool Audience::Announce(const News& news) {
@@ -217,6 +316,7 @@ void Audience::TellViewed() {
 void Audience::SetAuthority(std::optional<Seat> authority) {
   authority_ = authority;
   if (!authority) return;
+  link_reports_.ForgetTold();
   fb::PresenceT presence{.channel = authority->channel, .afresh = true};
   for (const auto& [client, subscription] : clients_) {
     presence.clients.emplace_back(static_cast<uint64_t>(client), subscription->opener,
@@ -233,12 +333,14 @@ void Audience::SetAuthority(std::optional<Seat> authority) {
 void Audience::StopServing() {
   if (!source_.ready()) return;
   source_.Reset(nullptr);
+  interrupted_.ForgetSteps();
   index_.Deactivate();
   sections_.Clear();
 }
 
 void Audience::Serve(const state::Store& store) {
   source_.Reset(&store);
+  interrupted_.ForgetSteps();
   commit_ = kept_from_ = next_kept_from_ = store.head.commit;
   riders_.ReviewAll();
   for (const Subscriber* stream : streams_) riders_.changed.insert(stream->seat.key().first);

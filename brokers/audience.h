@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "brokers/client_link_reports.h"
+#include "brokers/interrupted_transfers.h"
 #include "brokers/relay/riders.h"
 #include "brokers/subscription.h"
 
@@ -27,8 +29,9 @@ class Audience {
   };
 
   // `stir` asks for a call of Settle before anything is sent.
-  Audience(sync::Source& source, size_t history_bytes, std::function<void()> stir)
+  Audience(sync::Source& source, size_t history_bytes, const Time& now, std::function<void()> stir)
       : source_(source),
+        now_(now),
         history_bytes_(history_bytes),
         stir_(std::move(stir)),
         sections_(source, index_) {}
@@ -36,6 +39,7 @@ class Audience {
   bool serving() const { return source_.ready(); }
   const Riders& riders() const { return riders_; }
   uint64_t inputs_dropped() const { return inputs_dropped_; }
+  const InterruptedTransfers& interrupted() const { return interrupted_; }
   // To all its subscribers, past and present.
   sync::Feed::Counters delivered() const;
 
@@ -48,6 +52,7 @@ class Audience {
   // would now ask for it.
   void Suspend(Subscription& subscription);
   void SetView(Seat seat, state::CellSet cells);
+  void SetMinInterval(Seat seat, Duration min_interval);
 
   const Subscription* OfClient(std::optional<ClientId> client) const;
   // False if the id is in use by another user, or its record is another user's.
@@ -55,6 +60,12 @@ class Audience {
   // How many of that client's writes would be unconfirmed, with these.
   uint64_t PendingWith(Seat seat, const fb::Inputs& inputs);
   void Forward(Seat seat, const fb::Inputs& inputs);
+
+  // A relay's figures for the client at this seat.
+  void OnClientLinks(Seat seat, const fb::ClientLinks& note);
+  // Call it a few times a second. It forgets old transfers, and tells the authority of its clients'
+  // links. In a relay, `tell_home` gets those instead.
+  void Sweep(const std::function<void(Seat, const fb::ClientLink&)>& tell_home);
 
   // Who is to hear of clients, inputs and viewed cells from now on.
   void SetAuthority(std::optional<Seat> authority);
@@ -75,18 +86,24 @@ class Audience {
 
  private:
   struct Subscriber {
-    Subscriber(const Subscription& of, Audience& audience)
+    Subscriber(const Subscription& of, Lens::Wish wish, Audience& audience)
         : subscription(of),
           seat(of.seat),
-          lens(audience.source_, audience.index_, audience.sections_, of.wish) {}
+          lens(audience.source_, audience.index_, audience.sections_, std::move(wish)) {}
     const Subscription& subscription;
     Seat seat;
     Lens lens;
     const sync::Feed* feed = nullptr;
+    uint64_t ticket = 0;  // 0 once another subscriber has gone on from this one.
+    bool resumed = false;
     bool crowded = false;
   };
   Subscriber* Find(Seat seat);
   const Subscription* SubscriptionAt(Seat seat);
+  void AddSubscriber(const Subscription& subscription, uint64_t id);
+  void KeepTransfer(Subscriber& subscriber);
+  std::optional<InterruptedTransfers::Transfer> TakeTransfer(const Subscription& subscription);
+  std::optional<ClientLink> LinkOf(ClientId client, const Subscription& subscription);
   bool Claimed(const Subscription& subscription) const;
   static void Wake(const Subscriber& subscriber);
   void Tell(const Subscriber& subscriber) const;
@@ -96,6 +113,7 @@ class Audience {
   void Trim(Time now);
 
   sync::Source& source_;
+  const Time& now_;
   const size_t history_bytes_;
   const std::function<void()> stir_;
   CellIndex index_;
@@ -105,7 +123,11 @@ class Audience {
   std::vector<const Subscriber*> whole_;  // Those that every commit concerns.
   std::vector<Subscriber*> streams_;
   absl::flat_hash_map<const Lens*, const Subscriber*> by_lens_;
+  absl::flat_hash_map<uint64_t, Subscriber*> by_ticket_;
+  InterruptedTransfers interrupted_;
   std::map<ClientId, const Subscription*> clients_;
+  ClientLinkReports link_reports_;
+  Time next_link_report_;
   std::optional<Seat> authority_;
   uint64_t commit_ = 0;
   size_t commits_untrimmed_ = 0;

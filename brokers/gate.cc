@@ -65,6 +65,13 @@ void Gate::SetView(Seat seat, state::CellSet cells) {
   if (warden_ != nullptr) warden_->OnView(seat);
 }
 
+void Gate::SetMinInterval(Seat seat, Duration min_interval) {
+  const auto ticket = tickets_.find(seat.key());
+  if (ticket == tickets_.end()) return;
+  entries_.at(ticket->second).subscription.min_interval = min_interval;
+  audience_.SetMinInterval(seat, min_interval);
+}
+
 void Gate::Recall(Seat seat) {
   // An ordinary subscriber need not know the note, so it loses its session.
   const bool by_note = Find(seat)->rider() || Find(seat)->takeover;

@@ -51,6 +51,7 @@ class Gate {
   // The topic was removed, so what its subscribers remember of it no longer counts.
   void ForgetClaims();
   void SetView(Seat seat, state::CellSet cells);
+  void SetMinInterval(Seat seat, Duration min_interval);
   // Ends it so that its client, if that is still there, subscribes again.
   void Recall(Seat seat);
   void RecallTakeovers();

@@ -127,9 +127,7 @@ void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
     Greet(route, 0, ResetFor(refusal.status, hello.nonce()));
   };
   if (envelope.version() != wire::kVersion) {
-    return refuse({Reason::kVersion, absl::FailedPreconditionError(absl::StrCat(
-                                         "the broker speaks protocol version ", wire::kVersion,
-                                         ", and this client version ", envelope.version()))});
+    return refuse({Reason::kVersion, wire::WrongVersion("broker", "client", envelope.version())});
   }
   std::optional<std::string> user = route.empty() ? "" : policy_.Identify(message.key, route);
   if (!user) return refuse(UnknownUser());
@@ -153,6 +151,7 @@ void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
                                       *std::move(user), hello.nonce()},
                        random_(), heartbeat, route.empty() ? *host_ : outlet_, roster_, now_)
           .first->second;
+  if (!route.empty()) peer.link.LimitNotes(options_.limits.message_bytes);
   peer.Wake();
   Greet(
       route, peer.link.session(),
@@ -182,7 +181,9 @@ bool Hub::WithinLimits(const fb::Envelope& envelope, const wire::Message& messag
   size_t requests = envelope.requests() != nullptr ? envelope.requests()->size() : 0;
   wire::ForEach(envelope.notes(), [&requests](const fb::Note& note) {
     // An authority does not choose how many verdicts it is asked for.
-    if (note.body_type() != fb::NoteBody::Verdict) ++requests;
+    const fb::Fragment* fragment = note.body_as_Fragment();
+    if (note.body_type() != fb::NoteBody::Verdict && (fragment == nullptr || fragment->last()))
+      ++requests;
   });
   return Charge(requests);
 }
@@ -220,6 +221,10 @@ void Hub::Dispatch(const wire::Message& message) {
   } else {
     sender_ = &peer->second;
     if (WithinLimits(*envelope, message)) sender_->link.Receive(*envelope, message, now_, *this);
+    if (const size_t bytes = sender_->link.oversized_note(); bytes != 0) {
+      sender_->CutOff(OverLimit(Reason::kMessageBytes, options_.limits.message_bytes,
+                                absl::StrCat("a message has at least ", bytes, " bytes")));
+    }
     // Subscribers first: the sender's ack can wait for them.
     sender_->replicas.Step(now_);
     sender_->Wake();

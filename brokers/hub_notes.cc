@@ -53,6 +53,14 @@ void Hub::OnNote(const fb::Note& note) {
     OnInputs(*inputs);
   } else if (const fb::View* view = note.body_as_View()) {
     OnView(*view);
+  } else if (const fb::Pace* pace = note.body_as_Pace()) {
+    if (Topic* topic = TopicOf(pace->channel())) {
+      topic->gate().SetMinInterval({sender_, pace->channel()},
+                                   ReadInterval(pace->min_interval_us()));
+    }
+  } else if (const fb::ClientLinks* links = note.body_as_ClientLinks()) {
+    if (Topic* topic = TopicOf(links->channel()))
+      topic->OnClientLinks({sender_, links->channel()}, *links);
   } else if (const fb::Subscribe* subscribe = note.body_as_Subscribe()) {
     OnSubscribe(*subscribe);
   } else if (const fb::Publish* publish = note.body_as_Publish()) {

@@ -151,7 +151,8 @@ Hub::Stats Hub::stats() const {
     stats.divergences += topic.divergences();
   }
   for (const auto& [route, peer] : peers_) {
-    stats.most_unread_bytes = std::max<size_t>(stats.most_unread_bytes, peer.link.unread_bytes());
+    stats.most_unread_bytes =
+        std::max<size_t>(stats.most_unread_bytes, peer.link.window().flight());
   }
   return stats;
 }

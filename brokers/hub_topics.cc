@@ -153,6 +153,7 @@ void Hub::ServeTopicTimers() {
   if (now_ >= next_sweep_) {
     next_sweep_ = now_ + kSweepInterval;
     for (auto& [name, topic] : topics_) {
+      topic.Sweep();
       if (NeedsReview(topic)) Stir(topic);
     }
     if (setting_.has_storage) ScrubStored();

@@ -24,8 +24,13 @@ void Keeper::Advance(const wire::Frame& frame, state::ChangeSet& changes, Time n
   if (following()) unstored_.Advance(changes, &frame, now);
 }
 
+void Keeper::CopyFreshness() {
+  if (store_ && following() && !Behind()) store_->freshness.Update(unstored_.store().freshness);
+}
+
 storage::Job Keeper::TakeJob() {
   busy_ = true;
+  freshness_of_job_ = {};
   if (erasing_) return {JobKind::kErase, {name_}};
   if (loading()) return {JobKind::kLoad, *stored_};
   const bool behind = Behind();
@@ -34,6 +39,7 @@ storage::Job Keeper::TakeJob() {
   job.record.claimed = claimed_;
   job.record.admits = admits_;
   if (!behind) return job;
+  freshness_of_job_ = unstored_.store().freshness;
   if (store_ && !log_suspect_ && store_->head.epoch == job.record.epoch) {
     if (auto delta = unstored_.Delta(store_->head.commit, sync::RequestKind::kDelta)) {
       log_bytes_ += delta->size();
@@ -90,6 +96,7 @@ void Keeper::Finish(storage::Job& job, Time now) {
   } else if (!job.frames.empty()) {
     Apply(job.frames.front(), now);
   }
+  if (store_) store_->freshness.Update(freshness_of_job_);
 }
 
 size_t Keeper::Scrub(size_t budget) {

@@ -36,6 +36,8 @@ class Keeper {
   void Follow(const state::Store* front) { unstored_.Reset(front); }
   bool following() const { return unstored_.ready(); }
   void Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now);
+  // While the stored state is the publisher's newest, it is as fresh as that.
+  void CopyFreshness();
   void SetFlags(bool claimed, bool admits);
   void Erase() { erasing_ = true; }
 
@@ -58,6 +60,7 @@ class Keeper {
   std::optional<storage::Record> stored_;
   std::unique_ptr<state::Store> store_;
   sync::Source unstored_;
+  state::Freshness freshness_of_job_;
   wire::Contents contents_;
   absl::Status damage_;
   size_t snapshot_bytes_ = 0;

@@ -11,6 +11,10 @@ constexpr uint64_t kMostIntervalUs = uint64_t{3600} * 1000 * 1000;
 
 }  // namespace
 
+Duration ReadInterval(uint64_t micros) {
+  return std::chrono::microseconds(std::min(micros, kMostIntervalUs));
+}
+
 std::optional<Refusal> ReadView(const fb::View& note, const Limits& limits, state::CellSet& cells) {
   const size_t count = note.cells() != nullptr ? note.cells()->size() : 0;
   // They may be misaligned.
@@ -54,8 +58,8 @@ std::optional<Refusal> ReadSubscribe(const fb::Subscribe& note, const Limits& li
     }
     subscription.credential.assign(credential->begin(), credential->end());
   }
-  subscription.min_interval =
-      std::chrono::microseconds(std::min(note.min_interval_us(), kMostIntervalUs));
+  subscription.min_interval = ReadInterval(note.min_interval_us());
+  subscription.resume = note.resume();
   subscription.opener = note.opener();
   subscription.maps = note.maps();
   subscription.says_claimed = note.claimed();

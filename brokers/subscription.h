@@ -18,6 +18,7 @@ struct Subscription {
   Lens::Wish wish;
   Duration min_interval{};
   uint64_t opener = 0;
+  uint64_t resume = 0;  // The ticket of the subscription that it goes on from.
   std::vector<uint8_t> token;
   std::vector<uint8_t> credential;
   bool maps = false;
@@ -35,6 +36,7 @@ struct Subscription {
 
 std::optional<Refusal> ReadSubscribe(const fb::Subscribe& note, const Limits& limits,
                                      Subscription& subscription);
+Duration ReadInterval(uint64_t micros);
 std::optional<Refusal> ReadView(const fb::View& note, const Limits& limits, state::CellSet& cells);
 
 }  // namespace mirrorbus::broker

@@ -156,6 +156,21 @@ void Topic::OnTimer(Time now) {
   if (Deadline(now) != wire::kNever) ProbeHolder();
 }
 
+void Topic::Sweep() {
+  if (branch_) {
+    branch_->Sweep();
+    return audience_.Sweep(std::bind_front(&Branch::TellHome, branch_.get()));
+  }
+  audience_.Sweep(nullptr);
+  // The host's commits reach the replica at once, so that needs no beat to be the newest.
+  if (!has_publisher() || !claims_.holder()->seat.peer->is_host() ||
+      replica_->state() != MirrorState::kVerified) {
+    return;
+  }
+  replica_->store()->freshness.as_of = setting_.now;
+  if (keeper_) keeper_->CopyFreshness();
+}
+
 // Only a send shows whether its connection has closed.
 void Topic::ProbeHolder() {
   if (!has_publisher()) return;
@@ -287,6 +302,7 @@ void Topic::Update() {
     return;
   }
   if (keeper_) {
+    keeper_->CopyFreshness();
     keeper_->SetFlags(claimed_, admits_);
     if (keeper_->has_job()) setting_.observer.OnJobDue(*this);
   }

@@ -63,9 +63,10 @@ class Topic final : sync::Replica::Listener {
   bool has_publisher() const { return claims_.holder().has_value(); }
   // By anyone but the broker's own authority for maps.
   bool in_use() const;
-  // By nobody at all, and with nothing to store.
+  // By nobody at all, with nothing to store, and with no transfer that may yet go on.
   bool at_rest() const {
-    return claims_.empty() && gate_.empty() && settled() && !(branch_ && branch_->has_callers());
+    return claims_.empty() && gate_.empty() && settled() && audience_.interrupted().empty() &&
+           !replica_->Transferring(setting_.now) && (!branch_ || branch_->at_rest());
   }
   const storage::Record* stored() const {
     return keeper_ && keeper_->stored() ? &*keeper_->stored() : nullptr;
@@ -99,12 +100,17 @@ class Topic final : sync::Replica::Listener {
   void Publish(Claim claim, Time now);
   // Ends the seat's channel once that is done.
   void Remove(Seat seat, const Asker& asker, Time now);
+  void OnClientLinks(Seat seat, const fb::ClientLinks& note) {
+    audience_.OnClientLinks(seat, note);
+  }
   void OnVerdict(Seat seat, const fb::Verdict& verdict);
   void Leave(Seat seat, bool deliberate, Time now);
   void Refuse(Seat seat, const Refusal& refusal, Time now);
   // Forgets its state, stored or not. It has no publisher.
   void Clear();
   void OnTimer(Time now);
+  // Call it a few times a second.
+  void Sweep();
   Time Deadline(Time now) const { return claims_.Deadline(now); }
 
   // ---- Its home, which starts as this broker.
@@ -158,7 +164,7 @@ class Topic final : sync::Replica::Listener {
   std::unique_ptr<Keeper> keeper_;
   sync::Source source_;
   Claims claims_;
-  Audience audience_{source_, setting_.options.history_bytes,
+  Audience audience_{source_, setting_.options.history_bytes, setting_.now,
                      [this] { setting_.observer.Stir(*this); }};
   Gate gate_{audience_};
   std::vector<Seat> removers_;

@@ -28,8 +28,7 @@ fb::SubscriberState StateOf(const sync::Feed& feed, const sync::Link& link) {
   if (feed.pushing() && !feed.window_open()) return fb::SubscriberState::Stalled;
   if (feed.confirmed() == 0) return fb::SubscriberState::Joining;
   if (!feed.pushing()) return fb::SubscriberState::Repairing;
-  return link.unread_bytes() < sync::Link::kWindowBytes ? fb::SubscriberState::Live
-                                                        : fb::SubscriberState::Stalled;
+  return link.window().overdue() ? fb::SubscriberState::Stalled : fb::SubscriberState::Live;
 }
 
 }  // namespace

@@ -114,6 +114,12 @@ void Branch::Forward(Seat seat, const fb::Inputs& inputs) {
   uplink_->Post(std::move(copy));
 }
 
+void Branch::TellHome(Seat rider, const fb::ClientLink& link) {
+  const auto found = riders_.find(rider.key());
+  if (found != riders_.end() && found->second.channel != 0 && HasRoomForInputs(uplink_->link()))
+    uplink_->Post(fb::ClientLinksT{.channel = found->second.channel, .clients = {link}});
+}
+
 void Branch::OnUp() {
   Recall();
   for (auto& [key, rider] : riders_) Offer(rider);

@@ -43,6 +43,8 @@ class Branch final : Uplink::User, public Gate::Warden {
   const state::Store* store() const { return stream_ ? stream_->replica().store() : nullptr; }
   bool has_publisher() const { return stream_ && stream_->News().publishers_epoch != 0; }
   bool has_callers() const { return !callers_.empty(); }
+  // It has no publisher or removal, and waits for none to come back.
+  bool at_rest() const { return callers_.empty() && !interrupted_; }
   bool HasPublisher(const Peer& peer) const;
   // A smaller stream has been enough for a while.
   bool NeedsSettling() const;
@@ -65,6 +67,9 @@ class Branch final : Uplink::User, public Gate::Warden {
   void RefuseIf(const std::function<std::optional<Refusal>(const Claim&)>& judge);
   // Picks the stream, says what is new, and lets in the subscribers that it has caught up with.
   void Settle();
+  // Call it a few times a second.
+  void Sweep();
+  void TellHome(Seat rider, const fb::ClientLink& link);
 
  private:
   struct Rider {
@@ -102,12 +107,16 @@ class Branch final : Uplink::User, public Gate::Warden {
 
   Caller* Call(const Claim& claim);
   void OnCallerNote(Caller& caller, const fb::Note& note);
+  void Recall(Seat seat);
   void Recall();
 
   const Parts parts_;
   std::map<uint32_t, Seat> seats_;  // By the channel upstream.
   std::map<Seat::Key, Rider> riders_;
   std::map<Seat::Key, Caller> callers_;
+  // Of the last publisher that was cut off in the middle of a transfer.
+  std::shared_ptr<Passage> interrupted_;
+  Time interrupted_until_;
   std::set<Seat::Key> outside_;  // Seated, and waiting for the stream.
   std::array<size_t, 3> needs_{};
   size_t crowd_ = 0;  // How many riders there were when their cells became too many.

@@ -27,12 +27,6 @@ Branch::Caller* Branch::Call(const Claim& claim) {
 void Branch::Publish(const Claim& claim) {
   Caller* caller = Call(claim);
   if (caller == nullptr) return;
-  const Seat seat = claim.seat;
-  caller->passage = std::make_shared<Passage>(claim, *uplink_, caller->channel, parts_.options,
-                                              [this, seat](const Refusal& refusal) {
-                                                seat.peer->Refuse(seat.channel, refusal);
-                                                Leave(seat, /*deliberate=*/true);
-                                              });
   uplink_->Post(claim.asker.Sign(fb::PublishT{.channel = caller->channel,
                                               .topic = parts_.name,
                                               .epoch = claim.epoch,
@@ -46,6 +40,20 @@ void Branch::Publish(const Claim& claim) {
                                               .maps = claim.maps,
                                               .claimed = claim.claims_topic},
                                  parts_.broker_id));
+  // A publisher gives up on a silent link sooner than this broker does. Its old channel closes
+  // after the new claim, so that no standby gets the topic in between.
+  const auto old = std::ranges::find_if(callers_, [&](const auto& entry) {
+    const std::shared_ptr<Passage>& passage = entry.second.passage;
+    return passage && passage->IsFor(claim) && passage->Transferring(parts_.now);
+  });
+  if (old != callers_.end()) Recall(old->second.claim.seat);
+  caller->passage = interrupted_ && interrupted_->IsFor(claim)
+                        ? std::exchange(interrupted_, nullptr)
+                        : std::make_shared<Passage>(claim, *uplink_, parts_.options);
+  caller->passage->Open(claim, caller->channel, [this, seat = claim.seat](const Refusal& refusal) {
+    seat.peer->Refuse(seat.channel, refusal);
+    Leave(seat, /*deliberate=*/true);
+  });
 }
 
 void Branch::Remove(Seat seat, const Asker& asker) {
@@ -70,7 +78,17 @@ void Branch::Leave(Seat seat, bool deliberate) {
   if (!caller) return;
   seat.peer->replicas.Remove(seat.channel);
   CloseChannel(caller.mapped().channel, !deliberate);
+  const std::shared_ptr<Passage>& passage = caller.mapped().passage;
+  if (!deliberate && passage && passage->Transferring(parts_.now)) {
+    passage->Close();
+    interrupted_ = passage;
+    interrupted_until_ = parts_.now + sync::kTransferLife;
+  }
   parts_.stir();
+}
+
+void Branch::Sweep() {
+  if (parts_.now >= interrupted_until_) interrupted_.reset();
 }
 
 void Branch::RefuseIf(const std::function<std::optional<Refusal>(const Claim&)>& judge) {
@@ -90,8 +108,7 @@ void Branch::OnCallerNote(Caller& caller, const fb::Note& note) {
     Leave(seat, /*deliberate=*/true);
     seat.peer->End(seat.channel, wire::StatusOf(*outcome));
   } else if (note.body_as_Reopen() != nullptr) {
-    Leave(seat, /*deliberate=*/false);
-    seat.peer->Recall(seat.channel, parts_.name);
+    Recall(seat);
   } else if (caller.passage && !caller.passage->OnNote(note, parts_.now)) {
     ++past_.inputs_dropped;
   }
@@ -101,12 +118,13 @@ void Branch::OnAck(uint32_t channel, const sync::Feed& feed) {
   callers_.at(seats_.at(channel).key()).passage->OnAck(feed);
 }
 
+void Branch::Recall(Seat seat) {
+  Leave(seat, /*deliberate=*/false);
+  seat.peer->Recall(seat.channel, parts_.name);
+}
+
 void Branch::Recall() {
-  while (!callers_.empty()) {
-    const Seat seat = callers_.begin()->second.claim.seat;
-    Leave(seat, /*deliberate=*/false);
-    seat.peer->Recall(seat.channel, parts_.name);
-  }
+  while (!callers_.empty()) Recall(callers_.begin()->second.claim.seat);
   parts_.gate.RecallTakeovers();
 }
 

@@ -16,16 +16,30 @@ void PassDown(const Table* note, Seat seat) {
 
 }  // namespace
 
-Passage::Passage(const Claim& claim, Uplink& uplink, uint32_t channel, const BrokerOptions& options,
-                 std::function<void(const Refusal&)> refuse)
+Passage::Passage(const Claim& claim, Uplink& uplink, const BrokerOptions& options)
     : claim_(claim),
       uplink_(uplink),
-      channel_(channel),
-      refuse_(std::move(refuse)),
       replica_(*this, /*hold_on_gap=*/true, static_cast<uint32_t>(claim.epoch)),
       source_(options.history_bytes) {
   replica_.SetLimits(FrameLimits(options.limits));
-  uplink.link().AddFeed(channel, source_, 0, Duration::zero());
+}
+
+void Passage::Open(const Claim& claim, uint32_t channel,
+                   std::function<void(const Refusal&)> refuse) {
+  claim_ = claim;
+  channel_ = channel;
+  refuse_ = std::move(refuse);
+  uplink_.link().AddFeed(channel, source_, 0, Duration::zero(), kept_);
+}
+
+void Passage::Close() {
+  replica_.GoOffline();
+  acked_.reset();
+}
+
+// A state that the home has never acked may be on its way there.
+bool Passage::Transferring(Time now) const {
+  return !fault_ && (replica_.Transferring(now) || !kept_->empty() || (source_.ready() && !acked_));
 }
 
 bool Passage::OnNote(const fb::Note& note, Time now) {
@@ -37,6 +51,15 @@ bool Passage::OnNote(const fb::Note& note, Time now) {
   PassDown(note.body_as_Inputs(), seat);
   PassDown(note.body_as_Applicant(), seat);
   PassDown(note.body_as_Recheck(), seat);
+  if (const fb::ClientLinks* links = note.body_as_ClientLinks()) {
+    fb::ClientLinksT copy{.channel = seat.channel};
+    wire::ForEach(links->clients(), [&](const fb::ClientLink& in) {
+      ClientLink link = sync::FromWire(in);
+      link.round_trip += uplink_.link().window().round_trip();
+      copy.clients.push_back(sync::ToWire(ClientId{in.client()}, link));
+    });
+    seat.peer->PostSoon(std::move(copy));
+  }
   if (const fb::Claim* claim = note.body_as_Claim(); claim != nullptr && claim->granted()) {
     replica_.Follow(claim_.epoch, 0, now);
     seat.peer->replicas.Add(seat.channel, {shared_from_this(), &replica_});

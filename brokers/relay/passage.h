@@ -16,9 +16,16 @@ namespace mirrorbus::broker {
 // It acks only what the home has acked.
 class Passage final : sync::Replica::Listener, public std::enable_shared_from_this<Passage> {
  public:
+  Passage(const Claim& claim, Uplink& uplink, const BrokerOptions& options);
+
+  // For the same publisher each time: a transfer that was cut, on either side, then goes on.
   // `refuse` ends the publisher, at the end of a step.
-  Passage(const Claim& claim, Uplink& uplink, uint32_t channel, const BrokerOptions& options,
-          std::function<void(const Refusal&)> refuse);
+  void Open(const Claim& claim, uint32_t channel, std::function<void(const Refusal&)> refuse);
+  void Close();
+  bool Transferring(Time now) const;
+  bool IsFor(const Claim& claim) const {
+    return claim.epoch == claim_.epoch && claim.asker.user == claim_.asker.user;
+  }
 
   // From the home. False for an input that the publisher has no room for.
   bool OnNote(const fb::Note& note, Time now);
@@ -33,12 +40,13 @@ class Passage final : sync::Replica::Listener, public std::enable_shared_from_th
   void OnReplaced(const state::Store*) override { OnDisturbed(); }
   void OnStepped() override;
 
-  const Claim claim_;
+  Claim claim_;
   Uplink& uplink_;
-  const uint32_t channel_;
-  const std::function<void(const Refusal&)> refuse_;
+  uint32_t channel_ = 0;
+  std::function<void(const Refusal&)> refuse_;
   sync::Replica replica_;
   sync::Source source_;
+  std::shared_ptr<sync::KeptFrames> kept_ = std::make_shared<sync::KeptFrames>();
   std::optional<sync::Position> acked_;
   std::optional<Refusal> fault_;
 };

@@ -33,7 +33,7 @@ Audience::News Stream::News() const {
 
 void Stream::Open(Uplink::User& user, Time now) {
   open_ = true;
-  const sync::Position at = replica_.Reopen(need_ == Need::kCells);
+  const sync::Position at = subscription_.Reopen(need_ == Need::kCells);
   if (client::Session* direct = uplink_.direct())
     return direct->Add(subscription_, shared_from_this(), now).IgnoreError();
   channel_ = uplink_.Open(user);
@@ -46,6 +46,7 @@ void Stream::Open(Uplink::User& user, Time now) {
   if (need_ == Need::kCells) note.view = std::make_unique<fb::ViewT>();
   note.everything = need_ == Need::kEverything;
   note.stream = true;
+  note.resume = subscription_.ticket;
   uplink_.Post(std::move(note));
 }
 

@@ -1,7 +1,7 @@
 #include "brokers/storage/image.h"
 
 #include "absl/strings/str_cat.h"
-#include "lib/sync/recovery.h"
+#include "lib/sync/request.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::storage {
@@ -52,7 +52,7 @@ absl::StatusOr<std::vector<wire::Body>> Snapshot(const state::Store& store) {
                 .ranges = covered});
     if (!frame) return absl::ResourceExhaustedError("an entity is too large for a frame");
     frames.push_back(*std::move(frame));
-    sync::Recovery::RemoveStart(wanted, covered);
+    sync::RemoveRanges(wanted, covered);
   } while (!wanted.empty());
   return frames;
 }

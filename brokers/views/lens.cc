@@ -7,7 +7,7 @@ namespace mirrorbus::broker {
 namespace {
 
 // A subscriber that is further behind than this compares digests.
-constexpr size_t kMaxSteps = 256;
+constexpr size_t kMaxSteps = 1024;
 
 // As in schemas/builtin.fbs.
 constexpr std::string_view kRecordType = "mirrorbus.builtin.ClientRecord";
@@ -85,6 +85,26 @@ Lens::Wish Lens::Resume() const {
   wish.epoch = head_.epoch;
   wish.step = head_.commit;
   return wish;
+}
+
+Lens::Memory Lens::Remember() const {
+  Memory memory{Resume(), cells_};
+  for (const Viewed& viewed : viewed_) memory.since.push_back(viewed.since);
+  // A relay unloads the cells that nobody views, and no stamps say what they lose meanwhile.
+  if (source_.ready() && !store().view) memory.steps = steps_;
+  return memory;
+}
+
+void Lens::Restore(const Memory& memory) {
+  if (!source_.ready() || whole_ || memory.steps.empty()) return;
+  if (wish_.stream) Carry(memory.cells);
+  steps_ = memory.steps;
+  for (Viewed& viewed : viewed_) {
+    const auto place = std::ranges::lower_bound(memory.cells, viewed.entry->cell);
+    if (place != memory.cells.end() && *place == viewed.entry->cell)
+      viewed.since = memory.since[place - memory.cells.begin()];
+  }
+  sections_.Clear();  // They leave out the cells that had no viewer when they were made.
 }
 
 // Call NextStep first.

@@ -31,6 +31,20 @@ class Lens final : public sync::Supply {
     state::CellSet Allowed(const state::Store& store) const;
   };
 
+  // A step that the subscriber may hold.
+  struct Step {
+    uint64_t number = 0;
+    uint64_t commit = 0;
+    uint64_t digest = 0;
+  };
+  // What a later lens needs in order to go on from the steps of this one.
+  struct Memory {
+    Wish wish;  // As Resume gives it.
+    state::CellSet cells;
+    std::vector<uint64_t> since;  // For each cell, the step at which it entered.
+    std::deque<Step> steps;
+  };
+
   Lens(sync::Source& source, CellIndex& index, Sections& sections, Wish wish);
   ~Lens() override;
   Lens(const Lens&) = delete;
@@ -43,6 +57,9 @@ class Lens final : public sync::Supply {
   uint64_t at() const { return at_; }
   // For a lens that goes on from this one.
   Wish Resume() const;
+  Memory Remember() const;
+  // For a new lens, whose steps are numbered above those remembered.
+  void Restore(const Memory& memory);
 
   // The source is ready, with no history.
   void Restart();
@@ -68,12 +85,6 @@ class Lens final : public sync::Supply {
   struct Viewed {
     CellIndex::Entry* entry;
     uint64_t since;  // The step at which it entered.
-  };
-  // A step that the subscriber may hold.
-  struct Step {
-    uint64_t number = 0;
-    uint64_t commit = 0;
-    uint64_t digest = 0;
   };
   bool Shown() const { return !steps_.empty() && steps_.back().number == head_.commit; }
   const Step* FindStep(uint64_t number) const;

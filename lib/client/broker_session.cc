@@ -8,6 +8,16 @@
 namespace mirrorbus::client {
 namespace {
 
+uint64_t IntervalMicros(const Subscription& subscription) {
+  return std::chrono::ceil<std::chrono::microseconds>(subscription.min_interval).count();
+}
+
+void ForgetAbsentLinks(const fb::Presence& presence, std::map<ClientId, ClientLink>& links) {
+  wire::ForEach(presence.clients(), [&links](const fb::Client& client) {
+    if (client.state() != fb::ClientState::Present) links.erase(ClientId{client.id()});
+  });
+}
+
 class BrokerSession final : public Session, Dialer::Listener {
  public:
   BrokerSession(transport::Network& network, const BusOptions& options, Time now)
@@ -43,6 +53,10 @@ class BrokerSession final : public Session, Dialer::Listener {
 
   void SendView(const Subscription& subscription) override {
     Post(fb::ViewT{.channel = subscription.id, .cells = *subscription.view});
+  }
+
+  void SendMinInterval(const Subscription& subscription) override {
+    Post(fb::PaceT{.channel = subscription.id, .min_interval_us = IntervalMicros(subscription)});
   }
 
   void SendInputs(Subscription& subscription, fb::InputsT& inputs) override {
@@ -107,7 +121,7 @@ class BrokerSession final : public Session, Dialer::Listener {
     // and finds it taken has been superseded.
     const auto if_taken =
         publication.ever_granted ? fb::IfTaken::Fail : static_cast<fb::IfTaken>(options.if_taken);
-    link_->AddFeed(publication.id, publication.source, 0, Duration::zero());
+    link_->AddFeed(publication.id, publication.source, 0, Duration::zero(), publication.kept);
     Post(fb::PublishT{.channel = publication.id,
                       .topic = publication.topic,
                       .epoch = publication.epoch,
@@ -123,12 +137,12 @@ class BrokerSession final : public Session, Dialer::Listener {
                       .claimed = publication.claimed});
   }
   void Open(Subscription& subscription) {
-    const sync::Position position = subscription.replica->Reopen(subscription.view.has_value());
+    const sync::Position position = subscription.Reopen(subscription.view.has_value());
     fb::SubscribeT note;
     note.channel = subscription.id;
     note.topic = subscription.topic;
-    note.min_interval_us =
-        std::chrono::ceil<std::chrono::microseconds>(subscription.min_interval).count();
+    note.min_interval_us = IntervalMicros(subscription);
+    note.resume = subscription.ticket;
     note.epoch = position.epoch;
     note.commit = position.commit;
     if (subscription.view)
@@ -176,6 +190,7 @@ class BrokerSession final : public Session, Dialer::Listener {
     news = true;
     if (auto* publication = Find<Publication>(id)) {
       publication->claim = PublisherState::kConnecting;
+      publication->client_links.clear();
       if (publication->on_new_term) publication->on_new_term();
     }
     if (auto* subscription = Find<Subscription>(id)) {
@@ -206,7 +221,16 @@ class BrokerSession final : public Session, Dialer::Listener {
       publication.on_granted();
   }
 
+  void OnClientLinks(const fb::ClientLinks& note) {
+    auto* publication = Find<Publication>(note.channel());
+    if (publication == nullptr) return;
+    wire::ForEach(note.clients(), [publication](const fb::ClientLink& link) {
+      publication->client_links[ClientId{link.client()}] = sync::FromWire(link);
+    });
+  }
+
   void OnNote(const fb::Note& note) override {
+    if (const fb::ClientLinks* links = note.body_as_ClientLinks()) return OnClientLinks(*links);
     news = true;
     if (const fb::Serving* serving = note.body_as_Serving()) {
       if (auto* subscription = Find<Subscription>(serving->channel())) {
@@ -225,6 +249,8 @@ class BrokerSession final : public Session, Dialer::Listener {
     } else if (const fb::Recheck* recheck = note.body_as_Recheck()) {
       if (sync::Replica* replica = replicas.Wake(recheck->channel())) replica->OnRecheck();
     } else if (const fb::Presence* presence = note.body_as_Presence()) {
+      if (auto* publication = Find<Publication>(presence->channel()))
+        ForgetAbsentLinks(*presence, publication->client_links);
       ToAuthority(presence->channel(), note);
     } else if (const fb::Viewed* viewed = note.body_as_Viewed()) {
       ToAuthority(viewed->channel(), note);
@@ -269,6 +295,13 @@ void Subscription::Take(const fb::Serving& serving) {
   claimed = serving.claimed();
   admits = serving.admits();
   trouble = wire::Text(serving.trouble());
+  if (std::exchange(reopened, false) && !serving.resumed()) replica->DropSteps();
+  if (serving.ticket() != 0) ticket = serving.ticket();
+}
+
+sync::Position Subscription::Reopen(bool asks_for_view) {
+  reopened = true;
+  return replica->Reopen(asks_for_view);
 }
 
 std::unique_ptr<Session> MakeBrokerSession(transport::Network& network, const BusOptions& options,

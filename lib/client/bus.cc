@@ -107,6 +107,7 @@ absl::Status Bus::RemoveTopic(std::string_view topic, Duration timeout) {
 bool Bus::Poll(Duration timeout) { return core_->Poll(timeout); }
 void Bus::Wake() const { core_->network().Wake(); }
 int Bus::fd() const { return core_->network().fd(); }
+LinkStats Bus::link() const { return core_->link_stats(); }
 absl::Status Bus::connection() const { return core_->connection(); }
 std::string Bus::endpoint() const { return core_->network().endpoint(); }
 

@@ -26,6 +26,7 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
   // The error of a wait: why there is no connection, or else that the broker has not answered.
   absl::Status NoAnswer() const;
   Session& session() const { return *session_; }
+  LinkStats link_stats() const { return session_ ? session_->replicas.link_stats : LinkStats(); }
   void Close(const Channel& channel);
 
   bool Poll(Duration timeout);

@@ -1,10 +1,10 @@
-// A publisher with no broker: broadcasts each commit, and answers requests as they come.
+// A publisher with no broker: broadcasts each commit, and answers subscribers on their links.
 #include <map>
 
 #include "absl/strings/str_cat.h"
 #include "lib/client/direct.h"
 #include "lib/client/session.h"
-#include "lib/sync/requests.h"
+#include "lib/client/subscriber_links.h"
 
 namespace mirrorbus::client {
 namespace {
@@ -15,7 +15,10 @@ constexpr size_t kBeatsPerEnvelope = 2048;
 
 class DirectPublisher final : public Session {
  public:
-  using Session::Session;
+  DirectPublisher(transport::Network& network, const BusOptions& options)
+      : Session(network, options),
+        id_(network.Random() | 1),
+        links_(id_, heartbeat(), network, replicas) {}
 
   absl::Status Add(Publication& publication, Time) override {
     if (!topics_
@@ -33,13 +36,19 @@ class DirectPublisher final : public Session {
 
   void Remove(const Channel& channel) override {
     const auto found = topics_.find(channel.topic);
-    if (found != topics_.end() && found->second.publication == &channel) topics_.erase(found);
+    if (found == topics_.end() || found->second.publication != &channel) return;
+    links_.Remove(found->second.publication->source);
+    topics_.erase(found);
   }
 
-  void OnCommit(Publication& publication, Time) override {
+  void OnCommit(Publication& publication, Time now) override {
+    Topic& topic = topics_.find(publication.topic)->second;
+    // A beat tells subscribers whom to ask about the new epoch.
+    if (!std::exchange(topic.committed, true)) next_beat_ = last_beat_ + kLeastBeatInterval;
     const uint64_t commit = publication.source.head().commit;
-    SendFrame(topics_.find(publication.topic)->second.prefix, publication,
-              sync::Cutter(publication.source.Push(commit - 1), commit, 0), 0);
+    SendFrame(topic.prefix, publication,
+              {.number = commit, .bytes = publication.source.Push(commit - 1)}, 0, now);
+    links_.OnCommit(publication.source);
   }
 
   void Receive(const wire::Message& message, Time now) override {
@@ -50,18 +59,15 @@ class DirectPublisher final : public Session {
       next_beat_ = std::min(next_beat_, last_beat_ + kLeastBeatInterval);
     }
     if (envelope == nullptr || envelope->version() != wire::kVersion) return;
-    wire::ForEach(envelope->requests(), [&](const fb::Request& in) {
-      const auto topic = topics_.find(wire::Text(in.topic()));
-      const std::optional<sync::Request> request = sync::FromWire(in);
-      if (topic == topics_.end() || !request) return;
-      Publication& publication = *topic->second.publication;
-      if (auto reply =
-              publication.source.Answer(*request, envelope->session() + in.channel(), now)) {
-        SendFrame(ReplyPrefix(envelope->session()), publication,
-                  sync::Cutter(reply->frame, sync::ReplyNumber(reply->frame), request->id),
-                  in.channel());
-      }
-    });
+    if (envelope->publisher() != 0 && envelope->publisher() != id_) return;
+    const auto find = [this](std::string_view name) {
+      const auto topic = topics_.find(name);
+      return topic == topics_.end() ? nullptr : &topic->second.publication->source;
+    };
+    if (envelope->publisher() != 0 && links_.Receive(*envelope, message, find, now)) return;
+    replicas.link_stats.bytes_received += message.envelope.size();
+    wire::ForEach(envelope->requests(),
+                  [&](const fb::Request& in) { AnswerUnpaced(in, envelope->session(), now); });
     wire::ForEach(envelope->refused(), [this](const fb::Beat& refused) { Refuse(refused); });
   }
 
@@ -77,27 +83,32 @@ class DirectPublisher final : public Session {
     if (!failure_.ok()) return;
     if (now >= reconnect_at_) {
       reconnect_at_ = now + options_.timeout;
-      network_.Reconnect();
+      network_.ReportSilence(options_.timeout);
     }
+    links_.Flush(now);
     if (now < next_beat_) return;
     last_beat_ = now;
     next_beat_ = now + heartbeat();
     fb::EnvelopeT envelope;
     envelope.version = wire::kVersion;
+    envelope.publisher = id_;
+    envelope.time = sync::ToWire(now);
     for (const auto& [name, topic] : topics_) {
       if (!topic.publication->source.ready()) continue;
       if (envelope.beats.size() == kBeatsPerEnvelope) {
-        network_.Send({kBeatPrefix, writer_.Write(envelope)});
+        Send({kBeatPrefix, writer_.Write(envelope)});
         envelope.beats.clear();
+        envelope.freshness.clear();
       }
       const state::Head& head = topic.publication->source.head();
       envelope.beats.emplace_back(topic.hash, head.epoch, head.commit, head.digest, head.commit);
+      envelope.freshness.push_back(sync::ToWire(topic.publication->source.store().freshness, now));
     }
-    network_.Send({kBeatPrefix, writer_.Write(envelope)});
+    Send({kBeatPrefix, writer_.Write(envelope)});
   }
 
   Time Deadline() const override {
-    return failure_.ok() ? std::min(next_beat_, reconnect_at_) : wire::kNever;
+    return failure_.ok() ? std::min({next_beat_, reconnect_at_, links_.Deadline()}) : wire::kNever;
   }
 
  private:
@@ -105,15 +116,35 @@ class DirectPublisher final : public Session {
     Publication* publication;
     std::string prefix;
     uint64_t hash;
+    bool committed = false;
   };
 
-  void SendFrame(std::string_view prefix, const Publication& publication, sync::Cutter frame,
-                 uint32_t channel) {
-    while (!frame.done()) {
-      sync::Piece piece = frame.Next();
-      const fb::Piece header(piece.number, channel, piece.request, piece.offset, piece.total);
-      network_.Send({prefix, writer_.WritePiece(wire::kVersion, publication.epoch, 0, header),
-                     std::move(piece.bytes)});
+  void Send(const wire::Message& message) {
+    replicas.link_stats.bytes_sent += message.envelope.size() + message.piece.size();
+    network_.Send(message);
+  }
+
+  void SendFrame(std::string_view prefix, const Publication& publication, sync::Piece whole,
+                 uint32_t channel, Time now) {
+    whole.freshness = publication.source.store().freshness;
+    for (sync::Cutter frame(std::move(whole)); !frame.done();) {
+      sync::Piece piece = frame.Next(wire::kPieceBytes);
+      wire::PieceEnvelope envelope = sync::EnvelopeOf(piece, channel, now);
+      envelope.version = wire::kVersion;
+      envelope.session = publication.epoch;
+      Send({prefix, writer_.Write(envelope), std::move(piece.bytes)});
+    }
+  }
+
+  // A request that is on no link gets one frame, at once.
+  void AnswerUnpaced(const fb::Request& in, uint64_t reply_id, Time now) {
+    const auto topic = topics_.find(wire::Text(in.topic()));
+    const std::optional<sync::Request> request = sync::FromWire(in);
+    if (topic == topics_.end() || !request) return;
+    Publication& publication = *topic->second.publication;
+    if (auto reply = publication.source.Answer(*request, reply_id + in.channel(), now)) {
+      SendFrame(ReplyPrefix(reply_id), publication,
+                {.request = request->id, .bytes = std::move(reply->frame)}, in.channel(), now);
     }
   }
 
@@ -125,11 +156,14 @@ class DirectPublisher final : public Session {
       publication.failure = absl::AlreadyExistsError(
           absl::StrCat("topic \"", publication.topic,
                        "\" already has a publisher, which its subscribers follow"));
+      links_.Remove(publication.source);
       return news = true;
     });
   }
 
+  const uint64_t id_;
   std::map<std::string, Topic, std::less<>> topics_;
+  SubscriberLinks links_;
   wire::EnvelopeWriter writer_;
   absl::Status failure_;
   Time last_beat_;

@@ -1,23 +1,24 @@
-// A subscriber with no broker: follows broadcasts, and asks upstream for what it lacks.
+// A subscriber with no broker: follows broadcasts, and asks each publisher for what it lacks.
 #include <map>
 
-#include "absl/strings/str_cat.h"
 #include "lib/client/direct.h"
 #include "lib/client/epoch_choice.h"
+#include "lib/client/publisher_links.h"
 #include "lib/client/session.h"
-#include "lib/sync/requests.h"
 
 namespace mirrorbus::client {
 namespace {
 
-constexpr size_t kRequestsPerEnvelope = 64;
 // The id of a request that only asks whether a publisher lives.
 constexpr uint32_t kChallenge = UINT32_MAX;
 
 class DirectSubscriber final : public Session {
  public:
   DirectSubscriber(transport::Network& network, const BusOptions& options, Time now)
-      : Session(network, options), reply_id_(network.Random()), last_heard_(now) {
+      : Session(network, options),
+        reply_id_(network.Random()),
+        links_(reply_id_, heartbeat(), network, replicas),
+        last_heard_(now) {
     network.Subscribe(kBeatPrefix, true);
     network.Subscribe(ReplyPrefix(reply_id_), true);
   }
@@ -32,7 +33,7 @@ class DirectSubscriber final : public Session {
              .first->second);
     unheard_.push_back(subscription.id);
     replicas.Add(subscription.id, {owner, subscription.replica});
-    network_.Subscribe(TopicPrefix(subscription.topic), true);
+    if (broadcast_) network_.Subscribe(TopicPrefix(subscription.topic), true);
     wants_beat_ = true;
     return absl::OkStatus();
   }
@@ -43,31 +44,30 @@ class DirectSubscriber final : public Session {
     auto link = by_hash_.lower_bound(entry->second.hash);
     while (link->second != &entry->second) ++link;
     by_hash_.erase(link);
-    entries_.erase(entry);
     replicas.Remove(channel.id);
-    network_.Subscribe(TopicPrefix(channel.topic), false);
+    if (broadcast_) {
+      network_.Subscribe(TopicPrefix(channel.topic), false);
+    } else if (PublisherLinks::Publisher* publisher = PublisherOf(entry->second)) {
+      // A request about no epoch gets no answer, and ends the pushes.
+      publisher->requests.emplace_back(channel.id, sync::Request{.id = 1, .topic = channel.topic});
+    }
+    entries_.erase(entry);
   }
 
   void Receive(const wire::Message& message, Time now) override {
     const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
     if (envelope == nullptr || !failure_.ok()) return;
-    if (envelope->version() != wire::kVersion) {
-      return Fail(absl::FailedPreconditionError(
-          absl::StrCat("the publisher speaks protocol version ", envelope->version(),
-                       ", and this program version ", wire::kVersion)));
-    }
+    if (envelope->version() != wire::kVersion)
+      return Fail(wire::WrongVersion("subscriber", "publisher", envelope->version()));
     last_heard_ = now;
+    if (envelope->sent() != 0) return OnLinkMessage(*envelope, message, now);
+    replicas.link_stats.bytes_received += message.envelope.size() + message.piece.size();
     const fb::Piece* piece = envelope->piece();
     if (piece == nullptr) return OnBeats(*envelope, now);
-    const auto deliver = [&](Entry& entry) {
-      if (sync::Replica* replica = Hear(entry, envelope->session(), piece->number() - 1, now)) {
-        replica->OnPiece(
-            {piece->number(), piece->request(), piece->offset(), piece->total(), message.piece},
-            message.route.size() + message.envelope.size(), now);
-      }
-    };
+    const auto deliver = [&](Entry& entry) { OnPiece(entry, *envelope, message, now); };
     if (piece->request() == 0) {
-      ForTopic(TopicHash(message.route.substr(0, message.route.size() - 1)), deliver);
+      if (broadcast_)
+        ForTopic(TopicHash(message.route.substr(0, message.route.size() - 1)), deliver);
       return;
     }
     const auto found = entries_.find(piece->channel());
@@ -93,25 +93,27 @@ class DirectSubscriber final : public Session {
   }
 
   void Flush(Time now) override {
-    replicas.acks.clear();
-    if (!failure_.ok()) return replicas.requests.clear();
+    ShareOut();
+    if (!failure_.ok()) return;
     if (now >= last_heard_ + options_.timeout) {
       last_heard_ = now;
-      network_.Reconnect();
+      choice_.OnSilence(now);
+      FollowChoice(now);
+      network_.ReportSilence(options_.timeout);
     }
     if (now >= next_check_) {
       next_check_ = now + heartbeat();
+      choice_.Review(links_.AnyNarrow(now - options_.timeout), now);
       for (auto& [id, entry] : entries_) {
         if (entry.subscription->has_publisher &&
             now - entry.choice.last_heard() > options_.timeout - heartbeat())
           Lose(entry);
       }
     }
-    for (const auto& [channel, request] : std::exchange(replicas.requests, {})) {
-      upstream_.requests.push_back(sync::ToWire(request, channel));
-      upstream_.requests.back()->topic = entries_.at(channel).subscription->topic;
-      if (upstream_.requests.size() == kRequestsPerEnvelope) SendUpstream(now);
-    }
+    FollowChoice(now);
+    // Only a new connection is rid of the backlog.
+    if (std::exchange(backlogged_, false)) network_.Reconnect();
+    links_.Flush(now);
     if (wants_beat_ || !upstream_.requests.empty() || !upstream_.refused.empty() ||
         now >= next_pulse_)
       SendUpstream(now);
@@ -119,8 +121,8 @@ class DirectSubscriber final : public Session {
 
   Time Deadline() const override {
     if (!failure_.ok()) return wire::kNever;
-    return wants_beat_ ? Time()
-                       : std::min({next_check_, next_pulse_, last_heard_ + options_.timeout});
+    if (wants_beat_) return Time();
+    return std::min({next_check_, next_pulse_, last_heard_ + options_.timeout, links_.Deadline()});
   }
 
  private:
@@ -130,7 +132,75 @@ class DirectSubscriber final : public Session {
     EpochChoice choice;
     EpochChoice::Verdict verdict;  // It waits for the winner to answer.
     Time next_challenge;
+    uint64_t publisher = 0;  // Of this epoch, as a beat said.
+    uint64_t publishers_epoch = 0;
+    std::optional<sync::Request> request;  // It waits for that beat.
+    Time last_on_link;
   };
+
+  PublisherLinks::Publisher* PublisherOf(const Entry& entry) {
+    return entry.publishers_epoch == entry.choice.epoch() ? links_.Find(entry.publisher) : nullptr;
+  }
+
+  void Ask(Entry& entry, sync::Request request) {
+    request.topic = entry.subscription->topic;
+    request.push = !broadcast_;
+    if (PublisherLinks::Publisher* publisher = PublisherOf(entry)) {
+      publisher->requests.emplace_back(entry.subscription->id, std::move(request));
+    } else {
+      entry.request = std::move(request);
+      wants_beat_ = true;
+    }
+  }
+
+  // Gives the replicas' requests and acks to the links of their publishers.
+  void ShareOut() {
+    for (auto& [channel, request] : std::exchange(replicas.requests, {}))
+      Ask(entries_.at(channel), std::move(request));
+    for (auto it = replicas.acks.begin(); !broadcast_ && it != replicas.acks.end(); ++it) {
+      if (PublisherLinks::Publisher* publisher = PublisherOf(entries_.at(it->first)))
+        publisher->acks[it->first] = it->second;
+    }
+    replicas.acks.clear();
+  }
+
+  void FollowChoice(Time now) {
+    if (std::exchange(broadcast_, choice_.broadcast()) == choice_.broadcast()) return;
+    for (auto& [id, entry] : entries_) {
+      network_.Subscribe(TopicPrefix(entry.subscription->topic), broadcast_);
+      replicas.Wake(id)->SwitchPath(now);
+    }
+  }
+
+  void TimeMessage(PublisherLinks::Publisher& publisher, int64_t sent_at, Time now) {
+    publisher.last_heard = now;
+    if (sent_at != 0)
+      backlogged_ |= choice_.OnMessage(publisher.lateness.Of(sync::PeerTime(sent_at), now), now);
+  }
+
+  void OnLinkMessage(const fb::Envelope& envelope, const wire::Message& message, Time now) {
+    PublisherLinks::Publisher* publisher = links_.Find(envelope.publisher());
+    if (publisher == nullptr) return;
+    publisher->last_heard = now;
+    if (const fb::Piece* piece = envelope.piece()) {
+      if (const auto entry = entries_.find(piece->channel()); entry != entries_.end())
+        entry->second.last_on_link = now;
+    }
+    sync::Link::Handler ignored;
+    publisher->link.Receive(envelope, message, now, ignored);
+  }
+
+  void OnPiece(Entry& entry, const fb::Envelope& envelope, const wire::Message& message, Time now) {
+    sync::Replica* replica = Hear(entry, envelope.session(), envelope.piece()->number() - 1, now);
+    if (replica == nullptr) return;
+    state::Freshness freshness;
+    if (PublisherLinks::Publisher* publisher = PublisherOf(entry)) {
+      TimeMessage(*publisher, envelope.as_of(), now);
+      freshness =
+          publisher->link.window().clock().FromWire(envelope.as_of(), envelope.clock(), now);
+    }
+    replica->OnPiece(sync::PieceOf(envelope, message, freshness), message.envelope.size(), now);
+  }
 
   template <class Visit>
   void ForTopic(uint64_t hash, Visit visit) {
@@ -144,25 +214,47 @@ class DirectSubscriber final : public Session {
       // What we are reading may be a dead publisher's backlog. Only a live one can answer.
       entry.verdict = *verdict;
       entry.next_challenge = now + heartbeat() / 2;
-      replicas.requests.emplace_back(
-          entry.subscription->id,
-          sync::Request{.id = kChallenge, .epoch = verdict->winner, .base = UINT64_MAX});
+      upstream_.requests.push_back(sync::ToWire({.id = kChallenge,
+                                                 .epoch = verdict->winner,
+                                                 .base = UINT64_MAX,
+                                                 .topic = entry.subscription->topic},
+                                                entry.subscription->id));
     }
     if (epoch != entry.choice.epoch()) return nullptr;
     entry.subscription->has_publisher = true;
     sync::Replica* replica = replicas.Wake(entry.subscription->id);
-    replica->Follow(epoch, last_frame, now);
+    replica->Follow(epoch, broadcast_ ? last_frame : 0, now);
     return replica;
   }
 
+  void OnBeat(Entry& entry, const fb::Envelope& envelope, uint32_t place, Time now) {
+    const fb::Beat& beat = *envelope.beats()->Get(place);
+    PublisherLinks::Publisher* publisher = links_.Find(envelope.publisher());
+    if (publisher == nullptr) {
+      publisher = &links_.Add(envelope.publisher(), now);
+      choice_.OnNewPublisher();
+      FollowChoice(now);
+    }
+    sync::Replica* replica = Hear(entry, beat.epoch(), beat.last_frame(), now);
+    if (replica == nullptr) return;
+    entry.publisher = envelope.publisher();
+    entry.publishers_epoch = beat.epoch();
+    if (entry.request) Ask(entry, *std::exchange(entry.request, std::nullopt));
+    // While frames are paced, this beat is ahead of them. It counts only if they have stopped.
+    if (!broadcast_ && now - entry.last_on_link < options_.timeout) return;
+    replica->OnBeat({beat.epoch(), beat.commit(), beat.digest()},
+                    broadcast_ ? beat.last_frame() : 0, false,
+                    sync::FreshnessOfBeat(envelope, place, publisher->link.window().clock(), now));
+  }
+
   void OnBeats(const fb::Envelope& envelope, Time now) {
-    wire::ForEach(envelope.beats(), [&](const fb::Beat& beat) {
-      ForTopic(beat.channel(), [&](Entry& entry) {
-        if (sync::Replica* replica = Hear(entry, beat.epoch(), beat.last_frame(), now)) {
-          replica->OnBeat({beat.epoch(), beat.commit(), beat.digest()}, beat.last_frame(), false);
-        }
-      });
-    });
+    if (envelope.publisher() == 0) return;
+    for (uint32_t i = 0; envelope.beats() != nullptr && i < envelope.beats()->size(); ++i) {
+      ForTopic(envelope.beats()->Get(i)->channel(),
+               [&](Entry& entry) { OnBeat(entry, envelope, i, now); });
+    }
+    if (PublisherLinks::Publisher* publisher = links_.Find(envelope.publisher()))
+      TimeMessage(*publisher, envelope.time(), now);
     // Someone is there, and has not mentioned these.
     for (const uint32_t id : std::exchange(unheard_, {})) {
       const auto entry = entries_.find(id);
@@ -185,12 +277,18 @@ class DirectSubscriber final : public Session {
     upstream_.version = wire::kVersion;
     upstream_.session = reply_id_;
     if (std::exchange(wants_beat_, false)) upstream_.greeting = std::make_unique<fb::GreetingT>();
-    network_.Send({.envelope = writer_.Write(upstream_)});
+    const std::span<const uint8_t> envelope = writer_.Write(upstream_);
+    replicas.link_stats.bytes_sent += envelope.size();
+    network_.Send({.envelope = envelope});
     upstream_ = {};
     next_pulse_ = now + 2 * heartbeat();
   }
 
   const uint64_t reply_id_;
+  PublisherLinks links_;
+  BroadcastChoice choice_;
+  bool broadcast_ = true;  // The choice, as the socket and the replicas have it.
+  bool backlogged_ = false;
   std::map<uint32_t, Entry> entries_;
   std::multimap<uint64_t, Entry*> by_hash_;
   std::vector<uint32_t> unheard_;

@@ -54,6 +54,21 @@ CommitInfo Mirror::last_commit() const { return core_->last_commit(); }
 bool Mirror::has_publisher() const { return core_->subscription().has_publisher; }
 MirrorStats Mirror::stats() const { return core_->replica().stats(); }
 void Mirror::RequestBaseline() { core_->RequestBaseline(); }
+absl::Status Mirror::SetMaxRate(double max_rate) { return core_->SetMaxRate(max_rate); }
+
+Duration Mirror::age() const {
+  const state::Store* store = core_->replica().store();
+  if (store == nullptr || !store->freshness.known()) return Duration::max();
+  return core_->bus().network().Now() - store->freshness.as_of;
+}
+
+std::optional<PublisherTime> Mirror::publisher_time() const {
+  const state::Store* store = core_->replica().store();
+  if (store == nullptr || !store->freshness.publisher_clock) return std::nullopt;
+  const wire::Time now = core_->bus().network().Now();
+  return PublisherTime(std::chrono::floor<std::chrono::microseconds>(now.time_since_epoch()) +
+                       std::chrono::microseconds(*store->freshness.publisher_clock));
+}
 
 absl::Status Mirror::WaitVerified(uint64_t commit, Duration timeout) {
   const auto core = core_;

@@ -16,6 +16,16 @@ namespace {
 
 constexpr double kLeastRate = 0.001;
 
+absl::StatusOr<Duration> IntervalOfRate(const BusCore& bus, double max_rate) {
+  if (max_rate == 0) return Duration::zero();
+  if (!(max_rate >= kLeastRate)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a maximum rate is 0, for none, or at least ", kLeastRate));
+  }
+  MB_RETURN_IF_ERROR(bus.NeedBroker("a maximum rate"));
+  return std::chrono::ceil<Duration>(std::chrono::duration<double>(1 / max_rate));
+}
+
 absl::Status Identify(const std::string& token, transport::Network& network,
                       Subscription& subscription) {
   subscription.token =
@@ -40,15 +50,7 @@ absl::StatusOr<std::shared_ptr<MirrorCore>> MirrorCore::Open(std::shared_ptr<Bus
                                                              bool everything) {
   const bool join = options.join || options.maps;
   if (!types.empty()) MB_RETURN_IF_ERROR(state::CheckTypes(types));
-  Duration min_interval{};
-  if (options.max_rate != 0) {
-    if (!(options.max_rate >= kLeastRate)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("a maximum rate is 0, for none, or at least ", kLeastRate));
-    }
-    MB_RETURN_IF_ERROR(bus->NeedBroker("a maximum rate"));
-    min_interval = std::chrono::ceil<Duration>(std::chrono::duration<double>(1 / options.max_rate));
-  }
+  MB_ASSIGN_OR_RETURN(const Duration min_interval, IntervalOfRate(*bus, options.max_rate));
   if (options.view) MB_RETURN_IF_ERROR(bus->NeedBroker("a view"));
   if (options.maps) MB_RETURN_IF_ERROR(bus->NeedBroker("a shared map"));
   if (join) MB_RETURN_IF_ERROR(bus->NeedBroker("joining an authority"));
@@ -164,6 +166,16 @@ CommitInfo MirrorCore::last_commit() const {
 
 void MirrorCore::RequestBaseline() {
   bus_->session().replicas.Wake(subscription_.id)->RequestBaseline();
+}
+
+absl::Status MirrorCore::SetMaxRate(double max_rate) {
+  MB_RETURN_IF_ERROR(subscription_.failure);
+  MB_ASSIGN_OR_RETURN(const Duration min_interval, IntervalOfRate(*bus_, max_rate));
+  if (std::exchange(subscription_.min_interval, min_interval) == min_interval)
+    return absl::OkStatus();
+  bus_->session().SendMinInterval(subscription_);
+  bus_->Serve();
+  return absl::OkStatus();
 }
 
 absl::Status MirrorCore::SetView(absl::StatusOr<state::CellSet> view) {

@@ -38,6 +38,7 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   absl::Status status() const;
   CommitInfo last_commit() const;
   void RequestBaseline();
+  absl::Status SetMaxRate(double max_rate);
   absl::Status SetView(absl::StatusOr<state::CellSet> view);
   absl::Status ViewAll();
   bool HasCell(Cell cell) const;

@@ -50,6 +50,14 @@ absl::Status Publisher::connection() const { return core_->bus().connection(); }
 CommitInfo Publisher::last_commit() const { return client::InfoOf(core_->head()); }
 uint64_t Publisher::unacked_commits() const { return core_->unacked_commits(); }
 
+std::optional<ClientLink> Publisher::LinkOf(ClientId client) const {
+  const auto& links = core_->publication().client_links;
+  const auto found = links.find(client);
+  if (found == links.end()) return std::nullopt;
+  return ClientLink{found->second.round_trip + core_->bus().link_stats().round_trip,
+                    found->second.lag};
+}
+
 absl::Status Publisher::WaitLive(Duration timeout) {
   const auto core = core_;
   const auto result = core->bus().WaitFor(timeout, [&core]() -> std::optional<absl::Status> {

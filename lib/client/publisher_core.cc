@@ -244,8 +244,12 @@ absl::Status PublisherCore::Commit(uint64_t tick) {
   sync::Source& source = publication_.source;
   // Nothing is served before the first commit, even of a state that was taken over.
   if (!source.ready()) source.Reset(&desk_.draft->store());
-  desk_.draft->Commit(network.WallMicros(), tick, changes_);
+  const int64_t wall_micros = network.WallMicros();
   const Time now = network.Now();
+  desk_.draft->Commit(wall_micros, tick, changes_);
+  desk_.draft->store().freshness = {
+      state::Freshness::kAlways,
+      wall_micros - std::chrono::floor<std::chrono::microseconds>(now.time_since_epoch()).count()};
   source.Advance(changes_, nullptr, now);
   bus_->session().OnCommit(publication_, now);
   bus_->Serve();

@@ -3,12 +3,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "lib/sync/kept_frames.h"
 #include "lib/sync/replica_set.h"
 #include "lib/sync/source.h"
 #include "lib/transport/network.h"
@@ -52,6 +54,8 @@ struct Publication : Channel {
   bool stored = false;     // The broker says that the topic is durable.
   uint64_t displaced = 0;  // The epoch from which it took the topic.
   uint64_t confirmed = 0;  // The newest commit that the broker holds.
+  std::shared_ptr<sync::KeptFrames> kept = std::make_shared<sync::KeptFrames>();
+  std::map<ClientId, ClientLink> client_links;  // Of those that are connected.
   std::function<void()> on_granted;
   // Only an authority has these. The second says that its grant has ended, or a new one begun.
   std::function<void(const fb::Note&)> on_client_note;
@@ -61,6 +65,8 @@ struct Publication : Channel {
 struct Subscription : Channel {
   // All that the note says, but for what the replica is to follow.
   void Take(const fb::Serving& serving);
+  // Before each Subscribe note. Says where the mirror is.
+  sync::Position Reopen(bool asks_for_view);
 
   sync::Replica* replica = nullptr;
   Duration min_interval{};
@@ -70,6 +76,8 @@ struct Subscription : Channel {
   std::optional<ClientId> client;
   std::string token;
   uint64_t opener = 0;
+  uint64_t ticket = 0;    // The broker's name for the last subscription that it served.
+  bool reopened = false;  // And no Serving has come since.
   bool everything = false;
   bool maps = false;
   bool claimed = false;  // The broker has said that the topic is an application's.
@@ -117,6 +125,7 @@ class Session {
   // Asks afresh, so that the other side stops sending frames until the mirror requests some.
   virtual void Resubscribe(Subscription&) {}
   virtual void SendView(const Subscription&) {}
+  virtual void SendMinInterval(const Subscription&) {}
   virtual void SendInputs(Subscription&, fb::InputsT&) {}
   // Whether the broker has acknowledged a note, by its Subscription::last_inputs_note.
   virtual bool Delivered(uint64_t /*note*/) const { return true; }

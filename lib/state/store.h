@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "lib/state/cells.h"
+#include "lib/state/freshness.h"
 #include "lib/state/table.h"
 
 namespace mirrorbus::state {
@@ -62,6 +63,7 @@ class Store {
   void ScrubAll();
 
   Head head;
+  Freshness freshness;
   std::optional<CellSet> view;  // Of a mirror that has one.
 
  private:

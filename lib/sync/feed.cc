@@ -2,9 +2,13 @@
 
 #include <algorithm>
 
-#include "lib/sync/requests.h"
-
 namespace mirrorbus::sync {
+namespace {
+
+// A receiver that never acks sooner than this is slow, not far away.
+constexpr Duration kMostAckTime = std::chrono::seconds(4);
+
+}  // namespace
 
 Feed::Counters& Feed::Counters::operator+=(const Counters& other) {
   frames += other.frames;
@@ -18,16 +22,20 @@ Feed::Counters& Feed::Counters::operator+=(const Counters& other) {
   return *this;
 }
 
-void Feed::OnRequest(Request request) {
-  if (std::any_of(requests_.begin(), requests_.end(),
-                  [&](const Request& queued) { return queued.id == request.id; })) {
-    return;
-  }
-  if (requests_.size() == kMaxRequests) {
-    ++counters_.requests_dropped;
-    requests_.pop_front();
-  }
-  requests_.push_back(std::move(request));
+Feed::Feed(Supply& source, uint64_t id, Duration min_interval, std::shared_ptr<KeptFrames> kept)
+    : source_(source),
+      id_(id),
+      min_interval_(min_interval),
+      kept_(kept ? std::move(kept) : std::make_shared<KeptFrames>()) {}
+
+void Feed::OnRequest(Request request, uint64_t message, uint64_t seen) {
+  if (message < request_message_) return;  // A newer one overtook it.
+  request_message_ = message;
+  // Its sender cannot know that the answer is lost until it has read past all of it.
+  const bool answering = rest_ || (!outgoing_.done() && outgoing_.whole().request == answered_);
+  if (request.id == answered_ && (answering || seen < answer_message_)) return;
+  if (request_ && request_->id != request.id) ++counters_.requests_dropped;
+  request_ = std::move(request);
 }
 
 bool Feed::OnAck(const Position& ack, Time now) {
@@ -37,109 +45,185 @@ bool Feed::OnAck(const Position& ack, Time now) {
     return false;
   }
   confirmed_ = std::max(confirmed_, ack.commit);
+  const bool idle = !request_ && !rest_ && outgoing_.done();
   // A late copy of a request can stop the pushes to a receiver that has since caught up.
-  if (!live_ && requests_.empty()) {
+  if (!live_ && idle) {
     live_ = true;
     sent_ = ack;
     base_ = ack.commit;
   }
   base_ = std::max(base_, std::min(ack.commit, sent_.commit));
+  if (live_) stream_base_.reset();
+  if (live_ && (outgoing_.done() || ack.commit < sent_.commit)) kept_->OnAck(ack);
   // A frame that is still going out stays in the window.
-  const size_t keep = outgoing_tracked_ && !outgoing_.done() ? 1 : 0;
+  const size_t keep = outgoing_.done() ? 0 : 1;
   while (unacked_.size() > keep && unacked_.front().commit <= ack.commit) {
-    const Unacked& frame = unacked_.front();
-    if (frame.commit == ack.commit && !frame.resent) retry_.Measure(now - frame.time);
-    unacked_bytes_ -= frame.bytes;
+    quickest_ack_ = std::min(quickest_ack_.value_or(kMostAckTime), now - unacked_.front().sent);
     unacked_.pop_front();
     timer_start_ = now;
+    retry_.Reset();
   }
   return true;
 }
 
-void Feed::ForgetUnacked() {
-  unacked_.clear();
-  unacked_bytes_ = 0;
+void Feed::SetMinInterval(Duration min_interval) {
+  // Its receiver counts afresh whenever pushes begin.
+  if (std::exchange(min_interval_, min_interval) == kNoPushes) last_frame_ = 0;
+}
+
+bool Feed::window_open() const {
+  if (unacked_.size() < kWindowFrames && unacked_bytes() < kWindowBytes) return true;
+  const auto recent = std::ranges::partition_point(
+      unacked_, [this](const Unacked& frame) { return frame.sent <= on_their_way_since_; });
+  const uint64_t bytes_end = recent == unacked_.end() ? counters_.bytes : recent->bytes_before;
+  return unacked_.size() < kMaxUnackedFrames &&
+         static_cast<size_t>(recent - unacked_.begin()) < kWindowFrames &&
+         bytes_end - unacked_.front().bytes_before < kWindowBytes;
 }
 
 bool Feed::CanPush() const {
-  return pushing() && (resend_ || sent_.commit < source_.head().commit) && window_open();
+  return pushing() && sent_.commit < source_.head().commit && window_open();
 }
 
-void Feed::Start(wire::Body frame, uint64_t number, uint32_t request, bool resent) {
+// A new request cuts short whatever is going out. Requests wait for the source's first commit.
+bool Feed::CanReply() const { return (request_ || (rest_ && outgoing_.done())) && source_.ready(); }
+
+Time Feed::NextPush() const { return last_push_ + min_interval_; }
+
+bool Feed::HasPiece(Time now) const {
+  return !outgoing_.done() || CanReply() || (CanPush() && now >= NextPush());
+}
+
+KeptFrames::Frame Feed::Describe(Supply::Reply reply, RequestKind kind, Time now) const {
   const state::Head& head = source_.head();
-  if (head.epoch != sent_.epoch) confirmed_ = 0;
-  sent_ = {head.epoch, head.commit, head.digest};
-  outgoing_tracked_ = live_;
-  if (live_) {
-    unacked_.push_back({.commit = head.commit, .bytes = frame.size(), .resent = resent});
-    unacked_bytes_ += frame.size();
-  }
-  resend_ = false;
+  state::Freshness freshness = source_.store().freshness;
+  freshness.as_of = std::min(freshness.as_of, now);
+  return {std::move(reply), kind, {head.epoch, head.commit, head.digest}, freshness};
+}
+
+void Feed::Start(KeptFrames::Frame frame, Piece whole, Time now) {
+  if (frame.position.epoch != sent_.epoch) confirmed_ = 0;
+  sent_ = frame.position;
+  if (live_) unacked_.push_back({sent_.commit, counters_.bytes, now, now});
   ++counters_.frames;
-  counters_.bytes += frame.size();
-  outgoing_ = Cutter(std::move(frame), number, request);
+  counters_.bytes += frame.reply.frame.size() - whole.offset;
+  last_push_ = now;
+  whole.bytes = frame.reply.frame;
+  whole.hash = frame.hash;
+  whole.freshness = frame.freshness;
+  outgoing_ = Cutter(std::move(whole));
+  unkept_ = std::move(frame);
 }
 
-void Feed::StartReply(Time now) {
-  const Request request = std::move(requests_.front());
-  requests_.pop_front();
-  std::optional<Supply::Reply> reply = source_.Answer(request, id_, now);
-  if (!reply) return;
-  if (request.kind == RequestKind::kBaseline) ++counters_.baselines;
-  if (request.kind == RequestKind::kCompare) ++counters_.divergences;
-  if (request.kind <= RequestKind::kDigests) ++counters_.repairs;
-  live_ = reply->base.has_value();
-  base_ = reply->base.value_or(0);
-  ForgetUnacked();
-  next_push_ = now + min_interval_;
-  Start(reply->frame, ReplyNumber(reply->frame), request.id, false);
+void Feed::Reply(Time now) {
+  const bool first = request_.has_value();
+  const Request request = *std::exchange(first ? request_ : rest_, std::nullopt);
+  if (request.epoch != source_.head().epoch) return;
+  std::optional<KeptFrames::Resumption> answer = first ? kept_->Take(request) : std::nullopt;
+  if (first) {
+    outgoing_ = {};
+    rest_.reset();
+  }
+  if (!answer || answer->frame.position.commit > source_.head().commit) {
+    std::optional<Supply::Reply> reply = source_.Answer(request, id_, now);
+    if (!reply) return;
+    answer = {Describe(*std::move(reply), request.kind, now)};
+    // The same frame may have come in part from another source.
+    const wire::Body& body = answer->frame.reply.frame;
+    if (!request.held.empty()) answer->frame.hash = state::Hash(body.bytes);
+    for (const Held& held : request.held) {
+      if (held.hash == answer->frame.hash && held.bytes < body.size()) answer->offset = held.bytes;
+    }
+  }
+  if (first) {
+    if (std::exchange(answered_, request.id) == request.id) ++counters_.resends;
+    if (request.kind == RequestKind::kBaseline) ++counters_.baselines;
+    if (request.kind == RequestKind::kCompare) ++counters_.divergences;
+    if (request.kind <= RequestKind::kDigests) ++counters_.repairs;
+  }
+  const Supply::Reply& reply = answer->frame.reply;
+  live_ = reply.base.has_value();
+  base_ = reply.base.value_or(0);
+  rest_ = reply.rest;
+  if (!stream_base_) stream_started_ = now;
+  const bool in_stream =
+      request.kind == RequestKind::kRanges || request.kind == RequestKind::kClose;
+  if (in_stream && (live_ || request.kind == RequestKind::kRanges)) {
+    stream_base_ = request.base;
+  } else {
+    stream_base_ = live_ ? std::nullopt : std::optional(answer->frame.position.commit);
+  }
+  unacked_.clear();
+  Piece whole{.request = request.id, .offset = answer->offset, .more = rest_.has_value()};
+  Start(std::move(answer->frame), std::move(whole), now);
 }
 
-std::optional<Piece> Feed::Next(Time now, uint64_t sent) {
-  // Requests wait for the source's first commit.
-  while (outgoing_.done() && !requests_.empty() && source_.ready()) StartReply(now);
-  if (outgoing_.done() && CanPush() && now >= next_push_) {
-    const uint64_t base = resend_ ? base_ : sent_.commit;
-    if (!resend_) counters_.conflated += source_.head().commit - base - 1;
-    next_push_ = now + min_interval_;
-    Start(source_.Push(base), ++last_frame_, 0, resend_);
+void Feed::HoldHistory(Time now) const {
+  if (current()) source_.Hold(id_, live_ ? base_ : stream_base_, now);
+}
+
+std::optional<Piece> Feed::Next(const Turn& turn) {
+  const Time now = turn.now;
+  round_trip_ = std::max(turn.round_trip, quickest_ack_.value_or(Duration::zero()));
+  on_their_way_since_ = now - 2 * round_trip_;
+  while (CanReply()) Reply(now);
+  if (outgoing_.done() && CanPush() && now >= NextPush()) {
+    counters_.conflated += source_.head().commit - sent_.commit - 1;
+    Start(Describe({source_.Push(sent_.commit), sent_.commit}, RequestKind::kDelta, now),
+          {.number = ++last_frame_}, now);
   }
   if (outgoing_.done()) return std::nullopt;
-  if (outgoing_tracked_) {
-    unacked_.back().time = now;
-    unacked_.back().link_sent = sent;
-    if (unacked_.size() == 1) timer_start_ = now;
+
+  Piece piece = outgoing_.Next(turn.piece_bytes);
+  const bool in_parts = piece.bytes.size() != piece.total;
+  if (in_parts && unkept_) {
+    unkept_->hash = piece.hash;
+    kept_->Add(*std::move(unkept_), turn.seen);
   }
-  return outgoing_.Next();
+  unkept_.reset();
+  if (in_parts) kept_->OnPiece(turn.message);
+  if (piece.request != 0) answer_message_ = turn.message;
+  if (!unacked_.empty()) unacked_.back().sent = now;
+  if (unacked_.size() == 1) timer_start_ = now;
+  // One frame of a stream can outlast the hold that making it took.
+  if (!live_ && now >= next_hold_) {
+    next_hold_ = now + kTransferLife / 4;
+    HoldHistory(now);
+  }
+  return piece;
 }
 
 Time Feed::Deadline() const {
   if (!pushing() || !outgoing_.done()) return kNever;
-  const Time resend = unacked_.empty() ? kNever : timer_start_ + retry_.timeout();
-  return CanPush() ? std::min(resend, next_push_) : resend;
+  const Time probe = unacked_.empty() ? kNever : timer_start_ + retry_.Timeout(round_trip_);
+  return CanPush() ? std::min(probe, NextPush()) : probe;
 }
 
-bool Feed::OnTimer(Time now, uint64_t seen) {
+bool Feed::OnTimer(Time now) {
   if (!pushing() || !outgoing_.done() || unacked_.empty() ||
-      now < timer_start_ + retry_.timeout()) {
+      now < timer_start_ + retry_.Timeout(round_trip_)) {
     return false;
   }
   timer_start_ = now;
   retry_.BackOff();
-  if (seen <= unacked_.front().link_sent) {
-    for (Unacked& frame : unacked_) frame.resent = true;
-    return true;
-  }
-  ++counters_.resends;
-  resend_ = true;
-  ForgetUnacked();
-  return false;
+  return true;
 }
 
-std::optional<Position> Feed::Beat() const {
-  if (!source_.ready() || !outgoing_.done() || !requests_.empty()) return std::nullopt;
-  if (pushing()) return sent_;
-  return Position{source_.head().epoch, source_.head().commit, source_.head().digest};
+Duration Feed::LagAt(Time now) const {
+  if (stream_base_) return now - stream_started_;
+  return unacked_.empty() ? Duration::zero() : now - unacked_.front().started;
+}
+
+std::optional<Feed::Beat> Feed::NextBeat() const {
+  if (!source_.ready() || !outgoing_.done() || request_ || rest_ || min_interval_ == kNoPushes)
+    return std::nullopt;
+  const state::Head& head = source_.head();
+  Beat beat{{head.epoch, head.commit, head.digest}, source_.store().freshness};
+  if (pushing() && sent_.commit != head.commit) {
+    beat.position = sent_;
+    beat.freshness.as_of = Time::min();
+  }
+  return beat;
 }
 
 }  // namespace mirrorbus::sync

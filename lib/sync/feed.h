@@ -1,61 +1,79 @@
-// What one receiver gets of one source: its baseline, its window and its requests.
+// What one receiver gets of one source: answers to its requests, and then each new commit.
 #pragma once
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <optional>
 
-#include "lib/sync/piece.h"
-#include "lib/sync/supply.h"
+#include "lib/sync/kept_frames.h"
 
 namespace mirrorbus::sync {
 
-// Where a state is, as beats and acks tell it.
-struct Position {
-  uint64_t epoch = 0;
-  uint64_t commit = 0;
-  uint64_t digest = 0;
-};
-
-// A feed answers requests. Once an answer has brought its receiver to the present, it also pushes
-// each new commit, while the window is open. It queues nothing: frames are made as they are sent.
+// A feed answers a request with as many frames as that takes. Once an answer has brought its
+// receiver to the present, it also pushes each new commit. It queues nothing: a frame is made when
+// the link has room for its first piece. It sends nothing twice unless its receiver asks again.
 class Feed {
  public:
+  // Pushes pause while this much is unacked, beside what is still on its way.
   static constexpr size_t kWindowFrames = 64;
   static constexpr size_t kWindowBytes = size_t{1} << 20;
-  static constexpr size_t kMaxRequests = 8;  // Further ones are dropped, and asked again.
+  // Or this much, all told.
+  static constexpr size_t kMaxUnackedFrames = 1000;
+  // As an interval: it only answers requests.
+  static constexpr Duration kNoPushes = Duration::max();
 
   struct Counters {
     uint64_t frames = 0;
     uint64_t bytes = 0;
     uint64_t conflated = 0;  // Commits that had no frame of their own.
-    uint64_t resends = 0;
-    uint64_t repairs = 0;  // Answers with a delta or digests.
+    uint64_t resends = 0;    // Answers to a request whose first answer was lost.
+    uint64_t repairs = 0;    // Answers with a delta or digests.
     uint64_t baselines = 0;
-    uint64_t divergences = 0;  // Acks with a wrong digest, and requests to compare.
-    uint64_t requests_dropped = 0;
+    uint64_t divergences = 0;       // Acks with a wrong digest, and requests to compare.
+    uint64_t requests_dropped = 0;  // Those that a newer one replaced before they were answered.
     Counters& operator+=(const Counters& other);
   };
 
-  // `id` differs among the feeds of one source.
-  Feed(Supply& source, uint64_t id, Duration min_interval)
-      : source_(source), id_(id), min_interval_(min_interval) {}
+  // The link, at the moment of a call.
+  struct Turn {
+    Time now;
+    uint64_t message = 0;  // The number of its next message.
+    uint64_t seen = 0;     // The last that the peer has read.
+    size_t piece_bytes = wire::kPieceBytes;
+    Duration round_trip{};
+  };
 
-  void OnRequest(Request request);
+  // `id` differs among the feeds of one source. `kept` is from an earlier feed to this receiver.
+  Feed(Supply& source, uint64_t id, Duration min_interval,
+       std::shared_ptr<KeptFrames> kept = nullptr);
+
+  // It came in the peer's message `message`, which said that the peer had read up to `seen`.
+  void OnRequest(Request request, uint64_t message, uint64_t seen);
   // False if the ack's digest is not that commit's.
   bool OnAck(const Position& ack, Time now);
+  void SetMinInterval(Duration min_interval);
 
-  // The next piece, if one is due. `sent` is the link's running total before it.
-  std::optional<Piece> Next(Time now, uint64_t sent);
+  bool HasPiece(Time now) const;
+  // The next piece, if one is due.
+  std::optional<Piece> Next(const Turn& turn);
   // When Next or OnTimer has something to do even if nothing arrives.
   Time Deadline() const;
-  // Acts on a missing ack. The link's peer has read up to `seen`. Returns true if it cannot tell a
-  // lost frame from a slow reader, and needs a probe.
-  bool OnTimer(Time now, uint64_t seen);
+  // True if an ack is overdue, so that the receiver needs a beat with a probe.
+  bool OnTimer(Time now);
 
-  bool pushing() const { return live_ && current(); }
-  // Where the receiver should be once it has read all that was sent.
-  std::optional<Position> Beat() const;
+  bool pushing() const { return live_ && current() && min_interval_ != kNoPushes; }
+  // Its receiver is in the middle of a stream, or of a frame.
+  bool transferring() const { return stream_base_ || !kept_->empty(); }
+  const KeptFrames& kept() const { return *kept_; }
+  // Has the source keep the history that the transfer needs, for kTransferLife.
+  void HoldHistory(Time now) const;
+
+  struct Beat {
+    Position position;  // Where the receiver should be once it has read all that was sent.
+    state::Freshness freshness;
+  };
+  std::optional<Beat> NextBeat() const;
   // True if that gives it something to push.
   bool Refresh() { return source_.Refresh(); }
   uint64_t last_frame() const { return last_frame_; }
@@ -63,45 +81,58 @@ class Feed {
   uint64_t confirmed() const { return current() ? confirmed_ : 0; }
   // How many commits it has yet to ack; 0 until it has acked one.
   uint64_t lag() const { return confirmed() == 0 ? 0 : source_.head().commit - confirmed(); }
+  // How long the oldest frame that it has not acked has been under way.
+  Duration LagAt(Time now) const;
   // The oldest base that it may need a delta from.
   uint64_t oldest_base() const { return pushing() ? base_ : UINT64_MAX; }
   size_t unacked_frames() const { return unacked_.size(); }
-  size_t unacked_bytes() const { return unacked_bytes_; }
-  bool window_open() const {
-    return unacked_.size() < kWindowFrames && unacked_bytes_ < kWindowBytes;
+  size_t unacked_bytes() const {
+    return unacked_.empty() ? 0 : counters_.bytes - unacked_.front().bytes_before;
   }
+  bool window_open() const;
   const Counters& counters() const { return counters_; }
 
  private:
   struct Unacked {
     uint64_t commit = 0;
-    size_t bytes = 0;
-    Time time;               // Of its last piece.
-    uint64_t link_sent = 0;  // Before its last piece.
-    bool resent = false;
+    uint64_t bytes_before = 0;  // Of all earlier frames.
+    Time started;
+    Time sent;  // Its latest piece.
   };
   bool current() const { return source_.ready() && source_.head().epoch == sent_.epoch; }
   bool CanPush() const;
-  void StartReply(Time now);
-  void Start(wire::Body frame, uint64_t number, uint32_t request, bool resent);
-  void ForgetUnacked();
+  bool CanReply() const;
+  Time NextPush() const;
+  KeptFrames::Frame Describe(Supply::Reply reply, RequestKind kind, Time now) const;
+  void Reply(Time now);
+  void Start(KeptFrames::Frame frame, Piece whole, Time now);
 
   Supply& source_;
   uint64_t id_;
   Duration min_interval_;
-  std::deque<Request> requests_;
+  std::shared_ptr<KeptFrames> kept_;
+
+  std::optional<Request> request_;  // Its answer has not begun.
+  std::optional<Request> rest_;     // Of the one that is being answered.
+  uint64_t request_message_ = 0;
+  uint32_t answered_ = 0;
+  uint64_t answer_message_ = 0;  // The link's number for the latest piece of that answer.
+  std::optional<uint64_t> stream_base_;
+  Time stream_started_;
+  Time next_hold_;
   Cutter outgoing_;
-  bool outgoing_tracked_ = false;
+  std::optional<KeptFrames::Frame> unkept_;  // The outgoing frame, until its first piece is cut.
 
   bool live_ = false;
-  bool resend_ = false;
   Position sent_;
   uint64_t base_ = 0;
   uint64_t confirmed_ = 0;
   uint64_t last_frame_ = 0;
-  Time next_push_;
+  Time last_push_ = Time::min();
   std::deque<Unacked> unacked_;
-  size_t unacked_bytes_ = 0;
+  Time on_their_way_since_;               // Frames sent after this cannot have been acked yet.
+  std::optional<Duration> quickest_ack_;  // Through a relay, it comes from beyond the link.
+  Duration round_trip_{};
   Time timer_start_;
   RetryTimer retry_;
   Counters counters_;

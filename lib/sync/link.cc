@@ -2,261 +2,237 @@
 
 #include <utility>
 
-#include "lib/sync/requests.h"
-
 namespace mirrorbus::sync {
 namespace {
 
 // Acks go at once after a quiet spell, and otherwise when one of these is reached.
 constexpr Duration kAckInterval = std::chrono::milliseconds(5);
-constexpr size_t kAckMessages = Feed::kWindowFrames / 4;
+constexpr size_t kAckPieces = Feed::kWindowFrames / 4;
 constexpr uint64_t kAckBytes = Feed::kWindowBytes / 4;
 
-// Idle topics take turns, so that a link costs the same however many it has.
-constexpr size_t kBeatsPerHeartbeat = 64;
-constexpr size_t kNotesPerEnvelope = 64;
-constexpr size_t kNoteBytesPerEnvelope = size_t{128} << 10;
-constexpr size_t kNotesInFlight = 1024;
-// The sender of inputs waits for their effect, not for this ack, which would double the messages.
-constexpr size_t kAckInputs = 32;
-
-// Roughly, for the kinds that can be large.
-size_t BytesOfNote(const fb::NoteBodyUnion& note) {
-  size_t bytes = 0;
-  if (const fb::InputsT* inputs = note.AsInputs()) {
-    bytes = inputs->entries.size();
-  } else if (const fb::ListingT* listing = note.AsListing()) {
-    for (const auto& topic : listing->topics) {
-      bytes += sizeof *topic + topic->name.size();
-      for (const std::string& type : topic->types) bytes += sizeof(std::string) + type.size();
-    }
-  } else if (const fb::ReportT* report = note.AsReport()) {
-    bytes = report->part.size();
-  } else if (const fb::ApplicantT* applicant = note.AsApplicant()) {
-    bytes = applicant->credential.size();
-  } else if (const fb::ViewT* view = note.AsView()) {
-    bytes = view->cells.size() * sizeof(Cell);
-  } else if (const fb::SubscribeT* subscribe = note.AsSubscribe()) {
-    bytes = subscribe->credential.size() +
-            (subscribe->view ? subscribe->view->cells.size() * sizeof(Cell) : 0);
-  }
-  return bytes;
-}
+// Idle topics take turns, so that a link costs the same however many it has. On a narrow link their
+// beats take no more than a tenth of it.
+constexpr size_t kMostBeats = 64;
+constexpr size_t kLeastBeats = 2;
+constexpr double kShareOfBeats = 0.1;
+// A request that waits behind other topics looks lost to its replica. Its source ignores the
+// repeats, and no more than this many go in a heartbeat.
+constexpr size_t kRepeatsPerHeartbeat = 4;
 
 }  // namespace
 
+Piece PieceOf(const fb::Envelope& envelope, const wire::Message& message,
+              const state::Freshness& freshness) {
+  const fb::Piece& header = *envelope.piece();
+  return {header.number(), header.request(), header.offset(), header.total(),
+          message.piece,   envelope.hash(),  envelope.more(), freshness};
+}
+
+wire::PieceEnvelope EnvelopeOf(const Piece& piece, uint32_t channel, Time now) {
+  const fb::Freshness freshness = ToWire(piece.freshness, now);
+  return {.piece = {piece.number, channel, piece.request, piece.offset, piece.total},
+          .as_of = freshness.as_of(),
+          .hash = piece.hash,
+          .more = piece.more,
+          .clock = piece.request != 0 ? freshness.clock() : 0};
+}
+
+state::Freshness FreshnessOfBeat(const fb::Envelope& envelope, uint32_t place,
+                                 const PeerClock& clock, Time now) {
+  if (envelope.freshness() == nullptr || place >= envelope.freshness()->size()) return {};
+  const fb::Freshness& freshness = *envelope.freshness()->Get(place);
+  return clock.FromWire(freshness.as_of(), freshness.clock(), now);
+}
+
 Link::Link(uint64_t session, Duration heartbeat, wire::Outlet& outlet, std::string route,
-           ReplicaSet& replicas, Time now)
+           ReplicaSet& replicas, Time now, uint64_t publisher)
     : session_(session),
+      publisher_(publisher),
       heartbeat_(heartbeat),
       outlet_(outlet),
       route_(std::move(route)),
       replicas_(replicas),
+      // The peer may remember an earlier link of the direct wiring, so numbers go on from above it.
+      window_(publisher != 0 ? ToWire(now) : 0, now),
       last_heard_(now),
-      next_beat_(now + heartbeat) {}
-
-Feed& Link::AddFeed(uint32_t channel, Supply& source, uint64_t id, Duration min_interval) {
-  return feeds_.try_emplace(channel, Entry{Feed(source, id, min_interval)}).first->second.feed;
-}
-
-void Link::RemoveFeed(uint32_t channel) { feeds_.erase(channel); }
-
-const Feed* Link::FindFeed(uint32_t channel) const {
-  const auto found = feeds_.find(channel);
-  return found == feeds_.end() ? nullptr : &found->second.feed;
-}
-
-void Link::WakeFeed(uint32_t channel) {
-  const auto found = feeds_.find(channel);
-  if (found != feeds_.end() && !std::exchange(found->second.queued, true))
-    queue_.push_back(channel);
+      last_flush_(now),
+      next_beat_(now + heartbeat) {
+  control_.version = publisher_ != 0 ? wire::kVersion : 0;
+  control_.session = session;
+  control_.publisher = publisher_;
 }
 
 void Link::Post(fb::NoteBodyUnion note) {
   broken_ |= overflowed();
-  if (broken_) return;
-  note_bytes_ += BytesOfNote(note);
-  notes_.push_back(std::move(note));
-}
-
-void Link::ReceiveNotes(const fb::Envelope& envelope, Handler& handler) {
-  while (first_note_ < envelope.notes_seen() && !notes_.empty()) {
-    note_bytes_ -= BytesOfNote(notes_.front());
-    notes_.pop_front();
-    ++first_note_;
-    if (notes_sent_ > 0) --notes_sent_;
-  }
-  // The peer has read past our last notes without taking them all, so some were lost.
-  if (envelope.seen() >= sent_after_notes_ && envelope.notes_seen() == first_note_) notes_sent_ = 0;
-
-  uint64_t number = envelope.notes_from();
-  wire::ForEach(envelope.notes(), [&](const fb::Note& note) {
-    const bool next = number++ == notes_received_;
-    control_due_ |=
-        !next || note.body_type() != fb::NoteBody::Inputs || ++unacked_inputs_ >= kAckInputs;
-    if (!next) return;
-    ++notes_received_;
-    if (note.body() != nullptr) handler.OnNote(note);
-  });
+  if (!broken_) notes_out_.Post(std::move(note));
 }
 
 void Link::Receive(const fb::Envelope& envelope, const wire::Message& message, Time now,
                    Handler& handler) {
   last_heard_ = now;
-  received_ = std::max(received_, envelope.sent());
-  if (const fb::Piece* piece = envelope.piece()) {
-    ++unacked_messages_;
-    if (Replica* replica = replicas_.Wake(piece->channel())) {
-      replica->OnPiece(
-          {piece->number(), piece->request(), piece->offset(), piece->total(), message.piece},
-          message.envelope.size(), now);
-    }
-    return;
+  if (envelope.sent() > received_) {
+    received_ = envelope.sent();
+    received_at_ = now;
   }
-  seen_ = std::clamp(envelope.seen(), seen_, sent_);
   control_due_ |= envelope.probe();
-  ReceiveNotes(envelope, handler);
+  replicas_.link_stats.bytes_received += message.envelope.size() + message.piece.size();
+  if (envelope.piece() == nullptr) return ReceiveControl(envelope, now, handler);
+  ++unacked_pieces_;
+  unacked_bytes_ += message.piece.size();
+  if (Replica* replica = replicas_.Wake(envelope.piece()->channel())) {
+    const auto freshness = window_.clock().FromWire(envelope.as_of(), envelope.clock(), now);
+    replica->OnPiece(PieceOf(envelope, message, freshness), message.envelope.size(), now);
+  }
+}
+
+void Link::ReceiveControl(const fb::Envelope& envelope, Time now, Handler& handler) {
+  window_.OnControl(envelope, now - last_flush_, now);
+  peer_is_narrow_ = envelope.narrow();
+  LinkStats& stats = replicas_.link_stats;
+  stats.round_trip = window_.round_trip();
+  stats.send_rate = window_.rate();
+  stats.receive_rate = envelope.rate();
+
+  notes_out_.OnAck(envelope.notes_seen(), envelope.seen());
+  control_due_ |= notes_in_.Receive(envelope, [&](const fb::Note& note) { handler.OnNote(note); });
+  broken_ |= oversized_note() != 0;
 
   wire::ForEach(envelope.acks(), [&](const fb::Ack& ack) {
-    const auto entry = feeds_.find(ack.channel());
-    if (entry == feeds_.end()) return;
-    if (!entry->second.feed.OnAck({ack.epoch(), ack.commit(), ack.digest()}, now)) {
-      Post(wire::Note(fb::RecheckT{.channel = entry->first}));
-    }
-    WakeFeed(entry->first);
-    handler.OnAck(entry->first, entry->second.feed);
+    const auto channel = static_cast<uint32_t>(ack.channel());
+    Feed* feed = feeds_.Wake(channel);
+    if (feed == nullptr) return;
+    if (!feed->OnAck({ack.epoch(), ack.commit(), ack.digest()}, now) && publisher_ == 0)
+      Post(wire::Note(fb::RecheckT{.channel = channel}));
+    handler.OnAck(channel, *feed);
   });
   wire::ForEach(envelope.requests(), [&](const fb::Request& in) {
-    const auto entry = feeds_.find(in.channel());
+    Feed* feed = feeds_.Wake(in.channel());
     std::optional<Request> request = FromWire(in);
-    if (entry == feeds_.end() || !request) return;
-    entry->second.feed.OnRequest(*std::move(request));
-    WakeFeed(entry->first);
+    if (feed != nullptr && request)
+      feed->OnRequest(*std::move(request), envelope.sent(), envelope.seen());
   });
+  uint32_t place = 0;
   wire::ForEach(envelope.beats(), [&](const fb::Beat& beat) {
+    const state::Freshness freshness = FreshnessOfBeat(envelope, place++, window_.clock(), now);
     if (Replica* replica = replicas_.Wake(beat.channel())) {
       replica->OnBeat({beat.epoch(), beat.commit(), beat.digest()}, beat.last_frame(),
-                      envelope.probe());
+                      envelope.probe(), freshness);
     }
   });
 }
 
-void Link::AddBeat(uint32_t channel, const Feed& feed) {
-  if (const std::optional<Position> at = feed.Beat()) {
-    control_.beats.emplace_back(channel, at->epoch, at->commit, at->digest, feed.last_frame());
-    control_.probe |= !feed.pushing();
-  }
+size_t Link::BeatsPerEnvelope(Time now) const {
+  if (!window_.narrow(now)) return kMostBeats;
+  const double beats = kShareOfBeats * window_.rate() * Seconds(heartbeat_) /
+                       (sizeof(fb::Beat) + sizeof(fb::Freshness));
+  return static_cast<size_t>(std::clamp<double>(beats, kLeastBeats, kMostBeats));
 }
 
-void Link::AddRotatingBeats() {
-  auto next = feeds_.upper_bound(beat_channel_);
-  for (size_t count = std::min(feeds_.size(), kBeatsPerHeartbeat); count > 0; --count, ++next) {
-    if (next == feeds_.end()) next = feeds_.begin();
-    beat_channel_ = next->first;
-    if (next->second.feed.Refresh()) WakeFeed(next->first);
-    AddBeat(next->first, next->second.feed);
-  }
+void Link::AddBeat(uint32_t channel, const Feed& feed, Time now) {
+  const std::optional<Feed::Beat> beat = feed.NextBeat();
+  if (!beat) return;
+  const Position& at = beat->position;
+  control_.beats.emplace_back(channel, at.epoch, at.commit, at.digest, feed.last_frame());
+  control_.freshness.push_back(ToWire(beat->freshness, now));
+  control_.probe |= !feed.pushing();
 }
 
-void Link::RunTimers(Time now) {
-  next_timer_ = kNever;
-  for (const uint32_t channel : std::exchange(timed_, {})) {
-    const auto entry = feeds_.find(channel);
-    if (entry == feeds_.end()) continue;
-    entry->second.timed = false;
-    if (entry->second.feed.OnTimer(now, seen_)) {
-      control_due_ = control_.probe = true;
-      if (control_.beats.size() < kBeatsPerHeartbeat) AddBeat(channel, entry->second.feed);
-    }
-    WakeFeed(channel);
+void Link::TakeRequests() {
+  for (const auto& [channel, request] : replicas_.requests) {
+    if (!request.repeated || ++repeats_ <= kRepeatsPerHeartbeat)
+      control_.requests.push_back(ToWire(request, channel));
   }
+  replicas_.requests.clear();
 }
 
-bool Link::HasNotesToSend() const { return notes_sent_ < std::min(notes_.size(), kNotesInFlight); }
-
-void Link::Send(std::span<const uint8_t> envelope, wire::Body piece) {
+void Link::Send(SendWindow::Kind kind, std::span<const uint8_t> envelope, wire::Body piece,
+                Time now) {
+  window_.OnSent(kind, envelope.size() + piece.size(), now);
+  replicas_.link_stats.bytes_sent += envelope.size() + piece.size();
   broken_ |= !outlet_.Send({route_, envelope, std::move(piece)});
 }
 
 void Link::SendControl(Time now) {
-  for (const auto& [channel, ack] : replicas_.acks) {
+  for (const auto& [channel, ack] : replicas_.acks)
     control_.acks.emplace_back(channel, ack.epoch, ack.commit, ack.digest);
-  }
-  for (const auto& [channel, request] : replicas_.requests)
-    control_.requests.push_back(ToWire(request, channel));
   replicas_.acks.clear();
-  replicas_.requests.clear();
-  control_.notes_from = HasNotesToSend() ? first_note_ + notes_sent_ : 0;
-  // The envelope only borrows its notes.
-  const size_t first = notes_sent_;
-  for (size_t bytes = 0; HasNotesToSend() && control_.notes.size() < kNotesPerEnvelope &&
-                         bytes < kNoteBytesPerEnvelope;) {
-    bytes += BytesOfNote(notes_[notes_sent_]);
-    control_.notes.push_back(std::make_unique<fb::NoteT>());
-    std::swap(control_.notes.back()->body, notes_[notes_sent_++]);
-  }
-  control_.session = session_;
-  control_.sent = sent_ += kMessageCost;
-  control_.seen = echoed_ = received_;
-  control_.notes_seen = notes_received_;
-  if (!control_.notes.empty()) sent_after_notes_ = sent_;
+  const bool with_notes = CanSendNotes();
+  if (with_notes) notes_out_.Lend(control_, window_.piece_bytes(), window_.next_number());
+  control_.probe |= window_.NeedsProbe() || (with_notes && window_.NeedsAckAfter(0));
+  control_.sent = window_.next_number();
+  control_.time = ToWire(now);
+  control_.seen = received_;
+  control_.seen_at = ToWire(received_at_);
+  control_.notes_seen = notes_in_.taken();
+  control_.rate = static_cast<uint32_t>(std::min<double>(window_.rate(), UINT32_MAX));
+  control_.narrow = window_.narrow(now);
   const std::span<const uint8_t> envelope = writer_.Write(control_);
-  for (size_t i = 0; i < control_.notes.size(); ++i)
-    std::swap(control_.notes[i]->body, notes_[first + i]);
-  Send(envelope, {});
+  notes_out_.TakeBack(control_);
+  Send(with_notes ? SendWindow::Kind::kNotes : SendWindow::Kind::kControl, envelope, {}, now);
 
   control_.acks.clear();
   control_.beats.clear();
+  control_.freshness.clear();
   control_.requests.clear();
-  control_.notes.clear();
   control_.probe = control_due_ = false;
-  unacked_messages_ = unacked_inputs_ = 0;
+  unacked_pieces_ = unacked_bytes_ = 0;
+  notes_in_.OnAcked();
   last_control_ = now;
 }
 
-void Link::SendPieces(Time now) {
-  while (!queue_.empty() && unread_bytes() < kWindowBytes && !broken_) {
-    const uint32_t channel = queue_.front();
-    queue_.pop_front();
-    const auto found = feeds_.find(channel);
-    if (found == feeds_.end()) continue;
-    Entry& entry = found->second;
-    if (std::optional<Piece> piece = entry.feed.Next(now, sent_)) {
-      sent_ += kMessageCost + piece->bytes.size();
-      const fb::Piece header(piece->number, channel, piece->request, piece->offset, piece->total);
-      Send(writer_.WritePiece(0, session_, sent_, header), std::move(piece->bytes));
-      queue_.push_back(channel);
-      continue;
-    }
-    entry.queued = false;
-    if (const Time deadline = entry.feed.Deadline(); deadline != kNever) {
-      next_timer_ = std::min(next_timer_, deadline);
-      if (!std::exchange(entry.timed, true)) timed_.push_back(channel);
-    }
-  }
+bool Link::SendPiece(Time now) {
+  auto next = feeds_.NextPiece({now, window_.next_number(), window_.seen(), window_.piece_bytes(),
+                                window_.clock().least_round_trip()});
+  if (!next) return false;
+  auto& [channel, piece] = *next;
+  wire::PieceEnvelope envelope = EnvelopeOf(piece, channel, now);
+  envelope.version = control_.version;
+  envelope.session = session_;
+  envelope.sent = window_.next_number();
+  envelope.probe = window_.NeedsAckAfter(piece.bytes.size());
+  envelope.publisher = publisher_;
+  Send(SendWindow::Kind::kPiece, writer_.Write(envelope), std::move(piece.bytes), now);
+  return true;
 }
 
 void Link::Flush(Time now) {
-  if (now >= next_timer_) RunTimers(now);
+  last_flush_ = now;
+  window_.Advance(now);
+  if (now >= feeds_.next_timer()) {
+    feeds_.RunTimers(now, [&](uint32_t channel, const Feed& feed) {
+      control_due_ = control_.probe = true;
+      if (control_.beats.size() < BeatsPerEnvelope(now)) AddBeat(channel, feed, now);
+    });
+  }
   if (now >= next_beat_) {
     next_beat_ = now + heartbeat_;
     control_due_ = true;
-    AddRotatingBeats();
+    repeats_ = 0;
+    feeds_.Rotate(BeatsPerEnvelope(now),
+                  [&](uint32_t channel, const Feed& feed) { AddBeat(channel, feed, now); });
   }
-  const bool ack_due =
-      OwesAck() && (unacked_messages_ >= kAckMessages || received_ - echoed_ >= kAckBytes ||
-                    now >= last_control_ + kAckInterval);
-  if (control_due_ || ack_due || !replicas_.requests.empty()) SendControl(now);
-  while (HasNotesToSend() && !broken_) SendControl(now);
-  SendPieces(now);
+  TakeRequests();
+  const bool owes_ack = unacked_pieces_ != 0 || !replicas_.acks.empty();
+  const bool ack_due = owes_ack && (unacked_pieces_ >= kAckPieces || unacked_bytes_ >= kAckBytes ||
+                                    now >= last_control_ + kAckInterval);
+  if (control_due_ || ack_due || !control_.requests.empty() || window_.NeedsProbe())
+    SendControl(now);
+  // Notes go first, since a frame may count on one, and then they and pieces take turns.
+  for (bool sent = true; sent && !broken_;) {
+    sent = CanSendNotes();
+    if (sent) SendControl(now);
+    sent |= CanSendPiece() && SendPiece(now);
+  }
 }
 
-Time Link::Deadline() const {
-  if (control_due_ || HasNotesToSend() || !replicas_.requests.empty() ||
-      (!queue_.empty() && unread_bytes() < kWindowBytes)) {
+Time Link::Deadline(bool has_acks) const {
+  if (control_due_ || CanSendNotes() || CanSendPiece() || window_.NeedsProbe() ||
+      !replicas_.requests.empty()) {
     return Time();
   }
-  return std::min({next_beat_, next_timer_, OwesAck() ? last_control_ + kAckInterval : kNever});
+  const bool owes_ack = unacked_pieces_ != 0 || has_acks;
+  return std::min(
+      {next_beat_, feeds_.next_timer(), owes_ack ? last_control_ + kAckInterval : kNever});
 }
 
 }  // namespace mirrorbus::sync

@@ -1,54 +1,63 @@
-// One session between a client and a broker, as either of them runs it.
+// One session between two processes, as either of them runs it.
 #pragma once
 
 #include <cstdint>
-#include <deque>
-#include <map>
+#include <memory>
 #include <string>
-#include <vector>
 
-#include "lib/sync/feed.h"
+#include "lib/sync/feed_set.h"
+#include "lib/sync/note_receiver.h"
+#include "lib/sync/note_sender.h"
 #include "lib/sync/replica_set.h"
+#include "lib/sync/send_window.h"
 #include "lib/wire/envelope.h"
 
 namespace mirrorbus::sync {
 
-// It shares the link fairly among feeds, bounds the bytes that the peer has not read, batches acks
-// and beats, and delivers notes once and in order. It expects no more of the network than UDP
-// gives.
+// It turns the work of feeds, replicas and notes into envelopes, as its window allows, and the
+// peer's envelopes back. It expects no more of the network than UDP gives.
 class Link {
  public:
-  // What the peer may have unread. A message costs kMessageCost plus the size of its piece.
-  static constexpr uint64_t kWindowBytes = uint64_t{2} << 20;
-  static constexpr uint64_t kMessageCost = 512;
   // With more notes unacknowledged than either of these, the link is broken.
-  static constexpr size_t kMaxNotes = size_t{1} << 18;
-  static constexpr size_t kMaxNoteBytes = size_t{256} << 20;
+  static constexpr size_t kMaxNotes = NoteSender::kMaxNotes;
+  static constexpr size_t kMaxNoteBytes = NoteSender::kMaxBytes;
 
   class Handler {
    public:
     virtual ~Handler() = default;
-    virtual void OnNote(const fb::Note& note) = 0;
+    virtual void OnNote(const fb::Note& /*note*/) {}
     virtual void OnAck(uint32_t /*channel*/, const Feed& /*feed*/) {}
   };
 
-  // `replicas` receive the peer's frames; their owner steps them.
+  // `replicas` receive the peer's frames; their owner steps them. A link of the direct wiring,
+  // which has no greeting, names its `publisher`.
   Link(uint64_t session, Duration heartbeat, wire::Outlet& outlet, std::string route,
-       ReplicaSet& replicas, Time now);
+       ReplicaSet& replicas, Time now, uint64_t publisher = 0);
 
   uint64_t session() const { return session_; }
   Time last_heard() const { return last_heard_; }
   bool broken() const { return broken_; }
-  bool overflowed() const { return notes_.size() == kMaxNotes || note_bytes_ > kMaxNoteBytes; }
-  uint64_t unread_bytes() const { return sent_ - seen_; }
-  size_t notes_unread() const { return notes_.size(); }
-  size_t note_bytes_unread() const { return note_bytes_; }
+  bool overflowed() const { return notes_out_.full(); }
+  const SendWindow& window() const { return window_; }
+  // The bytes of frames and notes that the peer has read.
+  uint64_t payload_acked() const { return window_.delivered(); }
+  // What the peer says of the way from there to here.
+  bool peer_is_narrow() const { return peer_is_narrow_; }
+  size_t notes_unread() const { return notes_out_.size(); }
+  size_t note_bytes_unread() const { return notes_out_.bytes(); }
+  // A larger note from the peer breaks the link, and `oversized_note` then gives its size.
+  void LimitNotes(size_t bytes) { notes_in_.max_note_bytes = bytes; }
+  size_t oversized_note() const { return notes_in_.oversized(); }
 
-  Feed& AddFeed(uint32_t channel, Supply& source, uint64_t id, Duration min_interval);
-  void RemoveFeed(uint32_t channel);
-  const Feed* FindFeed(uint32_t channel) const;
-  // The feed's source has changed.
-  void WakeFeed(uint32_t channel);
+  Feed& AddFeed(uint32_t channel, Supply& source, uint64_t id, Duration min_interval,
+                std::shared_ptr<KeptFrames> kept = nullptr) {
+    return feeds_.Add(channel, Feed(source, id, min_interval, std::move(kept)));
+  }
+  void RemoveFeed(uint32_t channel) { feeds_.Remove(channel); }
+  const Feed* FindFeed(uint32_t channel) const { return feeds_.Find(channel); }
+  // The feed's source has changed, or the caller is about to change the feed. Null if there is
+  // none.
+  Feed* WakeFeed(uint32_t channel) { return feeds_.Wake(channel); }
 
   void Post(fb::NoteBodyUnion note);
   // Makes the next Flush send something.
@@ -57,25 +66,25 @@ class Link {
   void Receive(const fb::Envelope& envelope, const wire::Message& message, Time now,
                Handler& handler);
   void Flush(Time now);
-  Time Deadline() const;
+  Time Deadline() const { return Deadline(!replicas_.acks.empty()); }
+  // For an owner that holds back the replicas' acks between calls of Flush.
+  Time Deadline(bool has_acks) const;
 
  private:
-  struct Entry {
-    Feed feed;
-    bool queued = false;
-    bool timed = false;
-  };
-  void ReceiveNotes(const fb::Envelope& envelope, Handler& handler);
-  void RunTimers(Time now);
-  void AddBeat(uint32_t channel, const Feed& feed);
-  void AddRotatingBeats();
+  void ReceiveControl(const fb::Envelope& envelope, Time now, Handler& handler);
+  void AddBeat(uint32_t channel, const Feed& feed, Time now);
+  size_t BeatsPerEnvelope(Time now) const;
+  void TakeRequests();
   void SendControl(Time now);
-  void SendPieces(Time now);
-  void Send(std::span<const uint8_t> envelope, wire::Body piece);
-  bool OwesAck() const { return unacked_messages_ != 0 || !replicas_.acks.empty(); }
-  bool HasNotesToSend() const;
+  bool SendPiece(Time now);
+  void Send(SendWindow::Kind kind, std::span<const uint8_t> envelope, wire::Body piece, Time now);
+  bool CanSendNotes() const {
+    return notes_out_.ready() && window_.Allows(SendWindow::Kind::kNotes);
+  }
+  bool CanSendPiece() const { return feeds_.awake() && window_.Allows(SendWindow::Kind::kPiece); }
 
   const uint64_t session_;
+  const uint64_t publisher_;
   const Duration heartbeat_;
   wire::Outlet& outlet_;
   const std::string route_;
@@ -85,28 +94,30 @@ class Link {
   bool control_due_ = false;
   bool broken_ = false;
 
-  uint64_t sent_ = 0;
-  uint64_t seen_ = 0;      // Of ours, by the peer.
-  uint64_t received_ = 0;  // Of the peer's, by us.
-  uint64_t echoed_ = 0;
-  size_t unacked_messages_ = 0;
+  SendWindow window_;
+  FeedSet feeds_;
+  NoteSender notes_out_;
+  NoteReceiver notes_in_;
+
+  uint64_t received_ = 0;  // The highest of the peer's messages,
+  Time received_at_;       // and when that was read.
+  size_t unacked_pieces_ = 0;
+  size_t unacked_bytes_ = 0;
+  size_t repeats_ = 0;  // Of requests, in this heartbeat.
+  bool peer_is_narrow_ = false;
   Time last_heard_;
+  Time last_flush_;
   Time last_control_;
   Time next_beat_;
-
-  std::map<uint32_t, Entry> feeds_;
-  std::deque<uint32_t> queue_;  // Feeds that may have a piece, in turn.
-  std::vector<uint32_t> timed_;
-  Time next_timer_ = kNever;
-  uint32_t beat_channel_ = 0;
-
-  std::deque<fb::NoteBodyUnion> notes_;  // Not yet acknowledged.
-  size_t note_bytes_ = 0;
-  size_t unacked_inputs_ = 0;  // Notes of the peer's.
-  uint64_t first_note_ = 0;
-  size_t notes_sent_ = 0;
-  uint64_t sent_after_notes_ = 0;
-  uint64_t notes_received_ = 0;
 };
+
+// The piece of a message, as a replica takes it.
+Piece PieceOf(const fb::Envelope& envelope, const wire::Message& message,
+              const state::Freshness& freshness);
+// Its envelope, less what belongs to the link.
+wire::PieceEnvelope EnvelopeOf(const Piece& piece, uint32_t channel, Time now);
+// What the envelope says of its beat at this place, on our clock.
+state::Freshness FreshnessOfBeat(const fb::Envelope& envelope, uint32_t place,
+                                 const PeerClock& clock, Time now);
 
 }  // namespace mirrorbus::sync

@@ -1,73 +1,53 @@
-// Cutting frames into pieces, and putting them together again.
+// Cutting frames into pieces.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
-#include <optional>
-#include <vector>
 
-#include "lib/wire/frame.h"
-#include "lib/wire/message.h"
+#include "lib/state/freshness.h"
+#include "lib/state/hash.h"
+#include "lib/wire/body.h"
 
 namespace mirrorbus::sync {
 
-// As fb::Piece, less the channel, with its bytes.
+// As fb::Piece, less the channel, with its bytes and what its envelope says of it.
 struct Piece {
   uint64_t number = 0;
   uint32_t request = 0;
   uint32_t offset = 0;
   uint32_t total = 0;
   wire::Body bytes;
+  uint64_t hash = 0;           // Of a frame that has several pieces.
+  bool more = false;           // Another frame follows, in answer to the same request.
+  state::Freshness freshness;  // With the last piece.
 };
 
 class Cutter {
  public:
   Cutter() = default;
-  Cutter(wire::Body frame, uint64_t number, uint32_t request)
-      : frame_(std::move(frame)), number_(number), request_(request) {}
+  // `whole` has all of the frame. Cutting starts at its offset.
+  explicit Cutter(Piece whole) : whole_(std::move(whole)) { whole_.total = whole_.bytes.size(); }
 
-  bool done() const { return offset_ == frame_.size(); }
-  Piece Next() {
-    const size_t size = std::min(wire::kPieceBytes, frame_.size() - offset_);
-    Piece piece{number_, request_, offset_, static_cast<uint32_t>(frame_.size()),
-                frame_.Slice(offset_, size)};
-    offset_ += size;
-    if (done()) *this = {};
+  bool done() const { return whole_.offset == whole_.total; }
+  const Piece& whole() const { return whole_; }
+
+  Piece Next(size_t most_bytes) {
+    if (whole_.offset == 0 && whole_.total <= most_bytes) return std::exchange(whole_, {});
+    if (whole_.hash == 0) whole_.hash = state::Hash(whole_.bytes.bytes);
+    Piece piece = whole_;
+    piece.bytes = whole_.bytes.Slice(whole_.offset,
+                                     std::min<size_t>(most_bytes, whole_.total - whole_.offset));
+    whole_.offset += piece.bytes.size();
+    if (done()) {
+      whole_ = {};
+    } else {
+      piece.freshness = {};
+    }
     return piece;
   }
 
  private:
-  wire::Body frame_;
-  uint64_t number_ = 0;
-  uint32_t request_ = 0;
-  uint32_t offset_ = 0;
-};
-
-// One frame at a time: a frame that misses a piece is lost. Memory grows only as bytes arrive.
-class Assembler {
- public:
-  std::optional<wire::Body> Add(const Piece& piece) {
-    if (piece.offset == 0 && piece.total == piece.bytes.size()) return piece.bytes;
-    if (piece.offset == 0 && piece.total <= wire::kMaxFrameBytes) {
-      bytes_.clear();
-      first_ = {piece.number, piece.request, 0, piece.total};
-    }
-    if (piece.number != first_.number || piece.request != first_.request ||
-        piece.total != first_.total || piece.offset != bytes_.size() ||
-        piece.bytes.size() > first_.total - bytes_.size()) {
-      return std::nullopt;
-    }
-    bytes_.insert(bytes_.end(), piece.bytes.bytes.begin(), piece.bytes.bytes.end());
-    if (bytes_.size() < first_.total) return std::nullopt;
-    first_ = {};
-    return wire::Body::Own(std::exchange(bytes_, {}));
-  }
-  // The request whose reply has only partly arrived, or 0.
-  uint32_t unfinished_reply() const { return first_.request; }
-
- private:
-  Piece first_;
-  std::vector<uint8_t> bytes_;
+  Piece whole_;
 };
 
 }  // namespace mirrorbus::sync

@@ -24,11 +24,11 @@ void Replica::Follow(uint64_t epoch, uint64_t last_frame, Time now) {
   if (epoch == followed_) CountFrames(last_frame);  // Direct frame numbers outlast a connection.
   last_frame_ = last_frame;
   source_behind_ = false;
-  const bool resuming = epoch == followed_ && recovery_.active();
   followed_ = epoch;
-  if (epoch == 0 || epoch == refused_epoch_) return recovery_.Cancel();
+  if (epoch == 0) return;  // A recovery goes on if its epoch comes back.
+  if (epoch == refused_epoch_) return recovery_.Cancel();
   reconnected_ = true;
-  if (resuming) return recovery_.Hurry(now);
+  if (epoch == recovery_.epoch()) return recovery_.Hurry(now);
   refused_epoch_ = 0;
   status_ = absl::OkStatus();
   waiting_.clear();
@@ -43,42 +43,63 @@ void Replica::Follow(uint64_t epoch, uint64_t last_frame, Time now) {
 void Replica::GoOffline() { online_ = false; }
 
 Position Replica::Reopen(bool asks_for_view) {
+  const auto has_view = [](const Copy& copy) { return copy.store && copy.store->view; };
+  has_view_ = asks_for_view || has_view(live_) || has_view(staged_);
   inbox_.clear();
   inbox_bytes_ = 0;
   heartbeat_.reset();
-  const auto has_view = [](const Copy& copy) { return copy.store && copy.store->view; };
-  if (asks_for_view || has_view(live_) || has_view(staged_)) recovery_.Cancel();
   return {live_.epoch(), live_.newest};
 }
 
+void Replica::DropSteps() {
+  if (has_view_) recovery_.Cancel();
+}
+
+void Replica::SwitchPath(Time now) {
+  if (std::exchange(online_, false)) Follow(followed_, 0, now);
+  switching_ = true;
+}
+
+bool Replica::Transferring(Time now) const {
+  return (staged_.store || !assembler_.held().empty()) && now - last_piece_ < kTransferLife;
+}
+
 void Replica::CountFrames(uint64_t last_frame) {
-  if (last_frame <= last_frame_) return;
-  stats_.frames_lost += last_frame - std::exchange(last_frame_, last_frame);
+  if (switching_) return;
+  const uint64_t counted = last_frame_.value_or(last_frame);
+  last_frame_ = std::max(counted, last_frame);
+  stats_.frames_lost += *last_frame_ - counted;
 }
 
 void Replica::OnPiece(const Piece& piece, size_t header_bytes, Time now) {
   stats_.bytes += header_bytes + piece.bytes.size();
+  last_piece_ = now;
   if (piece.request != 0) recovery_.OnProgress(piece.request, now);
-  std::optional<wire::Body> body = assembler_.Add(piece);
-  if (!body) return;
+  if (switching_ && recovery_.Find(piece.request) != nullptr) {
+    switching_ = false;
+    last_frame_.reset();
+  }
+  std::optional<Piece> frame = assembler_.Add(piece, now);
+  if (!frame) return;
   ++stats_.frames;
-  if (piece.request == 0 && piece.number > last_frame_) {
+  if (piece.request == 0 && piece.number > last_frame_.value_or(0)) {
     CountFrames(piece.number - 1);
     last_frame_ = piece.number;
   }
   while (inbox_.size() >= kMaxQueuedFrames || inbox_bytes_ > kMaxQueuedBytes) {
-    inbox_bytes_ -= inbox_.front().body.size();
+    inbox_bytes_ -= inbox_.front().total;
     inbox_.pop_front();
     ++stats_.frames_dropped;
   }
-  inbox_bytes_ += body->size();
-  inbox_.push_back({*std::move(body), piece.request});
+  inbox_bytes_ += frame->total;
+  inbox_.push_back(*std::move(frame));
 }
 
-void Replica::OnBeat(const Position& position, uint64_t last_frame, bool wants_ack) {
+void Replica::OnBeat(const Position& position, uint64_t last_frame, bool wants_ack,
+                     const state::Freshness& freshness) {
   if (position.epoch != followed_ || followed_ == 0) return;
   CountFrames(last_frame);
-  heartbeat_ = {position, wants_ack || (heartbeat_ && heartbeat_->wants_ack)};
+  heartbeat_ = {position, wants_ack || (heartbeat_ && heartbeat_->wants_ack), freshness};
 }
 
 Time Replica::Deadline() const {
@@ -86,13 +107,14 @@ Time Replica::Deadline() const {
   return followed() != 0 ? recovery_.Deadline() : kNever;
 }
 
-Replica::Output Replica::Step(Time now) {
+Replica::Output Replica::Step(Time now, Duration round_trip) {
   // Frames that arrive from within a callback wait for the next step.
   for (size_t count = inbox_.size(); count > 0 && !inbox_.empty(); --count) {
-    Arrival arrival = std::move(inbox_.front());
+    Piece arrival = std::move(inbox_.front());
     inbox_.pop_front();
-    inbox_bytes_ -= arrival.body.size();
-    const absl::StatusOr<Frame> frame = wire::OpenFrame(std::move(arrival.body));
+    inbox_bytes_ -= arrival.total;
+    absl::StatusOr<Frame> frame = wire::OpenFrame(std::move(arrival.bytes));
+    if (frame.ok()) frame->freshness = arrival.freshness;
     if (!frame.ok()) {
       Refuse(frame.status());
     } else if (frame->of_view && !listener_.TakesViews()) {
@@ -102,7 +124,7 @@ Replica::Output Replica::Step(Time now) {
     } else if (arrival.request == 0) {
       OnLiveFrame(*frame, now);
     } else if (const Request* request = recovery_.Find(arrival.request)) {
-      OnReply(*frame, Request(*request), now);
+      OnReply(*frame, Request(*request), arrival.more, now);
     } else {
       ack_due_ |= !recovery_.active();  // Tells the source that we need no more answers.
     }
@@ -113,7 +135,10 @@ Replica::Output Replica::Step(Time now) {
   if (std::exchange(baseline_requested_, false) && following && !staged_.store) StartBaseline(now);
 
   Output output;
-  if (followed() != 0) output.requests = recovery_.Due(now, assembler_.unfinished_reply());
+  if (auto request = followed() != 0 ? recovery_.Due(round_trip, now) : std::nullopt) {
+    request->held = assembler_.held();
+    output.requests.push_back(*std::move(request));
+  }
   if (std::exchange(ack_due_, false) && live_.agrees) {
     const state::Head& head = live_.store->head;
     output.ack = listener_.ToAck({head.epoch, head.commit, head.digest});
@@ -155,6 +180,7 @@ void Replica::Apply(const Frame& frame, Copy& copy, Time now) {
   copy.agrees = frame.head.commit == copy.newest && (gapless || !frame.of_view) &&
                 copy.store->Digest() == frame.head.digest;
   if (gapless || copy.agrees) copy.chain = frame.head.commit;
+  if (copy.agrees) copy.store->freshness.Update(frame.freshness);
   if (&copy != &live_) return;
   ack_due_ = true;
   if (!agreed || !gapless || !copy.agrees) {
@@ -203,7 +229,8 @@ void Replica::ApplyWaiting(Time now) {
 void Replica::OnLiveFrame(const Frame& frame, Time now) {
   if (frame.head.epoch != followed_) return;
   if (frame.kind == FrameKind::kMark) {
-    return OnHeartbeat({{frame.head.epoch, frame.head.commit, frame.head.digest}, true}, now);
+    const Position position{frame.head.epoch, frame.head.commit, frame.head.digest};
+    return OnHeartbeat({position, true, frame.freshness}, now);
   }
   if (frame.kind != FrameKind::kDelta)
     return Refuse(absl::InvalidArgumentError("bad frame: a reply that nobody asked for"));
@@ -236,6 +263,8 @@ void Replica::OnLiveFrame(const Frame& frame, Time now) {
 void Replica::OnHeartbeat(const Heartbeat& beat, Time now) {
   const Position& source = beat.position;
   if (!live_.store || source.epoch != live_.epoch() || source.epoch != followed_) return;
+  if (live_.agrees && source.commit == live_.newest && source.digest == live_.store->head.digest)
+    live_.store->freshness.Update(beat.freshness);
   if (source_behind_ && source.commit >= live_.newest) recovery_.Hurry(now);
   if (recovery_.active()) return;
   if (source.commit > live_.newest) return CatchUp(now);

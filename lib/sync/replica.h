@@ -7,9 +7,9 @@
 #include <optional>
 #include <vector>
 
-#include "lib/sync/feed.h"
-#include "lib/sync/piece.h"
+#include "lib/sync/assembler.h"
 #include "lib/sync/recovery.h"
+#include "lib/wire/frame.h"
 #include "mirrorbus/mirror_status.h"
 
 namespace mirrorbus::sync {
@@ -61,18 +61,23 @@ class Replica {
   void Follow(uint64_t epoch, uint64_t last_frame, Time now);
   void GoOffline();
   void SetLimits(const wire::Limits& limits) { limits_ = limits; }
-  // For a new session: drops what the old one left, and says where the mirror is. The steps of a
-  // view belong to one session, so no stream of them goes on.
+  // For a new subscription: says where the mirror is.
   Position Reopen(bool asks_for_view);
+  // Before Follow, if that subscription does not continue the last. The steps of a view belong to
+  // one subscription, so no stream of them goes on.
+  void DropSteps();
+  // Live frames will come another way, with other numbers: it asks the source where it stands.
+  void SwitchPath(Time now);
   void OnPiece(const Piece& piece, size_t header_bytes, Time now);
-  void OnBeat(const Position& position, uint64_t last_frame, bool wants_ack);
+  void OnBeat(const Position& position, uint64_t last_frame, bool wants_ack,
+              const state::Freshness& freshness = {});
   // The source says that an ack had the wrong digest.
   void OnRecheck() { recheck_ = true; }
   // The listener has something new to ack.
   void AckAgain() { ack_due_ = true; }
   void RequestBaseline() { baseline_requested_ = true; }
 
-  Output Step(Time now);
+  Output Step(Time now, Duration round_trip = {});
   Time Deadline() const;
   // Rehashes about `budget` bytes of entities. Returns how many it read.
   size_t Scrub(size_t budget, Time now);
@@ -87,6 +92,8 @@ class Replica {
   // In OnAdvanced: what the frame names.
   const wire::Contents& contents() const { return contents_; }
   uint64_t followed() const { return online_ ? followed_ : 0; }
+  // Part of a state has arrived lately, and would have to come again if the replica were dropped.
+  bool Transferring(Time now) const;
 
  private:
   // A store, and how far frames have taken it.
@@ -99,13 +106,10 @@ class Replica {
     // Nothing but damage can explain a wrong digest.
     bool complete() const { return chain == newest; }
   };
-  struct Arrival {
-    wire::Body body;
-    uint32_t request = 0;
-  };
   struct Heartbeat {
     Position position;
     bool wants_ack = false;
+    state::Freshness freshness;
   };
 
   void CountFrames(uint64_t last_frame);
@@ -119,9 +123,9 @@ class Replica {
 
   void OnLiveFrame(const wire::Frame& frame, Time now);
   void OnHeartbeat(const Heartbeat& beat, Time now);
-  void OnReply(const wire::Frame& frame, const Request& request, Time now);
-  void OnBaseline(const wire::Frame& frame, Time now);
-  void OnRanges(const wire::Frame& frame, uint32_t request, Time now);
+  void OnReply(const wire::Frame& frame, const Request& request, bool more, Time now);
+  void OnBaseline(const wire::Frame& frame, bool more, Time now);
+  void OnRanges(const wire::Frame& frame, bool more, Time now);
   void OnDigests(const wire::Frame& frame, Time now);
   void OnDelta(const wire::Frame& frame, const Request& request, Time now);
   void FinishBaseline(Time now);
@@ -141,8 +145,11 @@ class Replica {
   MirrorStats stats_;
 
   Assembler assembler_;
-  uint64_t last_frame_ = 0;
-  std::deque<Arrival> inbox_;
+  Time last_piece_;
+  std::optional<uint64_t> last_frame_ = 0;
+  bool switching_ = false;   // Live frames may still come the former way, so none is counted.
+  bool has_view_ = false;    // Or it has asked for one.
+  std::deque<Piece> inbox_;  // Whole frames.
   size_t inbox_bytes_ = 0;
   std::optional<Heartbeat> heartbeat_;
   bool recheck_ = false;

@@ -15,7 +15,7 @@ absl::Status Unasked() { return absl::InvalidArgumentError("bad frame: not what 
 }  // namespace
 
 // A reply that is refused or of no use leaves its request to be repeated.
-void Replica::OnReply(const Frame& frame, const Request& request, Time now) {
+void Replica::OnReply(const Frame& frame, const Request& request, bool more, Time now) {
   // Within an epoch a mirror never moves back. Live frames that overtook a reply make up for it.
   if (frame.head.epoch == live_.epoch() && frame.head.commit < live_.newest) {
     const bool overtaken = frame.kind == FrameKind::kDelta && !staged_.store &&
@@ -41,16 +41,21 @@ void Replica::OnReply(const Frame& frame, const Request& request, Time now) {
   }
   if (starting != (frame.kind == FrameKind::kBaseline) ||
       fetching != (frame.kind == FrameKind::kRanges)) {
-    return Refuse(Unasked());
+    // The frames of a stream share an id, so one of them may come out of its turn.
+    if (!starting && !fetching && request.kind != RequestKind::kClose) Refuse(Unasked());
+    return;
   }
-  if (starting) return OnBaseline(frame, now);
+  if (starting) return OnBaseline(frame, more, now);
+  // So may a frame of another answer to a request that was repeated.
+  if (fetching && frame.head.commit < request.base) return;
+  if (request.kind == RequestKind::kClose && frame.base > request.base) return;
   if (!Check(frame, staged_.store ? staged_ : live_)) return;
-  if (fetching) return OnRanges(frame, request.id, now);
+  if (fetching) return OnRanges(frame, more, now);
   if (frame.kind == FrameKind::kDigests) return OnDigests(frame, now);
   OnDelta(frame, request, now);
 }
 
-void Replica::OnBaseline(const Frame& frame, Time now) {
+void Replica::OnBaseline(const Frame& frame, bool more, Time now) {
   absl::StatusOr<wire::Opening> opening = wire::ReadOrigin(frame, limits_);
   if (!opening.ok()) return Refuse(opening.status());
   if (absl::Status accepted = listener_.Accept(*opening->store); !accepted.ok()) {
@@ -60,17 +65,15 @@ void Replica::OnBaseline(const Frame& frame, Time now) {
   }
   Copy copy{std::move(opening->store)};
   if (!Check(frame, copy)) return;
-  if (!Recovery::RemoveStart(opening->slots, contents_.ranges)) return Refuse(Unasked());
+  if (!RemoveRanges(opening->slots, contents_.ranges)) return Refuse(Unasked());
   staged_ = std::move(copy);
   Apply(frame, staged_, now);
   if (opening->slots.empty()) return FinishBaseline(now);
-  recovery_.Estimate(contents_.ranges, frame.body.size());
-  recovery_.Fetch(std::move(opening->slots), followed_, frame.head.commit, now);
+  recovery_.Fetch(std::move(opening->slots), followed_, frame.head.commit, more, now);
 }
 
-void Replica::OnRanges(const Frame& frame, uint32_t request, Time now) {
-  if (!recovery_.OnRanges(request, contents_.ranges, frame.body.size(), now))
-    return Refuse(Unasked());
+void Replica::OnRanges(const Frame& frame, bool more, Time now) {
+  if (!recovery_.OnRanges(contents_.ranges, more, now)) return;
   Copy& copy = staged_.store ? staged_ : live_;
   if (&copy == &live_) return ranges_.push_back(frame);
   wire::ApplyFrame(contents_, *copy.store);
@@ -85,7 +88,8 @@ void Replica::OnDigests(const Frame& frame, Time now) {
   store.ScrubAll();
   if (!staged_.store && live_.agrees && store.Digest() != store.head.digest) Diverge(now);
   repairing_ = true;
-  recovery_.Fetch(wire::DifferingRanges(frame, store), followed_, frame.head.commit, now);
+  recovery_.Fetch(wire::DifferingRanges(frame, store), followed_, frame.head.commit,
+                  /*coming=*/false, now);
 }
 
 void Replica::OnDelta(const Frame& frame, const Request& request, Time now) {
@@ -115,7 +119,8 @@ void Replica::OnDelta(const Frame& frame, const Request& request, Time now) {
   Apply(frame, live_, now);
   reconnected_ = false;
   if (comparing && !live_.agrees && frame.head.commit == live_.newest) {
-    recovery_.Fetch(wire::DifferingRanges(frame, *live_.store), followed_, frame.head.commit, now);
+    recovery_.Fetch(wire::DifferingRanges(frame, *live_.store), followed_, frame.head.commit,
+                    /*coming=*/false, now);
     return EndChange(std::nullopt);
   }
   recovery_.Cancel();

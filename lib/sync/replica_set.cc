@@ -57,7 +57,7 @@ void ReplicaSet::Step(Time now) {
     if (entry == entries_.end()) continue;
     entry->second.awake = false;
     const std::shared_ptr<Replica> replica = entry->second.replica;
-    Replica::Output output = replica->Step(now);
+    Replica::Output output = replica->Step(now, link_stats.round_trip);
     entry = entries_.find(channel);
     if (entry == entries_.end()) continue;
     for (Request& request : output.requests) requests.emplace_back(channel, std::move(request));

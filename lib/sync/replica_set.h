@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lib/sync/replica.h"
+#include "mirrorbus/link_stats.h"
 
 namespace mirrorbus::sync {
 
@@ -29,6 +30,8 @@ class ReplicaSet {
   // For the link to send, and clear. There is one ack at most for each channel.
   std::vector<std::pair<uint32_t, Request>> requests;
   std::map<uint32_t, Position> acks;
+  // Of the link that feeds them. It is kept here since they outlive each session.
+  LinkStats link_stats;
 
  private:
   struct Entry {

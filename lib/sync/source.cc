@@ -7,8 +7,7 @@ namespace {
 
 constexpr size_t kMaxCachedFrames = 8;
 constexpr size_t kMaxKeptFrameBytes = size_t{1} << 20;
-// A stream that asks for nothing in this time, or one beyond this many, closes by range digests.
-constexpr Duration kPinLife = std::chrono::seconds(10);
+// A stream beyond this many, or one that has not moved for kTransferLife, closes by range digests.
 constexpr size_t kMaxPins = 1024;
 // While a stream lives, history has room for every entity's stamp as well.
 constexpr size_t kPinnedBytesPerEntity = 2 * sizeof(state::Id);
@@ -42,7 +41,7 @@ uint64_t Source::OldestPin() const {
 void Source::Hold(uint64_t asker, std::optional<uint64_t> commit, Time now) {
   pins_.erase(asker);
   if (commit && *commit >= history_.oldest_base() && pins_.size() < kMaxPins)
-    pins_[asker] = {*commit, now + kPinLife};
+    pins_[asker] = {*commit, now + kTransferLife};
 }
 
 void Source::TrimTo(uint64_t base) { history_.TrimTo(std::min(base, OldestPin())); }

@@ -30,8 +30,13 @@ std::optional<Supply::Reply> Supply::AnswerRanges(const Request& request, uint64
   std::optional<wire::Body> frame = wire::EncodeFrame(store(), spec);
   if (!frame) return std::nullopt;
   if (first && covered == wanted) return Reply{*std::move(frame), head().commit};
-  Hold(asker, first ? head().commit : request.base, now);
-  return Reply{*std::move(frame)};
+  const Request stream{.id = request.id,
+                       .epoch = request.epoch,
+                       .base = first ? head().commit : request.base,
+                       .ranges = wanted,
+                       .close = first || request.close};
+  Hold(asker, stream.base, now);
+  return Reply{*std::move(frame), std::nullopt, covered, RestOf(stream, covered)};
 }
 
 std::optional<Supply::Reply> Supply::Answer(const Request& request, uint64_t asker, Time now) {

@@ -5,24 +5,13 @@
 #include <optional>
 #include <vector>
 
+#include "lib/sync/request.h"
 #include "lib/sync/timing.h"
 #include "lib/wire/frame.h"
 
 namespace mirrorbus::sync {
 
-// As fb::RequestKind.
-enum class RequestKind : uint8_t { kDelta, kCompare, kDigests, kBaseline, kRanges, kClose };
-
-struct Request {
-  uint32_t id = 0;
-  RequestKind kind = RequestKind::kDelta;
-  uint64_t epoch = 0;
-  uint64_t base = 0;
-  std::vector<state::SlotRange> ranges;
-};
-
-inline constexpr size_t kMaxRangesPerRequest = 256;
-// The entities in one reply fit in one piece, unless a single entity is larger.
+// The entities in one frame of a stream fit in the largest piece, unless a single one is larger.
 inline constexpr size_t kReplyBytes = wire::kPieceBytes - wire::kPieceBytes / 8;
 // A larger delta is not pushed: receivers fetch what differs, at their own pace.
 inline constexpr size_t kMaxDeltaBytes = size_t{64} << 20;
@@ -37,6 +26,9 @@ class Supply {
     wire::Body frame;
     // Set if the reply brings its receiver to the present, from this commit.
     std::optional<uint64_t> base;
+    // For a frame of a stream: its ranges, and the request that the next frame would answer.
+    std::vector<state::SlotRange> covered;
+    std::optional<Request> rest;
   };
 
   virtual ~Supply() = default;

@@ -1,4 +1,4 @@
-// Round trips and back-off.
+// Heartbeats, back-off, and how long an interrupted transfer is remembered.
 #pragma once
 
 #include <algorithm>
@@ -16,26 +16,21 @@ using wire::Time;
 // A silent peer is given up on after this many heartbeats.
 inline constexpr int kBeatsPerTimeout = 6;
 
-// How long to wait for an answer, from the round trips seen so far.
+// Both ends keep what an unfinished transfer needs for this long after it last moved.
+inline constexpr Duration kTransferLife = std::chrono::seconds(60);
+
+// How long to wait for an answer: two round trips, and a margin that doubles at each repeat.
 class RetryTimer {
  public:
   static constexpr Duration kLeast = std::chrono::milliseconds(100);
   static constexpr Duration kMost = std::chrono::seconds(2);
 
-  // Only for messages that were sent once: otherwise the answer could be to either copy.
-  void Measure(Duration round_trip) {
-    if (smoothed_ == Duration::zero()) smoothed_ = round_trip;
-    variation_ += (std::chrono::abs(smoothed_ - round_trip) - variation_) / 4;
-    smoothed_ += (round_trip - smoothed_) / 8;
-    timeout_ = std::clamp(2 * smoothed_ + 4 * variation_, kLeast, kMost);
-  }
-  void BackOff() { timeout_ = std::min(2 * timeout_, kMost); }
-  Duration timeout() const { return timeout_; }
+  void Reset() { margin_ = kLeast; }
+  void BackOff() { margin_ = std::min(2 * margin_, kMost); }
+  Duration Timeout(Duration round_trip) const { return 2 * round_trip + margin_; }
 
  private:
-  Duration smoothed_{};
-  Duration variation_{};
-  Duration timeout_ = std::chrono::milliseconds(250);
+  Duration margin_ = kLeast;
 };
 
 }  // namespace mirrorbus::sync

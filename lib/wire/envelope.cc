@@ -18,21 +18,43 @@ bool Aligned(const Vector* structs) {
          reinterpret_cast<uintptr_t>(structs->Data()) % 8 == 0;
 }
 
-}  // namespace
+bool Aligned(const fb::Note& note) {
+  if (const fb::Presence* presence = note.body_as_Presence()) return Aligned(presence->clients());
+  const fb::ClientLinks* links = note.body_as_ClientLinks();
+  return links == nullptr || Aligned(links->clients());
+}
 
-const fb::Envelope* OpenEnvelope(std::span<const uint8_t> bytes) {
+template <class Root>
+const Root* VerifiedRoot(std::span<const uint8_t> bytes) {
   if (bytes.size() < 8 || bytes.size() > kMaxPartBytes) return nullptr;
   flatbuffers::Verifier verifier(bytes.data(), bytes.size(), /*max_depth=*/8,
                                  /*max_tables=*/bytes.size() / 4);
-  if (!verifier.VerifyBuffer<fb::Envelope>(nullptr)) return nullptr;
-  const auto* envelope = flatbuffers::GetRoot<fb::Envelope>(bytes.data());
-  bool aligned =
-      Aligned(envelope->acks()) && Aligned(envelope->beats()) && Aligned(envelope->refused());
-  ForEach(envelope->notes(), [&aligned](const fb::Note& note) {
-    if (const fb::Presence* presence = note.body_as_Presence())
-      aligned &= Aligned(presence->clients());
-  });
+  return verifier.VerifyBuffer<Root>(nullptr) ? flatbuffers::GetRoot<Root>(bytes.data()) : nullptr;
+}
+
+}  // namespace
+
+const fb::Envelope* OpenEnvelope(std::span<const uint8_t> bytes) {
+  const auto* envelope = VerifiedRoot<fb::Envelope>(bytes);
+  if (envelope == nullptr) return nullptr;
+  bool aligned = Aligned(envelope->acks()) && Aligned(envelope->beats()) &&
+                 Aligned(envelope->freshness()) && Aligned(envelope->refused());
+  ForEach(envelope->notes(), [&aligned](const fb::Note& note) { aligned &= Aligned(note); });
+  ForEach(envelope->requests(),
+          [&aligned](const fb::Request& request) { aligned &= Aligned(request.held()); });
   return aligned ? envelope : nullptr;
+}
+
+const fb::Note* OpenNote(std::span<const uint8_t> bytes) {
+  const auto* note = VerifiedRoot<fb::Note>(bytes);
+  return note != nullptr && Aligned(*note) ? note : nullptr;
+}
+
+absl::Status WrongVersion(std::string_view ours, std::string_view theirs, uint16_t their_version) {
+  return absl::FailedPreconditionError(
+      absl::StrCat("the ", Absl(ours), " speaks protocol version ", kVersion, ", and the ",
+                   Absl(theirs), " version ", their_version, ": upgrade the ",
+                   Absl(their_version < kVersion ? theirs : ours)));
 }
 
 std::span<const uint8_t> EnvelopeWriter::Finish(flatbuffers::Offset<fb::Envelope> root) {
@@ -45,10 +67,20 @@ std::span<const uint8_t> EnvelopeWriter::Write(const fb::EnvelopeT& envelope) {
   return Finish(fb::Envelope::Pack(builder_, &envelope));
 }
 
-std::span<const uint8_t> EnvelopeWriter::WritePiece(uint16_t version, uint64_t session,
-                                                    uint64_t sent, const fb::Piece& piece) {
+std::span<const uint8_t> EnvelopeWriter::Write(const PieceEnvelope& envelope) {
   builder_.Clear();
-  return Finish(fb::CreateEnvelope(builder_, version, session, sent, /*seen=*/0, &piece));
+  fb::EnvelopeBuilder out(builder_);  // The widest members first, so that none needs padding.
+  out.add_piece(&envelope.piece);
+  out.add_session(envelope.session);
+  out.add_sent(envelope.sent);
+  out.add_as_of(envelope.as_of);
+  out.add_hash(envelope.hash);
+  out.add_clock(envelope.clock);
+  out.add_publisher(envelope.publisher);
+  out.add_version(envelope.version);
+  out.add_probe(envelope.probe);
+  out.add_more(envelope.more);
+  return Finish(out.Finish());
 }
 
 absl::Status CheckTopicName(std::string_view topic) {

@@ -10,18 +10,37 @@
 
 namespace mirrorbus::wire {
 
-inline constexpr uint16_t kVersion = 1;
+inline constexpr uint16_t kVersion = 2;
 
 // Null unless the bytes, which are aligned, are a sound envelope.
 const fb::Envelope* OpenEnvelope(std::span<const uint8_t> bytes);
+
+// The same for a note that came in fragments.
+const fb::Note* OpenNote(std::span<const uint8_t> bytes);
+
+// The error for a peer of another version. `ours` and `theirs` say what each side is: "broker".
+absl::Status WrongVersion(std::string_view ours, std::string_view theirs, uint16_t their_version);
+
+// The members of an Envelope that go with a piece.
+struct PieceEnvelope {
+  uint16_t version = 0;
+  uint64_t session = 0;
+  uint64_t sent = 0;
+  fb::Piece piece;
+  bool probe = false;
+  int64_t as_of = 0;
+  uint64_t hash = 0;
+  bool more = false;
+  int64_t clock = 0;
+  uint64_t publisher = 0;
+};
 
 // Encodes envelopes into memory that it reuses.
 class EnvelopeWriter {
  public:
   // Valid until the next call.
   std::span<const uint8_t> Write(const fb::EnvelopeT& envelope);
-  std::span<const uint8_t> WritePiece(uint16_t version, uint64_t session, uint64_t sent,
-                                      const fb::Piece& piece);
+  std::span<const uint8_t> Write(const PieceEnvelope& envelope);
 
  private:
   std::span<const uint8_t> Finish(flatbuffers::Offset<fb::Envelope> root);

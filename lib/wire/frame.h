@@ -69,6 +69,7 @@ struct Frame {
   uint64_t base = 0;
   state::Head head;
   bool of_view = false;
+  state::Freshness freshness;  // From the envelope that brought it.
 };
 
 absl::StatusOr<Frame> OpenFrame(Body body);

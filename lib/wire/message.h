@@ -13,7 +13,7 @@ namespace mirrorbus::wire {
 using Time = std::chrono::steady_clock::time_point;
 inline constexpr Time kNever = Time::max();
 
-// Frames travel in pieces of at most this, so that no topic holds a link for long.
+// Frames travel in pieces of at most this. A slow link makes them smaller.
 inline constexpr size_t kPieceBytes = size_t{128} << 10;
 // No ZeroMQ part may be larger.
 inline constexpr size_t kMaxPartBytes = size_t{16} << 20;

@@ -79,7 +79,12 @@ class Production {
     }
     if (fate == "cut") Add("beat");
     while (receiver_.asking()) {
-      source_->station.Deliver(*receiver_.asking());
+      // On no link, a request gets one frame, as a step has.
+      Letter request;
+      request.envelope.version = wire::kVersion;
+      request.envelope.requests.push_back(
+          std::make_unique<fb::RequestT>(*receiver_.asking()->envelope.requests.back()));
+      source_->station.Deliver(request);
       Add("reply", source_->TakeFrame());
     }
   }

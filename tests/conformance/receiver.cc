@@ -76,6 +76,7 @@ Step Receiver::Take(const Step& step) {
   } else {
     if (in == "epoch") station_.Disconnect();
     letter.route = '\2';
+    letter.envelope.publisher = epoch;
     letter.envelope.beats.emplace_back(client::TopicHash(kTopic), epoch, commit,
                                        NumberIn(step, "digest"), commit);
   }

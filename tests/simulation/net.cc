@@ -8,6 +8,15 @@ namespace mirrorbus::sim {
 
 using transport::Role;
 
+namespace {
+
+// With ZeroMQ's own framing.
+size_t BytesOnTheWire(const Packet& packet) {
+  return packet.envelope.size() + 2 + (packet.piece.size() == 0 ? 0 : packet.piece.size() + 9);
+}
+
+}  // namespace
+
 Port::Port(Net& net) : Port(net, net.entrance ? net.entrance() : "0") {}
 Port::Port(Net& net, std::string_view endpoints)
     : net_(net), dice_(net.dice_.Bits()), endpoints_(absl::StrSplit(std::string(endpoints), ',')) {}
@@ -20,8 +29,10 @@ void Port::Kill(bool closed) {
 }
 
 // A bus looks for events only now and then, so a dead one has its clock put forward.
-Time Port::Now() { return net_.now_ + std::chrono::seconds(dead_ ? 1 : 0); }
-int64_t Port::WallMicros() { return net_.now_.time_since_epoch() / std::chrono::microseconds(1); }
+Time Port::Now() { return net_.now_ + clock_ahead + std::chrono::seconds(dead_ ? 1 : 0); }
+int64_t Port::WallMicros() {
+  return (net_.now_ + wall_clock_ahead).time_since_epoch() / std::chrono::microseconds(1);
+}
 uint64_t Port::Random() { return dice_.Bits(); }
 
 absl::Status Port::Open(Role role) {
@@ -33,9 +44,19 @@ absl::Status Port::Open(Role role) {
 void Port::Reconnect() {
   if (dead_ || role_ == Role::kDirectPublisher) return;  // It is the one that binds.
   inbox_.clear();
-  net_.Disconnect(*this, net_.now_ >= mute_until);
+  net_.Disconnect(*this, net_.now_ >= mute_until && !net_.cut_.contains(connection_));
+  if (link().rate != 0) net_.cut_.insert(connection_);  // Its backlog goes with it.
   std::rotate(endpoints_.begin(), endpoints_.begin() + 1, endpoints_.end());
   net_.Connect(*this);
+}
+
+Path& Port::link() const { return path != nullptr ? *path : net_.faults.path; }
+
+// As the real transport does, it gives a new connection time for its first answer.
+bool Port::ReportSilence(Duration) {
+  if (net_.now_ < connected_at_ + 2 * link().round_trip) return false;
+  Reconnect();
+  return true;
 }
 
 void Port::Subscribe(std::string_view prefix, bool on) {
@@ -55,13 +76,14 @@ bool Port::Send(const wire::Message& message) {
     if (endpoint() == kDirectEndpoint) return true;
     if (net_.on_to_broker && endpoint() == "0")
       net_.on_to_broker({connection_, message.envelope, message.piece});
-    net_.Launch("", connection_, message, std::stoul(endpoint()));
+    net_.Launch(*this, "", connection_, message, std::stoul(endpoint()));
     return true;
   }
   for (const auto& [connection, port] : net_.ports_) {
     if (role_ == Role::kDirectSubscriber ? port->role_ == Role::kDirectPublisher
                                          : port->prefixes_.contains(message.route)) {
-      net_.Launch(connection, message.route, message);
+      net_.Launch(role_ == Role::kDirectSubscriber ? *this : *port, connection, message.route,
+                  message);
     }
   }
   return true;
@@ -86,6 +108,18 @@ transport::Events Port::Wait(Time) {
 void Net::Connect(Port& port) {
   port.connection_ = std::to_string(++connections_);
   ports_[port.connection_] = &port;
+  port.connected_at_ = port.down_free_at_ = port.up_free_at_ = now_;
+}
+
+void Net::Cut(const Path& path, bool closed) {
+  for (const auto& [connection, port] : std::map(ports_)) {
+    if (port->path != &path) continue;
+    cut_.insert(connection);
+    if (!closed) continue;
+    Disconnect(*port, closed);
+    Connect(*port);
+    port->disconnected_ = true;
+  }
 }
 
 void Net::Disconnect(Port& port, bool closed) {
@@ -96,22 +130,34 @@ void Net::Disconnect(Port& port, bool closed) {
     other->disconnected_ |= other->role_ == Role::kDirectSubscriber;
 }
 
-void Net::Launch(const std::string& to, std::string_view route, const wire::Message& message,
-                 size_t broker) {
+void Net::Launch(Port& over, const std::string& to, std::string_view route,
+                 const wire::Message& message, size_t broker) {
   if (dice_.Percent(faults.loss) || (filter && filter(message))) return;
-  for (int copies = dice_.Percent(faults.duplication) ? 2 : 1; copies > 0; --copies) {
-    flights_.emplace(
-        now_ + std::chrono::milliseconds(1) + dice_.Millis(faults.jitter_ms),
-        Flight{
-            to,
-            {std::string(route), {message.envelope.begin(), message.envelope.end()}, message.piece},
-            broker});
+  Path& path = over.link();
+  const bool down = to == over.connection_;
+  const Flight flight{
+      to,
+      {std::string(route), {message.envelope.begin(), message.envelope.end()}, message.piece},
+      broker,
+      over.connection_,
+      down ? &path.bytes_down : &path.bytes_up};
+  Time leaves = now_;
+  if (path.rate != 0) {
+    Time& free_at = down ? over.down_free_at_ : over.up_free_at_;
+    if (sync::Seconds(free_at - now_) * path.rate > static_cast<double>(path.buffer_bytes)) return;
+    const std::chrono::duration<double> length(static_cast<double>(BytesOnTheWire(flight.packet)) /
+                                               path.rate);
+    leaves = free_at = std::max(free_at, now_) + std::chrono::ceil<Duration>(length);
   }
+  const Duration delay = std::max<Duration>(path.round_trip / 2, std::chrono::milliseconds(1));
+  for (int copies = dice_.Percent(faults.duplication) ? 2 : 1; copies > 0; --copies)
+    flights_.emplace(leaves + delay + dice_.Millis(faults.jitter_ms), flight);
 }
 
 bool Net::Send(const wire::Message& message) {
-  if (!ports_.contains(message.route)) return half_open_.contains(message.route);
-  Launch(std::string(message.route), "", message);
+  const auto port = ports_.find(message.route);
+  if (port == ports_.end()) return half_open_.contains(message.route);
+  Launch(*port->second, port->first, "", message);
   return true;
 }
 
@@ -119,6 +165,8 @@ void Net::Advance(Duration step) {
   now_ += step;
   while (!flights_.empty() && flights_.begin()->first <= now_) {
     Flight flight = std::move(flights_.extract(flights_.begin()).mapped());
+    if (cut_.contains(flight.over)) continue;
+    *flight.counter += BytesOnTheWire(flight.packet);
     if (flight.to.empty()) {
       if (broker::Hub* to = hub(flight.broker)) to->Receive(flight.packet.message(), now_);
       continue;
@@ -163,6 +211,7 @@ void Net::StartBroker(const BrokerOptions& options, size_t number,
   setup.dial = [this, number](const std::string& endpoints) {
     auto port = std::make_unique<Port>(*this, endpoints);
     port->owner_ = number;
+    port->path = uplink_path;
     return std::unique_ptr<transport::Network>(std::move(port));
   };
   nodes_[number].hub =

@@ -1,4 +1,5 @@
-// A network on simulated time, in place of ZeroMQ, that loses, repeats, delays and reorders.
+// A network on simulated time, in place of ZeroMQ, that loses, repeats, delays and reorders,
+// and whose links can be narrow.
 #pragma once
 
 #include <array>
@@ -20,11 +21,22 @@ namespace mirrorbus::sim {
 
 using wire::Time;
 
+// A link that carries messages in order, at a rate, the same in each direction.
+struct Path {
+  double rate = 0;  // Bytes a second, or 0 for no limit.
+  Duration round_trip{};
+  size_t buffer_bytes = SIZE_MAX;  // A message that would wait behind more than this is lost.
+  // What has arrived, towards the side that connects and away from it.
+  uint64_t bytes_down = 0;
+  uint64_t bytes_up = 0;
+};
+
 struct Faults {
   int loss = 0;  // Percent, in each direction.
   int duplication = 0;
   int jitter_ms = 0;  // Each message is delayed by up to this, on its own.
   int sync_ms = 0;    // A batch takes up to this to reach the disk, and again to be reported.
+  Path path;          // Each port has such a link, unless it has its own.
 };
 
 struct Packet {
@@ -58,6 +70,9 @@ class Port final : public transport::Network {
 
   Time deaf_until;  // Partitions, in each direction.
   Time mute_until;
+  Path* path = nullptr;
+  Duration clock_ahead{};  // Of the simulation's: its monotonic clock, and its wall clock.
+  Duration wall_clock_ahead{};
   std::function<void(const wire::Message&)> on_send;
   std::function<void(const wire::Message&)> on_receive;
 
@@ -66,6 +81,7 @@ class Port final : public transport::Network {
   uint64_t Random() override;
   absl::Status Open(transport::Role role) override;
   void Reconnect() override;
+  bool ReportSilence(Duration timeout) override;
   size_t endpoint_count() const override { return endpoints_.size(); }
   void Subscribe(std::string_view prefix, bool on) override;
   bool Send(const wire::Message& message) override;
@@ -79,11 +95,17 @@ class Port final : public transport::Network {
  private:
   friend class Net;
   Net& net_;
+  Path& link() const;
+
   Dice dice_;  // Its own, so that a recording of its messages can be played back to another.
   std::vector<std::string> endpoints_;  // The one in use comes first.
   std::optional<size_t> owner_;         // The broker whose uplink it is.
   std::optional<transport::Role> role_;
   std::string connection_;
+  Time connected_at_;
+  // When each direction of its link is next free.
+  Time down_free_at_;
+  Time up_free_at_;
   std::multiset<std::string, std::less<>> prefixes_;
   std::deque<Packet> inbox_;
   Packet current_;
@@ -98,6 +120,10 @@ class Net final : wire::Outlet {
   Time now() const { return now_; }
   // Moves time on, and delivers what is due.
   void Advance(Duration step);
+  Time next_arrival() const { return flights_.empty() ? wire::kNever : flights_.begin()->first; }
+  // Loses all that is on its way over this path, and all that follows on the same connections. With
+  // `closed`, both ends see those close.
+  void Cut(const Path& path, bool closed);
 
   // With `locator`, it is one of a cluster that shares the disk.
   void StartBroker(const BrokerOptions& options, size_t number = 0,
@@ -116,7 +142,8 @@ class Net final : wire::Outlet {
   std::function<std::string()> entrance;
   uint64_t fence = 0;  // The disk refuses jobs that have another.
   Faults faults;
-  std::optional<Disk> disk;  // For the brokers that start from now on.
+  Path* uplink_path = nullptr;  // For relays.
+  std::optional<Disk> disk;     // For the brokers that start from now on.
   size_t compact_bytes = broker::Hub::Setup().compact_bytes;
   // Loses the messages for which it returns true.
   std::function<bool(const wire::Message&)> filter;
@@ -129,6 +156,8 @@ class Net final : wire::Outlet {
     std::string to;  // A port's connection; empty for the broker.
     Packet packet;
     size_t broker = 0;
+    std::string over;             // The connection whose link it takes.
+    uint64_t* counter = nullptr;  // Of that link's bytes.
   };
   struct Node {
     std::unique_ptr<broker::Hub> hub;
@@ -137,8 +166,9 @@ class Net final : wire::Outlet {
     Time batch_due;
   };
   bool Send(const wire::Message& message) override;
-  void Launch(const std::string& to, std::string_view route, const wire::Message& message,
-              size_t broker = 0);
+  // `over` is the port that connects, and `to` another only if the message goes up from that.
+  void Launch(Port& over, const std::string& to, std::string_view route,
+              const wire::Message& message, size_t broker = 0);
   void RunStorage(Node& node);
   void Connect(Port& port);
   void Disconnect(Port& port, bool closed);
@@ -149,6 +179,7 @@ class Net final : wire::Outlet {
   std::multimap<Time, Flight> flights_;
   std::map<std::string, Port*, std::less<>> ports_;
   std::set<std::string, std::less<>> half_open_;
+  std::set<std::string, std::less<>> cut_;
   uint64_t connections_ = 0;
   std::array<Node, kBrokers> nodes_;
 };

@@ -162,8 +162,7 @@ class ReplicationRun : Stage {
     // Beyond its limit, history may hold the last commit and a stream's stamps.
     Require(stats.history_bytes <= broker_options_.history_bytes + 64 * (workload_.entities + 64),
             "history is bounded");
-    Require(stats.most_unread_bytes <= sync::Link::kWindowBytes + 2 * wire::kPieceBytes,
-            "a peer's backlog is bounded");
+    Require(stats.most_unread_bytes <= sync::SendWindow::kMaxBytes, "a peer's backlog is bounded");
   }
 
   std::string Describe() {

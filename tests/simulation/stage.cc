@@ -12,6 +12,11 @@ Stage::Stage(const Scenario& scenario, Tally& tally)
     return;
   }
   net_.faults = {dice_.Pick({0, 2, 10, 30}), dice_.Pick({0, 10}), dice_.Pick({0, 0, 30, 150})};
+  if (dice_.Percent(25)) {
+    net_.faults.path = {.rate = dice_.Pick({8e3, 1e5, 1e7}),
+                        .round_trip = std::chrono::milliseconds(dice_.Pick({20, 300})),
+                        .buffer_bytes = dice_.Pick<size_t>({4096, SIZE_MAX})};
+  }
   broker_options_.history_bytes = dice_.Pick<size_t>({1 << 10, 1 << 13, 1 << 24});
 }
 

@@ -1,6 +1,7 @@
 #include "tests/simulation/witness.h"
 
 #include "lib/client/builtin.h"
+#include "lib/sync/link.h"
 
 namespace mirrorbus::sim {
 namespace {
@@ -157,10 +158,12 @@ void Witness::Overhear(const wire::Message& message) {
   disturbed_ |= envelope.greeting() != nullptr || envelope.notes() != nullptr ||
                 (envelope.sent() != 0 && envelope.session() != session_);
   const fb::Piece* piece = envelope.piece();
-  if (piece == nullptr || piece->total() != message.piece.size()) return;
-  const wire::Frame frame = wire::OpenFrame(message.piece).value();
+  if (piece == nullptr) return;
+  const auto whole = assembler_.Add(sync::PieceOf(envelope, message, {}), net_.now());
+  if (!whole) return;
+  const wire::Frame frame = wire::OpenFrame(whole->bytes).value();
   if (via_broker_) CheckSecrets(frame);
-  if (piece->request() != 0 || !last_) return;
+  if (piece->request() != 0 || piece->total() != message.piece.size() || !last_) return;
   if (frame.kind == wire::FrameKind::kDelta &&
       ledger_[frame.head.tick].publisher == ledger_[last_->tick].publisher) {
     overheard_ = std::max(overheard_, frame.head.tick);

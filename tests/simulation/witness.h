@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 
+#include "lib/sync/assembler.h"
 #include "tests/simulation/model.h"
 #include "tests/simulation/process.h"
 
@@ -48,7 +49,8 @@ class Witness : public Process {
   std::set<uint64_t> verified_digests_;
   std::optional<CommitInfo> last_;
   bool last_verified_ = false;
-  uint64_t overheard_ = 0;  // The newest live frame that reached it in this step.
+  sync::Assembler assembler_;  // Of the frames that it overhears.
+  uint64_t overheard_ = 0;     // The newest live frame that reached it in this step.
   bool disturbed_ = false;
   uint64_t session_ = 0;
   int returns_ = 0;

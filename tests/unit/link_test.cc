@@ -20,7 +20,7 @@ class FeedTest : public testing::Test {
  protected:
   FeedTest() {
     origin_.Commit();
-    feed_.OnRequest(kJoin);
+    feed_.OnRequest(kJoin, 1, 0);
     Drain();
     feed_.OnAck(Head(), now_);
   }
@@ -33,7 +33,8 @@ class FeedTest : public testing::Test {
   }
   std::vector<wire::Frame> Drain() {
     std::vector<wire::Frame> frames;
-    while (const auto piece = feed_.Next(now_, sent_)) {
+    while (const auto piece =
+               feed_.Next({.now = now_, .message = sent_ + 1, .round_trip = round_trip_})) {
       frames.push_back(wire::OpenFrame(piece->bytes).value());
       ++sent_;
     }
@@ -44,6 +45,7 @@ class FeedTest : public testing::Test {
   Feed feed_{origin_.source, 1, {}};
   wire::Time now_ = wire::Time() + std::chrono::hours(1);
   uint64_t sent_ = 0;
+  Duration round_trip_{};
 };
 
 TEST_F(FeedTest, AShutWindowQueuesNothingAndOpensWithOneDelta) {
@@ -74,34 +76,22 @@ TEST_F(FeedTest, OnlyATrueAckOfThisEpochMovesTheBaseline) {
   EXPECT_EQ(feed_.oldest_base(), 2U);
 }
 
-TEST_F(FeedTest, ATimeoutBuildsOnTheAckedFrameUnlessTheReaderIsJustSlow) {
-  const uint64_t read = sent_;
-  for (int tick = 0; tick < 3; ++tick) {
-    Tick();
-    Drain();
-  }
-  EXPECT_TRUE(feed_.OnTimer(now_ = feed_.Deadline(), read));
+TEST_F(FeedTest, AMissingAckAsksForOneAndSendsNoFrameAgain) {
+  round_trip_ = seconds(3);
+  Tick();
+  Drain();
+  EXPECT_GT(feed_.Deadline() - now_, round_trip_);
+  EXPECT_FALSE(feed_.OnTimer(now_ + round_trip_));
+  EXPECT_TRUE(feed_.OnTimer(now_ = feed_.Deadline()));
   EXPECT_TRUE(Drain().empty());
-  EXPECT_FALSE(feed_.OnTimer(now_ = feed_.Deadline(), sent_));
-  const std::vector<wire::Frame> resent = Drain();
-  ASSERT_EQ(resent.size(), 1U);
-  EXPECT_EQ(resent[0].base, 1U);
 }
 
-TEST_F(FeedTest, TheTimeoutFollowsTheRoundTrip) {
-  for (const Duration round_trip :
-       {Duration(std::chrono::milliseconds(400)), Duration(std::chrono::milliseconds(1))}) {
-    for (int tick = 0; tick < 60; ++tick) {
-      Tick();
-      Drain();
-      feed_.OnAck(Head(), now_ += round_trip);
-    }
-    Tick();
-    Drain();
-    EXPECT_GT(feed_.Deadline() - now_, round_trip);
-    EXPECT_LE(feed_.Deadline() - now_, std::max(3 * round_trip, sync::RetryTimer::kLeast));
-    feed_.OnAck(Head(), now_);
-  }
+TEST_F(FeedTest, ARequestIsAnsweredAgainOnlyOnceItsAnswerIsKnownToBeLost) {
+  feed_.OnRequest(kJoin, 2, /*seen=*/sent_ - 1);
+  EXPECT_TRUE(Drain().empty());
+  feed_.OnRequest(kJoin, 3, /*seen=*/sent_);
+  EXPECT_EQ(Drain().size(), 1U);
+  EXPECT_EQ(feed_.counters().resends, 1U);
 }
 
 struct Tap : wire::Outlet {
@@ -146,16 +136,16 @@ TEST(Link, ALargeFrameNeitherStarvesAQuietTopicNorOverfillsTheLink) {
   Tap tap;
   sync::ReplicaSet replicas;
   sync::Link link(1, seconds(1), tap, "", replicas, {});
-  link.AddFeed(1, large.source, 1, {}).OnRequest(kJoin);
-  link.AddFeed(2, quiet.source, 1, {}).OnRequest(kJoin);
+  link.AddFeed(1, large.source, 1, {}).OnRequest(kJoin, 1, 0);
+  link.AddFeed(2, quiet.source, 1, {}).OnRequest(kJoin, 1, 0);
   link.WakeFeed(1);
   link.WakeFeed(2);
   link.Flush({});
   ASSERT_GT(tap.channels.size(), 2U);
   EXPECT_EQ(tap.channels[1], 2U);
-  EXPECT_GE(link.unread_bytes(), sync::Link::kWindowBytes);
-  EXPECT_LE(link.unread_bytes(),
-            sync::Link::kWindowBytes + wire::kPieceBytes + sync::Link::kMessageCost);
+  // Nothing is known of the path yet.
+  EXPECT_GE(link.window().flight(), sync::SendWindow::kFirstBytes);
+  EXPECT_LE(link.window().flight(), 2 * sync::SendWindow::kFirstBytes);
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "mirrorbus/directory.h"
 #include "mirrorbus/entity.h"
+#include "mirrorbus/link_stats.h"
 #include "mirrorbus/mirror.h"
 #include "mirrorbus/publisher.h"
 #include "mirrorbus/service.h"
@@ -87,6 +88,8 @@ class Bus {
   // OK while the peer is heard, and for a bus that binds. Otherwise it names each endpoint that is
   // being tried, and why it is not connected: "tcp://a:7400: connection refused".
   absl::Status connection() const;
+  // In the direct wiring, the times and rates are those of the peer that was heard last.
+  LinkStats link() const;
 
  private:
   friend struct detail::Access;

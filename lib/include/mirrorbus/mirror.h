@@ -23,6 +23,8 @@ namespace client {
 class MirrorCore;
 }
 
+using PublisherTime = decltype(CommitInfo::time);
+
 struct SubscribeOptions {
   // After a lost frame, keep the last verified commit until the catch-up arrives, instead of
   // applying newer frames at once.
@@ -155,6 +157,14 @@ class Mirror {
   CommitInfo last_commit() const;  // The last one applied.
   bool has_publisher() const;
   MirrorStats stats() const;
+  // How long ago the state that it shows was last known to be the publisher's newest, or
+  // Duration::max() if it never was. It does not depend on wall clocks.
+  Duration age() const;
+  // What the publisher's clock says now, to within half a round trip, for comparing with
+  // CommitInfo::time. Nothing until the publisher has been heard.
+  std::optional<PublisherTime> publisher_time() const;
+  // Changes SubscribeOptions::max_rate.
+  absl::Status SetMaxRate(double max_rate);
 
   // These poll the bus until the mirror is verified, at or after a commit if one is given.
   absl::Status WaitVerified(Duration timeout) { return WaitVerified(0, timeout); }

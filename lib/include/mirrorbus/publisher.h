@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "mirrorbus/detail/collection.h"
 #include "mirrorbus/entity.h"
+#include "mirrorbus/link_stats.h"
 #include "mirrorbus/mutator.h"
 #include "mirrorbus/shared_map.h"
 
@@ -217,6 +218,8 @@ class Publisher {
   absl::Status AssignView(ClientId client, std::vector<Cell> cells);
   // As the broker authenticated it. Empty if it has no users, or the client is not in the lobby.
   std::string UserOf(ClientId client) const;
+  // As of the last second or so. Nothing while the client is not connected, or not yet measured.
+  std::optional<ClientLink> LinkOf(ClientId client) const;
 
   // How to run the mutations of this name. They run inside Poll, in order of arrival, and one that
   // names no mutator is rejected. A mutator writes through its transaction, and cannot commit or

@@ -1,0 +1,70 @@
+// A direct publisher's link to each subscriber, which carries what is not broadcast.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string_view>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "lib/sync/link.h"
+#include "lib/sync/source.h"
+
+namespace mirrorbus::client {
+
+// A link begins with a subscriber's first envelope for it, and a feed with the first request on its
+// channel. Each ends once it has not been used for sync::kTransferLife.
+class SubscriberLinks {
+ public:
+  static constexpr size_t kMaxLinks = 16384;
+  static constexpr size_t kMaxFeeds = size_t{1} << 20;  // Over all links.
+  using FindSource = absl::FunctionRef<sync::Source*(std::string_view topic)>;
+
+  // `replicas` is empty, and only collects the links' figures.
+  SubscriberLinks(uint64_t publisher, Duration heartbeat, wire::Outlet& outlet,
+                  sync::ReplicaSet& replicas)
+      : publisher_(publisher), heartbeat_(heartbeat), outlet_(outlet), replicas_(replicas) {}
+
+  // False, having done nothing, at either limit.
+  bool Receive(const fb::Envelope& envelope, const wire::Message& message, FindSource find,
+               wire::Time now);
+  void OnCommit(const sync::Source& source);
+  void Remove(const sync::Source& source);
+  void Flush(wire::Time now);
+  wire::Time Deadline() const { return alarms_.empty() ? wire::kNever : alarms_.begin()->first; }
+
+ private:
+  struct Channel {
+    sync::Source* source = nullptr;
+    wire::Time last_used;
+    bool push = false;
+  };
+  struct Subscriber {
+    Subscriber(const SubscriberLinks& links, uint64_t id, wire::Time now);
+    sync::Link link;
+    std::map<uint32_t, Channel> channels;
+    wire::Time alarm = wire::kNever;
+    wire::Time next_sweep;
+  };
+  using Channels = std::map<uint32_t, Channel>;
+
+  void OnRequest(Subscriber& subscriber, const fb::Request& request, sync::Source& source,
+                 wire::Time now);
+  void SetPush(Subscriber& subscriber, Channels::iterator channel, bool push);
+  Channels::iterator Close(Subscriber& subscriber, Channels::iterator channel);
+  void Sweep(Subscriber& subscriber, wire::Time now);
+  void SetAlarm(Subscriber& subscriber, wire::Time time);
+
+  const uint64_t publisher_;
+  const Duration heartbeat_;
+  wire::Outlet& outlet_;
+  sync::ReplicaSet& replicas_;
+  std::map<uint64_t, Subscriber> subscribers_;  // By reply id.
+  std::set<std::pair<wire::Time, uint64_t>> alarms_;
+  // The reply ids and channels that get each source's commits on their links.
+  std::map<const sync::Source*, std::set<std::pair<uint64_t, uint32_t>>> pushed_;
+  size_t feeds_ = 0;
+};
+
+}  // namespace mirrorbus::client

@@ -1,0 +1,28 @@
+// What a bus has measured of its connection. docs/networks.md explains each figure.
+#pragma once
+
+#include <cstdint>
+
+#include "mirrorbus/entity.h"
+
+namespace mirrorbus {
+
+// The times and rates are zero until they have been measured.
+struct LinkStats {
+  Duration round_trip{};  // Smoothed, with any queue on the way.
+  // The bytes a second that the link has been seen to deliver, from here and to here. A link that
+  // is never filled may carry more.
+  double send_rate = 0;
+  double receive_rate = 0;
+  // Of all messages, with their envelopes.
+  uint64_t bytes_sent = 0;
+  uint64_t bytes_received = 0;
+};
+
+// One client, as its authority sees it.
+struct ClientLink {
+  Duration round_trip{};  // From the authority to the client and back, through every broker.
+  Duration lag{};  // How long the oldest frame that the client has not acked has been under way.
+};
+
+}  // namespace mirrorbus

@@ -1,0 +1,165 @@
+#include "lib/sync/note_sender.h"
+
+#include <cstring>
+
+#include "mirrorbus/entity.h"
+
+namespace mirrorbus::sync {
+namespace {
+
+constexpr size_t kNotesPerEnvelope = 64;
+constexpr size_t kNotesInFlight = 1024;
+// With this much going in fragments, further large notes wait. That bounds the peer's memory.
+constexpr size_t kMaxPackedBytes = size_t{1} << 20;
+constexpr size_t kBytesOfAnyNote = 64;
+
+// Every note starts with its channel.
+uint32_t ChannelOfNote(const fb::NoteBodyUnion& note) {
+  uint32_t channel = 0;
+  if (note.value != nullptr) std::memcpy(&channel, note.value, sizeof channel);
+  return channel;
+}
+
+bool IsBulk(const fb::NoteBodyUnion& note) {
+  return note.type == fb::NoteBody::Inputs || note.type == fb::NoteBody::Listing ||
+         note.type == fb::NoteBody::Report;
+}
+
+size_t BytesOfNames(const std::vector<std::string>& names) {
+  size_t bytes = 0;
+  for (const std::string& name : names) bytes += sizeof(uint64_t) + name.size();
+  return bytes;
+}
+
+// Roughly, for the kinds that can be large.
+size_t BytesOfNote(const fb::NoteBodyUnion& note) {
+  size_t bytes = kBytesOfAnyNote;
+  if (const fb::InputsT* inputs = note.AsInputs()) {
+    bytes += inputs->entries.size();
+  } else if (const fb::FragmentT* fragment = note.AsFragment()) {
+    bytes += fragment->bytes.size();
+  } else if (const fb::ListingT* listing = note.AsListing()) {
+    for (const auto& topic : listing->topics)
+      bytes += kBytesOfAnyNote + topic->name.size() + BytesOfNames(topic->types);
+  } else if (const fb::ReportT* report = note.AsReport()) {
+    bytes += report->part.size();
+  } else if (const fb::ApplicantT* applicant = note.AsApplicant()) {
+    bytes += applicant->credential.size();
+  } else if (const fb::ViewT* view = note.AsView()) {
+    bytes += view->cells.size() * sizeof(Cell);
+  } else if (const fb::ViewedT* viewed = note.AsViewed()) {
+    bytes += (viewed->gained.size() + viewed->lost.size()) * sizeof(Cell);
+  } else if (const fb::PresenceT* presence = note.AsPresence()) {
+    bytes += presence->clients.size() * sizeof(fb::Client) + BytesOfNames(presence->users);
+  } else if (const fb::ClientLinksT* links = note.AsClientLinks()) {
+    bytes += links->clients.size() * sizeof(fb::ClientLink);
+  } else if (const fb::DemandT* demand = note.AsDemand()) {
+    bytes += BytesOfNames(demand->gained) + BytesOfNames(demand->lost);
+  } else if (const fb::SubscribeT* subscribe = note.AsSubscribe()) {
+    bytes += subscribe->credential.size() +
+             (subscribe->view ? subscribe->view->cells.size() * sizeof(Cell) : 0);
+  }
+  return bytes;
+}
+
+flatbuffers::DetachedBuffer PackNote(const fb::NoteBodyUnion& note) {
+  flatbuffers::FlatBufferBuilder builder;
+  builder.Finish(fb::CreateNote(builder, note.type, note.Pack(builder)));
+  return builder.Release();
+}
+
+}  // namespace
+
+bool NoteSender::ready() const {
+  return sent_ < numbered_.size() || (!turns_.empty() && numbered_.size() < kNotesInFlight);
+}
+
+void NoteSender::Post(fb::NoteBodyUnion note) {
+  const uint32_t channel = ChannelOfNote(note);
+  if (!IsBulk(note)) ordered_.push_back(channel);
+  ++waiting_;
+  bytes_ += BytesOfNote(note);
+  lanes_[channel].notes.push_back(std::move(note));
+  OfferTurn(channel);
+}
+
+void NoteSender::OfferTurn(uint32_t channel) {
+  Lane& lane = lanes_.at(channel);
+  if (lane.has_turn || (!IsBulk(lane.notes.front()) && ordered_.front() != channel)) return;
+  lane.has_turn = true;
+  turns_.push_back(channel);
+}
+
+void NoteSender::PopFront(uint32_t channel, Lane& lane) {
+  lane.notes.pop_front();
+  --waiting_;
+  if (lane.notes.empty()) {
+    lanes_.erase(channel);
+  } else {
+    OfferTurn(channel);
+  }
+  if (!ordered_.empty()) OfferTurn(ordered_.front());
+}
+
+void NoteSender::NumberNext(size_t budget) {
+  const uint32_t channel = turns_.front();
+  turns_.pop_front();
+  Lane& lane = lanes_.at(channel);
+  fb::NoteBodyUnion& note = lane.notes.front();
+  const bool bulk = IsBulk(note);
+  const size_t bytes = BytesOfNote(note);
+  if (lane.packed.size() == 0 && bytes <= budget + kBytesOfAnyNote) {
+    numbered_.push_back(std::move(note));
+  } else {
+    if (lane.packed.size() == 0) {
+      if (packed_bytes_ >= kMaxPackedBytes) return turns_.push_back(channel);
+      lane.packed = PackNote(note);
+      packed_bytes_ += lane.packed.size();
+    }
+    const uint8_t* start = lane.packed.data() + lane.offset;
+    const size_t size = std::min(budget, lane.packed.size() - lane.offset);
+    lane.offset += size;
+    const bool last = lane.offset == lane.packed.size();
+    numbered_.push_back(wire::Note(
+        fb::FragmentT{.channel = channel, .bytes = {start, start + size}, .last = last}));
+    bytes_ += BytesOfNote(numbered_.back());
+    if (!last) return turns_.push_back(channel);
+    bytes_ -= bytes;
+    packed_bytes_ -= std::exchange(lane.offset, 0);
+    lane.packed = {};
+  }
+  lane.has_turn = false;
+  if (!bulk) ordered_.pop_front();
+  PopFront(channel, lane);
+}
+
+void NoteSender::Lend(fb::EnvelopeT& envelope, size_t budget, uint64_t message) {
+  envelope.notes_from = first_number_ + sent_;
+  last_message_ = message;
+  for (size_t bytes = 0; ready() && envelope.notes.size() < kNotesPerEnvelope;) {
+    while (sent_ == numbered_.size()) NumberNext(budget);
+    bytes += BytesOfNote(numbered_[sent_]);
+    if (!envelope.notes.empty() && bytes > budget + 4 * kBytesOfAnyNote) return;
+    envelope.notes.push_back(std::make_unique<fb::NoteT>());
+    std::swap(envelope.notes.back()->body, numbered_[sent_++]);
+  }
+}
+
+void NoteSender::TakeBack(fb::EnvelopeT& envelope) {
+  size_t place = sent_ - envelope.notes.size();
+  for (const auto& note : envelope.notes) std::swap(note->body, numbered_[place++]);
+  envelope.notes.clear();
+  envelope.notes_from = 0;
+}
+
+void NoteSender::OnAck(uint64_t taken, uint64_t seen) {
+  for (; first_number_ < taken && !numbered_.empty(); ++first_number_) {
+    bytes_ -= BytesOfNote(numbered_.front());
+    numbered_.pop_front();
+    if (sent_ > 0) --sent_;
+  }
+  // The peer has read past our last notes without taking them all, so some were lost.
+  if (seen >= last_message_ && taken == first_number_) sent_ = 0;
+}
+
+}  // namespace mirrorbus::sync
