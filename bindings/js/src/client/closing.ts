@@ -38,7 +38,7 @@ async function waitWhileProgressing(core: Subscription, linger: number): Promise
   }
 }
 
-/** With nothing to wait for, the subscription has ended by the time that this returns. */
+/** With nothing to wait for, the subscription has ended by the time that this returns. @internal */
 export async function close(core: Subscription, linger: number): Promise<CloseReport> {
   core.closing = true;
   if (core.loading && core.writes.pending.length > 0)
