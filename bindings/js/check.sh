@@ -40,7 +40,9 @@ status=0
   cd "$clean" &&
     echo '{"type": "module"}' >package.json &&
     npm install --prefer-offline ./mirrorbus-*.tgz &&
-    ln -s "$here/node_modules/playwright-core" "$here/node_modules/esbuild" node_modules/ &&
+    for name in playwright-core esbuild flatbuffers @vue; do
+      ln -s "$here/node_modules/$name" node_modules/
+    done &&
     tsc --strict --module nodenext --target es2022 --typeRoots "$here/node_modules/@types" ./*.ts &&
     node program.js "$MIRRORBUS_BIN/mirrorbus" "$released/shop.fbs" &&
     node --test --test-reporter=spec --test-timeout=240000 ./*.test.mjs

@@ -16,6 +16,7 @@ export default defineConfig(
       ],
     },
   },
+  { files: ["**/*.cjs"], languageOptions: { sourceType: "commonjs" } },
   // Its types are checked against the installed package.
   { files: ["tests/released/**/*.ts"], extends: [ts.configs.disableTypeChecked] },
 );

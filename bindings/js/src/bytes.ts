@@ -1,5 +1,6 @@
 // Bytes, text and varints.
 import { demand, invalid } from "./errors.js";
+import { TextDecoder, TextEncoder } from "./text-codecs.js";
 
 export const noBytes: Uint8Array = new Uint8Array(0);
 
@@ -15,6 +16,11 @@ export function fromUtf8(bytes: Uint8Array): string {
   }
   return decoder.decode(bytes);
 }
+
+/** Unlike `instanceof`, this knows the arrays of another realm: a frame, or Node around a test. */
+export const isBytes = (value: unknown): value is Uint8Array =>
+  ArrayBuffer.isView(value) &&
+  ((value as Uint8Array)[Symbol.toStringTag] as string) === "Uint8Array";
 
 export const viewOf = (bytes: Uint8Array) =>
   new DataView(bytes.buffer, bytes.byteOffset, bytes.length);

@@ -9,13 +9,13 @@ export class Grid {
 
   /** A position beyond the grid counts as on its edge, and NaN as 0. */
   cellAt(position: readonly number[]): bigint {
-    return cellOf(this.#inSides(position).map((along) => square(along, position.length)));
+    return cellOf(inSides(position, this.side).map((along) => square(along, position.length)));
   }
 
   /** The cells that come within `distance` of a position, in ascending order. */
   within(position: readonly number[], distance: number): bigint[] {
     if (!(distance >= 0)) throw invalid("a distance must be zero or more");
-    const centre = this.#inSides(position);
+    const centre = inSides(position, this.side);
     const cells: bigint[] = [];
     const visit = (coordinates: number[], reachSquared: number) => {
       if (coordinates.length === centre.length) {
@@ -39,13 +39,13 @@ export class Grid {
     visit([], (distance / this.side) ** 2);
     return cells;
   }
+}
 
-  #inSides(position: readonly number[]): number[] {
-    if (position.length !== 2 && position.length !== 3)
-      throw invalid("a position has two or three numbers");
-    const edge = half(position.length);
-    return position.map((value) => Math.min(Math.max(value / this.side || 0, -edge), edge));
-  }
+function inSides(position: readonly number[], side: number): number[] {
+  if (position.length !== 2 && position.length !== 3)
+    throw invalid("a position has two or three numbers");
+  const edge = half(position.length);
+  return position.map((value) => Math.min(Math.max(value / side || 0, -edge), edge));
 }
 
 const half = (axes: number) => 2 ** (60 / axes - 1);

@@ -1,6 +1,6 @@
 // A subscription's credential: when to subscribe with one, when to renew it, and what a refusal
 // means. docs/protocol.md, under "Admission", has the rules.
-import { toUtf8 } from "../bytes.js";
+import { isBytes, toUtf8 } from "../bytes.js";
 import { invalid } from "../errors.js";
 import type { MirrorbusError } from "../errors.js";
 import { SecretSource } from "../link/secret-source.js";
@@ -28,7 +28,7 @@ function checked(given: unknown): Checked {
     expiresIn?: number;
   };
   const bytes = typeof value === "string" ? toUtf8(value) : value;
-  if (!(bytes instanceof Uint8Array)) throw invalid("a credential is a string or a Uint8Array");
+  if (!isBytes(bytes)) throw invalid("a credential is a string or a Uint8Array");
   if (bytes.length > 4096) throw invalid("a credential has at most 4,096 bytes");
   if (!(expiresIn > 0)) throw invalid("expiresIn is a number of milliseconds above zero");
   return { bytes, renewAt: performance.now() + Math.max(leastRenewalWait, 0.75 * expiresIn) };

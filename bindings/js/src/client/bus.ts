@@ -1,6 +1,7 @@
 import { invalid, MirrorbusError } from "../errors.js";
+import { forwardFromProxies, Handle } from "../handle.js";
 import { Connection } from "../link/connection.js";
-import type { LinkStats } from "../link/link.js";
+import type { LinkStats } from "../link/link-stats.js";
 import type { Token } from "../link/tokens.js";
 import { lingerOf } from "./closing.js";
 import type { CloseOptions, CloseReport } from "./closing.js";
@@ -30,13 +31,18 @@ function socketUrl(text: string): URL {
 }
 
 /** One connection to a broker, for any number of topics. It reconnects until it is closed. */
-export class Bus {
+export class Bus extends Handle {
+  static {
+    forwardFromProxies(this, "Bus");
+  }
+
   readonly #connection: Connection;
   /** Those that have not ended. */
   readonly #mirrors = new Map<Mirror, Subscription>();
   #closed: Promise<Map<Mirror, CloseReport>> | undefined;
 
   private constructor(connection: Connection) {
+    super();
     this.#connection = connection;
   }
 

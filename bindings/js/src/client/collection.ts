@@ -1,27 +1,36 @@
 import { invalid } from "../errors.js";
+import { forwardFromProxies, Handle } from "../handle.js";
 import type { AnyEntity, Key } from "../schema/entity-type.js";
 import { rowOf } from "../state/row.js";
 import type { Row } from "../state/row.js";
-import type { RowChange, Shown } from "./shown.js";
+import type { RemovalCause, RowChange, Shown } from "./shown.js";
 
 /** An entity's id, as `EntityId::bits` in C++. It never names another entity. */
 export const idOf = (entity: object): bigint => rowOf(entity).id;
 export const cellOf = (entity: object): bigint => rowOf(entity).cell;
 
-export class Change<T = AnyEntity> {
+export class Change<T = AnyEntity> extends Handle {
+  static {
+    forwardFromProxies(this, "Change");
+  }
+
   readonly kind: "added" | "updated" | "removed";
-  /** For a removal: as far as the mirror was told, the entity only left the view. */
+  /** Of a removal. */
+  readonly cause: RemovalCause | undefined;
+  /** Whether `cause` is "leftView". */
   readonly leftView: boolean;
   readonly #shown: Shown;
   readonly #before: Row;
   readonly #after: Row;
 
   /** @internal */
-  constructor(shown: Shown, { before, after, leftView }: RowChange) {
+  constructor(shown: Shown, { before, after, cause = "destroyed" }: RowChange) {
+    super();
     const either = after ?? before;
     if (!either) throw new TypeError("a change needs an entity");
     this.kind = !before ? "added" : after ? "updated" : "removed";
-    this.leftView = leftView;
+    this.cause = after ? undefined : cause;
+    this.leftView = this.cause === "leftView";
     this.#shown = shown;
     this.#before = before ?? either;
     this.#after = either;
@@ -51,11 +60,16 @@ export class Change<T = AnyEntity> {
 }
 
 /** A mirror's entities of one type. Each is a plain object that is replaced when it changes. */
-export class Collection<T = AnyEntity, K extends Key = Key> implements Iterable<T> {
+export class Collection<T = AnyEntity, K extends Key = Key> extends Handle implements Iterable<T> {
+  static {
+    forwardFromProxies(this, "Collection");
+  }
+
   readonly #shown: Shown;
 
   /** @internal */
   constructor(shown: Shown) {
+    super();
     this.#shown = shown;
   }
 

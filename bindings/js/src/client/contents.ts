@@ -1,7 +1,9 @@
 // A mirror's collections by name, bound to whichever store it now has.
 import { invalid, MirrorbusError } from "../errors.js";
+import { unproxied } from "../handle.js";
 import { builtinPrefix } from "../schema/builtin.js";
 import { checkCompatible } from "../schema/compatible.js";
+import { EntityTypeHandle } from "../schema/entity-type.js";
 import type { EntityType } from "../schema/entity-type.js";
 import type { Type } from "../schema/type.js";
 import type { Store } from "../state/store.js";
@@ -16,11 +18,13 @@ const isBuiltin = (name: string) => name.startsWith(builtinPrefix);
 export class Contents {
   readonly #all = new Map<string, Shown>();
   readonly #anyListeners = new Listeners<[Shown, RowChange]>();
+  readonly #types: readonly EntityType<unknown>[];
   #store: Store | undefined;
 
   /** With no types, it has whichever the publisher has. */
-  constructor(private readonly types: readonly EntityType<unknown>[]) {
-    for (const { name, type } of types) {
+  constructor(types: readonly EntityType<unknown>[]) {
+    this.#types = types.map(unproxied);
+    for (const { name, type } of this.#types) {
       if (this.#all.has(name)) throw invalid(`${name} is listed twice`);
       this.#all.set(name, new Shown(name, type));
     }
@@ -29,20 +33,21 @@ export class Contents {
   get publishedTypes(): EntityType[] {
     return (this.#store?.types ?? [])
       .filter(({ name }) => !isBuiltin(name))
-      .map((type) => ({ name: type.name, type }));
+      .map((type) => new EntityTypeHandle(type));
   }
 
-  of(type: EntityType<unknown> | string): Shown {
+  of(given: EntityType<unknown> | string): Shown {
+    const type = unproxied(given);
     const name = typeof type === "string" ? type : type.name;
     const builtin = typeof type !== "string" && isBuiltin(name) ? type.type : undefined;
     let shown = this.#all.get(name);
     if (!shown) {
-      if (!builtin && (this.types.length > 0 || isBuiltin(name)))
+      if (!builtin && (this.#types.length > 0 || isBuiltin(name)))
         throw invalid(`${name} is not among the mirror's types`);
       shown = new Shown(name, builtin);
       this.#all.set(name, shown);
       this.#bind(shown);
-      shown.takeChanges(false);
+      shown.takeChanges(undefined);
       if (!builtin && this.#anyListeners.any) shown.watch();
     }
     if (typeof type !== "string" && !shown.ownType && !this.#store?.types.includes(type.type)) {
@@ -62,7 +67,7 @@ export class Contents {
       if (own) checkCompatible(own, type);
     }
     const names = published.map(({ name }) => name).filter((name) => !isBuiltin(name));
-    if (this.types.length > 0 && !this.types.some(({ name }) => names.includes(name))) {
+    if (this.#types.length > 0 && !this.#types.some(({ name }) => names.includes(name))) {
       throw new MirrorbusError(
         "FailedPrecondition",
         `the topic has none of the mirror's types, but [${names.join(", ")}]`,
@@ -72,7 +77,7 @@ export class Contents {
 
   bind(store: Store | undefined): void {
     if (store === this.#store) return;
-    if (this.types.length === 0)
+    if (this.#types.length === 0)
       for (const { name } of store?.types ?? []) if (!isBuiltin(name)) this.of(name);
     this.#store = store;
     for (const shown of this.#all.values()) this.#bind(shown);
@@ -86,7 +91,7 @@ export class Contents {
   announce(): Changes {
     const changes: Changes = new Map();
     for (const shown of this.#all.values())
-      changes.set(shown, shown.takeChanges(this.#store?.view !== undefined));
+      changes.set(shown, shown.takeChanges(this.#store?.view));
     for (const removals of [true, false]) {
       for (const [shown, list] of changes) {
         for (const change of list) {

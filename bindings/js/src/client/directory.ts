@@ -1,6 +1,7 @@
 import { MirrorbusError } from "../errors.js";
 import { ListingT } from "../generated/mirrorbus/fb/listing.js";
 import { WatchT } from "../generated/mirrorbus/fb/watch.js";
+import { forwardFromProxies, Handle } from "../handle.js";
 import type { Connection } from "../link/connection.js";
 import type { Trouble } from "../link/dialer.js";
 import { NoteBody } from "../link/link.js";
@@ -19,7 +20,11 @@ export interface TopicInfo {
 }
 
 /** The broker's topics under a prefix, kept current. */
-export class Directory {
+export class Directory extends Handle {
+  static {
+    forwardFromProxies(this, "Directory");
+  }
+
   readonly #topics = new Map<string, TopicInfo>();
   readonly #listeners = new Listeners<[TopicInfo, boolean]>();
   readonly #news = new Listeners<[]>();
@@ -31,6 +36,7 @@ export class Directory {
 
   /** @internal */
   constructor(connection: Connection, prefix: string) {
+    super();
     connection.add((channel) => {
       this.#leave = () => {
         connection.remove(channel);

@@ -1,5 +1,6 @@
 import { toUtf8 } from "../bytes.js";
 import { invalid, MirrorbusError } from "../errors.js";
+import { forwardFromProxies, Handle } from "../handle.js";
 import { timeAsleep } from "../link/sleep.js";
 import type { MapChange } from "../maps/map-change.js";
 import { Maps } from "../maps/maps.js";
@@ -38,13 +39,18 @@ function checkMutatorName(name: string): void {
 }
 
 /** A verified copy of a topic. Each `on...` adds a listener, and returns the function that removes it. */
-export class Mirror {
+export class Mirror extends Handle {
+  static {
+    forwardFromProxies(this, "Mirror");
+  }
+
   readonly #core: Subscription;
   readonly #keeper: StoreKeeper | undefined;
   readonly #maps: Maps | undefined;
 
   /** @internal */
   constructor(core: Subscription, maps: boolean, keeper: StoreKeeper | undefined) {
+    super();
     this.#core = core;
     this.#keeper = keeper;
     this.#maps = maps ? new Maps(core) : undefined;

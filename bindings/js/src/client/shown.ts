@@ -3,16 +3,32 @@ import { sameBytes } from "../bytes.js";
 import type { Key, KeyRange } from "../schema/entity-type.js";
 import { Kind, rowAt } from "../schema/type.js";
 import type { Type } from "../schema/type.js";
+import { inView } from "../state/cells.js";
 import { compareKeys, lowerBound } from "../state/key-order.js";
 import type { Row } from "../state/row.js";
-import type { Table } from "../state/table.js";
+import type { Departure, Table } from "../state/table.js";
 import { Listeners } from "./listeners.js";
+
+/**
+ * "leftView": it moved to a cell outside the view, or its cell was unloaded. "unknown": a mirror with
+ * a view found it missing, as after a reconnection, so it was destroyed or has moved.
+ */
+export type RemovalCause = "destroyed" | "leftView" | "unknown";
+
+/** The cells that a mirror holds, unless it holds all that there are. */
+type View = ReadonlySet<bigint> | undefined;
+
+function causeOfRemoval(before: Row, view: View, departure?: Departure): RemovalCause {
+  if (!view || departure === "destroyed") return "destroyed";
+  return departure === "moved" || !inView(view, before.cell) ? "leftView" : "unknown";
+}
 
 /** One of the two rows is missing for an addition or a removal. */
 export interface RowChange {
   before: Row | undefined;
   after: Row | undefined;
-  leftView: boolean;
+  /** Of a removal. With none, it was destroyed. */
+  cause?: RemovalCause;
 }
 
 export class Shown {
@@ -109,12 +125,12 @@ export class Shown {
       .slice(0, limit);
   }
 
-  /** The net changes since the last call. `inView`: whatever went may only have left the view. */
-  takeChanges(inView: boolean): RowChange[] {
+  /** The net changes since the last call. */
+  takeChanges(view: View): RowChange[] {
     let changes: RowChange[] = [];
     if (this.#watched) {
       changes =
-        this.#toldTable === this.#table ? this.#journalChanges(inView) : this.#swapChanges(inView);
+        this.#toldTable === this.#table ? this.#journalChanges(view) : this.#swapChanges(view);
       if (this.predicted.size + this.#toldPredicted.size > 0)
         changes = this.#withPredictions(changes);
       changes = this.#realOnes(changes);
@@ -129,36 +145,41 @@ export class Shown {
     return this.predicted.size > 0 && this.predicted.has(row.key);
   }
 
-  #journalChanges(inView: boolean): RowChange[] {
+  #journalChanges(view: View): RowChange[] {
     const changes: RowChange[] = [];
-    for (const [slot, { before, destroyed }] of this.#table?.journal ?? []) {
+    for (const [slot, { before, departure }] of this.#table?.journal ?? []) {
       const after = this.#table?.row(slot);
       if (before && after?.sameSpan(before, rowAt.generation, 4)) {
-        changes.push({ before, after, leftView: false });
+        changes.push({ before, after });
         continue;
       }
-      if (before) changes.push({ before, after: undefined, leftView: inView && !destroyed });
-      if (after) changes.push({ before: undefined, after, leftView: false });
+      if (before)
+        changes.push({ before, after: undefined, cause: causeOfRemoval(before, view, departure) });
+      if (after) changes.push({ before: undefined, after });
     }
     this.#table?.journal?.clear();
     return changes;
   }
 
-  #swapChanges(inView: boolean): RowChange[] {
+  #swapChanges(view: View): RowChange[] {
     const name = (row: Row) => (row.type.key ? row.key : row.id);
-    const leftView = inView && this.#toldTable?.salt === this.#table?.salt;
+    const removal = (before: Row) => ({
+      before,
+      after: undefined,
+      cause: causeOfRemoval(before, view),
+    });
     const old = new Map<Key, Row>();
     const changes: RowChange[] = [];
     for (const before of this.#toldTable ?? []) {
       // After a gap, two may share a key.
-      if (old.has(name(before))) changes.push({ before, after: undefined, leftView });
+      if (old.has(name(before))) changes.push(removal(before));
       else old.set(name(before), before);
     }
     for (const after of this.#table ?? []) {
-      changes.push({ before: old.get(name(after)), after, leftView: false });
+      changes.push({ before: old.get(name(after)), after });
       old.delete(name(after));
     }
-    for (const before of old.values()) changes.push({ before, after: undefined, leftView });
+    for (const before of old.values()) changes.push(removal(before));
     return changes;
   }
 
@@ -176,7 +197,6 @@ export class Shown {
       changes.push({
         before: source ? source.get(key) : this.confirmed(key),
         after: this.find(key),
-        leftView: false,
       });
     }
     return changes;

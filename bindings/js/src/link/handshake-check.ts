@@ -3,11 +3,14 @@ import { MirrorbusError } from "../errors.js";
 
 const patience = 15_000;
 
+/** Under a test runner, the platform's errors are of another realm, and fail `instanceof`. */
+const membersOf = (error: unknown) => Object(error) as Partial<AggregateError>;
+
 /** The innermost cause. Node wraps those of `fetch`, and of a name with several addresses. */
 export function describe(error: unknown): string {
-  if (error instanceof AggregateError) return error.errors.map(describe).join(", ");
-  if (!(error instanceof Error)) return String(error);
-  return error.cause ? describe(error.cause) : error.message.trim();
+  const { errors, cause, message } = membersOf(error);
+  if (Array.isArray(errors)) return errors.map(describe).join(", ");
+  return cause ? describe(cause) : (message ?? String(error)).trim();
 }
 
 export function errorOfStatus(status: number): MirrorbusError {
@@ -20,6 +23,8 @@ export function errorOfStatus(status: number): MirrorbusError {
 
 /** Asks the same address over plain HTTP. Only a broker's own refusal is `PermissionDenied`. */
 export async function checkHandshake(url: URL, abort: AbortController): Promise<MirrorbusError> {
+  if (typeof fetch === "undefined")
+    return new MirrorbusError("Unavailable", "the WebSocket did not open");
   const target = new URL(url);
   target.protocol = url.protocol.replace("ws", "http");
   target.searchParams.set("check", "handshake");
@@ -49,7 +54,7 @@ export async function checkHandshake(url: URL, abort: AbortController): Promise<
     );
     const cause = answered
       ? "a server other than the broker answers, with an HTTP status that only the browser's console shows: check the path and the proxy"
-      : error instanceof Error && error.cause
+      : membersOf(error).cause
         ? describe(error)
         : "no server answers, or the browser forbids the connection";
     return new MirrorbusError("Unavailable", cause);

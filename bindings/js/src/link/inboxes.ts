@@ -23,6 +23,20 @@ interface Inbox {
   used: number;
 }
 
+/** Unlike a timer, a port's message is not put off in a hidden page. jsdom has no ports. */
+function inNextTask(call: () => void): void {
+  if (typeof MessageChannel === "undefined") {
+    setTimeout(call);
+    return;
+  }
+  const { port1, port2 } = new MessageChannel();
+  port1.onmessage = () => {
+    port1.close();
+    call();
+  };
+  port2.postMessage(0);
+}
+
 export class Inboxes {
   readonly #all = new Map<number, Inbox>();
   readonly #waiting = new Set<number>();
@@ -77,15 +91,11 @@ export class Inboxes {
 
   #resumeLater(): void {
     this.#resuming = true;
-    // Unlike a timer, a port's message is not put off in a hidden page.
-    const { port1, port2 } = new MessageChannel();
-    port1.onmessage = () => {
-      port1.close();
+    inNextTask(() => {
       this.#resuming = false;
       this.#spent = 0;
       this.run();
-    };
-    port2.postMessage(0);
+    });
   }
 
   #takeTurn(): void {

@@ -5,6 +5,7 @@ import { NoteBody } from "../generated/mirrorbus/fb/note-body.js";
 import type { RequestT } from "../generated/mirrorbus/fb/request.js";
 import type { Freshness } from "../sync/freshness.js";
 import type { Position } from "../sync/replica.js";
+import type { LinkStats } from "./link-stats.js";
 import { NoteReceiver } from "./note-receiver.js";
 import { NoteSender } from "./note-sender.js";
 import type { Note } from "./note-sender.js";
@@ -12,18 +13,6 @@ import { toWireTime } from "./peer-clock.js";
 import { SendWindow } from "./send-window.js";
 
 export { NoteBody, type Note };
-
-/** The times and rates are 0 until they have been measured. */
-export interface LinkStats {
-  /** In milliseconds: smoothed, with any queue on the way. */
-  roundTrip: number;
-  /** The bytes a second that the link has been seen to deliver. One that is never filled may carry more. */
-  sendRate: number;
-  receiveRate: number;
-  /** Of all messages of all sessions, with their envelopes. */
-  bytesSent: number;
-  bytesReceived: number;
-}
 
 export interface LinkSetting {
   readonly session: bigint;

@@ -1,4 +1,5 @@
 // The notes that the client has to deliver: their order, their fragments and their repeats.
+import { isBytes } from "../bytes.js";
 import type { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
 import { FragmentT } from "../generated/mirrorbus/fb/fragment.js";
 import { NoteBody } from "../generated/mirrorbus/fb/note-body.js";
@@ -36,7 +37,7 @@ interface Numbered {
 
 /** Roughly: the size of its strings and vectors. */
 function variableBytes(value: unknown): number {
-  if (typeof value === "string" || value instanceof Uint8Array) return value.length;
+  if (typeof value === "string" || isBytes(value)) return value.length;
   if (Array.isArray(value)) return value.length * (typeof value[0] === "bigint" ? 8 : 1);
   if (typeof value !== "object" || value === null) return 0;
   return Object.values(value).reduce((sum: number, member) => sum + variableBytes(member), 0);

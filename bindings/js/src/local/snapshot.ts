@@ -89,7 +89,7 @@ export function removePrivateRows(store: Store): void {
   for (const table of store.tables) {
     for (let slot = 0; slot < table.slots; slot++) {
       const place = table.placeOf(slot);
-      if (place >= 0 && table.cellAt(place) > allPublic) table.remove(slot, false);
+      if (place >= 0 && table.cellAt(place) > allPublic) table.remove(slot);
     }
   }
 }

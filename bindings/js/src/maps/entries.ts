@@ -1,5 +1,5 @@
 // How maps lie in their collections, and the prediction of their four mutators.
-import { sameBytes, toUtf8 } from "../bytes.js";
+import { isBytes, sameBytes, toUtf8 } from "../bytes.js";
 import { xxh3 } from "../hash.js";
 import { MapBlob, MapEntry, MapInfo, MapRemoval } from "../schema/builtin.js";
 import type { MapWrite } from "../schema/builtin.js";
@@ -51,7 +51,7 @@ function fieldsFor(packed: Uint8Array): Init<MapEntry> {
   if (typeof value === "boolean" || typeof value === "bigint")
     return { kind, integer: BigInt(value) };
   if (typeof value === "number") return { kind, real: value };
-  if (value instanceof Uint8Array) return { kind, bytes: value };
+  if (isBytes(value)) return { kind, bytes: value };
   return { kind, text: typeof value === "string" ? value : value.text };
 }
 

@@ -174,12 +174,11 @@ export class Maps {
 /** A key that was removed and added again within a frame has only changed. */
 function byKey(changes: RowChange[] = []): Map<string, RowChange> {
   const merged = new Map<string, RowChange>();
-  for (const { before, after, leftView } of changes) {
+  for (const { before, after } of changes) {
     const path = String((before ?? after)?.key);
     merged.set(path, {
       before: before ?? merged.get(path)?.before,
       after: after ?? merged.get(path)?.after,
-      leftView,
     });
   }
   return merged;

@@ -2,6 +2,7 @@ import { checkName, toUtf8 } from "../bytes.js";
 import { until } from "../client/listeners.js";
 import type { WaitOptions } from "../client/listeners.js";
 import { invalid } from "../errors.js";
+import { forwardFromProxies, Handle } from "../handle.js";
 import { MapBlob, MapEntry, MapInfo, MapWrite } from "../schema/builtin.js";
 import { toCell } from "../state/cells.js";
 import type { Outcome } from "../writes/outcome.js";
@@ -21,7 +22,11 @@ export interface MapOptions {
 }
 
 /** Each write is a mutation: it shows at once, and its promise gives the authority's decision. */
-export class SharedMap implements Iterable<[string, MapValue | undefined]> {
+export class SharedMap extends Handle implements Iterable<[string, MapValue | undefined]> {
+  static {
+    forwardFromProxies(this, "SharedMap");
+  }
+
   readonly name: string;
   readonly #maps: Maps;
   readonly #cell: bigint | null;
@@ -30,6 +35,7 @@ export class SharedMap implements Iterable<[string, MapValue | undefined]> {
 
   /** @internal */
   constructor(maps: Maps, name: string, { cell, lazy = false }: MapOptions) {
+    super();
     checkName("a map's name", name);
     this.name = name;
     this.#maps = maps;
@@ -115,10 +121,10 @@ export class SharedMap implements Iterable<[string, MapValue | undefined]> {
     );
   }
 
-  /** A pattern must match the whole key. Returns the function that stops it. */
+  /** A pattern must match the whole key, and its `.` matches a newline too. Returns the function that stops it. */
   onChange(listener: (change: MapChange) => void, pattern?: RegExp): () => void {
     const whole =
-      pattern && new RegExp(`^(?:${pattern.source})$`, pattern.flags.replace(/[gym]/g, ""));
+      pattern && new RegExp(`^(?:${pattern.source})$`, `${pattern.flags.replace(/[gyms]/g, "")}s`);
     this.#maps.followed.add(this.name);
     return this.#maps.listeners.add((change) => {
       if (change.map === this.name && (whole?.test(change.key) ?? true)) listener(change);

@@ -1,5 +1,5 @@
 // JavaScript values to stored forms. An error names the path to the field at fault.
-import { noBytes, sameBytes, toUtf8, viewOf, Writer } from "../bytes.js";
+import { isBytes, noBytes, sameBytes, toUtf8, viewOf, Writer } from "../bytes.js";
 import { invalid } from "../errors.js";
 import { Kind, maxDepth, scalarSizes } from "./type.js";
 import type { Composite, Field, Quantiser } from "./type.js";
@@ -141,8 +141,7 @@ export function encodeField(
   }
   if (field.storage === "fixed" || field.storage === "vector") {
     const elements = field.vector ? elementsOf(value, path) : [value];
-    if (field.vector && field.kind === Kind.Uint8 && value instanceof Uint8Array)
-      return new Uint8Array(value);
+    if (field.vector && field.kind === Kind.Uint8 && isBytes(value)) return new Uint8Array(value);
     const bytes = new Uint8Array(elements.length * field.size);
     const out = viewOf(bytes);
     if (field.optional) bytes[0] = 1;

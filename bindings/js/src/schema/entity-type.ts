@@ -1,3 +1,4 @@
+import { forwardFromProxies, Handle } from "../handle.js";
 import { readDescriptor } from "./descriptor.js";
 import type { Type } from "./type.js";
 
@@ -27,10 +28,30 @@ export interface EntityType<T = AnyEntity, K extends Key = Key> {
   readonly type: Type;
 }
 
+/** @internal */
+export class EntityTypeHandle extends Handle {
+  static {
+    forwardFromProxies(this, "EntityType");
+  }
+
+  readonly name: string;
+  readonly #type: Type;
+
+  constructor(type: Type) {
+    super();
+    this.name = type.name;
+    this.#type = type;
+  }
+
+  get type(): Type {
+    return this.#type;
+  }
+}
+
 /** For the code that `mirrorbus gen --lang ts` writes. */
 export function entityType<T, K extends Key>(descriptor: string): EntityType<T, K> {
   const type = readDescriptor(Uint8Array.from(atob(descriptor), (letter) => letter.charCodeAt(0)));
-  return { name: type.name, type };
+  return new EntityTypeHandle(type);
 }
 
 export interface KeyRange<K = Key> {

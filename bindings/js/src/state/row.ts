@@ -1,5 +1,6 @@
 // One version of one entity. It never changes, so its decoded value is kept.
 import { sameBytes, viewOf } from "../bytes.js";
+import { hiddenIn, hide } from "../handle.js";
 import { decodeField, decodeFixed } from "../schema/decode.js";
 import type { Key } from "../schema/entity-type.js";
 import { handleBytes, rowAt } from "../schema/type.js";
@@ -22,27 +23,13 @@ export function storedIn(
   return tag === 0 ? null : bytes.subarray(at + 1, at + tag);
 }
 
-// A constructor that returns its argument lets a subclass put a private field on a plain object.
-// eslint-disable-next-line @typescript-eslint/no-extraneous-class
-class Itself {
-  constructor(value: object) {
-    return value;
-  }
-}
+const rowKey = Symbol("mirrorbus.row");
 
-class Stamped extends Itself {
-  readonly #row: Row;
-  constructor(value: object, row: Row) {
-    super(value);
-    this.#row = row;
-  }
-  static rowOf(value: object): Row {
-    if (!(#row in value)) throw new TypeError("that is not an entity from a mirror");
-    return value.#row;
-  }
+export function rowOf(entity: object): Row {
+  const row = hiddenIn(entity, rowKey) as Row | undefined;
+  if (!row) throw new TypeError("that is not an entity from a mirror");
+  return row;
 }
-
-export const rowOf = (entity: object): Row => Stamped.rowOf(entity);
 
 export class Row {
   #value: object | undefined;
@@ -118,7 +105,8 @@ export class Row {
           ? decodeFixed(field, this.bytes, own.offset)
           : decodeField(field, this.stored(field));
     }
-    return (this.#value = new Stamped(value, this));
+    hide(value, rowKey, this);
+    return (this.#value = value);
   }
 }
 

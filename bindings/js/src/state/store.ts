@@ -85,7 +85,7 @@ export class Store {
     let stale = 0;
     for (const { collection, first, end } of frame.ranges) {
       const table = this.tables[collection];
-      for (let slot = first; slot < Math.min(end, table.slots); slot++) table.remove(slot, false);
+      for (let slot = first; slot < Math.min(end, table.slots); slot++) table.remove(slot);
     }
     for (const group of frame.groups) if (isDeparture(group.kind)) stale += this.#depart(group);
     if (frame.view) this.#changeView(frame.view, frame.entered);
@@ -120,9 +120,9 @@ export class Store {
       const touch = table.journal?.get(ids[i]);
       if (place < 0) {
         // It may have moved first, and been destroyed in its new cell.
-        if (touch && kind === GroupKind.Destroyed) touch.destroyed = true;
+        if (touch && kind === GroupKind.Destroyed) touch.departure = "destroyed";
       } else if (table.generationAt(place) === ids[i + 1]) {
-        table.remove(ids[i], kind === GroupKind.Destroyed);
+        table.remove(ids[i], kind === GroupKind.Destroyed ? "destroyed" : "moved");
       } else {
         stale++;
       }
@@ -137,7 +137,7 @@ export class Store {
         const place = table.placeOf(slot);
         if (place < 0) continue;
         const cell = table.cellAt(place);
-        if (!inView(view, cell) || inView(entered, cell)) table.remove(slot, false);
+        if (!inView(view, cell) || inView(entered, cell)) table.remove(slot);
       }
     }
   }
@@ -146,8 +146,7 @@ export class Store {
     const table = this.tables[collection];
     const places = new Int32Array(ids.length / 2);
     let stale = 0;
-    if (kind === GroupKind.Whole)
-      for (let i = 0; i < ids.length; i += 2) table.remove(ids[i], false);
+    if (kind === GroupKind.Whole) for (let i = 0; i < ids.length; i += 2) table.remove(ids[i]);
     for (let i = 0; i < ids.length; i += 2) {
       const place = table.placeOf(ids[i]);
       if (kind === GroupKind.Whole) {

@@ -9,9 +9,12 @@ import { compareKeys, lowerBound } from "./key-order.js";
 import { fitsInHandle, longValue, Row, storedIn } from "./row.js";
 import type { Blobs } from "./row.js";
 
+export type Departure = "destroyed" | "moved";
+
 export interface Touch {
   before: Row | undefined;
-  destroyed: boolean;
+  /** What a frame said of it. */
+  departure?: Departure;
 }
 
 const cellWord = rowAt.cell >> 2;
@@ -121,7 +124,7 @@ export class Table {
   /** Call it before writing to a row. */
   touch(slot: number, place: number): void {
     if (this.journal && !this.journal.has(slot))
-      this.journal.set(slot, { before: this.row(slot), destroyed: false });
+      this.journal.set(slot, { before: this.row(slot), departure: undefined });
     this.#rows[place] = undefined;
     this.#markDirty(place);
   }
@@ -155,12 +158,12 @@ export class Table {
     this.#byKey.set(key, slot);
   }
 
-  remove(slot: number, destroyed: boolean): void {
+  remove(slot: number, departure?: Departure): void {
     const place = this.placeOf(slot);
     if (place < 0) return;
     this.touch(slot, place);
     const touch = this.journal?.get(slot);
-    if (touch) touch.destroyed ||= destroyed;
+    if (touch && touch.departure !== "destroyed") touch.departure = departure;
     if (this.#byKey?.size === this.size) {
       const key = this.#keyAt(place);
       this.#byKey.delete(key);

@@ -1,5 +1,5 @@
 // The values of shared maps and of mutations' results.
-import { copyOf, fromUtf8, toUtf8, viewOf, Writer } from "../bytes.js";
+import { copyOf, fromUtf8, isBytes, toUtf8, viewOf, Writer } from "../bytes.js";
 import { demand, invalid } from "../errors.js";
 
 /** JSON as text, which is how it travels and compares. */
@@ -36,7 +36,7 @@ const tagged = (kind: number, contents: ArrayLike<number>) =>
 export function pack(value: MapValue): Uint8Array {
   if (typeof value === "boolean") return tagged(packedKind.bool, [Number(value)]);
   if (typeof value === "string") return tagged(packedKind.string, toUtf8(value));
-  if (value instanceof Uint8Array) return tagged(packedKind.bytes, value);
+  if (isBytes(value)) return tagged(packedKind.bytes, value);
   if (value instanceof JsonText) {
     try {
       value.parse();

@@ -1,5 +1,6 @@
 import { Reader } from "../bytes.js";
 import { MirrorbusError } from "../errors.js";
+import { forwardFromProxies, Handle } from "../handle.js";
 import type { EntityType } from "../schema/entity-type.js";
 import type { Type } from "../schema/type.js";
 import { Row } from "../state/row.js";
@@ -33,7 +34,11 @@ export function decodeArguments(type: Type, fields: Uint8Array): object {
 }
 
 /** An input or a mutation, as it was when the application asked or was told. */
-export class PendingWrite {
+export class PendingWrite extends Handle {
+  static {
+    forwardFromProxies(this, "PendingWrite");
+  }
+
   /** From 1 in each mirror. Those that an earlier run left in the local store are negative. */
   readonly number: number;
   /** The mutator's name, or the input's type's. */
@@ -45,6 +50,7 @@ export class PendingWrite {
 
   /** @internal */
   constructor({ number, name, mutation, sent, fields }: Write) {
+    super();
     this.number = number;
     this.name = name;
     this.mutation = mutation;
@@ -53,7 +59,7 @@ export class PendingWrite {
   }
 
   /** Its arguments, given the type that it was made with. */
-  read<T>({ type }: EntityType<T>): T {
-    return decodeArguments(type, this.#fields) as T;
+  read<T>(type: EntityType<T>): T {
+    return decodeArguments(type.type, this.#fields) as T;
   }
 }
