@@ -9,7 +9,7 @@ import { connect, decode, dial, encode, startBridge } from "./support/websocket.
 // Returns the session, as text.
 async function greet(bench, socket) {
   socket.send(
-    encode(bench, "{version: 1, greeting: {kind: Hello, nonce: 7, heartbeat_us: 500000}}"),
+    encode(bench, "{version: 2, greeting: {kind: Hello, nonce: 7, heartbeat_us: 500000}}"),
   );
   const welcome = decode(bench, await new Promise((done) => socket.once("message", done)));
   assert.match(welcome, /Welcome/);

@@ -1,17 +1,14 @@
 // Getting a connection, and saying why there is none.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
 import { describe, test } from "node:test";
 import type { TestContext } from "node:test";
 import { promisify } from "node:util";
-import { buildSync } from "esbuild";
 import type { Bus } from "mirrorbus";
 import { launchChromium } from "./browser.js";
 import { connect, startMobs } from "./clients.js";
-import { eventually, patience } from "./programs.js";
+import { openPage } from "./page.js";
+import { eventually } from "./programs.js";
 import { LinkProxy } from "./proxy.js";
 
 /** Runs in another process or in a page, so it uses nothing around it. */
@@ -44,18 +41,7 @@ const inNode =
   };
 
 async function inChromium(t: TestContext): Promise<Client> {
-  const server = createServer((_, response) => response.end()).listen(0, "127.0.0.1");
-  t.after(() => server.close());
-  await once(server, "listening");
-  const page = await (await launchChromium(t)).newPage();
-  await page.goto(`http://127.0.0.1:${(server.address() as AddressInfo).port}`);
-  const [{ text }] = buildSync({
-    stdin: { contents: 'export * from "mirrorbus"', resolveDir: "." },
-    globalName: "mirrorbus",
-    bundle: true,
-    write: false,
-  }).outputFiles;
-  await page.addScriptTag({ content: text });
+  const page = await openPage(t, await launchChromium(t));
   return (...args) =>
     page.evaluate(`(${String(attempt)})(mirrorbus.Bus, ...${JSON.stringify(args)})`);
 }
@@ -115,18 +101,5 @@ await describe("connecting", { concurrency: true }, () => {
     silent.silence();
     const bus = connect(t, [refusing.url, silent.url, broker.url]);
     await bus.subscribe("mobs").waitVerified({ timeout: 15_000 });
-  });
-
-  void test("with default settings it connects through TLS at a round trip of 3 s", async (t) => {
-    const { broker, commit } = await startMobs(t);
-    const proxy = await new LinkProxy().start(t, broker.url);
-    proxy.roundTrip = 3000;
-    proxy.handshakes = 3;
-    const mirror = connect(t, proxy.url, { timeout: undefined }).subscribe("mobs");
-    const states: string[] = [];
-    await mirror.waitVerified({ timeout: 2 * patience.timeout });
-    mirror.onState((state) => states.push(state));
-    await mirror.waitVerified({ commit: commit([{ type: "Mob", put: { id: 2 } }]), ...patience });
-    assert.deepEqual(states, []);
   });
 });

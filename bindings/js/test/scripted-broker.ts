@@ -82,7 +82,7 @@ export class ScriptedBroker {
     if (!members.greeting) this.#sent++;
     const builder = new Builder();
     builder.finish(
-      Object.assign(new EnvelopeT(1, 7n, this.#sent), { notesSeen: 1n }, members).pack(builder),
+      Object.assign(new EnvelopeT(2, 7n, this.#sent), { notesSeen: 1n }, members).pack(builder),
     );
     const envelope = builder.asUint8Array();
     const head = Buffer.alloc(8 + Math.ceil(envelope.length / 8) * 8);

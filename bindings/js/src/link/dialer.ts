@@ -54,7 +54,7 @@ interface Attempt {
   greeting?: { token: string; first: number; next: number };
 }
 
-const version = 1;
+const version = 2;
 const helloInterval = 250;
 /** For a name, TCP, TLS and the upgrade, at a round trip of 3 s; and as long again for the Welcome. */
 const patience = 20_000;

@@ -16,6 +16,7 @@ const spareTime = 10;
 const burstTime = 25;
 /** One envelope's notes hold the link for about this long. */
 const pieceTime = 50;
+const queueMemory = 10_000;
 
 interface Sent {
   number: number;
@@ -40,6 +41,8 @@ export class SendWindow {
   #flight = 0;
   #limit = firstBytes;
   #emptying = false;
+  #emptied = false;
+  #queuedUntil = -Infinity;
   /** The clock's period ends when the peer has seen this message. */
   #timedProbe: number | undefined;
 
@@ -70,7 +73,9 @@ export class SendWindow {
 
   advance(now: number): void {
     if (this.#emptying || this.#timedProbe || now < this.clock.periodEnd) return;
-    this.#emptying = this.clock.needsEmptyPath && this.#flight > 0;
+    // A link can begin behind other traffic, and its own queue then hides the true delay for good.
+    const neverTimed = !this.#emptied && now < this.#queuedUntil;
+    this.#emptying = (neverTimed || this.clock.needsEmptyPath) && this.#flight > 0;
     if (!this.#emptying) this.clock.startPeriod(now);
   }
 
@@ -80,7 +85,7 @@ export class SendWindow {
       this.#withNotes.push({ number, at: now, bytes, flight: (this.#flight += bytes) });
       return;
     }
-    if (this.needsProbe) [this.#emptying, this.#timedProbe] = [false, number];
+    if (this.needsProbe) [this.#emptying, this.#emptied, this.#timedProbe] = [false, true, number];
     if (this.#others.length < maxMessages)
       this.#others.push({ number, at: now, bytes: 0, flight: 0 });
   }
@@ -106,6 +111,7 @@ export class SendWindow {
         const flight = Math.max(...withNotes.map((sent) => sent.flight));
         const earliest = withNotes[0].at + clock.outbound.least;
         const queued = queue >= spareTime + least / 4;
+        if (queued) this.#queuedUntil = now + queueMemory;
         this.#estimate.add({ bytes, flight, earliest, arrival, queued }, least);
       }
       this.#resize();
