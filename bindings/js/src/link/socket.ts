@@ -28,10 +28,19 @@ const refusals = new Map([
   [1009, "OutOfRange"],
 ] as const);
 
+/** A test runner that puts a page's globals into Node replaces `Event`, which breaks WebSockets. */
+function isSimulatedPage(): boolean {
+  const { process } = globalThis as { process?: { versions?: Partial<Record<string, string>> } };
+  return (
+    "document" in globalThis && Boolean(process?.versions?.node) && !process?.versions?.electron
+  );
+}
+
 async function socketClass(): Promise<typeof WebSocket> {
-  return "WebSocket" in globalThis
-    ? WebSocket
-    : ((await import("ws")).WebSocket as unknown as typeof WebSocket);
+  if ("WebSocket" in globalThis && !isSimulatedPage()) return WebSocket;
+  // A loader that resolves packages as for a browser gives an empty one.
+  const ws = (await import("ws")) as unknown as { WebSocket?: typeof WebSocket };
+  return ws.WebSocket ?? WebSocket;
 }
 
 function unpack(data: unknown): Message {
