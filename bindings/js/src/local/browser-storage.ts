@@ -1,6 +1,7 @@
 // A browser's storage: IndexedDB holds the slots, and a Web Lock marks each one that is in use.
 import { openDB } from "idb";
 import type { IDBPDatabase } from "idb";
+import { applyChanges } from "./storage.js";
 import type { Slot, SlotLog, Storage } from "./storage.js";
 
 /** Resolves to the function that frees the lock, or to nothing if another has it. */
@@ -35,35 +36,87 @@ async function readAll<Key, Value>(
   return new Map(keys.map((key, i) => [(key as Key[]).at(-1) as Key, values[i] as Value]));
 }
 
-function slotOf<Head, Entry>(
-  database: IDBPDatabase,
-  key: string[],
-  log: SlotLog<Head, Entry>,
-  unlock: () => Promise<unknown>,
-): Slot<Head, Entry> {
-  const begin = (...stores: string[]) =>
-    database.transaction(stores, "readwrite", { durability: "strict" });
-  return {
-    log,
-    async saveLog(head, entries) {
-      const tx = begin("heads", "entries");
+/**
+ * A database that is opened again after any failure. A browser closes its connections when a site's
+ * data is cleared, or when its storage process ends.
+ */
+class Database {
+  #connection: Promise<IDBPDatabase> | undefined;
+
+  constructor(readonly name: string) {}
+
+  async use<T>(work: (connection: IDBPDatabase) => Promise<T>): Promise<T> {
+    const connection = (this.#connection ??= openDB(this.name, 1, {
+      upgrade(fresh) {
+        for (const store of ["heads", "entries", "states"]) fresh.createObjectStore(store);
+      },
+      terminated: () => {
+        this.close();
+      },
+    }));
+    try {
+      return await work(await connection);
+    } catch (error) {
+      if (connection === this.#connection) this.close();
+      throw error;
+    }
+  }
+
+  close(): void {
+    this.#connection?.then(
+      (connection) => {
+        connection.close();
+      },
+      () => undefined,
+    );
+    this.#connection = undefined;
+  }
+}
+
+const begin = (connection: IDBPDatabase, ...stores: string[]) =>
+  connection.transaction(stores, "readwrite", { durability: "strict" });
+
+class DatabaseSlot<Head, Entry> implements Slot<Head, Entry> {
+  readonly #saved: Map<number, Entry>;
+
+  /** `savedBy` is the connection that has seen every entry. Another may find the database empty. */
+  constructor(
+    readonly log: SlotLog<Head, Entry>,
+    private readonly database: Database,
+    private readonly key: string[],
+    private savedBy: IDBPDatabase,
+    private readonly unlock: () => Promise<unknown>,
+  ) {
+    this.#saved = new Map(log.entries);
+  }
+
+  async saveLog(head: Head, changes: ReadonlyMap<number, Entry | undefined>): Promise<void> {
+    await this.database.use(async (connection) => {
+      const due = connection === this.savedBy ? changes : new Map([...this.#saved, ...changes]);
+      const tx = begin(connection, "heads", "entries");
       const store = tx.objectStore("entries");
       await Promise.all([
         tx.done,
-        tx.objectStore("heads").put(head, key),
-        ...Array.from(entries, ([number, entry]) =>
-          entry ? store.put(entry, [...key, number]) : store.delete([...key, number]),
+        tx.objectStore("heads").put(head, this.key),
+        ...Array.from(due, ([number, entry]) =>
+          entry ? store.put(entry, [...this.key, number]) : store.delete([...this.key, number]),
         ),
       ]);
-    },
-    async saveState(state) {
-      const tx = begin("states");
-      await Promise.all([tx.done, tx.objectStore("states").put(state, key)]);
-    },
-    async release() {
-      await unlock();
-    },
-  };
+      this.savedBy = connection;
+    });
+    applyChanges(this.#saved, changes);
+  }
+
+  async saveState(state: unknown): Promise<void> {
+    await this.database.use((connection) => {
+      const tx = begin(connection, "states");
+      return Promise.all([tx.done, tx.objectStore("states").put(state, this.key)]);
+    });
+  }
+
+  async release(): Promise<void> {
+    await this.unlock();
+  }
 }
 
 export async function openStorage<Head, Entry>(
@@ -72,27 +125,26 @@ export async function openStorage<Head, Entry>(
 ): Promise<Storage<Head, Entry>> {
   if (!("locks" in navigator))
     throw new Error("it needs Web Locks, which only a page from https:// or localhost has");
-  const database: IDBPDatabase = await openDB(`mirrorbus:${name}`, 1, {
-    upgrade(fresh) {
-      for (const store of ["heads", "entries", "states"]) fresh.createObjectStore(store);
-    },
-  });
+  const database = new Database(`mirrorbus:${name}`);
+  await database.use(() => Promise.resolve());
   return {
-    heads: () => readAll(database, "heads", under(topic)),
+    heads: () => database.use((connection) => readAll(connection, "heads", under(topic))),
     async take(slot) {
       const key = [topic, slot];
       const unlock = await tryLock(JSON.stringify([database.name, ...key]));
       if (!unlock) return undefined;
       try {
-        const head = (await database.get("heads", key)) as Head | undefined;
-        const entries = await readAll<number, Entry>(database, "entries", under(...key));
-        return slotOf(database, key, { head, entries }, unlock);
+        return await database.use(async (connection) => {
+          const head = (await connection.get("heads", key)) as Head | undefined;
+          const entries = await readAll<number, Entry>(connection, "entries", under(...key));
+          return new DatabaseSlot({ head, entries }, database, key, connection, unlock);
+        });
       } catch (error) {
         await unlock();
         throw error;
       }
     },
-    readState: (slot) => database.get("states", [topic, slot]),
+    readState: (slot) => database.use((connection) => connection.get("states", [topic, slot])),
     close() {
       database.close();
     },

@@ -9,6 +9,7 @@ import type { Server } from "node:net";
 import { join, resolve } from "node:path";
 import process from "node:process";
 import { appendRecord, readRecords, replaceRecords } from "./record-file.js";
+import { applyChanges } from "./storage.js";
 import type { Slot, SlotLog, Storage } from "./storage.js";
 
 /** A log is written afresh once it has grown by this much, and to twice its size. */
@@ -41,10 +42,7 @@ async function lives(owner: string): Promise<boolean> {
 
 function apply<Head, Entry>(log: SlotLog<Head, Entry>, [head, entries]: Change<Head, Entry>): void {
   log.head = head;
-  for (const [number, entry] of entries) {
-    if (entry) log.entries.set(number, entry);
-    else log.entries.delete(number);
-  }
+  applyChanges(log.entries, entries);
 }
 
 async function readLog<Head, Entry>(path: string): Promise<SlotLog<Head, Entry>> {

@@ -7,6 +7,17 @@ export interface SlotLog<Head, Entry> {
   entries: Map<number, Entry>;
 }
 
+/** An undefined entry is removed. */
+export function applyChanges<Entry>(
+  entries: Map<number, Entry>,
+  changes: ReadonlyMap<number, Entry | undefined>,
+): void {
+  for (const [number, entry] of changes) {
+    if (entry) entries.set(number, entry);
+    else entries.delete(number);
+  }
+}
+
 /** The caller waits for each call to end before it makes another. */
 export interface Slot<Head, Entry> {
   /** As it was when the slot was taken. */
