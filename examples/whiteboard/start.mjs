@@ -3,7 +3,7 @@
 import { execFileSync, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { createServer } from "node:http";
 import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
@@ -29,6 +29,7 @@ const { values: options } = parseArgs({
   options: {
     bin: { type: "string", default: join(here, "../../build/bin") },
     port: { type: "string", default: "7480" },
+    "client-timeout": { type: "string", default: "10" },
   },
 });
 
@@ -44,10 +45,19 @@ function run(name, args, settings) {
   return child.on("exit", () => children.delete(child));
 }
 
+/** Whether a file of the package is missing, or older than one that it is made from. */
+function isOutdated(made, sources) {
+  const time = (path) => statSync(join(client, path), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  return sources.some((source) => time(source) > time(made));
+}
+
 function buildScript(brokerUrl) {
   const npm = (...args) => execFileSync("npm", args, { cwd: client, stdio: "inherit" });
-  if (!existsSync(join(client, "node_modules"))) npm("ci");
-  if (!existsSync(join(client, "dist/index.js"))) npm("run", "build");
+  const sources = readdirSync(join(client, "src"), { recursive: true }).map(
+    (name) => `src/${name}`,
+  );
+  if (isOutdated("node_modules/.package-lock.json", ["package-lock.json"])) npm("ci");
+  if (isOutdated("dist/index.js", [...sources, "../../schemas/wire.fbs"])) npm("run", "build");
   execFileSync(program("mirrorbus"), ["gen", "whiteboard.fbs", "--lang", "ts", "--out", "page"], {
     cwd: here,
   });
@@ -64,7 +74,8 @@ function buildScript(brokerUrl) {
 
 // A broker that ends comes back on the same ports, to show how the pages recover.
 function startBroker(endpoint, http) {
-  const broker = run("mirrorbus", ["broker", "--listen", endpoint, "--http", http], {
+  const timeout = ["--client-timeout", options["client-timeout"]];
+  const broker = run("mirrorbus", ["broker", "--listen", endpoint, "--http", http, ...timeout], {
     stdio: ["ignore", "ignore", "pipe"],
   });
   let last = "";

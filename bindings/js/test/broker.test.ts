@@ -123,12 +123,13 @@ await test("mutations are predicted, rebased, rejected, and unknown once the aut
     const mirror = connect(t, broker.url).subscribe("whiteboard", {
       types: [Shape, Visitor],
       join: true,
+      credential: secret,
     });
     mirror.addMutator("move", Move, (tx, { id, x, y }) => tx.edit(Shape, id, { x, y }));
     mirror.addMutator("add", Shape, (tx, shape) => {
       tx.put(Shape, { ...shape, layer: tx.scan(Shape).length + 1 });
     });
-    void mirror.mutate("enter", Enter, { secret });
+    mirror.send(Enter, {});
     return mirror;
   });
   const events: string[] = [];
@@ -162,14 +163,14 @@ await test("mutations are predicted, rebased, rejected, and unknown once the aut
   await authority.stop();
   await broker.program.stop();
   await eventually("the mirror to go stale", () => a.state === "stale");
-  const later = a.mutate("enter", Enter, {});
+  const later = a.mutate("add", Shape, { id: "later" });
   await broker.start();
   start();
   await eventually("the later write to be held", () => a.writesHeld);
   a.resumeWrites();
   assert.deepEqual(
     [codeOf(await lost), codeOf(await later), shapes.size],
-    ["unknown", "confirmed", 0],
+    ["unknown", "confirmed", 1],
   );
 });
 

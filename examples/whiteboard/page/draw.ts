@@ -69,19 +69,11 @@ export function draw(board: Mirror): void {
   const showState = () => {
     const state = board.state === "verified" && !board.hasPublisher ? "waiting" : board.state;
     byId("status").dataset.state = state;
-    byId("status").textContent =
-      board.error?.message ?? `${state} · commit ${board.lastCommit.number}`;
+    byId("status").textContent = `${state} · commit ${board.lastCommit.number}`;
+    byId("cause").textContent = board.error?.message ?? "";
+    byId("cursors").hidden = byId("visitors").hidden =
+      board.state !== "verified" && board.state !== "repairing";
   };
   board.onState(showState);
   board.onCommit(showState);
-}
-
-let toastTimer: ReturnType<typeof setTimeout> | undefined;
-
-export function toast(message: string): void {
-  const element = byId("toast");
-  element.textContent = message;
-  element.hidden = false;
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (element.hidden = true), 4000);
 }

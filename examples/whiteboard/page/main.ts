@@ -1,5 +1,6 @@
 import { Bus } from "mirrorbus";
 import { draw } from "./draw.js";
+import { showEdits } from "./edits.js";
 import { addMutators } from "./mutators.js";
 import { addTools } from "./tools.js";
 import { Enter, Point, Shape, Visitor } from "./whiteboard_mirrorbus.js";
@@ -9,40 +10,41 @@ declare const BROKER_URL: string;
 
 const animals = ["Otter", "Heron", "Lynx", "Marten", "Puffin", "Ibex", "Gecko", "Wren"];
 const link = new URLSearchParams(location.hash.slice(1));
-const name = (link.get("name") ?? animals[Math.floor(Math.random() * animals.length)]).slice(0, 24);
+const secret = link.get("secret") ?? "";
+const name = (
+  link.get("name") ??
+  sessionStorage.getItem("name") ??
+  animals[Math.floor(Math.random() * animals.length)]
+).slice(0, 24);
+sessionStorage.setItem("name", name);
 
 const bus = Bus.viaBroker(BROKER_URL);
-const board = bus.subscribe("whiteboard", { types: [Shape, Visitor], join: true });
+const board = bus.subscribe("whiteboard", {
+  types: [Shape, Visitor],
+  join: true,
+  credential: secret,
+  // A tab sends what closed tabs left in its store, so a guest's must not be an editor's.
+  localStore: secret ? "whiteboard-editor" : "whiteboard-guest",
+});
 addMutators(board);
 draw(board);
+showEdits(board);
 addTools(board);
 
-// The authority forgets a visitor who is away for long, so this is not only for the start.
-let entering = false;
-function enter(): void {
-  if (entering || board.collection(Visitor).get(board.clientId ?? 0n)) return;
-  entering = true;
-  void board
-    .mutate("enter", Enter, { name, secret: link.get("secret") })
-    .then(({ fate }) => (entering = fate === "rejected"));
-}
-enter();
-board.onCommit(enter);
-
-// Only the last position matters, so one is on its way at a time.
-let pointer: Point | undefined;
-let lastInput = 0;
-function point(): void {
-  if (!pointer || board.inputsIncluded < lastInput || board.state !== "verified") return;
-  lastInput = board.send(Point, pointer);
-  pointer = undefined;
-}
-board.onCommit(point);
-addEventListener("pointermove", ({ x, y }) => {
-  pointer = { x, y };
-  point();
+// The authority lists only those who are here, so a visitor enters again after each long absence.
+let entered = 0;
+board.onCommit(() => {
+  if (board.inputsIncluded >= entered && !board.collection(Visitor).get(board.clientId ?? 0n))
+    entered = board.send(Enter, { name }, { latest: "enter" });
 });
 
+addEventListener("pointermove", ({ x, y }) => {
+  if (board.state === "verified") board.send(Point, { x, y }, { latest: "cursor" });
+});
+
+addEventListener("hashchange", () => {
+  location.reload();
+});
 addEventListener("pagehide", ({ persisted }) => {
-  if (!persisted) bus.close();
+  if (!persisted) void bus.close({ linger: 0 });
 });

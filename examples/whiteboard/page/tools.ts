@@ -1,6 +1,7 @@
 // Turns what the visitor does into mutations.
 import type { EntityType, Init, Mirror } from "mirrorbus";
-import { byId, toast } from "./draw.js";
+import { byId } from "./draw.js";
+import { notify } from "./edits.js";
 import { Erase, Form, Move, Shape, Style } from "./whiteboard_mirrorbus.js";
 
 const hues = { Yellow: 48, Coral: 8, Green: 145, Blue: 208, Violet: 268 };
@@ -12,13 +13,12 @@ export function addTools(board: Mirror): void {
   let selected = "";
   let hue = hues.Yellow;
 
-  function edit<T>(name: string, type: EntityType<T>, args: Init<T>): void {
+  /** Of the unsent edits with one `latest` key, only the last is kept. */
+  function edit<T>(name: string, type: EntityType<T>, args: Init<T>, latest?: string): void {
     try {
-      void board.mutate(name, type, args).then((outcome) => {
-        if (outcome.fate === "rejected") toast(outcome.reason.message);
-      });
+      void board.mutate(name, type, args, { latest });
     } catch (error) {
-      toast((error as Error).message);
+      notify((error as Error).message);
     }
   }
 
@@ -59,12 +59,12 @@ export function addTools(board: Mirror): void {
     button.style.setProperty("--hue", button.value);
     button.onclick = () => {
       hue = value;
-      if (shapes.get(selected)) edit("style", Style, { id: selected, hue });
+      if (shapes.get(selected)) edit("style", Style, { id: selected, hue }, `hue ${selected}`);
       select(selected);
     };
   }
   text.oninput = () => {
-    edit("style", Style, { id: selected, text: text.value });
+    edit("style", Style, { id: selected, text: text.value }, `text ${selected}`);
   };
   erase.onclick = () => {
     edit("erase", Erase, { id: selected });
@@ -80,7 +80,8 @@ export function addTools(board: Mirror): void {
     if (!start) return;
     element.setPointerCapture(down.pointerId);
     element.onpointermove = ({ x, y }) => {
-      edit("move", Move, { id: start.id, x: start.x + x - down.x, y: start.y + y - down.y });
+      const move = { id: start.id, x: start.x + x - down.x, y: start.y + y - down.y };
+      edit("move", Move, move, `move ${start.id}`);
     };
     element.onpointerup = element.onpointercancel = () => (element.onpointermove = null);
   };
