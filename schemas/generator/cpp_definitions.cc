@@ -57,6 +57,8 @@ std::string UnionClass(const ParsedSchema& parsed, const EntityType& entity, int
     SubstituteAndAppend(&kinds, "$0    $1 = $2,\n",
                         Comment(parsed, composite.name + "." + member.name, "    "),
                         Escape(member.name), member.id);
+    if (const auto alias = AliasOf(member.name, composite.fields))
+      SubstituteAndAppend(&kinds, "    $0 = $1,\n", *alias, member.id);
     const std::string from = scope.Take("From" + member.name);
     const std::string as = scope.Take("As" + member.name);
     SubstituteAndAppend(&functions, R"(
@@ -126,11 +128,13 @@ std::string EnumPart(const ParsedSchema& parsed, const Enum& definition) {
   for (const EnumValue& value : definition.values) {
     StrAppend(&text, Comment(parsed, definition.name + "." + value.name, "  "), "  ",
               Escape(value.name), " = ", IntegerLiteral(definition.kind, value.value), ",\n");
+    if (const auto alias = AliasOf(value.name, definition.values))
+      StrAppend(&text, "  ", *alias, " = ", Escape(value.name), ",\n");
     all_flags |= value.value;
   }
   text += "};\n";
   if (definition.bit_flags) {
-    SubstituteAndAppend(&text, kFlagOperators, "mb::" + names.own, underlying,
+    SubstituteAndAppend(&text, kFlagOperators, names.full, underlying,
                         IntegerLiteral(definition.kind, all_flags));
   }
   return InNamespace(names.space, text);

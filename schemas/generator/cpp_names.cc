@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -25,6 +26,12 @@ constexpr const char* kReserved =
     "return short signed sizeof static static_assert static_cast struct switch template this "
     "thread_local throw true try typedef typeid typename typeof union unsigned using virtual void "
     "volatile wchar_t while xor xor_eq "
+    // Keywords of GCC and Clang. Those with two underscores at each end are found by that.
+    "_Alignas _Alignof _Atomic _BitInt _Bool _Complex _Float16 _Float32 _Float64 _Float128 "
+    "_Generic "
+    "_Imaginary _Nonnull _Noreturn _Nullable _Pragma _Static_assert _Thread_local __alignof __asm "
+    "__attribute __complex __const __cplusplus __decltype __float128 __imag __inline __int128 "
+    "__null __real __restrict __signed __thread __typeof __volatile "
     // What generated code names without qualification.
     "std size_t int8_t uint8_t int16_t uint16_t int32_t uint32_t int64_t uint64_t "
     // Macros of the C library and the compiler that read like ordinary names.
@@ -32,9 +39,26 @@ constexpr const char* kReserved =
     "NDEBUG TRUE FALSE BIG_ENDIAN LITTLE_ENDIAN BYTE_ORDER EXIT_SUCCESS EXIT_FAILURE SEEK_SET "
     "SEEK_CUR SEEK_END EACCES EAGAIN EBUSY EDOM EEXIST EINTR EINVAL EIO ENOENT ENOMEM EPERM EPIPE "
     "ERANGE ETIMEDOUT SIGINT SIGKILL SIGTERM CHAR_MIN CHAR_MAX INT_MIN INT_MAX LONG_MIN LONG_MAX "
-    "SIZE_MAX RAND_MAX PATH_MAX NAME_MAX LINE_MAX";
+    "SIZE_MAX RAND_MAX PATH_MAX NAME_MAX LINE_MAX math_errhandling sched_priority";
+
+// What the headers that generated code includes have in the global namespace, as far as it reads
+// like the name of a namespace or a table.
+constexpr const char* kGlobals =
+    "FILE abi abort abs access acct acos alarm asin atan atexit brk ceil chdir chown chroot clock "
+    "clone close cos crypt ctime daemon daylight div dup environ erf exit exp finite floor fma "
+    "fork free fsync gamma hypot index jn labs link log log10 log2 malloc nan nice obstack pause "
+    "pipe pow printf profil puts qsort rand random read realpath remainder remove rename revoke "
+    "rewind rindex round scanf select sigevent sin sleep sqrt swab symlink sync syscall sysconf "
+    "system tan time timespec timeval timex timezone tm tmpfile trunc truncate uint ulong unlink "
+    "unshare ushort write yn clock_t dev_t div_t gid_t id_t key_t locale_t mode_t off_t pid_t "
+    "register_t time_t timer_t uid_t";
 
 std::string Stem(const std::string& name) { return name.substr(0, name.find_last_not_of('_') + 1); }
+
+bool IsGlobal(const std::string& name) {
+  static const std::set<std::string> globals = absl::StrSplit(kGlobals, ' ');
+  return globals.contains(name);
+}
 
 // Also keeps clear of a name that we declare beside it.
 std::string EscapeBeside(const std::string& name, const char* ours) {
@@ -60,7 +84,14 @@ std::string EnumLiteral(const Enum& definition, int64_t number) {
 
 std::string Escape(const std::string& name) {
   static const std::set<std::string> reserved = absl::StrSplit(kReserved, ' ');
-  return reserved.contains(Stem(name)) ? name + "_" : name;
+  const bool built_in = (name.starts_with("__") && name.ends_with("__")) ||
+                        name.starts_with("__builtin_") || name.starts_with("__has_") ||
+                        name.starts_with("__is_");
+  return built_in || reserved.contains(Stem(name)) ? name + "_" : name;
+}
+
+bool InCapitals(const std::string& name) {
+  return absl::ascii_isupper(name[0]) && std::ranges::none_of(name, absl::ascii_islower);
 }
 
 std::string Scope::Take(std::string name) {
@@ -72,6 +103,10 @@ Names::Names(const std::string& full_name) {
   std::vector<std::string> parts = absl::StrSplit(full_name, '.');
   own = EscapeBeside(parts.back(), "codec");
   for (std::string& part : parts) part = EscapeBeside(part, "mb");
+  // At the top, a namespace may add to one of a library's, but a table's tag may not.
+  const std::string top = Stem(parts[0]);
+  if (IsGlobal(top) || (parts.size() == 1 && (top == "absl" || top == "mirrorbus")))
+    parts[0] += "_";
   tag = parts.back();
   tag_space = absl::StrJoin(parts.begin(), parts.end() - 1, "::");
   space = tag_space.empty() ? "mb" : tag_space + "::mb";
@@ -170,7 +205,7 @@ std::string ScalarTypeName(Kind kind) {
 
 std::string IntegerLiteral(Kind kind, int64_t value) {
   if (kind == Kind::kUint64 && value < 0) return absl::StrCat(static_cast<uint64_t>(value), "U");
-  return value == INT64_MIN ? "INT64_MIN" : absl::StrCat(value);
+  return value == INT64_MIN ? "(-9223372036854775807 - 1)" : absl::StrCat(value);
 }
 
 std::string FloatLiteral(Kind kind, double value) {

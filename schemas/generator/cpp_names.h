@@ -1,7 +1,9 @@
 // How a schema's names, types and defaults are spelled in C++.
 #pragma once
 
+#include <algorithm>
 #include <initializer_list>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -11,6 +13,18 @@ namespace mirrorbus::schema::cpp {
 
 // Appends '_' to a keyword or a common macro. No two names give the same result.
 std::string Escape(const std::string& name);
+
+// As macros are written.
+bool InCapitals(const std::string& name);
+
+// A second name for one of these enum values or union members, for where its own is a macro.
+template <class Values>
+std::optional<std::string> AliasOf(const std::string& name, const Values& values) {
+  const std::string alias = name + "_";
+  const auto has_alias = [&](const auto& value) { return Escape(value.name) == alias; };
+  if (!InCapitals(name) || std::ranges::any_of(values, has_alias)) return std::nullopt;
+  return alias;
+}
 
 // Hands out names that differ from all before.
 class Scope {

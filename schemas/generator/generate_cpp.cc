@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
 #include "flatbuffers/hash.h"
+#include "schemas/generator/cpp_macros.h"
 #include "schemas/generator/cpp_parts.h"
 
 namespace mirrorbus::schema {
@@ -78,14 +79,15 @@ class Header {
         Define(*entity, static_cast<int32_t>(i));
     }
     const std::string file = std::filesystem::path(parsed_.files[0]).filename().string();
-    std::string text = absl::Substitute(kPreamble, absl::StrReplaceAll(file, {{"\n", " "}}));
+    std::string text;
     for (const auto& [space, lines] : declarations_) text += "\n" + cpp::InNamespace(space, lines);
     for (const auto& [section, definitions] : sections_) text += definitions;
     for (const TypePtr& entity : parsed_.types) {
       cpp::Scope& scope = scopes_[cpp::Names(entity->name).space];
       text += Guarded(entity->name, cpp::EntityPart(parsed_, *entity, scope));
     }
-    return text + "\n// NOLINTEND\n";
+    return absl::StrCat(absl::Substitute(kPreamble, absl::StrReplaceAll(file, {{"\n", " "}})),
+                        cpp::WithMacrosHidden(parsed_, text), "\n// NOLINTEND\n");
   }
 
  private:

@@ -7,7 +7,7 @@ file(CONFIGURE OUTPUT wide.fbs CONTENT
      "namespace wide;\ntable Wide {\n${wide_fields}  last:string;\n}\nroot_type Wide;\n")
 
 add_library(schema_test_types INTERFACE)
-mirrorbus_generate(schema_test_types SCHEMAS fbs/zoo.fbs fbs/names.fbs fbs/player.fbs
+mirrorbus_generate(schema_test_types SCHEMAS fbs/zoo.fbs fbs/macros.fbs fbs/names.fbs fbs/player.fbs
                    ${CMAKE_CURRENT_BINARY_DIR}/wide.fbs)
 
 # flatc's own code for the same schemas.
@@ -22,7 +22,7 @@ add_custom_command(
 
 mirrorbus_test(schema_test
   SOURCES compatible_test.cc corpus_test.cc descriptor_test.cc flatbuffer_test.cc
-          generated_test.cc parse_test.cc ${flatc_dir}/zoo_generated.h
+          generated_test.cc macros_test.cc parse_test.cc ${flatc_dir}/zoo_generated.h
   LIBRARIES schema_test_types mirrorbus_values mirrorbus_generator mirrorbus_test_support GTest::gmock)
 target_include_directories(schema_test SYSTEM PRIVATE ${flatc_dir})
 
