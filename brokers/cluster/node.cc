@@ -11,6 +11,7 @@
 #include "brokers/cluster/leases.h"
 #include "brokers/storage/postgres/postgres.h"
 #include "brokers/storage/postgres/tables.h"
+#include "lib/transport/blocked_signals.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::cluster {
@@ -48,7 +49,7 @@ class PostgresNode final : public Node {
     // So that the broker's first client finds it ready.
     while (Step() && page_after_) {
     }
-    thread_ = std::thread([this] { Run(); });
+    thread_ = transport::StartThread([this] { Run(); });
   }
 
   ~PostgresNode() override {

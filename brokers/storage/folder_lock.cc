@@ -31,7 +31,10 @@ absl::StatusOr<std::unique_ptr<FolderLock>> FolderLock::Take(const std::string& 
   return absl::AlreadyExistsError(absl::StrCat(failed, ": it is in use by another broker"));
 }
 
-FolderLock::~FolderLock() { close(fd_); }
+FolderLock::~FolderLock() {
+  parent_only_.reset();
+  close(fd_);
+}
 
 uint64_t FolderLock::ReadCount() const {
   std::array<char, 21> text{};

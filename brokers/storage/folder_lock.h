@@ -3,9 +3,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "lib/transport/fork.h"
 
 namespace mirrorbus::storage {
 
@@ -26,6 +28,7 @@ class FolderLock {
 
  private:
   const int fd_;
+  std::optional<transport::ParentOnlyDescriptor> parent_only_{fd_};
 };
 
 // Makes a new name in the folder outlast a power cut.

@@ -1,20 +1,17 @@
 #include "brokers/storage/worker.h"
 
-#include <csignal>
 #include <utility>
+
+#include "lib/transport/blocked_signals.h"
 
 namespace mirrorbus::storage {
 
 Worker::Worker(std::shared_ptr<Database> database, std::function<void()> on_done)
-    : on_done_(std::move(on_done)), thread_([this, database = std::move(database)]() mutable {
-        // A write past a limit on file size then fails, where it would end the process.
-        sigset_t signals;
-        sigemptyset(&signals);
-        sigaddset(&signals, SIGXFSZ);
-        pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    : on_done_(std::move(on_done)),
+      thread_(transport::StartThread([this, database = std::move(database)]() mutable {
         Run(*database);
         database.reset();
-      }) {}
+      })) {}
 
 Worker::~Worker() {
   {

@@ -12,7 +12,9 @@ namespace mirrorbus::client {
 
 template <class T>
 const schema::TypePtr& BuiltinType() {
-  static const schema::TypePtr type = schema::ReadDescriptor(Traits<T>::Descriptor()).value();
+  // Never destroyed, since threads may run on while the program exits.
+  static const auto& type =
+      *new schema::TypePtr(schema::ReadDescriptor(Traits<T>::Descriptor()).value());
   return type;
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
+#include "lib/transport/blocked_signals.h"
 #include "lib/transport/context.h"
 #include "lib/transport/keys.h"
 
@@ -46,12 +47,14 @@ class Diagnosis::Greeter {
     socket_.set(zmq::sockopt::linger, 0);
     socket_.set(zmq::sockopt::ipv6, endpoint.starts_with("tcp://["));
     fd_ = socket_.get(zmq::sockopt::fd);
+    const BlockedSignals blocked;
     socket_.connect(endpoint);
   }
 
   int fd() const { return fd_; }
 
   std::optional<std::string> Mechanism() try {
+    const BlockedSignals blocked;
     zmq::message_t peer;
     zmq::message_t bytes;
     while (socket_.recv(peer, zmq::recv_flags::dontwait) && socket_.recv(bytes)) {

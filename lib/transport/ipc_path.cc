@@ -79,6 +79,7 @@ absl::StatusOr<std::unique_ptr<IpcPath>> IpcPath::Take(const std::string& endpoi
 IpcPath::~IpcPath() {
   // A file with something in it was there before, and is someone else's.
   if (lseek(lock_, 0, SEEK_END) == 0 && IsFileAt(lock_, lock_path_)) unlink(lock_path_.c_str());
+  parent_only_.reset();
   close(lock_);
 }
 

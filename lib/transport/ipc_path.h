@@ -3,9 +3,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "lib/transport/fork.h"
 
 namespace mirrorbus::transport {
 
@@ -22,6 +24,7 @@ class IpcPath {
  private:
   std::string lock_path_;
   int lock_;
+  std::optional<ParentOnlyDescriptor> parent_only_{lock_};
 };
 
 }  // namespace mirrorbus::transport

@@ -6,13 +6,12 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <mutex>
 #include <system_error>
-#include <thread>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "lib/transport/blocked_signals.h"
 
 namespace mirrorbus::transport {
 namespace {
@@ -86,17 +85,11 @@ NameLookup::NameLookup(const std::string& name, const Poller& poller)
     return;
   }
   poller_.Add(shared_->done, /*side=*/true);
-  // Signals are for the application's threads.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
   try {
-    std::thread([name, shared = shared_] { shared->Finish(AskResolver(name, 0)); }).detach();
+    StartThread([name, shared = shared_] { shared->Finish(AskResolver(name, 0)); }).detach();
   } catch (const std::system_error& error) {
     shared_->Finish({.error = LookupFailure(error.what())});
   }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 NameLookup::~NameLookup() { poller_.Remove(shared_->done); }

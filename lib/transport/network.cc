@@ -1,5 +1,7 @@
 #include "lib/transport/network.h"
 
+#include <poll.h>
+
 #include <optional>
 #include <random>
 #include <set>
@@ -10,6 +12,7 @@
 #include "lib/transport/connector.h"
 #include "lib/transport/diagnosis.h"
 #include "lib/transport/endpoint.h"
+#include "lib/transport/fork.h"
 #include "lib/transport/poller.h"
 #include "lib/transport/socket.h"
 #include "schemas/status_macros.h"
@@ -28,6 +31,11 @@ class ZmqNetwork final : public Network {
         poller_(std::move(poller)) {}
 
   ~ZmqNetwork() override {
+    if (inherited()) {
+      NeverDestroy(std::move(connector_));
+      NeverDestroy(std::move(listener_));
+      NeverDestroy(std::move(poller_));
+    }
     if (socket() != nullptr && (!connecting() || connector_->heard())) socket()->LingerOnClose();
   }
 
@@ -51,10 +59,10 @@ class ZmqNetwork final : public Network {
   }
 
   void Reconnect() override {
-    if (connector_) connector_->Reconnect(Now());
+    if (connector() != nullptr) connector_->Reconnect(Now());
   }
   bool ReportSilence(std::chrono::nanoseconds timeout) override {
-    return connector_ && connector_->ReportSilence(timeout, Now());
+    return connector() != nullptr && connector_->ReportSilence(timeout, Now());
   }
   void ReportRefusal(std::string_view cause) override {
     if (connector_) connector_->ReportRefusal(cause);
@@ -62,9 +70,11 @@ class ZmqNetwork final : public Network {
   size_t endpoint_count() const override { return endpoints_.size(); }
   bool connecting() const override { return connector_ && connector_->connecting(); }
   absl::Status obstacle() const override {
+    if (inherited()) return InheritedError("bus");
     return connector_ ? connector_->obstacle() : absl::OkStatus();
   }
   bool troubled() const override { return connector_ && connector_->troubled(); }
+  bool inherited() const override { return stamp_.inherited(); }
 
   void Subscribe(std::string_view prefix, bool on) override {
     if (on) {
@@ -90,6 +100,7 @@ class ZmqNetwork final : public Network {
   bool Readable() override { return socket() != nullptr && socket()->Readable(); }
 
   Events Wait(wire::Time until) override {
+    if (inherited()) return RestAndFail(until);
     // ZeroMQ's descriptor signals only once a read has found nothing, and a send can use it up.
     const Poller::Ready ready = poller_->Wait(!drained_ && Readable() ? wire::Time() : until);
     drained_ = false;
@@ -103,14 +114,27 @@ class ZmqNetwork final : public Network {
     return events;
   }
 
-  void Wake() override { poller_->Wake(); }
+  void Wake() override {
+    if (!inherited()) poller_->Wake();
+  }
   int fd() const override { return poller_->fd(); }
   std::string endpoint() const override {
     return connector_ ? connector_->endpoint() : endpoints_.front();
   }
 
  private:
-  Socket* socket() const { return connector_ ? connector_->socket() : listener_.get(); }
+  Connector* connector() const { return inherited() ? nullptr : connector_.get(); }
+  Socket* socket() const {
+    if (inherited()) return nullptr;
+    return connector_ ? connector_->socket() : listener_.get();
+  }
+
+  // Nothing can wake it, so it ends the wait early. The rest keeps the caller's loop from spinning.
+  Events RestAndFail(wire::Time until) {
+    constexpr int kRestMs = 10;
+    if (until > Now()) poll(nullptr, 0, kRestMs);
+    return {.interrupted = true, .failure = obstacle()};
+  }
 
   absl::Status Listen() {
     MB_ASSIGN_OR_RETURN(std::unique_ptr<Socket> socket,
@@ -133,7 +157,8 @@ class ZmqNetwork final : public Network {
   const bool bind_;
   const int high_water_mark_;
   const Security security_;
-  const std::unique_ptr<Poller> poller_;
+  const ProcessStamp stamp_;
+  std::unique_ptr<Poller> poller_;
   std::random_device random_;
 
   SocketKind kind_ = SocketKind::kDealer;

@@ -47,6 +47,8 @@ class Network : public wire::Outlet {
   virtual absl::Status obstacle() const { return absl::OkStatus(); }
   // Whether the obstacle is more than the time that connecting takes.
   virtual bool troubled() const { return false; }
+  // It was made before this process was forked. It then does nothing, and Wait gives that failure.
+  virtual bool inherited() const { return false; }
   // For a direct subscriber. Each prefix is counted, and survives Reconnect.
   virtual void Subscribe(std::string_view prefix, bool on) = 0;
 

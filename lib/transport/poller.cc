@@ -30,6 +30,7 @@ absl::StatusOr<std::unique_ptr<Poller>> Poller::Make() {
 }
 
 Poller::~Poller() {
+  parent_only_.reset();
   close(epoll_);
   close(wake_);
 }

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "absl/status/statusor.h"
+#include "lib/transport/fork.h"
 #include "lib/wire/message.h"
 
 namespace mirrorbus::transport {
@@ -31,6 +33,8 @@ class Poller {
  private:
   int epoll_;
   int wake_;
+  // A child's copy would keep it in any poller that watches it, after it has been closed here.
+  std::optional<ParentOnlyDescriptor> parent_only_{epoll_};
 };
 
 }  // namespace mirrorbus::transport

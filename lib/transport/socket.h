@@ -42,6 +42,7 @@ class Socket : public wire::Outlet {
   static std::optional<SocketKind> BoundInProcess(const std::string& endpoint);
 
   // Returns the endpoint as bound. Beyond loopback it needs a secret key, or `insecure`.
+  // Not for a monitored socket.
   virtual absl::StatusOr<std::string> Bind(const std::string& endpoint) = 0;
   virtual absl::Status Connect(const std::string& endpoint) = 0;
   // A DEALER's routing id, for the connections that it makes from now on.

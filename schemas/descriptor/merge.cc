@@ -77,7 +77,7 @@ class Merger {
   }
 
   Composite MergeComposites(Pairs::Pair pair) {
-    static const Composite kNone;
+    static const Composite& kNone = *new Composite;  // Threads may outlive other statics.
     const Composite& a = pair.first < 0 ? kNone : ours_.composites[pair.first];
     const Composite& b = pair.second < 0 ? kNone : theirs_.composites[pair.second];
     Composite merged = pair.first < 0 ? b : a;

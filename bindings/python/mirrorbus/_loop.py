@@ -16,7 +16,7 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 from . import _native
-from ._errors import ClosedError, Code, Error, InvalidError, TimedOutError
+from ._errors import Code, Error, InvalidError, TimedOutError
 
 T = TypeVar("T")
 
@@ -62,6 +62,13 @@ class Loop:
         self._release_waiters()
         self._detach()
         self.native.close()
+
+    def disown(self) -> None:
+        """In a forked child. The event loop's selector is still shared with the parent."""
+        self.closed = True
+        self.handles.clear()
+        self._asyncio = self._timer = None
+        self._depth = 0
 
     # ---- Calls into C++
 
@@ -165,7 +172,7 @@ class Loop:
     def attach(self) -> asyncio.AbstractEventLoop:
         """Has the running event loop poll the bus from now on."""
         if self.closed:
-            raise ClosedError("the bus is closed")
+            self.native.fd()  # Raises, with the cause.
         running = asyncio.get_running_loop()
         if running is not self._asyncio:
             self._detach()
@@ -220,11 +227,14 @@ open_brokers: weakref.WeakSet[Any] = weakref.WeakSet()
 @atexit.register
 def _close_all() -> None:
     """Lets last commits reach an embedded broker, and that broker store them."""
+    _native.begin_exit()
     for each in [*open_buses, *open_brokers]:
         each.close()
 
 
 def _disown() -> None:
+    for loop in list(open_buses):
+        loop.disown()
     open_buses.clear()
     open_brokers.clear()
 

@@ -10,6 +10,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "bindings/python/native/finalizing.h"
+#include "lib/transport/fork.h"
 
 namespace mirrorbus::python {
 
@@ -45,23 +47,21 @@ T Check(absl::StatusOr<T> result) {
 struct Gate {
   void Pass() const {
     while (closer != std::thread::id() && closer != std::this_thread::get_id()) {
-      const nb::gil_scoped_release released;
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      WithoutGil([] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
     }
   }
 
   template <class T>
   void Destroy(T* object) {
+    if (stamp.inherited()) return transport::NeverDestroy(std::shared_ptr<T>(object));
     Pass();
     if (calls != 0 || closer != std::thread::id()) return delete object;
     closer = std::this_thread::get_id();
-    {
-      const nb::gil_scoped_release released;
-      delete object;
-    }
+    WithoutGil([object] { delete object; });
     closer = {};
   }
 
+  const transport::ProcessStamp stamp;
   std::thread::id closer;
   int calls = 0;  // In progress, perhaps on a thread that lost the GIL inside a callback.
 };
@@ -77,14 +77,24 @@ template <class T>
 class Lease {
  public:
   Lease(const Life& life, T* pointer) : gate_(life.gate), pointer_(pointer) {
+    if (gate_->stamp.inherited())
+      Raise("ClosedError", Text(std::string(transport::InheritedError(life.what).message())));
     gate_->Pass();
     object_ = life.object;
+    if (!object_ && AnotherThreadIsExiting()) {
+      // The exit has closed it. This ends a daemon thread with no traceback.
+      PyErr_SetNone(PyExc_SystemExit);
+      throw nb::python_error();
+    }
     if (!object_) Raise("ClosedError", Text(absl::StrCat("the ", life.what, " is closed")));
     ++gate_->calls;
   }
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
-  ~Lease() { --gate_->calls; }
+  ~Lease() {
+    StopIfFinalizing::Now();
+    --gate_->calls;
+  }
 
   T* operator->() const { return pointer_; }
   T& operator*() const { return *pointer_; }
@@ -130,6 +140,7 @@ class Hook {
   template <class... Args>
   nb::object operator()(Args&&... args) const {
     const nb::object function = (*function_)();
+    const StopIfFinalizing stop;
     return function.is_none() ? function : function(std::forward<Args>(args)...);
   }
 

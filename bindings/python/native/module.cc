@@ -3,11 +3,13 @@
 #include "bindings/python/native/module.h"
 
 #include "bindings/python/native/collection.h"
+#include "bindings/python/native/finalizing.h"
 
 NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   namespace py = mirrorbus::python;
   // Daemon threads and stored tracebacks keep objects past the end, through no fault of ours.
   nanobind::set_leak_warnings(false);
+  module.def("begin_exit", [] { py::exiting_thread = std::this_thread::get_id(); });
   py::BindTypes(module);
   py::Collection::Bind(module);
   py::BindMap(module);
