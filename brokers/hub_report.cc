@@ -1,5 +1,6 @@
 // What a hub says about itself: listings, and reports.
 #include "brokers/hub.h"
+#include "brokers/link_report.h"
 #include "report_generated.h"
 
 namespace mirrorbus::broker {
@@ -117,6 +118,17 @@ void Hub::Inspect(const fb::Inspect& note) {
   broker->uptime_us = std::chrono::floor<std::chrono::microseconds>(now_ - started_).count();
   broker->connections = peers_.size() - peers_.count(std::string_view());
   broker->topics = CountTopics();
+  for (const auto& [route, peer] : peers_) {
+    if (peer.is_host()) continue;
+    broker->bytes_sent += peer.replicas.link_stats.bytes_sent;
+    broker->bytes_received += peer.replicas.link_stats.bytes_received;
+  }
+  for (const auto& [endpoints, uplink] : uplinks_) {
+    auto& upstream = *broker->upstreams.emplace_back(std::make_unique<fb::UpstreamReportT>());
+    upstream.endpoint = endpoints;
+    upstream.connected = uplink.health().ok();
+    upstream.link = LinkReportOf(uplink.link_stats());
+  }
   RefusalCounts counts = refusals_;
   if (keys_refused_) counts[static_cast<size_t>(Reason::kUnknownUser)] += keys_refused_();
   for (size_t i = 0; i < counts.size(); ++i) {

@@ -187,9 +187,10 @@ class Topic final : sync::Replica::Listener {
 
   uint64_t commits_ = 0;
   uint64_t counted_ = 0;     // The commit up to which that counts.
-  uint64_t past_bytes_ = 0;  // These three are of earlier replicas and branches.
+  uint64_t past_bytes_ = 0;  // These four are of earlier replicas and branches.
   uint64_t past_divergences_ = 0;
   uint64_t past_inputs_dropped_ = 0;
+  uint64_t past_frames_abandoned_ = 0;
 };
 
 }  // namespace mirrorbus::broker

@@ -1,4 +1,5 @@
 // What listings and reports say about a topic.
+#include "brokers/link_report.h"
 #include "brokers/topic.h"
 #include "report_generated.h"
 
@@ -57,7 +58,13 @@ void Topic::Describe(bool for_admin, fb::TopicReportT& report) const {
   report.commit = entry->commit;
   report.entities = entry->entities;
   report.has_publisher = entry->has_publisher;
-  if (for_admin && has_publisher()) report.publisher = claims_.holder()->asker.user;
+  if (for_admin && has_publisher()) {
+    report.publisher = claims_.holder()->asker.user;
+    if (const Peer& peer = *claims_.holder()->seat.peer; !peer.is_host())
+      report.publisher_link = LinkReportOf(peer.replicas.link_stats);
+  }
+  if (store() != nullptr && store()->freshness.known())
+    report.age_us = ReportedMicros(setting_.now - std::min(store()->freshness.as_of, setting_.now));
   report.durable = keeper_ != nullptr;
   report.authority = store() != nullptr && store()->origin().authority;
   report.state_bytes =
@@ -71,15 +78,25 @@ void Topic::Describe(bool for_admin, fb::TopicReportT& report) const {
   report.history_overflows = source_.history_overflows();
   report.inputs_dropped =
       audience_.inputs_dropped() + past_inputs_dropped_ + relayed.inputs_dropped;
+  report.transfers_dropped = audience_.interrupted().dropped();
+  report.frames_abandoned =
+      past_frames_abandoned_ + replica_->stats().frames_abandoned + relayed.frames_abandoned;
   report.delivery = DeliveryOf(audience_.delivered());
   gate_.ForEach([&](const Subscription& subscription, uint64_t id, bool applying) {
     if (subscription.takeover || subscription.rider()) return;
     const sync::Feed* feed = subscription.seat.peer->link.FindFeed(subscription.seat.channel);
     const bool fed = feed != nullptr && source_.ready();
     report.worst_lag = std::max(report.worst_lag, fed ? feed->lag() : 0);
+    const LinkStats& link = subscription.seat.peer->replicas.link_stats;
+    const uint64_t lag_us = fed ? ReportedMicros(feed->LagAt(setting_.now)) : 0;
+    report.worst_lag_us = std::max(report.worst_lag_us, lag_us);
+    report.worst_round_trip_us =
+        std::max(report.worst_round_trip_us, ReportedMicros(link.round_trip));
     if (!for_admin) return;
     auto& row = *report.subscribers.emplace_back(std::make_unique<fb::SubscriberReportT>());
     row.id = id;
+    row.lag_us = lag_us;
+    row.link = LinkReportOf(link);
     row.user = subscription.user();
     row.client = static_cast<uint64_t>(subscription.wish.client.value_or(ClientId{}));
     row.state = fed        ? StateOf(*feed, subscription.seat.peer->link)
@@ -92,8 +109,7 @@ void Topic::Describe(bool for_admin, fb::TopicReportT& report) const {
     if (const auto& view = subscription.wish.view;
         view && !state::Covers(*view, state::kPublicCells))
       row.cells = view->size();
-    row.min_interval_us =
-        std::chrono::ceil<std::chrono::microseconds>(subscription.min_interval).count();
+    row.min_interval_us = ReportedMicros(subscription.min_interval);
     row.delivery = DeliveryOf(feed != nullptr ? feed->counters() : sync::Feed::Counters());
     if (!fed) return;
     row.lag = feed->lag();

@@ -14,6 +14,7 @@ void Topic::ResetReplica() {
   if (replica_) {
     past_bytes_ += replica_->stats().bytes;
     past_divergences_ += replica_->stats().divergences;
+    past_frames_abandoned_ += replica_->stats().frames_abandoned;
   }
   replica_ = std::make_shared<sync::Replica>(static_cast<sync::Replica::Listener&>(*this),
                                              /*hold_on_gap=*/true, seed_);

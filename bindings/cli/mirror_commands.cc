@@ -108,7 +108,14 @@ class Watching {
 
 using Command = absl::Status (Watching::*)();
 
-absl::Status Watch(const MirrorArgs& args, Command command, MirrorStats& stats) {
+// What `--stats` prints.
+struct Measurements {
+  MirrorStats stats;
+  LinkStats link;
+  Duration age = Duration::max();
+};
+
+absl::Status Watch(const MirrorArgs& args, Command command, Measurements& measured) {
   SubscribeOptions options = args.options;
   MB_ASSIGN_OR_RETURN(options.credential, ReadSecretIfAny(args.credential_file));
   MB_RETURN_IF_ERROR(CatchSignals());
@@ -117,22 +124,31 @@ absl::Status Watch(const MirrorArgs& args, Command command, MirrorStats& stats) 
                       detail::Access::Subscribe(bus, args.topic, {}, options, args.all));
   if (args.wiring.kind == Wiring::Kind::kBind) Note("listening on " + bus.endpoint());
   absl::Status status = (Watching(args, bus, mirror).*command)();
-  stats = mirror.stats();
+  measured = {mirror.stats(), bus.link(), mirror.age()};
   return status;
 }
 
 int Run(const MirrorArgs& args, Command command) {
-  MirrorStats stats;
-  const int code = ExitCode(Watch(args, command, stats));
+  Measurements measured;
+  const int code = ExitCode(Watch(args, command, measured));
   if (!args.stats) return code;
+  const auto& [stats, link, age] = measured;
+  const auto micros = [](Duration time) {
+    return std::chrono::ceil<std::chrono::microseconds>(time).count();
+  };
   absl::FPrintF(stderr,
                 R"({"frames":%d,"bytes":%d,"frames_lost":%d,"frames_refused":%d,)"
                 R"("frames_dropped":%d,"stale_refs":%d,"divergences":%d,"baselines":%d,)"
-                R"("repairs":%d,"range_repairs":%d})"
+                R"("repairs":%d,"range_repairs":%d,"frames_abandoned":%d,"age_us":%s,)"
+                R"("link":{"round_trip_us":%d,"send_rate":%.0f,"receive_rate":%.0f,)"
+                R"("bytes_sent":%d,"bytes_received":%d}})"
                 "\n",
                 stats.frames, stats.bytes, stats.frames_lost, stats.frames_refused,
                 stats.frames_dropped, stats.stale_refs, stats.divergences, stats.baselines,
-                stats.repairs, stats.range_repairs);
+                stats.repairs, stats.range_repairs, stats.frames_abandoned,
+                age == Duration::max() ? "null" : absl::StrCat(micros(age)),
+                micros(link.round_trip), link.send_rate, link.receive_rate, link.bytes_sent,
+                link.bytes_received);
   return code;
 }
 

@@ -62,7 +62,7 @@ absl::Status Top(const DirectoryArgs& args, Duration interval) {
       continue;
     }
     if (screen) {
-      screen->Show(RateLines(*report, earlier, TopScreen::Height()));
+      screen->Show(RateLines(*report, earlier, TopScreen::Height(), TopScreen::Width()));
     } else {
       output.Write(args.json
                        ? ReportLine(*report)

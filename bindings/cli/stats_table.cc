@@ -21,6 +21,23 @@ std::string Brief(double amount) {
   return absl::StrFormat("%.1f%c", amount, *unit);
 }
 
+// In at most six characters.
+std::string BriefTime(uint64_t micros) {
+  const double seconds = micros / 1e6;
+  if (seconds < 0.00995) return absl::StrFormat("%.1fms", seconds * 1000);
+  if (seconds < 0.9995) return absl::StrFormat("%.0fms", seconds * 1000);
+  if (seconds < 120) return absl::StrFormat("%.1fs", seconds);
+  if (seconds < 7200) return absl::StrFormat("%.0fmin", seconds / 60);
+  if (seconds < 172800) return absl::StrFormat("%.0fh", seconds / 3600);
+  return absl::StrFormat("%.0fd", seconds / 86400);
+}
+
+// A link's times and rates are 0 until they have been measured.
+std::string RoundTripOf(const fb::LinkReportT& link) {
+  return link.round_trip_us != 0 ? BriefTime(link.round_trip_us) : "-";
+}
+std::string BriefRate(uint64_t rate) { return rate != 0 ? Brief(rate) : "-"; }
+
 struct RankedLine {
   double rank = 0;
   std::string text;
@@ -29,7 +46,8 @@ struct RankedLine {
 // Turns counters into rates if there is an earlier report.
 class Tables {
  public:
-  Tables(const web::Report& report, const web::Report* earlier) : report_(report) {
+  Tables(const web::Report& report, const web::Report* earlier, size_t width)
+      : report_(report), narrow_(width < kFullWidth) {
     if (earlier != nullptr) {
       // After a restart, all that the broker has counted is new.
       const bool restarted = earlier->broker.uptime_us > report.broker.uptime_us;
@@ -43,23 +61,37 @@ class Tables {
 
   std::vector<std::string> Lines(size_t max_lines) {
     lines_ = {Summary(), Refusals()};
+    AddUpstreams();
+    AddTransfers();
     // Topics get at least half of the room.
     const size_t room = max_lines - std::min<size_t>(max_lines, lines_.size() + 4);
     const size_t for_topics =
         std::min(topics_.size(), room - std::min(room / 2, subscribers_.size()));
-    AddTable(absl::StrFormat(kTopicFormat, "ENTITIES", seconds_ ? "COMMIT/S" : "COMMITS",
-                             seconds_ ? "B/S IN" : "B IN", seconds_ ? "B/S OUT" : "B OUT", "SUBS",
-                             "LAG", "CONFL", "REPAIR", "BASE", "DIVERG", "TOPIC"),
-             topics_, for_topics);
-    AddTable(absl::StrFormat(kSubscriberFormat, "ID", "STATE", "LAG", "WINDOW", "B OUT", "CONFL",
-                             "REPAIR", "BASE", "DIVERG", "TOPIC (USER)"),
-             subscribers_, room - for_topics);
+    AddTable(
+        absl::StrFormat(kTopicFormat, "ENTITIES", seconds_ ? "COMMIT/S" : "COMMITS",
+                        seconds_ ? "B/S IN" : "B IN", seconds_ ? "B/S OUT" : "B OUT", "SUBS", "LAG",
+                        "AGE", Recoveries("CONFL", "REPAIR", "BASE"), "DIVERG", "TOPIC"),
+        topics_, for_topics);
+    AddTable(
+        absl::StrFormat(kSubscriberFormat, "ID", "STATE", "LAG", "WINDOW", "BEHIND", "RTT", "RATE",
+                        "B OUT", Recoveries("CONFL", "REPAIR", "BASE"), "DIVERG", "TOPIC (USER)"),
+        subscribers_, room - for_topics);
     return std::move(lines_);
   }
 
  private:
-  static constexpr char kTopicFormat[] = "%8s %8s %6s %7s %5s %6s %6s %6s %5s %6s  %s";
-  static constexpr char kSubscriberFormat[] = "%8s  %-9s %6s %6s %6s %6s %6s %5s %6s  %s";
+  static constexpr char kTopicFormat[] = "%8s %8s %6s %7s %5s %6s %6s%s %6s  %s";
+  static constexpr char kSubscriberFormat[] = "%8s  %-9s %6s %6s %6s %6s %6s %6s%s %6s  %s";
+  static constexpr size_t kFullWidth = 110;
+
+  // The columns that a narrow terminal does without.
+  std::string Recoveries(const std::string& conflated, const std::string& repairs,
+                         const std::string& baselines) const {
+    return narrow_ ? "" : absl::StrFormat(" %6s %6s %5s", conflated, repairs, baselines);
+  }
+  std::string Recoveries(const fb::DeliveryT& sent) const {
+    return Recoveries(Brief(sent.conflated), Brief(sent.repairs), Brief(sent.baselines));
+  }
 
   double Amount(uint64_t now, uint64_t before) const {
     if (!seconds_) return now;
@@ -77,7 +109,7 @@ class Tables {
          absl::StrFormat(kTopicFormat, Brief(topic.entities),
                          Brief(Amount(topic.commits, before ? before->commits : 0)), Brief(in),
                          Brief(out), Brief(topic.subscriber_count), Brief(topic.worst_lag),
-                         Brief(sent.conflated), Brief(sent.repairs), Brief(sent.baselines),
+                         topic.age_us ? BriefTime(*topic.age_us) : "-", Recoveries(sent),
                          Brief(sent.divergences + topic.divergences), name)});
     for (const auto& row : topic.subscribers) {
       const fb::DeliveryT& got = *row->delivery;
@@ -85,9 +117,9 @@ class Tables {
           {static_cast<double>(row->lag),
            absl::StrFormat(
                kSubscriberFormat, absl::StrCat(row->id), web::NameOf(row->state), Brief(row->lag),
-               absl::StrCat(row->window_frames, "/", row->max_window_frames), Brief(got.bytes),
-               Brief(got.conflated), Brief(got.repairs), Brief(got.baselines),
-               Brief(got.divergences),
+               absl::StrCat(row->window_frames, "/", row->max_window_frames),
+               BriefTime(row->lag_us), RoundTripOf(*row->link), BriefRate(row->link->send_rate),
+               Brief(got.bytes), Recoveries(got), Brief(got.divergences),
                row->user.empty() ? name : absl::StrCat(name, " (", Printable(row->user), ")"))});
     }
   }
@@ -95,7 +127,34 @@ class Tables {
   std::string Summary() const {
     const fb::BrokerReportT& broker = report_.broker;
     return absl::StrCat("up: ", absl::FormatDuration(absl::Seconds(broker.uptime_us / 1000000)),
-                        "   connections: ", broker.connections, "   topics: ", broker.topics);
+                        "   connections: ", broker.connections, "   topics: ", broker.topics,
+                        "   B in: ", Brief(broker.bytes_received),
+                        "   B out: ", Brief(broker.bytes_sent));
+  }
+
+  void AddUpstreams() {
+    for (const auto& upstream : report_.broker.upstreams) {
+      const fb::LinkReportT& link = *upstream->link;
+      lines_.push_back(absl::StrCat(
+          "upstream ", Printable(upstream->endpoint), ": ",
+          upstream->connected
+              ? absl::StrCat("RTT ", RoundTripOf(link), ", rate ", BriefRate(link.receive_rate),
+                             " in, ", BriefRate(link.send_rate), " out")
+              : "not connected",
+          ", B in: ", Brief(link.bytes_received), ", B out: ", Brief(link.bytes_sent)));
+    }
+  }
+
+  void AddTransfers() {
+    uint64_t dropped = 0;
+    uint64_t abandoned = 0;
+    for (const fb::TopicReportT& topic : report_.topics) {
+      dropped += topic.transfers_dropped;
+      abandoned += topic.frames_abandoned;
+    }
+    if (dropped == 0 && abandoned == 0) return;
+    lines_.push_back(
+        absl::StrCat("dropped transfers: ", dropped, "   abandoned frames: ", abandoned));
   }
 
   std::string Refusals() const {
@@ -118,6 +177,7 @@ class Tables {
   }
 
   const web::Report& report_;
+  const bool narrow_;
   std::optional<double> seconds_;
   std::map<std::string_view, const fb::TopicReportT*> earlier_;
   std::vector<RankedLine> topics_;
@@ -128,12 +188,12 @@ class Tables {
 }  // namespace
 
 std::vector<std::string> TotalLines(const web::Report& report) {
-  return Tables(report, nullptr).Lines(SIZE_MAX);
+  return Tables(report, nullptr, SIZE_MAX).Lines(SIZE_MAX);
 }
 
 std::vector<std::string> RateLines(const web::Report& report, const web::Report& earlier,
-                                   size_t max_lines) {
-  return Tables(report, &earlier).Lines(max_lines);
+                                   size_t max_lines, size_t width) {
+  return Tables(report, &earlier, width).Lines(max_lines);
 }
 
 }  // namespace mirrorbus::cli

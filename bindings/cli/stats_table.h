@@ -15,6 +15,6 @@ std::vector<std::string> TotalLines(const web::Report& report);
 
 // Rates since an earlier report, with the busiest topics and the slowest subscribers first.
 std::vector<std::string> RateLines(const web::Report& report, const web::Report& earlier,
-                                   size_t max_lines = SIZE_MAX);
+                                   size_t max_lines = SIZE_MAX, size_t width = SIZE_MAX);
 
 }  // namespace mirrorbus::cli

@@ -12,6 +12,7 @@ namespace {
 constexpr char kEnterScreen[] = "\x1b[?1049h\x1b[?25l\x1b[?7l";
 constexpr char kLeaveScreen[] = "\x1b[?7h\x1b[?25h\x1b[?1049l";
 constexpr size_t kUsualHeight = 24;
+constexpr size_t kUsualWidth = 80;
 
 }  // namespace
 
@@ -35,6 +36,12 @@ size_t TopScreen::Height() {
   winsize size = {};
   return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row != 0 ? size.ws_row
                                                                           : kUsualHeight;
+}
+
+size_t TopScreen::Width() {
+  winsize size = {};
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col != 0 ? size.ws_col
+                                                                          : kUsualWidth;
 }
 
 void TopScreen::Show(const std::vector<std::string>& lines) {

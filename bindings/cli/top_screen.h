@@ -20,6 +20,7 @@ class TopScreen {
   ~TopScreen();
 
   static size_t Height();
+  static size_t Width();
   // A line that follows an empty one is a heading.
   void Show(const std::vector<std::string>& lines);
 

@@ -22,6 +22,7 @@ Branch::Counters Branch::counters() const {
     sum.commits += stream->commits();
     sum.bytes += stream->replica().stats().bytes;
     sum.divergences += stream->replica().stats().divergences;
+    sum.frames_abandoned += stream->replica().stats().frames_abandoned;
   }
   return sum;
 }
@@ -34,6 +35,7 @@ void Branch::Retire(std::shared_ptr<Stream>& stream) {
   past_.commits += before.commits - after.commits;
   past_.bytes += before.bytes - after.bytes;
   past_.divergences += before.divergences - after.divergences;
+  past_.frames_abandoned += before.frames_abandoned - after.frames_abandoned;
 }
 
 // Brokers of a cluster can take each other for the home for a moment. What comes round then waits.

@@ -54,6 +54,7 @@ class Branch final : Uplink::User, public Gate::Warden {
     uint64_t bytes = 0;
     uint64_t divergences = 0;
     uint64_t inputs_dropped = 0;
+    uint64_t frames_abandoned = 0;
   };
   Counters counters() const;
 

@@ -43,6 +43,18 @@ std::string Uplink::Name() const {
   return absl::StrCat("upstream ", network_ ? network_->endpoint() : endpoints_.front());
 }
 
+LinkStats Uplink::link_stats() const {
+  LinkStats stats;
+  if (health_.ok()) stats = direct_ ? direct_->replicas.link_stats : replicas.link_stats;
+  stats.bytes_sent = replicas.link_stats.bytes_sent;
+  stats.bytes_received = replicas.link_stats.bytes_received;
+  if (direct_) {
+    stats.bytes_sent += direct_->replicas.link_stats.bytes_sent;
+    stats.bytes_received += direct_->replicas.link_stats.bytes_received;
+  }
+  return stats;
+}
+
 void Uplink::SetHealth(const absl::Status& cause) {
   ChangeHealth(cause.ok() ? cause
                           : absl::UnavailableError(absl::StrCat(Name(), ": ", cause.message())));
@@ -130,6 +142,7 @@ void Uplink::Fail(Time now) {
     std::rotate(endpoints_.begin(), failed + (again ? 0 : 1), endpoints_.end());
   switched_ = again;
   const bool was_up = up();
+  replicas.link_stats = link_stats();  // A direct session takes its counters with it.
   dialer_.reset();
   direct_.reset();
   if (was_up) OnLost();

@@ -54,6 +54,8 @@ class Uplink final : client::Dialer::Listener {
   Time last_heard() const { return last_heard_; }  // Or when it was made.
   // Why it is not up.
   const absl::Status& health() const { return health_; }
+  // The bytes are of all its sessions. The times and rates are zero while it is not connected.
+  LinkStats link_stats() const;
   // Null unless it is up, to a direct publisher.
   client::Session* direct() const { return direct_.get(); }
 

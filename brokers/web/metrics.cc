@@ -28,11 +28,36 @@ class Families {
     Begin(name, help, /*counter=*/false);
     Add(value, {});
   }
+  void Counter(const char* name, const char* help, double value) {
+    Begin(name, help, /*counter=*/true);
+    Add(value, {});
+  }
   std::string Text() const { return prometheus::TextSerializer().Serialize(families_); }
 
  private:
   std::vector<prometheus::MetricFamily> families_;
 };
+
+void AddUpstreams(const fb::BrokerReportT& broker, Families& families) {
+  using Upstream = const fb::UpstreamReportT&;
+  const auto add = [&](std::string_view name, const char* help, const auto& value_of) {
+    families.Begin("upstream_" + std::string(name), help, name.ends_with("_total"));
+    for (const auto& upstream : broker.upstreams)
+      families.Add(value_of(*upstream), {{"endpoint", utf8::replace_invalid(upstream->endpoint)}});
+  };
+  if (broker.upstreams.empty()) return;
+  add("connected", "1 while the upstream answers.", [](Upstream u) { return u.connected ? 1 : 0; });
+  add("round_trip_seconds", "To the upstream and back.",
+      [](Upstream u) { return u.link->round_trip_us / 1e6; });
+  add("send_rate_bytes_per_second", "What the link has been seen to deliver to the upstream.",
+      [](Upstream u) { return u.link->send_rate; });
+  add("receive_rate_bytes_per_second", "What the link has been seen to deliver from the upstream.",
+      [](Upstream u) { return u.link->receive_rate; });
+  add("sent_bytes_total", "Bytes of all messages to the upstream.",
+      [](Upstream u) { return u.link->bytes_sent; });
+  add("received_bytes_total", "Bytes of all messages from the upstream.",
+      [](Upstream u) { return u.link->bytes_received; });
+}
 
 }  // namespace
 
@@ -52,7 +77,7 @@ void Metrics::Assign(const Report& report) {
     Values& values = latest[topic.name];
     for (size_t i = 0; i < kFigureCount; ++i) {
       const Figure& figure = Figures()[i];
-      const uint64_t value = values[i] = figure.Of(topic);
+      const uint64_t value = values[i] = figure.Of(topic).value_or(0);
       if (figure.kind == FigureKind::kWorst) {
         rest_[i] = std::max(rest_[i], value);
       } else {
@@ -72,6 +97,11 @@ std::string Metrics::Render(const Report& report, const PortCounters& port, bool
   families.Gauge("connections", "Clients with a session.", report.broker.connections);
   families.Gauge("topics", "Topics in the broker.", report.broker.topics);
   families.Gauge("unlabelled_topics", "Topics that share the empty label.", last_of_rest_.size());
+  families.Counter("sent_bytes_total", "Bytes of all messages to clients.",
+                   report.broker.bytes_sent);
+  families.Counter("received_bytes_total", "Bytes of all messages from clients.",
+                   report.broker.bytes_received);
+  AddUpstreams(report.broker, families);
   families.Begin("refusals_total", "Refusals by the broker.", /*counter=*/true);
   for (const auto& tally : report.broker.refusals) {
     families.Add(tally->count, {{"reason", tally->name}});
@@ -90,9 +120,10 @@ std::string Metrics::Render(const Report& report, const PortCounters& port, bool
                    figure.kind == FigureKind::kCounter);
     for (const std::string& name : labelled_) {
       const auto topic = std::ranges::lower_bound(report.topics, name, {}, &fb::TopicReportT::name);
-      families.Add(figure.Of(*topic), {{"topic", name}});
+      if (const auto value = figure.Of(*topic))
+        families.Add(figure.InMetric(*value), {{"topic", name}});
     }
-    if (has_rest) families.Add(rest_[i], {{"topic", ""}});
+    if (has_rest) families.Add(figure.InMetric(rest_[i]), {{"topic", ""}});
   }
   return families.Text();
 }

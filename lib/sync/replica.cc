@@ -80,6 +80,7 @@ void Replica::OnPiece(const Piece& piece, size_t header_bytes, Time now) {
     last_frame_.reset();
   }
   std::optional<Piece> frame = assembler_.Add(piece, now);
+  stats_.frames_abandoned = assembler_.abandoned();
   if (!frame) return;
   ++stats_.frames;
   if (piece.request == 0 && piece.number > last_frame_.value_or(0)) {

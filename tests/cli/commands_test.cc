@@ -103,11 +103,15 @@ TEST_F(CommandsTest, StatsEndStandardErrorOnSuccessAndFailure) {
     return json::parse(Lines(Run({"dump", "t", "--stats", "--timeout", timeout}).errors).back());
   };
   EXPECT_EQ(stats("0")["frames"], 0);
+  EXPECT_EQ(stats("0").at("age_us"), nullptr);
   StartBroker();
   ExpectExit(0, Pub(), {}, kAda);
   const json counters = stats("30");
   EXPECT_EQ(counters["baselines"], 1);
   EXPECT_GT(counters["bytes"], 0);
+  EXPECT_GT(counters.at("link").at("bytes_received"), counters["bytes"]);
+  EXPECT_GT(counters.at("link").at("round_trip_us"), 0);
+  EXPECT_GT(counters.at("age_us"), 0);
   for (const char* name : {"frames_lost", "stale_refs", "divergences", "repairs"}) {
     EXPECT_EQ(counters[name], 0) << name;
   }

@@ -54,6 +54,14 @@ class ReplicaTest : public testing::Test, public sync::Replica::Listener {
   uint64_t acked_ = 0;
 };
 
+TEST_F(ReplicaTest, CountsTheUnfinishedFramesThatItGivesUp) {
+  Join();
+  const wire::Body start = wire::Body::Own(std::vector<uint8_t>(10));
+  for (uint64_t hash = 1; hash <= sync::kMaxHeld + 2; ++hash)
+    replica_->OnPiece({.total = 100, .bytes = start, .hash = hash}, 0, now_);
+  EXPECT_EQ(stats().frames_abandoned, 2);
+}
+
 TEST_F(ReplicaTest, ABeatOfNoEpochIsIgnored) {
   replica_.emplace(*this, false, 1);
   replica_->Follow(0, 0, now_);

@@ -67,7 +67,9 @@ test("it follows topics, subscribers and changes as they happen, and through a r
   await bench.untilLive("arena", 2); // With the inspector's own.
   subscriber.process.kill("SIGSTOP");
   await whileCommitting(async () =>
-    (await texts("#subscriber-rows tr")).some((row) => /stalled\d+64\/64/.test(row)),
+    (await texts("#subscriber-rows tr")).some((row) =>
+      /stalled\d+\/64.*all([\d.]+ m?s){2}/.test(row),
+    ),
   );
   subscriber.process.kill();
 

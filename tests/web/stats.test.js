@@ -1,7 +1,8 @@
 // `mirrorbus stats` and `mirrorbus top`.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { test } from "node:test";
-import { Bench, players, PROGRAM, until } from "./support/program.js";
+import { Bench, HTTP, PATIENCE_MS, players, PROGRAM, until } from "./support/program.js";
 
 test("stats has a row for each subscriber, and shows which one is stalled", async (t) => {
   const bench = await new Bench(t).startBroker("--client-timeout", "300");
@@ -26,16 +27,44 @@ test("stats has a row for each subscriber, and shows which one is stalled", asyn
     ["arena", ["game.Player"], 5, hp + 1],
   );
   const [live, stalled] = arena.subscribers.sort((a, b) => a.lag - b.lag);
-  assert.deepEqual(
-    [live.state, stalled.state, stalled.window_frames],
-    ["live", "stalled", stalled.max_window_frames],
-  );
-  assert(stalled.lag >= stalled.max_window_frames - 1);
+  assert.deepEqual([live.state, stalled.state], ["live", "stalled"]);
+  assert(stalled.window_frames > 0 && stalled.window_frames <= stalled.max_window_frames);
+  assert(stalled.lag >= stalled.window_frames);
   assert.equal(arena.worst_lag, stalled.lag);
+  assert(stalled.lag_us > live.lag_us);
+  assert.equal(arena.worst_lag_us, stalled.lag_us);
+  assert(live.link.bytes_sent > live.bytes_out);
 
   const table = await bench.run("stats");
   assert.match(table, /^ +5 .* arena\n +1 .* other\n/m);
-  assert.match(table, /stalled +\d+ +64\/64 .* arena$/m);
+  assert.match(table, /stalled +\d+ +\d+\/64 +[\d.]+m?s +[\d.]+m?s .* arena$/m);
+});
+
+test("a relay shows its upstream's link, and the age of a frozen publisher's state", async (t) => {
+  const root = await new Bench(t).startBroker("--client-timeout", "300");
+  const relay = await new Bench(t).startBroker("--upstream", root.endpoint, ...HTTP);
+  const publisher = root.startPublisher("arena");
+  publisher.commit(players(5));
+  relay.start("sub", "arena");
+  await relay.untilLive("arena", 1);
+  publisher.process.kill("SIGSTOP");
+  const age = 'mirrorbus_topic_age_seconds{topic="arena"}';
+  await until(async () => (await relay.metric(age)) > 1);
+  assert((await relay.metric(age)) < PATIENCE_MS / 1000, "it is not in seconds");
+  execFileSync("promtool", ["check", "metrics"], { input: (await relay.get("/metrics")).text });
+  const upstream = (name) =>
+    relay.metric(`mirrorbus_upstream_${name}{endpoint="${root.endpoint}"}`);
+  assert((await upstream("round_trip_seconds")) > 0);
+  assert.match(await relay.run("stats"), /^upstream tcp:\S+: RTT [\d.]+m?s, /m);
+  const [atRoot] = JSON.parse(await root.run("stats", "--json")).topics;
+  assert(atRoot.publisher_link.bytes_received > atRoot.bytes_in);
+
+  const received = await upstream("received_bytes_total");
+  assert(received > 0);
+  root.broker.process.kill();
+  await until(async () => (await upstream("connected")) === 0);
+  assert((await upstream("received_bytes_total")) >= received);
+  assert.match(await relay.run("stats"), /^upstream tcp:\S+: not connected, /m);
 });
 
 test("top fits the terminal, keeps names as text, and restores the screen on q", async (t) => {

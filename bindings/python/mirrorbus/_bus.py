@@ -10,7 +10,7 @@ from ._handle import Handle, error_of
 from ._loop import Loop, deadline_after
 from ._mirror import Mirror
 from ._publisher import Publisher
-from ._records import TopicInfo
+from ._records import LinkStats, TopicInfo
 from ._schema import Table, listed, type_of
 
 OnTopic = Callable[[TopicInfo, bool], object]
@@ -138,6 +138,16 @@ class Bus:
     def endpoint(self) -> str:
         """After binding to port `*`, this has the real port."""
         return self._loop.native.endpoint()
+
+    @property
+    def connection_error(self) -> Error | None:
+        """None while the peer is heard. Otherwise it names each endpoint, and what is wrong."""
+        return error_of(self._loop.native.check_connection)
+
+    @property
+    def link(self) -> LinkStats:
+        """In the direct wiring, the times and rates are those of the peer that was heard last."""
+        return LinkStats(*self._loop.native.link())
 
     def publish(
         self,

@@ -79,6 +79,21 @@ class Mirror(Topic[_native.Mirror]):
     def stats(self) -> MirrorStats:
         return MirrorStats(*self._native.stats())
 
+    @property
+    def age(self) -> float:
+        """Seconds since its state was last known to be the publisher's newest; inf if never."""
+        return self._native.age()
+
+    @property
+    def publisher_time_us(self) -> int | None:
+        """The publisher's clock now, as in CommitInfo.time_us, to within half a round trip."""
+        return self._native.publisher_time()
+
+    def set_max_rate(self, max_rate: float) -> None:
+        """Changes the option `max_rate`. 0 is no limit."""
+        self._native.set_max_rate(max_rate)
+        self._loop.stir()
+
     def _failed(self) -> bool:
         return self.state is MirrorState.FAILED
 

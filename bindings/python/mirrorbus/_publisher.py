@@ -5,9 +5,11 @@ from typing import Any, overload
 
 from . import _native
 from ._collection import PublishedCollection
+from ._errors import Error
+from ._handle import error_of
 from ._loop import Loop
 from ._maps import OnMapChange, map_change
-from ._records import PUBLISHER_STATES, Applicant, PublisherState
+from ._records import PUBLISHER_STATES, Applicant, ClientLink, PublisherState
 from ._schema import E, EntityType, Table, V, type_of
 from ._topic import Topic, chosen_name
 
@@ -54,6 +56,11 @@ class Publisher(Topic[_native.Publisher]):
     def unacked_commits(self) -> int:
         """How far the broker is behind. Always 0 in the direct wiring."""
         return self._native.unacked_commits()
+
+    @property
+    def connection_error(self) -> Error | None:
+        """That of its bus: why it is still connecting."""
+        return error_of(self._native.check_connection)
 
     def _failed(self) -> bool:
         return self.state is PublisherState.FAILED
@@ -125,6 +132,11 @@ class Publisher(Topic[_native.Publisher]):
     def user_of(self, client: int) -> str:
         """As the broker authenticated it; empty if it has no users."""
         return self._native.user_of(client)
+
+    def link_of(self, client: int) -> ClientLink | None:
+        """As of the last second or so. None while it is not connected, or not yet measured."""
+        plain = self._native.link_of(client)
+        return None if plain is None else ClientLink(*plain)
 
     def add_map_veto(self, veto: OnMapChange) -> OnMapChange:
         """Runs before each change that a client makes to a map. Raise an Error to reject it."""

@@ -70,6 +70,29 @@ class MirrorStats(NamedTuple):
     baselines: int
     repairs: int
     range_repairs: int
+    frames_abandoned: int
+
+
+class LinkStats(NamedTuple):
+    """What a bus has measured of its connection. Times and rates are 0 until they are known."""
+
+    round_trip: float
+    """Seconds, smoothed, with any queue on the way."""
+    send_rate: float
+    """Bytes a second that it has been seen to deliver. One that is never filled may carry more."""
+    receive_rate: float
+    bytes_sent: int
+    """Of all messages, with their envelopes."""
+    bytes_received: int
+
+
+class ClientLink(NamedTuple):
+    """One client, as its authority sees it."""
+
+    round_trip: float
+    """Seconds from the authority to the client and back, through every broker."""
+    lag: float
+    """Seconds that the oldest frame which the client has not acked has been under way."""
 
 
 class RepairReport(NamedTuple):

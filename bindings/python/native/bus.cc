@@ -54,6 +54,8 @@ void BindBus(nb::module_& module) {
   Class<Bus>(module, "Bus")
       .Call("fd", &Bus::fd)
       .Call("endpoint", &Bus::endpoint)
+      .Call("check_connection", &Bus::connection)
+      .Call("link", &Bus::link)
       .Call("wake", &Bus::Wake)
       .def("poll", [](Self self) { return self->Poll(); })
       .def("idle_seconds",

@@ -1,6 +1,7 @@
 // C++ results as plain Python values and tuples.
 #pragma once
 
+#include <limits>
 #include <variant>
 
 #include "bindings/python/native/handle.h"
@@ -10,6 +11,7 @@
 namespace mirrorbus::python {
 
 inline nb::object Py(const MapValue& value);
+inline nb::object Py(const ClientLink& link);
 inline nb::object Py(const LobbyEntry& entry);
 inline nb::object Py(const TopicInfo& topic);
 inline nb::object Py(const Applicant& applicant);
@@ -26,6 +28,12 @@ nb::object Py(T value) {
   return nb::int_(static_cast<uint64_t>(value));
 }
 inline nb::object Py(const std::string& text) { return Text(text); }
+// Seconds. The longest duration stands for "never".
+inline nb::object Py(Duration time) {
+  return nb::float_(time == Duration::max() ? std::numeric_limits<double>::infinity()
+                                            : std::chrono::duration<double>(time).count());
+}
+inline nb::object Py(PublisherTime time) { return nb::int_(time.time_since_epoch().count()); }
 inline nb::object Py(EntityId id) { return nb::int_(id.bits()); }
 inline nb::object Py(const detail::RowView& row) { return nb::cast(detail::RowView(row)); }
 inline nb::object Py(const detail::RowChange& change) {
@@ -74,8 +82,12 @@ inline nb::object Py(const CommitInfo& c) {
 }
 inline nb::object Py(const MirrorStats& s) {
   return Tuple(s.frames, s.bytes, s.frames_lost, s.frames_refused, s.frames_dropped, s.stale_refs,
-               s.divergences, s.baselines, s.repairs, s.range_repairs);
+               s.divergences, s.baselines, s.repairs, s.range_repairs, s.frames_abandoned);
 }
+inline nb::object Py(const LinkStats& l) {
+  return Tuple(l.round_trip, l.send_rate, l.receive_rate, l.bytes_sent, l.bytes_received);
+}
+inline nb::object Py(const ClientLink& link) { return Tuple(link.round_trip, link.lag); }
 inline nb::object Py(const MapChange& c) {
   return Tuple(c.kind, std::string(c.map), std::string(c.key), c.before, c.after, c.client);
 }

@@ -38,6 +38,7 @@ void BindPublisher(nb::module_& module) {
   Class<Publisher> publisher(module, "Publisher");
   BindTopic(publisher);
   publisher.Call("commit", &Publisher::Commit)
+      .Call("check_connection", &Publisher::connection)
       .Call("abandon", &Publisher::Abandon)
       .Call("unacked_commits", &Publisher::unacked_commits)
       .Call("inputs_skipped", &Publisher::inputs_skipped)
@@ -75,6 +76,7 @@ void BindPublisher(nb::module_& module) {
            [](Self self, uint64_t client, std::vector<Cell> cells) {
              Check(self->AssignView(ClientId{client}, std::move(cells)));
            })
+      .def("link_of", [](Self self, uint64_t client) { return Py(self->LinkOf(ClientId{client})); })
       .def("user_of",
            [](Self self, uint64_t client) { return Py(self->UserOf(ClientId{client})); });
 }
@@ -86,6 +88,9 @@ void BindMirror(nb::module_& module) {
   BindTopic(mirror);
   mirror.Call("has_publisher", &Mirror::has_publisher)
       .Call("stats", &Mirror::stats)
+      .Call("age", &Mirror::age)
+      .Call("publisher_time", &Mirror::publisher_time)
+      .Call("set_max_rate", &Mirror::SetMaxRate)
       .Call("request_baseline", &Mirror::RequestBaseline)
       .Call("set_view", &Mirror::SetView)
       .Call("view_all", &Mirror::ViewAll)

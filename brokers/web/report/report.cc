@@ -10,7 +10,7 @@ namespace mirrorbus::web {
 namespace {
 
 template <auto kMember>
-uint64_t Member(const fb::TopicReportT& topic) {
+std::optional<uint64_t> Member(const fb::TopicReportT& topic) {
   return topic.*kMember;
 }
 
@@ -18,6 +18,7 @@ void AddTopic(fb::TopicReportT topic, std::vector<fb::TopicReportT>& topics) {
   if (!topic.delivery) topic.delivery = std::make_unique<fb::DeliveryT>();
   for (const auto& subscriber : topic.subscribers) {
     if (!subscriber->delivery) subscriber->delivery = std::make_unique<fb::DeliveryT>();
+    if (!subscriber->link) subscriber->link = std::make_unique<fb::LinkReportT>();
   }
   if (topics.empty() || topics.back().name != topic.name) {
     topics.push_back(std::move(topic));
@@ -42,6 +43,9 @@ absl::StatusOr<Report> FetchReport(Bus& bus, std::string_view prefix, Duration t
     if (part.broker) report.broker = std::move(*part.broker);
     for (const auto& topic : part.topics) AddTopic(std::move(*topic), report.topics);
   }
+  for (const auto& upstream : report.broker.upstreams) {
+    if (!upstream->link) upstream->link = std::make_unique<fb::LinkReportT>();
+  }
   return report;
 }
 
@@ -64,6 +68,14 @@ const std::array<Figure, kFigureCount>& Figures() {
        Member<&Topic::subscriber_count>},
       {"worst_lag", "worst_lag_commits", kWorst,
        "The most commits that any one subscriber has not acked.", Member<&Topic::worst_lag>},
+      {"worst_lag_us", "worst_lag_seconds", kWorst,
+       "The longest that a frame has been on its way to a subscriber, without an ack.",
+       Member<&Topic::worst_lag_us>},
+      {"worst_round_trip_us", "worst_round_trip_seconds", kWorst,
+       "The longest round trip to a subscriber.", Member<&Topic::worst_round_trip_us>},
+      {"age_us", "age_seconds", kWorst,
+       "How long ago the state was last known to be the publisher's newest.",
+       Member<&Topic::age_us>},
       {"state_bytes", "state_bytes", kGauge, "Memory that the entities take.",
        Member<&Topic::state_bytes>},
       {"history_bytes", "history_bytes", kGauge, "Memory that change stamps take.",
@@ -94,6 +106,12 @@ const std::array<Figure, kFigureCount>& Figures() {
        Member<&Topic::history_overflows>},
       {"inputs_dropped", "dropped_inputs_total", kCounter,
        "Batches of inputs that were not passed to the authority.", Member<&Topic::inputs_dropped>},
+      {"transfers_dropped", "dropped_transfers_total", kCounter,
+       "Interrupted transfers to subscribers that were forgotten for want of room.",
+       Member<&Topic::transfers_dropped>},
+      {"frames_abandoned", "abandoned_frames_total", kCounter,
+       "Frames that reached the broker in part, and were given up.",
+       Member<&Topic::frames_abandoned>},
   });
   return kFigures;
 }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -12,7 +13,7 @@
 
 namespace mirrorbus::web {
 
-// Every `delivery` is present.
+// Every `delivery` and every `link` is present.
 struct Report {
   fb::BrokerReportT broker;
   std::vector<fb::TopicReportT> topics;  // By name.
@@ -30,15 +31,20 @@ struct Figure {
   FigureKind kind;
   const char* help;
   // One of these two is set.
-  uint64_t (*of_topic)(const fb::TopicReportT&) = nullptr;
+  std::optional<uint64_t> (*of_topic)(const fb::TopicReportT&) = nullptr;
   uint64_t fb::DeliveryT::*of_delivery = nullptr;
 
-  uint64_t Of(const fb::TopicReportT& topic) const {
+  // Nothing if it is not known.
+  std::optional<uint64_t> Of(const fb::TopicReportT& topic) const {
     return of_topic != nullptr ? of_topic(topic) : (*topic.delivery).*of_delivery;
+  }
+  // A time is microseconds in a report, and seconds in a metric.
+  double InMetric(uint64_t value) const {
+    return std::string_view(name).ends_with("_us") ? value / 1e6 : value;
   }
 };
 
-inline constexpr size_t kFigureCount = 19;
+inline constexpr size_t kFigureCount = 24;
 const std::array<Figure, kFigureCount>& Figures();
 
 }  // namespace mirrorbus::web

@@ -11,17 +11,30 @@ namespace {
 
 const char* JsonBool(bool value) { return value ? "true" : "false"; }
 
+std::string LinkJson(const fb::LinkReportT& link) {
+  return absl::StrFormat(R"({"round_trip_us":%d,"send_rate":%d,"receive_rate":%d,"bytes_sent":%d,)"
+                         R"("bytes_received":%d})",
+                         link.round_trip_us, link.send_rate, link.receive_rate, link.bytes_sent,
+                         link.bytes_received);
+}
+
+void AppendUpstream(std::string* out, const std::unique_ptr<fb::UpstreamReportT>& upstream) {
+  absl::StrAppendFormat(out, R"({"endpoint":%s,"connected":%s,"link":%s})",
+                        JsonString(upstream->endpoint), JsonBool(upstream->connected),
+                        LinkJson(*upstream->link));
+}
+
 // Client ids are text, since many readers round numbers to 53 bits.
 void AppendSubscriber(std::string* out, const std::unique_ptr<fb::SubscriberReportT>& row) {
   absl::StrAppendFormat(
       out,
       R"({"id":%d,"user":%s,"client":%s,"state":"%s","lag":%d,"window_frames":%d,)"
       R"("max_window_frames":%d,"window_bytes":%d,"max_window_bytes":%d,"cells":%d,)"
-      R"("min_interval_us":%d)",
+      R"("min_interval_us":%d,"lag_us":%d,"link":%s)",
       row->id, JsonString(row->user),
       row->client == 0 ? "null" : absl::StrCat("\"", row->client, "\""), NameOf(row->state),
       row->lag, row->window_frames, row->max_window_frames, row->window_bytes,
-      row->max_window_bytes, row->cells, row->min_interval_us);
+      row->max_window_bytes, row->cells, row->min_interval_us, row->lag_us, LinkJson(*row->link));
   for (const Figure& figure : Figures()) {
     if (figure.of_delivery == nullptr) continue;
     absl::StrAppend(out, ",\"", figure.name, "\":", (*row->delivery).*figure.of_delivery);
@@ -51,8 +64,11 @@ std::string ReportJson(const Report& report,
         JsonString(topic.publisher), JsonBool(topic.durable), JsonBool(topic.authority),
         topic.commit);
     for (const Figure& figure : Figures()) {
-      absl::StrAppend(out, ",\"", figure.name, "\":", figure.Of(topic));
+      const std::optional<uint64_t> value = figure.Of(topic);
+      absl::StrAppend(out, ",\"", figure.name, "\":", value ? absl::StrCat(*value) : "null");
     }
+    if (topic.publisher_link)
+      absl::StrAppend(out, R"(,"publisher_link":)", LinkJson(*topic.publisher_link));
     if (topic.admin && with_subscribers(topic)) {
       absl::StrAppend(out, R"(,"subscribers":[)",
                       absl::StrJoin(topic.subscribers, ",", AppendSubscriber), "]");
@@ -61,8 +77,10 @@ std::string ReportJson(const Report& report,
   };
   const fb::BrokerReportT& broker = report.broker;
   return absl::StrFormat(
-      R"({"uptime_seconds":%.3f,"connections":%d,"topic_count":%d,"refusals":{%s},"topics":[%s]})",
-      broker.uptime_us / 1e6, broker.connections, broker.topics,
+      R"({"uptime_seconds":%.3f,"connections":%d,"topic_count":%d,"bytes_sent":%d,)"
+      R"("bytes_received":%d,"upstreams":[%s],"refusals":{%s},"topics":[%s]})",
+      broker.uptime_us / 1e6, broker.connections, broker.topics, broker.bytes_sent,
+      broker.bytes_received, absl::StrJoin(broker.upstreams, ",", AppendUpstream),
       absl::StrJoin(broker.refusals, ",", append_tally),
       absl::StrJoin(report.topics, ",", append_topic));
 }

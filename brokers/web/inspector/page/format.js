@@ -14,6 +14,15 @@ export function bytes(number) {
   return `${Number(number.toPrecision(3))} ${units[0]}`;
 }
 
+export function delay(micros) {
+  if (micros < 999500) return `${Number((micros / 1e3).toPrecision(3))} ms`;
+  return micros < 120e6 ? `${Number((micros / 1e6).toPrecision(3))} s` : duration(micros / 1e6);
+}
+
+// A link's times and rates are 0 until they have been measured.
+export const roundTrip = (link) => (link.round_trip_us ? delay(link.round_trip_us) : "–");
+export const byteRate = (rate) => (rate ? `${bytes(rate)}/s` : "–");
+
 export function duration(seconds) {
   const [size, unit] = [
     [86400, "d"],

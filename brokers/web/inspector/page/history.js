@@ -2,7 +2,7 @@
 
 const SAMPLES = 60;
 const RATES = ["commits", "bytes_in", "bytes_out"];
-const LEVELS = ["entities", "worst_lag"];
+const LEVELS = ["entities", "worst_lag", "age_us"];
 
 export class History {
   #uptime = 0;

@@ -1,8 +1,8 @@
 // Follows the broker's report, and the topic that the address names.
 import { getJson, hasToken, Repeater, request, setToken } from "./api.js";
-import { byId, setText, showPill } from "./dom.js";
+import { byId, element, setText, showList, showPill } from "./dom.js";
 import { Entities } from "./entities.js";
-import { count, duration, plural } from "./format.js";
+import { byteRate, bytes, count, duration, plural, roundTrip } from "./format.js";
 import { History } from "./history.js";
 import { showSubscribers } from "./subscribers.js";
 import { linkTo, showOverview, showTopics } from "./topics.js";
@@ -16,7 +16,17 @@ let topics = [];
 
 const chosenName = () => new URLSearchParams(location.hash.slice(1)).get("topic") ?? "";
 
+function showUpstream(line, { endpoint, connected, link }) {
+  const state = connected
+    ? `round trip ${roundTrip(link)} · link rate ${byteRate(link.receive_rate)}`
+    : "not connected";
+  setText(line, `Upstream ${endpoint}: ${state} · ${bytes(link.bytes_received)} received`);
+}
+
 function showBroker(report) {
+  showList(byId("upstreams"), report.upstreams, () => element("p", "note"), showUpstream);
+  byId("broker").title =
+    `${bytes(report.bytes_received)} received, ${bytes(report.bytes_sent)} sent`;
   const facts = [plural(report.topic_count, "topic"), plural(report.connections, "connection")];
   setText(byId("broker"), [...facts, `up ${duration(report.uptime_seconds)}`].join(" · "));
   const refusals = Object.entries(report.refusals).filter(([, times]) => times > 0);

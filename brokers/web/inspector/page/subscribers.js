@@ -1,6 +1,6 @@
 // The chosen topic's subscribers.
 import { byId, element, setText, showList, showPill } from "./dom.js";
-import { brief, bytes, count, plural } from "./format.js";
+import { brief, byteRate, bytes, count, delay, plural, roundTrip } from "./format.js";
 
 const MOST_SHOWN = 200;
 const TONES = {
@@ -22,7 +22,7 @@ function makeRow() {
     number(),
     cell(element("span", "meter", element("i")), element("small")),
     cell(),
-    ...Array.from({ length: 5 }, number),
+    ...Array.from({ length: 8 }, number),
   );
 }
 
@@ -48,10 +48,14 @@ function showRow(row, subscriber) {
 
   const pace = subscriber.min_interval_us ? `, ${brief(1e6 / subscriber.min_interval_us)}/s` : "";
   setText(sees, (subscriber.cells ? plural(subscriber.cells, "cell") : "all") + pace);
-  const { bytes_out, conflated, repairs, baselines, divergences } = subscriber;
-  [bytes(bytes_out), ...[conflated, repairs, baselines, divergences].map(count)].forEach(
-    (text, i) => setText(counters[i], text),
-  );
+  const { lag_us, link, bytes_out, conflated, repairs, baselines, divergences } = subscriber;
+  [
+    delay(lag_us),
+    roundTrip(link),
+    byteRate(link.send_rate),
+    bytes(bytes_out),
+    ...[conflated, repairs, baselines, divergences].map(count),
+  ].forEach((text, i) => setText(counters[i], text));
 }
 
 export function showSubscribers(topic) {

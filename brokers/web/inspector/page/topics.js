@@ -1,6 +1,6 @@
 // The list of topics, and the chosen one's figures.
 import { byId, element, setText, showList, showPill } from "./dom.js";
-import { brief, bytes, count, plural } from "./format.js";
+import { brief, bytes, count, delay, plural, roundTrip } from "./format.js";
 import { drawSparkline, makeSparkline } from "./sparkline.js";
 
 const MOST_LISTED = 200;
@@ -11,6 +11,7 @@ const TILES = [
   ["From the publisher", "bytes_in", (rate) => `${bytes(rate)}/s`],
   ["To subscribers", "bytes_out", (rate) => `${bytes(rate)}/s`],
   ["Worst lag", "worst_lag", (lag) => plural(lag, "commit")],
+  ["Age", "age_us", (age) => (age === null ? "unknown" : delay(age))],
 ];
 
 export const linkTo = (name) => `#${new URLSearchParams({ topic: name })}`;
@@ -50,9 +51,12 @@ export function showOverview(topic, history) {
     topic.publishers
       ? [topic.publisher ? `published by ${topic.publisher}` : "published", "good"]
       : ["no publisher", "warn"],
+    topic.publisher_link && [`round trip ${roundTrip(topic.publisher_link)}`],
     topic.authority && ["authority", "busy"],
     topic.durable && ["durable", "busy"],
     divergences > 0 && [plural(divergences, "divergence"), "bad"],
+    topic.transfers_dropped > 0 && [plural(topic.transfers_dropped, "dropped transfer"), "warn"],
+    topic.frames_abandoned > 0 && [plural(topic.frames_abandoned, "abandoned frame"), "warn"],
     [`${bytes(topic.state_bytes + topic.history_bytes)} in memory`],
   ].filter(Boolean);
   showList(
