@@ -281,6 +281,10 @@ void Hub::Drop(Peer& peer) {
   if (peer.soon) std::erase(roster_.soon, &peer);
   if (peer.busy)
     std::replace(roster_.busy.begin(), roster_.busy.end(), &peer, static_cast<Peer*>(nullptr));
+  if (!peer.is_host()) {
+    roster_.past_bytes_sent += peer.replicas.link_stats.bytes_sent;
+    roster_.past_bytes_received += peer.replicas.link_stats.bytes_received;
+  }
   peers_.erase(peers_.find(peer.id.route));
 }
 

@@ -118,6 +118,8 @@ void Hub::Inspect(const fb::Inspect& note) {
   broker->uptime_us = std::chrono::floor<std::chrono::microseconds>(now_ - started_).count();
   broker->connections = peers_.size() - peers_.count(std::string_view());
   broker->topics = CountTopics();
+  broker->bytes_sent = roster_.past_bytes_sent;
+  broker->bytes_received = roster_.past_bytes_received;
   for (const auto& [route, peer] : peers_) {
     if (peer.is_host()) continue;
     broker->bytes_sent += peer.replicas.link_stats.bytes_sent;

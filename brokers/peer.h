@@ -61,6 +61,8 @@ struct Roster {
   std::vector<Peer*> busy;  // To be stepped and flushed.
   std::vector<Peer*> soon;  // The same, once the messages that are waiting have been read.
   std::function<void(const Refusal&, std::string_view user)> on_refusal;
+  uint64_t past_bytes_sent = 0;  // These two are of sessions that have ended.
+  uint64_t past_bytes_received = 0;
 };
 
 struct Peer {

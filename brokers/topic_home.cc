@@ -39,6 +39,7 @@ void Topic::Move(Home home, Uplink* uplink) {
     past_bytes_ += counters.bytes;
     past_divergences_ += counters.divergences;
     past_inputs_dropped_ += counters.inputs_dropped;
+    past_frames_abandoned_ += counters.frames_abandoned;
   } else {
     Resign();
   }
