@@ -3,16 +3,12 @@
 # and the one in build/ replicate through each other. It needs micromamba, and is not part of CI.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+# shellcheck source=run
+source ./run
 
 readonly FOLDER=$PWD/build-conda
-readonly PACKAGES=(
-  cxx-compiler cmake ninja pkg-config flatbuffers libabseil zeromq cppzmq xxhash zstd libsodium cli11
-  spdlog nlohmann_json gtest gmock rapidcheck re2 libsqlite tomlplusplus libhiredis libboost-devel
-  prometheus-cpp libpq postgresql utfcpp
-)
-JOBS=$(getconf _NPROCESSORS_ONLN)
 
-in_conda() { micromamba run -p "$FOLDER/env" "$@"; }
+in_environment() { micromamba run -p "$FOLDER/env" "$@"; }
 
 # talk PUBLISHER BROKER SUBSCRIBER: one program in each role.
 talk() (
@@ -26,12 +22,12 @@ talk() (
   [[ $dumped == *'"ada"'*'1.5'*'"verified"'*true* ]]
 )
 
-[[ -d $FOLDER/env ]] || micromamba create -y -p "$FOLDER/env" -c conda-forge "${PACKAGES[@]}"
+[[ -d $FOLDER/env ]] || micromamba create -y -p "$FOLDER/env" -c conda-forge "${CONDA_PACKAGES[@]}"
 # Unoptimised: this is about building and behaving alike, not about speed.
-in_conda cmake -S . -B "$FOLDER/build" -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 \
+in_environment cmake -S . -B "$FOLDER/build" -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 \
   -DCMAKE_PREFIX_PATH="$FOLDER/env" -DMIRRORBUS_EXAMPLES=OFF
-in_conda cmake --build "$FOLDER/build" --parallel "$JOBS"
-in_conda ctest --test-dir "$FOLDER/build" --parallel "$JOBS" --output-on-failure
+in_environment cmake --build "$FOLDER/build" --parallel "$JOBS"
+in_environment ctest --test-dir "$FOLDER/build" --parallel "$JOBS" --output-on-failure
 
 ./run build
 talk "$FOLDER/build/bin/mirrorbus" build/bin/mirrorbus "$FOLDER/build/bin/mirrorbus"
