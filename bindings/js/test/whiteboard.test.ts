@@ -186,6 +186,7 @@ async function offline(t: TestContext, browser: Browser): Promise<void> {
       [page, "First tab", 200],
       [second, "Second tab", 400],
     ] as const) {
+      await tab.bringToFront();
       await reach(tab, "stale");
       await add(tab, "Box", "Coral", text, 950, y);
       await reload(tab);

@@ -74,6 +74,22 @@ await test("an input for a dead authority does not run in its successor after it
   ]);
 });
 
+await test("a write that was sent to a dying authority does not run late in its successor", async (t) => {
+  const { startAuthority, open } = await startBoard(t);
+  const authority = startAuthority();
+  const mirror = open();
+  await mirror.mutate("add", Shape, { id: "first" }, patience);
+  authority.child.kill("SIGSTOP");
+  const late = mirror.mutate("add", Shape, { id: "late" }, { timeout: 300 });
+  await allSent(mirror);
+  await authority.stop();
+  await eventually("the deadline", () => !shapesOf(mirror).includes("late"));
+  startAuthority();
+  assert.equal(codeOf(await late), "DeadlineExceeded");
+  assert.equal(codeOf(await mirror.mutate("add", Shape, { id: "last" })), "confirmed");
+  assert.equal(shapesOf(mirror).includes("late"), false);
+});
+
 await test("a cancelled write's outcome says whether it ran", async (t) => {
   const { proxy, open, truth } = await startRoom(t);
   const mirror = open();
