@@ -60,6 +60,7 @@ Link::Link(uint64_t session, Duration heartbeat, wire::Outlet& outlet, std::stri
   control_.version = publisher_ != 0 ? wire::kVersion : 0;
   control_.session = session;
   control_.publisher = publisher_;
+  control_.probe = publisher_ != 0;  // No greeting has timed this path.
 }
 
 void Link::Post(fb::NoteBodyUnion note) {

@@ -8,7 +8,7 @@ constexpr Duration kSpan = std::chrono::milliseconds(100);
 constexpr Duration kLeastTimeToLower = std::chrono::milliseconds(50);
 // Times are no more exact than this.
 constexpr Duration kTimeNoise = std::chrono::microseconds(500);
-// The quickest delay already includes the time of a small message, of up to this size.
+// The least delay includes the time of a message of at least this size.
 constexpr size_t kSmallMessageBytes = 256;
 // A shaper lets a burst through at any speed. So a flight is evidence for no more than this many
 // times its size in a round trip.
@@ -20,7 +20,7 @@ constexpr Duration kLeastRoundTrip = std::chrono::milliseconds(2);
 void RateEstimate::Add(const Sample& sample, Duration round_trip) {
   if (sample.earliest >= last_arrival_) {  // The path was idle.
     former_ = latest_ = {};
-    free_bytes_ = kSmallMessageBytes;
+    free_bytes_ = std::max(sample.timed_bytes, kSmallMessageBytes);
     last_arrival_ = sample.earliest;
   } else if (latest_.time >= kSpan) {
     if (former_.bytes != 0) free_bytes_ = 0;
@@ -41,7 +41,9 @@ void RateEstimate::Add(const Sample& sample, Duration round_trip) {
     rate_ = limit_ = credible;
     flight_ = sample.flight;
   } else {
-    rate_ = std::max(rate_, credible);
+    const double carried =
+        static_cast<double>(sample.flight) / Seconds(sample.round_trip + kTimeNoise);
+    rate_ = std::max({rate_, credible, carried});
     flight_ = std::max(flight_, sample.flight);
   }
 }

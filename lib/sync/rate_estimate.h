@@ -14,9 +14,11 @@ class RateEstimate {
   // The messages that one ack covers. Times are on the peer's clock.
   struct Sample {
     size_t bytes = 0;
-    size_t flight = 0;  // The most that was in flight when one of them left.
-    Time earliest;      // When the first would have arrived, had it been small and alone.
-    Time arrival;       // Of the last.
+    size_t flight = 0;       // The most that was in flight when one of them left.
+    size_t timed_bytes = 0;  // Of the message that gave the least delay, which includes their time.
+    Duration round_trip{};   // Of the last.
+    Time earliest;           // When the first would have arrived, had it been small and alone.
+    Time arrival;            // Of the last.
     bool queued = false;
   };
 

@@ -23,7 +23,7 @@ void Recovery::Cancel() {
 
 void Recovery::Renumber(Time at) {
   if (++last_id_ == 0) ++last_id_;
-  request_->id = last_id_;
+  request_->id = first_id_ = last_id_;
   sent_ = false;
   due_ = at;
   retry_.Reset();
@@ -52,7 +52,10 @@ void Recovery::AskForTheRest(bool coming, Time now) {
 }
 
 void Recovery::Hurry(Time now) {
-  if (request_) Renumber(now);
+  if (!request_) return;
+  const uint32_t first_id = first_id_;
+  Renumber(now);
+  first_id_ = std::min(first_id, last_id_);
 }
 
 Time Recovery::AfterFault(Time now) {
@@ -64,7 +67,7 @@ Time Recovery::AfterFault(Time now) {
 }
 
 const Request* Recovery::Find(uint32_t id) const {
-  return request_ && sent_ && request_->id == id ? &*request_ : nullptr;
+  return request_ && sent_ && id >= first_id_ && id <= request_->id ? &*request_ : nullptr;
 }
 
 void Recovery::OnProgress(uint32_t id, Time now) {

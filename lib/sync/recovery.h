@@ -19,6 +19,7 @@ class Recovery {
   explicit Recovery(uint32_t seed) : random_(seed) {}
 
   bool active() const { return request_.has_value(); }
+  uint32_t last_id() const { return last_id_; }
   uint64_t epoch() const { return request_ ? request_->epoch : 0; }
   bool Is(RequestKind kind) const { return request_ && request_->kind == kind; }
 
@@ -53,6 +54,7 @@ class Recovery {
   bool sent_ = false;
   Time due_;
   std::vector<state::SlotRange> wanted_;
+  uint32_t first_id_ = 0;  // Of the request: an answer that was on its way at a Hurry still counts.
   uint32_t last_id_ = 0;
   RetryTimer retry_;
   Duration round_trip_{};

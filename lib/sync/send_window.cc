@@ -88,14 +88,18 @@ void SendWindow::OnSeen(uint64_t seen, Time seen_at, Duration inbound_wait, Time
   if (last.number != seen) return;
 
   const Duration wait = clock_.OnOutboundDelay(seen_at - last.sent_at);
+  if (wait == Duration::zero()) timed_bytes_ = sample.bytes;
   const Duration least = clock_.least_round_trip();
   const Duration round_trip = std::clamp(least + wait + inbound_wait, Duration(1),
                                          std::max(now - last.sent_at, Duration(1)));
   round_trip_ += round_trip_ == Duration::zero() ? round_trip : (round_trip - round_trip_) / 8;
   if (first.number == 0) return;
 
+  sample.timed_bytes = timed_bytes_;
+  sample.round_trip = now - last.sent_at;
   sample.earliest = clock_.EarliestArrival(first.sent_at);
-  sample.queued = wait >= kSpareTime + least / 4;
+  // A few small messages that wait show only that the peer was busy.
+  sample.queued = wait >= kSpareTime + least / 4 && sample.flight >= kLeastPieceBytes;
   if (sample.queued) queued_until_ = now + kQueueMemory;
   if (const auto pieces = static_cast<int64_t>(pieces_before - pieces_); pieces > 1) {
     const Duration took = std::clamp(seen_at - std::max(sample.earliest, rate_.last_arrival()),

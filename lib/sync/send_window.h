@@ -83,6 +83,7 @@ class SendWindow {
   uint64_t delivered_ = 0;
 
   PeerClock clock_;
+  size_t timed_bytes_ = 0;
   RateEstimate rate_;
   Duration round_trip_{};
   Time queued_until_;

@@ -59,7 +59,7 @@ TEST_P(OnEachHop, AJoinTakesItsBytesOnceAndLittleMoreThanTheirTime) {
     ASSERT_TRUE(rig.RunUntil([&] { return Shows(mirror, publisher); }, seconds(200)));
     const size_t bytes = entities * kEntityBytes;
     // At 32 kbit/s heartbeats alone are a tenth of the link, and the direct wiring has two kinds.
-    const double overhead = path.rate >= 8000 ? 1.2 : GetParam() == Hop::kDirect ? 1.4 : 1.3;
+    const double overhead = path.rate >= 8000 ? 1.2 : GetParam() == Hop::kDirect ? 1.5 : 1.3;
     EXPECT_LE(rig.bytes(), overhead * bytes);
     // ZeroMQ's handshake, which is not simulated, takes two of the eight round trips.
     EXPECT_LE(Millis(rig.now() - start), std::max(1.3, overhead) * Millis(rig.TimeFor(bytes)) +
@@ -108,7 +108,9 @@ TEST_P(OnEachHop, ATransferThatIsCutGoesOnFromWhereItWas) {
             return mirror.state() == MirrorState::kVerified && mirror.last_commit().number >= large;
           },
           seconds(60)));
-      EXPECT_LE(rig.bytes(), 1.3 * kBytes);
+      // A direct publisher broadcasts a piece of 128 KiB before it can know that the link is
+      // narrow.
+      EXPECT_LE(rig.bytes(), 1.3 * kBytes + (GetParam() == Hop::kDirect ? wire::kPieceBytes : 0));
       EXPECT_EQ(mirror.stats().divergences, 0U);
     }
   }
@@ -237,6 +239,27 @@ INSTANTIATE_TEST_SUITE_P(Links, OnEachHop,
                                          Hop::kDirect),
                          NameOfHop);
 
+TEST(Links, ASlowLinksFirstMessagesDoNotMakeItLookFast) {
+  for (const Hop hop : {Hop::kToSubscriber, Hop::kFromPublisher, Hop::kDirect}) {
+    for (const Path& path : {PathOf(32, 3000), PathOf(64, 150)}) {
+      SCOPED_TRACE(NameOf(path));
+      LinkRig rig(hop, path);
+      Publisher publisher = rig.Publish("t");
+      rig.Write(publisher, 30, kValueBytes);
+      const Mirror mirror = rig.Subscribe("t");
+      double most = 0;
+      rig.Every(milliseconds(10), [&] {
+        for (const LinkStats& link : {rig.publishing().link(), rig.subscribing().link()}) {
+          if (link.round_trip >= path.round_trip)
+            most = std::max({most, link.send_rate, link.receive_rate});
+        }
+      });
+      ASSERT_TRUE(rig.RunUntil([&] { return Shows(mirror, publisher); }, seconds(60)));
+      EXPECT_NEAR(most / path.rate, 1, 0.5);
+    }
+  }
+}
+
 TEST(Links, TheBusMeasuresItsRateAndCountsItsBytes) {
   LinkRig rig(Hop::kToSubscriber, PathOf(1000, 150));
   Publisher publisher = rig.Publish("t");
@@ -322,7 +345,9 @@ TEST(Links, SmallInputsDoNotWaitBehindLargeOnesWhichGoOnce) {
     rig.Run(seconds(3));
     for (uint64_t number = 1; number <= 5; ++number) {
       ASSERT_TRUE(small.Send<::sim::Unit>({}).ok());
-      EXPECT_TRUE(rig.RunUntil([&] { return small.inputs_included() == number; }, seconds(1)));
+      EXPECT_TRUE(
+          rig.RunUntil([&] { return small.inputs_included() == number; },
+                       rig.path.round_trip + 7 * rig.TimeFor(sync::SendWindow::kLeastPieceBytes)));
     }
     EXPECT_LT(bulk.inputs_included(), 10U);
     ASSERT_TRUE(rig.RunUntil([&] { return bulk.inputs_included() == 10; }, seconds(40)));

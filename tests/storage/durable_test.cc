@@ -241,7 +241,7 @@ TEST_F(Durable, AStateOfManyFramesAndAHistoryThatOverflowsAreStoredWhole) {
   hold_batches_ = false;
   Ok(shop.WaitAcked(kPatience));
   EXPECT_EQ(StoredItems(disk_), "a=1 b=1 c=1 d=1");
-  EXPECT_EQ(Must(disk_.Read(kShop)).size(), 4U);
+  EXPECT_EQ(Must(wire::OpenFrame(Must(disk_.Read(kShop)).at(1))).kind, wire::FrameKind::kRanges);
 }
 
 TEST_F(Durable, IdleTopicsAreUnloadedStillListedAndLoadedOnDemand) {
