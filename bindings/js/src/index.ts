@@ -6,7 +6,6 @@ export type { Directory, TopicInfo } from "./client/directory.js";
 export type { WaitOptions } from "./client/listeners.js";
 export type { LobbyEntry, Mirror } from "./client/mirror.js";
 export type { SubscribeOptions } from "./client/options.js";
-export type { RemovalCause } from "./client/shown.js";
 export { MirrorbusError, type StatusCode } from "./errors.js";
 export { Grid } from "./grid.js";
 export type { LinkStats } from "./link/link-stats.js";
@@ -21,6 +20,7 @@ export {
   type Key,
   type KeyRange,
 } from "./schema/entity-type.js";
+export type { RemovalCause } from "./state/removal-cause.js";
 export type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "./sync/status.js";
 export type { Cancellation } from "./writes/log.js";
 export type { Outcome } from "./writes/outcome.js";

@@ -1,9 +1,10 @@
 import { invalid } from "../errors.js";
 import { forwardFromProxies, Handle } from "../handle.js";
 import type { AnyEntity, Key } from "../schema/entity-type.js";
+import type { RemovalCause } from "../state/removal-cause.js";
 import { rowOf } from "../state/row.js";
 import type { Row } from "../state/row.js";
-import type { RemovalCause, RowChange, Shown } from "./shown.js";
+import type { RowChange, Shown } from "./shown.js";
 
 /** An entity's id, as `EntityId::bits` in C++. It never names another entity. */
 export const idOf = (entity: object): bigint => rowOf(entity).id;

@@ -3,25 +3,12 @@ import { sameBytes } from "../bytes.js";
 import type { Key, KeyRange } from "../schema/entity-type.js";
 import { Kind, rowAt } from "../schema/type.js";
 import type { Type } from "../schema/type.js";
-import { inView } from "../state/cells.js";
 import { compareKeys, lowerBound } from "../state/key-order.js";
+import { causeOfRemoval } from "../state/removal-cause.js";
+import type { RemovalCause, View } from "../state/removal-cause.js";
 import type { Row } from "../state/row.js";
-import type { Departure, Table } from "../state/table.js";
+import type { Table } from "../state/table.js";
 import { Listeners } from "./listeners.js";
-
-/**
- * "leftView": it moved to a cell outside the view, or its cell was unloaded. "unknown": a mirror with
- * a view found it missing, as after a reconnection, so it was destroyed or has moved.
- */
-export type RemovalCause = "destroyed" | "leftView" | "unknown";
-
-/** The cells that a mirror holds, unless it holds all that there are. */
-type View = ReadonlySet<bigint> | undefined;
-
-function causeOfRemoval(before: Row, view: View, departure?: Departure): RemovalCause {
-  if (!view || departure === "destroyed") return "destroyed";
-  return departure === "moved" || !inView(view, before.cell) ? "leftView" : "unknown";
-}
 
 /** One of the two rows is missing for an addition or a removal. */
 export interface RowChange {
@@ -154,7 +141,11 @@ export class Shown {
         continue;
       }
       if (before)
-        changes.push({ before, after: undefined, cause: causeOfRemoval(before, view, departure) });
+        changes.push({
+          before,
+          after: undefined,
+          cause: causeOfRemoval(before.cell, view, departure),
+        });
       if (after) changes.push({ before: undefined, after });
     }
     this.#table?.journal?.clear();
@@ -166,7 +157,7 @@ export class Shown {
     const removal = (before: Row) => ({
       before,
       after: undefined,
-      cause: causeOfRemoval(before, view),
+      cause: causeOfRemoval(before.cell, view),
     });
     const old = new Map<Key, Row>();
     const changes: RowChange[] = [];

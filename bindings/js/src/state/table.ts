@@ -6,14 +6,12 @@ import type { Key } from "../schema/entity-type.js";
 import { handleBytes, rowAt } from "../schema/type.js";
 import type { Field, Type } from "../schema/type.js";
 import { compareKeys, lowerBound } from "./key-order.js";
+import type { Departure } from "./removal-cause.js";
 import { fitsInHandle, longValue, Row, storedIn } from "./row.js";
 import type { Blobs } from "./row.js";
 
-export type Departure = "destroyed" | "moved";
-
 export interface Touch {
   before: Row | undefined;
-  /** What a frame said of it. */
   departure?: Departure;
 }
 
