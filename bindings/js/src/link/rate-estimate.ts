@@ -4,7 +4,7 @@
 const span = 100;
 const leastTimeToLower = 50;
 const timeNoise = 0.5;
-/** The quickest delay already includes the time of a message of up to this size. */
+/** The least delay includes the time of a message of at least this size. */
 const smallMessageBytes = 256;
 /** A shaper lets a burst through at any speed, so a flight vouches for only this many like it. */
 const mostGrowth = 32;
@@ -15,6 +15,10 @@ export interface Sample {
   bytes: number;
   /** The most that was in flight when one of them left. */
   flight: number;
+  /** Of the message that gave the least delay, which includes their time. */
+  timedBytes: number;
+  /** Of the last. */
+  roundTrip: number;
   /** When the first would have arrived, had it been small and alone. */
   earliest: number;
   /** Of the last. */
@@ -40,7 +44,7 @@ export class RateEstimate {
     if (sample.earliest >= this.#lastArrival) {
       // The path was idle.
       [this.#former, this.#latest] = [emptySpan(), emptySpan()];
-      this.#freeBytes = smallMessageBytes;
+      this.#freeBytes = Math.max(sample.timedBytes, smallMessageBytes);
       this.#lastArrival = sample.earliest;
     } else if (this.#latest.time >= span) {
       if (this.#former.bytes > 0) this.#freeBytes = 0;
@@ -57,7 +61,8 @@ export class RateEstimate {
       1000 * Math.min(measured, (mostGrowth * sample.flight) / Math.max(roundTrip, leastRoundTrip));
     const lowers = sample.queued && time >= leastTimeToLower;
     this.limited ||= lowers;
-    this.rate = lowers ? credible : Math.max(this.rate, credible);
+    const carried = (1000 * sample.flight) / (sample.roundTrip + timeNoise);
+    this.rate = lowers ? credible : Math.max(this.rate, credible, carried);
     this.flight = lowers ? sample.flight : Math.max(this.flight, sample.flight);
   }
 }

@@ -39,6 +39,7 @@ export class SendWindow {
   readonly #withNotes: Sent[] = [];
   readonly #others: Sent[] = [];
   #flight = 0;
+  #timedBytes = 0;
   #limit = firstBytes;
   #emptying = false;
   #emptied = false;
@@ -104,15 +105,19 @@ export class SendWindow {
     if (last && envelope.seenAt !== 0n) {
       const arrival = fromWireTime(envelope.seenAt);
       const queue = clock.outbound.add(arrival - last.at);
+      if (queue === 0) this.#timedBytes = bytes;
       const least = clock.leastRoundTrip;
       const trip = Math.min(least + queue + wait, now - last.at);
       this.roundTrip += (trip - this.roundTrip) / (this.roundTrip === 0 ? 1 : 8);
       if (bytes > 0) {
         const flight = Math.max(...withNotes.map((sent) => sent.flight));
         const earliest = withNotes[0].at + clock.outbound.least;
-        const queued = queue >= spareTime + least / 4;
+        // A few small messages that wait show only that the peer was busy.
+        const queued = queue >= spareTime + least / 4 && flight >= leastPieceBytes;
         if (queued) this.#queuedUntil = now + queueMemory;
-        this.#estimate.add({ bytes, flight, earliest, arrival, queued }, least);
+        const [timedBytes, roundTrip] = [this.#timedBytes, now - last.at];
+        const sample = { bytes, flight, timedBytes, roundTrip, earliest, arrival, queued };
+        this.#estimate.add(sample, least);
       }
       this.#resize();
     }
