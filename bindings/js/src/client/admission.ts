@@ -60,6 +60,11 @@ export class Admission {
     return this.#stage === "applied" || this.#stage === "admitted";
   }
 
+  /** The application has replaced the credential, and the new one has yet to be sent. */
+  get replacing(): boolean {
+    return this.#renewAt === 0 && !this.#source.refusal;
+  }
+
   /** When to call `take` again. */
   deadline(now: number): number {
     if (this.#stage === "refused") return Infinity;

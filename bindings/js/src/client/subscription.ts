@@ -316,7 +316,7 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
     this.tellState();
   }
 
-  work(link: Link, requests: RequestT[], now: number): number {
+  work(link: Link, requests: RequestT[], now: number, replacingToken: boolean): number {
     if (this.loading) return Infinity;
     const applyAt = this.#apply(link, now);
     if (!this.admission.isOpen) return applyAt;
@@ -327,7 +327,9 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
     const ack = replica.takeAck();
     if (ack) link.ack(channel, ack);
     const maySend = this.state === "verified" && this.hasPublisher && this.serving?.current;
-    const sendAt = maySend ? this.writes.work(link) : Infinity;
+    // A write that is made after a replacement must not be judged by what was replaced.
+    const replacing = replacingToken || this.admission.replacing;
+    const sendAt = maySend && !replacing ? this.writes.work(link) : Infinity;
     return Math.min(applyAt, replica.deadline, sendAt);
   }
 

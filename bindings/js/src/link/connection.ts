@@ -35,7 +35,7 @@ export interface Channel {
   /** Calls `deliver`, and tells the application of all those pieces and beats at once. */
   merge?(deliver: () => void): void;
   /** Posts notes and acks, and adds requests. Returns when it next has work. */
-  work?(link: Link, requests: RequestT[], now: number): number;
+  work?(link: Link, requests: RequestT[], now: number, replacingToken: boolean): number;
 }
 
 interface OpenSession {
@@ -295,11 +295,11 @@ export class Connection {
   }
 
   #serve(session: OpenSession, now: number): number {
-    const { link } = session;
+    const { link, renewal } = session;
     const requests: RequestT[] = [];
-    let next = session.renewal.work(link, now);
+    let next = renewal.work(link, now);
     for (const channel of this.#channels.values())
-      next = Math.min(next, channel.work?.(link, requests, now) ?? next);
+      next = Math.min(next, channel.work?.(link, requests, now, renewal.replacing) ?? next);
     return Math.min(next, link.flush(requests, now));
   }
 }

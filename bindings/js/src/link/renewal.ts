@@ -10,6 +10,7 @@ import type { Tokens } from "./tokens.js";
 export class Renewal {
   #dueAt = Infinity;
   #unanswered = 0;
+  #replaced = false;
 
   constructor(
     private readonly tokens: Tokens,
@@ -19,8 +20,14 @@ export class Renewal {
     this.#schedule(lifeUs, now);
   }
 
+  /** The application has replaced the token, and the session still has the rights of the old one. */
+  get replacing(): boolean {
+    return this.#replaced && !this.tokens.refusal;
+  }
+
   /** The application has replaced the token. */
   hasten(): void {
+    this.#replaced = true;
     this.#dueAt = 0;
   }
 
@@ -37,6 +44,7 @@ export class Renewal {
   onAnswer({ error, tokenLifeUs }: RenewedT, now: number): void {
     // Only the answer to the newest token counts.
     if (--this.#unanswered > 0 || this.#dueAt === 0) return;
+    this.#replaced = false;
     if (error) {
       this.tokens.refused(new MirrorbusError("Unauthenticated", String(error)), now);
       this.#dueAt = now;
