@@ -1,13 +1,15 @@
 #include "lib/transport/context.h"
 
-#include <csignal>
 #include <cstdlib>
 #include <iterator>
 #include <random>
 #include <zmq_addon.hpp>
 
 #include "absl/strings/str_cat.h"
+#include "lib/transport/accept_guard.h"
 #include "lib/transport/batch_scheduling.h"
+#include "lib/transport/blocked_signals.h"
+#include "lib/transport/fork.h"
 #include "lib/transport/keys.h"
 
 namespace mirrorbus::transport {
@@ -35,10 +37,10 @@ class UnguessableRand {
   char* previous_;
 };
 
-std::mutex& ContextMutex() {
-  static std::mutex& mutex = *new std::mutex;  // Sockets may outlive other statics.
-  return mutex;
-}
+struct SharedContext {
+  std::mutex mutex;  // Also guards rand().
+  std::weak_ptr<Context> context;
+};
 
 }  // namespace
 
@@ -55,14 +57,15 @@ bool Gate::Admits(const std::string& key) {
 }
 
 std::shared_ptr<Context> Context::Shared(int io_threads) {
-  static auto& shared = *new std::weak_ptr<Context>;
-  const std::lock_guard lock(ContextMutex());
-  std::shared_ptr<Context> context = shared.lock();
-  if (!context) shared = context = std::make_shared<Context>(io_threads);
+  auto& shared = PerProcess<SharedContext>();
+  const std::lock_guard lock(shared.mutex);
+  std::shared_ptr<Context> context = shared.context.lock();
+  if (!context) shared.context = context = std::make_shared<Context>(io_threads);
   return context;
 }
 
 Context::Context(int io_threads) : context_(io_threads, kMaxSockets) {
+  GuardAccepts();
   // By default messages point into ZeroMQ's read buffer. They are then misaligned, any one of them
   // keeps all of it alive, and each read takes a new one.
   zmq_ctx_set(context_.handle(), kZeroCopyReceiveOption, 0);
@@ -79,7 +82,7 @@ Context::~Context() {
 
 zmq::socket_t Context::Open(zmq::socket_type type) {
   if (type != zmq::socket_type::router) return {context_, type};
-  const std::lock_guard lock(ContextMutex());
+  const std::lock_guard lock(PerProcess<SharedContext>().mutex);
   const UnguessableRand seeded;
   return {context_, type};
 }
@@ -90,13 +93,7 @@ std::shared_ptr<Gate> Context::NewGate() {
     zmq::socket_t socket(context_, zmq::socket_type::rep);
     socket.set(zmq::sockopt::linger, 0);
     socket.bind("inproc://zeromq.zap.01");
-    // Signals are for the application's threads.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    handler_ = std::thread(&Context::AnswerRequests, this, std::move(socket));
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    handler_ = StartThread(&Context::AnswerRequests, this, std::move(socket));
   }
   std::erase_if(gates_, [](const auto& entry) { return entry.second.expired(); });
   auto gate = std::make_shared<Gate>(absl::StrCat("mirrorbus-", ++last_gate_));

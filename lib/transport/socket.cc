@@ -3,15 +3,18 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <list>
 #include <map>
 #include <mutex>
 #include <zmq.hpp>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "lib/transport/blocked_signals.h"
 #include "lib/transport/context.h"
 #include "lib/transport/dial_timing.h"
 #include "lib/transport/endpoint.h"
+#include "lib/transport/fork.h"
 #include "lib/transport/ipc_path.h"
 #include "lib/transport/keys.h"
 #include "schemas/status_macros.h"
@@ -49,10 +52,7 @@ struct Process {
   std::atomic<uint64_t> monitors = 0;
 };
 
-Process& ThisProcess() {
-  static Process& process = *new Process;  // Sockets may outlive other statics.
-  return process;
-}
+Process& ThisProcess() { return PerProcess<Process>(); }
 
 bool IsInproc(std::string_view endpoint) { return endpoint.starts_with("inproc://"); }
 
@@ -61,7 +61,8 @@ std::string InprocName(const std::string& endpoint, SocketKind binder) {
   return absl::StrCat(endpoint, "#", static_cast<int>(binder));
 }
 
-// These calls never block, but a signal can still interrupt them.
+// These calls never block, but a signal can still interrupt them. Those that are rare, or
+// cannot be repeated, run under BlockedSignals instead.
 template <class Call>
 int Uninterrupted(Call call) {
   int result = call();
@@ -113,6 +114,7 @@ class ZmqSocket final : public Socket {
   }
 
   ~ZmqSocket() override {
+    const BlockedSignals blocked;
     if (monitor_) zmq_socket_monitor(socket_.handle(), nullptr, 0);
     for (const std::string& endpoint : bound_) {
       // Closing frees a name only later, on another thread.
@@ -120,10 +122,11 @@ class ZmqSocket final : public Socket {
       const std::lock_guard lock(ThisProcess().mutex);
       ThisProcess().inproc.erase(endpoint);
     }
-    if (listeners_ > 0) CloseListeners();
+    if (!listeners_.empty()) CloseListeners();
   }
 
   absl::StatusOr<std::string> Bind(const std::string& endpoint) override try {
+    const BlockedSignals blocked;
     MB_RETURN_IF_ERROR(CheckEndpoint(endpoint));
     MB_RETURN_IF_ERROR(CheckSecurity(security_, /*bind=*/true));
     if (IsInproc(endpoint)) {
@@ -143,8 +146,7 @@ class ZmqSocket final : public Socket {
     MB_ASSIGN_OR_RETURN(std::unique_ptr<IpcPath> path, IpcPath::Take(endpoint));
     AllowIpv6(endpoint);
     // ZeroMQ resolves no names when it binds.
-    socket_.bind(absl::StrReplaceAll(endpoint, {{"tcp://localhost:", "tcp://127.0.0.1:"}}));
-    ++listeners_;
+    Listen(absl::StrReplaceAll(endpoint, {{"tcp://localhost:", "tcp://127.0.0.1:"}}));
     if (path) paths_.push_back(std::move(path));
     return socket_.get(zmq::sockopt::last_endpoint);
   } catch (const zmq::error_t& error) {
@@ -154,6 +156,7 @@ class ZmqSocket final : public Socket {
   }
 
   absl::Status Connect(const std::string& endpoint) override try {
+    const BlockedSignals blocked;
     MB_RETURN_IF_ERROR(CheckSecurity(security_, /*bind=*/false));
     if (keyed()) {
       MB_ASSIGN_OR_RETURN(const std::string public_key, PublicKeyOf(security_.secret_key));
@@ -316,8 +319,23 @@ class ZmqSocket final : public Socket {
     monitor_.connect(name);
   }
 
+  // Only a monitor gives the listener's descriptor, in the four bytes after the event's number.
+  void Listen(const std::string& address) {
+    OpenMonitor(ZMQ_EVENT_LISTENING);
+    socket_.bind(address);
+    zmq::message_t event;
+    int32_t fd = -1;
+    if (ReceivePart(monitor_, event))
+      std::memcpy(&fd, event.data<char>() + sizeof(uint16_t), sizeof fd);
+    listeners_.emplace_back(fd);
+    zmq_socket_monitor(socket_.handle(), nullptr, 0);
+    monitor_.close();
+  }
+
   // ZeroMQ closes them on another thread. Waiting lets the caller bind the same addresses again.
   void CloseListeners() {
+    const size_t count = listeners_.size();
+    listeners_.clear();
     try {
       OpenMonitor(ZMQ_EVENT_CLOSED | ZMQ_EVENT_CLOSE_FAILED);
     } catch (const zmq::error_t&) {
@@ -326,7 +344,7 @@ class ZmqSocket final : public Socket {
     }
     socket_.close();
     zmq::message_t part;
-    for (int parts = 2 * listeners_; parts > 0; --parts) {
+    for (size_t parts = 2 * count; parts > 0; --parts) {
       Uninterrupted([&] { return zmq_msg_recv(part.handle(), monitor_.handle(), 0); });
     }
   }
@@ -358,8 +376,8 @@ class ZmqSocket final : public Socket {
   zmq::socket_t monitor_;
   bool open_ = false;
   bool up_ = false;
-  std::vector<std::string> bound_;  // inproc only.
-  int listeners_ = 0;               // The other bound endpoints.
+  std::vector<std::string> bound_;             // inproc only.
+  std::list<ParentOnlyDescriptor> listeners_;  // The other bound endpoints.
   zmq::message_t first_;
   std::vector<uint8_t> envelope_;
   std::string key_;
@@ -376,6 +394,7 @@ SocketKind PeerOf(SocketKind kind) {
 absl::StatusOr<std::unique_ptr<Socket>> Socket::Make(SocketKind kind, int high_water_mark,
                                                      bool monitored, const Security& security,
                                                      int io_threads) try {
+  const BlockedSignals blocked;
   return std::make_unique<ZmqSocket>(kind, high_water_mark, monitored, security, io_threads);
 } catch (const zmq::error_t& error) {
   return absl::ResourceExhaustedError(absl::StrCat("cannot open a socket: ", error.what()));

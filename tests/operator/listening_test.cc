@@ -1,13 +1,17 @@
 // Where a broker, or a side of the direct wiring, will and will not listen.
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
+#include <list>
 
 #include "lib/transport/endpoint.h"
 #include "mirrorbus/broker.h"
+#include "mirrorbus/bus.h"
 #include "tests/operator/fixture.h"
 
 namespace mirrorbus::test {
@@ -91,6 +95,34 @@ TEST_F(ListeningTest, ConnectionsAreLimitedToTheDescriptorsThatThereAre) {
                        MIRRORBUS_PROGRAM, "broker", "--listen", endpoint_});
   EXPECT_TRUE(Says(broker, "limits.connections is lowered to 372"));
   EXPECT_TRUE(Says(broker, "listening on"));
+}
+
+TEST_F(ListeningTest, OutOfDescriptorsABrokerServesOnAndNewConnectionsWait) {
+  constexpr size_t kDescriptors = 64;
+  const std::string path = folder_.Path("socket");
+  endpoint_ = "ipc://" + path;
+  ChildProcess broker({"sh", "-c", R"(ulimit -n "$0" && exec "$@")", std::to_string(kDescriptors),
+                       MIRRORBUS_PROGRAM, "broker", "--listen", endpoint_});
+  ASSERT_TRUE(Says(broker, "listening on"));
+  Bus served = Bus::ViaBroker(endpoint_).value();
+  ASSERT_TRUE(served.Watch("").value().WaitListed(kPatience).ok());
+
+  sockaddr_un address{.sun_family = AF_UNIX};
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  std::list<Descriptor> idle;
+  while (idle.size() < 2 * kDescriptors) {
+    const int fd = idle.emplace_back(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)).get();
+    ASSERT_EQ(connect(fd, reinterpret_cast<sockaddr*>(&address), sizeof address), 0);
+  }
+  const std::string last =
+      "/proc/" + std::to_string(broker.pid()) + "/fd/" + std::to_string(kDescriptors - 1);
+  ASSERT_TRUE(WaitFor([&] { return !broker.Running() || std::filesystem::is_symlink(last); }));
+  ASSERT_TRUE(broker.Running()) << broker.errors();
+  EXPECT_TRUE(served.Watch("").value().WaitListed(kPatience).ok());
+
+  Bus waiting = Bus::ViaBroker(endpoint_).value();
+  idle.clear();
+  EXPECT_TRUE(waiting.Watch("").value().WaitListed(kPatience).ok());
 }
 
 }  // namespace

@@ -38,6 +38,11 @@ TEST_F(RelayTest, AReportHasTheRoundTripAndBytesOfTheLinkToTheUpstream) {
   EXPECT_GE(at_root.worst_round_trip_us, kRoundTripMicros);
   EXPECT_GT(at_root.subscribers[0]->link->send_rate, 0);
   EXPECT_GE(at_root.subscribers[0]->link->bytes_sent, upstream.link->bytes_received);
+
+  const uint64_t sent = BrokerReportAt(endpoint_).bytes_sent;
+  relays_.clear();
+  ASSERT_TRUE(Until([&] { return ReportAt(endpoint_).subscribers.empty(); }));
+  EXPECT_GE(BrokerReportAt(endpoint_).bytes_sent, sent);
 }
 
 }  // namespace

@@ -5,12 +5,16 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <thread>
 
 namespace mirrorbus::python {
 
 // The thread that runs the interpreter's exit, once that has begun.
 inline std::atomic<std::thread::id> exiting_thread;
+
+// Calls into the module that have not returned, on any thread. The GIL guards it.
+inline int calls_in_progress = 0;
 
 inline bool AnotherThreadIsExiting() {
   const std::thread::id exiting = exiting_thread;
@@ -48,6 +52,13 @@ void WithoutGil(Work work) {
   PyThreadState* state = PyEval_SaveThread();
   work();
   PyEval_RestoreThread(state);
+}
+
+// Lets calls return that have only lost the GIL for a moment. One that stays is in a callback.
+inline void AwaitCalls() {
+  constexpr int kMostMilliseconds = 100;
+  for (int waited = 0; calls_in_progress != 0 && waited < kMostMilliseconds; ++waited)
+    WithoutGil([] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
 }
 
 }  // namespace mirrorbus::python

@@ -88,12 +88,14 @@ class Lease {
     }
     if (!object_) Raise("ClosedError", Text(absl::StrCat("the ", life.what, " is closed")));
     ++gate_->calls;
+    ++calls_in_progress;
   }
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   ~Lease() {
     StopIfFinalizing::Now();
     --gate_->calls;
+    --calls_in_progress;
   }
 
   T* operator->() const { return pointer_; }

@@ -10,6 +10,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   // Daemon threads and stored tracebacks keep objects past the end, through no fault of ours.
   nanobind::set_leak_warnings(false);
   module.def("begin_exit", [] { py::exiting_thread = std::this_thread::get_id(); });
+  module.def("await_calls", py::AwaitCalls);
   py::BindTypes(module);
   py::Collection::Bind(module);
   py::BindMap(module);
