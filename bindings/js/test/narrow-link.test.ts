@@ -52,6 +52,18 @@ const within = (value: number, least: number, most: number, what: string) => {
   assert.ok(value >= least && value <= most, `${what} is ${value}, outside ${least} to ${most}`);
 };
 
+const median = (list: number[]) => [...list].sort((a, b) => a - b)[list.length >> 1];
+
+/** Reads a figure until `done` settles. A stall of this process spoils only a few readings. */
+async function medianUntil(done: Promise<unknown>, read: () => number): Promise<number> {
+  const readings = [read()];
+  const timer = setInterval(() => readings.push(read()), 50);
+  await done.finally(() => {
+    clearInterval(timer);
+  });
+  return median(readings.filter(Boolean));
+}
+
 async function cutAfter(proxy: LinkProxy, mirror: Mirror, bytes: number): Promise<void> {
   await eventually(`${bytes} bytes`, () => mirror.stats.bytes >= bytes);
   proxy.cut();
@@ -67,13 +79,13 @@ await describe("a narrow link", { concurrency: true }, () => {
     const { publish, proxy, far } = await setUp(t, narrow);
     await publish(Array.from({ length: 40 }, (_, id) => chunk(id, 4000)));
     const mirror = far.subscribe("chunks");
-    await mirror.waitVerified(patience);
+    const rate = await medianUntil(mirror.waitVerified(patience), () => far.link.receiveRate);
     assert.equal(proxy.connections, 1);
     within(proxy.down.bytes / 160_000, 1, 1.2, "the share that crossed");
     within(mirror.stats.bytes, 160_000, far.link.bytesReceived, "the mirror's count");
     within(far.link.bytesReceived / proxy.down.bytes, 0.97, 1, "the bus's count");
     within(far.link.bytesSent / proxy.up.bytes, 0.8, 1.2, "the count of what was sent");
-    within(far.link.receiveRate, narrow / 4, narrow * 4, "the rate");
+    within(rate, narrow / 4, narrow * 4, "the rate");
     within(far.link.roundTrip, 40, 2000, "the round trip");
   });
 
@@ -177,10 +189,7 @@ await describe("a narrow link", { concurrency: true }, () => {
     const { commit, proxy, far } = await setUp(t, narrow);
     const mirror = far.subscribe("chunks", { types: [Chunk] });
     let last = 0;
-    const timer = setInterval(() => (last = commit([chunk(1, 4000)])), 25);
-    t.after(() => {
-      clearInterval(timer);
-    });
+    const timer = setInterval(() => (last = commit([chunk(1, 4000)])), 25).unref();
     const behind: number[] = [];
     const ages: number[] = [];
     mirror.onCommit(({ number }) => {
@@ -188,14 +197,14 @@ await describe("a narrow link", { concurrency: true }, () => {
       ages.push(mirror.age());
     });
     await eventually("forty frames", () => behind.length >= 40);
-    const median = (list: number[]) => list.slice(-20).sort((a, b) => a - b)[10];
     // A fixed window of 64 frames would leave it 320 commits behind.
-    within(median(behind), 4, 40, "the lag in commits");
-    within(median(ages), 100, 1500, "the age");
+    within(median(behind.slice(-20)), 4, 40, "the lag in commits");
+    within(median(ages.slice(-20)), 100, 1500, "the age");
     proxy.down.rate = Infinity;
     const steps: bigint[] = [];
     mirror.onCommit(({ number }) => steps.push(number));
     await eventually("a frame for each commit", () => steps.at(-1) === (steps.at(-10) ?? 0n) + 9n);
+    clearInterval(timer);
   });
 
   void test("a large write crosses once, and a small one on another topic overtakes it", async (t) => {
@@ -208,10 +217,11 @@ await describe("a narrow link", { concurrency: true }, () => {
     const before = proxy.up.bytes;
     assert.equal((await small.map("m").set("k", true)).fate, "confirmed");
     within(proxy.up.bytes - before, 0, 40_000, "what crossed before the small write's outcome");
-    within(far.link.sendRate, narrow / 4, narrow * 4, "the rate");
+    const rate = medianUntil(large, () => far.link.sendRate);
     // It has been on its way for longer than closing lingers, and every fragment is progress.
     assert.deepEqual(await bulk.close(), { unconfirmed: [] });
     assert.equal((await large).fate, "confirmed");
+    within(await rate, narrow / 4, narrow * 4, "the rate");
     assert.equal(proxy.connections, 1);
     within(proxy.up.bytes / 160_000, 1, 1.4, "the share that crossed");
   });
