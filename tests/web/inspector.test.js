@@ -176,7 +176,7 @@ test("it asks for a token, which a page can also use on a WebSocket", async (t) 
     [
       `${bench.url.replace("http", "ws")}/ws`,
       tokenOf("ada"),
-      [...encode(bench, "{version: 1, greeting: {nonce: 7}}")],
+      [...encode(bench, "{version: 2, greeting: {nonce: 7}}")],
     ],
   );
   assert(answerBytes > 8);
