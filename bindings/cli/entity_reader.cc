@@ -73,13 +73,11 @@ absl::StatusOr<uint64_t> Hash(const Field& field, Json value) {
   return Invalid("there is no hash function " + Quoted(field.hash));
 }
 
-// The library would clamp, but on input nothing is changed silently beyond rounding.
 absl::Status CheckQuantised(const schema::Quantiser& quantiser, Kind kind, double number,
                             Json value) {
-  const auto rounded = [kind](double x) { return kind == Kind::kFloat ? float(x) : x; };
-  const double lowest = std::min(quantiser.min(), quantiser.Decode(0));
-  const double highest = std::max(quantiser.max(), quantiser.Decode(quantiser.max_code()));
-  if (number >= rounded(lowest) && number <= rounded(highest)) return absl::OkStatus();
+  if (kind == Kind::kFloat ? quantiser.Accepts(static_cast<float>(number))
+                           : quantiser.Accepts(number))
+    return absl::OkStatus();
   return absl::OutOfRangeError(absl::StrCat(value.Describe(), " is out of range (", quantiser.min(),
                                             " to ", quantiser.max(), ")"));
 }
@@ -173,7 +171,8 @@ class Reader {
     return givens;
   }
 
-  // Gives the stored form of each field that the object names, in order. Null is the default.
+  // Gives the stored form of each field that the object names, in order. Null is the default,
+  // but makes a struct absent, as leaving it out of a whole table does.
   absl::Status EachField(const Composite& table, Json object, Fields fields,
                          absl::FunctionRef<void(size_t, schema::MaybeBytes)> take) {
     if (++depth_ > schema::kMaxDepth) {
@@ -185,12 +184,14 @@ class Reader {
       const Field& field = table.fields[index];
       const Given& given = givens[index];
       const bool named = given.value || given.tag;
-      if (!named && !(field.required && fields == Fields::kAll)) continue;
+      if (!named && !((field.required || field.may_be_absent) && fields == Fields::kAll)) continue;
       path_.push_back({field.name});
       stored.clear();
       MB_ASSIGN_OR_RETURN(const bool present, Optional(field, given, stored));
       if (!present && field.required) return Invalid("it is required");
-      take(index, present ? schema::MaybeBytes(stored) : schema::MaybeBytes(field.default_value));
+      const schema::MaybeBytes fallback =
+          field.may_be_absent ? std::nullopt : schema::MaybeBytes(field.default_value);
+      take(index, present ? schema::MaybeBytes(stored) : fallback);
       path_.pop_back();
     }
     --depth_;

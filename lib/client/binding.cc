@@ -8,9 +8,32 @@
 #include "absl/strings/str_cat.h"
 #include "lib/client/evolution/unknown_parts.h"
 #include "mirrorbus/detail/collection.h"
+#include "schemas/descriptor/stored_form.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::client {
+
+namespace {
+
+std::optional<uint32_t> AbsenceColumn(const detail::Binding& binding, const schema::Field& field) {
+  return state::ColumnWithId(*binding.table->type(), schema::AbsenceColumnId(field.id));
+}
+
+void WriteAbsence(const detail::Binding& binding, uint8_t* row, size_t field, bool absent) {
+  const uint8_t byte = absent ? 1 : 0;
+  if (row[binding.places[field].absence_offset] == byte) return;
+  binding.table->Write(row, *AbsenceColumn(binding, binding.type->fields[field]),
+                       state::Bytes(&byte, 1));
+}
+
+}  // namespace
+
+void WriteStruct(const detail::Binding& binding, uint8_t* row, size_t field,
+                 state::MaybeBytes value) {
+  const detail::Binding::Place& place = binding.places[field];
+  WriteAbsence(binding, row, field, !value);
+  binding.table->Write(row, place.column, value ? value : place.fallback);
+}
 
 detail::Binding Bind(const schema::EntityType& type, const state::Store* store) {
   detail::Binding binding{.type = &type};
@@ -21,7 +44,7 @@ detail::Binding Bind(const schema::EntityType& type, const state::Store* store) 
       binding.has_unknown_parts = std::ranges::any_of(type.fields, HoldsTablesOrUnions) &&
                                   binding.table->type()->descriptor != type.descriptor;
     }
-    binding.id_salt = store->origin().id_salt;
+    binding.id_salt = store->origin().id_salt + store->IdOffsetOf(type.name);
     binding.allow_private = store->origin().authority;
   }
   for (const schema::Field& field : type.fields) {
@@ -33,6 +56,8 @@ detail::Binding Bind(const schema::EntityType& type, const state::Store* store) 
       place.written_bit = detail::WrittenBit(*column);
       place.offset = binding.table->columns()[*column].offset;
     }
+    if (const auto absence = AbsenceColumn(binding, field))
+      place.absence_offset = binding.table->columns()[*absence].offset;
   }
   return binding;
 }
@@ -58,7 +83,9 @@ absl::Status CheckSize(const schema::EntityType& type, size_t index, size_t size
 absl::Status CheckValue(const schema::EntityType& type, size_t field, state::MaybeBytes value) {
   const schema::Field& definition = type.fields[field];
   if (!value) {
-    if (definition.storage != schema::Storage::kFixed && type.key != field) return absl::OkStatus();
+    if (definition.storage == schema::Storage::kFixed ? definition.may_be_absent
+                                                      : type.key != field)
+      return absl::OkStatus();
     return absl::InvalidArgumentError(
         absl::StrCat(type.name, ".", definition.name, " needs a value"));
   }
@@ -118,7 +145,9 @@ namespace mirrorbus::detail {
 
 MaybeBytes RowView::Stored(size_t field) const {
   const Binding::Place& place = binding_->places[field];
-  return place.offset != 0 ? binding_->table->Read(row_, place.column) : place.fallback;
+  if (place.offset != 0 && (place.absence_offset == 0 || row_[place.absence_offset] == 0))
+    return binding_->table->Read(row_, place.column);
+  return Type().fields[field].may_be_absent ? std::nullopt : place.fallback;
 }
 
 bool RowView::SameField(const RowView& other, size_t field) const {
@@ -130,6 +159,16 @@ void RowEditor::Fail(absl::Status cause) const { binding_->edit_error->Update(st
 void RowEditor::FailMissing(const Binding* binding) {
   binding->edit_error->Update(absl::NotFoundError(
       absl::StrCat("a write was made to a ", binding->type->name, " that does not exist")));
+}
+
+void RowEditor::FailRange(const Binding* binding, size_t field, double number) {
+  const schema::Field& definition = binding->type->fields[field];
+  binding->edit_error->Update(schema::RangeError(binding->type->name + "." + definition.name,
+                                                 *definition.type.quantiser, number));
+}
+
+void RowEditor::ClearAbsence(const Binding* binding, uint8_t* row, size_t field) {
+  client::WriteAbsence(*binding, row, field, false);
 }
 
 bool RowEditor::Allowed(const absl::Status& check) const {
@@ -158,13 +197,12 @@ void RowEditor::Store(size_t field, MaybeBytes value) {
   }
   if (!Allowed(check)) return;
   auto* row = const_cast<uint8_t*>(row_);
-  const uint32_t column = binding_->places[field].column;
   if (!client::HoldsTablesOrUnions(Type().fields[field]) ||
       (!binding_->has_unknown_parts && binding_->Sender() == nullptr)) {
-    binding_->table->Write(row, column, value);
+    client::WriteField(*binding_, row, field, value);
   } else if (const auto kept = client::KeepUnknownParts(*this, field, value, binding_->Sender());
              Allowed(kept.status())) {
-    binding_->table->Write(row, column, *kept ? MaybeBytes(**kept) : std::nullopt);
+    client::WriteField(*binding_, row, field, *kept ? MaybeBytes(**kept) : std::nullopt);
   }
 }
 

@@ -21,4 +21,15 @@ size_t IndexOfType(const std::vector<schema::TypePtr>& types, state::Bytes descr
 
 CommitInfo InfoOf(const state::Head& head);
 
+// For a field that has an `absence_offset`.
+void WriteStruct(const detail::Binding& binding, uint8_t* row, size_t field,
+                 state::MaybeBytes value);
+// The value has passed CheckValue.
+inline void WriteField(const detail::Binding& binding, uint8_t* row, size_t field,
+                       state::MaybeBytes value) {
+  const detail::Binding::Place& place = binding.places[field];
+  if (place.absence_offset != 0) return WriteStruct(binding, row, field, value);
+  binding.table->Write(row, place.column, value);
+}
+
 }  // namespace mirrorbus::client

@@ -73,7 +73,7 @@ absl::Status InputCodec::DecodeInto(uint8_t* row, state::Bytes bytes) {
     if (!cursor.ok() || id > UINT16_MAX) return absl::InvalidArgumentError("they are malformed");
     if (id == kOutlineId) outline = value.value_or(state::Bytes());
     const std::optional<uint32_t> column = state::ColumnWithId(type(), id);
-    if (!column) continue;
+    if (!column || *column >= type().fields.size()) continue;
     if (field_type != field_types_[*column]) {
       const schema::Field& field = type().fields[*column];
       return absl::InvalidArgumentError(absl::StrCat(type().name, ".", field.name, " is `",
@@ -81,7 +81,7 @@ absl::Status InputCodec::DecodeInto(uint8_t* row, state::Bytes bytes) {
                                                      "`, but the sender's has another type"));
     }
     malformed.Update(CheckValue(type(), *column, value));
-    if (malformed.ok()) binding_.table->Write(row, *column, value);
+    if (malformed.ok()) WriteField(binding_, row, *column, value);
     received_[*column] = 1;
   }
   // A difference of types explains a malformed value, so it is reported first.

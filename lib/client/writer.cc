@@ -42,7 +42,7 @@ absl::StatusOr<EntityId> Writer::Write(uint8_t* row, std::optional<Cell> cell, V
     MB_ASSIGN_OR_RETURN(row, desk_.draft->Insert(collection_, cell.value_or(0)));
   }
   for (size_t field = 0; field < bound_.places.size(); ++field)
-    bound_.table->Write(row, bound_.places[field].column, value(field));
+    WriteField(bound_, row, field, value(field));
   if (cell && *cell != state::CellOf(row))
     detail::RowEditor(row, binding_, state::GenerationOf(row)).MoveToCell(*cell);
   const detail::RowView view(row, binding_);

@@ -1,5 +1,6 @@
 #include "lib/state/draft.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -12,18 +13,44 @@ namespace {
 void CopyRows(const Table& from, Table& to) {
   std::vector<std::pair<uint32_t, uint32_t>> columns;
   for (uint32_t i = 0; i < from.columns().size(); ++i) {
-    if (const auto column = ColumnWithId(*to.type(), from.type()->fields[i].id)) {
+    if (const auto column = ColumnWithId(*to.type(), from.type()->columns[i].id)) {
       columns.emplace_back(i, *column);
     }
   }
+  // A struct whose absence `from` could not store is present.
+  std::vector<uint32_t> absences;
+  for (const schema::Field& field : from.type()->fields) {
+    const auto absence = ColumnWithId(*to.type(), schema::AbsenceColumnId(field.id));
+    if (absence && !field.may_be_absent) absences.push_back(*absence);
+  }
+  constexpr std::array<uint8_t, 1> kPresent = {0};
   to.Reserve(from.size());
   for (const uint8_t* old = from.From(0); old != nullptr; old = from.From(SlotOf(old) + 1)) {
     uint8_t* row = to.Create(IdOf(old), CellOf(old));
     to.WriteDefaults(row);
     for (const auto& [source, target] : columns) to.Write(row, target, from.Read(old, source));
+    for (const uint32_t absence : absences) to.Write(row, absence, kPresent);
     to.Index(row);
     to.Rehash(row);
   }
+}
+
+// Collections keep their offsets, since their ids may be stored in other entities' fields.
+std::vector<uint32_t> ContinuedIdOffsets(const Store& held,
+                                         const std::vector<schema::TypePtr>& types) {
+  std::vector<uint32_t> used = held.origin().id_offsets;
+  std::vector<uint32_t> offsets;
+  offsets.reserve(types.size());
+  for (const schema::TypePtr& type : types) {
+    offsets.push_back(held.Find(type->name) != nullptr ? held.IdOffsetOf(type->name)
+                                                       : used.emplace_back(UnusedIdOffset(used)));
+  }
+  return offsets;
+}
+
+// 0 if generations have run out.
+uint32_t GenerationAfter(uint32_t generation, uint32_t step) {
+  return generation <= UINT32_MAX - step ? generation + step : 0;
 }
 
 }  // namespace
@@ -34,19 +61,28 @@ Draft::Draft(Origin origin, uint64_t epoch)
   store_.SetJournaling(true);
 }
 
-Draft::Draft(const Store& held, Origin origin, uint64_t epoch)
-    : Draft({std::move(origin.types), held.origin().id_salt, held.head.epoch, held.head.commit,
+Draft::Draft(const Store& held, const Origin& origin, uint64_t epoch)
+    : Draft({origin.types, held.origin().id_salt, held.head.epoch, held.head.commit,
              // What was hidden stays hidden.
              origin.authority || held.origin().authority,
-             origin.authority ? origin.assigns_views : held.origin().assigns_views},
+             origin.authority ? origin.assigns_views : held.origin().assigns_views,
+             ContinuedIdOffsets(held, origin.types)},
             epoch) {
   store_.SetJournaling(false);
-  generation_floor_ = generation_ceiling_ = held.head.generation_ceiling;
+  generation_ceiling_ = held.head.generation_ceiling;
+  const std::vector<uint32_t>& offsets = store_.origin().id_offsets;
   for (uint32_t collection = 0; collection < store_.collections(); ++collection) {
     Table& table = store_.table(collection);
     if (const Table* old = held.Find(table.type()->name)) CopyRows(*old, table);
-    slots_[collection].generations.assign(table.slots(), generation_floor_);
-    slots_[collection].listed.resize(table.slots());
+    // Collections that were stored with the same offset take turns at generations, so that their
+    // new ids differ all the same.
+    Slots& slots = slots_[collection];
+    const auto turn =
+        std::count(offsets.begin(), offsets.begin() + collection, offsets[collection]);
+    slots.first_generation = GenerationAfter(generation_ceiling_, turn + 1);
+    slots.generation_step = std::ranges::count(offsets, offsets[collection]);
+    slots.generations.assign(table.slots(), slots.first_generation);
+    slots.listed.resize(table.slots());
     for (uint32_t slot = table.slots(); slot-- > 0;) {
       if (table.Row(slot) == nullptr) Release(collection, slot);
     }
@@ -60,7 +96,7 @@ Draft::Draft(const Store& held, Origin origin, uint64_t epoch)
 void Draft::Release(uint32_t collection, uint32_t slot) {
   Slots& slots = slots_[collection];
   // A slot that has used up its generations is retired.
-  if (slots.listed[slot] || slots.generations[slot] == UINT32_MAX) return;
+  if (slots.listed[slot] || slots.generations[slot] == 0) return;
   slots.listed[slot] = true;
   slots.free.push_back(slot);
 }
@@ -71,19 +107,20 @@ absl::StatusOr<uint8_t*> Draft::Insert(uint32_t collection, Cell cell) {
   uint32_t slot = 0;
   do {
     if (slots.free.empty()) {
-      if (slots.generations.size() == kMaxSlots || generation_floor_ == UINT32_MAX) {
+      if (slots.generations.size() == kMaxSlots || slots.first_generation == 0) {
         return absl::ResourceExhaustedError(
             absl::StrCat("a collection holds at most ", kMaxSlots, " entities"));
       }
       slots.free.push_back(slots.generations.size());
-      slots.generations.push_back(generation_floor_);
+      slots.generations.push_back(slots.first_generation);
       slots.listed.push_back(true);
     }
     slot = slots.free.back();
     slots.free.pop_back();
     slots.listed[slot] = false;
   } while (table.Row(slot) != nullptr);
-  const uint32_t generation = ++slots.generations[slot];
+  const uint32_t generation = slots.generations[slot];
+  slots.generations[slot] = GenerationAfter(generation, slots.generation_step);
   generation_ceiling_ = std::max(generation_ceiling_, generation);
   uint8_t* row = table.Create({slot, generation}, cell);
   table.WriteDefaults(row);

@@ -18,7 +18,7 @@ class Draft {
   Draft(Origin origin, uint64_t epoch);
   // Continues `held` in a new epoch, with its ids and commit number. The types of `origin` can hold
   // all its fields.
-  Draft(const Store& held, Origin origin, uint64_t epoch);
+  Draft(const Store& held, const Origin& origin, uint64_t epoch);
 
   Store& store() { return store_; }
 
@@ -32,7 +32,9 @@ class Draft {
 
  private:
   struct Slots {
-    std::vector<uint32_t> generations;  // The last one given out, by slot.
+    uint32_t first_generation = 1;  // Lower ones may have been used by a predecessor.
+    uint32_t generation_step = 1;
+    std::vector<uint32_t> generations;  // The next to give out, by slot. 0 if there is no more.
     std::vector<uint32_t> free;         // May list slots that Abandon has filled again.
     std::vector<bool> listed;
   };
@@ -42,7 +44,6 @@ class Draft {
 
   Store store_;
   std::vector<Slots> slots_;
-  uint32_t generation_floor_ = 0;    // Ids up to this may have been used by a predecessor.
   uint32_t generation_ceiling_ = 0;  // Counts open edits too.
   ChangeSetBuilder builder_;
   std::vector<uint8_t*> touched_;

@@ -20,7 +20,18 @@ absl::Status CheckTypes(const std::vector<schema::TypePtr>& types) {
   return absl::OkStatus();
 }
 
+uint32_t UnusedIdOffset(const std::vector<uint32_t>& used) {
+  // Multiples of 2^32 over the golden ratio stay far apart, however many there are.
+  constexpr uint32_t kStep = 0x9e3779b9;
+  const std::set<uint32_t> taken(used.begin(), used.end());
+  uint32_t offset = 0;
+  while (taken.contains(offset)) offset += kStep;
+  return offset;
+}
+
 Store::Store(Origin origin) : origin_(std::move(origin)) {
+  while (origin_.id_offsets.size() < origin_.types.size())
+    origin_.id_offsets.push_back(UnusedIdOffset(origin_.id_offsets));
   for (const schema::TypePtr& type : origin_.types) {
     tables_.push_back(std::make_unique<Table>(type, tables_.size()));
   }
@@ -31,6 +42,13 @@ Table* Store::Find(std::string_view type_name) const {
     if (table->type()->name == type_name) return table.get();
   }
   return nullptr;
+}
+
+uint32_t Store::IdOffsetOf(std::string_view type_name) const {
+  for (size_t i = 0; i < tables_.size(); ++i) {
+    if (origin_.types[i]->name == type_name) return origin_.id_offsets[i];
+  }
+  return 0;
 }
 
 size_t Store::entities() const {

@@ -26,7 +26,12 @@ struct Origin {
   uint64_t continues_commit = 0;
   bool authority = false;
   bool assigns_views = false;
+  // One for each type, added to the salt, so that no id of one collection resolves in another. A
+  // store chooses those that are missing.
+  std::vector<uint32_t> id_offsets;
 };
+
+uint32_t UnusedIdOffset(const std::vector<uint32_t>& used);
 
 absl::Status CheckTypes(const std::vector<schema::TypePtr>& types);
 
@@ -50,6 +55,7 @@ class Store {
   uint32_t collections() const { return tables_.size(); }
   Table& table(size_t collection) const { return *tables_[collection]; }
   Table* Find(std::string_view type_name) const;
+  uint32_t IdOffsetOf(std::string_view type_name) const;  // 0 if it has no such type.
   size_t entities() const;
   // Of what it holds; head.digest is what it should be.
   uint64_t Digest() const;

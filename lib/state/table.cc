@@ -41,12 +41,12 @@ bool Overlaps(Bytes a, Bytes b) {
 }  // namespace
 
 std::optional<uint32_t> ColumnWithId(const schema::EntityType& type, uint16_t id) {
-  if (id < type.fields.size() && type.fields[id].id == id) return id;
-  const auto found =
-      std::partition_point(type.fields.begin(), type.fields.end(),
-                           [id](const schema::Field& field) { return field.id < id; });
-  if (found == type.fields.end() || found->id != id) return std::nullopt;
-  return found - type.fields.begin();
+  const std::vector<schema::Field>& columns = type.columns;
+  if (id < columns.size() && columns[id].id == id) return id;
+  const auto found = std::partition_point(
+      columns.begin(), columns.end(), [id](const schema::Field& column) { return column.id < id; });
+  if (found == columns.end() || found->id != id) return std::nullopt;
+  return found - columns.begin();
 }
 
 // Holds slots, found by the keys in their rows. Two slots may share a key, as they can in a mirror
@@ -87,7 +87,7 @@ class Table::KeyIndex {
 Table::Table(schema::TypePtr type, uint32_t collection)
     : type_(std::move(type)), collection_(collection) {
   uint32_t offset = detail::kRowFields;
-  for (const schema::Field& field : type_->fields) {
+  for (const schema::Field& field : type_->columns) {
     const Column column{.storage = field.storage, .offset = offset, .size = field.size};
     if (!column.fixed()) blob_columns_.push_back(columns_.size());
     offset += column.fixed() ? field.size : sizeof(Reference);
@@ -102,7 +102,7 @@ Table::Table(schema::TypePtr type, uint32_t collection)
   blank_.resize(2 * stride_);
   defaults_.resize(hashed_end_);
   for (size_t i = 0; i < columns_.size(); ++i) {
-    const auto& value = type_->fields[i].default_value;
+    const auto& value = type_->columns[i].default_value;
     if (value && columns_[i].fixed())
       std::copy(value->begin(), value->end(), &defaults_[columns_[i].offset]);
   }
@@ -175,7 +175,7 @@ uint8_t* Table::Create(Id id, Cell cell) {
 void Table::WriteDefaults(uint8_t* row) {
   std::copy(defaults_.begin() + detail::kRowFields, defaults_.end(), row + detail::kRowFields);
   for (const uint32_t column : blob_columns_) {
-    if (const auto& value = type_->fields[column].default_value) Write(row, column, Bytes(*value));
+    if (const auto& value = type_->columns[column].default_value) Write(row, column, Bytes(*value));
   }
 }
 

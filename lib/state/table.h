@@ -16,7 +16,8 @@
 
 namespace mirrorbus::state {
 
-// The place in `type.fields` of the field with this id.
+// The place in `type.columns` of the one with this id. A field's is also its place in
+// `type.fields`.
 std::optional<uint32_t> ColumnWithId(const schema::EntityType& type, uint16_t id);
 
 // A row holds all that one entity needs, side by side: the header of detail/row.h, each field, then

@@ -22,6 +22,10 @@ Bytes Encoder::bytes() const { return Scratch(); }
 
 void Encoder::FailRequired(const char* field) { status_.Update(RequiredFieldError(field)); }
 
+void Encoder::FailRange(const char* field, const Quantiser& quantiser, double number) {
+  codec::FailRange(status_, field, quantiser, number);
+}
+
 bool Encoder::EnterTable() {
   if (depth_ >= schema::kMaxDepth) {
     status_.Update(absl::InvalidArgumentError("tables nest more than 64 deep"));
@@ -33,6 +37,10 @@ bool Encoder::EnterTable() {
 
 absl::Status RequiredFieldError(const char* field) {
   return absl::InvalidArgumentError(std::string("the required field ") + field + " has no value");
+}
+
+void FailRange(absl::Status& status, const char* field, const Quantiser& quantiser, double number) {
+  status.Update(schema::RangeError(field, quantiser, number));
 }
 
 absl::StatusOr<std::vector<uint8_t>> ToFlatBuffer(const RowView& row, StoredGetter stored) {

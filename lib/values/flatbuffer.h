@@ -14,6 +14,7 @@ namespace mirrorbus::values {
 // Checks an untrusted FlatBuffer, at any alignment, and gives its root in the nested encoding.
 absl::StatusOr<std::vector<uint8_t>> FlatBufferToNested(const schema::EntityType& entity,
                                                         int32_t table, schema::Bytes buffer);
+// Vectors of tables or structs that have a key are sorted by it, as LookupByKey needs.
 // A required field that the value lacks is written empty, so that the result always verifies.
 absl::StatusOr<std::vector<uint8_t>> NestedToFlatBuffer(const schema::EntityType& entity,
                                                         int32_t table, schema::Bytes nested);

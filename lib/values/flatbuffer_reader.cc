@@ -1,6 +1,7 @@
 // Reads an untrusted FlatBuffer by its descriptor. FlatBuffers' own reflection trusts too much.
 #include <algorithm>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "lib/values/flatbuffer.h"
 #include "mirrorbus/detail/row.h"
@@ -34,6 +35,7 @@ class Reader {
 
   absl::Status ReadRoot(const Composite& table) {
     MB_ASSIGN_OR_RETURN(const uint64_t root, Follow(0));
+    if (&table == entity_.composites.data()) MB_RETURN_IF_ERROR(CheckIdentifier(root));
     return ReadTable(table, root, 1);
   }
 
@@ -44,6 +46,7 @@ class Reader {
   // A table's place in the buffer.
   struct Located {
     uint64_t at = 0;
+    uint64_t vtable = 0;
     Bytes entries;  // Of its vtable.
 
     // 0 if the field is absent.
@@ -94,7 +97,21 @@ class Reader {
     MB_ASSIGN_OR_RETURN(const uint16_t size, NumberAt<uint16_t>(vtable));
     if (size < 4 || size % 2 != 0) return absl::InvalidArgumentError("a vtable has a bad size");
     MB_ASSIGN_OR_RETURN(const Bytes bytes, Slice(vtable, size));
-    return Located{at, bytes.subspan(4)};
+    return Located{at, vtable, bytes.subspan(4)};
+  }
+
+  // A buffer that was finished with no identifier has padding in its place, or its root already.
+  absl::Status CheckIdentifier(uint64_t root) const {
+    const std::string& ours = entity_.file_identifier;
+    if (ours.empty() || root < 2 * kOffsetSize) return absl::OkStatus();
+    MB_ASSIGN_OR_RETURN(const Located located, Locate(root));
+    const std::string theirs(buffer_.begin() + kOffsetSize, buffer_.begin() + 2 * kOffsetSize);
+    if (theirs == ours || theirs == std::string(kOffsetSize, '\0') ||
+        located.vtable < 2 * kOffsetSize)
+      return absl::OkStatus();
+    return absl::InvalidArgumentError(absl::StrCat("its file_identifier is \"",
+                                                   absl::CHexEscape(theirs), "\", not \"",
+                                                   absl::CHexEscape(ours), "\""));
   }
 
   absl::Status ReadTable(const Composite& table, uint64_t at, int depth) {
@@ -103,7 +120,7 @@ class Reader {
     MB_RETURN_IF_ERROR(Spend(1 + table.fields.size() / 8));
     MB_ASSIGN_OR_RETURN(const Located located, Locate(at));
     for (const Field& field : table.fields) {
-      absl::Status status = ReadField(located, field, depth);
+      absl::Status status = ReadField(table, located, field, depth);
       if (status.ok()) continue;
       if (where_.empty()) where_ = table.name + "." + field.name;
       return status;
@@ -111,14 +128,16 @@ class Reader {
     return absl::OkStatus();
   }
 
-  absl::Status ReadField(const Located& table, const Field& field, int depth) {
+  absl::Status ReadField(const Composite& owner, const Located& table, const Field& field,
+                         int depth) {
     const Type& type = field.type;
     const uint64_t at = table.FieldAt(field.id);
     if (at == 0) {
+      schema::AppendUnlessDefault(out_, field, std::nullopt);
       return field.required ? absl::InvalidArgumentError("it is required, but absent")
                             : absl::OkStatus();
     }
-    if (field.storage != Storage::kNested) return ReadFlat(field, at);
+    if (field.storage != Storage::kNested) return ReadFlat(owner, field, at);
 
     const uint64_t tag_at = type.kind == Kind::kUnion ? table.FieldAt(field.id - 1) : 0;
     uint8_t tag = 0;
@@ -139,7 +158,7 @@ class Reader {
     return absl::OkStatus();
   }
 
-  absl::Status ReadFlat(const Field& field, uint64_t at) {
+  absl::Status ReadFlat(const Composite& owner, const Field& field, uint64_t at) {
     const Type& type = field.type;
     if (field.storage == Storage::kString) {
       MB_ASSIGN_OR_RETURN(const Bytes text, Elements(at, 1));
@@ -157,6 +176,7 @@ class Reader {
     const size_t count = plain.size() / plain_size;
     packed_.assign(count * field.size, 1);  // Pack leaves only a presence byte as it is.
     for (size_t i = 0; i < count; ++i) {
+      MB_RETURN_IF_ERROR(schema::CheckRange(entity_, owner, field, &plain[i * plain_size]));
       schema::Pack(entity_, type, &plain[i * plain_size],
                    &packed_[i * field.size + (type.optional ? 1 : 0)]);
     }
@@ -221,6 +241,7 @@ absl::StatusOr<std::vector<uint8_t>> FlatBufferToNested(const schema::EntityType
   Reader reader(entity, buffer, nested);
   const absl::Status status = reader.ReadRoot(entity.composites[table]);
   if (status.ok()) return nested;
+  if (absl::IsOutOfRange(status)) return status;  // The buffer is sound, and this names the field.
   return absl::InvalidArgumentError(
       absl::StrCat("not a FlatBuffer of ", entity.composites[table].name, ": ", reader.where(),
                    reader.where().empty() ? "" : ": ", status.message()));

@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "flatbuffers/flatbuffers.h"
 #include "lib/values/flatbuffer.h"
+#include "lib/values/sort_key.h"
 #include "schemas/descriptor/stored_form.h"
 #include "schemas/status_macros.h"
 
@@ -79,7 +80,7 @@ class Writer {
     Pending pending{.field = &field};
     if (field.storage == Storage::kFixed) {
       if (stored.size() != field.size) return Damaged();
-      // Structs are always there, and a quantised default is not the schema's own.
+      // A struct of zeros differs from none, and a quantised default is not the schema's own.
       const bool implied = type.optional || (type.kind != Kind::kStruct && !type.quantiser);
       if (implied && std::ranges::equal(stored, *field.default_value)) return Pending();
       pending.fixed = stored.subspan(type.optional ? 1 : 0);
@@ -135,6 +136,8 @@ class Writer {
     if (stored.size() % field.size != 0) return Damaged();
     const size_t count = stored.size() / field.size;
     MB_RETURN_IF_ERROR(MakeRoom(count * schema::PlainSize(entity_, field.type)));
+    const std::vector<uint8_t> sorted = SortedStructs(field, stored);
+    if (!sorted.empty()) stored = sorted;
     const bool holds_buffer = field.flexbuffer || field.nested_root >= 0;
     PushPlain(
         field.type, stored,
@@ -142,16 +145,32 @@ class Writer {
     return Offset(out_.PushElement(static_cast<uint32_t>(count)));
   }
 
+  // Empty unless they are structs with a key.
+  std::vector<uint8_t> SortedStructs(const Field& field, Bytes stored) const {
+    std::vector<uint8_t> sorted;
+    if (!HasKey(entity_, field.type)) return sorted;
+    std::vector<Bytes> elements;
+    for (size_t at = 0; at < stored.size(); at += field.size)
+      elements.push_back(stored.subspan(at, field.size));
+    SortByKey(entity_, field.type, elements);
+    for (const Bytes element : elements)
+      sorted.insert(sorted.end(), element.begin(), element.end());
+    return sorted;
+  }
+
   absl::Status WriteList(const Type& type, Bytes stored, int depth, Pending& pending) {
+    std::vector<Bytes> elements;
+    schema::NestedReader reader(stored);
+    for (Bytes element; reader.NextElement(element);) elements.push_back(element);
+    if (!reader.ok()) return Damaged();
+    if (HasKey(entity_, type)) SortByKey(entity_, type, elements);
     std::vector<Offset> values;
     std::vector<uint8_t> tags;
-    schema::NestedReader reader(stored);
-    for (Bytes element; reader.NextElement(element);) {
+    for (const Bytes element : elements) {
       MB_ASSIGN_OR_RETURN(const Offset value, WriteElement(type, element, depth));
       values.push_back(value);
       tags.push_back(KnownTag(type, element));
     }
-    if (!reader.ok()) return Damaged();
     MB_RETURN_IF_ERROR(MakeRoom(values.size() * (sizeof(Offset) + 1)));
     pending.value = out_.CreateVector(values).Union();
     if (type.kind == Kind::kUnion) pending.tags = out_.CreateVector(tags).Union();

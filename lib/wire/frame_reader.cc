@@ -72,7 +72,7 @@ absl::Status CheckColumn(const schema::EntityType& type, uint32_t column, const 
                          Cursor& cursor, Contents& contents) {
   ChangeSet& changes = contents.changes;
   const ChangeSet::Group& group = changes.groups.back();
-  const schema::Field& field = type.fields[column];
+  const schema::Field& field = type.columns[column];
   if (field.storage == schema::Storage::kFixed) {
     cursor.Take(size_t{field.size} * group.id_count);
     return absl::OkStatus();
@@ -154,7 +154,7 @@ absl::Status CheckGroup(const fb::Group& in, const Store& store, Budget& budget,
   if (fields.empty() == (group.kind == GroupKind::kFields)) return Bad("malformed field list");
   Cursor cursor(values);
   for (const uint16_t column : fields) {
-    if (column >= type.fields.size() || column == type.key ||
+    if (column >= type.columns.size() || column == type.key ||
         (group.field_count != 0 && column <= changes.fields.back())) {
       return Bad("field ", column, " of ", type.name, " cannot be updated here");
     }
@@ -163,7 +163,7 @@ absl::Status CheckGroup(const fb::Group& in, const Store& store, Budget& budget,
     MB_RETURN_IF_ERROR(CheckColumn(type, column, budget.limits, cursor, contents));
   }
   for (uint32_t column = 0;
-       group.kind == GroupKind::kWhole && column < type.fields.size() && cursor.ok(); ++column) {
+       group.kind == GroupKind::kWhole && column < type.columns.size() && cursor.ok(); ++column) {
     MB_RETURN_IF_ERROR(CheckColumn(type, column, budget.limits, cursor, contents));
   }
   if (!cursor.ok() || !cursor.done())
@@ -290,6 +290,7 @@ absl::StatusOr<Opening> ReadOrigin(const Frame& frame, const Limits& limits) {
     }
     MB_ASSIGN_OR_RETURN(origin.types.emplace_back(),
                         schema::ReadDescriptor(Span(collection->descriptor())));
+    origin.id_offsets.push_back(collection->id_offset());
   }
   MB_RETURN_IF_ERROR(state::CheckTypes(origin.types));
   opening.store = std::make_unique<Store>(std::move(origin));

@@ -241,7 +241,8 @@ Offset<fb::Origin> WriteOrigin(const Store& store, bool of_view, FlatBufferBuild
   for (uint32_t i = 0; i < store.collections(); ++i) {
     const Table& table = store.table(i);
     collections.push_back(fb::CreateCollectionDirect(builder, &table.type()->descriptor,
-                                                     table.slots(), of_view ? 0 : table.size()));
+                                                     table.slots(), of_view ? 0 : table.size(),
+                                                     store.origin().id_offsets[i]));
   }
   const state::Origin& origin = store.origin();
   return fb::CreateOriginDirect(builder, &collections, origin.id_salt, origin.continues_epoch,

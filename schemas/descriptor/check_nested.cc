@@ -67,7 +67,7 @@ class Checker {
     uint16_t id = 0;
     for (Bytes stored; reader.NextField(id, stored);) {
       const Field* field = table.FindField(id);
-      if (field == nullptr) continue;
+      if (field == nullptr || (stored.empty() && IsSingleStruct(field->type))) continue;
       if (field->default_value && std::ranges::equal(stored, *field->default_value)) {
         return "a default is written out";
       }

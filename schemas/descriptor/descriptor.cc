@@ -73,7 +73,8 @@ class Reader {
                .array_length = from.array_length(),
                .optional = from.is_optional()};
     if (const fb::Quantiser* bounds = from.quantiser()) {
-      const auto made = MakeQuantiser(bounds->minimum(), bounds->maximum(), bounds->precision());
+      const auto made =
+          MakeQuantiser(bounds->minimum(), bounds->maximum(), bounds->precision(), bounds->clamp());
       if (made.ok()) to.type.quantiser = *made;
       status_.Update(made.status());
     }
@@ -84,6 +85,7 @@ class Reader {
     to.flexbuffer = from.is_flexbuffer();
     Copy(from.hash(), to.hash);
     to.nested_key = from.is_key();
+    to.may_be_absent = from.may_be_absent();
   }
 
   void Read(const fb::Deprecated& from, DeprecatedField& to) {
@@ -146,7 +148,8 @@ class Writer {
     const auto name = out_.CreateString(from.name);
     Offset<fb::Quantiser> quantiser;
     if (const auto& bounds = type.quantiser) {
-      quantiser = fb::CreateQuantiser(out_, bounds->min(), bounds->max(), bounds->precision());
+      quantiser = fb::CreateQuantiser(out_, bounds->min(), bounds->max(), bounds->precision(),
+                                      bounds->clamps());
     }
     Offset<flatbuffers::Vector<uint8_t>> default_value;
     if (from.default_value && !HasImpliedDefault(type)) {
@@ -156,7 +159,7 @@ class Writer {
     return fb::CreateField(out_, name, from.id, static_cast<fb::Kind>(type.kind), type.index,
                            type.vector, type.array_length, type.optional, from.required, quantiser,
                            default_value, from.alignment, from.nested_root, from.flexbuffer, hash,
-                           from.nested_key);
+                           from.nested_key, from.may_be_absent);
   }
 
   Offset<fb::Deprecated> Write(const DeprecatedField& from) {

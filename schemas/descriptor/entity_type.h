@@ -77,7 +77,9 @@ struct Field {
   Type type;
   bool required = false;    // String keys are, too. Data from another version may still lack it.
   uint32_t offset = 0;      // In a struct.
-  bool nested_key = false;  // The key of a table other than the entity's own.
+  bool nested_key = false;  // The key of a struct, or of a table other than the entity's own.
+  // A struct in a table that has no value when it is absent. Any other kFixed field always has one.
+  bool may_be_absent = false;
 
   // Attributes that matter only to JSON and to ordinary FlatBuffers.
   uint8_t alignment = 0;     // (force_align) on a vector.
@@ -85,6 +87,9 @@ struct Field {
   bool flexbuffer = false;
   std::string hash;
 };
+
+// The id of the column that says whether one of the entity's own structs is absent.
+constexpr uint16_t AbsenceColumnId(uint16_t field_id) { return field_id | 0x8000; }
 
 struct DeprecatedField {
   std::string name;
@@ -123,6 +128,9 @@ struct EntityType {
   std::string name;           // With its namespace: "game.Player".
   std::vector<Field> fields;  // The fields that hold a value, in order of id.
   std::optional<size_t> key;  // An index into `fields`.
+  // What a store holds and frames carry, in order of id: `fields`, and then a bool for each of them
+  // that `may_be_absent`.
+  std::vector<Field> columns;
   // The canonical bytes that ReadDescriptor turns into this type.
   std::vector<uint8_t> descriptor;
 
@@ -134,7 +142,7 @@ struct EntityType {
   const Composite& CompositeOf(const Type& type) const { return composites[type.index]; }
   const Enum& EnumOf(const Type& type) const { return enums[type.index]; }
   // Of one of `composites`. Null if it has none.
-  const Field* KeyOf(const Composite& table) const;
+  const Field* KeyOf(const Composite& composite) const;
 };
 
 using TypePtr = std::shared_ptr<const EntityType>;

@@ -69,6 +69,18 @@ absl::Status CheckEnum(const Enum& definition) {
   return absl::OkStatus();
 }
 
+std::vector<Field> ColumnsOf(const std::vector<Field>& fields) {
+  std::vector<Field> columns = fields;
+  for (const Field& field : fields) {
+    if (!field.may_be_absent) continue;
+    columns.push_back({.name = field.name,
+                       .id = AbsenceColumnId(field.id),
+                       .size = 1,
+                       .default_value = std::vector<uint8_t>{1}});
+  }
+  return columns;
+}
+
 class Layout {
  public:
   explicit Layout(EntityType& entity) : entity_(entity), heights_(entity.composites.size()) {}
@@ -145,6 +157,8 @@ class Layout {
       return "no id is free for its tag";
     if (type.array_length != 0) return "only a struct can hold an array";
     if (type.optional && (!IsScalar(type.kind) || type.vector)) return "only a scalar can be null";
+    if (field.may_be_absent && (!IsSingleStruct(type) || field.required))
+      return "only a struct that is not required can be marked as absent";
     if (field.alignment != 0 && (!type.vector || !IsAlignment(field.alignment))) {
       return "bad alignment";
     }
@@ -162,7 +176,7 @@ class Layout {
     const Type& type = member.type;
     if (type.vector || type.optional || type.quantiser || member.required || member.default_value ||
         member.alignment != 0 || member.flexbuffer || member.nested_root != -1 ||
-        !member.hash.empty() || member.nested_key) {
+        !member.hash.empty() || member.may_be_absent) {
       return "it has what only a table's field can have";
     }
     if (owner == Kind::kStruct) {
@@ -264,10 +278,10 @@ const Field* Composite::FindField(uint16_t id) const {
   return field != fields.end() && field->id == id ? &*field : nullptr;
 }
 
-const Field* EntityType::KeyOf(const Composite& table) const {
-  if (&table == composites.data()) return key ? &table.fields[*key] : nullptr;
-  const auto field = std::ranges::find_if(table.fields, &Field::nested_key);
-  return field != table.fields.end() ? &*field : nullptr;
+const Field* EntityType::KeyOf(const Composite& composite) const {
+  if (&composite == composites.data()) return key ? &composite.fields[*key] : nullptr;
+  const auto field = std::ranges::find_if(composite.fields, &Field::nested_key);
+  return field != composite.fields.end() ? &*field : nullptr;
 }
 
 absl::Status CheckAndLayOut(EntityType& entity) {
@@ -280,6 +294,7 @@ absl::Status CheckAndLayOut(EntityType& entity) {
   MB_RETURN_IF_ERROR(Layout(entity).Run());
   entity.name = entity.composites[0].name;
   entity.fields = entity.composites[0].fields;
+  entity.columns = ColumnsOf(entity.fields);
   if (!entity.file_identifier.empty() && entity.file_identifier.size() != 4) {
     return Bad(entity.name, "a file identifier has four bytes");
   }

@@ -94,7 +94,13 @@ class Merger {
     }
     MakeNamesUnique(merged.fields);
     std::ranges::sort(merged.fields, {}, &Field::id);
-    for (Field& field : merged.fields) Link(field, a.FindField(field.id), b.FindField(field.id));
+    for (Field& field : merged.fields) {
+      const Field* theirs = b.FindField(field.id);
+      Link(field, a.FindField(field.id), theirs);
+      if (theirs == nullptr || !theirs->may_be_absent || field.may_be_absent) continue;
+      added_ = field.may_be_absent = true;
+      field.required = false;
+    }
 
     std::map<uint16_t, DeprecatedField> deprecated;
     for (const Composite* side : {&a, &b}) {

@@ -69,6 +69,31 @@ uint32_t StoredSize(const EntityType& entity, const Type& type) {
   return floats * type.quantiser->size();
 }
 
+absl::Status CheckRange(const EntityType& entity, const Composite& owner, const Field& field,
+                        const uint8_t* plain) {
+  absl::Status status;
+  if (!field.type.quantiser) return status;
+  const Quantiser& quantiser = *field.type.quantiser;
+  ForEachScalar(entity, field.type, 0, [&](Kind kind, uint32_t offset) {
+    const double value = LoadFloat(kind, plain + offset);
+    if (kind == Kind::kFloat ? !quantiser.Accepts(static_cast<float>(value))
+                             : !quantiser.Accepts(value))
+      status.Update(RangeError(owner.name + "." + field.name, quantiser, value));
+  });
+  return status;
+}
+
+absl::Status RangeError(const std::string& field, const Quantiser& quantiser, double value) {
+  // A float would show digits that its writer never typed.
+  const auto narrow = static_cast<float>(value);
+  const std::string text = std::isnan(value) ? "nan"
+                           : narrow == value ? NumberText(narrow)
+                                             : NumberText(value);
+  return absl::OutOfRangeError(absl::StrCat("field ", field, ": ", text, " is out of range (",
+                                            NumberText(quantiser.min()), " to ",
+                                            NumberText(quantiser.max()), ")"));
+}
+
 void Pack(const EntityType& entity, const Type& type, const uint8_t* plain, uint8_t* stored) {
   if (!type.quantiser) return CopyScalars(entity, type, plain, stored);
   ForEachScalar(entity, type, 0, [&](Kind kind, uint32_t offset) {
@@ -142,7 +167,7 @@ std::string ScalarText(Kind kind, const uint8_t* plain) {
   return kind == Kind::kFloat ? NumberText(static_cast<float>(value)) : NumberText(value);
 }
 
-absl::StatusOr<Quantiser> MakeQuantiser(double min, double max, double precision) {
+absl::StatusOr<Quantiser> MakeQuantiser(double min, double max, double precision, bool clamp) {
   const auto refuse = [&](const char* cause) {
     return absl::InvalidArgumentError(
         absl::StrCat("(min: ", min, ", max: ", max, ", precision: ", precision, "): ", cause));
@@ -156,19 +181,22 @@ absl::StatusOr<Quantiser> MakeQuantiser(double min, double max, double precision
   // Beyond this a double cannot tell half a step.
   if (std::max(-min, max) / precision > 0x1p48)
     return refuse("precision is too fine for the range");
-  const Quantiser quantiser(min, max, precision);
+  const Quantiser quantiser(min, max, precision, clamp);
   if (quantiser.max_code() == 0) return refuse("precision is wider than the range");
   if (quantiser.max_code() > UINT32_MAX) return refuse("the range has more than 2^32 steps");
   return quantiser;
 }
 
 void AppendUnlessDefault(NestedWriter& table, const Field& field, MaybeBytes value) {
+  if (!value && field.may_be_absent) return table.AppendField(field.id, {});
   if (!value || (field.default_value && std::ranges::equal(*value, *field.default_value))) return;
   table.AppendField(field.id, *value);
 }
 
 MaybeBytes FindOrDefault(NestedReader& table, const Field& field) {
-  if (const MaybeBytes value = table.Find(field.id)) return value;
+  const MaybeBytes value = table.Find(field.id);
+  if (value && !(value->empty() && IsSingleStruct(field.type))) return value;
+  if (value && field.may_be_absent) return std::nullopt;
   return field.default_value ? MaybeBytes(*field.default_value) : std::nullopt;
 }
 

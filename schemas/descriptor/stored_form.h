@@ -21,7 +21,15 @@ inline bool IsVerbatim(const Type& type) {
   return IsScalar(type.kind) && type.kind != Kind::kBool && !type.quantiser;
 }
 
-// Quantises, zeroes padding and makes each bool 0 or 1. Writes StoredSize bytes.
+inline bool IsSingleStruct(const Type& type) { return type.kind == Kind::kStruct && !type.vector; }
+
+// Refuses a plain value of a field of `owner` that its quantiser does not accept.
+absl::Status CheckRange(const EntityType& entity, const Composite& owner, const Field& field,
+                        const uint8_t* plain);
+absl::Status RangeError(const std::string& field, const Quantiser& quantiser, double value);
+
+// Quantises, zeroes padding and makes each bool 0 or 1. Writes StoredSize bytes. It clamps, so call
+// CheckRange first on an application's values.
 void Pack(const EntityType& entity, const Type& type, const uint8_t* plain, uint8_t* stored);
 // Writes PlainSize bytes.
 void Unpack(const EntityType& entity, const Type& type, const uint8_t* stored, uint8_t* plain);
@@ -37,11 +45,13 @@ void SaveFloat(Kind kind, double value, uint8_t* plain);
 std::string ScalarText(Kind kind, const uint8_t* plain);
 
 // Refuses bounds that are not finite, not in order, or more than 2^32 steps apart.
-absl::StatusOr<Quantiser> MakeQuantiser(double min, double max, double precision);
+absl::StatusOr<Quantiser> MakeQuantiser(double min, double max, double precision,
+                                        bool clamp = false);
 
-// Appends a field to a nested table, unless it is absent or equal to its default.
+// Appends a field to a nested table, unless it is absent or equal to its default. An absent struct
+// is appended with no bytes.
 void AppendUnlessDefault(NestedWriter& table, const Field& field, MaybeBytes value);
-// A field of a nested table, or else its default. Ask in order of id.
+// A field of a nested table, or else its default; nothing if it is absent. Ask in order of id.
 MaybeBytes FindOrDefault(NestedReader& table, const Field& field);
 
 }  // namespace mirrorbus::schema

@@ -1,4 +1,6 @@
 // Enums, structs, tables and unions as C++ types.
+#include <map>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 #include "schemas/generator/cpp_parts.h"
@@ -35,6 +37,17 @@ $5
 };
 )";
 
+// The members of an aggregate that say that its structs are absent, by field id.
+std::map<uint16_t, std::string> AbsenceFlags(const Composite& table) {
+  Scope scope = {Names(table.name).own};
+  for (const Field& field : table.fields) scope.Take(Escape(field.name));
+  std::map<uint16_t, std::string> flags;
+  for (const Field& field : table.fields) {
+    if (field.may_be_absent) flags[field.id] = scope.Take(field.name + "_absent");
+  }
+  return flags;
+}
+
 std::string Aggregate(const ParsedSchema& parsed, const EntityType& entity, int32_t index) {
   const Composite& composite = entity.composites[index];
   const Names names(composite.name);
@@ -44,6 +57,10 @@ std::string Aggregate(const ParsedSchema& parsed, const EntityType& entity, int3
     StrAppend(&text, Comment(parsed, composite.name + "." + field.name, "  "), "  ",
               spelling.MemberType(), " ", Escape(field.name), spelling.Initialiser(), ";\n");
   }
+  const auto flags = AbsenceFlags(composite);
+  if (!flags.empty())
+    text += "\n  // A struct has no value if its flag is set and it is still at its default.\n";
+  for (const auto& [id, flag] : flags) StrAppend(&text, "  bool ", flag, " = false;\n");
   return text + Substitute("\n  bool operator==(const $0&) const = default;\n};\n", names.full);
 }
 
@@ -91,10 +108,11 @@ std::string TableLayout(const EntityType& entity, int32_t index) {
   for (const Field& field : table.fields) {
     const FieldSpelling spelling(entity, index, field);
     if (const auto& bounds = field.type.quantiser) {
-      SubstituteAndAppend(&quantisers, "  static constexpr Quantiser $0{$1, $2, $3};\n",
+      SubstituteAndAppend(&quantisers, "  static constexpr Quantiser $0{$1, $2, $3, $4};\n",
                           spelling.QuantiserName(), FloatLiteral(Kind::kDouble, bounds->min()),
                           FloatLiteral(Kind::kDouble, bounds->max()),
-                          FloatLiteral(Kind::kDouble, bounds->precision()));
+                          FloatLiteral(Kind::kDouble, bounds->precision()),
+                          bounds->clamps() ? "true" : "false");
     }
     const char* rule = field.storage == Storage::kFixed ? ""
                        : field.default_value            ? ", Rule::kHasDefault"
@@ -103,8 +121,15 @@ std::string TableLayout(const EntityType& entity, int32_t index) {
     SubstituteAndAppend(&visits, "    visit(Field<$0>{$1, \"$2\"$3}, &Value::$4);\n",
                         spelling.Codec(), field.id, field.name, rule, Escape(field.name));
   }
-  return Substitute("  using Value = $0;\n$1  static void Fields(const auto&$2) {\n$3  }\n",
-                    Names(table.name).full, quantisers, visits.empty() ? "" : " visit", visits);
+  std::string flags;
+  for (const auto& [id, flag] : AbsenceFlags(table))
+    SubstituteAndAppend(&flags, "    if (id == $0) return &Value::$1;\n", id, flag);
+  if (!flags.empty())
+    flags = "  static constexpr bool Value::*AbsenceFlag(uint16_t id) {\n" + flags +
+            "    return nullptr;\n  }\n";
+  return Substitute("  using Value = $0;\n$1  static void Fields(const auto&$2) {\n$3  }\n$4",
+                    Names(table.name).full, quantisers, visits.empty() ? "" : " visit", visits,
+                    flags);
 }
 
 std::string UnionLayout(const EntityType& entity, int32_t index) {

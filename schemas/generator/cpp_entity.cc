@@ -94,7 +94,9 @@ class Members {
     };
     switch (field.storage) {
       case Storage::kFixed:
-        return add(spelling.ValueType(), name, "Get<" + spelling.Codec() + ">");
+        add(spelling.ValueType(), name, "Get<" + spelling.Codec() + ">");
+        if (!field.may_be_absent) return;
+        break;
       case Storage::kString:
         add("std::string_view", name, "GetText");
         break;
@@ -149,7 +151,7 @@ class Members {
             field.required ? ", value, \"" + field.name + "\"" : ", value");
         break;
     }
-    if (spelling.MayBeAbsent()) add("clear_" + field.name, "", "Clear", "");
+    if (spelling.MayBeAbsent() || field.may_be_absent) add("clear_" + field.name, "", "Clear", "");
   }
 
   const EntityType& entity_;

@@ -72,6 +72,19 @@ std::string StringLiteral(const std::vector<uint8_t>& bytes) {
   return absl::StrCat("std::string(", literal, ", ", text.size(), ")");
 }
 
+// A float, or a struct or an array of nothing but floats, with this number in each.
+std::string FilledWith(const EntityType& entity, Type type, double number) {
+  std::vector<std::string> parts;
+  if (const uint16_t length = std::exchange(type.array_length, 0); length != 0) {
+    parts.assign(length, FilledWith(entity, type, number));
+    return "{{" + absl::StrJoin(parts, ", ") + "}}";
+  }
+  if (type.kind != Kind::kStruct) return FloatLiteral(type.kind, number);
+  for (const Field& member : entity.CompositeOf(type).fields)
+    parts.push_back(FilledWith(entity, member.type, number));
+  return "{" + absl::StrJoin(parts, ", ") + "}";
+}
+
 std::string EnumLiteral(const Enum& definition, int64_t number) {
   const std::string type = Names(definition.name).full;
   for (const EnumValue& value : definition.values) {
@@ -186,6 +199,11 @@ std::string FieldSpelling::QuantiserName() const { return absl::StrCat("kQuantis
 std::string FieldSpelling::Initialiser() const {
   if (!field_.default_value || type_.vector || type_.optional) return "{}";
   if (type_.kind == Kind::kString) return " = " + StringLiteral(*field_.default_value);
+  if (type_.kind == Kind::kStruct && type_.quantiser) {
+    // Zeros may be out of range.
+    const double nearest = type_.quantiser->Decode(type_.quantiser->Encode(0));
+    if (nearest != 0) return " = " + FilledWith(entity_, type_, nearest);
+  }
   if (!IsScalar(type_.kind)) return "{}";
   uint8_t plain[8];
   Unpack(entity_, type_, field_.default_value->data(), plain);

@@ -179,7 +179,9 @@ class Module {
       return absl::StrCat(" = _dataclasses.field(default_factory=", Builtin("list"), ")");
     if (type.kind == Kind::kString)
       return absl::StrCat(" = ", TextLiteral({stored.begin(), stored.end()}));
-    return absl::StrCat(" = ", Literal(entity, type, stored.data()));
+    const std::string literal = Literal(entity, type, stored.data());
+    return field.may_be_absent ? absl::StrCat(" = _mb.Table._absent(", literal, ")")
+                               : absl::StrCat(" = ", literal);
   }
 
   void DefineEnum(const Enum& definition) {

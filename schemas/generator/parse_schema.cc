@@ -164,7 +164,7 @@ class Converter {
       }
       MB_ASSIGN_OR_RETURN(Field converted, ConvertField(from, field));
       converted.id = id;
-      converted.nested_key = field.key && !from.fixed && &from != reached_[0].struct_def;
+      converted.nested_key = field.key && &from != reached_[0].struct_def;
       to.fields.push_back(std::move(converted));
       KeepComment(to.name + "." + field.name, field.doc_comment);
     }
@@ -188,15 +188,31 @@ class Converter {
     to.type.vector = fb::IsVector(whole);
     to.type.optional = fb::IsScalar(whole.base_type) && from.IsOptional();
     to.required = from.IsRequired();
+    to.may_be_absent = IsSingleStruct(to.type) && !to.required;
     absl::StatusOr<std::optional<Quantiser>> quantiser = QuantiserOf(from);
     if (quantiser.ok()) {
       to.type.quantiser = *quantiser;
     } else if (!OwnsBounds() || (HasAllBounds(from) && HoldsOnlyFloats(whole))) {
       return file_.ErrorAt(owner, from.name, std::string(quantiser.status().message()));
     }
+    MB_RETURN_IF_ERROR(CheckClamping(owner, from, to.type));
     if (from.IsDefault()) to.default_value = DefaultOf(to.type, from.value.constant);
     KeepAttributes(from, to);
     return to;
+  }
+
+  absl::Status CheckClamping(const fb::StructDef& owner, const fb::FieldDef& field,
+                             const Type& type) const {
+    if (!type.quantiser) {
+      if (field.attributes.Lookup("clamp") == nullptr || file_.Declares("clamp"))
+        return absl::OkStatus();
+      return file_.ErrorAt(owner, field.name, "clamp needs min, max and precision");
+    }
+    if (!IsFloat(type.kind) || type.vector || type.optional) return absl::OkStatus();
+    // A field with no default of its own starts at the step nearest 0.
+    const auto fallback = ParseNumber<double>(field.value.constant);
+    if (fallback == 0 || type.quantiser->Accepts(fallback)) return absl::OkStatus();
+    return file_.ErrorAt(owner, field.name, "the default is not between min and max");
   }
 
   static std::optional<std::vector<uint8_t>> DefaultOf(const Type& type, const std::string& text) {
@@ -254,7 +270,9 @@ class Converter {
         return absl::InvalidArgumentError(absl::StrCat(kBounds[i], " must be a number"));
       }
     }
-    MB_ASSIGN_OR_RETURN(const Quantiser quantiser, MakeQuantiser(bounds[0], bounds[1], bounds[2]));
+    MB_ASSIGN_OR_RETURN(const Quantiser quantiser,
+                        MakeQuantiser(bounds[0], bounds[1], bounds[2],
+                                      field.attributes.Lookup("clamp") != nullptr));
     return std::optional(quantiser);
   }
 

@@ -153,7 +153,7 @@ absl::StatusOr<SchemaFile> SchemaFile::Parse(const std::string& path,
   SchemaFile schema;
   schema.parser_ = std::make_unique<flatbuffers::Parser>(options);
   // A declaration in the schema turns these to false.
-  schema.parser_->known_attributes_["entity"] = true;
+  for (const char* name : {"entity", "clamp"}) schema.parser_->known_attributes_[name] = true;
   for (const char* name : kBounds) schema.parser_->known_attributes_[name] = true;
 
   IncludeLoader loader;

@@ -82,8 +82,9 @@ class CodecTest : public testing::Test {
 TEST_F(CodecTest, WritesEveryScalarAndLeavesOutWhatIsAbsent) {
   EXPECT_EQ(Convert(R"({"text":null,"leaf":null,"race":null})"),
             R"({"i8":0,"u8":0,"i64":0,"u64":0,"f":0,"d":0,"yes":true,"maybe":null,"race":"Orc",)"
-            R"("flags":0,"grid":{"cells":[{"a":0,"b":false},{"a":0,"b":false}],)"
-            R"("races":["Elf","Elf"]},"thing_type":"NONE","at":{"x":0,"y":0},"hashed":0})");
+            R"("flags":0,"thing_type":"NONE","hashed":0})");
+  EXPECT_EQ(Convert(R"({"at":null})"), Convert("{}"));
+  ExpectKept(R"("at":{"x":0,"y":0})");
   ExpectKept(R"("text":"","numbers":[],"texts":[],"pairs":[],"races":[])");
   ExpectKept(R"("maybe":0)");
 }

@@ -17,7 +17,7 @@ TEST_F(SchemaCommandsTest, NewPrintsASchemaThatPubTakes) {
   StartBroker();
   ExpectExit(0, Pub(), {}, R"({"put":{"name":"ada","path":[{"x":1,"y":2}]}})");
   EXPECT_EQ(Dump().at("\"ada\""), nlohmann::json::parse(R"(
-      {"name":"ada", "pos":{"x":0,"y":0,"z":0}, "hp":100, "path":[{"x":1,"y":2}], "aim":null,
+      {"name":"ada", "hp":100, "path":[{"x":1,"y":2}], "aim":null,
        "motto":"a\";} é"})"));
 }
 

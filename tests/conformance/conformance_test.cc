@@ -23,7 +23,21 @@ class Conformance : public testing::TestWithParam<std::string> {
   }
 };
 
-TEST_P(Conformance, TheVectorIsCurrent) {
+// A frame's bytes vary with the versions of FlatBuffers and zstd, and the offsets of ids with the
+// release. The digest covers the generations without those.
+std::string StableText(Step step) {
+  step.erase("frame");
+  for (const char* list : {"events", "entities"}) {
+    for (Step& named : step.at("out").at(list))
+      named["id"] = EntityId::FromBits(std::stoull(named.at("id").get<std::string>())).slot;
+  }
+  return step.dump();
+}
+
+// The vectors that today's publisher still sends.
+class ConformanceScript : public Conformance {};
+
+TEST_P(ConformanceScript, TheVectorIsCurrent) {
   std::vector<Step> made = Produce(PathIn("scripts", ".txt"));
   if (std::getenv("MIRRORBUS_WRITE_VECTORS") != nullptr &&  // NOLINT(concurrency-mt-unsafe)
       !std::filesystem::exists(PathIn("vectors", ".jsonl"))) {
@@ -33,10 +47,7 @@ TEST_P(Conformance, TheVectorIsCurrent) {
   std::vector<Step> committed = Committed();
   ASSERT_EQ(made.size(), committed.size());
   for (size_t i = 0; i < made.size(); ++i) {
-    // A frame's bytes vary with the versions of FlatBuffers and zstd.
-    made[i].erase("frame");
-    committed[i].erase("frame");
-    ASSERT_EQ(made[i].dump(), committed[i].dump()) << "line " << i + 1;
+    ASSERT_EQ(StableText(made[i]), StableText(committed[i])) << "line " << i + 1;
   }
 }
 
@@ -51,7 +62,10 @@ TEST_P(Conformance, AMirrorPassesTheVector) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Conformance,
-                         testing::Values("types", "chunks", "loss", "ranges", "schema"),
+                         testing::Values("types", "fields", "chunks", "loss", "ranges", "schema"),
+                         [](const auto& vector) { return vector.param; });
+INSTANTIATE_TEST_SUITE_P(, ConformanceScript,
+                         testing::Values("fields", "chunks", "loss", "ranges", "schema"),
                          [](const auto& vector) { return vector.param; });
 
 }  // namespace

@@ -12,6 +12,7 @@ export type { LinkStats } from "./link/link-stats.js";
 export type { Token } from "./link/tokens.js";
 export type { MapChange } from "./maps/map-change.js";
 export type { MapOptions, SharedMap } from "./maps/shared-map.js";
+export { isAbsent } from "./schema/absent.js";
 export {
   entityType,
   type AnyEntity,

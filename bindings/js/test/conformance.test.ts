@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { test } from "node:test";
 import type { TestContext } from "node:test";
-import { Bus, cellOf, idOf } from "mirrorbus";
+import { Bus, cellOf, idOf, isAbsent } from "mirrorbus";
 import type { Init, Mirror, SubscribeOptions } from "mirrorbus";
 import type { Type } from "../src/schema/type.js";
 import { Mob as NewMob } from "./generated/new_mirrorbus.js";
@@ -84,7 +84,7 @@ await test("every value that is read can be written, to the same bytes as C++ st
   mirror.addMutator("put", Everything, (tx, value) => {
     tx.put(Everything, value);
   });
-  const steps = readVector("types.jsonl");
+  const steps = readVector("fields.jsonl");
   await broker.play(steps[0]);
   for (const step of steps.slice(1, 5)) {
     await broker.play(step);
@@ -96,7 +96,13 @@ await test("every value that is read can be written, to the same bytes as C++ st
     [seen[1].u64, seen[1].colour, seen[1].wide],
     [2n ** 53n + 1n, Colour.Blue, Wide.Huge],
   );
-  assert.equal(mirror.collection(Numbered).get(2n ** 64n - 1n)?.n, 1);
+  assert.deepEqual(
+    seen.map(({ padded }) => isAbsent(padded)),
+    [true, false, true, true],
+  );
+  const numbered = mirror.collection(Numbered).get(2n ** 64n - 1n);
+  assert.equal(numbered?.n, 1);
+  assert.equal(all.find(idOf(numbered)), undefined);
 
   for (const [i, value] of seen.entries()) {
     const [other, otherBroker] = await subscribe(t, { types: [Everything], join: true });
@@ -117,6 +123,9 @@ await test("every value that is read can be written, to the same bytes as C++ st
     [{ name: "a", u64: 2 ** 53 }, /u64 must be an exact integer/],
     [{ name: "a", item: { parts: [{ count: 0.5 }] } }, /item.parts\[0\].count/],
     [{ name: "a", padded: { pair: [1] } }, /pair must have 2 elements/],
+    [{ name: "a", level: 10.1 }, /Everything.level: 10.1 is out of range \(-10 to 10\)/],
+    [{ name: "a", place: { x: NaN } }, /place.x: NaN is out of range/],
+    [{ name: "a", path: [{ y: -1 }] }, /path.y: -1 is out of range/],
     // @ts-expect-error: there is no such field.
     [{ name: "a", hp: 1 }, /has no field hp/],
     // @ts-expect-error: this is the wrong type.

@@ -1,6 +1,7 @@
 // Reads the conformance vectors, and puts a mirror's entities in their terms.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { decodeField } from "../src/schema/decode.js";
 import { Kind } from "../src/schema/type.js";
 import type { Composite, Field } from "../src/schema/type.js";
 import { source } from "./programs.js";
@@ -65,7 +66,7 @@ export function fromJson(composite: Composite, json: unknown): object {
     composite.fields.map((field) => {
       const value = members[field.name];
       const tags = members[`${field.name}_type`];
-      if (value == null) return [field.name, null];
+      if (value == null) return [field.name, field.mayBeAbsent ? decodeField(field, null) : null];
       if (!Array.isArray(value)) return [field.name, element(field, value, tags)];
       const list = value.map((one, i) => element(field, one, (tags as unknown[] | undefined)?.[i]));
       return [field.name, arrays.get(field.kind)?.from(list as never[]) ?? list];

@@ -1,5 +1,7 @@
 """Fields of many entities as NumPy arrays."""
 
+import operator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -122,8 +124,32 @@ class Columns:
             raise
 
 
+def exact_id(value: Any) -> int:
+    """Refuses a float, which cannot hold 64 bits and so may be another entity's id."""
+    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
+        raise TypeError(f"an entity id is an integer, not the {type(value).__name__} {value!r}")
+    number = operator.index(value)
+    if not 0 <= number < 1 << 64:
+        raise InvalidError(f"an entity id is from 0 to 2**64 - 1, not {number}")
+    return number
+
+
 def id_array(ids: ArrayLike) -> NDArray[np.uint64]:
-    array = np.ascontiguousarray(ids, np.uint64)
+    if isinstance(ids, str | bytes | bytearray) or np.ma.is_masked(ids):
+        raise TypeError(f"ids must all be integers, and cannot be this {type(ids).__name__}")
+    if isinstance(ids, Iterable) and not hasattr(ids, "__array__"):
+        # One by one, since NumPy makes floats of a list that has integers of both signednesses.
+        return np.fromiter(map(exact_id, ids), np.uint64)
+    array = np.atleast_1d(np.asarray(ids))
     if array.ndim != 1:
         raise InvalidError(f"ids must have one dimension, not the shape {array.shape}")
-    return array
+    if array.dtype.kind == "O" or array.size == 0:
+        return id_array(array.tolist())
+    if array.dtype.kind not in "iu":
+        raise TypeError(
+            f"ids must be integers, not {array.dtype}: keep them as uint64, "
+            "since NumPy makes floats of uint64 with int64"
+        )
+    if array.dtype.kind == "i":
+        exact_id(array.min())
+    return np.ascontiguousarray(array, np.uint64)

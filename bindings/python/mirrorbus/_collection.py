@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arrays import Columns, id_array
+from ._arrays import Columns, exact_id, id_array
 from ._changes import CHANGE_LIMIT, Change, Changes, Listeners
 from ._errors import InvalidError, NotFoundError
 from ._schema import E, EntityType, V
@@ -31,7 +31,7 @@ class Collection(Mapping[Any, E], Generic[V, E]):
     def _locate(self, key: Any) -> int | bytes | None:
         try:
             if self._type.key is None:
-                return self._rows.confirm(int(np.uint64(key.__index__())))
+                return self._rows.confirm(exact_id(key))
             return self._rows.locate(key)
         except (TypeError, InvalidError, AttributeError, OverflowError):
             return None  # No entity can have such a key.
@@ -54,7 +54,10 @@ class Collection(Mapping[Any, E], Generic[V, E]):
 
     def find(self, entity_id: int) -> E | None:
         """The entity with this id, if it still exists."""
-        ref = self._rows.confirm(int(entity_id)) if 0 <= entity_id < 1 << 64 else None
+        try:
+            ref = self._rows.confirm(exact_id(entity_id))
+        except InvalidError:
+            return None  # No entity can have such an id.
         return None if ref is None else self._entity(self._rows, ref)
 
     def ids(self) -> NDArray[np.uint64]:
@@ -88,7 +91,7 @@ class PublishedCollection(Collection[V, E]):
 
     def replace(self, entity_id: int, value: V | dict[str, Any]) -> None:
         """Overwrites an entity by id, for types with no key."""
-        self._rows.put(value, None, int(entity_id))
+        self._rows.put(value, None, exact_id(entity_id))
 
     def __delitem__(self, key: Any) -> None:
         ref = self._locate(key)
@@ -97,7 +100,7 @@ class PublishedCollection(Collection[V, E]):
 
     def remove(self, entity_id: int) -> None:
         """Removes an entity by id. By key, use `del`."""
-        if not self._rows.remove(int(entity_id)):
+        if not self._rows.remove(exact_id(entity_id)):
             raise NotFoundError(f"no {self._type.name} has the id {entity_id}")
 
     def clear(self) -> None:

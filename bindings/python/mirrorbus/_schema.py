@@ -74,6 +74,13 @@ class Table(Generic[V, E]):
 
     _type: ClassVar["EntityType"]
 
+    @staticmethod
+    def _absent(zeros: T) -> T:
+        """For generated code: the equal struct that stands for a field with no value."""
+        ones: dict[T, T] = getattr(type(zeros), ABSENT_ONES, {})
+        setattr(type(zeros), ABSENT_ONES, ones)
+        return ones.setdefault(zeros, zeros)
+
     @classmethod
     def _bind_generated(cls, entity_class: type[E], classes: dict[str, type], text: str) -> None:
         EntityType(base64.b64decode(text), classes, entity_class)
@@ -141,6 +148,16 @@ class EntityType:
                 default = self.codec.default(index, place)
                 setattr(made, field.name, dataclasses.field(default_factory=constant(default)))
         dataclasses.dataclass(frozen=True, kw_only=composite.kind == TABLE)(made)
+
+
+# The attribute of a struct's class that has the instances which stand for an absent field, each by
+# itself. No field can have this name. native/codec.cc uses it too.
+ABSENT_ONES = "<absent>"
+
+
+def is_absent(struct: object) -> bool:
+    """Whether these zeros stand for a struct field with no value. Written back, they stay so."""
+    return any(struct is one for one in getattr(type(struct), ABSENT_ONES, ()))
 
 
 def constant(value: Any) -> Any:

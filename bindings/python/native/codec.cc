@@ -45,6 +45,23 @@ bool IsStoredForm(const Type& type, const Buffer& array) {
          array->itemsize == schema::ScalarSize(type.kind);
 }
 
+// These two are Table._absent and is_absent of _schema.py.
+constexpr const char* kAbsentOnes = "<absent>";
+
+nb::object AsAbsent(nb::handle zeros) {
+  if (!nb::hasattr(zeros.type(), kAbsentOnes)) nb::setattr(zeros.type(), kAbsentOnes, nb::dict());
+  return nb::getattr(zeros.type(), kAbsentOnes).attr("setdefault")(zeros, zeros);
+}
+
+bool IsAbsent(nb::handle value) {
+  const nb::object ones = nb::getattr(value.type(), kAbsentOnes, nb::none());
+  if (ones.is_none()) return false;
+  for (const nb::handle one : ones) {  // NOLINT(readability-use-anyofallof): it is no range.
+    if (one.is(value)) return true;
+  }
+  return false;
+}
+
 // A copy of a stored value.
 struct Held {
   explicit Held(schema::MaybeBytes stored) : present(stored.has_value()) {
@@ -138,6 +155,7 @@ nb::object Codec::Default(size_t composite, size_t field) const {
     const std::vector<uint8_t> zeros(definition.size);
     return ReadPlain(definition.type, zeros.data());
   }
+  if (definition.may_be_absent) return Read(definition, std::nullopt, 1);
   if (!definition.default_value) return nb::none();
   return Read(definition, *definition.default_value, 1);
 }
@@ -146,6 +164,8 @@ nb::object Codec::Read(const Field& field, schema::MaybeBytes stored, int depth)
   const Type& type = field.type;
   if (!stored && field.required && (type.vector || type.kind == Kind::kString))
     stored = schema::Bytes();
+  if (!stored && field.may_be_absent)
+    return AsAbsent(ReadElement(type, field.default_value.value(), depth));
   if (!stored) return nb::none();
   if (type.optional) {
     if (stored->empty() || stored->front() == 0) return nb::none();
@@ -225,7 +245,8 @@ void Codec::WrongType(const Place& place, nb::handle value) const {
   throw nb::type_error(Needs(place, value).c_str());
 }
 
-// Calls visit(index, value) for each field that has a value, in order.
+// Calls visit(index, value) for each field that has a value, in order. A struct that may be absent
+// and is left out has the value None.
 template <class Visit>
 void Codec::ForEachGiven(size_t composite, nb::handle value, Visit visit) const {
   const schema::Composite& owner = type_->composites[composite];
@@ -244,6 +265,8 @@ void Codec::ForEachGiven(size_t composite, nb::handle value, Visit visit) const 
       PyErr_Clear();
       throw nb::type_error(
           absl::StrCat("a ", owner.name, " or a dict is needed, not ", Shown(value)).c_str());
+    } else if (owner.fields[i].may_be_absent) {
+      visit(i, nb::none());
     } else if (owner.fields[i].required && !owner.fields[i].default_value) {
       lacking = &owner.fields[i];
     }
@@ -277,9 +300,27 @@ void Codec::Encode(nb::handle value, detail::Record& record) const {
   });
 }
 
+// One scalar or struct. False, with nothing appended, for a struct that stands for an absent one.
+bool Codec::WritePacked(const Place& place, nb::handle value, std::vector<uint8_t>& out) const {
+  const Field& field = place.field;
+  Plain plain(schema::PlainSize(*type_, field.type), 0);
+  WritePlain(place, value, plain.data());
+  const size_t size = schema::StoredSize(*type_, field.type);
+  uint8_t* stored = schema::NestedWriter(out).Room(size);
+  schema::Pack(*type_, field.type, plain.data(), stored);
+  if (field.may_be_absent &&
+      std::ranges::equal(std::span(stored, size), field.default_value.value()) && IsAbsent(value)) {
+    out.resize(out.size() - size);
+    return false;
+  }
+  Check(schema::CheckRange(*type_, place.owner, field, plain.data()));
+  return true;
+}
+
 bool Codec::Write(const Place& place, nb::handle value, std::vector<uint8_t>& out) const {
   const Field& field = place.field;
   const Type& type = field.type;
+  if (field.may_be_absent) return !value.is_none() && WritePacked(place, value, out);
   if (value.is_none()) {
     if (type.optional) {
       out.resize(out.size() + field.size);
@@ -324,9 +365,7 @@ void Codec::WriteElement(const Place& place, nb::handle value, std::vector<uint8
   if (schema::IsVerbatim(type)) {
     WritePlain(place, value, writer.Room(schema::ScalarSize(type.kind)));
   } else if (HasFixedSize(type.kind)) {
-    Plain plain(schema::PlainSize(*type_, type), 0);
-    WritePlain(place, value, plain.data());
-    schema::Pack(*type_, type, plain.data(), writer.Room(schema::StoredSize(*type_, type)));
+    WritePacked(place, value, out);
   } else if (type.kind == Kind::kString) {
     if (!PyUnicode_Check(value.ptr())) WrongType(place, value);
     const std::string text = BytesIn(value);
@@ -343,8 +382,9 @@ void Codec::WriteElement(const Place& place, nb::handle value, std::vector<uint8
     std::vector<uint8_t> stored;
     ForEachGiven(type.index, value, [&](size_t i, nb::handle member) {
       stored.clear();
-      if (Write({table, table.fields[i], place.depth + 1}, member, stored))
-        schema::AppendUnlessDefault(writer, table.fields[i], stored);
+      const bool present = Write({table, table.fields[i], place.depth + 1}, member, stored);
+      schema::AppendUnlessDefault(writer, table.fields[i],
+                                  present ? schema::MaybeBytes(stored) : std::nullopt);
     });
   }
 }

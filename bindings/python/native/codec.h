@@ -75,6 +75,7 @@ class Codec {
 
   template <class Visit>
   void ForEachGiven(size_t composite, nb::handle value, Visit visit) const;
+  bool WritePacked(const Place& place, nb::handle value, std::vector<uint8_t>& out) const;
   bool Write(const Place& place, nb::handle value, std::vector<uint8_t>& out) const;
   void WriteElement(const Place& place, nb::handle value, std::vector<uint8_t>& out) const;
   void WriteUnion(const Place& place, nb::handle value, std::vector<uint8_t>& out) const;

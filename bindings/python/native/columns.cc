@@ -74,6 +74,22 @@ void Gather(const detail::RowWriter& writer, std::span<const EntityId> ids,
   }
 }
 
+// Refuses a number that a quantiser does not accept, in rows of plain values.
+void CheckRanges(const schema::EntityType& type, const std::vector<Column>& columns, size_t width,
+                 std::span<const uint8_t> rows) {
+  size_t offset = 0;
+  for (const Column& column : columns) {
+    const schema::Field& field = *column.definition;
+    const auto& quantiser = field.type.quantiser;
+    for (size_t at = offset; quantiser && at < rows.size(); at += width) {
+      if (field.type.kind != schema::Kind::kFloat ||
+          !quantiser->Accepts(detail::Load<float>(&rows[at])))
+        Check(schema::CheckRange(type, type.composites[0], field, &rows[at]));
+    }
+    offset += column.plain_size;
+  }
+}
+
 // The usual write, of a few floats or integers, as a chain of setters.
 template <size_t kFields>
 void StoreWords(const detail::RowWriter& writer, std::span<const EntityId> ids,
@@ -150,16 +166,19 @@ void Collection::Write(nb::handle ids, const std::vector<size_t>& fields, nb::ha
   const Buffer id_array(ids, 0);
   const Buffer values(array, 0);
   const std::span<const EntityId> wanted = IdsIn(id_array);
-  std::vector<uint8_t> packed(Width(fields, wanted.size(), values.bytes().size()));
+  const size_t width = Width(fields, wanted.size(), values.bytes().size());
+  std::vector<uint8_t> packed(width);
   if (type_.key && std::ranges::find(fields, *type_.key) != fields.end())
     Check(absl::InvalidArgumentError(absl::StrCat("the key of a ", type_.name, " cannot change")));
   const std::vector<Column> columns = ColumnsOf(type_, fields);
+  CheckRanges(type_, columns, width, values.bytes());
   const auto lease = Use();
   const detail::RowWriter& writer = *source_.writer;
   RowsOf(writer, wanted);  // So that an unknown id changes nothing.
   const uint8_t* in = values.bytes().data();
-  if (std::ranges::all_of(columns,
-                          [](const Column& c) { return c.verbatim && c.plain_size == 4; })) {
+  if (std::ranges::all_of(columns, [](const Column& c) {
+        return c.verbatim && c.plain_size == 4 && c.definition->type.kind != schema::Kind::kStruct;
+      })) {
     if (fields.size() == 1) return StoreWords<1>(writer, wanted, fields, in);
     if (fields.size() == 2) return StoreWords<2>(writer, wanted, fields, in);
     if (fields.size() == 3) return StoreWords<3>(writer, wanted, fields, in);
@@ -194,6 +213,7 @@ void Collection::Write(nb::handle ids, const std::vector<size_t>& fields, nb::ha
           detail::RowEditor(editor).Store(column.field,
                                           detail::Bytes(stored, column.definition->size));
       }
+      editor.MarkPresent(column.field);
     }
   });
 }

@@ -95,6 +95,9 @@ def test_chosen_entities_several_fields_and_other_layouts(publisher):
         ("u8", np.array([1, 2, -1]), ValueError, "0 to 255"),
         ("i32", [1, 2, 2.5], TypeError, "int32"),
         ("f32", ["1", "2", "3"], TypeError, "float32"),
+        ("rough", [1, 2, 1001], ValueError, "rough: 1001 is out of range"),
+        (("f32", "rough"), [[1, 2], [3, 4], [5, np.nan]], ValueError, "rough: nan"),
+        ("rough_pos", [[1, 2, 3]] * 2 + [[0, 0, -2000]], ValueError, "rough_pos: -2000"),
         ("f32", [1, 2], ValueError, "shape (3,)"),
         ("title", ["a", "b", 3], TypeError, "title"),
         ("name", ["a", "c", "x"], ValueError, "key"),
@@ -119,6 +122,28 @@ def test_the_id_of_a_removed_entity_writes_nothing(publisher):
         with pytest.raises(mirrorbus.NotFoundError):
             animals.read("i32", bad)
     assert animals["a"].i32 == -(2**31)
+
+
+def test_what_is_not_an_exact_id_is_refused(publisher):
+    animals = publisher.collection(zoo.Animal)
+    ids = animals.ids()
+    floats = np.concatenate([ids[1:], np.array([], np.int64)])
+    masked = np.ma.array(ids, mask=[True, False, False])
+    inexact = (floats, list(floats), floats.astype(object), ids > 0, [True], ids.astype(str))
+    for bad in (*inexact, masked, ids.tobytes(), floats[0]):
+        for use in (animals.remove_all, lambda chosen: animals.write("i16", 1, chosen)):
+            with pytest.raises(TypeError, match="integer"):
+                use(bad)
+    for use in (animals.remove, animals.find, lambda one: animals.replace(one, {"name": "a"})):
+        with pytest.raises(TypeError, match="integer"):
+            use(floats[0])
+    for negative in ([-1], np.array([-1])):
+        with pytest.raises(mirrorbus.InvalidError, match="not -1"):
+            animals.remove_all(negative)
+    assert animals.read("i16").tolist() == [0, 0, 0]
+    animals.remove_all([ids[1], int(ids[2])])
+    animals.remove_all(np.array([]))
+    assert list(animals) == ["a"]
 
 
 def test_the_benchmark_runs_and_ends_with_equal_entities():

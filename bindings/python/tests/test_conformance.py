@@ -18,6 +18,7 @@ import zmq
 from support import PATIENCE, ROOT, until
 
 import mirrorbus
+from mirrorbus._schema import is_absent
 
 TOPIC = "vectors"
 VECTORS = sorted((ROOT / "tests/conformance/vectors").glob("*.jsonl"))
@@ -91,13 +92,14 @@ class Player:
             self.wire.Beat.CreateBeat(builder, channel, epoch, commit, int(step["digest"]), commit)
             beats = builder.EndVector()
         envelope.EnvelopeStart(builder)
-        envelope.EnvelopeAddVersion(builder, 1)
+        envelope.EnvelopeAddVersion(builder, 2)
         envelope.EnvelopeAddSession(builder, epoch)
         if piece:
             made = self.wire.Piece.CreatePiece(builder, *piece, 0, len(frame))
             envelope.EnvelopeAddPiece(builder, made)
         else:
             envelope.EnvelopeAddBeats(builder, beats)
+            envelope.EnvelopeAddPublisher(builder, epoch)
         builder.Finish(envelope.EnvelopeEnd(builder))
         self.socket.send_multipart([prefix, builder.Output(), *([frame] if piece else [])])
 
@@ -105,7 +107,11 @@ class Player:
 def check_value(ours, theirs, path):
     """Compares a value with FlatBuffers' JSON of it."""
     if dataclasses.is_dataclass(ours):
-        members = {name: value for name, value in vars(ours).items() if value is not None}
+        members = {
+            name: value
+            for name, value in vars(ours).items()
+            if value is not None and not is_absent(value)
+        }
         given = {
             name: value
             for name, value in theirs.items()

@@ -14,6 +14,7 @@ from support import PATIENCE, SCHEMAS, SHOP, deliver, shop, zoo
 
 import mirrorbus
 from mirrorbus import Variant
+from mirrorbus._schema import is_absent
 
 
 def generate(schema, folder):
@@ -112,6 +113,35 @@ def test_the_command_reads_what_python_wrote(bus, broker):
     assert animal["rough_path"] == [{"x": 0.5, "y": -10, "z": 10}]
 
 
+@pytest.mark.parametrize("source", ["loaded", "generated"])
+def test_an_absent_struct_reads_as_zeros_and_stays_absent(bus, broker, generated, source):
+    path = SCHEMAS / "atlas.fbs"
+    a = mirrorbus.load_schema(path) if source == "loaded" else generated(path, "atlas_mirrorbus")
+    publisher = bus.publish("atlas", a.Sheet)
+    sheets = publisher.collection(a.Sheet)
+
+    def present():
+        publisher.commit()
+        publisher.wait_acked(PATIENCE)
+        command = ["mirrorbus", "dump", "atlas", "--broker", broker.endpoints[0]]
+        text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        put = json.loads(text.splitlines()[0])["put"]
+        return {"origin", "scale", "centre"} & {*put, *put["capital"]}
+
+    sheet = sheets.put(a.Sheet(name="a", corner=a.Point(), capital=a.Town(name="c")))
+    assert (sheet.origin, is_absent(sheet.origin), present()) == (a.Point(), True, set())
+    sheets.put(dataclasses.replace(sheet.to_value(), light=9))
+    assert (sheet.light, present()) == (1, set())
+    sheet.origin = a.Point()
+    sheet.capital = {"name": "c", "centre": (0, 0)}
+    assert (is_absent(sheet.origin), present()) == (False, {"origin", "centre"})
+    sheet.origin = None
+    sheet.capital = {"name": "c"}
+    assert present() == set()
+    sheets.write("origin", (0, 0))
+    assert present() == {"origin"}
+
+
 @pytest.fixture
 def animal(bus):
     return bus.publish("zoo", zoo.Animal).collection(zoo.Animal).put({"name": "a"})
@@ -134,7 +164,7 @@ def animal(bus):
         ("bytes", [1, 2], b"\1\2"),
         ("title", "caf\udce9", "caf\udce9"),
         ("gifts", [None, ("Note", "")], [None, ("Note", "")]),
-        ("rough", 5000, 1000),
+        ("rough", 999.99, 1000),
     ],
 )
 def test_a_field_takes_plain_python_values(animal, field, given, read):
@@ -151,6 +181,10 @@ def test_a_field_takes_plain_python_values(animal, field, given, read):
         ("i32", 1.5, TypeError, "i32"),
         ("i32", None, TypeError, "i32"),
         ("f32", "1", TypeError, "f32"),
+        ("rough", 5000, ValueError, "zoo.Animal.rough: 5000 is out of range (-1000 to 1000)"),
+        ("rough_pos", (0, math.nan, 0), ValueError, "rough_pos: nan"),
+        ("rough_path", [(0, 0, 11)], ValueError, "rough_path: 11"),
+        ("keepers", [{"badge": "k", "height": 3}], ValueError, "zoo.Keeper.height: 3"),
         ("awake", 2, TypeError, "awake"),
         ("title", b"x", TypeError, "title"),
         ("words", "abc", TypeError, "words"),

@@ -12,9 +12,10 @@
 namespace mirrorbus::client {
 namespace {
 
-// A required field that the sender lacks reads as empty, and is written back so.
+// A required field that the sender lacks reads as empty, and is written back so. An absent struct
+// in a nested table is empty too.
 bool IsFiller(const schema::Field& field, state::MaybeBytes value) {
-  return field.required && value && value->empty();
+  return (field.required || field.may_be_absent) && value && value->empty();
 }
 
 class PartKeeper {
@@ -260,7 +261,7 @@ absl::StatusOr<detail::Record> KeepUnknownParts(const detail::RowView& old,
     const schema::Field& field = type.fields[i];
     const state::MaybeBytes value = ValueOf(written, type, i);
     if (sender != nullptr && sender->Lacks(type.composites[0], field.id) &&
-        (state::SameBytes(value, ValueOf(defaults, type, i)) || IsFiller(field, value))) {
+        (!value || state::SameBytes(value, ValueOf(defaults, type, i)) || IsFiller(field, value))) {
       record.Set(i, old.Stored(i));
     } else if (HoldsTablesOrUnions(field)) {
       MB_ASSIGN_OR_RETURN(const auto kept, KeepUnknownParts(old, i, value, sender));

@@ -41,7 +41,7 @@ void Layer::Assign(uint32_t place, const detail::RowView& row) {
   if (!row.Exists()) return;
   uint8_t* copy = table_.Row(place);
   for (uint32_t field = 0; field < binding_.places.size(); ++field) {
-    if (field != binding_.type->key) table_.Write(copy, field, row.Stored(field));
+    if (field != binding_.type->key) WriteField(binding_, copy, field, row.Stored(field));
   }
   state::Save(copy + detail::kRowCell, row.InCell());
 }
@@ -50,7 +50,7 @@ void Layer::Assign(uint32_t place, const detail::Record& record, Cell cell) {
   exists_[place] = true;
   uint8_t* copy = table_.Row(place);
   for (uint32_t field = 0; field < binding_.places.size(); ++field)
-    table_.Write(copy, field, ValueOf(record, *binding_.type, field));
+    WriteField(binding_, copy, field, ValueOf(record, *binding_.type, field));
   state::Save(copy + detail::kRowCell, cell);
 }
 

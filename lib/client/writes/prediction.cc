@@ -1,5 +1,7 @@
 #include "lib/client/writes/prediction.h"
 
+#include <atomic>
+
 #include "lib/client/writes/key_order.h"
 
 namespace mirrorbus::client {
@@ -8,12 +10,18 @@ namespace {
 // Provisional ids have slots above any real one, and below the one that ends an iteration.
 constexpr uint32_t kProvisionalSlots = UINT32_MAX - 1 - state::kMaxSlots;
 
+uint32_t NewProvisionalGeneration() {
+  static std::atomic<uint32_t> last = 0;
+  return ++last;
+}
+
 }  // namespace
 
 Prediction::Prediction(const schema::TypePtr& type, const detail::Rows& verified)
     : verified_(verified),
       now_(std::make_unique<Layer>(type)),
       dropped_(std::make_unique<Layer>(type)),
+      generation_(NewProvisionalGeneration()),
       told_(std::make_unique<Layer>(type)),
       before_(std::make_unique<Layer>(type)),
       after_(type) {}
@@ -56,7 +64,8 @@ void Prediction::Set(state::Bytes key, const detail::RowView& row, bool heard) {
   if (shown.Exists()) return now_->SetId(*place, shown.Id());
   const std::optional<uint32_t> last = rebasing_ ? dropped_->Find(key) : std::nullopt;
   EntityId id = last ? dropped_->IdAt(*last) : EntityId{.slot = 0};
-  if (id.slot < state::kMaxSlots) id = {state::kMaxSlots + last_added_++ % kProvisionalSlots, 0};
+  if (id.slot < state::kMaxSlots)
+    id = {state::kMaxSlots + last_added_++ % kProvisionalSlots, generation_};
   now_->SetId(*place, id);
   added_[id.slot] = *place;
 }

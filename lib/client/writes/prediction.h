@@ -48,6 +48,7 @@ class Prediction {
   ptrdiff_t growth_ = 0;
   std::map<uint32_t, uint32_t> added_;  // Places in `now_`, by provisional slot.
   uint32_t last_added_ = 0;
+  const uint32_t generation_;  // Of its provisional ids, which no other collection's have.
 
   std::unique_ptr<Layer> told_;  // What listeners last heard of the keys written since.
   std::unique_ptr<Layer> before_;

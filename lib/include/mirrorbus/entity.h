@@ -10,7 +10,8 @@
 namespace mirrorbus {
 
 // Names one entity of a collection, alike on the publisher and on every mirror. An id never names
-// another entity: not after its slot is reused, and not after the publisher restarts.
+// another entity: not in another collection or topic, not after its slot is reused, and not after
+// the publisher restarts.
 struct EntityId {
   uint32_t slot = UINT32_MAX;
   uint32_t generation = 0;

@@ -7,8 +7,8 @@ file(CONFIGURE OUTPUT wide.fbs CONTENT
      "namespace wide;\ntable Wide {\n${wide_fields}  last:string;\n}\nroot_type Wide;\n")
 
 add_library(schema_test_types INTERFACE)
-mirrorbus_generate(schema_test_types SCHEMAS fbs/zoo.fbs fbs/macros.fbs fbs/names.fbs fbs/player.fbs
-                   ${CMAKE_CURRENT_BINARY_DIR}/wide.fbs)
+mirrorbus_generate(schema_test_types SCHEMAS fbs/atlas.fbs fbs/zoo.fbs fbs/macros.fbs fbs/names.fbs
+                   fbs/player.fbs ${CMAKE_CURRENT_BINARY_DIR}/wide.fbs)
 
 # flatc's own code for the same schemas.
 set(flatc_dir ${CMAKE_CURRENT_BINARY_DIR}/flatc)
@@ -45,8 +45,16 @@ if(EXISTS ${corpus})
 endif()
 
 if(TARGET mirrorbus::broker)
+  add_custom_command(
+    OUTPUT ${flatc_dir}/atlas_generated.h
+    COMMAND flatbuffers::flatc --cpp --scoped-enums --gen-object-api --no-warnings -o ${flatc_dir}
+            ${CMAKE_CURRENT_SOURCE_DIR}/fbs/atlas.fbs
+    DEPENDS fbs/atlas.fbs
+    VERBATIM)
   mirrorbus_test(schema_bus_test
-    SOURCES evolution_test.cc typed_bus_test.cc unknown_parts_test.cc
+    SOURCES evolution_test.cc faithful_values_test.cc ids_test.cc typed_bus_test.cc
+            unknown_parts_test.cc ${flatc_dir}/atlas_generated.h
     LIBRARIES schema_test_types mirrorbus::mirrorbus mirrorbus::broker mirrorbus_generator
               mirrorbus_json mirrorbus_test_support GTest::gmock)
+  target_include_directories(schema_bus_test SYSTEM PRIVATE ${flatc_dir})
 endif()

@@ -12,7 +12,7 @@
 namespace mirrorbus::test {
 
 // The values survive storage unchanged, so that == can check them: none is NaN, and quantised ones
-// lie on their steps.
+// lie on their steps. Keyed vectors are sorted, as a FlatBuffer has them.
 class RandomValues {
  public:
   // flatc's object API cannot tell empty from absent, so it needs values with nothing empty.
@@ -98,11 +98,19 @@ class RandomValues {
     });
   }
   void PutOnSteps(parts::mb::Item&) {}
-  void PutOnSteps(zoo::mb::Keeper& keeper) { OnSteps(keeper.height, 0, 250, 100); }
+  static bool ByName(const zoo::mb::Animal& a, const zoo::mb::Animal& b) { return a.name < b.name; }
+  void PutOnSteps(zoo::mb::Keeper& keeper) {
+    OnSteps(keeper.height, 0, 250, 100);
+    if (keeper.charges)
+      std::stable_sort((*keeper.charges).begin(), (*keeper.charges).end(), ByName);
+  }
   void PutOnSteps(zoo::mb::Animal& animal) {
     OnSteps(animal.rough, -20000, 20000, 20);
     OnSteps(animal.rough_pos, -20000, 20000, 20);
     OnSteps(animal.rough_mixed, -100, 100, 100);
+    if (animal.young) {
+      std::stable_sort(animal.young->begin(), animal.young->end(), ByName);
+    }
     if (animal.rough_maybe) OnSteps(*animal.rough_maybe, 100, 10000000, 100);
     if (!animal.rough_path) return;
     for (parts::mb::Vec3& point : *animal.rough_path) OnSteps(point, -20, 20, 2);

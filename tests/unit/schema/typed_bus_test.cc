@@ -87,7 +87,7 @@ TEST_F(TypedBus, SettersReachGetters) {
       .set_f32(NAN)
       .set_maybe_int(0)
       .set_pos({.y = 2})
-      .set_rough_pos({1.02F, 5000, NAN})
+      .set_rough_pos({1.02F, 1000, 0})
       .clear_title()
       .set_flags(std::vector{true, false})
       .set_reals({})

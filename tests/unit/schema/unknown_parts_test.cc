@@ -19,14 +19,15 @@ constexpr const char* kOlderCard = R"(
   table T (entity) { name:string (key); style:Style; notes:[Note]; tags:[Tag]; body:Body; })";
 
 constexpr const char* kNewerCard = R"(
-  table Style { width:int; dash:string; }
+  struct Size { x:int; }
+  table Style { width:int; dash:string; gap:Size; }
   table Note { id:int (key); text:string; by:string; }
   table Tag { text:string; hue:string; }
   table Box { side:int; fill:string; }
   table Ring { radius:int; }
   union Body { Box, Ring }
   table T (entity) {
-    name:string (key); style:Style; notes:[Note]; tags:[Tag]; body:Body; owner:string;
+    name:string (key); style:Style; notes:[Note]; tags:[Tag]; body:Body; owner:string; at:Size;
   })";
 
 // JSON with single quotes, and the key added.
@@ -63,10 +64,12 @@ std::vector<OlderWrite> OlderWrites() {
   const std::string tags = "'tags':[{'text':'x','hue':'p'},{'text':'y','hue':'q'}]";
   const std::string ring = "'body_type':'Ring','body':{'radius':2}";
   return {
-      {"AFieldOfTheEntity", "'owner':'o'", "'style':{'width':2}",
+      {"AFieldOfTheEntity", "'style':{},'owner':'o'", "'style':{'width':2}",
        "'style':{'width':2},'owner':'o'"},
       {"ANestedTable", "'style':{'width':1,'dash':'d'}", "'style':{'width':2}",
        "'style':{'width':2,'dash':'d'}"},
+      {"Structs", "'at':{'x':1},'style':{'gap':{'x':0}}", "'style':{'width':2}",
+       "'at':{'x':1},'style':{'width':2,'gap':{'x':0}}"},
       {"ATableThatIsRemoved", "'style':{'width':1,'dash':'d'}", "", ""},
       {"KeyedElements", notes, "'notes':[{'id':3},{'id':2,'text':'t'}]",
        "'notes':[{'id':3},{'id':2,'text':'t','by':'q'}]"},
@@ -78,7 +81,7 @@ std::vector<OlderWrite> OlderWrites() {
       {"ElementsThatCannotBeToldApart", tags, "'tags':[{'text':'z'}]", tags, "T.tags holds parts"},
       {"AUnionsMember", "'body_type':'Box','body':{'side':1,'fill':'f'}",
        "'body_type':'Box','body':{'side':2}", "'body_type':'Box','body':{'side':2,'fill':'f'}"},
-      {"AnUnknownMemberLeftAsNone", ring, "'style':{}", "'style':{}," + ring},
+      {"AnUnknownMemberLeftAsNone", ring, "'tags':[]", "'tags':[]," + ring},
       {"AnUnknownMemberOverwritten", ring, "'body_type':'Box','body':{}", ring,
        "T.body holds a union member"},
   };

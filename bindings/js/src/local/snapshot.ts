@@ -11,6 +11,7 @@ import type { CommitInfo } from "../sync/status.js";
 
 interface TableSnapshot {
   descriptor: Uint8Array;
+  salt: number;
   rows: Uint8Array;
   /** The values that do not fit in their rows, in order of row and field. */
   longValues: (Uint8Array | null)[];
@@ -19,7 +20,6 @@ interface TableSnapshot {
 export interface Snapshot {
   epoch: bigint;
   commit: CommitInfo;
-  salt: number;
   view: ReadonlySet<bigint> | undefined;
   tables: TableSnapshot[];
 }
@@ -40,7 +40,7 @@ function snapshotOfTable(table: Table): TableSnapshot {
       if (rows[to + field.offset] === longValue) longValues.push(table.stored(place, field));
     to += stride;
   }
-  return { descriptor: table.type.descriptor, rows, longValues };
+  return { descriptor: table.type.descriptor, salt: table.salt, rows, longValues };
 }
 
 export function snapshotOf(store: Store, commit: CommitInfo): Snapshot {
@@ -48,7 +48,6 @@ export function snapshotOf(store: Store, commit: CommitInfo): Snapshot {
   return {
     epoch,
     commit,
-    salt: tables.at(0)?.salt ?? 0,
     view,
     tables: tables.map(snapshotOfTable),
   };
@@ -73,9 +72,9 @@ function fill(table: Table, { rows, longValues }: TableSnapshot): void {
 }
 
 /** Throws unless the state has the digest that it was verified with. */
-export function storeOf({ epoch, commit, salt, view, tables }: Snapshot): Store {
+export function storeOf({ epoch, commit, view, tables }: Snapshot): Store {
   const types = tables.map(({ descriptor }) => readDescriptor(descriptor));
-  const store = new Store(epoch, { types, slots: [], salt });
+  const store = new Store(epoch, { types, slots: [], salts: tables.map(({ salt }) => salt) });
   store.view = view;
   store.tables.forEach((table, i) => {
     fill(table, tables[i]);

@@ -1,6 +1,7 @@
 // Stored forms to JavaScript values. Decoding a nested value also checks it.
 import { copyOf, fromUtf8, noBytes, Reader } from "../bytes.js";
 import { demand } from "../errors.js";
+import { asAbsent } from "./absent.js";
 import { Kind, maxDepth, scalarSizes } from "./type.js";
 import type { Composite, Field, Quantiser } from "./type.js";
 
@@ -97,6 +98,13 @@ export function decodeFixed(field: Field, bytes: Uint8Array, at: number): unknow
   return struct;
 }
 
+/** What a field of a nested table holds, given its bytes there. An absent struct has none. */
+export function nestedField(field: Field, bytes: Uint8Array | undefined): Uint8Array | null {
+  if (bytes?.length !== 0 || field.kind !== Kind.Struct || field.vector)
+    return bytes ?? field.fallback;
+  return field.mayBeAbsent ? null : field.fallback;
+}
+
 function decodeTable(table: Composite, bytes: Uint8Array, depth: number): unknown {
   demand(depth < maxDepth, "tables are nested too deep");
   const stored = new Map<number, Uint8Array>();
@@ -107,7 +115,7 @@ function decodeTable(table: Composite, bytes: Uint8Array, depth: number): unknow
   }
   const value: Record<string, unknown> = {};
   for (const field of table.fields)
-    value[field.name] = decodeField(field, stored.get(field.id) ?? null, depth + 1);
+    value[field.name] = decodeField(field, nestedField(field, stored.get(field.id)), depth + 1);
   return value;
 }
 
@@ -126,7 +134,8 @@ export function decodeField(field: Field, stored: Uint8Array | null, depth = 1):
   if (!bytes) return null;
   if (field.storage === "fixed") {
     demand(bytes.length === field.size, "a value has the wrong size");
-    return decodeFixed(field, bytes, 0);
+    const value = decodeFixed(field, bytes, 0);
+    return !stored && field.mayBeAbsent ? asAbsent(value as object) : value;
   }
   if (field.storage === "vector") return decodeElements(field, bytes);
   if (!field.vector) return decodeOne(field, bytes, depth);

@@ -4,6 +4,7 @@ import { copyOf } from "../bytes.js";
 import { demand } from "../errors.js";
 import { Entity } from "../generated/mirrorbus/descriptor/entity.js";
 import type { Field as FieldTable } from "../generated/mirrorbus/descriptor/field.js";
+import type { Quantiser as QuantiserTable } from "../generated/mirrorbus/descriptor/quantiser.js";
 import { encodeField } from "./encode.js";
 import { handleBytes, isScalar, Kind, maxDepth, rowAt, scalarSizes } from "./type.js";
 import type { Composite, Field, Quantiser, Type } from "./type.js";
@@ -11,14 +12,18 @@ import type { Composite, Field, Quantiser, Type } from "./type.js";
 const roundUp = (size: number, step: number) => Math.ceil(size / step) * step;
 const roundAway = (value: number) => Math.sign(value) * Math.round(Math.abs(value));
 
-function makeQuantiser(minimum: number, maximum: number, precision: number): Quantiser {
+function makeQuantiser(table: QuantiserTable): Quantiser {
+  const [minimum, maximum, precision] = [table.minimum(), table.maximum(), table.precision()];
   const scale = 1 / precision;
   const lowest = roundAway(minimum * scale);
   const highest = roundAway(maximum * scale);
   const steps = highest - lowest;
   demand(steps >= 1 && steps < 2 ** 32, "a quantiser has no steps, or too many");
   const size = Math.ceil((32 - Math.clz32(steps)) / 8);
-  return { minimum, maximum, precision, scale, lowest, highest, size };
+  const least = Math.min(minimum, lowest / scale);
+  const most = Math.max(maximum, highest / scale);
+  const clamp = table.clamp();
+  return { minimum, maximum, precision, scale, lowest, highest, size, least, most, clamp };
 }
 
 export function makeField(name: string, id: number, kind: Kind, rest: Partial<Field> = {}): Field {
@@ -33,6 +38,8 @@ export function makeField(name: string, id: number, kind: Kind, rest: Partial<Fi
     arrayLength: 0,
     optional: false,
     required: false,
+    mayBeAbsent: false,
+    absenceOffset: 0,
     quantiser: null,
     storage: "fixed",
     size: 0,
@@ -115,8 +122,15 @@ export function makeType(composites: Composite[], key: number, descriptor: Uint8
     field.offset = rowBytes;
     rowBytes += field.storage === "fixed" ? field.size : handleBytes;
   }
+  const columns = [...entity.fields];
+  for (const field of entity.fields.filter(({ mayBeAbsent }) => mayBeAbsent)) {
+    field.absenceOffset = rowBytes++;
+    columns.push(
+      makeField(field.name, field.id | 0x8000, Kind.Bool, { size: 1, offset: field.absenceOffset }),
+    );
+  }
   demand(key < 0 || entity.byId.has(key), "the key is not a field");
-  return { ...entity, key: entity.byId.get(key) ?? null, descriptor, rowBytes };
+  return { ...entity, key: entity.byId.get(key) ?? null, columns, descriptor, rowBytes };
 }
 
 export function readDescriptor(bytes: Uint8Array): Type {
@@ -158,8 +172,8 @@ export function readDescriptor(bytes: Uint8Array): Type {
       arrayLength: table.arrayLength(),
       optional: table.isOptional(),
       required: table.isRequired(),
-      quantiser:
-        quantiser && makeQuantiser(quantiser.minimum(), quantiser.maximum(), quantiser.precision()),
+      mayBeAbsent: table.mayBeAbsent() && kind === Kind.Struct && !table.isVector(),
+      quantiser: quantiser && makeQuantiser(quantiser),
       fallback: table.defaultValueArray(),
     });
   };

@@ -1,6 +1,7 @@
 // JavaScript values to stored forms. An error names the path to the field at fault.
 import { isBytes, noBytes, sameBytes, toUtf8, viewOf, Writer } from "../bytes.js";
-import { invalid } from "../errors.js";
+import { invalid, MirrorbusError } from "../errors.js";
+import { isAbsent } from "./absent.js";
 import { Kind, maxDepth, scalarSizes } from "./type.js";
 import type { Composite, Field, Quantiser } from "./type.js";
 
@@ -57,9 +58,18 @@ function writeCode(
   at: number,
   path: string,
 ): void {
-  if (typeof value !== "number") throw wrong(path, "a number", value);
-  const { scale, lowest, highest, size } = quantiser;
-  const steps = (field.kind === Kind.Float ? Math.fround(value) : value) * scale || 0;
+  if (value !== undefined && typeof value !== "number") throw wrong(path, "a number", value);
+  const { scale, lowest, highest, size, least, most, clamp } = quantiser;
+  const round = field.kind === Kind.Float ? Math.fround : Number;
+  // A member that is left out takes the step nearest 0.
+  const number = round(value ?? 0);
+  if (value !== undefined && !clamp && !(number >= round(least) && number <= round(most))) {
+    throw new MirrorbusError(
+      "OutOfRange",
+      `${path}: ${value} is out of range (${quantiser.minimum} to ${quantiser.maximum})`,
+    );
+  }
+  const steps = number * scale || 0;
   const code = Math.floor(Math.min(Math.max(steps, lowest), highest) - lowest + 0.5);
   for (let i = 0; i < size; i++) out.setUint8(at + i, code >>> (8 * i));
 }
@@ -74,7 +84,7 @@ function writeFixed(
   path: string,
 ): number {
   if (!field.composite) {
-    if (quantiser) writeCode(field, quantiser, value ?? 0, out, at, path);
+    if (quantiser) writeCode(field, quantiser, value, out, at, path);
     else if (value !== undefined) writeScalar(field.kind, value, out, at, path);
     return at + (quantiser?.size ?? 0);
   }
@@ -115,7 +125,8 @@ function encodeOne(
   if (kind === Kind.Table) {
     encodeTable(composite, value, path, depth).forEach((stored, i) => {
       const field = composite.fields[i];
-      if (stored && !sameBytes(stored, field.fallback)) out.varint(field.id).sized(stored);
+      if (stored ? !sameBytes(stored, field.fallback) : field.mayBeAbsent)
+        out.varint(field.id).sized(stored ?? noBytes);
     });
   } else if (value != null) {
     const choice = value as { kind?: unknown; value?: unknown };
@@ -126,13 +137,19 @@ function encodeOne(
   return out.finish();
 }
 
-/** `undefined` gives the default, and `null` no value. */
+/** `undefined` gives the default, and `null` no value. Either makes a struct absent, if it may be. */
 export function encodeField(
   field: Field,
   value: unknown,
   path = field.name,
   depth = 1,
 ): Uint8Array | null {
+  if (field.mayBeAbsent && value == null) return null;
+  if (field.mayBeAbsent && isAbsent(value)) {
+    // It may have been changed in place since it was read.
+    const stored = encodeField({ ...field, mayBeAbsent: false }, value, path, depth);
+    return sameBytes(stored, field.fallback) ? null : stored;
+  }
   if (value == null) {
     if (field.required && field.storage !== "fixed" && !field.fallback)
       throw invalid(`${path} is required`);

@@ -11,6 +11,10 @@ export interface Quantiser {
   lowest: number;
   highest: number;
   size: number;
+  /** The range that it accepts, unless it clamps: its bounds, or the steps nearest them. */
+  least: number;
+  most: number;
+  clamp: boolean;
 }
 
 export interface Field {
@@ -23,6 +27,10 @@ export interface Field {
   arrayLength: number;
   optional: boolean;
   required: boolean;
+  /** A struct in a table, whose absence is stored. */
+  mayBeAbsent: boolean;
+  /** In a row, of the byte that says that this struct is absent; 0 if it has none. */
+  absenceOffset: number;
   quantiser: Quantiser | null;
   storage: "fixed" | "string" | "vector" | "nested";
   /** Of a fixed field, or of one element of a vector or an array. */
@@ -44,6 +52,8 @@ export interface Composite {
 
 export interface Type extends Composite {
   key: Field | null;
+  /** What frames carry: `fields`, and then a bool for each that `mayBeAbsent`. */
+  columns: Field[];
   descriptor: Uint8Array;
   rowBytes: number;
 }

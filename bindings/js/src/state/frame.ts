@@ -25,7 +25,8 @@ export interface SlotRange {
 export interface Origin {
   types: Type[];
   slots: number[];
-  salt: number;
+  /** What applications see added to each collection's generations. */
+  salts: number[];
 }
 
 export interface Group {
@@ -125,14 +126,14 @@ function readGroup(table: GroupTable, types: readonly Type[]): Group {
     "a group has the wrong fields for its kind",
   );
   const named = places.map((place, i) => {
-    const field = type.fields.at(place);
+    const field = type.columns.at(place);
     demand(
       field && field !== type.key && (i === 0 || place > places[i - 1]),
       "a group names a wrong field",
     );
     return field;
   });
-  const fields = kind === GroupKind.Whole ? type.fields : named;
+  const fields = kind === GroupKind.Whole ? type.columns : named;
 
   let values = table.valuesArray() ?? noBytes;
   if (table.expanded() !== 0) {
@@ -170,7 +171,8 @@ function readOrigin(root: FrameTable): Origin | undefined {
     slots.every((count) => count <= maxSlots),
     "a collection has too many slots",
   );
-  return { types, slots, salt: origin.idSalt() };
+  const salts = collections.map((collection) => (origin.idSalt() + collection.idOffset()) >>> 0);
+  return { types, slots, salts };
 }
 
 /** `typesOf` gives an epoch's types. If it has none, and the frame neither, groups are not read. */

@@ -47,8 +47,9 @@ export class Row {
     const bytes = new Uint8Array(type.rowBytes);
     const blobs = new Map<number, Uint8Array>();
     viewOf(bytes).setBigUint64(rowAt.cell, cell, true);
-    type.fields.forEach(({ storage, offset }, i) => {
+    type.fields.forEach(({ storage, offset, absenceOffset }, i) => {
       const value = stored[i];
+      if (!value && absenceOffset) bytes[absenceOffset] = 1;
       if (!value) return;
       if (storage === "fixed") {
         bytes.set(value, offset);
@@ -78,13 +79,19 @@ export class Row {
   /** The field may be of another version of the type. */
   stored(field: Field): Uint8Array | null {
     const own = this.type.byId.get(field.id);
-    return own ? storedIn(this.bytes, 0, this.blobs, own) : field.fallback;
+    if (own && !this.lacks(own)) return storedIn(this.bytes, 0, this.blobs, own);
+    return field.mayBeAbsent ? null : field.fallback;
+  }
+
+  private lacks({ absenceOffset }: Field): boolean {
+    return absenceOffset !== 0 && this.bytes[absenceOffset] !== 0;
   }
 
   sameField(other: Row, field: Field): boolean {
     if (this.type === other.type && field.storage === "fixed") {
       const own = this.type.byId.get(field.id);
-      return !own || this.sameSpan(other, own.offset, own.size);
+      if (!own) return true;
+      if (!this.lacks(own) && !other.lacks(own)) return this.sameSpan(other, own.offset, own.size);
     }
     return sameBytes(this.stored(field), other.stored(field));
   }
@@ -101,7 +108,7 @@ export class Row {
     for (const field of type.fields) {
       const own = type === this.type ? field : this.type.byId.get(field.id);
       value[field.name] =
-        own?.storage === "fixed"
+        own?.storage === "fixed" && !this.lacks(own)
           ? decodeFixed(field, this.bytes, own.offset)
           : decodeField(field, this.stored(field));
     }

@@ -70,7 +70,7 @@ export class Store {
     origin: Origin,
   ) {
     this.types = origin.types;
-    this.tables = origin.types.map((type, number) => new Table(type, number, origin.salt));
+    this.tables = origin.types.map((type, number) => new Table(type, number, origin.salts[number]));
   }
 
   digest(): bigint {

@@ -2,6 +2,7 @@
 // parts of stored values that this program does not know. docs/encoding.md has the format.
 import { Reader, toUtf8, viewOf, Writer } from "../bytes.js";
 import { xxh3 } from "../hash.js";
+import { nestedField } from "../schema/decode.js";
 import { Kind, scalarSizes } from "../schema/type.js";
 import type { Composite, Field, Type } from "../schema/type.js";
 
@@ -161,7 +162,7 @@ class Usage {
     for (const reader = new Reader(element); !reader.done;)
       stored.set(reader.varint(), reader.take(reader.varint()));
     for (const field of composite?.fields ?? [])
-      this.visit(field, stored.get(field.id) ?? field.fallback);
+      this.visit(field, nestedField(field, stored.get(field.id)));
   }
 
   /** Of a scalar or a struct. Returns whether it holds an enum. */

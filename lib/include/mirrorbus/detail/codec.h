@@ -1,7 +1,8 @@
 // Codecs convert between generated C++ types and stored forms. Not for applications.
 //
 // Each has a `Value`. One of fixed size has kSize, Load, and Save, which expects zeroed room. The
-// others have Read, which is safe on any bytes, and Write.
+// others have Read, which is safe on any bytes, and Write. Save and Write take only values that
+// have passed InRange.
 #pragma once
 
 #include <array>
@@ -27,7 +28,8 @@ using schema::Quantiser;
 
 // Generated code specialises this.
 //   struct  kSize, kFloats, and Members(value, visit), which calls visit(member, offset)
-//   table   Fields(visit), which calls visit(Field<Codec>, member pointer) in order of id
+//   table   Fields(visit), which calls visit(Field<Codec>, member pointer) in order of id; and
+//           AbsenceFlag(id), if it has structs that may be absent
 //   union   Members(visit), which calls visit(tag, Codec)
 template <class T>
 struct Layout;
@@ -46,6 +48,21 @@ concept FixedSize = requires { Codec::kSize; };
 
 template <class T>
 concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
+
+// Whether a codec's values are, or directly hold, quantised floats.
+template <class Codec>
+inline constexpr bool kIsQuantised = false;
+
+// False if a quantiser does not accept a number in the value, after a call of fail(quantiser,
+// number).
+template <class Codec>
+inline bool InRange(const auto& value, const auto& fail) {
+  if constexpr (kIsQuantised<Codec>) {
+    return Codec::InRange(value, fail);
+  } else {
+    return true;
+  }
+}
 
 template <class T>
 constexpr size_t PlainSize() {
@@ -122,12 +139,25 @@ struct Quantised {
   }
   static void Save(uint8_t* to, const T& value) {
     ForEachScalar(value, 0, [&to](auto scalar, size_t) {
-      const uint32_t code = kQuantiser.Encode(scalar);
+      const uint32_t code =
+          kQuantiser.clamps() ? kQuantiser.Encode(scalar) : kQuantiser.EncodeNumber(scalar);
       std::memcpy(to, &code, kCodeSize);
       to += kCodeSize;
     });
   }
+  static bool InRange(const T& value, const auto& fail) {
+    bool accepted = true;
+    ForEachScalar(value, 0, [&](auto scalar, size_t) {
+      if (accepted && !kQuantiser.Accepts(scalar)) [[unlikely]] {
+        accepted = false;
+        fail(kQuantiser, scalar);
+      }
+    });
+    return accepted;
+  }
 };
+template <class T, const Quantiser& kQuantiser>
+inline constexpr bool kIsQuantised<Quantised<T, kQuantiser>> = true;
 
 template <class Codec>
 struct Optional {
@@ -142,13 +172,35 @@ struct Optional {
     to[0] = 1;
     Codec::Save(to + 1, *value);
   }
+  static bool InRange(const Value& value, const auto& fail) {
+    return !value || Codec::InRange(*value, fail);
+  }
 };
+template <class Codec>
+inline constexpr bool kIsQuantised<Optional<Codec>> = kIsQuantised<Codec>;
 
 template <class Codec>
 std::array<uint8_t, Codec::kSize> Saved(const typename Codec::Value& value) {
   std::array<uint8_t, Codec::kSize> bytes{};
   Codec::Save(bytes.data(), value);
   return bytes;
+}
+
+// The member of a table's aggregate that says that the struct with this id is absent; or null.
+template <class T>
+constexpr bool T::*AbsenceFlag(uint16_t id) {
+  if constexpr (requires { Layout<T>::AbsenceFlag(id); }) {
+    return Layout<T>::AbsenceFlag(id);
+  } else {
+    return nullptr;
+  }
+}
+
+// A struct that has been given a value since it was read is present, whatever its flag says.
+template <FixedSize Codec, class T>
+bool IsAbsent(const T& table, uint16_t id, const typename Codec::Value& value) {
+  const auto flag = AbsenceFlag<T>(id);
+  return flag != nullptr && table.*flag && Saved<Codec>(value) == Saved<Codec>({});
 }
 
 // Writes one value into a buffer that its thread reuses, so a thread has one Encoder at a time.
@@ -159,6 +211,7 @@ class Encoder : public schema::NestedWriter {
   Bytes bytes() const;
   const absl::Status& status() const { return status_; }
   void FailRequired(const char* field);
+  void FailRange(const char* field, const Quantiser& quantiser, double number);
   // False, and a failure, if the table would lie too deep.
   bool EnterTable();
   void LeaveTable() { --depth_; }
@@ -231,7 +284,15 @@ struct Packed {
   }
   static Value Read(Bytes bytes, int /*depth*/) { return VectorView<Codec>(bytes).ToVector(); }
   static void Write(Encoder& out, Items<Element> items) { SaveAll(out.Room(SizeOf(items)), items); }
+  static bool InRange(Items<Element> items, const auto& fail) {
+    for (size_t i = 0; i < items.size(); ++i) {
+      if (!Codec::InRange(items[i], fail)) return false;
+    }
+    return true;
+  }
 };
+template <class Codec>
+inline constexpr bool kIsQuantised<Packed<Codec>> = kIsQuantised<Codec>;
 
 // A vector of strings, tables or unions.
 template <class Codec>
@@ -262,8 +323,12 @@ struct Table {
     if (depth >= schema::kMaxDepth) return value;
     schema::NestedReader reader(bytes);
     Layout<T>::Fields([&]<class Codec>(Field<Codec> field, auto member) {
-      if (const MaybeBytes stored = reader.Find(field.id)) {
+      const MaybeBytes stored = reader.Find(field.id);
+      if (!stored) return;
+      if (!FixedSize<Codec> || !stored->empty()) {
         value.*member = codec::Read<Codec>(*stored, depth + 1);
+      } else if (const auto flag = AbsenceFlag<T>(field.id)) {
+        value.*flag = true;
       }
     });
     return value;
@@ -273,11 +338,17 @@ struct Table {
     static const T defaults{};
     if (!out.EnterTable()) return;
     Layout<T>::Fields([&]<class Codec>(Field<Codec> field, auto member) {
+      const auto fail = [&](const Quantiser& quantiser, double number) {
+        out.FailRange(field.name, quantiser, number);
+      };
       if constexpr (FixedSize<Codec>) {
+        if (!InRange<Codec>(value.*member, fail)) return;
+        if (IsAbsent<Codec>(value, field.id, value.*member)) return out.AppendField(field.id, {});
         const auto stored = Saved<Codec>(value.*member);
         if (stored != Saved<Codec>(defaults.*member)) out.AppendField(field.id, stored);
       } else if (const auto* present = Present<Codec>(value.*member)) {
         if (field.rule == Rule::kHasDefault && value.*member == defaults.*member) return;
+        if (!InRange<Codec>(*present, fail)) return;
         const size_t mark = out.BeginField(field.id);
         Codec::Write(out, *present);
         out.End(mark);

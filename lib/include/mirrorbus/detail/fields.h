@@ -42,9 +42,18 @@ Member GetNested(const RowView& row, size_t field) {
   return stored ? Member(Codec::Read(*stored, 1)) : Member();
 }
 
+// False, and the editor's failure, if a quantiser does not accept the value.
+template <class Codec>
+inline bool Accepted(const RowEditor& row, size_t field, const auto& value) {
+  return InRange<Codec>(
+      value, [&row, field](const Quantiser&, double number) { row.FailRange(field, number); });
+}
+
 template <FixedSize Codec>
 inline void Set(RowEditor& row, size_t field, const typename Codec::Value& value) {
+  if (!Accepted<Codec>(row, field, value)) return;
   row.StoreFixed<Codec::kSize>(field, Saved<Codec>(value).data());
+  if constexpr (requires { Layout<typename Codec::Value>::kSize; }) row.MarkPresent(field);
 }
 
 inline void SetText(RowEditor& row, size_t field, std::string_view value) {
@@ -73,17 +82,19 @@ size_t ByteCount(size_t elements) {
 
 template <FixedSize Codec>
 void SetVector(RowEditor& row, size_t field, Items<typename Codec::Value> items) {
-  row.Store(field, StoredItems<Codec>(items));
+  if (Accepted<Packed<Codec>>(row, field, items)) row.Store(field, StoredItems<Codec>(items));
 }
 
 template <FixedSize Codec>
 void SetElement(RowEditor& row, size_t field, size_t index, const typename Codec::Value& value) {
-  row.StoreRange(field, ByteCount<Codec>(index), Saved<Codec>(value));
+  if (Accepted<Codec>(row, field, value))
+    row.StoreRange(field, ByteCount<Codec>(index), Saved<Codec>(value));
 }
 
 template <FixedSize Codec>
 void SetRange(RowEditor& row, size_t field, size_t first, Items<typename Codec::Value> items) {
-  row.StoreRange(field, ByteCount<Codec>(first), StoredItems<Codec>(items));
+  if (Accepted<Packed<Codec>>(row, field, items))
+    row.StoreRange(field, ByteCount<Codec>(first), StoredItems<Codec>(items));
 }
 
 template <FixedSize Codec>
@@ -119,17 +130,21 @@ template <class T>
 T ToValue(const RowView& row) {
   T value{};
   size_t index = 0;
-  Layout<T>::Fields([&]<class Codec, class Member>(Field<Codec>, Member T::*member) {
-    if constexpr (FixedSize<Codec>) {
-      value.*member = Get<Codec>(row, index++);
-    } else {
-      value.*member = GetNested<Codec, Member>(row, index++);
-    }
-  });
+  Layout<T>::Fields(
+      [&]<class Codec, class Member>([[maybe_unused]] Field<Codec> field, Member T::*member) {
+        if constexpr (FixedSize<Codec>) {
+          if (const auto flag = AbsenceFlag<T>(field.id)) value.*flag = !Has(row, index);
+          value.*member = Get<Codec>(row, index++);
+        } else {
+          value.*member = GetNested<Codec, Member>(row, index++);
+        }
+      });
   return value;
 }
 
 absl::Status RequiredFieldError(const char* field);
+// Updates `status`.
+void FailRange(absl::Status& status, const char* field, const Quantiser& quantiser, double number);
 
 template <class T>
 absl::Status Encode(const T& value, Record& record) {
@@ -137,7 +152,13 @@ absl::Status Encode(const T& value, Record& record) {
   size_t next = 0;
   Layout<T>::Fields([&]<class Codec>(Field<Codec> field, auto member) {
     const size_t index = next++;
+    [[maybe_unused]] const auto fail = [&status, name = field.name](const Quantiser& quantiser,
+                                                                    double number) {
+      FailRange(status, name, quantiser, number);
+    };
     if constexpr (FixedSize<Codec>) {
+      if (!InRange<Codec>(value.*member, fail)) return;
+      if (IsAbsent<Codec>(value, field.id, value.*member)) return record.Set(index, std::nullopt);
       Codec::Save(record.Reserve(index, Codec::kSize), value.*member);
     } else if (const auto* present = Present<Codec>(value.*member); present == nullptr) {
       if (field.rule == Rule::kRequired) status.Update(RequiredFieldError(field.name));
@@ -145,6 +166,7 @@ absl::Status Encode(const T& value, Record& record) {
     } else if constexpr (std::is_same_v<Codec, Text>) {
       record.Set(index, BytesOf(*present));
     } else if constexpr (requires { Codec::kVerbatim; }) {
+      if (!InRange<Codec>(*present, fail)) return;
       Codec::SaveAll(record.Reserve(index, Codec::SizeOf(*present)), *present);
     } else {
       Encoder out;

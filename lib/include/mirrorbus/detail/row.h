@@ -66,6 +66,8 @@ struct Binding {
     uint32_t offset = 0;  // In the row; 0 if the table lacks the field.
     uint32_t column = 0;
     uint32_t written_bit = 0;
+    uint32_t absence_offset =
+        0;                // Of the byte that says that a struct is absent; 0 if it has none.
     MaybeBytes fallback;  // The program's default.
   };
   std::vector<Place> places;
@@ -135,7 +137,7 @@ class RowView {
   Cell InCell() const { return Load<Cell>(row_ + kRowCell); }
   const schema::EntityType& Type() const { return *binding_->type; }
 
-  // A kFixed field.
+  // A kFixed field. An absent struct gives its default.
   const uint8_t* Fixed(size_t field) const {
     const Binding::Place& place = binding_->places[field];
     return place.offset != 0 ? row_ + place.offset : place.fallback->data();
@@ -175,6 +177,13 @@ class RowEditor : public RowView {
     Save(row + kRowWritten, written | places_[field].written_bit);
     std::memcpy(at, value, kSize);
   }
+  // Follows StoreFixed of a struct.
+  void MarkPresent(size_t field) {
+    const uint32_t absence = places_[field].absence_offset;
+    if (absence != 0 && row_[absence] != 0 && Exists()) [[unlikely]] {
+      ClearAbsence(binding_, const_cast<uint8_t*>(row_), field);
+    }
+  }
   // A field of any kind but the key.
   void Store(size_t field, MaybeBytes value);
   // Overwrites bytes of a kVector field, within its present size.
@@ -182,9 +191,13 @@ class RowEditor : public RowView {
   // Sets a kVector field's size in bytes; new bytes are zero.
   void StoreSize(size_t field, size_t size);
   void Fail(absl::Status cause) const;
+  // For a number that a field's quantiser does not accept.
+  void FailRange(size_t field, double number) const { FailRange(binding_, field, number); }
 
  private:
   static void Journal(const Binding* binding, uint8_t* row);
+  static void ClearAbsence(const Binding* binding, uint8_t* row, size_t field);
+  static void FailRange(const Binding* binding, size_t field, double number);
   static void FailMissing(const Binding* binding);
   bool Allowed(const absl::Status& check) const;
 

@@ -1,7 +1,7 @@
 // The framing of nested values. Lengths and ids are LEB128 numbers in their shortest form.
 //
 //   table    (id, length, stored form) for each field, in order of id. A field that is absent, or
-//            equal to its default, is left out.
+//            equal to its default, is left out; but an absent struct has length 0.
 //   union    The tag byte, then the member's stored form. NONE is absent.
 //   vector   Of strings, tables or unions: (length, stored form) for each. NONE has length 0.
 #pragma once

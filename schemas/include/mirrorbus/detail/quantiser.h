@@ -9,17 +9,21 @@ namespace mirrorbus::schema {
 // that count up from 0. ReadDescriptor refuses bounds whose codes would not fit 32 bits.
 class Quantiser {
  public:
-  constexpr Quantiser(double min, double max, double precision)
+  constexpr Quantiser(double min, double max, double precision, bool clamp = false)
       : min_(min),
         max_(max),
         precision_(precision),
         scale_(1 / precision),
         lowest_(Nearest(min * scale_)),
-        highest_(Nearest(max * scale_)) {}
+        highest_(Nearest(max * scale_)),
+        least_(min < lowest_ / scale_ ? min : lowest_ / scale_),
+        most_(max > highest_ / scale_ ? max : highest_ / scale_),
+        clamp_(clamp) {}
 
   constexpr double min() const { return min_; }
   constexpr double max() const { return max_; }
   constexpr double precision() const { return precision_; }
+  constexpr bool clamps() const { return clamp_; }
   constexpr uint64_t max_code() const { return static_cast<uint64_t>(highest_ - lowest_); }
   // Bytes in a stored code.
   constexpr uint32_t size() const {
@@ -27,9 +31,19 @@ class Quantiser {
     return top >> 8 == 0 ? 1 : top >> 16 == 0 ? 2 : top >> 24 == 0 ? 3 : 4;
   }
 
+  // Whether an application may write the value: it is within the bounds or the steps nearest them,
+  // as its own type rounds those, or the schema says (clamp).
+  template <class Float>
+  constexpr bool Accepts(Float value) const {
+    return clamp_ || (value >= static_cast<Float>(least_) && value <= static_cast<Float>(most_));
+  }
   // A value out of range takes the nearer end, and NaN counts as 0.
   constexpr uint32_t Encode(double value) const {
-    double steps = value == value ? value * scale_ : 0;  // NOLINT(misc-redundant-expression)
+    return EncodeNumber(value == value ? value : 0);  // NOLINT(misc-redundant-expression)
+  }
+  // The same for a value that is not NaN.
+  constexpr uint32_t EncodeNumber(double value) const {
+    double steps = value * scale_;
     steps = steps < lowest_ ? lowest_ : steps;
     steps = steps > highest_ ? highest_ : steps;
     return static_cast<uint32_t>(steps - lowest_ + 0.5);  // NOLINT(bugprone-incorrect-roundings)
@@ -37,7 +51,10 @@ class Quantiser {
   // Dividing by 20 gives 0.15 where multiplying by 0.05 gives 0.15000000000000002.
   constexpr double Decode(uint32_t code) const { return (lowest_ + code) / scale_; }
 
-  friend constexpr bool operator==(const Quantiser&, const Quantiser&) = default;
+  // Whether they give the same codes. Clamping is each writer's own affair.
+  friend constexpr bool operator==(const Quantiser& a, const Quantiser& b) {
+    return a.min_ == b.min_ && a.max_ == b.max_ && a.precision_ == b.precision_;
+  }
 
  private:
   static constexpr double Nearest(double steps) {
@@ -51,6 +68,9 @@ class Quantiser {
   double scale_;
   double lowest_;
   double highest_;
+  double least_;
+  double most_;
+  bool clamp_;
 };
 
 }  // namespace mirrorbus::schema
