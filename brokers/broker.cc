@@ -53,6 +53,8 @@ absl::Status CheckOptions(const BrokerOptions& options) {
     return absl::InvalidArgumentError("the client timeout must be at least 10 ms");
   if (options.io_threads > kMaxIoThreads)
     return absl::InvalidArgumentError(absl::StrCat("io_threads is at most ", kMaxIoThreads));
+  if (options.remember < Duration::zero())
+    return absl::InvalidArgumentError("remember cannot be negative");
   if (options.unload_after < Duration::zero())
     return absl::InvalidArgumentError("the time after which topics are unloaded is negative");
   if (!options.upstream.empty() && !(options.data.empty() && options.cluster.empty()))

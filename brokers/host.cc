@@ -54,9 +54,9 @@ class Host::Pipe final : public transport::Network {
   Packet held_;
 };
 
-Host::Host(const Limits& limits, bool durable, std::function<int64_t()> wall_micros, uint64_t seed,
-           wire::Time now)
-    : limits_(limits), durable_(durable) {
+Host::Host(const BrokerOptions& options, bool durable, std::function<int64_t()> wall_micros,
+           uint64_t seed, wire::Time now)
+    : options_(options), durable_(durable) {
   auto pipe = std::make_unique<Pipe>(std::move(wall_micros), seed, now);
   pipe_ = pipe.get();
   // Time stands still while it runs, so it must never wait.
@@ -75,10 +75,12 @@ Host::~Host() {
 absl::Status Host::Open(const std::string& topic, wire::Time now) {
   pipe_->now = now;
   deadline_ = {};
+  const Limits& limits = options_.limits;
   MB_ASSIGN_OR_RETURN(
       Publisher publisher,
       client::HostMaps(*bus_, topic, durable_,
-                       {limits_.topic_entities, limits_.topic_bytes, limits_.value_bytes}));
+                       {limits.topic_entities, limits.topic_bytes, limits.value_bytes},
+                       options_.remember, options_.max_remembered));
   topics_.emplace(topic, std::move(publisher));
   return absl::OkStatus();
 }

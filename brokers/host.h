@@ -24,8 +24,8 @@ class Host final : public wire::Outlet {
     wire::Body piece;
   };
 
-  Host(const Limits& limits, bool durable, std::function<int64_t()> wall_micros, uint64_t seed,
-       wire::Time now);
+  Host(const BrokerOptions& options, bool durable, std::function<int64_t()> wall_micros,
+       uint64_t seed, wire::Time now);
   ~Host() override;
 
   bool Has(const std::string& topic) const { return topics_.contains(topic); }
@@ -41,7 +41,7 @@ class Host final : public wire::Outlet {
  private:
   class Pipe;
 
-  const Limits& limits_;
+  const BrokerOptions& options_;
   const bool durable_;
   Pipe* pipe_;
   std::optional<Bus> bus_;

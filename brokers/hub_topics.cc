@@ -74,8 +74,7 @@ void Hub::ReviewHost(Topic& topic, bool expired) {
     if (!topic.MayHost() || expired) CloseHost(topic);
   } else if (topic.gate().wants_maps() && topic.MayHost()) {
     if (!host_) {
-      host_ = std::make_unique<Host>(options_.limits, setting_.has_storage, wall_micros_, random_(),
-                                     now_);
+      host_ = std::make_unique<Host>(options_, setting_.has_storage, wall_micros_, random_(), now_);
     }
     if (const absl::Status opened = host_->Open(topic.name(), now_); !opened.ok())
       Log(absl::StrCat("cannot host topic \"", topic.name(), "\": ", opened.message()));

@@ -50,7 +50,7 @@ storage::Job Keeper::TakeJob() {
     }
   }
   job.kind = JobKind::kSnapshot;
-  absl::StatusOr<std::vector<wire::Body>> frames = storage::Snapshot(unstored_.store());
+  absl::StatusOr<std::vector<wire::Body>> frames = sync::Snapshot(unstored_.store());
   job.status = frames.status();
   if (frames.ok()) job.frames = *std::move(frames);
   return job;
@@ -64,7 +64,7 @@ void Keeper::Hold(std::unique_ptr<state::Store> store) {
 
 void Keeper::Apply(const wire::Body& delta, Time now) {
   if (!store_) return;
-  const absl::StatusOr<wire::Frame> frame = storage::Replay(delta, *store_, contents_);
+  const absl::StatusOr<wire::Frame> frame = sync::Replay(delta, *store_, contents_);
   // Then the damage is in memory, or loading will say that it is not.
   if (!frame.ok() || store_->Digest() != frame->head.digest) return Hold(nullptr);
   audience_.Advance(*frame, contents_.changes, now);

@@ -47,6 +47,8 @@ absl::StatusOr<Config> LoadConfig(const BrokerArgs& args) {
   broker.client_timeout = args.client_timeout.value_or(broker.client_timeout);
   broker.keep_abandoned = args.keep_abandoned.value_or(broker.keep_abandoned);
   broker.unload_after = args.unload_after.value_or(broker.unload_after);
+  broker.remember = args.remember.value_or(broker.remember);
+  broker.max_remembered = args.max_remembered.value_or(broker.max_remembered);
   broker.history_bytes = args.history_bytes.value_or(broker.history_bytes);
   for (const std::string& limit : args.limits) MB_RETURN_IF_ERROR(SetLimit(limit, broker.limits));
   if (!args.http.empty()) config.http.listen = args.http;

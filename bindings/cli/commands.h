@@ -37,6 +37,8 @@ struct BrokerArgs {
   std::optional<Duration> client_timeout;
   std::optional<Duration> keep_abandoned;
   std::optional<Duration> unload_after;
+  std::optional<Duration> remember;
+  std::optional<size_t> max_remembered;
   std::optional<size_t> history_bytes;
   std::vector<std::string> limits;  // NAME=VALUE.
   std::string http;

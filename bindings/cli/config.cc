@@ -86,6 +86,8 @@ class ConfigReader {
         {"client_timeout", Seconds(broker.client_timeout)},
         {"keep_abandoned", Seconds(broker.keep_abandoned)},
         {"unload_after", Seconds(broker.unload_after)},
+        {"remember", Seconds(broker.remember)},
+        {"max_remembered", Amount(broker.max_remembered)},
         {"history_bytes", Amount(broker.history_bytes)},
         {"io_threads", Amount(broker.io_threads)},
         {"limits", Table(limits)},
@@ -269,8 +271,9 @@ bool SameButForAccess(const Config& a, const Config& b) {
     return std::tie(broker.listen, broker.data, broker.upstream, broker.upstream_key,
                     broker.cluster, broker.cluster_password, broker.advertise, broker.takeover,
                     broker.access.secret_key, broker.access.insecure, broker.client_timeout,
-                    broker.keep_abandoned, broker.unload_after, broker.history_bytes,
-                    broker.io_threads, config.http.listen, config.http.max_connections);
+                    broker.keep_abandoned, broker.unload_after, broker.remember,
+                    broker.max_remembered, broker.history_bytes, broker.io_threads,
+                    config.http.listen, config.http.max_connections);
   };
   return fixed(a) == fixed(b) && std::ranges::all_of(kLimitNames, [&](const auto& limit) {
            return a.broker.limits.*limit.second == b.broker.limits.*limit.second;

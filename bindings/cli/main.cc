@@ -151,6 +151,14 @@ void AddBroker(CLI::App& app, Actions& actions) {
              "Keep a topic that nobody uses for this long, unless it is stored (default: a day)");
   AddSeconds(command, "--unload-after", args.unload_after,
              "Keep such a topic in memory for this long if it is stored (default: 15)");
+  AddSeconds(
+      command, "--remember", args.remember,
+      "Keep the write record of a shared map's absent client for this long (default: 30 days)");
+  command
+      .add_option_function<size_t>(
+          "--max-remembered", [&args](size_t count) { args.max_remembered = count; },
+          "Keep at most this many such records for a topic (default: 10000)")
+      ->check(CLI::Range(int64_t{0}, int64_t{1} << 40).description(""));
   AddSeconds(command, "--client-timeout", args.client_timeout,
              "End the session of a client that is silent for this long (default: 10)");
   command

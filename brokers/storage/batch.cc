@@ -25,7 +25,7 @@ absl::StatusOr<Write> Compacted(Job& job, Database& database) {
   MB_ASSIGN_OR_RETURN(std::vector<wire::Body> frames, database.Read(job.record.name));
   frames.insert(frames.end(), job.frames.begin(), job.frames.end());
   MB_ASSIGN_OR_RETURN(const Image image, Restore(job.record, frames));
-  MB_ASSIGN_OR_RETURN(frames, Snapshot(*image.store));
+  MB_ASSIGN_OR_RETURN(frames, sync::Snapshot(*image.store));
   for (const wire::Body& frame : frames) job.snapshot_bytes += frame.size();
   return Write{Write::Kind::kReplace, job.record, std::move(frames)};
 }

@@ -6,7 +6,10 @@ namespace voxel {
 Client::Client(std::string_view broker)
     : bus_(Check(mirrorbus::Bus::ViaBroker(broker))),
       mirror_(Check(bus_.Subscribe<Chunk, Player, Mob, Drop, Inventory>(
-          kTopic, {.hold_on_gap = true, .join = true}))) {}
+          kTopic, {.hold_on_gap = true, .join = true}))) {
+  // A step that a restarted server has lost is no reason to hold back the later ones.
+  mirror_.OnHeld([this] { Check(mirror_.ResumeWrites()); });
+}
 
 void Client::Update() {
   bus_.Poll();

@@ -64,11 +64,16 @@ struct Access {
     return handle.AddRawMutator(name, descriptor, std::move(mutator));
   }
   static absl::Status Mutate(Mirror& mirror, std::string_view name, Bytes descriptor,
-                             const Record& arguments, OnOutcome done) {
-    return mirror.MutateRecord(name, descriptor, arguments, std::move(done));
+                             const Record& arguments, OnOutcome done,
+                             const WriteOptions& options = {}) {
+    return mirror.MutateRecord(name, descriptor, arguments, std::move(done), options);
   }
-  static absl::StatusOr<uint64_t> Send(Mirror& mirror, Bytes descriptor, const Record& input) {
-    return mirror.SendRecord(descriptor, input);
+  static absl::StatusOr<uint64_t> Send(Mirror& mirror, Bytes descriptor, const Record& input,
+                                       OnOutcome done = {}, const WriteOptions& options = {}) {
+    return mirror.SendRecord(descriptor, input, std::move(done), options);
+  }
+  static RowView ArgumentsOf(const Mirror& mirror, Bytes descriptor, const PendingWrite& write) {
+    return mirror.DecodeArguments(descriptor, write);
   }
   static void OnInput(Publisher& publisher, Bytes descriptor,
                       std::function<void(ClientId, const RowView&)> callback) {

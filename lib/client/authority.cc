@@ -24,7 +24,7 @@ Authority::Authority(BusCore& bus, Publication& publication, const bool& closed,
       grace_(publication.options.grace),
       schedule_(std::move(schedule)),
       remembered_(bus.network(), *writer(Traits<builtin::ClientRecord>::Descriptor()),
-                  kDefaultRemember, kDefaultMaxRemembered),
+                  publication.options.remember, publication.options.max_remembered),
       workspace_(/*authority=*/true, writer),
       intake_(bus, publication.epoch, *writer(Traits<builtin::ClientRecord>::Descriptor()),
               workspace_, closed),
@@ -76,9 +76,8 @@ void Authority::OnNote(const fb::Note& note) {
   if (const fb::Viewed* viewed = note.body_as_Viewed()) OnViewed(*viewed);
   if (const fb::Applicant* applicant = note.body_as_Applicant()) admission_.OnNote(*applicant);
   // A state that was taken over is migrated first. Clients resend once it is served.
-  if (const fb::Inputs* inputs = note.body_as_Inputs();
-      inputs != nullptr && publication_.source.ready()) {
-    intake_.OnNote(*inputs);
+  if (const fb::Inputs* inputs = note.body_as_Inputs()) {
+    if (publication_.source.ready()) intake_.OnNote(*inputs);
     if (const auto sender = clients_.find(inputs->client());
         inputs->last() && sender != clients_.end())
       sender->second.ended_log = inputs->log();
@@ -146,7 +145,10 @@ void Authority::Reconcile(uint64_t client) {
     intake_.Forget(client);
     const auto record = records_.Find(client);
     if (!record) return;
-    if (record->log() == presence.ended_log) return remembered_.Remove(client);
+    if (record->log() == presence.ended_log ||
+        (presence.ended_log == 0 && record->opener() == presence.opener)) {
+      return remembered_.Remove(client);
+    }
     if (record->left() == 0) remembered_.OnLeft(client);
   }
 }

@@ -48,8 +48,9 @@ class Authority {
   struct Presence {
     uint64_t opener = 0;
     std::string user;
-    Time leaves_at = wire::kNever;      // Never, while it is connected.
-    std::optional<uint64_t> ended_log;  // The one that it has said it will not ask about again.
+    Time leaves_at = wire::kNever;  // Never, while it is connected.
+    // The log that it has said it will not ask about again, or 0 if it had yet to hear of one.
+    std::optional<uint64_t> ended_log;
   };
   void OnNote(const fb::Note& note);
   void OnPresence(const fb::Presence& presence);

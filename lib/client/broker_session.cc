@@ -69,6 +69,8 @@ class BrokerSession final : public Session, Dialer::Listener {
     return !link_ || link_->notes_unread() <= notes_posted_ - note;
   }
 
+  uint64_t payload_acked() const override { return link_ ? link_->payload_acked() : 0; }
+
   void SendVerdict(fb::VerdictT& verdict) override { Post(std::move(verdict)); }
 
   void Receive(const wire::Message& message, Time now) override {
@@ -209,6 +211,14 @@ class BrokerSession final : public Session, Dialer::Listener {
     if (link_) link_->RemoveFeed(id);
   }
 
+  void OnOutcome(uint32_t id, const absl::Status& outcome) {
+    auto* subscription = Find<Subscription>(id);
+    if (subscription == nullptr || subscription->reclaims == 0 || !absl::IsAborted(outcome))
+      return End(id, outcome);
+    --subscription->reclaims;
+    Reopen(id);
+  }
+
   void OnClaim(Publication& publication, const fb::Claim& claim) {
     publication.claim = claim.granted() ? PublisherState::kLive : PublisherState::kStandby;
     publication.ever_waited |= !claim.granted();
@@ -241,7 +251,7 @@ class BrokerSession final : public Session, Dialer::Listener {
     } else if (const fb::Claim* claim = note.body_as_Claim()) {
       if (auto* publication = Find<Publication>(claim->channel())) OnClaim(*publication, *claim);
     } else if (const fb::Outcome* outcome = note.body_as_Outcome()) {
-      End(outcome->channel(), wire::StatusOf(*outcome));
+      OnOutcome(outcome->channel(), wire::StatusOf(*outcome));
     } else if (const fb::Reopen* reopen = note.body_as_Reopen()) {
       Reopen(reopen->channel());
     } else if (const fb::Listing* listing = note.body_as_Listing()) {

@@ -13,6 +13,9 @@ constexpr int kMessagesPerRound = 256;
 // A bus that is too busy to wait still looks for events this often.
 constexpr Duration kEventInterval = std::chrono::milliseconds(10);
 
+// A closing handle has timers of its own, which the session does not know.
+constexpr Duration kLingerCheckInterval = std::chrono::milliseconds(50);
+
 Time After(Time now, Duration delay) {
   return delay >= wire::kNever - now ? wire::kNever : now + std::max(delay, Duration::zero());
 }
@@ -136,16 +139,25 @@ absl::Status BusCore::WaitForAnswer(Duration timeout, const Channel& channel,
   return result ? *result : NoAnswer();
 }
 
-void BusCore::Linger(const std::function<bool()>& done) {
-  const Time now = network_->Now();
-  if (done() || now < linger_again_) return;
-  const Time deadline = After(now, options_.linger);
+void BusCore::Linger(const std::function<bool()>& done, const std::function<uint64_t()>& progress,
+                     std::optional<Duration> linger) {
+  Time progressed_at = network_->Now();
+  if (done() || (!linger && progressed_at < linger_again_)) return;
+  const Duration patience = linger.value_or(options_.linger);
+  uint64_t reached = progress();
   for (Serve(); !done(); Serve()) {
-    if (network_->Now() >= deadline) {
-      linger_again_ = After(deadline, options_.timeout);
+    const Time now = network_->Now();
+    if (const uint64_t before = std::exchange(reached, progress()); reached > before)
+      progressed_at = now;
+    // No sign of progress can come sooner than a round trip.
+    const Time deadline = patience > Duration::zero()
+                              ? After(After(progressed_at, patience), 2 * link_stats().round_trip)
+                              : now;
+    if (now >= deadline) {
+      if (!linger) linger_again_ = After(deadline, options_.timeout);
       return;
     }
-    Wait(std::min(deadline, session_->Deadline()));
+    Wait(std::min({deadline, session_->Deadline(), now + kLingerCheckInterval}));
   }
 }
 

@@ -38,8 +38,10 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
   bool polling() const { return polling_; }
   // Sends and receives, but leaves mirrors and callbacks to Poll.
   void Serve() { Work(false); }
-  // Serves until `done`, for at most the linger time. Handles that close in a row share that time.
-  void Linger(const std::function<bool()>& done);
+  // Serves until `done`, or until `progress` has not risen for `linger`. That is by default
+  // BusOptions::linger, which handles that close in a row then share.
+  void Linger(const std::function<bool()>& done, const std::function<uint64_t()>& progress,
+              std::optional<Duration> linger);
   Time Deadline() const;
 
   // Runs a task in the first Poll at or after a time.

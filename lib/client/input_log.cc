@@ -1,10 +1,11 @@
 #include "lib/client/input_log.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "lib/client/writes/log_format.h"
 #include "lib/client/writes/packed_value.h"
 #include "mirrorbus/detail/codec.h"
-#include "mirrorbus/mirror.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::client {
@@ -19,115 +20,193 @@ Outcome Unpack(const PackedOutcome& packed) {
                        Absl(codec::TextOf(packed.body)))};
 }
 
+Outcome RejectionFor(Withdrawal why) {
+  return {Fate::kRejected, why == Withdrawal::kLate ? absl::DeadlineExceededError(
+                                                          "its deadline passed before it could run")
+                                                    : absl::CancelledError("it was cancelled")};
+}
+
 }  // namespace
 
-absl::Status InputLog::CheckRoom(size_t bytes) const {
-  const size_t entries = bytes <= kMaxInputBytes ? 1 : (bytes - 1) / kMaxInputBytes + 1;
-  if (pending_.size() + entries <= kMaxPendingInputs) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat("the authority has yet to take ",
-                                                   pending_.size(), " inputs and mutations; ",
-                                                   kMaxPendingInputs, " may wait"));
+void InputLog::Restore(const LogPosition& position, std::vector<Write> confirmed,
+                       std::vector<Write> pending, Keeper& keeper) {
+  keeper_ = &keeper;
+  position_ = position;
+  unshown_through = position.last;
+  confirmed_ = std::move(confirmed);
+  for (Write& write : pending) Insert(std::move(write));
+  position_.held &= !pending_.empty();
 }
 
-uint64_t InputLog::Append(wire::Entry entry, OnOutcome done) {
-  for (; entry.fields.size() > kMaxInputBytes;
-       entry.fields = entry.fields.subspan(kMaxInputBytes)) {
-    pending_.push_back({Kind::kMoreArguments});
-    wire::Entry{true, kMoreArguments, entry.fields.first(kMaxInputBytes)}.AppendTo(
-        pending_.back().packed);
+InputLog::Place InputLog::Find(uint64_t number) {
+  const auto found = std::ranges::lower_bound(pending_, number, {}, &Write::number);
+  return found != pending_.end() && found->number == number ? found : pending_.end();
+}
+
+void InputLog::Insert(Write write) {
+  entries_ += write.entries;
+  mutations_ += write.mutation ? 1 : 0;
+  if (!write.latest().empty() && !sent(write)) replaceable_[write.terms->latest] = write.number;
+  if (write.deadline() != nullptr) deadlines_.emplace(write.deadline()->at, write.number);
+  pending_.push_back(std::move(write));
+}
+
+absl::Status InputLog::Append(Write write) {
+  const auto rival = replaceable_.find(write.latest());
+  const uint64_t replaced = rival != replaceable_.end() ? rival->second : 0;
+  if (entries_ + write.entries - (replaced != 0 ? Find(replaced)->entries : 0) >
+      kMaxPendingInputs) {
+    return absl::ResourceExhaustedError(absl::StrCat("the authority has yet to take ", entries_,
+                                                     " inputs and mutations; ", kMaxPendingInputs,
+                                                     " may wait"));
   }
-  if (entry.mutation) ++mutations_;
-  pending_.push_back({entry.mutation ? Kind::kMutation : Kind::kInput, std::move(done)});
-  entry.AppendTo(pending_.back().packed);
-  return last();
+  write.number = position_.last + 1;
+  if (keeper_ != nullptr) MB_RETURN_IF_ERROR(keeper_->Add(write, replaced));
+  ++position_.last;
+  Insert(std::move(write));
+  if (replaced == 0) return absl::OkStatus();
+  const auto old = Find(replaced);
+  predictions_outdated |= old->mutation;
+  Settle(old, {.fate = Fate::kRejected,
+               .reason = absl::CancelledError("a later write replaced it"),
+               .replaced = true});
+  return absl::OkStatus();
 }
 
-void InputLog::SettleFirst(Outcome outcome) {
-  Pending& entry = pending_.front();
-  ++settled_;
-  if (entry.kind == Kind::kMutation) --mutations_;
-  if (entry.kind == Kind::kInput && outcome.fate == Fate::kUnknown)
-    news_.unknown_inputs = {news_.unknown_inputs ? news_.unknown_inputs->first : settled_,
-                            settled_};
-  if (entry.done) news_.outcomes.emplace_back(std::move(entry.done), std::move(outcome));
-  pending_.pop_front();
-  if (sent_ != 0) --sent_;
-  if (next_ != 0) --next_;
-}
-
-void InputLog::LoseSent(const absl::Status& cause) {
-  // Of a mutation that was sent in part, the rest must not be sent alone.
-  for (bool unfinished = false; sent_ != 0 || unfinished;) {
-    unfinished = pending_.front().kind == Kind::kMoreArguments;
-    SettleFirst({Fate::kUnknown, cause});
+void InputLog::MarkSent(const Write& write) {
+  position_.sent_through = write.number;
+  if (const auto own = replaceable_.find(write.latest());
+      own != replaceable_.end() && own->second == write.number) {
+    replaceable_.erase(own);
   }
+}
+
+void InputLog::Settle(const Place& write, Outcome outcome) {
+  entries_ -= write->entries;
+  mutations_ -= write->mutation ? 1 : 0;
+  if (const auto own = replaceable_.find(write->latest());
+      own != replaceable_.end() && own->second == write->number) {
+    replaceable_.erase(own);
+  }
+  if (write->deadline() != nullptr) deadlines_.erase({write->deadline()->at, write->number});
+  const bool was_sent = sent(*write);
+  if (was_sent && outcome.fate != Fate::kStored) position_.settled_through = write->number;
+  if (!write->mutation && outcome.fate == Fate::kUnknown)
+    unknown_inputs = {unknown_inputs ? unknown_inputs->first : write->number, write->number};
+  if (keeper_ != nullptr) keeper_->OnSettled(*write, outcome.fate);
+  if (write->done || reports_all) news.push_back({std::move(*write), was_sent, std::move(outcome)});
+  if (write == pending_.begin()) {
+    pending_.pop_front();
+  } else {
+    pending_.erase(write);
+  }
+  if (pending_.empty()) position_.held = false;
+}
+
+Cancellation InputLog::Withdraw(const Place& write, Withdrawal why) {
+  if (write->withdrawn()) return Cancellation::kRequested;
+  predictions_outdated |= write->mutation;
+  // A store that still has a late write does no harm, since it has the deadline too.
+  if (!sent(*write) &&
+      (keeper_ == nullptr || why == Withdrawal::kLate || keeper_->Cancel(*write).ok())) {
+    Settle(write, RejectionFor(why));
+    return Cancellation::kCancelled;
+  }
+  if (write->deadline() != nullptr) deadlines_.erase({write->deadline()->at, write->number});
+  write->withdrawal = why;
+  withdrawn.push_back(write->number);
+  if (keeper_ != nullptr) keeper_->OnWithdrawn(*write);
+  return Cancellation::kRequested;
+}
+
+Cancellation InputLog::Cancel(uint64_t number) {
+  const auto write = Find(number);
+  return write == pending_.end() ? Cancellation::kTooLate : Withdraw(write, Withdrawal::kCancelled);
+}
+
+std::optional<int64_t> InputLog::Expire(int64_t now) {
+  while (!deadlines_.empty() && deadlines_.begin()->first <= now)
+    Withdraw(Find(deadlines_.begin()->second), Withdrawal::kLate);
+  return deadlines_.empty() ? std::nullopt : std::optional(deadlines_.begin()->first);
+}
+
+bool InputLog::Explains(const Record& record) const {
+  if (position_.log != record.log) return false;
+  uint64_t taken = position_.taken;
+  for (auto write = pending_.begin();
+       taken < record.taken && write != pending_.end() && sent(*write); ++write) {
+    taken += write->entries;
+  }
+  return taken == record.taken;
+}
+
+void InputLog::SettleTaken(const Record& record) {
+  detail::Bytes rest = record.outcomes;
+  PackedOutcome packed;
+  while (position_.taken != record.taken) {
+    const Write& write = pending_.front();
+    position_.taken += write.entries;
+    while (packed.number < position_.taken && !rest.empty()) {
+      if (!packed.Read(rest)) rest = {};
+    }
+    Outcome outcome = packed.number == position_.taken ? Unpack(packed) : Outcome();
+    if (write.withdrawn() && absl::IsCancelled(outcome.reason))
+      outcome = RejectionFor(write.withdrawal);
+    Settle(pending_.begin(), std::move(outcome));
+  }
+}
+
+void InputLog::LoseSent() {
+  bool hold = false;
+  while (!pending_.empty() && sent(pending_.front())) {
+    const Write& write = pending_.front();
+    // The application has already agreed to do without a latest-only or withdrawn write.
+    hold |= (write.mutation || lost_inputs_hold) && write.latest().empty() && !write.withdrawn();
+    Settle(pending_.begin(),
+           {Fate::kUnknown, absl::DataLossError("the authority lost its record of this client")});
+  }
+  position_.held |= hold && !pending_.empty();
 }
 
 void InputLog::OnVerified(std::optional<Record> record) {
-  if (record && log_ == record->log && record->taken - taken_ <= sent_) {
-    ack_due_ |= record->taken != taken_ && record->outcomes.size() >= kMaxOutcomesBytes / 2;
-    detail::Bytes rest = record->outcomes;
-    PackedOutcome packed;
-    news_.outcomes.reserve(record->taken - taken_);
-    while (taken_ != record->taken) {
-      ++taken_;
-      while (packed.number < taken_ && !rest.empty()) {
-        if (!packed.Read(rest)) rest = {};
-      }
-      SettleFirst(packed.number == taken_ ? Unpack(packed) : Outcome());
-    }
-  } else if (sent_ != 0) {
-    LoseSent(absl::DataLossError("the authority lost its record of this client"));
+  confirmed_.clear();
+  if (record && Explains(*record)) return SettleTaken(*record);
+  LoseSent();
+  position_.log = record ? std::optional(record->log) : std::nullopt;
+  position_.taken = record ? record->taken : 0;
+}
+
+void InputLog::DiscardHeld() {
+  while (position_.held) {
+    predictions_outdated = true;
+    Settle(pending_.begin(), {Fate::kRejected, absl::CancelledError("it was discarded")});
   }
-  log_ = record ? std::optional(record->log) : std::nullopt;
-  taken_ = record ? record->taken : 0;
-  outcomes_bytes_ = record ? record->outcomes.size() : 0;
 }
 
-void InputLog::Fail(const absl::Status& cause) {
-  LoseSent(cause);
-  while (!pending_.empty()) SettleFirst({Fate::kRejected, cause});
-  log_.reset();
-  outcomes_bytes_ = 0;
-}
-
-void InputLog::Rewind() {
-  next_ = 0;
-  ack_due_ = outcomes_bytes_ != 0;
-}
-
-std::optional<fb::InputsT> InputLog::NextBatch() {
-  const size_t end = std::min(pending_.size(), kLogWindow);
-  if (!log_ || (next_ >= end && !ack_due_)) return std::nullopt;
-  ack_due_ = false;
-  fb::InputsT batch;
-  batch.log = *log_;
-  batch.first = taken_ + next_ + 1;
-  batch.acked = taken_;
-  for (; next_ < end; ++next_) {
-    const auto& packed = pending_[next_].packed;
-    if (batch.entries.size() + packed.size() > wire::kMaxEntriesBytes) break;
-    batch.entries.insert(batch.entries.end(), packed.begin(), packed.end());
+void InputLog::End(const absl::Status& cause) {
+  const bool stored = std::exchange(keeper_, nullptr) != nullptr;
+  predictions_outdated |= mutations_ != 0 || !confirmed_.empty();
+  confirmed_.clear();
+  while (!pending_.empty()) {
+    const Fate unstored = sent(pending_.front()) ? Fate::kUnknown : Fate::kRejected;
+    Settle(pending_.begin(), {stored ? Fate::kStored : unstored, cause});
   }
-  sent_ = std::max(sent_, next_);
-  return batch;
+  position_.log.reset();
 }
 
 void InputLog::ForEachMutation(
     uint64_t after, absl::FunctionRef<void(std::string_view, detail::Bytes)> visit) const {
-  std::vector<uint8_t> joined;
-  for (auto entry = pending_.begin() + (std::max(after, settled_) - settled_);
-       mutations_ != 0 && entry != pending_.end(); ++entry) {
-    if (entry->kind == Kind::kInput) continue;
-    wire::Entry input;
-    detail::Bytes packed = entry->packed;
-    input.Read(packed);
-    if (entry->kind == Kind::kMoreArguments || !joined.empty())
-      joined.insert(joined.end(), input.fields.begin(), input.fields.end());
-    if (entry->kind != Kind::kMutation) continue;
-    visit(input.name, joined.empty() ? input.fields : joined);
-    joined.clear();
-  }
+  const auto visit_later = [&](const auto& writes) {
+    for (auto write =
+             std::ranges::upper_bound(writes, std::max(after, unshown_through), {}, &Write::number);
+         write != writes.end(); ++write) {
+      if (!write->mutation || write->withdrawn()) continue;
+      const wire::Entry entry = write->entry();
+      visit(entry.name, entry.fields);
+    }
+  };
+  visit_later(confirmed_);
+  if (mutations_ != 0) visit_later(pending_);
 }
 
 }  // namespace mirrorbus::client

@@ -1,21 +1,23 @@
-// A client's inputs and mutations, from when they are made until its record shows them taken.
+// A client's inputs and mutations, from when they are made until its record shows them taken. It
+// has no clock, and sends nothing. docs/protocol-writes.md has the rules.
 #pragma once
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "lib/wire/entry.h"
-#include "mirrorbus/mutator.h"
+#include "lib/client/writes/write.h"
 
 namespace mirrorbus::client {
 
-// The application's numbers run on for ever. Those on the wire belong to one log.
+// The application's numbers count writes, and run on for ever. Those on the wire count entries, and
+// belong to one log.
 class InputLog {
  public:
   struct Record {
@@ -23,57 +25,86 @@ class InputLog {
     uint64_t taken = 0;
     detail::Bytes outcomes;
   };
-  // What the application has yet to be told.
-  struct News {
-    std::vector<std::pair<OnOutcome, Outcome>> outcomes;
-    std::optional<std::pair<uint64_t, uint64_t>> unknown_inputs;  // The first and the last.
+  struct Settled {
+    Write write;
+    bool sent = false;
+    Outcome outcome;
+  };
+  // Hears of each change, so that it can store the log. A failure prevents the change.
+  class Keeper {
+   public:
+    virtual ~Keeper() = default;
+    // `replaced` is the number of the unsent write that it replaces, or 0.
+    virtual absl::Status Add(const Write& write, uint64_t replaced) = 0;
+    virtual absl::Status Cancel(const Write& unsent) = 0;
+    virtual void OnWithdrawn(const Write& write) = 0;
+    virtual void OnSettled(const Write& write, Fate fate) = 0;
   };
 
-  // Whether there is room for an entry with this many bytes of fields.
-  absl::Status CheckRoom(size_t bytes) const;
-  // Returns its number.
-  uint64_t Append(wire::Entry entry, OnOutcome done);
+  // `confirmed` are the mutations that the stored state is too old to include.
+  void Restore(const LogPosition& position, std::vector<Write> confirmed,
+               std::vector<Write> pending, Keeper& keeper);
+  // Gives it the next number.
+  absl::Status Append(Write write);
+  // The caller marks writes in order.
+  void MarkSent(const Write& write);
+  Cancellation Cancel(uint64_t number);
+  // Withdraws the writes whose deadlines have come, and returns the next deadline.
+  std::optional<int64_t> Expire(int64_t now);
   // What a verified state says.
   void OnVerified(std::optional<Record> record);
-  // Settles everything, for a mirror that can send no more.
-  void Fail(const absl::Status& cause);
-  News TakeNews() { return std::exchange(news_, {}); }
+  void Resume() { position_.held = false; }
+  void DiscardHeld();
+  void MarkEnded() { position_.ended = true; }
+  // Settles everything, for a mirror that can send no more, and lets go of the keeper.
+  void End(const absl::Status& cause);
 
-  // Sends again all that is not settled, and the ack.
-  void Rewind();
-  std::optional<fb::InputsT> NextBatch();
-
-  // Calls visit(mutator, arguments) in order, for those with numbers above `after`.
+  // Calls visit(mutator, arguments) in order, for those to predict with numbers above `after`.
   void ForEachMutation(uint64_t after,
                        absl::FunctionRef<void(std::string_view, detail::Bytes)> visit) const;
-  uint64_t last() const { return settled_ + pending_.size(); }
+  // Those that were sent come first.
+  const std::deque<Write>& pending() const { return pending_; }
+  const LogPosition& position() const { return position_; }
+  bool sent(const Write& write) const { return write.number <= position_.sent_through; }
+  bool has_deadlines() const { return !deadlines_.empty(); }
   size_t mutations() const { return mutations_; }
-  uint64_t settled() const { return settled_; }
-  bool in_flight() const { return sent_ != 0; }
-  // Something that was sent, or is to be acked, has yet to show in the record.
-  bool awaits_record() const { return sent_ != 0 || outcomes_bytes_ != 0; }
+  // Every write up to this number is settled.
+  uint64_t settled() const {
+    return pending_.empty() ? position_.last : pending_.front().number - 1;
+  }
+  // Whether there is a mutation to predict whose number is not above this one.
+  bool PredictsThrough(uint64_t number) const { return !confirmed_.empty() || number > settled(); }
+
+  // ---- What its owner has yet to act on, and takes from here.
+  std::deque<Settled> news;
+  std::optional<std::pair<uint64_t, uint64_t>> unknown_inputs;  // The first and the last.
+  std::vector<uint64_t> withdrawn;                              // Of those that were sent.
+  bool predictions_outdated = false;  // A mutation has gone, other than by a verified state.
+
+  bool reports_all = false;  // Writes with no callback go into `news` too.
+  // Restored writes, up to this number, are not predicted until their state is shown too.
+  uint64_t unshown_through = 0;
+  bool lost_inputs_hold = true;
 
  private:
-  enum class Kind : uint8_t { kInput, kMoreArguments, kMutation };
-  struct Pending {
-    Kind kind;
-    OnOutcome done;
-    absl::InlinedVector<uint8_t, 64> packed;  // A wire::Entry.
-  };
-  void SettleFirst(Outcome outcome);
-  void LoseSent(const absl::Status& cause);
+  using Place = std::deque<Write>::iterator;
+  Place Find(uint64_t number);
+  void Insert(Write write);
+  Cancellation Withdraw(const Place& write, Withdrawal why);
+  void Settle(const Place& write, Outcome outcome);
+  // False unless the entries that the record has newly taken are whole writes that were sent.
+  bool Explains(const Record& record) const;
+  void SettleTaken(const Record& record);
+  void LoseSent();
 
-  std::deque<Pending> pending_;
+  Keeper* keeper_ = nullptr;
+  LogPosition position_;
+  std::deque<Write> pending_;
+  std::vector<Write> confirmed_;
+  size_t entries_ = 0;
   size_t mutations_ = 0;
-  uint64_t settled_ = 0;
-  News news_;
-
-  std::optional<uint64_t> log_;  // The record's, if there is one.
-  uint64_t taken_ = 0;
-  size_t outcomes_bytes_ = 0;
-  size_t sent_ = 0;  // Of `pending_`, at any time.
-  size_t next_ = 0;
-  bool ack_due_ = false;
+  std::map<std::string, uint64_t, std::less<>> replaceable_;  // By their `latest`.
+  std::set<std::pair<int64_t, uint64_t>> deadlines_;          // With their writes' numbers.
 };
 
 }  // namespace mirrorbus::client

@@ -13,6 +13,7 @@ namespace mirrorbus::client {
 // once for each Poll in which anything changed. It rejects the writes that would pass `limits`,
 // since refusing its commit would stop the topic for everyone.
 absl::StatusOr<Publisher> HostMaps(Bus& bus, std::string_view topic, bool durable,
-                                   const wire::Limits& limits = {});
+                                   const wire::Limits& limits, Duration remember,
+                                   size_t max_remembered);
 
 }  // namespace mirrorbus::client

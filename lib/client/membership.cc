@@ -1,28 +1,35 @@
 #include "lib/client/membership.h"
 
+#include <cstdio>
+
 #include "absl/strings/str_cat.h"
 #include "lib/client/builtin.h"
+#include "lib/client/local/journal.h"
+#include "lib/client/maps/maps.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::client {
 namespace {
 
-// Notes are reliable hop by hop, so this is only for inputs that a broker or an authority dropped.
-constexpr Duration kResendCheckInterval = std::chrono::milliseconds(250);
-constexpr int kChecksBeforeResend = 4;
+// A timer does not count a machine's sleep, so deadlines are checked at least this often. A store
+// that cannot be written is tried again as often.
+constexpr Duration kLongestWriteTimer = std::chrono::seconds(1);
+// A timeout beyond this is none.
+constexpr Duration kLongestWriteTimeout = std::chrono::hours(24 * 365 * 30);
 
 }  // namespace
 
 Membership::Membership(BusCore& bus, Subscription& subscription, const bool& closed,
-                       Workspace::FindGround find_ground, std::function<void()> on_mutated)
+                       Workspace::FindGround find_ground, std::function<void(Event)> on_event)
     : bus_(bus),
       subscription_(subscription),
       closed_(closed),
-      on_mutated_(std::move(on_mutated)),
+      on_event_(std::move(on_event)),
       lobby_(BuiltinType<builtin::Lobby>()),
       records_(BuiltinType<builtin::ClientRecord>()),
-      workspace_(/*authority=*/false, std::move(find_ground)) {
-  subscription.on_serving = [this] { log_.Rewind(); };
+      workspace_(/*authority=*/false, std::move(find_ground)),
+      clock_(bus.network()) {
+  subscription.on_serving = [this] { sender_.OnServing(); };
 }
 
 absl::Status Membership::Accept(const state::Store& store) {
@@ -44,6 +51,12 @@ void Membership::OnVerified() {
   const auto row = MirroredCollection<builtin::ClientRecord>(records_).Find(
       static_cast<uint64_t>(*subscription_.client));
   const bool ours = row && row->opener() == subscription_.opener;
+  if (ours) {
+    record_ = {subscription_.replica->store()->head.epoch, row->gap(), row->clock(),
+               row->outcomes().size()};
+  }
+  has_verified_ = true;
+  log_.lost_inputs_hold = on_inputs_unknown.empty();
   log_.OnVerified(
       ours ? std::optional(InputLog::Record{row->log(), row->taken(), row->outcomes().bytes()})
            : std::nullopt);
@@ -60,7 +73,7 @@ void Membership::Run(std::string_view mutator, state::Bytes arguments) {
 
 void Membership::Predict() {
   if (maps_predicted_) maps_predicted_ = 0;
-  if (maps_predicted_ && last_own_mutation_ <= log_.settled()) return;
+  if (maps_predicted_ && !log_.PredictsThrough(last_own_mutation_)) return;
   log_.ForEachMutation(0, [this](std::string_view name, state::Bytes arguments) {
     if (!Postponed(name)) Run(name, arguments);
   });
@@ -68,7 +81,7 @@ void Membership::Predict() {
 
 void Membership::PredictMaps() {
   if (!maps_predicted_ || workspace_.running()) return;
-  log_.ForEachMutation(std::exchange(*maps_predicted_, log_.last()),
+  log_.ForEachMutation(std::exchange(*maps_predicted_, log_.position().last),
                        [this](std::string_view name, state::Bytes arguments) {
                          if (IsBuiltinMutator(name)) Run(name, arguments);
                        });
@@ -79,12 +92,59 @@ void Membership::PredictMapsAlways() {
   maps_predicted_.reset();
 }
 
+PendingWrite Membership::Describe(const Write& write, bool sent) {
+  const wire::Entry entry = write.entry();
+  PendingWrite described{.number = write.number,
+                         .name = std::string(entry.name),
+                         .mutation = write.mutation,
+                         .sent = sent,
+                         .arguments = {entry.fields.begin(), entry.fields.end()}};
+  if (!write.mutation || !IsBuiltinMutator(entry.name)) return described;
+  if (const auto row = Decode(Traits<builtin::MapWrite>::Descriptor(), entry.fields);
+      row.Exists()) {
+    MapEvent place(std::string(builtin::mb::MapWriteView(row).path()), {});
+    described.map = place.Named().map;
+    described.key = place.change.key;
+  }
+  return described;
+}
+
+detail::RowView Membership::Decode(state::Bytes descriptor, state::Bytes arguments) {
+  const absl::StatusOr<InputCodec*> codec = CodecOf(descriptor);
+  return codec.ok() ? (*codec)->Decode(arguments) : detail::RowView();
+}
+
+bool Membership::has_news() const {
+  return !log_.news.empty() || log_.unknown_inputs || told_held_ != log_.position().held;
+}
+
+void Membership::Tell(const InputLog::Settled& settled, const bool& muted) {
+  if (settled.write.done) bus_.Notify(std::span(&settled.write.done, 1), muted, settled.outcome);
+  if (!on_settled.empty())
+    bus_.Notify(on_settled, muted, Describe(settled.write, settled.sent), settled.outcome);
+}
+
+void Membership::AnnounceHold() {
+  if (std::exchange(told_held_, log_.position().held) || !told_held_ || closed_) return;
+  if (!on_held.empty()) return bus_.Notify(on_held, closed_);
+  std::fputs(absl::StrCat("mirrorbus: the authority of topic \"", subscription_.topic,
+                          "\" lost writes of this client, so the later ones are held until the "
+                          "application resumes or discards them\n")
+                 .c_str(),
+             stderr);
+}
+
 void Membership::Announce(Reader::Changes changes) {
-  const InputLog::News news = log_.TakeNews();
-  if (const auto& unknown = news.unknown_inputs)
+  bus_.session().news |= has_news();
+  if (const auto unknown = std::exchange(log_.unknown_inputs, std::nullopt))
     bus_.Notify(on_inputs_unknown, closed_, unknown->first, unknown->second);
-  for (const auto& [done, outcome] : news.outcomes)
-    bus_.Notify(std::span(&done, 1), closed_, outcome);
+  // What a callback settles is told after the changes that it causes.
+  for (size_t count = log_.news.size(); count > 0 && !closed_; --count) {
+    const InputLog::Settled settled = std::move(log_.news.front());
+    log_.news.pop_front();
+    Tell(settled, closed_);
+  }
+  AnnounceHold();
   if (on_lobby.empty()) return;
   for (const Reader::Pass pass : {Reader::Pass::kRemovals, Reader::Pass::kRest}) {
     (lobby_.*changes)(pass, [this](Reader&, const detail::RowChange& change) {
@@ -98,6 +158,11 @@ std::vector<LobbyEntry> Membership::lobby() {
   return ListLobby(MirroredCollection<builtin::Lobby>(lobby_));
 }
 
+absl::Status Membership::CheckOutsideMutator() const {
+  if (!workspace_.running()) return absl::OkStatus();
+  return absl::FailedPreconditionError("a mutator writes through its transaction alone");
+}
+
 absl::Status Membership::CheckSendable() const {
   MB_RETURN_IF_ERROR(bus_.NeedBroker("sending inputs or mutations"));
   MB_RETURN_IF_ERROR(subscription_.failure);
@@ -109,9 +174,7 @@ absl::Status Membership::CheckSendable() const {
     return absl::FailedPreconditionError(
         absl::StrCat("the publisher of topic \"", subscription_.topic, "\" is not an authority"));
   }
-  if (workspace_.running())
-    return absl::FailedPreconditionError("a mutator writes through its transaction alone");
-  return absl::OkStatus();
+  return CheckOutsideMutator();
 }
 
 absl::StatusOr<InputCodec*> Membership::CodecOf(state::Bytes descriptor) {
@@ -122,63 +185,150 @@ absl::StatusOr<InputCodec*> Membership::CodecOf(state::Bytes descriptor) {
   return &codecs_.emplace_back(type);
 }
 
-absl::StatusOr<uint64_t> Membership::Send(state::Bytes descriptor, const detail::Record& record) {
+absl::Status Membership::AddMutator(std::string_view name, state::Bytes descriptor,
+                                    detail::RawMutator mutator) {
+  MB_RETURN_IF_ERROR(workspace_.Add(name, descriptor, std::move(mutator)));
+  if (journal == nullptr) return absl::OkStatus();
+  // The store's mutations were made before there was a way to predict them.
+  last_own_mutation_ = log_.position().last;
+  log_.predictions_outdated = true;
+  on_event_(Event::kChanged);
+  return absl::OkStatus();
+}
+
+absl::Status Membership::Append(const wire::Entry& entry, OnOutcome done,
+                                const WriteOptions& options) {
+  Write write{.done = std::move(done)};
+  write.Pack(entry);
+  if (options.timeout || !options.latest.empty()) {
+    WriteTerms terms{options.latest};
+    if (options.timeout && *options.timeout <= Duration::zero())
+      return absl::InvalidArgumentError("a write's timeout must be above zero");
+    if (options.timeout && *options.timeout <= kLongestWriteTimeout) {
+      const int64_t timeout =
+          std::chrono::ceil<std::chrono::microseconds>(*options.timeout).count();
+      terms.deadline = {clock_.Now() + timeout, bus_.network().WallMicros(), timeout};
+    }
+    write.terms = std::make_shared<WriteTerms>(std::move(terms));
+  }
+  return log_.Append(std::move(write));
+}
+
+absl::StatusOr<uint64_t> Membership::Send(state::Bytes descriptor, const detail::Record& record,
+                                          OnOutcome done, const WriteOptions& options) {
   MB_RETURN_IF_ERROR(CheckSendable());
   MB_ASSIGN_OR_RETURN(InputCodec* const codec, CodecOf(descriptor));
   wire::Entry input{.name = codec->type().name};
   MB_ASSIGN_OR_RETURN(
       input.fields,
       codec->Encode(record, kMaxInputBytes - std::min(input.name.size(), kMaxInputBytes)));
-  MB_RETURN_IF_ERROR(log_.CheckRoom(input.fields.size()));
-  const uint64_t number = log_.Append(input, {});
-  Transmit();
-  bus_.Serve();
-  return number;
+  MB_RETURN_IF_ERROR(Append(input, std::move(done), options));
+  OnEdited();
+  return log_.position().last;
 }
 
 absl::Status Membership::Mutate(std::string_view name, state::Bytes descriptor,
-                                const detail::Record& record, OnOutcome done) {
+                                const detail::Record& record, OnOutcome done,
+                                const WriteOptions& options) {
   MB_RETURN_IF_ERROR(CheckSendable());
   MB_ASSIGN_OR_RETURN(InputCodec* const codec, CodecOf(descriptor));
   wire::Entry input{.mutation = true, .name = name};
   MB_ASSIGN_OR_RETURN(input.fields, codec->Encode(record, kMaxMutationBytes));
-  MB_RETURN_IF_ERROR(log_.CheckRoom(input.fields.size()));
+  MB_RETURN_IF_ERROR(Append(input, std::move(done), options));
   if (!Postponed(name)) Run(name, input.fields);
-  const uint64_t number = log_.Append(input, std::move(done));
-  if (!IsBuiltinMutator(name)) last_own_mutation_ = number;
-  on_mutated_();
+  if (!IsBuiltinMutator(name)) last_own_mutation_ = log_.position().last;
+  on_event_(Event::kMutated);
   return absl::OkStatus();
 }
 
-void Membership::Transmit() {
-  // Entries that were never sent cannot become unknown, so none goes out on a record that may be
-  // old.
-  if (!subscription_.current || subscription_.replica->state() != MirrorState::kVerified) return;
-  const bool was_idle = !log_.in_flight();
-  while (std::optional<fb::InputsT> batch = log_.NextBatch())
-    bus_.session().SendInputs(subscription_, *batch);
-  if (!log_.awaits_record()) return;
-  if (!resend_scheduled_ || (was_idle && log_.in_flight()))
-    stall_ = {log_.settled(), subscription_.last_inputs_note};
-  if (!resend_scheduled_) ScheduleResendCheck();
+void Membership::OnEdited() {
+  Transmit();
+  bus_.Serve();
 }
 
-void Membership::ScheduleResendCheck() {
-  resend_scheduled_ = true;
-  bus_.Schedule(bus_.network().Now() + kResendCheckInterval, [weak = weak_from_this()] {
-    if (const auto self = weak.lock()) self->CheckResend();
+absl::StatusOr<Cancellation> Membership::Cancel(uint64_t number) {
+  MB_RETURN_IF_ERROR(CheckOutsideMutator());
+  const Cancellation result = log_.Cancel(number);
+  if (result != Cancellation::kTooLate) OnEdited();
+  return result;
+}
+
+absl::Status Membership::ReleaseHeld(bool discard) {
+  MB_RETURN_IF_ERROR(CheckOutsideMutator());
+  if (!log_.position().held) return absl::OkStatus();
+  if (discard) log_.DiscardHeld();
+  log_.Resume();
+  told_held_ = false;
+  OnEdited();
+  return journal != nullptr ? journal->Save(/*sync=*/true) : absl::OkStatus();
+}
+
+Time Membership::SendDue(Time now, int64_t elapsed) {
+  // Entries that were never sent cannot become unknown, so none goes out on a record that may be
+  // old.
+  if (!log_.position().log || !subscription_.current || !subscription_.failure.ok() ||
+      subscription_.replica->state() != MirrorState::kVerified || !has_verified_) {
+    return wire::kNever;
+  }
+  Session& session = bus_.session();
+  notes_.clear();
+  const Time again = sender_.Work(record_,
+                                  {now, elapsed, session.Delivered(subscription_.last_inputs_note),
+                                   session.replicas.link_stats.round_trip},
+                                  notes_);
+  // The next process must know all that the authority may have been told.
+  if (journal != nullptr && !notes_.empty() && !journal->Save(/*sync=*/true).ok()) {
+    sender_.Rewind();
+    return wire::kNever;
+  }
+  for (fb::InputsT& note : notes_) {
+    const bool has_entries = !note.entries.empty();
+    session.SendInputs(subscription_, note);
+    if (has_entries) last_entries_note_ = subscription_.last_inputs_note;
+  }
+  return again;
+}
+
+void Membership::Transmit() {
+  if (!subscription_.client) return;
+  const Time now = bus_.network().Now();
+  const int64_t elapsed = log_.has_deadlines() ? clock_.Now() : 0;
+  if (const std::optional<int64_t> next = log_.Expire(elapsed))
+    WakeAt(now +
+           std::min<Duration>(std::chrono::microseconds(*next - elapsed), kLongestWriteTimer));
+  WakeAt(SendDue(now, elapsed));
+  if (journal != nullptr && !journal->Save(/*sync=*/false).ok()) WakeAt(now + kLongestWriteTimer);
+  if (log_.predictions_outdated || has_news()) on_event_(Event::kChanged);
+}
+
+void Membership::WakeAt(Time time) {
+  if (time == wire::kNever || (!wakes_.empty() && *wakes_.begin() <= time)) return;
+  wakes_.insert(time);
+  bus_.Schedule(time, [weak = weak_from_this(), time] {
+    const auto self = weak.lock();
+    if (!self || self->closed_) return;
+    self->wakes_.erase(time);
+    self->Transmit();
   });
 }
 
-void Membership::CheckResend() {
-  if (log_.settled() == stall_.settled && log_.awaits_record()) {
-    // What the link has yet to deliver is not lost, and copies would only queue behind it.
-    if (bus_.session().Delivered(stall_.note)) ++stall_.checks;
-    if (stall_.checks <= kChecksBeforeResend) return ScheduleResendCheck();
-    log_.Rewind();
+uint64_t Membership::Progress() {
+  // Probes are payload too, and must not keep a closing mirror waiting for an absent authority.
+  const bool delivered = bus_.session().Delivered(last_entries_note_);
+  if (!delivered) entries_acked_bytes_ = bus_.session().payload_acked();
+  return log_.settled() + log_.position().sent_through + entries_acked_bytes_ + (delivered ? 1 : 0);
+}
+
+void Membership::Leave() {
+  const LogPosition& position = log_.position();
+  if (!subscription_.client || !subscription_.failure.ok()) return;
+  if (journal != nullptr) {
+    if (position.sent_through > position.settled_through) return;
+    log_.MarkEnded();
+    if (!journal->Save(/*sync=*/true).ok()) return;
   }
-  resend_scheduled_ = false;
-  Transmit();
+  fb::InputsT note = sender_.LastNote();
+  bus_.session().SendInputs(subscription_, note);
 }
 
 }  // namespace mirrorbus::client

@@ -5,21 +5,31 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <set>
 
 #include "lib/client/bus_core.h"
 #include "lib/client/input_codec.h"
 #include "lib/client/input_log.h"
 #include "lib/client/reader.h"
+#include "lib/client/writes/elapsed_clock.h"
 #include "lib/client/writes/workspace.h"
+#include "lib/client/writes/write_sender.h"
 
 namespace mirrorbus::client {
 
+class Journal;
+
 class Membership : public std::enable_shared_from_this<Membership> {
  public:
-  // `subscription` and `closed` are the mirror's, which owns this. It answers `on_mutated` by
-  // telling listeners, and calling Transmit, in the next Poll.
+  // Why the mirror is to tell its listeners, and call Transmit, in the next Poll.
+  enum class Event {
+    kMutated,  // There is a new mutation.
+    kChanged,  // The log has changed otherwise, or may have something due.
+  };
+
+  // `subscription` and `closed` are the mirror's, which owns this.
   Membership(BusCore& bus, Subscription& subscription, const bool& closed,
-             Workspace::FindGround find_ground, std::function<void()> on_mutated);
+             Workspace::FindGround find_ground, std::function<void(Event)> on_event);
 
   // A state's built-in collections must be ones that we can read.
   static absl::Status Accept(const state::Store& store);
@@ -34,46 +44,75 @@ class Membership : public std::enable_shared_from_this<Membership> {
   void PredictMapsAlways();
   // After the change callbacks.
   void Announce(Reader::Changes changes);
+  // Whether Announce has something to say of writes.
+  bool has_news() const;
+  // Gives a write's callbacks its outcome, unless `muted`.
+  void Tell(const InputLog::Settled& settled, const bool& muted);
 
   std::vector<LobbyEntry> lobby();
-  absl::StatusOr<uint64_t> Send(state::Bytes descriptor, const detail::Record& record);
+  absl::Status AddMutator(std::string_view name, state::Bytes descriptor,
+                          detail::RawMutator mutator);
+  absl::StatusOr<uint64_t> Send(state::Bytes descriptor, const detail::Record& record,
+                                OnOutcome done, const WriteOptions& options);
   absl::Status Mutate(std::string_view name, state::Bytes descriptor, const detail::Record& record,
-                      OnOutcome done);
-  // Sends the entries that are due.
+                      OnOutcome done, const WriteOptions& options);
+  absl::StatusOr<Cancellation> Cancel(uint64_t number);
+  absl::Status ReleaseHeld(bool discard);
+  PendingWrite Describe(const Write& write, bool sent);
+  // Valid until the next call. It does not exist if the arguments do not fit the type.
+  detail::RowView Decode(state::Bytes descriptor, state::Bytes arguments);
+
+  // Withdraws the writes that are late, stores the log, and sends the entries that are due.
   void Transmit();
+  // It changes whenever the pending writes get nearer to their outcomes.
+  uint64_t Progress();
+  // Before the channel closes: lets the authority drop its record, unless a store will need that.
+  void Leave();
+
   InputLog& log() { return log_; }
   Workspace& workspace() { return workspace_; }
+  ElapsedClock& clock() { return clock_; }
 
+  Journal* journal = nullptr;  // Of the mirror's local store, while it has one.
   std::deque<std::function<void(const LobbyEntry&, bool)>> on_lobby;
   std::deque<std::function<void(uint64_t, uint64_t)>> on_inputs_unknown;
+  std::deque<OnSettledWrite> on_settled;
+  std::deque<std::function<void()>> on_held;
 
  private:
+  absl::Status CheckOutsideMutator() const;
   absl::Status CheckSendable() const;
+  absl::Status Append(const wire::Entry& entry, OnOutcome done, const WriteOptions& options);
+  // For what the application has just changed in the log.
+  void OnEdited();
   bool Postponed(std::string_view mutator) const;
   void Run(std::string_view mutator, state::Bytes arguments);
   absl::StatusOr<InputCodec*> CodecOf(state::Bytes descriptor);
-  void ScheduleResendCheck();
-  void CheckResend();
+  void AnnounceHold();
+  // Returns when more may be due.
+  Time SendDue(Time now, int64_t elapsed);
+  void WakeAt(Time time);
 
   BusCore& bus_;
   Subscription& subscription_;
   const bool& closed_;
-  const std::function<void()> on_mutated_;
+  const std::function<void(Event)> on_event_;
   Reader lobby_;
   Reader records_;
   std::list<InputCodec> codecs_;
   Workspace workspace_;
+  ElapsedClock clock_;
   InputLog log_;
+  WriteSender sender_{log_};
+  WriteSender::Record record_;
+  std::vector<fb::InputsT> notes_;
   uint64_t last_own_mutation_ = 0;              // Of a mutator of the application.
-  std::optional<uint64_t> maps_predicted_ = 0;  // Up to this entry, unless they always are.
-  bool resend_scheduled_ = false;
-  // The wait for progress: where the log was, the last note that it needs, and the checks since the
-  // broker acknowledged that.
-  struct Stall {
-    uint64_t settled = 0;
-    uint64_t note = 0;
-    int checks = 0;
-  } stall_;
+  std::optional<uint64_t> maps_predicted_ = 0;  // Up to this write, unless they always are.
+  bool has_verified_ = false;  // So the log's position is no longer just what a store held.
+  bool told_held_ = false;
+  std::set<Time> wakes_;              // Those that are scheduled.
+  uint64_t last_entries_note_ = 0;    // As Subscription::last_inputs_note, of one with entries.
+  uint64_t entries_acked_bytes_ = 0;  // Session::payload_acked, while that was on its way.
 };
 
 }  // namespace mirrorbus::client

@@ -1,7 +1,9 @@
 // The public Mirror, which only forwards to its core.
 #include "mirrorbus/mirror.h"
 
+#include <algorithm>
 #include <array>
+#include <cstdio>
 
 #include "absl/strings/str_cat.h"
 #include "lib/client/access.h"
@@ -12,16 +14,6 @@
 #include "schemas/status_macros.h"
 
 namespace mirrorbus {
-namespace {
-
-absl::Status ObstacleOf(const client::MirrorCore& core) {
-  absl::Status connection = core.bus().connection();
-  const bool settled =
-      core.state() == MirrorState::kFailed || core.state() == MirrorState::kVerified;
-  return settled || connection.ok() ? core.status() : connection;
-}
-
-}  // namespace
 
 std::string_view ToString(MirrorState state) {
   constexpr std::array kNames = {"connecting", "absent", "verified",
@@ -39,8 +31,26 @@ Mirror& Mirror::operator=(Mirror&& other) noexcept {
 }
 
 Mirror::~Mirror() {
-  if (core_) core_->Close();
+  if (!core_) return;
+  const size_t lost = std::ranges::count_if(
+      core_->Close(std::nullopt, /*tell=*/false).unconfirmed, [](const UnconfirmedWrite& each) {
+        return each.write.mutation && each.outcome.fate != Fate::kStored;
+      });
+  if (lost == 0) return;
+  std::fputs(absl::StrCat("mirrorbus: the mirror of topic \"", core_->subscription().topic,
+                          "\" closed with ", lost, " unconfirmed mutations\n")
+                 .c_str(),
+             stderr);
 }
+
+CloseReport Mirror::Close(std::optional<Duration> linger) {
+  const auto core = core_;  // A callback may drop this handle.
+  if (core->membership().workspace().running())
+    return {absl::FailedPreconditionError("a mutator cannot close its mirror")};
+  return core->Close(linger, /*tell=*/true);
+}
+
+absl::Status Mirror::store_status() const { return core_->store_status(); }
 
 detail::RowReader& Mirror::Reader(detail::Bytes descriptor) {
   return *core_->readers()[client::IndexOfType(core_->types(), descriptor)];
@@ -48,7 +58,7 @@ detail::RowReader& Mirror::Reader(detail::Bytes descriptor) {
 
 MirrorState Mirror::state() const { return core_->state(); }
 absl::Status Mirror::status() const {
-  return core_->bus().network().troubled() ? ObstacleOf(*core_) : core_->status();
+  return core_->bus().network().troubled() ? core_->obstacle() : core_->status();
 }
 CommitInfo Mirror::last_commit() const { return core_->last_commit(); }
 bool Mirror::has_publisher() const { return core_->subscription().has_publisher; }
@@ -85,7 +95,7 @@ absl::Status Mirror::WaitVerified(uint64_t commit, Duration timeout) {
                    core->bus().network().endpoint(), " is still ", Absl(ToString(core->state())));
   if (core->last_commit().number != 0)
     absl::StrAppend(&text, " at commit ", core->last_commit().number);
-  if (const absl::Status cause = ObstacleOf(*core); !cause.ok())
+  if (const absl::Status cause = core->obstacle(); !cause.ok())
     absl::StrAppend(&text, ": ", cause.message());
   return absl::DeadlineExceededError(text);
 }
@@ -111,9 +121,9 @@ std::vector<LobbyEntry> Mirror::lobby() const { return core_->membership().lobby
 void Mirror::OnLobby(std::function<void(const LobbyEntry&, bool left)> callback) {
   core_->membership().on_lobby.push_back(std::move(callback));
 }
-absl::StatusOr<uint64_t> Mirror::SendRecord(detail::Bytes descriptor,
-                                            const detail::Record& record) {
-  return core_->membership().Send(descriptor, record);
+absl::StatusOr<uint64_t> Mirror::SendRecord(detail::Bytes descriptor, const detail::Record& record,
+                                            OnOutcome done, const WriteOptions& options) {
+  return core_->membership().Send(descriptor, record, std::move(done), options);
 }
 uint64_t Mirror::inputs_included() const { return core_->membership().log().settled(); }
 void Mirror::OnInputsUnknown(std::function<void(uint64_t first, uint64_t last)> callback) {
@@ -123,13 +133,14 @@ void Mirror::OnInputsUnknown(std::function<void(uint64_t first, uint64_t last)> 
 absl::Status Mirror::AddRawMutator(std::string_view name, detail::Bytes descriptor,
                                    detail::RawMutator mutator) {
   MB_RETURN_IF_ERROR(client::CheckMutatorName(name));
-  return core_->membership().workspace().Add(name, descriptor, std::move(mutator));
+  return core_->membership().AddMutator(name, descriptor, std::move(mutator));
 }
 
 absl::Status Mirror::MutateRecord(std::string_view name, detail::Bytes descriptor,
-                                  const detail::Record& record, OnOutcome done) {
+                                  const detail::Record& record, OnOutcome done,
+                                  const WriteOptions& options) {
   MB_RETURN_IF_ERROR(client::CheckMutatorName(name));
-  return core_->membership().Mutate(name, descriptor, record, std::move(done));
+  return core_->membership().Mutate(name, descriptor, record, std::move(done), options);
 }
 
 size_t Mirror::pending_mutations() const { return core_->membership().log().mutations(); }
@@ -139,23 +150,45 @@ absl::Status Mirror::WaitSettled(Duration timeout) {
   const client::InputLog& log = core->membership().log();
   const client::Subscription& subscription = core->subscription();
   const auto result = core->bus().WaitFor(timeout, [&]() -> std::optional<absl::Status> {
-    return log.mutations() == 0 ? std::optional<absl::Status>(subscription.failure) : std::nullopt;
+    if (log.mutations() == 0) return subscription.failure;
+    if (!log.position().held) return std::nullopt;
+    return absl::FailedPreconditionError(core->DescribePending(log.mutations()));
   });
   if (result) return *result;
-  const auto* store = core->replica().store();
-  std::string cause = absl::StrCat("the mirror is ", Absl(ToString(core->state())));
-  if (const absl::Status obstacle = ObstacleOf(*core); !obstacle.ok()) {
-    cause = std::string(obstacle.message());
-  } else if (store != nullptr && !store->origin().authority) {
-    cause = "its publisher is not an authority";
-  } else if (!subscription.trouble.empty()) {
-    cause = subscription.trouble;
-  } else if (core->state() == MirrorState::kVerified || core->state() == MirrorState::kAbsent) {
-    cause = subscription.has_publisher ? "its authority has not answered" : "its authority is away";
-  }
   return absl::DeadlineExceededError(
-      absl::StrCat(log.mutations(), " write(s) to topic \"", subscription.topic, "\" at ",
-                   core->bus().network().endpoint(), " are unconfirmed: ", cause));
+      absl::StrCat(core->DescribePending(log.mutations()), "; they may still happen"));
+}
+
+uint64_t Mirror::last_write() const { return core_->membership().log().position().last; }
+
+std::vector<PendingWrite> Mirror::pending_writes() const {
+  client::Membership& membership = core_->membership();
+  std::vector<PendingWrite> writes;
+  for (const client::Write& write : membership.log().pending())
+    writes.push_back(membership.Describe(write, membership.log().sent(write)));
+  return writes;
+}
+
+detail::RowView Mirror::DecodeArguments(detail::Bytes descriptor, const PendingWrite& write) const {
+  return core_->membership().Decode(descriptor, write.arguments);
+}
+
+absl::StatusOr<Cancellation> Mirror::Cancel(uint64_t number) {
+  return core_->membership().Cancel(number);
+}
+
+void Mirror::OnSettled(OnSettledWrite callback) {
+  core_->membership().log().reports_all = true;
+  core_->membership().on_settled.push_back(std::move(callback));
+}
+
+bool Mirror::writes_held() const { return core_->membership().log().position().held; }
+void Mirror::OnHeld(std::function<void()> callback) {
+  core_->membership().on_held.push_back(std::move(callback));
+}
+absl::Status Mirror::ResumeWrites() { return core_->membership().ReleaseHeld(/*discard=*/false); }
+absl::Status Mirror::DiscardHeldWrites() {
+  return core_->membership().ReleaseHeld(/*discard=*/true);
 }
 
 absl::StatusOr<SharedMap> Mirror::Map(std::string_view name, const MapOptions& options) {

@@ -1,11 +1,12 @@
 #include "lib/client/mirror_core.h"
 
 #include <algorithm>
-#include <cstdio>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "lib/client/binding.h"
+#include "lib/client/local/abandoned_slots.h"
+#include "lib/client/local/local_store.h"
 #include "lib/client/maps/mirror_maps.h"
 #include "lib/client/membership.h"
 #include "lib/wire/identity.h"
@@ -15,6 +16,9 @@ namespace mirrorbus::client {
 namespace {
 
 constexpr double kLeastRate = 0.001;
+// A slot's lock shows that no other mirror has its token. But a relay can deliver the Subscribe of
+// a dead predecessor after ours, which then takes the client id.
+constexpr int kStoreReclaims = 8;
 
 absl::StatusOr<Duration> IntervalOfRate(const BusCore& bus, double max_rate) {
   if (max_rate == 0) return Duration::zero();
@@ -47,7 +51,7 @@ absl::StatusOr<std::shared_ptr<MirrorCore>> MirrorCore::Open(std::shared_ptr<Bus
                                                              std::string_view topic,
                                                              std::vector<schema::TypePtr> types,
                                                              const SubscribeOptions& options,
-                                                             bool everything) {
+                                                             bool everything, Slot* slot) {
   const bool join = options.join || options.maps;
   if (!types.empty()) MB_RETURN_IF_ERROR(state::CheckTypes(types));
   MB_ASSIGN_OR_RETURN(const Duration min_interval, IntervalOfRate(*bus, options.max_rate));
@@ -59,6 +63,7 @@ absl::StatusOr<std::shared_ptr<MirrorCore>> MirrorCore::Open(std::shared_ptr<Bus
     return absl::InvalidArgumentError(
         absl::StrCat("a credential has at most ", kMaxCredentialBytes, " bytes"));
   }
+  if (!options.store.empty()) MB_RETURN_IF_ERROR(bus->NeedBroker("a local store"));
   if (!join && !options.token.empty())
     return absl::InvalidArgumentError("a token needs SubscribeOptions::join");
   MB_RETURN_IF_ERROR(bus->TakeRole(transport::Role::kDirectSubscriber));
@@ -75,6 +80,7 @@ absl::StatusOr<std::shared_ptr<MirrorCore>> MirrorCore::Open(std::shared_ptr<Bus
   // Only an application has types, so a broker that has yet to meet it must not step in.
   core->subscription_.claimed = options.maps && !core->types_.empty();
   core->subscription_.credential = options.credential;
+  if (!options.store.empty()) MB_RETURN_IF_ERROR(core->OpenLocalStore(options, everything, slot));
   MB_RETURN_IF_ERROR(
       core->bus_->session().Add(core->subscription_, core, core->bus_->network().Now()));
   return core;
@@ -89,7 +95,9 @@ MirrorCore::MirrorCore(std::shared_ptr<BusCore> bus, std::vector<schema::TypePtr
       membership_(std::make_shared<Membership>(
           *bus_, subscription_, closed_,
           [this](state::Bytes descriptor) { return FindReader(descriptor); },
-          [this] { OnMutated(); })) {
+          [this](Membership::Event event) {
+            OnLogChanged(event == Membership::Event::kMutated);
+          })) {
   subscription_.replica = &replica_;
   for (const schema::TypePtr& type : types_) readers_.push_back(std::make_unique<Reader>(type));
   if (!options.maps) return;
@@ -124,36 +132,183 @@ Reader* MirrorCore::FindReader(state::Bytes descriptor) const {
   return nullptr;
 }
 
-void MirrorCore::Linger() {
-  const InputLog& log = membership_->log();
-  if (log.mutations() == 0) return;
-  membership_->Transmit();
-  // Inside a callback its replica may be in mid-step, and so cannot take the outcomes.
-  if (!bus_->polling()) {
-    bus_->Linger([&] {
-      sync::ReplicaSet& replicas = bus_->session().replicas;
-      sync::Replica::Output output = replica_.Step(bus_->network().Now());
-      for (sync::Request& request : output.requests)
-        replicas.requests.emplace_back(subscription_.id, std::move(request));
-      if (output.ack) replicas.acks[subscription_.id] = *output.ack;
-      return log.mutations() == 0 || !subscription_.failure.ok();
-    });
-  }
-  if (log.mutations() == 0) return;
-  std::fputs(absl::StrCat("mirrorbus: the mirror of topic \"", subscription_.topic,
-                          "\" closed with ", log.mutations(), " unconfirmed mutations\n")
-                 .c_str(),
-             stderr);
+absl::Status MirrorCore::OpenLocalStore(const SubscribeOptions& options, bool everything,
+                                        Slot* slot) {
+  hidden_ = slot != nullptr;
+  MB_ASSIGN_OR_RETURN(SlotFolder folder, SlotFolder::Open(options.store, subscription_.topic));
+  absl::StatusOr<Slot> own =
+      hidden_ ? std::move(*slot)
+              : LocalStore::TakeSlot(folder, subscription_, !options.token.empty());
+  MB_RETURN_IF_ERROR(own.status());
+  MB_ASSIGN_OR_RETURN(local_, LocalStore::Open(*std::move(own), subscription_, membership_->log(),
+                                               membership_->clock(), bus_->network().WallMicros()));
+  membership_->journal = &local_->journal();
+  if (!subscription_.client || !options.token.empty()) return absl::OkStatus();
+  subscription_.reclaims = kStoreReclaims;
+  if (hidden_) return absl::OkStatus();
+  SubscribeOptions narrow = options;
+  narrow.view.emplace();
+  narrow.store = folder.store();
+  abandoned_ = std::make_unique<AbandonedSlots>(
+      std::move(folder),
+      [this, narrow, everything](Slot abandoned) -> absl::StatusOr<std::shared_ptr<MirrorCore>> {
+        MB_ASSIGN_OR_RETURN(
+            auto sender, Open(bus_, subscription_.topic, types_, narrow, everything, &abandoned));
+        sender->membership_->log().reports_all = true;
+        sender->membership_->on_settled.emplace_back(
+            [weak = weak_from_this()](PendingWrite write, const Outcome& outcome) {
+              const auto self = weak.lock();
+              write.number = 0;
+              if (self)
+                self->bus_->Notify(self->membership_->on_settled, self->closed_, write, outcome);
+            });
+        return sender;
+      });
+  return absl::OkStatus();
 }
 
-void MirrorCore::Close() {
-  closed_ = true;
-  Linger();
+void MirrorCore::ShowStoredState() {
+  if (InputLog& log = membership_->log(); std::exchange(log.unshown_through, 0) != 0) {
+    log.predictions_outdated = true;
+    membership_->Transmit();  // Writes that have become late are never shown.
+  }
+  std::unique_ptr<state::Store> stored = local_->TakeState();
+  // A state of types that the program has since left behind is only fetched again.
+  if (!stored || hidden_ || !Accept(*stored).ok()) return;
+  stored_state_ = std::move(stored);
+  Show(*stored_state_, std::nullopt);
+}
+
+void MirrorCore::SaveState() {
+  if (!local_ || !state_unsaved_ || !replica_.intact()) return;
+  local_->SaveState(*replica_.store(), bus_->network().Now());
+  state_unsaved_ = !local_->status().ok();
+}
+
+void MirrorCore::TendLocalStore() {
+  const auto later = [this](Time time, auto task) {
+    bus_->Schedule(time, [weak = weak_from_this(), task] {
+      if (const auto self = weak.lock(); self && !self->closed_) task(*self);
+    });
+  };
+  if (local_ && state_unsaved_ && replica_.intact() && !std::exchange(save_scheduled_, true)) {
+    later(local_->next_state_save(), [](MirrorCore& self) {
+      self.save_scheduled_ = false;
+      self.SaveState();
+      self.TendLocalStore();
+    });
+  }
+  if (abandoned_ && state() == MirrorState::kVerified && !std::exchange(search_scheduled_, true)) {
+    later(abandoned_->Work(bus_->network().Now()), [](MirrorCore& self) {
+      self.search_scheduled_ = false;
+      self.TendLocalStore();
+    });
+  }
+}
+
+absl::Status MirrorCore::store_status() const {
+  return local_ ? local_->status() : absl::OkStatus();
+}
+
+void MirrorCore::Linger(std::optional<Duration> linger) {
+  const InputLog& log = membership_->log();
+  if (log.pending().empty()) return;
+  membership_->Transmit();
+  // Inside a callback its replica may be in mid-step, and so cannot take the outcomes.
+  if (bus_->polling()) return;
+  uint64_t joining_bytes = 0;
+  bus_->Linger(
+      [&] {
+        sync::ReplicaSet& replicas = bus_->session().replicas;
+        sync::Replica::Output output =
+            replica_.Step(bus_->network().Now(), replicas.link_stats.round_trip);
+        for (sync::Request& request : output.requests)
+          replicas.requests.emplace_back(subscription_.id, std::move(request));
+        if (output.ack) replicas.acks[subscription_.id] = *output.ack;
+        return log.pending().empty() || log.position().held || state() == MirrorState::kFailed;
+      },
+      [&] {
+        // Writes go out only once the state is verified, so until then its bytes are progress too.
+        if (state() != MirrorState::kVerified) joining_bytes = replica_.stats().bytes;
+        return membership_->Progress() + joining_bytes;
+      },
+      linger);
+}
+
+void MirrorCore::EndWrites(const absl::Status& cause, bool save_state) {
+  abandoned_.reset();
+  if (save_state) SaveState();
+  // If this fails, the next mirror only learns some outcomes again.
+  if (local_) local_->journal().Save(/*sync=*/true).IgnoreError();
+  membership_->log().End(cause);
+  membership_->journal = nullptr;
+  local_.reset();
+}
+
+CloseReport MirrorCore::Close(std::optional<Duration> linger, bool tell) {
+  CloseReport report;
+  if (std::exchange(closed_, true)) return report;
+  InputLog& log = membership_->log();
+  log.reports_all = true;
+  // A mutator that drops its own mirror is reading the log.
+  if (!membership_->workspace().running()) {
+    Linger(linger);
+    membership_->Leave();
+    if (!log.pending().empty()) {
+      report.status = {
+          subscription_.failure.ok() ? absl::StatusCode::kCancelled : subscription_.failure.code(),
+          absl::StrCat("the mirror has closed, and ", DescribePending(log.pending().size()))};
+    }
+    EndWrites(report.status, /*save_state=*/!bus_->polling());
+    if (tell && !bus_->polling()) Rebase(/*replaced=*/false);
+  }
   bus_->Close(subscription_);
+  subscription_.failure.Update(absl::CancelledError("the mirror is closed"));
+  for (const InputLog::Settled& settled : std::exchange(log.news, {})) {
+    if (tell) membership_->Tell(settled, /*muted=*/false);
+    if (settled.outcome.fate == Fate::kConfirmed || settled.outcome.replaced) continue;
+    report.status.Update(settled.outcome.reason);
+    report.unconfirmed.push_back(
+        {membership_->Describe(settled.write, settled.sent), settled.outcome});
+  }
+  return report;
+}
+
+absl::Status MirrorCore::obstacle() const {
+  absl::Status connection = bus_->connection();
+  const bool settled = state() == MirrorState::kFailed || state() == MirrorState::kVerified;
+  return settled || connection.ok() ? status() : connection;
+}
+
+std::string MirrorCore::DescribePending(size_t count) const {
+  std::string cause = absl::StrCat("the mirror is ", Absl(ToString(state())));
+  if (membership_->log().position().held) {
+    cause = "earlier writes were lost, and these are held until they are resumed or discarded";
+  } else if (const absl::Status status = obstacle(); !status.ok()) {
+    cause = std::string(status.message());
+  } else if (local_ && !local_->journal().status().ok()) {
+    cause = std::string(local_->status().message());
+  } else if (replica_.store() != nullptr && !replica_.store()->origin().authority) {
+    cause = "its publisher is not an authority";
+  } else if (!subscription_.trouble.empty()) {
+    cause = subscription_.trouble;
+  } else if (state() == MirrorState::kVerified || state() == MirrorState::kAbsent) {
+    cause =
+        subscription_.has_publisher ? "its authority has not answered" : "its authority is away";
+  }
+  return absl::StrCat(count, " write(s) to topic \"", subscription_.topic, "\" at ",
+                      bus_->network().endpoint(), " are unconfirmed: ", cause);
+}
+
+const state::Store* MirrorCore::shown() const {
+  return replica_.store() != nullptr ? replica_.store() : stored_state_.get();
 }
 
 MirrorState MirrorCore::state() const {
-  return subscription_.failure.ok() ? replica_.state() : MirrorState::kFailed;
+  if (!subscription_.failure.ok()) return MirrorState::kFailed;
+  const MirrorState state = replica_.state();
+  const bool empty = state == MirrorState::kConnecting || state == MirrorState::kAbsent;
+  return empty && stored_state_ ? MirrorState::kStale : state;
 }
 
 absl::Status MirrorCore::status() const {
@@ -161,11 +316,11 @@ absl::Status MirrorCore::status() const {
 }
 
 CommitInfo MirrorCore::last_commit() const {
-  return replica_.store() != nullptr ? InfoOf(replica_.store()->head) : CommitInfo();
+  return shown() != nullptr ? InfoOf(shown()->head) : CommitInfo();
 }
 
 void MirrorCore::RequestBaseline() {
-  bus_->session().replicas.Wake(subscription_.id)->RequestBaseline();
+  if (!closed_) bus_->session().replicas.Wake(subscription_.id)->RequestBaseline();
 }
 
 absl::Status MirrorCore::SetMaxRate(double max_rate) {
@@ -201,11 +356,14 @@ void MirrorCore::SendView() {
   bus_->session().SendView(subscription_);
 }
 
-void MirrorCore::OnMutated() {
+void MirrorCore::OnLogChanged(bool mutated) {
+  if (closed_) return;
+  // Inside a callback a frame may be half announced, so there it is left to Flush.
+  if (membership_->log().predictions_outdated && !bus_->polling()) Rebase(/*replaced=*/false);
   // A lone mutation goes out at once. Those that follow it, or come from callbacks, share notes.
   const bool first = !std::exchange(predictions_untold_, true);
   ScheduleFlush();
-  if (!first || bus_->polling()) return;
+  if (!mutated || !first || bus_->polling()) return;
   if (view_changed_) SendView();
   membership_->Transmit();
   bus_->Serve();
@@ -219,14 +377,15 @@ void MirrorCore::ScheduleFlush() {
 }
 
 void MirrorCore::Flush() {
-  flush_scheduled_ = false;
   if (view_changed_) SendView();
   membership_->Transmit();
+  flush_scheduled_ = false;
+  if (membership_->log().predictions_outdated) Rebase(/*replaced=*/false);
   if (predictions_untold_) Announce({}, &Reader::EmitPredicted, /*frame=*/false, std::nullopt);
 }
 
 bool MirrorCore::HasCell(Cell cell) const {
-  const state::Store* store = replica_.store();
+  const state::Store* store = shown();
   return store != nullptr &&
          (store->view ? state::Covers(*store->view, cell) : !state::IsPrivate(cell));
 }
@@ -258,7 +417,9 @@ bool MirrorCore::WantsOldValues() const {
 
 void MirrorCore::Rebase(bool replaced) {
   // Nothing is predicted on a state that is not verified, though dropping predictions needs none.
-  const bool keep = !replica_.intact() && membership_->log().mutations() != 0;
+  const bool keep =
+      replica_.store() != nullptr && !replica_.intact() && membership_->log().mutations() != 0;
+  membership_->log().predictions_outdated = false;
   if (replica_.intact()) membership_->OnVerified();
   ForEachReader([keep](Reader& reader) { reader.BeginRebase(keep); });
   if (!keep) membership_->Predict();
@@ -300,6 +461,7 @@ void MirrorCore::Announce(const std::vector<std::unique_ptr<Reader>>& retired,
 }
 
 void MirrorCore::OnChanged(std::optional<RepairMethod> repair) {
+  state_unsaved_ = !hidden_;
   Rebase(/*replaced=*/false);
   Announce({}, &Reader::EmitJournal, /*frame=*/true, repair);
 }
@@ -318,26 +480,34 @@ std::vector<std::unique_ptr<Reader>> MirrorCore::AdoptTypes(const state::Store& 
 
 void MirrorCore::OnReplaced(const state::Store* old) {
   const state::Store& store = *replica_.store();
+  const bool repair = old != nullptr && old->head.epoch == store.head.epoch;
+  const std::unique_ptr<state::Store> stored = std::move(stored_state_);  // Listeners compare it.
+  state_unsaved_ = !hidden_;
+  Show(store, repair ? std::optional(RepairMethod::kBaseline) : std::nullopt);
+}
+
+void MirrorCore::Show(const state::Store& store, std::optional<RepairMethod> repair) {
   std::vector<std::unique_ptr<Reader>> retired;
   if (types_.empty()) retired = AdoptTypes(store);
   for (const auto& reader : retired) reader->Rebind(nullptr);
   ForEachReader([&store](Reader& reader) { reader.Rebind(&store); });
   membership_->Rebind(store);
   Rebase(/*replaced=*/true);
-  const bool repair = old != nullptr && old->head.epoch == store.head.epoch;
-  Announce(retired, &Reader::EmitReplacement, /*frame=*/true,
-           repair ? std::optional(RepairMethod::kBaseline) : std::nullopt);
+  Announce(retired, &Reader::EmitReplacement, /*frame=*/true, repair);
 }
 
 void MirrorCore::OnStepped() {
-  if (!subscription_.failure.ok() && membership_->log().mutations() != 0 && !closed_) {
-    membership_->log().Fail(subscription_.failure);
+  if (local_) ShowStoredState();
+  if (!subscription_.failure.ok() && (local_ || !membership_->log().pending().empty()) &&
+      !closed_) {
+    EndWrites(subscription_.failure, /*save_state=*/true);
     Rebase(/*replaced=*/false);
     bus_->session().news = true;
     Announce({}, &Reader::EmitPredicted, /*frame=*/false, std::nullopt);
   }
   if (view_changed_) SendView();
   membership_->Transmit();
+  if (local_ && !closed_) TendLocalStore();
   if (state() == told_state_ && subscription_.has_publisher == told_has_publisher_) return;
   // A state whose types were refused would otherwise be sent again and again.
   if (replica_.state() == MirrorState::kFailed && told_state_ != MirrorState::kFailed)

@@ -12,22 +12,26 @@
 
 namespace mirrorbus::client {
 
+class AbandonedSlots;
+class LocalStore;
 class Membership;
 class MirrorMaps;
+struct Slot;
 
 class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from_this<MirrorCore> {
  public:
-  // With no types, it takes on the publisher's.
+  // With no types, it takes on the publisher's. With a `slot`, it is a hidden mirror that sends
+  // that slot's writes.
   static absl::StatusOr<std::shared_ptr<MirrorCore>> Open(std::shared_ptr<BusCore> bus,
                                                           std::string_view topic,
                                                           std::vector<schema::TypePtr> types,
                                                           const SubscribeOptions& options,
-                                                          bool everything);
+                                                          bool everything, Slot* slot = nullptr);
   MirrorCore(std::shared_ptr<BusCore> bus, std::vector<schema::TypePtr> types,
              const SubscribeOptions& options);
   ~MirrorCore() override;
-  // The session shares ownership until this is called.
-  void Close();
+  // The session shares ownership until this is called. With `tell`, writes' callbacks run.
+  CloseReport Close(std::optional<Duration> linger, bool tell);
 
   BusCore& bus() const { return *bus_; }
   const std::vector<schema::TypePtr>& types() const { return types_; }
@@ -36,6 +40,11 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   const sync::Replica& replica() const { return replica_; }
   MirrorState state() const;
   absl::Status status() const;
+  // The status or, while it is unverified, why the bus cannot connect.
+  absl::Status obstacle() const;
+  absl::Status store_status() const;
+  // Says that this many writes are unconfirmed, and why.
+  std::string DescribePending(size_t count) const;
   CommitInfo last_commit() const;
   void RequestBaseline();
   absl::Status SetMaxRate(double max_rate);
@@ -61,12 +70,23 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   template <class Visit>
   void ForEachReader(Visit visit) const;
   void Rebase(bool replaced);
-  void OnMutated();
+  void OnLogChanged(bool mutated);
   // In the next Poll: sends what is due, and tells listeners of new predictions.
   void ScheduleFlush();
   void Flush();
   void SendView();
-  void Linger();
+  void Linger(std::optional<Duration> linger);
+  // Gives every pending write an outcome, and lets go of the local store.
+  void EndWrites(const absl::Status& cause, bool save_state);
+
+  // What the collections show: the replica's state, or until there is one the local store's.
+  const state::Store* shown() const;
+  void Show(const state::Store& store, std::optional<RepairMethod> repair);
+  absl::Status OpenLocalStore(const SubscribeOptions& options, bool everything, Slot* slot);
+  void ShowStoredState();
+  void SaveState();
+  // Schedules what the local store has due.
+  void TendLocalStore();
 
   // Returns the readers of the types that are gone.
   std::vector<std::unique_ptr<Reader>> AdoptTypes(const state::Store& store);
@@ -84,6 +104,13 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   const std::shared_ptr<Membership> membership_;
   std::unique_ptr<MirrorMaps> maps_;
   std::optional<state::CellSet> view_;  // The application's, without the cells of lazy values.
+  std::unique_ptr<LocalStore> local_;
+  std::unique_ptr<AbandonedSlots> abandoned_;
+  std::unique_ptr<state::Store> stored_state_;
+  bool hidden_ = false;
+  bool state_unsaved_ = false;
+  bool save_scheduled_ = false;
+  bool search_scheduled_ = false;
   bool view_changed_ = false;
   bool flush_scheduled_ = false;
   bool predictions_untold_ = false;

@@ -43,6 +43,7 @@ detail::RowWriter& Publisher::Writer(detail::Bytes descriptor) {
 
 absl::Status Publisher::Commit(uint64_t tick) { return core_->Commit(tick); }
 void Publisher::Abandon() { core_->Abandon(); }
+absl::Status Publisher::Close(std::optional<Duration> linger) { return core_->Close(linger); }
 void Publisher::OnLoaded(std::function<void()> callback) { core_->OnLoaded(std::move(callback)); }
 PublisherState Publisher::state() const { return core_->state(); }
 absl::Status Publisher::status() const { return core_->publication().failure; }
@@ -104,6 +105,10 @@ void Publisher::OnRawInput(detail::Bytes descriptor,
 
 uint64_t Publisher::inputs_skipped() const {
   return core_->authority() != nullptr ? core_->authority()->intake().skipped() : 0;
+}
+
+uint64_t Publisher::clients_forgotten() const {
+  return core_->authority() != nullptr ? core_->authority()->remembered().evicted() : 0;
 }
 
 uint64_t Publisher::inputs_dropped() const {

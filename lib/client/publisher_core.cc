@@ -28,6 +28,8 @@ absl::Status CheckOptions(const BusCore& bus, const PublishOptions& options) {
     MB_RETURN_IF_ERROR(bus.NeedBroker("an authority"));
     if (options.grace < Duration::zero() || options.grace > std::chrono::hours(24 * 365))
       return absl::InvalidArgumentError("the grace time is between 0 and a year");
+    if (options.remember < Duration::zero())
+      return absl::InvalidArgumentError("the time to remember a client cannot be negative");
   }
   if (options.take_over && options.overwrite)
     return absl::InvalidArgumentError("a publisher cannot both take over a state and overwrite it");
@@ -170,20 +172,35 @@ bool PublisherCore::HasOpenEdits() const {
   return false;
 }
 
-PublisherCore::~PublisherCore() {
-  bus_->Linger([this] {
-    return unacked_commits() == 0 || !publication_.failure.ok() ||
-           state() == PublisherState::kStandby;
-  });
-  if (unacked_commits() != 0 && publication_.failure.ok()) {
-    std::fputs(
-        absl::StrCat("mirrorbus: topic \"", publication_.topic, "\" closed with ",
-                     unacked_commits(), " unconfirmed commits: the broker did not ack them\n")
-            .c_str(),
-        stderr);
+absl::Status PublisherCore::Close(std::optional<Duration> linger) {
+  if (std::exchange(left_, true)) return absl::OkStatus();
+  closed = true;
+  bus_->Linger(
+      [this] {
+        return unacked_commits() == 0 || !publication_.failure.ok() ||
+               state() == PublisherState::kStandby;
+      },
+      [this] { return bus_->session().payload_acked() + publication_.confirmed; }, linger);
+  absl::Status report;
+  if (unacked_commits() != 0) {
+    const absl::Status cause = publication_.failure.ok()
+                                   ? absl::DeadlineExceededError("the broker did not ack them")
+                                   : publication_.failure;
+    report = {cause.code(),
+              absl::StrCat("topic \"", publication_.topic, "\" closed with ", unacked_commits(),
+                           " unconfirmed commits: ", cause.message())};
   }
   if (takeover_) bus_->session().Remove(takeover_->subscription);
   bus_->Close(publication_);
+  publication_.failure.Update(absl::CancelledError("the publisher is closed"));
+  return report;
+}
+
+PublisherCore::~PublisherCore() {
+  // A failure has been the application's to see.
+  const bool failed = !publication_.failure.ok();
+  if (const absl::Status report = Close(std::nullopt); absl::IsDeadlineExceeded(report) && !failed)
+    std::fputs(absl::StrCat("mirrorbus: ", report.message(), "\n").c_str(), stderr);
 }
 
 PublisherState PublisherCore::state() const {

@@ -38,6 +38,7 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
 
   absl::Status Commit(uint64_t tick);
   void Abandon();
+  absl::Status Close(std::optional<Duration> linger);
   void OnLoaded(std::function<void()> callback);
   // Null unless it is one.
   Authority* authority() const { return authority_.get(); }
@@ -64,6 +65,7 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   std::deque<std::function<void()>> on_loaded_;
   std::shared_ptr<Takeover> takeover_;
   std::unique_ptr<Authority> authority_;
+  bool left_ = false;          // Close has run.
   std::set<Time> deliveries_;  // Those that are scheduled.
 };
 

@@ -76,6 +76,8 @@ struct Subscription : Channel {
   std::optional<ClientId> client;
   std::string token;
   uint64_t opener = 0;
+  // How many more times it subscribes again, and does not fail, when another takes its client id.
+  int reclaims = 0;
   uint64_t ticket = 0;    // The broker's name for the last subscription that it served.
   bool reopened = false;  // And no Serving has come since.
   bool everything = false;
@@ -129,6 +131,8 @@ class Session {
   virtual void SendInputs(Subscription&, fb::InputsT&) {}
   // Whether the broker has acknowledged a note, by its Subscription::last_inputs_note.
   virtual bool Delivered(uint64_t /*note*/) const { return true; }
+  // The bytes of frames and notes that the broker has read in this session.
+  virtual uint64_t payload_acked() const { return 0; }
   virtual void SendVerdict(fb::VerdictT&) {}
 
   virtual void Receive(const wire::Message& message, Time now) = 0;

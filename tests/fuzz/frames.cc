@@ -20,7 +20,7 @@ void CheckStore(state::Store& store) {
       Examine(*table.type(), [&](size_t field) { return table.Read(row, field); });
   }
   if (store.view) return;
-  const std::vector<wire::Body> snapshot = storage::Snapshot(store).value();
+  const std::vector<wire::Body> snapshot = sync::Snapshot(store).value();
   Shadow copy;
   if (std::ranges::all_of(snapshot, [&copy](const wire::Body& frame) { return copy.Take(frame); }))
     Promise(copy.store()->Digest() == digest, "a state that is passed on stays the same");

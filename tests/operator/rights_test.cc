@@ -16,7 +16,9 @@ class RightsTest : public OperatedTest {
     return Args{"pub", topic, "--schema", schema_} + As(user);
   }
   void ExpectDenied(const Args& command, const std::string& right) {
-    ExpectExit(1, command, {"mirrorbus: user ", absl::StrCat("has no ", right, " right")});
+    const char* start =
+        right == "write" ? "mirrorbus: the write was rejected: user " : "mirrorbus: user ";
+    ExpectExit(1, command, {start, absl::StrCat("has no ", right, " right")});
     ExpectHealthy();
   }
   // Once it has printed a line.

@@ -69,8 +69,14 @@ TEST_F(RelayRightsTest, ARelayGrantsNothingThatTheRootDenies) {
     ASSERT_TRUE(directory.WaitListed(kPatience).ok());
     EXPECT_EQ(directory.topics().size(), topics) << user;
   }
-  ASSERT_TRUE(bob.Send<world::Order>({.serial = 1}).ok());
-  EXPECT_TRUE(IsDenied(bob, "user \"bob\" has no write right"));
+  absl::Status refusal;
+  const OnOutcome done = [&refusal](const Outcome& outcome) { refusal = outcome.reason; };
+  ASSERT_TRUE(bob.Send<world::Order>({.serial = 1}, done).ok());
+  ASSERT_TRUE(Until([&] { return absl::IsPermissionDenied(refusal); }));
+  EXPECT_TRUE(Mentions(refusal, "user \"bob\" has no write right"));
+  // The write is rejected alone.
+  writer.Set("a", 2);
+  EXPECT_TRUE(Holds(bob, "a=2"));
 }
 
 TEST_F(RelayRightsTest, ARightRevokedAtTheRootEndsASubscriptionBehindARelay) {

@@ -6,7 +6,7 @@ target_link_libraries(simulated_net PUBLIC mirrorbus::broker mirrorbus_wire)
 add_library(simulator STATIC author.cc bank.cc banker.cc customer.cc homes.cc link_rig.cc replication_run.cc
                              stage.cc witness.cc writes_run.cc)
 mirrorbus_generate(simulator SCHEMAS bank.fbs world.fbs)
-target_link_libraries(simulator PUBLIC simulated_net)
+target_link_libraries(simulator PUBLIC simulated_net PRIVATE mirrorbus_test_support)
 foreach(target simulated_net simulator)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()

@@ -76,20 +76,21 @@ absl::Status Execute(const Order& order, Transaction& transaction) {
   return absl::OkStatus();
 }
 
-absl::Status Place(const Order& order, uint32_t number, Mirror& mirror, OnOutcome done) {
+absl::Status Place(const Order& order, uint32_t number, Mirror& mirror,
+                   const WriteOptions& options) {
   const SharedMap map = mirror.Map(kMap).value();
   switch (order.kind) {
     case Order::Kind::kPut:
-      return map.Put(order.to, order.amount, std::move(done));
+      return map.Put(order.to, order.amount, {}, options);
     case Order::Kind::kRemove:
-      return map.Remove(order.to, std::move(done));
+      return map.Remove(order.to, {}, options);
     case Order::Kind::kIncrement:
-      return map.Increment(order.to, order.amount, std::move(done));
+      return map.Increment(order.to, order.amount, {}, options);
     case Order::Kind::kCompareAndSet:
-      return map.CompareAndSet(order.to, order.expected, order.amount, std::move(done));
+      return map.CompareAndSet(order.to, order.expected, order.amount, {}, options);
     default:
       return mirror.Mutate<Slip>(order.kind == Order::Kind::kMisnamed ? "misnamed" : kMutator,
-                                 {number}, std::move(done));
+                                 {number}, {}, options);
   }
 }
 

@@ -2,6 +2,7 @@
 // and as its effect on plain maps that share no code with the library.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -53,8 +54,12 @@ struct Order {
   std::string to;
   int64_t amount = 0;
   std::optional<int64_t> expected;
+  std::optional<std::chrono::steady_clock::time_point> deadline;
 
   // ---- What became of it.
+  uint64_t write = 0;       // Its mirror's number for it.
+  bool cancelled = false;   // Its client has tried to take it back.
+  bool never_runs = false;  // And was told that this worked.
   std::optional<Fate> fate;
   std::optional<uint64_t> id;  // Transaction::id, once an authority has run it.
 };
@@ -75,7 +80,8 @@ struct Annals {
 bool Reckon(const Order& order, Books& books);
 // The mutator. Its result is the new balance of `to`.
 absl::Status Execute(const Order& order, Transaction& transaction);
-absl::Status Place(const Order& order, uint32_t number, Mirror& mirror, OnOutcome done);
+absl::Status Place(const Order& order, uint32_t number, Mirror& mirror,
+                   const WriteOptions& options);
 
 // Of a Publisher or a Mirror.
 template <class Handle>

@@ -42,6 +42,8 @@ absl::Status Banker::Run(size_t number, Transaction& transaction) {
   if (order.id.value_or(transaction.id()) != transaction.id())
     broken_ = "a mutation has the same id whenever it runs";
   order.id = transaction.id();
+  if (order.deadline && net_.now() > *order.deadline) broken_ = "nothing starts after its deadline";
+  if (order.never_runs) broken_ = "a write that is said to be cancelled never runs";
   if (order.kind != Order::Kind::kSlow) return Finish(number, transaction);
   ++tally_.deferrals;
   Execute(order, transaction).IgnoreError();  // These writes are to be discarded.

@@ -28,6 +28,15 @@ struct Tally {
   uint64_t deferrals = 0;
   uint64_t reruns = 0;  // Of a mutation on the authority, after its commit was lost.
 
+  uint64_t late = 0;  // Writes that were rejected for their deadlines.
+  uint64_t in_time = 0;
+  uint64_t cancelled = 0;
+  uint64_t cancelled_too_late = 0;
+  uint64_t replaced = 0;
+  uint64_t holds = 0;
+  uint64_t restored = 0;  // Pending writes that a restarted client found in its local store.
+  uint64_t returns = 0;   // Of clients that had left the lobby with sent writes pending.
+
   uint64_t crashes_before_sync = 0;
   uint64_t crashes_after_sync = 0;
   uint64_t disk_failures = 0;

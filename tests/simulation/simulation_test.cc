@@ -75,11 +75,15 @@ TEST(Simulation, WritesTakeEffectOnceThroughVetoesAndCrashes) {
             << " vetoes, " << tally.reruns << " mutations run again, " << tally.restarts
             << " restarts (" << tally.crashes_before_sync << " just before a sync, "
             << tally.crashes_after_sync << " just after), " << tally.disk_failures
-            << " failed syncs\n";
+            << " failed syncs; " << tally.late << " late, " << tally.cancelled << " cancelled, "
+            << tally.replaced << " replaced, " << tally.holds << " holds, " << tally.restored
+            << " restored from local stores, " << tally.returns << " returns from long absences\n";
   if (seeds.count < kWriteSeeds) return;
   ExpectAllHappened({tally.confirmed, tally.rejected, tally.unknown, tally.vetoes, tally.deferrals,
                      tally.reruns, tally.crashes_before_sync, tally.crashes_after_sync,
                      tally.disk_failures, tally.compactions});
+  ExpectAllHappened({tally.late, tally.in_time, tally.cancelled, tally.cancelled_too_late,
+                     tally.replaced, tally.holds, tally.restored, tally.returns});
 }
 
 class ManyBrokers : public testing::TestWithParam<Layout> {

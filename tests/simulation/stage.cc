@@ -59,8 +59,8 @@ void Stage::StartBroker(size_t number) {
   net_.StartBroker(options, number, homes_ ? std::optional(homes_->Join(number)) : std::nullopt);
 }
 
-void Stage::Advance() {
-  net_.Advance(kStep);
+void Stage::Advance(Duration step) {
+  net_.Advance(step);
   if (net_.disk && net_.now() >= disk_returns_) net_.disk->health = Disk::Health::kSound;
   for (size_t number = 0; number < kBrokers; ++number) {
     if (net_.now() >= broker_returns_[number]) {

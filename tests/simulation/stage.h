@@ -24,8 +24,8 @@ class Stage {
   void AddDisk();
   // Under a direct publisher there is no broker 0.
   void StartBrokers(bool direct = false);
-  // Moves time on by kStep, and brings back what is due to return.
-  void Advance();
+  // Moves time on, and brings back what is due to return.
+  void Advance(Duration step = kStep);
   // These two last for up to half a second.
   void CrashBroker();
   void BreakDisk();

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <memory>
 
 #include "absl/strings/str_cat.h"
 #include "tests/simulation/banker.h"
 #include "tests/simulation/customer.h"
 #include "tests/simulation/stage.h"
+#include "tests/support/scratch_folder.h"
 
 namespace mirrorbus::sim {
 namespace {
@@ -46,8 +48,10 @@ class WritesRun : Stage {
       for (const auto& customer : customers_) {
         for (int burst = dice_.Percent(5) ? dice_.Pick({1, 1, 4}) : 0; burst > 0; --burst)
           customer->Write();
+        if (dice_.Percent(1)) customer->Cancel();
       }
     }
+    if (dice_.Percent(net_.disk ? 30 : 60)) StayAway(customers_[0]);
     Calm();
     Await([this] { return Converged(); });
     if (net_.disk) CheckAfterPowerCut();
@@ -61,8 +65,9 @@ class WritesRun : Stage {
         .durable = net_.disk.has_value(),
         .history_bytes = broker_options_.history_bytes,
         .authority = true,
-        .grace = std::chrono::seconds(net_.disk ? 60 : dice_.Pick({0, 10})),
-        .maps = true};
+        .grace = std::chrono::seconds(dice_.Pick({0, 10})),
+        .maps = true,
+        .remember = net_.disk ? kDefaultRemember : std::chrono::seconds(20)};
     banker_ = std::make_unique<Banker>(net_, options, ++bankers_, annals_, dice_, tally_);
   }
 
@@ -72,8 +77,61 @@ class WritesRun : Stage {
     banker_returns_ = net_.now() + dice_.Millis(500);
   }
 
+  std::string NewStore() {
+    // Syncs to a real disk would take most of the run's time.
+    if (!stores_ && std::filesystem::is_directory("/dev/shm")) stores_.emplace("/dev/shm");
+    if (!stores_) stores_.emplace();
+    return stores_->Path(absl::StrCat(++store_count_));
+  }
+
   void StartCustomer(std::unique_ptr<Customer>& customer) {
-    customer = std::make_unique<Customer>(net_, hosted_, ++clients_, annals_, dice_);
+    const std::string store = net_.disk && dice_.Percent(60) ? NewStore() : "";
+    customer = std::make_unique<Customer>(net_, hosted_, Customer::Memory{.number = ++clients_},
+                                          store, annals_, dice_, tally_);
+  }
+
+  // A client with a local store goes on from its files as they were at the moment of its death.
+  void Restart(std::unique_ptr<Customer>& customer) {
+    if (customer->store().empty()) {
+      Retire(customer);
+      return StartCustomer(customer);
+    }
+    customer->paused_until = {};
+    customer->Step();  // So that it has heard the outcome of each write that its store has let go.
+    const std::string store = NewStore();
+    std::filesystem::copy(customer->store(), store, std::filesystem::copy_options::recursive);
+    Customer::Memory memory = customer->memory();
+    Retire(customer);
+    customer =
+        std::make_unique<Customer>(net_, hosted_, std::move(memory), store, annals_, dice_, tally_);
+    customer->Step();
+  }
+
+  // The client's link goes silent for longer than any grace time, and often for 29 days.
+  void StayAway(std::unique_ptr<Customer>& customer) {
+    const auto silence = [&](Time until) {
+      customer->port().deaf_until = customer->port().mute_until = until;
+    };
+    Calm();
+    Await([this] { return Converged(); });
+    customer->paused_until = {};
+    // It may be heard for a little longer than it hears.
+    customer->port().deaf_until = wire::kNever;
+    customer->Write();
+    for (const Time end = net_.now() + std::chrono::seconds(80); net_.now() < end;) {
+      if (customer->mirror().pending_mutations() < 8 && dice_.Percent(20)) customer->Write();
+      if (dice_.Percent(3)) customers_[1]->Write();
+      Step(false, std::chrono::milliseconds(250));
+      if (dice_.Below(300) == 0 && !customer->store().empty()) Restart(customer);
+      if (dice_.Below(600) == 0) CrashBroker();
+      silence(wire::kNever);
+    }
+    const Mirror& mirror = customer->mirror();
+    const bool gone = std::ranges::count(customers_[1]->mirror().lobby(), mirror.client_id(),
+                                         &LobbyEntry::client) == 0;
+    tally_.returns += gone && std::ranges::any_of(mirror.pending_writes(), &PendingWrite::sent);
+    if (dice_.Percent(50)) Step(false, std::chrono::hours(29 * 24));
+    silence({});
   }
 
   void Retire(std::unique_ptr<Customer>& customer) {
@@ -89,18 +147,15 @@ class WritesRun : Stage {
     if (choice == 0) process.port().deaf_until = later;
     if (choice == 1) process.port().mute_until = later;
     if (choice == 2) process.paused_until = later;
-    if (choice == 3) {
-      Retire(customer);
-      StartCustomer(customer);
-    }
+    if (choice == 3) Restart(customer);
     if (choice == 4 || choice == 5) KillBanker();
     if (choice >= 5 && choice <= 7) CrashBroker();
     if (choice == 8) BreakDisk();
     tally_.restarts += choice >= 3 && choice <= 7 ? 1 : 0;
   }
 
-  void Step(bool reckless) {
-    Advance();
+  void Step(bool reckless, Duration step = kStep) {
+    Advance(step);
     if (banker_ && banker_->excused()) KillBanker();
     if (!hosted_ && !banker_ && net_.now() >= banker_returns_) StartBanker();
     if (banker_) banker_->Step(reckless);
@@ -161,6 +216,8 @@ class WritesRun : Stage {
   Annals annals_;
   int bankers_ = 0;
   int clients_ = 0;
+  std::optional<test::ScratchFolder> stores_;
+  int store_count_ = 0;
   std::unique_ptr<Banker> banker_;
   std::array<std::unique_ptr<Customer>, 3> customers_;
   Time banker_returns_;

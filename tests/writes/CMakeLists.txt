@@ -2,7 +2,8 @@ file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
 mirrorbus_test(
   mirrorbus_writes_tests
   SOURCES ${tests}
-  LIBRARIES mirrorbus::mirrorbus mirrorbus::broker mirrorbus_generator mirrorbus_wire mirrorbus_test_support)
+  LIBRARIES mirrorbus::mirrorbus mirrorbus::broker mirrorbus_generator mirrorbus_wire mirrorbus_test_support
+            GTest::gmock)
 mirrorbus_generate(mirrorbus_writes_tests SCHEMAS ledger.fbs)
 
 if(MIRRORBUS_EXAMPLES)

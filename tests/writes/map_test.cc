@@ -356,8 +356,9 @@ TEST_F(Maps, TheAuthorityChecksWhatTheLibraryWouldNotHaveSent) {
     return field(0, {11, 0, 0, 0}, path) + field(1, {2, 1, 0, 0}, value);
   };
   const auto send = [this](const char* mutator, const std::string& fields) {
-    detail::Access::CoreOf(first_).membership().log().Append(
-        {.mutation = true, .name = mutator, .fields = codec::BytesOf(fields)}, Keep());
+    client::Write raw{.done = Keep()};
+    raw.Pack({.mutation = true, .name = mutator, .fields = codec::BytesOf(fields)});
+    EXPECT_OK(detail::Access::CoreOf(first_).membership().log().Append(std::move(raw)));
   };
   const std::string good = write("m\037k", "\003text");
   const std::string lazy_cell("\001\001\000\000\000\000\000\000\100", 9);

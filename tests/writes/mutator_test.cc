@@ -248,6 +248,8 @@ TEST_F(Mutators, ListenersTrackWhatIsShownThroughRandomWritesAndRestarts) {
     Pay(mirror, std::string(1 + random() % 2 * 20, 'a' + random() % 4), random() % 3,
         random() % 3 == 0 ? "close" : "deposit");
   };
+  for (Mirror* mirror : {&first_, &second_})
+    mirror->OnHeld([mirror] { EXPECT_OK(mirror->ResumeWrites()); });
   Balances told;
   int echoes = 300;
   first_.Collection<Account>().OnChange([&](const Change<Account>& change) {

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "mirrorbus/entity.h"
+#include "mirrorbus/write.h"
 
 namespace mirrorbus {
 
@@ -94,6 +95,9 @@ struct BrokerOptions {
   size_t io_threads = 0;
   // Report publishers, refusals and expired sessions on standard error.
   bool log = false;
+  // As in PublishOptions, for each topic whose shared maps the broker decides on.
+  Duration remember = kDefaultRemember;
+  size_t max_remembered = kDefaultMaxRemembered;
 };
 
 // Runs on threads of its own until it is dropped, which stores the commits that it holds. Its

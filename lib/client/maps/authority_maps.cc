@@ -84,7 +84,7 @@ void AuthorityMaps::ForgetOldRemovals() {
 }
 
 absl::Status AuthorityMaps::Write(std::string_view mutator, const detail::Record& arguments,
-                                  OnOutcome done) {
+                                  OnOutcome done, const WriteOptions& /*options*/) {
   if (workspace_.running())
     return absl::FailedPreconditionError("a mutator or a veto cannot write to a shared map");
   MB_RETURN_IF_ERROR(entry_writer_.CheckRoom(0));

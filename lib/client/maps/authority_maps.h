@@ -31,8 +31,8 @@ class AuthorityMaps final : public Maps {
   bool reviews() const override { return !vetoes.empty() || listening(); }
   detail::RowWriter* unlayered_entries() override { return reviews() ? nullptr : &entry_writer_; }
   absl::Status Review(MapEvent event) override;
-  absl::Status Write(std::string_view mutator, const detail::Record& arguments,
-                     OnOutcome done) override;
+  absl::Status Write(std::string_view mutator, const detail::Record& arguments, OnOutcome done,
+                     const WriteOptions& options) override;
   void ForgetOldRemovals();
 
   Workspace& workspace_;

@@ -116,7 +116,7 @@ std::optional<MapValue> Maps::HeldValue(const MapEntryView& entry) const {
 }
 
 absl::Status Maps::Submit(const SharedMap& map, std::string_view mutator, const Operands& operands,
-                          OnOutcome done) {
+                          OnOutcome done, const WriteOptions& options) {
   using Field = builtin::mb::MapWriteField;
   const auto set = [this](Field field, state::Bytes value) {
     arguments_.Set(static_cast<size_t>(field), value);
@@ -139,7 +139,7 @@ absl::Status Maps::Submit(const SharedMap& map, std::string_view mutator, const 
     // So that the value is still here when the write is confirmed.
     Want(path, LazyHash(path, packed_));
   }
-  return Write(mutator, arguments_, std::move(done));
+  return Write(mutator, arguments_, std::move(done), options);
 }
 
 }  // namespace mirrorbus::client
@@ -192,29 +192,32 @@ std::vector<std::pair<std::string, std::optional<MapValue>>> SharedMap::Entries(
   return entries;
 }
 
-absl::Status SharedMap::Put(std::string_view key, const MapValue& value, OnOutcome done) const {
-  return maps_->Submit(*this, client::kMapSet, {key, &value}, std::move(done));
+absl::Status SharedMap::Put(std::string_view key, const MapValue& value, OnOutcome done,
+                            const WriteOptions& options) const {
+  return maps_->Submit(*this, client::kMapSet, {key, &value}, std::move(done), options);
 }
 
-absl::Status SharedMap::Remove(std::string_view key, OnOutcome done) const {
-  return maps_->Submit(*this, client::kMapSet, {key}, std::move(done));
+absl::Status SharedMap::Remove(std::string_view key, OnOutcome done,
+                               const WriteOptions& options) const {
+  return maps_->Submit(*this, client::kMapSet, {key}, std::move(done), options);
 }
 
-absl::Status SharedMap::Clear(OnOutcome done) const {
-  return maps_->Submit(*this, client::kMapClear, {}, std::move(done));
+absl::Status SharedMap::Clear(OnOutcome done, const WriteOptions& options) const {
+  return maps_->Submit(*this, client::kMapClear, {}, std::move(done), options);
 }
 
-absl::Status SharedMap::Increment(std::string_view key, const MapValue& by, OnOutcome done) const {
+absl::Status SharedMap::Increment(std::string_view key, const MapValue& by, OnOutcome done,
+                                  const WriteOptions& options) const {
   MB_RETURN_IF_ERROR(client::CheckAddend(by));
-  return maps_->Submit(*this, client::kMapIncrement, {key, &by}, std::move(done));
+  return maps_->Submit(*this, client::kMapIncrement, {key, &by}, std::move(done), options);
 }
 
 absl::Status SharedMap::CompareAndSet(std::string_view key, const std::optional<MapValue>& expected,
-                                      const std::optional<MapValue>& desired,
-                                      OnOutcome done) const {
+                                      const std::optional<MapValue>& desired, OnOutcome done,
+                                      const WriteOptions& options) const {
   return maps_->Submit(*this, client::kMapSwap,
                        {key, desired ? &*desired : nullptr, expected ? &*expected : nullptr},
-                       std::move(done));
+                       std::move(done), options);
 }
 
 void SharedMap::OnChange(OnMapChange callback) const { maps_->Listen(name_, std::move(callback)); }

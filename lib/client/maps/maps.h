@@ -74,7 +74,7 @@ class Maps {
 
   // `arguments` are a MapWrite.
   virtual absl::Status Write(std::string_view mutator, const detail::Record& arguments,
-                             OnOutcome done) = 0;
+                             OnOutcome done, const WriteOptions& options) = 0;
   virtual absl::Status status() const { return absl::OkStatus(); }
   // The application wants to hear of a map's changes, or of every map's.
   virtual void Follow(std::optional<std::string_view> /*name*/) {}
@@ -94,7 +94,7 @@ class Maps {
     const MapValue* expected = nullptr;
   };
   absl::Status Submit(const SharedMap& map, std::string_view mutator, const Operands& operands,
-                      OnOutcome done);
+                      OnOutcome done, const WriteOptions& options);
 
   Ground& infos_;
   Ground& entries_;

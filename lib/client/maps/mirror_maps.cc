@@ -33,9 +33,9 @@ MirrorMaps::MirrorMaps(BusCore& bus, const bool& closed, const Subscription& sub
 }
 
 absl::Status MirrorMaps::Write(std::string_view mutator, const detail::Record& arguments,
-                               OnOutcome done) {
+                               OnOutcome done, const WriteOptions& options) {
   return membership_.Mutate(mutator, Traits<builtin::MapWrite>::Descriptor(), arguments,
-                            std::move(done));
+                            std::move(done), options);
 }
 
 void MirrorMaps::Follow(std::optional<std::string_view> name) {

@@ -46,8 +46,8 @@ class MirrorMaps final : public Maps {
 
   // Predictions come after all that is confirmed.
   uint64_t NextSerial() override { return uint64_t{1} << 63 | ++serial_; }
-  absl::Status Write(std::string_view mutator, const detail::Record& arguments,
-                     OnOutcome done) override;
+  absl::Status Write(std::string_view mutator, const detail::Record& arguments, OnOutcome done,
+                     const WriteOptions& options) override;
   absl::Status status() const override { return subscription_.failure; }
   void Follow(std::optional<std::string_view> name) override;
   void Refresh() override { membership_.PredictMaps(); }

@@ -25,7 +25,8 @@ struct BusOptions {
   // After this much silence mirrors say stale, and the bus reconnects. In the direct wiring give
   // both sides the same value: the publisher sends six heartbeats in this time.
   Duration timeout = std::chrono::seconds(3);
-  // How long a handle that is dropped waits for its commits or mutations to be confirmed.
+  // A handle that closes waits for its commits or writes to be confirmed, until they have made no
+  // progress for this long.
   Duration linger = std::chrono::milliseconds(500);
   // Direct wiring: messages that may wait for one peer before ZeroMQ drops newer ones.
   int high_water_mark = 1000;

@@ -42,6 +42,10 @@ struct SubscribeOptions {
   bool maps = false;
   // For an authority that admits its subscribers: up to kMaxCredentialBytes. Needs a broker.
   std::string credential;
+  // A folder, made if need be, that keeps the pending writes, the token and the last verified state
+  // through restarts and crashes. The first Poll shows that state, as kStale, with the writes on
+  // top. Any number of topics and processes may share a folder. Needs a broker.
+  std::string store;
 };
 
 inline constexpr size_t kMaxCredentialBytes = 4096;
@@ -136,9 +140,8 @@ struct RepairReport {
   std::vector<Entity> different;
 };
 
-// Dropping it ends the subscription, after waiting up to BusOptions::linger for pending mutations;
-// those still unsettled then are reported on standard error. Callbacks run inside Poll, and each
-// call adds one.
+// Dropping it does as Close does, but runs no callback, and reports unconfirmed mutations on
+// standard error. Callbacks run inside Poll, and each call adds one.
 class Mirror {
  public:
   Mirror(Mirror&& other) noexcept;
@@ -180,6 +183,13 @@ class Mirror {
   // Fetches the whole state again. The present one stays readable meanwhile.
   void RequestBaseline();
 
+  // Ends the subscription, once every write is settled or they have made no progress for `linger`,
+  // by default BusOptions::linger. Inside a callback it does not wait. It gives each write its
+  // outcome before it returns, and runs no other callback. The mirror is then kFailed.
+  CloseReport Close(std::optional<Duration> linger = {});
+  // Why the local store cannot be written, or why its state could not be shown.
+  absl::Status store_status() const;
+
   // ---- Views, which need a broker. Cell 0 and the client's own private cell come with any view.
 
   // Cells that enter arrive whole, and those that leave are unloaded. The mirror stays verified on
@@ -199,16 +209,18 @@ class Mirror {
   // Appends an input to this client's log, and returns its number, from 1. It never blocks: inputs
   // wait through any outage, and ResourceExhausted says that kMaxPendingInputs already do.
   template <class T>
-  absl::StatusOr<uint64_t> Send(const typename Traits<T>::Value& input) {
+  absl::StatusOr<uint64_t> Send(const typename Traits<T>::Value& input,
+                                OnOutcome done = {},  // NOLINT(performance-unnecessary-value-param)
+                                const WriteOptions& options = {}) {
     detail::Record record;
     if (absl::Status s = Traits<T>::Encode(input, record); !s.ok()) return s;
-    return SendRecord(Traits<T>::Descriptor(), record);
+    return SendRecord(Traits<T>::Descriptor(), record, std::move(done), options);
   }
-  // Inputs up to this number are settled: the last verified state includes them, unless
-  // OnInputsUnknown named them. Replay the later ones on top of it. Current in all callbacks.
+  // Inputs up to this number are settled: the last verified state includes them, unless their
+  // outcomes say otherwise. Replay the later ones on top of it. Current in all callbacks.
   uint64_t inputs_included() const;
   // The authority lost this client's record, so inputs `first` to `last` may or may not have been
-  // taken. They are not sent again.
+  // taken. They are not sent again. With a listener here, lost inputs hold no later writes.
   void OnInputsUnknown(std::function<void(uint64_t first, uint64_t last)> callback);
 
   // ---- Mutations. The collections show the verified state with the pending ones run on top.
@@ -225,14 +237,38 @@ class Mirror {
   // Poll.
   template <class Arguments>
   absl::Status Mutate(std::string_view name, const typename Traits<Arguments>::Value& arguments,
-                      OnOutcome done = {}) {  // NOLINT(performance-unnecessary-value-param)
+                      OnOutcome done = {},  // NOLINT(performance-unnecessary-value-param)
+                      const WriteOptions& options = {}) {
     detail::Record record;
     if (absl::Status s = Traits<Arguments>::Encode(arguments, record); !s.ok()) return s;
-    return MutateRecord(name, Traits<Arguments>::Descriptor(), record, std::move(done));
+    return MutateRecord(name, Traits<Arguments>::Descriptor(), record, std::move(done), options);
   }
   size_t pending_mutations() const;  // Writes to maps among them.
-  // Polls the bus until none is pending.
+  // Polls the bus until none is pending. A timeout takes none back: they may still happen.
   absl::Status WaitSettled(Duration timeout);
+
+  // ---- Writes of every kind: inputs, mutations, and writes to maps. They share one numbering.
+
+  uint64_t last_write() const;  // The number of the newest, or 0.
+  std::vector<PendingWrite> pending_writes() const;
+  // Nothing if they are not of this type.
+  template <class Arguments>
+  std::optional<typename Traits<Arguments>::Value> ArgumentsOf(const PendingWrite& write) const {
+    const detail::RowView row = DecodeArguments(Traits<Arguments>::Descriptor(), write);
+    if (!row.Exists()) return std::nullopt;
+    return typename Traits<Arguments>::View(row).ToValue();
+  }
+  // Takes a write back, and its prediction at once. It fails only inside a mutator.
+  absl::StatusOr<Cancellation> Cancel(uint64_t number);
+  // Hears every write's outcome, after its `done`. Those from a local store have no other way.
+  void OnSettled(OnSettledWrite callback);
+
+  // The authority has lost writes of this client, with their record, and the later ones may depend
+  // on them. Those are not sent until one of the two calls below.
+  bool writes_held() const;
+  void OnHeld(std::function<void()> callback);
+  absl::Status ResumeWrites();
+  absl::Status DiscardHeldWrites();
 
   // ---- Shared maps, with SubscribeOptions::maps. Every map in the view is held, opened or not.
 
@@ -245,11 +281,14 @@ class Mirror {
   friend struct detail::Access;
   explicit Mirror(std::shared_ptr<client::MirrorCore> core);
   detail::RowReader& Reader(detail::Bytes descriptor);
-  absl::StatusOr<uint64_t> SendRecord(detail::Bytes descriptor, const detail::Record& record);
+  absl::StatusOr<uint64_t> SendRecord(detail::Bytes descriptor, const detail::Record& record,
+                                      OnOutcome done, const WriteOptions& options);
+  detail::RowView DecodeArguments(detail::Bytes descriptor, const PendingWrite& write) const;
   absl::Status AddRawMutator(std::string_view name, detail::Bytes descriptor,
                              detail::RawMutator mutator);
   absl::Status MutateRecord(std::string_view name, detail::Bytes descriptor,
-                            const detail::Record& record, OnOutcome done);
+                            const detail::Record& record, OnOutcome done,
+                            const WriteOptions& options);
 
   std::shared_ptr<client::MirrorCore> core_;
 };

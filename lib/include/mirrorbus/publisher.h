@@ -57,6 +57,10 @@ struct PublishOptions {
   bool auto_commit = false;
   // For an authority: subscribers get nothing until it admits them. See Publisher::OnApplicant.
   bool admit = false;
+  // For an authority: how long it keeps the write record of a client that has left the lobby, and
+  // for how many clients. One that returns within these loses no write.
+  Duration remember = kDefaultRemember;
+  size_t max_remembered = kDefaultMaxRemembered;
 };
 
 // A subscriber of a topic whose authority decides who may read it.
@@ -152,8 +156,7 @@ class PublishedCollection : public detail::TypedRows<T> {
   detail::RowWriter& rows_;
 };
 
-// Dropping it ends the publication, after waiting up to BusOptions::linger for the broker's ack;
-// commits still unconfirmed then are reported on standard error.
+// Dropping it does as Close does, and reports unconfirmed commits on standard error.
 class Publisher {
  public:
   Publisher(Publisher&& other) noexcept;
@@ -172,6 +175,10 @@ class Publisher {
   absl::Status Commit(uint64_t tick = 0);
   // Undoes all open edits.
   void Abandon();
+  // Ends the publication, once the broker has acked every commit or they have made no progress for
+  // `linger`, by default BusOptions::linger. An error says how many are unconfirmed, and why. The
+  // publisher is then kFailed.
+  absl::Status Close(std::optional<Duration> linger = {});
 
   PublisherState state() const;
   absl::Status status() const;      // Why it failed.
@@ -207,6 +214,8 @@ class Publisher {
   uint64_t inputs_skipped() const;
   // Inputs and mutations that found no room to wait in. Their clients send them again.
   uint64_t inputs_dropped() const;
+  // Write records that went early, because of PublishOptions::max_remembered.
+  uint64_t clients_forgotten() const;
   // A cell gained its first viewer, or lost its last: the time to load or unload it. Subscribers
   // that see everything do not count. This is not repeated after Abandon.
   void OnViewed(std::function<void(Cell, bool viewed)> callback);

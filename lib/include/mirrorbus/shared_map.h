@@ -47,7 +47,7 @@ using OnMapChange = std::function<void(const MapChange&)>;
 //
 // On a mirror a write is a mutation: it shows at once, an error says that it was not queued, and
 // `done` gets its outcome. On the authority it is an open edit: an error says that it failed, and
-// otherwise `done` runs before the call returns.
+// otherwise `done` runs before the call returns; `options` make no difference there.
 class SharedMap {
  public:
   const std::string& name() const { return name_; }
@@ -61,14 +61,18 @@ class SharedMap {
   // In order of key. A lazy value that has yet to arrive is absent, and is not asked for.
   std::vector<std::pair<std::string, std::optional<MapValue>>> Entries() const;
 
-  absl::Status Put(std::string_view key, const MapValue& value, OnOutcome done = {}) const;
-  absl::Status Remove(std::string_view key, OnOutcome done = {}) const;
-  absl::Status Clear(OnOutcome done = {}) const;
+  absl::Status Put(std::string_view key, const MapValue& value, OnOutcome done = {},
+                   const WriteOptions& options = {}) const;
+  absl::Status Remove(std::string_view key, OnOutcome done = {},
+                      const WriteOptions& options = {}) const;
+  absl::Status Clear(OnOutcome done = {}, const WriteOptions& options = {}) const;
   // Adds an integer or a double to a number, or to 0. The outcome's result is the sum.
-  absl::Status Increment(std::string_view key, const MapValue& by = 1, OnOutcome done = {}) const;
+  absl::Status Increment(std::string_view key, const MapValue& by = 1, OnOutcome done = {},
+                         const WriteOptions& options = {}) const;
   // Nothing stands for no such key. It is rejected with Aborted unless the key holds `expected`.
   absl::Status CompareAndSet(std::string_view key, const std::optional<MapValue>& expected,
-                             const std::optional<MapValue>& desired, OnOutcome done = {}) const;
+                             const std::optional<MapValue>& desired, OnOutcome done = {},
+                             const WriteOptions& options = {}) const;
 
   // Listeners run inside Poll, and last as long as the mirror or publisher. The authority's hear
   // only of its clients' changes.

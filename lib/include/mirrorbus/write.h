@@ -32,6 +32,7 @@ enum class Fate {
   kConfirmed,  // The mirror's verified state includes it. On a durable topic, that is stored.
   kRejected,   // It changed nothing.
   kUnknown,    // It may or may not have run, and is not sent again.
+  kStored,     // The mirror ended first. It waits in the local store, for the next one to send.
 };
 
 struct Outcome {
@@ -43,11 +44,16 @@ struct Outcome {
 using OnOutcome = std::function<void(const Outcome&)>;
 
 struct PendingWrite {
-  uint64_t number = 0;
-  std::string name;  // Of its mutator, or of an input's type.
+  uint64_t number = 0;  // Or 0, for one that another mirror left in the local store.
+  std::string name;     // Of its mutator, or of an input's type.
   bool mutation = false;
   bool sent = false;  // So it may have run.
+  // For a write to a shared map.
+  std::string map;
+  std::string key;
+  std::vector<uint8_t> arguments;  // Read them with Mirror::ArgumentsOf.
 };
+using OnSettledWrite = std::function<void(const PendingWrite&, const Outcome&)>;
 
 enum class Cancellation {
   kCancelled,  // It will never run.
@@ -55,9 +61,15 @@ enum class Cancellation {
   kTooLate,    // It is not pending.
 };
 
+struct UnconfirmedWrite {
+  PendingWrite write;
+  Outcome outcome;
+};
+
 struct CloseReport {
   absl::Status status;  // OK if nothing is unconfirmed, and otherwise why.
-  std::vector<PendingWrite> unconfirmed;
+  // The writes that had yet to be reported and did not end confirmed, but for replaced ones.
+  std::vector<UnconfirmedWrite> unconfirmed;
 };
 
 }  // namespace mirrorbus

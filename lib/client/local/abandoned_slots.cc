@@ -1,0 +1,42 @@
+#include "lib/client/local/abandoned_slots.h"
+
+#include "lib/client/local/local_store.h"
+#include "lib/client/membership.h"
+#include "lib/client/mirror_core.h"
+
+namespace mirrorbus::client {
+namespace {
+
+constexpr Duration kHiddenMirrorCheckInterval = std::chrono::milliseconds(100);
+
+}  // namespace
+
+AbandonedSlots::~AbandonedSlots() {
+  for (const auto& [name, mirror] : mirrors_) mirror->Close(Duration::zero(), /*tell=*/false);
+}
+
+wire::Time AbandonedSlots::Work(wire::Time now) {
+  std::erase_if(mirrors_, [this](const auto& entry) {
+    MirrorCore& mirror = *entry.second;
+    const InputLog& log = mirror.membership().log();
+    const bool stuck = log.position().held || mirror.state() == MirrorState::kFailed;
+    if (!stuck && (!log.pending().empty() || !log.news.empty())) return false;
+    if (stuck) given_up_.insert(entry.first);
+    mirror.Close(Duration::zero(), /*tell=*/false);
+    return true;
+  });
+  if (now >= next_search_) {
+    next_search_ = now + kSearchInterval;
+    for (const std::string& name : folder_.List(kWriterSlots)) {
+      if (given_up_.contains(name)) continue;
+      // Whatever is wrong with a slot is reported by the next Subscribe that comes to it.
+      absl::StatusOr<std::optional<Slot>> slot = folder_.Take(name);
+      if (!slot.ok() || !*slot || !(*slot)->log.has_pending() || (*slot)->log.position.held)
+        continue;
+      if (auto mirror = open_(**std::move(slot)); mirror.ok()) mirrors_[name] = *std::move(mirror);
+    }
+  }
+  return mirrors_.empty() ? next_search_ : now + kHiddenMirrorCheckInterval;
+}
+
+}  // namespace mirrorbus::client

@@ -1,0 +1,25 @@
+// A whole state as a list of frames, for storing.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "lib/wire/frame.h"
+
+namespace mirrorbus::sync {
+
+struct Image {
+  std::unique_ptr<state::Store> store;
+  size_t snapshot_bytes = 0;
+  size_t log_bytes = 0;  // Of the deltas.
+};
+
+// A store's last commit.
+absl::StatusOr<std::vector<wire::Body>> Snapshot(const state::Store& store);
+// From a snapshot, and any deltas that follow it. DataLoss unless they lead to their digest.
+absl::StatusOr<Image> ReadSnapshot(std::span<const wire::Body> frames);
+// One step of that. It leaves the frame's stamps in `contents`, and compares no digest.
+absl::StatusOr<wire::Frame> Replay(wire::Body body, state::Store& store, wire::Contents& contents);
+
+}  // namespace mirrorbus::sync
