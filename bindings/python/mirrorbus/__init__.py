@@ -18,6 +18,7 @@ from ._grid import Grid, GridView, private_cell, private_cell_of
 from ._maps import MapChange, SharedMap
 from ._mirror import Mirror
 from ._mutation import Mutation
+from ._outcomes import Cancellation, CloseReport, Outcome, PendingWrite
 from ._publisher import Publisher
 from ._records import (
     Applicant,
@@ -42,10 +43,12 @@ __all__ = [
     "Applicant",
     "Broker",
     "Bus",
+    "Cancellation",
     "Change",
     "ChangeKind",
     "Changes",
     "ClientLink",
+    "CloseReport",
     "ClosedError",
     "Code",
     "CommitInfo",
@@ -70,6 +73,8 @@ __all__ = [
     "Mutation",
     "NotFoundError",
     "OpenEnum",
+    "Outcome",
+    "PendingWrite",
     "PublishedCollection",
     "Publisher",
     "PublisherState",

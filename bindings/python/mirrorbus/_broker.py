@@ -64,6 +64,8 @@ class BrokerOptions(TypedDict, total=False):
     client_timeout: float
     keep_abandoned: float
     unload_after: float
+    remember: float
+    max_remembered: int
     history_bytes: int
     io_threads: int
     log: bool

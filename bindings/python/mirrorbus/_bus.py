@@ -1,5 +1,6 @@
 """The entry point: one connection, shared by any number of topics."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Self, TypedDict, Unpack
@@ -40,6 +41,8 @@ class PublishOptions(TypedDict, total=False):
     maps: bool
     auto_commit: bool
     admit: bool
+    remember: float
+    max_remembered: int
 
 
 class SubscribeOptions(TypedDict, total=False):
@@ -175,13 +178,21 @@ class Bus:
         view: Iterable[int] | None = None,
         token: str | bytes = "",
         credential: str | bytes = "",
+        store: str | os.PathLike[str] | None = None,
         **options: Unpack[SubscribeOptions],
     ) -> Mirror:
-        """Mirrors a topic. With no types it takes the publisher's, and needs no schema."""
+        """Mirrors a topic. With no types it takes the publisher's, and needs no schema.
+
+        The folder `store` keeps its pending writes and its last state through restarts.
+        """
         types = [type_of(table) for table in tables]
         given = checked(options, SubscribeOptions)
         if view is not None:
             given["view"] = list(view)
+        if store is not None:
+            given["store"] = os.fsencode(store)
+            if not given["store"]:
+                raise InvalidError("a local store needs the path of a folder")
         codecs = [known.codec for known in types]
         native = self._loop.native.subscribe(topic, codecs, token, credential, given)
         return Mirror(self._loop, native, topic, types)

@@ -24,8 +24,10 @@ class Handle:
     def closed(self) -> bool:
         return self not in self._loop.handles
 
-    def close(self) -> None:
-        """Waits up to the bus's `linger` for commits or mutations to be confirmed."""
+    def close(self) -> Any:
+        self._release()
+
+    def _release(self) -> None:
         if not self.closed:
             del self._loop.handles[self]
             self._closable.close()

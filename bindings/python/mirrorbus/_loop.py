@@ -24,7 +24,7 @@ log = logging.getLogger("mirrorbus")
 
 
 class Closable(Protocol):
-    def close(self) -> None: ...
+    def close(self) -> object: ...
 
 
 def deadline_after(timeout: float | None) -> float:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from . import _native
 from ._errors import NotFoundError
 from ._mutation import Mutation
+from ._outcomes import write_options
 from ._records import CHANGE_KINDS, ChangeKind
 from ._values import ABSENT, from_native, to_native
 from ._writer import Writer
@@ -38,7 +39,7 @@ class SharedMap(MutableMapping[str, Any]):
 
     On a mirror a write shows at once, and reverts if it is rejected; the methods that return a
     Mutation tell which. On the authority it is an open edit. A dict or a list that is read is a
-    copy.
+    copy. `timeout` and `latest` are as for Mirror.mutate.
     """
 
     def __init__(self, topic: Writer, native: _native.Map, name: str) -> None:
@@ -96,32 +97,66 @@ class SharedMap(MutableMapping[str, Any]):
         )
         return self.fetch(key, 0)
 
-    def put(self, key: str, value: Any) -> Mutation:
+    def put(
+        self, key: str, value: Any, *, timeout: float | None = None, latest: str | None = None
+    ) -> Mutation:
         if value is ABSENT:
-            return self.remove(key)
-        return self._topic._submit(self._native.put, _checked(key), to_native(value))
+            return self.remove(key, timeout=timeout, latest=latest)
+        return self._topic._submit(
+            self._native.put,
+            _checked(key),
+            to_native(value),
+            options=write_options(timeout, latest),
+        )
 
-    def remove(self, key: str) -> Mutation:
+    def remove(
+        self, key: str, *, timeout: float | None = None, latest: str | None = None
+    ) -> Mutation:
         """Unlike `del`, it is sent even if this mirror has no such key."""
-        return self._topic._submit(self._native.remove, _checked(key))
+        return self._topic._submit(
+            self._native.remove, _checked(key), options=write_options(timeout, latest)
+        )
 
-    def clear(self) -> Mutation:  # type: ignore[override]
+    def clear(  # type: ignore[override]
+        self, *, timeout: float | None = None, latest: str | None = None
+    ) -> Mutation:
         """Removes every key, in one write."""
-        return self._topic._submit(self._native.clear)
+        return self._topic._submit(self._native.clear, options=write_options(timeout, latest))
 
-    def increment(self, key: str, by: float = 1) -> Mutation:
+    def increment(
+        self, key: str, by: float = 1, *, timeout: float | None = None, latest: str | None = None
+    ) -> Mutation:
         """Adds to a number, or to 0, on the authority. The result is the sum."""
         if by is ABSENT:  # type: ignore[comparison-overlap]
             raise TypeError("ABSENT is no number")
-        return self._topic._submit(self._native.increment, _checked(key), to_native(by))
+        return self._topic._submit(
+            self._native.increment,
+            _checked(key),
+            to_native(by),
+            options=write_options(timeout, latest),
+        )
 
-    def compare_and_set(self, key: str, expected: Any, desired: Any) -> Mutation:
+    def compare_and_set(
+        self,
+        key: str,
+        expected: Any,
+        desired: Any,
+        *,
+        timeout: float | None = None,
+        latest: str | None = None,
+    ) -> Mutation:
         """Is rejected with Code.ABORTED unless the key holds `expected`. Either may be ABSENT."""
         wanted, held = to_native(expected), self._native.get(_checked(key))
         # JSON compares as text, which another language may have spaced or ordered otherwise.
         if isinstance(held, tuple) and _same_json(from_native(held), from_native(wanted)):
             wanted = held
-        return self._topic._submit(self._native.compare_and_set, key, wanted, to_native(desired))
+        return self._topic._submit(
+            self._native.compare_and_set,
+            key,
+            wanted,
+            to_native(desired),
+            options=write_options(timeout, latest),
+        )
 
     def on_change(self, callback: OnMapChange, pattern: str | None = None) -> OnMapChange:
         """Listens to all keys, or to those that an RE2 pattern matches as a whole."""

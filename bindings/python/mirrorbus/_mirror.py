@@ -1,14 +1,34 @@
 """Reading a topic."""
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, overload
 
 from . import _native
 from ._changes import BUILTIN_PREFIX, CHANGE_LIMIT, Change, Changes, Listeners
 from ._collection import MirroredCollection
+from ._errors import Error, InvalidError, from_status
+from ._handle import error_of
 from ._loop import Loop
 from ._mutation import Mutation
-from ._records import MIRROR_STATES, CommitInfo, LobbyEntry, MirrorState, MirrorStats, RepairReport
+from ._outcomes import (
+    CANCELLATIONS,
+    Cancellation,
+    CloseReport,
+    Outcome,
+    PendingWrite,
+    outcome_of,
+    write_options,
+)
+from ._records import (
+    MIRROR_STATES,
+    CommitInfo,
+    Fate,
+    LobbyEntry,
+    MirrorState,
+    MirrorStats,
+    RepairReport,
+)
 from ._schema import E, EntityType, Table, V, type_of
 from ._topic import Topic, chosen_name
 
@@ -17,6 +37,8 @@ OnCommit = Callable[[CommitInfo, bool], object]
 OnState = Callable[[MirrorState], object]
 OnRepair = Callable[[RepairReport], object]
 OnLobby = Callable[[LobbyEntry, bool], object]
+OnSettled = Callable[[PendingWrite, Outcome], object]
+OnHeld = Callable[[], object]
 OnUnknown = Callable[[int, int], object]
 
 # Of a publisher that keeps restarting with other types, this many versions keep their classes.
@@ -144,6 +166,23 @@ class Mirror(Topic[_native.Mirror]):
         self._native.request_baseline()
         self._loop.stir()
 
+    def close(self, linger: float | None = None) -> CloseReport:
+        """Waits for its writes until they make no progress for `linger`, by default the bus's."""
+        if self.closed:
+            return CloseReport(None, [])
+        code, reason, plain = self._native.finish(linger)
+        self._release()
+        left = [(PendingWrite(*write), outcome_of(outcome)) for write, outcome in plain]
+        if lost := sum(write.mutation and end.fate is not Fate.STORED for write, end in left):
+            left_open = f"closed with {lost} unconfirmed mutations"
+            print(f'mirrorbus: the mirror of topic "{self.topic}" {left_open}', file=sys.stderr)
+        return CloseReport(from_status(code, reason) if code else None, left)
+
+    @property
+    def store_error(self) -> Error | None:
+        """Why the local store cannot be written, or why its state could not be shown."""
+        return error_of(self._native.check_store)
+
     # ---- Views, which need a broker
 
     def set_view(self, cells: Iterable[int]) -> None:
@@ -172,10 +211,17 @@ class Mirror(Topic[_native.Mirror]):
             self._native.on_lobby, callback, lambda entry, left: (LobbyEntry(*entry), left)
         )
 
-    def send(self, value: Table[V, E]) -> int:
-        """Queues an input for the authority, through any outage, and gives its number."""
+    def send(
+        self, value: Table[V, E], *, timeout: float | None = None, latest: str | None = None
+    ) -> int:
+        """Queues an input for the authority, through any outage, and gives its number.
+
+        `timeout` and `latest` are as for mutate. on_settled hears its outcome.
+        """
         self._refuse_in_mutator()
-        number = self._native.send(type_of(type(value)).codec, value)
+        number = self._native.send(
+            type_of(type(value)).codec, value, write_options(timeout, latest)
+        )
         self._loop.stir()
         return number
 
@@ -188,15 +234,32 @@ class Mirror(Topic[_native.Mirror]):
         """Calls back with the first and last of the inputs that may or may not have been taken."""
         return self._listen(self._native.on_inputs_unknown, callback)
 
-    def mutate(self, name: str, arguments: Table[V, E] | dict[str, Any]) -> Mutation:
-        """Predicts a mutation at once, if it has the mutator, and queues it for the authority."""
+    def mutate(
+        self,
+        name: str,
+        arguments: Table[V, E] | dict[str, Any],
+        *,
+        timeout: float | None = None,
+        latest: str | None = None,
+    ) -> Mutation:
+        """Predicts a mutation at once, if it has the mutator, and queues it for the authority.
+
+        Unless the authority starts it within `timeout`, it never runs. The next write with the
+        same `latest` replaces it, if it is still unsent.
+        """
         if not isinstance(arguments, dict):
             taken = type_of(type(arguments))
         elif name in self._arguments:
             taken = self._arguments[name]
         else:
             raise TypeError(f"with no mutator {name!r} here, its arguments cannot be a dict")
-        return self._submit(self._native.mutate, name, taken.codec, arguments)
+        return self._submit(
+            self._native.mutate,
+            name,
+            taken.codec,
+            arguments,
+            options=write_options(timeout, latest),
+        )
 
     @property
     def pending_mutations(self) -> int:
@@ -204,12 +267,63 @@ class Mirror(Topic[_native.Mirror]):
         return self._native.pending_mutations()
 
     def _is_settled(self) -> bool:
-        return self.pending_mutations == 0
+        return self.pending_mutations == 0 or self.writes_held
 
     def wait_settled(self, timeout: float | None = None) -> None:
-        """Polls until no mutation is pending."""
+        """Polls until no mutation is pending. A timeout takes none back: they may still happen."""
         self._loop.wait(self._is_settled, self._native.try_settled, timeout)
 
     async def settled(self) -> None:
         await self._loop.until_async(self._is_settled)
         self._native.try_settled()
+
+    # ---- Writes of every kind: inputs, mutations, and writes to maps. They share one numbering.
+
+    def _on_queued(self, mutation: Mutation) -> None:
+        mutation.number, mutation._queue = self._native.last_write(), self
+
+    @property
+    def pending_writes(self) -> list[PendingWrite]:
+        return [PendingWrite(*plain) for plain in self._native.pending_writes()]
+
+    def arguments_of(self, write: PendingWrite, table: type[Table[V, E]]) -> V:
+        """Reads a write's arguments, given the type that it was made with."""
+        known = type_of(table)
+        row = self._native.arguments_of(known.codec, write.arguments)
+        if row is None:
+            raise InvalidError(f"the arguments of {write.name!r} are not a {known.name}")
+        value: V = row.value(known.codec)
+        return value
+
+    def cancel(self, number: int) -> Cancellation:
+        """Takes a write back, and its prediction at once."""
+        result = self._native.cancel(number)
+        self._loop.stir()
+        self._loop.raise_interrupt()
+        return CANCELLATIONS[result]
+
+    def on_settled(self, callback: OnSettled) -> OnSettled:
+        """Calls back with every write and its outcome, those from the local store included."""
+        return self._listen(
+            self._native.on_settled,
+            callback,
+            lambda write, outcome: (PendingWrite(*write), outcome_of(outcome)),
+        )
+
+    @property
+    def writes_held(self) -> bool:
+        """The authority has lost writes of this client, and the later ones are not being sent."""
+        return self._native.writes_held()
+
+    def on_held(self, callback: OnHeld) -> OnHeld:
+        """Calls back when writes come to be held. Answer with one of the next two methods."""
+        return self._listen(self._native.on_held, callback)
+
+    def resume_writes(self) -> None:
+        self._native.resume_writes()
+        self._loop.stir()
+
+    def discard_held_writes(self) -> None:
+        self._native.discard_held_writes()
+        self._loop.stir()
+        self._loop.raise_interrupt()

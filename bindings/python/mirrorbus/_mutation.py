@@ -1,13 +1,21 @@
 """A write on its way to the authority."""
 
 from collections.abc import Callable, Generator
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from ._changes import call_each
-from ._errors import Error, TimedOutError, from_status
+from ._errors import Error, TimedOutError
 from ._loop import Loop
-from ._records import FATES, Fate
-from ._values import from_native
+from ._outcomes import Cancellation, Outcome
+from ._records import Fate
+
+
+class Queue(Protocol):
+    """Where a pending write waits."""
+
+    @property
+    def writes_held(self) -> bool: ...
+    def cancel(self, number: int) -> Cancellation: ...
 
 
 class Mutation:
@@ -20,6 +28,11 @@ class Mutation:
         """Why it was not confirmed."""
         self.result: Any = None
         """What the authority's mutator returned."""
+        self.replaced = False
+        """It was latest-only, and is rejected for a later write."""
+        self.number = 0
+        """Among its mirror's writes."""
+        self._queue: Queue | None = None
         self._loop = loop
         self._callbacks: list[Callable[[Any], object]] = []
 
@@ -34,27 +47,38 @@ class Mutation:
             self._callbacks.append(callback)
         return callback
 
+    def cancel(self) -> Cancellation:
+        """Takes it back, and its prediction at once."""
+        return self._queue.cancel(self.number) if self._queue is not None else Cancellation.TOO_LATE
+
     def wait(self, timeout: float | None = None) -> Any:
-        self._loop.until(self.done, timeout)
-        if not self.done():
-            raise TimedOutError("the write is still pending: the authority has not answered")
+        """A timeout here takes nothing back. To limit when it may run, give the write its own."""
+        self._loop.until(self._stops_waiting, timeout)
+        if not self._stops_waiting():
+            raise TimedOutError(
+                "the write is still pending, and may still happen: the authority has not answered"
+            )
         return self._verdict()
 
     def __await__(self) -> Generator[Any, None, Any]:
-        yield from self._loop.until_async(self.done).__await__()
+        yield from self._loop.until_async(self._stops_waiting).__await__()
         return self._verdict()
 
+    def _stops_waiting(self) -> bool:
+        return self.done() or (self._queue is not None and self._queue.writes_held)
+
     def _verdict(self) -> Any:
+        if not self.done():
+            raise Error(
+                "the write is still pending: earlier writes were lost, and it is held until "
+                "resume_writes or discard_held_writes"
+            )
         if self.error is not None:
             raise self.error
         return self.result
 
-    def _settle(self, outcome: tuple[int, int, str, Any]) -> None:
-        fate, code, reason, result = outcome
-        self.fate = FATES[fate]
-        if self.fate is not Fate.CONFIRMED:
-            self.error = from_status(code, reason)
-        if result is not None:
-            self.result = from_native(result)
+    def _settle(self, outcome: Outcome) -> None:
+        self.fate, self.error, self.result, self.replaced = outcome
+        self._queue = None
         callbacks, self._callbacks = self._callbacks, []
         call_each(callbacks, self)

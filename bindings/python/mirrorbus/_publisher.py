@@ -1,11 +1,12 @@
 """Writing a topic."""
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, overload
 
 from . import _native
 from ._collection import PublishedCollection
-from ._errors import Error
+from ._errors import Error, TimedOutError
 from ._handle import error_of
 from ._loop import Loop
 from ._maps import OnMapChange, map_change
@@ -42,6 +43,19 @@ class Publisher(Topic[_native.Publisher]):
         """Makes all open edits one numbered step. It never waits, and serves acks and joiners."""
         self._native.commit(tick)
         self._loop.stir()
+
+    def close(self, linger: float | None = None) -> Error | None:
+        """Waits for its commits until they make no progress for `linger`, by default the bus's.
+
+        If some are unconfirmed, it returns an error that says how many, and why.
+        """
+        if self.closed:
+            return None
+        error = error_of(lambda: self._native.finish(linger))
+        self._release()
+        if isinstance(error, TimedOutError):
+            print(f"mirrorbus: {error}", file=sys.stderr)
+        return error
 
     def abandon(self) -> None:
         """Undoes all open edits."""
@@ -117,6 +131,11 @@ class Publisher(Topic[_native.Publisher]):
     def inputs_dropped(self) -> int:
         """Inputs and mutations that found no room to wait in. Their clients send them again."""
         return self._native.inputs_dropped()
+
+    @property
+    def clients_forgotten(self) -> int:
+        """Write records that went early, because of the option `max_remembered`."""
+        return self._native.clients_forgotten()
 
     def on_viewed(self, callback: OnViewed) -> OnViewed:
         """Calls back with a cell, and True for its first viewer or False after its last."""

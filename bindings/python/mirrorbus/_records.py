@@ -42,6 +42,8 @@ class Fate(enum.StrEnum):
     """It changed nothing."""
     UNKNOWN = "unknown"
     """It may or may not have run, and is not sent again."""
+    STORED = "stored"
+    """The mirror ended first. It waits in the local store, for the next one to send."""
 
 
 MIRROR_STATES = tuple(MirrorState)

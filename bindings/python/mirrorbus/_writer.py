@@ -7,7 +7,8 @@ from ._errors import Code, Error
 from ._handle import Handle
 from ._loop import Closable, Loop
 from ._mutation import Mutation
-from ._records import FATES, Fate
+from ._outcomes import Outcome, outcome_of
+from ._records import Fate
 
 
 class Writer(Handle):
@@ -16,14 +17,17 @@ class Writer(Handle):
         self._mutating = 0
         self._pending: dict[Mutation, Callable[..., None]] = {}
 
-    def close(self) -> None:
-        """Waits up to the bus's `linger` for commits or mutations to be confirmed."""
-        super().close()
+    def _release(self) -> None:
+        super()._release()
+        # Only a mutator that closes its own mirror leaves any.
         pending, self._pending = self._pending, {}
         for mutation in pending:
             mutation._callbacks.clear()
-            reason = "the mirror closed before it reported the outcome"
-            mutation._settle((FATES.index(Fate.UNKNOWN), Code.CANCELLED, reason, None))
+            reason = Error("the mirror closed before it reported the outcome", Code.CANCELLED)
+            mutation._settle(Outcome(Fate.UNKNOWN, reason, None, False))
+
+    def _on_queued(self, mutation: Mutation) -> None:
+        """For a write that the call which made it did not settle."""
 
     def _failed(self) -> bool:
         raise NotImplementedError
@@ -32,20 +36,24 @@ class Writer(Handle):
         if self._mutating:
             raise Error("a mutator writes through its transaction alone")
 
-    def _submit(self, write: Callable[..., None], *arguments: object) -> Mutation:
+    def _submit(
+        self, write: Callable[..., None], *arguments: object, options: tuple[float | None, str]
+    ) -> Mutation:
         mutation = Mutation(self._loop)
 
-        def hook(outcome: tuple[int, int, str, Any]) -> None:
+        def hook(outcome: tuple[Any, ...]) -> None:
             self._pending.pop(mutation, None)
-            mutation._settle(outcome)
+            mutation._settle(outcome_of(outcome))
 
         self._refuse_in_mutator()
         self._pending[mutation] = hook
         try:
-            write(*arguments, hook)
+            write(*arguments, hook, options)
         except BaseException:
             self._pending.pop(mutation, None)
             raise
+        if not mutation.done():
+            self._on_queued(mutation)
         self._loop.stir()
         self._loop.raise_interrupt()
         return mutation

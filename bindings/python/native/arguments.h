@@ -34,6 +34,15 @@ inline Duration DurationIn(double seconds) {
   return std::chrono::ceil<Duration>(std::chrono::duration<double>(std::min(seconds, 1e9)));
 }
 
+inline std::optional<Duration> DurationIn(std::optional<double> seconds) {
+  return seconds ? std::optional(DurationIn(*seconds)) : std::nullopt;
+}
+
+// A timeout or None, and the text of `latest`.
+inline WriteOptions WriteOptionsIn(nb::handle options) {
+  return {DurationIn(nb::cast<std::optional<double>>(options[0])), BytesIn(options[1])};
+}
+
 // Sets C++ options from the attributes or keyword arguments of the same names.
 class Options {
  public:

@@ -26,6 +26,7 @@ Handle<Broker> StartBroker(const nb::dict& given, const nb::dict& limits) {
       "history_bytes", o.history_bytes)("io_threads", o.io_threads)("log", o.log);
   Options{given}("upstream", o.upstream)("upstream_key", o.upstream_key)("cluster", o.cluster)(
       "cluster_password", o.cluster_password)("advertise", o.advertise)("takeover", o.takeover);
+  Options{given}("remember", o.remember)("max_remembered", o.max_remembered);
   Limits& l = o.limits;
   Options{limits}("message_bytes", l.message_bytes)("value_bytes", l.value_bytes)(
       "nesting", l.nesting)("topic_entities", l.topic_entities)("topic_bytes", l.topic_bytes)(

@@ -23,7 +23,8 @@ Handle<Publisher> Publish(const Handle<Bus>& bus, nb::handle topic, const nb::li
   PublishOptions o{.if_taken = static_cast<IfTaken>(if_taken)};
   Options{given}("take_over", o.take_over)("durable", o.durable)("overwrite", o.overwrite)(
       "history_bytes", o.history_bytes)("authority", o.authority)("assign_views", o.assign_views)(
-      "grace", o.grace)("maps", o.maps)("auto_commit", o.auto_commit)("admit", o.admit);
+      "grace", o.grace)("maps", o.maps)("auto_commit", o.auto_commit)("admit", o.admit)(
+      "remember", o.remember)("max_remembered", o.max_remembered);
   Publisher publisher =
       Check(detail::Access::Publish(*bus.Use(), BytesIn(topic), TypesIn(types), o));
   return Own(std::move(publisher), "publisher", bus.life->gate);
@@ -34,6 +35,7 @@ Handle<Mirror> Subscribe(const Handle<Bus>& bus, nb::handle topic, const nb::lis
   SubscribeOptions o{.token = BytesIn(token), .credential = BytesIn(credential)};
   Options{given}("hold_on_gap", o.hold_on_gap)("max_rate", o.max_rate)("view", o.view)(
       "join", o.join)("maps", o.maps);
+  if (given.contains("store")) o.store = BytesIn(given["store"]);
   Mirror mirror = Check(detail::Access::Subscribe(*bus.Use(), BytesIn(topic), TypesIn(types), o));
   return Own(std::move(mirror), "mirror", bus.life->gate);
 }

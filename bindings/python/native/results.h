@@ -16,6 +16,9 @@ inline nb::object Py(const LobbyEntry& entry);
 inline nb::object Py(const TopicInfo& topic);
 inline nb::object Py(const Applicant& applicant);
 inline nb::object Py(const RepairReport::Entity& entity);
+inline nb::object Py(const Outcome& o);
+inline nb::object Py(const PendingWrite& write);
+inline nb::object Py(const UnconfirmedWrite& each);
 
 template <class T>
   requires std::is_arithmetic_v<T>
@@ -92,8 +95,13 @@ inline nb::object Py(const MapChange& c) {
   return Tuple(c.kind, std::string(c.map), std::string(c.key), c.before, c.after, c.client);
 }
 inline nb::object Py(const Outcome& o) {
-  return Tuple(o.fate, o.reason.code(), std::string(o.reason.message()), o.result);
+  return Tuple(o.fate, o.reason.code(), std::string(o.reason.message()), o.result, o.replaced);
 }
+inline nb::object Py(const PendingWrite& write) {
+  return Tuple(write.number, write.name, write.mutation, write.sent, write.map, write.key,
+               MapValue(write.arguments));
+}
+inline nb::object Py(const UnconfirmedWrite& each) { return Tuple(each.write, each.outcome); }
 inline nb::object Py(const absl::Status& status) {
   Check(status);
   return nb::none();

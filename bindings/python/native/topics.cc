@@ -8,6 +8,20 @@ namespace mirrorbus::python {
 
 namespace {
 
+template <class T>
+auto CloseTopic(const Handle<T>& self, std::optional<double> seconds) {
+  const std::optional<Duration> linger = DurationIn(seconds);
+  const Lease<T> lease = self.Use();
+  Gate& gate = *self.life->gate;
+  // As in Gate::Destroy, other threads run while it waits, unless another call is in progress.
+  if (gate.calls != 1 || gate.closer != std::thread::id()) return lease->Close(linger);
+  decltype(lease->Close()) report;
+  gate.closer = std::this_thread::get_id();
+  WithoutGil([&] { report = lease->Close(linger); });
+  gate.closer = {};
+  return report;
+}
+
 // What publishers and mirrors share.
 template <class T>
 void BindTopic(Class<T>& topic) {
@@ -43,6 +57,7 @@ void BindPublisher(nb::module_& module) {
       .Call("unacked_commits", &Publisher::unacked_commits)
       .Call("inputs_skipped", &Publisher::inputs_skipped)
       .Call("inputs_dropped", &Publisher::inputs_dropped)
+      .Call("clients_forgotten", &Publisher::clients_forgotten)
       .Call("admit", &Publisher::Admit)
       .Call("refuse", &Publisher::Refuse)
       .Call("admitted", &Publisher::admitted)
@@ -68,6 +83,10 @@ void BindPublisher(nb::module_& module) {
                return StatusIn(hook(Py(change)));
              });
            })
+      .def(
+          "finish",
+          [](Self self, std::optional<double> linger) { Check(CloseTopic(self, linger)); },
+          nb::arg().none())
       .def("set_player",
            [](Self self, uint64_t client, uint64_t player) {
              Check(self->SetPlayer(ClientId{client}, EntityId::FromBits(player)));
@@ -98,6 +117,14 @@ void BindMirror(nb::module_& module) {
       .Call("client_id", &Mirror::client_id)
       .Call("inputs_included", &Mirror::inputs_included)
       .Call("pending_mutations", &Mirror::pending_mutations)
+      .Call("last_write", &Mirror::last_write)
+      .Call("pending_writes", &Mirror::pending_writes)
+      .Call("writes_held", &Mirror::writes_held)
+      .Call("resume_writes", &Mirror::ResumeWrites)
+      .Call("discard_held_writes", &Mirror::DiscardHeldWrites)
+      .Call("check_store", &Mirror::store_status)
+      .On("on_settled", &Mirror::OnSettled)
+      .On("on_held", &Mirror::OnHeld)
       .Try("try_settled", &Mirror::WaitSettled)
       .On("on_commit", &Mirror::OnCommit)
       .On("on_state", &Mirror::OnState)
@@ -126,16 +153,33 @@ void BindMirror(nb::module_& module) {
                               {.rows = detail::Access::Collections(*lease).at(*index)});
           },
           any, any)
+      .def("cancel", [](Self self, uint64_t number) { return Py(Check(self->Cancel(number))); })
+      .def(
+          "finish",
+          [](Self self, std::optional<double> linger) {
+            const CloseReport report = CloseTopic(self, linger);
+            return Tuple(report.status.code(), std::string(report.status.message()),
+                         report.unconfirmed);
+          },
+          any)
+      .def("arguments_of",
+           [](Self self, const Codec& codec, const nb::bytes& encoded) {
+             const std::string bytes = BytesIn(encoded);
+             const detail::RowView row = detail::Access::ArgumentsOf(
+                 *self.Use(), codec.type().descriptor, {.arguments = {bytes.begin(), bytes.end()}});
+             return row.Exists() ? Py(row) : nb::none();
+           })
       .def("send",
-           [](Self self, const Codec& codec, nb::handle value) {
+           [](Self self, const Codec& codec, nb::handle value, nb::handle options) {
              const detail::Record record = RecordIn(codec, value);
-             return Check(detail::Access::Send(*self.Use(), codec.type().descriptor, record));
+             return Check(detail::Access::Send(*self.Use(), codec.type().descriptor, record, {},
+                                               WriteOptionsIn(options)));
            })
       .def("mutate", [](Self self, std::string_view name, const Codec& codec, nb::handle value,
-                        nb::handle done) {
+                        nb::handle done, nb::handle options) {
         const detail::Record record = RecordIn(codec, value);
         Check(detail::Access::Mutate(*self.Use(), name, codec.type().descriptor, record,
-                                     Callback(done)));
+                                     Callback(done), WriteOptionsIn(options)));
       });
 }
 

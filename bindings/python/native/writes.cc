@@ -47,23 +47,31 @@ void BindMap(nb::module_& module) {
            })
       .def("try_fetch", [](Self self, Key key) { return Py(Check(self->Fetch(key, {}))); })
       .def("put",
-           [](Self self, Key key, nb::handle value, nb::handle done) {
-             Check(self->Put(key, MapValueIn(value).value(), Callback(done)));
+           [](Self self, Key key, nb::handle value, nb::handle done, nb::handle options) {
+             Check(self->Put(key, MapValueIn(value).value(), Callback(done),
+                             WriteOptionsIn(options)));
            })
       .def("remove",
-           [](Self self, Key key, nb::handle done) { Check(self->Remove(key, Callback(done))); })
-      .def("clear", [](Self self, nb::handle done) { Check(self->Clear(Callback(done))); })
+           [](Self self, Key key, nb::handle done, nb::handle options) {
+             Check(self->Remove(key, Callback(done), WriteOptionsIn(options)));
+           })
+      .def("clear",
+           [](Self self, nb::handle done, nb::handle options) {
+             Check(self->Clear(Callback(done), WriteOptionsIn(options)));
+           })
       .def("increment",
-           [](Self self, Key key, nb::handle by, nb::handle done) {
-             Check(self->Increment(key, MapValueIn(by).value(), Callback(done)));
+           [](Self self, Key key, nb::handle by, nb::handle done, nb::handle options) {
+             Check(self->Increment(key, MapValueIn(by).value(), Callback(done),
+                                   WriteOptionsIn(options)));
            })
       .def(
           "compare_and_set",
-          [](Self self, Key key, nb::handle expected, nb::handle desired, nb::handle done) {
+          [](Self self, Key key, nb::handle expected, nb::handle desired, nb::handle done,
+             nb::handle options) {
             Check(self->CompareAndSet(key, MapValueIn(expected), MapValueIn(desired),
-                                      Callback(done)));
+                                      Callback(done), WriteOptionsIn(options)));
           },
-          any, any, any, any)
+          any, any, any, any, any)
       .def(
           "on_change",
           [](Self self, nb::handle function, std::optional<Key> pattern) {
