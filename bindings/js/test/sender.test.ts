@@ -38,7 +38,7 @@ function start(handlesLostInputs = false) {
     return notes.splice(0);
   };
   see({});
-  return { log, sender, store, see, add, work };
+  return { link, log, sender, store, see, add, work };
 }
 
 /** Each entry here takes three bytes. */
@@ -116,5 +116,15 @@ await test("a lost write holds later ones, unless it is latest-only or an input 
   assert.deepEqual(
     [holds({}, true), holds(input, false), holds(input, true), holds({ latest: "k" }, false)],
     [true, true, false, false],
+  );
+});
+
+await test("a client that closes before it has a record asks not to be remembered", () => {
+  const { link, log, sender, work } = start();
+  log.settle(undefined);
+  sender.postLast(link as unknown as Link);
+  assert.deepEqual(
+    work(0).map((note) => [note.log, note.last]),
+    [[0n, true]],
   );
 });

@@ -142,10 +142,9 @@ export class Sender {
     return Infinity;
   }
 
-  /** Tells the authority that it need not remember this log. */
+  /** Tells the authority that it need not remember this log, which is 0 if no record has named it. */
   postLast(link: Link): void {
-    const { id, taken } = this.log.position;
-    if (id === undefined) return;
+    const { id = 0n, taken } = this.log.position;
     const note = this.#note(id, taken + 1n, [], false);
     note.last = true;
     link.post(NoteBody.Inputs, note);

@@ -253,7 +253,8 @@ export class Writes implements LogObserver {
 
   /** Before the channel is closed. */
   leave(link: Link): void {
-    if (!this.journal?.needsRecord) this.#sender.postLast(link);
+    if (this.owner.clientId !== undefined && !this.journal?.needsRecord)
+      this.#sender.postLast(link);
   }
 
   predictAll(): void {
