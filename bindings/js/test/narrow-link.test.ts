@@ -38,14 +38,11 @@ async function setUp(t: TestContext, rate: number, roundTrip = 40) {
     await mirror.close();
     return number;
   };
-  return {
-    broker,
-    commit,
-    publish,
-    proxy,
-    near,
-    far: connect(t, proxy.url, { timeout: undefined }),
-  };
+  const far = connect(t, proxy.url, { timeout: undefined });
+  await eventually("a session", () => far.link.bytesReceived > 0);
+  // A slow start has spare attempts, which are not reconnections.
+  proxy.connections = 1;
+  return { broker, commit, publish, proxy, near, far };
 }
 
 const within = (value: number, least: number, most: number, what: string) => {
@@ -95,10 +92,9 @@ await describe("a narrow link", { concurrency: true }, () => {
     const [mirror, room] = [far.subscribe("chunks"), far.subscribe("room", { maps: true })];
     const written = room.map("m").set("k", new Uint8Array(randomBytes(16_000)));
     await mirror.waitVerified({ timeout: 2 * patience.timeout });
-    const { connections } = proxy;
     within(mirror.stats.bytes / 16_000, 1, 1.2, "the share that arrived");
     assert.equal((await written).fate, "confirmed");
-    assert.equal(proxy.connections, connections);
+    assert.equal(proxy.connections, 1);
     within(room.stats.bytes / 16_000, 1, 1.4, "the share of the write that came back");
     within(far.link.bytesSent / 16_000, 1, 2, "the share that was sent, with heartbeats");
     within(far.link.roundTrip, 3000, 9000, "the round trip");

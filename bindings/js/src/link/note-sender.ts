@@ -15,13 +15,13 @@ const maxNotes = 1 << 18;
 const maxPackedBytes = 1 << 20;
 const bytesOfAnyNote = 64;
 
-/** These keep their order across channels too. */
-const ordered = new Set([NoteBody.Subscribe, NoteBody.Watch, NoteBody.Close, NoteBody.Renew]);
 /** Each of these replaces one that is still waiting. */
 const replacing = new Set([NoteBody.View, NoteBody.Pace]);
 
 interface Waiting {
   readonly ticket: number;
+  /** It keeps its order across channels too. */
+  readonly ordered: boolean;
   note: NoteT;
   bytes: number;
   /** While it goes in fragments: what is left of it. */
@@ -43,7 +43,10 @@ function variableBytes(value: unknown): number {
   return Object.values(value).reduce((sum: number, member) => sum + variableBytes(member), 0);
 }
 
-/** A channel's notes keep their order, and channels take turns. A large note goes in fragments. */
+/**
+ * A channel's notes keep their order. Inputs, and any note that waits behind some, take turns with
+ * other channels. All others keep their order across channels too. A large note goes in fragments.
+ */
 export class NoteSender {
   /** By channel, until it is closed. */
   readonly fragmentsTaken = new Map<number, number>();
@@ -75,13 +78,14 @@ export class NoteSender {
     const made = { note: new NoteT(type, body), bytes: bytesOfAnyNote + variableBytes(body) };
     for (let i = lane.length - 1; replacing.has(type) && i >= 0; i--) {
       const { note, rest } = lane[i];
-      if (rest || ordered.has(note.bodyType)) break;
+      if (rest || !(replacing.has(note.bodyType) || note.bodyType === NoteBody.Inputs)) break;
       if (note.bodyType === type) return Object.assign(lane[i], made).ticket;
     }
-    const waiting = { ticket: ++this.#lastTicket, ...made };
+    const ordered = type !== NoteBody.Inputs && (lane.at(-1)?.ordered ?? true);
+    const waiting = { ticket: ++this.#lastTicket, ordered, ...made };
     lane.push(waiting);
     this.#lanes.set(body.channel, lane);
-    if (ordered.has(type)) this.#ordered.push(waiting);
+    if (ordered) this.#ordered.push(waiting);
     this.#untaken.add(waiting.ticket);
     return waiting.ticket;
   }
@@ -124,8 +128,7 @@ export class NoteSender {
   #numberNext(budget: number): void {
     for (const [channel, lane] of this.#lanes) {
       const [first] = lane;
-      const isOrdered = ordered.has(first.note.bodyType);
-      if (isOrdered && first !== this.#ordered[0]) continue;
+      if (first.ordered && first !== this.#ordered[0]) continue;
       if (!first.rest && first.bytes > budget + bytesOfAnyNote) {
         if (this.#packedBytes >= maxPackedBytes) continue;
         first.rest = pack(first.note).slice();
@@ -135,7 +138,7 @@ export class NoteSender {
       this.#numbered.push(next);
       if (next.ticket !== undefined) {
         lane.shift();
-        if (isOrdered) this.#ordered.shift();
+        if (first.ordered) this.#ordered.shift();
       }
       this.#lanes.delete(channel);
       if (lane.length > 0) this.#lanes.set(channel, lane);

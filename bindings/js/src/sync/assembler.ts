@@ -33,6 +33,8 @@ const transferLife = 60_000;
 
 /** A frame is known by its hash, so it may go on under another request and in another session. */
 export class Assembler {
+  /** How many frames arrived in part, and were given up. */
+  abandoned = 0;
   /** The latest first. */
   #unfinished: Unfinished[] = [];
 
@@ -42,14 +44,17 @@ export class Assembler {
   }
 
   /** The frame, if this piece ends one. A WebSocket keeps order, so one past a gap is dropped. */
-  add({ hash, total, offset, bytes }: Piece, now: number): Uint8Array | undefined {
+  add(
+    { hash, total, offset, bytes }: Pick<Piece, "hash" | "total" | "offset" | "bytes">,
+    now: number,
+  ): Uint8Array | undefined {
     const whole = offset === 0 && bytes.length === total;
     if (whole && this.#unfinished.length === 0) return bytes;
     const known = this.#unfinished.find((each) => each.hash === hash && each.total === total);
     const frame = known ?? { hash, total, parts: new Writer(), size: 0, lastPiece: now };
-    this.#unfinished = this.#unfinished.filter(
-      (other) => other !== frame && now - other.lastPiece <= transferLife,
-    );
+    const others = this.#unfinished.filter((other) => other !== frame);
+    this.#unfinished = others.filter((other) => now - other.lastPiece <= transferLife);
+    this.abandoned += others.length - this.#unfinished.length;
     if (whole) return bytes;
     if (total <= maxFrameBytes && offset <= frame.size && offset + bytes.length <= total) {
       frame.parts.add(bytes.subarray(frame.size - offset));
@@ -57,7 +62,8 @@ export class Assembler {
       frame.lastPiece = now;
       if (frame.size === total) return frame.parts.finish();
     }
-    if (frame.size > 0) this.#unfinished = [frame, ...this.#unfinished].slice(0, maxHeld);
+    if (frame.size > 0) this.#unfinished.unshift(frame);
+    this.abandoned += this.#unfinished.splice(maxHeld).length;
     return undefined;
   }
 }

@@ -59,6 +59,7 @@ export class Replica {
     framesLost: 0,
     framesRefused: 0,
     framesDropped: 0,
+    framesAbandoned: 0,
     staleRefs: 0,
     divergences: 0,
     baselines: 0,
@@ -214,6 +215,7 @@ export class Replica {
     const request = this.#requests.find(piece.request);
     if (request) this.#requests.onProgress(now);
     const whole = this.#assembler.add(piece, now);
+    this.stats.framesAbandoned = this.#assembler.abandoned;
     if (!whole) return;
     this.stats.frames++;
     if (piece.request === 0) this.#countLoss(piece.number, 1n);

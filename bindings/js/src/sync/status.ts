@@ -19,6 +19,7 @@ export interface MirrorStats {
   framesLost: number;
   framesRefused: number;
   framesDropped: number;
+  framesAbandoned: number;
   staleRefs: number;
   divergences: number;
   baselines: number;

@@ -1,0 +1,48 @@
+// The order of notes, and the frames that are kept in part.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { CloseT } from "../src/generated/mirrorbus/fb/close.js";
+import { EnvelopeT } from "../src/generated/mirrorbus/fb/envelope.js";
+import { InputsT } from "../src/generated/mirrorbus/fb/inputs.js";
+import { NoteBody } from "../src/generated/mirrorbus/fb/note-body.js";
+import { SubscribeT } from "../src/generated/mirrorbus/fb/subscribe.js";
+import { ViewT } from "../src/generated/mirrorbus/fb/view.js";
+import { NoteSender } from "../src/link/note-sender.js";
+import { Assembler } from "../src/sync/assembler.js";
+
+/** Each note's type and channel. A run of one channel's fragments is listed once. */
+function drain(sender: NoteSender): string[] {
+  const names: string[] = [];
+  while (sender.ready) {
+    const envelope = new EnvelopeT();
+    sender.fill(envelope, 1280);
+    names.push(...envelope.notes.map((note) => `${NoteBody[note.bodyType]} ${note.body?.channel}`));
+  }
+  return names.filter((name, i) => name !== names[i - 1]);
+}
+
+await test("a Close that waits behind a large write holds up no other channel", () => {
+  const sender = new NoteSender();
+  sender.post(NoteBody.Inputs, Object.assign(new InputsT(1), { entries: new Uint8Array(9000) }));
+  sender.post(NoteBody.Close, new CloseT(1));
+  sender.post(NoteBody.Subscribe, new SubscribeT(2, "t"));
+  assert.deepEqual(drain(sender), ["Fragment 1", "Subscribe 2", "Fragment 1", "Close 1"]);
+});
+
+await test("other notes keep their order across channels", () => {
+  const sender = new NoteSender();
+  sender.post(NoteBody.View, new ViewT(1, new Array<bigint>(1000).fill(1n)));
+  sender.post(NoteBody.Close, new CloseT(1));
+  sender.post(NoteBody.Subscribe, new SubscribeT(2, "t"));
+  assert.deepEqual(drain(sender), ["Fragment 1", "Close 1", "Subscribe 2"]);
+});
+
+await test("unfinished frames are counted when there are too many, or they grow old", () => {
+  const assembler = new Assembler();
+  const add = (hash: bigint, offset: number, now: number) =>
+    assembler.add({ hash, offset, total: 2, bytes: Uint8Array.of(offset) }, now);
+  for (const hash of [1n, 2n, 3n, 4n, 5n]) add(hash, 0, 0);
+  assert.deepEqual([add(2n, 1, 0), assembler.abandoned], [Uint8Array.of(0, 1), 1]);
+  add(6n, 0, 61_000);
+  assert.deepEqual([assembler.held.length, assembler.abandoned], [1, 4]);
+});
