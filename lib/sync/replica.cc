@@ -75,7 +75,7 @@ void Replica::OnPiece(const Piece& piece, size_t header_bytes, Time now) {
   stats_.bytes += header_bytes + piece.bytes.size();
   last_piece_ = now;
   if (piece.request != 0) recovery_.OnProgress(piece.request, now);
-  if (switching_ && recovery_.Find(piece.request) != nullptr) {
+  if (switching_ && piece.request == recovery_.last_id()) {
     switching_ = false;
     last_frame_.reset();
   }

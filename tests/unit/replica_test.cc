@@ -213,6 +213,18 @@ TEST_F(ReplicaTest, JoinUnderChurnFinishesAndKeepsTheOldStateMeanwhile) {
   EXPECT_GE(state::SlotOf(replica_->store()->table(0).FindKey(BytesOf("2"))), 30000U);
 }
 
+TEST_F(ReplicaTest, AnAnswerThatWasOnItsWayThroughAShortSilenceStillCounts) {
+  Join();
+  replica_->RequestBaseline();
+  Step();
+  replica_->GoOffline();
+  replica_->Follow(kEpoch, 0, now_);
+  Step();
+  ASSERT_EQ(pending_.size(), 2U);
+  AnswerOne();
+  EXPECT_EQ(stats().baselines, 2U);
+}
+
 TEST_F(ReplicaTest, WaitsStaleAtASourceThatIsBehind) {
   Origin behind;
   behind.Commit();
