@@ -146,7 +146,7 @@ class Publishing {
     const auto has_room = [&] { return publisher_.unacked_commits() < limit; };
     if (!conflating_) MB_RETURN_IF_ERROR(Await(has_room, After(kQuietWait)));
     if (!conflating_ && !has_room()) {
-      Note(args_.wiring.Peer() + " is not answering; commits will reach it as one when it does");
+      Note(args_.wiring.Peer() + " has yet to ack; further commits will reach it as one");
     }
     conflating_ = !has_room();
     return absl::OkStatus();

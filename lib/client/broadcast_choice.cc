@@ -29,7 +29,7 @@ void BroadcastChoice::Leave(wire::Time now) {
   returns_at_ = now + std::max(wait_, kLeastCalm);
 }
 
-bool BroadcastChoice::OnMessage(Duration lateness, wire::Time now) {
+bool BroadcastChoice::OnPiece(Duration lateness, wire::Time now) {
   late_since_ = broadcast_ && lateness >= kLate ? std::min(late_since_, now) : wire::kNever;
   if (late_since_ == wire::kNever || now - late_since_ < kLateFor) return false;
   only_silence_ = false;

@@ -21,8 +21,12 @@ class BroadcastChoice {
 
   bool broadcast() const { return broadcast_; }
 
-  // True if it leaves the broadcast for that: a backlog is then on its way.
-  bool OnMessage(Duration lateness, wire::Time now);
+  // Each is true if it leaves the broadcast for that: a backlog is then on its way. Beats alone are
+  // no backlog, since they also wait behind what is paced.
+  bool OnPiece(Duration lateness, wire::Time now);
+  bool OnBeat(Duration lateness, wire::Time now) {
+    return late_since_ != wire::kNever && OnPiece(lateness, now);
+  }
   void OnSilence(wire::Time now);
   // A publisher that it has not heard before cannot have caused the silence.
   void OnNewPublisher();

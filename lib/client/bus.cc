@@ -114,9 +114,10 @@ std::string Bus::endpoint() const { return core_->network().endpoint(); }
 std::chrono::steady_clock::time_point Bus::NextDeadline() const {
   const wire::Time now = core_->network().Now();
   // Bounded, so that callers can do arithmetic on it.
-  return core_->network().Readable()
-             ? now
-             : std::clamp<wire::Time>(core_->Deadline(), now, now + std::chrono::minutes(1));
+  return core_->network().OnSteadyClock(
+      core_->network().Readable()
+          ? now
+          : std::clamp<wire::Time>(core_->Deadline(), now, now + std::chrono::minutes(1)));
 }
 
 }  // namespace mirrorbus

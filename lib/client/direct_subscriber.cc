@@ -111,7 +111,7 @@ class DirectSubscriber final : public Session {
       }
     }
     FollowChoice(now);
-    // Only a new connection is rid of the backlog.
+    // Only a new connection is rid of the backlog. That pays if it is longer than a round trip.
     if (std::exchange(backlogged_, false)) network_.Reconnect();
     links_.Flush(now);
     if (wants_beat_ || !upstream_.requests.empty() || !upstream_.refused.empty() ||
@@ -172,10 +172,12 @@ class DirectSubscriber final : public Session {
     }
   }
 
-  void TimeMessage(PublisherLinks::Publisher& publisher, int64_t sent_at, Time now) {
+  void TimeMessage(PublisherLinks::Publisher& publisher, int64_t sent_at, bool piece, Time now) {
     publisher.last_heard = now;
-    if (sent_at != 0)
-      backlogged_ |= choice_.OnMessage(publisher.lateness.Of(sync::PeerTime(sent_at), now), now);
+    if (sent_at == 0) return;
+    const Duration lateness = publisher.lateness.Of(sync::PeerTime(sent_at), now);
+    const bool left = piece ? choice_.OnPiece(lateness, now) : choice_.OnBeat(lateness, now);
+    backlogged_ |= left && lateness > publisher.link.window().clock().least_round_trip();
   }
 
   void OnLinkMessage(const fb::Envelope& envelope, const wire::Message& message, Time now) {
@@ -195,7 +197,7 @@ class DirectSubscriber final : public Session {
     if (replica == nullptr) return;
     state::Freshness freshness;
     if (PublisherLinks::Publisher* publisher = PublisherOf(entry)) {
-      TimeMessage(*publisher, envelope.as_of(), now);
+      TimeMessage(*publisher, envelope.as_of(), /*piece=*/true, now);
       freshness =
           publisher->link.window().clock().FromWire(envelope.as_of(), envelope.clock(), now);
     }
@@ -231,7 +233,8 @@ class DirectSubscriber final : public Session {
     const fb::Beat& beat = *envelope.beats()->Get(place);
     PublisherLinks::Publisher* publisher = links_.Find(envelope.publisher());
     if (publisher == nullptr) {
-      publisher = &links_.Add(envelope.publisher(), now);
+      publisher = links_.Add(envelope.publisher(), now);
+      if (publisher == nullptr) return;
       choice_.OnNewPublisher();
       FollowChoice(now);
     }
@@ -254,7 +257,7 @@ class DirectSubscriber final : public Session {
                [&](Entry& entry) { OnBeat(entry, envelope, i, now); });
     }
     if (PublisherLinks::Publisher* publisher = links_.Find(envelope.publisher()))
-      TimeMessage(*publisher, envelope.time(), now);
+      TimeMessage(*publisher, envelope.time(), /*piece=*/false, now);
     // Someone is there, and has not mentioned these.
     for (const uint32_t id : std::exchange(unheard_, {})) {
       const auto entry = entries_.find(id);

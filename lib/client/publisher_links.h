@@ -14,6 +14,8 @@ namespace mirrorbus::client {
 // A publisher is forgotten once it has been silent for sync::kTransferLife.
 class PublisherLinks {
  public:
+  static constexpr size_t kMaxLinks = 16384;
+
   struct Publisher {
     sync::Link link;
     BroadcastChoice::Lateness lateness;
@@ -27,7 +29,8 @@ class PublisherLinks {
       : reply_id_(reply_id), heartbeat_(heartbeat), outlet_(outlet), replicas_(replicas) {}
 
   Publisher* Find(uint64_t id);
-  Publisher& Add(uint64_t id, wire::Time now);
+  // Null, and counted, once there are kMaxLinks.
+  Publisher* Add(uint64_t id, wire::Time now);
   // Whether any that has been heard since then says that the way to here is narrow.
   bool AnyNarrow(wire::Time since) const;
 

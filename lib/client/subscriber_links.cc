@@ -15,6 +15,7 @@ bool SubscriberLinks::Receive(const fb::Envelope& envelope, const wire::Message&
   const uint64_t id = envelope.session();
   if ((subscribers_.size() >= kMaxLinks && !subscribers_.contains(id)) ||
       (feeds_ >= kMaxFeeds && envelope.requests() != nullptr)) {
+    ++replicas_.link_stats.links_refused;
     return false;
   }
   Subscriber& subscriber = subscribers_.try_emplace(id, *this, id, now).first->second;

@@ -76,16 +76,18 @@ bool NoteSender::ready() const {
 
 void NoteSender::Post(fb::NoteBodyUnion note) {
   const uint32_t channel = ChannelOfNote(note);
-  if (!IsBulk(note)) ordered_.push_back(channel);
+  std::list<Waiting>& notes = lanes_[channel].notes;
+  const bool ordered = !IsBulk(note) && (notes.empty() || notes.back().ordered);
+  if (ordered) ordered_.push_back(channel);
   ++waiting_;
   bytes_ += BytesOfNote(note);
-  lanes_[channel].notes.push_back(std::move(note));
+  notes.push_back({std::move(note), ordered});
   OfferTurn(channel);
 }
 
 void NoteSender::OfferTurn(uint32_t channel) {
   Lane& lane = lanes_.at(channel);
-  if (lane.has_turn || (!IsBulk(lane.notes.front()) && ordered_.front() != channel)) return;
+  if (lane.has_turn || (lane.notes.front().ordered && ordered_.front() != channel)) return;
   lane.has_turn = true;
   turns_.push_back(channel);
 }
@@ -105,8 +107,7 @@ void NoteSender::NumberNext(size_t budget) {
   const uint32_t channel = turns_.front();
   turns_.pop_front();
   Lane& lane = lanes_.at(channel);
-  fb::NoteBodyUnion& note = lane.notes.front();
-  const bool bulk = IsBulk(note);
+  fb::NoteBodyUnion& note = lane.notes.front().note;
   const size_t bytes = BytesOfNote(note);
   if (lane.packed.size() == 0 && bytes <= budget + kBytesOfAnyNote) {
     numbered_.push_back(std::move(note));
@@ -129,7 +130,7 @@ void NoteSender::NumberNext(size_t budget) {
     lane.packed = {};
   }
   lane.has_turn = false;
-  if (!bulk) ordered_.pop_front();
+  if (lane.notes.front().ordered) ordered_.pop_front();
   PopFront(channel, lane);
 }
 

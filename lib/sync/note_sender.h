@@ -12,9 +12,9 @@
 
 namespace mirrorbus::sync {
 
-// A channel's notes keep their order. Notes that carry bulk (inputs, listings and reports) take
-// turns with other channels; all other notes also keep their order across channels. A note that is
-// larger than a piece goes in fragments.
+// A channel's notes keep their order. Notes that carry bulk (inputs, listings and reports), and any
+// that wait behind one, take turns with other channels; all other notes also keep their order
+// across channels. A note that is larger than a piece goes in fragments.
 class NoteSender {
  public:
   // With more notes undelivered than either of these, the link is broken.
@@ -35,9 +35,13 @@ class NoteSender {
   void OnAck(uint64_t taken, uint64_t seen);
 
  private:
+  struct Waiting {
+    fb::NoteBodyUnion note;
+    bool ordered = false;  // Across channels.
+  };
   // One channel's notes that have no number yet.
   struct Lane {
-    std::list<fb::NoteBodyUnion> notes;
+    std::list<Waiting> notes;
     flatbuffers::DetachedBuffer packed;  // The first of them, while it goes in fragments.
     size_t offset = 0;
     bool has_turn = false;
@@ -48,7 +52,7 @@ class NoteSender {
   void PopFront(uint32_t channel, Lane& lane);
 
   std::map<uint32_t, Lane> lanes_;
-  std::deque<uint32_t> ordered_;  // The channel of each waiting note that is not bulk.
+  std::deque<uint32_t> ordered_;  // The channel of each waiting note that is ordered.
   std::deque<uint32_t> turns_;    // Channels whose first note may go.
   size_t waiting_ = 0;
   size_t bytes_ = 0;

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include <ctime>
 #include <optional>
 #include <random>
 #include <set>
@@ -39,7 +40,17 @@ class ZmqNetwork final : public Network {
     if (socket() != nullptr && (!connecting() || connector_->heard())) socket()->LingerOnClose();
   }
 
-  wire::Time Now() override { return std::chrono::steady_clock::now(); }
+  wire::Time Now() override {
+    timespec time{};
+    clock_gettime(CLOCK_BOOTTIME, &time);
+    return wire::Time(std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec));
+  }
+  wire::Time OnSteadyClock(wire::Time time) override {
+    const wire::Time now = Now();
+    const wire::Time steady_now = std::chrono::steady_clock::now();
+    return time <= now ? steady_now
+                       : time - std::max(now - steady_now, wire::Time::duration::zero());
+  }
   int64_t WallMicros() override {
     return std::chrono::floor<std::chrono::microseconds>(
                std::chrono::system_clock::now().time_since_epoch())
@@ -102,7 +113,8 @@ class ZmqNetwork final : public Network {
   Events Wait(wire::Time until) override {
     if (inherited()) return RestAndFail(until);
     // ZeroMQ's descriptor signals only once a read has found nothing, and a send can use it up.
-    const Poller::Ready ready = poller_->Wait(!drained_ && Readable() ? wire::Time() : until);
+    const bool at_once = until == wire::Time() || (!drained_ && Readable());
+    const Poller::Ready ready = poller_->Wait(at_once ? wire::Time() : OnSteadyClock(until));
     drained_ = false;
     Events events{.woken = ready.woken, .interrupted = ready.interrupted};
     if (!connector_) return events;

@@ -24,7 +24,10 @@ struct Events {
 
 class Network : public wire::Outlet {
  public:
+  // It goes on while the machine sleeps, as its peers' clocks do, so that ages stay true.
   virtual wire::Time Now() = 0;
+  // A time of Now's, for a caller that waits by the steady clock.
+  virtual wire::Time OnSteadyClock(wire::Time time) { return time; }
   virtual int64_t WallMicros() = 0;
   virtual uint64_t Random() = 0;
 

@@ -194,7 +194,7 @@ TEST_F(PubTest, ReadsOnWhileTheBrokerIsGone) {
   broker_->Kill();
   for (int i = 0; i < 5000; ++i) pub->Write(kBob);  // More than the pipe holds.
   pub->CloseInput();
-  ASSERT_TRUE(Says(*pub, "is not answering"));
+  ASSERT_TRUE(Says(*pub, "has yet to ack"));
   StartBroker();
   EXPECT_EQ(pub->Wait(), 0) << pub->errors();
   EXPECT_EQ(Dump(), Players({{"ada", 1}, {"bob", 2}}));

@@ -53,9 +53,10 @@ class Notes : public testing::Test {
 TEST_F(Notes, ALargeOneGoesOnceAndHoldsUpOnlyItsOwnChannel) {
   PostInputs(1, 50'000);
   sender_.Post(wire::Note(fb::CloseT{.channel = 1}));
+  sender_.Post(wire::Note(fb::CloseT{.channel = 3}));
   PostInputs(2, 10);
   Drain();
-  EXPECT_EQ(arrived_, (Arrivals{{2, 10}, {1, 50'000}, {1, 0}}));
+  EXPECT_EQ(arrived_, (Arrivals{{3, 0}, {2, 10}, {1, 50'000}, {1, 0}}));
   EXPECT_LE(bytes_sent_, 60'000U);
   EXPECT_EQ(sender_.bytes(), 0U);
 }

@@ -17,6 +17,8 @@ struct LinkStats {
   // Of all messages, with their envelopes.
   uint64_t bytes_sent = 0;
   uint64_t bytes_received = 0;
+  // In the direct wiring: messages from peers for which there was no room.
+  uint64_t links_refused = 0;
 };
 
 // One client, as its authority sees it.
