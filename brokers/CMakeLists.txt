@@ -1,3 +1,5 @@
+find_package(nlohmann_json 3.9 REQUIRED)
+find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
 find_package(SQLite3 REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc access/*.cc relay/*.cc storage/*.cc views/*.cc)
@@ -7,7 +9,17 @@ target_include_directories(mirrorbus_broker PUBLIC $<BUILD_INTERFACE:${CMAKE_CUR
 target_link_libraries(mirrorbus_broker PUBLIC mirrorbus
                       PRIVATE $<BUILD_INTERFACE:mirrorbus_wire> $<BUILD_INTERFACE:mirrorbus_report>
                               absl::flat_hash_map absl::inlined_vector spdlog::spdlog SQLite::SQLite3
+                              $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> OpenSSL::Crypto
                               Threads::Threads)
+
+option(MIRRORBUS_JWT "Take signed tokens, which needs libjwt 1" ON)
+if(MIRRORBUS_JWT)
+  pkg_check_modules(mirrorbus_jwt REQUIRED IMPORTED_TARGET GLOBAL libjwt<3)
+  target_sources(mirrorbus_broker PRIVATE access/jwt/signature.cc)
+  target_link_libraries(mirrorbus_broker PRIVATE PkgConfig::mirrorbus_jwt)
+else()
+  target_sources(mirrorbus_broker PRIVATE access/jwt/no_signature.cc)
+endif()
 
 option(MIRRORBUS_CLUSTER "Build the cluster, if libpq 14 or later is there" ON)
 if(MIRRORBUS_CLUSTER)

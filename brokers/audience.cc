@@ -291,6 +291,7 @@ void Audience::TellPresence(const Subscription& subscription, fb::ClientState st
   presence.clients.emplace_back(static_cast<uint64_t>(*subscription.wish.client),
                                 subscription.opener, state);
   presence.users.push_back(subscription.user());
+  presence.claims.push_back(subscription.asker.claims_json());
   authority_->peer->Post(std::move(presence));
 }
 
@@ -322,6 +323,7 @@ void Audience::SetAuthority(std::optional<Seat> authority) {
     presence.clients.emplace_back(static_cast<uint64_t>(client), subscription->opener,
                                   fb::ClientState::Present);
     presence.users.push_back(subscription->user());
+    presence.claims.push_back(subscription->asker.claims_json());
   }
   authority->peer->Post(std::move(presence));
   index_.TakeViewedChanges();

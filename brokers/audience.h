@@ -37,6 +37,7 @@ class Audience {
         sections_(source, index_) {}
 
   bool serving() const { return source_.ready(); }
+  bool admits() const { return news_.admits; }
   const Riders& riders() const { return riders_; }
   uint64_t inputs_dropped() const { return inputs_dropped_; }
   const InterruptedTransfers& interrupted() const { return interrupted_; }

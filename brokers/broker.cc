@@ -64,6 +64,11 @@ absl::Status CheckOptions(const BrokerOptions& options) {
     return absl::InvalidArgumentError(
         "an upstream key needs an upstream, and a secret key of the relay's own");
   }
+  if (!options.cluster.empty() && !options.access.jwt.keys.empty() &&
+      options.access.secret_key.empty()) {
+    return absl::InvalidArgumentError(
+        "a cluster that takes tokens needs a secret key, by which its brokers know each other");
+  }
   MB_RETURN_IF_ERROR(cluster::CheckClusterOptions(options));
   return broker::CheckLimits(options.limits);
 }
@@ -108,6 +113,7 @@ class Broker::Server {
   Server(const BrokerOptions& options, Parts parts)
       : secret_key_(options.access.secret_key),
         insecure_(options.access.insecure),
+        takes_tokens_(!options.access.jwt.keys.empty()),
         has_uplinks_(!options.upstream.empty() || parts.node),
         endpoints_(std::move(parts.endpoints)),
         socket_(std::move(parts.socket)),
@@ -135,6 +141,8 @@ class Broker::Server {
       return absl::FailedPreconditionError(
           "the broker's own key, and whether it is insecure, change only at a restart");
     }
+    if (access.jwt.keys.empty() == takes_tokens_)
+      return absl::FailedPreconditionError("turning signed tokens on or off needs a restart");
     MB_ASSIGN_OR_RETURN(broker::Policy policy, broker::Policy::Make(access));
     std::unique_lock lock(mutex_);
     reloaded_.wait(lock, [this] { return !new_policy_; });
@@ -216,6 +224,7 @@ class Broker::Server {
 
   const std::string secret_key_;
   const bool insecure_;
+  const bool takes_tokens_;
   const bool has_uplinks_;
   const std::vector<std::string> endpoints_;
   const std::unique_ptr<transport::Socket> socket_;
@@ -244,6 +253,7 @@ absl::StatusOr<Broker> Broker::Start(const BrokerOptions& options) {
   MB_ASSIGN_OR_RETURN(parts.poller, transport::Poller::Make());
   const transport::Security security{.secret_key = options.access.secret_key,
                                      .allowed_keys = parts.setup.policy.keys(),
+                                     .any_key = parts.setup.policy.tokens().enabled(),
                                      .insecure = options.access.insecure};
   MB_ASSIGN_OR_RETURN(parts.socket,
                       transport::Socket::Make(transport::SocketKind::kRouter, 0,

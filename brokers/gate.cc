@@ -3,11 +3,54 @@
 #include "absl/strings/str_cat.h"
 
 namespace mirrorbus::broker {
+namespace {
+
+// A user of the configuration may be many people, such as all guests, so it counts by session.
+// Empty for one that cannot be told from others, or has every right.
+std::string VisitorOf(const Peer& peer, const Asker& asker) {
+  if (asker.claims) return absl::StrCat("user ", asker.user);
+  return asker.relayed() || asker.user.empty() ? "" : absl::StrCat(peer.link.session());
+}
+
+fb::ApplicantT ApplicantOf(const Subscription& subscription, Seat judge, uint64_t ticket) {
+  return {.channel = judge.channel,
+          .ticket = ticket,
+          .user = subscription.user(),
+          .client = static_cast<uint64_t>(subscription.wish.client.value_or(ClientId{})),
+          .credential = subscription.credential,
+          .claims = subscription.asker.claims_json()};
+}
+
+}  // namespace
+
+fb::VerdictT PassedOn(const fb::Verdict& verdict, uint32_t channel) {
+  return {.channel = channel,
+          .ticket = verdict.ticket(),
+          .admit = verdict.admit(),
+          .reason = std::string(wire::Text(verdict.reason()).substr(0, Gate::kMaxReasonBytes)),
+          .topic = std::string(wire::Text(verdict.topic()).substr(0, 256))};
+}
+
+bool Gate::HasCleared(const Peer& peer, const Asker& asker) const {
+  return cleared_.contains(VisitorOf(peer, asker));
+}
+
+void Gate::SetCleared(Entry& entry, bool cleared) {
+  if (std::exchange(entry.cleared, cleared) == cleared) return;
+  const std::string visitor = VisitorOf(*entry.subscription.seat.peer, entry.subscription.asker);
+  if (visitor.empty()) return;
+  cleared_changed_ = true;
+  if (cleared) {
+    ++cleared_[visitor];
+  } else if (--cleared_[visitor] == 0) {
+    cleared_.erase(visitor);
+  }
+}
 
 void Gate::Count(const Subscription& subscription, int change) {
   if (subscription.takeover || subscription.wish.stream) return;
   subscribers_ += change;
-  credential_bytes_ += change * static_cast<int64_t>(subscription.credential.size());
+  credential_bytes_ += change * static_cast<int64_t>(subscription.credential_bytes());
   if (subscription.maps) want_maps_ += change;
   if (subscription.says_claimed) say_claimed_ += change;
 }
@@ -22,16 +65,21 @@ void Gate::Add(Subscription subscription) {
   tickets_[subscription.seat.key()] = ticket;
   Count(subscription, 1);
   const Entry& entry = entries_[ticket] = {std::move(subscription)};
+  if (Applies(entry)) ++unscreened_;
   if (warden_ != nullptr) return warden_->OnAdded(entry.subscription);
-  if (judge_ && Applies(entry)) Apply(ticket, entry.subscription);
+  ApplyToService(ticket, entry);
+  Apply(ticket, entry);
   Place(ticket);
 }
 
 void Gate::Remove(Seat seat, bool deliberate) {
   const auto ticket = tickets_.extract(seat.key());
   if (!ticket) return;
-  const auto entry = entries_.extract(ticket.mapped());
+  auto entry = entries_.extract(ticket.mapped());
   Count(entry.mapped().subscription, -1);
+  SetCleared(entry.mapped(), false);
+  if (Applies(entry.mapped()) && !entry.mapped().screened) --unscreened_;
+  if (service_.judge) WithdrawFromService(*service_.judge, entry.key(), entry.mapped());
   audience_.Remove(seat, deliberate);
   if (warden_ != nullptr) warden_->OnRemoved(seat, deliberate);
   if (judge_ && Applies(entry.mapped()))
@@ -72,14 +120,24 @@ void Gate::SetMinInterval(Seat seat, Duration min_interval) {
   audience_.SetMinInterval(seat, min_interval);
 }
 
+void Gate::SetCredential(Seat seat, std::vector<uint8_t> credential) {
+  const uint64_t ticket = tickets_.at(seat.key());
+  Entry& entry = entries_.at(ticket);
+  Count(entry.subscription, -1);
+  entry.subscription.credential = std::move(credential);
+  Count(entry.subscription, 1);
+  if (warden_ != nullptr) return warden_->OnCredential(seat);
+  ApplyToService(ticket, entry);
+  Apply(ticket, entry);
+}
+
 void Gate::Recall(Seat seat) {
   // An ordinary subscriber need not know the note, so it loses its session.
   const bool by_note = Find(seat)->rider() || Find(seat)->takeover;
   Remove(seat, /*deliberate=*/false);
   seat.peer->topics.erase(seat.channel);
   if (by_note) return seat.peer->Post(fb::ReopenT{.channel = seat.channel});
-  seat.peer->reset = true;
-  seat.peer->Wake();
+  seat.peer->Reset();
 }
 
 void Gate::RecallTakeovers() {
@@ -99,6 +157,7 @@ void Gate::Suspend(Entry& entry) {
 void Gate::Expel() {
   for (auto& [ticket, entry] : entries_) {
     entry.admitted = false;
+    SetCleared(entry, false);
     Suspend(entry);
   }
 }
@@ -131,7 +190,9 @@ void Gate::Place(uint64_t ticket) {
   Entry& entry = entries_.at(ticket);
   const Subscription& subscription = entry.subscription;
   const Conditions now = conditions_.value_or(Conditions{.takeover_ready = true});
-  const bool barred = !entry.admitted && (!conditions_ || (now.admits && Applies(entry)));
+  const bool barred =
+      AwaitsService(entry) || (!entry.admitted && (!conditions_ || (now.admits && Applies(entry))));
+  SetCleared(entry, !barred);
   if (barred) return Suspend(entry);
   if (entry.inside || now.loading || (subscription.takeover && !now.takeover_ready)) return;
   if (const auto refusal = CheckClient(subscription)) return Refuse(subscription.seat, *refusal);
@@ -151,7 +212,10 @@ void Gate::Place(uint64_t ticket) {
 }
 
 void Gate::Set(Conditions conditions) {
-  if (std::exchange(conditions_, conditions) == conditions) return;
+  if (std::exchange(conditions_, conditions) != conditions) PlaceAll();
+}
+
+void Gate::PlaceAll() {
   // Placing one can end another.
   for (auto it = entries_.begin(); it != entries_.end();) {
     const uint64_t ticket = it->first;
@@ -160,36 +224,80 @@ void Gate::Set(Conditions conditions) {
   }
 }
 
-void Gate::Apply(uint64_t ticket, const Subscription& subscription) const {
-  judge_->peer->Post(
-      fb::ApplicantT{.channel = judge_->channel,
-                     .ticket = ticket,
-                     .user = subscription.user(),
-                     .client = static_cast<uint64_t>(subscription.wish.client.value_or(ClientId{})),
-                     .credential = subscription.credential});
+void Gate::Apply(uint64_t ticket, const Entry& entry) const {
+  if (judge_ && Applies(entry) && !AwaitsService(entry))
+    judge_->peer->Post(ApplicantOf(entry.subscription, *judge_, ticket));
+}
+
+void Gate::ApplyToService(uint64_t ticket, const Entry& entry) const {
+  if (!service_.judge || !Applies(entry)) return;
+  fb::ApplicantT applicant =
+      ApplicantOf(entry.subscription, *service_.judge, service_tickets_from_ + ticket);
+  applicant.topic = topic_;
+  service_.judge->peer->Post(std::move(applicant));
+}
+
+void Gate::WithdrawFromService(Seat service, uint64_t ticket, const Entry& entry) const {
+  if (!Applies(entry) || !service.peer->serves.contains(service.channel)) return;
+  service.peer->Post(fb::ApplicantT{.channel = service.channel,
+                                    .ticket = service_tickets_from_ + ticket,
+                                    .gone = true,
+                                    .topic = topic_});
 }
 
 void Gate::SetJudge(std::optional<Seat> judge) {
   judge_ = judge;
   if (!judge) return;
-  for (const auto& [ticket, entry] : entries_) {
-    if (Applies(entry)) Apply(ticket, entry.subscription);
+  for (const auto& [ticket, entry] : entries_) Apply(ticket, entry);
+}
+
+void Gate::SetService(const ServiceTerms& terms) {
+  const ServiceTerms former = std::exchange(service_, terms);
+  if (former.judge == terms.judge && former.admits == terms.admits) return;
+  for (auto& [ticket, entry] : entries_) {
+    if (former.judge != terms.judge) {
+      if (former.judge) WithdrawFromService(*former.judge, ticket, entry);
+      ApplyToService(ticket, entry);
+    }
+    if (!former.admits || terms.admits) continue;
+    if (std::exchange(entry.screened, false)) {
+      ++unscreened_;
+    } else {
+      Apply(ticket, entry);
+    }
   }
+  if (former.admits != terms.admits) PlaceAll();
+}
+
+void Gate::RefuseByVerdict(const Entry& entry, const char* judge, bool evicted,
+                           const fb::Verdict& verdict) {
+  const std::string_view reason = wire::Text(verdict.reason()).substr(0, kMaxReasonBytes);
+  Refuse(
+      entry.subscription.seat,
+      {Reason::kNotAdmitted, absl::PermissionDeniedError(absl::StrCat(
+                                 "the topic's ", judge, " has ", evicted ? "evicted" : "refused",
+                                 " this subscriber", reason.empty() ? "" : ": ", Absl(reason)))});
 }
 
 void Gate::OnVerdict(Seat from, const fb::Verdict& verdict) {
   const auto found = entries_.find(verdict.ticket());
   if (from != judge_ || found == entries_.end() || !Applies(found->second)) return;
-  if (verdict.admit()) {
-    found->second.admitted = true;
-    return Place(verdict.ticket());
-  }
-  const std::string_view reason = wire::Text(verdict.reason()).substr(0, kMaxReasonBytes);
-  Refuse(found->second.subscription.seat,
-         {Reason::kNotAdmitted,
-          absl::PermissionDeniedError(absl::StrCat(
-              "the topic's authority has ", found->second.admitted ? "evicted" : "refused",
-              " this subscriber", reason.empty() ? "" : ": ", Absl(reason)))});
+  Entry& entry = found->second;
+  if (!verdict.admit()) return RefuseByVerdict(entry, "authority", entry.admitted, verdict);
+  entry.admitted = true;
+  Place(verdict.ticket());
+}
+
+void Gate::OnServiceVerdict(Seat from, const fb::Verdict& verdict) {
+  const uint64_t ticket = verdict.ticket() - service_tickets_from_;
+  const auto found = entries_.find(ticket);
+  if (from != service_.judge || found == entries_.end() || !Applies(found->second)) return;
+  Entry& entry = found->second;
+  if (!verdict.admit()) return RefuseByVerdict(entry, "service", entry.screened, verdict);
+  if (std::exchange(entry.screened, true)) return;
+  --unscreened_;
+  Apply(ticket, entry);
+  Place(ticket);
 }
 
 }  // namespace mirrorbus::broker

@@ -4,12 +4,19 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "brokers/audience.h"
+#include "brokers/services.h"
 
 namespace mirrorbus::broker {
 
+// For the next broker.
+fb::VerdictT PassedOn(const fb::Verdict& verdict, uint32_t channel);
+
 // One that waits outside hears nothing, so it cannot take a topic that is loading for absent.
+// Where both a service and an authority admit subscribers, the service is asked first.
 class Gate {
  public:
   static constexpr size_t kMaxReasonBytes = 1024;
@@ -22,6 +29,7 @@ class Gate {
     virtual void OnAdded(const Subscription& subscription) = 0;
     virtual void OnRemoved(Seat seat, bool deliberate) = 0;
     virtual void OnView(Seat seat) = 0;
+    virtual void OnCredential(Seat seat) = 0;
   };
 
   struct Conditions {
@@ -31,13 +39,21 @@ class Gate {
     friend bool operator==(Conditions, Conditions) = default;
   };
 
-  explicit Gate(Audience& audience) : audience_(audience) {}
+  // `seed` is random.
+  Gate(Audience& audience, const std::string& topic, uint32_t seed)
+      : audience_(audience), topic_(topic), service_tickets_from_(uint64_t{seed} << 32) {}
 
   bool empty() const { return entries_.empty(); }
   // Its authority is sent them all at once, each time that it connects.
   size_t credential_bytes() const { return credential_bytes_; }
   // These leave out a takeover, and relays' streams.
   size_t subscribers() const { return subscribers_; }
+  // By a subscriber that does not wait for a service's verdict.
+  bool demanded() const { return subscribers_ > (service_.admits ? unscreened_ : 0); }
+  // Whether a subscription of this asker's needs no further verdict.
+  bool HasCleared(const Peer& peer, const Asker& asker) const;
+  // Whether that may have changed for anyone, since the last call.
+  bool TakeClearedChange() { return std::exchange(cleared_changed_, false); }
   bool wants_maps() const { return want_maps_ != 0; }
   bool says_claimed() const { return say_claimed_ != 0; }
   const Subscription* Find(Seat seat) const;
@@ -52,6 +68,8 @@ class Gate {
   void ForgetClaims();
   void SetView(Seat seat, state::CellSet cells);
   void SetMinInterval(Seat seat, Duration min_interval);
+  // Its judges hear of it again. If it is inside, it stays meanwhile.
+  void SetCredential(Seat seat, std::vector<uint8_t> credential);
   // Ends it so that its client, if that is still there, subscribes again.
   void Recall(Seat seat);
   void RecallTakeovers();
@@ -66,6 +84,9 @@ class Gate {
   // Who admits subscribers from now on. It hears of them all, and those inside stay meanwhile.
   void SetJudge(std::optional<Seat> judge);
   void OnVerdict(Seat from, const fb::Verdict& verdict);
+  // As those two, for the application that serves the topic's prefix.
+  void SetService(const ServiceTerms& terms);
+  void OnServiceVerdict(Seat from, const fb::Verdict& verdict);
   // The audience has another state, whose records may show a client id to be another user's.
   void CheckClients();
 
@@ -74,26 +95,47 @@ class Gate {
   void ForEach(Visit visit) const {
     for (const auto& [ticket, entry] : entries_)
       visit(entry.subscription, ticket,
-            Applies(entry) && conditions_ && conditions_->admits && !entry.admitted);
+            AwaitsService(entry) ||
+                (Applies(entry) && conditions_ && conditions_->admits && !entry.admitted));
   }
 
  private:
   struct Entry {
     Subscription subscription;
     bool admitted = false;
+    bool screened = false;  // A service has admitted it.
+    bool cleared = false;   // It is counted in `cleared_`.
     bool inside = false;
   };
   // Those that read everything are the publisher itself, or admins. A stream's riders apply.
   static bool Applies(const Entry& entry) {
     return !entry.subscription.wish.everything && !entry.subscription.wish.stream;
   }
+  bool AwaitsService(const Entry& entry) const {
+    return service_.admits && Applies(entry) && !entry.screened;
+  }
+  void SetCleared(Entry& entry, bool cleared);
   void Count(const Subscription& subscription, int change);
   void Suspend(Entry& entry);
   void Place(uint64_t ticket);
-  void Apply(uint64_t ticket, const Subscription& subscription) const;
+  void PlaceAll();
+  // These do nothing unless there is such a judge, and the entry is for it to judge.
+  void Apply(uint64_t ticket, const Entry& entry) const;
+  void ApplyToService(uint64_t ticket, const Entry& entry) const;
+  void WithdrawFromService(Seat service, uint64_t ticket, const Entry& entry) const;
+  void RefuseByVerdict(const Entry& entry, const char* judge, bool evicted,
+                       const fb::Verdict& verdict);
   std::optional<Refusal> CheckClient(const Subscription& subscription) const;
 
   Audience& audience_;
+  const std::string& topic_;
+  // A service's channel outlives the topic, so its late verdict must not fit a later topic's
+  // ticket.
+  const uint64_t service_tickets_from_;
+  ServiceTerms service_;
+  size_t unscreened_ = 0;                  // Of the entries that apply.
+  std::map<std::string, size_t> cleared_;  // How many entries, by visitor.
+  bool cleared_changed_ = false;
   Warden* warden_ = nullptr;
   std::optional<Conditions> conditions_;  // Nothing under a warden.
   std::optional<Seat> judge_;

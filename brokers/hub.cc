@@ -30,11 +30,6 @@ bool Spend(Time& paid_until, size_t count, size_t rate, Time now) {
   return true;
 }
 
-Refusal UnknownUser() {
-  return {Reason::kUnknownUser,
-          absl::PermissionDeniedError("the broker does not allow this key or user, or no longer")};
-}
-
 fb::GreetingT ResetFor(const absl::Status& cause, uint64_t nonce) {
   if (cause.ok()) return {.kind = fb::GreetingKind::Reset};
   return {.kind = fb::GreetingKind::Reset,
@@ -129,8 +124,10 @@ void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
   if (envelope.version() != wire::kVersion) {
     return refuse({Reason::kVersion, wire::WrongVersion("broker", "client", envelope.version())});
   }
-  std::optional<std::string> user = route.empty() ? "" : policy_.Identify(message.key, route);
-  if (!user) return refuse(UnknownUser());
+  absl::StatusOr<Login> login = Login();
+  if (!route.empty())
+    login = policy_.LogIn(message.key, route, wire::Text(hello.token()), wall_micros_());
+  if (!login.ok()) return refuse({Reason::kUnknownUser, login.status()});
   if (lapsed_ && !route.empty()) return TurnAway(route, hello.nonce());
   if (const auto old = peers_.find(route);
       old != peers_.end() && old->second.id.nonce != hello.nonce())
@@ -144,20 +141,36 @@ void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
   const Duration heartbeat = std::min<Duration>(
       microseconds(std::clamp(hello.heartbeat_us(), kLeastHeartbeatUs, kMostHeartbeatUs)),
       options_.client_timeout / sync::kBeatsPerTimeout);
-  Peer& peer =
-      peers_
-          .try_emplace(std::string(route),
-                       Peer::Identity{std::string(route), std::string(message.key),
-                                      *std::move(user), hello.nonce()},
-                       random_(), heartbeat, route.empty() ? *host_ : outlet_, roster_, now_)
-          .first->second;
+  const auto [entry, fresh] = peers_.try_emplace(
+      std::string(route),
+      Peer::Identity{std::string(route), std::string(message.key), hello.nonce()}, random_(),
+      heartbeat, route.empty() ? *host_ : outlet_, roster_, now_);
+  Peer& peer = entry->second;
+  if (fresh) peer.LogIn(*std::move(login), now_);
   if (!route.empty()) peer.link.LimitNotes(options_.limits.message_bytes);
   peer.Wake();
-  Greet(
-      route, peer.link.session(),
-      {.kind = fb::GreetingKind::Welcome,
-       .nonce = hello.nonce(),
-       .heartbeat_us = static_cast<uint64_t>(std::chrono::ceil<microseconds>(heartbeat).count())});
+  Greet(route, peer.link.session(),
+        {.kind = fb::GreetingKind::Welcome,
+         .nonce = hello.nonce(),
+         .heartbeat_us = static_cast<uint64_t>(std::chrono::ceil<microseconds>(heartbeat).count()),
+         .token_life_us = peer.TokenLifeMicros(now_)});
+}
+
+// All that a session has open was granted, and shown to authorities, under its claims. So a token
+// with other claims takes a new session, in which everything is judged afresh.
+void Hub::RenewToken(std::string_view token) {
+  Peer& peer = *sender_;
+  if (!peer.login.key) return peer.Reset();
+  absl::StatusOr<Login> login = policy_.tokens().Verify(token, wall_micros_());
+  if (!login.ok()) {
+    OnRefusal({Reason::kUnknownUser, login.status()}, peer.user());
+  } else if (login->principal.claims->json != peer.login.principal.claims->json) {
+    return peer.Reset();
+  } else {
+    peer.LogIn(*login, now_);
+  }
+  peer.Post(fb::RenewedT{.token_life_us = peer.TokenLifeMicros(now_),
+                         .error = std::string(login.status().message())});
 }
 
 bool Hub::WithinLimits(const fb::Envelope& envelope, const wire::Message& message) {
@@ -220,7 +233,9 @@ void Hub::Dispatch(const wire::Message& message) {
     Greet(message.route, envelope->session(), {.kind = fb::GreetingKind::Reset});
   } else {
     sender_ = &peer->second;
-    if (WithinLimits(*envelope, message)) sender_->link.Receive(*envelope, message, now_, *this);
+    sender_->CutOffIfExpired(now_);
+    if (sender_->cut_off.ok() && WithinLimits(*envelope, message))
+      sender_->link.Receive(*envelope, message, now_, *this);
     if (const size_t bytes = sender_->link.oversized_note(); bytes != 0) {
       sender_->CutOff(OverLimit(Reason::kMessageBytes, options_.limits.message_bytes,
                                 absl::StrCat("a message has at least ", bytes, " bytes")));
@@ -242,6 +257,7 @@ void Hub::Settle() {
       Review(topic);
     } else if (Peer* peer = std::exchange(busy[next++], nullptr)) {
       if (now_ >= peer->replicas.Deadline()) peer->replicas.Step(now_);
+      peer->CutOffIfExpired(now_);
       if (peer->cut_off.ok()) peer->link.Flush(now_);
       peer->busy = false;
       if (peer->link.broken() || !peer->cut_off.ok() || peer->reset) {
@@ -257,8 +273,8 @@ void Hub::Settle() {
 // An alarm is only ever brought forward: one that rings early just sets the next.
 void Hub::SetAlarm(Peer& peer) {
   const Duration patience = std::min<Duration>(options_.client_timeout, std::chrono::hours(24));
-  Time due =
-      std::min({peer.link.Deadline(), peer.replicas.Deadline(), peer.link.last_heard() + patience});
+  Time due = std::min({peer.link.Deadline(), peer.replicas.Deadline(),
+                       peer.link.last_heard() + patience, peer.token_expires});
   due = std::max(due, now_ + std::chrono::milliseconds(1));
   if (due - now_ > 2 * kAlarmGrain) due += kAlarmGrain - due.time_since_epoch() % kAlarmGrain;
   if (due >= peer.alarm) return;
@@ -269,9 +285,10 @@ void Hub::SetAlarm(Peer& peer) {
 void Hub::Drop(Peer& peer) {
   if (peer.link.overflowed()) {
     OnRefusal({Reason::kBacklog, absl::ResourceExhaustedError("it does not read what it is sent")},
-              peer.id.user);
+              peer.user());
   }
-  const bool deliberate = !peer.cut_off.ok();
+  // One whose token no longer holds may be back with another.
+  const bool deliberate = !peer.cut_off.ok() && !absl::IsUnauthenticated(peer.cut_off);
   while (!peer.topics.empty()) Close(peer, peer.topics.rbegin()->first, deliberate);
   while (!peer.serves.empty()) Close(peer, *peer.serves.begin());
   while (!peer.watches.empty()) Close(peer, peer.watches.begin()->first);
@@ -335,8 +352,9 @@ void Hub::SetPolicy(Policy policy, Time now) {
   CheckLease();
   policy_ = std::move(policy);
   for (auto& [route, peer] : peers_) {
-    if (!peer.is_host() && policy_.Identify(peer.id.key, route) != peer.id.user)
-      peer.CutOff(UnknownUser());
+    if (peer.is_host()) continue;
+    if (absl::Status holds = policy_.Recheck(peer.login, peer.id.key, route); !holds.ok())
+      peer.CutOff({Reason::kUnknownUser, std::move(holds)});
   }
   Settle();
   const auto check = [this](Seat seat, const Asker& asker, Right right, const Topic& topic) {
@@ -361,6 +379,7 @@ void Hub::SetPolicy(Policy policy, Time now) {
     Stir(topic);
   }
   services_.Revoke(std::bind_front(&Hub::MayServe, this));
+  MarkServed("");
   for (auto it = surveys_.begin(); it != surveys_.end();) {
     const Survey::Terms& terms = (it++)->second->terms();
     if (terms.kind != Survey::Kind::kServe) continue;

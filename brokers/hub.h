@@ -86,6 +86,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   // ---- Sessions.
   void Dispatch(const wire::Message& message);
   void OnHello(const fb::Envelope& envelope, const wire::Message& message);
+  void RenewToken(std::string_view token);
   std::optional<bool> HasRoom();
   Time SoonDue() const;
   bool Charge(size_t requests);
@@ -103,13 +104,15 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   std::optional<Asker> AskerOf(const Request& note, bool local = false);
   absl::Status Permit(const Peer& peer, const Asker& asker, Right right,
                       std::string_view topic) const;
-  bool MaySee(const Peer& peer, const Asker& asker, std::string_view topic) const;
   bool Open(uint32_t channel);
   bool Check(uint32_t channel, const Asker& asker, Right right, std::string_view topic);
   Topic* Join(uint32_t channel, const Asker& asker, std::string_view name, Right right);
   Topic* TopicOf(uint32_t channel) const;
   void Close(Peer& peer, uint32_t channel, bool deliberate = true);
   void OnSubscribe(const fb::Subscribe& note);
+  void OnRenew(const fb::Renew& note);
+  bool RefuseIfSwamped(Topic& topic, uint32_t channel, size_t added_bytes);
+  void OnVerdict(const fb::Verdict& note);
   void OnView(const fb::View& note);
   void OnInputs(const fb::Inputs& note);
   void OnPublish(const fb::Publish& note);
@@ -134,12 +137,18 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   void RunHost();
 
   // ---- Listings and reports.
+  // `admitted` if the asker is, or the topic needs no admission.
+  bool MaySee(const Peer& peer, const Asker& asker, std::string_view topic, bool admitted) const;
+  bool NeedsAdmission(const storage::Record& record) const;
+  bool NeedsAdmission(const Topic& topic) const;
   void ForEachVisible(
       const Asker& asker, std::string_view prefix,
       const std::function<void(const std::string&, const Topic*, const storage::Record*)>& visit);
   void StartWatch(const fb::Watch& watch, const Asker& asker);
   void Inspect(const fb::Inspect& note);
-  void OnListingChanged(const Topic& topic) override;
+  void OnListingChanged(Topic& topic) override;
+  // Without `changed`, only who is admitted to it has.
+  void TellWatchers(Topic& topic, bool changed);
 
   // ---- Other brokers.
   Uplink& UplinkTo(const std::string& endpoints);
@@ -149,8 +158,8 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   // Whether a request about a prefix is for others to answer.
   bool Surveys(bool local) const { return upstream_ != nullptr || (cluster_ && !local); }
   std::vector<Uplink*> Respondents();
-  void StartSurvey(Survey::Kind kind, uint32_t channel, std::string_view prefix,
-                   const Asker& asker);
+  void StartSurvey(Survey::Kind kind, uint32_t channel, std::string_view prefix, const Asker& asker,
+                   bool admits = false);
   void EndSurvey(Seat seat);
   void OnErased(const Topic& topic) override;
   void CheckLease();

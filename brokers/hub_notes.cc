@@ -16,10 +16,15 @@ constexpr size_t kMostRelaysInAChain = 32;
 template <class Request>
 std::optional<Asker> Hub::AskerOf(const Request& note, bool local) {
   Close(*sender_, note.channel());
-  Asker asker{sender_->id.user};
+  Asker asker{sender_->login.principal};
   if (note.via() == nullptr || note.via()->size() == 0) return asker;
   const std::string_view user = wire::Text(note.user());
-  absl::Status fault = user.empty() ? absl::OkStatus() : CheckUserName(user);
+  absl::Status fault;
+  if (!user.empty()) {
+    absl::StatusOr<Principal> client = policy_.Relayed(user, wire::Text(note.claims()));
+    fault = client.status();
+    if (fault.ok()) asker = {*std::move(client)};
+  }
   if (note.via()->size() > kMostRelaysInAChain) {
     fault = absl::FailedPreconditionError(
         absl::StrCat("a chain has at most ", kMostRelaysInAChain, " relays"));
@@ -30,7 +35,6 @@ std::optional<Asker> Hub::AskerOf(const Request& note, bool local) {
     loop_seen_ = now_;
     fault = RelayLoop();
   }
-  if (!user.empty()) asker.user = user;
   if (fault.ok()) return asker;
   sender_->Refuse(note.channel(), {Reason::kMalformed, std::move(fault)});
   return std::nullopt;
@@ -38,17 +42,13 @@ std::optional<Asker> Hub::AskerOf(const Request& note, bool local) {
 
 absl::Status Hub::Permit(const Peer& peer, const Asker& asker, Right right,
                          std::string_view topic) const {
-  if (asker.relayed()) MB_RETURN_IF_ERROR(policy_.Check(peer.id.user, Right::kRelay, topic));
-  return policy_.Check(asker.user, right, topic);
-}
-
-bool Hub::MaySee(const Peer& peer, const Asker& asker, std::string_view topic) const {
-  return (!asker.relayed() || policy_.Allows(peer.id.user, Right::kRelay, topic)) &&
-         policy_.AllowsAny(asker.user, topic);
+  if (asker.relayed())
+    MB_RETURN_IF_ERROR(policy_.Check(peer.login.principal, Right::kRelay, topic));
+  return policy_.Check(asker, right, topic);
 }
 
 void Hub::OnNote(const fb::Note& note) {
-  if (!sender_->cut_off.ok() || sender_->link.broken()) return;
+  if (!sender_->cut_off.ok() || sender_->reset || sender_->link.broken()) return;
   if (const fb::Inputs* inputs = note.body_as_Inputs()) {
     OnInputs(*inputs);
   } else if (const fb::View* view = note.body_as_View()) {
@@ -66,8 +66,9 @@ void Hub::OnNote(const fb::Note& note) {
   } else if (const fb::Publish* publish = note.body_as_Publish()) {
     OnPublish(*publish);
   } else if (const fb::Verdict* verdict = note.body_as_Verdict()) {
-    if (Topic* topic = TopicOf(verdict->channel()))
-      topic->OnVerdict({sender_, verdict->channel()}, *verdict);
+    OnVerdict(*verdict);
+  } else if (const fb::Renew* renew = note.body_as_Renew()) {
+    OnRenew(*renew);
   } else if (const fb::Serve* serve = note.body_as_Serve()) {
     OnServe(*serve);
   } else if (const fb::Watch* watch = note.body_as_Watch()) {
@@ -127,7 +128,8 @@ void Hub::Close(Peer& peer, uint32_t channel, bool deliberate) {
   peer.watches.erase(channel);
   peer.recalled.erase(channel);
   EndSurvey({&peer, channel});
-  services_.Remove({&peer, channel});
+  if (const std::optional<std::string> prefix = services_.Remove({&peer, channel}))
+    MarkServed(*prefix);
   if (const auto entry = peer.topics.extract(channel))
     entry.mapped()->Leave({&peer, channel}, deliberate, now_);
 }
@@ -149,20 +151,51 @@ void Hub::OnSubscribe(const fb::Subscribe& note) {
         topic != topics_.end() && topic->second.HeldBy(*sender_, subscription.user());
   }
   // It holds up everyone's writes, so it is believed only of those who write.
-  subscription.says_claimed &= policy_.Allows(subscription.user(), Right::kWrite, name);
+  subscription.says_claimed &= policy_.Allows(subscription.asker, Right::kWrite, name);
   Topic* topic = Join(note.channel(), subscription.asker, name, subscription.right());
   if (topic == nullptr) return;
-  const std::optional<Claim>& holder = topic->claims().holder();
-  const bool swamped =
-      (holder && holder->authority && holder->seat.peer->swamped()) || services_.Swamped(name) ||
-      (topic->branch() != nullptr && topic->branch()->swamped()) ||
-      topic->gate().credential_bytes() + subscription.credential.size() > kMostCredentialBytes;
-  if (!swamped || subscription.takeover || note.stream())
-    return topic->Subscribe(std::move(subscription));
-  sender_->Refuse(note.channel(),
-                  {Reason::kBacklog, absl::ResourceExhaustedError(absl::StrCat(
-                                         "the authority of topic \"", Absl(name),
-                                         "\" has more subscribers to hear of than it can take"))});
+  if (subscription.takeover || note.stream() ||
+      !RefuseIfSwamped(*topic, note.channel(), subscription.credential_bytes())) {
+    topic->Subscribe(std::move(subscription));
+  }
+}
+
+bool Hub::RefuseIfSwamped(Topic& topic, uint32_t channel, size_t added_bytes) {
+  const std::optional<Claim>& holder = topic.claims().holder();
+  const bool swamped = (holder && holder->authority && holder->seat.peer->swamped()) ||
+                       services_.Swamped(topic.name()) ||
+                       (topic.branch() != nullptr && topic.branch()->swamped()) ||
+                       topic.gate().credential_bytes() + added_bytes > kMostCredentialBytes;
+  if (!swamped) return false;
+  topic.Refuse({sender_, channel},
+               {Reason::kBacklog, absl::ResourceExhaustedError(absl::StrCat(
+                                      "the authority of topic \"", topic.name(),
+                                      "\" has more subscribers to hear of than it can take"))},
+               now_);
+  return true;
+}
+
+void Hub::OnRenew(const fb::Renew& note) {
+  if (note.channel() == 0) return RenewToken(wire::Text(note.token()));
+  const Seat seat{sender_, note.channel()};
+  Topic* topic = TopicOf(seat.channel);
+  if (topic == nullptr || topic->gate().Find(seat) == nullptr) return;
+  std::vector<uint8_t> credential;
+  if (const auto refusal = ReadCredential(note.credential(), credential))
+    return topic->Refuse(seat, *refusal, now_);
+  if (!RefuseIfSwamped(*topic, seat.channel, credential.size()))
+    topic->gate().SetCredential(seat, std::move(credential));
+}
+
+void Hub::OnVerdict(const fb::Verdict& note) {
+  const Seat seat{sender_, note.channel()};
+  if (Topic* topic = TopicOf(seat.channel)) return topic->OnVerdict(seat, note);
+  if (const auto survey = surveys_.find(seat.key()); survey != surveys_.end())
+    return survey->second->OnVerdict(note);
+  if (const auto served = topics_.find(wire::Text(note.topic())); served != topics_.end()) {
+    served->second.gate().OnServiceVerdict(seat, note);
+    Stir(served->second);
+  }
 }
 
 void Hub::OnView(const fb::View& note) {
@@ -181,12 +214,13 @@ void Hub::OnInputs(const fb::Inputs& note) {
   // With no entries it only acks outcomes.
   if (const size_t count = wire::CountEntries(note); count != 0) {
     const Subscription* rider = sender_->relay ? topic->gate().Find(seat) : nullptr;
-    const std::string& user = rider != nullptr ? rider->user() : sender_->id.user;
-    if (absl::Status allowed = policy_.Check(user, Right::kWrite, topic->name()); !allowed.ok()) {
+    const Principal& who =
+        rider != nullptr ? static_cast<const Principal&>(rider->asker) : sender_->login.principal;
+    if (absl::Status allowed = policy_.Check(who, Right::kWrite, topic->name()); !allowed.ok()) {
       // Only the authority knows which of these it has taken already, so it rejects the others.
       fb::InputsT refused = wire::CopyOf(note);
       refused.refusal = std::string(allowed.message());
-      sender_->roster.on_refusal({Reason::kNoRight, std::move(allowed)}, user);
+      sender_->roster.on_refusal({Reason::kNoRight, std::move(allowed)}, who.user);
       flatbuffers::FlatBufferBuilder builder;
       builder.Finish(fb::Inputs::Pack(builder, &refused));
       return topic->Forward(seat, *flatbuffers::GetRoot<fb::Inputs>(builder.GetBufferPointer()));
@@ -240,7 +274,7 @@ void Hub::OnRemove(const fb::Remove& note) {
   if (Surveys(note.local())) return StartSurvey(Survey::Kind::kRemove, channel, name, *asker);
   absl::Status outcome = absl::NotFoundError("");
   const std::string_view prefix = name.substr(0, name.size() - 1);
-  if (name.ends_with('*') && policy_.AllowsUnder(asker->user, Right::kAdmin, prefix))
+  if (name.ends_with('*') && policy_.AllowsUnder(*asker, Right::kAdmin, prefix))
     outcome = services_.Release(prefix);
   if (outcome.ok()) MarkServed(prefix);
   if (absl::IsNotFound(outcome))
@@ -249,10 +283,11 @@ void Hub::OnRemove(const fb::Remove& note) {
 }
 
 absl::Status Hub::MayServe(const Peer& peer, const Asker& asker, std::string_view prefix) const {
-  const bool carried = !asker.relayed() || policy_.AllowsUnder(peer.id.user, Right::kRelay, prefix);
-  if (carried && policy_.AllowsUnder(asker.user, Right::kPublish, prefix)) return absl::OkStatus();
+  const bool carried =
+      !asker.relayed() || policy_.AllowsUnder(peer.login.principal, Right::kRelay, prefix);
+  if (carried && policy_.AllowsUnder(asker, Right::kPublish, prefix)) return absl::OkStatus();
   return absl::PermissionDeniedError(absl::StrCat(
-      "user \"", carried ? asker.user : peer.id.user, "\" may not ", carried ? "publish" : "relay",
+      "user \"", carried ? asker.user : peer.user(), "\" may not ", carried ? "publish" : "relay",
       " every topic under \"", Absl(prefix), "\", and so may not serve it"));
 }
 
@@ -267,15 +302,18 @@ void Hub::OnServe(const fb::Serve& note) {
   }
   if (absl::Status allowed = MayServe(*sender_, *asker, prefix); !allowed.ok())
     return sender_->Refuse(channel, {Reason::kNoRight, std::move(allowed)});
-  if (Surveys(note.local())) return StartSurvey(Survey::Kind::kServe, channel, prefix, *asker);
+  if (Surveys(note.local()))
+    return StartSurvey(Survey::Kind::kServe, channel, prefix, *asker, note.admits());
+  const Seat seat{sender_, channel};
+  if (absl::Status added = services_.Add(seat, *asker, prefix, note.admits()); !added.ok())
+    return sender_->Refuse(channel, {Reason::kChannels, std::move(added)});
+  MarkServed(prefix);
   std::vector<std::string> demanded;
   for (auto it = topics_.lower_bound(prefix); it != topics_.end() && it->first.starts_with(prefix);
        ++it) {
-    if (it->second.marks.demanded) demanded.push_back(it->first);
+    if (it->second.marks.demanded && it->second.gate().demanded()) demanded.push_back(it->first);
   }
-  if (absl::Status added = services_.Add({sender_, channel}, *asker, prefix, demanded); !added.ok())
-    return sender_->Refuse(channel, {Reason::kChannels, std::move(added)});
-  MarkServed(prefix);
+  PostDemand(seat, demanded);
 }
 
 }  // namespace mirrorbus::broker

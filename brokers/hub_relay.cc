@@ -88,7 +88,7 @@ std::vector<Uplink*> Hub::Respondents() {
 }
 
 void Hub::StartSurvey(Survey::Kind kind, uint32_t channel, std::string_view prefix,
-                      const Asker& asker) {
+                      const Asker& asker, bool admits) {
   const Seat seat{sender_, channel};
   Survey::Terms terms{
       .kind = kind,
@@ -98,8 +98,12 @@ void Hub::StartSurvey(Survey::Kind kind, uint32_t channel, std::string_view pref
       .broker_id = id_,
       .local = cluster_.has_value(),
       .stored = catalog_,
-      .visible = [this, seat,
-                  asker](std::string_view topic) { return MaySee(*seat.peer, asker, topic); },
+      .admits = admits,
+      .visible =
+          [this, seat, asker](std::string_view topic, const storage::Record* record) {
+            const bool admitted = record == nullptr || !NeedsAdmission(*record);
+            return MaySee(*seat.peer, asker, topic, admitted);
+          },
       .on_end =
           [this, seat](const absl::Status& outcome) {
             Close(*seat.peer, seat.channel);

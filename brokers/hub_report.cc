@@ -49,6 +49,21 @@ class ReportWriter {
 
 }  // namespace
 
+bool Hub::MaySee(const Peer& peer, const Asker& asker, std::string_view topic,
+                 bool admitted) const {
+  if (asker.relayed() && !policy_.Allows(peer.login.principal, Right::kRelay, topic)) return false;
+  return (admitted && policy_.Allows(asker, Right::kSubscribe, topic)) ||
+         policy_.Oversees(asker, topic);
+}
+
+bool Hub::NeedsAdmission(const storage::Record& record) const {
+  return record.admits || services_.Admits(record.name);
+}
+
+bool Hub::NeedsAdmission(const Topic& topic) const {
+  return topic.admits() || services_.Admits(topic.name());
+}
+
 // In order of name. Each is either loaded or only a record.
 void Hub::ForEachVisible(
     const Asker& asker, std::string_view prefix,
@@ -62,7 +77,10 @@ void Hub::ForEachVisible(
     const std::string& name = loaded ? topic->first : record->first;
     if (!name.starts_with(prefix)) break;
     ++visited;
-    if (MaySee(*sender_, asker, name))
+    const bool admitted =
+        loaded ? !NeedsAdmission(topic->second) || topic->second.gate().HasCleared(*sender_, asker)
+               : !NeedsAdmission(record->second);
+    if (MaySee(*sender_, asker, name, admitted))
       visit(name, loaded ? &topic->second : nullptr, loaded ? nullptr : &record->second);
     if (loaded) {
       ++topic;
@@ -87,8 +105,11 @@ void Hub::StartWatch(const fb::Watch& watch, const Asker& asker) {
   fb::ListingT listing;
   listing.channel = watch.channel();
   ForEachVisible(
-      asker, prefix, [&](const std::string&, const Topic* topic, const storage::Record* record) {
+      asker, prefix,
+      [&](const std::string& name, const Topic* topic, const storage::Record* record) {
         if (topic != nullptr && !topic->listed()) return;
+        if (topic != nullptr && NeedsAdmission(*topic) && !policy_.Oversees(asker, name))
+          sender_->watches[watch.channel()].admitted.insert(name);
         listing.topics.push_back(topic != nullptr ? topic->Entry() : EntryOfRecord(*record));
         if (listing.topics.size() < kTopicsPerListing) return;
         sender_->Post(listing);
@@ -98,15 +119,34 @@ void Hub::StartWatch(const fb::Watch& watch, const Asker& asker) {
   sender_->Post(std::move(listing));
 }
 
-void Hub::OnListingChanged(const Topic& topic) {
+void Hub::OnListingChanged(Topic& topic) { TellWatchers(topic, /*changed=*/true); }
+
+void Hub::TellWatchers(Topic& topic, bool changed) {
+  const std::string& name = topic.name();
+  const bool open = topic.listed() && !NeedsAdmission(topic);
+  if (open && !changed) return;
+  const bool was_open = changed && std::exchange(topic.marks.listed_openly, open);
   for (Peer* peer : watchers_) {
-    for (const auto& [channel, watch] : peer->watches) {
-      if (!watch.local || !topic.name().starts_with(watch.prefix) ||
-          !MaySee(*peer, watch.asker, topic.name()))
+    for (auto& [channel, watch] : peer->watches) {
+      if (!watch.local || !name.starts_with(watch.prefix) ||
+          !MaySee(*peer, watch.asker, name, /*admitted=*/true))
         continue;
+      bool shown = true;
+      bool news = changed;
+      if (!policy_.Oversees(watch.asker, name)) {
+        const bool admitted =
+            topic.listed() && !open && topic.gate().HasCleared(*peer, watch.asker);
+        const bool was_admitted =
+            admitted ? !watch.admitted.insert(name).second : watch.admitted.erase(name) != 0;
+        shown = open || admitted;
+        news = changed ? shown || was_open || was_admitted : admitted != was_admitted;
+      }
+      if (!news) continue;
       fb::ListingT listing;
       listing.channel = channel;
-      listing.topics.push_back(topic.Entry());
+      listing.topics.push_back(
+          shown ? topic.Entry()
+                : std::make_unique<fb::TopicEntryT>(fb::TopicEntryT{.name = name, .gone = true}));
       peer->Post(std::move(listing));
     }
   }
@@ -117,7 +157,12 @@ void Hub::Inspect(const fb::Inspect& note) {
   auto broker = std::make_unique<fb::BrokerReportT>();
   broker->uptime_us = std::chrono::floor<std::chrono::microseconds>(now_ - started_).count();
   broker->connections = peers_.size() - peers_.count(std::string_view());
-  broker->topics = CountTopics();
+  const Asker asker{sender_->login.principal};
+  if (policy_.OverseesAll(asker)) {
+    broker->topics = CountTopics();
+  } else {
+    ForEachVisible(asker, "", [&broker](const auto&...) { ++broker->topics; });
+  }
   broker->bytes_sent = roster_.past_bytes_sent;
   broker->bytes_received = roster_.past_bytes_received;
   for (const auto& [route, peer] : peers_) {
@@ -138,11 +183,11 @@ void Hub::Inspect(const fb::Inspect& note) {
         std::make_unique<fb::TallyT>(fb::TallyT{.name = kReasonNames[i], .count = counts[i]}));
   }
   ReportWriter writer({sender_, note.channel()}, std::move(broker));
-  ForEachVisible({sender_->id.user}, wire::Text(note.prefix()),
+  ForEachVisible(asker, wire::Text(note.prefix()),
                  [&](const std::string& name, const Topic* topic, const storage::Record* record) {
                    auto report = std::make_unique<fb::TopicReportT>();
                    report->name = name;
-                   report->admin = policy_.Allows(sender_->id.user, Right::kAdmin, name);
+                   report->admin = policy_.Allows(asker, Right::kAdmin, name);
                    if (topic != nullptr) {
                      topic->Describe(report->admin, *report);
                    } else {

@@ -38,7 +38,8 @@ Topic& Hub::Load(std::string_view name) {
       topics_
           .try_emplace(std::string(name), std::string(name), std::move(record), setting_, random_())
           .first->second;
-  topic.SetServed(services_.Claims(name));
+  topic.SetService(services_.TermsOf(name));
+  topic.marks.listed_openly = topic.listed() && !NeedsAdmission(topic);
   if (upstream_ != nullptr) Move(topic, {Home::Kind::kAway, options_.upstream});
   if (cluster_) {
     catalogued_ += catalog_.count(name);
@@ -52,7 +53,7 @@ Topic& Hub::Load(std::string_view name) {
 void Hub::MarkServed(std::string_view prefix) {
   for (auto it = topics_.lower_bound(prefix); it != topics_.end() && it->first.starts_with(prefix);
        ++it) {
-    it->second.SetServed(services_.Claims(it->first));
+    it->second.SetService(services_.TermsOf(it->first));
   }
 }
 
@@ -101,11 +102,12 @@ void Hub::Review(Topic& topic) {
     contested_.insert(topic.name());
     next_timer_ = std::min(next_timer_, deadline);
   }
-  if (const bool demanded = topic.branch() == nullptr && topic.gate().subscribers() != 0;
+  if (const bool demanded = topic.branch() == nullptr && topic.gate().demanded();
       demanded != marks.demanded) {
     marks.demanded = demanded;
     services_.OnDemand(topic.name(), demanded);
   }
+  if (topic.gate().TakeClearedChange()) TellWatchers(topic, /*changed=*/false);
   marks.idle_since = topic.in_use() ? wire::kNever : std::min(marks.idle_since, now_);
   const Duration idle = topic.in_use() ? Duration::min() : now_ - marks.idle_since;
   const bool deserted = topic.store() == nullptr || !HasClients(*topic.store());

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "brokers/access/token_verifier.h"
 #include "brokers/refusals.h"
 #include "lib/sync/link.h"
 #include "lib/wire/entry.h"
@@ -40,8 +41,7 @@ inline bool FitsInANote(const fb::Inputs& inputs) {
 }
 
 // Whose request it is: the peer's own, or that of a client behind it.
-struct Asker {
-  std::string user;
+struct Asker : Principal {
   std::vector<uint32_t> via;  // The brokers that it has passed.
 
   bool relayed() const { return !via.empty(); }
@@ -50,6 +50,7 @@ struct Asker {
   template <class Note>
   Note Sign(Note note, uint32_t broker) const {
     note.user = user;
+    note.claims = claims_json();
     note.via = via;
     note.via.push_back(broker);
     return note;
@@ -69,7 +70,6 @@ struct Peer {
   struct Identity {
     std::string route;  // Empty for the broker's own authority for maps.
     std::string key;
-    std::string user;
     uint64_t nonce = 0;
   };
 
@@ -79,6 +79,7 @@ struct Peer {
         link(session, heartbeat, outlet, id.route, replicas, now),
         roster(shared) {}
 
+  const std::string& user() const { return login.principal.user; }
   bool is_host() const { return id.route.empty(); }
   bool swamped() const { return IsSwamped(link); }
   size_t channels() const {
@@ -99,15 +100,19 @@ struct Peer {
     link.Post(wire::Note(std::move(note)));
     if (!std::exchange(soon, true)) roster.soon.push_back(this);
   }
-  void End(uint32_t channel, const absl::Status& outcome) {
+  // With `paused`, another credential or token may do.
+  void End(uint32_t channel, const absl::Status& outcome, bool paused = false) {
     topics.erase(channel);
     Post(fb::OutcomeT{.channel = channel,
                       .code = static_cast<int>(outcome.code()),
-                      .message = std::string(outcome.message())});
+                      .message = std::string(outcome.message()),
+                      .paused = paused});
   }
   void Refuse(uint32_t channel, const Refusal& refusal) {
-    roster.on_refusal(refusal, id.user);
-    End(channel, refusal.status);
+    roster.on_refusal(refusal, user());
+    End(channel, refusal.status,
+        refusal.reason == Reason::kNotAdmitted ||
+            (refusal.reason == Reason::kNoRight && login.key != nullptr));
   }
   // Has it open the channel again.
   void Recall(uint32_t channel, const std::string& topic) {
@@ -118,18 +123,39 @@ struct Peer {
   // Ends the whole session, for good.
   void CutOff(const Refusal& refusal) {
     if (!cut_off.ok()) return;
-    roster.on_refusal(refusal, id.user);
+    roster.on_refusal(refusal, user());
     cut_off = refusal.status;
+    Wake();
+  }
+
+  void LogIn(Login proved, Time now) {
+    login = std::move(proved);
+    token_expires = login.life ? now + *login.life : wire::kNever;
+  }
+  // For a Welcome or a Renewed.
+  uint64_t TokenLifeMicros(Time now) const {
+    if (token_expires == wire::kNever) return 0;
+    return std::max<int64_t>(1, (token_expires - now) / std::chrono::microseconds(1));
+  }
+  void CutOffIfExpired(Time now) {
+    if (now >= token_expires) CutOff({Reason::kUnknownUser, TokenExpired()});
+  }
+  // Ends the session. Its client starts another.
+  void Reset() {
+    reset = true;
     Wake();
   }
 
   struct Watch {
     std::string prefix;
     Asker asker;
-    bool local = false;  // It hears of this broker's topics at first hand.
+    bool local = false;              // It hears of this broker's topics at first hand.
+    std::set<std::string> admitted;  // The topics that it is shown only because of that.
   };
 
   const Identity id;
+  Login login;
+  Time token_expires = wire::kNever;
   sync::ReplicaSet replicas;
   sync::Link link;
   // These four are by channel.

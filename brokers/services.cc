@@ -9,6 +9,9 @@ namespace {
 
 constexpr size_t kTopicsPerDemand = 256;
 
+// That a prefix admits is stored as one more claim on it, under a name that no user can have.
+storage::Prefix AdmitsMark(const std::string& prefix) { return {prefix, "\nadmits"}; }
+
 // Does to `list` what took `from` to `to`.
 void ApplyChange(const std::vector<storage::Prefix>& from, const std::vector<storage::Prefix>& to,
                  std::vector<storage::Prefix>& list) {
@@ -34,10 +37,29 @@ void PostDemand(Seat seat, const std::vector<std::string>& demanded) {
   seat.peer->Post(std::move(note));
 }
 
-bool Services::Claims(std::string_view topic) const {
-  return std::any_of(claimed_.begin(), claimed_.end(), [topic](const storage::Prefix& prefix) {
-    return topic.starts_with(prefix.text);
+const std::string* Services::AdmittingPrefix(std::string_view topic) const {
+  const std::string* longest = nullptr;
+  for (const storage::Prefix& claim : claimed_) {
+    if (topic.starts_with(claim.text) && claim == AdmitsMark(claim.text) &&
+        (longest == nullptr || claim.text.size() > longest->size())) {
+      longest = &claim.text;
+    }
+  }
+  return longest;
+}
+
+ServiceTerms Services::TermsOf(std::string_view topic) const {
+  const std::string* prefix = AdmittingPrefix(topic);
+  if (prefix == nullptr) {
+    return {std::ranges::any_of(
+        claimed_, [topic](const storage::Prefix& claim) { return topic.starts_with(claim.text); })};
+  }
+  const auto judge = std::ranges::find_if(servers_, [prefix](const Server& server) {
+    return server.admits && server.prefix == *prefix;
   });
+  return {.claimed = true,
+          .admits = true,
+          .judge = judge != servers_.end() ? std::optional(judge->seat) : std::nullopt};
 }
 
 bool Services::Swamped(std::string_view topic) const {
@@ -46,26 +68,39 @@ bool Services::Swamped(std::string_view topic) const {
   });
 }
 
-absl::Status Services::Add(Seat seat, const Asker& asker, std::string prefix,
-                           const std::vector<std::string>& demanded) {
-  const storage::Prefix claim{prefix, asker.user};
-  const bool known = std::find(claimed_.begin(), claimed_.end(), claim) != claimed_.end();
+void Services::Claim(const Server& server) {
+  std::vector<storage::Prefix> claims = {{server.prefix, server.asker.user}};
+  if (server.admits) claims.push_back(AdmitsMark(server.prefix));
+  for (storage::Prefix& claim : claims) {
+    if (std::ranges::count(claimed_, claim) != 0) continue;
+    claimed_.push_back(std::move(claim));
+    unstored = true;
+  }
+}
+
+absl::Status Services::Add(Seat seat, const Asker& asker, const std::string& prefix, bool admits) {
+  const bool known = std::ranges::count(claimed_, storage::Prefix{prefix, asker.user}) != 0;
   if (servers_.size() == kMaxServers || (!known && claimed_.size() >= kMaxPrefixes)) {
     return absl::ResourceExhaustedError(absl::StrCat("a broker has at most ", kMaxPrefixes,
                                                      " served prefixes, and ", kMaxServers,
                                                      " servers of them"));
   }
-  if (!known) claimed_.push_back(claim);
-  unstored |= !known;
-  servers_.push_back({seat, std::move(prefix), asker});
+  servers_.push_back({seat, prefix, asker, admits});
+  Claim(servers_.back());
+  if (std::ranges::none_of(
+          servers_, [&](const Server& server) { return server.admits && server.prefix == prefix; }))
+    unstored |= std::erase(claimed_, AdmitsMark(prefix)) != 0;
   seat.peer->serves.insert(seat.channel);
-  PostDemand(seat, demanded);
   return absl::OkStatus();
 }
 
-void Services::Remove(Seat seat) {
-  if (seat.peer->serves.erase(seat.channel) != 0)
-    std::erase_if(servers_, [seat](const Server& server) { return server.seat == seat; });
+std::optional<std::string> Services::Remove(Seat seat) {
+  if (seat.peer->serves.erase(seat.channel) == 0) return std::nullopt;
+  const auto server = std::ranges::find(servers_, seat, &Server::seat);
+  if (server == servers_.end()) return std::nullopt;
+  std::string prefix = std::move(server->prefix);
+  servers_.erase(server);
+  return prefix;
 }
 
 void Services::OnStored(const std::vector<storage::Prefix>& former,
@@ -76,12 +111,7 @@ void Services::OnStored(const std::vector<storage::Prefix>& former,
 void Services::Replace(std::vector<storage::Prefix> stored) {
   ApplyChange(stored_, stored, claimed_);
   stored_ = std::move(stored);
-  for (const Server& server : servers_) {
-    const storage::Prefix claim{server.prefix, server.asker.user};
-    if (std::ranges::count(claimed_, claim) != 0) continue;
-    claimed_.push_back(claim);
-    unstored = true;
-  }
+  for (const Server& server : servers_) Claim(server);
 }
 
 absl::Status Services::Release(std::string_view prefix) {

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,8 +16,16 @@ namespace mirrorbus::broker {
 // Says that these topics, and no others, have subscribers.
 void PostDemand(Seat seat, const std::vector<std::string>& demanded);
 
-// A prefix stays claimed while its application is down, so that the broker does not take writes in
-// its place.
+// What the applications that serve a topic make of it.
+struct ServiceTerms {
+  bool claimed = false;
+  bool admits = false;        // Its subscribers wait for a service's verdict.
+  std::optional<Seat> judge;  // That service, unless it is away.
+  friend bool operator==(const ServiceTerms&, const ServiceTerms&) = default;
+};
+
+// A prefix stays claimed while its application is down, so that the broker neither takes writes in
+// its place nor lets in subscribers that it would have judged.
 class Services {
  public:
   static constexpr size_t kMaxPrefixes = 1024;
@@ -25,16 +34,18 @@ class Services {
   explicit Services(std::vector<storage::Prefix> claimed)
       : claimed_(std::move(claimed)), stored_(claimed_) {}
 
-  bool Claims(std::string_view topic) const;
+  // Of nested prefixes that admit, the longest decides. Of its servers, the oldest does.
+  ServiceTerms TermsOf(std::string_view topic) const;
+  bool Admits(std::string_view topic) const { return AdmittingPrefix(topic) != nullptr; }
   bool Swamped(std::string_view topic) const;  // One of its servers is.
   const std::vector<storage::Prefix>& claimed() const { return claimed_; }
   const std::vector<storage::Prefix>& stored() const { return stored_; }
   bool unstored = false;  // claimed() has changed.
 
-  // `demanded` are the topics under the prefix that have subscribers.
-  absl::Status Add(Seat seat, const Asker& asker, std::string prefix,
-                   const std::vector<std::string>& demanded);
-  void Remove(Seat seat);
+  // Follow it with PostDemand.
+  absl::Status Add(Seat seat, const Asker& asker, const std::string& prefix, bool admits);
+  // Returns its prefix, if it served one.
+  std::optional<std::string> Remove(Seat seat);
   // What was `former` has been stored as `present`.
   void OnStored(const std::vector<storage::Prefix>& former,
                 const std::vector<storage::Prefix>& present);
@@ -52,7 +63,10 @@ class Services {
     Seat seat;
     std::string prefix;
     Asker asker;
+    bool admits = false;
   };
+  const std::string* AdmittingPrefix(std::string_view topic) const;
+  void Claim(const Server& server);
 
   std::vector<storage::Prefix> claimed_;
   std::vector<storage::Prefix> stored_;

@@ -31,6 +31,18 @@ std::optional<Refusal> ReadView(const fb::View& note, const Limits& limits, stat
   return std::nullopt;
 }
 
+std::optional<Refusal> ReadCredential(const flatbuffers::Vector<uint8_t>* given,
+                                      std::vector<uint8_t>& credential) {
+  if (given == nullptr) return std::nullopt;
+  if (given->size() > kMaxCredentialBytes) {
+    return Refusal{Reason::kMalformed, absl::InvalidArgumentError(absl::StrCat(
+                                           "a credential has at most ", kMaxCredentialBytes,
+                                           " bytes, not ", given->size()))};
+  }
+  credential.assign(given->begin(), given->end());
+  return std::nullopt;
+}
+
 std::optional<Refusal> ReadSubscribe(const fb::Subscribe& note, const Limits& limits,
                                      Subscription& subscription) {
   Lens::Wish& wish = subscription.wish;
@@ -50,14 +62,7 @@ std::optional<Refusal> ReadSubscribe(const fb::Subscribe& note, const Limits& li
     wish.client = *client;
     subscription.token.assign(note.token()->begin(), note.token()->end());
   }
-  if (const auto* credential = note.credential()) {
-    if (credential->size() > kMaxCredentialBytes) {
-      return Refusal{Reason::kMalformed, absl::InvalidArgumentError(absl::StrCat(
-                                             "a credential has at most ", kMaxCredentialBytes,
-                                             " bytes, not ", credential->size()))};
-    }
-    subscription.credential.assign(credential->begin(), credential->end());
-  }
+  if (auto refusal = ReadCredential(note.credential(), subscription.credential)) return refusal;
   subscription.min_interval = ReadInterval(note.min_interval_us());
   subscription.resume = note.resume();
   subscription.opener = note.opener();

@@ -26,6 +26,10 @@ struct Subscription {
   bool takeover = false;  // The topic's own publisher, reading the state that it will continue.
 
   const std::string& user() const { return asker.user; }
+  // What its authority is sent about it, of a size that its client chooses.
+  size_t credential_bytes() const {
+    return credential.size() + (asker.claims ? asker.claims->json.size() : 0);
+  }
   Right right() const {
     if (wish.stream) return Right::kRelay;
     return takeover ? Right::kPublish : wish.everything ? Right::kAdmin : Right::kSubscribe;
@@ -36,6 +40,8 @@ struct Subscription {
 
 std::optional<Refusal> ReadSubscribe(const fb::Subscribe& note, const Limits& limits,
                                      Subscription& subscription);
+std::optional<Refusal> ReadCredential(const flatbuffers::Vector<uint8_t>* given,
+                                      std::vector<uint8_t>& credential);
 Duration ReadInterval(uint64_t micros);
 std::optional<Refusal> ReadView(const fb::View& note, const Limits& limits, state::CellSet& cells);
 

@@ -181,14 +181,16 @@ void Topic::ProbeHolder() {
   seat.peer->Wake();
 }
 
-void Topic::SetServed(bool served) {
-  if (std::exchange(served_, served) == served) return;
+void Topic::SetService(const ServiceTerms& terms) {
+  if (std::exchange(service_, terms) == terms) return;
+  if (!branch_) gate_.SetService(terms);
   Update();
   setting_.observer.Stir(*this);
 }
 
 bool Topic::MayHost() const {
-  if (branch_ || claimed_ || served_ || admits_ || !claims_.waiting().empty()) return false;
+  if (branch_ || claimed_ || service_.claimed || admits_ || !claims_.waiting().empty())
+    return false;
   if (has_publisher() && !claims_.holder()->seat.peer->is_host()) return false;
   if (keeper_ && (keeper_->erasing() || !keeper_->damage().ok())) return false;
   // A broker that has the topic stored knows better than its subscribers whose it is.
@@ -309,8 +311,8 @@ void Topic::Update() {
   const bool changed =
       audience_.Announce({.epoch = source_.ready() ? source_.head().epoch : 0,
                           .publishers_epoch = has_publisher() ? claims_.holder()->epoch : 0,
-                          .claimed = claimed_ || served_,
-                          .admits = admits_,
+                          .claimed = claimed_ || service_.claimed,
+                          .admits = admits_ || service_.admits,
                           .trouble = trouble_});
   gate_.Set({.loading = keeper_ && stored() != nullptr && store() == nullptr,
              .takeover_ready = welcomed_,

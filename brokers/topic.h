@@ -26,7 +26,7 @@ class Topic final : sync::Replica::Listener {
    public:
     virtual ~Observer() = default;
     // It gained or lost a publisher or a state.
-    virtual void OnListingChanged(const Topic& topic) = 0;
+    virtual void OnListingChanged(Topic& topic) = 0;
     // Who uses it may have changed. The observer looks later, since it may then drop the topic.
     virtual void Stir(Topic& topic) = 0;
     virtual void OnJobDue(Topic& topic) = 0;
@@ -49,6 +49,7 @@ class Topic final : sync::Replica::Listener {
     bool stirred = false;
     bool job_due = false;
     bool demanded = false;
+    bool listed_openly = false;  // As watchers last heard: it is listed, and needs no admission.
   };
 
   Topic(std::string name, std::optional<storage::Record> stored, const Setting& setting,
@@ -61,6 +62,11 @@ class Topic final : sync::Replica::Listener {
     return has_publisher() || replica_->store() != nullptr || stored();
   }
   bool has_publisher() const { return claims_.holder().has_value(); }
+  // Its authority admits its subscribers, or is about to. A branch takes it to, until it knows.
+  bool admits() const {
+    if (branch_) return !branch_->direct() && (store() == nullptr || audience_.admits());
+    return admits_ || (has_publisher() && claims_.holder()->admits);
+  }
   // By anyone but the broker's own authority for maps.
   bool in_use() const;
   // By nobody at all, with nothing to store, and with no transfer that may yet go on.
@@ -86,6 +92,7 @@ class Topic final : sync::Replica::Listener {
   }
 
   Gate& gate() { return gate_; }
+  const Gate& gate() const { return gate_; }
   const Audience& audience() const { return audience_; }
   // Only the home knows for sure.
   bool HeldBy(const Peer& peer, std::string_view user) const {
@@ -123,8 +130,7 @@ class Topic final : sync::Replica::Listener {
   void Settle();
 
   // ---- Shared maps.
-  // It is under a prefix that an application serves.
-  void SetServed(bool served);
+  void SetService(const ServiceTerms& terms);
   bool MayHost() const;
   void EndHost(Time now);
 
@@ -166,7 +172,7 @@ class Topic final : sync::Replica::Listener {
   Claims claims_;
   Audience audience_{source_, setting_.options.history_bytes, setting_.now,
                      [this] { setting_.observer.Stir(*this); }};
-  Gate gate_{audience_};
+  Gate gate_{audience_, name_, seed_};
   std::vector<Seat> removers_;
   Home home_{Home::Kind::kHere};
   std::unique_ptr<Branch> branch_;
@@ -181,7 +187,7 @@ class Topic final : sync::Replica::Listener {
   bool admits_ = false;
   // Those two as they were, until the state of the authority that set them is taken.
   std::optional<std::pair<bool, bool>> former_flags_;
-  bool served_ = false;
+  ServiceTerms service_;
   std::string trouble_;
   bool told_listed_ = false;
 

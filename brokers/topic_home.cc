@@ -61,6 +61,7 @@ void Topic::Move(Home home, Uplink* uplink) {
         uplink);
   }
   gate_.SetWarden(branch_.get());
+  gate_.SetService(branch_ ? ServiceTerms() : service_);
   Update();
   observer.Stir(*this);
 }

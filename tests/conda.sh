@@ -23,9 +23,9 @@ talk() (
 )
 
 [[ -d $FOLDER/env ]] || micromamba create -y -p "$FOLDER/env" -c conda-forge "${CONDA_PACKAGES[@]}"
-# Unoptimised: this is about building and behaving alike, not about speed.
+# Unoptimised: this is about building and behaving alike, not about speed. conda-forge has no libjwt.
 in_environment cmake -S . -B "$FOLDER/build" -G Ninja -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0 \
-  -DCMAKE_PREFIX_PATH="$FOLDER/env" -DMIRRORBUS_EXAMPLES=OFF
+  -DCMAKE_PREFIX_PATH="$FOLDER/env" -DMIRRORBUS_EXAMPLES=OFF -DMIRRORBUS_JWT=OFF
 in_environment cmake --build "$FOLDER/build" --parallel "$JOBS"
 in_environment ctest --test-dir "$FOLDER/build" --parallel "$JOBS" --output-on-failure
 

@@ -43,6 +43,13 @@ absl::StatusOr<Config> LoadConfig(const BrokerArgs& args) {
   if (!args.key_file.empty()) {
     MB_ASSIGN_OR_RETURN(broker.access.secret_key, ReadSecretKey(args.key_file));
   }
+  JwtOptions& jwt = broker.access.jwt;
+  if (!args.jwt_key_files.empty()) jwt.keys.clear();
+  for (const std::string& path : args.jwt_key_files) {
+    MB_ASSIGN_OR_RETURN(jwt.keys.emplace_back(), ReadJwtKeyFile(path));
+  }
+  if (!args.jwt_issuer.empty()) jwt.issuer = args.jwt_issuer;
+  if (!args.jwt_audience.empty()) jwt.audience = args.jwt_audience;
   broker.access.insecure = args.insecure.value_or(broker.access.insecure);
   broker.client_timeout = args.client_timeout.value_or(broker.client_timeout);
   broker.keep_abandoned = args.keep_abandoned.value_or(broker.keep_abandoned);
@@ -65,6 +72,11 @@ absl::StatusOr<Config> LoadConfig(const BrokerArgs& args) {
   if (admission.broker_has_users && std::ranges::any_of(admission.tokens, of_no_user)) {
     return absl::InvalidArgumentError(
         "on a broker with keys each HTTP token belongs to a user: name it in token_files");
+  }
+  admission.jwt = jwt;
+  if (!jwt.keys.empty() && std::ranges::any_of(admission.tokens, of_no_user)) {
+    return absl::InvalidArgumentError(
+        "on a broker with a JWT key, HTTP clients show signed tokens too: drop the HTTP token");
   }
   return config;
 }
@@ -108,7 +120,8 @@ class Daemon {
     MB_ASSIGN_OR_RETURN(broker_, Broker::Start(options));
     if (http) MB_RETURN_IF_ERROR(StartHttp());
 
-    if (!options.access.secret_key.empty() && options.access.users.empty())
+    if (!options.access.secret_key.empty() && options.access.users.empty() &&
+        options.access.jwt.keys.empty())
       Note("the broker has a key and no users, so it refuses every client");
     for (const std::string& endpoint : broker_->endpoints()) {
       if (endpoint != kEndpointForHttp) Note(absl::StrCat("listening on ", endpoint));
@@ -133,7 +146,10 @@ class Daemon {
     Access access = started_.broker.access;
     if (access.secret_key.empty() != config.broker.access.secret_key.empty())
       return absl::FailedPreconditionError("turning keys on or off needs a restart");
+    if (access.jwt.keys.empty() != config.broker.access.jwt.keys.empty())
+      return absl::FailedPreconditionError("turning signed tokens on or off needs a restart");
     access.users = config.broker.access.users;
+    access.jwt = config.broker.access.jwt;
     // The users are checked by now, so only this first step can still refuse.
     if (http_) MB_RETURN_IF_ERROR(http_->Reload(config.http.admission));
     MB_RETURN_IF_ERROR(broker_->Reload(access));

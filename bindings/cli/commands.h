@@ -33,6 +33,9 @@ struct BrokerArgs {
   std::string advertise;
   std::optional<Duration> takeover;
   std::string key_file;
+  std::vector<std::string> jwt_key_files;
+  std::string jwt_issuer;
+  std::string jwt_audience;
   std::optional<bool> insecure;
   std::optional<Duration> client_timeout;
   std::optional<Duration> keep_abandoned;

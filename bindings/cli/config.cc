@@ -61,6 +61,7 @@ class ConfigReader {
   absl::Status Read(const toml::table& file) {
     BrokerOptions& broker = config_.broker;
     web::ServerOptions& http = config_.http;
+    JwtOptions& jwt = broker.access.jwt;
     Settings limits;
     for (const auto& [name, member] : kLimitNames) limits[name] = Amount(broker.limits.*member);
     const Setting top = Table({
@@ -91,6 +92,13 @@ class ConfigReader {
         {"history_bytes", Amount(broker.history_bytes)},
         {"io_threads", Amount(broker.io_threads)},
         {"limits", Table(limits)},
+        {"jwt", Table({
+                    {"key_files", Each(File([&jwt](const std::string& path) {
+                       return Assign(jwt.keys.emplace_back(), ReadJwtKeyFile(path));
+                     }))},
+                    {"issuer", Text(jwt.issuer)},
+                    {"audience", Text(jwt.audience)},
+                })},
         {"http", Table({
                      {"listen", Text(http.listen)},
                      {"token_file", TokenFile("")},

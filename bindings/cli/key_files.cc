@@ -10,7 +10,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "bindings/cli/error_context.h"
 #include "bindings/cli/json.h"
+#include "brokers/access/token_keys.h"
 #include "lib/transport/keys.h"
 #include "schemas/status_macros.h"
 
@@ -71,8 +73,10 @@ absl::StatusOr<std::string> ReadSmallFile(const std::string& path, size_t max_by
 }
 
 absl::Status WithoutSecret(const std::string& name, const absl::Status& status) {
+  // A JWT starts with `{"` in base64.
   const bool like_a_token =
-      name.size() >= 32 && name.find_first_not_of("0123456789abcdef") == std::string::npos;
+      name.size() >= 32 && (name.find_first_not_of("0123456789abcdef") == std::string::npos ||
+                            name.starts_with("eyJ") || name.starts_with("Bearer "));
   // Z85 has the characters of paths too, but a random key all but never has only those.
   const bool like_a_path = std::ranges::all_of(
       name, [](char c) { return absl::ascii_isalnum(c) || c == '/' || c == '.' || c == '-'; });
@@ -97,6 +101,13 @@ absl::StatusOr<std::string> ReadPublicKey(const std::string& path) {
 
 absl::StatusOr<std::vector<std::string>> ReadPublicKeys(const std::string& path) {
   return ReadKeys(path, "public_key");
+}
+
+absl::StatusOr<std::string> ReadJwtKeyFile(const std::string& path) {
+  absl::StatusOr<std::string> text = ReadSecretFile(path);
+  if (!text.ok()) return text;
+  MB_RETURN_IF_ERROR(In(path, broker::ReadTokenKeys(*text).status()));
+  return text;
 }
 
 absl::StatusOr<std::string> ReadSecretIfAny(const std::string& path) {

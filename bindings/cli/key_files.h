@@ -21,6 +21,9 @@ absl::StatusOr<std::string> ReadSecretKey(const std::string& path);
 absl::StatusOr<std::string> ReadPublicKey(const std::string& path);
 absl::StatusOr<std::vector<std::string>> ReadPublicKeys(const std::string& path);
 
+// For JwtOptions::keys. It is checked, so that an error can name the file.
+absl::StatusOr<std::string> ReadJwtKeyFile(const std::string& path);
+
 // A token or a credential, without the white space around it. Empty only for an empty path.
 absl::StatusOr<std::string> ReadSecretIfAny(const std::string& path);
 

@@ -83,6 +83,8 @@ CLI::Option* AddBrokerEndpoint(CLI::App& command, Wiring& wiring) {
           "This side's secret key (default for a broker: $MIRRORBUS_KEY)");
   AddText(command, "--server-key", wiring.server_key_file, "FILE",
           "The other side's public key (default for a broker: $MIRRORBUS_SERVER_KEY)");
+  AddText(command, "--jwt-file", wiring.jwt_file, "FILE",
+          "A signed token for the broker (default: $MIRRORBUS_JWT_FILE)");
   return AddEndpoint(command, "--broker", Wiring::Kind::kBroker, wiring,
                      "The broker, or several with commas between (default: $MIRRORBUS_BROKER, "
                      "then tcp://127.0.0.1:7400)");
@@ -95,6 +97,7 @@ void AddWiring(CLI::App& command, Wiring& wiring, std::vector<CLI::Option*> need
   CLI::Option* connect = AddEndpoint(command, "--connect", Wiring::Kind::kConnect, wiring,
                                      "With no broker: connect to here");
   bind->excludes(connect)->excludes("--server-key");
+  need_broker.push_back(command.get_option("--jwt-file"));
   AddRepeatable(command, "--allow", wiring.allow_files, "Public keys that may connect")
       ->type_name("FILE")
       ->needs(bind);
@@ -138,6 +141,11 @@ void AddBroker(CLI::App& app, Actions& actions) {
   AddRepeatable(command, "--http-origin", args.http_origins, "A site that may open WebSockets")
       ->type_name("URL");
   AddText(command, "--key", args.key_file, "FILE", "The broker's secret key");
+  AddRepeatable(command, "--jwt-key", args.jwt_key_files,
+                "Take tokens signed with this secret, public key or JWK set")
+      ->type_name("FILE");
+  AddText(command, "--jwt-issuer", args.jwt_issuer, "TEXT", "What a token's \"iss\" must be");
+  AddText(command, "--jwt-audience", args.jwt_audience, "TEXT", "What its \"aud\" must be");
   command.add_flag_function(
       "--insecure", [&args](int64_t on) { args.insecure = on > 0; },
       "Listen beyond loopback with no keys or token");

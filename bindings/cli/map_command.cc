@@ -131,7 +131,7 @@ class MapClient {
     // With no events asked for, poll() reports only a pipe whose reader has gone.
     const pollfd reader = args_.verb == MapVerb::kWatch ? pollfd{.fd = STDOUT_FILENO} : kNoFile;
     while (!done()) {
-      if (mirror_.state() == MirrorState::kFailed) return mirror_.status();
+      if (Ended(mirror_)) return mirror_.status();
       if (StopRequested()) return absl::CancelledError("stopped");
       if (Clock::now() >= deadline) {
         const bool heard = mirror_.state() == MirrorState::kAbsent || mirror_.stats().frames > 0;

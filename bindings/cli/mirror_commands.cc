@@ -61,8 +61,7 @@ class Watching {
 
  private:
   bool Going() const {
-    return !StopRequested() && !reader_left_ && !output_.ended() &&
-           mirror_.state() != MirrorState::kFailed;
+    return !StopRequested() && !reader_left_ && !output_.ended() && !Ended(mirror_);
   }
 
   void Step(Clock::time_point deadline) {
@@ -91,9 +90,7 @@ class Watching {
     return "nothing has come from " + args_.wiring.Peer();
   }
 
-  absl::Status Outcome() const {
-    return mirror_.state() == MirrorState::kFailed ? mirror_.status() : output_.status();
-  }
+  absl::Status Outcome() const { return Ended(mirror_) ? mirror_.status() : output_.status(); }
 
   std::string Topic() const { return "topic " + Quoted(args_.topic); }
 

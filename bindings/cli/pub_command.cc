@@ -177,6 +177,7 @@ class Publishing {
 
   absl::Status Health() const {
     if (publisher_.state() == PublisherState::kFailed) return publisher_.status();
+    if (!bus_.token_status().ok() && !bus_.connection().ok()) return bus_.connection();
     return StopRequested() ? absl::CancelledError() : absl::OkStatus();
   }
 

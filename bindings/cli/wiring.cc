@@ -1,6 +1,7 @@
 #include "bindings/cli/wiring.h"
 
 #include <cstdlib>
+#include <filesystem>
 
 #include "bindings/cli/key_files.h"
 #include "mirrorbus/broker.h"
@@ -26,9 +27,14 @@ absl::StatusOr<Bus> Wiring::Open(BusOptions options) const {
   };
   const std::string own = file(key_file, "MIRRORBUS_KEY");
   const std::string server = file(server_key_file, "MIRRORBUS_SERVER_KEY");
-  if (own.empty() != (kind == Kind::kBind ? allow_files.empty() : server.empty())) {
-    return absl::InvalidArgumentError(kind == Kind::kBind ? "--key and --allow go together"
-                                                          : "--key and --server-key go together");
+  const std::string token = file(jwt_file, "MIRRORBUS_JWT_FILE");
+  const bool needs_no_key = own.empty() && !token.empty();
+  if (!needs_no_key &&
+      own.empty() != (kind == Kind::kBind ? allow_files.empty() : server.empty())) {
+    return absl::InvalidArgumentError(
+        kind == Kind::kBind
+            ? "--key and --allow go together"
+            : "--key and --server-key go together, unless --jwt-file replaces --key");
   }
   if (!own.empty()) {
     MB_ASSIGN_OR_RETURN(options.secret_key, ReadSecretKey(own));
@@ -39,6 +45,16 @@ absl::StatusOr<Bus> Wiring::Open(BusOptions options) const {
   for (const std::string& path : allow_files) {
     MB_ASSIGN_OR_RETURN(const std::vector<std::string> keys, ReadPublicKeys(path));
     options.allowed_keys.insert(options.allowed_keys.end(), keys.begin(), keys.end());
+  }
+  if (!token.empty()) {
+    MB_ASSIGN_OR_RETURN(std::string first, ReadSecretIfAny(token));
+    // Whatever issues tokens can keep the file fresh. A pipe gives only one.
+    std::error_code ignored;
+    if (std::filesystem::is_regular_file(token, ignored)) {
+      options.get_token = [token] { return ReadSecretIfAny(token); };
+    } else {
+      options.token = std::move(first);
+    }
   }
   options.insecure = insecure;
   if (kind == Kind::kBroker) return Bus::ViaBroker(endpoint, options);

@@ -17,6 +17,11 @@ inline constexpr std::chrono::seconds kDefaultTimeout(10);
 // $MIRRORBUS_BROKER, or else the broker's own default.
 std::string DefaultBroker();
 
+// A command has no other token or credential to try, so a pause ends it too.
+inline bool Ended(const Mirror& mirror) {
+  return mirror.state() == MirrorState::kFailed || mirror.state() == MirrorState::kPaused;
+}
+
 struct Wiring {
   enum class Kind { kBroker, kBind, kConnect };
 
@@ -37,6 +42,7 @@ struct Wiring {
   std::string endpoint;
   std::string key_file;
   std::string server_key_file;
+  std::string jwt_file;
   std::vector<std::string> allow_files;
   bool insecure = false;
 };

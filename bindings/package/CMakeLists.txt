@@ -35,9 +35,12 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   # What mirrorbus-config.cmake looks for.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS 
-      "cppzmq-dev, libabsl-dev, libre2-dev, libsodium-dev, libspdlog-dev, libsqlite3-dev, libzmq3-dev, libzstd-dev, pkg-config")
+      "cppzmq-dev, libabsl-dev, libre2-dev, libsodium-dev, libspdlog-dev, libsqlite3-dev, libssl-dev, libzmq3-dev, libzstd-dev, pkg-config")
   if(has_cluster)
     string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libpq-dev")
+  endif()
+  if(MIRRORBUS_JWT)
+    string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libjwt-dev")
   endif()
   include(debian/install.cmake)
   include(CPack)

@@ -12,12 +12,15 @@ namespace mirrorbus::broker {
 namespace {
 
 constexpr size_t kGatewayNonceBytes = 16;
-// A routing id has at most 255 bytes.
-constexpr size_t kMaxUserNameBytes = 128;
 
 constexpr std::array kRightNames = {"publish", "subscribe", "write", "admin", "relay"};
 constexpr std::array kRightPatterns = {&User::publish, &User::subscribe, &User::write, &User::admin,
                                        &User::relay};
+constexpr std::array kOverseeingRights = {Right::kAdmin, Right::kPublish, Right::kRelay};
+
+absl::Status UnknownUser() {
+  return absl::PermissionDeniedError("the broker does not allow this key or user, or no longer");
+}
 
 std::string NamedUser(std::string_view name) {
   return absl::StrCat("user \"", absl::Utf8SafeCEscape(Absl(name)), "\"");
@@ -32,16 +35,6 @@ absl::Status CheckUser(const User& user) {
 }
 
 }  // namespace
-
-absl::Status CheckUserName(std::string_view name) {
-  const auto control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
-  if (name.empty() || name.size() > kMaxUserNameBytes || std::ranges::any_of(name, control)) {
-    return absl::InvalidArgumentError(absl::StrCat(NamedUser(name), ": a name has 1 to ",
-                                                   kMaxUserNameBytes,
-                                                   " bytes, and no control characters"));
-  }
-  return absl::OkStatus();
-}
 
 std::string GatewayRoute(std::string_view user) {
   return absl::StrCat(Absl(kGatewayRoute), transport::RandomBytes(kGatewayNonceBytes), Absl(user));
@@ -65,6 +58,7 @@ bool MatchesPattern(std::string_view pattern, std::string_view topic) {
 
 absl::StatusOr<Policy> Policy::Make(const Access& access) {
   Policy policy;
+  MB_ASSIGN_OR_RETURN(policy.tokens_, TokenVerifier::Make(access.jwt));
   policy.keyed_ = !access.secret_key.empty();
   if (policy.keyed_) {
     MB_RETURN_IF_ERROR(transport::CheckKey(access.secret_key, "the broker's secret key"));
@@ -88,7 +82,8 @@ absl::StatusOr<Policy> Policy::Make(const Access& access) {
 }
 
 std::optional<std::string> Policy::Identify(std::string_view key, std::string_view route) const {
-  if (!keyed_) return "";
+  if (open()) return "";
+  if (!keyed_) return std::nullopt;  // With no key, a route could be anyone's choice.
   if (!key.empty()) {
     const auto found = names_by_key_.find(key);
     if (found != names_by_key_.end()) return found->second;
@@ -99,36 +94,69 @@ std::optional<std::string> Policy::Identify(std::string_view key, std::string_vi
   return users_.contains(route) ? std::optional(std::string(route)) : std::nullopt;
 }
 
-const std::vector<std::string>& Policy::Patterns(std::string_view user, Right right) const {
-  static const auto& everything = *new std::vector<std::string>{"*"};
-  static const auto& nothing = *new std::vector<std::string>;
-  if (user.empty() || !keyed_) return everything;
-  const auto found = users_.find(user);
-  return found == users_.end() ? nothing : found->second.*kRightPatterns[static_cast<int>(right)];
+absl::StatusOr<Login> Policy::LogIn(std::string_view key, std::string_view route,
+                                    std::string_view token, int64_t wall_micros) const {
+  std::optional<std::string> user = Identify(key, route);
+  // The gateway has judged that token, which is one of the configuration's.
+  const bool vouched = user && key.empty() && route.starts_with(kGatewayRoute);
+  if (tokens_.enabled() && !token.empty() && !vouched) return tokens_.Verify(token, wall_micros);
+  if (user) return Login{{*std::move(user)}};
+  return tokens_.enabled() ? absl::UnauthenticatedError("this broker needs a token")
+                           : UnknownUser();
 }
 
-bool Policy::Allows(std::string_view user, Right right, std::string_view topic) const {
-  return std::ranges::any_of(Patterns(user, right), [topic](const std::string& pattern) {
+absl::Status Policy::Recheck(const Login& login, std::string_view key,
+                             std::string_view route) const {
+  if (login.key) return tokens_.Recheck(login);
+  return Identify(key, route) == login.principal.user ? absl::OkStatus() : UnknownUser();
+}
+
+absl::StatusOr<Principal> Policy::Relayed(std::string_view user, std::string_view claims) const {
+  MB_RETURN_IF_ERROR(CheckUserName(user));
+  if (claims.empty()) return Principal{std::string(user)};
+  if (keyed_ && !tokens_.enabled()) {
+    return absl::PermissionDeniedError(
+        "a relay took the token, but the broker above it takes none: give that a JWT key too");
+  }
+  return Principal::OfClaims(claims);
+}
+
+const std::vector<std::string>& Policy::Patterns(const Principal& who, Right right) const {
+  static const auto& everything = *new std::vector<std::string>{"*"};
+  static const auto& nothing = *new std::vector<std::string>;
+  const auto patterns = kRightPatterns[static_cast<int>(right)];
+  if (who.claims) return who.claims->user.*patterns;
+  if (who.user.empty() || open()) return everything;
+  const auto found = users_.find(who.user);
+  return found == users_.end() ? nothing : found->second.*patterns;
+}
+
+bool Policy::Allows(const Principal& who, Right right, std::string_view topic) const {
+  return std::ranges::any_of(Patterns(who, right), [topic](const std::string& pattern) {
     return MatchesPattern(pattern, topic);
   });
 }
 
-bool Policy::AllowsUnder(std::string_view user, Right right, std::string_view prefix) const {
-  return std::ranges::any_of(Patterns(user, right), [prefix](const std::string& pattern) {
+bool Policy::AllowsUnder(const Principal& who, Right right, std::string_view prefix) const {
+  return std::ranges::any_of(Patterns(who, right), [prefix](const std::string& pattern) {
     return pattern.ends_with('*') && MatchesPattern(pattern, prefix);
   });
 }
 
-bool Policy::AllowsAny(std::string_view user, std::string_view topic) const {
-  return Allows(user, Right::kSubscribe, topic) || Allows(user, Right::kPublish, topic) ||
-         Allows(user, Right::kWrite, topic) || Allows(user, Right::kAdmin, topic) ||
-         Allows(user, Right::kRelay, topic);
+bool Policy::Oversees(const Principal& who, std::string_view topic) const {
+  return std::ranges::any_of(kOverseeingRights,
+                             [&](Right right) { return Allows(who, right, topic); });
 }
 
-absl::Status Policy::Check(std::string_view user, Right right, std::string_view topic) const {
-  if (Allows(user, right, topic)) return absl::OkStatus();
+bool Policy::OverseesAll(const Principal& who) const {
+  return std::ranges::any_of(kOverseeingRights,
+                             [&](Right right) { return AllowsUnder(who, right, ""); });
+}
+
+absl::Status Policy::Check(const Principal& who, Right right, std::string_view topic) const {
+  if (Allows(who, right, topic)) return absl::OkStatus();
   return absl::PermissionDeniedError(
-      absl::StrCat(NamedUser(user), " has no ", kRightNames[static_cast<int>(right)],
+      absl::StrCat(NamedUser(who.user), " has no ", kRightNames[static_cast<int>(right)],
                    " right on topic \"", absl::Utf8SafeCEscape(Absl(topic)), "\""));
 }
 

@@ -104,6 +104,14 @@ void Branch::OnView(Seat seat) {
     uplink_->Post(fb::ViewT{.channel = rider.channel, .cells = *rider.subscription->wish.view});
 }
 
+void Branch::OnCredential(Seat seat) {
+  const Rider& rider = riders_.at(seat.key());
+  if (rider.channel != 0) {
+    uplink_->Post(
+        fb::RenewT{.channel = rider.channel, .credential = rider.subscription->credential});
+  }
+}
+
 void Branch::Forward(Seat seat, const fb::Inputs& inputs) {
   const auto rider = riders_.find(seat.key());
   if (rider == riders_.end() || !rider->second.subscription->wish.client) return;
@@ -164,7 +172,7 @@ void Branch::OnRiderNote(Rider& rider, const fb::Note& note) {
     if (!seated->inside()) parts_.gate.Admit(seat, false);
   } else if (const fb::Outcome* outcome = note.body_as_Outcome()) {
     parts_.gate.Remove(seat, /*deliberate=*/true);
-    seat.peer->End(seat.channel, wire::StatusOf(*outcome));
+    seat.peer->End(seat.channel, wire::StatusOf(*outcome), outcome->paused());
   } else if (note.body_as_Reopen() != nullptr) {
     parts_.gate.Recall(seat);
   }

@@ -89,6 +89,7 @@ class Branch final : Uplink::User, public Gate::Warden {
   void OnAdded(const Subscription& subscription) override;
   void OnRemoved(Seat seat, bool deliberate) override;
   void OnView(Seat seat) override;
+  void OnCredential(Seat seat) override;
   void OnUp() override;
   void OnDown() override;
   void OnNote(uint32_t channel, const fb::Note& note) override;

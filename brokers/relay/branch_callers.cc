@@ -66,11 +66,7 @@ void Branch::Remove(Seat seat, const Asker& asker) {
 void Branch::OnVerdict(Seat seat, const fb::Verdict& verdict) {
   const auto caller = callers_.find(seat.key());
   if (caller == callers_.end() || !caller->second.passage) return;
-  uplink_->Post(fb::VerdictT{
-      .channel = caller->second.channel,
-      .ticket = verdict.ticket(),
-      .admit = verdict.admit(),
-      .reason = std::string(wire::Text(verdict.reason()).substr(0, Gate::kMaxReasonBytes))});
+  uplink_->Post(PassedOn(verdict, caller->second.channel));
 }
 
 void Branch::Leave(Seat seat, bool deliberate) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "brokers/gate.h"
 #include "brokers/services.h"
 
 namespace mirrorbus::broker {
@@ -19,6 +20,7 @@ class Survey::Respondent final : public Uplink::User {
   ~Respondent() override { Close(); }
 
   Uplink* uplink() const { return uplink_; }
+  uint32_t channel() const { return channel_; }
   void Close() { uplink_->Close(std::exchange(channel_, 0), /*lost=*/false); }
 
   void OnUp() override {
@@ -38,19 +40,26 @@ class Survey::Respondent final : public Uplink::User {
       uplink_->Post(terms.asker.Sign(std::move(note), terms.broker_id));
     };
     if (terms.kind == Kind::kWatch) post(fb::WatchT{.prefix = terms.prefix});
-    if (terms.kind == Kind::kServe) post(fb::ServeT{.prefix = terms.prefix});
+    if (terms.kind == Kind::kServe)
+      post(fb::ServeT{.prefix = terms.prefix, .admits = terms.admits});
     if (terms.kind == Kind::kRemove) post(fb::RemoveT{.topic = terms.prefix});
   }
-  void OnDown() override { channel_ = 0; }
+  void OnDown() override {
+    channel_ = 0;
+    survey_.DropApplicants(*this);
+  }
   void OnNote(uint32_t, const fb::Note& note) override {
     if (const fb::Listing* listing = note.body_as_Listing()) survey_.OnListing(*this, *listing);
     if (const fb::Demand* demand = note.body_as_Demand()) survey_.OnDemand(*this, *demand);
+    if (const fb::Applicant* applicant = note.body_as_Applicant())
+      survey_.OnApplicant(*this, *applicant);
     if (const fb::Outcome* outcome = note.body_as_Outcome())
       survey_.OnOutcome(*this, wire::StatusOf(*outcome));
   }
 
   std::set<std::string> topics;
-  std::optional<std::set<std::string>> coming;  // Its whole answer, while that arrives.
+  std::optional<std::set<std::string>> coming;            // Its whole answer, while that arrives.
+  std::set<std::pair<std::string, uint64_t>> applicants;  // By topic and ticket.
   bool answered = false;
 
  private:
@@ -70,6 +79,7 @@ void Survey::Ask(const std::vector<Uplink*>& uplinks) {
   std::set<std::string> orphans;
   std::erase_if(respondents_, [&](const auto& respondent) {
     if (std::ranges::count(uplinks, respondent->uplink()) != 0) return false;
+    DropApplicants(*respondent);
     orphans.merge(respondent->topics);
     return true;
   });
@@ -102,7 +112,11 @@ void Survey::SendListing(bool complete) {
 }
 
 void Survey::List(std::unique_ptr<fb::TopicEntryT> entry) {
-  if (!terms_.visible(entry->name)) return;
+  if (!entry->gone) {
+    shown_.insert(entry->name);
+  } else if (shown_.erase(entry->name) == 0) {
+    return;
+  }
   listing_.topics.push_back(std::move(entry));
   if (listing_.topics.size() == kTopicsPerListing) SendListing(false);
 }
@@ -110,7 +124,7 @@ void Survey::List(std::unique_ptr<fb::TopicEntryT> entry) {
 void Survey::Unlist(const std::string& topic) {
   if (Named(topic)) return;
   const auto record = terms_.stored.find(topic);
-  List(record != terms_.stored.end()
+  List(record != terms_.stored.end() && terms_.visible(topic, &record->second)
            ? EntryOfRecord(record->second)
            : std::make_unique<fb::TopicEntryT>(fb::TopicEntryT{.name = topic, .gone = true}));
 }
@@ -130,7 +144,7 @@ void Survey::OnListing(Respondent& from, const fb::Listing& listing) {
     }
     from.topics.insert(name);
     if (from.coming) from.coming->insert(name);
-    List(std::unique_ptr<fb::TopicEntryT>(entry.UnPack()));
+    if (terms_.visible(name, nullptr)) List(std::unique_ptr<fb::TopicEntryT>(entry.UnPack()));
   });
   if (listing.complete() && from.coming) {
     from.answered = true;
@@ -164,6 +178,35 @@ void Survey::OnDemand(Respondent& from, const fb::Demand& demand) {
     if (!Named(topic.str())) news.lost.push_back(topic.str());
   });
   if (complete_) terms_.seat.peer->Post(std::move(news));
+}
+
+void Survey::OnApplicant(Respondent& from, const fb::Applicant& applicant) {
+  fb::ApplicantT copy;
+  applicant.UnPackTo(&copy);
+  copy.channel = terms_.seat.channel;
+  if (copy.gone) {
+    from.applicants.erase({copy.topic, copy.ticket});
+  } else {
+    from.applicants.emplace(copy.topic, copy.ticket);
+  }
+  terms_.seat.peer->Post(std::move(copy));
+}
+
+// Those that are still there apply again once the respondent is back.
+void Survey::DropApplicants(Respondent& of) {
+  for (const auto& [topic, ticket] : std::exchange(of.applicants, {})) {
+    if (stopped_) return;
+    terms_.seat.peer->Post(fb::ApplicantT{
+        .channel = terms_.seat.channel, .ticket = ticket, .gone = true, .topic = topic});
+  }
+}
+
+void Survey::OnVerdict(const fb::Verdict& verdict) {
+  const std::pair key(std::string(wire::Text(verdict.topic())), verdict.ticket());
+  for (const auto& each : respondents_) {
+    if (each->channel() != 0 && each->applicants.contains(key))
+      each->uplink()->Post(PassedOn(verdict, each->channel()));
+  }
 }
 
 void Survey::OnOutcome(Respondent& from, const absl::Status& outcome) {

@@ -32,7 +32,9 @@ class Survey {
     uint32_t broker_id = 0;
     bool local = false;     // Each broker answers for itself alone.
     const Records& stored;  // What a watch lists of topics that no broker does.
-    std::function<bool(std::string_view topic)> visible;
+    bool admits = false;    // As in Serve.
+    // `record` is null for a topic that a respondent lists, which has seen to admission.
+    std::function<bool(std::string_view topic, const storage::Record* record)> visible;
     // It has nothing more to say. The owner ends the channel, and drops it later.
     std::function<void(const absl::Status&)> on_end;
   };
@@ -45,6 +47,8 @@ class Survey {
   void Ask(const std::vector<Uplink*>& uplinks);
   // Terms::stored has changed for this topic.
   void OnStored(const std::string& topic);
+  // From the client that serves the prefix.
+  void OnVerdict(const fb::Verdict& verdict);
   // Closes its channels. It then does nothing more.
   void Stop();
 
@@ -55,6 +59,8 @@ class Survey {
   bool Named(const std::string& topic) const;
   void OnListing(Respondent& from, const fb::Listing& listing);
   void OnDemand(Respondent& from, const fb::Demand& demand);
+  void OnApplicant(Respondent& from, const fb::Applicant& applicant);
+  void DropApplicants(Respondent& of);
   void OnOutcome(Respondent& from, const absl::Status& outcome);
   void List(std::unique_ptr<fb::TopicEntryT> entry);
   void Unlist(const std::string& topic);
@@ -64,7 +70,8 @@ class Survey {
   const Terms terms_;
   std::vector<std::unique_ptr<Respondent>> respondents_;
   fb::ListingT listing_;
-  bool complete_ = false;  // The client has had its first, whole answer.
+  std::set<std::string> shown_;  // The client hears that a topic is gone only if it knows of it.
+  bool complete_ = false;        // The client has had its first, whole answer.
   bool stopped_ = false;
   absl::Status removal_;
 };

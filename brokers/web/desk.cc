@@ -51,11 +51,14 @@ std::optional<Desk::Job> Desk::NextJob() {
 }
 
 absl::StatusOr<Response> Desk::Do(const Job& job) {
-  auto observer = observers_.find(job.user);
+  const std::pair key(job.who.user, job.signed_token);
+  auto observer = observers_.find(key);
   if (observer == observers_.end()) {
-    MB_ASSIGN_OR_RETURN(Bus bus, BusAs(job.user, broker_));
+    if (job.who.claims && observers_.size() >= kMaxObservers)
+      return absl::ResourceExhaustedError("too many users are inspecting the broker");
+    MB_ASSIGN_OR_RETURN(Bus bus, BusAs(job.who, job.signed_token, broker_));
     poller_->Add(bus.fd(), false);
-    observer = observers_.try_emplace(job.user, std::move(bus)).first;
+    observer = observers_.try_emplace(key, std::move(bus)).first;
   }
   return job.work(observer->second);
 }

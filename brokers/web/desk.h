@@ -12,6 +12,7 @@
 #include <string>
 #include <thread>
 
+#include "brokers/access/principal.h"
 #include "brokers/web/http.h"
 #include "brokers/web/observer.h"
 #include "lib/transport/poller.h"
@@ -21,9 +22,12 @@ namespace mirrorbus::web {
 class Desk {
  public:
   static constexpr size_t kMaxWaiting = 64;
+  // Of signed tokens. Past it, a request with a further one is refused until some fall idle.
+  static constexpr size_t kMaxObservers = 256;
 
   struct Job {
-    std::string user;
+    broker::Principal who;
+    std::string signed_token;  // Empty for a user of the configuration.
     std::function<absl::StatusOr<Response>(Observer&)> work;
     Reply reply;
   };
@@ -45,8 +49,8 @@ class Desk {
 
   const std::string broker_;
   const std::unique_ptr<transport::Poller> poller_;
-  std::map<std::string, Observer> observers_;  // By user.
-  std::mutex mutex_;                           // Guards the jobs.
+  std::map<std::pair<std::string, std::string>, Observer> observers_;  // By user and signed token.
+  std::mutex mutex_;                                                   // Guards the jobs.
   std::deque<Job> jobs_;
   std::atomic<bool> forget_ = false;
   std::atomic<bool> stop_ = false;

@@ -4,6 +4,7 @@
 #include <sodium.h>
 
 #include <algorithm>
+#include <chrono>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -101,12 +102,15 @@ absl::StatusOr<ListenAddress> ListenAddress::Parse(const std::string& text) {
 }
 
 absl::StatusOr<Gate> Gate::Make(const Admission& admission, bool loopback, bool insecure) {
-  if (admission.tokens.empty() && !loopback && !insecure) {
+  const bool takes_tokens = !admission.tokens.empty() || !admission.jwt.keys.empty();
+  if (!takes_tokens && !loopback && !insecure) {
     return absl::FailedPreconditionError(
-        "an HTTP port beyond loopback needs a token in the configuration, or else --insecure");
+        "an HTTP port beyond loopback needs a token in the configuration or a JWT key, or else "
+        "--insecure");
   }
   Gate gate;
-  gate.open_ = admission.tokens.empty() && !admission.broker_has_users;
+  MB_ASSIGN_OR_RETURN(gate.signed_tokens_, broker::TokenVerifier::Make(admission.jwt));
+  gate.open_ = !takes_tokens && !admission.broker_has_users;
   gate.loopback_ = loopback;
   for (const Token& token : admission.tokens) {
     MB_RETURN_IF_ERROR(CheckToken(token, admission.broker_has_users));
@@ -131,15 +135,19 @@ Gate::Digest Gate::Hash(std::string_view token) {
   return digest;
 }
 
-absl::StatusOr<std::string> Gate::Identify(std::string_view token) const {
-  if (open_) return std::string();
-  if (users_.empty()) {
+absl::StatusOr<broker::Principal> Gate::Identify(std::string_view token) const {
+  if (open_) return broker::Principal();
+  if (users_.empty() && !signed_tokens_.enabled()) {
     return absl::UnauthenticatedError("this broker has keys, and no user has a token for HTTP");
   }
   if (token.empty()) return absl::UnauthenticatedError("this broker needs a token");
-  const auto found = users_.find(Hash(token));
-  if (found == users_.end()) return absl::UnauthenticatedError("the token is not known here");
-  return found->second;
+  if (const auto found = users_.find(Hash(token)); found != users_.end())
+    return broker::Principal{found->second};
+  if (!signed_tokens_.enabled()) return absl::UnauthenticatedError("the token is not known here");
+  const int64_t wall_micros =
+      std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
+  MB_ASSIGN_OR_RETURN(broker::Login login, signed_tokens_.Verify(token, wall_micros));
+  return std::move(login.principal);
 }
 
 bool Gate::AllowsHost(std::string_view host) const {

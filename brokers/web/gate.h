@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "brokers/access/token_verifier.h"
 #include "brokers/web/server.h"
 
 namespace mirrorbus::web {
@@ -27,7 +28,7 @@ class Gate {
   static absl::StatusOr<Gate> Make(const Admission& admission, bool loopback, bool insecure);
 
   // The user that a token stands for, whose name is empty if the broker has no users.
-  absl::StatusOr<std::string> Identify(std::string_view token) const;
+  absl::StatusOr<broker::Principal> Identify(std::string_view token) const;
   // With no token to stop it, any web page could read the port by pointing a name of its own at
   // this address.
   bool AllowsHost(std::string_view host) const;
@@ -39,6 +40,7 @@ class Gate {
   static Digest Hash(std::string_view token);
 
   std::map<Digest, std::string> users_;
+  broker::TokenVerifier signed_tokens_;
   bool open_ = false;
   bool loopback_ = false;
   std::vector<std::string> origins_;

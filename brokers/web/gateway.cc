@@ -57,8 +57,11 @@ void Gateway::Refuse(Refusal reason, uint16_t code, const std::string& cause) {
 
 void Gateway::Review() {
   if (!dealer_) return;
-  const absl::StatusOr<std::string> user = shared_.gate.Identify(token_);
-  if (!user.ok() || *user != user_) {
+  const auto revoked = [this] {
+    const absl::StatusOr<broker::Principal> who = shared_.gate.Identify(*token_);
+    return !who.ok() || who->user != user_;
+  };
+  if (token_ && revoked()) {
     Refuse(Refusal::kToken, kCloseToken, "the token has been revoked");
   } else if (!shared_.gate.AllowsHost(host_) || !shared_.gate.AllowsOrigin(origin_, host_)) {
     Refuse(Refusal::kOrigin, kCloseOrigin, "this page's origin is no longer allowed");
@@ -66,12 +69,12 @@ void Gateway::Review() {
 }
 
 void Gateway::OnToken(std::string token) {
-  absl::StatusOr<std::string> user = shared_.gate.Identify(token);
-  if (!user.ok()) return Refuse(Refusal::kToken, kCloseToken, std::string(user.status().message()));
-  absl::StatusOr<std::unique_ptr<transport::Socket>> dealer = DialAs(*user, shared_.options.broker);
+  const absl::StatusOr<broker::Principal> who = shared_.gate.Identify(token);
+  if (!who.ok()) return Refuse(Refusal::kToken, kCloseToken, std::string(who.status().message()));
+  absl::StatusOr<std::unique_ptr<transport::Socket>> dealer = DialAs(*who, shared_.options.broker);
   if (!dealer.ok()) return Refuse(Refusal::kBusy, kCloseTryLater, "the broker is out of sockets");
-  token_ = std::move(token);
-  user_ = *std::move(user);
+  if (!who->claims) token_ = std::move(token);
+  user_ = who->user;
   dealer_ = *std::move(dealer);
   socket_.Admit(shared_.options.max_message_bytes, dealer_->fd());
   Review();  // The gate may have changed since the handshake.

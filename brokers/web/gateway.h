@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -45,7 +46,8 @@ class Gateway final : public Conversation {
   WebSocket& socket_;
   const std::string origin_;
   const std::string host_;
-  std::string token_;
+  // Nothing for a signed token, which the broker judges from the Hello on.
+  std::optional<std::string> token_;
   std::string user_;
   std::unique_ptr<transport::Socket> dealer_;  // Once it is admitted.
 };

@@ -64,8 +64,9 @@ absl::StatusOr<const Mirror*> Observer::MirrorOf(const std::string& topic) {
                                                                  /*everything=*/listed->admin));
     watched = mirrors_.emplace(topic, Watched{std::move(mirror), SteadyNow()}).first;
   }
-  // One that has failed is left to expire, and is then tried afresh.
-  if (watched->second.mirror.state() == MirrorState::kFailed)
+  // One that has failed or been refused is left to expire, and is then tried afresh.
+  if (const MirrorState state = watched->second.mirror.state();
+      state == MirrorState::kFailed || state == MirrorState::kPaused)
     return watched->second.mirror.status();
   watched->second.used = SteadyNow();
   return &watched->second.mirror;

@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "mirrorbus/credential.h"
 
 namespace mirrorbus::web {
 namespace {
@@ -27,7 +28,7 @@ using Error = boost::system::error_code;
 using HttpRequest = http::request<http::empty_body>;
 
 constexpr uint32_t kMaxHeaderBytes = 16384;
-constexpr size_t kMaxUnadmittedBytes = 1024;
+constexpr size_t kMaxUnadmittedBytes = kMaxTokenBytes;
 constexpr size_t kReadStepBytes = size_t{64} << 10;
 constexpr size_t kKeptBufferBytes = size_t{256} << 10;
 // Connections past the limit are told so, up to this many. Further ones are just closed.

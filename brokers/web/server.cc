@@ -47,6 +47,11 @@ std::string BearerToken(const Request& request) {
   return std::string(absl::StripAsciiWhitespace(request.authorization.substr(scheme.size())));
 }
 
+// Why the broker is unhealthy is not for an application's own users.
+bool MayKnowCauses(const broker::Principal& who) {
+  return !who.claims || std::ranges::count(who.claims->user.admin, "*") != 0;
+}
+
 class Router final : public Server, Port::Handler {
  public:
   Router(ServerOptions options, ListenAddress address, Gate gate,
@@ -98,14 +103,15 @@ class Router final : public Server, Port::Handler {
       return reply(std::move(refusal));
     }
     const Target target(request.target);
-    const absl::StatusOr<std::string> user = gate_.Identify(BearerToken(request));
+    const std::string token = BearerToken(request);
+    const absl::StatusOr<broker::Principal> user = gate_.Identify(token);
     if (target.path() == "/healthz")
-      return reply(Health(user.ok() && gate_.AllowsHost(request.host)));
+      return reply(Health(user.ok() && MayKnowCauses(*user) && gate_.AllowsHost(request.host)));
     if (IsWebSocketPath(target.path()) && target.Text("check") == "handshake") {
       return reply(CheckHandshake(request, target));
     }
     if (target.path() == "/ws") return reply({400, "/ws takes only a WebSocket handshake\n"});
-    Work work = WorkFor(target, user.value_or(""));
+    Work work = WorkFor(target, user.value_or(broker::Principal()));
     // The page holds no data, and is where a person types the token.
     if (!work && gate_.AllowsHost(request.host)) return reply(ServePage(target.path()));
     if (std::optional<Response> refusal = CheckSite(request)) return reply(*std::move(refusal));
@@ -120,7 +126,7 @@ class Router final : public Server, Port::Handler {
       refusal.headers = {{"WWW-Authenticate", "Bearer"}};
       return reply(std::move(refusal));
     }
-    if (!desk_->Submit({*user, std::move(work), reply})) {
+    if (!desk_->Submit({*user, user->claims ? token : "", std::move(work), reply})) {
       reply(counters_.Refuse(Refusal::kBusy, 503, "too many requests are waiting"));
     }
   }
@@ -172,11 +178,11 @@ class Router final : public Server, Port::Handler {
   }
 
   // Null unless the path is one that shows the broker's data. The work runs on the desk's thread.
-  Work WorkFor(const Target& target, const std::string& user) {
+  Work WorkFor(const Target& target, const broker::Principal& user) {
     if (target.path() == "/metrics") {
       return [this, user](Observer& observer) -> absl::StatusOr<Response> {
         MB_ASSIGN_OR_RETURN(const Report* report, observer.LatestReport());
-        return Response{200, metrics_[user].Render(*report, counters_, options_.health().ok()),
+        return Response{200, MetricsOf(user).Render(*report, counters_, options_.health().ok()),
                         "text/plain; version=0.0.4; charset=utf-8"};
       };
     }
@@ -199,12 +205,23 @@ class Router final : public Server, Port::Handler {
     };
   }
 
+  // On the desk's thread. Tokens of one user may differ in their rights, and so in their figures.
+  Metrics& MetricsOf(const broker::Principal& who) {
+    if (!who.claims) return metrics_[who.user];
+    if (metrics_by_claims_.size() == Desk::kMaxObservers &&
+        !metrics_by_claims_.contains(who.claims->json)) {
+      metrics_by_claims_.erase(metrics_by_claims_.begin());  // Its sums start again from zero.
+    }
+    return metrics_by_claims_[who.claims->json];
+  }
+
   const ServerOptions options_;
   const ListenAddress address_;
   PortCounters counters_;
   Gate gate_;  // This and the gateways belong to the port's thread.
   Gateway::Shared gateways_{options_, gate_, counters_};
-  std::map<std::string, Metrics> metrics_;  // By user, on the desk's thread.
+  std::map<std::string, Metrics> metrics_;  // By user.
+  std::map<std::string, Metrics> metrics_by_claims_;
   std::optional<Desk> desk_;
   std::unique_ptr<Port> port_;
 };

@@ -10,6 +10,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "mirrorbus/broker.h"
 #include "schemas/descriptor/entity_type.h"
 
 namespace mirrorbus::web {
@@ -19,10 +20,11 @@ struct Token {
   std::string user;    // Whose rights it has. Unused if the broker has no users.
 };
 
-// Who may use the port. With no tokens and no users, whoever reaches it may.
+// Who may use the port. With no tokens, users or JWT keys, whoever reaches it may.
 struct Admission {
   std::vector<Token> tokens;
   bool broker_has_users = false;
+  JwtOptions jwt;  // The broker's.
   // Pages that may open a WebSocket, beside the port's own and those on loopback:
   // "https://app.example", or "*".
   std::vector<std::string> origins;

@@ -13,7 +13,7 @@ namespace {
 
 class UserNetwork final : public transport::Network {
  public:
-  UserNetwork(std::string user, std::string broker, std::unique_ptr<transport::Poller> poller)
+  UserNetwork(broker::Principal user, std::string broker, std::unique_ptr<transport::Poller> poller)
       : user_(std::move(user)), broker_(std::move(broker)), poller_(std::move(poller)) {}
 
   wire::Time Now() override { return std::chrono::steady_clock::now(); }
@@ -43,7 +43,7 @@ class UserNetwork final : public transport::Network {
   std::string endpoint() const override { return broker_; }
 
  private:
-  const std::string user_;
+  const broker::Principal user_;
   const std::string broker_;
   const std::unique_ptr<transport::Poller> poller_;
   std::unique_ptr<transport::Socket> socket_;
@@ -52,21 +52,23 @@ class UserNetwork final : public transport::Network {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<transport::Socket>> DialAs(const std::string& user,
+absl::StatusOr<std::unique_ptr<transport::Socket>> DialAs(const broker::Principal& who,
                                                           const std::string& broker) {
   MB_ASSIGN_OR_RETURN(
       std::unique_ptr<transport::Socket> dealer,
       transport::Socket::Make(transport::SocketKind::kDealer, 0, /*monitored=*/false));
-  MB_RETURN_IF_ERROR(dealer->SetRoute(broker::GatewayRoute(user)));
+  MB_RETURN_IF_ERROR(dealer->SetRoute(broker::GatewayRoute(who.claims ? "" : who.user)));
   MB_RETURN_IF_ERROR(dealer->Connect(broker));
   return dealer;
 }
 
-absl::StatusOr<Bus> BusAs(const std::string& user, const std::string& broker) {
+absl::StatusOr<Bus> BusAs(const broker::Principal& who, const std::string& signed_token,
+                          const std::string& broker) {
   MB_ASSIGN_OR_RETURN(std::unique_ptr<transport::Poller> poller, transport::Poller::Make());
   // Its thread has a low priority, and may be kept waiting for a while.
-  return detail::Access::OnNetwork(std::make_unique<UserNetwork>(user, broker, std::move(poller)),
-                                   /*via_broker=*/true, {.timeout = std::chrono::seconds(10)});
+  return detail::Access::OnNetwork(std::make_unique<UserNetwork>(who, broker, std::move(poller)),
+                                   /*via_broker=*/true,
+                                   {.timeout = std::chrono::seconds(10), .token = signed_token});
 }
 
 }  // namespace mirrorbus::web

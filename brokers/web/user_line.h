@@ -5,13 +5,16 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "brokers/access/principal.h"
 #include "lib/transport/socket.h"
 #include "mirrorbus/bus.h"
 
 namespace mirrorbus::web {
 
-absl::StatusOr<std::unique_ptr<transport::Socket>> DialAs(const std::string& user,
+// The bearer of a signed token gets no right from the socket: it must show the token in its Hello.
+absl::StatusOr<std::unique_ptr<transport::Socket>> DialAs(const broker::Principal& who,
                                                           const std::string& broker);
-absl::StatusOr<Bus> BusAs(const std::string& user, const std::string& broker);
+absl::StatusOr<Bus> BusAs(const broker::Principal& who, const std::string& signed_token,
+                          const std::string& broker);
 
 }  // namespace mirrorbus::web

@@ -4,20 +4,24 @@
 
 namespace mirrorbus::client {
 
-void Admission::Drop(uint64_t brokers_ticket) {
+void Admission::Drop(const BrokersTicket& brokers_ticket) {
   if (const auto ticket = tickets_.extract(brokers_ticket)) entries_.erase(ticket.mapped());
 }
 
 void Admission::OnNote(const fb::Applicant& note) {
-  Drop(note.ticket());
+  const BrokersTicket theirs(wire::Text(note.topic()), note.ticket());
+  Drop(theirs);
   if (note.gone()) return;
-  Applicant applicant{.ticket = ++last_ticket_, .user = std::string(wire::Text(note.user()))};
+  Applicant applicant{.ticket = ++last_ticket_,
+                      .user = std::string(wire::Text(note.user())),
+                      .claims = std::string(wire::Text(note.claims())),
+                      .topic = theirs.first.empty() ? channel_.topic : theirs.first};
   if (note.client() != 0) applicant.client = ClientId{note.client()};
   if (const auto* credential = note.credential())
     applicant.credential.assign(reinterpret_cast<const char*>(credential->data()),
                                 credential->size());
-  tickets_[note.ticket()] = last_ticket_;
-  entries_[last_ticket_] = {std::move(applicant), note.ticket()};
+  tickets_[theirs] = last_ticket_;
+  entries_[last_ticket_] = {std::move(applicant), theirs};
 }
 
 void Admission::Reset() {
@@ -37,12 +41,14 @@ void Admission::Deliver(const bool& closed) {
 absl::Status Admission::Decide(uint64_t ticket, bool admit, std::string_view reason) {
   const auto found = entries_.find(ticket);
   if (found == entries_.end()) return absl::NotFoundError("that applicant has gone");
-  fb::VerdictT verdict{.channel = publication_.id,
-                       .ticket = found->second.brokers_ticket,
+  const BrokersTicket theirs = found->second.brokers_ticket;
+  fb::VerdictT verdict{.channel = channel_.id,
+                       .ticket = theirs.second,
                        .admit = admit,
-                       .reason = std::string(CutReason(reason))};
+                       .reason = std::string(CutReason(reason)),
+                       .topic = theirs.first};
   found->second.admitted = admit;
-  if (!admit) Drop(verdict.ticket);
+  if (!admit) Drop(theirs);
   bus_.session().SendVerdict(verdict);
   bus_.Serve();
   return absl::OkStatus();

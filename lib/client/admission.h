@@ -1,10 +1,12 @@
-// The subscribers of a topic whose authority decides who may read it.
+// The subscribers on whom an authority, or a service, decides.
 #pragma once
 
 #include <deque>
 #include <functional>
 #include <map>
+#include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "lib/client/bus_core.h"
@@ -12,11 +14,11 @@
 
 namespace mirrorbus::client {
 
-// A broker's tickets hold for one grant of the topic. The application's are never reused, so that a
-// late verdict cannot reach another subscriber.
+// A broker's tickets hold for one grant of the channel. The application's are never reused, so that
+// a late verdict cannot reach another subscriber.
 class Admission {
  public:
-  Admission(BusCore& bus, const Publication& publication) : bus_(bus), publication_(publication) {}
+  Admission(BusCore& bus, const Channel& channel) : bus_(bus), channel_(channel) {}
 
   void OnNote(const fb::Applicant& note);
   void Reset();
@@ -28,17 +30,18 @@ class Admission {
   std::deque<std::function<void(const Applicant&)>> on_applicant;
 
  private:
+  using BrokersTicket = std::pair<std::string, uint64_t>;  // With the topic, for a service.
   struct Entry {
     Applicant applicant;
-    uint64_t brokers_ticket = 0;
+    BrokersTicket brokers_ticket;
     bool admitted = false;
   };
-  void Drop(uint64_t brokers_ticket);
+  void Drop(const BrokersTicket& brokers_ticket);
 
   BusCore& bus_;
-  const Publication& publication_;
+  const Channel& channel_;
   std::map<uint64_t, Entry> entries_;
-  std::map<uint64_t, uint64_t> tickets_;  // Ours, by the broker's.
+  std::map<BrokersTicket, uint64_t> tickets_;  // Ours, by the broker's.
   uint64_t last_ticket_ = 0;
   uint64_t last_told_ = 0;
 };

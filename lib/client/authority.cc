@@ -31,6 +31,7 @@ Authority::Authority(BusCore& bus, Publication& publication, const bool& closed,
       admission_(bus, publication) {
   publication.on_client_note = [this](const fb::Note& note) { OnNote(note); };
   publication.on_new_term = [this] { admission_.Reset(); };
+  workspace_.claims_of = std::bind_front(&Authority::ClaimsOf, this);
   workspace_.on_resume = [schedule = schedule_] { schedule({}); };
   if (!publication.options.maps) return;
   maps_ = std::make_unique<AuthorityMaps>(bus, closed, workspace_, writer,
@@ -48,14 +49,15 @@ void Authority::OnPresence(const fb::Presence& presence) {
   if (presence.afresh()) {
     for (const auto& [client, known] : clients_) Lose(client, grace_);
   }
-  const auto* users = presence.users();
-  uint32_t index = 0;
+  uint32_t count = 0;
   wire::ForEach(presence.clients(), [&](const fb::Client& client) {
-    const std::string user =
-        users != nullptr && index < users->size() ? users->Get(index++)->str() : "";
+    const auto text_in = [index = count++](const auto* list) {
+      return list != nullptr && index < list->size() ? list->Get(index)->str() : "";
+    };
     unsettled_.insert(client.id());
     if (client.state() == fb::ClientState::Present) {
-      clients_[client.id()] = {client.opener(), user};
+      clients_[client.id()] = {client.opener(), text_in(presence.users()),
+                               text_in(presence.claims())};
     } else {
       Lose(client.id(), client.state() == fb::ClientState::Lost ? grace_ : Duration::zero());
     }
@@ -174,6 +176,11 @@ void Authority::Deliver() {
 std::string Authority::UserOf(ClientId client) const {
   const auto record = records_.Find(static_cast<uint64_t>(client));
   return InLobby(client) ? std::string(record->user()) : "";
+}
+
+std::string Authority::ClaimsOf(ClientId client) const {
+  const auto found = clients_.find(static_cast<uint64_t>(client));
+  return found != clients_.end() ? found->second.claims : "";
 }
 
 absl::Status Authority::SetPlayer(ClientId client, EntityId player) {

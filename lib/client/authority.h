@@ -36,6 +36,7 @@ class Authority {
   Admission& admission() { return admission_; }
   AuthorityMaps* maps() { return maps_.get(); }  // Null unless it has them.
   std::string UserOf(ClientId client) const;
+  std::string ClaimsOf(ClientId client) const;
   std::vector<LobbyEntry> lobby() const { return ListLobby(lobby_); }
   absl::Status SetPlayer(ClientId client, EntityId player);
   absl::Status AssignView(ClientId client, std::vector<Cell> cells);
@@ -48,6 +49,7 @@ class Authority {
   struct Presence {
     uint64_t opener = 0;
     std::string user;
+    std::string claims;
     Time leaves_at = wire::kNever;  // Never, while it is connected.
     // The log that it has said it will not ask about again, or 0 if it had yet to hear of one.
     std::optional<uint64_t> ended_log;

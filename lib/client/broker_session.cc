@@ -1,5 +1,6 @@
 // A client of a broker: opens each handle's channel, and does so again in each new session.
 #include <map>
+#include <set>
 #include <variant>
 
 #include "lib/client/dialer.h"
@@ -43,7 +44,8 @@ class BrokerSession final : public Session, Dialer::Listener {
     Post(fb::CloseT{.channel = channel.id});
   }
 
-  void OnCommit(Publication& publication, Time) override {
+  void OnCommit(Publication& publication, Time now) override {
+    AskForToken(now);  // A publisher need not poll.
     if (link_) link_->WakeFeed(publication.id);
   }
 
@@ -73,6 +75,31 @@ class BrokerSession final : public Session, Dialer::Listener {
 
   void SendVerdict(fb::VerdictT& verdict) override { Post(std::move(verdict)); }
 
+  void SendCredential(Subscription& subscription) override {
+    if (!channels_.contains(subscription.id)) return;
+    if (link_) Present(subscription);
+    UpdatePause(subscription.id);
+  }
+
+  void SendToken(Time now) override {
+    if (!failure_.ok()) return;
+    if (!link_ || token.empty()) dialer_.Restart(now);
+    if (link_) AskForToken(now);  // So that the writes that follow are judged by the new one.
+    UpdatePauses();
+  }
+
+  void AskApplication(Time now) override {
+    AskForToken(now);
+    while (!questions_.empty() && questions_.begin()->first <= now)
+      AskForCredential(questions_.extract(questions_.begin()).value().second, now);
+  }
+
+  Time NextQuestion() const override {
+    if (!failure_.ok()) return wire::kNever;
+    return std::min(token.NextQuestion(),
+                    questions_.empty() ? wire::kNever : questions_.begin()->first);
+  }
+
   void Receive(const wire::Message& message, Time now) override {
     now_ = now;
     if (failure_.ok()) dialer_.Receive(message, now);
@@ -87,10 +114,17 @@ class BrokerSession final : public Session, Dialer::Listener {
   }
 
   void Flush(Time now) override {
-    if (failure_.ok()) dialer_.Flush(now);
+    if (!failure_.ok()) return;
+    if (auto fresh = link_ ? token.ForRenewal(now) : std::nullopt)
+      Post(fb::RenewT{.token = *std::move(fresh)});
+    dialer_.Flush(now);
   }
 
-  Time Deadline() const override { return failure_.ok() ? dialer_.Deadline() : wire::kNever; }
+  Time Deadline() const override {
+    if (!failure_.ok()) return wire::kNever;
+    return std::min(dialer_.Deadline(),
+                    link_ || dialer_.awaits_token() ? token.Deadline() : wire::kNever);
+  }
 
  private:
   using Entry = std::variant<Publication*, Subscription*, Watch*, PrefixClaim*, Errand*>;
@@ -108,6 +142,7 @@ class BrokerSession final : public Session, Dialer::Listener {
     channels_[channel.id] = &channel;
     if (!failure_.ok()) return End(channel.id, failure_);
     if (link_) Open(channel);
+    UpdatePause(channel.id);
   }
 
   template <class Kind>
@@ -139,6 +174,19 @@ class BrokerSession final : public Session, Dialer::Listener {
                       .claimed = publication.claimed});
   }
   void Open(Subscription& subscription) {
+    subscription.credential.OnClosed();
+    Present(subscription);
+  }
+  // Sends its credential, or has the application asked for one.
+  void Present(Subscription& subscription) {
+    const SecretSource& source = subscription.credential.source();
+    source.renewable() ? ScheduleQuestion(subscription) : Present(subscription, source.fixed());
+  }
+  void Present(Subscription& subscription, const std::string& credential) {
+    const std::vector<uint8_t> bytes(credential.begin(), credential.end());
+    if (subscription.credential.open())
+      return Post(fb::RenewT{.channel = subscription.id, .credential = bytes});
+    subscription.credential.OnSubscribed();
     const sync::Position position = subscription.Reopen(subscription.view.has_value());
     fb::SubscribeT note;
     note.channel = subscription.id;
@@ -154,14 +202,16 @@ class BrokerSession final : public Session, Dialer::Listener {
     note.everything = subscription.everything;
     note.maps = subscription.maps;
     note.claimed = subscription.claimed;
-    note.credential.assign(subscription.credential.begin(), subscription.credential.end());
+    note.credential = bytes;
     Post(std::move(note));
   }
   void Open(Watch& watch) {
     watch.on_restart();
     Post(fb::WatchT{.channel = watch.id, .prefix = watch.topic});
   }
-  void Open(PrefixClaim& claim) { Post(fb::ServeT{.channel = claim.id, .prefix = claim.topic}); }
+  void Open(PrefixClaim& claim) {
+    Post(fb::ServeT{.channel = claim.id, .prefix = claim.topic, .admits = claim.admits});
+  }
   void Open(Errand& errand) {
     errand.parts.clear();
     if (errand.kind == Errand::Kind::kRemove) {
@@ -171,12 +221,61 @@ class BrokerSession final : public Session, Dialer::Listener {
     }
   }
 
+  void AskForToken(Time now) {
+    if (!failure_.ok() || now < token.NextQuestion()) return;
+    token.Ask(now);
+    UpdatePauses();
+  }
+
+  void ScheduleQuestion(const Subscription& subscription) {
+    if (const Time due = subscription.credential.NextQuestion(); due != wire::kNever)
+      questions_.emplace(due, subscription.id);
+  }
+
+  void AskForCredential(uint32_t id, Time now) {
+    auto* subscription = Find<Subscription>(id);
+    if (subscription == nullptr || !link_ || now < subscription->credential.NextQuestion()) return;
+    const absl::StatusOr<Credential> answer = subscription->credential.source().Ask();
+    if (!link_ || !channels_.contains(id)) return;  // The callback has used the bus after all.
+    if (subscription->credential.OnAnswer(answer, now)) Present(*subscription, answer->value);
+    ScheduleQuestion(*subscription);
+    UpdatePause(id);
+  }
+
+  void UpdatePause(uint32_t id) {
+    const auto found = channels_.find(id);
+    if (found == channels_.end()) return;
+    absl::Status pause = link_ ? absl::OkStatus() : token.refusal();
+    if (const auto* subscription = Find<Subscription>(id))
+      pause.Update(subscription->credential.refusal());
+    Channel& channel = *std::visit([](Channel* any) { return any; }, found->second);
+    if (std::exchange(channel.pause, pause) == pause) return;
+    news = true;
+    replicas.Wake(id);
+  }
+  void UpdatePauses() {
+    for (const auto& [id, entry] : channels_) UpdatePause(id);
+  }
+
+  std::optional<std::string> TokenForHello(Time now) override { return token.ForHello(now); }
+  bool OnTokenRefused(const absl::Status& cause, Time now) override {
+    if (token.empty()) return false;
+    token.OnRefused(cause, now);
+    UpdatePauses();
+    return true;
+  }
+
   void OnWelcome() override {
+    token.OnWelcome(dialer_.token_life_us, now_);
     for (const auto& [id, entry] : channels_)
       std::visit([this](auto* channel) { Open(*channel); }, entry);
+    UpdatePauses();
   }
   void OnLost() override {
+    token.OnLost();
+    questions_.clear();
     for (const auto& [id, entry] : channels_) GoOffline(id);
+    UpdatePauses();
   }
   void OnRefused(const absl::Status& cause) override { Fail(cause); }
 
@@ -197,8 +296,17 @@ class BrokerSession final : public Session, Dialer::Listener {
     }
     if (auto* subscription = Find<Subscription>(id)) {
       subscription->has_publisher = false;
+      subscription->credential.OnClosed();
       replicas.Wake(id)->GoOffline();
     }
+    if (auto* served = Find<PrefixClaim>(id)) served->on_lost();
+  }
+
+  void OnPaused(Subscription& subscription, const absl::Status& cause) {
+    const bool again = subscription.credential.OnRefused(cause, now_);
+    GoOffline(subscription.id);
+    if (again) Open(subscription);
+    UpdatePause(subscription.id);
   }
 
   void End(uint32_t id, const absl::Status& outcome) {
@@ -211,8 +319,9 @@ class BrokerSession final : public Session, Dialer::Listener {
     if (link_) link_->RemoveFeed(id);
   }
 
-  void OnOutcome(uint32_t id, const absl::Status& outcome) {
+  void OnOutcome(uint32_t id, const absl::Status& outcome, bool paused) {
     auto* subscription = Find<Subscription>(id);
+    if (subscription != nullptr && paused) return OnPaused(*subscription, outcome);
     if (subscription == nullptr || subscription->reclaims == 0 || !absl::IsAborted(outcome))
       return End(id, outcome);
     --subscription->reclaims;
@@ -245,13 +354,17 @@ class BrokerSession final : public Session, Dialer::Listener {
     if (const fb::Serving* serving = note.body_as_Serving()) {
       if (auto* subscription = Find<Subscription>(serving->channel())) {
         subscription->Take(*serving);
+        subscription->credential.OnServing();
+        UpdatePause(subscription->id);
         replicas.Wake(subscription->id)->Follow(serving->epoch(), serving->last_frame(), now_);
         if (subscription->on_serving) subscription->on_serving();
       }
     } else if (const fb::Claim* claim = note.body_as_Claim()) {
       if (auto* publication = Find<Publication>(claim->channel())) OnClaim(*publication, *claim);
     } else if (const fb::Outcome* outcome = note.body_as_Outcome()) {
-      OnOutcome(outcome->channel(), wire::StatusOf(*outcome));
+      OnOutcome(outcome->channel(), wire::StatusOf(*outcome), outcome->paused());
+    } else if (const fb::Renewed* renewed = note.body_as_Renewed()) {
+      token.OnRenewed(renewed->token_life_us(), wire::Text(renewed->error()), now_);
     } else if (const fb::Reopen* reopen = note.body_as_Reopen()) {
       Reopen(reopen->channel());
     } else if (const fb::Listing* listing = note.body_as_Listing()) {
@@ -267,6 +380,7 @@ class BrokerSession final : public Session, Dialer::Listener {
     } else if (const fb::Inputs* inputs = note.body_as_Inputs()) {
       ToAuthority(inputs->channel(), note);
     } else if (const fb::Applicant* applicant = note.body_as_Applicant()) {
+      if (auto* served = Find<PrefixClaim>(applicant->channel())) served->on_applicant(*applicant);
       ToAuthority(applicant->channel(), note);
     } else if (const fb::Demand* demand = note.body_as_Demand()) {
       if (auto* served = Find<PrefixClaim>(demand->channel())) served->on_demand(*demand);
@@ -290,6 +404,8 @@ class BrokerSession final : public Session, Dialer::Listener {
   }
 
   std::map<uint32_t, Entry> channels_;
+  // When to ask for which subscription's credential. An entry may be out of date.
+  std::set<std::pair<Time, uint32_t>> questions_;
   Dialer dialer_;
   std::optional<sync::Link>& link_ = dialer_.link;
   absl::Status failure_;

@@ -4,6 +4,7 @@
 #include "lib/client/binding.h"
 #include "lib/client/mirror_core.h"
 #include "lib/client/publisher_core.h"
+#include "lib/transport/keys.h"
 #include "lib/wire/envelope.h"
 #include "schemas/status_macros.h"
 
@@ -12,8 +13,12 @@ namespace {
 
 absl::StatusOr<Bus> Open(std::string_view endpoints, bool bind, bool via_broker,
                          const BusOptions& options) {
+  // CURVE needs a key on both sides. With a token, this side's need not mean anything.
+  const bool any_key = options.secret_key.empty() && !options.server_key.empty() &&
+                       (!options.token.empty() || options.get_token);
+  const std::string secret_key = any_key ? transport::NewSecretKey() : options.secret_key;
   MB_ASSIGN_OR_RETURN(auto network, transport::MakeNetwork(endpoints, bind, options.high_water_mark,
-                                                           {.secret_key = options.secret_key,
+                                                           {.secret_key = secret_key,
                                                             .server_key = options.server_key,
                                                             .allowed_keys = options.allowed_keys,
                                                             .insecure = options.insecure}));
@@ -103,6 +108,10 @@ absl::Status Bus::RemoveTopic(std::string_view topic, Duration timeout) {
   MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
   return RunErrand(*core_, client::Errand::Kind::kRemove, topic, timeout).status();
 }
+
+absl::Status Bus::SetToken(std::string token) { return core_->SetToken(std::move(token), nullptr); }
+absl::Status Bus::SetToken(GetToken get_token) { return core_->SetToken("", std::move(get_token)); }
+absl::Status Bus::token_status() const { return core_->token_status(); }
 
 bool Bus::Poll(Duration timeout) { return core_->Poll(timeout); }
 void Bus::Wake() const { core_->network().Wake(); }

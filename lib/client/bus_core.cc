@@ -31,6 +31,7 @@ absl::StatusOr<std::shared_ptr<BusCore>> BusCore::Make(std::unique_ptr<transport
     return absl::InvalidArgumentError("BusOptions::high_water_mark must be at least 1");
   auto core = std::make_shared<BusCore>(std::move(network), options);
   if (via_broker) MB_RETURN_IF_ERROR(core->TakeRole(Role::kBrokerClient));
+  if (!options.token.empty() || options.get_token) MB_RETURN_IF_ERROR(core->NeedBroker("a token"));
   return core;
 }
 
@@ -46,8 +47,25 @@ absl::Status BusCore::TakeRole(Role role) {
   session_ = role == Role::kBrokerClient      ? MakeBrokerSession(*network_, options_, now)
              : role == Role::kDirectPublisher ? MakeDirectPublisher(*network_, options_)
                                               : MakeDirectSubscriber(*network_, options_, now);
+  MB_RETURN_IF_ERROR(session_->token.Replace(options_.token, options_.get_token));
   session_->Flush(now);
   return absl::OkStatus();
+}
+
+absl::Status BusCore::SetToken(std::string token, GetToken get_token) {
+  MB_RETURN_IF_ERROR(NeedBroker("a token"));
+  MB_RETURN_IF_ERROR(session_->token.Replace(std::move(token), std::move(get_token)));
+  session_->SendToken(network_->Now());
+  Serve();
+  return absl::OkStatus();
+}
+
+absl::Status BusCore::connection() const {
+  if (!failure_.ok()) return failure_;
+  absl::Status obstacle = network_->obstacle();
+  if (obstacle.ok() || token_status().ok()) return obstacle;
+  return absl::UnauthenticatedError(
+      absl::StrCat(network_->endpoint(), ": ", token_status().message()));
 }
 
 absl::Status BusCore::NeedBroker(const char* feature) const {
@@ -79,6 +97,9 @@ bool BusCore::Wait(Time until) {
 }
 
 void BusCore::Work(bool callbacks) {
+  // These callbacks may take a while, so the clock is read again after them.
+  if (callbacks && session_ && session_->NextQuestion() != wire::kNever)
+    session_->AskApplication(network_->Now());
   Time now = network_->Now();
   if (now >= next_event_check_) Wait(now);
   if (!session_) return;
@@ -130,9 +151,20 @@ std::optional<absl::Status> BusCore::WaitFor(
   }
 }
 
+std::optional<absl::Status> BusCore::WaitUnlessPaused(
+    Duration timeout, const Channel& channel,
+    const std::function<std::optional<absl::Status>()>& check) {
+  if (!channel.pause.ok()) Poll(Duration::zero());
+  return WaitFor(timeout, [&]() -> std::optional<absl::Status> {
+    std::optional<absl::Status> result = check();
+    if (result || channel.pause.ok()) return result;
+    return channel.pause;
+  });
+}
+
 absl::Status BusCore::WaitForAnswer(Duration timeout, const Channel& channel,
                                     const bool& answered) {
-  const auto result = WaitFor(timeout, [&]() -> std::optional<absl::Status> {
+  const auto result = WaitUnlessPaused(timeout, channel, [&]() -> std::optional<absl::Status> {
     if (answered || !channel.failure.ok()) return channel.failure;
     return std::nullopt;
   });
@@ -164,7 +196,7 @@ void BusCore::Linger(const std::function<bool()>& done, const std::function<uint
 Time BusCore::Deadline() const {
   if (!session_) return wire::kNever;
   if (woken_ || disconnected_) return {};
-  return std::min({session_->Deadline(), session_->replicas.Deadline(),
+  return std::min({session_->Deadline(), session_->NextQuestion(), session_->replicas.Deadline(),
                    tasks_.empty() ? wire::kNever : tasks_.begin()->first});
 }
 

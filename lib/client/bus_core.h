@@ -22,7 +22,11 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
   // Opens the socket if this is the first use. `role` is ignored through a broker.
   absl::Status TakeRole(transport::Role role);
   absl::Status NeedBroker(const char* feature) const;
-  absl::Status connection() const { return failure_.ok() ? network_->obstacle() : failure_; }
+  absl::Status connection() const;
+  absl::Status SetToken(std::string token, GetToken get_token);
+  absl::Status token_status() const {
+    return session_ ? session_->token.refusal() : absl::OkStatus();
+  }
   // The error of a wait: why there is no connection, or else that the broker has not answered.
   absl::Status NoAnswer() const;
   Session& session() const { return *session_; }
@@ -33,7 +37,11 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
   // Polls until `check` gives a result. Nothing, if the timeout passes first.
   std::optional<absl::Status> WaitFor(Duration timeout,
                                       const std::function<std::optional<absl::Status>()>& check);
-  // Polls until `answered`, or until the channel fails.
+  // The same, but it also ends with the channel's pause, after one poll that could lift it.
+  std::optional<absl::Status> WaitUnlessPaused(
+      Duration timeout, const Channel& channel,
+      const std::function<std::optional<absl::Status>()>& check);
+  // Polls until `answered`, or until the channel fails or is paused.
   absl::Status WaitForAnswer(Duration timeout, const Channel& channel, const bool& answered);
   bool polling() const { return polling_; }
   // Sends and receives, but leaves mirrors and callbacks to Poll.

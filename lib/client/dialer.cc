@@ -41,9 +41,12 @@ void Dialer::MoveOnSoon(wire::Time at) {
   if (network_.endpoint_count() > 1) move_on_at_ = std::min(move_on_at_, at);
 }
 
-void Dialer::Stop(const absl::Status& cause) {
+void Dialer::OnError(const absl::Status& cause, wire::Time now) {
   network_.ReportRefusal(std::string(cause.message()));
-  listener_.OnRefused(cause);
+  if (!absl::IsUnauthenticated(cause) || !listener_.OnTokenRefused(cause, now))
+    return listener_.OnRefused(cause);
+  Restart(now);
+  MoveOnSoon(now);  // Another broker may have newer keys.
 }
 
 void Dialer::OnDisconnected(wire::Time now) {
@@ -61,7 +64,7 @@ void Dialer::Receive(const wire::Message& message, wire::Time now) {
   if (greeting == nullptr) {
     if (ours) link->Receive(*envelope, message, now, listener_);
   } else if (greeting->kind() == fb::GreetingKind::Reset && ours) {
-    if (greeting->error() != nullptr) return Stop(ErrorOfGreeting(*greeting));
+    if (greeting->error() != nullptr) return OnError(ErrorOfGreeting(*greeting), now);
     Restart(now);
   } else if (greeting->nonce() == nonce_) {
     OnAnswer(*envelope, now);
@@ -74,7 +77,7 @@ void Dialer::OnAnswer(const fb::Envelope& envelope, wire::Time now) {
     if (link) return;
     const absl::Status cause = ErrorOfGreeting(greeting);
     if (!absl::IsResourceExhausted(cause) || ++found_full_ >= network_.endpoint_count())
-      return Stop(cause);
+      return OnError(cause, now);
     network_.ReportRefusal(greeting.error()->str());
     Restart(now);
     return MoveOnSoon(now);
@@ -91,10 +94,12 @@ void Dialer::OnAnswer(const fb::Envelope& envelope, wire::Time now) {
   const Duration asked =
       std::chrono::microseconds(std::clamp<uint64_t>(greeting.heartbeat_us(), 1000, INT32_MAX));
   link.emplace(envelope.session(), std::min(heartbeat(), asked), network_, "", replicas_, now);
+  token_life_us = greeting.token_life_us();
   listener_.OnWelcome();
 }
 
 void Dialer::Flush(wire::Time now) {
+  if (std::exchange(awaits_token_, false)) silent_at_ = now + timeout_;  // Nobody was asked.
   if (now >= move_on_at_ || (link && link->broken())) {
     network_.Reconnect();
     Restart(now);
@@ -113,18 +118,22 @@ void Dialer::Flush(wire::Time now) {
 }
 
 void Dialer::SayHello(wire::Time now) {
+  std::optional<std::string> token = listener_.TokenForHello(now);
+  awaits_token_ = !token;
+  if (!token) return;
   next_hello_ = now + hello_interval_;
   hello_interval_ = std::min(2 * hello_interval_, kMostHelloInterval);
   fb::EnvelopeT hello;
   hello.version = wire::kVersion;
   hello.greeting = std::make_unique<fb::GreetingT>();
   hello.greeting->nonce = nonce_;
+  hello.greeting->token = *std::move(token);
   hello.greeting->heartbeat_us = std::chrono::ceil<std::chrono::microseconds>(heartbeat()).count();
   network_.Send({.envelope = wire::EnvelopeWriter().Write(hello)});
 }
 
 wire::Time Dialer::Deadline() const {
-  const wire::Time hello = network_.connecting() ? wire::kNever : next_hello_;
+  const wire::Time hello = network_.connecting() || awaits_token_ ? wire::kNever : next_hello_;
   return std::min({SilentAt(), move_on_at_, link ? link->Deadline() : hello});
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "lib/sync/link.h"
 #include "lib/transport/network.h"
@@ -19,6 +20,10 @@ class Dialer {
     virtual void OnLost() = 0;
     // The broker says not to try again. Stop using the dialer.
     virtual void OnRefused(const absl::Status& cause) = 0;
+    // With nothing, the Hello waits for a later Flush.
+    virtual std::optional<std::string> TokenForHello(wire::Time) { return ""; }
+    // Returns whether another token is worth a try. If not, OnRefused follows.
+    virtual bool OnTokenRefused(const absl::Status& /*cause*/, wire::Time) { return false; }
   };
 
   // It ends a session that is silent for `timeout`. How long connecting may take is up to
@@ -32,13 +37,18 @@ class Dialer {
   void Flush(wire::Time now);
   wire::Time Deadline() const;
 
+  // Ends the session, or forgets the Hellos that are on their way, and greets afresh.
+  void Restart(wire::Time now);
+
+  bool awaits_token() const { return awaits_token_; }
+
   std::optional<sync::Link> link;
+  uint64_t token_life_us = 0;  // As the last Welcome said.
 
  private:
   Duration heartbeat() const { return timeout_ / sync::kBeatsPerTimeout; }
   wire::Time SilentAt() const { return link ? link->last_heard() + timeout_ : silent_at_; }
-  void Restart(wire::Time now);
-  void Stop(const absl::Status& cause);
+  void OnError(const absl::Status& cause, wire::Time now);
   void SayHello(wire::Time now);
   void MoveOnSoon(wire::Time at);
   void OnAnswer(const fb::Envelope& envelope, wire::Time now);
@@ -53,6 +63,7 @@ class Dialer {
   wire::Time move_on_at_ = wire::kNever;
   wire::Time next_hello_;
   Duration hello_interval_{};
+  bool awaits_token_ = false;
 };
 
 }  // namespace mirrorbus::client

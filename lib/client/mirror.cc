@@ -16,8 +16,8 @@
 namespace mirrorbus {
 
 std::string_view ToString(MirrorState state) {
-  constexpr std::array kNames = {"connecting", "absent", "verified",
-                                 "repairing",  "stale",  "failed"};
+  constexpr std::array kNames = {"connecting", "absent", "verified", "repairing",
+                                 "stale",      "failed", "paused"};
   return kNames.at(static_cast<size_t>(state));
 }
 
@@ -65,6 +65,12 @@ bool Mirror::has_publisher() const { return core_->subscription().has_publisher;
 MirrorStats Mirror::stats() const { return core_->replica().stats(); }
 void Mirror::RequestBaseline() { core_->RequestBaseline(); }
 absl::Status Mirror::SetMaxRate(double max_rate) { return core_->SetMaxRate(max_rate); }
+absl::Status Mirror::SetCredential(std::string credential) {
+  return core_->SetCredential({.fixed = std::move(credential)});
+}
+absl::Status Mirror::SetCredential(GetCredential get_credential) {
+  return core_->SetCredential({.callback = std::move(get_credential)});
+}
 
 Duration Mirror::age() const {
   const state::Store* store = core_->replica().store();
@@ -82,8 +88,8 @@ std::optional<PublisherTime> Mirror::publisher_time() const {
 
 absl::Status Mirror::WaitVerified(uint64_t commit, Duration timeout) {
   const auto core = core_;
-  const auto result =
-      core->bus().WaitFor(timeout, [&core, commit]() -> std::optional<absl::Status> {
+  const auto result = core->bus().WaitUnlessPaused(
+      timeout, core->subscription(), [&core, commit]() -> std::optional<absl::Status> {
         if (core->state() == MirrorState::kFailed) return core->status();
         if (core->state() == MirrorState::kVerified && core->last_commit().number >= commit)
           return absl::OkStatus();

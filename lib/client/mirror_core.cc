@@ -58,12 +58,8 @@ absl::StatusOr<std::shared_ptr<MirrorCore>> MirrorCore::Open(std::shared_ptr<Bus
   if (options.view) MB_RETURN_IF_ERROR(bus->NeedBroker("a view"));
   if (options.maps) MB_RETURN_IF_ERROR(bus->NeedBroker("a shared map"));
   if (join) MB_RETURN_IF_ERROR(bus->NeedBroker("joining an authority"));
-  if (!options.credential.empty()) MB_RETURN_IF_ERROR(bus->NeedBroker("a credential"));
-  if (options.credential.size() > kMaxCredentialBytes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("a credential has at most ", kMaxCredentialBytes, " bytes"));
-  }
-  if (!options.store.empty()) MB_RETURN_IF_ERROR(bus->NeedBroker("a local store"));
+  if (!options.credential.empty() || options.get_credential)
+    MB_RETURN_IF_ERROR(bus->NeedBroker("a credential"));
   if (!join && !options.token.empty())
     return absl::InvalidArgumentError("a token needs SubscribeOptions::join");
   MB_RETURN_IF_ERROR(bus->TakeRole(transport::Role::kDirectSubscriber));
@@ -79,7 +75,8 @@ absl::StatusOr<std::shared_ptr<MirrorCore>> MirrorCore::Open(std::shared_ptr<Bus
   core->subscription_.maps = options.maps;
   // Only an application has types, so a broker that has yet to meet it must not step in.
   core->subscription_.claimed = options.maps && !core->types_.empty();
-  core->subscription_.credential = options.credential;
+  MB_RETURN_IF_ERROR(
+      core->subscription_.credential.Replace({options.credential, options.get_credential}));
   if (!options.store.empty()) MB_RETURN_IF_ERROR(core->OpenLocalStore(options, everything, slot));
   MB_RETURN_IF_ERROR(
       core->bus_->session().Add(core->subscription_, core, core->bus_->network().Now()));
@@ -225,7 +222,8 @@ void MirrorCore::Linger(std::optional<Duration> linger) {
         for (sync::Request& request : output.requests)
           replicas.requests.emplace_back(subscription_.id, std::move(request));
         if (output.ack) replicas.acks[subscription_.id] = *output.ack;
-        return log.pending().empty() || log.position().held || state() == MirrorState::kFailed;
+        return log.pending().empty() || log.position().held || state() == MirrorState::kFailed ||
+               state() == MirrorState::kPaused;
       },
       [&] {
         // Writes go out only once the state is verified, so until then its bytes are progress too.
@@ -276,7 +274,8 @@ CloseReport MirrorCore::Close(std::optional<Duration> linger, bool tell) {
 
 absl::Status MirrorCore::obstacle() const {
   absl::Status connection = bus_->connection();
-  const bool settled = state() == MirrorState::kFailed || state() == MirrorState::kVerified;
+  const bool settled = state() == MirrorState::kFailed || state() == MirrorState::kPaused ||
+                       state() == MirrorState::kVerified;
   return settled || connection.ok() ? status() : connection;
 }
 
@@ -306,13 +305,15 @@ const state::Store* MirrorCore::shown() const {
 
 MirrorState MirrorCore::state() const {
   if (!subscription_.failure.ok()) return MirrorState::kFailed;
+  if (!subscription_.pause.ok()) return MirrorState::kPaused;
   const MirrorState state = replica_.state();
   const bool empty = state == MirrorState::kConnecting || state == MirrorState::kAbsent;
   return empty && stored_state_ ? MirrorState::kStale : state;
 }
 
 absl::Status MirrorCore::status() const {
-  return subscription_.failure.ok() ? replica_.status() : subscription_.failure;
+  if (!subscription_.failure.ok()) return subscription_.failure;
+  return subscription_.pause.ok() ? replica_.status() : subscription_.pause;
 }
 
 CommitInfo MirrorCore::last_commit() const {
@@ -329,6 +330,15 @@ absl::Status MirrorCore::SetMaxRate(double max_rate) {
   if (std::exchange(subscription_.min_interval, min_interval) == min_interval)
     return absl::OkStatus();
   bus_->session().SendMinInterval(subscription_);
+  bus_->Serve();
+  return absl::OkStatus();
+}
+
+absl::Status MirrorCore::SetCredential(SecretSource::Given given) {
+  MB_RETURN_IF_ERROR(bus_->NeedBroker("a credential"));
+  MB_RETURN_IF_ERROR(subscription_.failure);
+  MB_RETURN_IF_ERROR(subscription_.credential.Replace(std::move(given)));
+  bus_->session().SendCredential(subscription_);
   bus_->Serve();
   return absl::OkStatus();
 }

@@ -48,6 +48,7 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   CommitInfo last_commit() const;
   void RequestBaseline();
   absl::Status SetMaxRate(double max_rate);
+  absl::Status SetCredential(SecretSource::Given given);
   absl::Status SetView(absl::StatusOr<state::CellSet> view);
   absl::Status ViewAll();
   bool HasCell(Cell cell) const;

@@ -61,11 +61,12 @@ std::optional<ClientLink> Publisher::LinkOf(ClientId client) const {
 
 absl::Status Publisher::WaitLive(Duration timeout) {
   const auto core = core_;
-  const auto result = core->bus().WaitFor(timeout, [&core]() -> std::optional<absl::Status> {
-    if (core->state() == PublisherState::kLive || core->state() == PublisherState::kFailed)
-      return core->publication().failure;
-    return std::nullopt;
-  });
+  const auto result = core->bus().WaitUnlessPaused(
+      timeout, core->publication(), [&core]() -> std::optional<absl::Status> {
+        if (core->state() == PublisherState::kLive || core->state() == PublisherState::kFailed)
+          return core->publication().failure;
+        return std::nullopt;
+      });
   if (result) return *result;
   if (core->state() != PublisherState::kStandby) return core->bus().NoAnswer();
   return absl::DeadlineExceededError(
@@ -115,6 +116,9 @@ uint64_t Publisher::inputs_dropped() const {
   return core_->authority() != nullptr ? core_->authority()->intake().dropped() : 0;
 }
 
+std::string Publisher::ClaimsOf(ClientId client) const {
+  return core_->authority() != nullptr ? core_->authority()->ClaimsOf(client) : "";
+}
 std::string Publisher::UserOf(ClientId client) const {
   return core_->authority() != nullptr ? core_->authority()->UserOf(client) : "";
 }

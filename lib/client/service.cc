@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "lib/client/admission.h"
 #include "lib/client/bus_core.h"
 #include "lib/client/interest.h"
 #include "lib/wire/envelope.h"
@@ -16,21 +17,35 @@ class ServiceCore : public std::enable_shared_from_this<ServiceCore> {
   // How long subscribers have to return to a broker that has restarted.
   static constexpr Duration kGrace = std::chrono::seconds(10);
 
-  ServiceCore(std::shared_ptr<BusCore> bus_core, std::string_view prefix)
+  ServiceCore(std::shared_ptr<BusCore> bus_core, std::string_view prefix,
+              const ServeOptions& options)
       : bus(std::move(bus_core)) {
     claim.topic = prefix;
     claim.on_demand = [this](const fb::Demand& demand) { OnDemand(demand); };
+    claim.admits = options.admit;
+    claim.on_applicant = [this](const fb::Applicant& note) {
+      admission.OnNote(note);
+      DeliverAt({});
+    };
+    claim.on_lost = [this] { admission.Reset(); };
     bus->session().Add(claim);
+  }
+
+  absl::Status Decide(uint64_t ticket, bool admit, std::string_view reason) {
+    if (!claim.admits) return absl::FailedPreconditionError("a verdict needs ServeOptions::admit");
+    return admission.Decide(ticket, admit, reason);
   }
 
   const std::shared_ptr<BusCore> bus;
   PrefixClaim claim;
+  Admission admission{*bus, claim};
   bool granted = false;
   bool closed = false;
   std::deque<std::function<void(const std::string&, bool)>> on_demand;
 
  private:
   void OnDemand(const fb::Demand& demand) {
+    heard_demand_ = true;
     topics_.OnNote(demand.afresh(), demand.more(), bus->network().Now() + kGrace);
     wire::ForEach(demand.gained(), [this](const auto& topic) { topics_.Set(topic.str(), true); });
     wire::ForEach(demand.lost(), [this](const auto& topic) { topics_.Set(topic.str(), false); });
@@ -46,22 +61,25 @@ class ServiceCore : public std::enable_shared_from_this<ServiceCore> {
 
   void Deliver(Time time) {
     deliveries_.erase(time);
-    granted = bus->session().news = true;
+    granted = heard_demand_;
+    bus->session().news = true;
+    admission.Deliver(closed);
     DeliverAt(topics_.Deliver(bus->network().Now(), [this](const std::string& topic, bool wanted) {
       bus->Notify(on_demand, closed, topic, wanted);
     }));
   }
 
   Interest<std::string> topics_;
+  bool heard_demand_ = false;
   std::set<Time> deliveries_;  // Those that are scheduled.
 };
 
 }  // namespace client
 
-absl::StatusOr<Service> Bus::Serve(std::string_view prefix) {
+absl::StatusOr<Service> Bus::Serve(std::string_view prefix, const ServeOptions& options) {
   MB_RETURN_IF_ERROR(core_->NeedBroker("serving a prefix"));
   if (!prefix.empty()) MB_RETURN_IF_ERROR(wire::CheckTopicName(prefix));
-  return Service(std::make_shared<client::ServiceCore>(core_, prefix));
+  return Service(std::make_shared<client::ServiceCore>(core_, prefix, options));
 }
 
 Service::Service(std::shared_ptr<client::ServiceCore> core) : core_(std::move(core)) {}
@@ -89,5 +107,14 @@ absl::Status Service::WaitLive(Duration timeout) {
 }
 
 absl::Status Service::status() const { return core_->claim.failure; }
+
+void Service::OnApplicant(std::function<void(const Applicant&)> callback) {
+  core_->admission.on_applicant.push_back(std::move(callback));
+}
+absl::Status Service::Admit(uint64_t ticket) { return core_->Decide(ticket, true, ""); }
+absl::Status Service::Refuse(uint64_t ticket, std::string_view reason) {
+  return core_->Decide(ticket, false, reason);
+}
+std::vector<Applicant> Service::admitted() const { return core_->admission.admitted(); }
 
 }  // namespace mirrorbus

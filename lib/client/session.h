@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "lib/client/session_token.h"
+#include "lib/client/subscription_credential.h"
 #include "lib/sync/kept_frames.h"
 #include "lib/sync/replica_set.h"
 #include "lib/sync/source.h"
@@ -17,6 +19,7 @@
 #include "mirrorbus/bus.h"
 
 namespace mirrorbus::fb {
+struct Applicant;
 struct Demand;
 struct InputsT;
 struct Listing;
@@ -34,6 +37,7 @@ struct Channel {
   std::string topic;  // For a watch, the prefix.
   uint32_t id = 0;
   absl::Status failure;
+  absl::Status pause;  // Why it waits for another token or credential.
 };
 
 struct Publication : Channel {
@@ -84,7 +88,7 @@ struct Subscription : Channel {
   bool maps = false;
   bool claimed = false;  // The broker has said that the topic is an application's.
   bool admits = false;   // And that its authority admits subscribers.
-  std::string credential;
+  SubscriptionCredential credential;
   std::string trouble;            // Why the broker cannot store the topic.
   uint64_t last_inputs_note = 0;  // Set by SendInputs.
   std::function<void()> on_serving;
@@ -96,7 +100,10 @@ struct Watch : Channel {
 };
 
 struct PrefixClaim : Channel {
+  bool admits = false;
   std::function<void(const fb::Demand&)> on_demand;
+  std::function<void(const fb::Applicant&)> on_applicant;
+  std::function<void()> on_lost;  // Its applicants are void.
 };
 
 // One request, which an Outcome ends.
@@ -134,6 +141,13 @@ class Session {
   // The bytes of frames and notes that the broker has read in this session.
   virtual uint64_t payload_acked() const { return 0; }
   virtual void SendVerdict(fb::VerdictT&) {}
+  // Its credential has been replaced.
+  virtual void SendCredential(Subscription&) {}
+  // `token` has been replaced.
+  virtual void SendToken(Time) {}
+  // Runs the application's callbacks for tokens and credentials. Call it by NextQuestion.
+  virtual void AskApplication(Time) {}
+  virtual Time NextQuestion() const { return wire::kNever; }
 
   virtual void Receive(const wire::Message& message, Time now) = 0;
   virtual void OnDisconnected(Time now) = 0;
@@ -145,7 +159,8 @@ class Session {
   virtual Time Deadline() const = 0;
 
   sync::ReplicaSet replicas;
-  bool news = false;  // Something that an application could be waiting for has changed.
+  SessionToken token;  // Only a broker is shown it.
+  bool news = false;   // Something that an application could be waiting for has changed.
 
  protected:
   Duration heartbeat() const { return options_.timeout / sync::kBeatsPerTimeout; }

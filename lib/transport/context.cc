@@ -51,7 +51,7 @@ void Gate::Allow(const std::vector<std::string>& keys) {
 
 bool Gate::Admits(const std::string& key) {
   const std::lock_guard lock(mutex_);
-  if (keys_.contains(key)) return true;
+  if (any_key_ ? !key.empty() : keys_.contains(key)) return true;
   ++refused_;
   return false;
 }
@@ -87,7 +87,7 @@ zmq::socket_t Context::Open(zmq::socket_type type) {
   return {context_, type};
 }
 
-std::shared_ptr<Gate> Context::NewGate() {
+std::shared_ptr<Gate> Context::NewGate(bool any_key) {
   const std::lock_guard lock(mutex_);
   if (!handler_.joinable()) {
     zmq::socket_t socket(context_, zmq::socket_type::rep);
@@ -96,7 +96,7 @@ std::shared_ptr<Gate> Context::NewGate() {
     handler_ = StartThread(&Context::AnswerRequests, this, std::move(socket));
   }
   std::erase_if(gates_, [](const auto& entry) { return entry.second.expired(); });
-  auto gate = std::make_shared<Gate>(absl::StrCat("mirrorbus-", ++last_gate_));
+  auto gate = std::make_shared<Gate>(absl::StrCat("mirrorbus-", ++last_gate_), any_key);
   gates_[gate->domain()] = gate;
   return gate;
 }

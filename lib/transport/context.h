@@ -17,7 +17,7 @@ namespace mirrorbus::transport {
 // The keys that may connect to one socket. Safe from any thread.
 class Gate {
  public:
-  explicit Gate(std::string domain) : domain_(std::move(domain)) {}
+  Gate(std::string domain, bool any_key) : domain_(std::move(domain)), any_key_(any_key) {}
 
   const std::string& domain() const { return domain_; }
   void Allow(const std::vector<std::string>& keys);
@@ -27,6 +27,7 @@ class Gate {
 
  private:
   const std::string domain_;
+  const bool any_key_;
   std::mutex mutex_;
   std::set<std::string> keys_;
   std::atomic<uint64_t> refused_ = 0;
@@ -42,7 +43,7 @@ class Context {
 
   zmq::socket_t Open(zmq::socket_type type);
   // The handler answers for the gate's ZAP domain while the gate lives, and refuses all others.
-  std::shared_ptr<Gate> NewGate();
+  std::shared_ptr<Gate> NewGate(bool any_key);
 
  private:
   void AnswerRequests(zmq::socket_t socket);

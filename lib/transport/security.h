@@ -16,6 +16,7 @@ struct Security {
   std::string secret_key;                 // This side's own. Empty for no encryption.
   std::string server_key;                 // To connect: the public key of the side that binds.
   std::vector<std::string> allowed_keys;  // To bind: the public keys that may connect.
+  bool any_key = false;                   // To bind: others may too, and are judged later.
   bool insecure = false;                  // Bind beyond loopback even with no keys.
   // ZeroMQ drops the connection of a peer that sends a larger part, and tells neither side why.
   size_t max_part_bytes = wire::kMaxPartBytes;

@@ -290,7 +290,7 @@ class ZmqSocket final : public Socket {
 
   void ServeCurve() {
     if (gate_) return;
-    std::shared_ptr<Gate> gate = context_->NewGate();
+    std::shared_ptr<Gate> gate = context_->NewGate(security_.any_key);
     gate->Allow(security_.allowed_keys);
     const int on = 1;
     if (zmq_setsockopt(socket_.handle(), kEnforceZapOption, &on, sizeof on) != 0)

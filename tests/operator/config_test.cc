@@ -75,6 +75,8 @@ TEST_F(ConfigTest, ShippedFileWorksWithEverySettingOnAndShowsTheRealLimits) {
                           {{"/var/lib/mirrorbus", "data"},
                            {":7401", ":0"},
                            {"token_file =", "#"},
+                           {"issuer =", "#"},
+                           {"audience =", "#"},
                            {"root.example:7400", FreeEndpoint().substr(6)},
                            {"db1.example,db2.example", FreeEndpoint().substr(6)}});
   KeyFile("broker");

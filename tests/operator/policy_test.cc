@@ -34,10 +34,10 @@ TEST(PolicyTest, PrefixNeedsAPatternThatCoversAllOfIt) {
   const User user = {.name = "u", .publish = {"docs/*", "one", "a*z"}};
   const Policy policy = Policy::Make({transport::NewSecretKey(), {user}}).value();
   for (const char* prefix : {"docs/", "docs/x"})
-    EXPECT_TRUE(policy.AllowsUnder("u", Right::kPublish, prefix)) << prefix;
+    EXPECT_TRUE(policy.AllowsUnder({"u"}, Right::kPublish, prefix)) << prefix;
   for (const char* prefix : {"", "docs", "one", "az"})
-    EXPECT_FALSE(policy.AllowsUnder("u", Right::kPublish, prefix)) << prefix;
-  EXPECT_FALSE(policy.AllowsUnder("u", Right::kSubscribe, "docs/"));
+    EXPECT_FALSE(policy.AllowsUnder({"u"}, Right::kPublish, prefix)) << prefix;
+  EXPECT_FALSE(policy.AllowsUnder({"u"}, Right::kSubscribe, "docs/"));
 }
 
 TEST(PolicyTest, KeyDecidesWhateverTheRouteClaims) {

@@ -50,11 +50,11 @@ TEST_F(RelayTest, ASubscriberThatIsNotAdmittedGetsNothingOfARelaysCopy) {
   ASSERT_TRUE(writer->Admit(tickets["guest"]).ok());
   EXPECT_TRUE(Holds(guest, "a=1"));
   ASSERT_TRUE(writer->Refuse(tickets["stranger"], "not invited").ok());
-  ASSERT_TRUE(Becomes(stranger, MirrorState::kFailed));
+  ASSERT_TRUE(Becomes(stranger, MirrorState::kPaused));
   EXPECT_TRUE(Mentions(stranger.status(), "not invited"));
   EXPECT_EQ(stranger.stats().frames, 0U);
   ASSERT_TRUE(writer->Refuse(tickets["guest"], "time is up").ok());
-  EXPECT_TRUE(Becomes(guest, MirrorState::kFailed));
+  EXPECT_TRUE(Becomes(guest, MirrorState::kPaused));
 }
 
 TEST_F(RelayTest, IncrementsCountOnceThroughARelaysDeath) {

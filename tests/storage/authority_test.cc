@@ -249,7 +249,7 @@ TEST_F(Hosting, AStoredTopicAdmitsNobodyWhileItsAuthorityIsDown) {
     const auto shop = open();
     Stock(*shop, "a", 1);
     Ok(shop->WaitAcked(kPatience));
-    ASSERT_TRUE(Until([&] { return early.state() == MirrorState::kFailed; }));
+    ASSERT_TRUE(Until([&] { return early.state() == MirrorState::kPaused; }));
     EXPECT_EQ(ItemsOf(early), "");
   }
   Restart();

@@ -29,7 +29,7 @@ describe("the gateway", { concurrency: 2 }, () => {
       [["", Buffer.alloc(16)], 4400],
       [["", Buffer.from([9, 0, 0, 0, 0, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8])], 4400],
       [["", Buffer.from([1, 0, 0, 0, 1, 0, 0, 0, 1])], 4400],
-      [["x".repeat(1025)], 1009],
+      [["x".repeat(8193)], 1009],
       [["", Buffer.alloc((16 << 20) + 1)], 1009],
     ]) {
       const socket = await connect(bench);

@@ -28,14 +28,14 @@ TEST_F(Admission, TheAuthorityAdmitsRefusesAndEvictsByCredential) {
   ASSERT_OK(invited.Mutate<Order>("deposit", {.name = "a", .amount = 1}));
   AWAIT(invited.pending_mutations() == 0);
   ASSERT_OK(authority_->Refuse(applicants_[1].ticket, "not on the list"));
-  AWAIT(stranger.state() == MirrorState::kFailed);
+  AWAIT(stranger.state() == MirrorState::kPaused);
   EXPECT_TRUE(absl::IsPermissionDenied(stranger.status()));
   EXPECT_NE(stranger.status().message().find("not on the list"), std::string::npos);
   EXPECT_EQ(stranger.stats().frames, 0U);
 
   ASSERT_EQ(authority_->admitted().size(), 1U);
   ASSERT_OK(authority_->Refuse(authority_->admitted()[0].ticket, "no longer shared"));
-  AWAIT(invited.state() == MirrorState::kFailed && authority_->lobby().empty());
+  AWAIT(invited.state() == MirrorState::kPaused && authority_->lobby().empty());
   EXPECT_TRUE(absl::IsPermissionDenied(invited.status()));
   EXPECT_TRUE(authority_->admitted().empty());
 }

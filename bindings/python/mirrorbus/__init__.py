@@ -1,6 +1,6 @@
 """Live, verified copies of a publisher's entities. Start with Bus and load_schema."""
 
-from ._broker import Broker, KeyPair, Limits, User
+from ._broker import Broker, Jwt, KeyPair, Limits, User
 from ._bus import Bus, Directory, Service
 from ._changes import Change, Changes
 from ._collection import MirroredCollection, PublishedCollection
@@ -35,6 +35,7 @@ from ._records import (
     TopicInfo,
 )
 from ._schema import OpenEnum, Schema, Table, Variant, load_schema
+from ._secrets import Credential
 from ._transaction import Deferred, Transaction
 from ._values import ABSENT
 
@@ -52,6 +53,7 @@ __all__ = [
     "ClosedError",
     "Code",
     "CommitInfo",
+    "Credential",
     "Deferred",
     "DeniedError",
     "Directory",
@@ -61,6 +63,7 @@ __all__ = [
     "Grid",
     "GridView",
     "InvalidError",
+    "Jwt",
     "KeyPair",
     "Limits",
     "LinkStats",

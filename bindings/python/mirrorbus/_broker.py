@@ -7,7 +7,7 @@ from typing import Any, Self, TypedDict, Unpack
 
 from . import _native
 from ._bus import checked
-from ._errors import Error
+from ._errors import Error, InvalidError
 from ._handle import error_of
 from ._loop import open_brokers
 from ._schema import listed
@@ -40,6 +40,15 @@ class User:
     write: Sequence[str] = ()
     admin: Sequence[str] = ()
     relay: Sequence[str] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Jwt:
+    """Which signed tokens a broker takes. A key is a secret, public keys in PEM, or a JWK set."""
+
+    keys: str | bytes | Sequence[str | bytes] = dataclasses.field(repr=False)
+    issuer: str = ""
+    audience: str = ""
 
 
 class Limits(TypedDict, total=False):
@@ -85,12 +94,22 @@ def _plain(users: Iterable[User]) -> list[dict[str, Any]]:
     ]
 
 
+def _plain_jwt(jwt: Jwt | None) -> dict[str, Any]:
+    if jwt is None:
+        return {"jwt_keys": []}
+    keys = [jwt.keys] if isinstance(jwt.keys, str | bytes) else list(jwt.keys)
+    if not keys:
+        raise InvalidError("a Jwt needs a key")
+    return {"jwt_keys": keys, "jwt_issuer": jwt.issuer, "jwt_audience": jwt.audience}
+
+
 class Broker:
     """Runs on threads of its own, with no need of the GIL, until it is closed.
 
-    With a `secret_key`, only `users` may connect, except over inproc. With a `data` folder, it
-    stores durable topics and shared maps. With `upstream` it is a relay, and with `cluster` one of
-    the brokers that share a PostgreSQL database.
+    With a `secret_key`, only `users` may connect, except over inproc. With `jwt`, so may the
+    bearers of signed tokens. With a `data` folder, it stores durable topics and shared maps. With
+    `upstream` it is a relay, and with `cluster` one of the brokers that share a PostgreSQL
+    database.
     """
 
     def __init__(
@@ -99,12 +118,16 @@ class Broker:
         *,
         data: str | os.PathLike[str] = "",
         users: Iterable[User] = (),
+        jwt: Jwt | None = None,
         limits: Limits | None = None,
         **options: Unpack[BrokerOptions],
     ) -> None:
         self._options = checked(options, BrokerOptions)
+        self._jwt = _plain_jwt(jwt)
         given = {"listen": listed(listen), "data": os.fspath(data), "users": _plain(users)}
-        self._native = _native.start_broker(self._options | given, checked(limits or {}, Limits))
+        self._native = _native.start_broker(
+            self._options | self._jwt | given, checked(limits or {}, Limits)
+        )
         open_brokers.add(self)
 
     @property
@@ -117,9 +140,11 @@ class Broker:
         """Set while storage fails, a stored topic is damaged, or the upstream is away."""
         return error_of(self._native.check)
 
-    def reload(self, users: Iterable[User]) -> None:
-        """Replaces the users, and cuts off whatever they no longer allow."""
-        self._native.reload(self._options | {"users": _plain(users)})
+    def reload(self, users: Iterable[User], jwt: Jwt | None = None) -> None:
+        """Replaces the users, and `jwt` if given, and cuts off whatever they no longer allow."""
+        plain_jwt = self._jwt if jwt is None else _plain_jwt(jwt)
+        self._native.reload(self._options | plain_jwt | {"users": _plain(users)})
+        self._jwt = plain_jwt
 
     def close(self) -> None:
         """Stores the commits that it holds."""

@@ -10,9 +10,10 @@ from ._errors import Error, InvalidError
 from ._handle import Handle, error_of
 from ._loop import Loop, deadline_after
 from ._mirror import Mirror
-from ._publisher import Publisher
-from ._records import LinkStats, TopicInfo
+from ._publisher import OnApplicant, Publisher
+from ._records import Applicant, LinkStats, TopicInfo, applicant_of
 from ._schema import Table, listed, type_of
+from ._secrets import GivenCredential, Token, native_secret
 
 OnTopic = Callable[[TopicInfo, bool], object]
 OnDemand = Callable[[str, bool], object]
@@ -28,6 +29,7 @@ class BusOptions(TypedDict, total=False):
     server_key: str
     allowed_keys: Sequence[str]
     insecure: bool
+    token: Token
 
 
 class PublishOptions(TypedDict, total=False):
@@ -101,6 +103,25 @@ class Service(Handle):
         """Calls back with a topic, and True for its first subscriber or False after its last."""
         return self._listen(self._native.on_demand, callback)
 
+    # ---- With the option `admit`. These are as a Publisher's, for all topics under the prefix.
+
+    def on_applicant(self, callback: OnApplicant) -> OnApplicant:
+        return self._listen(
+            self._native.on_applicant, callback, lambda plain: (applicant_of(plain),)
+        )
+
+    def admit(self, ticket: int) -> None:
+        self._native.admit(ticket)
+        self._loop.stir()
+
+    def refuse(self, ticket: int, reason: str) -> None:
+        self._native.refuse(ticket, reason)
+        self._loop.stir()
+
+    @property
+    def admitted(self) -> list[Applicant]:
+        return [applicant_of(plain) for plain in self._native.admitted()]
+
 
 class Bus:
     """Made by via_broker, bind or connect. It and its handles belong to one thread at a time.
@@ -117,7 +138,11 @@ class Bus:
     @classmethod
     def _open(cls, wiring: str, endpoint: str, options: BusOptions) -> Self:
         bus = cls.__new__(cls)
-        bus._loop = Loop(_native.open_bus(wiring, endpoint, checked(options, BusOptions)))
+        given = checked(options, BusOptions)
+        token = native_secret(given.pop("token", ""), lambda error: loop.hold_interrupt(error))
+        loop: Loop = Loop(_native.open_bus(wiring, endpoint, token, given))
+        loop.token = token
+        bus._loop = loop
         return bus
 
     @classmethod
@@ -152,6 +177,18 @@ class Bus:
         """In the direct wiring, the times and rates are those of the peer that was heard last."""
         return LinkStats(*self._loop.native.link())
 
+    def set_token(self, token: Token) -> None:
+        """Replaces the signed token or its callback. Paused mirrors go on, with their edits."""
+        secret = native_secret(token, self._loop.hold_interrupt)
+        self._loop.native.set_token(secret)
+        self._loop.token = secret
+        self._loop.stir()
+
+    @property
+    def token_error(self) -> Error | None:
+        """Why the newest token was refused, or its callback failed. An earlier one may hold."""
+        return error_of(self._loop.native.check_token)
+
     def publish(
         self,
         topic: str,
@@ -177,7 +214,7 @@ class Bus:
         *tables: type[Table[Any, Any]],
         view: Iterable[int] | None = None,
         token: str | bytes = "",
-        credential: str | bytes = "",
+        credential: GivenCredential = "",
         store: str | os.PathLike[str] | None = None,
         **options: Unpack[SubscribeOptions],
     ) -> Mirror:
@@ -194,14 +231,18 @@ class Bus:
             if not given["store"]:
                 raise InvalidError("a local store needs the path of a folder")
         codecs = [known.codec for known in types]
-        native = self._loop.native.subscribe(topic, codecs, token, credential, given)
-        return Mirror(self._loop, native, topic, types)
+        secret = native_secret(credential, self._loop.hold_interrupt)
+        native = self._loop.native.subscribe(topic, codecs, token, secret, given)
+        mirror = Mirror(self._loop, native, topic, types)
+        mirror._credential = secret
+        return mirror
 
     def watch(self, prefix: str = "") -> Directory:
         return Directory(self._loop, self._loop.native.watch(prefix))
 
-    def serve(self, prefix: str) -> Service:
-        return Service(self._loop, self._loop.native.serve(prefix))
+    def serve(self, prefix: str, *, admit: bool = False) -> Service:
+        """With `admit`, subscribers get nothing and make no demand until it admits them."""
+        return Service(self._loop, self._loop.native.serve(prefix, admit))
 
     def remove_topic(self, topic: str, timeout: float = 5) -> None:
         """Drops a topic that has no publisher."""

@@ -42,6 +42,7 @@ class Loop:
         self.native = native
         self.closed = False
         self.handles: dict[Closable, None] = {}  # In order of opening.
+        self.token: object = None  # Keeps its hook alive.
         self._fd = native.fd()
         self._depth = 0  # Of calls that may run callbacks or mutators.
         self._interrupt: BaseException | None = None
@@ -101,8 +102,16 @@ class Loop:
             self._depth -= 1
         return None
 
+    @property
+    def paused(self) -> bool:
+        """It has no session, because its token was refused."""
+        return self.native.paused()
+
+    def hold_interrupt(self, interrupt: BaseException) -> None:
+        self._interrupt = interrupt
+
     def raise_interrupt(self) -> None:
-        """A KeyboardInterrupt or SystemExit from a mutator, which C++ would have swallowed."""
+        """A KeyboardInterrupt or SystemExit from a callback, which C++ would have swallowed."""
         if self._interrupt is not None:
             interrupt, self._interrupt = self._interrupt, None
             raise interrupt

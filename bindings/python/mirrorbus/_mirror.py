@@ -30,6 +30,7 @@ from ._records import (
     RepairReport,
 )
 from ._schema import E, EntityType, Table, V, type_of
+from ._secrets import GivenCredential, native_secret
 from ._topic import Topic, chosen_name
 
 OnChange = Callable[[Change[Any]], object]
@@ -52,6 +53,7 @@ class Mirror(Topic[_native.Mirror]):
         self, loop: Loop, native: _native.Mirror, topic: str, types: list[EntityType]
     ) -> None:
         super().__init__(loop, native, topic)
+        self._credential: object = None  # Keeps its hook alive.
         self._listeners = Listeners(self, native, self._type_of_change)
         self._typed = {known.name: self._open(known, index) for index, known in enumerate(types)}
         self._learnt: dict[bytes, MirroredCollection[Any, Any]] = {}
@@ -121,7 +123,7 @@ class Mirror(Topic[_native.Mirror]):
 
     def _reached(self, commit: int) -> bool:
         verified = self.state is MirrorState.VERIFIED and self.last_commit.number >= commit
-        return verified or self._failed()
+        return verified or self._failed() or self.state is MirrorState.PAUSED
 
     def wait_verified(self, timeout: float | None = None, *, commit: int = 0) -> None:
         """Polls until it is verified, at or after a commit if one is given."""
@@ -160,6 +162,13 @@ class Mirror(Topic[_native.Mirror]):
             callback,
             lambda plain: (RepairReport(methods[plain[0]], *plain[1:]),),
         )
+
+    def set_credential(self, credential: GivenCredential) -> None:
+        """Replaces the credential or its callback. A paused mirror applies again."""
+        secret = native_secret(credential, self._loop.hold_interrupt)
+        self._native.set_credential(secret)
+        self._credential = secret
+        self._loop.stir()
 
     def request_baseline(self) -> None:
         """Fetches the whole state again. The present one stays readable meanwhile."""

@@ -10,8 +10,9 @@ from ._errors import Error, TimedOutError
 from ._handle import error_of
 from ._loop import Loop
 from ._maps import OnMapChange, map_change
-from ._records import PUBLISHER_STATES, Applicant, ClientLink, PublisherState
+from ._records import PUBLISHER_STATES, Applicant, ClientLink, PublisherState, applicant_of
 from ._schema import E, EntityType, Table, V, type_of
+from ._secrets import parsed_claims
 from ._topic import Topic, chosen_name
 
 OnClient = Callable[[int], object]
@@ -42,6 +43,7 @@ class Publisher(Topic[_native.Publisher]):
     def commit(self, tick: int = 0) -> None:
         """Makes all open edits one numbered step. It never waits, and serves acks and joiners."""
         self._native.commit(tick)
+        self._loop.raise_interrupt()
         self._loop.stir()
 
     def close(self, linger: float | None = None) -> Error | None:
@@ -87,7 +89,9 @@ class Publisher(Topic[_native.Publisher]):
 
     def wait_live(self, timeout: float | None = None) -> None:
         """Polls until it holds the topic, and any state to take over."""
-        self._loop.wait(self._is_live, self._native.try_live, timeout)
+        self._loop.wait(
+            lambda: self._is_live() or self._loop.paused, self._native.try_live, timeout
+        )
 
     def wait_acked(self, timeout: float | None = None) -> None:
         """Polls until the broker holds every commit."""
@@ -152,6 +156,10 @@ class Publisher(Topic[_native.Publisher]):
         """As the broker authenticated it; empty if it has no users."""
         return self._native.user_of(client)
 
+    def claims_of(self, client: int) -> dict[str, Any]:
+        """As Transaction.claims."""
+        return parsed_claims(self._native.claims_of(client))
+
     def link_of(self, client: int) -> ClientLink | None:
         """As of the last second or so. None while it is not connected, or not yet measured."""
         plain = self._native.link_of(client)
@@ -171,17 +179,19 @@ class Publisher(Topic[_native.Publisher]):
 
     def on_applicant(self, callback: OnApplicant) -> OnApplicant:
         """Answer each with admit or refuse, now or later."""
-        return self._listen(self._native.on_applicant, callback, lambda plain: (Applicant(*plain),))
+        return self._listen(
+            self._native.on_applicant, callback, lambda plain: (applicant_of(plain),)
+        )
 
     def admit(self, ticket: int) -> None:
         self._native.admit(ticket)
         self._loop.stir()
 
     def refuse(self, ticket: int, reason: str) -> None:
-        """Also evicts one that was admitted. Its mirror fails with DeniedError."""
+        """Also evicts one that was admitted. Its mirror pauses with DeniedError."""
         self._native.refuse(ticket, reason)
         self._loop.stir()
 
     @property
     def admitted(self) -> list[Applicant]:
-        return [Applicant(*plain) for plain in self._native.admitted()]
+        return [applicant_of(plain) for plain in self._native.admitted()]

@@ -1,7 +1,9 @@
 """What handles report. Members are in the order of their C++ namesakes."""
 
 import enum
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+from ._secrets import parsed_claims
 
 
 class MirrorState(enum.StrEnum):
@@ -17,6 +19,8 @@ class MirrorState(enum.StrEnum):
     """It keeps its data, but its source is silent, gone or behind it."""
     FAILED = "failed"
     """For good; see Mirror.error."""
+    PAUSED = "paused"
+    """Its token or credential was refused. It keeps its data and its pending writes."""
 
 
 class PublisherState(enum.StrEnum):
@@ -119,6 +123,14 @@ class Applicant(NamedTuple):
     user: str
     client: int | None
     credential: str
+    claims: dict[str, Any]
+    """As Transaction.claims."""
+    topic: str
+
+
+def applicant_of(plain: tuple[Any, ...]) -> Applicant:
+    ticket, user, client, credential, claims, topic = plain
+    return Applicant(ticket, user, client, credential, parsed_claims(claims), topic)
 
 
 class TopicInfo(NamedTuple):

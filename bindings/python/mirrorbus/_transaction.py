@@ -7,6 +7,7 @@ from typing import Any
 from . import _native
 from ._errors import InvalidError
 from ._schema import E, EntityType, Table, V, type_of
+from ._secrets import parsed_claims
 from ._values import ABSENT, to_native
 from ._writer import Writer
 
@@ -75,6 +76,11 @@ class Transaction:
     def user(self) -> str:
         """On the authority: the caller, as the broker authenticated it."""
         return self._native.user()
+
+    @property
+    def claims(self) -> dict[str, Any]:
+        """On the authority: those of the caller's signed token, without exp, iat, nbf and jti."""
+        return parsed_claims(self._native.claims())
 
     @property
     def id(self) -> int:

@@ -11,6 +11,9 @@ namespace {
 mirrorbus::Access AccessIn(const nb::dict& given) {
   mirrorbus::Access access;
   Options{given}("secret_key", access.secret_key)("insecure", access.insecure);
+  Options{given}("jwt_issuer", access.jwt.issuer)("jwt_audience", access.jwt.audience);
+  for (const nb::handle key : nb::cast<nb::list>(given["jwt_keys"]))
+    access.jwt.keys.push_back(BytesIn(key));
   for (const nb::handle entry : nb::cast<nb::list>(given["users"])) {
     User& u = access.users.emplace_back();
     Options{nb::cast<nb::dict>(entry)}("name", u.name)("keys", u.keys)("publish", u.publish)(

@@ -1,14 +1,21 @@
 // Buses, and the handles that are not of one topic.
 #include "bindings/python/native/calls.h"
 #include "bindings/python/native/module.h"
+#include "bindings/python/native/secrets.h"
 #include "lib/client/access.h"
 
 namespace mirrorbus::python {
 
 namespace {
 
-Handle<Bus> OpenBus(std::string_view wiring, std::string_view endpoint, const nb::dict& given) {
+Handle<Bus> OpenBus(std::string_view wiring, std::string_view endpoint, nb::handle token,
+                    const nb::dict& given) {
   BusOptions o;
+  if (IsHook(token)) {
+    o.get_token = GetTokenIn(token);
+  } else {
+    o.token = BytesIn(token);
+  }
   Options{given}("timeout", o.timeout)("linger", o.linger)("high_water_mark", o.high_water_mark)(
       "secret_key", o.secret_key)("server_key", o.server_key)("allowed_keys", o.allowed_keys)(
       "insecure", o.insecure);
@@ -32,7 +39,12 @@ Handle<Publisher> Publish(const Handle<Bus>& bus, nb::handle topic, const nb::li
 
 Handle<Mirror> Subscribe(const Handle<Bus>& bus, nb::handle topic, const nb::list& types,
                          nb::handle token, nb::handle credential, const nb::dict& given) {
-  SubscribeOptions o{.token = BytesIn(token), .credential = BytesIn(credential)};
+  SubscribeOptions o{.token = BytesIn(token)};
+  if (IsHook(credential)) {
+    o.get_credential = GetCredentialIn(credential);
+  } else {
+    o.credential = BytesIn(credential);
+  }
   Options{given}("hold_on_gap", o.hold_on_gap)("max_rate", o.max_rate)("view", o.view)(
       "join", o.join)("maps", o.maps);
   if (given.contains("store")) o.store = BytesIn(given["store"]);
@@ -51,6 +63,10 @@ void BindBus(nb::module_& module) {
   Class<Service>(module, "Service")
       .Call("check", &Service::status)
       .Try("try_live", &Service::WaitLive)
+      .Call("admit", &Service::Admit)
+      .Call("refuse", &Service::Refuse)
+      .Call("admitted", &Service::admitted)
+      .On("on_applicant", &Service::OnApplicant)
       .On("on_demand", &Service::OnDemand);
   module.def("open_bus", OpenBus);
   Class<Bus>(module, "Bus")
@@ -59,6 +75,14 @@ void BindBus(nb::module_& module) {
       .Call("check_connection", &Bus::connection)
       .Call("link", &Bus::link)
       .Call("wake", &Bus::Wake)
+      .Call("check_token", &Bus::token_status)
+      .def("paused",
+           [](Self self) { return !self->token_status().ok() && !self->connection().ok(); })
+      .def("set_token",
+           [](Self self, nb::handle token) {
+             Check(IsHook(token) ? self->SetToken(GetTokenIn(token))
+                                 : self->SetToken(BytesIn(token)));
+           })
       .def("poll", [](Self self) { return self->Poll(); })
       .def("idle_seconds",
            [](Self self) {
@@ -72,8 +96,9 @@ void BindBus(nb::module_& module) {
              return Own(Check(self->Watch(BytesIn(prefix))), "directory", self.life->gate);
            })
       .def("serve",
-           [](Self self, nb::handle prefix) {
-             return Own(Check(self->Serve(BytesIn(prefix))), "service", self.life->gate);
+           [](Self self, nb::handle prefix, bool admit) {
+             return Own(Check(self->Serve(BytesIn(prefix), {.admit = admit})), "service",
+                        self.life->gate);
            })
       .def("remove_topic", [](Self self, nb::handle topic, double timeout) {
         Check(self->RemoveTopic(BytesIn(topic), DurationIn(timeout)));

@@ -75,7 +75,9 @@ inline nb::object Py(const LobbyEntry& entry) {
 inline nb::object Py(const TopicInfo& t) {
   return Tuple(t.name, t.has_publisher, t.types, t.commit, t.entities, t.subscribers);
 }
-inline nb::object Py(const Applicant& a) { return Tuple(a.ticket, a.user, a.client, a.credential); }
+inline nb::object Py(const Applicant& a) {
+  return Tuple(a.ticket, a.user, a.client, a.credential, a.claims, a.topic);
+}
 inline nb::object Py(const RepairReport::Entity& entity) { return Tuple(entity.type, entity.id); }
 inline nb::object Py(const RepairReport& r) {
   return Tuple(r.method, r.missing, r.extra, r.different);

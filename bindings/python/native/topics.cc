@@ -2,6 +2,7 @@
 #include "bindings/python/native/calls.h"
 #include "bindings/python/native/collection.h"
 #include "bindings/python/native/module.h"
+#include "bindings/python/native/secrets.h"
 #include "lib/client/access.h"
 
 namespace mirrorbus::python {
@@ -96,6 +97,8 @@ void BindPublisher(nb::module_& module) {
              Check(self->AssignView(ClientId{client}, std::move(cells)));
            })
       .def("link_of", [](Self self, uint64_t client) { return Py(self->LinkOf(ClientId{client})); })
+      .def("claims_of",
+           [](Self self, uint64_t client) { return Py(self->ClaimsOf(ClientId{client})); })
       .def("user_of",
            [](Self self, uint64_t client) { return Py(self->UserOf(ClientId{client})); });
 }
@@ -131,6 +134,11 @@ void BindMirror(nb::module_& module) {
       .On("on_repair", &Mirror::OnRepair)
       .On("on_lobby", &Mirror::OnLobby)
       .On("on_inputs_unknown", &Mirror::OnInputsUnknown)
+      .def("set_credential",
+           [](Self self, nb::handle credential) {
+             Check(IsHook(credential) ? self->SetCredential(GetCredentialIn(credential))
+                                      : self->SetCredential(BytesIn(credential)));
+           })
       .def("try_verified",
            [](Self self, uint64_t commit) { Check(self->WaitVerified(commit, Duration::zero())); })
       .def("on_change",

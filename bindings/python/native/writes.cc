@@ -12,6 +12,7 @@ void BindTransaction(nb::module_& module) {
       .Call("is_authority", &Transaction::is_authority)
       .Call("client", &Transaction::client)
       .Call("id", &Transaction::id)
+      .Call("claims", &Transaction::claims)
       .def("user", [](Self self) { return Text(self->user()); })
       .def("set_result",
            [](Self self, nb::handle result) { self->SetResult(MapValueIn(result).value()); })

@@ -51,14 +51,26 @@ struct User {
   std::vector<std::string> relay;
 };
 
-// With no secret key there are no users, and every client has every right. So has a client on an
-// inproc endpoint.
+// Users from an application's own login. A signed token's `sub` claim names its user, and its
+// `mirrorbus` claim has the rights.
+struct JwtOptions {
+  // What key files hold: a secret for HS256, public keys in PEM for RS256 or ES256, or a JWK set.
+  std::vector<std::string> keys;
+  // What `iss` and `aud` must be, unless these are empty.
+  std::string issuer;
+  std::string audience;
+};
+
+// With no secret key and no JWT key, every client has every right. With a secret key, so has a
+// client on an inproc endpoint that shows no token.
 struct Access {
   // The broker's CURVE secret key, in Z85. If empty, nothing is encrypted.
   std::string secret_key;
   std::vector<User> users;
   // Listen on addresses other than loopback even without keys.
   bool insecure = false;
+  // With keys here, a client needs a signed token, or else a key of one of the users.
+  JwtOptions jwt;
 };
 
 struct BrokerOptions {
@@ -113,8 +125,9 @@ class Broker {
   // As bound, in the order of BrokerOptions::listen.
   const std::vector<std::string>& endpoints() const;
 
-  // Replaces the users, and cuts off whatever they no longer allow before it returns. The other
-  // members must be as they were. An error changes nothing.
+  // Replaces the users and `jwt`, and cuts off whatever they no longer allow before it returns. It
+  // cannot turn tokens on or off, and the other members must be as they were. An error changes
+  // nothing.
   absl::Status Reload(const Access& access);
   // Not OK while the last write to storage has failed, or a stored topic is known to be damaged, or
   // a relay cannot reach its upstream.

@@ -243,6 +243,10 @@ void Transaction::Fail(absl::Status cause) { workspace_.Fail(std::move(cause)); 
 bool Transaction::is_authority() const { return workspace_.authority_; }
 ClientId Transaction::client() const { return workspace_.caller().client.value_or(ClientId()); }
 std::string_view Transaction::user() const { return workspace_.caller().user; }
+std::string Transaction::claims() const {
+  const std::optional<ClientId> caller = workspace_.caller().client;
+  return caller && workspace_.claims_of ? workspace_.claims_of(*caller) : "";
+}
 uint64_t Transaction::id() const { return workspace_.caller().id; }
 
 void Transaction::SetResult(const MapValue& result) {

@@ -50,6 +50,7 @@ class Workspace {
 
   // Called when a continuation is filled in, perhaps after the workspace is gone.
   std::function<void()> on_resume;
+  std::function<std::string(ClientId)> claims_of;  // Only an authority has it.
 
  private:
   friend class mirrorbus::Transaction;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "mirrorbus/credential.h"
 #include "mirrorbus/directory.h"
 #include "mirrorbus/entity.h"
 #include "mirrorbus/link_stats.h"
@@ -39,6 +40,11 @@ struct BusOptions {
   std::vector<std::string> allowed_keys;
   // Allows binding beyond loopback with no keys.
   bool insecure = false;
+
+  // A signed token (JWT) for a broker that takes them. With one, `secret_key` may be left empty.
+  std::string token;
+  // In its place: asked at each connection, and again before its token expires.
+  GetToken get_token;
 };
 
 // A Bus and its handles belong to one thread at a time; only Wake is safe from any. Handles keep
@@ -69,7 +75,13 @@ class Bus {
   absl::StatusOr<Directory> Watch(std::string_view prefix = "");
   absl::Status RemoveTopic(std::string_view topic, Duration timeout);
   // Claims the topics under a prefix, to publish them on demand.
-  absl::StatusOr<Service> Serve(std::string_view prefix);
+  absl::StatusOr<Service> Serve(std::string_view prefix, const ServeOptions& options = {});
+
+  // These replace the token or its callback. Paused mirrors go on, with their pending writes.
+  absl::Status SetToken(std::string token);
+  absl::Status SetToken(GetToken get_token);
+  // Why the newest token was refused, or its callback failed. An earlier token may still hold.
+  absl::Status token_status() const;
 
   // Does the bus's work and runs callbacks. Returns true once a handle has news or Wake was called,
   // and false when the timeout passes or a signal arrives first. Inside a callback it does nothing,

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "mirrorbus/credential.h"
 #include "mirrorbus/detail/collection.h"
 #include "mirrorbus/entity.h"
 #include "mirrorbus/mirror_status.h"
@@ -42,13 +43,14 @@ struct SubscribeOptions {
   bool maps = false;
   // For an authority that admits its subscribers: up to kMaxCredentialBytes. Needs a broker.
   std::string credential;
+  // In its place: asked at each reconnection, after a refusal, and before its credential expires.
+  GetCredential get_credential;
   // A folder, made if need be, that keeps the pending writes, the token and the last verified state
   // through restarts and crashes. The first Poll shows that state, as kStale, with the writes on
   // top. Any number of topics and processes may share a folder. Needs a broker.
   std::string store;
 };
 
-inline constexpr size_t kMaxCredentialBytes = 4096;
 // Inputs and mutations together. A mutation counts once for each kMaxInputBytes of its arguments.
 inline constexpr size_t kMaxPendingInputs = 4096;
 inline constexpr size_t kMaxInputBytes = 16384;
@@ -155,7 +157,8 @@ class Mirror {
   }
 
   MirrorState state() const;
-  // Why it failed. While it is unverified: why the bus cannot connect, or it last refused a frame.
+  // Why it failed or is paused. While it is unverified: why the bus cannot connect, or it last
+  // refused a frame.
   absl::Status status() const;
   CommitInfo last_commit() const;  // The last one applied.
   bool has_publisher() const;
@@ -169,7 +172,8 @@ class Mirror {
   // Changes SubscribeOptions::max_rate.
   absl::Status SetMaxRate(double max_rate);
 
-  // These poll the bus until the mirror is verified, at or after a commit if one is given.
+  // These poll the bus until the mirror is verified, at or after a commit if one is given. They end
+  // with status() if it fails or is paused.
   absl::Status WaitVerified(Duration timeout) { return WaitVerified(0, timeout); }
   absl::Status WaitVerified(uint64_t commit, Duration timeout);
 
@@ -179,6 +183,11 @@ class Mirror {
   void OnState(std::function<void(MirrorState)> callback);
   // After the change callbacks of a recovery.
   void OnRepair(std::function<void(const RepairReport&)> callback);
+
+  // These replace the credential or its callback. A mirror that is being served stays so while the
+  // new one is judged, and a paused one applies again.
+  absl::Status SetCredential(std::string credential);
+  absl::Status SetCredential(GetCredential get_credential);
 
   // Fetches the whole state again. The present one stays readable meanwhile.
   void RequestBaseline();

@@ -13,6 +13,7 @@ enum class MirrorState {
   kRepairing,   // It is behind or damaged, and is recovering.
   kStale,       // It keeps its data, but its source is silent, gone or behind it.
   kFailed,      // See Mirror::status.
+  kPaused,      // Its token or credential was refused. It keeps its data and its pending writes.
 };
 
 // "connecting", "verified" and so on.

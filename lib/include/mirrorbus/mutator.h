@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -128,6 +129,9 @@ class Transaction {
 
   // The caller, as the broker authenticated it; empty if it has no users.
   std::string_view user() const;
+  // The claims of the caller's signed token, as a JSON object, without exp, iat, nbf and jti. Empty
+  // if it has no such token.
+  std::string claims() const;
   // The same whenever this mutation runs, as it does again if its commit is lost. Give it to an
   // outside service to have repeats ignored.
   uint64_t id() const;

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "mirrorbus/applicant.h"
 #include "mirrorbus/detail/collection.h"
 #include "mirrorbus/entity.h"
 #include "mirrorbus/link_stats.h"
@@ -61,14 +62,6 @@ struct PublishOptions {
   // for how many clients. One that returns within these loses no write.
   Duration remember = kDefaultRemember;
   size_t max_remembered = kDefaultMaxRemembered;
-};
-
-// A subscriber of a topic whose authority decides who may read it.
-struct Applicant {
-  uint64_t ticket = 0;
-  std::string user;                // As the broker authenticated it; empty if it has no users.
-  std::optional<ClientId> client;  // If it joins.
-  std::string credential;
 };
 
 enum class PublisherState {
@@ -227,6 +220,8 @@ class Publisher {
   absl::Status AssignView(ClientId client, std::vector<Cell> cells);
   // As the broker authenticated it. Empty if it has no users, or the client is not in the lobby.
   std::string UserOf(ClientId client) const;
+  // As Transaction::claims. Empty too for a client that has not connected to this publisher.
+  std::string ClaimsOf(ClientId client) const;
   // As of the last second or so. Nothing while the client is not connected, or not yet measured.
   std::optional<ClientLink> LinkOf(ClientId client) const;
 
@@ -250,11 +245,11 @@ class Publisher {
   // ---- With PublishOptions::admit. Verdicts are not edits: they go out at once.
 
   // Answer each with Admit or Refuse, now or later. Subscribers apply again when they, or this
-  // publisher, reconnect.
+  // publisher, reconnect, and when they renew their credential.
   void OnApplicant(std::function<void(const Applicant&)> callback);
   // NotFound if the applicant has gone.
   absl::Status Admit(uint64_t ticket);
-  // Evicts one that was admitted. Its mirror fails with PermissionDenied and this reason.
+  // Evicts one that was admitted. Its mirror pauses with PermissionDenied and this reason.
   absl::Status Refuse(uint64_t ticket, std::string_view reason);
   std::vector<Applicant> admitted() const;  // By ticket.
 

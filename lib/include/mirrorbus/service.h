@@ -4,8 +4,11 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
+#include "mirrorbus/applicant.h"
 #include "mirrorbus/entity.h"
 
 namespace mirrorbus {
@@ -13,6 +16,12 @@ namespace mirrorbus {
 namespace client {
 class ServiceCore;
 }
+
+struct ServeOptions {
+  // Subscribers of these topics get nothing, and make no demand, until the service admits them. So
+  // nothing is published or stored for one that it refuses. See Service::OnApplicant.
+  bool admit = false;
+};
 
 // An application's claim on the topics under a prefix. Dropping it ends the claim.
 class Service {
@@ -27,6 +36,13 @@ class Service {
   // Polls the bus until the broker has granted the claim.
   absl::Status WaitLive(Duration timeout);
   absl::Status status() const;  // Why it failed, which is for good.
+
+  // ---- With ServeOptions::admit. These are as a Publisher's, for all topics under the prefix.
+
+  void OnApplicant(std::function<void(const Applicant&)> callback);
+  absl::Status Admit(uint64_t ticket);
+  absl::Status Refuse(uint64_t ticket, std::string_view reason);
+  std::vector<Applicant> admitted() const;
 
  private:
   friend class Bus;

@@ -1,0 +1,59 @@
+// A token or a credential: when to ask the application for one, and what a refusal means. It has no
+// socket and no clock.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "absl/status/status.h"
+#include "lib/wire/message.h"
+#include "mirrorbus/credential.h"
+
+namespace mirrorbus::client {
+
+class SecretSource {
+ public:
+  // Either member, or neither.
+  struct Given {
+    std::string fixed;
+    GetCredential callback;
+  };
+
+  // `noun` is for errors.
+  SecretSource(const char* noun, size_t max_bytes) : noun_(noun), max_bytes_(max_bytes) {}
+
+  // It forgets all refusals. An error changes nothing.
+  absl::Status Replace(Given given);
+  bool renewable() const { return given_.callback != nullptr; }
+  bool empty() const { return !renewable() && given_.fixed.empty(); }
+  const std::string& fixed() const { return given_.fixed; }
+  // Why none has been accepted, once that is worth showing.
+  const absl::Status& refusal() const { return refusal_; }
+  // None is to be asked for, or tried again, before this.
+  wire::Time next_try() const { return next_try_; }
+
+  // Runs a copy of the callback, so that it may replace or drop this object.
+  absl::StatusOr<Credential> Ask() const;
+  // Takes what Ask gave. False if that is no secret to send.
+  bool OnAnswer(const absl::StatusOr<Credential>& answer, wire::Time now);
+  // A callback's first refusal is not shown, since its next answer usually mends that.
+  void OnRefused(const absl::Status& cause, wire::Time now);
+  void OnAccepted();
+
+  // When to replace a secret that holds for `life` from now.
+  static wire::Time RenewalTime(Duration life, wire::Time now);
+
+ private:
+  absl::Status CheckSize(const std::string& secret) const;
+  void Pause(absl::Status cause, wire::Time now);
+
+  const char* const noun_;
+  const size_t max_bytes_;
+  Given given_;
+  absl::Status refusal_;
+  bool refused_ = false;  // Since one was last accepted.
+  wire::Time next_try_;
+  Duration wait_{};
+};
+
+}  // namespace mirrorbus::client
