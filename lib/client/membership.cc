@@ -14,6 +14,8 @@ namespace {
 // A timer does not count a machine's sleep, so deadlines are checked at least this often. A store
 // that cannot be written is tried again as often.
 constexpr Duration kLongestWriteTimer = std::chrono::seconds(1);
+// More than the probes and acks that can be on their way at once.
+constexpr uint64_t kMostProbeBytes = 512;
 // A timeout beyond this is none.
 constexpr Duration kLongestWriteTimeout = std::chrono::hours(24 * 365 * 30);
 
@@ -272,19 +274,16 @@ Time Membership::SendDue(Time now, int64_t elapsed) {
   }
   Session& session = bus_.session();
   notes_.clear();
-  const Time again = sender_.Work(record_,
-                                  {now, elapsed, session.Delivered(subscription_.last_inputs_note),
-                                   session.replicas.link_stats.round_trip},
-                                  notes_);
+  const Time again =
+      sender_.Work(record_, {now, elapsed, session.replicas.link_stats.round_trip}, notes_);
   // The next process must know all that the authority may have been told.
   if (journal != nullptr && !notes_.empty() && !journal->Save(/*sync=*/true).ok()) {
     sender_.Rewind();
     return wire::kNever;
   }
   for (fb::InputsT& note : notes_) {
-    const bool has_entries = !note.entries.empty();
+    if (note.entries.empty()) probe_bytes_ = kMostProbeBytes;
     session.SendInputs(subscription_, note);
-    if (has_entries) last_entries_note_ = subscription_.last_inputs_note;
   }
   return again;
 }
@@ -314,9 +313,13 @@ void Membership::WakeAt(Time time) {
 
 uint64_t Membership::Progress() {
   // Probes are payload too, and must not keep a closing mirror waiting for an absent authority.
-  const bool delivered = bus_.session().Delivered(last_entries_note_);
-  if (!delivered) entries_acked_bytes_ = bus_.session().payload_acked();
-  return log_.settled() + log_.position().sent_through + entries_acked_bytes_ + (delivered ? 1 : 0);
+  const uint64_t acked = bus_.session().payload_acked();
+  const uint64_t before = std::exchange(payload_seen_, acked);
+  const uint64_t gained = acked >= before ? acked - before : acked;  // A new session starts at 0.
+  const uint64_t of_probes = std::min(gained, probe_bytes_);
+  probe_bytes_ -= of_probes;
+  payload_delivered_ += gained - of_probes;
+  return log_.settled() + log_.position().sent_through + payload_delivered_;
 }
 
 void Membership::Leave() {

@@ -110,9 +110,12 @@ class Membership : public std::enable_shared_from_this<Membership> {
   std::optional<uint64_t> maps_predicted_ = 0;  // Up to this write, unless they always are.
   bool has_verified_ = false;  // So the log's position is no longer just what a store held.
   bool told_held_ = false;
-  std::set<Time> wakes_;              // Those that are scheduled.
-  uint64_t last_entries_note_ = 0;    // As Subscription::last_inputs_note, of one with entries.
-  uint64_t entries_acked_bytes_ = 0;  // Session::payload_acked, while that was on its way.
+  std::set<Time> wakes_;  // Those that are scheduled.
+  // For Progress: the last Session::payload_acked, how much of the next gain may be probes, and the
+  // sum of the rest.
+  uint64_t payload_seen_ = 0;
+  uint64_t probe_bytes_ = 0;
+  uint64_t payload_delivered_ = 0;
 };
 
 }  // namespace mirrorbus::client

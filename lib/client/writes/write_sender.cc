@@ -8,8 +8,6 @@ namespace mirrorbus::client {
 namespace {
 
 constexpr Duration kOutcomeAckDelay = std::chrono::seconds(1);
-// How often it looks whether the broker has acknowledged its notes.
-constexpr Duration kDeliveryCheckInterval = std::chrono::milliseconds(250);
 // A reading of the authority's clock is prompt within this time, plus two round trips.
 constexpr Duration kPromptReading = std::chrono::milliseconds(250);
 // What an entry takes at most, beyond its name and its fields.
@@ -137,28 +135,28 @@ wire::Time WriteSender::Work(const Record& record, const Moment& moment,
   AddCancellations(notes);
   const bool needs_clock = AddWrites(moment, notes);
 
-  // What the link has yet to deliver is not lost, and a probe would only queue behind it.
-  const bool idle = moment.delivered && notes.empty();
+  // A probe follows the entries in their channel, so however slow the link, it shows no false gap.
   const bool waits = !flights_.empty() || needs_clock;
-  waiting_since_ = waits && idle ? std::optional(waiting_since_.value_or(now)) : std::nullopt;
+  if (!notes.empty() || !waits) waiting_since_.reset();
+  if (waits && !waiting_since_) waiting_since_ = now;
   if (!notes.empty()) acked_ = taken;
   if (!notes.empty() || record.outcomes_bytes == 0) acked_at_ = now;
-  const wire::Time probe_at = waiting_since_ ? *waiting_since_ + probe_wait_ : wire::kNever;
-  const wire::Time ack_at =
-      idle && record.outcomes_bytes != 0 ? acked_at_ + kOutcomeAckDelay : wire::kNever;
+  const auto probe_at = [&] { return waits ? *waiting_since_ + probe_wait_ : wire::kNever; };
+  const auto ack_at = [&] {
+    if (record.outcomes_bytes == 0) return wire::kNever;
+    return acked_at_ + (acked_ != taken ? kOutcomeAckDelay : kLastProbeWait);
+  };
   const bool ack_at_once = record.outcomes_bytes >= kMaxOutcomesBytes / 2 && acked_ != taken;
 
-  if (now >= std::min(probe_at, ack_at) || ack_at_once || (needs_clock && !awaits_clock_)) {
+  if (now >= std::min(probe_at(), ack_at()) || ack_at_once || (needs_clock && !awaits_clock_)) {
     notes.emplace_back(NoteFrom(next_entry())).wants_clock = awaits_clock_ = needs_clock;
     if (needs_clock) clock_asked_at_ = now;
-    if (now >= probe_at) probe_wait_ = std::min(kLastProbeWait, 2 * probe_wait_);
-    waiting_since_.reset();
+    if (now >= probe_at()) probe_wait_ = std::min(kLastProbeWait, 2 * probe_wait_);
+    if (waits) waiting_since_ = now;
     acked_ = taken;
     acked_at_ = now;
-  } else if (idle) {
-    return std::min(probe_at, ack_at);
   }
-  return waits || record.outcomes_bytes != 0 ? now + kDeliveryCheckInterval : wire::kNever;
+  return std::min(probe_at(), ack_at());
 }
 
 }  // namespace mirrorbus::client

@@ -31,8 +31,7 @@ class WriteSender {
   };
   struct Moment {
     wire::Time now;
-    int64_t elapsed = 0;     // The same, on the clock of the writes' deadlines.
-    bool delivered = false;  // The broker has acknowledged every note so far.
+    int64_t elapsed = 0;  // The same, on the clock of the writes' deadlines.
     Duration round_trip{};
   };
 
