@@ -64,11 +64,6 @@ class BrokerSession final : public Session, Dialer::Listener {
   void SendInputs(Subscription& subscription, fb::InputsT& inputs) override {
     inputs.channel = subscription.id;
     Post(std::move(inputs));
-    subscription.last_inputs_note = notes_posted_;
-  }
-
-  bool Delivered(uint64_t note) const override {
-    return !link_ || link_->notes_unread() <= notes_posted_ - note;
   }
 
   uint64_t payload_acked() const override { return link_ ? link_->payload_acked() : 0; }
@@ -133,7 +128,6 @@ class BrokerSession final : public Session, Dialer::Listener {
   void Post(Note note) {
     if (!link_) return;
     link_->Post(wire::Note(std::move(note)));
-    ++notes_posted_;
   }
 
   template <class Kind>
@@ -409,7 +403,6 @@ class BrokerSession final : public Session, Dialer::Listener {
   Dialer dialer_;
   std::optional<sync::Link>& link_ = dialer_.link;
   absl::Status failure_;
-  uint64_t notes_posted_ = 0;
   Time now_;
 };
 

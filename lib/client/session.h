@@ -89,8 +89,7 @@ struct Subscription : Channel {
   bool claimed = false;  // The broker has said that the topic is an application's.
   bool admits = false;   // And that its authority admits subscribers.
   SubscriptionCredential credential;
-  std::string trouble;            // Why the broker cannot store the topic.
-  uint64_t last_inputs_note = 0;  // Set by SendInputs.
+  std::string trouble;  // Why the broker cannot store the topic.
   std::function<void()> on_serving;
 };
 
@@ -136,8 +135,6 @@ class Session {
   virtual void SendView(const Subscription&) {}
   virtual void SendMinInterval(const Subscription&) {}
   virtual void SendInputs(Subscription&, fb::InputsT&) {}
-  // Whether the broker has acknowledged a note, by its Subscription::last_inputs_note.
-  virtual bool Delivered(uint64_t /*note*/) const { return true; }
   // The bytes of frames and notes that the broker has read in this session.
   virtual uint64_t payload_acked() const { return 0; }
   virtual void SendVerdict(fb::VerdictT&) {}
