@@ -197,9 +197,9 @@ class DirectSubscriber final : public Session {
     if (replica == nullptr) return;
     state::Freshness freshness;
     if (PublisherLinks::Publisher* publisher = PublisherOf(entry)) {
-      TimeMessage(*publisher, envelope.as_of(), /*piece=*/true, now);
+      TimeMessage(*publisher, wire::AsOf(envelope), /*piece=*/true, now);
       freshness =
-          publisher->link.window().clock().FromWire(envelope.as_of(), envelope.clock(), now);
+          publisher->link.window().clock().FromWire(wire::AsOf(envelope), envelope.clock(), now);
     }
     replica->OnPiece(sync::PieceOf(envelope, message, freshness), message.envelope.size(), now);
   }

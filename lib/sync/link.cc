@@ -81,7 +81,7 @@ void Link::Receive(const fb::Envelope& envelope, const wire::Message& message, T
   ++unacked_pieces_;
   unacked_bytes_ += message.piece.size();
   if (Replica* replica = replicas_.Wake(envelope.piece()->channel())) {
-    const auto freshness = window_.clock().FromWire(envelope.as_of(), envelope.clock(), now);
+    const auto freshness = window_.clock().FromWire(wire::AsOf(envelope), envelope.clock(), now);
     replica->OnPiece(PieceOf(envelope, message, freshness), message.envelope.size(), now);
   }
 }
@@ -94,7 +94,7 @@ void Link::ReceiveControl(const fb::Envelope& envelope, Time now, Handler& handl
   stats.send_rate = window_.rate();
   stats.receive_rate = envelope.rate();
 
-  notes_out_.OnAck(envelope.notes_seen(), envelope.seen());
+  notes_out_.OnAck(envelope.notes_seen(), envelope.received());
   control_due_ |= notes_in_.Receive(envelope, [&](const fb::Note& note) { handler.OnNote(note); });
   broken_ |= oversized_note() != 0;
 
@@ -110,7 +110,7 @@ void Link::ReceiveControl(const fb::Envelope& envelope, Time now, Handler& handl
     Feed* feed = feeds_.Wake(in.channel());
     std::optional<Request> request = FromWire(in);
     if (feed != nullptr && request)
-      feed->OnRequest(*std::move(request), envelope.sent(), envelope.seen());
+      feed->OnRequest(*std::move(request), envelope.sent(), envelope.received());
   });
   uint32_t place = 0;
   wire::ForEach(envelope.beats(), [&](const fb::Beat& beat) {
@@ -162,8 +162,8 @@ void Link::SendControl(Time now) {
   control_.probe |= window_.NeedsProbe() || (with_notes && window_.NeedsAckAfter(0));
   control_.sent = window_.next_number();
   control_.time = ToWire(now);
-  control_.seen = received_;
-  control_.seen_at = ToWire(received_at_);
+  control_.received = received_;
+  control_.received_at = ToWire(received_at_);
   control_.notes_seen = notes_in_.taken();
   control_.rate = static_cast<uint32_t>(std::min<double>(window_.rate(), UINT32_MAX));
   control_.narrow = window_.narrow(now);
@@ -207,10 +207,10 @@ void Link::Flush(Time now) {
   }
   if (now >= next_beat_) {
     next_beat_ = now + heartbeat_;
-    control_due_ = true;
     repeats_ = 0;
     feeds_.Rotate(BeatsPerEnvelope(now),
                   [&](uint32_t channel, const Feed& feed) { AddBeat(channel, feed, now); });
+    control_due_ |= !control_.beats.empty() || now - last_control_ >= heartbeat_ / 2;
   }
   TakeRequests();
   const bool owes_ack = unacked_pieces_ != 0 || !replicas_.acks.empty();

@@ -11,6 +11,9 @@ constexpr Duration kSpareTime = milliseconds(10);
 constexpr Duration kBurstTime = milliseconds(25);
 // A piece holds the link for about this long.
 constexpr Duration kPieceTime = milliseconds(50);
+// On a slow link it may take this long, up to this size, so that envelopes and acks stay a tenth.
+constexpr Duration kSlowPieceTime = milliseconds(250);
+constexpr size_t kSlowPieceBytes = 2048;
 // A longer wait for either side to poll does not widen the window any further.
 constexpr Duration kMostPollWait = std::chrono::seconds(4);
 // A piece is overdue this long after twice the time that its ack should have taken.
@@ -50,10 +53,10 @@ void SendWindow::OnSent(Kind kind, size_t bytes, Time now) {
 void SendWindow::OnControl(const fb::Envelope& envelope, Duration absence, Time now) {
   const Duration wait =
       envelope.time() != 0 ? clock_.OnInboundDelay(now - PeerTime(envelope.time())) : Duration();
-  const uint64_t seen = std::min(envelope.seen(), last_number_);
+  const uint64_t seen = std::min(envelope.received(), last_number_);
   if (seen <= seen_) return;
   round_.absence = std::max(round_.absence, std::min({wait, absence, kMostPollWait}));
-  OnSeen(seen, PeerTime(envelope.seen_at()), wait, now);
+  OnSeen(seen, PeerTime(envelope.received_at()), wait, now);
   if (seen >= round_end_) {
     // One long absence is no habit, and must not let a backlog in.
     usual_absence_ = std::min(round_.absence, last_round_.absence);
@@ -122,8 +125,8 @@ void SendWindow::Resize() {
       std::max(bytes_in(kSpareTime + polls, kMaxSpareBytes), bytes_in(kBurstTime, kFirstBytes));
   limit_ = std::clamp<size_t>(bytes_in(least + least / 4, kMaxBytes) + spare,
                               rate_.limit() == 0 ? kFirstBytes : 1, kMaxBytes);
-  piece_bytes_ = std::max(bytes_in(kPieceTime, std::min(2 * rate_.flight(), wire::kPieceBytes)),
-                          kLeastPieceBytes);
+  piece_bytes_ = std::max({bytes_in(kPieceTime, std::min(2 * rate_.flight(), wire::kPieceBytes)),
+                           bytes_in(kSlowPieceTime, kSlowPieceBytes), kLeastPieceBytes});
   patience_ = 2 * std::max(least, round_trip_) + polls + kOverdueMargin;
 }
 

@@ -73,7 +73,7 @@ std::span<const uint8_t> EnvelopeWriter::Write(const PieceEnvelope& envelope) {
   out.add_piece(&envelope.piece);
   out.add_session(envelope.session);
   out.add_sent(envelope.sent);
-  out.add_as_of(envelope.as_of);
+  out.add_as_of(static_cast<uint64_t>(envelope.as_of));
   out.add_hash(envelope.hash);
   out.add_clock(envelope.clock);
   out.add_publisher(envelope.publisher);

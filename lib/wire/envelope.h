@@ -21,6 +21,8 @@ const fb::Note* OpenNote(std::span<const uint8_t> bytes);
 // The error for a peer of another version. `ours` and `theirs` say what each side is: "broker".
 absl::Status WrongVersion(std::string_view ours, std::string_view theirs, uint16_t their_version);
 
+inline int64_t AsOf(const fb::Envelope& envelope) { return static_cast<int64_t>(envelope.as_of()); }
+
 // The members of an Envelope that go with a piece.
 struct PieceEnvelope {
   uint16_t version = 0;

@@ -155,7 +155,7 @@ describe("the gateway", { concurrency: 2 }, () => {
     );
     const request = encode(
       bench,
-      `{session: ${session}, seen: 1000000000000, requests: [{channel: 1, id: 1, kind: Baseline, epoch: ${epoch}}]}`,
+      `{session: ${session}, received: 1000000000000, requests: [{channel: 1, id: 1, kind: Baseline, epoch: ${epoch}}]}`,
     );
 
     socket.pause();

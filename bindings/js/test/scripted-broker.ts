@@ -68,14 +68,14 @@ export class ScriptedBroker {
     await eventually("the answer to a probe", () => this.#seen === this.#sent);
   }
 
-  #receive({ greeting, notes, requests, seen }: EnvelopeT): void {
+  #receive({ greeting, notes, requests, received }: EnvelopeT): void {
     if (greeting)
       this.#send({
         greeting: new GreetingT(GreetingKind.Welcome, greeting.nonce, greeting.heartbeatUs),
       });
     this.#channel ||= notes.at(0)?.body?.channel ?? 0;
     this.#request = requests.at(-1) ?? this.#request;
-    this.#seen = seen;
+    this.#seen = received;
   }
 
   #send(members: Partial<EnvelopeT>, piece = Buffer.alloc(0)): void {

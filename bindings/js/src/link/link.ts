@@ -102,7 +102,7 @@ export class Link {
     now: number,
     asleep: number,
   ): Freshness {
-    return this.#window.clock.freshness(asOf, clock, now, asleep);
+    return this.#window.clock.freshness(BigInt.asIntN(64, asOf), clock, now, asleep);
   }
 
   /** Returns the notes that are new. */
@@ -120,7 +120,7 @@ export class Link {
     stats.roundTrip = this.#window.roundTrip;
     stats.sendRate = this.#window.rate;
     stats.receiveRate = envelope.rate;
-    this.#notesOut.onAck(Number(envelope.notesSeen), Number(envelope.seen));
+    this.#notesOut.onAck(Number(envelope.notesSeen), Number(envelope.received));
     return this.#notesIn.receive(envelope);
   }
 
@@ -153,7 +153,8 @@ export class Link {
 
   #send(requests: RequestT[], mayHaveNotes: boolean, now: number): void {
     const window = this.#window;
-    const envelope = new EnvelopeT(0, this.setting.session, BigInt(window.nextNumber), this.#seen);
+    const envelope = new EnvelopeT(0, this.setting.session, BigInt(window.nextNumber));
+    envelope.received = this.#seen;
     envelope.requests = requests;
     for (const [channel, { epoch, commit, digest }] of this.#acks)
       envelope.acks.push(new AckT(BigInt(channel), epoch, commit, digest));
@@ -165,7 +166,7 @@ export class Link {
       : window.needsProbe;
     envelope.notesSeen = this.#notesIn.taken;
     envelope.time = toWireTime(now);
-    envelope.seenAt = this.#seen === 0n ? 0n : toWireTime(this.#seenAt);
+    envelope.receivedAt = this.#seen === 0n ? 0n : toWireTime(this.#seenAt);
     envelope.rate = Math.min(Math.round(window.rate), 2 ** 32 - 1);
     const size = this.setting.send(envelope);
     window.onSent(size, withNotes, now);

@@ -16,6 +16,9 @@ const spareTime = 10;
 const burstTime = 25;
 /** One envelope's notes hold the link for about this long. */
 const pieceTime = 50;
+/** On a slow link it may take this long, up to this size, so that envelopes and acks stay a tenth. */
+const slowPieceTime = 250;
+const slowPieceBytes = 2048;
 const queueMemory = 10_000;
 
 interface Sent {
@@ -94,7 +97,7 @@ export class SendWindow {
   onControl(envelope: EnvelopeT, now: number): void {
     const { clock } = this;
     const wait = envelope.time === 0n ? 0 : clock.inbound.add(now - fromWireTime(envelope.time));
-    const seen = Number(envelope.seen);
+    const seen = Number(envelope.received);
     const [withNotes, others] = [this.#withNotes, this.#others].map((list) => {
       const end = list.findIndex(({ number }) => number > seen);
       return list.splice(0, end < 0 ? list.length : end);
@@ -102,8 +105,8 @@ export class SendWindow {
     const bytes = withNotes.reduce((sum, sent) => sum + sent.bytes, 0);
     this.#flight -= bytes;
     const last = [withNotes.at(-1), others.at(-1)].find((sent) => sent?.number === seen);
-    if (last && envelope.seenAt !== 0n) {
-      const arrival = fromWireTime(envelope.seenAt);
+    if (last && envelope.receivedAt !== 0n) {
+      const arrival = fromWireTime(envelope.receivedAt);
       const queue = clock.outbound.add(arrival - last.at);
       if (queue === 0) this.#timedBytes = bytes;
       const least = clock.leastRoundTrip;
@@ -134,6 +137,7 @@ export class SendWindow {
     const limit = bytesIn(1.25 * this.clock.leastRoundTrip, maxBytes - spare) + spare;
     this.#limit = Math.max(limit, limited ? 1 : firstBytes);
     const piece = bytesIn(pieceTime, Math.min(2 * flight, mostPieceBytes));
-    this.pieceBytes = Math.max(Math.floor(piece), leastPieceBytes);
+    const slowPiece = bytesIn(slowPieceTime, slowPieceBytes);
+    this.pieceBytes = Math.floor(Math.max(piece, slowPiece, leastPieceBytes));
   }
 }
