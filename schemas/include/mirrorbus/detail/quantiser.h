@@ -35,7 +35,8 @@ class Quantiser {
   // as its own type rounds those, or the schema says (clamp).
   template <class Float>
   constexpr bool Accepts(Float value) const {
-    return clamp_ || (value >= static_cast<Float>(least_) && value <= static_cast<Float>(most_));
+    return clamp_ || IsWithinSteps(value * scale_) ||
+           (value >= static_cast<Float>(least_) && value <= static_cast<Float>(most_));
   }
   // A value out of range takes the nearer end, and NaN counts as 0.
   constexpr uint32_t Encode(double value) const {
@@ -44,8 +45,9 @@ class Quantiser {
   // The same for a value that is not NaN.
   constexpr uint32_t EncodeNumber(double value) const {
     double steps = value * scale_;
-    steps = steps < lowest_ ? lowest_ : steps;
-    steps = steps > highest_ ? highest_ : steps;
+    if (!IsWithinSteps(steps)) [[unlikely]] {
+      steps = steps < lowest_ ? lowest_ : highest_;
+    }
     return static_cast<uint32_t>(steps - lowest_ + 0.5);  // NOLINT(bugprone-incorrect-roundings)
   }
   // Dividing by 20 gives 0.15 where multiplying by 0.05 gives 0.15000000000000002.
@@ -57,6 +59,8 @@ class Quantiser {
   }
 
  private:
+  // Accepts and EncodeNumber both start with this, so that a setter compares only once.
+  constexpr bool IsWithinSteps(double steps) const { return steps >= lowest_ && steps <= highest_; }
   static constexpr double Nearest(double steps) {
     const auto whole = static_cast<double>(static_cast<int64_t>(steps));
     return steps - whole >= 0.5 ? whole + 1 : steps - whole <= -0.5 ? whole - 1 : whole;
