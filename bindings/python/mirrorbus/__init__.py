@@ -34,7 +34,7 @@ from ._records import (
     RepairReport,
     TopicInfo,
 )
-from ._schema import OpenEnum, Schema, Table, Variant, load_schema
+from ._schema import OpenEnum, Schema, Table, Variant, is_absent, load_schema
 from ._secrets import Credential
 from ._transaction import Deferred, Transaction
 from ._values import ABSENT
@@ -91,6 +91,7 @@ __all__ = [
     "Transaction",
     "User",
     "Variant",
+    "is_absent",
     "load_schema",
     "private_cell",
     "private_cell_of",

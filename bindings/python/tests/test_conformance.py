@@ -18,7 +18,6 @@ import zmq
 from support import PATIENCE, ROOT, until
 
 import mirrorbus
-from mirrorbus._schema import is_absent
 
 TOPIC = "vectors"
 VECTORS = sorted((ROOT / "tests/conformance/vectors").glob("*.jsonl"))
@@ -110,7 +109,7 @@ def check_value(ours, theirs, path):
         members = {
             name: value
             for name, value in vars(ours).items()
-            if value is not None and not is_absent(value)
+            if value is not None and not mirrorbus.is_absent(value)
         }
         given = {
             name: value
