@@ -221,7 +221,14 @@ class Reader {
   // NONE appends nothing.
   absl::Status Union(const Composite& type, Json tag, std::optional<Json> value, Buffer& out) {
     uint64_t number = 0;
-    if (!IsName(tag)) {
+    if (!IsName(tag) && type.tag_kind != Kind::kUint8) {
+      // A member that we do not know is given by its tag, as it was written.
+      MB_ASSIGN_OR_RETURN(const uint64_t bits, ReadInteger(tag, INT64_MIN, UINT64_MAX));
+      const Field* member = type.FindMember(static_cast<int64_t>(bits));
+      number = member != nullptr ? member->id : bits;
+      if (member == nullptr && (bits > UINT8_MAX || type.FindField(bits) != nullptr))
+        return Invalid(absl::StrCat(type.name, " has no member ", tag.Describe()));
+    } else if (!IsName(tag)) {
       MB_ASSIGN_OR_RETURN(number, ReadInteger(tag, 0, UINT8_MAX));
     } else if (const Field* named = FindNamed(type.fields, tag.text())) {
       number = named->id;

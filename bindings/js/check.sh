@@ -16,7 +16,8 @@ npm ci --prefer-offline
 npm pack --pack-destination "$clean"
 
 board=../../examples/whiteboard
-for schema in ../../tests/conformance/scripts/*.fbs $board/whiteboard.fbs; do
+for schema in ../../tests/conformance/scripts/*.fbs ../../tests/unit/schema/fbs/current.fbs \
+  $board/whiteboard.fbs; do
   "$MIRRORBUS_BIN/mirrorbus" gen "$schema" --lang ts --out test/generated
 done
 cp test/generated/whiteboard_mirrorbus.ts $board/page/

@@ -70,8 +70,23 @@ class Reader {
     return detail::Load<Number>(bytes.data());
   }
 
-  absl::StatusOr<uint64_t> Follow(uint64_t at) const {
-    MB_ASSIGN_OR_RETURN(const uint32_t offset, NumberAt<uint32_t>(at));
+  // An offset or a length, which is no more than the buffer's size.
+  absl::StatusOr<uint64_t> ExtentAt(uint64_t at, bool wide) const {
+    MB_ASSIGN_OR_RETURN(const Bytes bytes, Slice(at, wide ? sizeof(uint64_t) : kOffsetSize));
+    const uint64_t extent =
+        wide ? detail::Load<uint64_t>(bytes.data()) : detail::Load<uint32_t>(bytes.data());
+    MB_RETURN_IF_ERROR(Slice(0, extent).status());
+    return extent;
+  }
+
+  // Null for NONE, and for a member that we do not know.
+  absl::StatusOr<const Field*> MemberAt(const Composite& type, uint64_t at) const {
+    MB_ASSIGN_OR_RETURN(const Bytes tag, Slice(at, schema::ScalarSize(type.tag_kind)));
+    return type.FindMember(schema::LoadInteger(type.tag_kind, tag.data()));
+  }
+
+  absl::StatusOr<uint64_t> Follow(uint64_t at, bool wide = false) const {
+    MB_ASSIGN_OR_RETURN(const uint64_t offset, ExtentAt(at, wide));
     if (offset == 0) return absl::InvalidArgumentError("an offset leads to itself");
     return at + offset;
   }
@@ -83,10 +98,12 @@ class Reader {
   }
 
   // The elements of the vector or string that the offset at `at` leads to.
-  absl::StatusOr<Bytes> Elements(uint64_t at, uint64_t element_size) {
-    MB_ASSIGN_OR_RETURN(const uint64_t start, Follow(at));
-    MB_ASSIGN_OR_RETURN(const uint32_t count, NumberAt<uint32_t>(start));
-    MB_ASSIGN_OR_RETURN(const Bytes elements, Slice(start + kOffsetSize, count * element_size));
+  absl::StatusOr<Bytes> Elements(uint64_t at, uint64_t element_size, const Field* field = nullptr) {
+    const bool wide_length = field != nullptr && field->vector64;
+    MB_ASSIGN_OR_RETURN(const uint64_t start, Follow(at, field != nullptr && field->offset64));
+    MB_ASSIGN_OR_RETURN(const uint64_t count, ExtentAt(start, wide_length));
+    const uint64_t first = start + (wide_length ? sizeof(uint64_t) : kOffsetSize);
+    MB_ASSIGN_OR_RETURN(const Bytes elements, Slice(first, count * element_size));
     MB_RETURN_IF_ERROR(Spend(elements.size()));
     return elements;
   }
@@ -140,11 +157,11 @@ class Reader {
     if (field.storage != Storage::kNested) return ReadFlat(owner, field, at);
 
     const uint64_t tag_at = type.kind == Kind::kUnion ? table.FieldAt(field.id - 1) : 0;
-    uint8_t tag = 0;
+    const Field* member = nullptr;
     if (type.kind == Kind::kUnion && !type.vector) {
       if (tag_at == 0) return absl::OkStatus();
-      MB_ASSIGN_OR_RETURN(tag, NumberAt<uint8_t>(tag_at));
-      if (entity_.CompositeOf(type).FindField(tag) == nullptr) return absl::OkStatus();
+      MB_ASSIGN_OR_RETURN(member, MemberAt(entity_.CompositeOf(type), tag_at));
+      if (member == nullptr) return absl::OkStatus();
     }
     Bytes offsets;
     if (type.vector) {
@@ -153,7 +170,7 @@ class Reader {
     }
     const size_t mark = out_.BeginField(field.id);
     MB_RETURN_IF_ERROR(type.vector ? ReadList(type, offsets, tag_at, depth)
-                                   : ReadElement(type, at, tag, depth));
+                                   : ReadElement(type, at, member, depth));
     out_.End(mark);
     return absl::OkStatus();
   }
@@ -161,13 +178,13 @@ class Reader {
   absl::Status ReadFlat(const Composite& owner, const Field& field, uint64_t at) {
     const Type& type = field.type;
     if (field.storage == Storage::kString) {
-      MB_ASSIGN_OR_RETURN(const Bytes text, Elements(at, 1));
+      MB_ASSIGN_OR_RETURN(const Bytes text, Elements(at, 1, &field));
       schema::AppendUnlessDefault(out_, field, text);
       return absl::OkStatus();
     }
     const uint32_t plain_size = schema::PlainSize(entity_, type);
     MB_ASSIGN_OR_RETURN(const Bytes plain,
-                        type.vector ? Elements(at, plain_size) : Slice(at, plain_size));
+                        type.vector ? Elements(at, plain_size, &field) : Slice(at, plain_size));
     MB_RETURN_IF_ERROR(Spend(plain_size));
     if (type.vector && schema::IsVerbatim(type)) {
       schema::AppendUnlessDefault(out_, field, plain);
@@ -186,25 +203,31 @@ class Reader {
 
   absl::Status ReadList(const Type& type, Bytes offsets, uint64_t tags_at, int depth) {
     const size_t count = offsets.size() / kOffsetSize;
+    const bool unions = type.kind == Kind::kUnion;
+    const size_t tag_size = unions ? schema::ScalarSize(entity_.CompositeOf(type).tag_kind) : 0;
     Bytes tags;
     if (tags_at != 0) {
-      MB_ASSIGN_OR_RETURN(tags, Elements(tags_at, 1));
+      MB_ASSIGN_OR_RETURN(tags, Elements(tags_at, tag_size));
     }
-    if (type.kind == Kind::kUnion && tags.size() != count) {
+    if (tags.size() != count * tag_size) {
       return absl::InvalidArgumentError("a vector of unions needs one tag for each value");
     }
     const uint64_t first = offsets.data() - buffer_.data();
     for (size_t i = 0; i < count; ++i) {
       const size_t mark = out_.BeginElement();
-      MB_RETURN_IF_ERROR(
-          ReadElement(type, first + i * kOffsetSize, tags.empty() ? 0 : tags[i], depth));
+      const Field* member = nullptr;
+      if (unions) {
+        MB_ASSIGN_OR_RETURN(
+            member, MemberAt(entity_.CompositeOf(type), &tags[i * tag_size] - buffer_.data()));
+      }
+      MB_RETURN_IF_ERROR(ReadElement(type, first + i * kOffsetSize, member, depth));
       out_.End(mark);
     }
     return absl::OkStatus();
   }
 
   // Reads what the offset at `at` leads to. A union member that we do not know becomes NONE.
-  absl::Status ReadElement(const Type& type, uint64_t at, uint8_t tag, int depth) {
+  absl::Status ReadElement(const Type& type, uint64_t at, const Field* member, int depth) {
     if (type.kind == Kind::kString) {
       MB_ASSIGN_OR_RETURN(const Bytes text, Elements(at, 1));
       out_.Append(text);
@@ -212,10 +235,9 @@ class Reader {
     }
     const Composite& composite = entity_.CompositeOf(type);
     if (type.kind == Kind::kUnion) {
-      const Field* member = composite.FindField(tag);
       if (member == nullptr) return absl::OkStatus();
-      *out_.Room(1) = tag;
-      return ReadElement(member->type, at, 0, depth);
+      *out_.Room(1) = member->id;
+      return ReadElement(member->type, at, nullptr, depth);
     }
     MB_ASSIGN_OR_RETURN(const uint64_t target, Follow(at));
     if (type.kind == Kind::kTable) return ReadTable(composite, target, depth + 1);

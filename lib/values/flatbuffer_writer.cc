@@ -102,11 +102,28 @@ class Writer {
     if (field.storage == Storage::kFixed) {
       return out_.TrackField(slot, PushPlain(field.type, pending.fixed).o);
     }
+    if (field.offset64) {
+      out_.Align(sizeof(uint64_t));
+      const uint64_t distance = out_.GetSize() + sizeof(uint64_t) - pending.value.o;
+      return out_.TrackField(slot, out_.PushElement(distance));
+    }
     out_.AddOffset(slot, pending.value);
     if (field.type.kind != Kind::kUnion) return;
     const flatbuffers::voffset_t tag_slot = flatbuffers::FieldIndexToOffset(field.id - 1);
     out_.AddOffset(tag_slot, pending.tags);
-    out_.AddElement<uint8_t>(tag_slot, pending.tag, 0);
+    if (pending.tag != 0) out_.TrackField(tag_slot, PushTags(field.type, {&pending.tag, 1}, 1).o);
+  }
+
+  // As the union's underlying type has them.
+  Offset PushTags(const Type& type, Bytes tags, size_t min_alignment) {
+    const Composite& members = entity_.CompositeOf(type);
+    const size_t size = schema::ScalarSize(members.tag_kind);
+    std::vector<uint8_t> numbers(tags.size() * size);
+    for (size_t i = 0; i < tags.size(); ++i) {
+      if (const Field* member = members.FindField(tags[i]))
+        schema::SaveInteger(members.tag_kind, member->member_number(), &numbers[i * size]);
+    }
+    return PushPlain({.kind = members.tag_kind}, numbers, min_alignment);
   }
 
   // One or more elements.
@@ -139,9 +156,11 @@ class Writer {
     const std::vector<uint8_t> sorted = SortedStructs(field, stored);
     if (!sorted.empty()) stored = sorted;
     const bool holds_buffer = field.flexbuffer || field.nested_root >= 0;
+    const size_t length_size = field.vector64 ? sizeof(uint64_t) : sizeof(uint32_t);
     PushPlain(
         field.type, stored,
-        std::max<size_t>(field.alignment, holds_buffer ? kInnerBufferAlignment : sizeof(uint32_t)));
+        std::max<size_t>(field.alignment, holds_buffer ? kInnerBufferAlignment : length_size));
+    if (field.vector64) return Offset(out_.PushElement(uint64_t{count}));
     return Offset(out_.PushElement(static_cast<uint32_t>(count)));
   }
 
@@ -171,9 +190,12 @@ class Writer {
       values.push_back(value);
       tags.push_back(KnownTag(type, element));
     }
-    MB_RETURN_IF_ERROR(MakeRoom(values.size() * (sizeof(Offset) + 1)));
+    MB_RETURN_IF_ERROR(MakeRoom(values.size() * (sizeof(Offset) + sizeof(uint64_t))));
     pending.value = out_.CreateVector(values).Union();
-    if (type.kind == Kind::kUnion) pending.tags = out_.CreateVector(tags).Union();
+    if (type.kind == Kind::kUnion) {
+      PushTags(type, tags, sizeof(uint32_t));
+      pending.tags = out_.PushElement(static_cast<uint32_t>(tags.size()));
+    }
     return absl::OkStatus();
   }
 

@@ -114,6 +114,7 @@ class Comparison {
       return Report(pair.where(), "the struct", DescribeStruct(ours_, a),
                     DescribeStruct(theirs_, b));
     }
+    if (a.tag_kind != b.tag_kind) return Report(pair, "the union's underlying type");
     CompareFields(a, b, /*nested=*/true);
   }
 
@@ -167,6 +168,10 @@ class Comparison {
     const Type& b = pair.theirs->type;
     if (pair.ours->id != pair.theirs->id)
       return Report(pair, "the use of an id (a union takes two)");
+    if (pair.ours->wide_tag != pair.theirs->wide_tag) {
+      return Report(pair.where(), "the number", absl::StrCat(pair.ours->member_number()),
+                    absl::StrCat(pair.theirs->member_number()));
+    }
     if (!SameShape(a, b)) {
       const bool only_width = a.is_enum() && b.is_enum() && a.kind != b.kind;
       return Report(pair, only_width ? "the enum's underlying type" : "the type");

@@ -60,6 +60,7 @@ class Reader {
     Copy(from.name(), to.name);
     to.kind = static_cast<Kind>(from.kind());
     to.alignment = from.alignment();
+    to.tag_kind = static_cast<Kind>(from.tag_kind());
     ReadAll(from.fields(), to.fields);
     ReadAll(from.deprecated(), to.deprecated);
   }
@@ -85,6 +86,9 @@ class Reader {
     to.flexbuffer = from.is_flexbuffer();
     Copy(from.hash(), to.hash);
     to.nested_key = from.is_key();
+    to.offset64 = from.offset64();
+    to.vector64 = from.vector64();
+    to.wide_tag = from.wide_tag();
     to.may_be_absent = from.may_be_absent();
   }
 
@@ -140,7 +144,8 @@ class Writer {
     const auto fields = WriteAll<fb::Field>(from.fields);
     const auto deprecated = WriteAll<fb::Deprecated>(from.deprecated);
     return fb::CreateComposite(out_, name, static_cast<fb::Kind>(from.kind), fields, deprecated,
-                               static_cast<uint8_t>(from.alignment));
+                               static_cast<uint8_t>(from.alignment),
+                               static_cast<fb::Kind>(from.tag_kind));
   }
 
   Offset<fb::Field> Write(const Field& from) {
@@ -159,7 +164,8 @@ class Writer {
     return fb::CreateField(out_, name, from.id, static_cast<fb::Kind>(type.kind), type.index,
                            type.vector, type.array_length, type.optional, from.required, quantiser,
                            default_value, from.alignment, from.nested_root, from.flexbuffer, hash,
-                           from.nested_key, from.may_be_absent);
+                           from.nested_key, from.may_be_absent, from.offset64, from.vector64,
+                           from.wide_tag);
   }
 
   Offset<fb::Deprecated> Write(const DeprecatedField& from) {

@@ -86,6 +86,11 @@ struct Field {
   int32_t nested_root = -1;  // (nested_flatbuffer): a table in `composites`.
   bool flexbuffer = false;
   std::string hash;
+  bool offset64 = false;
+  bool vector64 = false;  // It comes with `offset64`.
+  int64_t wide_tag = 0;   // A union member's number in the schema, if that is not from 1 to 255.
+
+  int64_t member_number() const { return wide_tag != 0 ? wide_tag : id; }
 };
 
 // The id of the column that says whether one of the entity's own structs is absent.
@@ -109,7 +114,11 @@ struct Composite {
   uint32_t alignment = 0;
   uint32_t floats = 0;  // How many, if it holds nothing else.
 
+  Kind tag_kind = Kind::kUint8;  // A union's underlying type.
+
   const Field* FindField(uint16_t id) const;
+  // Of a union, by its number in the schema and in FlatBuffers.
+  const Field* FindMember(int64_t number) const;
 };
 
 struct EnumValue {

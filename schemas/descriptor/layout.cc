@@ -55,14 +55,33 @@ uint64_t RoundUp(uint64_t size, uint32_t alignment) {
   return (size + alignment - 1) / alignment * alignment;
 }
 
+bool FitsIn(Kind kind, int64_t value) {
+  uint8_t plain[8];
+  SaveInteger(kind, value, plain);
+  return LoadInteger(kind, plain) == value;
+}
+
+absl::Status CheckTags(const Composite& composite) {
+  const bool is_union = composite.kind == Kind::kUnion;
+  if (is_union ? !IsInteger(composite.tag_kind) : composite.tag_kind != Kind::kUint8)
+    return Bad(composite.name, "a union's underlying type must be an integer");
+  std::set<int64_t> numbers;
+  for (const Field& member : composite.fields) {
+    const int64_t number = member.member_number();
+    if (is_union ? !FitsIn(composite.tag_kind, number) || !numbers.insert(number).second
+                 : member.wide_tag != 0)
+      return Bad(composite.name + "." + member.name,
+                 "its number is taken, or does not fit the union's type");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckEnum(const Enum& definition) {
   MB_RETURN_IF_ERROR(CheckName(definition.name));
   MB_RETURN_IF_ERROR(CheckNames(definition.name, definition.values));
   if (!IsInteger(definition.kind)) return Bad(definition.name, "an enum must be of integers");
   for (const EnumValue& value : definition.values) {
-    uint8_t plain[8];
-    SaveInteger(definition.kind, value.value, plain);
-    if (LoadInteger(definition.kind, plain) != value.value) {
+    if (!FitsIn(definition.kind, value.value)) {
       return Bad(definition.name + "." + value.name, "the value does not fit the enum's type");
     }
   }
@@ -132,7 +151,7 @@ class Layout {
       if (cause != nullptr) return Bad(composite.name + "." + field.name, cause);
       previous_id = field.id;
     }
-    return absl::OkStatus();
+    return CheckTags(composite);
   }
 
   template <class Definition>
@@ -162,6 +181,12 @@ class Layout {
     if (field.alignment != 0 && (!type.vector || !IsAlignment(field.alignment))) {
       return "bad alignment";
     }
+    const bool packed = type.vector && HasFixedSize(type.kind);
+    if ((field.vector64 && !(field.offset64 && packed)) ||
+        (field.offset64 && !packed && (type.vector || type.kind != Kind::kString))) {
+      return "only a vector of scalars or structs can be vector64, and only that or a string "
+             "offset64";
+    }
     if ((field.flexbuffer || field.nested_root != -1) &&
         (!type.vector || type.kind != Kind::kUint8)) {
       return "only [ubyte] can hold a buffer";
@@ -175,8 +200,8 @@ class Layout {
   static const char* MemberFault(Kind owner, const Field& member, int previous_id) {
     const Type& type = member.type;
     if (type.vector || type.optional || type.quantiser || member.required || member.default_value ||
-        member.alignment != 0 || member.flexbuffer || member.nested_root != -1 ||
-        !member.hash.empty() || member.may_be_absent) {
+        member.alignment != 0 || member.flexbuffer || member.nested_root != -1 || member.offset64 ||
+        member.vector64 || !member.hash.empty() || member.may_be_absent) {
       return "it has what only a table's field can have";
     }
     if (owner == Kind::kStruct) {
@@ -278,6 +303,13 @@ const Field* Composite::FindField(uint16_t id) const {
   return field != fields.end() && field->id == id ? &*field : nullptr;
 }
 
+const Field* Composite::FindMember(int64_t number) const {
+  const Field* same = FindField(static_cast<uint16_t>(number));
+  if (same != nullptr && same->member_number() == number) return same;
+  const auto member = std::ranges::find(fields, number, &Field::member_number);
+  return member != fields.end() ? &*member : nullptr;
+}
+
 const Field* EntityType::KeyOf(const Composite& composite) const {
   if (&composite == composites.data()) return key ? &composite.fields[*key] : nullptr;
   const auto field = std::ranges::find_if(composite.fields, &Field::nested_key);
@@ -301,9 +333,11 @@ absl::Status CheckAndLayOut(EntityType& entity) {
   if (!entity.key) return absl::OkStatus();
   if (*entity.key >= entity.fields.size()) return Bad(entity.name, "the key is not a field");
   const Field& key = entity.fields[*entity.key];
-  if (IsComposite(key.type.kind) || key.type.vector || key.type.optional || key.type.quantiser) {
-    return Bad(entity.name + "." + key.name,
-               "a key must be a string, or a scalar that is neither optional nor quantised");
+  if (key.type.kind > Kind::kStruct || key.may_be_absent || key.type.vector || key.type.optional ||
+      key.type.quantiser) {
+    return Bad(
+        entity.name + "." + key.name,
+        "a key must be a string, or a scalar or a struct that is neither optional nor quantised");
   }
   return absl::OkStatus();
 }

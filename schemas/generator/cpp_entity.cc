@@ -51,7 +51,7 @@ struct Traits<@Tag> {
     return codec::Encode(value, record);
   }
   static ::absl::Status EncodeFlatBuffer(codec::Bytes buffer, codec::Record& record) {
-    static const codec::FlatBufferEncoder encoder(Descriptor());
+    static const auto& encoder = *new codec::FlatBufferEncoder(Descriptor());
     return encoder.Encode(buffer, record);
   }
   static codec::Bytes Descriptor() {

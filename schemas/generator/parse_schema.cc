@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "flatbuffers/util.h"
 #include "schemas/descriptor/stored_form.h"
 #include "schemas/generator/schema_file.h"
@@ -67,6 +68,25 @@ std::vector<uint8_t> ScalarDefault(const Type& type, const std::string& constant
   std::vector<uint8_t> stored(StoredSize(no_structs, type));
   Pack(no_structs, type, plain, stored.data());
   return stored;
+}
+
+// A union's underlying type, and its members' own numbers, which AdaptForParser has set aside.
+void RestoreTags(const fb::EnumDef& from, Composite& to) {
+  const fb::Value* type = from.attributes.Lookup(kTagTypeAttribute);
+  const fb::Value* numbers = from.attributes.Lookup(kTagNumbersAttribute);
+  if (type == nullptr || numbers == nullptr) return;
+  // In the order of Kind. Any other type is refused as a bool would be.
+  constexpr std::array kNames = {"byte",  "ubyte",  "short", "ushort", "int",   "uint",
+                                 "long",  "ulong",  "int8",  "uint8",  "int16", "uint16",
+                                 "int32", "uint32", "int64", "uint64"};
+  const auto place =
+      static_cast<size_t>(std::ranges::find(kNames, type->constant) - kNames.begin());
+  to.tag_kind = place < kNames.size() ? static_cast<Kind>(1 + place % 8) : Kind::kBool;
+  for (const auto entry : absl::StrSplit(numbers->constant, ' ', absl::SkipEmpty())) {
+    const std::pair<std::string, std::string> pair = absl::StrSplit(entry, '=');
+    const auto member = std::ranges::find(to.fields, ParseNumber<uint16_t>(pair.first), &Field::id);
+    if (member != to.fields.end()) member->wide_tag = ParseNumber<int64_t>(pair.second);
+  }
 }
 
 // Turns one table, and all that it reaches, into a type. Definitions are numbered breadth first,
@@ -133,9 +153,6 @@ class Converter {
   }
 
   absl::StatusOr<Composite> ConvertUnion(const fb::EnumDef& from) {
-    if (fb::SizeOf(from.underlying_type.base_type) != 1) {
-      return file_.ErrorAt(from, "", "a union's tag must be one byte");
-    }
     Composite to{.name = FullName(from), .kind = Kind::kUnion};
     for (const fb::EnumVal* member : from.Vals()) {
       if (member->IsZero()) continue;
@@ -146,6 +163,7 @@ class Converter {
                            .type = {.kind = *kind, .index = IndexOf(member->union_type)}});
       KeepComment(to.name + "." + member->name, member->doc_comment);
     }
+    RestoreTags(from, to);
     return to;
   }
 
@@ -172,13 +190,14 @@ class Converter {
   }
 
   absl::StatusOr<Field> ConvertField(const fb::StructDef& owner, const fb::FieldDef& from) {
-    const fb::Type& whole = from.value.type;
+    fb::Type whole = from.value.type;
+    const bool vector64 = from.attributes.Lookup("vector64") != nullptr;
+    // Newer parsers give it a base type of its own.
+    if (vector64 && whole.element != fb::BASE_TYPE_NONE && !owner.fixed)
+      whole.base_type = fb::BASE_TYPE_VECTOR;
     const fb::Type element = fb::IsSeries(whole) ? whole.VectorType() : whole;
     const std::optional<Kind> kind = KindOf(element);
-    if (!kind || from.attributes.Lookup("offset64") != nullptr ||
-        from.attributes.Lookup("vector64") != nullptr) {
-      return file_.ErrorAt(owner, from.name, "64-bit offsets are not supported");
-    }
+    if (!kind) return file_.ErrorAt(owner, from.name, "this type is not supported");
     Field to{.name = from.name, .type = {.kind = *kind, .index = IndexOf(element)}};
     if (owner.fixed) {
       if (fb::IsArray(whole)) to.type.array_length = whole.fixed_length;
@@ -187,7 +206,9 @@ class Converter {
     }
     to.type.vector = fb::IsVector(whole);
     to.type.optional = fb::IsScalar(whole.base_type) && from.IsOptional();
-    to.required = from.IsRequired();
+    to.required = from.IsRequired() || (from.key && *kind == Kind::kStruct);
+    to.vector64 = vector64;
+    to.offset64 = vector64 || from.attributes.Lookup("offset64") != nullptr;
     to.may_be_absent = IsSingleStruct(to.type) && !to.required;
     absl::StatusOr<std::optional<Quantiser>> quantiser = QuantiserOf(from);
     if (quantiser.ok()) {

@@ -9,60 +9,12 @@
 #include <mutex>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "flatbuffers/util.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::schema {
 namespace {
-
-struct Token {
-  std::string text;
-  size_t offset = 0;
-  int line = 0;
-};
-
-// Words, numbers and punctuation, without comments and strings.
-std::vector<Token> Tokens(const std::string& text) {
-  const auto in_word = [](char c) {
-    return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '-' || c == '+';
-  };
-  const auto past = [&](const char* end, size_t from) {
-    return std::min(text.find(end, from), text.size()) + std::strlen(end);
-  };
-  std::vector<Token> tokens;
-  int line = 1;
-  for (size_t at = 0, end = 1; at < text.size(); at = end++) {
-    if (text.compare(at, 2, "//") == 0) {
-      end = past("\n", at);
-    } else if (text.compare(at, 2, "/*") == 0) {
-      end = past("*/", at);
-    } else if (text[at] == '"') {
-      end = past("\"", at + 1);
-    } else if (!absl::ascii_isspace(text[at])) {
-      while (in_word(text[at]) && in_word(text[end])) ++end;
-      tokens.push_back({text.substr(at, end - at), at, line});
-    }
-    for (; at < std::min(end, text.size()); ++at) line += text[at] == '\n' ? 1 : 0;
-  }
-  return tokens;
-}
-
-// The parser refuses a bare fraction as an attribute's value, which is how anyone would write
-// (precision: 0.05).
-void QuoteBounds(std::string& text) {
-  const std::vector<Token> tokens = Tokens(text);
-  for (size_t i = tokens.size(); i-- > 3;) {
-    const Token& value = tokens[i];
-    double number = 0;
-    if ((tokens[i - 3].text == "(" || tokens[i - 3].text == ",") &&
-        std::ranges::count(kBounds, tokens[i - 2].text) != 0 && tokens[i - 1].text == ":" &&
-        !absl::ascii_isalpha(value.text[0]) && absl::SimpleAtod(value.text, &number)) {
-      text.replace(value.offset, value.text.size(), '"' + value.text + '"');
-    }
-  }
-}
 
 absl::StatusOr<std::string> ReadText(const std::string& path) {
   std::error_code ignored;
@@ -77,8 +29,7 @@ absl::StatusOr<std::string> ReadText(const std::string& path) {
   }
   // The parser trips over a byte order mark that a comment follows.
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  QuoteBounds(text);
-  return text;
+  return AdaptForParser(text);
 }
 
 // While it lives, the parser reads included files through ReadText. The hook is process-wide.
@@ -112,21 +63,6 @@ class IncludeLoader {
   flatbuffers::LoadFileFunction previous_;
 };
 
-// The parser keeps no line numbers.
-int LineOf(const std::string& text, const std::string& definition, const std::string& field) {
-  const std::vector<Token> tokens = Tokens(text);
-  auto at = std::ranges::adjacent_find(tokens, [&](const Token& a, const Token& b) {
-    return b.text == definition &&
-           (a.text == "table" || a.text == "struct" || a.text == "union" || a.text == "enum");
-  });
-  if (at == tokens.end()) return 1;
-  const int line = at->line;
-  for (; at + 1 != tokens.end() && at->text != "}"; ++at) {
-    if ((at->text == "{" || at->text == ";") && at[1].text == field) return at[1].line;
-  }
-  return line;
-}
-
 // With no language named the parser takes every feature, until its very last check, which wants a
 // language for structs in unions. No one language has every feature, so that check is run again,
 // on a text that adds nothing.
@@ -154,6 +90,10 @@ absl::StatusOr<SchemaFile> SchemaFile::Parse(const std::string& path,
   schema.parser_ = std::make_unique<flatbuffers::Parser>(options);
   // A declaration in the schema turns these to false.
   for (const char* name : {"entity", "clamp"}) schema.parser_->known_attributes_[name] = true;
+  for (const char* name :
+       {"offset64", "vector64", kAnyKeyAttribute, kTagTypeAttribute, kTagNumbersAttribute}) {
+    schema.parser_->known_attributes_[name] = true;
+  }
   for (const char* name : kBounds) schema.parser_->known_attributes_[name] = true;
 
   IncludeLoader loader;
@@ -162,6 +102,7 @@ absl::StatusOr<SchemaFile> SchemaFile::Parse(const std::string& path,
     return absl::InvalidArgumentError(absl::StripAsciiWhitespace(schema.parser_->error_));
   }
   schema.files_ = {path};
+  MB_RETURN_IF_ERROR(schema.RestoreKeys());
   for (const std::string& file : loader.files) {
     const auto same = [&](const std::string& known) {
       std::error_code ignored;
@@ -170,6 +111,22 @@ absl::StatusOr<SchemaFile> SchemaFile::Parse(const std::string& path,
     if (std::ranges::none_of(schema.files_, same)) schema.files_.push_back(file);
   }
   return schema;
+}
+
+absl::Status SchemaFile::RestoreKeys() {
+  for (flatbuffers::StructDef* object : parser_->structs_.vec) {
+    for (flatbuffers::FieldDef* field : object->fields.vec) {
+      if (field->attributes.Lookup(kAnyKeyAttribute) == nullptr) continue;
+      const flatbuffers::Type& type = field->value.type;
+      const bool scalar = flatbuffers::IsScalar(type.base_type) && !field->IsOptional();
+      if (!scalar && !flatbuffers::IsStruct(type) && !flatbuffers::IsArray(type))
+        return ErrorAt(*object, field->name,
+                       "a key must be a string, a struct, or a scalar that is not optional");
+      if (object->has_key) return ErrorAt(*object, field->name, "only one field may be the key");
+      object->has_key = field->key = true;
+    }
+  }
+  return absl::OkStatus();
 }
 
 bool SchemaFile::Declares(const std::string& attribute) const {

@@ -1,18 +1,15 @@
 // A .fbs file as FlatBuffers' parser sees it.
 #pragma once
 
-#include <array>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "flatbuffers/idl.h"
+#include "schemas/generator/schema_text.h"
 
 namespace mirrorbus::schema {
-
-// The attributes that quantise a field.
-inline constexpr std::array kBounds = {"min", "max", "precision"};
 
 class SchemaFile {
  public:
@@ -30,6 +27,9 @@ class SchemaFile {
                        const std::string& cause) const;
 
  private:
+  // Marks those that AdaptForParser has hidden from the parser.
+  absl::Status RestoreKeys();
+
   std::unique_ptr<flatbuffers::Parser> parser_;
   std::vector<std::string> files_;
 };

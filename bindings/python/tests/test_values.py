@@ -293,3 +293,13 @@ def test_mypy_accepts_generated_classes_and_finds_their_misuse(tmp_path):
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     wrong = {f"use.py:{n}" for n, line in enumerate(TYPED_USE.split("\n"), 1) if "# wrong" in line}
     assert set(re.findall(r"^(\S+:\d+): error", output, re.MULTILINE)) == wrong, output
+
+
+def test_a_struct_is_a_key(bus):
+    current = mirrorbus.load_schema(SCHEMAS / "current.fbs")
+    spot = current.Spot(x=1, y=(2, 3))
+    with bus.publish("chunks", current.Chunk) as publisher:
+        chunks = publisher.collection(current.Chunk)
+        chunks.put({"spot": spot, "title": "first"})
+        chunks.put({"spot": (1, (2, 3)), "title": "second"})
+        assert {key: chunk.title for key, chunk in chunks.items()} == {spot: "second"}

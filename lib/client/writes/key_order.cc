@@ -1,29 +1,16 @@
 #include "lib/client/writes/key_order.h"
 
-#include <algorithm>
-
 #include "mirrorbus/detail/codec.h"
 
 namespace mirrorbus::client {
 
 KeyLess::KeyLess(const schema::EntityType& type) {
   const schema::Type& key = type.fields[*type.key].type;
-  kind_ = key.quantiser ? schema::Kind::kUint32 : key.kind;  // Codes rise with their values.
-}
-
-uint64_t KeyLess::Rank(std::string_view key) const {
-  if (key.empty()) return 0;
-  uint64_t bits = 0;
-  const size_t size = std::min(key.size(), sizeof bits);
-  std::memcpy(&bits, key.data(), size);
-  bits <<= 64 - 8 * size;
-  constexpr uint64_t kSign = uint64_t{1} << 63;
-  if (schema::IsFloat(kind_)) return (bits & kSign) != 0 ? ~bits : bits | kSign;
-  return schema::IsSigned(kind_) ? bits ^ kSign : bits;
+  if (key.kind != schema::Kind::kString) order_.emplace(type, key);
 }
 
 bool KeyLess::operator()(std::string_view a, std::string_view b) const {
-  return kind_ == schema::Kind::kString ? a < b : Rank(a) < Rank(b);
+  return order_ ? (*order_)(codec::BytesOf(a), codec::BytesOf(b)) : a < b;
 }
 
 KeyOrder OrderKeys(const detail::Rows& rows) {

@@ -1,16 +1,18 @@
 // A collection's keys in order, for scans.
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 
 #include "mirrorbus/detail/collection.h"
 #include "schemas/descriptor/entity_type.h"
+#include "schemas/descriptor/value_order.h"
 
 namespace mirrorbus::client {
 
-// Compares keys in their stored form: numbers by value, strings by byte.
+// Compares keys in their stored form: numbers by value, structs by member, strings by byte.
 class KeyLess {
  public:
   using is_transparent = void;
@@ -18,8 +20,7 @@ class KeyLess {
   bool operator()(std::string_view a, std::string_view b) const;
 
  private:
-  uint64_t Rank(std::string_view key) const;
-  schema::Kind kind_;
+  std::optional<schema::ValueOrder> order_;  // Unless the key is a string.
 };
 
 using KeyOrder = std::set<std::string, KeyLess>;

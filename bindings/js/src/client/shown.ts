@@ -1,9 +1,10 @@
 // What the application sees of one type: a table with predictions on top, and how that changed.
 import { sameBytes } from "../bytes.js";
+import { encodeField } from "../schema/encode.js";
 import type { Key, KeyRange } from "../schema/entity-type.js";
 import { Kind, rowAt } from "../schema/type.js";
 import type { Type } from "../schema/type.js";
-import { compareKeys, lowerBound } from "../state/key-order.js";
+import { compareKeys, lowerBound, structKey } from "../state/key-order.js";
 import { causeOfRemoval } from "../state/removal-cause.js";
 import type { RemovalCause, View } from "../state/removal-cause.js";
 import type { Row } from "../state/row.js";
@@ -63,6 +64,7 @@ export class Shown {
   /** Lets an exact number stand for a 64-bit key. */
   toKey(key: Key): Key {
     const field = (this.ownType ?? this.#table?.type)?.key;
+    if (field?.composite) return structKey(field, encodeField(field, key) ?? new Uint8Array());
     return typeof key === "number" &&
       (field?.kind === Kind.Int64 || field?.kind === Kind.Uint64) &&
       Number.isSafeInteger(key)
@@ -89,13 +91,14 @@ export class Shown {
     for (const row of this.predicted.values()) if (row) yield row;
   }
 
-  scan({ from, before, prefix, limit = Infinity }: KeyRange): Row[] {
+  scan({ prefix, limit = Infinity, ...ends }: KeyRange): Row[] {
+    const [from, before] = [ends.from, ends.before].map((end) => end && this.toKey(end));
     const first =
       prefix !== undefined && (from === undefined || compareKeys(from, prefix) < 0) ? prefix : from;
     const within = (key: Key) =>
       (first === undefined || compareKeys(key, first) >= 0) &&
       (before === undefined || compareKeys(key, before) < 0) &&
-      (prefix === undefined || String(key).startsWith(prefix));
+      (prefix === undefined || (typeof key === "string" && key.startsWith(prefix)));
     const sorted = this.#table?.sortedKeys() ?? [];
     const keys: Key[] = [];
     for (

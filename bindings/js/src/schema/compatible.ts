@@ -35,6 +35,7 @@ export function checkCompatible(ours: Type, theirs: Type): void {
       }
       const match = other.byId.get(field.id);
       if (!match) continue;
+      if (field.wideTag !== match.wideTag) faults.push(`${name} has another number`);
       if (spell(field) !== spell(match)) {
         faults.push(`${name} is ${spell(field)} here and ${spell(match)} there`);
         continue;

@@ -33,6 +33,7 @@ export function makeField(name: string, id: number, kind: Kind, rest: Partial<Fi
     id,
     kind,
     composite: null,
+    wideTag: 0n,
     enumValues: null,
     vector: false,
     arrayLength: 0,
@@ -168,6 +169,7 @@ export function readDescriptor(bytes: Uint8Array): Type {
     return makeField(table.name() ?? "", table.id(), kind, {
       composite,
       enumValues: isScalar(kind) ? (enums[table.index()] ?? null) : null,
+      wideTag: table.wideTag(),
       vector: table.isVector(),
       arrayLength: table.arrayLength(),
       optional: table.isOptional(),

@@ -2,7 +2,8 @@ import { forwardFromProxies, Handle } from "../handle.js";
 import { readDescriptor } from "./descriptor.js";
 import type { Type } from "./type.js";
 
-export type Key = string | number | bigint | boolean;
+/** An object is the value of a key that is a struct. */
+export type Key = string | number | bigint | boolean | object;
 
 /** An entity whose type is known only at run time. */
 export type AnyEntity = Readonly<Record<string, unknown>>;

@@ -22,6 +22,8 @@ export interface Field {
   id: number;
   kind: Kind;
   composite: Composite | null;
+  /** A union member's number in the schema, or 0 if that is its `id`. */
+  wideTag: bigint;
   enumValues: Map<string, bigint> | null;
   vector: boolean;
   arrayLength: number;

@@ -5,6 +5,7 @@ import { decodeField, decodeFixed } from "../schema/decode.js";
 import type { Key } from "../schema/entity-type.js";
 import { handleBytes, rowAt } from "../schema/type.js";
 import type { Field, Type } from "../schema/type.js";
+import { structKey } from "./key-order.js";
 
 /** Values that do not fit in their handle, by the handle's offset. */
 export type Blobs = ReadonlyMap<number, Uint8Array>;
@@ -73,6 +74,7 @@ export class Row {
   }
 
   get key(): Key {
+    if (this.type.key?.composite) return structKey(this.type.key, this.bytes, this.type.key.offset);
     return (this.type.key && decodeField(this.type.key, this.stored(this.type.key))) as Key;
   }
 

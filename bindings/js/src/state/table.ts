@@ -5,7 +5,7 @@ import { decodeField, decodeFixed } from "../schema/decode.js";
 import type { Key } from "../schema/entity-type.js";
 import { handleBytes, rowAt } from "../schema/type.js";
 import type { Field, Type } from "../schema/type.js";
-import { compareKeys, lowerBound } from "./key-order.js";
+import { compareKeys, lowerBound, structKey } from "./key-order.js";
 import type { Departure } from "./removal-cause.js";
 import { fitsInHandle, longValue, Row, storedIn } from "./row.js";
 import type { Blobs } from "./row.js";
@@ -276,6 +276,7 @@ export class Table {
 
   #keyAt(place: number): Key {
     const { key } = this.type;
+    if (key?.composite) return structKey(key, this.bytes, place * this.stride + key.offset);
     if (key?.storage === "fixed")
       return decodeFixed(key, this.bytes, place * this.stride + key.offset) as Key;
     return (key && decodeField(key, this.stored(place, key))) as Key;

@@ -335,7 +335,7 @@ struct Table {
   }
 
   static void Write(Encoder& out, const T& value) {
-    static const T defaults{};
+    static const T& defaults = *new T{};  // Threads may outlive other statics.
     if (!out.EnterTable()) return;
     Layout<T>::Fields([&]<class Codec>(Field<Codec> field, auto member) {
       const auto fail = [&](const Quantiser& quantiser, double number) {
