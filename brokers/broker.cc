@@ -18,6 +18,8 @@
 #include "brokers/log.h"
 #include "brokers/storage/worker.h"
 #include "lib/transport/batch_scheduling.h"
+#include "lib/transport/blocked_signals.h"
+#include "lib/transport/fork.h"
 #include "lib/transport/keys.h"
 #include "lib/transport/poller.h"
 #include "lib/transport/socket.h"
@@ -124,7 +126,7 @@ class Broker::Server {
     if (parts.database) worker_.emplace(std::move(parts.database), [this] { poller_->Wake(); });
     health_ = hub_.health();
     const transport::BatchScheduling batched;
-    thread_ = std::thread([this] { Run(); });
+    thread_ = transport::StartThread([this] { Run(); });
   }
 
   ~Server() {
@@ -135,8 +137,10 @@ class Broker::Server {
   }
 
   const std::vector<std::string>& endpoints() const { return endpoints_; }
+  bool inherited() const { return stamp_.inherited(); }
 
   absl::Status Reload(const Access& access) {
+    if (inherited()) return transport::InheritedError("broker");
     if (access.secret_key != secret_key_ || access.insecure != insecure_) {
       return absl::FailedPreconditionError(
           "the broker's own key, and whether it is insecure, change only at a restart");
@@ -153,6 +157,7 @@ class Broker::Server {
   }
 
   absl::Status health() const {
+    if (inherited()) return transport::InheritedError("broker");
     if (node_) MB_RETURN_IF_ERROR(node_->health());
     const std::lock_guard lock(mutex_);
     // A plain copy would share memory by a count that ThreadSanitizer cannot see.
@@ -222,6 +227,7 @@ class Broker::Server {
     reloaded_.notify_all();
   }
 
+  const transport::ProcessStamp stamp_;
   const std::string secret_key_;
   const bool insecure_;
   const bool takes_tokens_;
@@ -278,8 +284,16 @@ absl::StatusOr<Broker> Broker::Start(const BrokerOptions& options) {
 
 Broker::Broker(std::unique_ptr<Server> server) : server_(std::move(server)) {}
 Broker::Broker(Broker&& other) noexcept = default;
-Broker& Broker::operator=(Broker&& other) noexcept = default;
-Broker::~Broker() = default;
+
+Broker& Broker::operator=(Broker&& other) noexcept {
+  Broker taken(std::move(other));
+  server_.swap(taken.server_);
+  return *this;
+}
+
+Broker::~Broker() {
+  if (server_ && server_->inherited()) transport::NeverDestroy(std::move(server_));
+}
 
 const std::vector<std::string>& Broker::endpoints() const { return server_->endpoints(); }
 absl::Status Broker::Reload(const Access& access) { return server_->Reload(access); }

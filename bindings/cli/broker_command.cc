@@ -1,10 +1,16 @@
 // `broker`: its settings from flags and a file, its HTTP port, and what signals do to it.
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
 #include <memory>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "bindings/cli/commands.h"
 #include "bindings/cli/config.h"
 #include "bindings/cli/console.h"
@@ -81,7 +87,7 @@ absl::StatusOr<Config> LoadConfig(const BrokerArgs& args) {
   return config;
 }
 
-// Every client takes a descriptor, and ZeroMQ's listener spins once they run out.
+// Every client takes a descriptor, and storage needs some too.
 void FitToDescriptors(Limits& limits) {
   rlimit files = {};
   if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
@@ -92,6 +98,23 @@ void FitToDescriptors(Limits& limits) {
   limits.connections = room;
   Note(absl::StrCat("limits.connections is lowered to ", room, ": the process may open only ",
                     files.rlim_cur, " files"));
+}
+
+// A service's ipc socket is for other accounts, as its loopback port is, but the umask would keep
+// them out. In the folder that systemd makes for the service, that folder's mode decides instead.
+absl::Status OpenServiceSocket(const std::string& endpoint) {
+  namespace fs = std::filesystem;
+  const char* folders = std::getenv("RUNTIME_DIRECTORY");
+  absl::string_view rest = endpoint;
+  if (folders == nullptr || !absl::ConsumePrefix(&rest, "ipc://")) return absl::OkStatus();
+  const fs::path socket = std::string(rest);
+  for (const absl::string_view folder : absl::StrSplit(folders, ':')) {
+    std::error_code error;
+    if (!fs::equivalent(socket.parent_path(), std::string(folder), error)) continue;
+    if (chmod(socket.c_str(), 0666) != 0)
+      return absl::ErrnoToStatus(errno, absl::StrCat("cannot open ", endpoint, " to others"));
+  }
+  return absl::OkStatus();
 }
 
 class Daemon {
@@ -124,6 +147,7 @@ class Daemon {
         options.access.jwt.keys.empty())
       Note("the broker has a key and no users, so it refuses every client");
     for (const std::string& endpoint : broker_->endpoints()) {
+      MB_RETURN_IF_ERROR(OpenServiceSocket(endpoint));
       if (endpoint != kEndpointForHttp) Note(absl::StrCat("listening on ", endpoint));
     }
     if (http) Note(absl::StrCat("inspector at ", http_->url(), "/"));

@@ -36,6 +36,7 @@ absl::StatusOr<std::shared_ptr<BusCore>> BusCore::Make(std::unique_ptr<transport
 }
 
 absl::Status BusCore::TakeRole(Role role) {
+  if (network_->inherited()) return network_->obstacle();
   if (role_ == role || via_broker()) return absl::OkStatus();
   if (role_) {
     return absl::FailedPreconditionError(
@@ -69,6 +70,7 @@ absl::Status BusCore::connection() const {
 }
 
 absl::Status BusCore::NeedBroker(const char* feature) const {
+  if (network_->inherited()) return network_->obstacle();
   if (via_broker()) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrCat(feature, " needs a broker: use Bus::ViaBroker"));
@@ -101,7 +103,7 @@ void BusCore::Work(bool callbacks) {
   if (callbacks && session_ && session_->NextQuestion() != wire::kNever)
     session_->AskApplication(network_->Now());
   Time now = network_->Now();
-  if (now >= next_event_check_) Wait(now);
+  if (now >= next_event_check_ || network_->inherited()) Wait(now);
   if (!session_) return;
   wire::Message message;
   int count = 0;
@@ -142,6 +144,7 @@ bool BusCore::Poll(Duration timeout) {
 
 std::optional<absl::Status> BusCore::WaitFor(
     Duration timeout, const std::function<std::optional<absl::Status>()>& check) {
+  if (network_->inherited()) return network_->obstacle();
   const Time deadline = After(network_->Now(), timeout);
   for (bool last = false;;) {
     if (std::optional<absl::Status> result = check(); result || last) return result;

@@ -11,6 +11,7 @@
 #include "lib/client/maps/mirror_maps.h"
 #include "lib/client/membership.h"
 #include "lib/client/mirror_core.h"
+#include "lib/transport/fork.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus {
@@ -31,6 +32,7 @@ Mirror& Mirror::operator=(Mirror&& other) noexcept {
 }
 
 Mirror::~Mirror() {
+  if (core_ && core_->bus().network().inherited()) transport::NeverDestroy(std::move(core_));
   if (!core_) return;
   const size_t lost = std::ranges::count_if(
       core_->Close(std::nullopt, /*tell=*/false).unconfirmed, [](const UnconfirmedWrite& each) {

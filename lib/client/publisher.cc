@@ -6,6 +6,7 @@
 #include "lib/client/authority.h"
 #include "lib/client/binding.h"
 #include "lib/client/publisher_core.h"
+#include "lib/transport/fork.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus {
@@ -34,6 +35,7 @@ Publisher& Publisher::operator=(Publisher&& other) noexcept {
 }
 
 Publisher::~Publisher() {
+  if (core_ && core_->bus().network().inherited()) transport::NeverDestroy(std::move(core_));
   if (core_) core_->closed = true;
 }
 

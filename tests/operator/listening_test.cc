@@ -125,5 +125,18 @@ TEST_F(ListeningTest, OutOfDescriptorsABrokerServesOnAndNewConnectionsWait) {
   EXPECT_TRUE(waiting.Watch("").value().WaitListed(kPatience).ok());
 }
 
+TEST_F(ListeningTest, OnlyAServicesIpcSocketIsOpenedToOtherAccounts) {
+  namespace fs = std::filesystem;
+  const std::string service = folder_.Path("run/socket");
+  const std::string own = folder_.Path("socket");
+  fs::create_directory(folder_.Path("run"));
+  ChildProcess broker({"sh", "-c", R"(umask 022 && exec "$@")", "sh", MIRRORBUS_PROGRAM, "broker",
+                       "--listen", "ipc://" + own, "--listen", "ipc://" + service},
+                      {"RUNTIME_DIRECTORY=/nowhere:" + folder_.Path("run")});
+  ASSERT_TRUE(Says(broker, "listening on ipc://" + service));
+  EXPECT_NE(fs::status(service).permissions() & fs::perms::others_write, fs::perms::none);
+  EXPECT_EQ(fs::status(own).permissions() & fs::perms::others_write, fs::perms::none);
+}
+
 }  // namespace
 }  // namespace mirrorbus::test

@@ -110,7 +110,11 @@ class PublishedCollection(Collection[V, E]):
         self, values: Iterable[V | dict[str, Any]], cell: int | None = None
     ) -> NDArray[np.uint64]:
         """Puts each in turn, and gives their ids. After an error the earlier ones stay put."""
-        return np.frombuffer(self._rows.put_all(values, cell), np.uint64)
+        if isinstance(values, list | tuple):
+            return np.frombuffer(self._rows.put_all(values, cell), np.uint64)
+        # An iterator may block, and a thread must not be inside C++ when the interpreter exits.
+        ids = bytearray().join(self._rows.put_all((value,), cell) for value in values)
+        return np.frombuffer(ids, np.uint64)
 
     def remove_all(self, ids: ArrayLike) -> None:
         """Removes entities by id. An error removes nothing."""

@@ -239,6 +239,7 @@ def _close_all() -> None:
     _native.begin_exit()
     for each in [*open_buses, *open_brokers]:
         each.close()
+    _native.await_calls()
 
 
 def _disown() -> None:

@@ -65,6 +65,7 @@ DAEMONS = {
     "waiting": "ready.set()\n    while True: bus.poll(None)",
     "committing": "ready.set()\n    while True: publisher.commit(); bus.poll()",
     "in a callback": "mirror.on_commit(stay); publisher.commit()\n    while True: bus.poll(1)",
+    "in an argument": "items.put_all(stay() for _ in [0])",
 }
 
 
