@@ -8,6 +8,7 @@ namespace mirrorbus::client {
 using detail::Binding;
 using detail::RowView;
 using state::GenerationOf;
+using Departure = state::Table::Departure;
 
 namespace {
 
@@ -117,7 +118,7 @@ void Reader::EmitPredicted(Pass pass, const Emit& emit) {
     const RowView after = prediction_->after().At(place);
     if (pass == Pass::kRest && after.Exists()) EmitIfChanged(before, after, emit);
     if (pass == Pass::kRemovals && before.Exists() && !after.Exists())
-      EmitRemoval(before, false, emit);
+      EmitRemoval(before, RemovalCause::kDestroyed, emit);
   }
 }
 
@@ -144,8 +145,16 @@ void* Reader::Attach(size_t attachment, EntityId id, std::shared_ptr<void> objec
   return (attachments_[attachment][id] = std::move(object)).get();
 }
 
-void Reader::EmitRemoval(const RowView& before, bool left_view, const Emit& emit) {
-  emit(*this, {.before = before, .left_view = left_view});
+RemovalCause Reader::CauseOfRemoval(const uint8_t* before, Departure departure) const {
+  if (store_ == nullptr || !store_->view || departure == Departure::kDestroyed)
+    return RemovalCause::kDestroyed;
+  const bool unloaded = !state::Covers(*store_->view, state::CellOf(before));
+  return unloaded || departure == Departure::kMoved ? RemovalCause::kLeftView
+                                                    : RemovalCause::kUnknown;
+}
+
+void Reader::EmitRemoval(const RowView& before, RemovalCause cause, const Emit& emit) {
+  emit(*this, {.before = before, .cause = cause});
   for (auto& objects : attachments_) objects.erase(before.Id());
 }
 
@@ -163,7 +172,8 @@ void Reader::EmitJournal(Pass pass, const Emit& emit) {
     const bool same_entity = GenerationOf(before) == GenerationOf(row);
     if (pass == Pass::kRemovals) {
       if (!same_entity && GenerationOf(before) != 0 && !Covered({before, binding_})) {
-        EmitRemoval({before, binding_}, store_->view && !bound_.table->WasDestroyed(row), emit);
+        EmitRemoval({before, binding_}, CauseOfRemoval(before, bound_.table->DepartureOf(row)),
+                    emit);
       }
     } else if (GenerationOf(row) != 0 && !Covered({row, binding_})) {
       EmitIfChanged({same_entity ? before : nullptr, binding_}, {row, binding_}, emit);
@@ -196,8 +206,7 @@ void Reader::EmitReplacement(Pass pass, const Emit& emit) {
   if (pass == Pass::kRemovals) {
     ForEachRow(old_, [&](const uint8_t* row) {
       if (!Counterpart(row, old_, bound_).Exists() && !Covered({row, &old_})) {
-        EmitRemoval({row, &old_},
-                    store_ != nullptr && store_->view && old_.id_salt == bound_.id_salt, emit);
+        EmitRemoval({row, &old_}, CauseOfRemoval(row, Departure::kUntold), emit);
       }
     });
   } else {

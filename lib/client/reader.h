@@ -75,7 +75,8 @@ class Reader final : public detail::RowReader, public Ground {
   // The same entity in the other of the old and new tables.
   detail::RowView Counterpart(const uint8_t* row, const detail::Binding& from,
                               const detail::Binding& to) const;
-  void EmitRemoval(const detail::RowView& before, bool left_view, const Emit& emit);
+  RemovalCause CauseOfRemoval(const uint8_t* before, state::Table::Departure departure) const;
+  void EmitRemoval(const detail::RowView& before, RemovalCause cause, const Emit& emit);
   void EmitIfChanged(const detail::RowView& before, const detail::RowView& after, const Emit& emit);
 
   schema::TypePtr type_;

@@ -200,12 +200,15 @@ class Table {
   void Differences(const uint8_t* row, std::span<uint64_t> mask) const;
   // If a vector was only edited in place, appends the bytes that differ and returns true.
   bool EditedRanges(const uint8_t* row, uint32_t column, std::vector<ByteRange>& out) const;
-  // Notes in the journal that a row is erased because its entity is no more.
-  void MarkDestroyed(uint8_t* row) {
+  // Notes in the journal what a frame said of a row that is about to be erased.
+  enum class Departure : uint8_t { kUntold, kDestroyed, kMoved };
+  void MarkDeparture(uint8_t* row, Departure departure) {
     Touch(row);
-    if (journaling_) Save<uint32_t>(Before(row) + detail::kRowWritten, 1);
+    if (journaling_) Save(Before(row) + detail::kRowWritten, static_cast<uint32_t>(departure));
   }
-  bool WasDestroyed(const uint8_t* row) const { return Written(Before(row)) != 0; }
+  Departure DepartureOf(const uint8_t* row) const {
+    return static_cast<Departure>(Written(Before(row)));
+  }
 
   // Takes a row out of the journal. Call ResetJournal once that is done for all.
   void Release(uint8_t* row) {

@@ -174,7 +174,8 @@ uint64_t ApplyFrame(const Contents& contents, state::Store& store) {
     for (const Id id : changes.IdsOf(group)) table.Prefetch(id.slot);
     for (const Id id : changes.IdsOf(group)) {
       if (uint8_t* row = table.Find(id)) {
-        if (group.kind == GroupKind::kDestroyed) table.MarkDestroyed(row);
+        table.MarkDeparture(row, group.kind == GroupKind::kDestroyed ? Table::Departure::kDestroyed
+                                                                     : Table::Departure::kMoved);
         Drop(table, row);
       } else if (table.Row(id.slot) != nullptr) {
         ++stale_refs;

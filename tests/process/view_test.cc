@@ -37,7 +37,8 @@ class Removals : public std::map<std::string, std::string> {
   explicit Removals(Mirror& mirror) {
     mirror.Collection<world::Item>().OnChange([this](const Change<world::Item>& change) {
       if (change.kind() != ChangeKind::kRemoved) return;
-      (*this)[std::string(change.entity().name())] += change.left_view() ? "left" : "destroyed";
+      const char* other = change.cause() == RemovalCause::kUnknown ? "unknown" : "destroyed";
+      (*this)[std::string(change.entity().name())] += change.left_view() ? "left" : other;
     });
   }
 };
@@ -126,6 +127,31 @@ TEST_F(Views, LeavingTheViewTakenForDestruction) {
   EXPECT_EQ(removals["moved"], "left");
   EXPECT_EQ(removals["killed"], "destroyed");
   EXPECT_EQ(removals["unloaded"], "left");
+}
+
+TEST_F(Views, DestructionDuringAnOutageTakenForLeavingTheView) {
+  for (const char* name : {"moved", "killed", "kept"}) Place(name, 1, 1);
+  Place("unloaded", 1, 2);
+  Publish();
+  Mirror mirror = Viewing({1, 2});
+  Mirror whole = Subscribe(ViaBroker());
+  for (Mirror* each : {&mirror, &whole})
+    ASSERT_TRUE(Holds(*each, "kept=1 killed=1 moved=1 unloaded=1"));
+  Removals removals(mirror);
+  Removals removals_of_whole(whole);
+
+  StartBroker();
+  Check(mirror.SetView({1}));
+  Place("moved", 1, 9);
+  writer_.Remove("killed");
+  writer_.Commit();
+  ASSERT_TRUE(Holds(mirror, "kept=1"));
+  ASSERT_TRUE(Holds(whole, "kept=1 moved=1 unloaded=1"));
+
+  EXPECT_EQ(removals["killed"], "unknown");
+  EXPECT_EQ(removals["moved"], "unknown");
+  EXPECT_EQ(removals["unloaded"], "left");
+  EXPECT_EQ(removals_of_whole["killed"], "destroyed");
 }
 
 TEST_F(Views, StuckWithTheKindOfViewThatItBeganWith) {

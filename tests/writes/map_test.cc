@@ -197,6 +197,14 @@ TEST_F(Maps, ANumberThatIsOverwrittenKeepsItsKindWriterAndOrder) {
   EXPECT_EQ(heard_, (Lines{"m/n 3>4 by second", "m/later 1>2 by second"}));
 }
 
+TEST_F(Maps, TheDotOfAPatternMatchesANewline) {
+  Lines matched;
+  ASSERT_OK(theirs_.OnChange("user/.*", Note(matched)));
+  for (const char* key : {"user/a\nb", "x\nuser/a"}) ASSERT_OK(mine_.Put(key, 1));
+  Sync();
+  EXPECT_EQ(matched, Lines{"m/user/a\nb _>1 by first"});
+}
+
 TEST_F(Maps, ListenersGetBothValuesAndTheWriterInTheAuthoritysOrder) {
   Lines own;
   Lines matched;

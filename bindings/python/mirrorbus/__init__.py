@@ -31,6 +31,7 @@ from ._records import (
     MirrorState,
     MirrorStats,
     PublisherState,
+    RemovalCause,
     RepairReport,
     TopicInfo,
 )
@@ -81,6 +82,7 @@ __all__ = [
     "PublishedCollection",
     "Publisher",
     "PublisherState",
+    "RemovalCause",
     "RepairReport",
     "Schema",
     "Service",

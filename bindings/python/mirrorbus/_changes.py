@@ -10,7 +10,7 @@ from typing import Any, Generic, Self
 from . import _native
 from ._errors import InvalidError
 from ._handle import Handle
-from ._records import MIRROR_STATES, ChangeKind, MirrorState
+from ._records import MIRROR_STATES, REMOVAL_CAUSES, ChangeKind, MirrorState, RemovalCause
 from ._schema import EntityType, V
 
 CHANGE_LIMIT = 65536
@@ -32,12 +32,16 @@ class Change(Generic[V]):
     """None if it was added."""
     changed: frozenset[str]
     """The fields that differ: all of them for an addition or a removal."""
-    left_view: bool
-    """For a removal: it was not destroyed, as far as the mirror was told."""
+    cause: RemovalCause | None
+    """Only a removal has one."""
+
+    @property
+    def left_view(self) -> bool:
+        return self.cause is RemovalCause.LEFT_VIEW
 
 
 def read_change(entity_type: EntityType, row: _native.RowChange) -> Change[Any]:
-    entity_id, cell, before, after, places, left_view = row.read(entity_type.codec)
+    entity_id, cell, before, after, places, number = row.read(entity_type.codec)
     names = entity_type.names
     if before is None or after is None:
         kind = ChangeKind.ADDED if before is None else ChangeKind.REMOVED
@@ -46,7 +50,8 @@ def read_change(entity_type: EntityType, row: _native.RowChange) -> Change[Any]:
         kind = ChangeKind.UPDATED
         changed = frozenset([names[place] for place in places])
     entity = before if after is None else after
-    return Change(kind, entity_type.name, entity_id, cell, entity, before, changed, left_view)
+    cause = REMOVAL_CAUSES[number] if after is None else None
+    return Change(kind, entity_type.name, entity_id, cell, entity, before, changed, cause)
 
 
 class Changes(Generic[V]):

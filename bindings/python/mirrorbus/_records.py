@@ -39,6 +39,14 @@ class ChangeKind(enum.StrEnum):
     REMOVED = "removed"
 
 
+class RemovalCause(enum.StrEnum):
+    DESTROYED = "destroyed"
+    LEFT_VIEW = "left_view"
+    """It moved to a cell outside the view, or its cell was unloaded."""
+    UNKNOWN = "unknown"
+    """Either: a mirror with a view found it missing, as after a reconnection."""
+
+
 class Fate(enum.StrEnum):
     CONFIRMED = "confirmed"
     """The verified state includes it. On a durable topic, that is stored."""
@@ -53,6 +61,7 @@ class Fate(enum.StrEnum):
 MIRROR_STATES = tuple(MirrorState)
 PUBLISHER_STATES = tuple(PublisherState)
 CHANGE_KINDS = tuple(ChangeKind)
+REMOVAL_CAUSES = tuple(RemovalCause)
 FATES = tuple(Fate)
 
 

@@ -42,7 +42,7 @@ void BindTypes(nb::module_& module) {
       .def("type_name", [=](const RowChange& self) { return Py(present(self).Type().name); })
       .def("descriptor", [=](const RowChange& self) { return DescriptorOf(present(self).Type()); })
       .def("read", [=](const RowChange& self, const Codec& codec) {
-        const auto& [before, after, left_view] = self;
+        const auto& [before, after, cause] = self;
         const bool both = before.Exists() && after.Exists();
         nb::list changed;
         for (size_t field = 0; both && field < codec.type().fields.size(); ++field) {
@@ -52,7 +52,7 @@ void BindTypes(nb::module_& module) {
           return row.Exists() ? codec.Value(row) : nb::none();
         };
         return nb::make_tuple(present(self).Id().bits(), present(self).InCell(), value(before),
-                              value(after), changed, left_view);
+                              value(after), changed, static_cast<int>(cause));
       });
 }
 

@@ -200,6 +200,27 @@ def test_a_view_follows_a_moving_position(bus):
     until(lambda: len(items) == 2, bus)
 
 
+def test_a_removal_has_its_cause_or_says_that_it_is_unknown(bus):
+    publisher = bus.publish("shop", shop.Item)
+    mirror = bus.subscribe("shop", shop.Item, view=[1])
+    items, changes = publisher.collection(shop.Item), []
+    mirror.collection(shop.Item).on_change(changes.append)
+    ids = {name: items.put({"name": name}, 1).entity_id for name in ("moved", "killed", "missed")}
+    deliver(publisher, mirror)
+    assert {change.cause for change in changes} == {None}
+    items.put({"name": "moved"}, 2)
+    items.remove(ids["killed"])
+    deliver(publisher, mirror)
+    successor = bus.publish("shop", shop.Item, if_taken="replace")
+    successor.commit()
+    until(lambda: len(changes) == 6, bus)
+    assert {change.entity.name: (change.cause, change.left_view) for change in changes[3:]} == {
+        "moved": (mirrorbus.RemovalCause.LEFT_VIEW, True),
+        "killed": (mirrorbus.RemovalCause.DESTROYED, False),
+        "missed": (mirrorbus.RemovalCause.UNKNOWN, False),
+    }
+
+
 def test_a_grid_of_cubes_has_cells_of_its_own():
     cubes = mirrorbus.Grid(10, dimensions=3)
     cell = cubes.cell_at((-1, 0, 25))

@@ -228,6 +228,14 @@ def test_increments_and_swaps_are_decided_by_the_authority(bus, broker):
     assert "j" not in shared
 
 
+def test_the_dot_of_a_pattern_matches_a_newline(bus):
+    shared, heard = bus.subscribe("room", maps=True).map("m"), []
+    shared.on_change(lambda change: heard.append(change.key), pattern="user/.*")
+    for key in ("user/a\nb", "x\nuser/a"):
+        shared.increment(key, 1).wait(PATIENCE)
+    assert heard == ["user/a\nb"]
+
+
 def test_a_veto_reverts_a_write(authority, client):
     @authority.add_map_veto
     def veto(change):

@@ -223,7 +223,9 @@ absl::Status SharedMap::CompareAndSet(std::string_view key, const std::optional<
 void SharedMap::OnChange(OnMapChange callback) const { maps_->Listen(name_, std::move(callback)); }
 
 absl::Status SharedMap::OnChange(std::string_view pattern, OnMapChange callback) const {
-  const auto expression = std::make_shared<RE2>(std::string(pattern), RE2::Quiet);
+  RE2::Options options(RE2::Quiet);
+  options.set_dot_nl(true);
+  const auto expression = std::make_shared<RE2>(std::string(pattern), options);
   if (!expression->ok())
     return absl::InvalidArgumentError(absl::StrCat("bad pattern for keys: ", expression->error()));
   OnChange([expression, callback = std::move(callback)](const MapChange& change) {

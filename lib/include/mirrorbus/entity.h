@@ -49,6 +49,12 @@ struct LobbyEntry {
 
 enum class ChangeKind { kAdded, kUpdated, kRemoved };
 
+enum class RemovalCause {
+  kDestroyed,
+  kLeftView,  // It moved to a cell outside the view, or its cell was unloaded.
+  kUnknown,   // Either: a mirror with a view found it missing, as after a reconnection.
+};
+
 struct CommitInfo {
   uint64_t number = 0;  // 0 before the first commit.
   uint64_t tick = 0;    // What the publisher passed to Commit.

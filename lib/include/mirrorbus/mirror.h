@@ -71,9 +71,11 @@ class Change {
   View entity() const { return View(rows_.after.Exists() ? rows_.after : rows_.before); }
   // The entity as it was or, if added, as it is now.
   View before() const { return View(rows_.before.Exists() ? rows_.before : rows_.after); }
-  // For a removal: the entity was not destroyed, as far as the mirror was told. It moved to a cell
-  // outside the view, or its cell was unloaded, or a view's repair found it missing.
-  bool left_view() const { return rows_.left_view; }
+  // Only a removal has one.
+  std::optional<RemovalCause> cause() const {
+    return rows_.after.Exists() ? std::nullopt : std::optional(rows_.cause);
+  }
+  bool left_view() const { return cause() == RemovalCause::kLeftView; }
   // True of every field of an entity that was added or removed.
   bool Changed(typename Traits<T>::Field field) const {
     return kind() != ChangeKind::kUpdated ||

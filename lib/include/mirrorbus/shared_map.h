@@ -77,7 +77,7 @@ class SharedMap {
   // Listeners run inside Poll, and last as long as the mirror or publisher. The authority's hear
   // only of its clients' changes.
   void OnChange(OnMapChange callback) const;
-  // For the keys that an RE2 pattern matches as a whole.
+  // For the keys that an RE2 pattern matches as a whole. Its `.` matches a newline too.
   absl::Status OnChange(std::string_view pattern, OnMapChange callback) const;
 
  private:

@@ -90,7 +90,7 @@ class RowWriter : public Rows {
 struct RowChange {
   RowView before;
   RowView after;
-  bool left_view = false;
+  RemovalCause cause = RemovalCause::kDestroyed;  // Of a removal.
 };
 
 class RowReader : public Rows {
