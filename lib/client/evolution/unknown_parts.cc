@@ -64,7 +64,7 @@ class PartKeeper {
       const schema::Field* member = element.empty() ? nullptr : Known(composite, element[0]);
       if (member == nullptr || member->type.kind != schema::Kind::kTable) return std::nullopt;
       std::optional<std::string> key = Key(type_.CompositeOf(member->type), element.subspan(1));
-      if (key) key->insert(0, codec::TextOf(element.first(1)));
+      if (key) key->push_back(static_cast<char>(element[0]));
       return key;
     }
     const schema::Field* key = type_.KeyOf(composite);
