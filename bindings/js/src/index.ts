@@ -1,6 +1,6 @@
 export { Bus, type BusOptions } from "./client/bus.js";
 export type { Credential } from "./client/admission.js";
-export type { CloseOptions, CloseReport } from "./client/closing.js";
+export type { CloseOptions, CloseReport, UnconfirmedWrite } from "./client/closing.js";
 export { cellOf, idOf, type Change, type Collection } from "./client/collection.js";
 export type { Directory, TopicInfo } from "./client/directory.js";
 export type { WaitOptions } from "./client/listeners.js";

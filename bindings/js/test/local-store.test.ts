@@ -3,9 +3,10 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setImmediate } from "node:timers/promises";
 import type { Mirror } from "mirrorbus";
 import { connect } from "./clients.js";
-import { Move, Shape } from "./generated/whiteboard_mirrorbus.js";
+import { Move, Point, Shape } from "./generated/whiteboard_mirrorbus.js";
 import { eventually, patience, Program } from "./programs.js";
 import type { Scope } from "./programs.js";
 import { allSent, codeOf, cut, newStore, shapesOf, startBoard, startRoom } from "./writers.js";
@@ -111,6 +112,62 @@ await test("a writer that is killed at any moment has each stored write run once
   await mirror.waitSettled(patience);
   assert.deepEqual(faults, []);
   assert.ok(Number((await truth()).n) >= stored);
+});
+
+await test("a write that the store has is not told as rejected until a restart would agree", async (t) => {
+  const { proxy, open } = await startRoom(t);
+  proxy.cut();
+  const ways = {
+    cancelled: `console.log(mirror.cancel(mirror.lastWrite));`,
+    replaced: `map.with({ latest: "k" }).set("k", "new");`,
+  };
+  for (const [way, takeBack] of Object.entries(ways)) {
+    const localStore = newStore();
+    const body = `
+      const outcome = map.with({ latest: "k" }).set("k", "old");
+      await mirror.waitStored();
+      ${takeBack}
+      console.log((await outcome).fate);
+      process.kill(process.pid, "SIGKILL");`;
+    const writer = runWriter(t, proxy.url, localStore, body);
+    await writer.says(/rejected/);
+    await writer.stop();
+    const mirror = open({ localStore });
+    await mirror.waitStored(patience);
+    assert.deepEqual(
+      [writer.output, shown(mirror)],
+      way === "cancelled" ? ["requested\nrejected\n", {}] : ["rejected\n", { k: "new" }],
+    );
+  }
+});
+
+await test("a cancelled write that the store cannot drop ends as stored", async (t) => {
+  const { proxy, open } = await startRoom(t);
+  proxy.cut();
+  const localStore = join(newStore(), "store");
+  const mirror = open({ localStore });
+  const outcome = mirror.map("m").set("k", true);
+  await mirror.waitStored(patience);
+  renameSync(localStore, `${localStore}.away`);
+  assert.equal(mirror.cancel(mirror.lastWrite), "requested");
+  const { unconfirmed } = await mirror.close();
+  assert.deepEqual([codeOf(await outcome), unconfirmed.length], ["stored", 1]);
+});
+
+await test("waiting for the store covers inputs, and ends though more keep coming", async (t) => {
+  const { proxy, open } = await startRoom(t);
+  proxy.cut();
+  const localStore = join(newStore(), "store");
+  const mirror = open({ localStore });
+  await mirror.waitStored(patience);
+  mirror.send(Point, { x: 1 });
+  const stored = mirror.waitStored(patience).then(() => true);
+  while (!(await Promise.race([stored, setImmediate(false)])))
+    mirror.send(Point, { x: 2 }, { latest: "cursor" });
+  await mirror.waitStored(patience);
+  renameSync(localStore, `${localStore}.away`);
+  mirror.send(Point, { x: 3 });
+  await assert.rejects(mirror.waitStored(patience), /cannot write to the local store/);
 });
 
 await test("two mirrors share a store, and the next one sends what both left", async (t) => {

@@ -11,15 +11,20 @@ import { GreetingKind } from "../src/generated/mirrorbus/fb/greeting-kind.js";
 import { GreetingT } from "../src/generated/mirrorbus/fb/greeting.js";
 import { NoteBody } from "../src/generated/mirrorbus/fb/note-body.js";
 import { NoteT } from "../src/generated/mirrorbus/fb/note.js";
+import { OutcomeT } from "../src/generated/mirrorbus/fb/outcome.js";
 import { PieceT } from "../src/generated/mirrorbus/fb/piece.js";
 import { RequestKind } from "../src/generated/mirrorbus/fb/request-kind.js";
 import type { RequestT } from "../src/generated/mirrorbus/fb/request.js";
 import { ServingT } from "../src/generated/mirrorbus/fb/serving.js";
+import { SubscribeT } from "../src/generated/mirrorbus/fb/subscribe.js";
 import { eventually } from "./programs.js";
 import type { Scope } from "./programs.js";
 import type { Step } from "./vectors.js";
 
 export class ScriptedBroker {
+  /** The client's token in each Subscribe, in hex. */
+  readonly tokens: string[] = [];
+  #notesSeen = 0n;
   #socket: WebSocket | undefined;
   #channel = 0;
   #sent = 0n;
@@ -64,6 +69,19 @@ export class ScriptedBroker {
         frame,
       );
     }
+    await this.#probe();
+  }
+
+  /** Pauses the subscription, as for a client id of another user's. Returns once that is read. */
+  async refuseClient(): Promise<void> {
+    await eventually("a subscription", () => this.#channel);
+    const message = "this client id belongs to another user";
+    const outcome = Object.assign(new OutcomeT(this.#channel), { code: 6, message, paused: true });
+    this.#send({ notes: [new NoteT(NoteBody.Outcome, outcome)], notesFrom: this.#notes++ });
+    await this.#probe();
+  }
+
+  async #probe(): Promise<void> {
     this.#send({ probe: true });
     await eventually("the answer to a probe", () => this.#seen === this.#sent);
   }
@@ -74,6 +92,9 @@ export class ScriptedBroker {
         greeting: new GreetingT(GreetingKind.Welcome, greeting.nonce, greeting.heartbeatUs),
       });
     this.#channel ||= notes.at(0)?.body?.channel ?? 0;
+    this.#notesSeen += BigInt(notes.length);
+    for (const { body } of notes)
+      if (body instanceof SubscribeT) this.tokens.push(Buffer.from(body.token).toString("hex"));
     this.#request = requests.at(-1) ?? this.#request;
     this.#seen = received;
   }
@@ -82,7 +103,9 @@ export class ScriptedBroker {
     if (!members.greeting) this.#sent++;
     const builder = new Builder();
     builder.finish(
-      Object.assign(new EnvelopeT(2, 7n, this.#sent), { notesSeen: 1n }, members).pack(builder),
+      Object.assign(new EnvelopeT(2, 7n, this.#sent), { notesSeen: this.#notesSeen }, members).pack(
+        builder,
+      ),
     );
     const envelope = builder.asUint8Array();
     const head = Buffer.alloc(8 + Math.ceil(envelope.length / 8) * 8);

@@ -108,8 +108,8 @@ await test("a lost write holds later ones, unless it is latest-only or an input 
     const { log, see, add, work } = start(handlesLostInputs);
     add(lost);
     work(0);
-    add();
     see({ log: 8n });
+    add();
     return work(0).length === 0 && log.position.held;
   };
   const input = { mutation: false };

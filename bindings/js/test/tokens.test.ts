@@ -1,6 +1,6 @@
 // Tokens that are refused, expire, and are replaced.
 import assert from "node:assert/strict";
-import { createHmac, generateKeyPairSync, randomBytes, sign as signBytes } from "node:crypto";
+import { generateKeyPairSync, sign as signBytes } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
@@ -9,24 +9,8 @@ import type { BusOptions } from "mirrorbus";
 import { connect } from "./clients.js";
 import { Broker, eventually, patience, scratchFolder } from "./programs.js";
 import { LinkProxy } from "./proxy.js";
+import { encode, secret, sign } from "./signing.js";
 import { allSent, codeOf, cut } from "./writers.js";
-
-const secret = randomBytes(24).toString("hex");
-
-const encode = (part: object) => Buffer.from(JSON.stringify(part)).toString("base64url");
-
-/** `life` is in seconds. */
-function sign(life: number, claims = {}, key = secret): string {
-  const exp = Math.ceil(Date.now() / 1000) + life;
-  const rights = { subscribe: ["room"], write: ["room"] };
-  const text = [
-    { alg: "HS256", typ: "JWT" },
-    { sub: "ada", exp, mirrorbus: rights, ...claims },
-  ]
-    .map(encode)
-    .join(".");
-  return `${text}.${createHmac("sha256", key).update(text).digest("base64url")}`;
-}
 
 async function setUp(
   t: TestContext,

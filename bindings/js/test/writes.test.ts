@@ -196,7 +196,13 @@ for (const choice of ["resumeWrites", "discardWrites"] as const) {
     await other.mutate("add", Shape, { id: "other" });
     await eventually("the other's shape", () => shapesOf(second).includes("other"));
     assert.deepEqual([second.writesHeld, second.pendingWrites[0].sent], [true, false]);
+    const later = new Promise<Outcome>((resolve) =>
+      second.onSettled((_, outcome) => {
+        resolve(outcome);
+      }),
+    );
     second[choice]();
+    assert.equal(codeOf(await later), choice === "resumeWrites" ? "confirmed" : "Cancelled");
     await second.mutate("add", Shape, { id: "z" });
     assert.deepEqual(shapesOf(second), [
       ...(choice === "resumeWrites" ? ["later"] : []),
@@ -205,6 +211,31 @@ for (const choice of ["resumeWrites", "discardWrites"] as const) {
     ]);
   });
 }
+
+await test("a write that is made after a record was lost is held too", async (t) => {
+  const { broker, proxy, startAuthority, open } = await startBoard(t);
+  const warn = t.mock.method(console, "warn", () => undefined);
+  const authority = startAuthority();
+  const mirror = open();
+  await mirror.mutate("add", Shape, { id: "old" });
+  proxy.silence();
+  const lost = mirror.mutate("add", Shape, { id: "lost" });
+  await allSent(mirror);
+  await cut(proxy, mirror);
+  await Promise.all([authority.stop(), broker.program.stop()]);
+  await broker.start();
+  startAuthority();
+  proxy.mend();
+  assert.deepEqual([codeOf(await lost), mirror.writesHeld], ["unknown", true]);
+  assert.match(String(warn.mock.calls.at(0)?.arguments), /resumeWrites or discardWrites/);
+  void mirror.mutate("add", Shape, { id: "cancelled" });
+  assert.deepEqual([mirror.cancel(mirror.lastWrite), mirror.writesHeld], ["cancelled", true]);
+  const discarded = mirror.mutate("add", Shape, { id: "discarded" });
+  mirror.discardWrites();
+  const last = mirror.mutate("add", Shape, { id: "last" });
+  assert.deepEqual(await codesOf([discarded, last]), ["Cancelled", "confirmed"]);
+  assert.deepEqual(shapesOf(mirror), ["last"]);
+});
 
 await test("an authority that is slow to answer gets probes, and no copies", async (t) => {
   const { proxy, startAuthority, open } = await startBoard(t);
@@ -255,6 +286,20 @@ await test("closing reports what is unconfirmed, and whether it was sent", async
   );
   assert.deepEqual(unconfirmed[1].read(Move), { id: "one", x: 3, y: 0 });
   assert.deepEqual(await codesOf([sent, unsent]), ["unknown", "Cancelled"]);
+});
+
+await test("closing reports a write that is refused while it waits", async (t) => {
+  const { open } = await startRoom(t);
+  const mirror = open();
+  const map = mirror.map("m");
+  assert.equal(codeOf(await map.compareAndSet("k", 1n, 2n)), "Aborted");
+  void map.compareAndSet("k", 1n, 2n);
+  void map.set("k", 3n);
+  const { unconfirmed } = await mirror.close({ linger: patience.timeout });
+  assert.deepEqual(
+    unconfirmed.map(({ number, outcome }) => `${number} ${codeOf(outcome)}`),
+    ["2 Aborted"],
+  );
 });
 
 await test("a write without the right is rejected alone", async (t) => {

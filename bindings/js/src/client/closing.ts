@@ -1,7 +1,9 @@
 // Closes a subscription once its writes are settled, or have stopped making progress.
 import { invalid, MirrorbusError } from "../errors.js";
+import type { Outcome } from "../writes/outcome.js";
 import { PendingWrite } from "../writes/pending-write.js";
 import { until } from "./listeners.js";
+import type { StoreKeeper } from "./store-keeper.js";
 import type { Subscription } from "./subscription.js";
 
 export interface CloseOptions {
@@ -9,9 +11,11 @@ export interface CloseOptions {
   linger?: number;
 }
 
+export type UnconfirmedWrite = PendingWrite & { readonly outcome: Outcome };
+
 export interface CloseReport {
-  /** The writes that were still pending. A local store keeps them; else those not `sent` never run. */
-  readonly unconfirmed: readonly PendingWrite[];
+  /** The writes that were pending when closing began, and did not end confirmed or replaced. */
+  readonly unconfirmed: readonly UnconfirmedWrite[];
 }
 
 export function lingerOf({ linger = 3000 }: CloseOptions): number {
@@ -39,8 +43,12 @@ async function waitWhileProgressing(core: Subscription, linger: number): Promise
 }
 
 /** With nothing to wait for, the subscription has ended by the time that this returns. @internal */
-export async function close(core: Subscription, linger: number): Promise<CloseReport> {
-  core.closing = true;
+export async function close(
+  core: Subscription,
+  linger: number,
+  keeper: StoreKeeper | undefined,
+): Promise<CloseReport> {
+  core.writes.closing = true;
   if (core.loading && core.writes.pending.length > 0)
     await until(
       core.events.news,
@@ -51,5 +59,10 @@ export async function close(core: Subscription, linger: number): Promise<CloseRe
   if (linger > 0 && mayProgress(core)) await waitWhileProgressing(core, linger);
   core.leave(new MirrorbusError("Cancelled", "the mirror is closed"));
   await core.ended;
-  return { unconfirmed: core.writes.unconfirmed.map((write) => new PendingWrite(write)) };
+  await keeper?.done;
+  return {
+    unconfirmed: core.writes.unconfirmed.map(([write, outcome]) =>
+      Object.assign(new PendingWrite(write), { outcome }),
+    ),
+  };
 }

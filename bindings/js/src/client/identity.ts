@@ -23,6 +23,11 @@ export function newIdentity({ join, maps, token, types = [] }: SubscribeOptions)
   return { token: bytes, opener: random64(), claimed: maps === true && types.length > 0 };
 }
 
+/** Another client of the same kind. */
+export function renewIdentity({ claimed }: Identity): Identity {
+  return { ...newIdentity({ join: true }), claimed };
+}
+
 export function clientIdOf({ token }: Identity): bigint | undefined {
   if (token.length === 0) return undefined;
   return BigInt.asUintN(62, viewOf(sha256(token)).getBigUint64(0, true));

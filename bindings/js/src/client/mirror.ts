@@ -16,6 +16,7 @@ import { PendingWrite } from "../writes/pending-write.js";
 import type { Mutator } from "../writes/transaction.js";
 import type { WriteOptions } from "../writes/write.js";
 import type { Credential } from "./admission.js";
+import { whyHeld } from "../writes/writes.js";
 import { close, lingerOf } from "./closing.js";
 import type { CloseOptions, CloseReport } from "./closing.js";
 import { Change, Collection } from "./collection.js";
@@ -153,10 +154,7 @@ export class Mirror extends Handle {
    * have stopped making progress. It takes no new ones meanwhile. The promise never rejects.
    */
   close(options: CloseOptions = {}): Promise<CloseReport> {
-    return close(this.#core, lingerOf(options)).then(async (report) => {
-      await this.#keeper?.done;
-      return report;
-    });
+    return close(this.#core, lingerOf(options), this.#keeper);
   }
 
   /** Replaces the credential or its callback. A mirror that was refused goes on, with its edits. */
@@ -167,18 +165,19 @@ export class Mirror extends Handle {
   }
 
   /**
-   * Waits until the local store has been read, and has every mutation that was made or cancelled.
+   * Waits until the local store has been read, and has every write made or cancelled so far.
    * Rejects if it cannot be read or written.
    */
   waitStored(options: WaitOptions = {}): Promise<void> {
     const core = this.#core;
+    let stored: (() => boolean) | undefined;
     const ready = () => {
       if (!this.#keeper)
         throw new MirrorbusError(
           "FailedPrecondition",
           "subscribe with `localStore` to store writes",
         );
-      if (!core.loading && core.writes.allStored) return true;
+      if (!core.loading && (stored ??= core.writes.checkpoint())()) return true;
       const error = core.writes.journal?.error ?? core.failure;
       if (error) throw error;
       return false;
@@ -206,7 +205,7 @@ export class Mirror extends Handle {
 
   // ---- Clients of an authority.
 
-  /** With `join`. With a local store it is undefined until that has been read. */
+  /** With `join`. It is undefined until a local store has been read, and changes with the user. */
   get clientId(): bigint | undefined {
     return this.#core.loading ? undefined : this.#core.clientId;
   }
@@ -268,13 +267,8 @@ export class Mirror extends Handle {
   /** Waits until no mutation is pending. A timeout takes none back. Rejects while writes are held. */
   waitSettled(options: WaitOptions = {}): Promise<void> {
     return this.#wait(() => {
-      if (this.writesHeld) {
-        throw new MirrorbusError(
-          "FailedPrecondition",
-          "the authority lost its record of earlier writes: call resumeWrites or discardWrites",
-        );
-      }
-      return !this.#core.loading && this.pendingMutations === 0;
+      if (this.writesHeld) throw new MirrorbusError("FailedPrecondition", whyHeld);
+      return !this.#core.loading && !this.#core.writes.unsettled;
     }, options);
   }
 
@@ -318,7 +312,7 @@ export class Mirror extends Handle {
     this.#core.writes.release("resume");
   }
 
-  /** Rejects the writes that are held, with `Cancelled`. */
+  /** Rejects the writes that are held, with `Cancelled`, and lets later ones go. */
   discardWrites(): void {
     this.#core.writes.release("discard");
   }

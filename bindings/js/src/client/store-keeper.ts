@@ -64,7 +64,7 @@ export class StoreKeeper {
   #search(slots: Slots): Promise<void> {
     const search = async () => {
       for await (const [name, slot] of slots.takeAbandoned(this.#tried)) {
-        if (this.core.failure || this.core.closing) await slot.release();
+        if (this.core.writes.closing) await slot.release();
         else this.#adopt(name, slot);
       }
     };
@@ -78,7 +78,11 @@ export class StoreKeeper {
     helper.restore({ slot, state: undefined, borrowed: false }, this.core.writes);
     helper.finishLoading();
     helper.events.news.add(() => {
-      if (helper.failure || helper.writes.log.writes.length > 0) return;
+      const { failure, error, writes } = helper;
+      if (failure) return;
+      // Another user's slot is left for that user.
+      if (error?.code === "AlreadyExists") helper.leave(error);
+      if (helper.failure || writes.log.writes.length > 0 || writes.log.position.held) return;
       this.#tried.delete(name);
       helper.leave(new MirrorbusError("Cancelled", "the slot's writes are settled"));
     });

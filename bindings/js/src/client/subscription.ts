@@ -33,7 +33,7 @@ import type { WritesOwner } from "../writes/writes.js";
 import { Admission } from "./admission.js";
 import { Contents } from "./contents.js";
 import type { Changes } from "./contents.js";
-import { clientIdOf, newIdentity } from "./identity.js";
+import { clientIdOf, newIdentity, renewIdentity } from "./identity.js";
 import type { Identity } from "./identity.js";
 import { Listeners } from "./listeners.js";
 import type { SubscribeOptions } from "./options.js";
@@ -69,14 +69,17 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
   clientId: bigint | undefined;
   /** It waits for its local store, and does not subscribe yet. */
   loading: boolean;
-  /** It takes no more writes. */
-  closing = false;
   failure: MirrorbusError | undefined;
   trouble: Trouble | undefined;
   serving: ServingT | undefined;
 
   readonly #note: SubscribeT;
   #identity: Identity;
+  /** The client's token is not the application's, and is not a replacement that has yet to serve. */
+  #tokenRenewable: boolean;
+  readonly #tokenGiven: boolean;
+  /** The broker has said in this session that the client id is another user's. */
+  #clientTaken = false;
   #link: Link | undefined;
   /** It is shown until the replica has a state. */
   #restored: RestoredState | undefined;
@@ -102,6 +105,8 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
     this.#note = Object.assign(new SubscribeT(channel, topic, intervalOf(maxRate)), { maps });
     this.#identity = newIdentity(options);
     this.clientId = clientIdOf(this.#identity);
+    this.#tokenGiven = options.token !== undefined;
+    this.#tokenRenewable = !this.#tokenGiven;
     this.loading = localStore !== undefined;
     this.admission = new Admission(credential, () => {
       this.wake();
@@ -120,7 +125,7 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
 
   get state(): MirrorState {
     if (this.failure) return "failed";
-    if (this.trouble?.kind === "paused" || this.admission.refusal) return "paused";
+    if (this.trouble?.kind === "paused" || this.#refusal) return "paused";
     const { state } = this.replica;
     return this.#restored && state !== "failed" ? "stale" : state;
   }
@@ -137,10 +142,14 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
 
   /** Why it is paused, has no connection, or cannot store its writes. */
   get #obstacle(): MirrorbusError | undefined {
-    const { trouble, admission, writes } = this;
+    const { trouble, writes } = this;
     if (trouble?.kind === "paused") return trouble.error;
     const failing = trouble?.kind === "failing" ? trouble.error : undefined;
-    return admission.refusal ?? writes.journal?.error ?? failing;
+    return this.#refusal ?? writes.journal?.error ?? failing;
+  }
+
+  get #refusal(): MirrorbusError | undefined {
+    return this.admission.refusal ?? this.writes.authorship.conflict;
   }
 
   get hasPublisher(): boolean {
@@ -188,7 +197,7 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
     options: WriteOptions,
   ): Promise<Outcome> {
     if (this.failure) throw this.failure;
-    if (this.closing) throw new MirrorbusError("Cancelled", "the mirror is closing");
+    if (this.writes.closing) throw new MirrorbusError("Cancelled", "the mirror is closing");
     if (this.clientId === undefined)
       throw new MirrorbusError("FailedPrecondition", "subscribe with `join` to write");
     return this.writes.add(mutator, type, args, options);
@@ -242,12 +251,14 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
             ? snapshotOf(replica.store, replica.commit)
             : undefined,
         saved: () => {
+          writes.onSaved();
           this.wake();
           this.tellState();
         },
       },
       instant(),
     );
+    writes.authorship.user = head?.user;
     writes.restore(journal, position, { epoch: head?.epoch ?? 0n, commit: head?.commit ?? 0n });
     adopter?.adopt(writes);
   }
@@ -265,12 +276,15 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
 
   lost(now: number): void {
     this.#link = undefined;
+    this.#clientTaken = false;
     this.admission.onSessionLost();
     this.#stopFollowing(now);
   }
 
   pause(error: MirrorbusError, now: number): void {
     this.admission.onRefused(error, now);
+    this.#clientTaken = error.code === "AlreadyExists";
+    this.#changeClientIfTaken(now);
     this.#stopFollowing(now);
   }
 
@@ -299,6 +313,7 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
     if (note instanceof ServingT) {
       this.serving = note;
       this.#identity.claimed = note.claimed;
+      this.#tokenRenewable = !this.#tokenGiven;
       this.admission.onServing();
       this.replica.onServing(note, now);
       this.writes.onServing();
@@ -318,6 +333,7 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
 
   work(link: Link, requests: RequestT[], now: number, replacingToken: boolean): number {
     if (this.loading) return Infinity;
+    this.#changeClientIfTaken(now);
     const applyAt = this.#apply(link, now);
     if (!this.admission.isOpen) return applyAt;
     if (this.#viewChanged) link.post(NoteBody.View, this.#takeView() ?? new ViewT(this.channel));
@@ -384,6 +400,20 @@ export class Subscription implements Channel, ReplicaOwner, WritesOwner {
     }
     if (refusal !== this.admission.refusal) this.writesChanged();
     return this.admission.deadline(now);
+  }
+
+  /** A client id belongs to one user, so under another user the mirror becomes a new client. */
+  #changeClientIfTaken(now: number): void {
+    const { writes, admission } = this;
+    if (!this.#clientTaken || !this.#tokenRenewable || !writes.authorship.mayChangeClient) return;
+    this.#clientTaken = this.#tokenRenewable = false;
+    this.#identity = renewIdentity(this.#identity);
+    this.clientId = clientIdOf(this.#identity);
+    admission.replace(admission.credential);
+    // The state that it has includes the old client's private cell.
+    this.replica.follow(undefined, 0n, now);
+    this.replica.requestBaseline(now);
+    writes.onNewClient();
   }
 
   #stopFollowing(now: number): void {

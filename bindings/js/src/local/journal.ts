@@ -60,6 +60,8 @@ export class Journal implements Durability {
   /** The keys of the confirmed writes that are stored. */
   #confirmed: number[] = [];
   #changes = new Map<number, StoredWrite | undefined>();
+  /** The keys of unsent writes that have left the log, but that a restart might still find. */
+  readonly #removing = new Set<number>();
   #headDue = true;
   #savedHead: Head | undefined;
   /** The last key of the last save that was begun, and of the last that succeeded. */
@@ -101,9 +103,10 @@ export class Journal implements Durability {
     this.#saveSoon();
   }
 
-  /** Whether a restart would find every write that the application has made or taken back. */
-  get hasAllEdits(): boolean {
-    return this.#editsSaved === this.#edits;
+  /** Gives a test of whether a restart would know of every write made or taken back until now. */
+  checkpoint(): () => boolean {
+    const edits = this.#edits;
+    return () => this.#editsSaved >= edits;
   }
 
   /** Whether a restart would have to ask the authority about some write. */
@@ -115,6 +118,11 @@ export class Journal implements Durability {
 
   has(write: Write): boolean {
     return (this.#keys.get(write) ?? Infinity) <= this.#savedThrough;
+  }
+
+  /** Whether a restart might still send a write that left the log unsent. */
+  isRemoving(write: Write): boolean {
+    return this.#removing.has(this.#keys.get(write) ?? Infinity);
   }
 
   knowsSent(write: Write): boolean {
@@ -132,7 +140,7 @@ export class Journal implements Durability {
     if (write.sent) this.#sentThrough = Math.max(this.#sentThrough, key);
     if (known === undefined || write.withdrawn) {
       this.#changes.set(key, toStored(write));
-      this.#edits += Number(write.mutation);
+      this.#edits++;
     }
     this.headChanged();
   }
@@ -141,7 +149,8 @@ export class Journal implements Durability {
     const key = this.#keys.get(write);
     if (key === undefined) return;
     if (write.sent) this.#confirmedThrough = key;
-    else this.#edits += Number(write.mutation);
+    else this.#edits++;
+    if (!write.sent && key <= this.#offeredThrough) this.#removing.add(key);
     if (fate === "confirmed" && write.mutation) this.#confirmed.push(key);
     else if (key > this.#offeredThrough) this.#changes.delete(key);
     else this.#changes.set(key, undefined);
@@ -239,6 +248,7 @@ export class Journal implements Durability {
       throw error;
     }
     [this.#savedHead, this.#editsSaved, this.#savedThrough] = [head, edits, lastKey];
+    for (const [key, stored] of changes) if (!stored) this.#removing.delete(key);
   }
 
   /** They go with the next save of the log. */

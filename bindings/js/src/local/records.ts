@@ -8,6 +8,8 @@ export interface Head extends Identity {
   log: bigint | undefined;
   taken: bigint;
   held: boolean;
+  /** Whose the pending writes are, if a record has named a user. */
+  user?: string | undefined;
   /** The verified state whose record gave `log` and `taken`. */
   epoch: bigint;
   commit: bigint;

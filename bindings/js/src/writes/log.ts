@@ -8,7 +8,7 @@ import { tryUnpack } from "./packed.js";
 import { entriesOf, maxEntryBytes, timeLeft } from "./write.js";
 import type { Instant, Withdrawal, Write } from "./write.js";
 
-/** "requested": it was sent, so its outcome will say whether it had already run. */
+/** "requested": it was sent, or the local store still has it. Its outcome will say what came of it. */
 export type Cancellation = "cancelled" | "requested" | "too late";
 
 export interface LogObserver {
@@ -151,12 +151,11 @@ export class Log {
     this.position = { ...this.position, id: record?.log, taken: record?.taken ?? 0n };
     if (count === undefined) {
       const { handlesLostInputs } = this.observer;
-      const lostEdit = this.#writes.some(
+      this.position.held ||= this.#writes.some(
         ({ sent, mutation, latest, withdrawn }) =>
           sent && (mutation || !handlesLostInputs) && latest === undefined && !withdrawn,
       );
       this.#loseSent();
-      this.position.held ||= lostEdit && this.#writes.length > 0;
     } else if (count > 0) {
       const outcomes = readOutcomes(record?.outcomes ?? noBytes);
       this.#removeFirst(count, (write) => {
@@ -173,12 +172,12 @@ export class Log {
   }
 
   discardHeld(): void {
-    if (this.position.held)
-      this.#removeFirst(Infinity, () => rejection("Cancelled", "it was discarded"));
+    if (this.position.held) this.end(() => rejection("Cancelled", "it was discarded"));
   }
 
-  /** Empties the log, for a mirror that will send nothing more. */
+  /** Ends every write, and any hold. */
   end(outcomeOf: (write: Write) => Outcome): void {
+    this.position.held = false;
     this.#removeFirst(Infinity, outcomeOf);
   }
 
@@ -218,7 +217,6 @@ export class Log {
     this.mutations -= Number(write.mutation);
     this.#stopReplacing(write);
     this.#timed.delete(write);
-    if (this.#writes.length === 0) this.position.held = false;
     this.observer.settled(write, outcome);
   }
 

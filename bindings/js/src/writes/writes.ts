@@ -9,6 +9,7 @@ import { encodeTable } from "../schema/encode.js";
 import type { EntityType } from "../schema/entity-type.js";
 import type { MirrorState } from "../sync/status.js";
 import { encodeArguments } from "./arguments.js";
+import { Authorship } from "./authorship.js";
 import { Log } from "./log.js";
 import type { Cancellation, LogObserver, LogPosition } from "./log.js";
 import type { Outcome } from "./outcome.js";
@@ -32,7 +33,17 @@ export interface WritesOwner {
   writesChanged(): void;
 }
 
+interface Settlement {
+  write: Write;
+  outcome: Outcome;
+  /** The write was pending when the mirror began to close, or failed. */
+  atClose: boolean;
+}
+
 export const instant = (): Instant => ({ monotonic: performance.now(), wall: Date.now() });
+
+export const whyHeld =
+  "the authority lost its record of earlier writes: call resumeWrites or discardWrites";
 
 /** Deadlines are checked at least this often, since a timer does not count a device's sleep. */
 const longestTimer = 1000;
@@ -58,8 +69,11 @@ export class Writes implements LogObserver {
   /** The newest verified state that the log has been settled with. */
   settledAt: StatePosition = { epoch: 0n, commit: 0n };
   lastNumber = 0;
-  /** What was pending when it ended. */
-  unconfirmed: readonly Write[] = [];
+  /** It takes no more writes, and lists those that do not end confirmed. */
+  closing = false;
+  /** What has not ended confirmed or replaced since it began to close, or failed. */
+  readonly unconfirmed: [Write, Outcome][] = [];
+  readonly authorship = new Authorship(this.log);
 
   readonly #sender: Sender;
   readonly #promises = new WeakMap<Write, (outcome: Outcome) => void>();
@@ -69,6 +83,8 @@ export class Writes implements LogObserver {
   /** Confirmed mutations that are predicted until the state shown is one that has them. */
   #ahead: { write: Write; client: bigint; at?: StatePosition }[] = [];
   #untold: [Write, Outcome][] = [];
+  /** Rejections that are not true until the store has dropped their writes. */
+  #unsaved: Settlement[] = [];
   #toldHeld = false;
   #pendingChanged = false;
   #settledCount = 0;
@@ -111,8 +127,9 @@ export class Writes implements LogObserver {
     return this.#all.reduce((sum, w) => sum + w.#settledCount + w.#sender.entriesDelivered, 0);
   }
 
-  get allStored(): boolean {
-    return this.#all.every(({ journal }) => journal?.hasAllEdits);
+  /** Whether some mutation has no outcome yet. */
+  get unsettled(): boolean {
+    return this.#all.some((w) => w.log.mutations > 0 || w.#unsaved.some((s) => s.write.mutation));
   }
 
   /** Its part of the journal's head. */
@@ -121,9 +138,11 @@ export class Writes implements LogObserver {
     taken: bigint;
     held: boolean;
     pending: number;
+    user: string | undefined;
   } {
     const { id, taken, held } = this.log.position;
-    return { ...this.settledAt, log: id, taken, held, pending: this.log.writes.length };
+    const { user } = this.authorship;
+    return { ...this.settledAt, log: id, taken, held, pending: this.log.writes.length, user };
   }
 
   get #all(): Writes[] {
@@ -160,7 +179,9 @@ export class Writes implements LogObserver {
     else this.predictor.predict(write, this.owner.clientId ?? 0n);
     const outcome = new Promise<Outcome>((resolve) => this.#promises.set(write, resolve));
     if (write.deadline) this.#expire();
-    this.#stopGuard ??= guardUnload(() => (this.journal ? !this.allStored : this.mutations > 0));
+    this.#stopGuard ??= guardUnload(() =>
+      this.journal ? !this.checkpoint()() : this.mutations > 0,
+    );
     return outcome;
   }
 
@@ -174,12 +195,12 @@ export class Writes implements LogObserver {
 
   cancel(number: number): Cancellation {
     this.#checkOutsideMutator();
-    for (const { log } of this.#all) {
+    for (const { log, journal } of this.#all) {
       const write = log.writes.find((other) => other.number === number);
       if (!write || this.#ended) continue;
       const result = log.withdraw(write, "Cancelled");
       this.#refreshPredictions();
-      return result;
+      return journal?.isRemoving(write) ? "requested" : result;
     }
     return "too late";
   }
@@ -193,6 +214,12 @@ export class Writes implements LogObserver {
       writes.#noteChange();
     }
     this.#refreshPredictions();
+  }
+
+  /** Gives a test of whether the store has every write made or taken back until now. */
+  checkpoint(): () => boolean {
+    const tests = this.#all.map(({ journal }) => journal?.checkpoint());
+    return () => tests.every((test) => test?.());
   }
 
   // ---- For the subscription.
@@ -233,10 +260,25 @@ export class Writes implements LogObserver {
       this.settledAt = at;
       this.log.settle(record);
       this.#sender.onRecord(record, at.epoch, performance.now());
-      if (id !== this.log.position.id) this.journal?.headChanged();
+      const newUser = this.authorship.onRecord(record);
+      if (newUser || id !== this.log.position.id) this.journal?.headChanged();
     }
     this.predictAll();
     this.#refreshPredictions();
+  }
+
+  /** The owner has another client id, whose record has yet to come. */
+  onNewClient(): void {
+    this.log.settle(undefined);
+    this.authorship.onRecord(undefined);
+    this.journal?.headChanged();
+    (this.#adopter ?? this).predictAll();
+    this.#noteChange();
+  }
+
+  /** The journal has tried to save. */
+  onSaved(): void {
+    for (const settlement of this.#unsaved.splice(0)) this.#conclude(settlement);
   }
 
   onServing(): void {
@@ -253,8 +295,9 @@ export class Writes implements LogObserver {
 
   /** Before the channel is closed. */
   leave(link: Link): void {
-    if (this.owner.clientId !== undefined && !this.journal?.needsRecord)
-      this.#sender.postLast(link);
+    // While a store keeps writes, the record also says whose they are.
+    const returns = this.journal && (this.journal.needsRecord || this.log.writes.length > 0);
+    if (this.owner.clientId !== undefined && !returns) this.#sender.postLast(link);
   }
 
   predictAll(): void {
@@ -270,11 +313,17 @@ export class Writes implements LogObserver {
   async end(reason: MirrorbusError): Promise<void> {
     const { journal } = this;
     this.#ended = true;
-    this.unconfirmed = this.pending;
+    this.closing = true;
     clearTimeout(this.#timer);
     this.predictAll();
     if (journal) await journal.close();
     this.#stopGuard?.();
+    for (const { write, outcome } of this.#unsaved.splice(0))
+      this.#queue({
+        write,
+        outcome: journal?.has(write) ? { fate: "stored" } : outcome,
+        atClose: true,
+      });
     this.log.end((write) => {
       if (journal?.has(write)) return { fate: "stored" };
       return write.sent && !journal ? { fate: "unknown" } : { fate: "rejected", reason };
@@ -293,7 +342,10 @@ export class Writes implements LogObserver {
     }
     const wasHeld = this.#toldHeld;
     this.#toldHeld = this.held;
-    if (this.#toldHeld && !wasHeld) this.events.held.tell();
+    if (this.#toldHeld && !wasHeld) {
+      if (!this.events.held.any && !this.events.pending.any) console.warn(`mirrorbus: ${whyHeld}`);
+      this.events.held.tell();
+    }
     if (!this.#pendingChanged) return;
     this.#pendingChanged = false;
     this.events.pending.tell();
@@ -325,8 +377,22 @@ export class Writes implements LogObserver {
     if (ahead && outcome.fate === "confirmed")
       shown.#ahead.push({ write, client: this.owner.clientId ?? 0n, at: this.settledAt });
     else this.#retract(write);
-    shown.#untold.push([write, outcome]);
+    this.#conclude({ write, outcome, atClose: shown.closing });
     this.#noteChange();
+  }
+
+  #conclude(settlement: Settlement): void {
+    if (this.journal?.isRemoving(settlement.write)) this.#unsaved.push(settlement);
+    else this.#queue(settlement);
+  }
+
+  #queue({ write, outcome, atClose }: Settlement): void {
+    const shown = this.#adopter ?? this;
+    const replaced = outcome.fate === "rejected" && outcome.replaced;
+    if (atClose && outcome.fate !== "confirmed" && !replaced)
+      shown.unconfirmed.push([write, outcome]);
+    shown.#untold.push([write, outcome]);
+    shown.owner.writesChanged();
   }
 
   #retract(write: Write): void {
