@@ -1,5 +1,7 @@
 #include "brokers/builtins.h"
 
+#include <algorithm>
+
 namespace mirrorbus::broker {
 namespace {
 
@@ -17,6 +19,12 @@ state::Bytes FieldNamed(const state::Table& table, const uint8_t* row, std::stri
   return {};
 }
 
+uint64_t NumberNamed(const state::Table& table, const uint8_t* row, std::string_view name) {
+  const state::Bytes bytes = FieldNamed(table, row, name);
+  if (bytes.size() == 1) return bytes[0];
+  return bytes.size() == sizeof(uint64_t) ? state::Load<uint64_t>(bytes.data()) : 0;
+}
+
 }  // namespace
 
 std::optional<ClientRecord> FindClientRecord(const state::Store& store, ClientId client) {
@@ -24,13 +32,10 @@ std::optional<ClientRecord> FindClientRecord(const state::Store& store, ClientId
   if (table == nullptr || !table->type()->key) return std::nullopt;
   const uint8_t* row = table->FindKey({reinterpret_cast<const uint8_t*>(&client), sizeof client});
   if (row == nullptr) return std::nullopt;
-  const auto number = [&](std::string_view name) {
-    const state::Bytes bytes = FieldNamed(*table, row, name);
-    return bytes.size() == sizeof(uint64_t) ? state::Load<uint64_t>(bytes.data()) : 0;
-  };
   const state::Bytes user = FieldNamed(*table, row, "user");
-  return ClientRecord{
-      number("log"), number("taken"), {reinterpret_cast<const char*>(user.data()), user.size()}};
+  return ClientRecord{NumberNamed(*table, row, "log"),
+                      NumberNamed(*table, row, "taken"),
+                      {reinterpret_cast<const char*>(user.data()), user.size()}};
 }
 
 bool HasClients(const state::Store& store) {
@@ -38,9 +43,19 @@ bool HasClients(const state::Store& store) {
   return lobby != nullptr && lobby->size() != 0;
 }
 
-bool RemembersClients(const state::Store& store) {
+std::optional<int64_t> LastWriterLeft(const state::Store& store, int64_t in_lobby) {
   const state::Table* records = store.Find(kClientRecordName);
-  return records != nullptr && records->size() != 0;
+  std::optional<int64_t> last;
+  for (uint32_t slot = 0; records != nullptr && slot < records->slots(); ++slot) {
+    const uint8_t* row = records->Row(slot);
+    if (row == nullptr || NumberNamed(*records, row, "taken") == 0 ||
+        NumberNamed(*records, row, "refused_only") != 0) {
+      continue;
+    }
+    const auto left = static_cast<int64_t>(NumberNamed(*records, row, "left"));
+    last = std::max(last.value_or(0), left != 0 ? left : in_lobby);
+  }
+  return last;
 }
 
 bool IsBuiltinType(std::string_view name) { return name.starts_with("mirrorbus.builtin."); }

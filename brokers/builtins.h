@@ -19,8 +19,9 @@ std::optional<ClientRecord> FindClientRecord(const state::Store& store, ClientId
 
 // In its lobby.
 bool HasClients(const state::Store& store);
-// There, or away.
-bool RemembersClients(const state::Store& store);
+// When the last client to have had a write taken left the lobby, in microseconds since 1970, if it
+// remembers any. One that is still there counts as having left at `in_lobby`.
+std::optional<int64_t> LastWriterLeft(const state::Store& store, int64_t in_lobby);
 
 bool IsBuiltinType(std::string_view name);
 // It has nothing but built-in types, and no entities but those that say who its clients are, or

@@ -179,7 +179,7 @@ std::optional<Refusal> Gate::CheckClient(const Subscription& subscription) const
   if (!subscription.wish.client || audience_.MayBe(*subscription.wish.client, subscription.user()))
     return std::nullopt;
   return Refusal{Reason::kClientId,
-                 absl::PermissionDeniedError("this client id belongs to another user")};
+                 absl::AlreadyExistsError("this client id belongs to another user")};
 }
 
 void Gate::CheckClients() {

@@ -68,6 +68,7 @@ Hub::Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t se
     OnRefusal(refusal, user);
   };
   if (!options_.upstream.empty()) upstream_ = &UplinkTo(options_.upstream);
+  next_timer_ = first_visits_;
   if (!setup.stored) return;
   for (storage::Record& record : setup.stored->topics) {
     std::string name = record.name;

@@ -17,6 +17,7 @@
 #include "brokers/relay/survey.h"
 #include "brokers/services.h"
 #include "brokers/topic.h"
+#include "brokers/vacant_topics.h"
 #include "mirrorbus/broker.h"
 
 namespace mirrorbus::broker {
@@ -132,6 +133,10 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   void ReviewHost(Topic& topic, bool expired);
   bool NeedsReview(Topic& topic) const;
   void ServeTopicTimers();
+  // How much longer a vacant topic is needed for its writers' records. Zero if it can go.
+  Duration RetentionLeft(const Topic& topic) const;
+  // Loads an unloaded topic that may be due for removal, if it is time to.
+  void VisitVacant();
   void ScrubStored();
   void MarkServed(std::string_view prefix);
   void RunHost();
@@ -198,6 +203,10 @@ class Hub final : Topic::Observer, sync::Link::Handler {
 
   std::map<std::string, Topic, std::less<>> topics_;
   Records unloaded_;
+  VacantTopics vacant_;
+  Time next_visit_;
+  // When to plan visits to the topics that were stored before this broker started.
+  Time first_visits_ = now_ + std::min<Duration>(options_.remember, std::chrono::hours(1));
   std::set<std::string> contested_;  // Topics with a claim that waits for a time.
   std::vector<Topic*> stirred_;
   std::vector<Topic*> jobs_due_;

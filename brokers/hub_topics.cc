@@ -1,4 +1,6 @@
 // The lives of a hub's topics: loading, hosting, storing, unloading and dropping them.
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "brokers/builtins.h"
 #include "brokers/host.h"
@@ -18,6 +20,8 @@ constexpr Duration kLeastStay = std::chrono::seconds(1);
 constexpr Duration kLoopRemembered = std::chrono::minutes(1);
 constexpr size_t kStoredScrubBytes = size_t{1} << 20;
 constexpr size_t kTopicsScrubbed = 64;
+constexpr Duration kVacantVisitInterval = std::chrono::seconds(1);
+constexpr Duration kLongestRetention = std::chrono::years(50);
 
 }  // namespace
 
@@ -82,7 +86,40 @@ void Hub::ReviewHost(Topic& topic, bool expired) {
   }
 }
 
+Duration Hub::RetentionLeft(const Topic& topic) const {
+  const int64_t wall = wall_micros_();
+  const bool outlived = topic.store()->head.epoch == topic.marks.outlived_epoch;
+  const std::optional<int64_t> left = LastWriterLeft(*topic.store(), outlived ? 0 : wall);
+  if (!left) return Duration::zero();
+  const std::chrono::microseconds absent(std::max<int64_t>(wall - *left, 0));
+  const auto retention =
+      std::chrono::floor<std::chrono::microseconds>(std::min(options_.remember, kLongestRetention));
+  return retention - std::min(absent, retention);
+}
+
+void Hub::VisitVacant() {
+  if (now_ >= first_visits_) {
+    first_visits_ = wire::kNever;
+    for (const Records* records : {&unloaded_, &catalog_}) {
+      for (const auto& [name, record] : *records) {
+        if (!record.claimed && std::ranges::all_of(record.types, IsBuiltinType))
+          vacant_.Plan({name, now_});
+      }
+    }
+  }
+  if (const auto visit = now_ >= next_visit_ ? vacant_.TakeDue(now_) : std::nullopt) {
+    next_visit_ = now_ + kVacantVisitInterval;
+    if (Exists(visit->topic)) Load(visit->topic).marks.outlived_epoch = visit->epoch;
+  }
+  next_timer_ = std::min({next_timer_, first_visits_, std::max(next_visit_, vacant_.next())});
+}
+
 void Hub::Unload(Topic& topic) {
+  vacant_.Cancel(topic.name());
+  if (topic.branch() == nullptr && topic.stored() != nullptr && topic.vacant()) {
+    vacant_.Plan({topic.name(), now_ + RetentionLeft(topic), topic.store()->head.epoch});
+    next_timer_ = std::min(next_timer_, std::max(next_visit_, vacant_.next()));
+  }
   if (cluster_ || topic.branch() != nullptr) {
     Move(topic, {});
     catalogued_ -= catalog_.count(topic.name());
@@ -120,9 +157,9 @@ void Hub::Review(Topic& topic) {
   } else if (!topic.in_use() && topic.at_rest() && !(host_ && host_->Has(topic.name())) &&
              (!cluster_ || may_go)) {
     const bool unload = idle >= options_.unload_after;
-    // A client that it remembers may have writes on their way, which an empty topic must settle
-    // too.
-    if (unload && topic.vacant() && !RemembersClients(*topic.store()) && write_failure_.ok()) {
+    // A writer that it remembers may have yet to hear an outcome, or have more writes on their way.
+    if (unload && topic.vacant() && RetentionLeft(topic) == Duration::zero() &&
+        write_failure_.ok()) {
       topic.Clear();
     } else if (topic.stored() == nullptr && topic.listed() && idle >= options_.keep_abandoned) {
       Log(absl::StrCat("dropped topic \"", topic.name(), "\", which was abandoned"));
@@ -143,7 +180,7 @@ bool Hub::NeedsReview(Topic& topic) const {
   return idle >= options_.keep_abandoned ||
          (idle >= options_.unload_after &&
           (topic.stored() != nullptr || topic.has_publisher() || !topic.listed() ||
-           (topic.vacant() && !RemembersClients(*topic.store()))));
+           (topic.vacant() && RetentionLeft(topic) == Duration::zero())));
 }
 
 void Hub::ServeTopicTimers() {
@@ -159,6 +196,7 @@ void Hub::ServeTopicTimers() {
     }
     if (setting_.has_storage) ScrubStored();
   }
+  VisitVacant();
   if (!topics_.empty()) next_timer_ = std::min(next_timer_, next_sweep_);
 }
 

@@ -111,7 +111,7 @@ struct Peer {
   void Refuse(uint32_t channel, const Refusal& refusal) {
     roster.on_refusal(refusal, user());
     End(channel, refusal.status,
-        refusal.reason == Reason::kNotAdmitted ||
+        refusal.reason == Reason::kNotAdmitted || refusal.reason == Reason::kClientId ||
             (refusal.reason == Reason::kNoRight && login.key != nullptr));
   }
   // Has it open the channel again.

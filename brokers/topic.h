@@ -46,6 +46,8 @@ class Topic final : sync::Replica::Listener {
     Time idle_since = wire::kNever;
     Time homed_at;
     Time awaited_until;  // A client that was recalled may be on its way back.
+    // A state of this epoch has been unused for `remember`, even if it has clients in its lobby.
+    uint64_t outlived_epoch = 0;
     bool stirred = false;
     bool job_due = false;
     bool demanded = false;

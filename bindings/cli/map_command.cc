@@ -72,7 +72,9 @@ class MapClient {
     if (!outcome_ || outcome_->fate == Fate::kUnknown) {
       absl::Status cause = outcome_ ? outcome_->reason : waited;
       // A refusal says it all, and without one frame from the broker nothing was sent.
-      if (absl::IsPermissionDenied(cause) || mirror_.stats().frames == 0) return cause;
+      if (absl::IsPermissionDenied(cause) || absl::IsAlreadyExists(cause) ||
+          mirror_.stats().frames == 0)
+        return cause;
       return In("the write may or may not have happened", cause);
     }
     if (outcome_->fate == Fate::kRejected) return In("the write was rejected", outcome_->reason);

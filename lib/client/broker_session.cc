@@ -217,8 +217,15 @@ class BrokerSession final : public Session, Dialer::Listener {
 
   void AskForToken(Time now) {
     if (!failure_.ok() || now < token.NextQuestion()) return;
+    const bool replacing = token.replacing();
     token.Ask(now);
+    if (replacing) WakeMirrors();
     UpdatePauses();
+  }
+
+  // For the writes that have waited for a new token.
+  void WakeMirrors() {
+    for (const auto& [id, entry] : channels_) replicas.Wake(id);
   }
 
   void ScheduleQuestion(const Subscription& subscription) {
@@ -297,6 +304,10 @@ class BrokerSession final : public Session, Dialer::Listener {
   }
 
   void OnPaused(Subscription& subscription, const absl::Status& cause) {
+    if (absl::IsAlreadyExists(cause) && subscription.replace_client &&
+        subscription.replace_client()) {
+      return Reopen(subscription.id);
+    }
     const bool again = subscription.credential.OnRefused(cause, now_);
     GoOffline(subscription.id);
     if (again) Open(subscription);
@@ -358,6 +369,7 @@ class BrokerSession final : public Session, Dialer::Listener {
     } else if (const fb::Outcome* outcome = note.body_as_Outcome()) {
       OnOutcome(outcome->channel(), wire::StatusOf(*outcome), outcome->paused());
     } else if (const fb::Renewed* renewed = note.body_as_Renewed()) {
+      if (token.replacing()) WakeMirrors();
       token.OnRenewed(renewed->token_life_us(), wire::Text(renewed->error()), now_);
     } else if (const fb::Reopen* reopen = note.body_as_Reopen()) {
       Reopen(reopen->channel());

@@ -32,10 +32,9 @@ void InputLog::Restore(const LogPosition& position, std::vector<Write> confirmed
                        std::vector<Write> pending, Keeper& keeper) {
   keeper_ = &keeper;
   position_ = position;
-  unshown_through = position.last;
+  unshown_through = restored_through_ = position.last;
   confirmed_ = std::move(confirmed);
   for (Write& write : pending) Insert(std::move(write));
-  position_.held &= !pending_.empty();
 }
 
 InputLog::Place InputLog::Find(uint64_t number) {
@@ -100,7 +99,6 @@ void InputLog::Settle(const Place& write, Outcome outcome) {
   } else {
     pending_.erase(write);
   }
-  if (pending_.empty()) position_.held = false;
 }
 
 Cancellation InputLog::Withdraw(const Place& write, Withdrawal why) {
@@ -165,7 +163,7 @@ void InputLog::LoseSent() {
     Settle(pending_.begin(),
            {Fate::kUnknown, absl::DataLossError("the authority lost its record of this client")});
   }
-  position_.held |= hold && !pending_.empty();
+  position_.held |= hold;
 }
 
 void InputLog::OnVerified(std::optional<Record> record) {
@@ -177,7 +175,7 @@ void InputLog::OnVerified(std::optional<Record> record) {
 }
 
 void InputLog::DiscardHeld() {
-  while (position_.held) {
+  while (!pending_.empty()) {
     predictions_outdated = true;
     Settle(pending_.begin(), {Fate::kRejected, absl::CancelledError("it was discarded")});
   }
@@ -192,6 +190,14 @@ void InputLog::End(const absl::Status& cause) {
     Settle(pending_.begin(), {stored ? Fate::kStored : unstored, cause});
   }
   position_.log.reset();
+  position_.held = false;
+}
+
+void InputLog::ForgetRecord() {
+  position_.log.reset();
+  position_.taken = 0;
+  confirmed_.clear();
+  predictions_outdated = true;
 }
 
 void InputLog::ForEachMutation(

@@ -55,6 +55,14 @@ class InputLog {
   void OnVerified(std::optional<Record> record);
   void Resume() { position_.held = false; }
   void DiscardHeld();
+  // Whether its writes may go out as those of another client and user: none has been sent, and none
+  // comes from a store, where it is the former user's.
+  bool transferable() const {
+    return pending_.empty() ||
+           (!sent(pending_.front()) && pending_.front().number > restored_through_);
+  }
+  // For a transferable log whose mirror has become another client.
+  void ForgetRecord();
   void MarkEnded() { position_.ended = true; }
   // Settles everything, for a mirror that can send no more, and lets go of the keeper.
   void End(const absl::Status& cause);
@@ -101,6 +109,7 @@ class InputLog {
   LogPosition position_;
   std::deque<Write> pending_;
   std::vector<Write> confirmed_;
+  uint64_t restored_through_ = 0;
   size_t entries_ = 0;
   size_t mutations_ = 0;
   std::map<std::string, uint64_t, std::less<>> replaceable_;  // By their `latest`.

@@ -273,6 +273,8 @@ Time Membership::SendDue(Time now, int64_t elapsed) {
     return wire::kNever;
   }
   Session& session = bus_.session();
+  // A write that went into a session which a new user's token ends would be the former user's.
+  if (session.token.replacing()) return wire::kNever;
   notes_.clear();
   const Time again =
       sender_.Work(record_, {now, elapsed, session.replicas.link_stats.round_trip}, notes_);

@@ -69,6 +69,8 @@ absl::StatusOr<std::shared_ptr<MirrorCore>> MirrorCore::Open(std::shared_ptr<Bus
     core->subscription_.view = core->view_;
   }
   if (join) MB_RETURN_IF_ERROR(Identify(options.token, core->bus_->network(), core->subscription_));
+  if (join && options.token.empty() && slot == nullptr)
+    core->subscription_.replace_client = std::bind_front(&MirrorCore::ReplaceClient, core.get());
   core->subscription_.topic = topic;
   core->subscription_.min_interval = min_interval;
   core->subscription_.everything = everything;
@@ -149,8 +151,11 @@ absl::Status MirrorCore::OpenLocalStore(const SubscribeOptions& options, bool ev
   abandoned_ = std::make_unique<AbandonedSlots>(
       std::move(folder),
       [this, narrow, everything](Slot abandoned) -> absl::StatusOr<std::shared_ptr<MirrorCore>> {
+        SubscribeOptions current = narrow;
+        current.credential = subscription_.credential.source().given().fixed;
+        current.get_credential = subscription_.credential.source().given().callback;
         MB_ASSIGN_OR_RETURN(
-            auto sender, Open(bus_, subscription_.topic, types_, narrow, everything, &abandoned));
+            auto sender, Open(bus_, subscription_.topic, types_, current, everything, &abandoned));
         sender->membership_->log().reports_all = true;
         sender->membership_->on_settled.emplace_back(
             [weak = weak_from_this()](PendingWrite write, const Outcome& outcome) {
@@ -162,6 +167,17 @@ absl::Status MirrorCore::OpenLocalStore(const SubscribeOptions& options, bool ev
         return sender;
       });
   return absl::OkStatus();
+}
+
+bool MirrorCore::ReplaceClient() {
+  if (abandoned_) abandoned_->OnUserChanged();
+  InputLog& log = membership_->log();
+  if (!log.transferable() || !Identify("", bus_->network(), subscription_).ok()) return false;
+  subscription_.ticket = 0;
+  state_unsaved_ = false;  // The state has the former client's private cell.
+  log.ForgetRecord();
+  if (local_) local_->ReplaceClient(subscription_);
+  return true;
 }
 
 void MirrorCore::ShowStoredState() {
@@ -335,11 +351,17 @@ absl::Status MirrorCore::SetMaxRate(double max_rate) {
 }
 
 absl::Status MirrorCore::SetCredential(SecretSource::Given given) {
+  MB_RETURN_IF_ERROR(PresentCredential(std::move(given)));
+  if (abandoned_) abandoned_->SetCredential(subscription_.credential.source().given());
+  bus_->Serve();
+  return absl::OkStatus();
+}
+
+absl::Status MirrorCore::PresentCredential(SecretSource::Given given) {
   MB_RETURN_IF_ERROR(bus_->NeedBroker("a credential"));
   MB_RETURN_IF_ERROR(subscription_.failure);
   MB_RETURN_IF_ERROR(subscription_.credential.Replace(std::move(given)));
   bus_->session().SendCredential(subscription_);
-  bus_->Serve();
   return absl::OkStatus();
 }
 

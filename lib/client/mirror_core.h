@@ -49,6 +49,8 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   void RequestBaseline();
   absl::Status SetMaxRate(double max_rate);
   absl::Status SetCredential(SecretSource::Given given);
+  // The same, but it leaves the bus to its caller to serve.
+  absl::Status PresentCredential(SecretSource::Given given);
   absl::Status SetView(absl::StatusOr<state::CellSet> view);
   absl::Status ViewAll();
   bool HasCell(Cell cell) const;
@@ -76,6 +78,8 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   void ScheduleFlush();
   void Flush();
   void SendView();
+  // As Subscription::replace_client.
+  bool ReplaceClient();
   void Linger(std::optional<Duration> linger);
   // Gives every pending write an outcome, and lets go of the local store.
   void EndWrites(const absl::Status& cause, bool save_state);

@@ -24,6 +24,7 @@ class SecretSource {
 
   // It forgets all refusals. An error changes nothing.
   absl::Status Replace(Given given);
+  const Given& given() const { return given_; }
   bool renewable() const { return given_.callback != nullptr; }
   bool empty() const { return !renewable() && given_.fixed.empty(); }
   const std::string& fixed() const { return given_.fixed; }

@@ -91,6 +91,8 @@ struct Subscription : Channel {
   SubscriptionCredential credential;
   std::string trouble;  // Why the broker cannot store the topic.
   std::function<void()> on_serving;
+  // Its client id is another user's. Returns whether it has taken a new one.
+  std::function<bool()> replace_client;
 };
 
 struct Watch : Channel {

@@ -21,6 +21,7 @@ absl::Status SessionToken::Replace(std::string token, GetToken get_token) {
   MB_RETURN_IF_ERROR(source_.Replace(std::move(given)));
   next_.reset();
   needed_at_ = wire::Time();
+  replacing_ = true;
   return absl::OkStatus();
 }
 
@@ -36,6 +37,7 @@ std::optional<std::string> SessionToken::ForHello(wire::Time now) {
 
 void SessionToken::OnWelcome(uint64_t life_us, wire::Time now) {
   source_.OnAccepted();
+  replacing_ = false;
   next_.reset();
   const std::chrono::microseconds life(std::min(life_us, uint64_t{1} << 52));
   needed_at_ =
@@ -51,6 +53,7 @@ void SessionToken::OnLost() {
   next_.reset();
   needed_at_ = wire::kNever;
   unanswered_ = 0;
+  replacing_ = false;
 }
 
 std::optional<std::string> SessionToken::ForRenewal(wire::Time now) {
@@ -66,6 +69,7 @@ void SessionToken::OnRenewed(uint64_t life_us, std::string_view error, wire::Tim
   if (error.empty()) return OnWelcome(life_us, now);
   source_.OnRefused(absl::UnauthenticatedError(Absl(error)), now);
   needed_at_ = now;
+  replacing_ = false;
 }
 
 wire::Time SessionToken::Deadline() const {
@@ -82,6 +86,7 @@ void SessionToken::Ask(wire::Time now) {
   if (now < NextQuestion()) return;
   absl::StatusOr<Credential> answer = source_.Ask();
   if (source_.OnAnswer(answer, now)) next_ = std::move(answer->value);
+  replacing_ &= next_.has_value();
 }
 
 }  // namespace mirrorbus::client

@@ -16,6 +16,8 @@ class SessionToken {
   absl::Status Replace(std::string token, GetToken get_token);
   bool empty() const { return source_.empty(); }
   const absl::Status& refusal() const { return source_.refusal(); }
+  // The application has replaced it, and the broker may yet end the session for that.
+  bool replacing() const { return replacing_; }
 
   // The same until it is accepted or refused. Nothing while there is none to try.
   std::optional<std::string> ForHello(wire::Time now);
@@ -41,6 +43,7 @@ class SessionToken {
   SecretSource source_{"token", kMaxTokenBytes};
   std::optional<std::string> next_;
   wire::Time needed_at_ = wire::kNever;
+  bool replacing_ = false;
   size_t unanswered_ = 0;  // Renew notes.
 };
 

@@ -102,8 +102,9 @@ TEST_F(RelayRightsTest, ARelayWithTheRootsOwnKeyNeedsNoUserButItsClientsDo) {
   Mirror ann = Subscribe(As("ann"), kTopic, {.join = true, .token = token});
   ASSERT_TRUE(Holds(ann, "a=1"));
   EXPECT_TRUE(IsDenied(Subscribe(As("eve")), "no subscribe right"));
-  EXPECT_TRUE(
-      IsDenied(Subscribe(As("bob"), kTopic, {.join = true, .token = token}), "another user"));
+  const Mirror bob = Subscribe(As("bob"), kTopic, {.join = true, .token = token});
+  EXPECT_TRUE(Becomes(bob, MirrorState::kPaused));
+  EXPECT_TRUE(Mentions(bob.status(), "another user"));
 }
 
 TEST_F(RelayRightsTest, ARelayWhoseKeyIsRefusedSaysSoAndTriesAgain) {

@@ -91,6 +91,27 @@ TEST_F(Hosting, IdleMapsAreUnloadedAndThoseWithNoKeysLeaveNothing) {
   EXPECT_TRUE(Counts(again, 2));
 }
 
+TEST_F(Hosting, AnEmptyTopicOutlastsVanishedClientsOnlyWhileItRemembersAWriter) {
+  options_.remember = seconds(150);
+  for (const bool restart : {false, true}) {
+    Restart();
+    Bus& bus = Connect();
+    Mirror read = Must(bus.Subscribe<>("typo", {.maps = true}));
+    Mirror emptied = Must(bus.Subscribe<>("emptied", {.maps = true}));
+    Add(emptied);
+    Ok(Must(emptied.Map("m")).Remove("n"));
+    ASSERT_TRUE(Counts(read, 0) && Counts(emptied, 0));
+    Cut(bus, true);
+    ASSERT_TRUE(Until([this] { return hub_->stats().loaded_topics == 0; }));
+    EXPECT_FALSE(IsStored("typo"));
+    if (restart) Restart();
+    Pass(seconds(60));
+    EXPECT_TRUE(IsStored("emptied"));
+    Pass(seconds(130));
+    EXPECT_FALSE(IsStored("emptied"));
+  }
+}
+
 TEST_F(Hosting, WritesWaitOutAFullDisk) {
   Mirror mirror = JoinMaps();
   Add(mirror);

@@ -1,4 +1,8 @@
 // Tokens that are accepted, refused, renewed and replaced.
+#include <array>
+#include <filesystem>
+#include <set>
+
 #include "tests/support/tcp_proxy.h"
 #include "tests/users/fixture.h"
 
@@ -50,6 +54,115 @@ TEST_F(Tokens, TheClaimGivesTheRightsAndAWiderTokenLetsAMirrorIn) {
   ASSERT_OK(bus.SetToken([this] { return Token("ada"); }));
   Add(mirror, "b");
   AWAIT(confirmed_ == 1);
+}
+
+TEST_F(Tokens, AGuestWhoLogsInBecomesANewClientAndKeepsUnsentEdits) {
+  const SubscribeOptions options{.store = folder_.Path("store")};
+  Bus& bus = Connect({.token = Token("guest")});
+  Mirror mirror = Join(bus, "board/1", options);
+  Add(mirror, "before");
+  AWAIT(confirmed_ == 1);
+  const std::optional<ClientId> guest = mirror.client_id();
+  ASSERT_OK(bus.SetToken(Token("ada")));
+  Add(mirror, "after");
+  AWAIT(confirmed_ == 2);
+  const std::optional<ClientId> ada = mirror.client_id();
+  EXPECT_NE(ada, guest);
+  EXPECT_EQ(board_->Collection<Note>().Find("after")->author(), "ada");
+  EXPECT_EQ(mirror.stats().divergences, 0U);
+  ASSERT_OK(mirror.Close().status);
+  EXPECT_EQ(Join(bus, "board/1", options).client_id(), ada);
+}
+
+TEST_F(Tokens, AnotherUserTakesOverAStoreOnlyIfItHasNoEditsAndItsOwnerCanReturn) {
+  for (const bool edits : {false, true}) {
+    const std::string store = folder_.Path(edits ? "edits" : "none");
+    Mirror ada = Join(Connect({.token = Token("ada")}), "board/1", {.store = store});
+    AWAIT(ada.state() == MirrorState::kVerified && board_->UserOf(*ada.client_id()) == "ada");
+    // The copy is what a process that is killed now would leave.
+    const SubscribeOptions left{.store = store + "-left"};
+    std::filesystem::copy(store, left.store, std::filesystem::copy_options::recursive);
+    if (edits) {
+      Mirror offline = Join(Connect({.token = "x.y.z"}), "board/1", left);
+      ASSERT_OK(offline.Mutate<Note>("add", {.text = "kept"}));
+      offline.Close(Duration::zero());
+    }
+    Bus& bus = Connect({.token = Token("bob")});
+    Mirror mirror = Join(bus, "board/1", left);
+    AWAIT(mirror.state() == (edits ? MirrorState::kPaused : MirrorState::kVerified));
+    EXPECT_EQ(mirror.client_id() == ada.client_id(), edits);
+    if (!edits) continue;
+    EXPECT_TRUE(Names(mirror.status(), "ALREADY_EXISTS: this client id belongs to another user"));
+    ada.Close();
+    ASSERT_OK(bus.SetToken(Token("ada")));
+    AWAIT(board_->Collection<Note>().Find("kept"));
+    EXPECT_EQ(board_->Collection<Note>().Find("kept")->author(), "ada");
+  }
+}
+
+TEST_F(Tokens, AWriteThatWasSentPausesTheMirrorUntilItsUserReturns) {
+  Bus& bus = Connect({.token = Token("ada")});
+  Mirror mirror = Join(bus, "board/1");
+  Add(mirror, "first");
+  AWAIT(confirmed_ == 1);
+  Add(mirror, "sent");
+  // The authority's bus is not polled, so the write stays unsettled.
+  ASSERT_TRUE(RunUntil([&] { return mirror.pending_writes().at(0).sent; }, [&] { bus.Poll(); }));
+  ASSERT_OK(bus.SetToken(Token("bob")));
+  ASSERT_TRUE(RunUntil([&] { return mirror.state() == MirrorState::kPaused; },
+                       [&] { bus.Poll(std::chrono::milliseconds(1)); }));
+  ASSERT_OK(bus.SetToken(Token("ada")));
+  AWAIT(confirmed_ == 2);
+  EXPECT_EQ(board_->Collection<Note>().Find("sent")->author(), "ada");
+}
+
+TEST_F(Tokens, AReplacedCredentialReachesTheSendersOfAbandonedSlots) {
+  Publisher board = OpenBoard(Application(), "board/2", {.admit = true});
+  std::set<std::string> valid = {"second"};
+  int refused = 0;
+  board.OnApplicant([&](const Applicant& each) {
+    // Each credential but the last lets in only one mirror.
+    const bool admit = each.credential == "third" || valid.erase(each.credential) != 0;
+    refused += admit ? 0 : 1;
+    ASSERT_OK(admit ? board.Admit(each.ticket) : board.Refuse(each.ticket, each.credential));
+    EXPECT_TRUE(admit || refused == 1 || each.credential == "second");
+  });
+  const SubscribeOptions options{.credential = "first", .store = folder_.Path("store")};
+  {
+    Bus& offline = Connect({.token = "x.y.z"});
+    std::array mirrors = {Join(offline, "board/2", options), Join(offline, "board/2", options)};
+    ASSERT_OK(mirrors[0].Mutate<Note>("add", {.text = "a"}));
+    ASSERT_OK(mirrors[1].Mutate<Note>("add", {.text = "b"}));
+    for (Mirror& mirror : mirrors) mirror.Close(Duration::zero());
+  }
+  Mirror mirror = Join(Connect({.token = Token("ada")}), "board/2", options);
+  AWAIT(mirror.state() == MirrorState::kPaused);
+  ASSERT_OK(mirror.SetCredential("second"));
+  AWAIT(refused == 2);
+  ASSERT_OK(mirror.SetCredential("third"));
+  AWAIT(board.Collection<Note>().size() == 2);
+}
+
+TEST_F(Tokens, ViewersDoNotEvictAWritersRecordEvenIfTheyTryToWrite) {
+  const std::string topic = "board/2";
+  Publisher board = OpenBoard(Application(), topic, {.grace = {}, .max_remembered = 1});
+  // A store with a write that was sent and not settled keeps its client's record.
+  const auto write_and_vanish = [&](const std::string& token, const std::string& name) {
+    Mirror mirror = Join(Connect({.token = token}), topic, {.store = folder_.Path(name)});
+    AWAIT(mirror.state() == MirrorState::kVerified && mirror.lobby().size() == 1);
+    ASSERT_OK(mirror.Mutate<Note>("add", {.text = name}));
+    mirror.Close(Duration::zero());
+    AWAIT(board.lobby().empty());
+  };
+  write_and_vanish(Token("ada"), "ada");
+  for (const char* name : {"eve1", "eve2"})
+    write_and_vanish(Token("eve", {{"mirrorbus", {{"subscribe", "board/*"}}}}), name);
+  EXPECT_EQ(board.clients_forgotten(), 2U);
+  Mirror ada = Join(Connect({.token = Token("ada")}), topic, {.store = folder_.Path("ada")});
+  std::optional<Fate> fate;
+  ada.OnSettled([&fate](const PendingWrite&, const Outcome& outcome) { fate = outcome.fate; });
+  AWAIT(fate);
+  EXPECT_EQ(fate, Fate::kConfirmed);
 }
 
 TEST_F(Tokens, OneThatExpiresPausesTheMirrorWithItsEditsUntilItIsReplaced) {

@@ -338,6 +338,8 @@ TEST_F(Mutators, TheServerForgotTheClient) {
   EXPECT_EQ(BalancesOf(first_), Balances{});
   EXPECT_LT(first_.last_commit().number, 900U);
   Pay(first_, "c", 3);
+  EXPECT_TRUE(first_.writes_held());
+  ASSERT_OK(first_.ResumeWrites());
   Settle();
   EXPECT_EQ(outcomes_.back().fate, kConfirmed);
   EXPECT_EQ(BalancesOf(second_), (Balances{{"c", 3}}));

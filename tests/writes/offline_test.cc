@@ -92,6 +92,28 @@ TEST_F(Offline, LaterWritesWaitBehindALostRecordUntilTheApplicationSaysSo) {
   }
 }
 
+TEST_F(Offline, AWriteMadeAfterTheLossIsHeldTooAndCancellingItReleasesNothing) {
+  StartAuthority();
+  Mirror writer = Join(first_bus_);
+  int holds = 0;
+  writer.OnHeld([&holds] { ++holds; });
+  AWAIT(Joined(writer));
+  paused_ = &server_bus_;
+  Pay(writer, 1);
+  authority_.reset();
+  AWAIT(!writer.has_publisher());
+  paused_ = nullptr;
+  StartAuthority();
+  AWAIT(holds == 1 && Joined(writer));
+  Pay(writer, 10);
+  EXPECT_EQ(writer.Cancel(writer.last_write()).value(), Cancellation::kCancelled);
+  EXPECT_TRUE(writer.writes_held());
+  ASSERT_OK(writer.DiscardHeldWrites());
+  Pay(writer, 100);
+  AWAIT(outcomes_.size() == 3);
+  EXPECT_EQ(Fates(), (std::vector{Fate::kUnknown, Fate::kRejected, Fate::kConfirmed}));
+}
+
 TEST_F(Offline, LostInputsHoldLaterOnesUnlessTheApplicationListensForThem) {
   StartAuthority();
   Mirror deaf = Join(first_bus_);

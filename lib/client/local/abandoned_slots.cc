@@ -15,11 +15,22 @@ AbandonedSlots::~AbandonedSlots() {
   for (const auto& [name, mirror] : mirrors_) mirror->Close(Duration::zero(), /*tell=*/false);
 }
 
+void AbandonedSlots::SetCredential(const SecretSource::Given& given) {
+  // Work closes one that has failed.
+  for (const auto& [name, mirror] : mirrors_) mirror->PresentCredential(given).IgnoreError();
+}
+
+void AbandonedSlots::OnUserChanged() {
+  given_up_.clear();
+  next_search_ = {};
+}
+
 wire::Time AbandonedSlots::Work(wire::Time now) {
   std::erase_if(mirrors_, [this](const auto& entry) {
     MirrorCore& mirror = *entry.second;
     const InputLog& log = mirror.membership().log();
-    const bool stuck = log.position().held || mirror.state() == MirrorState::kFailed;
+    const bool stuck = log.position().held || mirror.state() == MirrorState::kFailed ||
+                       absl::IsAlreadyExists(mirror.subscription().pause);
     if (!stuck && (!log.pending().empty() || !log.news.empty())) return false;
     if (stuck) given_up_.insert(entry.first);
     mirror.Close(Duration::zero(), /*tell=*/false);

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "lib/client/local/slot.h"
+#include "lib/client/secret_source.h"
 #include "lib/wire/message.h"
 
 namespace mirrorbus::client {
@@ -32,12 +33,17 @@ class AbandonedSlots {
   // while the topic can be reached: offline, a slot is left for its own program to come back to.
   // Returns when to call it again.
   wire::Time Work(wire::Time now);
+  // For the hidden mirrors that are open.
+  void SetCredential(const SecretSource::Given& given);
+  // The slots that were another user's may be the present one's.
+  void OnUserChanged();
 
  private:
   const SlotFolder folder_;
   const OpenMirror open_;
   std::map<std::string, std::shared_ptr<MirrorCore>> mirrors_;  // By slot.
-  // Slots whose writes are held or cannot be sent. They wait for a mirror to take them as its own.
+  // Slots whose writes are held, are another user's, or cannot be sent. They wait for a mirror to
+  // take them as its own.
   std::set<std::string> given_up_;
   wire::Time next_search_;
 };

@@ -160,9 +160,17 @@ void Journal::DropConfirmed(uint64_t through) {
     Remove(stored_.writes.begin()->first);
 }
 
+void Journal::ReplaceClient(std::string token, uint64_t opener) {
+  stored_.token = std::move(token);
+  stored_.opener = opener;
+  DropConfirmed(position_.settled_through);
+  room_ = 0;  // Only a file's first record has the token.
+  Save(/*sync=*/true).IgnoreError();
+}
+
 absl::Status Journal::Save(bool sync) {
   if (stamp_.inherited()) return transport::InheritedError("local store");
-  if (!file_.appendable() || !changed_.empty() || stored_.position != position_ ||
+  if (!file_.appendable() || room_ == 0 || !changed_.empty() || stored_.position != position_ ||
       stored_.claimed != claimed_) {
     MB_RETURN_IF_ERROR(Append(nullptr, 0));
   }

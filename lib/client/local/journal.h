@@ -46,6 +46,8 @@ class Journal final : public InputLog::Keeper {
   void OnSettled(const Write& write, Fate fate) override;
   // The stored state now includes the confirmed mutations up to this number.
   void DropConfirmed(uint64_t through);
+  // The log is now another client's. If the file cannot be written, the next Save tries again.
+  void ReplaceClient(std::string token, uint64_t opener);
 
   // Writes what has changed, so that it outlasts the process. What the application has made or
   // taken back is also made to outlast a power cut, and with `sync` so is all the rest.

@@ -87,6 +87,11 @@ absl::StatusOr<std::unique_ptr<LocalStore>> LocalStore::Open(Slot slot, Subscrip
   return store;
 }
 
+void LocalStore::ReplaceClient(const Subscription& subscription) {
+  owner_ = static_cast<uint64_t>(subscription.client.value_or(ClientId{}));
+  journal_->ReplaceClient(subscription.token, subscription.opener);
+}
+
 absl::StatusOr<uint64_t> LocalStore::LoadState() {
   const std::string path = slot_.state_path();
   MB_ASSIGN_OR_RETURN(const std::vector<wire::Body> records, RecordFile::Read(path));

@@ -24,6 +24,8 @@ class LocalStore {
                                                           int64_t wall_micros);
 
   Journal& journal() { return *journal_; }
+  // Gives the slot the subscription's new identity.
+  void ReplaceClient(const Subscription& subscription);
   // The state that the slot held, once. Null if there was none that could be read.
   std::unique_ptr<state::Store> TakeState() { return std::move(state_); }
   // The state must be verified, and the log settled by it.

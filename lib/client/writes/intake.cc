@@ -85,6 +85,11 @@ void Intake::Take(const fb::InputsT& batch) {
   if (!lanes_.empty()) Drain(batch.client);  // The ack may have made room.
   Lane* lane = LaneOf(batch.client);
   if (closed_ || !records_.Find(batch.client) || FindGap(batch, lane)) return;
+  if (auto record = records_.Edit(batch.client); !batch.entries.empty()) {
+    const bool first = record.taken() == 0 && lane == nullptr;
+    const bool refused_only = !batch.refusal.empty() && (first || record.refused_only());
+    if (record.refused_only() != refused_only) record.set_refused_only(refused_only);
+  }
   Turn turn{batch.client, batch.log, batch.first - 1, batch.user};
   turn.refusal = CutReason(batch.refusal);
   wire::Entry entry;

@@ -24,19 +24,22 @@ class RememberedClients {
   // The records have changed under it, by a takeover or else by an Abandon.
   void Recheck(bool inherited);
 
-  // Removes the oldest records while they are too old or too many. Returns when to call it again,
-  // or kNever if that is unchanged.
+  // Removes the oldest records while they are too old or too many; when too many, first those of
+  // clients that never wrote. Returns when to call it again, or kNever if that is unchanged.
   wire::Time Expire();
   // Records that were removed because there were too many.
   uint64_t evicted() const { return evicted_; }
 
  private:
+  void Index(uint64_t client);
+
   transport::Network& network_;
   PublishedCollection<builtin::ClientRecord> records_;
   const int64_t retention_us_;
   const size_t limit_;
-  std::set<std::pair<int64_t, uint64_t>> by_age_;  // When each left, and its id.
-  bool edited_ = false;                            // Since the last Recheck.
+  std::set<std::pair<int64_t, uint64_t>> by_age_;   // When each left, and its id.
+  std::set<std::pair<int64_t, uint64_t>> viewers_;  // Those of them that never wrote.
+  bool edited_ = false;                             // Since the last Recheck.
   wire::Time next_check_;
   uint64_t evicted_ = 0;
 };
