@@ -74,7 +74,8 @@ void Author::Step(bool writing) {
               publisher_.last_commit().tick <= StoredTick(),
           "a durable commit is acked only once it is stored");
   if (!writing) {
-    if (owes_commit_) Commit();
+    // An authority asks for abandoned inputs again in a commit, so it must go on making those.
+    if (owes_commit_ || net_.now() >= idle_commit_at_) Commit();
     return;
   }
   if (assigns_views_ && dice_.Percent(5)) {
@@ -87,6 +88,7 @@ void Author::Step(bool writing) {
   if (dice_.Percent(25)) return Commit();
   if (dice_.Below(100) == 0 && committed_) {
     publisher_.Abandon();
+    if (!publisher_.lobby().empty()) idle_commit_at_ = net_.now();
     Require(ContentsOf(publisher_) == last_, "Abandon restores the last commit");
     ReadBack();
   }
@@ -124,6 +126,7 @@ Prints Author::Expected() const {
 }
 
 void Author::Commit() {
+  if (idle_commit_at_ != wire::kNever) idle_commit_at_ = net_.now() + std::chrono::seconds(5);
   last_ = Expected();
   ledger_.push_back({number_, last_});
   Require(publisher_.Commit(ledger_.size() - 1).ok(), "a commit succeeds");

@@ -62,6 +62,7 @@ class Author : public Process {
   const uint64_t stored_at_start_;
   bool waiting_;
   bool begun_ = false;
+  Time idle_commit_at_ = wire::kNever;
   bool committed_ = false;
   bool owes_commit_ = true;
   Prints last_;
