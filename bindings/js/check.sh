@@ -36,6 +36,14 @@ cp test/generated/*.ts "$clean"
 released=$MIRRORBUS_SOURCE/tests/released/0.1
 cp "$released/program.ts" "$clean"
 "$MIRRORBUS_BIN/mirrorbus" gen "$released/shop.fbs" --lang ts --out "$clean"
+
+run_tests() { node --test --test-reporter=spec --test-timeout=240000 "$@"; }
+
+# Tests mostly wait, so files run side by side. The longest has a process of its own, to start first.
+# Those that measure a link, or set short timeouts, wait until nothing else needs the processors.
+mkdir "$clean/board" "$clean/timed"
+mv "$clean/whiteboard.test.mjs" "$clean/board"
+for name in narrow-link page-time tokens; do mv "$clean/$name.test.mjs" "$clean/timed"; done
 status=0
 (
   cd "$clean" &&
@@ -45,8 +53,14 @@ status=0
       ln -s "$here/node_modules/$name" node_modules/
     done &&
     tsc --strict --module nodenext --target es2022 --typeRoots "$here/node_modules/@types" ./*.ts &&
-    node program.js "$MIRRORBUS_BIN/mirrorbus" "$released/shop.fbs" &&
-    node --test --test-reporter=spec --test-timeout=240000 ./*.test.mjs
+    node program.js "$MIRRORBUS_BIN/mirrorbus" "$released/shop.fbs"
 ) || status=1
+cd "$clean"
+run_tests board/*.test.mjs >board/report 2>&1 &
+whiteboard=$!
+run_tests --test-concurrency=2 ./*.test.mjs || status=1
+wait $whiteboard || status=1
+cat board/report
 wait $linting || status=1
+run_tests --test-concurrency=2 timed/*.test.mjs || status=1
 exit $status
