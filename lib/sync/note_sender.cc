@@ -12,6 +12,7 @@ constexpr size_t kNotesInFlight = 1024;
 // With this much going in fragments, further large notes wait. That bounds the peer's memory.
 constexpr size_t kMaxPackedBytes = size_t{1} << 20;
 constexpr size_t kBytesOfAnyNote = 64;
+constexpr size_t kSmallNoteBytes = 512;
 
 // Every note starts with its channel.
 uint32_t ChannelOfNote(const fb::NoteBodyUnion& note) {
@@ -71,7 +72,8 @@ flatbuffers::DetachedBuffer PackNote(const fb::NoteBodyUnion& note) {
 }  // namespace
 
 bool NoteSender::ready() const {
-  return sent_ < numbered_.size() || (!turns_.empty() && numbered_.size() < kNotesInFlight);
+  const bool has_turns = !turns_.empty() || !small_turns_.empty();
+  return sent_ < numbered_.size() || (has_turns && numbered_.size() < kNotesInFlight);
 }
 
 void NoteSender::Post(fb::NoteBodyUnion note) {
@@ -89,7 +91,8 @@ void NoteSender::OfferTurn(uint32_t channel) {
   Lane& lane = lanes_.at(channel);
   if (lane.has_turn || (lane.notes.front().ordered && ordered_.front() != channel)) return;
   lane.has_turn = true;
-  turns_.push_back(channel);
+  const bool small = BytesOfNote(lane.notes.front().note) <= kSmallNoteBytes;
+  (small ? small_turns_ : turns_).push_back(channel);
 }
 
 void NoteSender::PopFront(uint32_t channel, Lane& lane) {
@@ -104,11 +107,14 @@ void NoteSender::PopFront(uint32_t channel, Lane& lane) {
 }
 
 void NoteSender::NumberNext(size_t budget) {
-  const uint32_t channel = turns_.front();
-  turns_.pop_front();
+  const bool small = turns_.empty() || (!small_turns_.empty() && small_bytes_ < budget);
+  std::deque<uint32_t>& queue = small ? small_turns_ : turns_;
+  const uint32_t channel = queue.front();
+  queue.pop_front();
   Lane& lane = lanes_.at(channel);
   fb::NoteBodyUnion& note = lane.notes.front().note;
   const size_t bytes = BytesOfNote(note);
+  small_bytes_ = small ? small_bytes_ + bytes : 0;
   if (lane.packed.size() == 0 && bytes <= budget + kBytesOfAnyNote) {
     numbered_.push_back(std::move(note));
   } else {
@@ -140,7 +146,7 @@ void NoteSender::Lend(fb::EnvelopeT& envelope, size_t budget, uint64_t message) 
   for (size_t bytes = 0; ready() && envelope.notes.size() < kNotesPerEnvelope;) {
     while (sent_ == numbered_.size()) NumberNext(budget);
     bytes += BytesOfNote(numbered_[sent_]);
-    if (!envelope.notes.empty() && bytes > budget + 4 * kBytesOfAnyNote) return;
+    if (!envelope.notes.empty() && bytes > budget) return;
     envelope.notes.push_back(std::make_unique<fb::NoteT>());
     std::swap(envelope.notes.back()->body, numbered_[sent_++]);
   }

@@ -53,7 +53,10 @@ class NoteSender {
 
   std::map<uint32_t, Lane> lanes_;
   std::deque<uint32_t> ordered_;  // The channel of each waiting note that is ordered.
-  std::deque<uint32_t> turns_;    // Channels whose first note may go.
+  // Channels whose first note may go. Small notes go ahead of others, for up to half of the link.
+  std::deque<uint32_t> turns_;
+  std::deque<uint32_t> small_turns_;
+  size_t small_bytes_ = 0;  // Since another note last had its turn.
   size_t waiting_ = 0;
   size_t bytes_ = 0;
   size_t packed_bytes_ = 0;

@@ -3,6 +3,11 @@
 #include <cmath>
 
 namespace mirrorbus::sim {
+namespace {
+
+std::string AwayNote(ClientId client) { return SecretOf(client) + "?"; }
+
+}  // namespace
 
 Author::Author(Net& net, bool via_broker, const PublishOptions& options, const Workload& workload,
                int number, Ledger& ledger, Dice& dice)
@@ -22,15 +27,24 @@ Author::Author(Net& net, bool via_broker, const PublishOptions& options, const W
 void Author::ServeClients() {
   publisher_.OnJoin([this](ClientId client) {
     Begin();
-    Require(!world_.units.contains(SecretOf(client)), "a client joins once");
-    PutSecret(client, {.name = SecretOf(client), .hp = kUnassigned});
+    mb::Unit unit{.name = SecretOf(client), .hp = kUnassigned};
+    if (const auto former = world_.units.find(unit.name); former != world_.units.end()) {
+      Require(former->second.value.note == AwayNote(client), "a client joins once");
+      unit.pos = former->second.value.pos;
+    }
+    PutSecret(client, unit);
     if (assigns_views_ && dice_.Percent(80)) Assign(client);
   });
   publisher_.OnLeave([this](ClientId client) {
     Begin();
-    Require(world_.units.erase(SecretOf(client)) == 1, "only a client that joined leaves");
-    publisher_.Collection<Unit>().Remove(SecretOf(client));
-    owes_commit_ = true;
+    // Its unit goes on counting its inputs, as its record does.
+    const auto found = world_.units.find(SecretOf(client));
+    Require(found != world_.units.end() && found->second.value.note != AwayNote(client),
+            "only a client that joined leaves");
+    mb::Unit unit = found->second.value;
+    unit.hp = kUnassigned;
+    unit.note = AwayNote(client);
+    PutSecret(client, unit);
   });
   publisher_.OnInput<Marker>([this](ClientId client, const mb::MarkerView& input) {
     Begin();

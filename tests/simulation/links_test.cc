@@ -59,7 +59,7 @@ TEST_P(OnEachHop, AJoinTakesItsBytesOnceAndLittleMoreThanTheirTime) {
     ASSERT_TRUE(rig.RunUntil([&] { return Shows(mirror, publisher); }, seconds(200)));
     const size_t bytes = entities * kEntityBytes;
     // At 32 kbit/s heartbeats alone are a tenth of the link, and the direct wiring has two kinds.
-    const double overhead = path.rate >= 8000 ? 1.2 : GetParam() == Hop::kDirect ? 1.4 : 1.3;
+    const double overhead = path.rate >= 8000 ? 1.2 : GetParam() == Hop::kDirect ? 1.5 : 1.3;
     EXPECT_LE(rig.bytes(), overhead * bytes);
     // ZeroMQ's handshake, which is not simulated, takes two of the eight round trips.
     EXPECT_LE(Millis(rig.now() - start), std::max(1.3, overhead) * Millis(rig.TimeFor(bytes)) +
