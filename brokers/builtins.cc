@@ -48,10 +48,7 @@ std::optional<int64_t> LastWriterLeft(const state::Store& store, int64_t in_lobb
   std::optional<int64_t> last;
   for (uint32_t slot = 0; records != nullptr && slot < records->slots(); ++slot) {
     const uint8_t* row = records->Row(slot);
-    if (row == nullptr || NumberNamed(*records, row, "taken") == 0 ||
-        NumberNamed(*records, row, "refused_only") != 0) {
-      continue;
-    }
+    if (row == nullptr || NumberNamed(*records, row, "refused_only") != 0) continue;
     const auto left = static_cast<int64_t>(NumberNamed(*records, row, "left"));
     last = std::max(last.value_or(0), left != 0 ? left : in_lobby);
   }

@@ -19,8 +19,8 @@ std::optional<ClientRecord> FindClientRecord(const state::Store& store, ClientId
 
 // In its lobby.
 bool HasClients(const state::Store& store);
-// When the last client to have had a write taken left the lobby, in microseconds since 1970, if it
-// remembers any. One that is still there counts as having left at `in_lobby`.
+// When the last client that may have writes under way left the lobby, in microseconds since 1970,
+// if it remembers any. One that is still there counts as having left at `in_lobby`.
 std::optional<int64_t> LastWriterLeft(const state::Store& store, int64_t in_lobby);
 
 bool IsBuiltinType(std::string_view name);

@@ -91,7 +91,7 @@ TEST_F(Hosting, IdleMapsAreUnloadedAndThoseWithNoKeysLeaveNothing) {
   EXPECT_TRUE(Counts(again, 2));
 }
 
-TEST_F(Hosting, AnEmptyTopicOutlastsVanishedClientsOnlyWhileItRemembersAWriter) {
+TEST_F(Hosting, AnEmptyTopicOutlastsVanishedClientsOnlyWhileItRemembersThem) {
   options_.remember = seconds(150);
   for (const bool restart : {false, true}) {
     Restart();
@@ -103,12 +103,12 @@ TEST_F(Hosting, AnEmptyTopicOutlastsVanishedClientsOnlyWhileItRemembersAWriter) 
     ASSERT_TRUE(Counts(read, 0) && Counts(emptied, 0));
     Cut(bus, true);
     ASSERT_TRUE(Until([this] { return hub_->stats().loaded_topics == 0; }));
-    EXPECT_FALSE(IsStored("typo"));
     if (restart) Restart();
     Pass(seconds(60));
-    EXPECT_TRUE(IsStored("emptied"));
+    // The reader's first write may have been on its way.
+    EXPECT_TRUE(IsStored("typo") && IsStored("emptied"));
     Pass(seconds(130));
-    EXPECT_FALSE(IsStored("emptied"));
+    EXPECT_FALSE(IsStored("typo") || IsStored("emptied"));
   }
 }
 
