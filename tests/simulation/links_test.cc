@@ -195,6 +195,7 @@ TEST_P(OnEachHop, ASmallTopicDoesNotWaitBehindTheBulkOfOthers) {
     rig.Write(publishers.back(), 40, kValueBytes);
   }
   rig.Run(seconds(1));
+  mirrors.reserve(publishers.size());
   for (int i = 0; i < 20; ++i) mirrors.push_back(rig.Subscribe(std::to_string(i)));
   rig.Run(seconds(3));
   EXPECT_LE(Measure(rig, fresh, seconds(10)).median_age_ms, 350);

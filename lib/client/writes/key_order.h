@@ -17,6 +17,9 @@ class KeyLess {
  public:
   using is_transparent = void;
   explicit KeyLess(const schema::EntityType& type);
+  // It has no move, since std::set copies its comparator even when it is moved.
+  KeyLess(const KeyLess&) = default;
+  KeyLess& operator=(const KeyLess&) = default;
   bool operator()(std::string_view a, std::string_view b) const;
 
  private:
