@@ -29,7 +29,7 @@ void Passage::Open(const Claim& claim, uint32_t channel,
   claim_ = claim;
   channel_ = channel;
   refuse_ = std::move(refuse);
-  uplink_.link().AddFeed(channel, source_, 0, Duration::zero(), kept_);
+  uplink_.link().AddFeed(channel, source_, 0, Duration::zero(), kept_).ExpectDistantAcks();
 }
 
 void Passage::Close() {

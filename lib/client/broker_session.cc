@@ -152,7 +152,8 @@ class BrokerSession final : public Session, Dialer::Listener {
     // and finds it taken has been superseded.
     const auto if_taken =
         publication.ever_granted ? fb::IfTaken::Fail : static_cast<fb::IfTaken>(options.if_taken);
-    link_->AddFeed(publication.id, publication.source, 0, Duration::zero(), publication.kept);
+    link_->AddFeed(publication.id, publication.source, 0, Duration::zero(), publication.kept)
+        .ExpectDistantAcks();
     Post(fb::PublishT{.channel = publication.id,
                       .topic = publication.topic,
                       .epoch = publication.epoch,

@@ -58,7 +58,8 @@ bool Feed::OnAck(const Position& ack, Time now) {
   // A frame that is still going out stays in the window.
   const size_t keep = outgoing_.done() ? 0 : 1;
   while (unacked_.size() > keep && unacked_.front().commit <= ack.commit) {
-    quickest_ack_ = std::min(quickest_ack_.value_or(kMostAckTime), now - unacked_.front().sent);
+    if (distant_acks_)
+      quickest_ack_ = std::min(quickest_ack_.value_or(kMostAckTime), now - unacked_.front().sent);
     unacked_.pop_front();
     timer_start_ = now;
     retry_.Reset();
@@ -174,7 +175,10 @@ std::optional<Piece> Feed::Next(const Turn& turn) {
   }
   if (outgoing_.done()) return std::nullopt;
 
-  Piece piece = outgoing_.Next(turn.piece_bytes);
+  // A frame that is not much larger than a piece is not worth a second message.
+  const size_t most_whole = std::min(2 * turn.piece_bytes, wire::kPieceBytes);
+  Piece piece =
+      outgoing_.Next(outgoing_.whole().total <= most_whole ? most_whole : turn.piece_bytes);
   const bool in_parts = piece.bytes.size() != piece.total;
   if (in_parts && unkept_) {
     unkept_->hash = piece.hash;

@@ -53,6 +53,8 @@ class Feed {
   // False if the ack's digest is not that commit's.
   bool OnAck(const Position& ack, Time now);
   void SetMinInterval(Duration min_interval);
+  // For a publisher's feed: acks come from the topic's home, which may be far beyond the link.
+  void ExpectDistantAcks() { distant_acks_ = true; }
 
   bool HasPiece(Time now) const;
   // The next piece, if one is due.
@@ -130,8 +132,9 @@ class Feed {
   uint64_t last_frame_ = 0;
   Time last_push_ = Time::min();
   std::deque<Unacked> unacked_;
-  Time on_their_way_since_;               // Frames sent after this cannot have been acked yet.
-  std::optional<Duration> quickest_ack_;  // Through a relay, it comes from beyond the link.
+  Time on_their_way_since_;  // Frames sent after this cannot have been acked yet.
+  bool distant_acks_ = false;
+  std::optional<Duration> quickest_ack_;  // If they are distant.
   Duration round_trip_{};
   Time timer_start_;
   RetryTimer retry_;

@@ -101,8 +101,10 @@ void SendWindow::OnSeen(uint64_t seen, Time seen_at, Duration inbound_wait, Time
   sample.timed_bytes = timed_bytes_;
   sample.round_trip = now - last.sent_at;
   sample.earliest = clock_.EarliestArrival(first.sent_at);
-  // A few small messages that wait show only that the peer was busy.
-  sample.queued = wait >= kSpareTime + least / 4 && sample.flight >= kLeastPieceBytes;
+  // A wait shows only that the peer was busy if it then found all that could have arrived, or if
+  // there were just a few small messages.
+  const bool backlog = !paced_.empty() && clock_.EarliestArrival(paced_.front().sent_at) < seen_at;
+  sample.queued = backlog && wait >= kSpareTime + least / 4 && sample.flight >= kLeastPieceBytes;
   if (sample.queued) queued_until_ = now + kQueueMemory;
   if (const auto pieces = static_cast<int64_t>(pieces_before - pieces_); pieces > 1) {
     const Duration took = std::clamp(seen_at - std::max(sample.earliest, rate_.last_arrival()),

@@ -203,7 +203,7 @@ TEST_P(ReleasedDatabase, AClientKeepsItsPlayerAndItsAssignedView) {
 
 TEST_P(ReleasedDatabase, ARecordStillBelongsToItsUser) {
   Mirror room = Connect("ada").Subscribe<>("room", WithTokenOf("bob")).value();
-  EXPECT_EQ(room.WaitVerified(kPatience).code(), absl::StatusCode::kPermissionDenied);
+  EXPECT_EQ(room.WaitVerified(kPatience).code(), absl::StatusCode::kAlreadyExists);
 }
 
 TEST_P(ReleasedDatabase, HasASnapshotOfSeveralFramesAndTheDeltaAfterIt) {

@@ -115,8 +115,10 @@ export class SendWindow {
       if (bytes > 0) {
         const flight = Math.max(...withNotes.map((sent) => sent.flight));
         const earliest = withNotes[0].at + clock.outbound.least;
-        // A few small messages that wait show only that the peer was busy.
-        const queued = queue >= spareTime + least / 4 && flight >= leastPieceBytes;
+        // A wait shows only that the peer was busy if it then found all that could have arrived,
+        // or if there were just a few small messages.
+        const backlog = (this.#withNotes.at(0)?.at ?? Infinity) + clock.outbound.least < arrival;
+        const queued = backlog && queue >= spareTime + least / 4 && flight >= leastPieceBytes;
         if (queued) this.#queuedUntil = now + queueMemory;
         const [timedBytes, roundTrip] = [this.#timedBytes, now - last.at];
         const sample = { bytes, flight, timedBytes, roundTrip, earliest, arrival, queued };
