@@ -175,7 +175,7 @@ export class Maps {
 function byKey(changes: RowChange[] = []): Map<string, RowChange> {
   const merged = new Map<string, RowChange>();
   for (const { before, after } of changes) {
-    const path = String((before ?? after)?.key);
+    const path = (before ?? after)?.key as string;
     merged.set(path, {
       before: before ?? merged.get(path)?.before,
       after: after ?? merged.get(path)?.after,
