@@ -109,6 +109,13 @@ void Feed::Start(KeptFrames::Frame frame, Piece whole, Time now) {
   ++counters_.frames;
   counters_.bytes += frame.reply.frame.size() - whole.offset;
   last_push_ = now;
+  if (live_) {
+    // Commits this large can overflow the history while the link's window is shut.
+    const bool large = frame.reply.frame.size() > wire::kPieceBytes;
+    if (large || next_hold_ != Time())
+      source_.Hold(id_, large ? std::optional(sent_.commit) : std::nullopt, now);
+    next_hold_ = large ? now : Time();
+  }
   whole.bytes = frame.reply.frame;
   whole.hash = frame.hash;
   whole.freshness = frame.freshness;

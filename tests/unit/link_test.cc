@@ -94,6 +94,25 @@ TEST_F(FeedTest, ARequestIsAnsweredAgainOnlyOnceItsAnswerIsKnownToBeLost) {
   EXPECT_EQ(feed_.counters().resends, 1U);
 }
 
+TEST(Feed, AfterALargeFrameItsBaseOutlastsAHistoryThatOverflows) {
+  Origin origin(/*history_bytes=*/4096);
+  std::string noise(2 * wire::kPieceBytes, 0);
+  std::generate(noise.begin(), noise.end(), std::minstd_rand(1));
+  origin.Commit();
+  Feed feed(origin.source, 1, {});
+  feed.OnRequest(kJoin, 1, 0);
+  ASSERT_TRUE(feed.Next({}));
+  origin.table().Write(origin.Put("large", 1), kVoxels, BytesOf(noise));
+  origin.Commit();
+  while (feed.Next({})) {
+  }
+  for (uint16_t hp = 0; hp < 1000; ++hp) {
+    origin.Put("small", hp);
+    origin.Commit();
+  }
+  EXPECT_EQ(wire::OpenFrame(feed.Next({}).value().bytes).value().kind, wire::FrameKind::kDelta);
+}
+
 struct Tap : wire::Outlet {
   bool Send(const wire::Message& message) override {
     if (const fb::Piece* piece = wire::OpenEnvelope(message.envelope)->piece())
