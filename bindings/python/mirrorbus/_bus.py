@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Self, TypedDict, Unpack
 
 from . import _native
+from ._admission import Admitting
 from ._errors import Error, InvalidError
 from ._handle import Handle, error_of
 from ._loop import Loop, deadline_after
 from ._mirror import Mirror
-from ._publisher import OnApplicant, Publisher
-from ._records import Applicant, LinkStats, TopicInfo, applicant_of
+from ._publisher import Publisher
+from ._records import LinkStats, TopicInfo
 from ._schema import Table, listed, type_of
 from ._secrets import GivenCredential, Token, native_secret
 
@@ -84,7 +85,7 @@ class Directory(Handle):
         )
 
 
-class Service(Handle):
+class Service(Admitting[_native.Service]):
     """A claim on the topics under a prefix, to publish them on demand."""
 
     def __init__(self, loop: Loop, native: _native.Service) -> None:
@@ -102,25 +103,6 @@ class Service(Handle):
     def on_demand(self, callback: OnDemand) -> OnDemand:
         """Calls back with a topic, and True for its first subscriber or False after its last."""
         return self._listen(self._native.on_demand, callback)
-
-    # ---- With the option `admit`. These are as a Publisher's, for all topics under the prefix.
-
-    def on_applicant(self, callback: OnApplicant) -> OnApplicant:
-        return self._listen(
-            self._native.on_applicant, callback, lambda plain: (applicant_of(plain),)
-        )
-
-    def admit(self, ticket: int) -> None:
-        self._native.admit(ticket)
-        self._loop.stir()
-
-    def refuse(self, ticket: int, reason: str) -> None:
-        self._native.refuse(ticket, reason)
-        self._loop.stir()
-
-    @property
-    def admitted(self) -> list[Applicant]:
-        return [applicant_of(plain) for plain in self._native.admitted()]
 
 
 class Bus:

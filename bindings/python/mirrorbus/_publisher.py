@@ -5,22 +5,22 @@ from collections.abc import Callable, Iterable
 from typing import Any, overload
 
 from . import _native
+from ._admission import Admitting
 from ._collection import PublishedCollection
 from ._errors import Error, TimedOutError
 from ._handle import error_of
 from ._loop import Loop
 from ._maps import OnMapChange, map_change
-from ._records import PUBLISHER_STATES, Applicant, ClientLink, PublisherState, applicant_of
+from ._records import PUBLISHER_STATES, ClientLink, PublisherState
 from ._schema import E, EntityType, Table, V, type_of
 from ._secrets import parsed_claims
 from ._topic import Topic, chosen_name
 
 OnClient = Callable[[int], object]
 OnViewed = Callable[[int, bool], object]
-OnApplicant = Callable[[Applicant], object]
 
 
-class Publisher(Topic[_native.Publisher]):
+class Publisher(Topic[_native.Publisher], Admitting[_native.Publisher]):
     """Made by Bus.publish. Callbacks run while the bus is polled, and each `on_` adds one."""
 
     def __init__(
@@ -174,24 +174,3 @@ class Publisher(Topic[_native.Publisher]):
         self._check_callback(veto)
         self._native.add_map_veto(self._keep(hook))
         return veto
-
-    # ---- With the option `admit`
-
-    def on_applicant(self, callback: OnApplicant) -> OnApplicant:
-        """Answer each with admit or refuse, now or later."""
-        return self._listen(
-            self._native.on_applicant, callback, lambda plain: (applicant_of(plain),)
-        )
-
-    def admit(self, ticket: int) -> None:
-        self._native.admit(ticket)
-        self._loop.stir()
-
-    def refuse(self, ticket: int, reason: str) -> None:
-        """Also evicts one that was admitted. Its mirror pauses with DeniedError."""
-        self._native.refuse(ticket, reason)
-        self._loop.stir()
-
-    @property
-    def admitted(self) -> list[Applicant]:
-        return [applicant_of(plain) for plain in self._native.admitted()]

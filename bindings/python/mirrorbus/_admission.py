@@ -1,0 +1,37 @@
+"""Deciding who may subscribe."""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from . import _native
+from ._handle import Handle
+from ._records import Applicant, applicant_of
+
+OnApplicant = Callable[[Applicant], object]
+
+N = TypeVar("N", _native.Publisher, _native.Service)
+
+
+class Admitting(Handle, Generic[N]):
+    """What the option `admit` gives: to a Publisher for its topic, to a Service for its prefix."""
+
+    _native: N
+
+    def on_applicant(self, callback: OnApplicant) -> OnApplicant:
+        """Answer each with admit or refuse, now or later."""
+        return self._listen(
+            self._native.on_applicant, callback, lambda plain: (applicant_of(plain),)
+        )
+
+    def admit(self, ticket: int) -> None:
+        self._native.admit(ticket)
+        self._loop.stir()
+
+    def refuse(self, ticket: int, reason: str) -> None:
+        """Also evicts one that was admitted. Its mirror pauses with DeniedError."""
+        self._native.refuse(ticket, reason)
+        self._loop.stir()
+
+    @property
+    def admitted(self) -> list[Applicant]:
+        return [applicant_of(plain) for plain in self._native.admitted()]
