@@ -168,7 +168,9 @@ class DirectSubscriber final : public Session {
     if (std::exchange(broadcast_, choice_.broadcast()) == choice_.broadcast()) return;
     for (auto& [id, entry] : entries_) {
       network_.Subscribe(TopicPrefix(entry.subscription->topic), broadcast_);
-      replicas.Wake(id)->SwitchPath(now);
+      sync::Replica& replica = *replicas.Wake(id);
+      if (!broadcast_) replica.LeaveBroadcast();
+      replica.SwitchPath(now);
     }
   }
 

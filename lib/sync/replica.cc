@@ -60,6 +60,17 @@ void Replica::SwitchPath(Time now) {
   switching_ = true;
 }
 
+void Replica::LeaveBroadcast() {
+  if (!switching_ && last_frame_ && live_.store)
+    last_broadcast_ = Position{followed_, *last_frame_};
+}
+
+void Replica::CountMissedBroadcast(const state::Head& answer) {
+  const std::optional<Position> last = std::exchange(last_broadcast_, std::nullopt);
+  if (last && last->epoch == answer.epoch && last->commit < answer.commit)
+    stats_.frames_lost += answer.commit - last->commit;
+}
+
 bool Replica::Transferring(Time now) const {
   return (staged_.store || !assembler_.held().empty()) && now - last_piece_ < kTransferLife;
 }
@@ -125,6 +136,7 @@ Replica::Output Replica::Step(Time now, Duration round_trip) {
     } else if (arrival.request == 0) {
       OnLiveFrame(*frame, now);
     } else if (const Request* request = recovery_.Find(arrival.request)) {
+      CountMissedBroadcast(frame->head);
       OnReply(*frame, Request(*request), arrival.more, now);
     } else {
       ack_due_ |= !recovery_.active();  // Tells the source that we need no more answers.

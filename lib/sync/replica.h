@@ -68,6 +68,9 @@ class Replica {
   void DropSteps();
   // Live frames will come another way, with other numbers: it asks the source where it stands.
   void SwitchPath(Time now);
+  // Call it before SwitchPath if the frames so far were broadcast, and so numbered as their
+  // commits. Those between the last that came and the source's answer then count as lost.
+  void LeaveBroadcast();
   void OnPiece(const Piece& piece, size_t header_bytes, Time now);
   void OnBeat(const Position& position, uint64_t last_frame, bool wants_ack,
               const state::Freshness& freshness = {});
@@ -113,6 +116,7 @@ class Replica {
   };
 
   void CountFrames(uint64_t last_frame);
+  void CountMissedBroadcast(const state::Head& answer);
   void Refuse(absl::Status cause, std::optional<wire::Limit> passed = {});
   bool Check(const wire::Frame& frame, const Copy& copy);
   void Apply(const wire::Frame& frame, Copy& copy, Time now);
@@ -147,6 +151,7 @@ class Replica {
   Assembler assembler_;
   Time last_piece_;
   std::optional<uint64_t> last_frame_ = 0;
+  std::optional<Position> last_broadcast_;  // From LeaveBroadcast until the answer.
   bool switching_ = false;   // Live frames may still come the former way, so none is counted.
   bool has_view_ = false;    // Or it has asked for one.
   std::deque<Piece> inbox_;  // Whole frames.

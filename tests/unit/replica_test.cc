@@ -62,6 +62,25 @@ TEST_F(ReplicaTest, CountsTheUnfinishedFramesThatItGivesUp) {
   EXPECT_EQ(stats().frames_abandoned, 2);
 }
 
+TEST_F(ReplicaTest, FramesMissedBeforeLeavingTheBroadcastAreLost) {
+  for (const bool offline : {false, true}) {
+    Join();
+    Push(origin_.Commit());
+    for (int missed = 0; missed < 5; ++missed) origin_.Commit();
+    if (offline) replica_->GoOffline();
+    replica_->LeaveBroadcast();
+    replica_->SwitchPath(now_);
+    replica_->Follow(kEpoch, 0, now_);
+    Recover();
+    EXPECT_EQ(stats().frames_lost, 5);
+
+    origin_.Commit();
+    replica_->SwitchPath(now_);
+    Recover();
+    EXPECT_EQ(stats().frames_lost, 5) << "a link merges commits, and loses none";
+  }
+}
+
 TEST_F(ReplicaTest, ABeatOfNoEpochIsIgnored) {
   replica_.emplace(*this, false, 1);
   replica_->Follow(0, 0, now_);
