@@ -112,9 +112,9 @@ void Feed::Start(KeptFrames::Frame frame, Piece whole, Time now) {
   if (live_) {
     // Commits this large can overflow the history while the link's window is shut.
     const bool large = frame.reply.frame.size() > wire::kPieceBytes;
-    if (large || next_hold_ != Time())
+    if (std::exchange(holding_, large) || large)
       source_.Hold(id_, large ? std::optional(sent_.commit) : std::nullopt, now);
-    next_hold_ = large ? now : Time();
+    next_hold_ = Time();
   }
   whole.bytes = frame.reply.frame;
   whole.hash = frame.hash;
@@ -138,9 +138,10 @@ void Feed::Reply(Time now) {
     answer = {Describe(*std::move(reply), request.kind, now)};
     // The same frame may have come in part from another source.
     const wire::Body& body = answer->frame.reply.frame;
-    if (!request.held.empty()) answer->frame.hash = state::Hash(body.bytes);
     for (const Held& held : request.held) {
-      if (held.hash == answer->frame.hash && held.bytes < body.size()) answer->offset = held.bytes;
+      if (held.bytes >= body.size()) continue;
+      if (answer->frame.hash == 0) answer->frame.hash = state::Hash(body.bytes);
+      if (held.hash == answer->frame.hash) answer->offset = held.bytes;
     }
   }
   if (first) {
@@ -199,6 +200,7 @@ std::optional<Piece> Feed::Next(const Turn& turn) {
   // One frame of a stream can outlast the hold that making it took.
   if (!live_ && now >= next_hold_) {
     next_hold_ = now + kTransferLife / 4;
+    holding_ = true;
     HoldHistory(now);
   }
   return piece;

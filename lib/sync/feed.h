@@ -121,7 +121,8 @@ class Feed {
   uint64_t answer_message_ = 0;  // The link's number for the latest piece of that answer.
   std::optional<uint64_t> stream_base_;
   Time stream_started_;
-  Time next_hold_;
+  bool holding_ = false;  // The source keeps history for this feed, until its next small frame.
+  Time next_hold_;        // When a stream renews that.
   Cutter outgoing_;
   std::optional<KeptFrames::Frame> unkept_;  // The outgoing frame, until its first piece is cut.
 
