@@ -9,17 +9,18 @@ using state::GroupKind;
 // Past either, the cache starts again; only time is lost.
 constexpr size_t kMaxSplits = 16;
 constexpr size_t kMaxContentsBytes = size_t{32} << 20;
+constexpr size_t kMaxSpares = 4;
 constexpr size_t kMaxSpareBytes = 16384;  // For one cell.
 
 }  // namespace
 
 void Sections::Clear() {
-  if (!splits_.empty()) {
-    spare_ = std::move(splits_.front());
-    absl::erase_if(spare_.shares, [](auto& entry) {
+  for (; !splits_.empty() && spares_.size() < kMaxSpares; splits_.pop_front()) {
+    Split& spare = spares_.emplace_back(std::move(splits_.front()));
+    absl::erase_if(spare.shares, [](auto& entry) {
       return entry.second.from == nullptr || entry.second.section.bytes.capacity() > kMaxSpareBytes;
     });
-    for (auto& [cell, share] : spare_.shares) {
+    for (auto& [cell, share] : spare.shares) {
       share.changes.Clear();
       share.from = nullptr;
       share.encoded = false;
@@ -68,7 +69,11 @@ Sections::Split& Sections::SplitFrom(uint64_t base) {
     if (split.base == base) return split;
   }
   if (splits_.size() == kMaxSplits) splits_.pop_back();
-  Split& split = splits_.emplace_back(std::exchange(spare_, {}));
+  Split& split = splits_.emplace_back();
+  if (!spares_.empty()) {
+    split = std::move(spares_.back());
+    spares_.pop_back();
+  }
   split.base = base;
   const std::vector<const ChangeSet*> parts = source_.history().After(base);
   if (parts.size() == 1) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "brokers/views/cell_index.h"
@@ -39,7 +40,8 @@ class Sections {
   const sync::Source& source_;
   const CellIndex& index_;
   std::deque<Split> splits_;
-  Split spare_;  // Most commits touch the cells that the last one did, so their memory is kept.
+  // Most commits touch the cells that the last one did, so their memory is kept.
+  std::vector<Split> spares_;
   const wire::Section nothing_;
   absl::flat_hash_map<Cell, wire::Section> contents_;
   size_t contents_bytes_ = 0;

@@ -1,11 +1,42 @@
 // The union of change stamps, which is what makes one delta out of many commits.
+#include <bit>
 #include <map>
 
-#include "absl/container/flat_hash_map.h"
 #include "lib/state/change_set.h"
 
 namespace mirrorbus::state {
 namespace {
+
+// A set of slots, which numbers them in their order with no sorting.
+class SlotSet {
+ public:
+  void Add(uint32_t slot) {
+    if (slot / 64 >= words_.size()) words_.resize(slot / 64 + 1);
+    words_[slot / 64].bits |= uint64_t{1} << slot % 64;
+  }
+  // Call it after the last Add.
+  std::vector<uint32_t> List() {
+    std::vector<uint32_t> slots;
+    for (uint32_t word = 0; word < words_.size(); ++word) {
+      words_[word].before = slots.size();
+      for (uint64_t bits = words_[word].bits; bits != 0; bits &= bits - 1)
+        slots.push_back(word * 64 + std::countr_zero(bits));
+    }
+    return slots;
+  }
+  // Where the slot is in that list.
+  uint32_t PlaceOf(uint32_t slot) const {
+    const Word& word = words_[slot / 64];
+    return word.before + std::popcount(word.bits & ((uint64_t{1} << slot % 64) - 1));
+  }
+
+ private:
+  struct Word {
+    uint64_t bits = 0;
+    uint32_t before = 0;  // The slots in all earlier words.
+  };
+  std::vector<Word> words_;
+};
 
 class CollectionMerge {
  public:
@@ -14,71 +45,30 @@ class CollectionMerge {
 
   void Add(const ChangeSet& part, const ChangeSet::Group& group) {
     const std::span<const Id> ids = part.IdsOf(group);
-    if (IsDeparture(group.kind)) {
-      for (size_t i = 0; i < ids.size(); ++i)
-        departures_.emplace_back(ids[i], part.CellsLeftBy(group)[i]);
-      if (partial_ && group.kind == GroupKind::kDestroyed)
-        destroyed_.insert(destroyed_.end(), ids.begin(), ids.end());
+    if (!IsDeparture(group.kind)) {
+      for (const Id id : ids) slots_.Add(id.slot);
+      updates_.emplace_back(&part, &group);
       return;
     }
-    std::vector<uint64_t> mask(words_);
-    std::vector<uint32_t> vectors;
-    for (const uint16_t column : part.FieldsOf(group)) {
-      mask[column / 64] |= uint64_t{1} << column % 64;
-      if (table_.columns()[column].storage == schema::Storage::kVector) vectors.push_back(column);
-    }
-    for (uint32_t i = 0; i < ids.size(); ++i) {
-      const auto [found, added] =
-          index_.try_emplace(EntityId{ids[i].slot, ids[i].generation}.bits(), entities_.size());
-      if (added) {
-        entities_.push_back({.id = ids[i], .index = found->second});
-        masks_.resize(masks_.size() + words_);
-      }
-      const uint32_t entity = found->second;
-      entities_[entity].whole |= group.kind == GroupKind::kWhole;
-      for (size_t word = 0; word < words_; ++word) masks_[entity * words_ + word] |= mask[word];
-      for (const uint32_t column : vectors) {
-        Vector& stamps = vectors_[{entity, column}];
-        const auto runs = part.RunsOf(group.first_id + i, column);
-        stamps.whole |= runs.empty();
-        for (const ChangeSet::Run& run : runs) stamps.ranges.push_back(run.bytes);
-      }
-    }
+    for (size_t i = 0; i < ids.size(); ++i)
+      departures_.emplace_back(ids[i], part.CellsLeftBy(group)[i]);
+    if (partial_ && group.kind == GroupKind::kDestroyed)
+      destroyed_.insert(destroyed_.end(), ids.begin(), ids.end());
   }
 
   void Finish(ChangeSetBuilder& builder) {
-    std::sort(departures_.begin(), departures_.end());
-    departures_.erase(std::unique(departures_.begin(), departures_.end()), departures_.end());
-    std::sort(destroyed_.begin(), destroyed_.end());
-    for (const auto& [id, cell] : departures_) {
-      const bool gone =
-          partial_ ? std::binary_search(destroyed_.begin(), destroyed_.end(), id) : !Exists(id);
-      builder.Depart(gone ? GroupKind::kDestroyed : GroupKind::kMoved, id, cell);
-    }
-    std::sort(entities_.begin(), entities_.end(),
-              [](const Entity& a, const Entity& b) { return a.id < b.id; });
-    for (const Entity& entity : entities_) {
-      if (!Exists(entity.id)) continue;
-      if (entity.whole) {
-        builder.Whole(entity.id);
-        continue;
-      }
-      builder.Update({&entity.id, 1}, std::span(masks_).subspan(entity.index * words_, words_));
-      for (auto it = vectors_.lower_bound({entity.index, 0});
-           it != vectors_.end() && it->first.first == entity.index; ++it) {
-        if (it->second.whole) continue;
-        std::vector<ByteRange>& ranges = it->second.ranges;
-        std::sort(ranges.begin(), ranges.end(),
-                  [](ByteRange a, ByteRange b) { return a.offset < b.offset; });
-        builder.Narrow(it->first.second, ranges);
-      }
-    }
+    AddDepartures(builder);
+    FindEntities();
+    for (const auto& [part, group] : updates_) Unite(*part, *group);
+    for (uint32_t place = 0; place < entities_.size(); ++place) AddEntity(place, builder);
   }
 
  private:
+  static constexpr size_t kFetchAhead = 16;
+
   struct Entity {
-    Id id;
-    uint32_t index = 0;
+    Id id;  // Of what the slot holds now. Stamps of its earlier entities are left out.
+    bool stamped = false;
     bool whole = false;
   };
   struct Vector {
@@ -86,9 +76,70 @@ class CollectionMerge {
     std::vector<ByteRange> ranges;
   };
 
-  bool Exists(Id id) const {
-    const uint8_t* row = table_.Committed(id.slot);
-    return row != nullptr && GenerationOf(row) == id.generation;
+  // The generation is 0 if the slot is free.
+  Id IdAt(uint32_t slot) const {
+    const uint8_t* row = table_.Committed(slot);
+    return {slot, row != nullptr ? GenerationOf(row) : 0};
+  }
+
+  void AddDepartures(ChangeSetBuilder& builder) {
+    std::sort(departures_.begin(), departures_.end());
+    departures_.erase(std::unique(departures_.begin(), departures_.end()), departures_.end());
+    std::sort(destroyed_.begin(), destroyed_.end());
+    for (const auto& [id, cell] : departures_) {
+      const bool gone = partial_ ? std::binary_search(destroyed_.begin(), destroyed_.end(), id)
+                                 : IdAt(id.slot) != id;
+      builder.Depart(gone ? GroupKind::kDestroyed : GroupKind::kMoved, id, cell);
+    }
+  }
+
+  void FindEntities() {
+    const std::vector<uint32_t> slots = slots_.List();
+    entities_.resize(slots.size());
+    masks_.resize(slots.size() * words_);
+    for (size_t place = 0; place < slots.size(); ++place) {
+      if (place + kFetchAhead < slots.size()) table_.Prefetch(slots[place + kFetchAhead]);
+      entities_[place].id = IdAt(slots[place]);
+    }
+  }
+
+  void Unite(const ChangeSet& part, const ChangeSet::Group& group) {
+    std::vector<uint64_t> mask(words_);
+    std::vector<uint32_t> vectors;
+    for (const uint16_t column : part.FieldsOf(group)) {
+      mask[column / 64] |= uint64_t{1} << column % 64;
+      if (table_.columns()[column].storage == schema::Storage::kVector) vectors.push_back(column);
+    }
+    const std::span<const Id> ids = part.IdsOf(group);
+    for (uint32_t i = 0; i < ids.size(); ++i) {
+      const uint32_t place = slots_.PlaceOf(ids[i].slot);
+      Entity& entity = entities_[place];
+      if (entity.id != ids[i] || entity.id.generation == 0) continue;
+      entity.stamped = true;
+      entity.whole |= group.kind == GroupKind::kWhole;
+      for (size_t word = 0; word < words_; ++word) masks_[place * words_ + word] |= mask[word];
+      for (const uint32_t column : vectors) {
+        Vector& stamps = vectors_[{place, column}];
+        const auto runs = part.RunsOf(group.first_id + i, column);
+        stamps.whole |= runs.empty();
+        for (const ChangeSet::Run& run : runs) stamps.ranges.push_back(run.bytes);
+      }
+    }
+  }
+
+  void AddEntity(uint32_t place, ChangeSetBuilder& builder) {
+    const Entity& entity = entities_[place];
+    if (!entity.stamped) return;
+    if (entity.whole) return builder.Whole(entity.id);
+    builder.Update({&entity.id, 1}, std::span(masks_).subspan(place * words_, words_));
+    for (auto it = vectors_.lower_bound({place, 0});
+         it != vectors_.end() && it->first.first == place; ++it) {
+      if (it->second.whole) continue;
+      std::vector<ByteRange>& ranges = it->second.ranges;
+      std::sort(ranges.begin(), ranges.end(),
+                [](ByteRange a, ByteRange b) { return a.offset < b.offset; });
+      builder.Narrow(it->first.second, ranges);
+    }
   }
 
   const Table& table_;
@@ -96,10 +147,11 @@ class CollectionMerge {
   size_t words_;
   std::vector<Id> destroyed_;
   std::vector<std::pair<Id, Cell>> departures_;
-  absl::flat_hash_map<uint64_t, uint32_t> index_;
-  std::vector<Entity> entities_;
+  std::vector<std::pair<const ChangeSet*, const ChangeSet::Group*>> updates_;
+  SlotSet slots_;                 // Those that the updates name.
+  std::vector<Entity> entities_;  // One for each, in order.
   std::vector<uint64_t> masks_;
-  std::map<std::pair<uint32_t, uint32_t>, Vector> vectors_;  // By entity and column.
+  std::map<std::pair<uint32_t, uint32_t>, Vector> vectors_;  // By place and column.
 };
 
 }  // namespace

@@ -72,13 +72,21 @@ void Store::ClearJournals() {
 }
 
 size_t Store::Scrub(size_t budget) {
+  constexpr int kScrubAhead = 12;
   size_t bytes = 0;
   for (; scrub_collection_ < tables_.size(); ++scrub_collection_, scrub_slot_ = 0) {
     Table& table = *tables_[scrub_collection_];
-    while (uint8_t* row = table.From(scrub_slot_)) {
+    // The rows of a view lie far apart, where the processor would not look for the next.
+    uint32_t ahead = scrub_slot_;
+    const auto fetch = [&] {
+      ahead = table.NextSlot(ahead);
+      table.Prefetch(ahead++);
+    };
+    for (int i = 0; i < kScrubAhead; ++i) fetch();
+    for (; (scrub_slot_ = table.NextSlot(scrub_slot_)) < table.slots(); ++scrub_slot_) {
       if (bytes >= budget) return bytes;
-      bytes += table.RehashFromScratch(row);
-      scrub_slot_ = SlotOf(row) + 1;
+      fetch();
+      bytes += table.RehashFromScratch(table.locator().Address(scrub_slot_));
     }
   }
   scrub_collection_ = 0;

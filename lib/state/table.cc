@@ -132,15 +132,16 @@ uint8_t* Table::FindKey(Bytes key) const {
   return found == keys_->slots.end() ? nullptr : Address(*found);
 }
 
-uint8_t* Table::From(uint32_t slot) const {
+uint32_t Table::NextSlot(uint32_t slot) const {
   uint64_t wanted = ~uint64_t{0} << slot % kPageSlots;
   for (size_t page = slot / kPageSlots; page < pages_.size(); ++page, wanted = ~uint64_t{0}) {
-    if (const uint64_t live = live_[page] & wanted) {
-      return pages_[page] + std::countr_zero(live) * stride_;
-    }
+    if (const uint64_t live = live_[page] & wanted)
+      return page * kPageSlots + std::countr_zero(live);
   }
-  return nullptr;
+  return slots();
 }
+
+uint8_t* Table::From(uint32_t slot) const { return Address(NextSlot(slot)); }
 
 void Table::Reserve(size_t entities) {
   if (keys_) keys_->slots.reserve(entities);

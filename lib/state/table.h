@@ -85,6 +85,8 @@ class Table {
   }
   uint8_t* FindKey(Bytes key) const;
   uint8_t* From(uint32_t slot) const;
+  // The first slot from `slot` on that holds an entity, or slots(). It reads no row.
+  uint32_t NextSlot(uint32_t slot) const;
   // The row as it was before the open journal.
   const uint8_t* Committed(uint32_t slot) const {
     const uint8_t* row = Address(slot);
