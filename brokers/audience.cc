@@ -3,6 +3,7 @@
 #include <array>
 
 #include "brokers/builtins.h"
+#include "brokers/views/lazy_values.h"
 
 namespace mirrorbus::broker {
 namespace {
@@ -360,6 +361,7 @@ void Audience::Advance(const wire::Frame& frame, state::ChangeSet& changes, Time
                        std::optional<std::span<const Cell>> entered) {
   const uint64_t previous = std::exchange(commit_, frame.head.commit);
   std::vector<Lens*> touched = index_.Update(changes, entered);
+  const bool lazy = !touched.empty() && ChangesLazyValues(changes, source_.store());
   source_.Advance(changes, &frame, now);
   sections_.Clear();
   for (const Subscriber* subscriber : whole_) Wake(*subscriber);
@@ -368,7 +370,7 @@ void Audience::Advance(const wire::Frame& frame, state::ChangeSet& changes, Time
   }
   for (Lens* lens : touched) {
     if (lens->at() == commit_) continue;
-    lens->OnCommit(previous, entered.has_value());
+    lens->OnCommit(previous, entered.has_value(), lazy);
     Wake(*by_lens_[lens]);
   }
   // A view that a commit assigns reaches the relay in the same frame.

@@ -1,6 +1,7 @@
 #include "brokers/views/lens.h"
 
 #include "absl/container/inlined_vector.h"
+#include "brokers/views/lazy_values.h"
 #include "lib/wire/compression.h"
 
 namespace mirrorbus::broker {
@@ -57,7 +58,7 @@ state::CellSet Lens::Wish::Allowed(const state::Store& store) const {
 }
 
 // A frame's view lists only cells that its sender holds.
-state::CellSet Lens::Allowed() {
+state::CellSet Lens::Held() {
   state::CellSet cells = wish_.stream ? carried_ : wish_.Allowed(store());
   const std::optional<state::CellSet>& held = store().view;
   lacking_ = blind_ = false;
@@ -76,6 +77,12 @@ state::CellSet Lens::Allowed() {
     lacking_ = true;
     return true;
   });
+  return cells;
+}
+
+state::CellSet Lens::Allowed() {
+  state::CellSet cells = Held();
+  if (!wish_.stream) DropHiddenLazyCells(cells, store(), index_);
   return cells;
 }
 
@@ -182,11 +189,12 @@ void Lens::Reconsider() {
   UpdateHead();
 }
 
-void Lens::OnCommit(uint64_t previous, bool regrouped) {
+void Lens::OnCommit(uint64_t previous, bool regrouped, bool lazy) {
   NextStep(previous);
   const uint64_t commit = source_.head().commit;
   // An assigned view is in the client's record, in its own cell.
   if (regrouped || blind_ ||
+      (lazy && wish_.view && std::ranges::any_of(*wish_.view, state::IsLazy)) ||
       (store().origin().assigns_views && wish_.client &&
        index_.Find(PrivateCellOf(*wish_.client))->touched_at == commit)) {
     Show(Allowed());

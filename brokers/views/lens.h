@@ -27,7 +27,8 @@ class Lens final : public sync::Supply {
     bool IsWhole(const state::Store& store) const {
       return everything || (!view && !store.origin().authority);
     }
-    // Its view, unless it is whole or a stream.
+    // Its view, unless it is whole or a stream. It has every lazy cell that was named, which a
+    // relay may hold, but a subscriber is shown only those that DropHiddenLazyCells leaves.
     state::CellSet Allowed(const state::Store& store) const;
   };
 
@@ -68,7 +69,8 @@ class Lens final : public sync::Supply {
   void Carry(state::CellSet cells);
   // The commit after `previous` touched a cell of the view or, if `regrouped`, changed which cells
   // a relay's store holds.
-  void OnCommit(uint64_t previous, bool regrouped);
+  // `lazy` is what ChangesLazyValues says of it.
+  void OnCommit(uint64_t previous, bool regrouped, bool lazy);
   // Forgets the steps before `base`, and returns the oldest commit that it needs history from.
   uint64_t TrimTo(uint64_t base);
 
@@ -90,6 +92,7 @@ class Lens final : public sync::Supply {
   const Step* FindStep(uint64_t number) const;
   std::optional<uint64_t> CommitOf(uint64_t step) const;
   void NextStep(uint64_t unchanged_until);
+  state::CellSet Held();
   state::CellSet Allowed();
   void Reconsider();
   void Show(state::CellSet cells);
