@@ -101,6 +101,18 @@ absl::StatusOr<ListenAddress> ListenAddress::Parse(const std::string& text) {
   return address;
 }
 
+bool IsProxyHeader(std::string_view name) {
+  constexpr std::array<std::string_view, 7> kNames = {"forwarded",
+                                                      "via",
+                                                      "x-real-ip",
+                                                      "x-client-ip",
+                                                      "true-client-ip",
+                                                      "cf-connecting-ip",
+                                                      "x-original-forwarded-for"};
+  const std::string lower = absl::AsciiStrToLower(Absl(name));
+  return lower.starts_with("x-forwarded") || std::ranges::count(kNames, lower) != 0;
+}
+
 absl::StatusOr<Gate> Gate::Make(const Admission& admission, bool loopback, bool insecure) {
   const bool takes_tokens = !admission.tokens.empty() || !admission.jwt.keys.empty();
   if (!takes_tokens && !loopback && !insecure) {
@@ -112,6 +124,7 @@ absl::StatusOr<Gate> Gate::Make(const Admission& admission, bool loopback, bool 
   MB_ASSIGN_OR_RETURN(gate.signed_tokens_, broker::TokenVerifier::Make(admission.jwt));
   gate.open_ = !takes_tokens && !admission.broker_has_users;
   gate.loopback_ = loopback;
+  gate.insecure_ = insecure;
   for (const Token& token : admission.tokens) {
     MB_RETURN_IF_ERROR(CheckToken(token, admission.broker_has_users));
     const std::string user = admission.broker_has_users ? token.user : "";

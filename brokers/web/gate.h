@@ -23,6 +23,9 @@ struct ListenAddress {
   bool loopback = false;
 };
 
+// Whether proxies add a header of this name to the requests that they pass on.
+bool IsProxyHeader(std::string_view name);
+
 class Gate {
  public:
   static absl::StatusOr<Gate> Make(const Admission& admission, bool loopback, bool insecure);
@@ -32,6 +35,8 @@ class Gate {
   // With no token to stop it, any web page could read the port by pointing a name of its own at
   // this address.
   bool AllowsHost(std::string_view host) const;
+  // A port with no tokens counts on only this machine reaching it, which a proxy undoes.
+  bool AllowsProxies() const { return !open_ || insecure_; }
   bool AllowsOrigin(std::string_view origin, std::string_view host) const;
 
  private:
@@ -43,6 +48,7 @@ class Gate {
   broker::TokenVerifier signed_tokens_;
   bool open_ = false;
   bool loopback_ = false;
+  bool insecure_ = false;
   std::vector<std::string> origins_;
   std::vector<std::string> hosts_;
 };

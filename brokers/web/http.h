@@ -20,6 +20,7 @@ struct Request {
   std::string authorization;
   std::string fetch_site;
   std::vector<std::string> subprotocols;
+  bool proxied = false;  // A header says that it came through a proxy.
 };
 
 struct Response {
@@ -32,9 +33,20 @@ struct Response {
 // Call it once, from any thread.
 using Reply = std::function<void(Response)>;
 
-enum class Refusal { kToken, kHost, kOrigin, kMalformed, kTooLarge, kTooSlow, kConnections, kBusy };
-inline constexpr std::array kRefusalNames = {"token",     "host",     "origin",      "malformed",
-                                             "too_large", "too_slow", "connections", "busy"};
+enum class Refusal {
+  kToken,
+  kHost,
+  kOrigin,
+  kMalformed,
+  kTooLarge,
+  kTooSlow,
+  kConnections,
+  kBusy,
+  kProxy
+};
+inline constexpr std::array kRefusalNames = {"token",       "host",      "origin",
+                                             "malformed",   "too_large", "too_slow",
+                                             "connections", "busy",      "proxy"};
 
 struct PortCounters {
   void Count(Refusal reason) { ++refusals[static_cast<size_t>(reason)]; }

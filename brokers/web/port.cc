@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "brokers/web/gate.h"
 #include "mirrorbus/credential.h"
 
 namespace mirrorbus::web {
@@ -217,6 +218,7 @@ Request Summarise(const HttpRequest& message) {
   for (const auto token : http::token_list(message[http::field::sec_websocket_protocol])) {
     request.subprotocols.push_back(text(token));
   }
+  for (const auto& field : message) request.proxied |= IsProxyHeader(text(field.name_string()));
   return request;
 }
 

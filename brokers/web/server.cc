@@ -105,15 +105,17 @@ class Router final : public Server, Port::Handler {
     const Target target(request.target);
     const std::string token = BearerToken(request);
     const absl::StatusOr<broker::Principal> user = gate_.Identify(token);
+    const bool allowed_way =
+        gate_.AllowsHost(request.host) && (!request.proxied || gate_.AllowsProxies());
     if (target.path() == "/healthz")
-      return reply(Health(user.ok() && MayKnowCauses(*user) && gate_.AllowsHost(request.host)));
+      return reply(Health(user.ok() && MayKnowCauses(*user) && allowed_way));
     if (IsWebSocketPath(target.path()) && target.Text("check") == "handshake") {
       return reply(CheckHandshake(request, target));
     }
     if (target.path() == "/ws") return reply({400, "/ws takes only a WebSocket handshake\n"});
     Work work = WorkFor(target, user.value_or(broker::Principal()));
     // The page holds no data, and is where a person types the token.
-    if (!work && gate_.AllowsHost(request.host)) return reply(ServePage(target.path()));
+    if (!work && allowed_way) return reply(ServePage(target.path()));
     if (std::optional<Response> refusal = CheckSite(request)) return reply(*std::move(refusal));
     // Another site's page can send such a request with no Origin, though it cannot read the answer.
     if (request.fetch_site == "cross-site" && target.path() != "/metrics") {
@@ -148,6 +150,11 @@ class Router final : public Server, Port::Handler {
   }
 
   std::optional<Response> CheckSite(const Request& request) {
+    if (request.proxied && !gate_.AllowsProxies()) {
+      return counters_.Refuse(Refusal::kProxy, 403,
+                              "a port with no tokens does not answer through a proxy: give the "
+                              "port a token, or start the broker with --insecure");
+    }
     if (!gate_.AllowsHost(request.host)) {
       return counters_.Refuse(Refusal::kHost, 403,
                               "a port with no tokens does not answer to this name: use its IP "

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import net from "node:net";
 import { test } from "node:test";
 import { bearer, Bench, HTTP, keysOf, players, tokenOf, until } from "./support/program.js";
+import { connect } from "./support/websocket.js";
 
 const DATA_PATHS = ["/metrics", "/api/report", "/api/entities?topic=t"];
 
@@ -56,6 +57,32 @@ test("a page on another site cannot read a loopback port, even by DNS rebinding"
   assert.equal((await bench.get("/api/report", { Origin: "https://other.example" })).status, 403);
   assert.equal((await bench.get("/api/report", { "Sec-Fetch-Site": "cross-site" })).status, 403);
   assert.equal(await bench.metric('mirrorbus_http_refusals_total{reason="host"}'), 16);
+});
+
+test("a port with no tokens answers nothing but its health through a proxy", async (t) => {
+  const bench = await new Bench(t).startBroker(...HTTP);
+  for (const name of ["Forwarded", "X-Forwarded-For", "x-forwarded-proto", "X-Real-IP", "Via"]) {
+    const headers = { [name]: "192.0.2.1" };
+    for (const target of ["/", "/ws?check=handshake", ...DATA_PATHS]) {
+      const { status, text } = await bench.get(target, headers);
+      assert.equal(status, 403, name + target);
+      assert.match(text, /through a proxy/);
+    }
+    await assert.rejects(connect(bench, "", { headers }), /403/);
+    assert.equal((await bench.get("/healthz", headers)).text, "ok\n");
+  }
+  assert.equal(await bench.metric('mirrorbus_http_refusals_total{reason="proxy"}'), 30);
+});
+
+test("a port answers through a proxy if it has tokens, or is insecure", async (t) => {
+  const proxied = { "X-Forwarded-For": "192.0.2.1" };
+  const insecure = await new Bench(t).startBroker(...HTTP, "--insecure");
+  assert.equal((await insecure.get("/api/report", proxied)).status, 200);
+  const guarded = new Bench(t);
+  guarded.write("http.token", tokenOf("ada"));
+  await guarded.startBroker(...HTTP, "--http-token-file", "http.token");
+  assert.equal((await guarded.get("/api/report", proxied)).status, 401);
+  assert.equal((await guarded.get("/api/report", { ...proxied, ...bearer("ada") })).status, 200);
 });
 
 test("a bad address, an open one with no token, a weak token and a port in use are clear errors", async (t) => {
