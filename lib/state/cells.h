@@ -17,7 +17,7 @@ inline constexpr Cell kPublicCells = kMaxCell + 1;
 // An application's cells, cell 0 and the client's own.
 inline constexpr size_t kMaxSetCells = kMaxViewCells + 2;
 
-// A lazy value's cell. It is in no view by default, but in that of any subscriber that names it.
+// A lazy value's cell. It is only in the view of a subscriber that names it and sees its key.
 inline Cell LazyCell(uint64_t hash) { return kPublicCells | (hash & kMaxCell) | 1; }
 inline bool IsLazy(Cell cell) { return cell > kPublicCells && cell < PrivateCell(0); }
 

@@ -45,7 +45,7 @@ class LazyValues : public RelayTest, public testing::WithParamInterface<bool> {
   static Cell CellOf(const std::string& value) {
     std::vector<uint8_t> packed;
     client::PackValue(value, packed);
-    return state::LazyCell(client::LazyHash(client::PathOf("m", "k"), packed));
+    return state::LazyCell(client::LazyHash("m\x1Fk", packed));
   }
   // As a client would that does not use the library.
   static void Name(Mirror& mirror, const std::vector<Cell>& cells) {
