@@ -100,7 +100,8 @@ absl::Status CheckCell(Cell cell, bool allow_private) {
     return absl::InvalidArgumentError(
         absl::StrCat("cell ", cell, " is private: only an authority can use or assign it"));
   return absl::InvalidArgumentError(
-      absl::StrCat("cell ", cell, " is reserved: cells go up to ", kMaxCell));
+      absl::StrCat("cell ", cell, " is reserved: cells go up to ", kMaxCell,
+                   ", and a grid gives this one for a position with a NaN"));
 }
 
 absl::StatusOr<state::CellSet> CheckView(std::vector<Cell> cells, bool allow_private) {

@@ -16,6 +16,11 @@ constexpr int kTagShift = 60;
 static_assert((kTag<3> + 1) << kTagShift <= kMaxCell);
 
 template <size_t N>
+bool HasNan(const std::array<double, N>& position) {
+  return std::ranges::any_of(position, [](double along) { return std::isnan(along); });
+}
+
+template <size_t N>
 int32_t Floor(double sides) {
   return static_cast<int32_t>(
       std::clamp<double>(std::floor(sides), Grid<N>::kMinCoordinate, Grid<N>::kMaxCoordinate));
@@ -61,7 +66,6 @@ template <size_t N>
 typename Grid<N>::Position Grid<N>::InSides(const Position& position) const {
   Position sides{};
   for (size_t axis = 0; axis < N; ++axis) {
-    if (std::isnan(position[axis])) continue;
     sides[axis] = std::clamp<double>(position[axis] / side_, kMinCoordinate, kMaxCoordinate + 1);
   }
   return sides;
@@ -69,6 +73,7 @@ typename Grid<N>::Position Grid<N>::InSides(const Position& position) const {
 
 template <size_t N>
 Cell Grid<N>::CellAt(const Position& position) const {
+  if (HasNan(position)) return kMaxCell + 1;
   Coordinates coordinates{};
   std::ranges::transform(InSides(position), coordinates.begin(), Floor<N>);
   return CellOf(coordinates);
@@ -99,6 +104,7 @@ absl::StatusOr<std::vector<Cell>> Grid<N>::Within(const Position& position, doub
   if (std::isnan(distance) || distance < 0) {
     return absl::InvalidArgumentError("a distance must be zero or more");
   }
+  if (HasNan(position)) return absl::InvalidArgumentError("a position cannot have a NaN");
   const Position centre = InSides(position);
   const double reach = distance / side_;
   Coordinates low{};

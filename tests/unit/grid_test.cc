@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "lib/client/binding.h"
+
 namespace mirrorbus {
 namespace {
 
@@ -58,11 +60,17 @@ TEST(Grid, OtherCellsHaveNoCoordinates) {
   EXPECT_FALSE(Grid2::CoordinatesOf(cube));
 }
 
-TEST(Grid, NanIsZeroAndWhatIsBeyondTakesTheEdge) {
+TEST(Grid, APositionWithANanHasNoCell) {
+  const absl::Status refusal = client::CheckCell(Cubes().CellAt({1, kNan, 1}), true);
+  EXPECT_NE(refusal.ToString().find("NaN"), std::string::npos) << refusal;
+  EXPECT_TRUE(absl::IsInvalidArgument(Squares().Within({kNan, 0}, 1).status()));
+}
+
+TEST(Grid, WhatIsBeyondTakesTheEdge) {
   const Cell edge = Grid3::CellOf({0, Grid3::kMaxCoordinate, Grid3::kMinCoordinate});
-  EXPECT_EQ(Cubes().CellAt({kNan, kInfinity, -1e300}), edge);
+  EXPECT_EQ(Cubes().CellAt({0, kInfinity, -1e300}), edge);
   EXPECT_EQ(Grid3::CellOf({0, INT32_MAX, INT32_MIN}), edge);
-  EXPECT_EQ(Cubes().Within({kNan, kInfinity, -1e300}, 0).value(), std::vector{edge});
+  EXPECT_EQ(Cubes().Within({0, kInfinity, -1e300}, 0).value(), std::vector{edge});
   EXPECT_EQ(
       Squares().Within({kInfinity, 5}, 6).value(),
       Cells({{Grid2::kMaxCoordinate, -1}, {Grid2::kMaxCoordinate, 0}, {Grid2::kMaxCoordinate, 1}}));

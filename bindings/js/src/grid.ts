@@ -7,7 +7,7 @@ export class Grid {
     if (!(side > 0 && Number.isFinite(side))) throw invalid("a side must be positive and finite");
   }
 
-  /** A position beyond the grid counts as on its edge, and NaN as 0. */
+  /** A position beyond the grid counts as on its edge. A NaN is an error. */
   cellAt(position: readonly number[]): bigint {
     return cellOf(inSides(position, this.side).map((along) => square(along, position.length)));
   }
@@ -44,8 +44,10 @@ export class Grid {
 function inSides(position: readonly number[], side: number): number[] {
   if (position.length !== 2 && position.length !== 3)
     throw invalid("a position has two or three numbers");
+  if (position.some((value) => Number.isNaN(value / side)))
+    throw invalid("a position cannot have a NaN");
   const edge = half(position.length);
-  return position.map((value) => Math.min(Math.max(value / side || 0, -edge), edge));
+  return position.map((value) => Math.min(Math.max(value / side, -edge), edge));
 }
 
 const half = (axes: number) => 2 ** (60 / axes - 1);

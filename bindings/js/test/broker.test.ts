@@ -268,4 +268,6 @@ await test("a grid numbers cells as C++ does", () => {
     [1, 5, 9],
   );
   assert.throws(() => grid.within([0, 0, 0], Infinity), { code: "OutOfRange" });
+  assert.throws(() => grid.cellAt([0, NaN]), /NaN/);
+  assert.throws(() => grid.within([NaN, 0], 1), /NaN/);
 });

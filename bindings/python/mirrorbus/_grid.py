@@ -1,5 +1,6 @@
 """Cells: private ones, and those of worlds that are laid out in squares or cubes."""
 
+import math
 from collections.abc import Iterable
 from typing import Literal, TypeVar
 
@@ -35,7 +36,10 @@ class Grid:
         return point
 
     def cell_at(self, position: Iterable[float]) -> int:
-        return self._native.cell_at(self._point(position))
+        point = self._point(position)
+        if any(map(math.isnan, point)):
+            raise InvalidError("a position cannot have a NaN")
+        return self._native.cell_at(point)
 
     def cell_of(self, coordinates: Iterable[int]) -> int:
         return self._native.cell_of(self._point(coordinates))

@@ -303,3 +303,8 @@ def test_a_struct_is_a_key(bus):
         chunks.put({"spot": spot, "title": "first"})
         chunks.put({"spot": (1, (2, 3)), "title": "second"})
         assert {key: chunk.title for key, chunk in chunks.items()} == {spot: "second"}
+
+
+def test_a_position_with_a_nan_has_no_cell():
+    with pytest.raises(mirrorbus.InvalidError, match="NaN"):
+        mirrorbus.Grid(10).cell_at((0, float("nan")))

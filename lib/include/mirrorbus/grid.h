@@ -14,7 +14,7 @@ namespace mirrorbus {
 
 // Square or cube k spans from k * side up to, but not including, (k + 1) * side on each axis. Its
 // cell is at least 2^60, so smaller cells stay free for other uses, and 2D and 3D cells never meet.
-// A position beyond the grid counts as on its edge, and NaN as 0.
+// A position beyond the grid counts as on its edge.
 template <size_t N>
 class Grid {
  public:
@@ -29,14 +29,15 @@ class Grid {
   // The side must be positive and finite.
   static absl::StatusOr<Grid> Create(double side);
 
+  // For a position with a NaN it gives a reserved cell, which writes and views refuse.
   Cell CellAt(const Position& position) const;
   // Coordinates beyond the grid take the nearer end.
   static Cell CellOf(const Coordinates& coordinates);
   // Nothing for a cell that is not of this kind of grid.
   static std::optional<Coordinates> CoordinatesOf(Cell cell);
 
-  // The cells that come within `distance` of a position, in ascending order. Fails for a distance
-  // that is negative or NaN, or that takes in more than kMaxViewCells.
+  // The cells that come within `distance` of a position, in ascending order. Fails for a NaN, and
+  // for a distance that is negative or takes in more than kMaxViewCells.
   absl::StatusOr<std::vector<Cell>> Within(const Position& position, double distance) const;
 
  private:
