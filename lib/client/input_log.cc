@@ -50,7 +50,18 @@ void InputLog::Insert(Write write) {
   pending_.push_back(std::move(write));
 }
 
+absl::Status InputLog::CheckAuthor() const {
+  if (present_user_.empty() || present_user_ == position_.user) return absl::OkStatus();
+  return absl::AlreadyExistsError("the local store has pending writes of another user");
+}
+
+void InputLog::AdoptUser() {
+  if (!present_user_.empty() && (position_.user.empty() || !has_restored()))
+    position_.user = present_user_;
+}
+
 absl::Status InputLog::Append(Write write) {
+  MB_RETURN_IF_ERROR(CheckAuthor());
   const auto rival = replaceable_.find(write.latest());
   const uint64_t replaced = rival != replaceable_.end() ? rival->second : 0;
   if (entries_ + write.entries - (replaced != 0 ? Find(replaced)->entries : 0) >
@@ -99,6 +110,7 @@ void InputLog::Settle(const Place& write, Outcome outcome) {
   } else {
     pending_.erase(write);
   }
+  if (restored_through_ != 0) AdoptUser();
 }
 
 Cancellation InputLog::Withdraw(const Place& write, Withdrawal why) {
@@ -168,6 +180,8 @@ void InputLog::LoseSent() {
 
 void InputLog::OnVerified(std::optional<Record> record) {
   confirmed_.clear();
+  present_user_ = record ? record->user : std::string_view();
+  AdoptUser();
   if (record && Explains(*record)) return SettleTaken(*record);
   LoseSent();
   position_.log = record ? std::optional(record->log) : std::nullopt;
@@ -182,6 +196,7 @@ void InputLog::DiscardHeld() {
 }
 
 void InputLog::End(const absl::Status& cause) {
+  present_user_.clear();
   const bool stored = std::exchange(keeper_, nullptr) != nullptr;
   predictions_outdated |= mutations_ != 0 || !confirmed_.empty();
   confirmed_.clear();
@@ -194,6 +209,8 @@ void InputLog::End(const absl::Status& cause) {
 }
 
 void InputLog::ForgetRecord() {
+  present_user_.clear();
+  if (!has_restored()) position_.user.clear();
   position_.log.reset();
   position_.taken = 0;
   confirmed_.clear();

@@ -7,6 +7,8 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -24,6 +26,7 @@ class InputLog {
     uint64_t log = 0;
     uint64_t taken = 0;
     detail::Bytes outcomes;
+    std::string_view user;  // Empty if the broker has no users.
   };
   struct Settled {
     Write write;
@@ -55,12 +58,15 @@ class InputLog {
   void OnVerified(std::optional<Record> record);
   void Resume() { position_.held = false; }
   void DiscardHeld();
-  // Whether its writes may go out as those of another client and user: none has been sent, and none
-  // comes from a store, where it is the former user's.
+  // Whether it can go on as another client's. Only the former client can learn what came of a sent
+  // write, and one from a store needs a known user for CheckAuthor to guard it.
   bool transferable() const {
     return pending_.empty() ||
-           (!sent(pending_.front()) && pending_.front().number > restored_through_);
+           (!sent(pending_.front()) && (!has_restored() || !position_.user.empty()));
   }
+  // Fails while writes from a store are pending, and the authority takes this client for another
+  // user than the one who made them. Nothing may then be sent or added.
+  absl::Status CheckAuthor() const;
   // For a transferable log whose mirror has become another client.
   void ForgetRecord();
   void MarkEnded() { position_.ended = true; }
@@ -96,6 +102,11 @@ class InputLog {
 
  private:
   using Place = std::deque<Write>::iterator;
+  bool has_restored() const {
+    return !pending_.empty() && pending_.front().number <= restored_through_;
+  }
+  // The log becomes the present user's, unless it has writes that a store kept for another.
+  void AdoptUser();
   Place Find(uint64_t number);
   void Insert(Write write);
   Cancellation Withdraw(const Place& write, Withdrawal why);
@@ -110,6 +121,7 @@ class InputLog {
   std::deque<Write> pending_;
   std::vector<Write> confirmed_;
   uint64_t restored_through_ = 0;
+  std::string present_user_;  // As the last verified state has it.
   size_t entries_ = 0;
   size_t mutations_ = 0;
   std::map<std::string, uint64_t, std::less<>> replaceable_;  // By their `latest`.

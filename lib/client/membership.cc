@@ -59,9 +59,9 @@ void Membership::OnVerified() {
   }
   has_verified_ = true;
   log_.lost_inputs_hold = on_inputs_unknown.empty();
-  log_.OnVerified(
-      ours ? std::optional(InputLog::Record{row->log(), row->taken(), row->outcomes().bytes()})
-           : std::nullopt);
+  log_.OnVerified(ours ? std::optional(InputLog::Record{row->log(), row->taken(),
+                                                        row->outcomes().bytes(), row->user()})
+                       : std::nullopt);
 }
 
 bool Membership::Postponed(std::string_view mutator) const {
@@ -272,6 +272,7 @@ Time Membership::SendDue(Time now, int64_t elapsed) {
       subscription_.replica->state() != MirrorState::kVerified || !has_verified_) {
     return wire::kNever;
   }
+  if (!log_.CheckAuthor().ok()) return wire::kNever;
   Session& session = bus_.session();
   // A write that went into a session which a new user's token ends would be the former user's.
   if (session.token.replacing()) return wire::kNever;

@@ -95,6 +95,12 @@ absl::Status Mirror::WaitVerified(uint64_t commit, Duration timeout) {
         if (core->state() == MirrorState::kFailed) return core->status();
         if (core->state() == MirrorState::kVerified && core->last_commit().number >= commit)
           return absl::OkStatus();
+        // After SetToken, the state that named the user may be about to go.
+        const absl::Status author = core->membership().log().CheckAuthor();
+        if (!author.ok() && core->replica().state() == MirrorState::kVerified &&
+            !core->bus().session().token.replacing()) {
+          return author;
+        }
         return std::nullopt;
       });
   if (result) return *result;

@@ -321,7 +321,8 @@ const state::Store* MirrorCore::shown() const {
 
 MirrorState MirrorCore::state() const {
   if (!subscription_.failure.ok()) return MirrorState::kFailed;
-  if (!subscription_.pause.ok()) return MirrorState::kPaused;
+  if (!subscription_.pause.ok() || !membership_->log().CheckAuthor().ok())
+    return MirrorState::kPaused;
   const MirrorState state = replica_.state();
   const bool empty = state == MirrorState::kConnecting || state == MirrorState::kAbsent;
   return empty && stored_state_ ? MirrorState::kStale : state;
@@ -329,7 +330,9 @@ MirrorState MirrorCore::state() const {
 
 absl::Status MirrorCore::status() const {
   if (!subscription_.failure.ok()) return subscription_.failure;
-  return subscription_.pause.ok() ? replica_.status() : subscription_.pause;
+  MB_RETURN_IF_ERROR(subscription_.pause);
+  MB_RETURN_IF_ERROR(membership_->log().CheckAuthor());
+  return replica_.status();
 }
 
 CommitInfo MirrorCore::last_commit() const {

@@ -90,14 +90,52 @@ TEST_F(Tokens, AnotherUserTakesOverAStoreOnlyIfItHasNoEditsAndItsOwnerCanReturn)
     Bus& bus = Connect({.token = Token("bob")});
     Mirror mirror = Join(bus, "board/1", left);
     AWAIT(mirror.state() == (edits ? MirrorState::kPaused : MirrorState::kVerified));
-    EXPECT_EQ(mirror.client_id() == ada.client_id(), edits);
+    EXPECT_NE(mirror.client_id(), ada.client_id());
     if (!edits) continue;
-    EXPECT_TRUE(Names(mirror.status(), "ALREADY_EXISTS: this client id belongs to another user"));
+    EXPECT_TRUE(Names(mirror.status(), "ALREADY_EXISTS: the local store has pending writes"));
     ada.Close();
     ASSERT_OK(bus.SetToken(Token("ada")));
     AWAIT(board_->Collection<Note>().Find("kept"));
     EXPECT_EQ(board_->Collection<Note>().Find("kept")->author(), "ada");
   }
+}
+
+TEST_F(Tokens, StoredWritesGoOnlyAsTheirUserAfterTheAuthorityHasDroppedItsRecord) {
+  const SubscribeOptions options{.store = folder_.Path("store")};
+  {
+    // Two slots: the next mirror takes one as its own, and finds the other abandoned.
+    Bus& online = Connect({.token = Token("ada")});
+    std::array mirrors = {Join(online, "board/1", options), Join(online, "board/1", options)};
+    AWAIT(mirrors[0].lobby().size() == 2 && mirrors[1].lobby().size() == 2);
+    for (Mirror& mirror : mirrors) mirror.Close();
+    AWAIT(board_->lobby().empty());
+    Bus& offline = Connect({.token = "x.y.z"});
+    mirrors = {Join(offline, "board/1", options), Join(offline, "board/1", options)};
+    ASSERT_OK(mirrors[0].Mutate<Note>("add", {.text = "a"}));
+    ASSERT_OK(mirrors[1].Mutate<Note>("add", {.text = "b"}));
+    for (Mirror& mirror : mirrors) mirror.Close(Duration::zero());
+  }
+  const auto& notes = board_->Collection<Note>();
+  Bus& bus = Connect({.token = Token("bob")});
+  Mirror mirror = Join(bus, "board/1", options);
+  AWAIT(mirror.state() == MirrorState::kPaused || notes.size() != 0);
+  EXPECT_TRUE(Names(mirror.WaitVerified(kPatience), "pending writes of another user"));
+  EXPECT_TRUE(absl::IsAlreadyExists(mirror.Mutate<Note>("add", {.text = "bob's"})));
+  ASSERT_EQ(mirror.pending_writes().size(), 1U);
+
+  // Without that write the mirror is bob's, and it comes to the other slot.
+  bool hidden_mirror_left = false;
+  board_->OnLeave([&hidden_mirror_left](ClientId) { hidden_mirror_left = true; });
+  ASSERT_EQ(mirror.Cancel(mirror.pending_writes().front().number).value(),
+            Cancellation::kCancelled);
+  Add(mirror, "own");
+  AWAIT(confirmed_ == 1 && hidden_mirror_left);
+  EXPECT_EQ(notes.size(), 1U);
+
+  ASSERT_OK(bus.SetToken(Token("ada")));
+  AWAIT(notes.Find("b"));
+  EXPECT_EQ(notes.Find("b")->author(), "ada");
+  EXPECT_EQ(notes.Find("own")->author(), "bob");
 }
 
 TEST_F(Tokens, AWriteThatWasSentPausesTheMirrorUntilItsUserReturns) {

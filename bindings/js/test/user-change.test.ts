@@ -127,6 +127,7 @@ for (const record of ["kept", "dropped"]) {
     await paused(mirror);
     const { mirror: other } = open("bob");
     assert.deepEqual(await other.map("m").increment("n", 10n), { fate: "confirmed", result: 11n });
+    assert.throws(() => void mirror.map("m").increment("n"), { code: "AlreadyExists" });
     assert.deepEqual(status(mirror), ["paused", "AlreadyExists", 1]);
     bus.setToken(tokenOf("ada"));
     await eventually("the edit", () => other.map("m").get("n") === 12n);

@@ -30,7 +30,7 @@ wire::Time AbandonedSlots::Work(wire::Time now) {
     MirrorCore& mirror = *entry.second;
     const InputLog& log = mirror.membership().log();
     const bool stuck = log.position().held || mirror.state() == MirrorState::kFailed ||
-                       absl::IsAlreadyExists(mirror.subscription().pause);
+                       absl::IsAlreadyExists(mirror.status());
     if (!stuck && (!log.pending().empty() || !log.news.empty())) return false;
     if (stuck) given_up_.insert(entry.first);
     mirror.Close(Duration::zero(), /*tell=*/false);

@@ -14,12 +14,13 @@ constexpr size_t kRewriteBytes = size_t{256} << 10;
 
 void PutPosition(const LogPosition& position, bool claimed, FieldWriter& out) {
   out.Number((position.log ? 1 : 0) | (position.held ? 2 : 0) | (claimed ? 4 : 0) |
-             (position.ended ? 8 : 0))
+             (position.ended ? 8 : 0) | (position.user.empty() ? 0 : 16))
       .Number(position.log.value_or(0))
       .Number(position.taken)
       .Number(position.last)
       .Number(position.sent_through)
       .Number(position.settled_through);
+  if (!position.user.empty()) out.Text(position.user);
 }
 
 void TakePosition(FieldReader& in, StoredLog& stored) {
@@ -32,7 +33,8 @@ void TakePosition(FieldReader& in, StoredLog& stored) {
                      .sent_through = in.Number(),
                      .settled_through = in.Number(),
                      .held = (flags & 2) != 0,
-                     .ended = (flags & 8) != 0};
+                     .ended = (flags & 8) != 0,
+                     .user = (flags & 16) != 0 ? in.Text() : std::string()};
 }
 
 // With no write, it says that the one of this number has gone.

@@ -76,6 +76,7 @@ struct LogPosition {
   // Writes were lost with a record, and the later ones wait for the application.
   bool held = false;
   bool ended = false;  // The authority may have been told that it need not remember this log.
+  std::string user;    // Who made the pending writes, if a record has named a user.
 };
 
 }  // namespace mirrorbus::client

@@ -159,6 +159,8 @@ export class Writes implements LogObserver {
     options: WriteOptions,
   ): Promise<Outcome> {
     this.#checkOutsideMutator();
+    // It would be stored, and later sent, as the other user's.
+    if (this.authorship.conflict) throw this.authorship.conflict;
     checkOptions(options);
     if (mutator !== undefined) this.predictor.checkType(mutator, entityType);
     const { type } = entityType;
