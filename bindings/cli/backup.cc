@@ -24,6 +24,7 @@ constexpr BackupFlag kBackupFlags[] = {{"authority", &Backup::authority},
 
 Backup BackupOf(const Mirror& mirror) {
   Backup backup = {detail::Access::ShapeOf(mirror)};
+  backup.format = kBackupFormat;
   // Whoever publishes a plain topic claims it, so that goes without saying.
   backup.claimed &= backup.authority;
   backup.maps =
@@ -32,7 +33,7 @@ Backup BackupOf(const Mirror& mirror) {
   return backup;
 }
 
-bool IsBuiltInType(std::string_view name) { return name.starts_with("mirrorbus."); }
+bool IsBuiltInType(std::string_view name) { return name.starts_with("mirrorbus.builtin."); }
 
 bool IsMapType(std::string_view name) {
   return std::ranges::any_of(detail::Access::MapTypes(),
@@ -40,10 +41,9 @@ bool IsMapType(std::string_view name) {
 }
 
 std::string ToJson(const Backup& backup) {
-  std::string members;
+  std::string members = absl::StrCat(R"("format":)", backup.format);
   for (const BackupFlag& flag : kBackupFlags) {
-    if (backup.*flag.member)
-      absl::StrAppend(&members, members.empty() ? "" : ",", Quoted(flag.name), ":true");
+    if (backup.*flag.member) absl::StrAppend(&members, ",", Quoted(flag.name), ":true");
   }
   return absl::StrCat("{", members, "}");
 }
@@ -54,6 +54,14 @@ absl::StatusOr<std::optional<Backup>> FindBackup(Json line) {
   if (!object->Is(Json::Kind::kObject)) return In(R"("backup")", Expected("an object", *object));
   Backup backup;
   for (const Json member : *object) {
+    if (member.key() == "format") {
+      if (member.text() != std::to_string(kBackupFormat)) {
+        return absl::InvalidArgumentError(absl::StrCat("the backup has format ", member.Describe(),
+                                                       ", which this version cannot restore"));
+      }
+      backup.format = kBackupFormat;
+      continue;
+    }
     const BackupFlag* flag = std::ranges::find(kBackupFlags, member.key(), &BackupFlag::name);
     if (flag == std::end(kBackupFlags)) {
       return absl::InvalidArgumentError(absl::StrCat(R"("backup" has )", Quoted(member.key()),

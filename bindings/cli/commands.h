@@ -66,6 +66,7 @@ struct PubArgs {
   double rate = 0;
   bool realtime = false;
   bool hold = false;
+  bool edited = false;
   std::optional<Duration> timeout;
 };
 int RunPub(const PubArgs& args);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "schemas/status_macros.h"
 
@@ -20,11 +21,50 @@ std::string_view CauseOf(std::string_view message) {
   return message.substr(0, std::min(message.find("; last read"), 2 * kMaxShownBytes));
 }
 
+// What other languages and libraries write for a value, and JSON does not have, in lower case.
+struct ForeignWord {
+  std::string_view word;
+  std::string_view advice;
+};
+constexpr ForeignWord kForeignWords[] = {{"nan", R"(a float field takes "nan", in quotes)"},
+                                         {"-nan", R"(a float field takes "nan", in quotes)"},
+                                         {"inf", R"(a float field takes "inf", in quotes)"},
+                                         {"+inf", R"(a float field takes "inf", in quotes)"},
+                                         {"infinity", R"(a float field takes "inf", in quotes)"},
+                                         {"+infinity", R"(a float field takes "inf", in quotes)"},
+                                         {"-inf", R"(a float field takes "-inf", in quotes)"},
+                                         {"-infinity", R"(a float field takes "-inf", in quotes)"},
+                                         {"none", "write null"},
+                                         {"null", "write null"},
+                                         {"nil", "write null"},
+                                         {"undefined", "write null"},
+                                         {"true", "write true"},
+                                         {"false", "write false"}};
+
+// Why the library could not make a token of the text, of which it has read `position` bytes.
+// Empty if its own words say that as well.
+std::string ForeignSpelling(std::string_view text, size_t position, std::string_view cause) {
+  if (!cause.starts_with("invalid literal") && !cause.starts_with("invalid number")) return "";
+  const auto in_word = [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '+'; };
+  size_t first = std::clamp<size_t>(position, 1, text.size()) - 1;
+  if (text[first] == '\'') return "JSON takes double quotes, not single ones";
+  size_t end = first;
+  while (first > 0 && in_word(text[first - 1])) --first;
+  while (end < text.size() && in_word(text[end])) ++end;
+  const std::string word(text.substr(first, std::min(end - first, kMaxShownBytes)));
+  const std::string lower = absl::AsciiStrToLower(word);
+  for (const ForeignWord& foreign : kForeignWords) {
+    if (foreign.word == lower && !foreign.advice.ends_with(" " + word))
+      return absl::StrCat("JSON has no bare ", word, "; ", Absl(foreign.advice));
+  }
+  return "";
+}
+
 }  // namespace
 
 class JsonDocument::Builder final : public nlohmann::json::json_sax_t {
  public:
-  explicit Builder(JsonDocument& document) : document_(document) {}
+  Builder(JsonDocument& document, std::string_view text) : document_(document), text_(text) {}
 
   const absl::Status& status() const { return status_; }
 
@@ -63,8 +103,10 @@ class JsonDocument::Builder final : public nlohmann::json::json_sax_t {
                    const nlohmann::json::exception& error) override {
     const std::string near =
         key_.size == 0 ? "" : absl::StrCat(", after ", Quoted(document_.Text(key_)));
-    return Fail(
-        absl::StrCat("not valid JSON at byte ", position, near, ": ", Absl(CauseOf(error.what()))));
+    const std::string_view cause = CauseOf(error.what());
+    const std::string foreign = ForeignSpelling(text_, position, cause);
+    return Fail(absl::StrCat("not valid JSON at byte ", position, near, ": ",
+                             foreign.empty() ? std::string(cause) : foreign));
   }
 
  private:
@@ -101,6 +143,7 @@ class JsonDocument::Builder final : public nlohmann::json::json_sax_t {
   }
 
   JsonDocument& document_;
+  std::string_view text_;
   std::vector<uint32_t> open_;
   std::vector<std::string_view> names_;
   Span key_;
@@ -114,7 +157,7 @@ absl::StatusOr<Json> JsonDocument::Parse(std::string_view text) {
   }
   nodes_.clear();
   texts_.clear();
-  Builder builder(*this);
+  Builder builder(*this, text);
   if (!nlohmann::json::sax_parse(text.begin(), text.end(), &builder)) return builder.status();
   return Json(this, 0);
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "bindings/cli/entity_json.h"
@@ -28,7 +30,6 @@ absl::Status WrongForm(absl::string_view cause) {
 }
 
 absl::StatusOr<Json> ActionOf(Json line) {
-  if (!line.Is(Json::Kind::kObject)) return WrongForm("the line is " + line.Describe());
   std::optional<Json> action;
   for (const Json member : line) {
     if (!Has(kActions, member.key())) continue;
@@ -64,6 +65,8 @@ absl::StatusOr<LineApplier::Effect> ReadCommit(Json line) {
   MB_ASSIGN_OR_RETURN(const std::optional<uint64_t> tick, FindUnsigned(line, "tick", UINT64_MAX));
   LineApplier::Effect effect = {.kind = LineApplier::Effect::Kind::kCommit,
                                 .tick = tick.value_or(0)};
+  if (const auto verified = line.Find("verified"); verified && verified->text() == "false")
+    effect.kind = LineApplier::Effect::Kind::kUnverifiedCommit;
   if (const std::optional<Json> time = line.Find("time"); time && time->Is(Json::Kind::kNumber)) {
     MB_ASSIGN_OR_RETURN(effect.seconds, ReadDouble(*time));
   }
@@ -83,6 +86,23 @@ bool EndsInName(std::string_view full_name, std::string_view name) {
 
 }  // namespace
 
+absl::StatusOr<Json> ParseLine(std::string_view text, JsonDocument& document) {
+  const absl::string_view bare = absl::StripAsciiWhitespace(Absl(text));
+  // An array that is spread over several lines would otherwise be a syntax error in its first.
+  if (absl::StartsWith(bare, "[") && bare.find('\0') == absl::string_view::npos) {
+    return WrongForm(
+        "the line starts a JSON array, and the input must be JSON Lines\n"
+        "For an array of entities, use: jq -c '.[] | {put: .}'\n"
+        "For an array of whole lines, use: jq -c '.[]'");
+  }
+  if (bare == "{")
+    return WrongForm("this object is spread over several lines; to join them, use: jq -c .");
+  const absl::StatusOr<Json> line = document.Parse(text);
+  if (!line.ok()) return WrongForm(line.status().message());
+  if (!line->Is(Json::Kind::kObject)) return WrongForm("the line is " + line->Describe());
+  return *line;
+}
+
 struct LineApplier::Edit {
   const schema::EntityType& type() const { return collection.rows->type(); }
 
@@ -100,10 +120,15 @@ LineApplier::LineApplier(const std::vector<detail::RowWriter*>& collections,
 }
 
 absl::StatusOr<LineApplier::Effect> LineApplier::Take(std::string_view text, bool write) {
-  const absl::StatusOr<Json> line = document_.Parse(text);
-  if (!line.ok()) return WrongForm(line.status().message());
-  MB_ASSIGN_OR_RETURN(const Json action, ActionOf(*line));
+  const absl::StatusOr<Json> line = ParseLine(text, document_);
+  MB_RETURN_IF_ERROR(line.status());
   MB_ASSIGN_OR_RETURN(const std::optional<Backup> backup, FindBackup(*line));
+  if (backup && backup->format == kBackupFormat) {
+    return absl::FailedPreconditionError(
+        line->Find("commit") ? "this line ends a backup whose first line is missing"
+                             : "this line starts a backup: restore it with --replace, by itself");
+  }
+  MB_ASSIGN_OR_RETURN(const Json action, ActionOf(*line));
   if (backup && ToJson(*backup) != ToJson(restoring_)) {
     return absl::FailedPreconditionError(
         "this is a backup of an authority's topic: restore it with --replace, from its first line");

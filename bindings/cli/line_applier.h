@@ -15,10 +15,14 @@
 
 namespace mirrorbus::cli {
 
+// One line of input, which must be an object. An error says what it is instead.
+absl::StatusOr<Json> ParseLine(std::string_view text, JsonDocument& document);
+
 class LineApplier {
  public:
   struct Effect {
-    enum class Kind { kEdit, kNothingToRemove, kCommit };
+    // The state at an unverified commit of a recording may be a mix of several.
+    enum class Kind { kEdit, kNothingToRemove, kCommit, kUnverifiedCommit };
     Kind kind = Kind::kEdit;
     bool of_backup = false;
     // What a commit line gives. Committing is left to the caller.

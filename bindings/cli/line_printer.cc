@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "bindings/cli/backup.h"
 #include "bindings/cli/entity_json.h"
 #include "lib/client/access.h"
 
@@ -23,22 +24,29 @@ bool SameName(const RowView& a, const RowView& b) {
   return a.Type().key ? std::ranges::equal(KeyOf(a), KeyOf(b)) : a.Id() == b.Id();
 }
 
+}  // namespace
+
 void AppendId(EntityId id, std::string& out) {
   absl::StrAppend(&out, "\"", id.slot, ":", id.generation, "\"");
 }
 
-}  // namespace
+std::string OpenCommitLine(const CommitInfo& commit, bool verified) {
+  const int64_t micros = std::max<int64_t>(commit.time.time_since_epoch().count(), 0);
+  std::string line = absl::StrFormat(
+      R"({"commit":%d,"verified":%s,"digest":"%016x","time":%d.%06d)", commit.number,
+      verified ? "true" : "false", commit.digest, micros / 1'000'000, micros % 1'000'000);
+  if (commit.tick != 0) absl::StrAppend(&line, R"(,"tick":)", commit.tick);
+  return line;
+}
 
 std::vector<const detail::Rows*> LinePrinter::Printed() const {
   std::vector<const detail::Rows*> collections = detail::Access::Collections(mirror_);
-  std::erase_if(collections, [this](const detail::Rows* rows) {
-    return IsBuiltInType(rows->type().name) && (backup_.empty() || !IsMapType(rows->type().name));
-  });
+  std::erase_if(collections,
+                [](const detail::Rows* rows) { return IsBuiltInType(rows->type().name); });
   return collections;
 }
 
-void LinePrinter::PrintState(const std::optional<Backup>& backup) {
-  if (backup) backup_ = absl::StrCat(R"(,"backup":)", ToJson(*backup));
+void LinePrinter::PrintState() {
   for (const detail::Rows* rows : Printed()) {
     for (RowView row = rows->From(0); row.Exists(); row = rows->From(row.Id().slot + 1)) {
       PrintPut(row, false);
@@ -58,13 +66,7 @@ void LinePrinter::PrintChange(const detail::RowChange& change) {
 
 void LinePrinter::PrintCommit(const CommitInfo& commit, bool verified) {
   PrintSurvivors();
-  const int64_t micros = std::max<int64_t>(commit.time.time_since_epoch().count(), 0);
-  line_ = absl::StrFormat(R"({"commit":%d,"verified":%s,"digest":"%016x","time":%d.%06d)",
-                          commit.number, verified ? "true" : "false", commit.digest,
-                          micros / 1'000'000, micros % 1'000'000);
-  if (commit.tick != 0) absl::StrAppend(&line_, R"(,"tick":)", commit.tick);
-  line_ += backup_;
-  write_(line_ += "}\n");
+  write_(OpenCommitLine(commit, verified) + "}\n");
 }
 
 void LinePrinter::PrintPut(const RowView& row, bool with_cell) {
@@ -108,7 +110,6 @@ void LinePrinter::PrintSurvivors() {
 
 void LinePrinter::EndLine(const schema::EntityType& type) {
   if (only_type_.empty()) {
-    line_ += backup_;
     only_type_ = type.name;
     several_types_ = Printed().size() > 1;
   }

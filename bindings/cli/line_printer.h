@@ -3,17 +3,20 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "bindings/cli/backup.h"
 #include "mirrorbus/mirror.h"
 
 namespace mirrorbus::cli {
+
+// A commit line without its closing brace, so that more members can follow.
+std::string OpenCommitLine(const CommitInfo& commit, bool verified);
+// What lines call an entity of a type with no key.
+void AppendId(EntityId id, std::string& out);
 
 class LinePrinter {
  public:
@@ -21,8 +24,8 @@ class LinePrinter {
   LinePrinter(const Mirror& mirror, std::function<void(std::string_view)> write)
       : mirror_(mirror), write_(std::move(write)) {}
 
-  // All that the mirror holds, and its commit. A backup has shared maps too, and says what it is.
-  void PrintState(const std::optional<Backup>& backup);
+  // All that the mirror holds, and its commit.
+  void PrintState();
   // Call these from the mirror's callbacks.
   void PrintChange(const detail::RowChange& change);
   void PrintCommit(const CommitInfo& commit, bool verified);
@@ -39,7 +42,6 @@ class LinePrinter {
   const Mirror& mirror_;
   std::function<void(std::string_view)> write_;
   std::string line_;
-  std::string backup_;  // The member that says so, if this is one.
   // Keys that this frame removed and has not put since.
   std::set<TypeAndKey> removed_;
   // The one type met so far; empty until the first line.

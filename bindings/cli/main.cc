@@ -189,8 +189,7 @@ void AddPub(CLI::App& app, Actions& actions) {
   PubArgs& args = Runs(RunPub, command, actions);
   command.add_option("TOPIC", args.topic)->required();
   command.add_option("FILE", args.input, "Lines to publish (default: standard input)");
-  AddText(command, "--schema", args.schema_path, "F.fbs",
-          "The schema; a backup of maps needs none");
+  AddText(command, "--schema", args.schema_path, "F.fbs", "The schema; a backup needs none");
   command.callback([&args] {
     if (args.schema_path.empty() && !args.options.overwrite) throw CLI::RequiredError("--schema");
   });
@@ -219,6 +218,9 @@ void AddPub(CLI::App& app, Actions& actions) {
   CLI::Option* replace = command.add_flag("--replace", args.options.overwrite,
                                           "Replace a stored state, as to restore a backup");
   replace->excludes(take_over);
+  command
+      .add_flag("--edited", args.edited, "Restore a backup that was edited, as the schema's types")
+      ->needs(replace);
   AddWiring(command, args.wiring, {if_taken, take_over, durable, replace});
 }
 

@@ -6,6 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "bindings/cli/backup.h"
+#include "bindings/cli/backup_writer.h"
 #include "bindings/cli/commands.h"
 #include "bindings/cli/console.h"
 #include "bindings/cli/json.h"
@@ -47,12 +49,15 @@ class Watching {
 
   absl::Status Dump() {
     MB_RETURN_IF_ERROR(AwaitVerified(args_.timeout.value_or(kDefaultTimeout)));
-    if (was_verified_) {
-      const Backup backup = BackupOf(mirror_);
-      if (backup.maps && !args_.all) Note(Topic() + " has shared maps, which only --all includes");
-      printer_.PrintState(args_.all ? std::optional(backup) : std::nullopt);
-      output_.Flush();
+    if (was_verified_ && args_.all) {
+      BackupWriter([this](std::string_view line) {
+        output_.Write(line);
+      }).Write(args_.topic, mirror_);
+    } else if (was_verified_) {
+      if (BackupOf(mirror_).maps) Note(Topic() + " has shared maps, which only --all includes");
+      printer_.PrintState();
     }
+    output_.Flush();
     if (StopRequested() && (!was_verified_ || output_.ended())) {
       return absl::CancelledError("stopped before the whole state was written");
     }
@@ -76,7 +81,11 @@ class Watching {
       return Going() && !was_verified_;
     };
     if (!timeout && still_waiting_at(After(kQuietWait))) Note("waiting: " + Obstacle());
-    if (!still_waiting_at(After(timeout))) return absl::OkStatus();
+    if (!still_waiting_at(After(timeout))) {
+      if (was_verified_ && !args_.all && detail::Access::ShapeOf(mirror_).assigns_views)
+        Note(Topic() + " assigns its views, so only dump --all shows its entities");
+      return absl::OkStatus();
+    }
     return absl::DeadlineExceededError(absl::StrCat(Topic(), " was not verified within ",
                                                     std::chrono::duration<double>(*timeout).count(),
                                                     " s: ", Obstacle()));

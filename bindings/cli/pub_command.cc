@@ -4,6 +4,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
+#include "bindings/cli/backup_reader.h"
 #include "bindings/cli/commands.h"
 #include "bindings/cli/console.h"
 #include "bindings/cli/error_context.h"
@@ -30,10 +31,21 @@ class Publishing {
  public:
   Publishing(const PubArgs& args, Bus& bus, Publisher& publisher,
              const std::vector<detail::RowWriter*>& collections, const Backup& restoring)
-      : args_(args), bus_(bus), publisher_(publisher), applier_(collections, restoring) {}
+      : args_(args),
+        bus_(bus),
+        publisher_(publisher),
+        collections_(collections),
+        applier_(collections, restoring) {}
 
-  absl::Status Run(LineReader& input) {
-    absl::Status status = Publish(input);
+  absl::Status Run(LineReader& input) { return Conclude(Publish(input)); }
+  // The publisher has the state's types.
+  absl::Status Run(BackupState& state) { return Conclude(Restore(state)); }
+
+ private:
+  using Condition = absl::FunctionRef<bool()>;
+  using Kind = LineApplier::Effect::Kind;
+
+  absl::Status Conclude(const absl::Status& status) {
     if (status.ok()) return status;
     if (publisher_.state() == PublisherState::kFailed) return status;
 
@@ -46,9 +58,15 @@ class Publishing {
     return stopped ? ReportStop() : status;
   }
 
- private:
-  using Condition = absl::FunctionRef<bool()>;
-  using Kind = LineApplier::Effect::Kind;
+  absl::Status Restore(BackupState& state) {
+    for (; !state.entities.empty(); state.entities.pop_front()) {
+      const BackupState::Entity& entity = state.entities.front();
+      MB_RETURN_IF_ERROR(In("nothing is restored",
+                            collections_[entity.type]->Put(entity.record, entity.cell).status()));
+    }
+    MB_RETURN_IF_ERROR(Commit(state.tick));
+    return AwaitEnd();
+  }
 
   absl::Status Publish(LineReader& input) {
     if (!args_.options.overwrite) MB_RETURN_IF_ERROR(AwaitState(input));
@@ -64,12 +82,21 @@ class Publishing {
       return absl::DataLossError(input.Where() +
                                  ": the backup is cut short, so nothing of it is restored");
     }
+    if (unverified_) {
+      return absl::DataLossError(input.Where() +
+                                 ": the recording ends in a state that was not verified, so the "
+                                 "lines after its last verified commit are not published");
+    }
     // That is what a dump that failed leaves.
     if (args_.options.overwrite && commits_ == 0 && open_lines_ == 0) {
       return absl::DataLossError(
           R"(the input is empty, so nothing is replaced: to empty the topic, give {"commit":true})");
     }
     if (open_lines_ > 0 || commits_ == 0) MB_RETURN_IF_ERROR(Commit(0));
+    return AwaitEnd();
+  }
+
+  absl::Status AwaitEnd() {
     MB_RETURN_IF_ERROR(AwaitBroker([&] { return Acked(); }));
     if (!args_.hold && args_.wiring.kind == Wiring::Kind::kBroker) return absl::OkStatus();
     return Await([] { return false; }, kNever);
@@ -107,12 +134,17 @@ class Publishing {
   absl::Status Take(std::string_view line, absl::FunctionRef<std::string()> where) {
     const absl::StatusOr<LineApplier::Effect> effect = applier_.Apply(line);
     if (!effect.ok()) return In(where(), effect.status());
+    if (effect->of_backup && !of_backup_ && open_lines_ > 0 && args_.options.overwrite) {
+      return absl::DataLossError(where() + ": this line ends a backup whose first line is missing");
+    }
     ++open_lines_;
     of_backup_ |= effect->of_backup;
     if (effect->kind == Kind::kNothingToRemove && !std::exchange(noted_removal_, true)) {
       Note(where() + ": there is no such entity to remove (said only once)");
     }
+    unverified_ |= effect->kind == Kind::kUnverifiedCommit;
     if (effect->kind != Kind::kCommit) return absl::OkStatus();
+    unverified_ = false;
     if (args_.realtime && !effect->seconds) {
       return absl::InvalidArgumentError(
           where() + R"(: with --realtime a commit line needs "time", a number of seconds)");
@@ -202,6 +234,7 @@ class Publishing {
   const PubArgs& args_;
   Bus& bus_;
   Publisher& publisher_;
+  const std::vector<detail::RowWriter*> collections_;
   LineApplier applier_;
   uint64_t commits_ = 0;
   uint64_t open_lines_ = 0;
@@ -210,24 +243,61 @@ class Publishing {
   bool conflating_ = false;
   bool noted_removal_ = false;
   bool of_backup_ = false;
+  bool unverified_ = false;  // The open lines include an unverified commit.
 };
 
-// A backup's first line says what kind of topic to open. Faults in it are left to LineApplier.
-absl::StatusOr<std::optional<Backup>> PeekAtBackup(LineReader& input) {
+// Waits until the input has a line, or has ended.
+absl::Status AwaitLine(LineReader& input) {
   while (!input.Peek() && !input.ended()) {
-    if (StopRequested()) return absl::CancelledError("stopped before the first line");
+    if (StopRequested()) return absl::CancelledError("stopped before anything was replaced");
     if (WaitFor({.fd = input.fd(), .events = POLLIN}, kNever)) MB_RETURN_IF_ERROR(input.Read());
   }
+  return absl::OkStatus();
+}
+
+// What a first line says of a backup, if it starts one. For one of release 0.1, `types` become
+// those that it is restored with.
+absl::StatusOr<std::optional<Backup>> ReadFirstLine(std::string_view text, Types& types) {
   JsonDocument document;
-  const absl::StatusOr<Json> line = document.Parse(input.Peek().value_or(""));
-  if (!line.ok()) return std::nullopt;
-  absl::StatusOr<std::optional<Backup>> backup = FindBackup(*line);
+  MB_ASSIGN_OR_RETURN(const Json line, ParseLine(text, document));
+  MB_ASSIGN_OR_RETURN(const std::optional<Backup> backup, FindBackup(line));
+  if (!backup || backup->format == kBackupFormat) return backup;
+  Note("this backup is from release 0.1 and has no checksum, so a lost line would go unnoticed");
+  if (types.size() > 1 && line.Find("put") && !line.Find("type")) {
+    MB_ASSIGN_OR_RETURN(const schema::TypePtr type, TypeOfUntypedLine(line, types));
+    types = {type};
+  }
+  if (backup->maps) std::ranges::copy(detail::Access::MapTypes(), std::back_inserter(types));
+  return backup;
+}
+
+// The same for the input's first line, which stays the next.
+absl::StatusOr<std::optional<Backup>> PeekAtBackup(LineReader& input, Types& types) {
+  MB_RETURN_IF_ERROR(AwaitLine(input));
+  const std::optional<std::string_view> line = input.Peek();
+  if (!line) return std::nullopt;
+  absl::StatusOr<std::optional<Backup>> backup = ReadFirstLine(*line, types);
   if (!backup.ok()) input.Next();
   return backup.ok() ? backup : In(input.Where(), backup.status());
 }
 
+absl::StatusOr<BackupState> ReadBackup(LineReader& input, BackupReader reader) {
+  const auto refusal = [&input](const absl::Status& cause) {
+    return In(input.Where() + ": nothing is restored", cause);
+  };
+  for (;;) {
+    MB_RETURN_IF_ERROR(AwaitLine(input));
+    const std::optional<std::string_view> line = input.Next();
+    if (!line) break;
+    if (const absl::Status status = reader.Take(*line); !status.ok()) return refusal(status);
+  }
+  absl::StatusOr<BackupState> state = std::move(reader).Finish();
+  if (!state.ok()) return refusal(state.status());
+  return state;
+}
+
 absl::Status Pub(const PubArgs& args) {
-  std::vector<schema::TypePtr> types;
+  Types types;
   if (!args.schema_path.empty()) {
     MB_ASSIGN_OR_RETURN(
         const schema::ParsedSchema parsed,
@@ -239,13 +309,17 @@ absl::Status Pub(const PubArgs& args) {
   MB_RETURN_IF_ERROR(CatchSignals());
   Backup restoring;
   if (args.options.overwrite) {
-    MB_ASSIGN_OR_RETURN(const std::optional<Backup> backup, PeekAtBackup(input));
+    MB_ASSIGN_OR_RETURN(const std::optional<Backup> backup, PeekAtBackup(input, types));
     restoring = backup.value_or(Backup());
   }
-  if (restoring.maps) std::ranges::copy(detail::Access::MapTypes(), std::back_inserter(types));
+  std::optional<BackupState> state;
+  if (restoring.format == kBackupFormat) {
+    MB_ASSIGN_OR_RETURN(state, ReadBackup(input, BackupReader(types, args.edited)));
+    types = state->types;
+  }
   if (types.empty()) {
     return absl::InvalidArgumentError(
-        "the input does not start as a backup of shared maps does, so it needs --schema");
+        "the input does not start with a backup's line of types, so it needs --schema");
   }
   const detail::PublishExtras extras = {
       .continue_stored = args.wiring.kind == Wiring::Kind::kBroker && !args.options.overwrite,
@@ -258,7 +332,8 @@ absl::Status Pub(const PubArgs& args) {
 
   std::vector<detail::RowWriter*> collections(types.size());
   for (size_t i = 0; i < types.size(); ++i) collections[i] = &detail::Access::Writer(publisher, i);
-  return Publishing(args, bus, publisher, collections, restoring).Run(input);
+  Publishing publishing(args, bus, publisher, collections, restoring);
+  return state ? publishing.Run(*state) : publishing.Run(input);
 }
 
 }  // namespace

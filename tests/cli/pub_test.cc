@@ -23,6 +23,24 @@ Entities Players(const std::map<std::string, int>& hps) {
   return players;
 }
 
+TEST_F(PubTest, NamesInputThatIsNotJsonLines) {
+  const std::pair<std::string, std::string> cases[] = {
+      {R"({"put":{"x":NaN}})", R"(after "x": JSON has no bare NaN; a float field takes "nan")"},
+      {R"({"put":{"x":nan}})", "no bare nan"},
+      {R"({"put":{"x": Infinity}})", R"(no bare Infinity; a float field takes "inf")"},
+      {R"({"put":{"x":-Infinity}})", R"(no bare -Infinity; a float field takes "-inf")"},
+      {R"({"put":{"x":None}})", "no bare None; write null"},
+      {R"({'put':{}})", "double quotes"},
+      {R"({"put":{"x":nanny}})", "invalid literal"},
+      {R"([{"name":"ada"}])", "starts a JSON array"},
+      {"[\n  {\"name\": \"ada\"}\n]\n", "starts a JSON array"},
+      {"{\r\n  \"put\": {}\r\n}\r\n", "spread over several lines"}};
+  StartBroker();
+  for (const auto& [input, cause] : cases) ExpectExit(1, Pub(), {"input:1", cause}, input);
+  ExpectExit(1, {"pub", "t", "--replace"}, {"starts a JSON array"}, "[\n");
+  ExpectExit(2, {"map", "set", "t", "m", "k", "[1, NaN]"}, {"no bare NaN"});
+}
+
 TEST_F(PubTest, PutsPatchesAndRemoves) {
   StartBroker();
   ExpectExit(0, Pub(), {"standard input:9", "no such entity"}, R"(
@@ -152,6 +170,18 @@ TEST_F(PubTest, RecordingReplaysWithTypesIdsCellsAndTicks) {
       {"put":{"heat":20},"type":"game.Spark"},
       {"commit":2,"verified":true,"tick":99}])")
                           .get<std::multiset<json>>());
+}
+
+TEST_F(PubTest, AReplayPublishesNoStateThatItsRecordingHadNotVerified) {
+  StartBroker();
+  ExpectExit(1, Pub(), {"input:6", "not verified"}, R"({"put":{"name":"ada","hp":1}}
+    {"commit":4,"verified":false}
+    {"put":{"name":"bob","hp":2}}
+    {"commit":4,"verified":true}
+    {"remove":"ada"}
+    {"commit":6,"verified":false})");
+  EXPECT_EQ(Dump(), Players({{"ada", 1}, {"bob", 2}}));
+  EXPECT_TRUE(Has(Output({"dump", "t"}), {R"({"commit":1,)"}));
 }
 
 TEST_F(PubTest, RateAndRealtimePaceCommits) {

@@ -30,7 +30,7 @@ class StorageCommandTest : public ProgramTest {
     std::vector<nlohmann::json> lines;
     for (const std::string& text : Lines(backup)) {
       nlohmann::json& line = lines.emplace_back(nlohmann::json::parse(text));
-      for (const char* varies : {"commit", "digest", "time"}) line.erase(varies);
+      for (const char* varies : {"commit", "digest", "time", "checksum"}) line.erase(varies);
     }
     return lines;
   }
@@ -133,9 +133,8 @@ TEST_F(StorageCommandTest, RestoredTopicKeepsItsPrivateCellsAndStaysItsApplicati
   EXPECT_TRUE(Has(backup, {R"("cell":9223372036854775813)", R"("cell":13835058055282163721)"}));
 
   StartOn("new");
-  ExpectExit(1, {"pub", "t", "--replace"}, {"input:1", "needs --schema"}, backup);
   ExpectExit(1, Pub(), {"input:1", "--replace"}, backup);
-  Output(Pub({"--replace", "--durable"}), backup);
+  Output({"pub", "t", "--replace", "--durable"}, backup);
   StartOn("new");
   EXPECT_EQ(Contents(BackUp()), Contents(backup));
   EXPECT_EQ(Names(), Args{"open"});

@@ -76,7 +76,7 @@ TEST_F(ClusterCommands, ATextBackupMovesTopicsFromSqliteToPostgresAndBack) {
     std::multiset<std::string> lines;
     for (const std::string& text : Lines(backup)) {
       nlohmann::json line = nlohmann::json::parse(text);
-      for (const char* varies : {"commit", "digest", "time"}) line.erase(varies);
+      for (const char* varies : {"commit", "digest", "time", "checksum"}) line.erase(varies);
       lines.insert(line.dump());
     }
     return lines;

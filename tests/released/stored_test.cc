@@ -33,14 +33,34 @@ std::multiset<nlohmann::json> BackupContents(const std::string& backup) {
   std::multiset<nlohmann::json> contents;
   for (const std::string& text : Lines(backup)) {
     nlohmann::json line = nlohmann::json::parse(text);
-    if (line.contains("commit")) {
+    if (contents.empty()) {
+      line.at("backup").erase("format");
       contents.insert(line.at("backup"));
-    } else {
-      line.erase("backup");
-      contents.insert(line);
     }
+    line.erase("backup");
+    if (line.contains("put")) contents.insert(line);
   }
   return contents;
+}
+
+using ReleasedBackup = ProgramTest;
+
+TEST_F(ReleasedBackup, OfOneTypeRestoresWithASchemaThatHasOthers) {
+  StartBroker();
+  const std::string backup = ReadFile(StoredFile("players.jsonl"));
+  const Args restore = {"pub", "t", "--replace", "--schema", StoredFile("players.fbs")};
+  Output(restore, backup);
+  const auto restored = [&] { return BackupContents(Output({"dump", "t", "--all"})); };
+  EXPECT_EQ(restored(), BackupContents(backup));
+
+  ExpectExit(1, restore + Args{"--type", "Player"}, {"first line is missing"},
+             backup.substr(backup.find('\n')));
+  ExpectExit(1, restore, {"cut short"}, Lines(backup).front());
+  const std::string twins = folder_.Write("twins.fbs", R"(
+    table A (entity) { name:string (key); hp:ushort; }
+    table B (entity) { name:string (key); hp:ushort; })");
+  ExpectExit(1, {"pub", "t", "--replace", "--schema", twins}, {"--type, with one of A, B"}, backup);
+  EXPECT_EQ(restored(), BackupContents(backup));
 }
 
 class ReleasedData : public KeyedTest, public testing::WithParamInterface<Medium> {
@@ -136,6 +156,7 @@ TEST_P(ReleasedData, BacksUpAsItDidInTheRelease) {
               BackupContents(ReadFile(StoredFile(file))))
         << topic;
   }
+  ExpectExit(0, Args{"dump", "board/1"} + As("app"), {"only dump --all shows its entities"});
 }
 
 TEST_P(ReleasedData, AClientOfHostedMapsComesBackAndItsWritesAreTakenOnce) {
