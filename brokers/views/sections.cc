@@ -1,102 +1,127 @@
 #include "brokers/views/sections.h"
 
+#include <algorithm>
+#include <array>
+
 namespace mirrorbus::broker {
 namespace {
 
 using state::ChangeSet;
 using state::GroupKind;
 
-// Past either, the cache starts again; only time is lost.
-constexpr size_t kMaxSplits = 16;
-constexpr size_t kMaxContentsBytes = size_t{32} << 20;
-constexpr size_t kMaxSpares = 4;
-constexpr size_t kMaxSpareBytes = 16384;  // For one cell.
+constexpr uint64_t kNoBase = UINT64_MAX;
+// Past either, that cache starts again; only time is lost.
+constexpr size_t kMaxListedBytes = size_t{32} << 20;
+constexpr size_t kMaxEncodedBytes = size_t{32} << 20;
+constexpr size_t kMaxSpareBytes = 16384;  // For one section.
+
+bool WasDestroyed(const ChangeSet& changes, uint32_t collection, state::Id id) {
+  return std::ranges::any_of(changes.groups, [&](const ChangeSet::Group& group) {
+    return group.kind == GroupKind::kDestroyed && group.collection == collection &&
+           std::ranges::binary_search(changes.IdsOf(group), id);
+  });
+}
+
+// The entities that moved out of a cell, by its `stamps`, and were then destroyed in another. Only
+// stamps can tell a relay so, since its store also lacks those that live on in other cells.
+ChangeSet DestroyedElsewhere(const ChangeSet& stamps, std::span<const ChangeSet* const> commits) {
+  ChangeSet destroyed;
+  for (const ChangeSet::Group& group : stamps.groups) {
+    for (uint32_t i = 0; group.kind == GroupKind::kMoved && i < group.id_count; ++i) {
+      const state::Id id = stamps.IdsOf(group)[i];
+      if (std::ranges::none_of(commits, [&](const ChangeSet* commit) {
+            return WasDestroyed(*commit, group.collection, id);
+          })) {
+        continue;
+      }
+      destroyed.AddGroup(GroupKind::kDestroyed, group.collection).id_count = 1;
+      destroyed.ids.push_back(id);
+      destroyed.cells.push_back(stamps.CellsLeftBy(group)[i]);
+    }
+  }
+  return destroyed;
+}
 
 }  // namespace
 
 void Sections::Clear() {
-  for (; !splits_.empty() && spares_.size() < kMaxSpares; splits_.pop_front()) {
-    Split& spare = spares_.emplace_back(std::move(splits_.front()));
-    absl::erase_if(spare.shares, [](auto& entry) {
-      return entry.second.from == nullptr || entry.second.section.bytes.capacity() > kMaxSpareBytes;
-    });
-    for (auto& [cell, share] : spare.shares) {
-      share.changes.Clear();
-      share.from = nullptr;
-      share.encoded = false;
-    }
+  sections_.resize(encoded_.size());
+  for (wire::Section& section : sections_) {
+    if (section.bytes.capacity() > kMaxSpareBytes) section = {};
   }
-  splits_.clear();
-  contents_.clear();
-  contents_bytes_ = 0;
+  encoded_.erase(encoded_.begin(), encoded_.end());  // Unlike clear(), this keeps the memory.
+  encoded_bytes_ = 0;
+  if (copied_.MemoryBytes() > kMaxSpareBytes) copied_ = {};
+  parts_base_.reset();
+  const uint64_t oldest = source_.ready() ? source_.history().oldest_base() : UINT64_MAX;
+  for (auto it = listed_.begin(); it != listed_.end() && it->first <= oldest;
+       it = listed_.erase(it))
+    listed_bytes_ -= it->second.stamps.MemoryBytes();
 }
 
-void Sections::Divide(const ChangeSet& changes, Split& split) const {
-  const bool public_viewed = !index_.Find(state::kPublicCells)->viewers.empty();
-  for (const ChangeSet::Group& group : changes.groups) {
-    const bool departure = IsDeparture(group.kind);
-    for (uint32_t i = 0; i < group.id_count; ++i) {
-      const state::Id id = changes.IdsOf(group)[i];
-      const CellIndex::Entry* entry = departure ? index_.Find(changes.CellsLeftBy(group)[i])
-                                                : index_.EntryAt(group.collection, id.slot);
-      if (!departure && entry == nullptr) continue;
-      const Cell cell = departure ? changes.CellsLeftBy(group)[i] : entry->cell;
-      const auto add = [&](Share& share) {
-        ChangeSet& out = share.changes;
-        if (std::exchange(share.from, &group) != &group) {
-          out.AddGroup(group.kind, group.collection).field_count = group.field_count;
-          out.fields.insert(out.fields.end(), changes.FieldsOf(group).begin(),
-                            changes.FieldsOf(group).end());
-        }
-        for (const uint16_t column :
-             changes.runs.empty() ? std::span<const uint16_t>() : changes.FieldsOf(group)) {
-          for (const ChangeSet::Run& run : changes.RunsOf(group.first_id + i, column)) {
-            out.runs.push_back({static_cast<uint32_t>(out.ids.size()), column, run.bytes});
-          }
-        }
-        out.ids.push_back(id);
-        ++out.groups.back().id_count;
-        if (departure) out.cells.push_back(cell);
-      };
-      if (entry != nullptr && !entry->viewers.empty()) add(split.shares[cell]);
-      if (public_viewed && !state::IsPrivate(cell)) add(split.shares[state::kPublicCells]);
-    }
+std::span<Sections::Part> Sections::PartsAfter(uint64_t base) {
+  if (std::exchange(parts_base_, base) == base) return parts_;
+  if (listed_bytes_ > kMaxListedBytes) {
+    listed_.clear();
+    listed_bytes_ = 0;
   }
+  parts_.clear();
+  for (const state::History::Stamps& record : source_.history().RecordsAfter(base))
+    parts_.push_back({record});
+  return parts_;
 }
 
-Sections::Split& Sections::SplitFrom(uint64_t base) {
-  for (Split& split : splits_) {
-    if (split.base == base) return split;
+const StampsByCell& Sections::ListOf(Part& part) {
+  if (part.by_cell != nullptr) return *part.by_cell;
+  const auto& [changes, last_commit, serial] = part.record;
+  auto found = listed_.find(last_commit);
+  if (found == listed_.end() || found->second.serial != serial) {
+    if (found != listed_.end()) listed_bytes_ -= found->second.stamps.MemoryBytes();
+    found = listed_.insert_or_assign(last_commit, Listed{serial, {*changes, index_}}).first;
+    listed_bytes_ += found->second.stamps.MemoryBytes();
   }
-  if (splits_.size() == kMaxSplits) splits_.pop_back();
-  Split& split = splits_.emplace_back();
-  if (!spares_.empty()) {
-    split = std::move(spares_.back());
-    spares_.pop_back();
+  part.by_cell = &found->second.stamps;
+  return *part.by_cell;
+}
+
+const wire::Section& Sections::Encode(Key key, const ChangeSet& changes) {
+  if (encoded_bytes_ > kMaxEncodedBytes) {
+    encoded_.clear();
+    sections_.clear();
+    encoded_bytes_ = 0;
   }
-  split.base = base;
-  const std::vector<const ChangeSet*> parts = source_.history().After(base);
-  if (parts.size() == 1) {
-    Divide(*parts[0], split);
-  } else {
-    Divide(Merge(parts, source_.store()), split);
-  }
-  return split;
+  if (sections_.size() == encoded_.size()) sections_.emplace_back();
+  wire::Section& section = sections_[encoded_.size()];
+  wire::EncodeSection(source_.store(), changes, section);
+  encoded_.emplace(key, &section);
+  encoded_bytes_ += sizeof section + section.bytes.size();
+  return section;
 }
 
 const wire::Section& Sections::Changes(const CellIndex::Entry& cell, uint64_t base) {
   if (base == source_.head().commit) return nothing_;
-  Split& split = SplitFrom(base);
-  const auto found = split.shares.find(cell.cell);
-  if (found == split.shares.end()) return nothing_;
-  Share& share = found->second;
-  if (!std::exchange(share.encoded, true))
-    wire::EncodeSection(source_.store(), share.changes, share.section);
-  return share.section;
+  const Key key(cell.cell, base);
+  if (const auto found = encoded_.find(key); found != encoded_.end()) return *found->second;
+  const std::span<Part> parts = PartsAfter(base);
+  copied_.Clear();
+  for (Part& part : parts) {
+    if (cell.cell == state::kPublicCells) {
+      CopyPublicStamps(*part.record.changes, index_, copied_);
+    } else {
+      ListOf(part).Copy(*part.record.changes, index_, cell, copied_);
+    }
+  }
+  if (copied_.ids.empty()) return nothing_;
+  if (parts.size() == 1) return Encode(key, copied_);
+  const state::Store& store = source_.store();
+  const ChangeSet destroyed =
+      store.view ? DestroyedElsewhere(copied_, source_.history().After(base)) : ChangeSet();
+  return Encode(key, Merge(std::array<const ChangeSet*, 2>{&copied_, &destroyed}, store));
 }
 
 const wire::Section& Sections::Contents(const CellIndex::Entry& cell) {
-  if (const auto found = contents_.find(cell.cell); found != contents_.end()) return found->second;
+  const Key key(cell.cell, kNoBase);
+  if (const auto found = encoded_.find(key); found != encoded_.end()) return *found->second;
   const state::Store& store = source_.store();
   ChangeSet changes;
   const auto add = [&](uint32_t collection, const uint8_t* row) {
@@ -117,15 +142,7 @@ const wire::Section& Sections::Contents(const CellIndex::Entry& cell) {
       if (!state::IsPrivate(state::CellOf(row))) add(collection, row);
     }
   }
-  if (changes.ids.empty()) return nothing_;
-  if (contents_bytes_ > kMaxContentsBytes) {
-    contents_.clear();
-    contents_bytes_ = 0;
-  }
-  wire::Section& section = contents_[cell.cell];
-  wire::EncodeSection(store, changes, section);
-  contents_bytes_ += section.bytes.size();
-  return section;
+  return changes.ids.empty() ? nothing_ : Encode(key, changes);
 }
 
 }  // namespace mirrorbus::broker

@@ -3,10 +3,14 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
+#include <optional>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "brokers/views/cell_index.h"
+#include "brokers/views/stamps_by_cell.h"
 #include "lib/sync/source.h"
 
 namespace mirrorbus::broker {
@@ -24,27 +28,34 @@ class Sections {
   const wire::Section& Contents(const CellIndex::Entry& cell);
 
  private:
-  struct Share {
-    state::ChangeSet changes;
-    const state::ChangeSet::Group* from = nullptr;  // What its last group is a part of.
-    bool encoded = false;
-    wire::Section section;
+  // What is kept for one record of the history.
+  struct Listed {
+    uint64_t serial;
+    StampsByCell stamps;
   };
-  struct Split {
-    uint64_t base = 0;
-    absl::flat_hash_map<Cell, Share> shares;
+  struct Part {
+    state::History::Stamps record;
+    const StampsByCell* by_cell = nullptr;  // Null until a cell needs it.
   };
-  Split& SplitFrom(uint64_t base);
-  void Divide(const state::ChangeSet& changes, Split& split) const;
+  using Key = std::pair<Cell, uint64_t>;  // With the base, or kNoBase for the contents.
+
+  std::span<Part> PartsAfter(uint64_t base);
+  const StampsByCell& ListOf(Part& part);
+  const wire::Section& Encode(Key key, const state::ChangeSet& changes);
 
   const sync::Source& source_;
   const CellIndex& index_;
-  std::deque<Split> splits_;
-  // Most commits touch the cells that the last one did, so their memory is kept.
-  std::vector<Split> spares_;
+  std::map<uint64_t, Listed> listed_;  // By the record's last commit.
+  size_t listed_bytes_ = 0;
+  std::optional<uint64_t> parts_base_;
+  std::vector<Part> parts_;
+  state::ChangeSet copied_;
+
   const wire::Section nothing_;
-  absl::flat_hash_map<Cell, wire::Section> contents_;
-  size_t contents_bytes_ = 0;
+  absl::flat_hash_map<Key, const wire::Section*> encoded_;
+  size_t encoded_bytes_ = 0;
+  // The first `encoded_.size()` are in use. The rest keep their memory for the next commit.
+  std::deque<wire::Section> sections_;
 };
 
 }  // namespace mirrorbus::broker

@@ -11,7 +11,8 @@ void History::Reset(const Head& head) {
 }
 
 void History::Append(ChangeSet& changes, const Head& head) {
-  records_.push_back({{head.commit, head.digest}, std::exchange(changes, std::move(spare_))});
+  records_.push_back(
+      {{head.commit, head.digest}, std::exchange(changes, std::move(spare_)), ++last_serial_});
   bytes_ += Size(records_.back());
   changes.Clear();
 }
@@ -26,6 +27,13 @@ std::vector<const ChangeSet*> History::After(uint64_t base) const {
   std::vector<const ChangeSet*> parts;
   for (auto it = FirstAfter(base); it != records_.end(); ++it) parts.push_back(&it->changes);
   return parts;
+}
+
+std::vector<History::Stamps> History::RecordsAfter(uint64_t base) const {
+  std::vector<Stamps> records;
+  for (auto it = FirstAfter(base); it != records_.end(); ++it)
+    records.push_back({&it->changes, it->end.commit, it->serial});
+  return records;
 }
 
 std::optional<uint64_t> History::DigestAt(uint64_t commit) const {
@@ -53,7 +61,7 @@ void History::TrimTo(uint64_t base) {
 void History::MergeAllButLast(const Store& store) {
   std::vector<const ChangeSet*> parts = After(oldest_.commit);
   parts.pop_back();
-  Record merged{records_[records_.size() - 2].end, Merge(parts, store)};
+  Record merged{records_[records_.size() - 2].end, Merge(parts, store), ++last_serial_};
   merged.changes.ids.shrink_to_fit();
   records_.erase(records_.begin(), records_.end() - 1);
   records_.push_front(std::move(merged));

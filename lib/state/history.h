@@ -14,6 +14,12 @@ namespace mirrorbus::state {
 // record serves any base inside it, and neighbours can be merged to save room.
 class History {
  public:
+  struct Stamps {
+    const ChangeSet* changes = nullptr;
+    uint64_t last_commit = 0;
+    uint64_t serial = 0;  // No other record of this history has had it.
+  };
+
   // Forgets everything: deltas can start from this commit on.
   void Reset(const Head& head);
   // Takes the stamps that led to `head`, and leaves `changes` empty, with memory to reuse.
@@ -23,6 +29,8 @@ class History {
   size_t bytes() const { return bytes_; }
   // The stamps of every commit after `base`, which is at least oldest_base().
   std::vector<const ChangeSet*> After(uint64_t base) const;
+  // The same, for a caller that keeps something for each record.
+  std::vector<Stamps> RecordsAfter(uint64_t base) const;
   const ChangeSet& last() const { return records_.back().changes; }
   std::optional<uint64_t> DigestAt(uint64_t commit) const;
 
@@ -40,6 +48,7 @@ class History {
   struct Record {
     Point end;
     ChangeSet changes;
+    uint64_t serial = 0;
   };
   static size_t Size(const Record& record) { return sizeof record + record.changes.MemoryBytes(); }
   std::deque<Record>::const_iterator FirstAfter(uint64_t commit) const;
@@ -49,6 +58,7 @@ class History {
   Point oldest_;
   std::deque<Record> records_;
   size_t bytes_ = 0;
+  uint64_t last_serial_ = 0;
   ChangeSet spare_;
 };
 

@@ -1,4 +1,5 @@
 // The union of change stamps, which is what makes one delta out of many commits.
+#include <algorithm>
 #include <bit>
 #include <map>
 
@@ -7,34 +8,43 @@
 namespace mirrorbus::state {
 namespace {
 
-// A set of slots, which numbers them in their order with no sorting.
+// The distinct slots of a list, in order. Where they lie close, a bitmap takes the place of
+// sorting.
 class SlotSet {
  public:
-  void Add(uint32_t slot) {
-    if (slot / 64 >= words_.size()) words_.resize(slot / 64 + 1);
-    words_[slot / 64].bits |= uint64_t{1} << slot % 64;
-  }
-  // Call it after the last Add.
-  std::vector<uint32_t> List() {
-    std::vector<uint32_t> slots;
-    for (uint32_t word = 0; word < words_.size(); ++word) {
-      words_[word].before = slots.size();
-      for (uint64_t bits = words_[word].bits; bits != 0; bits &= bits - 1)
-        slots.push_back(word * 64 + std::countr_zero(bits));
+  explicit SlotSet(std::vector<uint32_t> slots) : slots_(std::move(slots)) {
+    const size_t words = slots_.empty() ? 0 : std::ranges::max(slots_) / 64 + 1;
+    if (words > kMostWordsPerSlot * slots_.size()) {
+      std::ranges::sort(slots_);
+      slots_.erase(std::unique(slots_.begin(), slots_.end()), slots_.end());
+      return;
     }
-    return slots;
+    words_.resize(words);
+    for (const uint32_t slot : slots_) words_[slot / 64].bits |= uint64_t{1} << slot % 64;
+    slots_.clear();
+    for (uint32_t word = 0; word < words; ++word) {
+      words_[word].before = slots_.size();
+      for (uint64_t bits = words_[word].bits; bits != 0; bits &= bits - 1)
+        slots_.push_back(word * 64 + std::countr_zero(bits));
+    }
   }
-  // Where the slot is in that list.
+
+  std::span<const uint32_t> slots() const { return slots_; }
+  // Where one of them is in slots().
   uint32_t PlaceOf(uint32_t slot) const {
+    if (words_.empty()) return std::ranges::lower_bound(slots_, slot) - slots_.begin();
     const Word& word = words_[slot / 64];
     return word.before + std::popcount(word.bits & ((uint64_t{1} << slot % 64) - 1));
   }
 
  private:
+  static constexpr size_t kMostWordsPerSlot = 8;
+
   struct Word {
     uint64_t bits = 0;
     uint32_t before = 0;  // The slots in all earlier words.
   };
+  std::vector<uint32_t> slots_;
   std::vector<Word> words_;
 };
 
@@ -46,7 +56,7 @@ class CollectionMerge {
   void Add(const ChangeSet& part, const ChangeSet::Group& group) {
     const std::span<const Id> ids = part.IdsOf(group);
     if (!IsDeparture(group.kind)) {
-      for (const Id id : ids) slots_.Add(id.slot);
+      for (const Id id : ids) updated_slots_.push_back(id.slot);
       updates_.emplace_back(&part, &group);
       return;
     }
@@ -58,8 +68,9 @@ class CollectionMerge {
 
   void Finish(ChangeSetBuilder& builder) {
     AddDepartures(builder);
-    FindEntities();
-    for (const auto& [part, group] : updates_) Unite(*part, *group);
+    const SlotSet slots(std::move(updated_slots_));
+    FindEntities(slots.slots());
+    for (const auto& [part, group] : updates_) Unite(*part, *group, slots);
     for (uint32_t place = 0; place < entities_.size(); ++place) AddEntity(place, builder);
   }
 
@@ -93,8 +104,7 @@ class CollectionMerge {
     }
   }
 
-  void FindEntities() {
-    const std::vector<uint32_t> slots = slots_.List();
+  void FindEntities(std::span<const uint32_t> slots) {
     entities_.resize(slots.size());
     masks_.resize(slots.size() * words_);
     for (size_t place = 0; place < slots.size(); ++place) {
@@ -103,7 +113,7 @@ class CollectionMerge {
     }
   }
 
-  void Unite(const ChangeSet& part, const ChangeSet::Group& group) {
+  void Unite(const ChangeSet& part, const ChangeSet::Group& group, const SlotSet& slots) {
     std::vector<uint64_t> mask(words_);
     std::vector<uint32_t> vectors;
     for (const uint16_t column : part.FieldsOf(group)) {
@@ -112,7 +122,7 @@ class CollectionMerge {
     }
     const std::span<const Id> ids = part.IdsOf(group);
     for (uint32_t i = 0; i < ids.size(); ++i) {
-      const uint32_t place = slots_.PlaceOf(ids[i].slot);
+      const uint32_t place = slots.PlaceOf(ids[i].slot);
       Entity& entity = entities_[place];
       if (entity.id != ids[i] || entity.id.generation == 0) continue;
       entity.stamped = true;
@@ -148,8 +158,8 @@ class CollectionMerge {
   std::vector<Id> destroyed_;
   std::vector<std::pair<Id, Cell>> departures_;
   std::vector<std::pair<const ChangeSet*, const ChangeSet::Group*>> updates_;
-  SlotSet slots_;                 // Those that the updates name.
-  std::vector<Entity> entities_;  // One for each, in order.
+  std::vector<uint32_t> updated_slots_;
+  std::vector<Entity> entities_;  // One for each distinct slot of those, in order.
   std::vector<uint64_t> masks_;
   std::map<std::pair<uint32_t, uint32_t>, Vector> vectors_;  // By place and column.
 };
