@@ -4,7 +4,44 @@
 
 namespace mirrorbus::broker {
 
+void Claims::StopAwaitingHolder() {
+  reserved_until_.reset();
+  expected_since_.reset();
+}
+
+// Whether the claim takes the topic from its holder, present or awaited.
+bool Claims::Outranks(const Claim& claim, Time now) const {
+  if (claim.if_taken == fb::IfTaken::Replace) return true;
+  if (last_epoch_ != 0 && (last_epoch_ == claim.epoch || last_epoch_ == claim.displaced))
+    return holder_ || reserved();
+  return claim.held && claim.may_reclaim && provisional_ && now < since_ + timeout_;
+}
+
+Time Claims::TurnOf(const Claim& claim) const {
+  Time turn = reserved_until_.value_or(Time::min());
+  if (claim.held || !provisional_) return turn;
+  const bool standby = claim.if_taken == fb::IfTaken::Standby;
+  const Duration redial = std::min(kRedialTime, timeout_);
+  // A standby that has waited has seen a holder, and one that was delayed may have raced one here.
+  // All standbys heed that, and so keep their order.
+  const auto heed = [&](const Claim& any) {
+    if (!standby || any.if_taken != fb::IfTaken::Standby) return;
+    if (any.waited) turn = std::max(turn, since_ + timeout_);
+    if (any.delayed && !any.served) turn = std::max(turn, since_ + redial);
+  };
+  heed(claim);
+  std::ranges::for_each(waiting_, heed);
+  // The expected holder may have died with the broker, so one that is in a hurry waits less.
+  if (expected_since_)
+    turn = std::max(turn, *expected_since_ + (standby && !claim.served ? timeout_ : redial));
+  return turn;
+}
+
 void Claims::Grant(const Claim& claim, Decisions& decisions) {
+  // A newcomer that comes again on another connection is no surer than before.
+  if (claim.if_taken == fb::IfTaken::Replace || (claim.held && claim.epoch != last_epoch_))
+    provisional_ = false;
+  StopAwaitingHolder();
   if (holder_) {
     decisions.ousted = holder_->seat;
     decisions.refused.emplace_back(holder_->seat, Refusal::kSuperseded);
@@ -31,9 +68,7 @@ Claims::Decisions Claims::Add(const Claim& claim, Time now) {
   });
   if (std::find(superseded_.begin(), superseded_.end(), claim.epoch) != superseded_.end()) {
     decisions.refused.emplace_back(claim.seat, Refusal::kSuperseded);
-  } else if (holder_ ? claim.if_taken == fb::IfTaken::Replace || holder_->epoch == claim.epoch ||
-                           holder_->epoch == claim.displaced
-                     : now >= claim.not_before) {
+  } else if (Outranks(claim, now) || (!holder_ && now >= TurnOf(claim))) {
     Grant(claim, decisions);
   } else if (waiting_.size() == kMaxWaiting) {
     decisions.refused.emplace_back(claim.seat, Refusal::kCrowded);
@@ -44,19 +79,28 @@ Claims::Decisions Claims::Add(const Claim& claim, Time now) {
   return decisions;
 }
 
-Claims::Decisions Claims::Withdraw(Seat seat, Time now) {
+Claims::Decisions Claims::Withdraw(Seat seat, Duration keep, Time now) {
   std::erase_if(waiting_, [seat](const Claim& claim) { return claim.seat == seat; });
   const bool held = holder_ && holder_->seat == seat;
-  if (held) holder_.reset();
+  if (held) {
+    holder_.reset();
+    reserved_until_ = now + keep;
+  }
   Decisions decisions = OnTimer(now);
   if (held) decisions.ousted = seat;
   return decisions;
 }
 
 Claims::Decisions Claims::OnTimer(Time now) {
+  if (reserved() && now >= *reserved_until_) reserved_until_.reset();
+  if (expected_since_ && now >= *expected_since_ + timeout_) expected_since_.reset();
+  // A newcomer is refused only for a holder that is here.
+  for (Claim& claim : waiting_) {
+    if (!holder_ && !claim.held) claim.give_up = std::max(claim.give_up, now + kGrace);
+  }
   Decisions decisions;
   std::erase_if(waiting_, [&](const Claim& claim) {
-    if (!holder_ && now >= claim.not_before) {
+    if (!holder_ && now >= TurnOf(claim)) {
       Grant(claim, decisions);
       return true;
     }
@@ -67,9 +111,10 @@ Claims::Decisions Claims::OnTimer(Time now) {
 }
 
 Time Claims::Deadline(Time now) const {
-  Time deadline = wire::kNever;
+  Time deadline = reserved_until_.value_or(wire::kNever);
+  if (expected_since_) deadline = std::min(deadline, *expected_since_ + timeout_);
   for (const Claim& claim : waiting_) {
-    if (!holder_) deadline = std::min(deadline, claim.not_before);
+    if (!holder_) deadline = std::min(deadline, std::max(TurnOf(claim), now));
     if (claim.give_up != wire::kNever) deadline = std::min(deadline, now + kProbeInterval);
   }
   return deadline;

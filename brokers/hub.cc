@@ -51,7 +51,7 @@ Hub::Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t se
       started_(now),
       id_(static_cast<uint32_t>(seed ^ seed >> 32)),
       now_(now),
-      setting_{*this, options_, setup.stored.has_value(), setup.compact_bytes, id_, now_},
+      setting_{*this, options_, setup.stored.has_value(), setup.compact_bytes, id_, now_, clock_},
       wall_micros_(setup.wall_micros ? std::move(setup.wall_micros) : [this] {
         return static_cast<int64_t>(std::chrono::floor<microseconds>(now_.time_since_epoch()).count());
       }),
@@ -62,13 +62,13 @@ Hub::Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t se
       cluster_(std::move(setup.cluster)),
       lease_until_(cluster_ ? Time() : wire::kNever),
       lapsed_(cluster_.has_value()),
-      serving_since_(now),
       services_(setup.stored ? std::move(setup.stored->prefixes) : std::vector<storage::Prefix>()) {
   roster_.on_refusal = [this](const Refusal& refusal, std::string_view user) {
     OnRefusal(refusal, user);
   };
   if (!options_.upstream.empty()) upstream_ = &UplinkTo(options_.upstream);
   next_timer_ = first_visits_;
+  clock_.SetStopped(lapsed_);
   if (!setup.stored) return;
   for (storage::Record& record : setup.stored->topics) {
     std::string name = record.name;
@@ -131,8 +131,10 @@ void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
   if (!login.ok()) return refuse({Reason::kUnknownUser, login.status()});
   if (lapsed_ && !route.empty()) return TurnAway(route, hello.nonce());
   if (const auto old = peers_.find(route);
-      old != peers_.end() && old->second.id.nonce != hello.nonce())
+      old != peers_.end() && old->second.id.nonce != hello.nonce()) {
+    old->second.reset = true;
     Drop(old->second);
+  }
   const std::optional<bool> room = route.empty() || peers_.contains(route) ? true : HasRoom();
   if (!room) return;  // It says hello again.
   if (!*room) {
@@ -234,6 +236,7 @@ void Hub::Dispatch(const wire::Message& message) {
     Greet(message.route, envelope->session(), {.kind = fb::GreetingKind::Reset});
   } else {
     sender_ = &peer->second;
+    sender_->heard = clock_.At(now_);
     sender_->CutOffIfExpired(now_);
     if (sender_->cut_off.ok() && WithinLimits(*envelope, message))
       sender_->link.Receive(*envelope, message, now_, *this);
@@ -273,14 +276,25 @@ void Hub::Settle() {
 
 // An alarm is only ever brought forward: one that rings early just sets the next.
 void Hub::SetAlarm(Peer& peer) {
-  const Duration patience = std::min<Duration>(options_.client_timeout, std::chrono::hours(24));
   Time due = std::min({peer.link.Deadline(), peer.replicas.Deadline(),
-                       peer.link.last_heard() + patience, peer.token_expires});
+                       peer.link.last_heard() + ClientTimeout(options_), peer.token_expires});
   due = std::max(due, now_ + std::chrono::milliseconds(1));
   if (due - now_ > 2 * kAlarmGrain) due += kAlarmGrain - due.time_since_epoch() % kAlarmGrain;
   if (due >= peer.alarm) return;
   alarms_.erase({std::exchange(peer.alarm, due), peer.link.session()});
   alarms_[{due, peer.link.session()}] = &peer;
+}
+
+// How long the topics that a session holds are kept for its publishers, if it is lost now.
+Duration Hub::TimeToReturn(const Peer& peer) const {
+  if (peer.is_host()) return {};
+  // The end of a relay's session says nothing about the publishers behind it.
+  if (!peer.relay && !peer.cut_off.ok() && !absl::IsUnauthenticated(peer.cut_off)) return {};
+  const bool likely_alive = peer.relay || peer.reset || lapsed_ || peer.link.overflowed() ||
+                            peer.link.PeerMayHaveTimedOut(now_);
+  // Otherwise the connection of a client that was well served has closed: it has most likely died.
+  if (!likely_alive) return Claims::kGrace;
+  return std::max(peer.heard + ClientTimeout(options_) - clock_.At(now_), Duration::zero());
 }
 
 void Hub::Drop(Peer& peer) {
@@ -290,7 +304,8 @@ void Hub::Drop(Peer& peer) {
   }
   // One whose token no longer holds may be back with another.
   const bool deliberate = !peer.cut_off.ok() && !absl::IsUnauthenticated(peer.cut_off);
-  while (!peer.topics.empty()) Close(peer, peer.topics.rbegin()->first, deliberate);
+  const Duration keep = TimeToReturn(peer);
+  while (!peer.topics.empty()) Close(peer, peer.topics.rbegin()->first, deliberate, keep);
   while (!peer.serves.empty()) Close(peer, *peer.serves.begin());
   while (!peer.watches.empty()) Close(peer, peer.watches.begin()->first);
   alarms_.erase({peer.alarm, peer.link.session()});

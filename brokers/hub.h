@@ -93,6 +93,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   bool Charge(size_t requests);
   bool WithinLimits(const fb::Envelope& envelope, const wire::Message& message);
   void Greet(std::string_view route, uint64_t session, fb::GreetingT greeting);
+  Duration TimeToReturn(const Peer& peer) const;
   void Drop(Peer& peer);
   void Settle();
   void SetAlarm(Peer& peer);
@@ -109,7 +110,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   bool Check(uint32_t channel, const Asker& asker, Right right, std::string_view topic);
   Topic* Join(uint32_t channel, const Asker& asker, std::string_view name, Right right);
   Topic* TopicOf(uint32_t channel) const;
-  void Close(Peer& peer, uint32_t channel, bool deliberate = true);
+  void Close(Peer& peer, uint32_t channel, bool deliberate = true, Duration keep = {});
   void OnSubscribe(const fb::Subscribe& note);
   void OnRenew(const fb::Renew& note);
   bool RefuseIfSwamped(Topic& topic, uint32_t channel, size_t added_bytes);
@@ -176,6 +177,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   const Time started_;
   const uint32_t id_;
   Time now_;
+  ServingClock clock_{now_};
   const Topic::Setting setting_;
   const std::function<int64_t()> wall_micros_;
   const std::function<uint64_t()> keys_refused_;
@@ -195,7 +197,6 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   size_t catalogued_ = 0;  // How many of those are in memory.
   Time lease_until_;
   bool lapsed_;
-  Time serving_since_;
   Time next_advice_ = wire::kNever;
   Time loop_seen_ = Time::min();
   std::map<Seat::Key, std::unique_ptr<Survey>> surveys_;

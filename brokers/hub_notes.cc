@@ -5,8 +5,6 @@
 namespace mirrorbus::broker {
 namespace {
 
-// After a restart, standbys leave the holders of topics this long to come back.
-constexpr Duration kHoldersFirst = std::chrono::seconds(2);
 constexpr size_t kMostCredentialBytes = size_t{64} << 20;  // Of one topic.
 constexpr size_t kMostRelaysInAChain = 32;
 
@@ -78,7 +76,9 @@ void Hub::OnNote(const fb::Note& note) {
   } else if (const fb::Remove* remove = note.body_as_Remove()) {
     OnRemove(*remove);
   } else if (const fb::Close* close = note.body_as_Close()) {
-    Close(*sender_, close->channel(), /*deliberate=*/!close->lost());
+    const Duration keep = std::chrono::milliseconds(close->keep_ms());
+    Close(*sender_, close->channel(), /*deliberate=*/!close->lost(),
+          std::min(keep, ClientTimeout(options_)));
   }
 }
 
@@ -112,9 +112,7 @@ Topic* Hub::Join(uint32_t channel, const Asker& asker, std::string_view name, Ri
   Stir(topic);
   if (right != Right::kSubscribe && right != Right::kRelay) {
     const bool may_recall = cluster_ && topic.branch() != nullptr;
-    topic.marks.awaited_until =
-        may_recall ? now_ + std::min<Duration>(options_.client_timeout, std::chrono::hours(24))
-                   : Time();
+    topic.marks.awaited_until = may_recall ? now_ + ClientTimeout(options_) : Time();
   }
   return sender_->topics[channel] = &topic;
 }
@@ -124,14 +122,14 @@ Topic* Hub::TopicOf(uint32_t channel) const {
   return found == sender_->topics.end() ? nullptr : found->second;
 }
 
-void Hub::Close(Peer& peer, uint32_t channel, bool deliberate) {
+void Hub::Close(Peer& peer, uint32_t channel, bool deliberate, Duration keep) {
   peer.watches.erase(channel);
   peer.recalled.erase(channel);
   EndSurvey({&peer, channel});
   if (const std::optional<std::string> prefix = services_.Remove({&peer, channel}))
     MarkServed(*prefix);
   if (const auto entry = peer.topics.extract(channel))
-    entry.mapped()->Leave({&peer, channel}, deliberate, now_);
+    entry.mapped()->Leave({&peer, channel}, deliberate, now_, keep);
 }
 
 void Hub::OnSubscribe(const fb::Subscribe& note) {
@@ -235,23 +233,21 @@ void Hub::OnPublish(const fb::Publish& note) {
   if (!asker) return;
   Topic* topic = Join(note.channel(), *asker, wire::Text(note.topic()), Right::kPublish);
   if (topic == nullptr) return;
-  const bool waited = note.waited() && note.if_taken() == fb::IfTaken::Standby;
-  topic->Publish(
-      {.seat = {sender_, note.channel()},
-       .epoch = note.epoch(),
-       .if_taken = note.if_taken(),
-       .displaced = note.displaced(),
-       .not_before =
-           waited ? std::max(serving_since_, topic->marks.homed_at) + kHoldersFirst : Time(),
-       .authority = note.authority(),
-       .claims_topic = note.authority() || note.claimed(),
-       .durable = note.durable(),
-       .maps = note.maps(),
-       .overwrite = note.overwrite(),
-       .admits = note.admits(),
-       .waited = note.waited(),
-       .asker = *asker},
-      now_);
+  topic->Publish({.seat = {sender_, note.channel()},
+                  .epoch = note.epoch(),
+                  .if_taken = note.if_taken(),
+                  .displaced = note.displaced(),
+                  .authority = note.authority(),
+                  .claims_topic = note.authority() || note.claimed(),
+                  .durable = note.durable(),
+                  .maps = note.maps(),
+                  .overwrite = note.overwrite(),
+                  .admits = note.admits(),
+                  .waited = note.waited(),
+                  .held = note.held(),
+                  .delayed = note.delayed(),
+                  .asker = *asker},
+                 now_);
 }
 
 void Hub::OnRemove(const fb::Remove& note) {

@@ -64,7 +64,7 @@ Time Hub::UplinksDue() const {
 void Hub::Move(Topic& topic, Home home) {
   if (host_ && host_->Has(topic.name())) CloseHost(topic);
   if (std::exchange(topic.marks.demanded, false)) services_.OnDemand(topic.name(), false);
-  topic.marks.homed_at = now_;
+  clock_.Observe(now_, next_timer_);
   damaged_.erase(topic.name());
   Uplink* uplink = home.kind == Home::Kind::kAway ? &UplinkTo(home.endpoint) : nullptr;
   topic.Move(std::move(home), uplink);
@@ -151,16 +151,18 @@ void Hub::OnErased(const Topic& topic) { SetStored(topic.name(), std::nullopt, n
 void Hub::SetLease(Time until, Time now) {
   now_ = now;
   lease_until_ = until;
-  if (now < until && std::exchange(lapsed_, false)) serving_since_ = now;
+  lapsed_ &= now >= until;
+  clock_.Observe(now, next_timer_);
+  clock_.SetStopped(lapsed_);
 }
 
 // Another broker may have its topics by now, so nothing more may reach a client.
 void Hub::CheckLease() {
+  clock_.Observe(now_, next_timer_);
   if (now_ < lease_until_ || std::exchange(lapsed_, true)) return;
+  clock_.SetStopped(true);
   Log("this broker's lease has run out, so it serves nobody until that is renewed");
   for (auto& [name, topic] : topics_) {
-    // Or the holder would be superseded as it goes.
-    topic.RecallStandbys();
     // Or the clients' grace time would run while they cannot come back.
     if (host_ && host_->Has(name)) CloseHost(topic);
   }

@@ -12,7 +12,9 @@ bool Keeper::Behind() const {
 }
 
 bool Keeper::FlagsDiffer() const {
-  return store_ && !log_suspect_ && (stored_->claimed != claimed_ || stored_->admits != admits_);
+  return store_ && !log_suspect_ &&
+         (stored_->claimed != claimed_ || stored_->admits != admits_ ||
+          (stored_->published && !published_));
 }
 
 void Keeper::SetFlags(bool claimed, bool admits) {
@@ -38,6 +40,7 @@ storage::Job Keeper::TakeJob() {
                    behind ? storage::RecordOf(name_, unstored_.store()) : *stored_};
   job.record.claimed = claimed_;
   job.record.admits = admits_;
+  job.record.published = published_;
   if (!behind) return job;
   freshness_of_job_ = unstored_.store().freshness;
   if (store_ && !log_suspect_ && store_->head.epoch == job.record.epoch) {

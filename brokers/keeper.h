@@ -39,6 +39,8 @@ class Keeper {
   // While the stored state is the publisher's newest, it is as fresh as that.
   void CopyFreshness();
   void SetFlags(bool claimed, bool admits);
+  // That it has a publisher is stored along with that one's commits, and costs no write of its own.
+  void SetPublished(bool published) { published_ = published; }
   void Erase() { erasing_ = true; }
 
   // Needs has_job().
@@ -67,6 +69,7 @@ class Keeper {
   size_t log_bytes_ = 0;
   bool claimed_ = false;
   bool admits_ = false;
+  bool published_ = true;
   bool busy_ = false;
   bool erasing_ = false;
   bool log_suspect_ = false;  // A write failed, so the next one replaces all that is stored.

@@ -14,6 +14,7 @@
 #include "brokers/refusals.h"
 #include "lib/sync/link.h"
 #include "lib/wire/entry.h"
+#include "mirrorbus/broker.h"
 
 namespace mirrorbus::broker {
 
@@ -23,6 +24,11 @@ class Topic;
 struct Peer;
 
 inline constexpr size_t kTopicsPerListing = 64;
+
+// Bounded, so that it can be added to a time.
+inline Duration ClientTimeout(const BrokerOptions& options) {
+  return std::min<Duration>(options.client_timeout, std::chrono::hours(24));
+}
 
 // The other end is so far behind with its notes that more subscribers could cost it its session.
 inline bool IsSwamped(const sync::Link& link) {
@@ -170,6 +176,7 @@ struct Peer {
   bool soon = false;
   absl::Status cut_off;
   Time alarm = wire::kNever;
+  Time heard;                // By the serving clock.
   uint64_t last_batch = 0;   // For Gathering.
   Time requests_paid_until;  // Each request moves it on by its share of a second.
 };

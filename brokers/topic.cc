@@ -14,15 +14,17 @@ Topic::Topic(std::string name, std::optional<storage::Record> stored, const Sett
     : name_(std::move(name)),
       setting_(setting),
       seed_(seed),
-      source_(setting.options.history_bytes) {
+      source_(setting.options.history_bytes),
+      claims_(ClientTimeout(setting.options), setting.clock.At(setting.now)) {
   told_listed_ = stored.has_value();
-  Adopt(std::move(stored));
+  Adopt(std::move(stored), setting.clock.start());
   ResetReplica();
   Update();
 }
 
-void Topic::Adopt(std::optional<storage::Record> stored) {
+void Topic::Adopt(std::optional<storage::Record> stored, Time since) {
   if (!stored) return;
+  if (stored->published) claims_.ExpectHolder(since);
   claimed_ = stored->claimed;
   admits_ = stored->admits;
   keeper_ = std::make_unique<Keeper>(name_, std::move(stored), audience_,
@@ -65,6 +67,11 @@ void Topic::OnVerdict(Seat seat, const fb::Verdict& verdict) {
   setting_.observer.Stir(*this);
 }
 
+// Once a newcomer's state is stored, or on its way there, that of the former holder cannot follow.
+bool Topic::MayReclaim(uint64_t epoch) const {
+  return (settled() || !welcomed_) && (stored() == nullptr || stored()->epoch == epoch);
+}
+
 void Topic::Publish(Claim claim, Time now) {
   Peer& peer = *claim.seat.peer;
   const uint32_t channel = claim.seat.channel;
@@ -82,11 +89,17 @@ void Topic::Publish(Claim claim, Time now) {
   }
   if (peer.is_host() && !MayHost())
     return peer.End(channel, absl::AbortedError("the topic is an application's"));
-  if (!peer.is_host()) EndHost(now);
+  if (peer.is_host()) {
+    claims_.StopAwaitingHolder();
+  } else {
+    EndHost(now);
+  }
+  claim.served = service_.claimed;
+  claim.may_reclaim = MayReclaim(claim.epoch);
   claim.durable |= claim.maps && setting_.has_storage;
   std::deque<Claim> rivals = claims_.waiting();
   if (has_publisher()) rivals.push_back(*claims_.holder());
-  Claims::Decisions decisions = claims_.Add(claim, now);
+  Claims::Decisions decisions = claims_.Add(claim, setting_.clock.At(now));
   // A relay may speak late for a publisher that has moved on, so the later need not be the live
   // one.
   for (const Claim& rival : rivals) {
@@ -116,6 +129,7 @@ void Topic::Remove(Seat seat, const Asker& asker, Time now) {
 }
 
 void Topic::Clear() {
+  claims_.StopAwaitingHolder();
   if (keeper_) {
     keeper_->Erase();
   } else {
@@ -136,14 +150,14 @@ void Topic::OnErased(const absl::Status& outcome) {
   for (const Seat seat : std::exchange(removers_, {})) seat.peer->End(seat.channel, outcome);
 }
 
-void Topic::Leave(Seat seat, bool deliberate, Time now) {
+void Topic::Leave(Seat seat, bool deliberate, Time now, Duration keep) {
   gate_.Remove(seat, deliberate);
-  if (branch_) branch_->Leave(seat, deliberate);
+  if (branch_) branch_->Leave(seat, deliberate, keep);
   std::erase(removers_, seat);
   // One that only lost its link may be back.
   if (deliberate && former_flags_ && claims_.holder()->seat == seat)
     std::tie(claimed_, admits_) = *former_flags_;
-  Carry(claims_.Withdraw(seat, now), now);
+  Carry(claims_.Withdraw(seat, keep, setting_.clock.At(now)), now);
 }
 
 void Topic::Refuse(Seat seat, const Refusal& refusal, Time now) {
@@ -152,8 +166,14 @@ void Topic::Refuse(Seat seat, const Refusal& refusal, Time now) {
 }
 
 void Topic::OnTimer(Time now) {
-  Carry(claims_.OnTimer(now), now);
+  Carry(claims_.OnTimer(setting_.clock.At(now)), now);
   if (Deadline(now) != wire::kNever) ProbeHolder();
+}
+
+Time Topic::Deadline(Time now) const {
+  const Time serving = setting_.clock.At(now);
+  const Time deadline = claims_.Deadline(serving);
+  return deadline == wire::kNever ? deadline : now + (deadline - serving);
 }
 
 void Topic::Sweep() {
@@ -189,7 +209,8 @@ void Topic::SetService(const ServiceTerms& terms) {
 }
 
 bool Topic::MayHost() const {
-  if (branch_ || claimed_ || service_.claimed || admits_ || !claims_.waiting().empty())
+  if (branch_ || claimed_ || service_.claimed || admits_ || !claims_.waiting().empty() ||
+      claims_.reserved())
     return false;
   if (has_publisher() && !claims_.holder()->seat.peer->is_host()) return false;
   if (keeper_ && (keeper_->erasing() || !keeper_->damage().ok())) return false;
@@ -306,6 +327,8 @@ void Topic::Update() {
   if (keeper_) {
     keeper_->CopyFreshness();
     keeper_->SetFlags(claimed_, admits_);
+    keeper_->SetPublished(has_publisher() ? !claims_.holder()->seat.peer->is_host()
+                                          : claims_.awaits_holder());
     if (keeper_->has_job()) setting_.observer.OnJobDue(*this);
   }
   const bool changed =

@@ -13,6 +13,7 @@
 #include "brokers/keeper.h"
 #include "brokers/relay/branch.h"
 #include "brokers/relay/home.h"
+#include "brokers/serving_clock.h"
 
 namespace mirrorbus::fb {
 struct TopicReportT;
@@ -40,11 +41,11 @@ class Topic final : sync::Replica::Listener {
     size_t compact_bytes = 0;
     uint32_t broker_id = 0;
     const Time& now;
+    const ServingClock& clock;
   };
   // The hub's own notes on it.
   struct Marks {
     Time idle_since = wire::kNever;
-    Time homed_at;
     Time awaited_until;  // A client that was recalled may be on its way back.
     // A state of this epoch has been unused for `remember`, even if it has clients in its lobby.
     uint64_t outlived_epoch = 0;
@@ -113,21 +114,21 @@ class Topic final : sync::Replica::Listener {
     audience_.OnClientLinks(seat, note);
   }
   void OnVerdict(Seat seat, const fb::Verdict& verdict);
-  void Leave(Seat seat, bool deliberate, Time now);
+  // If the seat holds the topic, that is kept for it for `keep`.
+  void Leave(Seat seat, bool deliberate, Time now, Duration keep = {});
   void Refuse(Seat seat, const Refusal& refusal, Time now);
   // Forgets its state, stored or not. It has no publisher.
   void Clear();
   void OnTimer(Time now);
   // Call it a few times a second.
   void Sweep();
-  Time Deadline(Time now) const { return claims_.Deadline(now); }
+  Time Deadline(Time now) const;
 
   // ---- Its home, which starts as this broker.
   const Home& home() const { return home_; }
   Branch* branch() const { return branch_.get(); }
   // It keeps its subscribers, and nothing else. `uplink` is for a home that is away.
   void Move(Home home, Uplink* uplink);
-  void RecallStandbys();
   // Does what was put off until it was stirred.
   void Settle();
 
@@ -155,7 +156,9 @@ class Topic final : sync::Replica::Listener {
 
   bool settled() const { return !keeper_ || keeper_->settled(); }
   absl::Status Fault(std::optional<Refusal> refusal);
-  void Adopt(std::optional<storage::Record> stored);
+  // Its holder has been able to return from `since` on, by the serving clock.
+  void Adopt(std::optional<storage::Record> stored, Time since);
+  bool MayReclaim(uint64_t epoch) const;
   void Resign();
   void ResetReplica();
   void Carry(const Claims::Decisions& decisions, Time now);

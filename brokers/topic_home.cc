@@ -3,11 +3,6 @@
 
 namespace mirrorbus::broker {
 
-void Topic::RecallStandbys() {
-  for (const Claim& claim : claims_.TakeWaiting())
-    claim.seat.peer->Recall(claim.seat.channel, name_);
-}
-
 // What is not stored by now never will be, and was never acked or shown.
 void Topic::Resign() {
   if (has_publisher()) {
@@ -15,8 +10,9 @@ void Topic::Resign() {
     seat.peer->replicas.Remove(seat.channel);
     seat.peer->Recall(seat.channel, name_);
   }
-  RecallStandbys();
-  claims_ = {};
+  for (const Claim& claim : claims_.TakeWaiting())
+    claim.seat.peer->Recall(claim.seat.channel, name_);
+  claims_ = {ClientTimeout(setting_.options), setting_.clock.At(setting_.now)};
   for (const Seat seat : std::exchange(removers_, {})) seat.peer->Recall(seat.channel, name_);
   gate_.RecallTakeovers();
   audience_.SetAuthority(std::nullopt);
@@ -48,7 +44,9 @@ void Topic::Move(Home home, Uplink* uplink) {
   audience_.KeepHistory();
   Observer& observer = setting_.observer;
   if (home_.kind == Home::Kind::kHere) {
-    Adopt(std::exchange(home_.stored, std::nullopt));
+    const Time since = setting_.clock.At(setting_.now);
+    claims_ = {ClientTimeout(setting_.options), since};
+    Adopt(std::exchange(home_.stored, std::nullopt), since);
   } else {
     branch_ = std::make_unique<Branch>(
         Branch::Parts{name_, setting_.options, setting_.broker_id, setting_.now, gate_, audience_,

@@ -49,8 +49,8 @@ uint32_t Branch::OpenFor(Seat seat) {
   return channel;
 }
 
-void Branch::CloseChannel(uint32_t channel, bool lost) {
-  if (seats_.erase(channel) != 0) uplink_->Close(channel, lost);
+void Branch::CloseChannel(uint32_t channel, bool lost, Duration keep) {
+  if (seats_.erase(channel) != 0) uplink_->Close(channel, lost, keep);
 }
 
 void Branch::SetNeed(Rider& rider, bool seated) {

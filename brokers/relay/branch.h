@@ -63,7 +63,8 @@ class Branch final : Uplink::User, public Gate::Warden {
   void Remove(Seat seat, const Asker& asker);
   void OnVerdict(Seat seat, const fb::Verdict& verdict);
   // For a publisher or a removal. Subscribers leave through the gate.
-  void Leave(Seat seat, bool deliberate);
+  // The home keeps the topic for a holder for `keep`.
+  void Leave(Seat seat, bool deliberate, Duration keep = {});
   // Ends the publishers for which `judge` gives a refusal.
   void RefuseIf(const std::function<std::optional<Refusal>(const Claim&)>& judge);
   // Picks the stream, says what is new, and lets in the subscribers that it has caught up with.
@@ -97,7 +98,7 @@ class Branch final : Uplink::User, public Gate::Warden {
 
   bool CanPass(const Asker& asker) const;
   uint32_t OpenFor(Seat seat);
-  void CloseChannel(uint32_t channel, bool lost);
+  void CloseChannel(uint32_t channel, bool lost, Duration keep = {});
   void Offer(Rider& rider);
   void SetNeed(Rider& rider, bool seated);
   void OnRiderNote(Rider& rider, const fb::Note& note);

@@ -38,7 +38,9 @@ void Branch::Publish(const Claim& claim) {
                                               .overwrite = claim.overwrite,
                                               .admits = claim.admits,
                                               .maps = claim.maps,
-                                              .claimed = claim.claims_topic},
+                                              .claimed = claim.claims_topic,
+                                              .held = claim.held,
+                                              .delayed = claim.delayed},
                                  parts_.broker_id));
   // A publisher gives up on a silent link sooner than this broker does. Its old channel closes
   // after the new claim, so that no standby gets the topic in between.
@@ -69,11 +71,11 @@ void Branch::OnVerdict(Seat seat, const fb::Verdict& verdict) {
   uplink_->Post(PassedOn(verdict, caller->second.channel));
 }
 
-void Branch::Leave(Seat seat, bool deliberate) {
+void Branch::Leave(Seat seat, bool deliberate, Duration keep) {
   const auto caller = callers_.extract(seat.key());
   if (!caller) return;
   seat.peer->replicas.Remove(seat.channel);
-  CloseChannel(caller.mapped().channel, !deliberate);
+  CloseChannel(caller.mapped().channel, !deliberate, keep);
   const std::shared_ptr<Passage>& passage = caller.mapped().passage;
   if (!deliberate && passage && passage->Transferring(parts_.now)) {
     passage->Close();
@@ -115,7 +117,7 @@ void Branch::OnAck(uint32_t channel, const sync::Feed& feed) {
 }
 
 void Branch::Recall(Seat seat) {
-  Leave(seat, /*deliberate=*/false);
+  Leave(seat, /*deliberate=*/false, ClientTimeout(parts_.options));
   seat.peer->Recall(seat.channel, parts_.name);
 }
 

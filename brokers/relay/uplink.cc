@@ -93,11 +93,12 @@ uint32_t Uplink::Open(User& user) {
   return last_channel_;
 }
 
-void Uplink::Close(uint32_t channel, bool lost) {
+void Uplink::Close(uint32_t channel, bool lost, Duration keep) {
   if (channels_.erase(channel) == 0) return;
   replicas.Remove(channel);
   link().RemoveFeed(channel);
-  Post(fb::CloseT{.channel = channel, .lost = lost});
+  const auto keep_ms = static_cast<uint32_t>(keep / std::chrono::milliseconds(1));
+  Post(fb::CloseT{.channel = channel, .lost = lost, .keep_ms = keep_ms});
 }
 
 void Uplink::OnNote(const fb::Note& note) {

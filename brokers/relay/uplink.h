@@ -67,7 +67,7 @@ class Uplink final : client::Dialer::Listener {
     link().Post(wire::Note(std::move(note)));
   }
   // Harmless for channel 0. `lost` is for a client that did not ask for it.
-  void Close(uint32_t channel, bool lost);
+  void Close(uint32_t channel, bool lost, Duration keep = {});
 
   // Its network's descriptor may be readable.
   void Wake() { woken_ = true; }

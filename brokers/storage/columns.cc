@@ -11,19 +11,22 @@ namespace {
 
 constexpr uint64_t kClaimedFlag = 1;
 constexpr uint64_t kAdmitsFlag = 2;
+// The checksum leaves this one out, so that a release that does not know it can open the topic.
+constexpr uint64_t kPublishedFlag = 4;
 
 }  // namespace
 
 uint64_t FlagsOf(const Record& record) {
-  return (record.claimed ? kClaimedFlag : 0) | (record.admits ? kAdmitsFlag : 0);
+  return (record.claimed ? kClaimedFlag : 0) | (record.admits ? kAdmitsFlag : 0) |
+         (record.published ? kPublishedFlag : 0);
 }
 
 std::string TypesOf(const Record& record) { return absl::StrJoin(record.types, "\n"); }
 
 uint64_t ChecksumOf(const Record& record) {
-  return state::Hash(
-      BytesOf(absl::StrCat(record.name, "\n", record.epoch, " ", record.commit, " ", record.digest,
-                           " ", record.entities, " ", FlagsOf(record), "\n", TypesOf(record))));
+  return state::Hash(BytesOf(absl::StrCat(
+      record.name, "\n", record.epoch, " ", record.commit, " ", record.digest, " ", record.entities,
+      " ", FlagsOf(record) & ~kPublishedFlag, "\n", TypesOf(record))));
 }
 
 uint64_t ChecksumOf(const Prefix& prefix) {
@@ -34,6 +37,7 @@ Record WithColumns(Record record, std::string_view types, uint64_t flags) {
   record.types = absl::StrSplit(Absl(types), '\n', absl::SkipEmpty());
   record.claimed = (flags & kClaimedFlag) != 0;
   record.admits = (flags & kAdmitsFlag) != 0;
+  record.published = (flags & kPublishedFlag) != 0;
   return record;
 }
 

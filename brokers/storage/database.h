@@ -20,9 +20,10 @@ struct Record {
   uint64_t digest = 0;
   uint64_t entities = 0;
   std::vector<std::string> types;
-  bool claimed = false;  // An application is its authority.
-  bool admits = false;   // That authority admits its subscribers.
-  uint64_t fence = 0;    // In a cluster, that of the home which writes. It is not stored.
+  bool claimed = false;    // An application is its authority.
+  bool admits = false;     // That authority admits its subscribers.
+  uint64_t fence = 0;      // In a cluster, that of the home which writes. It is not stored.
+  bool published = false;  // It has a publisher, for whom a broker that loads it should wait.
   friend bool operator==(const Record&, const Record&) = default;
 };
 

@@ -9,6 +9,9 @@
 namespace mirrorbus::client {
 namespace {
 
+// A claim that is first sent later than this has waited for a broker.
+constexpr Duration kPromptClaim = std::chrono::milliseconds(250);
+
 uint64_t IntervalMicros(const Subscription& subscription) {
   return std::chrono::ceil<std::chrono::microseconds>(subscription.min_interval).count();
 }
@@ -24,7 +27,8 @@ class BrokerSession final : public Session, Dialer::Listener {
   BrokerSession(transport::Network& network, const BusOptions& options, Time now)
       : Session(network, options), dialer_(network, options.timeout, replicas, *this, now) {}
 
-  absl::Status Add(Publication& publication, Time) override {
+  absl::Status Add(Publication& publication, Time now) override {
+    publication.opened = now;
     Register(publication);
     return absl::OkStatus();
   }
@@ -150,8 +154,8 @@ class BrokerSession final : public Session, Dialer::Listener {
     const PublishOptions& options = publication.options;
     // Only a first claim may push another publisher out or wait for it: one that has held the topic
     // and finds it taken has been superseded.
-    const auto if_taken =
-        publication.ever_granted ? fb::IfTaken::Fail : static_cast<fb::IfTaken>(options.if_taken);
+    const auto if_taken = publication.ever_granted ? fb::IfTaken::Fail
+                                                   : static_cast<fb::IfTaken>(publication.if_taken);
     link_->AddFeed(publication.id, publication.source, 0, Duration::zero(), publication.kept)
         .ExpectDistantAcks();
     Post(fb::PublishT{.channel = publication.id,
@@ -166,7 +170,9 @@ class BrokerSession final : public Session, Dialer::Listener {
                       .overwrite = options.overwrite && !publication.ever_confirmed,
                       .admits = publication.admits,
                       .maps = publication.maps,
-                      .claimed = publication.claimed});
+                      .claimed = publication.claimed,
+                      .held = publication.ever_granted,
+                      .delayed = now_ > publication.opened + kPromptClaim});
   }
   void Open(Subscription& subscription) {
     subscription.credential.OnClosed();
@@ -294,6 +300,7 @@ class BrokerSession final : public Session, Dialer::Listener {
     if (auto* publication = Find<Publication>(id)) {
       publication->claim = PublisherState::kConnecting;
       publication->client_links.clear();
+      publication->on_change();
       if (publication->on_new_term) publication->on_new_term();
     }
     if (auto* subscription = Find<Subscription>(id)) {
@@ -337,6 +344,7 @@ class BrokerSession final : public Session, Dialer::Listener {
   void OnClaim(Publication& publication, const fb::Claim& claim) {
     publication.claim = claim.granted() ? PublisherState::kLive : PublisherState::kStandby;
     publication.ever_waited |= !claim.granted();
+    publication.on_change();
     if (!claim.granted()) return;
     publication.stored = claim.durable();
     if (publication.on_new_term) publication.on_new_term();

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <vector>
 
 #include "lib/client/session.h"
 
@@ -65,6 +66,8 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
       }
     }
   }
+
+  std::vector<PrefixClaim*> served;  // Those of its services.
 
  private:
   void Work(bool callbacks);

@@ -75,7 +75,10 @@ class DirectPublisher final : public Session {
 
   void Fail(const absl::Status& cause) override {
     failure_ = cause;
-    for (const auto& [name, topic] : topics_) topic.publication->failure = cause;
+    for (const auto& [name, topic] : topics_) {
+      topic.publication->failure = cause;
+      topic.publication->on_change();
+    }
     news = true;
   }
 
@@ -156,6 +159,7 @@ class DirectPublisher final : public Session {
       publication.failure = absl::AlreadyExistsError(
           absl::StrCat("topic \"", publication.topic,
                        "\" already has a publisher, which its subscribers follow"));
+      publication.on_change();
       links_.Remove(publication.source);
       return news = true;
     });

@@ -21,6 +21,7 @@ class Interest {
     for (const Key& key : told_) changed_[key] = false;
     if (!told_.empty()) back_by_ = back_by;
   }
+  bool wanted(const Key& key) const { return told_.contains(key); }
   void Set(Key key, bool wanted) { changed_[std::move(key)] = wanted; }
 
   // Calls tell(key, wanted) for each change. Returns when it has more to tell, if it knows.

@@ -47,6 +47,9 @@ absl::Status Publisher::Commit(uint64_t tick) { return core_->Commit(tick); }
 void Publisher::Abandon() { core_->Abandon(); }
 absl::Status Publisher::Close(std::optional<Duration> linger) { return core_->Close(linger); }
 void Publisher::OnLoaded(std::function<void()> callback) { core_->OnLoaded(std::move(callback)); }
+void Publisher::OnState(std::function<void(PublisherState)> callback) {
+  core_->OnState(std::move(callback));
+}
 PublisherState Publisher::state() const { return core_->state(); }
 absl::Status Publisher::status() const { return core_->publication().failure; }
 absl::Status Publisher::connection() const { return core_->bus().connection(); }

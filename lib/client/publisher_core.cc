@@ -11,6 +11,9 @@ namespace mirrorbus::client {
 
 namespace {
 
+// So that two back ends cannot keep each other busy with claims.
+constexpr Duration kBeforeServingAgain = std::chrono::milliseconds(500);
+
 // The starting time in milliseconds, then 20 random bits.
 uint64_t NewEpoch(transport::Network& network) {
   return static_cast<uint64_t>(network.WallMicros() / 1000 + 1) << 20 | network.Random() >> 44;
@@ -35,7 +38,7 @@ absl::Status CheckOptions(const BusCore& bus, const PublishOptions& options) {
     return absl::InvalidArgumentError("a publisher cannot both take over a state and overwrite it");
   if (options.durable) MB_RETURN_IF_ERROR(bus.NeedBroker("a durable topic"));
   if (options.take_over) MB_RETURN_IF_ERROR(bus.NeedBroker("taking over a topic's state"));
-  if (options.if_taken != IfTaken::kFail)
+  if (options.if_taken.value_or(IfTaken::kFail) != IfTaken::kFail)
     MB_RETURN_IF_ERROR(bus.NeedBroker("waiting for or replacing a publisher"));
   return absl::OkStatus();
 }
@@ -69,6 +72,7 @@ class PublisherCore::Takeover final : public sync::Replica::Listener {
       core_.publication_.failure = std::move(status);
       session.Remove(core_.publication_);
     }
+    core_.ScheduleStateReport();
   }
 
   Subscription subscription;
@@ -94,7 +98,13 @@ absl::StatusOr<std::shared_ptr<PublisherCore>> PublisherCore::Open(
   auto core = std::make_shared<PublisherCore>(std::move(bus), std::move(types), options, extras);
   if (options.authority) core->MakeAuthority();
   core->publication_.topic = topic;
+  const bool served = std::ranges::any_of(core->bus_->served, [topic](const PrefixClaim* claim) {
+    return topic.starts_with(claim->topic);
+  });
+  core->publication_.if_taken =
+      options.if_taken.value_or(served ? IfTaken::kStandby : IfTaken::kFail);
   MB_RETURN_IF_ERROR(core->bus_->session().Add(core->publication_, core->bus_->network().Now()));
+  if (!core->report_due_) core->reported_ = core->state();
   return core;
 }
 
@@ -120,6 +130,7 @@ PublisherCore::PublisherCore(std::shared_ptr<BusCore> bus, std::vector<schema::T
   });
   publication_.claimed = extras.shape.claimed;
   publication_.on_granted = [this] { OnGranted(); };
+  publication_.on_change = [this] { ScheduleStateReport(); };
 }
 
 void PublisherCore::MakeAuthority() {
@@ -140,6 +151,42 @@ void PublisherCore::MakeAuthority() {
 void PublisherCore::OnLoaded(std::function<void()> callback) {
   on_loaded_.push_back(std::move(callback));
   ScheduleDelivery({});
+}
+
+void PublisherCore::OnState(std::function<void(PublisherState)> callback) {
+  on_state_.push_back(std::move(callback));
+}
+
+void PublisherCore::ScheduleStateReport() {
+  if (std::exchange(report_due_, true)) return;
+  bus_->Schedule({}, [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->ReportState();
+  });
+}
+
+void PublisherCore::ReportState() {
+  report_due_ = false;
+  const PublisherState present = state();
+  if (std::exchange(reported_, present) == present) return;
+  if (present == PublisherState::kFailed) TellServicesIfSuperseded();
+  bus_->Notify(on_state_, closed, present);
+}
+
+// Otherwise the topic would have no back end once the one that took it stops.
+void PublisherCore::TellServicesIfSuperseded() {
+  const absl::Status& cause = publication_.failure;
+  if (publication_.if_taken != IfTaken::kStandby ||
+      !(absl::IsAborted(cause) || absl::IsAlreadyExists(cause))) {
+    return;
+  }
+  bus_->Schedule(bus_->network().Now() + kBeforeServingAgain, [weak = weak_from_this()] {
+    const auto self = weak.lock();
+    if (!self || self->closed) return;
+    const std::string& topic = self->publication_.topic;
+    for (const PrefixClaim* claim : self->bus_->served) {
+      if (topic.starts_with(claim->topic)) claim->on_superseded(topic);
+    }
+  });
 }
 
 void PublisherCore::ScheduleDelivery(Time time) {

@@ -40,6 +40,7 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   void Abandon();
   absl::Status Close(std::optional<Duration> linger);
   void OnLoaded(std::function<void()> callback);
+  void OnState(std::function<void(PublisherState)> callback);
   // Null unless it is one.
   Authority* authority() const { return authority_.get(); }
 
@@ -51,6 +52,9 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   void OnGranted();
   void ScheduleDelivery(Time time);
   void Deliver();
+  void ScheduleStateReport();
+  void ReportState();
+  void TellServicesIfSuperseded();
   bool HasOpenEdits() const;
   // Null if the broker holds nothing.
   absl::Status FinishTakeover(const state::Store* held);
@@ -63,6 +67,9 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   std::vector<std::unique_ptr<Writer>> writers_;
   state::ChangeSet changes_;
   std::deque<std::function<void()>> on_loaded_;
+  std::deque<std::function<void(PublisherState)>> on_state_;
+  PublisherState reported_ = PublisherState::kConnecting;
+  bool report_due_ = false;
   std::shared_ptr<Takeover> takeover_;
   std::unique_ptr<Authority> authority_;
   bool left_ = false;          // Close has run.

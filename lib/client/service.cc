@@ -1,6 +1,7 @@
 #include "mirrorbus/service.h"
 
 #include <deque>
+#include <set>
 
 #include "lib/client/admission.h"
 #include "lib/client/bus_core.h"
@@ -28,6 +29,11 @@ class ServiceCore : public std::enable_shared_from_this<ServiceCore> {
       DeliverAt({});
     };
     claim.on_lost = [this] { admission.Reset(); };
+    claim.on_superseded = [this](const std::string& topic) {
+      superseded_.insert(topic);
+      DeliverAt({});
+    };
+    bus->served.push_back(&claim);
     bus->session().Add(claim);
   }
 
@@ -64,11 +70,19 @@ class ServiceCore : public std::enable_shared_from_this<ServiceCore> {
     granted = heard_demand_;
     bus->session().news = true;
     admission.Deliver(closed);
-    DeliverAt(topics_.Deliver(bus->network().Now(), [this](const std::string& topic, bool wanted) {
+    const auto tell = [this](const std::string& topic, bool wanted) {
       bus->Notify(on_demand, closed, topic, wanted);
-    }));
+    };
+    // The application drops the failed publisher and opens another, which stands by.
+    for (const std::string& topic : std::exchange(superseded_, {})) {
+      if (!topics_.wanted(topic)) continue;
+      tell(topic, false);
+      tell(topic, true);
+    }
+    DeliverAt(topics_.Deliver(bus->network().Now(), tell));
   }
 
+  std::set<std::string> superseded_;
   Interest<std::string> topics_;
   bool heard_demand_ = false;
   std::set<Time> deliveries_;  // Those that are scheduled.
@@ -94,6 +108,7 @@ Service& Service::operator=(Service&& other) noexcept {
 Service::~Service() {
   if (!core_) return;
   core_->closed = true;
+  std::erase(core_->bus->served, &core_->claim);
   core_->bus->Close(core_->claim);
 }
 

@@ -46,6 +46,8 @@ struct Publication : Channel {
   const uint64_t epoch;
   const PublishOptions options;
   sync::Source source;
+  IfTaken if_taken = IfTaken::kFail;  // The option, or its default for this topic.
+  Time opened;
   // What the broker is told: the options, or else what a backup had.
   bool admits = false;
   bool maps = false;
@@ -61,6 +63,7 @@ struct Publication : Channel {
   std::shared_ptr<sync::KeptFrames> kept = std::make_shared<sync::KeptFrames>();
   std::map<ClientId, ClientLink> client_links;  // Of those that are connected.
   std::function<void()> on_granted;
+  std::function<void()> on_change;  // `claim` or `failure` has changed, or is about to.
   // Only an authority has these. The second says that its grant has ended, or a new one begun.
   std::function<void(const fb::Note&)> on_client_note;
   std::function<void()> on_new_term;
@@ -105,6 +108,8 @@ struct PrefixClaim : Channel {
   std::function<void(const fb::Demand&)> on_demand;
   std::function<void(const fb::Applicant&)> on_applicant;
   std::function<void()> on_lost;  // Its applicants are void.
+  // A publisher of this bus has lost a topic under the prefix to another.
+  std::function<void(const std::string& topic)> on_superseded;
 };
 
 // One request, which an Outcome ends.

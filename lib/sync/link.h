@@ -36,6 +36,10 @@ class Link {
 
   uint64_t session() const { return session_; }
   Time last_heard() const { return last_heard_; }
+  // For all that this side knows, the peer has heard nothing from it for about a timeout.
+  bool PeerMayHaveTimedOut(Time now) const {
+    return now - window_.seen_sent_at() >= (kBeatsPerTimeout - 1) * heartbeat_;
+  }
   bool broken() const { return broken_; }
   bool overflowed() const { return notes_out_.full(); }
   const SendWindow& window() const { return window_; }

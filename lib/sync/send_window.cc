@@ -88,6 +88,7 @@ void SendWindow::OnSeen(uint64_t seen, Time seen_at, Duration inbound_wait, Time
   for (; !controls_.empty() && controls_.front().number <= seen; controls_.pop_front()) {
     if (controls_.front().number > last.number) last = controls_.front();
   }
+  if (last.number != 0) seen_sent_at_ = last.sent_at;
   if (last.number != seen) return;
 
   const Duration wait = clock_.OnOutboundDelay(seen_at - last.sent_at);

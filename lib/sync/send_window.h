@@ -28,10 +28,12 @@ class SendWindow {
 
   // Messages are numbered on from `last_number`.
   SendWindow(uint64_t last_number, Time now)
-      : last_number_(last_number), seen_(last_number), clock_(now) {}
+      : last_number_(last_number), seen_(last_number), seen_sent_at_(now), clock_(now) {}
 
   uint64_t next_number() const { return last_number_ + 1; }
   uint64_t seen() const { return seen_; }
+  // When the newest message that the peer has said it read was sent.
+  Time seen_sent_at() const { return seen_sent_at_; }
   bool Allows(Kind kind) const;
   size_t piece_bytes() const { return piece_bytes_; }
   // Whether the peer should ack at once a message that adds this much.
@@ -76,6 +78,7 @@ class SendWindow {
 
   uint64_t last_number_;
   uint64_t seen_;
+  Time seen_sent_at_;
   std::deque<Message> paced_;     // Unseen pieces and notes.
   std::deque<Message> controls_;  // The other unseen messages, but for any past kMaxMessages.
   std::array<size_t, 2> flight_{};

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include "brokers/serving_clock.h"
 #include "lib/client/epoch_choice.h"
 
 namespace mirrorbus::broker {
@@ -12,22 +13,29 @@ using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 const Time kStart = Time() + std::chrono::hours(1);
+constexpr Duration kTimeout = seconds(10);
 
 Claim ClaimOf(uint32_t epoch, fb::IfTaken if_taken = fb::IfTaken::Fail) {
   return {{nullptr, epoch}, epoch, if_taken};
 }
 
+Claim ReturnOf(uint32_t epoch) {
+  Claim claim = ClaimOf(epoch);
+  claim.held = claim.may_reclaim = true;
+  return claim;
+}
+
 TEST(Claims, ARestartedPublisherWinsIfTheHolderGoesWithinTheGrace) {
-  Claims claims;
+  Claims claims(kTimeout, kStart);
   EXPECT_TRUE(claims.Add(ClaimOf(1), kStart).granted);
   EXPECT_FALSE(claims.Add(ClaimOf(2), kStart).granted);
-  EXPECT_EQ(claims.Withdraw(ClaimOf(1).seat, kStart + milliseconds(100)).displaced, 1U);
+  EXPECT_EQ(claims.Withdraw(ClaimOf(1).seat, {}, kStart + milliseconds(100)).displaced, 1U);
   EXPECT_EQ(claims.Add(ClaimOf(1), kStart + seconds(1)).refused.at(0).second,
             Claims::Refusal::kSuperseded);
 }
 
 TEST(Claims, AfterABrokerRestartASuccessorStillOustsWhomItDisplaced) {
-  Claims claims;
+  Claims claims(kTimeout, kStart);
   claims.Add(ClaimOf(1), kStart);
   Claim successor = ClaimOf(2);
   successor.displaced = 1;
@@ -35,16 +43,60 @@ TEST(Claims, AfterABrokerRestartASuccessorStillOustsWhomItDisplaced) {
 }
 
 TEST(Claims, AfterABrokerRestartAStandbyLetsTheHolderReturnFirst) {
-  Claims claims;
+  Claims claims(kTimeout, kStart);
   Claim standby = ClaimOf(2, fb::IfTaken::Standby);
-  standby.not_before = kStart + seconds(2);
+  standby.waited = true;
   EXPECT_FALSE(claims.Add(standby, kStart).granted);
-  EXPECT_EQ(claims.Deadline(kStart), standby.not_before);
-  EXPECT_TRUE(claims.Add(ClaimOf(1), kStart + seconds(1)).granted);
+  EXPECT_FALSE(claims.Add(ClaimOf(3, fb::IfTaken::Standby), kStart).granted);
+  EXPECT_EQ(claims.Deadline(kStart), kStart + kTimeout);
+  EXPECT_TRUE(claims.Add(ReturnOf(1), kStart + seconds(1)).granted);
+  EXPECT_TRUE(claims.Withdraw(ClaimOf(1).seat, {}, kStart + seconds(2)).granted);
+  EXPECT_EQ(claims.holder().value_or(Claim()).epoch, 2U);
+}
+
+TEST(Claims, ANewcomerWaitsOutAReservationAndIsRefusedOnlyIfTheHolderReturns) {
+  for (const bool returns : {true, false}) {
+    Claims claims(kTimeout, kStart);
+    claims.Add(ClaimOf(1), kStart);
+    claims.Withdraw(ClaimOf(1).seat, seconds(5), kStart);
+    EXPECT_FALSE(claims.Add(ClaimOf(2), kStart).granted);
+    EXPECT_TRUE(claims.OnTimer(kStart + seconds(4)).refused.empty());
+    if (returns) claims.Add(ReturnOf(1), kStart + seconds(4));
+    EXPECT_EQ(claims.OnTimer(kStart + seconds(5)).refused.size(), returns ? 1U : 0U);
+    EXPECT_EQ(claims.holder().value_or(Claim()).epoch, returns ? 1U : 2U);
+  }
+}
+
+TEST(Claims, AHolderTakesItsTopicBackFromANewcomerOnlyInTimeAndNeverFromAReplacement) {
+  const auto reclaims = [](const Claim& newcomer, const Claim& holder, Duration after) {
+    Claims claims(kTimeout, kStart);
+    claims.Add(newcomer, kStart);
+    return claims.Add(holder, kStart + after).granted;
+  };
+  EXPECT_TRUE(reclaims(ClaimOf(2), ReturnOf(1), seconds(9)));
+  EXPECT_FALSE(reclaims(ClaimOf(2), ReturnOf(1), kTimeout));
+  EXPECT_FALSE(reclaims(ClaimOf(2, fb::IfTaken::Replace), ReturnOf(1), {}));
+  EXPECT_FALSE(reclaims(ReturnOf(2), ReturnOf(1), {}));
+  Claim outdated = ReturnOf(1);
+  outdated.may_reclaim = false;
+  EXPECT_FALSE(reclaims(ClaimOf(2), outdated, {}));
+}
+
+TEST(ServingClock, StandsStillInAPauseAndWhileItIsStopped) {
+  ServingClock clock(kStart);
+  clock.Observe(kStart + seconds(5), wire::kNever);
+  EXPECT_EQ(clock.At(kStart + seconds(5)), kStart + seconds(5));
+  clock.Observe(kStart + seconds(30), kStart + seconds(6));
+  EXPECT_EQ(clock.At(kStart + seconds(30)), kStart + seconds(6));
+  clock.SetStopped(true);
+  EXPECT_EQ(clock.At(kStart + seconds(40)), kStart + seconds(6));
+  clock.Observe(kStart + seconds(50), wire::kNever);
+  clock.SetStopped(false);
+  EXPECT_EQ(clock.At(kStart + seconds(51)), kStart + seconds(7));
 }
 
 TEST(Claims, TheQueueOfStandbysHasALimit) {
-  Claims claims;
+  Claims claims(kTimeout, kStart);
   for (uint32_t epoch = 1; epoch <= 1 + Claims::kMaxWaiting; ++epoch) {
     ASSERT_TRUE(claims.Add(ClaimOf(epoch, fb::IfTaken::Standby), kStart).refused.empty());
   }

@@ -175,17 +175,20 @@ class Bus:
         self,
         topic: str,
         *tables: type[Table[Any, Any]],
-        if_taken: Literal["fail", "standby", "replace"] = "fail",
+        if_taken: Literal["fail", "standby", "replace"] | None = None,
         **options: Unpack[PublishOptions],
     ) -> Publisher:
-        """Publishes a collection of each type. With `maps`, a topic needs none."""
-        if if_taken not in IF_TAKEN:
+        """Publishes a collection of each type. With `maps`, a topic needs none.
+
+        By default `if_taken` is "standby" under a prefix that this bus serves, and else "fail".
+        """
+        if if_taken is not None and if_taken not in IF_TAKEN:
             raise InvalidError(f"if_taken is one of {IF_TAKEN}, not {if_taken!r}")
         types = [type_of(table) for table in tables]
         native = self._loop.native.publish(
             topic,
             [known.codec for known in types],
-            IF_TAKEN.index(if_taken),
+            None if if_taken is None else IF_TAKEN.index(if_taken),
             checked(options, PublishOptions),
         )
         return Publisher(self._loop, native, topic, types)

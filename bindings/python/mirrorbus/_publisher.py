@@ -17,6 +17,7 @@ from ._secrets import parsed_claims
 from ._topic import Topic, chosen_name
 
 OnClient = Callable[[int], object]
+OnState = Callable[[PublisherState], object]
 OnViewed = Callable[[int, bool], object]
 
 
@@ -104,6 +105,12 @@ class Publisher(Topic[_native.Publisher], Admitting[_native.Publisher]):
     async def acked(self) -> None:
         await self._loop.until_async(self._is_acked)
         self._native.check()
+
+    def on_state(self, callback: OnState) -> OnState:
+        """Calls back when `state` has changed, but not for `close`."""
+        return self._listen(
+            self._native.on_state, callback, lambda state: (PUBLISHER_STATES[state],)
+        )
 
     def on_loaded(self, callback: Callable[[], object]) -> Callable[[], object]:
         """Runs once, when it is first live and any state to take over is here."""

@@ -26,8 +26,9 @@ Handle<Bus> OpenBus(std::string_view wiring, std::string_view endpoint, nb::hand
 }
 
 Handle<Publisher> Publish(const Handle<Bus>& bus, nb::handle topic, const nb::list& types,
-                          int if_taken, const nb::dict& given) {
-  PublishOptions o{.if_taken = static_cast<IfTaken>(if_taken)};
+                          std::optional<int> if_taken, const nb::dict& given) {
+  PublishOptions o;
+  if (if_taken) o.if_taken = static_cast<IfTaken>(*if_taken);
   Options{given}("take_over", o.take_over)("durable", o.durable)("overwrite", o.overwrite)(
       "history_bytes", o.history_bytes)("authority", o.authority)("assign_views", o.assign_views)(
       "grace", o.grace)("maps", o.maps)("auto_commit", o.auto_commit)("admit", o.admit)(
@@ -89,7 +90,7 @@ void BindBus(nb::module_& module) {
              const auto left = self->NextDeadline() - std::chrono::steady_clock::now();
              return std::max(0.0, std::chrono::duration<double>(left).count());
            })
-      .def("publish", Publish)
+      .def("publish", Publish, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("subscribe", Subscribe)
       .def("watch",
            [](Self self, nb::handle prefix) {

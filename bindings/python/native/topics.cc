@@ -64,6 +64,7 @@ void BindPublisher(nb::module_& module) {
       .Call("admitted", &Publisher::admitted)
       .Try("try_live", &Publisher::WaitLive)
       .Try("try_acked", &Publisher::WaitAcked)
+      .On("on_state", &Publisher::OnState)
       .On("on_loaded", &Publisher::OnLoaded)
       .On("on_join", &Publisher::OnJoin)
       .On("on_leave", &Publisher::OnLeave)

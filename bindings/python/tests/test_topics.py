@@ -230,6 +230,20 @@ def test_a_grid_of_cubes_has_cells_of_its_own():
         cubes.cell_at((0, 0))
 
 
+def test_a_publisher_of_a_served_topic_stands_by_and_reports_its_states(bus):
+    holder = bus.publish("doc/1", shop.Item)
+    holder.wait_live(PATIENCE)
+    with bus.serve("doc/"):
+        with pytest.raises(mirrorbus.Error, match="already has a publisher"):
+            bus.publish("doc/1", shop.Item, if_taken="fail").wait_live(PATIENCE)
+        standby, states = bus.publish("doc/1", shop.Item), []
+        standby.on_state(states.append)
+        until(lambda: states, bus)
+        holder.close()
+        until(lambda: len(states) == 2, bus)
+        assert states == [mirrorbus.PublisherState.STANDBY, mirrorbus.PublisherState.LIVE]
+
+
 def test_topics_are_listed_served_on_demand_and_removed(bus):
     service, directory = bus.serve("doc/"), bus.watch("doc/")
     publishers, gone = {}, []

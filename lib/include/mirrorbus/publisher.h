@@ -30,7 +30,8 @@ class PublisherCore;
 enum class IfTaken { kFail, kStandby, kReplace };
 
 struct PublishOptions {
-  IfTaken if_taken = IfTaken::kFail;
+  // By default kStandby for a topic under a prefix that the same bus serves, and otherwise kFail.
+  std::optional<IfTaken> if_taken;
   // Continue from the state that the broker holds, if any, with the same entity ids. Writes fail
   // until WaitLive succeeds. Needs a broker.
   bool take_over = false;
@@ -187,6 +188,8 @@ class Publisher {
   // Runs once, inside Poll, when the publisher is first live and any state to take over is here:
   // the time to migrate it. An authority takes no input or mutation before its first commit.
   void OnLoaded(std::function<void()> callback);
+  // Runs inside Poll when state() has changed, but not for Close. Each call adds a callback.
+  void OnState(std::function<void(PublisherState)> callback);
 
   // ---- For an authority. Callbacks run inside Poll, and each call adds one. Their edits go into
   // the same commit as the event itself: if that is abandoned, the event happens again.

@@ -31,7 +31,8 @@ class Service {
   ~Service();
 
   // Runs inside Poll when a topic gains its first subscriber (`wanted`), or loses its last: the
-  // time to publish it, or to drop its publisher.
+  // time to publish it, or to drop its publisher. Such a publisher stands by if another back end
+  // has the topic. If it loses the topic to one, the topic is reported unwanted and wanted again.
   void OnDemand(std::function<void(const std::string& topic, bool wanted)> callback);
   // Polls the bus until the broker has granted the claim.
   absl::Status WaitLive(Duration timeout);
