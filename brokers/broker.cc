@@ -274,8 +274,10 @@ absl::StatusOr<Broker> Broker::Start(const BrokerOptions& options) {
                                         [poller = parts.poller.get()] { poller->Wake(); }));
     parts.database = parts.node->database();
     parts.setup.stored.emplace();
-    parts.setup.cluster = {std::bind_front(&cluster::Node::Locate, parts.node.get()),
-                           std::bind_front(&cluster::Node::Forget, parts.node.get())};
+    parts.setup.cluster = {parts.node->endpoint(),
+                           std::bind_front(&cluster::Node::Locate, parts.node.get()),
+                           std::bind_front(&cluster::Node::Forget, parts.node.get()),
+                           std::bind_front(&cluster::Node::Avoid, parts.node.get())};
   }
   parts.setup.wall_micros = WallMicros;
   parts.setup.keys_refused = [socket = parts.socket.get()] { return socket->keys_refused(); };

@@ -248,9 +248,11 @@ void Hub::Finish(storage::Batch batch, Time now) {
   for (storage::Job& job : batch.jobs) {
     const auto found = topics_.find(job.record.name);
     if (found == topics_.end() || found->second.home().fence != job.record.fence) continue;
-    // Another broker has it, or this one is stopping.
+    // Another broker has it, or this one is stopping, or the database has lost the claim. No news
+    // would tell of the last, so it asks.
     if (cluster_ && absl::IsAborted(job.status)) {
       Move(found->second, {});
+      cluster_->locate(job.record.name);
       continue;
     }
     if (job.kind != storage::Job::Kind::kLoad) {

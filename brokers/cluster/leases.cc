@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "brokers/storage/postgres/postgres.h"
+#include "brokers/storage/postgres/tables.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::cluster {
@@ -23,7 +24,8 @@ WHERE expires < clock_timestamp() AND usename = session_user
 constexpr char kPlaceTopics[] = R"(
 INSERT INTO mirrorbus.homes(name, broker)
 SELECT name, (SELECT id FROM mirrorbus.brokers WHERE expires > clock_timestamp() OR id = $2
-              ORDER BY sha256(endpoint || name), expires DESC LIMIT 1)
+              ORDER BY endpoint = ANY($3), endpoint = ANY($3) AND id <> $2,
+                sha256(endpoint || name), expires DESC LIMIT 1)
 FROM unnest($1) AS name ON CONFLICT DO NOTHING)";
 
 // Transactions commit in no order, so only a snapshot can say which have been seen. A restored dump
@@ -55,56 +57,61 @@ Leases::Leases(Pq::Target target, uint64_t broker, std::string endpoint, Duratio
       endpoint_(std::move(endpoint)),
       lease_ms_(InMilliseconds(lease).count()) {}
 
-absl::Status Leases::Join(uint64_t writes, uint64_t highest_fence) {
+absl::StatusOr<std::string> Leases::Join(Confirmed confirmed, uint64_t highest_fence) {
   MB_ASSIGN_OR_RETURN(
       const Results rows,
       pq_.Run({{kTakeSnapshot},
                {kDeleteBroker, {broker_}},
                {"INSERT INTO mirrorbus.brokers "
                 "VALUES ($1, $2, clock_timestamp() + $3 * interval '1 ms', $4)",
-                {broker_, endpoint_, lease_ms_, renewals_}},
-               {"INSERT INTO mirrorbus.writers VALUES ($1, $2)", {broker_, writes}},
+                {broker_, endpoint_, lease_ms_, confirmed.renewals}},
+               {"INSERT INTO mirrorbus.writers VALUES ($1, $2)", {broker_, confirmed.writes}},
                // A database that has lost its last commits would give out a fence again.
                {"SELECT count(nextval('mirrorbus.fences')) "
                 "FROM generate_series((SELECT last_value FROM mirrorbus.fences), $1)",
                 {highest_fence}}}));
-  seen_ = rows[0].Bytes(0, 0);
-  return absl::OkStatus();
+  return std::string(rows[0].Bytes(0, 0));
 }
 
-absl::StatusOr<bool> Leases::Renew(uint64_t writes) {
+absl::StatusOr<bool> Leases::Renew(Confirmed confirmed) {
   MB_ASSIGN_OR_RETURN(
       const Results rows,
       pq_.Run({{"UPDATE mirrorbus.brokers "
                 "SET expires = clock_timestamp() + $2 * interval '1 ms', renewals = $3 + 1 "
                 "WHERE id = $1 AND renewals >= $3 "
                 "AND (SELECT writes FROM mirrorbus.writers WHERE broker = $1) >= $4 RETURNING id",
-                {broker_, lease_ms_, renewals_, writes}}}));
-  renewals_ += rows[0].size();
+                {broker_, lease_ms_, confirmed.renewals, confirmed.writes}}}));
   return rows[0].size() == 1;
 }
 
 absl::Status Leases::Leave() { return pq_.Run({{kDeleteBroker, {broker_}}}).status(); }
 
-absl::Status Leases::Sweep() {
+absl::Status Leases::Expel() {
   return pq_
       .Run({{kEndExpiredSessions},
             {"DELETE FROM mirrorbus.brokers WHERE expires < clock_timestamp() AND id <> $1",
-             {broker_}},
-            {"DELETE FROM mirrorbus.news WHERE made < now() - $1 * interval '1 ms'",
+             {broker_}}})
+      .status();
+}
+
+absl::Status Leases::Prune() {
+  // Only a database with a publication needs this, and there the deletion says so.
+  storage::AllowPublication(pq_).IgnoreError();
+  return pq_
+      .Run({{"DELETE FROM mirrorbus.news WHERE made < now() - $1 * interval '1 ms'",
              {static_cast<uint64_t>(InMilliseconds(kNewsKept).count())}}})
       .status();
 }
 
-absl::Status Leases::Claim(std::span<const std::string> topics) {
+absl::Status Leases::Claim(std::span<const std::string> topics,
+                           std::span<const std::string> avoided) {
   return pq_
       .Run({{"UPDATE mirrorbus.homes SET fence = DEFAULT WHERE name = ANY($1) AND broker = $2",
              {topics, broker_}},
-            {kPlaceTopics, {topics, broker_}}})
+            {kPlaceTopics, {topics, broker_, avoided}}})
       .status();
 }
 
-// Should it arrive late, it spares the tenures that began since.
 absl::Status Leases::Release(std::span<const std::string> topics, uint64_t highest_fence) {
   return pq_
       .Run({{"DELETE FROM mirrorbus.homes WHERE name = ANY($1) AND broker = $2 AND fence <= $3",
@@ -112,21 +119,22 @@ absl::Status Leases::Release(std::span<const std::string> topics, uint64_t highe
       .status();
 }
 
-absl::StatusOr<Leases::Survey> Leases::Look(std::span<const std::string> topics,
-                                            bool with_prefixes) {
+absl::StatusOr<Registry::Changes> Leases::Look(const std::string& position,
+                                               std::span<const std::string> topics,
+                                               bool with_prefixes) {
   MB_ASSIGN_OR_RETURN(const Results rows,
                       pq_.Run({{kTakeSnapshot},
-                               {kLookAtTopics, {Pq::Value::Text(seen_), topics}},
+                               {kLookAtTopics, {Pq::Value::Text(position), topics}},
                                {"SELECT id, endpoint, (expires < clock_timestamp())::int::bigint "
                                 "FROM mirrorbus.brokers ORDER BY endpoint"}}));
-  Survey survey;
+  Changes changes{.position = std::string(rows[0].Bytes(0, 0))};
   const Pq::Rows& changed = rows[1];
   for (int row = 0; row < changed.size(); ++row) {
     if (!changed.Has(row, 0)) {
       with_prefixes = true;
       continue;
     }
-    survey.sightings.push_back(
+    changes.sightings.push_back(
         {std::string(changed.Bytes(row, 0)),
          changed.Has(row, 1) ? std::optional(storage::RecordAt(changed, row)) : std::nullopt,
          changed.Number(row, kBrokerColumn), std::string(changed.Bytes(row, kBrokerColumn + 1)),
@@ -134,15 +142,14 @@ absl::StatusOr<Leases::Survey> Leases::Look(std::span<const std::string> topics,
   }
   const Pq::Rows& members = rows[2];
   for (int row = 0; row < members.size(); ++row) {
-    survey.members.push_back(
+    changes.members.push_back(
         {members.Number(row, 0), std::string(members.Bytes(row, 1)), members.Number(row, 2) != 0});
   }
   if (with_prefixes) {
     MB_ASSIGN_OR_RETURN(const Results prefixes, pq_.Run({{storage::kSelectPrefixes}}));
-    MB_ASSIGN_OR_RETURN(survey.prefixes, storage::PrefixesIn(prefixes[0]));
+    MB_ASSIGN_OR_RETURN(changes.prefixes, storage::PrefixesIn(prefixes[0]));
   }
-  seen_ = rows[0].Bytes(0, 0);
-  return survey;
+  return changes;
 }
 
 absl::StatusOr<std::vector<storage::Record>> Leases::Page(const std::string& after, size_t most) {

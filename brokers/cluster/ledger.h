@@ -10,18 +10,10 @@
 #include <vector>
 
 #include "brokers/cluster/news.h"
+#include "brokers/cluster/registry.h"
 #include "mirrorbus/entity.h"
 
 namespace mirrorbus::cluster {
-
-// What the database says of one topic.
-struct Sighting {
-  std::string topic;
-  std::optional<storage::Record> stored;
-  uint64_t broker = 0;  // 0 if it has no home.
-  std::string endpoint;
-  uint64_t fence = 0;
-};
 
 class Ledger {
  public:

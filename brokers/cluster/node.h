@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "brokers/cluster/news.h"
@@ -34,8 +35,10 @@ class Node {
   // The broker is stopping, so storage no longer waits for a database that is away.
   virtual void StopWaiting() = 0;
 
+  virtual const std::string& endpoint() const = 0;
   virtual void Locate(const std::string& topic) = 0;
   virtual void Forget(const std::string& topic) = 0;
+  virtual void Avoid(std::vector<std::string> endpoints) = 0;
   virtual News Take() = 0;
   virtual absl::Status health() const = 0;
 };

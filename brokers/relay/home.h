@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "brokers/storage/database.h"
 
@@ -19,12 +20,15 @@ struct Home {
   std::optional<storage::Record> stored;
 };
 
-// Neither may block, or call the hub.
+// No function may block, or call the hub.
 struct Locator {
-  // The topic has come into memory. Hub::Place answers, and again whenever the answer changes.
+  std::string endpoint;  // Where the others reach this broker.
+  // The topic needs a home. Hub::Place answers, and again whenever the answer changes.
   std::function<void(const std::string& topic)> locate;
   // It has left memory, with nothing left to store.
   std::function<void(const std::string& topic)> forget;
+  // These members, and no others, should get no new topics.
+  std::function<void(std::vector<std::string> endpoints)> avoid;
 };
 
 }  // namespace mirrorbus::broker

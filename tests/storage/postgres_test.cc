@@ -1,5 +1,6 @@
 // What a cluster's nodes and their database do about one another's failures.
 #include <future>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "tests/storage/member.h"
@@ -12,6 +13,17 @@ namespace {
 
 using absl::StatusCode;
 using testing::ElementsAre;
+
+// A broker whose lease has run out is the home of "t", and some news is due to be deleted.
+constexpr char kFailedHome[] = R"(
+INSERT INTO mirrorbus.brokers VALUES (1, 'tcp://127.0.0.1:1', now() - interval '1 s', 0);
+INSERT INTO mirrorbus.homes VALUES ('t', 1);
+INSERT INTO mirrorbus.news VALUES ('old', DEFAULT, now() - interval '1 day'))";
+// The tables that PostgreSQL would refuse to change while they are published.
+constexpr char kUnpublishable[] = R"(
+SELECT relname FROM pg_class WHERE relnamespace = 'mirrorbus'::regnamespace AND relkind = 'r'
+  AND relreplident <> 'f'
+  AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = pg_class.oid AND indisprimary))";
 
 class PostgresNodes : public testing::Test {
  protected:
@@ -166,6 +178,47 @@ TEST_F(PostgresNodes, TwoBrokersWithOneAddressSaySoAndNeitherRelaysToItself) {
   second.node().Locate("t");
   EXPECT_TRUE(Complains(second, "also advertises"));
   EXPECT_FALSE(second.Heard().homes.contains("t"));
+}
+
+TEST_F(PostgresNodes, AFailedBrokerOfTheReleaseIsExpelledUnderAPublicationOfAllTables) {
+  server_->Sql(ReadFile(MIRRORBUS_STORED_FIXTURES "/../../released/0.1/stored/postgresql.sql"));
+  const std::string stored = "SELECT * FROM mirrorbus.topics, mirrorbus.version ORDER BY name";
+  const std::string before = server_->Sql(stored);
+  server_->Sql(absl::StrCat("CREATE PUBLICATION everything FOR ALL TABLES;", kFailedHome));
+  Member member(server_->url(), kTakeover);
+  EXPECT_TRUE(WaitFor([&] { return member.HomeOf("t").kind == kHere; }));
+  EXPECT_EQ(server_->Sql("SELECT count(*) FROM mirrorbus.news WHERE name = 'old'"), "0");
+  EXPECT_EQ(server_->Sql(kUnpublishable), "");
+  EXPECT_EQ(server_->Sql(stored), before);
+}
+
+TEST_F(PostgresNodes, AllTablesCanBePublishedAndNewsThatCannotBeDeletedStopsNoTakeover) {
+  { const Member maker(server_->url()); }
+  EXPECT_EQ(server_->Sql(kUnpublishable), "");
+  server_->Sql(absl::StrCat(
+      "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;"
+      "CREATE TRIGGER refuse BEFORE DELETE ON mirrorbus.news EXECUTE FUNCTION refuse();",
+      kFailedHome));
+  Member member(server_->url(), kTakeover);
+  EXPECT_TRUE(WaitFor([&] { return member.HomeOf("t").kind == kHere; }));
+  EXPECT_TRUE(WaitFor([&] { return member.node().health().ok(); }));
+  EXPECT_EQ(server_->Sql("SELECT count(*) FROM mirrorbus.news WHERE name = 'old'"), "1");
+}
+
+TEST_F(PostgresNodes, NewTopicsGoToNoAvoidedBrokerAndWithNoOtherToTheOneThatAsks) {
+  Member first(server_->url());
+  Member second(server_->url());
+  const auto homes_of = [&first](const char* prefix) {
+    std::set<std::string> endpoints;  // Empty for the first.
+    for (int i = 0; i < 12; ++i) endpoints.insert(first.HomeOf(absl::StrCat(prefix, i)).endpoint);
+    return endpoints;
+  };
+  first.node().Avoid({second.node().endpoint()});
+  EXPECT_THAT(homes_of("a"), ElementsAre(""));
+  first.node().Avoid({first.node().endpoint()});
+  EXPECT_THAT(homes_of("b"), ElementsAre(second.node().endpoint()));
+  first.node().Avoid({first.node().endpoint(), second.node().endpoint()});
+  EXPECT_THAT(homes_of("c"), ElementsAre(""));
 }
 
 TEST_F(PostgresNodes, DamagedRowsAndANewerFormatAreRefused) {

@@ -20,6 +20,7 @@ IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'mirrorbus') THEN
   CREATE SCHEMA mirrorbus;
 END IF;
 CREATE TABLE mirrorbus.version(format bigint NOT NULL);
+ALTER TABLE mirrorbus.version REPLICA IDENTITY FULL;
 INSERT INTO mirrorbus.version VALUES (1);
 
 CREATE TABLE mirrorbus.topics(
@@ -50,6 +51,7 @@ CREATE INDEX ON mirrorbus.homes(broker);
 CREATE TABLE mirrorbus.news(
   name bytea, xact xid8 NOT NULL DEFAULT pg_current_xact_id(),
   made timestamptz NOT NULL DEFAULT clock_timestamp());
+ALTER TABLE mirrorbus.news REPLICA IDENTITY FULL;
 CREATE INDEX ON mirrorbus.news(xact);
 CREATE FUNCTION mirrorbus.announce() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
   IF TG_TABLE_NAME = 'prefixes' THEN
@@ -114,7 +116,20 @@ RETURNS void LANGUAGE plpgsql AS $$ BEGIN
 END $$;
 END $do$)sql";
 
+constexpr char kSetReplicaIdentities[] = R"sql(
+DO $do$ DECLARE
+  keyless regclass;
+BEGIN
+  FOR keyless IN SELECT oid FROM pg_class
+      WHERE oid IN ('mirrorbus.news'::regclass, 'mirrorbus.version'::regclass)
+        AND relreplident = 'd' ORDER BY relname LOOP
+    EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', keyless);
+  END LOOP;
+END $do$)sql";
+
 }  // namespace
+
+absl::Status AllowPublication(Pq& pq) { return pq.Run({{kSetReplicaIdentities}}).status(); }
 
 absl::Status PrepareTables(const Pq::Target& target, const std::string& session_name) {
   Pq pq(target, session_name, kTablesPatience, Pq::Wait::zero());
