@@ -26,7 +26,20 @@ await test("a Close that waits behind a large write holds up no other channel", 
   sender.post(NoteBody.Inputs, Object.assign(new InputsT(1), { entries: new Uint8Array(9000) }));
   sender.post(NoteBody.Close, new CloseT(1));
   sender.post(NoteBody.Subscribe, new SubscribeT(2, "t"));
-  assert.deepEqual(drain(sender), ["Fragment 1", "Subscribe 2", "Fragment 1", "Close 1"]);
+  assert.deepEqual(drain(sender), ["Subscribe 2", "Fragment 1", "Close 1"]);
+});
+
+await test("a small input goes ahead of large ones, which keep half of the link", () => {
+  const sender = new NoteSender();
+  const post = (channel: number, bytes: number) =>
+    sender.post(
+      NoteBody.Inputs,
+      Object.assign(new InputsT(channel), { entries: new Uint8Array(bytes) }),
+    );
+  post(1, 2000);
+  post(2, 2000);
+  for (let i = 0; i < 4; i++) post(3, 400);
+  assert.deepEqual(drain(sender).slice(0, 4), ["Inputs 3", "Fragment 1", "Inputs 3", "Fragment 2"]);
 });
 
 await test("other notes keep their order across channels", () => {

@@ -14,6 +14,7 @@ const maxNotes = 1 << 18;
 /** With this much going in fragments, further large notes wait. That bounds the broker's memory. */
 const maxPackedBytes = 1 << 20;
 const bytesOfAnyNote = 64;
+const smallNoteBytes = 512;
 
 /** Each of these replaces one that is still waiting. */
 const replacing = new Set([NoteBody.View, NoteBody.Pace]);
@@ -46,6 +47,7 @@ function variableBytes(value: unknown): number {
 /**
  * A channel's notes keep their order. Inputs, and any note that waits behind some, take turns with
  * other channels. All others keep their order across channels too. A large note goes in fragments.
+ * Small notes go ahead of others, for up to half of the link.
  */
 export class NoteSender {
   /** By channel, until it is closed. */
@@ -56,6 +58,8 @@ export class NoteSender {
   readonly #untaken = new Set<number>();
   #lastTicket = -1;
   #packedBytes = 0;
+  /** Of small notes, since another last had its turn. */
+  #smallBytes = 0;
   /** Those that the broker has not taken, of which `#sent` are on their way. */
   readonly #numbered: Numbered[] = [];
   #firstNumber = 0;
@@ -126,9 +130,16 @@ export class NoteSender {
   }
 
   #numberNext(budget: number): void {
+    const small = this.#smallBytes < budget;
+    if (!this.#numberFirst(small, budget)) this.#numberFirst(!small, budget);
+  }
+
+  /** Gives the turn to the first channel whose next note is small, or is not. False if none is. */
+  #numberFirst(small: boolean, budget: number): boolean {
     for (const [channel, lane] of this.#lanes) {
       const [first] = lane;
       if (first.ordered && first !== this.#ordered[0]) continue;
+      if (small !== first.bytes <= smallNoteBytes) continue;
       if (!first.rest && first.bytes > budget + bytesOfAnyNote) {
         if (this.#packedBytes >= maxPackedBytes) continue;
         first.rest = pack(first.note).slice();
@@ -140,10 +151,12 @@ export class NoteSender {
         lane.shift();
         if (first.ordered) this.#ordered.shift();
       }
+      this.#smallBytes = small ? this.#smallBytes + next.bytes : 0;
       this.#lanes.delete(channel);
       if (lane.length > 0) this.#lanes.set(channel, lane);
-      return;
+      return true;
     }
+    return false;
   }
 
   #cut(channel: number, whole: Waiting, rest: Uint8Array, budget: number): Numbered {
