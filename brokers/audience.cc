@@ -240,14 +240,12 @@ void Audience::Settle() {
   TellViewed();
 }
 
-uint64_t Audience::PendingWith(Seat seat, const fb::Inputs& inputs) {
+std::optional<uint64_t> Audience::TakenOf(Seat seat, uint64_t log) {
   const Subscription* subscription = SubscriptionAt(seat);
-  const uint64_t count = wire::CountEntries(inputs);
-  if (count == 0 || subscription == nullptr || !subscription->wish.client || !source_.ready())
-    return count;
+  if (subscription == nullptr || !subscription->wish.client || !source_.ready())
+    return std::nullopt;
   const auto record = FindClientRecord(source_.store(), *subscription->wish.client);
-  if (!record || record->log != inputs.log() || inputs.first() <= record->taken) return count;
-  return std::min<uint64_t>(inputs.first() - record->taken - 1, INT64_MAX) + count;
+  return record && record->log == log ? std::optional<uint64_t>(record->taken) : std::nullopt;
 }
 
 void Audience::Forward(Seat seat, const fb::Inputs& inputs) {

@@ -58,8 +58,8 @@ class Audience {
   const Subscription* OfClient(std::optional<ClientId> client) const;
   // False if the id is in use by another user, or its record is another user's.
   bool MayBe(ClientId client, std::string_view user) const;
-  // How many of that client's writes would be unconfirmed, with these.
-  uint64_t PendingWith(Seat seat, const fb::Inputs& inputs);
+  // The last entry of that log of the client's that the state shows as taken, if it has the log.
+  std::optional<uint64_t> TakenOf(Seat seat, uint64_t log);
   void Forward(Seat seat, const fb::Inputs& inputs);
 
   // A relay's figures for the client at this seat.

@@ -60,6 +60,13 @@ const Subscription* Gate::Find(Seat seat) const {
   return ticket == tickets_.end() ? nullptr : &entries_.at(ticket->second).subscription;
 }
 
+uint64_t Gate::PendingWith(Seat seat, const fb::Inputs& inputs) {
+  const auto ticket = tickets_.find(seat.key());
+  if (ticket == tickets_.end() || wire::EntriesOf(inputs).empty()) return 0;
+  return entries_.at(ticket->second)
+      .pending.CountWith(inputs, audience_.TakenOf(seat, inputs.log()));
+}
+
 void Gate::Add(Subscription subscription) {
   const uint64_t ticket = ++last_ticket_;
   tickets_[subscription.seat.key()] = ticket;
@@ -136,6 +143,7 @@ void Gate::Recall(Seat seat) {
   const bool by_note = Find(seat)->rider() || Find(seat)->takeover;
   Remove(seat, /*deliberate=*/false);
   seat.peer->topics.erase(seat.channel);
+  seat.peer->takeovers.erase(seat.channel);
   if (by_note) return seat.peer->Post(fb::ReopenT{.channel = seat.channel});
   seat.peer->Reset();
 }
@@ -165,8 +173,10 @@ void Gate::Expel() {
 void Gate::SetWarden(Warden* warden) {
   warden_ = warden;
   conditions_.reset();
-  if (warden == nullptr) return;
-  for (const auto& [ticket, entry] : entries_) warden->OnAdded(entry.subscription);
+  for (auto& [ticket, entry] : entries_) {
+    entry.subscription.replayed = true;
+    if (warden != nullptr) warden->OnAdded(entry.subscription);
+  }
 }
 
 void Gate::Admit(Seat seat, bool admitted) {
@@ -201,6 +211,9 @@ void Gate::Place(uint64_t ticket) {
     // A relay may speak late for a mirror that has moved on, so the later need not be the live one.
     if (twin->opener == subscription.opener && (twin->rider() || subscription.rider())) {
       Recall(seat);
+    } else if (subscription.replayed) {
+      // Only a mirror that is still there may evict another. If this one is, it asks afresh.
+      return Recall(subscription.seat);
     } else {
       Remove(seat, /*deliberate=*/false);
       seat.peer->End(seat.channel,

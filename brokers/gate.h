@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "brokers/audience.h"
+#include "brokers/pending_writes.h"
 #include "brokers/services.h"
 
 namespace mirrorbus::broker {
@@ -57,6 +58,8 @@ class Gate {
   bool wants_maps() const { return want_maps_ != 0; }
   bool says_claimed() const { return say_claimed_ != 0; }
   const Subscription* Find(Seat seat) const;
+  // How many of that client's writes would be unconfirmed, with these.
+  uint64_t PendingWith(Seat seat, const fb::Inputs& inputs);
 
   void Add(Subscription subscription);
   // `deliberate` if it closed its channel, as opposed to losing its link.
@@ -106,6 +109,7 @@ class Gate {
     bool screened = false;  // A service has admitted it.
     bool cleared = false;   // It is counted in `cleared_`.
     bool inside = false;
+    PendingWrites pending;
   };
   // Those that read everything are the publisher itself, or admins. A stream's riders apply.
   static bool Applies(const Entry& entry) {

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "brokers/host.h"
+#include "brokers/limit_checks.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::broker {
@@ -115,6 +116,17 @@ std::optional<bool> Hub::HasRoom() {
   return roll_call_found_room_;
 }
 
+// A client that reconnects must not be kept out by its own session, whose end may not have shown.
+void Hub::DropFormerSession(uint64_t session, std::string_view key) {
+  if (session == 0 || peers_.size() < options_.limits.connections) return;
+  const auto former = std::ranges::find_if(peers_, [&](const auto& entry) {
+    return entry.second.link.session() == session && entry.second.id.key == key;
+  });
+  if (former == peers_.end() || former->second.is_host()) return;
+  former->second.reset = true;
+  Drop(former->second);
+}
+
 void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
   const fb::Greeting& hello = *envelope.greeting();
   const std::string_view route = message.route;
@@ -135,6 +147,7 @@ void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
     old->second.reset = true;
     Drop(old->second);
   }
+  DropFormerSession(hello.former_session(), message.key);
   const std::optional<bool> room = route.empty() || peers_.contains(route) ? true : HasRoom();
   if (!room) return;  // It says hello again.
   if (!*room) {
@@ -149,14 +162,20 @@ void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
       Peer::Identity{std::string(route), std::string(message.key), hello.nonce()}, random_(),
       heartbeat, route.empty() ? *host_ : outlet_, roster_, now_);
   Peer& peer = entry->second;
-  if (fresh) peer.LogIn(*std::move(login), now_);
-  if (!route.empty()) peer.link.LimitNotes(options_.limits.message_bytes);
+  const Limits& limits = options_.limits;
+  if (fresh) {
+    peer.LogIn(*std::move(login), now_);
+    const size_t reopened = hello.former_session() != 0 ? hello.channels() : 0;
+    peer.requests.Start(limits.requests_per_second, std::min(reopened, limits.channels), now_);
+  }
   peer.Wake();
   Greet(route, peer.link.session(),
         {.kind = fb::GreetingKind::Welcome,
          .nonce = hello.nonce(),
          .heartbeat_us = static_cast<uint64_t>(std::chrono::ceil<microseconds>(heartbeat).count()),
-         .token_life_us = peer.TokenLifeMicros(now_)});
+         .token_life_us = peer.TokenLifeMicros(now_),
+         .pending_writes =
+             static_cast<uint32_t>(std::min<size_t>(limits.pending_writes, UINT32_MAX))});
 }
 
 // All that a session has open was granted, and shown to authorities, under its claims. So a token
@@ -179,38 +198,34 @@ void Hub::RenewToken(std::string_view token) {
 bool Hub::WithinLimits(const fb::Envelope& envelope, const wire::Message& message) {
   if (sender_->is_host()) return true;
   const Limits& limits = options_.limits;
-  const fb::Piece* piece = envelope.piece();
-  const size_t bytes = std::max({message.envelope.size(), message.piece.size(),
-                                 size_t{piece != nullptr ? piece->total() : 0}});
-  if (bytes > limits.message_bytes) {
-    const Refusal refusal = OverLimit(Reason::kMessageBytes, limits.message_bytes,
-                                      absl::StrCat("a message has ", bytes, " bytes"));
-    if (piece == nullptr) {
-      sender_->CutOff(refusal);
-      return false;
-    }
-    // The piece then goes to no replica, but still counts as read.
-    if (Topic* topic = TopicOf(piece->channel()))
-      topic->Refuse({sender_, piece->channel()}, refusal, now_);
+  const auto refusal = [&limits](size_t bytes) {
+    return OverLimit(Reason::kMessageBytes, limits.message_bytes,
+                     absl::StrCat("a message has ", bytes, " bytes"));
+  };
+  const size_t channels = sender_->channels();
+  // A relay has held each of its own clients to the limits, and adds to what they sent.
+  sender_->link.LimitNotes(sender_->relay ? SIZE_MAX : MostNoteBytes(limits));
+  if (!sender_->relay && message.envelope.size() > MostEnvelopeBytes(limits, channels)) {
+    sender_->CutOff(refusal(message.envelope.size()));
+    return false;
   }
-  if (piece != nullptr) return true;
-  size_t requests = envelope.requests() != nullptr ? envelope.requests()->size() : 0;
-  wire::ForEach(envelope.notes(), [&requests](const fb::Note& note) {
-    // An authority does not choose how many verdicts it is asked for.
-    const fb::Fragment* fragment = note.body_as_Fragment();
-    if (note.body_type() != fb::NoteBody::Verdict && (fragment == nullptr || fragment->last()))
-      ++requests;
-  });
-  return Charge(requests);
+  sender_->requests.OnMessage(channels, now_);
+  if (const fb::Piece* piece = envelope.piece()) {
+    // Whether a single commit is too large shows once its frame is whole.
+    const size_t bytes = std::max<size_t>(message.piece.size(), piece->total());
+    Topic* topic = bytes > MostFrameBytes(limits) ? TopicOf(piece->channel()) : nullptr;
+    // The piece then goes to no replica, but still counts as read.
+    if (topic != nullptr) topic->Refuse({sender_, piece->channel()}, refusal(bytes), now_);
+    return true;
+  }
+  return envelope.requests() == nullptr ||
+         CheckRate(
+             sender_->requests.Spend(RequestBudget::Kind::kOnChannel, envelope.requests()->size()));
 }
 
-bool Hub::Charge(size_t requests) {
-  const Limits& limits = options_.limits;
-  // A relay has held each of its own clients to the limit.
-  if (requests == 0 || sender_->relay ||
-      Spend(sender_->requests_paid_until, requests, limits.requests_per_second, now_))
-    return true;
-  sender_->CutOff(OverLimit(Reason::kRequestsPerSecond, limits.requests_per_second,
+bool Hub::CheckRate(bool afforded) {
+  if (afforded || sender_->relay || sender_->is_host()) return true;
+  sender_->CutOff(OverLimit(Reason::kRequestsPerSecond, options_.limits.requests_per_second,
                             "this connection makes too many requests a second"));
   return false;
 }

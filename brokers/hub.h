@@ -90,7 +90,9 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   void RenewToken(std::string_view token);
   std::optional<bool> HasRoom();
   Time SoonDue() const;
-  bool Charge(size_t requests);
+  void DropFormerSession(uint64_t session, std::string_view key);
+  // Ends the sender's session unless its budget has `afforded` a request, or it has no limit.
+  bool CheckRate(bool afforded);
   bool WithinLimits(const fb::Envelope& envelope, const wire::Message& message);
   void Greet(std::string_view route, uint64_t session, fb::GreetingT greeting);
   Duration TimeToReturn(const Peer& peer) const;
@@ -106,13 +108,15 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   std::optional<Asker> AskerOf(const Request& note, bool local = false);
   absl::Status Permit(const Peer& peer, const Asker& asker, Right right,
                       std::string_view topic) const;
-  bool Open(uint32_t channel);
+  bool Open(uint32_t channel, bool takeover = false);
   bool Check(uint32_t channel, const Asker& asker, Right right, std::string_view topic);
-  Topic* Join(uint32_t channel, const Asker& asker, std::string_view name, Right right);
+  Topic* Join(uint32_t channel, const Asker& asker, std::string_view name, Right right,
+              bool takeover = false);
   Topic* TopicOf(uint32_t channel) const;
   void Close(Peer& peer, uint32_t channel, bool deliberate = true, Duration keep = {});
   void OnSubscribe(const fb::Subscribe& note);
   void OnRenew(const fb::Renew& note);
+  bool AuthorityIsSwamped(const Topic& topic) const;
   bool RefuseIfSwamped(Topic& topic, uint32_t channel, size_t added_bytes);
   void OnVerdict(const fb::Verdict& note);
   void OnView(const fb::View& note);

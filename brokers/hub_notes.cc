@@ -47,6 +47,10 @@ absl::Status Hub::Permit(const Peer& peer, const Asker& asker, Right right,
 
 void Hub::OnNote(const fb::Note& note) {
   if (!sender_->cut_off.ok() || sender_->reset || sender_->link.broken()) return;
+  // Notes are charged here, since that leaves out repeats and fragments.
+  const fb::Publish* publish = note.body_as_Publish();
+  const bool asked_for = publish != nullptr && sender_->recalled.contains(publish->channel());
+  if (!asked_for && !CheckRate(sender_->requests.Spend(RequestBudget::KindOf(note)))) return;
   if (const fb::Inputs* inputs = note.body_as_Inputs()) {
     OnInputs(*inputs);
   } else if (const fb::View* view = note.body_as_View()) {
@@ -61,7 +65,7 @@ void Hub::OnNote(const fb::Note& note) {
       topic->OnClientLinks({sender_, links->channel()}, *links);
   } else if (const fb::Subscribe* subscribe = note.body_as_Subscribe()) {
     OnSubscribe(*subscribe);
-  } else if (const fb::Publish* publish = note.body_as_Publish()) {
+  } else if (publish != nullptr) {
     OnPublish(*publish);
   } else if (const fb::Verdict* verdict = note.body_as_Verdict()) {
     OnVerdict(*verdict);
@@ -83,10 +87,10 @@ void Hub::OnNote(const fb::Note& note) {
 }
 
 // This and the next two end the channel if they fail.
-bool Hub::Open(uint32_t channel) {
+bool Hub::Open(uint32_t channel, bool takeover) {
   Close(*sender_, channel);
-  if (sender_->is_host() || sender_->relay || sender_->channels() < options_.limits.channels)
-    return true;
+  const size_t open = takeover ? sender_->takeovers.size() : sender_->channels();
+  if (sender_->is_host() || sender_->relay || open < options_.limits.channels) return true;
   sender_->Refuse(channel, OverLimit(Reason::kChannels, options_.limits.channels,
                                      "this connection has too much open"));
   return false;
@@ -100,8 +104,9 @@ bool Hub::Check(uint32_t channel, const Asker& asker, Right right, std::string_v
   return refusal.status.ok();
 }
 
-Topic* Hub::Join(uint32_t channel, const Asker& asker, std::string_view name, Right right) {
-  if (!Open(channel) || !Check(channel, asker, right, name)) return nullptr;
+Topic* Hub::Join(uint32_t channel, const Asker& asker, std::string_view name, Right right,
+                 bool takeover) {
+  if (!Open(channel, takeover) || !Check(channel, asker, right, name)) return nullptr;
   if (!Exists(name) && CountTopics() >= options_.limits.topics) {
     sender_->Refuse(channel,
                     OverLimit(Reason::kTopics, options_.limits.topics,
@@ -114,6 +119,7 @@ Topic* Hub::Join(uint32_t channel, const Asker& asker, std::string_view name, Ri
     const bool may_recall = cluster_ && topic.branch() != nullptr;
     topic.marks.awaited_until = may_recall ? now_ + ClientTimeout(options_) : Time();
   }
+  if (takeover) sender_->takeovers.insert(channel);
   return sender_->topics[channel] = &topic;
 }
 
@@ -125,6 +131,7 @@ Topic* Hub::TopicOf(uint32_t channel) const {
 void Hub::Close(Peer& peer, uint32_t channel, bool deliberate, Duration keep) {
   peer.watches.erase(channel);
   peer.recalled.erase(channel);
+  peer.takeovers.erase(channel);
   EndSurvey({&peer, channel});
   if (const std::optional<std::string> prefix = services_.Remove({&peer, channel}))
     MarkServed(*prefix);
@@ -150,21 +157,31 @@ void Hub::OnSubscribe(const fb::Subscribe& note) {
   }
   // It holds up everyone's writes, so it is believed only of those who write.
   subscription.says_claimed &= policy_.Allows(subscription.asker, Right::kWrite, name);
-  Topic* topic = Join(note.channel(), subscription.asker, name, subscription.right());
+  Topic* topic =
+      Join(note.channel(), subscription.asker, name, subscription.right(), subscription.takeover);
   if (topic == nullptr) return;
+  // A relay that reconnects offers all of its riders, and can keep them waiting at no cost here.
+  if (subscription.rider() && !subscription.takeover && AuthorityIsSwamped(*topic)) {
+    Close(*sender_, note.channel());
+    return sender_->Post(fb::SeatedT{.channel = note.channel(), .later = true});
+  }
   if (subscription.takeover || note.stream() ||
       !RefuseIfSwamped(*topic, note.channel(), subscription.credential_bytes())) {
     topic->Subscribe(std::move(subscription));
   }
 }
 
-bool Hub::RefuseIfSwamped(Topic& topic, uint32_t channel, size_t added_bytes) {
+bool Hub::AuthorityIsSwamped(const Topic& topic) const {
   const std::optional<Claim>& holder = topic.claims().holder();
-  const bool swamped = (holder && holder->authority && holder->seat.peer->swamped()) ||
-                       services_.Swamped(topic.name()) ||
-                       (topic.branch() != nullptr && topic.branch()->swamped()) ||
-                       topic.gate().credential_bytes() + added_bytes > kMostCredentialBytes;
-  if (!swamped) return false;
+  return (holder && holder->authority && holder->seat.peer->swamped()) ||
+         services_.Swamped(topic.name());
+}
+
+bool Hub::RefuseIfSwamped(Topic& topic, uint32_t channel, size_t added_bytes) {
+  if (!AuthorityIsSwamped(topic) &&
+      topic.gate().credential_bytes() + added_bytes <= kMostCredentialBytes) {
+    return false;
+  }
   topic.Refuse({sender_, channel},
                {Reason::kBacklog, absl::ResourceExhaustedError(absl::StrCat(
                                       "the authority of topic \"", topic.name(),

@@ -89,7 +89,8 @@ void Hub::ForEachVisible(
     }
   }
   // It is more work than other requests, but a few must pass however many topics there are.
-  Charge(std::min(visited / 2, options_.limits.requests_per_second / 16));
+  CheckRate(sender_->requests.SpendOnWork(
+      std::min(visited / 2, options_.limits.requests_per_second / 16)));
 }
 
 void Hub::StartWatch(const fb::Watch& watch, const Asker& asker) {

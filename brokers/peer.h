@@ -12,6 +12,7 @@
 
 #include "brokers/access/token_verifier.h"
 #include "brokers/refusals.h"
+#include "brokers/request_budget.h"
 #include "lib/sync/link.h"
 #include "lib/wire/entry.h"
 #include "mirrorbus/broker.h"
@@ -89,7 +90,7 @@ struct Peer {
   bool is_host() const { return id.route.empty(); }
   bool swamped() const { return IsSwamped(link); }
   size_t channels() const {
-    return topics.size() + watches.size() + serves.size() + recalled.size();
+    return topics.size() + watches.size() + serves.size() + recalled.size() - takeovers.size();
   }
 
   void Wake() {
@@ -109,6 +110,7 @@ struct Peer {
   // With `paused`, another credential or token may do.
   void End(uint32_t channel, const absl::Status& outcome, bool paused = false) {
     topics.erase(channel);
+    takeovers.erase(channel);
     Post(fb::OutcomeT{.channel = channel,
                       .code = static_cast<int>(outcome.code()),
                       .message = std::string(outcome.message()),
@@ -169,6 +171,7 @@ struct Peer {
   std::map<uint32_t, Watch> watches;
   std::set<uint32_t> serves;
   std::map<uint32_t, std::string> recalled;
+  std::set<uint32_t> takeovers;  // Of `topics`. Each counts as part of its publisher's channel.
   Roster& roster;
   bool relay = false;  // It has been allowed to speak for others.
   bool reset = false;  // Its session is to end, and it may start another.
@@ -176,9 +179,9 @@ struct Peer {
   bool soon = false;
   absl::Status cut_off;
   Time alarm = wire::kNever;
-  Time heard;                // By the serving clock.
-  uint64_t last_batch = 0;   // For Gathering.
-  Time requests_paid_until;  // Each request moves it on by its share of a second.
+  Time heard;               // By the serving clock.
+  uint64_t last_batch = 0;  // For Gathering.
+  RequestBudget requests;
 };
 
 // One channel of one peer.

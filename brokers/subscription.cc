@@ -66,6 +66,7 @@ std::optional<Refusal> ReadSubscribe(const fb::Subscribe& note, const Limits& li
   subscription.min_interval = ReadInterval(note.min_interval_us());
   subscription.resume = note.resume();
   subscription.opener = note.opener();
+  subscription.replayed = note.replayed() && subscription.rider();
   subscription.maps = note.maps();
   subscription.says_claimed = note.claimed();
   return std::nullopt;

@@ -23,6 +23,7 @@ struct Subscription {
   std::vector<uint8_t> credential;
   bool maps = false;
   bool says_claimed = false;
+  bool replayed = false;  // It was made under another home, or a relay repeats it.
   bool takeover = false;  // The topic's own publisher, reading the state that it will continue.
 
   const std::string& user() const { return asker.user; }

@@ -53,7 +53,7 @@ void Topic::Subscribe(Subscription subscription) {
 
 void Topic::Forward(Seat seat, const fb::Inputs& inputs) {
   const size_t limit = setting_.options.limits.pending_writes;
-  const uint64_t pending = audience_.PendingWith(seat, inputs);
+  const uint64_t pending = gate_.PendingWith(seat, inputs);
   if (pending <= limit)
     return branch_ ? branch_->Forward(seat, inputs) : audience_.Forward(seat, inputs);
   gate_.Refuse(seat, OverLimit(Reason::kPendingWrites, limit,

@@ -5,6 +5,12 @@
 
 namespace mirrorbus::broker {
 
+namespace {
+
+constexpr size_t kOffersPerTurn = 64;
+
+}  // namespace
+
 Branch::Branch(Parts parts, Uplink* uplink) : User(uplink), parts_(std::move(parts)) {}
 
 void Branch::Dissolve() {
@@ -83,16 +89,22 @@ void Branch::Offer(Rider& rider) {
   note.maps = subscription.maps;
   note.claimed = subscription.says_claimed;
   note.credential = subscription.credential;
+  note.replayed = rider.replayed || subscription.replayed;
   uplink_->Post(subscription.asker.Sign(std::move(note), parts_.broker_id));
 }
 
 void Branch::OnAdded(const Subscription& subscription) {
-  Offer(riders_[subscription.seat.key()] = {&subscription});
+  Rider& rider = riders_[subscription.seat.key()] = {&subscription};
+  if (!linked()) return;
+  if (direct() || (offers_.empty() && uplink_->HasRoom())) return Offer(rider);
+  offers_.AddNewcomer(subscription.seat.key());
+  AwaitRoom();
 }
 
 void Branch::OnRemoved(Seat seat, bool deliberate) {
   auto rider = riders_.extract(seat.key());
   if (!rider) return;
+  offers_.Remove(seat.key());
   SetNeed(rider.mapped(), /*seated=*/false);
   CloseChannel(rider.mapped().channel, !deliberate);
 }
@@ -132,8 +144,22 @@ void Branch::TellHome(Seat rider, const fb::ClientLink& link) {
 
 void Branch::OnUp() {
   Recall();
-  for (auto& [key, rider] : riders_) Offer(rider);
-  if (stream_) stream_->Open(*this, parts_.now);
+  for (auto& [key, rider] : riders_) {
+    rider.replayed = true;
+    offers_.AddAgain(key);
+  }
+  direct() ? OnRoom() : AwaitRoom();
+}
+
+// The stream comes after the first riders, so that the home knows cells to give it.
+void Branch::OnRoom() {
+  for (size_t count = 0; count < kOffersPerTurn || direct(); ++count) {
+    const std::optional<Seat::Key> key = offers_.Take();
+    if (!key) break;
+    Offer(riders_.at(*key));
+  }
+  if (stream_ && !stream_->open()) stream_->Open(*this, parts_.now);
+  if (!offers_.empty() && !offers_.paused) AwaitRoom();
   parts_.stir();
 }
 
@@ -141,6 +167,7 @@ void Branch::OnUp() {
 // its writes for lost.
 void Branch::OnDown() {
   seats_.clear();
+  offers_ = {};
   Retire(next_);
   for (auto& [key, rider] : riders_) {
     rider.channel = 0;
@@ -166,7 +193,12 @@ void Branch::OnNote(uint32_t channel, const fb::Note& note) {
 
 void Branch::OnRiderNote(Rider& rider, const fb::Note& note) {
   const Seat seat = rider.subscription->seat;
-  if (const fb::Seated* seated = note.body_as_Seated()) {
+  const fb::Seated* seated = note.body_as_Seated();
+  if (seated != nullptr && seated->later()) {
+    CloseChannel(std::exchange(rider.channel, 0), /*lost=*/true);
+    offers_.AddAgain(seat.key());
+    offers_.paused = true;
+  } else if (seated != nullptr) {
     rider.from = {seated->epoch(), seated->commit()};
     SetNeed(rider, seated->inside());
     if (!seated->inside()) parts_.gate.Admit(seat, false);

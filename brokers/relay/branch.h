@@ -11,6 +11,7 @@
 #include <string>
 
 #include "brokers/gate.h"
+#include "brokers/relay/offer_queue.h"
 #include "brokers/relay/passage.h"
 #include "brokers/relay/stream.h"
 
@@ -38,7 +39,6 @@ class Branch final : Uplink::User, public Gate::Warden {
   void Dissolve();
 
   bool direct() const { return uplink_ != nullptr && uplink_->direct() != nullptr; }
-  bool swamped() const { return linked() && !direct() && IsSwamped(uplink_->link()); }
   const sync::Replica* replica() const { return stream_ ? &stream_->replica() : nullptr; }
   const state::Store* store() const { return stream_ ? stream_->replica().store() : nullptr; }
   bool has_publisher() const { return stream_ && stream_->News().publishers_epoch != 0; }
@@ -79,6 +79,7 @@ class Branch final : Uplink::User, public Gate::Warden {
     uint32_t channel = 0;
     std::optional<Need> need;  // Once the home has seated it.
     sync::Position from;
+    bool replayed = false;  // It is older than the uplink's session.
   };
   // A publisher or a removal. With no channel, it waits for a way to the home.
   struct Caller {
@@ -93,6 +94,7 @@ class Branch final : Uplink::User, public Gate::Warden {
   void OnCredential(Seat seat) override;
   void OnUp() override;
   void OnDown() override;
+  void OnRoom() override;
   void OnNote(uint32_t channel, const fb::Note& note) override;
   void OnAck(uint32_t channel, const sync::Feed& feed) override;
 
@@ -120,6 +122,7 @@ class Branch final : Uplink::User, public Gate::Warden {
   // Of the last publisher that was cut off in the middle of a transfer.
   std::shared_ptr<Passage> interrupted_;
   Time interrupted_until_;
+  OfferQueue offers_;
   std::set<Seat::Key> outside_;  // Seated, and waiting for the stream.
   std::array<size_t, 3> needs_{};
   size_t crowd_ = 0;  // How many riders there were when their cells became too many.

@@ -87,6 +87,7 @@ void Branch::Leave(Seat seat, bool deliberate, Duration keep) {
 
 void Branch::Sweep() {
   if (parts_.now >= interrupted_until_) interrupted_.reset();
+  if (std::exchange(offers_.paused, false)) AwaitRoom();
 }
 
 void Branch::RefuseIf(const std::function<std::optional<Refusal>(const Claim&)>& judge) {

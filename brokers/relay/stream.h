@@ -34,6 +34,7 @@ class Stream final : sync::Replica::Listener, public std::enable_shared_from_thi
   bool crowded() const { return crowded_; }
   // It holds what the upstream now serves, which may be nothing.
   bool fresh() const;
+  bool open() const { return open_; }
   // The upstream's word, but for the epoch.
   Audience::News News() const;
 

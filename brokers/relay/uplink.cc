@@ -10,6 +10,10 @@
 namespace mirrorbus::broker {
 namespace {
 
+// Twice what a link has in flight.
+constexpr size_t kFewNotes = 2048;
+constexpr size_t kFewNoteBytes = size_t{4} << 20;
+
 // Every note starts with its channel.
 uint32_t ChannelOf(const fb::Note& note) {
   if (note.body_type() == fb::NoteBody::NONE || note.body_type() > fb::NoteBody::MAX) return 0;
@@ -27,6 +31,10 @@ Uplink::User::User(Uplink* uplink) : uplink_(uplink) {
 
 Uplink::User::~User() {
   if (uplink_ != nullptr) uplink_->users_.erase(id_);
+}
+
+void Uplink::User::AwaitRoom() {
+  if (!std::exchange(awaits_room_, true)) uplink_->awaiting_room_.push_back(id_);
 }
 
 Uplink::Uplink(const std::string& endpoints, const Dial& dial, Time now,
@@ -101,6 +109,21 @@ void Uplink::Close(uint32_t channel, bool lost, Duration keep) {
   Post(fb::CloseT{.channel = channel, .lost = lost, .keep_ms = keep_ms});
 }
 
+bool Uplink::NotesAreFew() const {
+  return dialer_ && dialer_->link && dialer_->link->notes_unread() < kFewNotes &&
+         dialer_->link->note_bytes_unread() < kFewNoteBytes;
+}
+
+void Uplink::GiveTurns() {
+  while (!awaiting_room_.empty() && NotesAreFew()) {
+    const auto user = users_.find(awaiting_room_.front());
+    awaiting_room_.pop_front();
+    if (user == users_.end()) continue;
+    user->second->awaits_room_ = false;
+    user->second->OnRoom();
+  }
+}
+
 void Uplink::OnNote(const fb::Note& note) {
   if (const auto found = channels_.find(ChannelOf(note)); found != channels_.end())
     found->second->OnNote(uint32_t{found->first}, note);
@@ -165,7 +188,14 @@ bool Uplink::Receive(Time now) {
   if (!readable_) return false;
   last_heard_ = now;
   if (direct_) {
+    const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
+    if (envelope == nullptr) return true;
     switched_ = false;
+    // As for a broker of another version, subscribers wait, since the upstream may be upgraded.
+    if (envelope->version() != wire::kVersion) {
+      OnRefused(wire::WrongVersion("relay", "publisher", envelope->version()));
+      return true;
+    }
     SetHealth(absl::OkStatus());
     direct_->Receive(message, now);
     direct_->replicas.Step(now);
@@ -189,6 +219,7 @@ void Uplink::Flush(Time now) {
   } else {
     if (closed) dialer_->OnDisconnected(now);
     replicas.Step(now);
+    GiveTurns();
     dialer_->Flush(now);
   }
   if ((direct_ || !up()) && failure_.ok() && network_->troubled()) {
@@ -203,6 +234,7 @@ void Uplink::Flush(Time now) {
 Time Uplink::Deadline() const {
   if (!network_) return next_try_;
   if (woken_ || readable_ || disconnected_ || !failure_.ok()) return Time();
+  if (!awaiting_room_.empty() && NotesAreFew()) return Time();
   return direct_ ? std::min(direct_->Deadline(), direct_->replicas.Deadline())
                  : std::min(dialer_->Deadline(), replicas.Deadline());
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -35,15 +36,21 @@ class Uplink final : client::Dialer::Listener {
     virtual void OnDown() = 0;
     virtual void OnNote(uint32_t channel, const fb::Note& note) = 0;
     virtual void OnAck(uint32_t /*channel*/, const sync::Feed& /*feed*/) {}
+    // Its turn to post a few notes, after AwaitRoom.
+    virtual void OnRoom() {}
 
    protected:
     // Null if there is nowhere to connect to. Otherwise it outlives the user.
     explicit User(Uplink* uplink);
     bool linked() const { return uplink_ != nullptr && uplink_->up(); }
+    // While the uplink is up, to a broker. Users that have much to post take turns.
+    void AwaitRoom();
     Uplink* const uplink_;
 
    private:
+    friend class Uplink;
     uint64_t id_ = 0;
+    bool awaits_room_ = false;
   };
 
   Uplink(const std::string& endpoints, const Dial& dial, Time now,
@@ -61,6 +68,8 @@ class Uplink final : client::Dialer::Listener {
 
   // ---- While it is up, to a broker.
   sync::Link& link() { return *dialer_->link; }
+  // Whether more requests would leave room for inputs, and keep nobody else from a turn.
+  bool HasRoom() const { return awaiting_room_.empty() && NotesAreFew(); }
   uint32_t Open(User& user);
   template <class T>
   void Post(T note) {
@@ -87,6 +96,8 @@ class Uplink final : client::Dialer::Listener {
   void OnNote(const fb::Note& note) override;
   void OnAck(uint32_t channel, const sync::Feed& feed) override;
 
+  bool NotesAreFew() const;
+  void GiveTurns();
   void Connect(Time now);
   void Fail(Time now);
   std::string Name() const;
@@ -113,6 +124,7 @@ class Uplink final : client::Dialer::Listener {
   bool disconnected_ = false;
 
   std::map<uint64_t, User*> users_;
+  std::deque<uint64_t> awaiting_room_;
   uint64_t last_user_ = 0;
   std::map<uint32_t, User*> channels_;
   uint32_t last_channel_ = 0;

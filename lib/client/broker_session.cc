@@ -72,6 +72,8 @@ class BrokerSession final : public Session, Dialer::Listener {
 
   uint64_t payload_acked() const override { return link_ ? link_->payload_acked() : 0; }
 
+  size_t most_pending_writes() const override { return dialer_.most_pending_writes; }
+
   void SendVerdict(fb::VerdictT& verdict) override { Post(std::move(verdict)); }
 
   void SendCredential(Subscription& subscription) override {
@@ -272,6 +274,8 @@ class BrokerSession final : public Session, Dialer::Listener {
     UpdatePauses();
     return true;
   }
+
+  size_t CountChannels() const override { return channels_.size(); }
 
   void OnWelcome() override {
     token.OnWelcome(dialer_.token_life_us, now_);

@@ -31,6 +31,7 @@ void Dialer::Restart(wire::Time now) {
   silent_at_ = now + timeout_;
   move_on_at_ = wire::kNever;
   if (!link) return;
+  former_session_ = link->session();
   link.reset();
   replicas_.acks.clear();
   replicas_.requests.clear();
@@ -95,6 +96,7 @@ void Dialer::OnAnswer(const fb::Envelope& envelope, wire::Time now) {
       std::chrono::microseconds(std::clamp<uint64_t>(greeting.heartbeat_us(), 1000, INT32_MAX));
   link.emplace(envelope.session(), std::min(heartbeat(), asked), network_, "", replicas_, now);
   token_life_us = greeting.token_life_us();
+  most_pending_writes = greeting.pending_writes();
   listener_.OnWelcome();
 }
 
@@ -127,6 +129,8 @@ void Dialer::SayHello(wire::Time now) {
   hello.version = wire::kVersion;
   hello.greeting = std::make_unique<fb::GreetingT>();
   hello.greeting->nonce = nonce_;
+  hello.greeting->former_session = former_session_;
+  hello.greeting->channels = static_cast<uint32_t>(listener_.CountChannels());
   hello.greeting->token = *std::move(token);
   hello.greeting->heartbeat_us = std::chrono::ceil<std::chrono::microseconds>(heartbeat()).count();
   network_.Send({.envelope = wire::EnvelopeWriter().Write(hello)});

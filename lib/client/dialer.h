@@ -24,6 +24,8 @@ class Dialer {
     virtual std::optional<std::string> TokenForHello(wire::Time) { return ""; }
     // Returns whether another token is worth a try. If not, OnRefused follows.
     virtual bool OnTokenRefused(const absl::Status& /*cause*/, wire::Time) { return false; }
+    // How many channels it will open in its next session.
+    virtual size_t CountChannels() const { return 0; }
   };
 
   // It ends a session that is silent for `timeout`. How long connecting may take is up to
@@ -43,7 +45,8 @@ class Dialer {
   bool awaits_token() const { return awaits_token_; }
 
   std::optional<sync::Link> link;
-  uint64_t token_life_us = 0;  // As the last Welcome said.
+  uint64_t token_life_us = 0;        // As the last Welcome said.
+  uint32_t most_pending_writes = 0;  // Likewise.
 
  private:
   Duration heartbeat() const { return timeout_ / sync::kBeatsPerTimeout; }
@@ -58,6 +61,7 @@ class Dialer {
   sync::ReplicaSet& replicas_;
   Listener& listener_;
   uint64_t nonce_ = 0;
+  uint64_t former_session_ = 0;
   size_t found_full_ = 0;  // Brokers with no room, since the last session.
   wire::Time silent_at_;   // While there is no link.
   wire::Time move_on_at_ = wire::kNever;

@@ -277,8 +277,10 @@ Time Membership::SendDue(Time now, int64_t elapsed) {
   // A write that went into a session which a new user's token ends would be the former user's.
   if (session.token.replacing()) return wire::kNever;
   notes_.clear();
-  const Time again =
-      sender_.Work(record_, {now, elapsed, session.replicas.link_stats.round_trip}, notes_);
+  const Time again = sender_.Work(
+      record_,
+      {now, elapsed, session.replicas.link_stats.round_trip, session.most_pending_writes()},
+      notes_);
   // The next process must know all that the authority may have been told.
   if (journal != nullptr && !notes_.empty() && !journal->Save(/*sync=*/true).ok()) {
     sender_.Rewind();

@@ -144,6 +144,8 @@ class Session {
   virtual void SendInputs(Subscription&, fb::InputsT&) {}
   // The bytes of frames and notes that the broker has read in this session.
   virtual uint64_t payload_acked() const { return 0; }
+  // The broker's limit on one mirror's unconfirmed writes. 0 is none.
+  virtual size_t most_pending_writes() const { return 0; }
   virtual void SendVerdict(fb::VerdictT&) {}
   // Its credential has been replaced.
   virtual void SendCredential(Subscription&) {}

@@ -227,6 +227,7 @@ absl::Status ReadContents(const Frame& frame, const Store& store, Contents& cont
   contents.values.clear();
   contents.ranges.clear();
   contents.expanded.clear();
+  MB_RETURN_IF_ERROR(CheckCommitBytes(frame, in.range_digests() != nullptr, contents, limits));
   Budget budget{limits, frame.body.size()};
   for (uint32_t i = 0; in.groups() != nullptr && i < in.groups()->size(); ++i) {
     MB_RETURN_IF_ERROR(CheckGroup(*in.groups()->Get(i), store, budget, contents));
@@ -242,7 +243,7 @@ absl::Status ReadContents(const Frame& frame, const Store& store, Contents& cont
     contents.ranges.push_back({range.collection(), range.first(), range.end()});
   }
   MB_RETURN_IF_ERROR(CheckRangeDigests(in, store));
-  return CheckGrowth(contents, store, limits);
+  return CheckGrowth(frame, contents, store, limits);
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 // Clients write while homes and databases fail.
 #include <algorithm>
+#include <csignal>
 #include <deque>
+#include <functional>
 #include <numeric>
 
 #include "tests/cluster/fixture.h"
@@ -94,6 +96,7 @@ class ClusterFailures : public ClusterTest {
   bool Await(Condition condition) {
     const auto step = [this] {
       for (Clicker& clicker : clickers_) clicker.Step(issuing_);
+      if (also_step_) also_step_();
       if (app_) app_->Poll(std::chrono::milliseconds(2));
       if (authority_) {
         EXPECT_TRUE(authority_->status().ok()) << authority_->status();
@@ -158,6 +161,7 @@ class ClusterFailures : public ClusterTest {
   std::deque<Clicker> clickers_;
   std::optional<Bus> app_;
   std::optional<Publisher> authority_;
+  std::function<void()> also_step_;
   bool issuing_ = true;
 };
 
@@ -192,6 +196,66 @@ TEST_F(ClusterFailures, NoIncrementIsLostOrRepeatedWhileHomesAndDatabasesFail) {
   standby_->Promote();
   database_ = &*standby_;
   ASSERT_TRUE(AllGoOn()) << "after the promotion";
+  ExpectEachCountedOnce();
+}
+
+TEST_F(ClusterFailures, NoClientFailsWhileTheBrokersAreUpgradedOneByOne) {
+  // This thread polls no client while it starts a broker, however long that takes.
+  const Args flags = {"--client-timeout", "600"};
+  StartMembers(flags);
+  StartCounting();
+  constexpr char kTicks[] = "ticks";  // It is not stored, so only its publisher has its state.
+  Publisher ticker = app_->Publish<Counter>(kTicks, {.if_taken = IfTaken::kStandby}).value();
+  ASSERT_TRUE(Await([&] { return ticker.state() == PublisherState::kLive; }));
+  ASSERT_TRUE(AllGoOn());
+
+  std::deque<Bus> buses;
+  std::deque<Publisher> standbys;
+  std::deque<Mirror> mirrors;
+  for (size_t first = 0; first < kBrokers; ++first) {
+    Bus& bus = buses.emplace_back(Bus::ViaBroker(EndpointsFrom(first)).value());
+    mirrors.push_back(bus.Subscribe<Counter>(kTicks).value());
+    for (const char* topic : {kTicks, kCounterTopic}) {
+      const PublishOptions options{.if_taken = IfTaken::kStandby, .take_over = true};
+      standbys.push_back(bus.Publish<Counter>(topic, options).value());
+      standbys.back().OnLoaded([topic] { ADD_FAILURE() << "a standby got " << topic; });
+    }
+  }
+  int64_t ticks = 0;
+  also_step_ = [&] {
+    EXPECT_TRUE(ticker.Collection<Counter>().Put({.name = "n", .value = ++ticks}).ok());
+    EXPECT_EQ(ticker.Commit(), absl::OkStatus());
+    for (Bus& bus : buses) bus.Poll();
+  };
+  const auto all_are_served = [&] {
+    const int64_t goal = ticks + 1;
+    const auto shows = [goal](Mirror& mirror) {
+      const auto counter = mirror.Collection<Counter>().Find("n");
+      return counter && counter->value() >= goal;
+    };
+    const auto stands_by = [](const Publisher& standby) {
+      EXPECT_EQ(standby.status(), absl::OkStatus());
+      return standby.state() == PublisherState::kStandby;
+    };
+    return AllGoOn() && Await([&] {
+             return std::ranges::all_of(mirrors, shows) && std::ranges::all_of(standbys, stands_by);
+           });
+  };
+  ASSERT_TRUE(all_are_served());
+
+  // The second round stops the homes that the first one chose.
+  for (size_t turn = 0; turn < 2 * kBrokers; ++turn) {
+    SCOPED_TRACE(turn);
+    const size_t member = turn % kBrokers;
+    seats_.at(member).process->Signal(SIGTERM);
+    ASSERT_TRUE(AllGoOn());
+    ASSERT_EQ(seats_.at(member).process->Wait(), 0);
+    ASSERT_TRUE(all_are_served());
+    StartMember(member, flags);
+    ASSERT_TRUE(all_are_served());
+  }
+  also_step_ = nullptr;
+  ASSERT_TRUE(Await([&] { return ticker.unacked_commits() == 0; }));
   ExpectEachCountedOnce();
 }
 

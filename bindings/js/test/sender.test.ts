@@ -15,6 +15,7 @@ function start(handlesLostInputs = false) {
     post: (_: unknown, note: InputsT) => notes.push(note),
     hasTaken: () => true,
     roundTrip: 10,
+    mostPendingWrites: Infinity,
   };
   const log = new Log({
     handlesLostInputs,
@@ -62,6 +63,15 @@ await test("silence brings probes at growing intervals, and only a gap brings th
   assert.deepEqual(brief(work(24_000)), ["round 2: 1 from 2"]);
   see({ taken: 1n, gap: 1 });
   assert.deepEqual(work(24_000), []);
+});
+
+await test("writes that gathered while the mirror was not served go within the broker's limit", () => {
+  const { link, see, add, work } = start();
+  link.mostPendingWrites = 2;
+  for (let i = 0; i < 3; i++) add();
+  assert.deepEqual(brief(work(0)), ["round 1: 2 from 1"]);
+  see({ taken: 2n });
+  assert.deepEqual(brief(work(0)), ["round 1: 1 from 3"]);
 });
 
 await test("nothing is sent, and no outcome is acked, before the store knows of it", () => {

@@ -22,6 +22,7 @@ void WriteSender::OnServing() {
 
 void WriteSender::Rewind() {
   ++round_;
+  has_backlog_ = true;
   flights_.clear();
   latest_in_flight_.clear();
   awaits_clock_ = false;
@@ -111,6 +112,7 @@ bool WriteSender::AddWrites(const Moment& moment, std::vector<fb::InputsT>& note
     const Write& write = log_.pending()[flights_.size()];
     const uint64_t last_entry = next_entry() + write.entries - 1;
     if (last_entry - log_.position().taken > kLogWindow) break;
+    if (has_backlog_ && moment.most_pending != 0 && flights_.size() >= moment.most_pending) break;
     if (!log_.sent(write) && WaitsForNewer(flights_.size())) break;
     if (write.deadline() != nullptr) {
       if (!clock_.Known(moment.now)) return true;
@@ -121,6 +123,7 @@ bool WriteSender::AddWrites(const Moment& moment, std::vector<fb::InputsT>& note
     flights_.push_back({write.number, last_entry, write.terms});
     if (!write.latest().empty()) ++latest_in_flight_[write.terms->latest];
   }
+  has_backlog_ &= flights_.size() < log_.pending().size();
   return false;
 }
 

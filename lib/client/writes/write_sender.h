@@ -33,6 +33,7 @@ class WriteSender {
     wire::Time now;
     int64_t elapsed = 0;  // The same, on the clock of the writes' deadlines.
     Duration round_trip{};
+    size_t most_pending = 0;  // The broker's limit on unconfirmed writes. 0 is none.
   };
 
   explicit WriteSender(InputLog& log) : log_(log) {}
@@ -68,6 +69,8 @@ class WriteSender {
   uint32_t round_ = 1;
   std::deque<Flight> flights_;  // The log's first writes: those sent in this round.
   std::map<std::string, size_t, std::less<>> latest_in_flight_;
+  // Writes that gathered while none could go are sent within the broker's limit.
+  bool has_backlog_ = true;
   bool awaits_clock_ = false;
   wire::Time clock_asked_at_;
   std::optional<wire::Time> waiting_since_;  // For a probe.

@@ -80,6 +80,7 @@ export class Connection {
       this.wake();
     });
     this.#dialer = new Dialer(urls, this.#tokens, timeout, {
+      countChannels: () => this.#channels.size,
       began: (session, now) => {
         this.#begin(session, now);
       },
@@ -168,6 +169,7 @@ export class Connection {
         session: id,
         heartbeat: Math.max(1, Number(welcome.heartbeatUs) / 1000),
         greetingTime: roundTrip,
+        mostPendingWrites: welcome.pendingWrites || Infinity,
         stats: this.stats,
         send: (envelope) => socket.send(envelope),
         hasBacklog: (channel) => this.#inboxes.has(channel),

@@ -26,6 +26,8 @@ export interface Session {
 }
 
 export interface DialerEvents {
+  /** How many channels the next session will open. */
+  countChannels(): number;
   began(session: Session, now: number): void;
   received(message: Message, now: number): void;
   ended(now: number): void;
@@ -69,6 +71,7 @@ export class Dialer {
   readonly #stagger: number;
   #attempts: Attempt[] = [];
   #current: { attempt: Attempt; session: bigint } | undefined;
+  #formerSession = 0n;
   #turn = 0;
   #startAt = 0;
 
@@ -198,6 +201,8 @@ export class Dialer {
       const heartbeat = BigInt(Math.ceil((this.timeout * 1000) / 6));
       hello.greeting = new GreetingT(GreetingKind.Hello, attempt.nonce, heartbeat);
       hello.greeting.token = greeting.token || null;
+      hello.greeting.formerSession = this.#formerSession;
+      hello.greeting.channels = this.events.countChannels();
       attempt.socket.send(hello);
       greeting.next = now + Math.max(helloInterval, now - greeting.first);
     }
@@ -214,6 +219,7 @@ export class Dialer {
       this.#attempts = this.#attempts.filter((other) => other !== attempt);
       this.#stopTrying();
       this.#current = { attempt, session };
+      this.#formerSession = session;
       this.#turn = this.#endpoints.indexOf(attempt.endpoint) + 1;
       attempt.endpoint.failures = 0;
       this.tokens.clearRefusals();

@@ -19,6 +19,8 @@ export interface LinkSetting {
   readonly heartbeat: number;
   /** Stands in for the round trip until that has been measured. */
   readonly greetingTime: number;
+  /** The broker's limit on one mirror's unconfirmed writes. */
+  readonly mostPendingWrites: number;
   readonly stats: LinkStats;
   /** Returns the size of the message. */
   send(envelope: EnvelopeT): number;
@@ -59,6 +61,10 @@ export class Link {
 
   get roundTrip(): number {
     return this.#window.roundTrip || this.setting.greetingTime;
+  }
+
+  get mostPendingWrites(): number {
+    return this.setting.mostPendingWrites;
   }
 
   /** Why the session cannot go on. */

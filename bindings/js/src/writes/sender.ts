@@ -48,6 +48,8 @@ export class Sender {
   entriesDelivered = 0;
   readonly #clock = new AuthorityClock();
   #round = 1;
+  /** Writes that gathered while none could go are sent within the broker's limit. */
+  #hasBacklog = true;
   /** The writes sent in this round, in order, each with the number of its last entry. */
   readonly #inFlight = new Map<Write, bigint>();
   /** By `latest` key, how many of those have it. */
@@ -116,7 +118,8 @@ export class Sender {
     let next = ((lastInFlight && this.#inFlight.get(lastInFlight)) || taken) + 1n;
     const { entries, needsClock } = held
       ? { entries: [], needsClock: false }
-      : this.#takeSendable(next, now);
+      : this.#takeSendable(next, this.#hasBacklog ? link.mostPendingWrites : Infinity, now);
+    this.#hasBacklog &&= this.#inFlight.size < this.log.writes.length;
     while (entries.length > 0) {
       let size = 0;
       const over = entries.findIndex(({ packed }) => (size += packed.length) > maxNoteBytes);
@@ -152,6 +155,7 @@ export class Sender {
 
   #rewind(): void {
     this.#round++;
+    this.#hasBacklog = true;
     this.#inFlight.clear();
     this.#latestInFlight.clear();
     this.#cancelsDue.clear();
@@ -172,13 +176,17 @@ export class Sender {
   }
 
   /** Marks as sent all that may go, and gives the entries of those for which that is stored. */
-  #takeSendable(next: bigint, now: Instant): { entries: Entry[]; needsClock: boolean } {
+  #takeSendable(
+    next: bigint,
+    most: number,
+    now: Instant,
+  ): { entries: Entry[]; needsClock: boolean } {
     const { writes, position } = this.log;
     const entries: Entry[] = [];
     /** Marked, but waiting for the store. */
     const marked: Write[] = [];
     let last = next - 1n;
-    for (let i = this.#inFlight.size; i < writes.length; i++) {
+    for (let i = this.#inFlight.size; i < Math.min(writes.length, most); i++) {
       const write = writes[i];
       last += BigInt(entriesOf(write));
       if (last - position.taken > maxEntriesInFlight) break;

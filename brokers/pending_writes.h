@@ -1,0 +1,45 @@
+// Counts a client's unconfirmed writes, of which a large one has several entries.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "lib/client/writes/log_format.h"
+#include "lib/wire/entry.h"
+
+namespace mirrorbus::broker {
+
+class PendingWrites {
+ public:
+  // Up to the last of `inputs`. `taken` is the last entry of that log that is confirmed, if known.
+  uint64_t CountWith(const fb::Inputs& inputs, std::optional<uint64_t> taken) {
+    const uint64_t first = std::min<uint64_t>(inputs.first(), INT64_MAX);
+    const uint64_t oldest = taken && *taken < first ? *taken + 1 : first;
+    if (std::exchange(log_, inputs.log()) != inputs.log()) parts_.clear();
+    if (taken) parts_.erase(parts_.begin(), parts_.upper_bound(*taken));
+    uint64_t earlier = first - oldest;
+    earlier -=
+        std::ranges::count_if(parts_, [&](uint64_t at) { return at >= oldest && at < first; });
+
+    uint64_t here = 0;
+    uint64_t number = first;
+    wire::Entry entry;
+    for (wire::Bytes rest = wire::EntriesOf(inputs); entry.Read(rest); ++number) {
+      if (!entry.mutation || entry.name != client::kMoreArguments) {
+        ++here;
+      } else if (parts_.size() < wire::kLogWindow) {
+        parts_.insert(number);
+      }
+    }
+    return number == first ? 0 : earlier + here;
+  }
+
+ private:
+  uint64_t log_ = 0;
+  std::set<uint64_t> parts_;  // The entries that only carry part of a later one's arguments.
+};
+
+}  // namespace mirrorbus::broker
