@@ -10,9 +10,10 @@ void History::Reset(const Head& head) {
   oldest_ = {head.commit, head.digest};
 }
 
-void History::Append(ChangeSet& changes, const Head& head) {
-  records_.push_back(
-      {{head.commit, head.digest}, std::exchange(changes, std::move(spare_)), ++last_serial_});
+void History::Append(ChangeSet& changes, const Head& head, size_t work) {
+  records_.push_back({{head.commit, head.digest, newest().work + work},
+                      std::exchange(changes, std::move(spare_)),
+                      ++last_serial_});
   bytes_ += Size(records_.back());
   changes.Clear();
 }
@@ -40,6 +41,17 @@ std::optional<uint64_t> History::DigestAt(uint64_t commit) const {
   const auto after = FirstAfter(commit);
   const Point& point = after == records_.begin() ? oldest_ : std::prev(after)->end;
   return point.commit == commit ? std::optional(point.digest) : std::nullopt;
+}
+
+size_t History::WorkAfter(uint64_t base) const {
+  const auto after = FirstAfter(base);
+  return newest().work - (after == records_.begin() ? oldest_ : std::prev(after)->end).work;
+}
+
+void History::Condense(ChangeSet merged) {
+  Record record{newest(), std::move(merged), ++last_serial_};
+  records_.clear();
+  bytes_ = Size(records_.emplace_back(std::move(record)));
 }
 
 void History::DropOldest() {

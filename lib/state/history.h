@@ -22,8 +22,9 @@ class History {
 
   // Forgets everything: deltas can start from this commit on.
   void Reset(const Head& head);
-  // Takes the stamps that led to `head`, and leaves `changes` empty, with memory to reuse.
-  void Append(ChangeSet& changes, const Head& head);
+  // Takes the stamps that led to `head`, and leaves `changes` empty, with memory to reuse. `work`
+  // is the caller's measure of their size.
+  void Append(ChangeSet& changes, const Head& head, size_t work = 0);
 
   uint64_t oldest_base() const { return oldest_.commit; }
   size_t bytes() const { return bytes_; }
@@ -33,17 +34,22 @@ class History {
   std::vector<Stamps> RecordsAfter(uint64_t base) const;
   const ChangeSet& last() const { return records_.back().changes; }
   std::optional<uint64_t> DigestAt(uint64_t commit) const;
+  size_t WorkAfter(uint64_t base) const;
+  size_t records() const { return records_.size(); }
 
   // Drops what no delta from `base` onwards needs.
   void TrimTo(uint64_t base);
   // Drops the oldest records, but never the last, to fit in `limit`. Those after `keep_from` are
   // merged instead, while that makes enough room. Returns whether it dropped any.
   bool Fit(size_t limit, uint64_t keep_from, const Store& store);
+  // Replaces all the records, of which there are some, with their union.
+  void Condense(ChangeSet merged);
 
  private:
   struct Point {
     uint64_t commit = 0;
     uint64_t digest = 0;
+    size_t work = 0;  // Of all the commits so far.
   };
   struct Record {
     Point end;
@@ -52,6 +58,7 @@ class History {
   };
   static size_t Size(const Record& record) { return sizeof record + record.changes.MemoryBytes(); }
   std::deque<Record>::const_iterator FirstAfter(uint64_t commit) const;
+  const Point& newest() const { return records_.empty() ? oldest_ : records_.back().end; }
   void DropOldest();
   void MergeAllButLast(const Store& store);
 

@@ -33,12 +33,12 @@ Store::Store(Origin origin) : origin_(std::move(origin)) {
   while (origin_.id_offsets.size() < origin_.types.size())
     origin_.id_offsets.push_back(UnusedIdOffset(origin_.id_offsets));
   for (const schema::TypePtr& type : origin_.types) {
-    tables_.push_back(std::make_unique<Table>(type, tables_.size()));
+    tables_.push_back(std::make_shared<Table>(type, tables_.size()));
   }
 }
 
 Table* Store::Find(std::string_view type_name) const {
-  for (const auto& table : tables_) {
+  for (const auto& table : tables()) {
     if (table->type()->name == type_name) return table.get();
   }
   return nullptr;
@@ -52,30 +52,54 @@ uint32_t Store::IdOffsetOf(std::string_view type_name) const {
 }
 
 size_t Store::entities() const {
+  if (loan_) return loan_->entities;
   size_t sum = 0;
-  for (const auto& table : tables_) sum += table->size();
+  for (const auto& table : tables()) sum += table->size();
   return sum;
+}
+
+size_t Store::MemoryBytes() const {
+  if (loan_) return loan_->bytes;
+  size_t sum = 0;
+  for (const auto& table : tables_) sum += table->MemoryBytes();
+  return sum;
+}
+
+std::unique_ptr<Store> Store::Lend(std::function<void()> wait) {
+  auto borrower = std::make_unique<Store>(Origin());
+  borrower->origin_ = origin_;
+  borrower->tables_ = tables_;
+  borrower->head = head;
+  borrower->view = view;
+  loan_ = std::make_unique<Loan>(Loan{std::move(wait), entities(), MemoryBytes()});
+  return borrower;
+}
+
+void Store::TakeBack(Store& borrower) {
+  view = std::move(borrower.view);
+  borrower.tables_.clear();
+  loan_.reset();
 }
 
 uint64_t Store::Digest() const {
   uint64_t sum = 0;
-  for (const auto& table : tables_) sum += table->digest();
+  for (const auto& table : tables()) sum += table->digest();
   return sum;
 }
 
 void Store::SetJournaling(bool on) {
-  for (const auto& table : tables_) table->set_journaling(on);
+  for (const auto& table : tables()) table->set_journaling(on);
 }
 
 void Store::ClearJournals() {
-  for (const auto& table : tables_) table->ClearJournal();
+  for (const auto& table : tables()) table->ClearJournal();
 }
 
 size_t Store::Scrub(size_t budget) {
   constexpr int kScrubAhead = 12;
   size_t bytes = 0;
   for (; scrub_collection_ < tables_.size(); ++scrub_collection_, scrub_slot_ = 0) {
-    Table& table = *tables_[scrub_collection_];
+    Table& table = *tables()[scrub_collection_];
     // The rows of a view lie far apart, where the processor would not look for the next.
     uint32_t ahead = scrub_slot_;
     const auto fetch = [&] {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -53,10 +54,11 @@ class Store {
 
   const Origin& origin() const { return origin_; }
   uint32_t collections() const { return tables_.size(); }
-  Table& table(size_t collection) const { return *tables_[collection]; }
+  Table& table(size_t collection) const { return *tables()[collection]; }
   Table* Find(std::string_view type_name) const;
   uint32_t IdOffsetOf(std::string_view type_name) const;  // 0 if it has no such type.
   size_t entities() const;
+  size_t MemoryBytes() const;
   // Of what it holds; head.digest is what it should be.
   uint64_t Digest() const;
 
@@ -68,13 +70,33 @@ class Store {
   size_t Scrub(size_t budget);
   void ScrubAll();
 
+  // Gives a store that shares this one's tables, for another thread to change. Until TakeBack,
+  // entities() and MemoryBytes() stay as they are, and any other use of the tables first calls
+  // `wait`, which returns once that thread is done.
+  std::unique_ptr<Store> Lend(std::function<void()> wait);
+  void TakeBack(Store& borrower);
+  bool lent() const { return loan_ != nullptr; }
+
   Head head;
   Freshness freshness;
   std::optional<CellSet> view;  // Of a mirror that has one.
 
  private:
+  using Tables = std::vector<std::shared_ptr<Table>>;
+  struct Loan {
+    std::function<void()> wait;
+    size_t entities = 0;
+    size_t bytes = 0;
+  };
+  const Tables& tables() const {
+    if (loan_) [[unlikely]]
+      loan_->wait();
+    return tables_;
+  }
+
   Origin origin_;
-  std::vector<std::unique_ptr<Table>> tables_;
+  Tables tables_;
+  std::unique_ptr<Loan> loan_;
   uint32_t scrub_collection_ = 0;
   uint32_t scrub_slot_ = 0;
 };

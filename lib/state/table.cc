@@ -50,11 +50,10 @@ std::optional<uint32_t> ColumnWithId(const schema::EntityType& type, uint16_t id
 }
 
 // Holds slots, found by the keys in their rows. Two slots may share a key, as they can in a mirror
-// that is past a gap.
+// that is past a gap. A large index is many hash tables, so that no insertion rehashes all its
+// keys.
 class Table::KeyIndex {
  public:
-  explicit KeyIndex(const Table* table) : slots(0, Hasher{table}, Equal{table}) {}
-
   static Bytes KeyAt(const Table* table, uint32_t slot) {
     return table->Read(table->Address(slot), *table->type_->key).value_or(Bytes());
   }
@@ -81,7 +80,44 @@ class Table::KeyIndex {
     bool operator()(Bytes key, uint32_t slot) const { return (*this)(slot, key); }
     const Table* table;
   };
-  absl::flat_hash_set<uint32_t, Hasher, Equal> slots;
+  using Shard = absl::flat_hash_set<uint32_t, Hasher, Equal>;
+
+  explicit KeyIndex(const Table* table)
+      : table_(table), shards_(1, Shard(0, Hasher{table}, Equal{table})) {}
+
+  Hashed EntryOf(const uint8_t* row) const {
+    return {SlotOf(row), Hash(table_->Read(row, *table_->type_->key).value_or(Bytes()))};
+  }
+  // The hash's top bits choose, since each table goes by its low ones.
+  Shard& ShardOf(size_t hash) { return shards_[hash >> (8 * sizeof hash - 8) & mask_]; }
+  void Insert(Hashed entry) {
+    ShardOf(entry.hash).lazy_emplace(entry, [entry](const auto& construct) {
+      construct(entry.slot);
+    });
+  }
+  void SplitIfLarge(size_t keys) {
+    if (mask_ != 0 || keys < kKeysToSplit) return;
+    const Shard whole = std::move(shards_.front());
+    shards_.assign(kShards, Shard(0, Hasher{table_}, Equal{table_}));
+    mask_ = kShards - 1;
+    Reserve(keys);
+    for (const uint32_t slot : whole) Insert({slot, Hasher{table_}(slot)});
+  }
+  void Reserve(size_t keys) {
+    for (Shard& shard : shards_) shard.reserve(keys / shards_.size());
+  }
+  // The shards are about equal.
+  size_t bytes() const {
+    return shards_.size() * shards_.front().capacity() * (sizeof(uint32_t) + 1);
+  }
+
+ private:
+  static constexpr size_t kShards = 256;
+  static constexpr size_t kKeysToSplit = 57'344;  // A table of 65,535 would grow here.
+
+  const Table* table_;
+  std::vector<Shard> shards_;
+  size_t mask_ = 0;
 };
 
 Table::Table(schema::TypePtr type, uint32_t collection)
@@ -112,8 +148,7 @@ Table::Table(schema::TypePtr type, uint32_t collection)
 Table::~Table() = default;
 
 size_t Table::MemoryBytes() const {
-  return arena_.used() + DirectoryBytes(slots()) + blobs_.bytes() +
-         (keys_ ? keys_->slots.capacity() * (sizeof(uint32_t) + 1) : 0);
+  return arena_.used() + DirectoryBytes(slots()) + blobs_.bytes() + (keys_ ? keys_->bytes() : 0);
 }
 
 uint64_t Table::RangeDigest(uint32_t first, uint32_t span) const {
@@ -128,8 +163,10 @@ uint64_t Table::RangeDigest(uint32_t first, uint32_t span) const {
 
 uint8_t* Table::FindKey(Bytes key) const {
   if (!keys_) return nullptr;
-  const auto found = keys_->slots.find(key);
-  return found == keys_->slots.end() ? nullptr : Address(*found);
+  const size_t hash = Hash(key);
+  const KeyIndex::Shard& shard = keys_->ShardOf(hash);
+  const auto found = shard.find(key, hash);
+  return found == shard.end() ? nullptr : Address(*found);
 }
 
 uint32_t Table::NextSlot(uint32_t slot) const {
@@ -144,7 +181,9 @@ uint32_t Table::NextSlot(uint32_t slot) const {
 uint8_t* Table::From(uint32_t slot) const { return Address(NextSlot(slot)); }
 
 void Table::Reserve(size_t entities) {
-  if (keys_) keys_->slots.reserve(entities);
+  if (!keys_) return;
+  keys_->SplitIfLarge(entities);
+  keys_->Reserve(entities);
 }
 
 void Table::SetLive(uint32_t slot, bool live) {
@@ -181,23 +220,28 @@ void Table::WriteDefaults(uint8_t* row) {
 }
 
 void Table::Index(const uint8_t* row) {
-  if (keys_) keys_->slots.insert(SlotOf(row));
+  if (!keys_) return;
+  keys_->SplitIfLarge(size_);
+  keys_->Insert(keys_->EntryOf(row));
 }
 
 void Table::Index(std::span<uint8_t* const> rows) {
   if (!keys_) return;
+  keys_->SplitIfLarge(size_);
   std::array<KeyIndex::Hashed, kRehashBatch> entries;
   for (size_t i = 0; i < rows.size(); ++i) {
-    entries[i] = {SlotOf(rows[i]), Hash(Read(rows[i], *type_->key).value_or(Bytes()))};
-    keys_->slots.prefetch(entries[i]);
+    entries[i] = keys_->EntryOf(rows[i]);
+    keys_->ShardOf(entries[i].hash).prefetch(entries[i]);
   }
-  for (const KeyIndex::Hashed entry : std::span(entries).first(rows.size()))
-    keys_->slots.lazy_emplace(entry, [entry](const auto& construct) { construct(entry.slot); });
+  for (const KeyIndex::Hashed entry : std::span(entries).first(rows.size())) keys_->Insert(entry);
 }
 
 void Table::Erase(uint8_t* row) {
   Touch(row);
-  if (keys_) keys_->slots.erase(SlotOf(row));
+  if (keys_) {
+    const KeyIndex::Hashed entry = keys_->EntryOf(row);
+    keys_->ShardOf(entry.hash).erase(entry);
+  }
   for (const uint32_t column : blob_columns_) ReleaseBlob(row, columns_[column]);
   Save<Cell>(row + detail::kRowCell, 0);
   std::memset(row + detail::kRowGeneration, 0, stride_ - detail::kRowGeneration);

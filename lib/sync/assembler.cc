@@ -13,6 +13,9 @@ void Assembler::Partial::Take(uint32_t offset, const wire::Body& piece) {
       ahead_bytes += piece.size();
     }
   } else if (const size_t known = bytes.size() - offset; known < piece.size()) {
+    // Doubling would copy half of a large frame in one step. Reserved pages cost nothing until
+    // used.
+    if (bytes.size() + piece.size() >= total / 32) bytes.reserve(total);
     bytes.insert(bytes.end(), piece.bytes.begin() + known, piece.bytes.end());
   }
 }

@@ -83,11 +83,13 @@ bool Feed::window_open() const {
 }
 
 bool Feed::CanPush() const {
-  return pushing() && sent_.commit < source_.head().commit && window_open();
+  return pushing() && sent_.commit < source_.head().commit && window_open() && !source_.Paused();
 }
 
 // A new request cuts short whatever is going out. Requests wait for the source's first commit.
-bool Feed::CanReply() const { return (request_ || (rest_ && outgoing_.done())) && source_.ready(); }
+bool Feed::CanReply() const {
+  return (request_ || (rest_ && outgoing_.done())) && source_.ready() && !source_.Paused();
+}
 
 Time Feed::NextPush() const { return last_push_ + min_interval_; }
 
@@ -99,7 +101,8 @@ KeptFrames::Frame Feed::Describe(Supply::Reply reply, RequestKind kind, Time now
   const state::Head& head = source_.head();
   state::Freshness freshness = source_.store().freshness;
   freshness.as_of = std::min(freshness.as_of, now);
-  return {std::move(reply), kind, {head.epoch, head.commit, head.digest}, freshness};
+  const uint64_t hash = reply.hash;
+  return {std::move(reply), kind, {head.epoch, head.commit, head.digest}, freshness, hash};
 }
 
 void Feed::Start(KeptFrames::Frame frame, Piece whole, Time now) {
@@ -133,7 +136,8 @@ void Feed::Reply(Time now) {
     rest_.reset();
   }
   if (!answer || answer->frame.position.commit > source_.head().commit) {
-    std::optional<Supply::Reply> reply = source_.Answer(request, id_, now);
+    std::optional<Supply::Reply> reply = source_.TakePrepared();
+    if (!reply) reply = source_.Answer(request, id_, now);
     if (!reply) return;
     answer = {Describe(*std::move(reply), request.kind, now)};
     // The same frame may have come in part from another source.
@@ -168,18 +172,19 @@ void Feed::Reply(Time now) {
 }
 
 void Feed::HoldHistory(Time now) const {
-  if (current()) source_.Hold(id_, live_ ? base_ : stream_base_, now);
+  if (current() && !source_.busy()) source_.Hold(id_, live_ ? base_ : stream_base_, now);
 }
 
 std::optional<Piece> Feed::Next(const Turn& turn) {
   const Time now = turn.now;
   round_trip_ = std::max(turn.round_trip, quickest_ack_.value_or(Duration::zero()));
   on_their_way_since_ = now - 2 * round_trip_;
-  while (CanReply()) Reply(now);
-  if (outgoing_.done() && CanPush() && now >= NextPush()) {
+  while (CanReply() && source_.PrepareAnswer(request_ ? *request_ : *rest_, id_, now)) Reply(now);
+  if (outgoing_.done() && CanPush() && now >= NextPush() && source_.PreparePush(sent_.commit)) {
     counters_.conflated += source_.head().commit - sent_.commit - 1;
-    Start(Describe({source_.Push(sent_.commit), sent_.commit}, RequestKind::kDelta, now),
-          {.number = ++last_frame_}, now);
+    std::optional<Supply::Reply> push = source_.TakePrepared();
+    if (!push) push = {source_.Push(sent_.commit), sent_.commit};
+    Start(Describe(*std::move(push), RequestKind::kDelta, now), {.number = ++last_frame_}, now);
   }
   if (outgoing_.done()) return std::nullopt;
 

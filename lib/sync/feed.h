@@ -77,7 +77,7 @@ class Feed {
   };
   std::optional<Beat> NextBeat() const;
   // True if that gives it something to push.
-  bool Refresh() { return source_.Refresh(); }
+  bool Refresh() { return !source_.busy() && source_.Refresh(); }
   uint64_t last_frame() const { return last_frame_; }
   // The newest commit that the receiver is known to hold, or 0.
   uint64_t confirmed() const { return current() ? confirmed_ : 0; }

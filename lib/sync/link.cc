@@ -196,7 +196,7 @@ bool Link::SendPiece(Time now) {
   return true;
 }
 
-void Link::Flush(Time now) {
+void Link::Flush(Time now, size_t most_bytes) {
   last_flush_ = now;
   window_.Advance(now);
   if (now >= feeds_.next_timer()) {
@@ -219,7 +219,9 @@ void Link::Flush(Time now) {
   if (control_due_ || ack_due || !control_.requests.empty() || window_.NeedsProbe())
     SendControl(now);
   // Notes go first, since a frame may count on one, and then they and pieces take turns.
-  for (bool sent = true; sent && !broken_;) {
+  const uint64_t& bytes_sent = replicas_.link_stats.bytes_sent;
+  const uint64_t before = bytes_sent;
+  for (bool sent = true; sent && !broken_ && bytes_sent - before < most_bytes;) {
     sent = CanSendNotes();
     if (sent) SendControl(now);
     sent |= CanSendPiece() && SendPiece(now);

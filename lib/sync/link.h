@@ -69,7 +69,8 @@ class Link {
 
   void Receive(const fb::Envelope& envelope, const wire::Message& message, Time now,
                Handler& handler);
-  void Flush(Time now);
+  // Past `most_bytes` it leaves the rest for the next call, which is then due at once.
+  void Flush(Time now, size_t most_bytes = SIZE_MAX);
   Time Deadline() const { return Deadline(!replicas_.acks.empty()); }
   // For an owner that holds back the replicas' acks between calls of Flush.
   Time Deadline(bool has_acks) const;

@@ -9,6 +9,25 @@ namespace mirrorbus::sync {
 using wire::Frame;
 using wire::FrameKind;
 
+namespace {
+
+constexpr Duration kLaneRetry = std::chrono::milliseconds(2);
+
+}  // namespace
+
+Replica::~Replica() {
+  if (aside_) lane_->Cancel();
+  aside_.reset();
+  Discard(std::move(live_));
+  Discard(std::move(staged_));
+}
+
+void Replica::Discard(Copy copy) const {
+  if (!lane_ || !copy.store) return;
+  const size_t work = wire::WorkOf(*copy.store);
+  lane_->Discard(std::move(copy.store), work);
+}
+
 MirrorState Replica::state() const {
   if (refused_epoch_ != 0) return MirrorState::kFailed;
   if (!live_.store)
@@ -20,6 +39,7 @@ MirrorState Replica::state() const {
 
 void Replica::Follow(uint64_t epoch, uint64_t last_frame, Time now) {
   if (online_ && epoch == followed_) return;
+  Interrupt();
   online_ = true;
   if (epoch == followed_) CountFrames(last_frame);  // Direct frame numbers outlast a connection.
   last_frame_ = last_frame;
@@ -34,13 +54,23 @@ void Replica::Follow(uint64_t epoch, uint64_t last_frame, Time now) {
   waiting_.clear();
   waiting_bytes_ = 0;
   if (epoch != live_.epoch()) return StartBaseline(now);
-  staged_ = {};
+  Discard(std::exchange(staged_, {}));
   ranges_.clear();
   const bool damaged = live_.complete() && !live_.agrees;
   recovery_.Ask(damaged ? RequestKind::kCompare : RequestKind::kDelta, epoch, live_.chain, now);
 }
 
-void Replica::GoOffline() { online_ = false; }
+void Replica::GoOffline() {
+  Interrupt();
+  online_ = false;
+}
+
+void Replica::DropReplies() {
+  std::erase_if(inbox_, [this](const Piece& frame) {
+    if (frame.request != 0) inbox_bytes_ -= frame.total;
+    return frame.request != 0;
+  });
+}
 
 Position Replica::Reopen(bool asks_for_view) {
   const auto has_view = [](const Copy& copy) { return copy.store && copy.store->view; };
@@ -48,10 +78,13 @@ Position Replica::Reopen(bool asks_for_view) {
   inbox_.clear();
   inbox_bytes_ = 0;
   heartbeat_.reset();
-  return {live_.epoch(), live_.newest};
+  Interrupt();
+  const bool advancing = aside_ && aside_->store == live_.store.get();
+  return {live_.epoch(), std::max(live_.newest, advancing ? aside_->step.frame.head.commit : 0)};
 }
 
 void Replica::DropSteps() {
+  Interrupt();
   if (has_view_) recovery_.Cancel();
 }
 
@@ -115,17 +148,36 @@ void Replica::OnBeat(const Position& position, uint64_t last_frame, bool wants_a
 }
 
 Time Replica::Deadline() const {
+  if (lane_retry_) return *lane_retry_;
   if (!inbox_.empty() || heartbeat_ || recheck_ || baseline_requested_) return Time();
   return followed() != 0 ? recovery_.Deadline() : kNever;
 }
 
-Replica::Output Replica::Step(Time now, Duration round_trip) {
+size_t Replica::WorkOf(const Frame& frame, const Request* request) const {
+  const state::Store* store = (request != nullptr && staged_.store ? staged_ : live_).store.get();
+  const bool scans = wire::SetsView(frame) || frame.kind == FrameKind::kDigests ||
+                     (request != nullptr && request->kind == RequestKind::kCompare);
+  size_t work = wire::WorkOf(frame) + (scans && store != nullptr ? wire::WorkOf(*store) : 0);
+  if (request == nullptr || request->kind != RequestKind::kClose) return work;
+  for (const Frame& fetched : ranges_) work += fetched.work;
+  return work;
+}
+
+// With a lane it takes one heavy frame, or as many others as come to less.
+void Replica::TakeFrames(Time now) {
+  size_t work = 0;
   // Frames that arrive from within a callback wait for the next step.
   for (size_t count = inbox_.size(); count > 0 && !inbox_.empty(); --count) {
-    Piece arrival = std::move(inbox_.front());
+    if (lane_ && !lane_->open()) return;
+    absl::StatusOr<Frame> frame = wire::OpenFrame(inbox_.front().bytes);
+    if (lane_ && frame.ok()) {
+      frame->work = WorkOf(*frame, recovery_.Find(inbox_.front().request));
+      if (work != 0 && Heavy(work + frame->work)) return lane_->AskForTurn();
+      work += frame->work;
+    }
+    const Piece arrival = std::move(inbox_.front());
     inbox_.pop_front();
     inbox_bytes_ -= arrival.total;
-    absl::StatusOr<Frame> frame = wire::OpenFrame(std::move(arrival.bytes));
     if (frame.ok()) frame->freshness = arrival.freshness;
     if (!frame.ok()) {
       Refuse(frame.status());
@@ -142,26 +194,104 @@ Replica::Output Replica::Step(Time now, Duration round_trip) {
       ack_due_ |= !recovery_.active();  // Tells the source that we need no more answers.
     }
   }
-  if (const auto beat = std::exchange(heartbeat_, std::nullopt)) OnHeartbeat(*beat, now);
-  const bool following = followed_ != 0 && followed_ == live_.epoch();
-  if (std::exchange(recheck_, false) && following && !recovery_.active()) Diverge(now);
-  if (std::exchange(baseline_requested_, false) && following && !staged_.store) StartBaseline(now);
+}
 
+Replica::Output Replica::Step(Time now, Duration round_trip) {
+  if (!std::exchange(step_unended_, false)) TakeFrames(now);
   Output output;
-  if (auto request = followed() != 0 ? recovery_.Due(round_trip, now) : std::nullopt) {
-    request->held = assembler_.held();
-    output.requests.push_back(*std::move(request));
+  if (lane_ && (!lane_->open() || !inbox_.empty())) {
+    // A beat or a timer would take what has yet to be applied for lost.
+    lane_retry_ = now + (lane_->open() ? Duration::zero() : kLaneRetry);
+  } else {
+    lane_retry_.reset();
+    if (const auto beat = std::exchange(heartbeat_, std::nullopt)) OnHeartbeat(*beat, now);
+    const bool following = followed_ != 0 && followed_ == live_.epoch();
+    if (std::exchange(recheck_, false) && following && !recovery_.active()) Diverge(now);
+    if (std::exchange(baseline_requested_, false) && following && !staged_.store)
+      StartBaseline(now);
+    if (auto request = followed() != 0 ? recovery_.Due(round_trip, now) : std::nullopt) {
+      request->held = assembler_.held();
+      output.requests.push_back(*std::move(request));
+    }
   }
   if (std::exchange(ack_due_, false) && live_.agrees) {
     const state::Head& head = live_.store->head;
     output.ack = listener_.ToAck({head.epoch, head.commit, head.digest});
   }
-  listener_.OnStepped();
+  if (!aside_) listener_.OnStepped();
   return output;
 }
 
+// False if the frame is to be checked and applied here and now, or has been already.
+bool Replica::SetAside(const Frame& frame, const Request* request, Time now) {
+  if (aside_ || !Heavy(frame.work)) return false;
+  const bool staged = request != nullptr && staged_.store;
+  aside_ = std::make_unique<Aside>();
+  aside_->store = (staged ? staged_ : live_).store.get();
+  ApplyStep& step = aside_->step;
+  step.store = aside_->store->Lend([lane = lane_.get()] { lane->Wait(); });
+  step.frame = frame;
+  step.limits = limits_;
+  if (request != nullptr) aside_->request = *request;
+  if (request != nullptr && request->kind == RequestKind::kClose && !staged) step.ranges = ranges_;
+  step.compares = frame.kind == FrameKind::kDigests ||
+                  (request != nullptr && request->kind == RequestKind::kCompare && !staged);
+  lane_->Start(
+      this, [&step] { step.Run(); }, [this, now] { OnAsideDone(now); });
+  return true;
+}
+
+void Replica::Interrupt() {
+  if (aside_ && !aside_->done) aside_->interrupted = true;
+}
+
+void Replica::OnAsideDone(Time now) {
+  ApplyStep& step = aside_->step;
+  aside_->done = true;
+  const bool kept = aside_->store == live_.store.get() || aside_->store == staged_.store.get();
+  if (kept) aside_->store->TakeBack(*step.store);
+  contents_ = std::move(step.contents);
+  if (!aside_->interrupted) {
+    if (const std::optional<ApplyStep::Refusal>& late = step.late_refusal) {
+      Refuse(late->cause,
+             absl::IsResourceExhausted(late->cause) ? std::optional(late->passed) : std::nullopt);
+    }
+    if (aside_->request) {
+      OnReply(step.frame, *aside_->request, /*more=*/false, now);
+    } else {
+      OnLiveFrame(step.frame, now);
+    }
+  } else if (kept && !step.refusal) {
+    KeepInterrupted(now);
+  }
+  Discard({std::move(step.store)});
+  aside_.reset();
+  step_unended_ = true;
+}
+
+// The store has changed, though the recovery that the frame was part of may be over. What was asked
+// for since has an earlier base, which is harmless.
+void Replica::KeepInterrupted(Time now) {
+  const Frame& frame = aside_->step.frame;
+  if (aside_->store == staged_.store.get()) {
+    if (frame.kind == FrameKind::kDelta) staged_.newest = frame.head.commit;
+    return;
+  }
+  if (aside_->request && aside_->request->kind == RequestKind::kClose) {
+    live_.agrees = false;
+    live_.chain = aside_->request->base;
+  }
+  if (frame.kind == FrameKind::kDelta) {
+    Apply(frame, live_, now);
+  } else if (live_.agrees && live_.store->Digest() != live_.store->head.digest) {
+    live_.agrees = false;
+    listener_.OnDisturbed();
+  }
+  recheck_ |= !live_.agrees;
+}
+
 size_t Replica::Scrub(size_t budget, Time now) {
-  if (!live_.agrees) return 0;
+  if (!live_.agrees || (lane_ && lane_->busy())) return 0;
   const size_t bytes = live_.store->Scrub(budget);
   if (live_.store->Digest() != live_.store->head.digest) Diverge(now);
   return bytes;
@@ -174,7 +304,12 @@ void Replica::Refuse(absl::Status cause, std::optional<wire::Limit> passed) {
 }
 
 bool Replica::Check(const Frame& frame, const Copy& copy) {
-  absl::Status status = wire::CheckFrame(frame, *copy.store, contents_, limits_);
+  absl::Status status;
+  if (!aside_ || &frame != &aside_->step.frame) {
+    status = wire::CheckFrame(frame, *copy.store, contents_, limits_);
+  } else if (const std::optional<ApplyStep::Refusal>& refusal = aside_->step.refusal) {
+    status = refusal->cause;
+  }
   if (status.ok()) return true;
   const bool over_limit = absl::IsResourceExhausted(status);
   Refuse(std::move(status), over_limit ? std::optional(contents_.passed) : std::nullopt);
@@ -185,7 +320,10 @@ bool Replica::Check(const Frame& frame, const Copy& copy) {
 void Replica::Apply(const Frame& frame, Copy& copy, Time now) {
   const bool agreed = copy.agrees;
   const uint64_t newest = copy.newest;
-  stats_.stale_refs += wire::ApplyFrame(contents_, *copy.store);
+  // The listener may have begun a step on the frame before.
+  if (lane_) lane_->Finish();
+  const bool applied = aside_ && &frame == &aside_->step.frame;
+  stats_.stale_refs += applied ? aside_->step.stale_refs : wire::ApplyFrame(contents_, *copy.store);
   copy.store->head = frame.head;
   copy.newest = std::max(newest, frame.head.commit);
   const bool gapless = frame.base <= copy.chain;
@@ -213,6 +351,7 @@ void Replica::EndChange(std::optional<RepairMethod> repair) {
 }
 
 void Replica::Wait(const Frame& frame) {
+  if (Heavy(frame.work)) return;  // It is asked for again, when it can be set aside.
   const auto place = std::partition_point(
       waiting_.begin(), waiting_.end(),
       [&](const Frame& other) { return other.head.commit <= frame.head.commit; });
@@ -254,6 +393,8 @@ void Replica::OnLiveFrame(const Frame& frame, Time now) {
     return;
   }
   const bool gap = frame.base > live_.chain;
+  if (gap && Heavy(frame.work)) return CatchUp(now);
+  if (SetAside(frame, nullptr, now)) return;
   if (!Check(frame, live_)) return CatchUp(now);
   if (gap) Wait(frame);
   if (gap && hold_on_gap_) return CatchUp(now);
@@ -303,7 +444,7 @@ void Replica::Diverge(Time now) {
 }
 
 void Replica::StartBaseline(Time at) {
-  staged_ = {};
+  Discard(std::exchange(staged_, {}));
   ranges_.clear();
   recovery_.Ask(RequestKind::kBaseline, followed_, followed_ == live_.epoch() ? live_.newest : 0,
                 at);

@@ -7,7 +7,9 @@
 #include <optional>
 #include <vector>
 
+#include "lib/sync/apply_step.h"
 #include "lib/sync/assembler.h"
+#include "lib/sync/lane.h"
 #include "lib/sync/recovery.h"
 #include "lib/wire/frame.h"
 #include "mirrorbus/mirror_status.h"
@@ -15,7 +17,7 @@
 namespace mirrorbus::sync {
 
 // The calls that deliver messages only take note of them. The store changes, and the listener is
-// called, in Step and Scrub alone.
+// called, in Step and Scrub alone, or at the end of a heavy step that Step gave to a lane.
 class Replica {
  public:
   // Frames that wait for Step, and live frames that wait for a reply. Past either limit the oldest
@@ -56,6 +58,17 @@ class Replica {
 
   Replica(Listener& listener, bool hold_on_gap, uint32_t seed)
       : listener_(listener), hold_on_gap_(hold_on_gap), recovery_(seed) {}
+  Replica(const Replica&) = delete;
+  Replica& operator=(const Replica&) = delete;
+  ~Replica();
+
+  // In a broker: heavy frames are applied in steps of this lane, and no frame is taken while it is
+  // busy. The listener then wants no old values.
+  void SetLane(std::shared_ptr<Lane> lane) { lane_ = std::move(lane); }
+  // It needs another Step for frames that have arrived.
+  bool backlogged() const { return !inbox_.empty() || aside_ || step_unended_; }
+  // For a source that has gone: only its live frames are still of use.
+  void DropReplies();
 
   // The source has this epoch to offer (0 for none), and has sent live frames up to `last_frame`.
   void Follow(uint64_t epoch, uint64_t last_frame, Time now);
@@ -115,6 +128,23 @@ class Replica {
     state::Freshness freshness;
   };
 
+  // A heavy step. Once it has run, its frame is handled again, and finds the work done.
+  struct Aside {
+    ApplyStep step;
+    state::Store* store = nullptr;   // The lender.
+    std::optional<Request> request;  // That the frame answers.
+    bool interrupted = false;        // Since it began, the source has changed or gone.
+    bool done = false;
+  };
+
+  void TakeFrames(Time now);
+  size_t WorkOf(const wire::Frame& frame, const Request* request) const;
+  bool Heavy(size_t work) const { return lane_ && lane_->Heavy(work); }
+  bool SetAside(const wire::Frame& frame, const Request* request, Time now);
+  void OnAsideDone(Time now);
+  void KeepInterrupted(Time now);
+  void Interrupt();
+  void Discard(Copy copy) const;
   void CountFrames(uint64_t last_frame);
   void CountMissedBroadcast(const state::Head& answer);
   void Refuse(absl::Status cause, std::optional<wire::Limit> passed = {});
@@ -131,6 +161,8 @@ class Replica {
   void OnBaseline(const wire::Frame& frame, bool more, Time now);
   void OnRanges(const wire::Frame& frame, bool more, Time now);
   void OnDigests(const wire::Frame& frame, Time now);
+  bool CanTake(const wire::Frame& delta) const;
+  std::vector<state::SlotRange> DifferingRanges(const wire::Frame& frame, state::Store& store);
   void OnDelta(const wire::Frame& frame, const Request& request, Time now);
   void FinishBaseline(Time now);
 
@@ -142,6 +174,10 @@ class Replica {
   Listener& listener_;
   const bool hold_on_gap_;
   wire::Limits limits_;
+  std::shared_ptr<Lane> lane_;
+  std::unique_ptr<Aside> aside_;
+  bool step_unended_ = false;       // The listener has yet to hear the end of a heavy step.
+  std::optional<Time> lane_retry_;  // While the lane holds it up: when to look again.
   bool online_ = false;
   uint64_t followed_ = 0;
   uint64_t refused_epoch_ = 0;

@@ -49,6 +49,9 @@ void Replica::OnReply(const Frame& frame, const Request& request, bool more, Tim
   // So may a frame of another answer to a request that was repeated.
   if (fetching && frame.head.commit < request.base) return;
   if (request.kind == RequestKind::kClose && frame.base > request.base) return;
+  const bool used = frame.kind == FrameKind::kDelta ? frame.base <= request.base && CanTake(frame)
+                                                    : !fetching && ranges_.empty();
+  if (used && SetAside(frame, &request, now)) return;
   if (!Check(frame, staged_.store ? staged_ : live_)) return;
   if (fetching) return OnRanges(frame, more, now);
   if (frame.kind == FrameKind::kDigests) return OnDigests(frame, now);
@@ -66,7 +69,7 @@ void Replica::OnBaseline(const Frame& frame, bool more, Time now) {
   Copy copy{std::move(opening->store)};
   if (!Check(frame, copy)) return;
   if (!RemoveRanges(opening->slots, contents_.ranges)) return Refuse(Unasked());
-  staged_ = std::move(copy);
+  Discard(std::exchange(staged_, std::move(copy)));
   Apply(frame, staged_, now);
   if (opening->slots.empty()) return FinishBaseline(now);
   recovery_.Fetch(std::move(opening->slots), followed_, frame.head.commit, more, now);
@@ -85,23 +88,32 @@ void Replica::OnDigests(const Frame& frame, Time now) {
   // come.
   if (!ranges_.empty()) return StartBaseline(now);
   state::Store& store = staged_.store ? *staged_.store : *live_.store;
-  store.ScrubAll();
+  if (!aside_) store.ScrubAll();
   if (!staged_.store && live_.agrees && store.Digest() != store.head.digest) Diverge(now);
   repairing_ = true;
-  recovery_.Fetch(wire::DifferingRanges(frame, store), followed_, frame.head.commit,
+  recovery_.Fetch(DifferingRanges(frame, store), followed_, frame.head.commit,
                   /*coming=*/false, now);
+}
+
+std::vector<state::SlotRange> Replica::DifferingRanges(const Frame& frame, state::Store& store) {
+  return aside_ ? std::move(aside_->step.differing) : wire::DifferingRanges(frame, store);
+}
+
+// It is no older than the ranges that it would close.
+bool Replica::CanTake(const Frame& delta) const {
+  if (staged_.store) return delta.head.commit >= staged_.newest;
+  return ranges_.empty() || delta.head.commit >= ranges_.back().head.commit;
 }
 
 void Replica::OnDelta(const Frame& frame, const Request& request, Time now) {
   if (frame.base > request.base) return Refuse(Unasked());
+  if (!CanTake(frame)) return;
   const bool closing = request.kind == RequestKind::kClose;
   if (staged_.store) {
-    if (frame.head.commit < staged_.newest) return;
     staged_.chain = request.base;
     Apply(frame, staged_, now);
     return FinishBaseline(now);
   }
-  if (!ranges_.empty() && frame.head.commit < ranges_.back().head.commit) return;
 
   const state::Head before = live_.store->head;
   const bool agreed = live_.agrees;
@@ -110,16 +122,16 @@ void Replica::OnDelta(const Frame& frame, const Request& request, Time now) {
     live_.agrees = false;  // The stamps of this delta do not cover what the ranges change.
     live_.chain = request.base;
     for (const Frame& ranges : std::exchange(ranges_, {})) {
-      if (Check(ranges, live_)) wire::ApplyFrame(contents_, *live_.store);
+      if (!aside_ && Check(ranges, live_)) wire::ApplyFrame(contents_, *live_.store);
     }
     Check(frame, live_);
   }
   const bool comparing = recovery_.Is(RequestKind::kCompare);
-  if (comparing) live_.store->ScrubAll();
+  if (comparing && !aside_) live_.store->ScrubAll();
   Apply(frame, live_, now);
   reconnected_ = false;
   if (comparing && !live_.agrees && frame.head.commit == live_.newest) {
-    recovery_.Fetch(wire::DifferingRanges(frame, *live_.store), followed_, frame.head.commit,
+    recovery_.Fetch(DifferingRanges(frame, *live_.store), followed_, frame.head.commit,
                     /*coming=*/false, now);
     return EndChange(std::nullopt);
   }
@@ -156,11 +168,12 @@ void Replica::FinishBaseline(Time now) {
     return StartBaseline(recovery_.AfterFault(now));
   }
   ++stats_.baselines;
-  const Copy old = std::exchange(live_, std::exchange(staged_, {}));
+  Copy old = std::exchange(live_, std::exchange(staged_, {}));
   const std::deque<Frame> waiting = std::move(waiting_);
   Settle();
   ack_due_ = true;
   listener_.OnReplaced(old.store.get());
+  Discard(std::move(old));
   for (const Frame& frame : waiting) OnLiveFrame(frame, now);
 }
 

@@ -19,17 +19,48 @@ void Source::Reset(const state::Store* store) {
   history_.Reset(store != nullptr ? store->head : state::Head());
   exact_base_.reset();
   cache_.clear();
+  latest_ = {};
   pins_.clear();
 }
 
 void Source::Advance(state::ChangeSet& changes, const wire::Frame* received, Time now) {
-  history_.Append(changes, head());
+  history_.Append(changes, head(), received != nullptr ? received->work : 0);
   cache_.clear();
   exact_base_ = received == nullptr ? std::optional(head().commit - 1) : std::nullopt;
   if (received != nullptr) Cache(received->base, received->body);
+  latest_ = received != nullptr && received->work != 0 ? received->body : wire::Body();
   std::erase_if(pins_, [now](const auto& pin) { return pin.second.expiry <= now; });
-  const size_t extra = pins_.empty() ? 0 : kPinnedBytesPerEntity * store_->entities();
-  if (history_.Fit(history_limit_ + extra, OldestPin(), *store_)) ++history_overflows_;
+  if (history_.Fit(HistoryLimit(), OldestPin(), *store_)) ++history_overflows_;
+}
+
+size_t Source::HistoryLimit() const {
+  return history_limit_ + (pins_.empty() ? 0 : kPinnedBytesPerEntity * store_->entities());
+}
+
+bool Source::MustMerge(const state::ChangeSet& changes) const {
+  constexpr size_t kRecordBytes = 1024;  // More than a record takes beside its stamps.
+  return !pins_.empty() && history_.records() > 1 &&
+         history_.bytes() + changes.MemoryBytes() + kRecordBytes > HistoryLimit();
+}
+
+state::ChangeSet Source::MergedHistory() const {
+  state::ChangeSet merged = Merge(history_.After(history_.oldest_base()), *store_);
+  merged.ids.shrink_to_fit();
+  return merged;
+}
+
+void Source::Condense(state::ChangeSet merged) {
+  history_.Condense(std::move(merged));
+  // Without real room to spare, every commit would merge again.
+  if (history_.bytes() <= HistoryLimit() - HistoryLimit() / 4) return;
+  history_.TrimTo(UINT64_MAX);
+  ++history_overflows_;
+}
+
+size_t Source::WorkOf(uint64_t base, RequestKind kind) const {
+  const bool digests = kind == RequestKind::kCompare || kind == RequestKind::kDigests ||
+                       base < history_.oldest_base();
+  return history_.WorkAfter(base) + (digests ? store_->entities() : 0);
 }
 
 uint64_t Source::OldestPin() const {
@@ -44,7 +75,10 @@ void Source::Hold(uint64_t asker, std::optional<uint64_t> commit, Time now) {
     pins_[asker] = {*commit, now + kTransferLife};
 }
 
-void Source::TrimTo(uint64_t base) { history_.TrimTo(std::min(base, OldestPin())); }
+void Source::TrimTo(uint64_t base) {
+  history_.TrimTo(std::min(base, OldestPin()));
+  if (history_.records() == 0) ReleaseLatest();
+}
 
 void Source::Cache(uint64_t base, const wire::Body& frame) {
   if (cache_.size() == kMaxCachedFrames) cache_.pop_back();

@@ -22,6 +22,13 @@ class Source final : public Supply {
   void Advance(state::ChangeSet& changes, const wire::Frame* received, Time now);
   // No receiver needs a delta from before this commit.
   void TrimTo(uint64_t base);
+  // Lets go of the frame that a broker passed, once its receivers have had time to begin on it.
+  void ReleaseLatest() { latest_ = {}; }
+  // Advance would merge the history to make room for `changes`. A caller for whom that is heavy
+  // first has MergedHistory, which changes nothing, run elsewhere, and passes it to Condense.
+  bool MustMerge(const state::ChangeSet& changes) const;
+  state::ChangeSet MergedHistory() const;
+  void Condense(state::ChangeSet merged);
 
   const state::History& history() const { return history_; }
   uint64_t history_overflows() const { return history_overflows_; }
@@ -35,6 +42,7 @@ class Source final : public Supply {
   wire::FrameSpec Spec(wire::FrameKind kind, bool /*lasting*/) override { return {.kind = kind}; }
   std::optional<wire::Body> Delta(uint64_t base, RequestKind kind) override;
   void Hold(uint64_t asker, std::optional<uint64_t> commit, Time now) override;
+  size_t WorkOf(uint64_t base, RequestKind kind) const override;
 
  private:
   struct Cached {
@@ -48,6 +56,7 @@ class Source final : public Supply {
   };
   void Cache(uint64_t base, const wire::Body& frame);
   uint64_t OldestPin() const;
+  size_t HistoryLimit() const;
 
   const state::Store* store_ = nullptr;
   state::History history_;
@@ -56,6 +65,7 @@ class Source final : public Supply {
   // Our own last commit names only what exists, so it needs no merge.
   std::optional<uint64_t> exact_base_;
   std::vector<Cached> cache_;
+  wire::Body latest_;  // Keeps a large one of those alive.
   std::map<uint64_t, Pin> pins_;
 };
 

@@ -11,6 +11,64 @@ wire::Body Supply::Push(uint64_t base) {
   return Mark();
 }
 
+// The frames of a stream are never heavy, since each has about kReplyBytes.
+bool Supply::PrepareAnswer(const Request& request, uint64_t asker, Time now) {
+  if (lane_ == nullptr) return true;
+  if (request.kind != RequestKind::kBaseline && request.kind != RequestKind::kRanges &&
+      request.epoch == head().epoch && request.base <= head().commit) {
+    return Prepare(request.base, request.kind, request, asker, now);
+  }
+  order_.reset();
+  return true;
+}
+
+bool Supply::Prepare(uint64_t base, RequestKind kind, std::optional<Request> request,
+                     uint64_t asker, Time now) {
+  if (order_ && order_->made_at && order_->made_at->epoch == head().epoch &&
+      order_->made_at->commit == head().commit && order_->base == base && order_->kind == kind &&
+      order_->request.has_value() == request.has_value()) {
+    return true;
+  }
+  order_.reset();
+  if (!lane_->Heavy(WorkOf(base, kind))) return true;
+  order_ = std::make_unique<Order>(Order{base, kind, std::move(request), asker, now});
+  feed_waits_ = true;
+  lane_->AskForTurn();
+  return false;
+}
+
+std::optional<Supply::Reply> Supply::TakePrepared() {
+  if (!order_) return std::nullopt;
+  return std::move(std::exchange(order_, nullptr)->reply);
+}
+
+void Supply::FillOrders(std::vector<Supply*> supplies, const void* owner) {
+  if (supplies.empty()) return;
+  // A view notes the step that it shows here, so that the other thread need not.
+  for (Supply* supply : supplies) {
+    if (supply->ready()) supply->Spec(FrameKind::kDelta, /*lasting=*/true);
+  }
+  const auto work = [supplies] {
+    const Reply* last = nullptr;
+    for (Supply* supply : supplies) {
+      if (!supply->ready()) continue;
+      Order& order = *supply->order_;
+      order.reply = order.request ? supply->Answer(*order.request, order.asker, order.time)
+                                  : Reply{supply->Push(order.base), order.base};
+      if (!order.reply) continue;
+      const bool shared = last != nullptr && last->frame.owner == order.reply->frame.owner;
+      order.reply->hash = shared ? last->hash : state::Hash(order.reply->frame.bytes);
+      last = &*order.reply;
+    }
+  };
+  supplies.front()->lane_->Start(owner, work, [supplies] {
+    for (Supply* supply : supplies) {
+      supply->order_->made_at =
+          supply->ready() ? Position{supply->head().epoch, supply->head().commit} : Position();
+    }
+  });
+}
+
 std::optional<Supply::Reply> Supply::AnswerRanges(const Request& request, uint64_t asker,
                                                   Time now) {
   const bool first = request.kind == RequestKind::kBaseline;

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
+#include "lib/sync/lane.h"
 #include "lib/sync/request.h"
 #include "lib/sync/timing.h"
 #include "lib/wire/frame.h"
@@ -29,6 +31,7 @@ class Supply {
     // For a frame of a stream: its ranges, and the request that the next frame would answer.
     std::vector<state::SlotRange> covered;
     std::optional<Request> rest;
+    uint64_t hash = 0;  // Of the frame, if it is known already.
   };
 
   virtual ~Supply() = default;
@@ -44,6 +47,29 @@ class Supply {
   // Nothing for a request that is malformed or about another epoch. `asker` tells streams apart.
   std::optional<Reply> Answer(const Request& request, uint64_t asker, Time now);
 
+  // ---- For a supply with one feed, whose heavy frames are made in a step of `lane`.
+  void SetLane(Lane* lane) { lane_ = lane; }
+  bool busy() const { return lane_ != nullptr && lane_->busy(); }
+  // No frame can be made for now. It remembers that its feed has asked.
+  bool Paused() {
+    if (!busy() && !has_order()) return false;
+    feed_waits_ = true;
+    return true;
+  }
+  // Whether the feed is to be woken, now that the lane is free.
+  bool TakeWaitingFeed() { return std::exchange(feed_waits_, false); }
+  // False if the frame is heavy, and not made yet. It is then on order, and the supply is paused.
+  bool PreparePush(uint64_t base) {
+    return lane_ == nullptr || Prepare(base, RequestKind::kDelta, std::nullopt, 0, {});
+  }
+  bool PrepareAnswer(const Request& request, uint64_t asker, Time now);
+  // After either has returned true: the frame, if it was made to order.
+  std::optional<Reply> TakePrepared();
+  bool has_order() const { return order_ && !order_->made_at; }
+  // Makes the frames that are on order, in one step of their lane, which is not busy. The supplies
+  // and their state stay as they are until it ends.
+  static void FillOrders(std::vector<Supply*> supplies, const void* owner);
+
   // ---- What those two are made of.
   virtual const state::Store& store() const = 0;
   // A spec that shows what this supply shows, for a frame that a receiver may come to hold or
@@ -53,10 +79,27 @@ class Supply {
   virtual std::optional<wire::Body> Delta(uint64_t base, RequestKind kind) = 0;
   // Keeps the history after `commit` for a stream, or with nothing stops doing so.
   virtual void Hold(uint64_t asker, std::optional<uint64_t> commit, Time now) = 0;
+  // Of making a Delta, or digests in its place.
+  virtual size_t WorkOf(uint64_t base, RequestKind kind) const = 0;
 
  private:
+  struct Order {
+    uint64_t base = 0;
+    RequestKind kind = RequestKind::kDelta;
+    std::optional<Request> request;  // Nothing for a push.
+    uint64_t asker = 0;
+    Time time;
+    std::optional<Reply> reply;
+    std::optional<Position> made_at;  // Set once the step has ended.
+  };
+  bool Prepare(uint64_t base, RequestKind kind, std::optional<Request> request, uint64_t asker,
+               Time now);
   wire::Body Mark();
   std::optional<Reply> AnswerRanges(const Request& request, uint64_t asker, Time now);
+
+  Lane* lane_ = nullptr;
+  std::unique_ptr<Order> order_;
+  bool feed_waits_ = false;
 };
 
 }  // namespace mirrorbus::sync

@@ -70,9 +70,19 @@ struct Frame {
   state::Head head;
   bool of_view = false;
   state::Freshness freshness;  // From the envelope that brought it.
+  size_t work = 0;             // From WorkOf, in a broker.
 };
 
 absl::StatusOr<Frame> OpenFrame(Body body);
+// Applying such a frame looks at every entity, to unload the cells that have left the view.
+bool SetsView(const Frame& frame);
+
+// About how long a frame takes to apply or to make, with 1 for a small change of one entity.
+size_t WorkOf(const Frame& frame);
+// The same for a pass over a whole store, such as rehashing, encoding or freeing it.
+size_t WorkOf(const state::Store& store);
+inline constexpr size_t kBytesPerWork = 64;
+inline constexpr size_t kWorkPerWholeEntity = 4;  // For one that comes or goes.
 
 // What a frame names, checked against a store's types. It points into the frame.
 struct Contents {
