@@ -16,6 +16,7 @@
 #include "brokers/hub.h"
 #include "brokers/limit_checks.h"
 #include "brokers/log.h"
+#include "brokers/storage/endpoint_folder.h"
 #include "brokers/storage/worker.h"
 #include "lib/transport/batch_scheduling.h"
 #include "lib/transport/blocked_signals.h"
@@ -75,6 +76,44 @@ absl::Status CheckOptions(const BrokerOptions& options) {
   return broker::CheckLimits(options.limits);
 }
 
+bool StoresByEndpoint(const BrokerOptions& options) {
+  return !options.state_folder.empty() && options.data.empty() && options.upstream.empty() &&
+         options.cluster.empty();
+}
+
+bool AsksForFreePort(const std::string& endpoint) {
+  return endpoint.starts_with("tcp://") && (endpoint.ends_with(":*") || endpoint.ends_with(":0"));
+}
+
+// Fills `bound`, in the order of BrokerOptions::listen.
+absl::StatusOr<std::unique_ptr<transport::Socket>> Listen(const BrokerOptions& options,
+                                                          const transport::Security& security,
+                                                          std::vector<std::string>& bound) {
+  constexpr int kMostTries = 100;
+  bound.resize(options.listen.size());
+  for (int tries = 0; tries < kMostTries; ++tries) {
+    MB_ASSIGN_OR_RETURN(std::unique_ptr<transport::Socket> socket,
+                        transport::Socket::Make(transport::SocketKind::kRouter, 0,
+                                                /*monitored=*/false, security, IoThreads(options)));
+    // A port that has a data folder is not free: its topics are another broker's.
+    bool taken = false;
+    for (size_t i = 0; i < bound.size(); ++i) {
+      if (!AsksForFreePort(options.listen[i])) continue;
+      MB_ASSIGN_OR_RETURN(bound[i], socket->Bind(options.listen[i]));
+      taken |= StoresByEndpoint(options) &&
+               storage::HoldsFiles(storage::FolderOfEndpoint(options.state_folder, bound[i]));
+    }
+    if (taken) continue;
+    for (size_t i = 0; i < bound.size(); ++i) {
+      if (AsksForFreePort(options.listen[i])) continue;
+      MB_ASSIGN_OR_RETURN(bound[i], socket->Bind(options.listen[i]));
+    }
+    return socket;
+  }
+  return absl::ResourceExhaustedError(
+      absl::StrCat("every free port that was tried has a data folder in ", options.state_folder));
+}
+
 // For connections to other brokers, which wake `poller` as its side.
 absl::StatusOr<broker::Dial> MakeDial(const BrokerOptions& options,
                                       const std::vector<std::string>& bound,
@@ -105,6 +144,7 @@ class Broker::Server {
  public:
   struct Parts {
     std::vector<std::string> endpoints;
+    std::string data;
     std::unique_ptr<transport::Socket> socket;
     std::unique_ptr<transport::Poller> poller;
     std::unique_ptr<cluster::Node> node;
@@ -118,6 +158,7 @@ class Broker::Server {
         takes_tokens_(!options.access.jwt.keys.empty()),
         has_uplinks_(!options.upstream.empty() || parts.node),
         endpoints_(std::move(parts.endpoints)),
+        data_(std::move(parts.data)),
         socket_(std::move(parts.socket)),
         poller_(std::move(parts.poller)),
         node_(std::move(parts.node)),
@@ -137,6 +178,7 @@ class Broker::Server {
   }
 
   const std::vector<std::string>& endpoints() const { return endpoints_; }
+  const std::string& data() const { return data_; }
   bool inherited() const { return stamp_.inherited(); }
 
   absl::Status Reload(const Access& access) {
@@ -233,6 +275,7 @@ class Broker::Server {
   const bool takes_tokens_;
   const bool has_uplinks_;
   const std::vector<std::string> endpoints_;
+  const std::string data_;
   const std::unique_ptr<transport::Socket> socket_;
   const std::unique_ptr<transport::Poller> poller_;
   const std::unique_ptr<cluster::Node> node_;  // It holds the lease until the hub has gone.
@@ -253,6 +296,7 @@ absl::StatusOr<Broker> Broker::Start(const BrokerOptions& options) {
   Server::Parts parts;
   MB_ASSIGN_OR_RETURN(parts.setup.policy, broker::Policy::Make(options.access));
   if (!options.data.empty()) {
+    parts.data = options.data;
     MB_ASSIGN_OR_RETURN(parts.database, storage::OpenSqlite(options.data));
     MB_ASSIGN_OR_RETURN(parts.setup.stored, parts.database->List());
   }
@@ -261,11 +305,11 @@ absl::StatusOr<Broker> Broker::Start(const BrokerOptions& options) {
                                      .allowed_keys = parts.setup.policy.keys(),
                                      .any_key = parts.setup.policy.tokens().enabled(),
                                      .insecure = options.access.insecure};
-  MB_ASSIGN_OR_RETURN(parts.socket,
-                      transport::Socket::Make(transport::SocketKind::kRouter, 0,
-                                              /*monitored=*/false, security, IoThreads(options)));
-  for (const std::string& endpoint : options.listen) {
-    MB_ASSIGN_OR_RETURN(parts.endpoints.emplace_back(), parts.socket->Bind(endpoint));
+  MB_ASSIGN_OR_RETURN(parts.socket, Listen(options, security, parts.endpoints));
+  if (StoresByEndpoint(options)) {
+    parts.data = storage::ChooseFolder(options.state_folder, parts.endpoints);
+    MB_ASSIGN_OR_RETURN(parts.database, storage::OpenSqliteAtFirstWrite(parts.data));
+    MB_ASSIGN_OR_RETURN(parts.setup.stored, parts.database->List());
   }
   MB_ASSIGN_OR_RETURN(parts.setup.dial, MakeDial(options, parts.endpoints, *parts.poller));
   if (!options.cluster.empty()) {
@@ -298,6 +342,7 @@ Broker::~Broker() {
 }
 
 const std::vector<std::string>& Broker::endpoints() const { return server_->endpoints(); }
+const std::string& Broker::data() const { return server_->data(); }
 absl::Status Broker::Reload(const Access& access) { return server_->Reload(access); }
 absl::Status Broker::status() const { return server_->health(); }
 

@@ -81,11 +81,10 @@ void Topic::Publish(Claim claim, Time now) {
   if (branch_ && !peer.is_host()) return branch_->Publish(claim);
   if (claim.durable && !setting_.has_storage) {
     return peer.Refuse(
-        channel,
-        {Reason::kStorage,
-         absl::FailedPreconditionError(absl::StrCat(
-             "topic \"", name_,
-             "\" cannot be durable: the broker has no storage (start it with --data DIR)"))});
+        channel, {Reason::kStorage, absl::FailedPreconditionError(absl::StrCat(
+                                        "topic \"", name_,
+                                        "\" cannot be durable: the broker has no storage (start it "
+                                        "with a data folder, or without --memory)"))});
   }
   if (peer.is_host() && !MayHost())
     return peer.End(channel, absl::AbortedError("the topic is an application's"));

@@ -13,7 +13,7 @@ in_environment() { micromamba run -p "$FOLDER/env" "$@"; }
 # talk PUBLISHER BROKER SUBSCRIBER: one program in each role.
 talk() (
   scratch=$(mktemp -d)
-  "$2" broker --listen "ipc://$scratch/broker" 2>/dev/null &
+  XDG_STATE_HOME=$scratch "$2" broker --listen "ipc://$scratch/broker" 2>/dev/null &
   broker=$!
   trap 'kill "$broker"; rm -r "$scratch"' EXIT
   echo '{"put": {"name": "ada", "x": 1.5}}' |

@@ -17,6 +17,7 @@
 #include "bindings/cli/entity_json.h"
 #include "bindings/cli/error_context.h"
 #include "bindings/cli/key_files.h"
+#include "bindings/cli/state_folder.h"
 #include "brokers/access/policy.h"
 #include "schemas/status_macros.h"
 
@@ -27,6 +28,22 @@ constexpr char kEndpointForHttp[] = "inproc://mirrorbus-http";
 // For the broker's own files and sockets, and for telling the next clients that it is full.
 constexpr size_t kSpareDescriptors = 128;
 
+// Either flag takes the place of both settings in the file.
+absl::Status ChooseStorage(const BrokerArgs& args, Config& config) {
+  BrokerOptions& broker = config.broker;
+  if (args.memory || !args.data.empty()) {
+    config.memory = args.memory;
+    broker.data = args.data;
+  }
+  const bool placed = !broker.data.empty() || !broker.cluster.empty();
+  if (config.memory && placed)
+    return absl::InvalidArgumentError(
+        "memory stores nothing, so it takes no data folder or cluster");
+  if (config.memory || placed || !broker.upstream.empty()) return absl::OkStatus();
+  MB_ASSIGN_OR_RETURN(broker.state_folder, StateFolder());
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Config> LoadConfig(const BrokerArgs& args) {
   Config config = {.broker = {.listen = {}, .log = true}};
   if (!args.config.empty()) MB_RETURN_IF_ERROR(ReadConfig(args.config, config));
@@ -35,7 +52,6 @@ absl::StatusOr<Config> LoadConfig(const BrokerArgs& args) {
 
   if (!args.listen.empty()) broker.listen = args.listen;
   if (broker.listen.empty()) broker.listen = {DefaultBroker().substr(0, DefaultBroker().find(','))};
-  if (!args.data.empty()) broker.data = args.data;
   if (!args.upstream.empty()) broker.upstream = args.upstream;
   if (!args.upstream_key_file.empty()) {
     MB_ASSIGN_OR_RETURN(broker.upstream_key, ReadPublicKey(args.upstream_key_file));
@@ -44,6 +60,8 @@ absl::StatusOr<Config> LoadConfig(const BrokerArgs& args) {
   if (!args.cluster_password_file.empty()) {
     MB_ASSIGN_OR_RETURN(broker.cluster_password, ReadSecretIfAny(args.cluster_password_file));
   }
+  broker.cluster_allow_async |= args.cluster_allow_async;
+  MB_RETURN_IF_ERROR(ChooseStorage(args, config));
   if (!args.advertise.empty()) broker.advertise = args.advertise;
   broker.takeover = args.takeover.value_or(broker.takeover);
   if (!args.key_file.empty()) {
@@ -151,7 +169,18 @@ class Daemon {
       if (endpoint != kEndpointForHttp) Note(absl::StrCat("listening on ", endpoint));
     }
     if (http) Note(absl::StrCat("inspector at ", http_->url(), "/"));
+    NoteStorage();
     return absl::OkStatus();
+  }
+
+  void NoteStorage() const {
+    if (started_.memory) Note("storing nothing: all topics end with the broker");
+    if (broker_->data().empty()) return;
+    Note(absl::StrCat("storing in ", broker_->data()));
+    if (const absl::Status writable = CheckWritable(broker_->data()); !writable.ok()) {
+      Note(absl::StrCat("shared maps and durable topics will fail until it can write there (",
+                        writable.message(), "): give --data DIR, or --memory"));
+    }
   }
 
   absl::Status StartHttp() {

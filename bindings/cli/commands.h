@@ -26,10 +26,12 @@ struct BrokerArgs {
   std::string config;
   std::vector<std::string> listen;
   std::string data;
+  bool memory = false;
   std::string upstream;
   std::string upstream_key_file;
   std::string cluster;
   std::string cluster_password_file;
+  bool cluster_allow_async = false;
   std::string advertise;
   std::optional<Duration> takeover;
   std::string key_file;

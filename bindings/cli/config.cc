@@ -67,6 +67,7 @@ class ConfigReader {
     const Setting top = Table({
         {"listen", Texts(broker.listen)},
         {"data", File([&broker](const std::string& path) { return Assign(broker.data, path); })},
+        {"memory", Flag(config_.memory)},
         {"upstream", Each(Text([&broker](const std::string& endpoint) {
            absl::StrAppend(&broker.upstream, broker.upstream.empty() ? "" : ",", endpoint);
            return absl::OkStatus();
@@ -78,6 +79,7 @@ class ConfigReader {
         {"cluster_password_file", File([&broker](const std::string& path) {
            return Assign(broker.cluster_password, ReadSecretIfAny(path));
          })},
+        {"cluster_allow_async", Flag(broker.cluster_allow_async)},
         {"advertise", Text(broker.advertise)},
         {"takeover", Seconds(broker.takeover)},
         {"key_file", File([&broker](const std::string& path) {
@@ -276,12 +278,12 @@ absl::Status SetLimit(std::string_view assignment, Limits& limits) {
 bool SameButForAccess(const Config& a, const Config& b) {
   const auto fixed = [](const Config& config) {
     const BrokerOptions& broker = config.broker;
-    return std::tie(broker.listen, broker.data, broker.upstream, broker.upstream_key,
-                    broker.cluster, broker.cluster_password, broker.advertise, broker.takeover,
-                    broker.access.secret_key, broker.access.insecure, broker.client_timeout,
-                    broker.keep_abandoned, broker.unload_after, broker.remember,
-                    broker.max_remembered, broker.history_bytes, broker.io_threads,
-                    config.http.listen, config.http.max_connections);
+    return std::tie(
+        broker.listen, broker.data, broker.upstream, broker.upstream_key, broker.cluster,
+        broker.cluster_password, broker.advertise, broker.takeover, broker.access.secret_key,
+        broker.access.insecure, broker.client_timeout, broker.keep_abandoned, broker.unload_after,
+        broker.remember, broker.max_remembered, broker.history_bytes, broker.io_threads,
+        broker.cluster_allow_async, config.memory, config.http.listen, config.http.max_connections);
   };
   return fixed(a) == fixed(b) && std::ranges::all_of(kLimitNames, [&](const auto& limit) {
            return a.broker.limits.*limit.second == b.broker.limits.*limit.second;

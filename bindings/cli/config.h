@@ -12,6 +12,7 @@ namespace mirrorbus::cli {
 
 struct Config {
   BrokerOptions broker;
+  bool memory = false;      // Store nothing, rather than in the state folder.
   web::ServerOptions http;  // Off unless `listen` is set.
 };
 

@@ -120,7 +120,11 @@ void AddBroker(CLI::App& app, Actions& actions) {
   AddRepeatable(command, "--listen", args.listen,
                 "Where to listen (default: $MIRRORBUS_BROKER, then tcp://127.0.0.1:7400)")
       ->type_name("EP");
-  AddText(command, "--data", args.data, "DIR", "Store durable topics and shared maps here");
+  AddText(
+      command, "--data", args.data, "DIR",
+      "Store durable topics and shared maps here (default: $XDG_STATE_HOME/mirrorbus/ENDPOINT)");
+  command.add_flag("--memory", args.memory, "Store nothing: all topics end with the broker")
+      ->excludes("--data");
   AddText(command, "--upstream", args.upstream, "EP",
           "Relay this broker or direct publisher, or several with commas between")
       ->excludes("--data");
@@ -128,7 +132,10 @@ void AddBroker(CLI::App& app, Actions& actions) {
   AddText(command, "--cluster", args.cluster, "URL",
           "Join the brokers that share this PostgreSQL database: postgresql://...")
       ->excludes("--data")
+      ->excludes("--memory")
       ->excludes("--upstream");
+  command.add_flag("--cluster-allow-async", args.cluster_allow_async,
+                   "Accept several hosts with no synchronous standby: a promotion can lose writes");
   AddText(command, "--cluster-password-file", args.cluster_password_file, "FILE",
           "The database's password");
   AddText(command, "--advertise", args.advertise, "EP",

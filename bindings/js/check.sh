@@ -37,6 +37,9 @@ released=$MIRRORBUS_SOURCE/tests/released/0.1
 cp "$released/program.ts" "$clean"
 "$MIRRORBUS_BIN/mirrorbus" gen "$released/shop.fbs" --lang ts --out "$clean"
 
+# The released program's broker stores by default, and must not do so in the user's home.
+export XDG_STATE_HOME=$clean/state
+
 run_tests() { node --test --test-reporter=spec --test-timeout=240000 "$@"; }
 
 # Tests mostly wait, so files run side by side. The longest has a process of its own, to start first.

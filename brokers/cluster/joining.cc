@@ -53,6 +53,7 @@ absl::StatusOr<std::unique_ptr<Node>> JoinAs(const BrokerOptions& options,
   MB_ASSIGN_OR_RETURN(std::string endpoint, Advertised(options, endpoints));
   return Node::Join({.url = options.cluster,
                      .password = options.cluster_password,
+                     .allow_async = options.cluster_allow_async,
                      .endpoint = std::move(endpoint),
                      .takeover = options.takeover,
                      .log = options.log ? broker::StandardErrorLog() : nullptr,

@@ -7,6 +7,7 @@
 
 #include "brokers/cluster/leases.h"
 #include "brokers/cluster/placement.h"
+#include "brokers/cluster/standby_check.h"
 #include "brokers/storage/postgres/postgres.h"
 #include "brokers/storage/postgres/tables.h"
 #include "lib/transport/blocked_signals.h"
@@ -136,6 +137,11 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Join(const Options& options) {
   MB_RETURN_IF_ERROR(storage::Pq::CheckUrl(options.url));
   std::random_device entropy;
   const uint64_t id = std::uniform_int_distribution<uint64_t>(1, INT64_MAX)(entropy);
+  if (!options.allow_async) {
+    MB_RETURN_IF_ERROR(
+        AboutDatabase("cannot use the cluster's database",
+                      CheckStandby({options.url, options.password}, SessionName(id, "standby"))));
+  }
   MB_RETURN_IF_ERROR(AboutDatabase(
       "cannot use the cluster's database",
       storage::PrepareTables({options.url, options.password}, SessionName(id, "tables"))));

@@ -19,7 +19,8 @@ class Node {
   struct Options {
     std::string url;
     std::string password;
-    std::string endpoint;  // Where the others reach this broker.
+    bool allow_async = false;  // As BrokerOptions::cluster_allow_async.
+    std::string endpoint;      // Where the others reach this broker.
     Duration takeover;
     // Both are called on other threads, until the node is dropped.
     std::function<void(const std::string&)> log;

@@ -1,5 +1,8 @@
 #include "brokers/storage/batch.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "absl/strings/str_cat.h"
 #include "brokers/storage/image.h"
 #include "schemas/status_macros.h"
@@ -39,6 +42,22 @@ absl::StatusOr<Write> WriteFor(Job& job, Database& database) {
   return Write{Write::Kind::kReplace, job.record, std::move(job.frames)};
 }
 
+void PurgeRemoved(Batch& batch, Database& database) {
+  const auto removals = std::ranges::stable_partition(
+      batch.jobs, [](const Job& job) { return job.kind != Job::Kind::kErase || !job.status.ok(); });
+  batch.purge |= !removals.empty();
+  if (!batch.purge) return;
+  std::ranges::move(removals, std::back_inserter(batch.erased));
+  batch.jobs.erase(removals.begin(), removals.end());
+  do {
+    batch.purged = database.Purge();
+  } while (batch.purged.ok() && !*batch.purged);
+  // The topics are gone even if it has failed.
+  if (batch.purged.ok() && !*batch.purged) return;
+  std::ranges::move(batch.erased, std::back_inserter(batch.jobs));
+  batch.erased.clear();
+}
+
 }  // namespace
 
 void Batch::Run(Database& database) {
@@ -68,6 +87,8 @@ void Batch::Run(Database& database) {
     job.status = {job.status.code(), absl::StrCat("the broker cannot ", verb, " topic \"",
                                                   job.record.name, "\": ", job.status.message())};
   }
+  PurgeRemoved(*this, database);
+  if (probe) probe_status = database.Probe();
 }
 
 }  // namespace mirrorbus::storage

@@ -36,6 +36,13 @@ struct Batch {
   std::optional<std::vector<Prefix>> prefixes;  // If they have changed.
   std::vector<Prefix> former_prefixes;          // What they were changed from.
   absl::Status prefixes_status;
+  // These ask for the database's calls of the same names. A removal asks for a purge too.
+  bool probe = false;
+  bool purge = false;
+  absl::Status probe_status;
+  absl::StatusOr<bool> purged = true;
+  // Removals that are stored, and go from batch to batch until a purge ends. They then join `jobs`.
+  std::vector<Job> erased;
 
   // The jobs' writes share one commit, and so one sync.
   void Run(Database& database);

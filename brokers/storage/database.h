@@ -1,6 +1,7 @@
 // Where a broker keeps durable topics. docs/storage.md describes what the frames hold.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -37,6 +38,7 @@ struct Prefix {
 struct Catalog {
   std::vector<Record> topics;
   std::vector<Prefix> prefixes;
+  bool unpurged = false;  // An earlier run may have left work for Database::Purge.
 };
 
 struct Write {
@@ -49,6 +51,11 @@ struct Write {
   Record record;
   std::vector<wire::Body> frames;
 };
+
+inline bool OnlyErases(std::span<const Write> writes) {
+  return std::ranges::all_of(writes,
+                             [](const Write& write) { return write.kind == Write::Kind::kErase; });
+}
 
 // Calls block, and come from one thread at a time. Frames are opaque to it. Errors are DataLoss for
 // damage, ResourceExhausted for a full disk, and Aborted for a topic that is another broker's.
@@ -67,6 +74,10 @@ class Database {
                                       std::span<const Prefix> to) {
     return SetPrefixes(to);
   }
+  // Whether it takes writes now. It changes no topic.
+  virtual absl::Status Probe() { return Commit({}); }
+  // One short step of taking what erased topics have left out of its files. True once that is done.
+  virtual absl::StatusOr<bool> Purge() { return true; }
 };
 
 // Makes the folder if need be, and keeps other brokers out of it until it is dropped.

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -13,16 +14,27 @@
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::storage {
+namespace {
+
+// Each folder that it makes is for its owner alone, and outlasts a power cut.
+absl::Status MakeFolders(const std::string& folder, const std::string& failed) {
+  std::filesystem::path path;
+  for (const std::filesystem::path& part : std::filesystem::path(folder)) {
+    path /= part;
+    if (access(path.c_str(), F_OK) == 0) continue;
+    if (mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST)
+      return absl::ErrnoToStatus(errno, failed);
+    MB_RETURN_IF_ERROR(SyncFolder(path / ".."));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<FolderLock>> FolderLock::Take(const std::string& folder,
                                                              const std::string& path) {
   const std::string failed = absl::StrCat("cannot use the data folder ", folder);
-  std::error_code error;
-  if (std::filesystem::create_directories(folder, error)) {
-    std::filesystem::permissions(folder, std::filesystem::perms::owner_all, error);
-    MB_RETURN_IF_ERROR(SyncFolder(absl::StrCat(folder, "/..")));
-  }
-  if (error) return absl::ErrnoToStatus(error.value(), failed);
+  MB_RETURN_IF_ERROR(MakeFolders(folder, failed));
   const int fd = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
   if (fd < 0) return absl::ErrnoToStatus(errno, failed);
   auto lock = std::make_unique<FolderLock>(fd);

@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "brokers/storage/wiping_vfs.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::storage {
@@ -25,7 +26,8 @@ absl::StatusOr<std::unique_ptr<Sql>> Sql::Open(const std::string& path, bool cre
   const std::string name = path.starts_with('/') ? path : absl::StrCat("./", path);
   MB_RETURN_IF_ERROR(sql->Check(sqlite3_open_v2(
       name.c_str(), &sql->handle_,
-      SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0), nullptr)));
+      SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0),
+      WipingVfs())));
   sqlite3_busy_timeout(sql->handle_, kBusyTimeoutMs);
   return sql;
 }
@@ -89,6 +91,19 @@ absl::StatusOr<uint64_t> Sql::Number(const char* query) {
 absl::Status Sql::Script(const std::string& statements) {
   errno = 0;
   return Check(sqlite3_exec(handle_, statements.c_str(), nullptr, nullptr, nullptr));
+}
+
+absl::Status Sql::EmptyLog() {
+  sqlite3_busy_timeout(handle_, 0);
+  errno = 0;
+  const int result =
+      sqlite3_wal_checkpoint_v2(handle_, nullptr, SQLITE_CHECKPOINT_TRUNCATE, nullptr, nullptr);
+  absl::Status status =
+      result == SQLITE_BUSY
+          ? absl::UnavailableError(absl::StrCat("another program is reading ", path_))
+          : Check(result);
+  sqlite3_busy_timeout(handle_, kBusyTimeoutMs);
+  return status;
 }
 
 absl::Status Sql::Transaction(const std::function<absl::Status()>& body) {

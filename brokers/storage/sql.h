@@ -39,6 +39,10 @@ class Sql {
   absl::Status Script(const std::string& statements);
   absl::Status Transaction(const std::function<absl::Status()>& body);
 
+  // Moves the write-ahead log into the file, and cuts the log to nothing. It waits for no reader.
+  absl::Status EmptyLog();
+  void DropCache() { sqlite3_db_release_memory(handle_); }
+
   // Closing otherwise moves the write-ahead log into the file, which a refused file is spared.
   void KeepLogOnClose(bool keep) {
     sqlite3_db_config(handle_, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, keep ? 1 : 0, nullptr);

@@ -1,10 +1,17 @@
 // The stored format. A change here needs a new kFormat, and docs/storage.md.
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
 #include "brokers/storage/columns.h"
 #include "brokers/storage/database.h"
+#include "brokers/storage/disk_room.h"
 #include "brokers/storage/folder_lock.h"
+#include "brokers/storage/purger.h"
 #include "brokers/storage/sql.h"
 #include "lib/state/hash.h"
 #include "schemas/status_macros.h"
@@ -14,6 +21,7 @@ namespace {
 
 constexpr uint64_t kApplicationId = 0x6d627573;  // "mbus"
 constexpr uint64_t kFormat = 1;
+constexpr mode_t kOwnerOnly = S_IRUSR | S_IWUSR;
 
 constexpr char kTables[] = R"(
 CREATE TABLE topics(id INTEGER PRIMARY KEY, name BLOB NOT NULL UNIQUE, epoch INTEGER,
@@ -30,14 +38,38 @@ absl::Status CreateFile(const std::string& folder, const std::string& path) {
   const std::string draft = absl::StrCat(path, "-new");
   std::error_code error;
   std::filesystem::remove(draft, error);
+  // SQLite gives the files that it makes beside a database the mode of that.
+  const int fd = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, kOwnerOnly);
+  if (fd < 0) return absl::ErrnoToStatus(errno, absl::StrCat("cannot make ", path));
+  close(fd);
   MB_ASSIGN_OR_RETURN(std::unique_ptr<Sql> sql, Sql::Open(draft, /*create=*/true));
   MB_RETURN_IF_ERROR(sql->Script(absl::StrCat(
+      "PRAGMA auto_vacuum=INCREMENTAL;",
       "PRAGMA journal_mode=MEMORY; PRAGMA synchronous=FULL; BEGIN;", "PRAGMA application_id=",
       kApplicationId, "; PRAGMA user_version=", kFormat, ";", kTables, "COMMIT;")));
   sql.reset();
   std::filesystem::rename(draft, path, error);
   if (error) return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot make ", path));
   return SyncFolder(folder);
+}
+
+// An older broker, or a copy, leaves files that others can read. If their mode cannot be changed,
+// as when another account owns them, it is enough that the world cannot read them.
+absl::Status KeepOthersOut(const std::string& folder, const std::string& path) {
+  for (const char* suffix : {"", "-wal", "-shm"}) {
+    const std::string file = absl::StrCat(path, suffix);
+    struct stat of_file = {};
+    if (stat(file.c_str(), &of_file) != 0 || (of_file.st_mode & (S_IRWXG | S_IRWXO)) == 0) continue;
+    if (chmod(file.c_str(), of_file.st_mode & kOwnerOnly) == 0) continue;
+    const int error = errno;
+    struct stat of_folder = {};
+    if ((of_file.st_mode & S_IROTH) != 0 && stat(folder.c_str(), &of_folder) == 0 &&
+        (of_folder.st_mode & S_IXOTH) != 0) {
+      return absl::ErrnoToStatus(error, absl::StrCat("every account can read ", file,
+                                                     ", and the broker cannot change its mode"));
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckFile(Sql& sql, const std::string& path) {
@@ -59,13 +91,19 @@ absl::Status CheckFile(Sql& sql, const std::string& path) {
 
 class SqliteDatabase final : public Database {
  public:
-  SqliteDatabase(std::unique_ptr<FolderLock> lock, std::unique_ptr<Sql> sql, uint64_t commits)
-      : lock_(std::move(lock)), sql_(std::move(sql)), commits_(commits) {
+  SqliteDatabase(std::unique_ptr<FolderLock> lock, std::unique_ptr<DiskRoom> room,
+                 std::unique_ptr<Sql> sql, uint64_t page_bytes, uint64_t commits)
+      : lock_(std::move(lock)),
+        room_(std::move(room)),
+        sql_(std::move(sql)),
+        purger_(*sql_, *room_),
+        page_bytes_(page_bytes),
+        commits_(commits) {
     lock_->WriteCount(commits_);
   }
 
   absl::StatusOr<Catalog> List() override {
-    Catalog catalog;
+    Catalog catalog{.unpurged = true};
     bool sound = true;
     MB_RETURN_IF_ERROR(sql_->Run(
         "SELECT name, epoch, commit_number, digest, entities, types, flags, checksum FROM topics "
@@ -101,14 +139,15 @@ class SqliteDatabase final : public Database {
   }
 
   absl::Status Commit(std::span<const Write> writes) override {
-    return Counted([&] {
+    return Counted(/*may_use_reserve=*/OnlyErases(writes), [&] {
       for (const Write& write : writes) MB_RETURN_IF_ERROR(Apply(write));
       return absl::OkStatus();
     });
   }
 
   absl::Status SetPrefixes(std::span<const Prefix> prefixes) override {
-    return Counted([&] {
+    // They are few, and `rm` releases one this way.
+    return Counted(/*may_use_reserve=*/true, [&] {
       MB_RETURN_IF_ERROR(sql_->Run("DELETE FROM prefixes"));
       for (const Prefix& prefix : prefixes) {
         MB_RETURN_IF_ERROR(sql_->Run("INSERT INTO prefixes VALUES(?, ?, ?)",
@@ -117,6 +156,13 @@ class SqliteDatabase final : public Database {
       return absl::OkStatus();
     });
   }
+
+  absl::Status Probe() override {
+    MB_RETURN_IF_ERROR(Counted(/*may_use_reserve=*/false, absl::OkStatus));
+    return room_->CheckSpare();
+  }
+
+  absl::StatusOr<bool> Purge() override { return purger_.Step(); }
 
  private:
   // With a topic's frames side by side in the table's own order, they need no index.
@@ -135,11 +181,26 @@ class SqliteDatabase final : public Database {
     return place;
   }
 
-  absl::Status Counted(const std::function<absl::Status()>& body) {
-    MB_RETURN_IF_ERROR(sql_->Transaction([&] {
-      MB_RETURN_IF_ERROR(body());
-      return sql_->Run("UPDATE progress SET commits = ?", {commits_ + 1});
-    }));
+  // One transaction. If the disk is full, it frees the room that the log takes and tries again.
+  absl::Status Counted(bool may_use_reserve, const std::function<absl::Status()>& body) {
+    const auto attempt = [&] {
+      if (!may_use_reserve) MB_RETURN_IF_ERROR(room_->TakeReserve());
+      return sql_->Transaction([&]() -> absl::Status {
+        MB_RETURN_IF_ERROR(body());
+        MB_RETURN_IF_ERROR(sql_->Run("UPDATE progress SET commits = ?", {commits_ + 1}));
+        MB_ASSIGN_OR_RETURN(const uint64_t pages, sql_->Number("PRAGMA page_count"));
+        return room_->Allocate(pages * page_bytes_);
+      });
+    };
+    absl::Status status = attempt();
+    if (absl::IsResourceExhausted(status)) {
+      if (may_use_reserve) room_->ReleaseReserve();
+      sql_->EmptyLog().IgnoreError();
+      status = attempt();
+      // What a failed write put in the log is of no use.
+      if (!status.ok()) sql_->EmptyLog().IgnoreError();
+    }
+    MB_RETURN_IF_ERROR(status);
     lock_->WriteCount(++commits_);
     return absl::OkStatus();
   }
@@ -147,15 +208,21 @@ class SqliteDatabase final : public Database {
   absl::Status Apply(const Write& write) {
     const Record& record = write.record;
     MB_ASSIGN_OR_RETURN(Place place, Find(record.name));
-    if (write.kind != Write::Kind::kAppend) {
+    if (write.kind == Write::Kind::kErase) {
+      purger_.OnErased(place.id);
+      return sql_->Run("DELETE FROM topics WHERE id = ?", {place.id});
+    }
+    if (write.kind == Write::Kind::kReplace) {
       MB_RETURN_IF_ERROR(sql_->Run("DELETE FROM frames WHERE id BETWEEN ? AND ?",
                                    {place.FrameId(0), place.FrameId(UINT32_MAX)}));
       place.frames = 0;
     }
-    if (write.kind == Write::Kind::kErase)
-      return sql_->Run("DELETE FROM topics WHERE id = ?", {place.id});
     if (place.id == 0) {
-      MB_RETURN_IF_ERROR(sql_->Run("INSERT INTO topics(name) VALUES(?)", {record.name}));
+      // Its id is also above those of the frames that have yet to be purged.
+      MB_RETURN_IF_ERROR(sql_->Run(
+          "INSERT INTO topics(id, name) VALUES(1 + max(ifnull((SELECT max(id) FROM topics), 0), "
+          "ifnull((SELECT max(id) FROM frames), 0) >> 32), ?)",
+          {record.name}));
       MB_ASSIGN_OR_RETURN(place, Find(record.name));
     }
     for (const wire::Body& frame : write.frames) {
@@ -172,7 +239,10 @@ class SqliteDatabase final : public Database {
   }
 
   const std::unique_ptr<FolderLock> lock_;
+  const std::unique_ptr<DiskRoom> room_;  // It outlives the connection.
   const std::unique_ptr<Sql> sql_;
+  Purger purger_;
+  const uint64_t page_bytes_;
   uint64_t commits_;
 };
 
@@ -193,8 +263,13 @@ absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(const std::string& folder) 
   // SQLite would delete the log of an empty file, and the log may be all that is left.
   if (std::filesystem::file_size(path, error) == 0)
     return absl::DataLossError(absl::StrCat(path, " is damaged: it is empty"));
+  MB_RETURN_IF_ERROR(KeepOthersOut(folder, path));
+  auto room = std::make_unique<DiskRoom>(path);
   MB_ASSIGN_OR_RETURN(std::unique_ptr<Sql> sql, Sql::Open(path, /*create=*/false));
   sql->KeepLogOnClose(true);
+  // The first read makes the log's index, which a full disk has no room for.
+  if (absl::IsResourceExhausted(sql->Number("PRAGMA schema_version").status()))
+    room->ReleaseReserve();
   MB_RETURN_IF_ERROR(CheckFile(*sql, path));
   MB_ASSIGN_OR_RETURN(const uint64_t commits, sql->Number("SELECT commits FROM progress"));
   if (commits < lock->ReadCount()) {
@@ -204,9 +279,11 @@ absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(const std::string& folder) 
   }
   sql->KeepLogOnClose(false);
   MB_RETURN_IF_ERROR(
-      sql->Script("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=FAST;"
+      sql->Script("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;"
                   "PRAGMA journal_size_limit=16777216"));
-  return std::make_unique<SqliteDatabase>(std::move(lock), std::move(sql), commits);
+  MB_ASSIGN_OR_RETURN(const uint64_t page_bytes, sql->Number("PRAGMA page_size"));
+  return std::make_unique<SqliteDatabase>(std::move(lock), std::move(room), std::move(sql),
+                                          page_bytes, commits);
 }
 
 }  // namespace mirrorbus::storage

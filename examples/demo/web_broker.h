@@ -30,8 +30,8 @@ class WebBroker {
     const int terminal = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
     setsid();  // Ctrl-C is for the parent to handle.
     dup2(log_, STDERR_FILENO);
-    execl(program.c_str(), "mirrorbus", "broker", "--listen", "tcp://127.0.0.1:*", "--http",
-          "127.0.0.1:*", nullptr);
+    execl(program.c_str(), "mirrorbus", "broker", "--memory", "--listen", "tcp://127.0.0.1:*",
+          "--http", "127.0.0.1:*", nullptr);
     const int cause = errno;
     dup2(terminal, STDERR_FILENO);
     throw std::system_error(cause, std::generic_category(), program);

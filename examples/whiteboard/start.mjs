@@ -74,8 +74,8 @@ function buildScript(brokerUrl) {
 
 // A broker that ends comes back on the same ports, to show how the pages recover.
 function startBroker(endpoint, http) {
-  const timeout = ["--client-timeout", options["client-timeout"]];
-  const broker = run("mirrorbus", ["broker", "--listen", endpoint, "--http", http, ...timeout], {
+  const flags = ["--memory", "--client-timeout", options["client-timeout"]];
+  const broker = run("mirrorbus", ["broker", "--listen", endpoint, "--http", http, ...flags], {
     stdio: ["ignore", "ignore", "pipe"],
   });
   let last = "";

@@ -63,7 +63,7 @@ TEST_F(StorageCommandTest, PubStartsEmptyOnATopicThatIsNotDurable) {
 }
 
 TEST_F(StorageCommandTest, RefusalsSayWhyAndLeaveTheStoredState) {
-  StartBroker();
+  StartBroker({"--memory"});
   ExpectExit(1, Pub({"--durable"}), {"storage"}, Put("ada"));
   ExpectExit(2, Pub({"--durable", "--bind", FreeEndpoint()}), {"--durable"});
   ExpectExit(1, {"broker", "--listen", FreeEndpoint(), "--data", schema_}, {schema_});

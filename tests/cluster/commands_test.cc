@@ -112,6 +112,18 @@ TEST_F(ClusterCommands, ATextBackupMovesTopicsFromSqliteToPostgresAndBack) {
   EXPECT_EQ(Output({"map", "get", "doc", "meta", "title"}), "\"plan\"\n");
 }
 
+TEST_F(ClusterCommands, SeveralHostsNeedASynchronousStandbyUnlessThatIsWaived) {
+  seats_[0].url = PostgresServer::UrlOf({primary_->port(), FreePort()});
+  const std::vector<std::string> why = {"synchronous standby", "--cluster-allow-async"};
+  ExpectExit(1, {"broker", "--cluster", seats_[0].url}, why);
+  ChildProcess from_environment(
+      {MIRRORBUS_PROGRAM, "broker", "--listen", endpoint_, "--cluster", "postgresql:///postgres"},
+      {"PGUSER=postgres", "PGHOST=127.0.0.1,127.0.0.1", absl::StrCat("PGPORT=", primary_->port())});
+  EXPECT_EQ(from_environment.Wait(), 1);
+  EXPECT_TRUE(Has(from_environment.errors(), why));
+  StartMember(0, {"--cluster-allow-async"});
+}
+
 TEST_F(ClusterCommands, BrokersWithAKeyAndAPasswordFileKeepRightsAndLogNoSecret) {
   database_->Sql(
       "CREATE ROLE bus LOGIN PASSWORD 'p@ss/w0rd'; "
@@ -127,7 +139,8 @@ TEST_F(ClusterCommands, BrokersWithAKeyAndAPasswordFileKeepRightsAndLogNoSecret)
   Output({"keygen", folder_.Path("broker")});
   const std::string config = folder_.Write(
       "broker.toml",
-      absl::StrCat("key_file = 'broker.key'\ncluster_password_file = 'password'\n[users.ada]\n",
+      absl::StrCat("cluster_allow_async = true\n",
+                   "key_file = 'broker.key'\ncluster_password_file = 'password'\n[users.ada]\n",
                    "keys = ['", Lines(Output({"keygen", folder_.Path("ada")})).at(0), "']\n",
                    "subscribe = '*'\nwrite = 'open'\n"));
   for (Seat& seat : seats_) seat.url = url;

@@ -23,6 +23,9 @@ class Rig : public testing::Test, wire::Outlet {
     absl::Status SetPrefixes(std::span<const storage::Prefix> prefixes) override {
       return real->SetPrefixes(prefixes);
     }
+    absl::Status Probe() override {
+      return full_for.empty() ? real->Probe() : absl::ResourceExhaustedError("the disk is full");
+    }
 
     std::unique_ptr<storage::Database> real;
     size_t commits = 0;

@@ -71,6 +71,10 @@ pid_t Spawn(std::vector<std::string>& command, std::vector<std::string>& environ
 ChildProcess::ChildProcess(std::vector<std::string> command, std::vector<std::string> environment)
     : stop_(Checked(eventfd(0, EFD_CLOEXEC), "eventfd")) {
   std::signal(SIGPIPE, SIG_IGN);  // Writing to a dead child must not end the test.
+  const std::string state_home = "XDG_STATE_HOME=";
+  if (std::ranges::none_of(environment,
+                           [&](const auto& set) { return set.starts_with(state_home); }))
+    environment.push_back(state_home + state_home_.path());
   InheritEnvironment(environment);
   Pipe input;
   Pipe output;

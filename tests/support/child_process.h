@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "tests/support/descriptor.h"
+#include "tests/support/scratch_folder.h"
 #include "tests/support/wait.h"
 
 namespace mirrorbus::test {
@@ -24,7 +25,8 @@ class ChildProcess {
   using Timeout = std::chrono::nanoseconds;
 
   // `command` starts with a path, or a name on PATH. `environment` holds NAME=VALUE entries that
-  // override this process's own. Throws if the program cannot be started.
+  // override this process's own. Throws if the program cannot be started. Unless they
+  // set XDG_STATE_HOME, that is an empty folder, so no broker finds or leaves state in the user's.
   explicit ChildProcess(std::vector<std::string> command,
                         std::vector<std::string> environment = {});
   ChildProcess(const ChildProcess&) = delete;
@@ -68,6 +70,7 @@ class ChildProcess {
   std::optional<std::string> NextLine(Stream& stream, Timeout timeout);
   bool Reap();
 
+  const ScratchFolder state_home_;
   pid_t pid_ = 0;
   std::optional<int> exit_code_;
   Descriptor input_;

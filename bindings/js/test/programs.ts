@@ -82,6 +82,7 @@ export class Broker {
       this.endpoint,
       "--http",
       this.#http,
+      ...(this.args.includes("--data") ? [] : ["--memory"]),
       ...this.args,
     ]);
     this.#http = await this.program.says(/inspector at http:\/\/(.+)\/\n/);

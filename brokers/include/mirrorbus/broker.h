@@ -76,7 +76,8 @@ struct Access {
 struct BrokerOptions {
   // tcp://, ipc:// or inproc:// endpoints. Port `*` takes a free one.
   std::vector<std::string> listen = {"tcp://127.0.0.1:7400"};
-  // The folder for durable topics and shared maps, made if need be. If empty, nothing is stored.
+  // The folder for durable topics and shared maps, made if need be. If it and `state_folder` are
+  // empty, nothing is stored, and all topics end with the broker.
   std::string data;
   // Makes it a relay of the broker or direct publisher at these endpoints, which are separated by
   // commas and tried in turn. A relay has no `data` and no `cluster`.
@@ -110,6 +111,12 @@ struct BrokerOptions {
   // As in PublishOptions, for each topic whose shared maps the broker decides on.
   Duration remember = kDefaultRemember;
   size_t max_remembered = kDefaultMaxRemembered;
+  // Unless it has `data`, `upstream` or `cluster`, it stores in a folder within this one, which is
+  // named after its endpoint and made at the first write. `mirrorbus broker` sets it.
+  std::string state_folder;
+  // Join a cluster whose URL has several hosts even if PostgreSQL has no synchronous standby. A
+  // promotion can then lose confirmed writes.
+  bool cluster_allow_async = false;
 };
 
 // Runs on threads of its own until it is dropped, which stores the commits that it holds. Its
@@ -124,12 +131,14 @@ class Broker {
 
   // As bound, in the order of BrokerOptions::listen.
   const std::vector<std::string>& endpoints() const;
+  // The folder in which it stores, if any.
+  const std::string& data() const;
 
   // Replaces the users and `jwt`, and cuts off whatever they no longer allow before it returns. It
   // cannot turn tokens on or off, and the other members must be as they were. An error changes
   // nothing.
   absl::Status Reload(const Access& access);
-  // Not OK while the last write to storage has failed, or a stored topic is known to be damaged, or
+  // Not OK while storage takes no writes, or a stored topic is known to be damaged, or
   // a relay cannot reach its upstream.
   absl::Status status() const;
 

@@ -166,6 +166,19 @@ Pq::Pq(Target target, std::string name, Wait patience, Wait lock_wait)
       lock_wait_(lock_wait),
       patience_(patience) {}
 
+bool Pq::HasSeveralHosts() const {
+  const std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)> options(
+      PQconninfo(connection_), PQconninfoFree);
+  for (const PQconninfoOption* option = options.get();
+       option != nullptr && option->keyword != nullptr; ++option) {
+    const std::string_view keyword = option->keyword;
+    const std::string_view value = option->val != nullptr ? option->val : "";
+    if ((keyword == "host" || keyword == "hostaddr") && value.find(',') != std::string_view::npos)
+      return true;
+  }
+  return false;
+}
+
 absl::Status Pq::Broken(std::string_view cause) {
   absl::Status status = absl::UnavailableError(OnOneLine(std::string(cause).c_str()));
   PQfinish(std::exchange(connection_, nullptr));

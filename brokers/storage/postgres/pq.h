@@ -71,6 +71,8 @@ class Pq {
   // may not have been committed, and another try can succeed. After other errors it has not.
   absl::StatusOr<std::vector<Rows>> Run(const std::vector<Statement>& statements);
   bool connected() const { return connection_ != nullptr; }
+  // Whether the URL, or else libpq's environment, lists more than one. Needs connected().
+  bool HasSeveralHosts() const;
 
   // Patience doubles each time that it runs out, so that slow work ends too. This takes it back,
   // even for a call that is waiting. It is safe from any thread.

@@ -90,7 +90,11 @@ export class Bench {
   }
 
   spawn(command, ...args) {
-    const env = { ...process.env, MIRRORBUS_BROKER: this.endpoint ?? "tcp://127.0.0.1:*" };
+    const env = {
+      ...process.env,
+      MIRRORBUS_BROKER: this.endpoint ?? "tcp://127.0.0.1:*",
+      XDG_STATE_HOME: path.join(this.folder, `state-${this.#children.length}`),
+    };
     this.#children.push(new Child(command, args, { cwd: this.folder, env }));
     return this.#children.at(-1);
   }
