@@ -206,9 +206,10 @@ TEST_F(Offline, ACancellationIsTruthful) {
   AWAIT(slow && AllSent(mirror));
   for (const uint64_t number : {2, 3})
     EXPECT_EQ(mirror.Cancel(number).value(), Cancellation::kRequested);
-  // It follows the cancellations on the same connection, so they have arrived when it has.
-  Mirror witness = Join(first_bus_);
-  AWAIT(Joined(witness));
+  // A write with a deadline is sent once the authority has given its clock. The request for that
+  // follows the cancellations in their channel, so they have arrived by then.
+  ASSERT_OK(mirror.Mutate<Order>("close", {.name = "z"}, {}, {.timeout = std::chrono::hours(1)}));
+  AWAIT(AllSent(mirror));
   slow->Resume([](Transaction&) { return absl::OkStatus(); });
   AWAIT(outcomes_.size() == 3);
   EXPECT_EQ(Fates(), (std::vector{Fate::kRejected, Fate::kConfirmed, Fate::kRejected}));
