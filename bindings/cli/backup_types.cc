@@ -58,13 +58,12 @@ bool SameField(const schema::EntityType& from, const schema::Field& from_field,
                             });
 }
 
-// `dump` writes every scalar, and an "id" for just the types that have no key.
-bool IsWrittenAs(const schema::EntityType& type, Json line, Json entity) {
-  return type.key.has_value() != line.Find("id").has_value() &&
-         std::ranges::all_of(type.fields, [entity](const schema::Field& field) {
-           return field.type.vector || !schema::IsScalar(field.type.kind) ||
-                  entity.Find(field.name).has_value();
-         });
+// As in each entity that `dump` writes.
+bool HasEveryScalar(const schema::EntityType& type, Json entity) {
+  return std::ranges::all_of(type.fields, [entity](const schema::Field& field) {
+    return field.type.vector || !schema::IsScalar(field.type.kind) ||
+           entity.Find(field.name).has_value();
+  });
 }
 
 }  // namespace
@@ -107,11 +106,13 @@ absl::StatusOr<schema::TypePtr> TypeOfUntypedLine(Json line, const Types& of_sch
   Types readable = of_schema;
   std::erase_if(readable, [&](const schema::TypePtr& type) {
     detail::Record record;
-    return !entity || !ReadEntity(*type, *entity, Fields::kAll, record).ok();
+    // A line has an "id" just if its type has no key.
+    return !entity || type->key.has_value() == line.Find("id").has_value() ||
+           !ReadEntity(*type, *entity, Fields::kAll, record).ok();
   });
   Types exact = readable;
   std::erase_if(exact,
-                [&](const schema::TypePtr& type) { return !IsWrittenAs(*type, line, *entity); });
+                [&](const schema::TypePtr& type) { return !HasEveryScalar(*type, *entity); });
   // A schema that has gained fields since still reads the line.
   const Types& candidates = exact.empty() ? readable : exact;
   if (candidates.size() == 1) return candidates.front();

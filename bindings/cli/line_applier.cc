@@ -98,6 +98,8 @@ absl::StatusOr<Json> ParseLine(std::string_view text, JsonDocument& document) {
   if (bare == "{")
     return WrongForm("this object is spread over several lines; to join them, use: jq -c .");
   const absl::StatusOr<Json> line = document.Parse(text);
+  if (!line.ok() && absl::StrContains(bare, "}\r{"))
+    return WrongForm("the lines end in a carriage return alone; save the file with LF or CRLF");
   if (!line.ok()) return WrongForm(line.status().message());
   if (!line->Is(Json::Kind::kObject)) return WrongForm("the line is " + line->Describe());
   return *line;

@@ -64,7 +64,9 @@ class Publishing {
       MB_RETURN_IF_ERROR(In("nothing is restored",
                             collections_[entity.type]->Put(entity.record, entity.cell).status()));
     }
-    MB_RETURN_IF_ERROR(Commit(state.tick));
+    MB_RETURN_IF_ERROR(AwaitLive());
+    MB_RETURN_IF_ERROR(publisher_.Commit(state.tick));
+    ++commits_;
     return AwaitEnd();
   }
 

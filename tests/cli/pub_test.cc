@@ -32,6 +32,7 @@ TEST_F(PubTest, NamesInputThatIsNotJsonLines) {
       {R"({"put":{"x":None}})", "no bare None; write null"},
       {R"({'put':{}})", "double quotes"},
       {R"({"put":{"x":nanny}})", "invalid literal"},
+      {"{\"commit\":1}\r{\"commit\":2}\r", "carriage return alone"},
       {R"([{"name":"ada"}])", "starts a JSON array"},
       {"[\n  {\"name\": \"ada\"}\n]\n", "starts a JSON array"},
       {"{\r\n  \"put\": {}\r\n}\r\n", "spread over several lines"}};

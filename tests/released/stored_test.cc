@@ -56,6 +56,7 @@ TEST_F(ReleasedBackup, OfOneTypeRestoresWithASchemaThatHasOthers) {
   ExpectExit(1, restore + Args{"--type", "Player"}, {"first line is missing"},
              backup.substr(backup.find('\n')));
   ExpectExit(1, restore, {"cut short"}, Lines(backup).front());
+  ExpectExit(1, restore, {"does not name its type"}, R"({"put":{"hp":7},"backup":{}})");
   const std::string twins = folder_.Write("twins.fbs", R"(
     table A (entity) { name:string (key); hp:ushort; }
     table B (entity) { name:string (key); hp:ushort; })");

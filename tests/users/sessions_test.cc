@@ -116,23 +116,22 @@ TEST_F(Tokens, StoredWritesGoOnlyAsTheirUserAfterTheAuthorityHasDroppedItsRecord
     for (Mirror& mirror : mirrors) mirror.Close(Duration::zero());
   }
   const auto& notes = board_->Collection<Note>();
-  Bus& bus = Connect({.token = Token("bob")});
-  Mirror mirror = Join(bus, "board/1", options);
+  bool hidden_mirror_left = false;
+  board_->OnLeave([&hidden_mirror_left](ClientId) { hidden_mirror_left = true; });
+  Mirror mirror = Join(Connect({.token = Token("bob")}), "board/1", options);
   AWAIT(mirror.state() == MirrorState::kPaused || notes.size() != 0);
   EXPECT_TRUE(Names(mirror.WaitVerified(kPatience), "pending writes of another user"));
   EXPECT_TRUE(absl::IsAlreadyExists(mirror.Mutate<Note>("add", {.text = "bob's"})));
   ASSERT_EQ(mirror.pending_writes().size(), 1U);
 
   // Without that write the mirror is bob's, and it comes to the other slot.
-  bool hidden_mirror_left = false;
-  board_->OnLeave([&hidden_mirror_left](ClientId) { hidden_mirror_left = true; });
   ASSERT_EQ(mirror.Cancel(mirror.pending_writes().front().number).value(),
             Cancellation::kCancelled);
   Add(mirror, "own");
   AWAIT(confirmed_ == 1 && hidden_mirror_left);
   EXPECT_EQ(notes.size(), 1U);
 
-  ASSERT_OK(bus.SetToken(Token("ada")));
+  const Mirror owner = Join(Connect({.token = Token("ada")}), "board/1", options);
   AWAIT(notes.Find("b"));
   EXPECT_EQ(notes.Find("b")->author(), "ada");
   EXPECT_EQ(notes.Find("own")->author(), "bob");
