@@ -18,6 +18,8 @@ constexpr size_t kMostNotesHeld = 256;
 constexpr size_t kMostNoteBytesHeld = size_t{128} << 10;
 constexpr uint64_t kLeastHeartbeatUs = 1000;
 constexpr uint64_t kMostHeartbeatUs = uint64_t{3600} * 1000 * 1000;
+// Relays and the cluster's brokers have this many places of their own, beside limits.connections.
+constexpr size_t kPlacesForBrokers = 256;
 // Past this rate, refusals are only counted.
 constexpr size_t kRefusalsLoggedPerSecond = 50;
 
@@ -101,7 +103,8 @@ void Hub::Greet(std::string_view route, uint64_t session, fb::GreetingT greeting
 // Nothing if it is too soon to find out.
 std::optional<bool> Hub::HasRoom() {
   const auto room = [this] {
-    return peers_.size() - peers_.count(std::string_view()) < options_.limits.connections;
+    const size_t clients = peers_.size() - peers_.count(std::string_view()) - roster_.brokers;
+    return clients < options_.limits.connections;
   };
   if (room()) return true;
   if (now_ < next_roll_call_) return roll_call_found_room_ ? std::nullopt : std::optional(false);
@@ -148,7 +151,10 @@ void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
     Drop(old->second);
   }
   DropFormerSession(hello.former_session(), message.key);
-  const std::optional<bool> room = route.empty() || peers_.contains(route) ? true : HasRoom();
+  const bool relays = hello.broker() && policy_.AllowsAny(login->principal, Right::kRelay);
+  const bool own_place = relays && roster_.brokers < kPlacesForBrokers;
+  const std::optional<bool> room =
+      route.empty() || own_place || peers_.contains(route) ? true : HasRoom();
   if (!room) return;  // It says hello again.
   if (!*room) {
     return refuse(OverLimit(Reason::kConnections, options_.limits.connections,
@@ -165,6 +171,9 @@ void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
   const Limits& limits = options_.limits;
   if (fresh) {
     peer.LogIn(*std::move(login), now_);
+    peer.relay = relays;
+    peer.broker = own_place;
+    roster_.brokers += own_place ? 1 : 0;
     const size_t reopened = hello.former_session() != 0 ? hello.channels() : 0;
     peer.requests.Start(limits.requests_per_second, std::min(reopened, limits.channels), now_);
   }
@@ -326,6 +335,7 @@ void Hub::Drop(Peer& peer) {
   alarms_.erase({peer.alarm, peer.link.session()});
   Greet(peer.id.route, peer.link.session(), ResetFor(peer.cut_off, peer.id.nonce));
   std::erase(watchers_, &peer);
+  roster_.brokers -= peer.broker ? 1 : 0;
   if (peer.soon) std::erase(roster_.soon, &peer);
   if (peer.busy)
     std::replace(roster_.busy.begin(), roster_.busy.end(), &peer, static_cast<Peer*>(nullptr));

@@ -14,6 +14,7 @@
 #include "brokers/access/policy.h"
 #include "brokers/gathering.h"
 #include "brokers/relay/home.h"
+#include "brokers/relay/members.h"
 #include "brokers/relay/survey.h"
 #include "brokers/services.h"
 #include "brokers/topic.h"
@@ -163,6 +164,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   // ---- Other brokers.
   Uplink& UplinkTo(const std::string& endpoints);
   void RunUplinks();
+  void ReviewMembers();
   Time UplinksDue() const;
   void Move(Topic& topic, Home home);
   // Whether a request about a prefix is for others to answer.
@@ -196,7 +198,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   const std::optional<Locator> cluster_;
   std::map<std::string, Uplink> uplinks_;  // They outlive the topics and surveys that use them.
   Uplink* upstream_ = nullptr;
-  std::vector<std::string> members_;
+  Members members_;
   Records catalog_;        // All that the cluster has stored.
   size_t catalogued_ = 0;  // How many of those are in memory.
   Time lease_until_;

@@ -36,10 +36,11 @@ void Hub::RunUplinks() {
       uplink.Flush(now_);
       Settle();
     }
-    const bool spare =
-        &uplink != upstream_ && uplink.unused() && std::ranges::count(members_, it->first) == 0;
+    const bool spare = &uplink != upstream_ && uplink.unused() &&
+                       std::ranges::count(members_.endpoints(), it->first) == 0;
     it = spare ? uplinks_.erase(it) : std::next(it);
   }
+  if (cluster_) ReviewMembers();
   if (upstream_ == nullptr) return;
   if (upstream_->up()) {
     next_advice_ = wire::kNever;
@@ -51,12 +52,27 @@ void Hub::RunUplinks() {
   for (const auto& [route, peer] : peers_) TurnAway(route, peer.id.nonce);
 }
 
+// It keeps an uplink to every member, so that it knows which answer before a topic needs one.
+void Hub::ReviewMembers() {
+  for (const std::string& endpoint : members_.endpoints()) {
+    if (const Uplink& uplink = UplinkTo(endpoint); uplink.up()) {
+      members_.OnSession(endpoint, uplink.last_heard());
+    } else {
+      members_.OnNoSession(endpoint);
+    }
+  }
+  if (lapsed_) members_.RestartPatience(now_);
+  if (!members_.Review(now_)) return;
+  cluster_->avoid(members_.unreachable());
+  for (auto it = surveys_.begin(); it != surveys_.end();) (it++)->second->Review();
+}
+
 void Hub::TurnAway(std::string_view route, uint64_t nonce) {
   Greet(route, 0, {.kind = fb::GreetingKind::Reset, .nonce = nonce});
 }
 
 Time Hub::UplinksDue() const {
-  Time due = lapsed_ ? wire::kNever : lease_until_;
+  Time due = std::min(lapsed_ ? wire::kNever : lease_until_, members_.Deadline());
   for (const auto& [endpoints, uplink] : uplinks_) due = std::min(due, uplink.Deadline());
   return due;
 }
@@ -82,8 +98,8 @@ void Hub::Place(const std::string& topic, Home home, Time now) {
 std::vector<Uplink*> Hub::Respondents() {
   if (upstream_ != nullptr) return {upstream_};
   std::vector<Uplink*> uplinks;
-  uplinks.reserve(members_.size());
-  for (const std::string& member : members_) uplinks.push_back(&UplinkTo(member));
+  uplinks.reserve(members_.endpoints().size());
+  for (const std::string& member : members_.endpoints()) uplinks.push_back(&UplinkTo(member));
   return uplinks;
 }
 
@@ -103,6 +119,10 @@ void Hub::StartSurvey(Survey::Kind kind, uint32_t channel, std::string_view pref
           [this, seat, asker](std::string_view topic, const storage::Record* record) {
             const bool admitted = record == nullptr || !NeedsAdmission(*record);
             return MaySee(*seat.peer, asker, topic, admitted);
+          },
+      .unreachable =
+          [this](const Uplink* uplink) {
+            return std::ranges::count(members_.unreachable(), uplink->endpoint()) != 0;
           },
       .on_end =
           [this, seat](const absl::Status& outcome) {
@@ -124,7 +144,7 @@ void Hub::EndSurvey(Seat seat) {
 
 void Hub::SetMembers(std::vector<std::string> endpoints, Time now) {
   now_ = now;
-  members_ = std::move(endpoints);
+  members_.Set(std::move(endpoints), now);
   for (auto it = surveys_.begin(); it != surveys_.end();) (it++)->second->Ask(Respondents());
 }
 
@@ -151,6 +171,7 @@ void Hub::OnErased(const Topic& topic) { SetStored(topic.name(), std::nullopt, n
 void Hub::SetLease(Time until, Time now) {
   now_ = now;
   lease_until_ = until;
+  if (lapsed_) members_.RestartPatience(now);
   lapsed_ &= now >= until;
   clock_.Observe(now, next_timer_);
   clock_.SetStopped(lapsed_);

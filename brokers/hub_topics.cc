@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "brokers/builtins.h"
 #include "brokers/host.h"
 #include "brokers/hub.h"
@@ -272,9 +273,11 @@ void Hub::Finish(storage::Batch batch, Time now) {
 absl::Status Hub::health() const {
   if (now_ < loop_seen_ + kLoopRemembered) return RelayLoop();
   if (upstream_ != nullptr) return upstream_->health();
-  // One that had died would have lost its topics by now.
-  for (const auto& [endpoint, uplink] : uplinks_) {
-    if (!uplink.up() && now_ - uplink.last_heard() > options_.takeover) return uplink.health();
+  // Another member's trouble is not this one's, or one bad member would have all taken for sick.
+  if (cluster_ && members_.IsCutOff(cluster_->endpoint)) {
+    return absl::UnavailableError(absl::StrCat("this broker, at ", cluster_->endpoint,
+                                               ", cannot reach ",
+                                               absl::StrJoin(members_.unreachable(), ", ")));
   }
   return write_failure_.ok() && !damaged_.empty() ? damaged_.begin()->second : write_failure_;
 }

@@ -69,6 +69,7 @@ struct Roster {
   std::vector<Peer*> busy;  // To be stepped and flushed.
   std::vector<Peer*> soon;  // The same, once the messages that are waiting have been read.
   std::function<void(const Refusal&, std::string_view user)> on_refusal;
+  size_t brokers = 0;            // Peers that take no client's place.
   uint64_t past_bytes_sent = 0;  // These two are of sessions that have ended.
   uint64_t past_bytes_received = 0;
 };
@@ -173,8 +174,9 @@ struct Peer {
   std::map<uint32_t, std::string> recalled;
   std::set<uint32_t> takeovers;  // Of `topics`. Each counts as part of its publisher's channel.
   Roster& roster;
-  bool relay = false;  // It has been allowed to speak for others.
-  bool reset = false;  // Its session is to end, and it may start another.
+  bool relay = false;   // It has been allowed to speak for others.
+  bool broker = false;  // It is one of Roster::brokers.
+  bool reset = false;   // Its session is to end, and it may start another.
   bool busy = false;
   bool soon = false;
   absl::Status cut_off;

@@ -51,6 +51,11 @@ absl::Status List(const DirectoryArgs& args) {
   MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open());
   MB_ASSIGN_OR_RETURN(Directory directory, bus.Watch(args.topic));
   MB_RETURN_IF_ERROR(directory.WaitListed(args.timeout.value_or(kDefaultTimeout)));
+  if (const size_t count = directory.unreachable_brokers(); count != 0) {
+    Note(absl::StrCat(
+        "the list may lack topics: ", count,
+        " of the cluster's brokers did not answer, and `mirrorbus stats` shows which"));
+  }
   return Print(args.json ? AsJsonLines(directory.topics()) : AsTable(directory.topics()));
 }
 

@@ -47,6 +47,7 @@ class Policy {
 
   // No right implies another.
   bool Allows(const Principal& who, Right right, std::string_view topic) const;
+  bool AllowsAny(const Principal& who, Right right) const { return !Patterns(who, right).empty(); }
   // On every topic that starts with `prefix`.
   bool AllowsUnder(const Principal& who, Right right, std::string_view prefix) const;
   // Whether it has a right with which it reads the topic without being admitted.

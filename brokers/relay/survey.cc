@@ -61,6 +61,8 @@ class Survey::Respondent final : public Uplink::User {
   std::optional<std::set<std::string>> coming;            // Its whole answer, while that arrives.
   std::set<std::pair<std::string, uint64_t>> applicants;  // By topic and ticket.
   bool answered = false;
+  bool refused = false;        // Until it answers.
+  uint32_t missing_above = 0;  // As its last listing said.
 
  private:
   Survey& survey_;
@@ -95,8 +97,33 @@ void Survey::Ask(const std::vector<Uplink*>& uplinks) {
   Conclude();
 }
 
+void Survey::Review() {
+  for (const auto& each : respondents_) {
+    if (each->refused && each->channel() == 0) each->OnUp();
+  }
+  ConcludeIfChanged();
+}
+
+void Survey::ConcludeIfChanged() {
+  // Otherwise a server would get its whole demand at each review.
+  if (!complete_ || terms_.kind == Kind::kWatch || CountMissing() != missing_) Conclude();
+}
+
+bool Survey::Missing(const Respondent& respondent) const {
+  return respondent.refused || terms_.unreachable(respondent.uplink());
+}
+
+uint32_t Survey::CountMissing() const {
+  uint32_t count = 0;
+  for (const auto& each : respondents_) count += Missing(*each) ? 1 : each->missing_above;
+  return count;
+}
+
+// With no answer at all a watch still has the stored topics to list.
 bool Survey::Answered() const {
-  return !respondents_.empty() && std::ranges::all_of(respondents_, &Respondent::answered);
+  const auto settled = [this](const auto& each) { return each->answered || Missing(*each); };
+  return !respondents_.empty() && std::ranges::all_of(respondents_, settled) &&
+         (terms_.kind == Kind::kWatch || std::ranges::any_of(respondents_, &Respondent::answered));
 }
 
 bool Survey::Named(const std::string& topic) const {
@@ -105,7 +132,9 @@ bool Survey::Named(const std::string& topic) const {
 }
 
 void Survey::SendListing(bool complete) {
-  if (listing_.topics.empty() && !complete) return;
+  listing_.unreachable = complete_ ? CountMissing() : 0;
+  const bool same = std::exchange(missing_, listing_.unreachable) == listing_.unreachable;
+  if (listing_.topics.empty() && !complete && same) return;
   listing_.channel = terms_.seat.channel;
   listing_.complete = complete;
   terms_.seat.peer->Post(std::exchange(listing_, {}));
@@ -146,8 +175,10 @@ void Survey::OnListing(Respondent& from, const fb::Listing& listing) {
     if (from.coming) from.coming->insert(name);
     if (terms_.visible(name, nullptr)) List(std::unique_ptr<fb::TopicEntryT>(entry.UnPack()));
   });
+  from.missing_above = listing.unreachable();
   if (listing.complete() && from.coming) {
     from.answered = true;
+    from.refused = false;
     for (const std::string& topic : std::set(from.topics)) {
       if (from.coming->contains(topic)) continue;
       from.topics.erase(topic);
@@ -166,6 +197,7 @@ void Survey::OnDemand(Respondent& from, const fb::Demand& demand) {
     if (demand.more()) return;
     from.topics = *std::exchange(from.coming, std::nullopt);
     from.answered = true;
+    from.refused = false;
     return Conclude();
   }
   fb::DemandT news{.channel = terms_.seat.channel};
@@ -211,7 +243,14 @@ void Survey::OnVerdict(const fb::Verdict& verdict) {
 
 void Survey::OnOutcome(Respondent& from, const absl::Status& outcome) {
   from.Close();
-  if (terms_.kind != Kind::kRemove) return terms_.on_end(outcome);
+  if (terms_.kind != Kind::kRemove) {
+    // One broker may be at a limit, or have other users than the rest.
+    from.refused = absl::IsResourceExhausted(outcome) || absl::IsPermissionDenied(outcome);
+    const auto missing = [this](const auto& each) { return Missing(*each); };
+    if (!from.refused || std::ranges::all_of(respondents_, missing)) return terms_.on_end(outcome);
+    DropApplicants(from);
+    return ConcludeIfChanged();
+  }
   // An error counts before a success, and that before finding nothing.
   if (std::ranges::none_of(respondents_, &Respondent::answered) || absl::IsNotFound(removal_) ||
       (removal_.ok() && !absl::IsNotFound(outcome))) {
@@ -231,6 +270,7 @@ void Survey::Conclude() {
     }
     return SendListing(first);
   }
+  missing_ = CountMissing();
   if (!Answered()) return;
   complete_ = true;
   if (terms_.kind == Kind::kRemove) return terms_.on_end(removal_);

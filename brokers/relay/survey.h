@@ -21,6 +21,7 @@ using Records = std::map<std::string, storage::Record, std::less<>>;
 std::unique_ptr<fb::TopicEntryT> EntryOfRecord(const storage::Record& record);
 
 // It outlasts the sessions of its uplinks: an answer that comes again is compared with the last.
+// In a cluster it does not wait for a broker that is unreachable or refuses, while another answers.
 class Survey {
  public:
   enum class Kind { kWatch, kServe, kRemove };
@@ -35,6 +36,7 @@ class Survey {
     bool admits = false;    // As in Serve.
     // `record` is null for a topic that a respondent lists, which has seen to admission.
     std::function<bool(std::string_view topic, const storage::Record* record)> visible;
+    std::function<bool(const Uplink*)> unreachable;
     // It has nothing more to say. The owner ends the channel, and drops it later.
     std::function<void(const absl::Status&)> on_end;
   };
@@ -45,6 +47,8 @@ class Survey {
   const Terms& terms() const { return terms_; }
   // Whom to ask. Call it at once, and whenever that changes.
   void Ask(const std::vector<Uplink*>& uplinks);
+  // Asks those again that refused. Call it now and then, and when Terms::unreachable changes.
+  void Review();
   // Terms::stored has changed for this topic.
   void OnStored(const std::string& topic);
   // From the client that serves the prefix.
@@ -55,6 +59,9 @@ class Survey {
  private:
   class Respondent;
 
+  bool Missing(const Respondent& respondent) const;
+  // Those that this broker, or one above it, has to do without.
+  uint32_t CountMissing() const;
   bool Answered() const;
   bool Named(const std::string& topic) const;
   void OnListing(Respondent& from, const fb::Listing& listing);
@@ -66,12 +73,14 @@ class Survey {
   void Unlist(const std::string& topic);
   void SendListing(bool complete);
   void Conclude();
+  void ConcludeIfChanged();
 
   const Terms terms_;
   std::vector<std::unique_ptr<Respondent>> respondents_;
   fb::ListingT listing_;
   std::set<std::string> shown_;  // The client hears that a topic is gone only if it knows of it.
   bool complete_ = false;        // The client has had its first, whole answer.
+  uint32_t missing_ = 0;         // CountMissing() as of the last listing or conclusion.
   bool stopped_ = false;
   absl::Status removal_;
 };

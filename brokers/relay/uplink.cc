@@ -148,6 +148,7 @@ void Uplink::Connect(Time now) {
   woken_ = true;
   if (!try_direct_) {
     dialer_.emplace(*network_, options_.timeout, replicas, static_cast<Listener&>(*this), now);
+    dialer_->is_broker = true;
     return;
   }
   direct_ = client::MakeDirectSubscriber(*network_, options_, now);

@@ -56,6 +56,7 @@ class Uplink final : client::Dialer::Listener {
   Uplink(const std::string& endpoints, const Dial& dial, Time now,
          std::function<void(const std::string&)> log);
 
+  const std::string& endpoint() const { return endpoints_.front(); }
   bool up() const { return direct_ || (dialer_ && dialer_->link); }
   bool unused() const { return users_.empty(); }
   Time last_heard() const { return last_heard_; }  // Or when it was made.

@@ -77,8 +77,9 @@ void Dialer::OnAnswer(const fb::Envelope& envelope, wire::Time now) {
   if (greeting.error() != nullptr) {
     if (link) return;
     const absl::Status cause = ErrorOfGreeting(greeting);
-    if (!absl::IsResourceExhausted(cause) || ++found_full_ >= network_.endpoint_count())
-      return OnError(cause, now);
+    if (!absl::IsResourceExhausted(cause)) return OnError(cause, now);
+    found_full_.insert(network_.endpoint());
+    if (found_full_.size() >= network_.endpoint_count()) return OnError(cause, now);
     network_.ReportRefusal(greeting.error()->str());
     Restart(now);
     return MoveOnSoon(now);
@@ -91,7 +92,7 @@ void Dialer::OnAnswer(const fb::Envelope& envelope, wire::Time now) {
   if (link) return;
   network_.ReportRefusal("");
   move_on_at_ = wire::kNever;
-  found_full_ = 0;
+  found_full_.clear();
   const Duration asked =
       std::chrono::microseconds(std::clamp<uint64_t>(greeting.heartbeat_us(), 1000, INT32_MAX));
   link.emplace(envelope.session(), std::min(heartbeat(), asked), network_, "", replicas_, now);
@@ -129,6 +130,7 @@ void Dialer::SayHello(wire::Time now) {
   hello.version = wire::kVersion;
   hello.greeting = std::make_unique<fb::GreetingT>();
   hello.greeting->nonce = nonce_;
+  hello.greeting->broker = is_broker;
   hello.greeting->former_session = former_session_;
   hello.greeting->channels = static_cast<uint32_t>(listener_.CountChannels());
   hello.greeting->token = *std::move(token);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "lib/sync/link.h"
@@ -44,6 +45,7 @@ class Dialer {
 
   bool awaits_token() const { return awaits_token_; }
 
+  bool is_broker = false;  // Its Hellos say so.
   std::optional<sync::Link> link;
   uint64_t token_life_us = 0;        // As the last Welcome said.
   uint32_t most_pending_writes = 0;  // Likewise.
@@ -62,8 +64,8 @@ class Dialer {
   Listener& listener_;
   uint64_t nonce_ = 0;
   uint64_t former_session_ = 0;
-  size_t found_full_ = 0;  // Brokers with no room, since the last session.
-  wire::Time silent_at_;   // While there is no link.
+  std::set<std::string> found_full_;  // Endpoints with no room, since the last session.
+  wire::Time silent_at_;              // While there is no link.
   wire::Time move_on_at_ = wire::kNever;
   wire::Time next_hello_;
   Duration hello_interval_{};

@@ -24,6 +24,7 @@ class DirectoryCore : public std::enable_shared_from_this<DirectoryCore> {
   const std::shared_ptr<BusCore> bus;
   Watch watch;
   std::map<std::string, TopicInfo> topics;
+  size_t unreachable = 0;
   bool listed = false;
   bool closed = false;
   std::deque<std::function<void(const TopicInfo&, bool)>> on_change;
@@ -46,6 +47,7 @@ class DirectoryCore : public std::enable_shared_from_this<DirectoryCore> {
       changes[info.name] = entry.gone() ? std::nullopt : std::optional(info);
     });
     if (relisting_ && !listing.complete()) return;
+    pending_unreachable_ = listing.unreachable();
     if (relisting_) {
       pending_ = *std::exchange(relisting_, std::nullopt);
       for (const auto& [name, info] : topics) pending_.try_emplace(name);
@@ -59,6 +61,7 @@ class DirectoryCore : public std::enable_shared_from_this<DirectoryCore> {
   void Deliver() {
     scheduled_ = false;
     listed = bus->session().news = true;
+    unreachable = pending_unreachable_;
     for (const auto& [name, info] : std::exchange(pending_, {})) {
       const auto old = topics.extract(name);
       if (info) topics[name] = *info;
@@ -70,6 +73,7 @@ class DirectoryCore : public std::enable_shared_from_this<DirectoryCore> {
 
   std::optional<Changes> relisting_;  // The whole list, as it arrives after each connection.
   Changes pending_;
+  size_t pending_unreachable_ = 0;
   bool scheduled_ = false;
 };
 
@@ -102,6 +106,8 @@ std::vector<TopicInfo> Directory::topics() const {
   for (const auto& [name, info] : core_->topics) topics.push_back(info);
   return topics;
 }
+
+size_t Directory::unreachable_brokers() const { return core_->unreachable; }
 
 absl::Status Directory::WaitListed(Duration timeout) {
   const auto core = core_;

@@ -1,6 +1,8 @@
 #include "tests/simulation/net.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <iostream>
 
 #include "absl/strings/str_split.h"
 
@@ -133,6 +135,9 @@ void Net::Disconnect(Port& port, bool closed) {
 void Net::Launch(Port& over, const std::string& to, std::string_view route,
                  const wire::Message& message, size_t broker) {
   if (dice_.Percent(faults.loss) || (filter && filter(message))) return;
+  if (over.owner_ && over.role_ == Role::kBrokerClient && over.endpoint() != kDirectEndpoint &&
+      now_ < shunned_until_[std::stoul(over.endpoint())])
+    return;
   Path& path = over.link();
   const bool down = to == over.connection_;
   const Flight flight{
@@ -163,12 +168,22 @@ bool Net::Send(const wire::Message& message) {
 
 void Net::Advance(Duration step) {
   now_ += step;
+  for (Node& node : nodes_) {
+    if (now_ < node.paused_until) continue;
+    for (const Packet& packet : std::exchange(node.unread, {}))
+      node.hub->Receive(packet.message(), now_);
+  }
   while (!flights_.empty() && flights_.begin()->first <= now_) {
     Flight flight = std::move(flights_.extract(flights_.begin()).mapped());
     if (cut_.contains(flight.over)) continue;
     *flight.counter += BytesOnTheWire(flight.packet);
     if (flight.to.empty()) {
-      if (broker::Hub* to = hub(flight.broker)) to->Receive(flight.packet.message(), now_);
+      Node& node = nodes_[flight.broker];
+      if (node.hub && paused(flight.broker)) {
+        node.unread.push_back(std::move(flight.packet));
+      } else if (node.hub) {
+        node.hub->Receive(flight.packet.message(), now_);
+      }
       continue;
     }
     const auto found = ports_.find(flight.to);
@@ -179,7 +194,7 @@ void Net::Advance(Duration step) {
     }
   }
   for (Node& node : nodes_) {
-    if (!node.hub) continue;
+    if (!node.hub || now_ < node.paused_until) continue;
     node.hub->WakeUplinks();
     if (now_ >= node.hub->Deadline()) node.hub->OnTimer(now_);
     RunStorage(node);
@@ -189,10 +204,9 @@ void Net::Advance(Duration step) {
 void Net::RunStorage(Node& node) {
   if (node.batch && now_ < node.batch_due) return;
   if (node.batch && !node.batch_ran) {
-    for (storage::Job& job : node.batch->jobs) {
-      if (job.record.fence != fence) job.status = absl::AbortedError("fenced off");
-    }
-    node.batch->Run(*disk);
+    storage::Database* database = node.database ? node.database() : &*disk;
+    if (database == nullptr) return;
+    node.batch->Run(*database);
     node.batch_ran = true;
   } else {
     if (node.batch) node.hub->Finish(*std::move(node.batch), now_);
@@ -202,10 +216,22 @@ void Net::RunStorage(Node& node) {
   if (node.batch) node.batch_due = now_ + dice_.Millis(faults.sync_ms);
 }
 
+broker::Hub::Logger Net::LogOf(size_t number) const {
+  if (std::getenv("MIRRORBUS_TRACE") == nullptr) return nullptr;
+  return [this, number](const std::string& line) {
+    std::cerr << now_.time_since_epoch() / std::chrono::milliseconds(1) << " ms, " << number << ": "
+              << line << "\n";
+  };
+}
+
 void Net::StartBroker(const BrokerOptions& options, size_t number,
-                      std::optional<broker::Locator> locator) {
+                      std::optional<InCluster> cluster) {
   wire::Outlet& outlet = *this;
-  broker::Hub::Setup setup{.compact_bytes = compact_bytes, .cluster = std::move(locator)};
+  broker::Hub::Setup setup{.compact_bytes = compact_bytes};
+  if (cluster) {
+    setup.cluster = std::move(cluster->locator);
+    nodes_[number].database = std::move(cluster->database);
+  }
   if (disk && options.upstream.empty())
     setup.stored = setup.cluster ? storage::Catalog() : disk->List().value();
   setup.dial = [this, number](const std::string& endpoints) {
@@ -214,8 +240,8 @@ void Net::StartBroker(const BrokerOptions& options, size_t number,
     port->path = uplink_path;
     return std::unique_ptr<transport::Network>(std::move(port));
   };
-  nodes_[number].hub =
-      std::make_unique<broker::Hub>(options, outlet, nullptr, dice_.Bits(), now_, std::move(setup));
+  nodes_[number].hub = std::make_unique<broker::Hub>(options, outlet, LogOf(number), dice_.Bits(),
+                                                     now_, std::move(setup));
 }
 
 void Net::KillBroker(bool closed, size_t number) {

@@ -37,6 +37,9 @@ struct Faults {
   int jitter_ms = 0;  // Each message is delayed by up to this, on its own.
   int sync_ms = 0;    // A batch takes up to this to reach the disk, and again to be reported.
   Path path;          // Each port has such a link, unless it has its own.
+  // For the calls of a cluster's placement, in each direction: the most delay, and percent lost.
+  int database_ms = 0;
+  int database_loss = 0;
 };
 
 struct Packet {
@@ -125,12 +128,22 @@ class Net final : wire::Outlet {
   // `closed`, both ends see those close.
   void Cut(const Path& path, bool closed);
 
-  // With `locator`, it is one of a cluster that shares the disk.
+  struct InCluster {
+    broker::Locator locator;
+    std::function<storage::Database*()> database;  // Null while the broker cannot reach it.
+  };
   void StartBroker(const BrokerOptions& options, size_t number = 0,
-                   std::optional<broker::Locator> locator = {});
+                   std::optional<InCluster> cluster = {});
   void KillBroker(bool closed, size_t number = 0);
   // Cuts its uplinks off in both directions.
   void Isolate(size_t number, Time until);
+  // No broker reaches this one, though clients do. It replaces an earlier time.
+  void Shun(size_t number, Time until) { shunned_until_[number] = until; }
+  // It does nothing, and what arrives for it waits.
+  void Pause(size_t number, Time until) { nodes_[number].paused_until = until; }
+  bool paused(size_t number) const { return now_ < nodes_[number].paused_until; }
+  // Null unless MIRRORBUS_TRACE is set. It prints each line with the time and this number.
+  broker::Hub::Logger LogOf(size_t number) const;
   broker::Hub* hub(size_t number = 0) const { return nodes_[number].hub.get(); }
   // A batch is on its way to the disk, or is there and the broker has yet to hear of it.
   bool syncing(size_t number) const { return nodes_[number].batch && !nodes_[number].batch_ran; }
@@ -140,7 +153,6 @@ class Net final : wire::Outlet {
 
   // The endpoints of each new client. By default, broker 0.
   std::function<std::string()> entrance;
-  uint64_t fence = 0;  // The disk refuses jobs that have another.
   Faults faults;
   Path* uplink_path = nullptr;  // For relays.
   std::optional<Disk> disk;     // For the brokers that start from now on.
@@ -164,6 +176,9 @@ class Net final : wire::Outlet {
     std::optional<storage::Batch> batch;
     bool batch_ran = false;
     Time batch_due;
+    std::function<storage::Database*()> database;
+    Time paused_until;
+    std::vector<Packet> unread;
   };
   bool Send(const wire::Message& message) override;
   // `over` is the port that connects, and `to` another only if the message goes up from that.
@@ -181,6 +196,7 @@ class Net final : wire::Outlet {
   std::set<std::string, std::less<>> half_open_;
   std::set<std::string, std::less<>> cut_;
   uint64_t connections_ = 0;
+  std::array<Time, kBrokers> shunned_until_{};
   std::array<Node, kBrokers> nodes_;
 };
 

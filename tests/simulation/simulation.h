@@ -44,12 +44,17 @@ struct Tally {
 
   uint64_t relay_faults = 0;
   uint64_t home_changes = 0;
+  uint64_t expulsions = 0;
+  uint64_t fenced_writes = 0;
+  uint64_t comings_and_goings = 0;  // Of a cluster's brokers.
+  uint64_t deploys = 0;
+  uint64_t probes = 0;  // Of a cluster, while one of its brokers was unreachable.
 };
 
 enum class Layout {
   kPlain,
   kRelays,   // Two, side by side or in a chain, under a broker or a direct publisher.
-  kCluster,  // Three brokers, among which a durable topic's home moves.
+  kCluster,  // Three brokers, which place topics through a database in memory.
 };
 
 struct Scenario {
@@ -66,5 +71,7 @@ struct Scenario {
 void SimulateReplication(const Scenario& scenario, Tally& tally);
 // Three clients that write through mutators and a shared map.
 void SimulateWrites(const Scenario& scenario, Tally& tally);
+// Holders with standbys, a served prefix, a hosted map and watches, in Layout::kCluster.
+void SimulateCluster(const Scenario& scenario, Tally& tally);
 
 }  // namespace mirrorbus::sim

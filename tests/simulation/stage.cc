@@ -1,5 +1,7 @@
 #include "tests/simulation/stage.h"
 
+#include "tests/simulation/process.h"
+
 namespace mirrorbus::sim {
 
 Stage::Stage(const Scenario& scenario, Tally& tally)
@@ -21,6 +23,11 @@ Stage::Stage(const Scenario& scenario, Tally& tally)
 }
 
 Stage::~Stage() {
+  if (cluster_) {
+    tally_.home_changes += cluster_->home_changes();
+    tally_.expulsions += cluster_->tables.expulsions;
+    tally_.fenced_writes += cluster_->tables.fenced_writes;
+  }
   if (!net_.disk) return;
   tally_.disk_failures += net_.disk->failures();
   tally_.compactions += net_.disk->compactions();
@@ -40,7 +47,9 @@ void Stage::StartBrokers(bool direct) {
   }
   if (dice_.Percent(50)) broker_options_.unload_after = std::chrono::milliseconds(100);
   if (layout_ == Layout::kCluster) {
-    homes_.emplace(net_, dice_);
+    cluster_.emplace(net_, dice_);
+    net_.faults.database_ms = dice_.Pick({0, 20});
+    net_.faults.database_loss = dice_.Pick({0, 2});
   } else if (direct) {
     upstreams_ = {"", kDirectEndpoint, dice_.Pick<const char*>({kDirectEndpoint, "1"})};
   } else {
@@ -56,7 +65,10 @@ void Stage::StartBrokers(bool direct) {
 void Stage::StartBroker(size_t number) {
   BrokerOptions options = broker_options_;
   options.upstream = upstreams_[number];
-  net_.StartBroker(options, number, homes_ ? std::optional(homes_->Join(number)) : std::nullopt);
+  if (number == full_broker_) options.limits.connections = 2;
+  net_.StartBroker(
+      options, number,
+      cluster_ ? std::optional(cluster_->Join(number, options.takeover)) : std::nullopt);
 }
 
 void Stage::Advance(Duration step) {
@@ -72,23 +84,29 @@ void Stage::Advance(Duration step) {
     Require(hub->stats().divergences == 0, "a broker never diverges");
     Require(!absl::IsDataLoss(hub->health()), "what a broker stored, it can load");
   }
-  if (homes_) homes_->Tell();
+  if (cluster_) cluster_->Step();
 }
 
-void Stage::Crash(size_t number) {
+void Stage::End(size_t number, bool gently, Time returns) {
   tally_.crashes_before_sync += net_.syncing(number) ? 1 : 0;
   tally_.crashes_after_sync += net_.synced_unheard(number) ? 1 : 0;
-  net_.KillBroker(dice_.Percent(70), number);
-  broker_returns_[number] = net_.now() + dice_.Millis(500);
-  if (homes_ && homes_->home() == number) homes_->Move();
+  net_.KillBroker(gently || dice_.Percent(70), number);
+  if (cluster_) cluster_->OnEnded(number, gently);
+  broker_returns_[number] = returns;
 }
 
-void Stage::CrashBroker() { Crash(homes_ ? homes_->home() : 0); }
+size_t Stage::Home() const { return cluster_ ? cluster_->HomeOf(kTopic).value_or(0) : 0; }
+
+void Stage::CrashBroker() { Crash(Home()); }
 
 void Stage::DisturbLayout() {
-  if (homes_ && dice_.Percent(60)) {
-    ++tally_.home_changes;
-    return homes_->Move();
+  if (cluster_ && dice_.Percent(60)) {
+    const Time until = net_.now() + dice_.Millis(1500);
+    const uint64_t choice = dice_.Below(4);
+    if (choice <= 1) End(Home(), /*gently=*/true, until);
+    if (choice == 2) cluster_->CutOff(Home(), until);
+    if (choice == 3) net_.Pause(Home(), until);
+    return;
   }
   ++tally_.relay_faults;
   const size_t number = 1 + dice_.Below(kBrokers - 1);

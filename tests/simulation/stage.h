@@ -5,7 +5,7 @@
 #include <chrono>
 #include <optional>
 
-#include "tests/simulation/homes.h"
+#include "tests/simulation/cluster.h"
 #include "tests/simulation/net.h"
 #include "tests/simulation/simulation.h"
 
@@ -29,8 +29,10 @@ class Stage {
   // These two last for up to half a second.
   void CrashBroker();
   void BreakDisk();
-  // Kills a broker or cuts it off, or moves the topic's home. Not in the plain layout.
+  // Kills a broker or cuts it off, or harms the topic's home. Not in the plain layout.
   void DisturbLayout();
+  // Ends a broker, as SIGTERM does or as a crash, and starts it again at `returns`.
+  void End(size_t number, bool gently, Time returns);
   // Ends the network's faults.
   void Calm() { net_.faults = {}; }
 
@@ -38,13 +40,15 @@ class Stage {
   Tally& tally_;
   Dice dice_;
   Net net_;
-  BrokerOptions broker_options_;
+  BrokerOptions broker_options_{.takeover = std::chrono::seconds(1)};
+  std::optional<size_t> full_broker_;  // It has room for two clients.
+  std::optional<Cluster> cluster_;
 
  private:
   void StartBroker(size_t number);
-  void Crash(size_t number);
+  void Crash(size_t number) { End(number, /*gently=*/false, net_.now() + dice_.Millis(500)); }
+  size_t Home() const;
 
-  std::optional<Homes> homes_;
   std::array<std::string, kBrokers> upstreams_;
   std::array<Time, kBrokers> broker_returns_{wire::kNever, wire::kNever, wire::kNever};
   Time disk_returns_;

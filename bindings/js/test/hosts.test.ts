@@ -51,6 +51,7 @@ for (const [name, wrap] of Object.entries(wrappers)) {
 
     const directory = wrap(bus.watch());
     await directory.waitListed(patience);
+    assert.equal(directory.unreachableBrokers, 0);
     assert.equal(directory.topics[0].name, "mobs");
     assert.equal(wrap(new Grid(10)).within(wrap([5, 5]), 1).length, 1);
 

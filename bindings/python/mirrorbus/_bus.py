@@ -74,6 +74,11 @@ class Directory(Handle):
     def topics(self) -> list[TopicInfo]:
         return [TopicInfo(*plain) for plain in self._native.topics()]
 
+    @property
+    def unreachable_brokers(self) -> int:
+        """How many brokers of a cluster did not answer. Their topics may be missing or stale."""
+        return self._native.unreachable_brokers()
+
     def wait_listed(self, timeout: float | None = None) -> None:
         """Polls until the whole list has arrived."""
         self._loop.retry(self._native.try_listed, timeout)

@@ -59,6 +59,7 @@ void BindBus(nb::module_& module) {
   using Self = const Handle<Bus>&;
   Class<Directory>(module, "Directory")
       .Call("topics", &Directory::topics)
+      .Call("unreachable_brokers", &Directory::unreachable_brokers)
       .Try("try_listed", &Directory::WaitListed)
       .On("on_change", &Directory::OnChange);
   Class<Service>(module, "Service")

@@ -258,6 +258,7 @@ def test_topics_are_listed_served_on_demand_and_removed(bus):
     service.wait_live(PATIENCE)
     bus.subscribe("doc/1").wait_verified(PATIENCE)
     until(lambda: [topic.types for topic in directory.topics] == [["shop.Item"]], bus)
+    assert directory.unreachable_brokers == 0
     with pytest.raises(mirrorbus.Error, match="publisher"):
         bus.remove_topic("doc/1")
     publishers["doc/1"].close()

@@ -1,6 +1,7 @@
 // Following a broker's topics as they come and go.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -34,6 +35,9 @@ class Directory {
   ~Directory();
 
   std::vector<TopicInfo> topics() const;  // By name.
+  // How many brokers of a cluster the list has to do without. Their topics may be missing from it,
+  // or out of date.
+  size_t unreachable_brokers() const;
   // Polls the bus until the whole list has arrived.
   absl::Status WaitListed(Duration timeout);
   // Runs inside Poll when a topic appears, gains or loses its publisher, or is dropped (`gone`).

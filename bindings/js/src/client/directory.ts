@@ -30,6 +30,7 @@ export class Directory extends Handle {
   readonly #news = new Listeners<[]>();
   /** Until a session's list is complete, the topics that it has not named. */
   #unlisted: Set<string> | undefined = new Set();
+  #unreachable = 0;
   #failure: MirrorbusError | undefined;
   #trouble: Trouble | undefined;
   #leave: (() => void) | undefined;
@@ -63,6 +64,11 @@ export class Directory extends Handle {
     return [...this.#topics.values()].sort((a, b) => compareKeys(a.name, b.name));
   }
 
+  /** How many brokers of a cluster did not answer. Their topics may be missing or out of date. */
+  get unreachableBrokers(): number {
+    return this.#unreachable;
+  }
+
   /** Waits until the whole list has arrived. */
   waitListed(options: WaitOptions = {}): Promise<void> {
     return until(
@@ -92,7 +98,8 @@ export class Directory extends Handle {
     this.#news.tell();
   }
 
-  #onListing({ topics, complete }: ListingT): void {
+  #onListing({ topics, complete, unreachable }: ListingT): void {
+    this.#unreachable = unreachable;
     for (const { gone, hasPublisher, types, commit, ...entry } of topics) {
       const name = String(entry.name);
       const old = this.#topics.get(name);
