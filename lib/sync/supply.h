@@ -80,7 +80,7 @@ class Supply {
   // Keeps the history after `commit` for a stream, or with nothing stops doing so.
   virtual void Hold(uint64_t asker, std::optional<uint64_t> commit, Time now) = 0;
   // Of making a Delta, or digests in its place.
-  virtual size_t WorkOf(uint64_t base, RequestKind kind) const = 0;
+  virtual size_t WorkOf(uint64_t /*base*/, RequestKind /*kind*/) const { return 0; }
 
  private:
   struct Order {
