@@ -65,6 +65,7 @@ Hub::Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t se
       cluster_(std::move(setup.cluster)),
       lease_until_(cluster_ ? Time() : wire::kNever),
       lapsed_(cluster_.has_value()),
+      upkeep_(setup.stored && setup.stored->unpurged),
       services_(setup.stored ? std::move(setup.stored->prefixes) : std::vector<storage::Prefix>()) {
   roster_.on_refusal = [this](const Refusal& refusal, std::string_view user) {
     OnRefusal(refusal, user);
@@ -361,7 +362,9 @@ Time Hub::Deadline() const {
   return std::min({next_timer_, SoonDue(), UplinksDue(),
                    alarms_.empty() ? wire::kNever : alarms_.begin()->first.first,
                    host_ ? host_->Deadline() : wire::kNever,
-                   !batch_out_ && !jobs_due_.empty() ? gathering_.due() : wire::kNever});
+                   batch_out_          ? wire::kNever
+                   : jobs_due_.empty() ? upkeep_.due()
+                                       : gathering_.due()});
 }
 
 void Hub::OnTimer(Time now) {

@@ -17,6 +17,7 @@
 #include "brokers/relay/members.h"
 #include "brokers/relay/survey.h"
 #include "brokers/services.h"
+#include "brokers/storage_upkeep.h"
 #include "brokers/topic.h"
 #include "brokers/vacant_topics.h"
 #include "mirrorbus/broker.h"
@@ -59,7 +60,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   std::optional<storage::Batch> TakeBatch(Time now);
   // Takes a batch back after it has run. It sends nothing, so that the next one can start first.
   void Finish(storage::Batch batch, Time now);
-  bool storing() const { return batch_out_ || !jobs_due_.empty(); }
+  bool storing() const { return batch_out_ || !jobs_due_.empty() || upkeep_.holds_removals(); }
   absl::Status health() const;
 
   // Ends whatever it does not allow.
@@ -221,7 +222,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   bool batch_out_ = false;
   Gathering gathering_;
   bool prefixes_failed_ = false;
-  absl::Status write_failure_;
+  StorageUpkeep upkeep_;
   std::map<std::string, absl::Status> damaged_;
   Services services_;
   std::unique_ptr<Host> host_;  // Made when the first map is asked for.

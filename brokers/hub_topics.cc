@@ -160,7 +160,7 @@ void Hub::Review(Topic& topic) {
     const bool unload = idle >= options_.unload_after;
     // A writer that it remembers may have yet to hear an outcome, or have more writes on their way.
     if (unload && topic.vacant() && RetentionLeft(topic) == Duration::zero() &&
-        write_failure_.ok()) {
+        upkeep_.failure().ok()) {
       topic.Clear();
     } else if (topic.stored() == nullptr && topic.listed() && idle >= options_.keep_abandoned) {
       Log(absl::StrCat("dropped topic \"", topic.name(), "\", which was abandoned"));
@@ -219,9 +219,9 @@ void Hub::RunHost() {
 }
 
 std::optional<storage::Batch> Hub::TakeBatch(Time now) {
-  if (batch_out_ || !setting_.has_storage || (jobs_due_.empty() && !services_.unstored))
+  if (batch_out_ || !setting_.has_storage) return std::nullopt;
+  if (jobs_due_.empty() ? !services_.unstored && now < upkeep_.due() : now < gathering_.due())
     return std::nullopt;
-  if (now < gathering_.due()) return std::nullopt;
   now_ = now;
   storage::Batch batch;
   for (Topic* topic : std::exchange(jobs_due_, {})) {
@@ -232,7 +232,8 @@ std::optional<storage::Batch> Hub::TakeBatch(Time now) {
     batch.prefixes = services_.claimed();
     batch.former_prefixes = services_.stored();
   }
-  batch_out_ = !batch.jobs.empty() || batch.prefixes;
+  upkeep_.AddTo(batch, now);
+  batch_out_ = !batch.jobs.empty() || batch.prefixes || batch.probe || batch.purge;
   if (!batch_out_) return std::nullopt;
   gathering_.OnStarted();
   return batch;
@@ -265,9 +266,9 @@ void Hub::Finish(storage::Batch batch, Time now) {
     if (job.status.ok()) damaged_.erase(job.record.name);
     found->second.Finish(job, now);
   }
-  if (!wrote || failure == write_failure_) return;
-  Log(failure.ok() ? "storage works again" : std::string(failure.message()));
-  write_failure_ = failure;
+  for (const std::string& line :
+       upkeep_.OnFinished(batch, wrote ? std::optional(failure) : std::nullopt, now))
+    Log(line);
 }
 
 absl::Status Hub::health() const {
@@ -279,7 +280,7 @@ absl::Status Hub::health() const {
                                                ", cannot reach ",
                                                absl::StrJoin(members_.unreachable(), ", ")));
   }
-  return write_failure_.ok() && !damaged_.empty() ? damaged_.begin()->second : write_failure_;
+  return upkeep_.failure().ok() && !damaged_.empty() ? damaged_.begin()->second : upkeep_.failure();
 }
 
 }  // namespace mirrorbus::broker

@@ -49,9 +49,7 @@ void PurgeRemoved(Batch& batch, Database& database) {
   if (!batch.purge) return;
   std::ranges::move(removals, std::back_inserter(batch.erased));
   batch.jobs.erase(removals.begin(), removals.end());
-  do {
-    batch.purged = database.Purge();
-  } while (batch.purged.ok() && !*batch.purged);
+  batch.purged = database.Purge();
   // The topics are gone even if it has failed.
   if (batch.purged.ok() && !*batch.purged) return;
   std::ranges::move(batch.erased, std::back_inserter(batch.jobs));

@@ -13,6 +13,8 @@
 namespace mirrorbus::storage {
 namespace {
 
+constexpr uint64_t kReserveStepBytes = uint64_t{32} << 10;
+
 int AllocateRange(int fd, uint64_t from, uint64_t to) {
   int error = EINTR;
   while (error == EINTR)
@@ -52,9 +54,10 @@ absl::Status DiskRoom::Extend(uint64_t least_bytes, uint64_t trial_bytes) {
 absl::Status DiskRoom::TakeReserve() {
   if (reserved_) return absl::OkStatus();
   const int fd = open(ReservePath().c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
-  const int error = fd < 0 ? errno : AllocateRange(fd, 0, kReserveBytes);
+  int error = fd < 0 ? errno : 0;
+  for (uint64_t held = 0; error == 0 && held < kReserveBytes; held += kReserveStepBytes)
+    error = AllocateRange(fd, held, held + kReserveStepBytes);
   if (fd >= 0) close(fd);
-  if (error != 0) ReleaseReserve();
   // Only a lack of room is a reason to refuse a write, which would take the room that is left.
   reserved_ = error != ENOSPC && error != EDQUOT;
   return reserved_ ? absl::OkStatus() : StatusOfAllocation(error, path_);

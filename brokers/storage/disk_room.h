@@ -26,6 +26,7 @@ class DiskRoom {
   // Whether it could be made longer by as much as the reserve.
   absl::Status CheckSpare();
 
+  // If it fails it keeps what it got, since another program would fill that room.
   absl::Status TakeReserve();
   void ReleaseReserve();
 

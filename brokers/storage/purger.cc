@@ -25,12 +25,18 @@ absl::StatusOr<bool> Purger::Step() {
   if (!short_of_room_) return done;
 
   room_.ReleaseReserve();
+  done = ShortStep();
+  short_of_room_ = done.ok() && !*done;
+  if (!short_of_room_) room_.TakeReserve().IgnoreError();  // The next write tries again.
+  return done;
+}
+
+absl::StatusOr<bool> Purger::ShortStep() {
   MB_RETURN_IF_ERROR(sql_.EmptyLog());
   // Zeroing a large frame would take as much room in the log. Its pages are cut off all the same.
   MB_RETURN_IF_ERROR(sql_.Script("PRAGMA secure_delete=FAST"));
-  done = TryStep(kPagesPerShortStep);
+  absl::StatusOr<bool> done = TryStep(kPagesPerShortStep);
   MB_RETURN_IF_ERROR(sql_.Script("PRAGMA secure_delete=ON"));
-  short_of_room_ = done.ok() && !*done;
   return done;
 }
 
@@ -50,7 +56,7 @@ absl::StatusOr<bool> Purger::TryStep(uint64_t pages) {
   MB_RETURN_IF_ERROR(sql_.EmptyLog());
   // A cached page still has what was wiped on its way into the file, and would bring it to the log.
   sql_.DropCache();
-  room_.TakeReserve().IgnoreError();  // The next write tries again.
+  room_.TakeReserve().IgnoreError();
   return true;
 }
 

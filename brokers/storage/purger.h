@@ -24,6 +24,7 @@ class Purger {
 
  private:
   absl::Status FindLeftovers();
+  absl::StatusOr<bool> ShortStep();
   absl::StatusOr<bool> TryStep(uint64_t pages);
   absl::Status DeleteFrames(uint64_t& pages);
   absl::Status MakeShrinkable();

@@ -199,6 +199,7 @@ class SqliteDatabase final : public Database {
       status = attempt();
       // What a failed write put in the log is of no use.
       if (!status.ok()) sql_->EmptyLog().IgnoreError();
+      room_->TakeReserve().IgnoreError();
     }
     MB_RETURN_IF_ERROR(status);
     lock_->WriteCount(++commits_);
@@ -268,8 +269,11 @@ absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(const std::string& folder) 
   MB_ASSIGN_OR_RETURN(std::unique_ptr<Sql> sql, Sql::Open(path, /*create=*/false));
   sql->KeepLogOnClose(true);
   // The first read makes the log's index, which a full disk has no room for.
-  if (absl::IsResourceExhausted(sql->Number("PRAGMA schema_version").status()))
+  if (absl::IsResourceExhausted(sql->Number("PRAGMA schema_version").status())) {
     room->ReleaseReserve();
+    MB_RETURN_IF_ERROR(sql->Number("PRAGMA schema_version").status());
+    room->TakeReserve().IgnoreError();
+  }
   MB_RETURN_IF_ERROR(CheckFile(*sql, path));
   MB_ASSIGN_OR_RETURN(const uint64_t commits, sql->Number("SELECT commits FROM progress"));
   if (commits < lock->ReadCount()) {
