@@ -11,6 +11,7 @@ namespace {
 // Trimming visits every subscriber, so with many it waits for as many commits.
 constexpr size_t kSubscribersPerTrim = 64;
 constexpr size_t kMaxViewedBacklog = 256;
+constexpr size_t kWorkPerSubscriber = 32;  // Beside 1 for each of its cells.
 // More than a client takes to give up on a silent broker. Up to twice as much is kept.
 constexpr Duration kFailoverHistory = std::chrono::seconds(5);
 constexpr Duration kLinkReportInterval = std::chrono::milliseconds(500);
@@ -92,6 +93,8 @@ void Audience::AddSubscriber(const Subscription& subscription, uint64_t id) {
   Subscriber& subscriber =
       subscribers_.try_emplace(seat.key(), subscription, std::move(wish), *this).first->second;
   if (transfer) subscriber.lens.Restore(transfer->lens);
+  subscriber.lens.SetLane(&lane_);
+  Spend(subscriber.lens.cells());
   subscriber.feed = &seat.peer->link.AddFeed(
       seat.channel, subscriber.lens, id, subscription.min_interval,
       transfer ? std::make_shared<sync::KeptFrames>(std::move(transfer->frames)) : nullptr);
@@ -99,7 +102,7 @@ void Audience::AddSubscriber(const Subscription& subscription, uint64_t id) {
   subscriber.ticket = transfer ? transfer->ticket : TicketOf(seat);
   if (!by_ticket_.try_emplace(subscriber.ticket, &subscriber).second) subscriber.ticket = 0;
   by_lens_[&subscriber.lens] = &subscriber;
-  if (subscriber.lens.whole()) whole_.push_back(&subscriber);
+  if (subscriber.lens.whole()) ListWhole(subscriber);
   if (subscription.wish.stream) {
     streams_.push_back(&subscriber);
     riders_.changed.insert(seat.key().first);
@@ -112,6 +115,7 @@ void Audience::Add(const Subscription& subscription, uint64_t id) {
   const Seat seat = subscription.seat;
   if (subscription.rider()) {
     riders_.Add(subscription);
+    Spend(subscription.wish.view ? subscription.wish.view->size() : 0);
     const state::Head head = source_.ready() ? source_.head() : state::Head();
     seat.peer->Post(fb::SeatedT{
         .channel = seat.channel, .inside = true, .epoch = head.epoch, .commit = head.published});
@@ -137,14 +141,91 @@ void Audience::Remove(Seat seat, bool deliberate) {
     by_ticket_.erase(subscriber->ticket);
     departed_ += subscriber->feed->counters();
     seat.peer->link.RemoveFeed(seat.channel);
-    std::erase(whole_, subscriber);
+    UnlistWhole(*subscriber);
     std::erase(streams_, subscriber);
     by_lens_.erase(&subscriber->lens);
-    subscribers_.erase(seat.key());
+    wanting_views_.erase(seat.key());
+    leaving_.push_back(subscribers_.extract(seat.key()));
   } else {
     riders_.Remove(seat);
   }
+  CatchUp();
+}
+
+void Audience::ListWhole(Subscriber& subscriber) {
+  subscriber.whole_place = whole_.size();
+  whole_.push_back(&subscriber);
+}
+
+void Audience::UnlistWhole(const Subscriber& subscriber) {
+  const size_t place = subscriber.whole_place;
+  if (place >= whole_.size() || whole_[place] != &subscriber) return;
+  whole_[place] = whole_.back();
+  whole_[place]->whole_place = place;
+  whole_.pop_back();
+}
+
+void Audience::Spend(size_t cells) {
+  work_ += kWorkPerSubscriber + cells;
+  if (Postpones()) lane_.AskForTurn();
+}
+
+void Audience::CatchUp() {
+  while (!Postpones()) {
+    if (!wanting_views_.empty()) {
+      Subscriber& subscriber =
+          subscribers_.at(wanting_views_.extract(wanting_views_.begin()).value());
+      ShowView(subscriber, *std::exchange(subscriber.wanted_view, std::nullopt));
+    } else if (riders_.behind()) {
+      Spend(riders_.CatchUp());
+    } else if (!leaving_.empty()) {
+      Spend(leaving_.back().mapped().lens.cells());
+      leaving_.pop_back();
+    } else {
+      break;
+    }
+  }
   TellViewed();
+}
+
+void Audience::OnLaneFree() {
+  work_ = 0;
+  CatchUp();
+  for (auto& [key, subscriber] : subscribers_) {
+    if (subscriber.lens.TakeWaitingFeed()) Wake(subscriber);
+  }
+}
+
+void Audience::OnLaneOpen() {
+  if (std::exchange(index_wanted_, false) && source_.ready() && !index_.active()) {
+    return lane_.Start(
+        this, [this] { index_.Build(source_.store()); },
+        [this] {
+          index_.MarkActive();
+          RestartViews();
+        });
+  }
+  std::vector<sync::Supply*> ordered;
+  for (auto& [key, subscriber] : subscribers_) {
+    if (subscriber.lens.has_order()) ordered.push_back(&subscriber.lens);
+  }
+  sync::Supply::FillOrders(std::move(ordered), this);
+}
+
+bool Audience::PutOffIndex(const state::Store& store) {
+  if (!lane_.Heavy(store.entities())) return false;
+  lane_.AskForTurn();
+  return index_wanted_ = true;
+}
+
+// They have waited for the index, and shown nothing.
+void Audience::RestartViews() {
+  for (auto& [key, subscriber] : subscribers_) {
+    if (subscriber.lens.whole()) continue;
+    subscriber.lens.Restart();
+    Wake(subscriber);
+  }
+  riders_.ReviewAll();
 }
 
 // Its own word stands until somebody publishes, so that it outlasts restarts.
@@ -157,6 +238,7 @@ void Audience::Suspend(Subscription& subscription) {
   subscription.says_claimed = Claimed(subscription);
   if (const Subscriber* subscriber = Find(seat)) {
     subscription.wish = subscriber->lens.Resume();
+    if (subscriber->wanted_view) subscription.wish.view = subscriber->wanted_view;
     subscription.resume = subscriber->ticket;
     seat.peer->Post(fb::ServingT{.channel = seat.channel,
                                  .claimed = subscription.says_claimed || news_.admits,
@@ -168,16 +250,24 @@ void Audience::Suspend(Subscription& subscription) {
   Remove(seat, /*deliberate=*/false);
 }
 
+void Audience::ShowView(Subscriber& subscriber, state::CellSet cells) {
+  Spend(cells.size());
+  subscriber.lens.SetView(std::move(cells));
+  if (!subscriber.lens.whole()) UnlistWhole(subscriber);
+  Wake(subscriber);
+}
+
 void Audience::SetView(Seat seat, state::CellSet cells) {
-  if (Subscriber* subscriber = Find(seat)) {
-    const bool was_whole = subscriber->lens.whole();
-    subscriber->lens.SetView(std::move(cells));
-    if (was_whole && !subscriber->lens.whole()) std::erase(whole_, subscriber);
-    Wake(*subscriber);
+  Subscriber* subscriber = Find(seat);
+  if (subscriber == nullptr) {
+    riders_.ReviewLater(seat);
+  } else if (Postpones() || subscriber->wanted_view) {
+    subscriber->wanted_view = std::move(cells);
+    wanting_views_.insert(seat.key());
   } else {
-    riders_.Review(seat);
+    ShowView(*subscriber, std::move(cells));
   }
-  TellViewed();
+  CatchUp();
 }
 
 void Audience::SetMinInterval(Seat seat, Duration min_interval) {
@@ -208,6 +298,7 @@ std::optional<ClientLink> Audience::LinkOf(ClientId client, const Subscription& 
 
 void Audience::Sweep(const std::function<void(Seat, const fb::ClientLink&)>& tell_home) {
   interrupted_.Expire(now_);
+  if (lane_.open()) source_.ReleaseLatest();
   const bool wanted = tell_home || (authority_ && !authority_->peer->is_host() &&
                                     authority_->peer->link.notes_unread() < kMaxViewedBacklog);
   if (!wanted || now_ < next_link_report_) return;
@@ -225,7 +316,7 @@ void Audience::Sweep(const std::function<void(Seat, const fb::ClientLink&)>& tel
 }
 
 void Audience::Settle() {
-  if (riders_.changed.empty()) return;
+  if (riders_.changed.empty() || lane_.busy()) return;
   for (Subscriber* stream : streams_) {
     const uint64_t relay = stream->seat.key().first;
     if (!riders_.changed.contains(relay) || (source_.ready() && stream->lens.whole())) continue;
@@ -242,7 +333,8 @@ void Audience::Settle() {
 
 std::optional<uint64_t> Audience::TakenOf(Seat seat, uint64_t log) {
   const Subscription* subscription = SubscriptionAt(seat);
-  if (subscription == nullptr || !subscription->wish.client || !source_.ready())
+  if (subscription == nullptr || !subscription->wish.client || !source_.ready() ||
+      source_.store().lent())
     return std::nullopt;
   const auto record = FindClientRecord(source_.store(), *subscription->wish.client);
   return record && record->log == log ? std::optional<uint64_t>(record->taken) : std::nullopt;
@@ -307,6 +399,14 @@ void Audience::PostViewed(const std::map<Cell, bool>& cells, bool afresh) const 
 
 void Audience::TellViewed() {
   if (!riders_.changed.empty()) stir_();
+  if (all_viewed_due_) {
+    if (lane_.busy()) return;
+    all_viewed_due_ = false;
+    index_.TakeViewedChanges();
+    std::map<Cell, bool> viewed;
+    for (const Cell cell : index_.Viewed()) viewed[cell] = true;
+    return PostViewed(viewed, true);
+  }
   // Changes that wait here cancel out, where notes would pile up. A commit brings us back.
   if (authority_ && authority_->peer->link.notes_unread() >= kMaxViewedBacklog) return;
   const std::map<Cell, bool> changes = index_.TakeViewedChanges();
@@ -315,6 +415,7 @@ void Audience::TellViewed() {
 
 void Audience::SetAuthority(std::optional<Seat> authority) {
   authority_ = authority;
+  all_viewed_due_ = authority.has_value();
   if (!authority) return;
   link_reports_.ForgetTold();
   fb::PresenceT presence{.channel = authority->channel, .afresh = true};
@@ -325,14 +426,12 @@ void Audience::SetAuthority(std::optional<Seat> authority) {
     presence.claims.push_back(subscription->asker.claims_json());
   }
   authority->peer->Post(std::move(presence));
-  index_.TakeViewedChanges();
-  std::map<Cell, bool> viewed;
-  for (const Cell cell : index_.Viewed()) viewed[cell] = true;
-  PostViewed(viewed, true);
+  TellViewed();
 }
 
 void Audience::StopServing() {
   if (!source_.ready()) return;
+  if (lane_.BusyFor(this)) lane_.Finish();
   source_.Reset(nullptr);
   interrupted_.ForgetSteps();
   index_.Deactivate();
@@ -348,7 +447,7 @@ void Audience::Serve(const state::Store& store) {
   whole_.clear();
   for (auto& [key, subscriber] : subscribers_) {
     subscriber.lens.Restart();
-    if (subscriber.lens.whole()) whole_.push_back(&subscriber);
+    if (subscriber.lens.whole()) ListWhole(subscriber);
     Wake(subscriber);
   }
   Settle();
@@ -357,19 +456,46 @@ void Audience::Serve(const state::Store& store) {
 
 void Audience::Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now,
                        std::optional<std::span<const Cell>> entered) {
+  const bool merges = source_.MustMerge(changes) &&
+                      lane_.Heavy(source_.history().WorkAfter(source_.history().oldest_base()));
+  if (!merges && !(index_.active() && lane_.Heavy(frame.work)))
+    return ShowCommit(frame, changes, now, index_.Update(changes, entered), entered.has_value());
+  struct Commit {
+    wire::Frame frame;  // `entered` points into it.
+    state::ChangeSet changes;
+    std::vector<Lens*> touched;
+    state::ChangeSet merged;
+  };
+  const auto commit = std::make_shared<Commit>(Commit{frame, std::exchange(changes, {})});
+  lane_.Start(
+      this,
+      [this, commit, entered, merges] {
+        commit->touched = index_.Update(commit->changes, entered);
+        if (merges) commit->merged = source_.MergedHistory();
+      },
+      [this, commit, entered, merges, now] {
+        if (merges) source_.Condense(std::move(commit->merged));
+        ShowCommit(commit->frame, commit->changes, now, std::move(commit->touched),
+                   entered.has_value());
+      });
+}
+
+void Audience::ShowCommit(const wire::Frame& frame, state::ChangeSet& changes, Time now,
+                          std::vector<Lens*> touched, bool regrouped) {
   const uint64_t previous = std::exchange(commit_, frame.head.commit);
-  std::vector<Lens*> touched = index_.Update(changes, entered);
   const bool lazy = !touched.empty() && ChangesLazyValues(changes, source_.store());
   source_.Advance(changes, &frame, now);
   sections_.Clear();
   for (const Subscriber* subscriber : whole_) Wake(*subscriber);
-  for (auto it = subscribers_.begin(); entered && it != subscribers_.end(); ++it) {
+  for (auto it = subscribers_.begin(); regrouped && it != subscribers_.end(); ++it) {
     if (it->second.lens.lacking()) touched.push_back(&it->second.lens);
   }
   for (Lens* lens : touched) {
     if (lens->at() == commit_) continue;
-    lens->OnCommit(previous, entered.has_value(), lazy);
-    Wake(*by_lens_[lens]);
+    const auto subscriber = by_lens_.find(lens);
+    if (subscriber == by_lens_.end()) continue;  // It is leaving.
+    lens->OnCommit(previous, regrouped, lazy);
+    Wake(*subscriber->second);
   }
   // A view that a commit assigns reaches the relay in the same frame.
   if (source_.store().origin().assigns_views) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,13 +29,26 @@ class Audience {
     friend bool operator==(const News&, const News&) = default;
   };
 
-  // `stir` asks for a call of Settle before anything is sent.
-  Audience(sync::Source& source, size_t history_bytes, const Time& now, std::function<void()> stir)
+  // `stir` asks for a call of Settle before anything is sent. The lane's hooks call OnLaneFree and
+  // OnLaneOpen.
+  Audience(sync::Source& source, sync::Lane& lane, size_t history_bytes, const Time& now,
+           std::function<void()> stir)
       : source_(source),
+        lane_(lane),
         now_(now),
         history_bytes_(history_bytes),
         stir_(std::move(stir)),
+        index_([this](const state::Store& store) { return PutOffIndex(store); }),
         sections_(source, index_) {}
+
+  sync::Lane& lane() const { return lane_; }
+  // Joins, departures and changes of view wait for the lane's next turn: it is busy, or they have
+  // had their share of this one. Add is not called meanwhile.
+  bool Postpones() const { return lane_.busy() || lane_.Heavy(work_); }
+  // Does what was postponed, and wakes the feeds that were paused.
+  void OnLaneFree();
+  // Starts the step that subscribers wait for, if any.
+  void OnLaneOpen();
 
   bool serving() const { return source_.ready(); }
   bool admits() const { return news_.admits; }
@@ -98,6 +112,8 @@ class Audience {
     uint64_t ticket = 0;  // 0 once another subscriber has gone on from this one.
     bool resumed = false;
     bool crowded = false;
+    size_t whole_place = 0;                     // In `whole_`, if its lens is whole.
+    std::optional<state::CellSet> wanted_view;  // While that is postponed.
   };
   Subscriber* Find(Seat seat);
   const Subscription* SubscriptionAt(Seat seat);
@@ -112,8 +128,19 @@ class Audience {
   void TellViewed();
   void PostViewed(const std::map<Cell, bool>& cells, bool afresh) const;
   void Trim(Time now);
+  void ListWhole(Subscriber& subscriber);
+  void UnlistWhole(const Subscriber& subscriber);
+  void ShowView(Subscriber& subscriber, state::CellSet cells);
+  void Spend(size_t cells);
+  void CatchUp();
+  bool PutOffIndex(const state::Store& store);
+  void RestartViews();
+  // The rest of Advance, once the index has followed the commit.
+  void ShowCommit(const wire::Frame& frame, state::ChangeSet& changes, Time now,
+                  std::vector<Lens*> touched, bool regrouped);
 
   sync::Source& source_;
+  sync::Lane& lane_;
   const Time& now_;
   const size_t history_bytes_;
   const std::function<void()> stir_;
@@ -121,7 +148,13 @@ class Audience {
   Sections sections_;
   Riders riders_{source_, index_};
   std::map<Seat::Key, Subscriber> subscribers_;
-  std::vector<const Subscriber*> whole_;  // Those that every commit concerns.
+  // Those that have left, and whose lenses have yet to leave the index.
+  std::vector<std::map<Seat::Key, Subscriber>::node_type> leaving_;
+  std::set<Seat::Key> wanting_views_;
+  size_t work_ = 0;  // Of joins, departures and changes of view, since the lane's last turn.
+  bool index_wanted_ = false;
+  bool all_viewed_due_ = false;     // A new authority has yet to hear of the viewed cells.
+  std::vector<Subscriber*> whole_;  // Those that every commit concerns.
   std::vector<Subscriber*> streams_;
   absl::flat_hash_map<const Lens*, const Subscriber*> by_lens_;
   absl::flat_hash_map<uint64_t, Subscriber*> by_ticket_;

@@ -18,6 +18,7 @@
 #include "brokers/log.h"
 #include "brokers/storage/endpoint_folder.h"
 #include "brokers/storage/worker.h"
+#include "brokers/thread_pool.h"
 #include "lib/transport/batch_scheduling.h"
 #include "lib/transport/blocked_signals.h"
 #include "lib/transport/fork.h"
@@ -29,8 +30,12 @@
 namespace mirrorbus {
 namespace {
 
-// Under a flood, timers, storage and a request to stop are still seen after this many messages.
+// Under a flood, timers, storage and a request to stop are still seen after this many messages, or
+// after this long.
 constexpr int kMessagesPerRound = 256;
+constexpr Duration kLongestRound = std::chrono::milliseconds(4);
+// So many topics can have a heavy step at once. Those of further topics wait.
+constexpr size_t kMostHeavyThreads = 16;
 
 wire::Time Now() { return std::chrono::steady_clock::now(); }
 
@@ -163,7 +168,8 @@ class Broker::Server {
         poller_(std::move(parts.poller)),
         node_(std::move(parts.node)),
         hub_(options, *socket_, options.log ? broker::StandardErrorLog() : nullptr,
-             std::uniform_int_distribution<uint64_t>()(entropy_), Now(), std::move(parts.setup)) {
+             std::uniform_int_distribution<uint64_t>()(entropy_), Now(),
+             WithThreads(std::move(parts.setup))) {
     if (parts.database) worker_.emplace(std::move(parts.database), [this] { poller_->Wake(); });
     health_ = hub_.health();
     const transport::BatchScheduling batched;
@@ -207,17 +213,19 @@ class Broker::Server {
   }
 
  private:
+  broker::Hub::Setup WithThreads(broker::Hub::Setup setup) {
+    setup.executor = &heavy_threads_;
+    setup.lengthy_batches = true;
+    return setup;
+  }
+
   void Run() {
     poller_->Add(socket_->fd(), false);
     wire::Message message;
     while (!stopping_) {
-      int count = 0;
-      while (count < kMessagesPerRound && socket_->Receive(message)) {
-        hub_.Receive(message, Now());
-        ++count;
-      }
+      const bool unread = ReadRound(message);
       // A send can use up the descriptor's signal, so only wait straight after an empty read.
-      const bool more = Work() || count == kMessagesPerRound;
+      const bool more = Work() || unread;
       Wait(more ? wire::Time() : hub_.Deadline());
     }
     for (Work(); hub_.storing(); Work()) {
@@ -225,6 +233,19 @@ class Broker::Server {
       Wait(hub_.Deadline());
     }
     if (worker_) socket_->LingerOnClose();  // For the last acks.
+  }
+
+  // True if more messages may be waiting.
+  bool ReadRound(wire::Message& message) {
+    wire::Time end = wire::kNever;
+    for (int count = 0; count < kMessagesPerRound; ++count) {
+      if (!socket_->Receive(message)) return false;
+      const wire::Time now = Now();
+      hub_.Receive(message, now);
+      if (now >= end) break;
+      end = std::min(end, now + kLongestRound);
+    }
+    return true;
   }
 
   void Wait(wire::Time until) {
@@ -250,6 +271,8 @@ class Broker::Server {
     if (!worker_) return;
     if (std::optional<storage::Batch> batch = hub_.TakeBatch(Now()))
       worker_->Start(*std::move(batch));
+    while (std::optional<storage::Batch> batch = hub_.TakeLengthyBatch())
+      worker_->Start(*std::move(batch));
   }
 
   void OnWoken() {
@@ -258,7 +281,7 @@ class Broker::Server {
       cluster::Tell(hub_, node_->Take(), Now());
       health_ = hub_.health();
     }
-    if (std::optional<storage::Batch> batch = worker_ ? worker_->Take() : std::nullopt) {
+    while (std::optional<storage::Batch> batch = worker_ ? worker_->Take() : std::nullopt) {
       hub_.Finish(*std::move(batch), Now());
       health_ = hub_.health();
       Store();
@@ -280,6 +303,7 @@ class Broker::Server {
   const std::unique_ptr<transport::Poller> poller_;
   const std::unique_ptr<cluster::Node> node_;  // It holds the lease until the hub has gone.
   std::random_device entropy_;
+  broker::ThreadPool heavy_threads_{kMostHeavyThreads, [this] { poller_->Wake(); }};
   broker::Hub hub_;
   std::optional<storage::Worker> worker_;
 

@@ -83,6 +83,7 @@ void Gate::Remove(Seat seat, bool deliberate) {
   const auto ticket = tickets_.extract(seat.key());
   if (!ticket) return;
   auto entry = entries_.extract(ticket.mapped());
+  postponed_.erase(entry.key());
   Count(entry.mapped().subscription, -1);
   SetCleared(entry.mapped(), false);
   if (Applies(entry.mapped()) && !entry.mapped().screened) --unscreened_;
@@ -205,6 +206,10 @@ void Gate::Place(uint64_t ticket) {
   SetCleared(entry, !barred);
   if (barred) return Suspend(entry);
   if (entry.inside || now.loading || (subscription.takeover && !now.takeover_ready)) return;
+  if (audience_.Postpones() || (!postponed_.empty() && *postponed_.begin() < ticket)) {
+    postponed_.insert(ticket);
+    return audience_.lane().AskForTurn();
+  }
   if (const auto refusal = CheckClient(subscription)) return Refuse(subscription.seat, *refusal);
   if (const Subscription* twin = audience_.OfClient(subscription.wish.client)) {
     const Seat seat = twin->seat;
@@ -222,6 +227,11 @@ void Gate::Place(uint64_t ticket) {
   }
   entry.inside = true;
   audience_.Add(subscription, ticket);
+}
+
+void Gate::PlacePostponed() {
+  while (!postponed_.empty() && !audience_.Postpones())
+    Place(postponed_.extract(postponed_.begin()).value());
 }
 
 void Gate::Set(Conditions conditions) {

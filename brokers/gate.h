@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -92,6 +93,8 @@ class Gate {
   void OnServiceVerdict(Seat from, const fb::Verdict& verdict);
   // The audience has another state, whose records may show a client id to be another user's.
   void CheckClients();
+  // Lets in those that the audience had postponed, as far as it now has time for them.
+  void PlacePostponed();
 
   // Calls visit(subscription, id, waits_for_admission).
   template <class Visit>
@@ -146,6 +149,7 @@ class Gate {
   std::map<uint64_t, Entry> entries_;  // By ticket.
   std::map<Seat::Key, uint64_t> tickets_;
   uint64_t last_ticket_ = 0;
+  std::set<uint64_t> postponed_;  // Tickets. They go in order, since the later of two twins wins.
   size_t credential_bytes_ = 0;
   size_t subscribers_ = 0;
   size_t want_maps_ = 0;

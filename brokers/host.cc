@@ -1,114 +1,66 @@
 #include "brokers/host.h"
 
-#include <random>
+#include <algorithm>
+#include <utility>
 
-#include "lib/client/access.h"
-#include "lib/client/map_host.h"
-#include "schemas/status_macros.h"
+#include "brokers/host_route.h"
 
 namespace mirrorbus::broker {
-namespace {
-
-// A topic whose publisher has failed, as on a full disk, is tried again after about this long.
-constexpr Duration kHostRetryInterval = std::chrono::seconds(1);
-
-}  // namespace
-
-class Host::Pipe final : public transport::Network {
- public:
-  Pipe(std::function<int64_t()> wall_micros, uint64_t seed, wire::Time start)
-      : now(start), wall_micros_(std::move(wall_micros)), random_(seed) {}
-
-  wire::Time Now() override { return now; }
-  int64_t WallMicros() override { return wall_micros_(); }
-  uint64_t Random() override { return random_(); }
-  absl::Status Open(transport::Role) override { return absl::OkStatus(); }
-  void Reconnect() override {}
-  void Subscribe(std::string_view, bool) override {}
-  bool Send(const wire::Message& message) override {
-    outbox.push_back({{message.envelope.begin(), message.envelope.end()}, message.piece});
-    return true;
-  }
-  bool Receive(wire::Message& message) override {
-    if (inbox.empty()) return false;
-    held_ = std::move(inbox.front());
-    inbox.pop_front();
-    message = {.envelope = held_.envelope, .piece = std::move(held_.piece)};
-    return true;
-  }
-  bool Readable() override { return !inbox.empty(); }
-  transport::Events Wait(wire::Time) override { return {.failure = failure}; }
-  void Wake() override {}
-  int fd() const override { return -1; }
-  std::string endpoint() const override { return "the broker itself"; }
-
-  wire::Time now;
-  // The link's windows bound these.
-  std::deque<Packet> inbox;
-  std::deque<Packet> outbox;
-  absl::Status failure;
-
- private:
-  const std::function<int64_t()> wall_micros_;
-  std::mt19937_64 random_;
-  Packet held_;
-};
 
 Host::Host(const BrokerOptions& options, bool durable, std::function<int64_t()> wall_micros,
-           uint64_t seed, wire::Time now)
-    : options_(options), durable_(durable) {
-  auto pipe = std::make_unique<Pipe>(std::move(wall_micros), seed, now);
-  pipe_ = pipe.get();
-  // Time stands still while it runs, so it must never wait.
-  bus_ = detail::Access::OnNetwork(std::move(pipe), /*via_broker=*/true,
-                                   {.timeout = std::chrono::hours(24), .linger = Duration::zero()})
-             .value();
-}
+           sync::LaneSet& lanes, uint64_t seed, wire::Time now)
+    : options_(options),
+      durable_(durable),
+      wall_micros_(std::move(wall_micros)),
+      lanes_(lanes),
+      shared_(options, durable, wall_micros_, seed, now),
+      random_(~seed) {}
 
-// Commits that were not stored were never shown either, so its publishers have no loss to report.
-Host::~Host() {
-  pipe_->failure = absl::CancelledError("the broker is stopping");
-  pipe_->now += std::chrono::seconds(1);
-  bus_->Poll();
-}
-
-absl::Status Host::Open(const std::string& topic, wire::Time now) {
-  pipe_->now = now;
-  deadline_ = {};
-  const Limits& limits = options_.limits;
-  MB_ASSIGN_OR_RETURN(
-      Publisher publisher,
-      client::HostMaps(*bus_, topic, durable_,
-                       {limits.topic_entities, limits.topic_bytes, limits.value_bytes},
-                       options_.remember, options_.max_remembered));
-  topics_.emplace(topic, std::move(publisher));
-  return absl::OkStatus();
+absl::Status Host::Open(const std::string& topic, bool large, wire::Time now) {
+  if (!large) return shared_.Open(topic, now);
+  const std::string& route = routes_[topic] = HostRoute(++last_lone_);
+  LoneHost& host =
+      lone_.try_emplace(route, options_, durable_, lanes_, random_(), now).first->second;
+  absl::Status opened = host.Open(topic, wall_micros_(), now);
+  if (!opened.ok()) Close(topic);
+  return opened;
 }
 
 void Host::Close(const std::string& topic) {
-  closing_.push_back(std::move(topics_.extract(topic).mapped()));
-  deadline_ = {};
+  if (Shares(topic)) return shared_.Close(topic);
+  lone_.erase(routes_.extract(topic).mapped());
 }
 
 bool Host::Send(const wire::Message& message) {
-  pipe_->inbox.push_back({{message.envelope.begin(), message.envelope.end()}, message.piece});
-  deadline_ = {};
-  return true;
+  Packet packet{{message.envelope.begin(), message.envelope.end()}, message.piece};
+  if (message.route.empty()) {
+    shared_.Deliver(std::move(packet));
+    return true;
+  }
+  const auto lone = lone_.find(message.route);
+  if (lone != lone_.end()) lone->second.Deliver(std::move(packet));
+  return lone != lone_.end();
 }
 
 std::deque<Host::Packet> Host::Poll(wire::Time now) {
-  pipe_->now = now;
-  bus_->Poll();
-  std::erase_if(closing_, [](const Publisher& publisher) {
-    return publisher.state() == PublisherState::kFailed || publisher.unacked_commits() == 0;
-  });
-  if (now >= next_sweep_) {
-    next_sweep_ = now + kHostRetryInterval;
-    std::erase_if(
-        topics_, [](const auto& topic) { return topic.second.state() == PublisherState::kFailed; });
+  std::deque<Packet> packets = now >= shared_.Deadline() ? shared_.Poll(now) : std::deque<Packet>();
+  for (auto it = routes_.begin(); it != routes_.end();) {
+    const auto& [topic, route] = *it++;
+    LoneHost& host = lone_.at(route);
+    if (now < host.Deadline()) continue;
+    for (Packet& packet : host.Poll(wall_micros_(), now)) {
+      packet.route = route;
+      packets.push_back(std::move(packet));
+    }
+    if (host.failed()) Close(std::string(topic));
   }
-  deadline_ = std::min(bus_->NextDeadline(), topics_.empty() ? wire::kNever : next_sweep_);
-  return std::exchange(pipe_->outbox, {});
+  return packets;
+}
+
+wire::Time Host::Deadline() const {
+  wire::Time due = shared_.Deadline();
+  for (const auto& [route, host] : lone_) due = std::min(due, host.Deadline());
+  return due;
 }
 
 }  // namespace mirrorbus::broker

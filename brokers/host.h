@@ -1,54 +1,49 @@
-// The broker's own authority for shared maps: an ordinary client, whose messages stay in memory.
+// The broker's own authorities for shared maps: one that small topics share, and one for each large
+// one.
 #pragma once
 
 #include <cstdint>
 #include <deque>
 #include <functional>
-#include <list>
 #include <map>
-#include <optional>
+#include <random>
 #include <string>
-#include <vector>
 
-#include "lib/wire/message.h"
-#include "mirrorbus/broker.h"
-#include "mirrorbus/bus.h"
+#include "brokers/lone_host.h"
 
 namespace mirrorbus::broker {
 
-// As an outlet, it takes the hub's messages.
+// As an outlet, it takes the hub's messages. Each authority is a session with a route of its own.
 class Host final : public wire::Outlet {
  public:
-  struct Packet {
-    std::vector<uint8_t> envelope;
-    wire::Body piece;
-  };
+  using Packet = HostBus::Packet;
 
   Host(const BrokerOptions& options, bool durable, std::function<int64_t()> wall_micros,
-       uint64_t seed, wire::Time now);
-  ~Host() override;
+       sync::LaneSet& lanes, uint64_t seed, wire::Time now);
 
-  bool Has(const std::string& topic) const { return topics_.contains(topic); }
-  absl::Status Open(const std::string& topic, wire::Time now);
+  bool Has(const std::string& topic) const { return Shares(topic) || routes_.contains(topic); }
+  // It is hosted on the hub's own thread, with other topics.
+  bool Shares(const std::string& topic) const { return shared_.Has(topic); }
+  absl::Status Open(const std::string& topic, bool large, wire::Time now);
   // The hub has ended its claim, if it had one.
   void Close(const std::string& topic);
 
+  // False for an authority that has gone, so that the hub ends its session.
   bool Send(const wire::Message& message) override;
-  // Returns its messages for the hub.
+  // Returns their messages for the hub.
   std::deque<Packet> Poll(wire::Time now);
-  wire::Time Deadline() const { return deadline_; }
+  wire::Time Deadline() const;
 
  private:
-  class Pipe;
-
   const BrokerOptions& options_;
   const bool durable_;
-  Pipe* pipe_;
-  std::optional<Bus> bus_;
-  std::map<std::string, Publisher> topics_;
-  std::list<Publisher> closing_;
-  wire::Time deadline_;
-  wire::Time next_sweep_;
+  const std::function<int64_t()> wall_micros_;
+  sync::LaneSet& lanes_;
+  HostBus shared_;
+  std::mt19937_64 random_;
+  std::map<std::string, LoneHost, std::less<>> lone_;  // By route.
+  std::map<std::string, std::string> routes_;          // Of those, by topic.
+  uint64_t last_lone_ = 0;
 };
 
 }  // namespace mirrorbus::broker

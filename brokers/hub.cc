@@ -14,6 +14,8 @@ using std::chrono::microseconds;
 constexpr Duration kAlarmGrain = std::chrono::milliseconds(16);
 // Roll calls are this far apart, for each peer, so that they take a small share of the time.
 constexpr Duration kRollCallRest = std::chrono::microseconds(50);
+// A wide window would otherwise have many megabytes of a baseline encoded in one go.
+constexpr size_t kMostBytesPerFlush = size_t{1} << 20;
 constexpr size_t kMostNotesHeld = 256;
 constexpr size_t kMostNoteBytesHeld = size_t{128} << 10;
 constexpr uint64_t kLeastHeartbeatUs = 1000;
@@ -54,7 +56,8 @@ Hub::Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t se
       started_(now),
       id_(static_cast<uint32_t>(seed ^ seed >> 32)),
       now_(now),
-      setting_{*this, options_, setup.stored.has_value(), setup.compact_bytes, id_, now_, clock_},
+      lanes_(setup.executor, setup.heavy_work),
+      setting_{*this, options_, setup.stored.has_value(), setup.compact_bytes, id_, now_, lanes_, clock_},
       wall_micros_(setup.wall_micros ? std::move(setup.wall_micros) : [this] {
         return static_cast<int64_t>(std::chrono::floor<microseconds>(now_.time_since_epoch()).count());
       }),
@@ -65,6 +68,7 @@ Hub::Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t se
       cluster_(std::move(setup.cluster)),
       lease_until_(cluster_ ? Time() : wire::kNever),
       lapsed_(cluster_.has_value()),
+      lengthy_(setup.lengthy_batches),
       upkeep_(setup.stored && setup.stored->unpurged),
       services_(setup.stored ? std::move(setup.stored->prefixes) : std::vector<storage::Prefix>()) {
   roster_.on_refusal = [this](const Refusal& refusal, std::string_view user) {
@@ -98,13 +102,13 @@ void Hub::Greet(std::string_view route, uint64_t session, fb::GreetingT greeting
   envelope.version = wire::kVersion;
   envelope.session = session;
   envelope.greeting = std::make_unique<fb::GreetingT>(std::move(greeting));
-  (route.empty() ? *host_ : outlet_).Send({route, wire::EnvelopeWriter().Write(envelope)});
+  (IsHostRoute(route) ? *host_ : outlet_).Send({route, wire::EnvelopeWriter().Write(envelope)});
 }
 
 // Nothing if it is too soon to find out.
 std::optional<bool> Hub::HasRoom() {
   const auto room = [this] {
-    const size_t clients = peers_.size() - peers_.count(std::string_view()) - roster_.brokers;
+    const size_t clients = peers_.size() - host_peers_ - roster_.brokers;
     return clients < options_.limits.connections;
   };
   if (room()) return true;
@@ -142,10 +146,10 @@ void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
     return refuse({Reason::kVersion, wire::WrongVersion("broker", "client", envelope.version())});
   }
   absl::StatusOr<Login> login = Login();
-  if (!route.empty())
+  if (!IsHostRoute(route))
     login = policy_.LogIn(message.key, route, wire::Text(hello.token()), wall_micros_());
   if (!login.ok()) return refuse({Reason::kUnknownUser, login.status()});
-  if (lapsed_ && !route.empty()) return TurnAway(route, hello.nonce());
+  if (lapsed_ && !IsHostRoute(route)) return TurnAway(route, hello.nonce());
   if (const auto old = peers_.find(route);
       old != peers_.end() && old->second.id.nonce != hello.nonce()) {
     old->second.reset = true;
@@ -155,7 +159,7 @@ void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
   const bool relays = hello.broker() && policy_.AllowsAny(login->principal, Right::kRelay);
   const bool own_place = relays && roster_.brokers < kPlacesForBrokers;
   const std::optional<bool> room =
-      route.empty() || own_place || peers_.contains(route) ? true : HasRoom();
+      IsHostRoute(route) || own_place || peers_.contains(route) ? true : HasRoom();
   if (!room) return;  // It says hello again.
   if (!*room) {
     return refuse(OverLimit(Reason::kConnections, options_.limits.connections,
@@ -167,10 +171,11 @@ void Hub::OnHello(const fb::Envelope& envelope, const wire::Message& message) {
   const auto [entry, fresh] = peers_.try_emplace(
       std::string(route),
       Peer::Identity{std::string(route), std::string(message.key), hello.nonce()}, random_(),
-      heartbeat, route.empty() ? *host_ : outlet_, roster_, now_);
+      heartbeat, IsHostRoute(route) ? *host_ : outlet_, roster_, now_);
   Peer& peer = entry->second;
   const Limits& limits = options_.limits;
   if (fresh) {
+    if (peer.is_host()) ++host_peers_;
     peer.LogIn(*std::move(login), now_);
     peer.relay = relays;
     peer.broker = own_place;
@@ -229,21 +234,21 @@ bool Hub::WithinLimits(const fb::Envelope& envelope, const wire::Message& messag
     return true;
   }
   return envelope.requests() == nullptr ||
-         CheckRate(
-             sender_->requests.Spend(RequestBudget::Kind::kOnChannel, envelope.requests()->size()));
+         CheckRate(*sender_, sender_->requests.Spend(RequestBudget::Kind::kOnChannel,
+                                                     envelope.requests()->size()));
 }
 
-bool Hub::CheckRate(bool afforded) {
-  if (afforded || sender_->relay || sender_->is_host()) return true;
-  sender_->CutOff(OverLimit(Reason::kRequestsPerSecond, options_.limits.requests_per_second,
-                            "this connection makes too many requests a second"));
+bool Hub::CheckRate(Peer& peer, bool afforded) {
+  if (afforded || peer.relay || peer.is_host()) return true;
+  peer.CutOff(OverLimit(Reason::kRequestsPerSecond, options_.limits.requests_per_second,
+                        "this connection makes too many requests a second"));
   return false;
 }
 
 void Hub::Receive(const wire::Message& message, Time now) {
   now_ = now;
   CheckLease();
-  if (!message.route.empty()) Dispatch(message);
+  if (!IsHostRoute(message.route)) Dispatch(message);
 }
 
 void Hub::Dispatch(const wire::Message& message) {
@@ -287,7 +292,7 @@ void Hub::Settle() {
     } else if (Peer* peer = std::exchange(busy[next++], nullptr)) {
       if (now_ >= peer->replicas.Deadline()) peer->replicas.Step(now_);
       peer->CutOffIfExpired(now_);
-      if (peer->cut_off.ok()) peer->link.Flush(now_);
+      if (peer->cut_off.ok()) peer->link.Flush(now_, kMostBytesPerFlush);
       peer->busy = false;
       if (peer->link.broken() || !peer->cut_off.ok() || peer->reset) {
         Drop(*peer);
@@ -335,6 +340,7 @@ void Hub::Drop(Peer& peer) {
   while (!peer.watches.empty()) Close(peer, peer.watches.begin()->first);
   alarms_.erase({peer.alarm, peer.link.session()});
   Greet(peer.id.route, peer.link.session(), ResetFor(peer.cut_off, peer.id.nonce));
+  scans_.Cancel(peer, std::nullopt);
   std::erase(watchers_, &peer);
   roster_.brokers -= peer.broker ? 1 : 0;
   if (peer.soon) std::erase(roster_.soon, &peer);
@@ -344,6 +350,7 @@ void Hub::Drop(Peer& peer) {
     roster_.past_bytes_sent += peer.replicas.link_stats.bytes_sent;
     roster_.past_bytes_received += peer.replicas.link_stats.bytes_received;
   }
+  if (peer.is_host()) --host_peers_;
   peers_.erase(peers_.find(peer.id.route));
 }
 
@@ -358,7 +365,7 @@ Time Hub::SoonDue() const {
 }
 
 Time Hub::Deadline() const {
-  if (!roster_.busy.empty() || !stirred_.empty()) return Time();
+  if (!roster_.busy.empty() || !stirred_.empty() || lanes_.due() || !scans_.empty()) return Time();
   return std::min({next_timer_, SoonDue(), UplinksDue(),
                    alarms_.empty() ? wire::kNever : alarms_.begin()->first.first,
                    host_ ? host_->Deadline() : wire::kNever,
@@ -370,6 +377,13 @@ Time Hub::Deadline() const {
 void Hub::OnTimer(Time now) {
   now_ = now;
   CheckLease();
+  if (lanes_.active()) {
+    lanes_.RunTurns([this] {
+      RunUplinks();
+      Settle();
+    });
+  }
+  if (!scans_.empty()) Scan(scans_.TakeNext());
   if (now >= next_timer_) ServeTopicTimers();
   RunUplinks();
   while (!alarms_.empty() && alarms_.begin()->first.first <= now) {

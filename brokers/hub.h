@@ -17,8 +17,10 @@
 #include "brokers/relay/members.h"
 #include "brokers/relay/survey.h"
 #include "brokers/services.h"
+#include "brokers/storage/lengthy_jobs.h"
 #include "brokers/storage_upkeep.h"
 #include "brokers/topic.h"
+#include "brokers/topic_scans.h"
 #include "brokers/vacant_topics.h"
 #include "mirrorbus/broker.h"
 
@@ -38,6 +40,10 @@ class Hub final : Topic::Observer, sync::Link::Handler {
     Policy policy;  // It takes the place of BrokerOptions::access.
     std::function<uint64_t()> keys_refused;
     size_t compact_bytes = size_t{4} << 20;
+    // For heavy steps. It outlives the hub. With none, they run inside the hub's calls.
+    sync::Executor* executor = nullptr;
+    size_t heavy_work = sync::kHeavyWork;
+    bool lengthy_batches = false;    // The owner calls TakeLengthyBatch.
     Dial dial;                       // For a relay, or a cluster.
     std::optional<Locator> cluster;  // Then `stored` is set too, with only the prefixes.
   };
@@ -58,9 +64,14 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   // Nothing if there is no work for storage, or the last batch is not finished, or more writes are
   // expected by Deadline().
   std::optional<storage::Batch> TakeBatch(Time now);
+  // After TakeBatch: one lengthy job, which runs beside that and any other batch.
+  std::optional<storage::Batch> TakeLengthyBatch() { return lengthy_.Take(); }
   // Takes a batch back after it has run. It sends nothing, so that the next one can start first.
   void Finish(storage::Batch batch, Time now);
-  bool storing() const { return batch_out_ || !jobs_due_.empty() || upkeep_.holds_removals(); }
+  bool storing() const {
+    return batch_out_ || !jobs_due_.empty() || upkeep_.holds_removals() || lengthy_.any() ||
+           lanes_.active();
+  }
   absl::Status health() const;
 
   // Ends whatever it does not allow.
@@ -82,6 +93,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
     size_t most_unread_bytes = 0;  // By any one peer.
     uint64_t divergences = 0;      // Of its own replicas.
     size_t loaded_topics = 0;
+    sync::LaneSet::Counters heavy;
   };
   Stats stats() const;
 
@@ -94,7 +106,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   Time SoonDue() const;
   void DropFormerSession(uint64_t session, std::string_view key);
   // Ends the sender's session unless its budget has `afforded` a request, or it has no limit.
-  bool CheckRate(bool afforded);
+  bool CheckRate(Peer& peer, bool afforded);
   bool WithinLimits(const fb::Envelope& envelope, const wire::Message& message);
   void Greet(std::string_view route, uint64_t session, fb::GreetingT greeting);
   Duration TimeToReturn(const Peer& peer) const;
@@ -153,9 +165,9 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   bool MaySee(const Peer& peer, const Asker& asker, std::string_view topic, bool admitted) const;
   bool NeedsAdmission(const storage::Record& record) const;
   bool NeedsAdmission(const Topic& topic) const;
-  void ForEachVisible(
-      const Asker& asker, std::string_view prefix,
-      const std::function<void(const std::string&, const Topic*, const storage::Record*)>& visit);
+  // Runs a slice of it now, and the rest at later turns.
+  void Scan(TopicScan scan);
+  bool RunSlice(TopicScan& scan);
   void StartWatch(const fb::Watch& watch, const Asker& asker);
   void Inspect(const fb::Inspect& note);
   void OnListingChanged(Topic& topic) override;
@@ -185,6 +197,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   const uint32_t id_;
   Time now_;
   ServingClock clock_{now_};
+  sync::LaneSet lanes_;
   const Topic::Setting setting_;
   const std::function<int64_t()> wall_micros_;
   const std::function<uint64_t()> keys_refused_;
@@ -220,6 +233,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   std::vector<Topic*> jobs_due_;
   std::string last_scrubbed_;
   bool batch_out_ = false;
+  storage::LengthyJobs lengthy_;
   Gathering gathering_;
   bool prefixes_failed_ = false;
   StorageUpkeep upkeep_;
@@ -231,7 +245,9 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   std::map<std::string, Peer, std::less<>> peers_;
   std::map<std::pair<Time, uint64_t>, Peer*> alarms_;  // By time and session.
   std::vector<Peer*> watchers_;
+  TopicScans scans_;
   Peer* sender_ = nullptr;  // Of the message in hand.
+  size_t host_peers_ = 0;
   RefusalCounts refusals_{};
   Time refusals_logged_until_;
 };

@@ -50,7 +50,8 @@ void Hub::OnNote(const fb::Note& note) {
   // Notes are charged here, since that leaves out repeats and fragments.
   const fb::Publish* publish = note.body_as_Publish();
   const bool asked_for = publish != nullptr && sender_->recalled.contains(publish->channel());
-  if (!asked_for && !CheckRate(sender_->requests.Spend(RequestBudget::KindOf(note)))) return;
+  if (!asked_for && !CheckRate(*sender_, sender_->requests.Spend(RequestBudget::KindOf(note))))
+    return;
   if (const fb::Inputs* inputs = note.body_as_Inputs()) {
     OnInputs(*inputs);
   } else if (const fb::View* view = note.body_as_View()) {
@@ -130,6 +131,7 @@ Topic* Hub::TopicOf(uint32_t channel) const {
 
 void Hub::Close(Peer& peer, uint32_t channel, bool deliberate, Duration keep) {
   peer.watches.erase(channel);
+  scans_.Cancel(peer, channel);
   peer.recalled.erase(channel);
   peer.takeovers.erase(channel);
   EndSurvey({&peer, channel});

@@ -64,33 +64,46 @@ bool Hub::NeedsAdmission(const Topic& topic) const {
   return topic.admits() || services_.Admits(topic.name());
 }
 
-// In order of name. Each is either loaded or only a record.
-void Hub::ForEachVisible(
-    const Asker& asker, std::string_view prefix,
-    const std::function<void(const std::string&, const Topic*, const storage::Record*)>& visit) {
-  auto topic = topics_.lower_bound(prefix);
-  auto record = unloaded_.lower_bound(prefix);
-  size_t visited = 0;
-  while ((topic != topics_.end() || record != unloaded_.end()) && !sender_->link.broken()) {
+// True once it has come to the end.
+bool Hub::RunSlice(TopicScan& scan) {
+  Peer& peer = *scan.seat.peer;
+  auto topic = topics_.lower_bound(scan.next_name);
+  auto record = unloaded_.lower_bound(scan.next_name);
+  for (size_t rows = 0;
+       (topic != topics_.end() || record != unloaded_.end()) && !peer.link.broken(); ++rows) {
     const bool loaded =
         record == unloaded_.end() || (topic != topics_.end() && topic->first < record->first);
     const std::string& name = loaded ? topic->first : record->first;
-    if (!name.starts_with(prefix)) break;
-    ++visited;
+    if (!name.starts_with(scan.prefix)) break;
+    if (rows >= TopicScan::kRowsPerSlice) {
+      scan.next_name = name;
+      return false;
+    }
+    ++scan.visited;
     const bool admitted =
-        loaded ? !NeedsAdmission(topic->second) || topic->second.gate().HasCleared(*sender_, asker)
+        loaded ? !NeedsAdmission(topic->second) || topic->second.gate().HasCleared(peer, scan.asker)
                : !NeedsAdmission(record->second);
-    if (MaySee(*sender_, asker, name, admitted))
-      visit(name, loaded ? &topic->second : nullptr, loaded ? nullptr : &record->second);
+    if (MaySee(peer, scan.asker, name, admitted))
+      rows +=
+          scan.visit(name, loaded ? &topic->second : nullptr, loaded ? nullptr : &record->second);
     if (loaded) {
       ++topic;
     } else {
       ++record;
     }
   }
+  return true;
+}
+
+void Hub::Scan(TopicScan scan) {
+  while (!RunSlice(scan)) {
+    if (!scans_.full()) return scans_.Add(std::move(scan));
+  }
   // It is more work than other requests, but a few must pass however many topics there are.
-  CheckRate(sender_->requests.SpendOnWork(
-      std::min(visited / 2, options_.limits.requests_per_second / 16)));
+  Peer& peer = *scan.seat.peer;
+  CheckRate(peer, peer.requests.SpendOnWork(
+                      std::min(scan.visited / 2, options_.limits.requests_per_second / 16)));
+  scan.finish();
 }
 
 void Hub::StartWatch(const fb::Watch& watch, const Asker& asker) {
@@ -103,21 +116,26 @@ void Hub::StartWatch(const fb::Watch& watch, const Asker& asker) {
   // A direct publisher has no directory, so its relay lists the topics that it holds.
   if (Surveys(watch.local()) && (upstream_ == nullptr || upstream_->direct() == nullptr))
     return StartSurvey(Survey::Kind::kWatch, watch.channel(), prefix, asker);
-  fb::ListingT listing;
-  listing.channel = watch.channel();
-  ForEachVisible(
-      asker, prefix,
-      [&](const std::string& name, const Topic* topic, const storage::Record* record) {
-        if (topic != nullptr && !topic->listed()) return;
-        if (topic != nullptr && NeedsAdmission(*topic) && !policy_.Oversees(asker, name))
-          sender_->watches[watch.channel()].admitted.insert(name);
-        listing.topics.push_back(topic != nullptr ? topic->Entry() : EntryOfRecord(*record));
-        if (listing.topics.size() < kTopicsPerListing) return;
-        sender_->Post(listing);
-        listing.topics.clear();
-      });
-  listing.complete = true;
-  sender_->Post(std::move(listing));
+  const Seat seat{sender_, watch.channel()};
+  const auto listing = std::make_shared<fb::ListingT>();
+  listing->channel = seat.channel;
+  sender_->watches[seat.channel].unsent = listing;
+  const auto visit = [this, seat, listing](const std::string& name, const Topic* topic,
+                                           const storage::Record* record) -> size_t {
+    if (topic != nullptr && !topic->listed()) return 0;
+    Peer::Watch& watching = seat.peer->watches.at(seat.channel);
+    if (topic != nullptr && NeedsAdmission(*topic) && !policy_.Oversees(watching.asker, name))
+      watching.admitted.insert(name);
+    listing->topics.push_back(topic != nullptr ? topic->Entry() : EntryOfRecord(*record));
+    if (listing->topics.size() < kTopicsPerListing) return 0;
+    seat.peer->Post(*listing);
+    listing->topics.clear();
+    return 0;
+  };
+  Scan({seat, asker, std::string(prefix), visit, [seat, listing] {
+          listing->complete = true;
+          seat.peer->Post(std::move(*listing));
+        }});
 }
 
 void Hub::OnListingChanged(Topic& topic) { TellWatchers(topic, /*changed=*/true); }
@@ -143,6 +161,11 @@ void Hub::TellWatchers(Topic& topic, bool changed) {
         news = changed ? shown || was_open || was_admitted : admitted != was_admitted;
       }
       if (!news) continue;
+      // What the first listing has gathered is older, and so goes ahead of this.
+      if (const auto unsent = watch.unsent.lock(); unsent && !unsent->topics.empty()) {
+        peer->Post(*unsent);
+        unsent->topics.clear();
+      }
       fb::ListingT listing;
       listing.channel = channel;
       listing.topics.push_back(
@@ -157,13 +180,7 @@ void Hub::Inspect(const fb::Inspect& note) {
   if (!Open(note.channel())) return;
   auto broker = std::make_unique<fb::BrokerReportT>();
   broker->uptime_us = std::chrono::floor<std::chrono::microseconds>(now_ - started_).count();
-  broker->connections = peers_.size() - peers_.count(std::string_view());
-  const Asker asker{sender_->login.principal};
-  if (policy_.OverseesAll(asker)) {
-    broker->topics = CountTopics();
-  } else {
-    ForEachVisible(asker, "", [&broker](const auto&...) { ++broker->topics; });
-  }
+  broker->connections = peers_.size() - host_peers_;
   broker->bytes_sent = roster_.past_bytes_sent;
   broker->bytes_received = roster_.past_bytes_received;
   for (const auto& [route, peer] : peers_) {
@@ -183,29 +200,46 @@ void Hub::Inspect(const fb::Inspect& note) {
     broker->refusals.push_back(
         std::make_unique<fb::TallyT>(fb::TallyT{.name = kReasonNames[i], .count = counts[i]}));
   }
-  ReportWriter writer({sender_, note.channel()}, std::move(broker));
-  ForEachVisible(asker, wire::Text(note.prefix()),
-                 [&](const std::string& name, const Topic* topic, const storage::Record* record) {
-                   auto report = std::make_unique<fb::TopicReportT>();
-                   report->name = name;
-                   report->admin = policy_.Allows(asker, Right::kAdmin, name);
-                   if (topic != nullptr) {
-                     topic->Describe(report->admin, *report);
-                   } else {
-                     report->types = record->types;
-                     report->durable = true;
-                     report->commit = record->commit;
-                     report->entities = record->entities;
-                     report->delivery = std::make_unique<fb::DeliveryT>();
-                   }
-                   writer.Add(std::move(report));
-                 });
-  writer.Flush();
-  sender_->End(note.channel(), absl::OkStatus());
+  const Seat seat{sender_, note.channel()};
+  const Asker asker{sender_->login.principal};
+  fb::BrokerReportT& totals = *broker;  // It goes with the first part.
+  const auto writer = std::make_shared<ReportWriter>(seat, std::move(broker));
+  const auto describe = [this, asker, writer](const std::string& name, const Topic* topic,
+                                              const storage::Record* record) {
+    auto report = std::make_unique<fb::TopicReportT>();
+    report->name = name;
+    report->admin = policy_.Allows(asker, Right::kAdmin, name);
+    if (topic != nullptr) {
+      topic->Describe(report->admin, *report);
+    } else {
+      report->types = record->types;
+      report->durable = true;
+      report->commit = record->commit;
+      report->entities = record->entities;
+      report->delivery = std::make_unique<fb::DeliveryT>();
+    }
+    const size_t rows = report->subscriber_count;
+    writer->Add(std::move(report));
+    return rows;
+  };
+  const TopicScan report{seat, asker, std::string(wire::Text(note.prefix()).substr(0, 256)),
+                         describe, [seat, writer] {
+                           writer->Flush();
+                           seat.peer->End(seat.channel, absl::OkStatus());
+                         }};
+  if (policy_.OverseesAll(asker)) {
+    totals.topics = CountTopics();
+    return Scan(report);
+  }
+  const auto count = [&totals](const auto&...) -> size_t {
+    ++totals.topics;
+    return 0;
+  };
+  Scan({seat, asker, "", count, [this, report] { Scan(report); }});
 }
 
 Hub::Stats Hub::stats() const {
-  Stats stats{.loaded_topics = topics_.size()};
+  Stats stats{.loaded_topics = topics_.size(), .heavy = lanes_.counters()};
   for (const auto& [name, topic] : topics_) {
     stats.history_bytes += topic.source().history().bytes();
     stats.divergences += topic.divergences();

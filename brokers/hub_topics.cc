@@ -77,12 +77,16 @@ void Hub::CloseHost(Topic& topic) {
 
 void Hub::ReviewHost(Topic& topic, bool expired) {
   if (host_ && host_->Has(topic.name())) {
-    if (!topic.MayHost() || expired) CloseHost(topic);
-  } else if (topic.gate().wants_maps() && topic.MayHost()) {
+    if (!topic.MayHost() || expired) return CloseHost(topic);
+    if (!host_->Shares(topic.name()) || !topic.IsLarge()) return;
+    CloseHost(topic);
+  }
+  if (topic.gate().wants_maps() && topic.MayHost()) {
     if (!host_) {
-      host_ = std::make_unique<Host>(options_, setting_.has_storage, wall_micros_, random_(), now_);
+      host_ = std::make_unique<Host>(options_, setting_.has_storage, wall_micros_, lanes_,
+                                     random_(), now_);
     }
-    if (const absl::Status opened = host_->Open(topic.name(), now_); !opened.ok())
+    if (const absl::Status opened = host_->Open(topic.name(), topic.IsLarge(), now_); !opened.ok())
       Log(absl::StrCat("cannot host topic \"", topic.name(), "\": ", opened.message()));
   }
 }
@@ -135,6 +139,10 @@ void Hub::Unload(Topic& topic) {
 // The one place where a topic leaves memory.
 void Hub::Review(Topic& topic) {
   Topic::Marks& marks = topic.marks;
+  if (topic.busy()) {
+    marks.stirred = false;
+    return;
+  }
   topic.Settle();
   if (const Time deadline = topic.Deadline(now_); deadline != wire::kNever) {
     contested_.insert(topic.name());
@@ -214,7 +222,8 @@ void Hub::ScrubStored() {
 void Hub::RunHost() {
   for (int round = 0; host_ && now_ >= host_->Deadline() && round < kHostRounds; ++round) {
     for (Host::Packet& packet : host_->Poll(now_))
-      Dispatch({.envelope = packet.envelope, .piece = std::move(packet.piece)});
+      Dispatch(
+          {.route = packet.route, .envelope = packet.envelope, .piece = std::move(packet.piece)});
   }
 }
 
@@ -226,7 +235,8 @@ std::optional<storage::Batch> Hub::TakeBatch(Time now) {
   storage::Batch batch;
   for (Topic* topic : std::exchange(jobs_due_, {})) {
     topic->marks.job_due = false;
-    if (std::optional<storage::Job> job = topic->TakeJob()) batch.jobs.push_back(*std::move(job));
+    std::optional<storage::Job> job = topic->TakeJob();
+    if (job && !lengthy_.Add(*job)) batch.jobs.push_back(*std::move(job));
   }
   if (std::exchange(services_.unstored, false) || (prefixes_failed_ && !batch.jobs.empty())) {
     batch.prefixes = services_.claimed();
@@ -241,8 +251,12 @@ std::optional<storage::Batch> Hub::TakeBatch(Time now) {
 
 void Hub::Finish(storage::Batch batch, Time now) {
   now_ = now;
-  batch_out_ = false;
-  gathering_.OnFinished(now);
+  if (batch.lengthy) {
+    lengthy_.OnFinished();
+  } else {
+    batch_out_ = false;
+    gathering_.OnFinished(now);
+  }
   bool wrote = batch.prefixes.has_value();
   absl::Status failure = batch.prefixes_status;
   if (wrote) prefixes_failed_ = !failure.ok();

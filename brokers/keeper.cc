@@ -1,10 +1,23 @@
 #include "brokers/keeper.h"
 
+#include "brokers/storage/delta_parts.h"
 #include "brokers/storage/image.h"
+#include "brokers/storage/steps.h"
 
 namespace mirrorbus::broker {
 
 using JobKind = storage::Job::Kind;
+
+Keeper::~Keeper() {
+  if (lane().BusyFor(this)) lane().Cancel();
+  const size_t work = store_ ? wire::WorkOf(*store_) : 0;
+  lane().Discard(std::move(store_), work);
+}
+
+void Keeper::Follow(const state::Store* front) {
+  if (lane().BusyFor(this)) lane().Wait();
+  unstored_.Reset(front);
+}
 
 bool Keeper::Behind() const {
   return following() && (!store_ || unstored_.head().epoch != store_->head.epoch ||
@@ -30,11 +43,19 @@ void Keeper::CopyFreshness() {
   if (store_ && following() && !Behind()) store_->freshness.Update(unstored_.store().freshness);
 }
 
-storage::Job Keeper::TakeJob() {
+std::optional<storage::Job> Keeper::TakeJob() {
+  if (made_) return std::exchange(made_, std::nullopt);
+  job_wanted_ = !lane().open();
+  return job_wanted_ ? std::nullopt : MakeJob();
+}
+
+std::optional<storage::Job> Keeper::MakeJob() {
   busy_ = true;
   freshness_of_job_ = {};
-  if (erasing_) return {JobKind::kErase, {name_}};
-  if (loading()) return {JobKind::kLoad, *stored_};
+  if (erasing_)
+    return storage::Job{
+        .kind = JobKind::kErase, .record = {name_}, .lengthy = lane().Heavy(StoredWork())};
+  if (loading()) return storage::Job{.kind = JobKind::kLoad, .record = *stored_, .lengthy = true};
   const bool behind = Behind();
   storage::Job job{JobKind::kAppend,
                    behind ? storage::RecordOf(name_, unstored_.store()) : *stored_};
@@ -43,33 +64,99 @@ storage::Job Keeper::TakeJob() {
   job.record.published = published_;
   if (!behind) return job;
   freshness_of_job_ = unstored_.store().freshness;
-  if (store_ && !log_suspect_ && store_->head.epoch == job.record.epoch) {
-    if (auto delta = unstored_.Delta(store_->head.commit, sync::RequestKind::kDelta)) {
-      log_bytes_ += delta->size();
-      if (log_bytes_ > std::max(compact_bytes_, snapshot_bytes_)) job.kind = JobKind::kCompact;
-      job.frames.push_back(*std::move(delta));
-      unstored_.TrimTo(job.record.commit);
-      return job;
+  std::optional<uint64_t> base;
+  if (store_ && !log_suspect_ && store_->head.epoch == job.record.epoch &&
+      store_->head.commit >= unstored_.history().oldest_base()) {
+    base = store_->head.commit;
+  }
+  job_work_ = base ? unstored_.history().WorkAfter(*base) : wire::WorkOf(unstored_.store());
+  if (!lane().Heavy(job_work_)) {
+    Encode(job, base, /*heavy=*/false);
+    Classify(job);
+    return job;
+  }
+  const auto making = std::make_shared<storage::Job>(std::move(job));
+  lane().Start(
+      this, [this, making, base] { Encode(*making, base, /*heavy=*/true); },
+      [this, making] {
+        Classify(*making);
+        made_ = std::move(*making);
+      });
+  return std::nullopt;
+}
+
+void Keeper::Encode(storage::Job& job, std::optional<uint64_t> base, bool heavy) {
+  if (auto delta = base ? unstored_.Delta(*base, sync::RequestKind::kDelta) : std::nullopt) {
+    if (heavy && delta->size() > storage::kStepBytes && !Compacts(delta->size())) {
+      job.parts = storage::DeltaParts(
+          unstored_.store(), *base,
+          state::Merge(unstored_.history().After(*base), unstored_.store()), storage::kStepBytes);
     }
+    job.frames.push_back(*std::move(delta));
+    unstored_.TrimTo(job.record.commit);
+    return;
   }
   job.kind = JobKind::kSnapshot;
   absl::StatusOr<std::vector<wire::Body>> frames = sync::Snapshot(unstored_.store());
   job.status = frames.status();
   if (frames.ok()) job.frames = *std::move(frames);
-  return job;
+}
+
+void Keeper::Classify(storage::Job& job) {
+  if (job.kind == JobKind::kSnapshot) {
+    job.lengthy = lane().Heavy(job_work_ + StoredWork());
+    return;
+  }
+  if (Compacts(job.frames.front().size())) job.kind = JobKind::kCompact;
+  log_bytes_ += job.frames.front().size();
+  job.lengthy = job.kind == JobKind::kCompact || !job.parts.empty();
+}
+
+bool Keeper::NeedsReplay(const storage::Job& job) const {
+  return job.status.ok() && !job.store && !job.frames.empty() && store_ && lane().Heavy(job_work_);
+}
+
+bool Keeper::Postpone(storage::Job& job) {
+  if (lane().open() && !NeedsReplay(job)) return false;
+  postponed_ = std::move(job);
+  lane().AskForTurn();
+  return true;
+}
+
+void Keeper::OnLaneOpen(const std::function<void(storage::Job&)>& finish) {
+  if (!postponed_) {
+    if (std::exchange(job_wanted_, false) && !made_ && has_job()) made_ = MakeJob();
+    return;
+  }
+  const auto job = std::make_shared<storage::Job>(*std::exchange(postponed_, std::nullopt));
+  if (!NeedsReplay(*job)) return finish(*job);
+  const std::shared_ptr<state::Store> borrower = store_->Lend([&lane = lane()] { lane.Wait(); });
+  lane().Start(
+      this,
+      [this, job, borrower] {
+        replayed_ = sync::Replay(job->frames.front(), *borrower, contents_);
+      },
+      [this, job, borrower, finish] {
+        store_->TakeBack(*borrower);
+        store_->head = borrower->head;
+        finish(*job);
+      });
 }
 
 void Keeper::Hold(std::unique_ptr<state::Store> store) {
   audience_.StopServing();
-  store_ = std::move(store);
+  const size_t work = store_ ? wire::WorkOf(*store_) : 0;
+  lane().Discard(std::exchange(store_, std::move(store)), work);
   if (store_) audience_.Serve(*store_);
 }
 
 void Keeper::Apply(const wire::Body& delta, Time now) {
   if (!store_) return;
-  const absl::StatusOr<wire::Frame> frame = sync::Replay(delta, *store_, contents_);
+  absl::StatusOr<wire::Frame> frame =
+      replayed_ ? *std::exchange(replayed_, std::nullopt) : sync::Replay(delta, *store_, contents_);
   // Then the damage is in memory, or loading will say that it is not.
   if (!frame.ok() || store_->Digest() != frame->head.digest) return Hold(nullptr);
+  frame->work = wire::WorkOf(*frame);
   audience_.Advance(*frame, contents_.changes, now);
 }
 
@@ -103,7 +190,7 @@ void Keeper::Finish(storage::Job& job, Time now) {
 }
 
 size_t Keeper::Scrub(size_t budget) {
-  if (!store_) return 0;
+  if (!store_ || lane().busy()) return 0;
   const size_t bytes = store_->Scrub(budget);
   if (store_->Digest() != store_->head.digest) Hold(nullptr);
   return bytes;

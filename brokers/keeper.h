@@ -1,6 +1,8 @@
 // The stored side of a durable topic.
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -22,6 +24,9 @@ class Keeper {
         compact_bytes_(compact_bytes),
         stored_(std::move(stored)),
         unstored_(history_bytes) {}
+  Keeper(const Keeper&) = delete;
+  Keeper& operator=(const Keeper&) = delete;
+  ~Keeper();
 
   const std::optional<storage::Record>& stored() const { return stored_; }
   const state::Store* store() const { return store_.get(); }
@@ -29,11 +34,13 @@ class Keeper {
   bool erasing() const { return erasing_; }
   // Why it could not be loaded.
   const absl::Status& damage() const { return damage_; }
-  bool has_job() const { return !busy_ && (erasing_ || loading() || Behind() || FlagsDiffer()); }
+  bool has_job() const {
+    return made_ || (!busy_ && (erasing_ || loading() || Behind() || FlagsDiffer()));
+  }
   bool settled() const { return !busy_ && !has_job(); }
 
   // The verified copy of the publisher's state, or null while there is none.
-  void Follow(const state::Store* front) { unstored_.Reset(front); }
+  void Follow(const state::Store* front);
   bool following() const { return unstored_.ready(); }
   void Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now);
   // While the stored state is the publisher's newest, it is as fresh as that.
@@ -43,14 +50,30 @@ class Keeper {
   void SetPublished(bool published) { published_ = published; }
   void Erase() { erasing_ = true; }
 
-  // Needs has_job().
-  storage::Job TakeJob();
+  // Needs has_job(). Nothing if the job has to be made on the lane; has_job() says when it is.
+  std::optional<storage::Job> TakeJob();
+  // Takes a job that has run if the lane has to be waited for. OnLaneOpen then passes it to
+  // `finish`.
+  bool Postpone(storage::Job& job);
+  // `finish` calls Finish, and may drop the keeper.
+  void OnLaneOpen(const std::function<void(storage::Job&)>& finish);
   // After a failure it follows nothing, and serves what it did before.
   void Finish(storage::Job& job, Time now);
   // Rehashes about `budget` bytes, and loads the state again if that shows damage.
   size_t Scrub(size_t budget);
 
  private:
+  sync::Lane& lane() const { return audience_.lane(); }
+  std::optional<storage::Job> MakeJob();
+  // Gives the job its frames: a delta from `base` if there can be one, or else a snapshot.
+  void Encode(storage::Job& job, std::optional<uint64_t> base, bool heavy);
+  // Decides whether a job with frames compacts, and whether it is lengthy.
+  void Classify(storage::Job& job);
+  bool Compacts(size_t delta_bytes) const {
+    return log_bytes_ + delta_bytes > std::max(compact_bytes_, snapshot_bytes_);
+  }
+  size_t StoredWork() const { return (snapshot_bytes_ + log_bytes_) / wire::kBytesPerWork; }
+  bool NeedsReplay(const storage::Job& job) const;
   bool Behind() const;
   bool FlagsDiffer() const;
   void Hold(std::unique_ptr<state::Store> store);
@@ -64,9 +87,14 @@ class Keeper {
   sync::Source unstored_;
   state::Freshness freshness_of_job_;
   wire::Contents contents_;
+  std::optional<storage::Job> made_;                     // On the lane, and not yet taken.
+  std::optional<storage::Job> postponed_;                // It has run.
+  std::optional<absl::StatusOr<wire::Frame>> replayed_;  // Its delta, if the lane has applied that.
+  bool job_wanted_ = false;                              // TakeJob found the lane in use.
   absl::Status damage_;
   size_t snapshot_bytes_ = 0;
   size_t log_bytes_ = 0;
+  size_t job_work_ = 0;  // Of the frames of the last job that had any.
   bool claimed_ = false;
   bool admits_ = false;
   bool published_ = true;

@@ -5,12 +5,14 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "brokers/access/token_verifier.h"
+#include "brokers/host_route.h"
 #include "brokers/refusals.h"
 #include "brokers/request_budget.h"
 #include "lib/sync/link.h"
@@ -76,7 +78,7 @@ struct Roster {
 
 struct Peer {
   struct Identity {
-    std::string route;  // Empty for the broker's own authority for maps.
+    std::string route;  // See IsHostRoute.
     std::string key;
     uint64_t nonce = 0;
   };
@@ -88,7 +90,7 @@ struct Peer {
         roster(shared) {}
 
   const std::string& user() const { return login.principal.user; }
-  bool is_host() const { return id.route.empty(); }
+  bool is_host() const { return IsHostRoute(id.route); }
   bool swamped() const { return IsSwamped(link); }
   size_t channels() const {
     return topics.size() + watches.size() + serves.size() + recalled.size() - takeovers.size();
@@ -158,8 +160,9 @@ struct Peer {
   struct Watch {
     std::string prefix;
     Asker asker;
-    bool local = false;              // It hears of this broker's topics at first hand.
-    std::set<std::string> admitted;  // The topics that it is shown only because of that.
+    bool local = false;                  // It hears of this broker's topics at first hand.
+    std::set<std::string> admitted;      // The topics that it is shown only because of that.
+    std::weak_ptr<fb::ListingT> unsent;  // While its first listing is under way.
   };
 
   const Identity id;

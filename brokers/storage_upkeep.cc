@@ -25,7 +25,9 @@ std::vector<std::string> StorageUpkeep::OnFinished(storage::Batch& batch,
     next_probe_ = failure_.ok() ? wire::kNever : now + kRetryInterval;
   }
 
-  erased_ = std::move(batch.erased);
+  // A lengthy batch holds no removal back, and its purge says nothing of those that others do.
+  if (batch.lengthy && batch.purged.ok()) return lines;
+  if (!batch.lengthy) erased_ = std::move(batch.erased);
   if (!batch.purge) return lines;
   const absl::Status& failure = batch.purged.status();
   next_purge_ = !failure.ok() ? now + kRetryInterval : *batch.purged ? wire::kNever : wire::Time();

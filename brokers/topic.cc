@@ -22,6 +22,11 @@ Topic::Topic(std::string name, std::optional<storage::Record> stored, const Sett
   Update();
 }
 
+Topic::~Topic() {
+  lane_->Close();
+  keeper_.reset();  // It refers to the audience.
+}
+
 void Topic::Adopt(std::optional<storage::Record> stored, Time since) {
   if (!stored) return;
   if (stored->published) claims_.ExpectHolder(since);
@@ -234,6 +239,8 @@ void Topic::Carry(const Claims::Decisions& decisions, Time now) {
   if (decisions.ousted) {
     decisions.ousted->peer->replicas.Remove(decisions.ousted->channel);
     replica_->GoOffline();
+    replica_->DropReplies();
+    if (replica_->backlogged()) lane_->AskForTurn();
     audience_.SetAuthority(std::nullopt);
     gate_.SetJudge(std::nullopt);
     welcomed_ = false;
@@ -297,6 +304,8 @@ bool Topic::PrepareStorage(const Claim& holder, Time now) {
 // The holder hears that it is one only when what it will continue from is stored.
 void Topic::Welcome(Time now) {
   if (!has_publisher() || welcomed_) return;
+  // It is to continue from all that its predecessor sent.
+  if (busy() || replica_->backlogged()) return lane_->AskForTurn();
   const Claim holder = *claims_.holder();
   if (!PrepareStorage(holder, now)) return;
   welcomed_ = true;

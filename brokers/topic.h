@@ -41,6 +41,7 @@ class Topic final : sync::Replica::Listener {
     size_t compact_bytes = 0;
     uint32_t broker_id = 0;
     const Time& now;
+    sync::LaneSet& lanes;
     const ServingClock& clock;
   };
   // The hub's own notes on it.
@@ -57,8 +58,13 @@ class Topic final : sync::Replica::Listener {
 
   Topic(std::string name, std::optional<storage::Record> stored, const Setting& setting,
         uint32_t seed);
+  Topic(const Topic&) = delete;
+  Topic& operator=(const Topic&) = delete;
+  ~Topic() override;
 
   const std::string& name() const { return name_; }
+  // A heavy step of its own is under way. It is stirred when that ends.
+  bool busy() const { return lane_->busy(); }
   // Subscribers alone do not make a topic exist.
   bool listed() const {
     if (branch_) return branch_->direct() && store() != nullptr;
@@ -74,8 +80,9 @@ class Topic final : sync::Replica::Listener {
   bool in_use() const;
   // By nobody at all, with nothing to store, and with no transfer that may yet go on.
   bool at_rest() const {
-    return claims_.empty() && gate_.empty() && settled() && audience_.interrupted().empty() &&
-           !replica_->Transferring(setting_.now) && (!branch_ || branch_->at_rest());
+    return claims_.empty() && gate_.empty() && !audience_.Postpones() && !replica_->backlogged() &&
+           settled() && audience_.interrupted().empty() && !replica_->Transferring(setting_.now) &&
+           (!branch_ || branch_->at_rest());
   }
   const storage::Record* stored() const {
     return keeper_ && keeper_->stored() ? &*keeper_->stored() : nullptr;
@@ -135,6 +142,8 @@ class Topic final : sync::Replica::Listener {
   // ---- Shared maps.
   void SetService(const ServiceTerms& terms);
   bool MayHost() const;
+  // One write to its maps, such as a Clear, could be heavy.
+  bool IsLarge() const;
   void EndHost(Time now);
 
   // ---- Storage.
@@ -161,6 +170,9 @@ class Topic final : sync::Replica::Listener {
   bool MayReclaim(uint64_t epoch) const;
   void Resign();
   void ResetReplica();
+  void OnLaneFree();
+  void OnLaneOpen();
+  void Complete(storage::Job& job, Time now);
   void Carry(const Claims::Decisions& decisions, Time now);
   void ProbeHolder();
   void Welcome(Time now);
@@ -171,11 +183,13 @@ class Topic final : sync::Replica::Listener {
   const std::string name_;
   const Setting& setting_;
   const uint32_t seed_;
+  const std::shared_ptr<sync::Lane> lane_ =
+      setting_.lanes.Make({[this] { OnLaneFree(); }, [this] { OnLaneOpen(); }});
   std::shared_ptr<sync::Replica> replica_;
   std::unique_ptr<Keeper> keeper_;
   sync::Source source_;
   Claims claims_;
-  Audience audience_{source_, setting_.options.history_bytes, setting_.now,
+  Audience audience_{source_, *lane_, setting_.options.history_bytes, setting_.now,
                      [this] { setting_.observer.Stir(*this); }};
   Gate gate_{audience_, name_, seed_};
   std::vector<Seat> removers_;

@@ -50,7 +50,7 @@ void Topic::Move(Home home, Uplink* uplink) {
   } else {
     branch_ = std::make_unique<Branch>(
         Branch::Parts{name_, setting_.options, setting_.broker_id, setting_.now, gate_, audience_,
-                      [this, &observer] { observer.Stir(*this); },
+                      setting_.lanes, [this, &observer] { observer.Stir(*this); },
                       [this, &observer] {
                         told_listed_ = listed();
                         observer.OnListingChanged(*this);

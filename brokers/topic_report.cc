@@ -18,12 +18,7 @@ std::unique_ptr<fb::DeliveryT> DeliveryOf(const sync::Feed::Counters& counters) 
                     .requests_dropped = counters.requests_dropped});
 }
 
-size_t MemoryOf(const state::Store* store) {
-  size_t bytes = 0;
-  for (uint32_t i = 0; store != nullptr && i < store->collections(); ++i)
-    bytes += store->table(i).MemoryBytes();
-  return bytes;
-}
+size_t MemoryOf(const state::Store* store) { return store != nullptr ? store->MemoryBytes() : 0; }
 
 fb::SubscriberState StateOf(const sync::Feed& feed, const sync::Link& link) {
   if (feed.pushing() && !feed.window_open()) return fb::SubscriberState::Stalled;

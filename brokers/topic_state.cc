@@ -18,6 +18,30 @@ void Topic::ResetReplica() {
   }
   replica_ = std::make_shared<sync::Replica>(static_cast<sync::Replica::Listener&>(*this),
                                              /*hold_on_gap=*/true, seed_);
+  replica_->SetLane(lane_);
+}
+
+void Topic::OnLaneFree() {
+  audience_.OnLaneFree();
+  gate_.PlacePostponed();
+  setting_.observer.Stir(*this);
+}
+
+// Each of these may start a step, so those that a new commit would put off again go first.
+void Topic::OnLaneOpen() {
+  if (keeper_) keeper_->OnLaneOpen([this](storage::Job& job) { Complete(job, setting_.now); });
+  if (!busy()) audience_.OnLaneOpen();
+  if (welcomed_) {
+    const Seat seat = claims_.holder()->seat;
+    seat.peer->replicas.Wake(seat.channel);
+    seat.peer->Wake();
+  } else if (replica_->backlogged()) {
+    // Its publisher has gone, and no session steps it.
+    std::shared_ptr(replica_)->Step(setting_.now);
+    if (replica_->backlogged()) lane_->AskForTurn();
+  }
+  Welcome(setting_.now);
+  Update();
 }
 
 // The first one ends the publisher when the step does.
@@ -32,6 +56,7 @@ absl::Status Topic::Accept(const state::Store& offered) {
 }
 
 void Topic::OnRefused(const absl::Status& cause, std::optional<wire::Limit> passed) {
+  if (!welcomed_) return;  // Its publisher has gone.
   if (passed) return Fault(RefusalOfFrame(cause, *passed)).IgnoreError();
   // The replica asks again, since the frame may only have been damaged on its way.
   const Claim& holder = *claims_.holder();
@@ -47,9 +72,20 @@ std::optional<sync::Position> Topic::ToAck(const sync::Position& held) const {
 void Topic::OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time now) {
   now_ = now;
   commits_ += frame.head.commit - std::max(frame.base, std::exchange(counted_, frame.head.commit));
+  // A topic that has outgrown the shared host, whose route is empty, is due one of its own.
+  if (welcomed_ && claims_.holder()->seat.peer->id.route.empty() && IsLarge())
+    setting_.observer.Stir(*this);
   if (keeper_) return keeper_->Advance(frame, changes, now);
   // Otherwise OnStepped will start it afresh.
   if (source_.ready()) audience_.Advance(frame, changes, now);
+}
+
+bool Topic::IsLarge() const {
+  const state::Store* held = replica_->store() != nullptr ? replica_->store() : store();
+  if (held == nullptr)
+    return stored() != nullptr && lane_->Heavy(wire::kWorkPerWholeEntity * stored()->entities);
+  return lane_->Heavy(wire::kWorkPerWholeEntity * held->entities() +
+                      held->MemoryBytes() / wire::kBytesPerWork / 8);
 }
 
 void Topic::OnDisturbed() {
@@ -99,12 +135,16 @@ void Topic::OnStepped() {
 
 std::optional<storage::Job> Topic::TakeJob() {
   if (!keeper_ || !keeper_->has_job()) return std::nullopt;
-  storage::Job job = keeper_->TakeJob();
-  job.record.fence = home_.fence;
+  std::optional<storage::Job> job = keeper_->TakeJob();
+  if (job) job->record.fence = home_.fence;
   return job;
 }
 
 void Topic::Finish(storage::Job& job, Time now) {
+  if (!keeper_->Postpone(job)) Complete(job, now);
+}
+
+void Topic::Complete(storage::Job& job, Time now) {
   using Kind = storage::Job::Kind;
   const bool new_store = job.status.ok() && job.store != nullptr;
   keeper_->Finish(job, now);

@@ -28,6 +28,7 @@ class Branch final : Uplink::User, public Gate::Warden {
     const Time& now;
     Gate& gate;
     Audience& audience;
+    sync::LaneSet& lanes;
     std::function<void()> stir;                // Call Settle soon.
     std::function<void()> on_listing_changed;  // Only under a direct publisher.
     std::function<void()> on_erased;

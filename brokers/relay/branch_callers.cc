@@ -51,7 +51,7 @@ void Branch::Publish(const Claim& claim) {
   if (old != callers_.end()) Recall(old->second.claim.seat);
   caller->passage = interrupted_ && interrupted_->IsFor(claim)
                         ? std::exchange(interrupted_, nullptr)
-                        : std::make_shared<Passage>(claim, *uplink_, parts_.options);
+                        : std::make_shared<Passage>(claim, *uplink_, parts_.lanes, parts_.options);
   caller->passage->Open(claim, caller->channel, [this, seat = claim.seat](const Refusal& refusal) {
     seat.peer->Refuse(seat.channel, refusal);
     Leave(seat, /*deliberate=*/true);

@@ -16,12 +16,24 @@ void PassDown(const Table* note, Seat seat) {
 
 }  // namespace
 
-Passage::Passage(const Claim& claim, Uplink& uplink, const BrokerOptions& options)
+Passage::Passage(const Claim& claim, Uplink& uplink, sync::LaneSet& lanes,
+                 const BrokerOptions& options)
     : claim_(claim),
       uplink_(uplink),
+      lane_(lanes.Make({[this] { OnLaneFree(); }, [this] { OnLaneOpen(); }})),
       replica_(*this, /*hold_on_gap=*/true, static_cast<uint32_t>(claim.epoch)),
       source_(options.history_bytes) {
   replica_.SetLimits(FrameLimits(options.limits));
+  replica_.SetLane(lane_);
+  source_.SetLane(lane_.get());
+}
+
+void Passage::OnLaneFree() {
+  if (source_.TakeWaitingFeed() && open_) uplink_.link().WakeFeed(channel_);
+}
+
+void Passage::OnLaneOpen() {
+  if (source_.has_order()) sync::Supply::FillOrders({&source_}, this);
 }
 
 void Passage::Open(const Claim& claim, uint32_t channel,
@@ -29,10 +41,12 @@ void Passage::Open(const Claim& claim, uint32_t channel,
   claim_ = claim;
   channel_ = channel;
   refuse_ = std::move(refuse);
+  open_ = true;
   uplink_.link().AddFeed(channel, source_, 0, Duration::zero(), kept_).ExpectDistantAcks();
 }
 
 void Passage::Close() {
+  open_ = false;
   replica_.GoOffline();
   acked_.reset();
 }
@@ -73,7 +87,7 @@ void Passage::OnAck(const sync::Feed& feed) {
   // If history no longer has that commit, a later ack stands for it.
   if (const std::optional<uint64_t> digest = source_.DigestAt(commit))
     acked_ = {claim_.epoch, commit, *digest};
-  source_.TrimTo(feed.oldest_base());
+  if (!lane_->busy()) source_.TrimTo(feed.oldest_base());
   Peer& peer = *claim_.seat.peer;
   if (sync::Replica* replica = peer.replicas.Wake(claim_.seat.channel)) replica->AckAgain();
   peer.link.Ping();
@@ -91,7 +105,7 @@ void Passage::OnRefused(const absl::Status& cause, std::optional<wire::Limit> pa
 void Passage::OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time now) {
   if (!source_.ready()) return;
   source_.Advance(changes, &frame, now);
-  uplink_.link().WakeFeed(channel_);
+  if (open_) uplink_.link().WakeFeed(channel_);
 }
 
 void Passage::OnStepped() {

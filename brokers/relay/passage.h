@@ -16,7 +16,10 @@ namespace mirrorbus::broker {
 // It acks only what the home has acked.
 class Passage final : sync::Replica::Listener, public std::enable_shared_from_this<Passage> {
  public:
-  Passage(const Claim& claim, Uplink& uplink, const BrokerOptions& options);
+  Passage(const Claim& claim, Uplink& uplink, sync::LaneSet& lanes, const BrokerOptions& options);
+  Passage(const Passage&) = delete;
+  Passage& operator=(const Passage&) = delete;
+  ~Passage() override { lane_->Close(); }
 
   // For the same publisher each time: a transfer that was cut, on either side, then goes on.
   // `refuse` ends the publisher, at the end of a step.
@@ -39,11 +42,15 @@ class Passage final : sync::Replica::Listener, public std::enable_shared_from_th
   void OnDisturbed() override { source_.Reset(nullptr); }
   void OnReplaced(const state::Store*) override { OnDisturbed(); }
   void OnStepped() override;
+  void OnLaneFree();
+  void OnLaneOpen();
 
   Claim claim_;
   Uplink& uplink_;
   uint32_t channel_ = 0;
   std::function<void(const Refusal&)> refuse_;
+  bool open_ = false;
+  const std::shared_ptr<sync::Lane> lane_;
   sync::Replica replica_;
   sync::Source source_;
   std::shared_ptr<sync::KeptFrames> kept_ = std::make_shared<sync::KeptFrames>();

@@ -23,8 +23,30 @@ void Riders::Add(const Subscription& subscription) {
 void Riders::Remove(Seat seat) {
   auto rider = riders_.extract(seat.key());
   const uint64_t relay = rider.key().first;
-  Show(relay, rider.mapped(), {});
-  if (--parties_.at(relay).riders == 0) parties_.erase(relay);
+  unreviewed_.erase(rider.key());
+  Party& party = parties_.at(relay);
+  if (--party.riders == 0 && party.viewers.empty()) parties_.erase(relay);
+  if (!rider.mapped().cells.empty()) departed_.emplace_back(relay, std::move(rider.mapped()));
+}
+
+void Riders::ReviewLater(Seat seat) {
+  if (riders_.contains(seat.key())) unreviewed_.insert(seat.key());
+}
+
+size_t Riders::CatchUp() {
+  if (!unreviewed_.empty()) {
+    const Rider& rider = riders_.at(unreviewed_.extract(unreviewed_.begin()).value());
+    const size_t before = rider.cells.size();
+    Review(rider.subscription->seat);
+    return before + rider.cells.size();
+  }
+  auto [relay, rider] = std::move(departed_.back());
+  departed_.pop_back();
+  const size_t cells = rider.cells.size();
+  Show(relay, rider, {});
+  if (const Party& party = parties_.at(relay); party.riders == 0 && party.viewers.empty())
+    parties_.erase(relay);
+  return cells;
 }
 
 void Riders::Show(uint64_t relay, Rider& rider, state::CellSet cells) {

@@ -5,6 +5,8 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <utility>
+#include <vector>
 
 #include "brokers/subscription.h"
 
@@ -20,9 +22,15 @@ class Riders {
   const Subscription* Find(Seat seat) const;
   // The subscription stays where it is until it is removed.
   void Add(const Subscription& subscription);
+  // Its cells stay viewed until CatchUp comes to it.
   void Remove(Seat seat);
   // Its wish, or its assigned view, may have changed.
   void Review(Seat seat);
+  // The same, for CatchUp to do.
+  void ReviewLater(Seat seat);
+  // Does one of the things that were left for later, and returns how many cells that concerned.
+  size_t CatchUp();
+  bool behind() const { return !departed_.empty() || !unreviewed_.empty(); }
   // The source has another state.
   void ReviewAll();
 
@@ -46,6 +54,8 @@ class Riders {
   CellIndex& index_;
   std::map<Seat::Key, Rider> riders_;
   std::map<uint64_t, Party> parties_;
+  std::vector<std::pair<uint64_t, Rider>> departed_;  // With their relays.
+  std::set<Seat::Key> unreviewed_;
 };
 
 }  // namespace mirrorbus::broker

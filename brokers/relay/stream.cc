@@ -2,7 +2,7 @@
 
 namespace mirrorbus::broker {
 
-Stream::Stream(const std::string& topic, Need need, Uplink& uplink, uint32_t seed,
+Stream::Stream(const std::string& topic, Need need, Uplink& uplink, sync::Lane& lane, uint32_t seed,
                std::function<void()> on_stepped)
     : need_(need),
       uplink_(uplink),
@@ -10,6 +10,7 @@ Stream::Stream(const std::string& topic, Need need, Uplink& uplink, uint32_t see
       replica_(*this, /*hold_on_gap=*/true, seed) {
   subscription_.topic = topic;
   subscription_.replica = &replica_;
+  replica_.SetLane(lane.shared_from_this());
 }
 
 bool Stream::fresh() const {

@@ -21,7 +21,7 @@ enum class Need {
 class Stream final : sync::Replica::Listener, public std::enable_shared_from_this<Stream> {
  public:
   // `on_stepped` may drop the stream.
-  Stream(const std::string& topic, Need need, Uplink& uplink, uint32_t seed,
+  Stream(const std::string& topic, Need need, Uplink& uplink, sync::Lane& lane, uint32_t seed,
          std::function<void()> on_stepped);
 
   Need need() const { return need_; }

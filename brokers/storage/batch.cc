@@ -36,7 +36,9 @@ absl::StatusOr<Write> Compacted(Job& job, Database& database) {
 absl::StatusOr<Write> WriteFor(Job& job, Database& database) {
   if (job.kind == Job::Kind::kCompact) return Compacted(job, database);
   if (job.kind == Job::Kind::kErase) return Write{Write::Kind::kErase, job.record};
-  if (job.kind == Job::Kind::kAppend) return Write{Write::Kind::kAppend, job.record, job.frames};
+  if (job.kind == Job::Kind::kAppend)
+    return Write{Write::Kind::kAppend, job.record,
+                 job.parts.empty() ? job.frames : std::move(job.parts)};
   // Nothing takes the place of a stored state until it is known to load.
   MB_RETURN_IF_ERROR(TakeImage(job, job.frames));
   return Write{Write::Kind::kReplace, job.record, std::move(job.frames)};

@@ -22,6 +22,8 @@ struct Job {
   Kind kind = Kind::kLoad;
   Record record;
   std::vector<wire::Body> frames;
+  std::vector<wire::Body> parts;  // If any, they are stored in place of a large delta.
+  bool lengthy = false;           // Other topics should not wait for it.
 
   // ---- What Run fills in.
   absl::Status status;
@@ -33,6 +35,7 @@ struct Job {
 // It shares nothing that changes with the hub, so any thread may run it.
 struct Batch {
   std::vector<Job> jobs;
+  bool lengthy = false;  // It has one such job and nothing else, and runs beside other batches.
   std::optional<std::vector<Prefix>> prefixes;  // If they have changed.
   std::vector<Prefix> former_prefixes;          // What they were changed from.
   absl::Status prefixes_status;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -78,6 +79,17 @@ class Database {
   virtual absl::Status Probe() { return Commit({}); }
   // One short step of taking what erased topics have left out of its files. True once that is done.
   virtual absl::StatusOr<bool> Purge() { return true; }
+
+  // Read and Commit, for a topic that may be large. They call `pause` between steps of about
+  // kStepBytes, and until that returns other calls may come, about other topics.
+  using Pause = std::function<void()>;
+  virtual absl::StatusOr<std::vector<wire::Body>> ReadInSteps(const std::string& topic,
+                                                              const Pause& /*pause*/) {
+    return Read(topic);
+  }
+  virtual absl::Status CommitInSteps(const Write& write, const Pause& /*pause*/) {
+    return Commit({&write, 1});
+  }
 };
 
 // Makes the folder if need be, and keeps other brokers out of it until it is dropped.

@@ -40,6 +40,12 @@ absl::StatusOr<bool> Purger::ShortStep() {
   return done;
 }
 
+absl::StatusOr<bool> Purger::DeleteStep() {
+  uint64_t pages = kPagesPerStep / 2;  // Wiping them costs as much as writing them did.
+  MB_RETURN_IF_ERROR(DeleteFrames(pages));
+  return erased_.empty();
+}
+
 absl::Status Purger::FindLeftovers() {
   MB_RETURN_IF_ERROR(sql_.Run("SELECT id >> 32 FROM frames EXCEPT SELECT id FROM topics", {},
                               [this](Sql::Row row) { erased_.insert(row.Number(0)); }));
@@ -62,6 +68,7 @@ absl::StatusOr<bool> Purger::TryStep(uint64_t pages) {
 
 // It takes what it deletes from `pages`, and leaves 0 unless it has deleted all.
 absl::Status Purger::DeleteFrames(uint64_t& pages) {
+  for (const uint64_t topic : spared_) erased_.erase(topic);
   if (erased_.empty()) return absl::OkStatus();
   uint64_t bytes_left = pages * kUsualPageBytes;
   auto next = erased_.begin();

@@ -19,6 +19,11 @@ class Purger {
 
   // `topic` is the id that its row had.
   void OnErased(uint64_t topic) { erased_.insert(topic); }
+  // The frames of this id have no row yet, and are to stay.
+  void StartSparing(uint64_t topic) { spared_.insert(topic); }
+  void StopSparing(uint64_t topic) { spared_.erase(topic); }
+  // A step that only deletes frames, and leaves their pages for reuse. True once none are left.
+  absl::StatusOr<bool> DeleteStep();
   // True once nothing is left.
   absl::StatusOr<bool> Step();
 
@@ -33,6 +38,7 @@ class Purger {
   Sql& sql_;
   DiskRoom& room_;
   std::set<uint64_t> erased_;
+  std::set<uint64_t> spared_;
   bool searched_ = false;  // For frames that an earlier run left.
   bool tried_vacuum_ = false;
   bool short_of_room_ = false;

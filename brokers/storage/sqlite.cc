@@ -13,6 +13,7 @@
 #include "brokers/storage/folder_lock.h"
 #include "brokers/storage/purger.h"
 #include "brokers/storage/sql.h"
+#include "brokers/storage/steps.h"
 #include "lib/state/hash.h"
 #include "schemas/status_macros.h"
 
@@ -126,16 +127,48 @@ class SqliteDatabase final : public Database {
   absl::StatusOr<std::vector<wire::Body>> Read(const std::string& topic) override {
     MB_ASSIGN_OR_RETURN(const Place place, Find(topic));
     std::vector<wire::Body> frames;
-    MB_RETURN_IF_ERROR(
-        sql_->Run("SELECT checksum, bytes FROM frames WHERE id >= ? AND id < ? ORDER BY id",
-                  {place.FrameId(0), place.FrameId(place.frames)}, [&frames](Sql::Row row) {
-                    const std::span<const uint8_t> bytes = BytesOf(row.Blob(1));
-                    if (state::Hash(bytes) == row.Number(0))
-                      frames.push_back(wire::Body::Copy(bytes));
-                  }));
-    if (frames.size() != place.frames)
-      return sql_->Damaged("a frame is missing, or has a wrong checksum");
+    MB_RETURN_IF_ERROR(ReadFrames(place, {0, place.frames}, frames));
     return frames;
+  }
+
+  absl::StatusOr<std::vector<wire::Body>> ReadInSteps(const std::string& topic,
+                                                      const Pause& pause) override {
+    MB_ASSIGN_OR_RETURN(const Place place, Find(topic));
+    std::vector<size_t> sizes;
+    MB_RETURN_IF_ERROR(
+        sql_->Run("SELECT length(bytes) FROM frames WHERE id >= ? AND id < ? ORDER BY id",
+                  {place.FrameId(0), place.FrameId(place.frames)},
+                  [&sizes](Sql::Row row) { sizes.push_back(row.Number(0)); }));
+    if (sizes.size() != place.frames) return MissingFrame();
+    std::vector<wire::Body> frames;
+    for (const Step step : StepsOf(sizes)) {
+      if (step.first != 0) pause();
+      MB_RETURN_IF_ERROR(ReadFrames(place, step, frames));
+    }
+    return frames;
+  }
+
+  // The frames first go where no reader looks: past the topic's count of them, or under an id that
+  // no topic has. One last transaction changes that count and id.
+  absl::Status CommitInSteps(const Write& write, const Pause& pause) override {
+    if (write.kind == Write::Kind::kErase) return Commit({&write, 1});
+    MB_ASSIGN_OR_RETURN(const Place old, Find(write.record.name));
+    Place place = old;
+    if (write.kind == Write::Kind::kReplace || old.id == 0) {
+      MB_ASSIGN_OR_RETURN(const uint64_t id, UnusedId());
+      place = {id, 0};
+    }
+    purger_.StartSparing(place.id);
+    absl::Status status = WriteInSteps(write, old, place, pause);
+    purger_.StopSparing(place.id);
+    // What is left over takes room but does no harm, so failing to delete it fails nothing.
+    if (place.id != old.id) {
+      purger_.OnErased(status.ok() ? old.id : place.id);
+      while (!purger_.DeleteStep().value_or(true)) pause();
+    } else if (!status.ok()) {
+      DropUncounted(old.id).IgnoreError();
+    }
+    return status;
   }
 
   absl::Status Commit(std::span<const Write> writes) override {
@@ -206,6 +239,74 @@ class SqliteDatabase final : public Database {
     return absl::OkStatus();
   }
 
+  absl::Status MissingFrame() const {
+    return sql_->Damaged("a frame is missing, or has a wrong checksum");
+  }
+
+  absl::Status ReadFrames(const Place& place, Step step, std::vector<wire::Body>& frames) {
+    MB_RETURN_IF_ERROR(
+        sql_->Run("SELECT checksum, bytes FROM frames WHERE id >= ? AND id < ? ORDER BY id",
+                  {place.FrameId(step.first), place.FrameId(step.end)}, [&frames](Sql::Row row) {
+                    const std::span<const uint8_t> bytes = BytesOf(row.Blob(1));
+                    if (state::Hash(bytes) == row.Number(0))
+                      frames.push_back(wire::Body::Copy(bytes));
+                  }));
+    return frames.size() == step.end ? absl::OkStatus() : MissingFrame();
+  }
+
+  // It is also above the ids of frames that have yet to be purged, or to be given to a topic.
+  absl::StatusOr<uint64_t> UnusedId() {
+    return sql_->Number(
+        "SELECT 1 + max(ifnull((SELECT max(id) FROM topics), 0), "
+        "ifnull((SELECT max(id) FROM frames), 0) >> 32)");
+  }
+
+  // They follow the `place.frames` that it has. A write that was cut short may have left some
+  // there.
+  absl::Status PutFrames(Place place, const std::vector<wire::Body>& frames, Step step) {
+    for (size_t i = step.first; i < step.end; ++i) {
+      const wire::Body& frame = frames[i];
+      const std::string_view bytes(reinterpret_cast<const char*>(frame.bytes.data()), frame.size());
+      MB_RETURN_IF_ERROR(
+          sql_->Run("INSERT OR REPLACE INTO frames VALUES(?, ?, ?)",
+                    {place.FrameId(place.frames + i), state::Hash(frame.bytes), bytes}));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status DropUncounted(uint64_t id) {
+    return sql_->Run(
+        "DELETE FROM frames WHERE id BETWEEN ? + (SELECT frames FROM topics WHERE id = ?) AND ?",
+        {Place{id}.FrameId(0), id, Place{id}.FrameId(UINT32_MAX)});
+  }
+
+  absl::Status AddTopic(uint64_t id, const std::string& name) {
+    return sql_->Run("INSERT INTO topics(id, name) VALUES(?, ?)", {id, name});
+  }
+
+  absl::Status PutRecord(const Record& record, uint64_t id, uint64_t frames) {
+    return sql_->Run(
+        "UPDATE topics SET epoch = ?, commit_number = ?, digest = ?, entities = ?, types = ?, "
+        "flags = ?, checksum = ?, frames = ? WHERE id = ?",
+        {record.epoch, record.commit, record.digest, record.entities, TypesOf(record),
+         FlagsOf(record), ChecksumOf(record), frames, id});
+  }
+
+  absl::Status WriteInSteps(const Write& write, Place old, Place place, const Pause& pause) {
+    for (const Step step : StepsOf(write.frames)) {
+      MB_RETURN_IF_ERROR(
+          Counted(/*may_use_reserve=*/false, [&] { return PutFrames(place, write.frames, step); }));
+      pause();
+    }
+    return Counted(/*may_use_reserve=*/false, [&]() -> absl::Status {
+      if (place.id != old.id) {
+        MB_RETURN_IF_ERROR(sql_->Run("DELETE FROM topics WHERE id = ?", {old.id}));
+        MB_RETURN_IF_ERROR(AddTopic(place.id, write.record.name));
+      }
+      return PutRecord(write.record, place.id, place.frames + write.frames.size());
+    });
+  }
+
   absl::Status Apply(const Write& write) {
     const Record& record = write.record;
     MB_ASSIGN_OR_RETURN(Place place, Find(record.name));
@@ -219,24 +320,11 @@ class SqliteDatabase final : public Database {
       place.frames = 0;
     }
     if (place.id == 0) {
-      // Its id is also above those of the frames that have yet to be purged.
-      MB_RETURN_IF_ERROR(sql_->Run(
-          "INSERT INTO topics(id, name) VALUES(1 + max(ifnull((SELECT max(id) FROM topics), 0), "
-          "ifnull((SELECT max(id) FROM frames), 0) >> 32), ?)",
-          {record.name}));
-      MB_ASSIGN_OR_RETURN(place, Find(record.name));
+      MB_ASSIGN_OR_RETURN(place.id, UnusedId());
+      MB_RETURN_IF_ERROR(AddTopic(place.id, record.name));
     }
-    for (const wire::Body& frame : write.frames) {
-      const std::string_view bytes(reinterpret_cast<const char*>(frame.bytes.data()), frame.size());
-      MB_RETURN_IF_ERROR(
-          sql_->Run("INSERT INTO frames VALUES(?, ?, ?)",
-                    {place.FrameId(place.frames++), state::Hash(frame.bytes), bytes}));
-    }
-    return sql_->Run(
-        "UPDATE topics SET epoch = ?, commit_number = ?, digest = ?, entities = ?, types = ?, "
-        "flags = ?, checksum = ?, frames = ? WHERE id = ?",
-        {record.epoch, record.commit, record.digest, record.entities, TypesOf(record),
-         FlagsOf(record), ChecksumOf(record), place.frames, place.id});
+    MB_RETURN_IF_ERROR(PutFrames(place, write.frames, {0, write.frames.size()}));
+    return PutRecord(record, place.id, place.frames + write.frames.size());
   }
 
   const std::unique_ptr<FolderLock> lock_;

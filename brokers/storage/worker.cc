@@ -5,15 +5,24 @@
 #include "lib/transport/blocked_signals.h"
 
 namespace mirrorbus::storage {
+namespace {
+
+// Each may hold a copy of its topic. Further lengthy batches wait for them.
+constexpr size_t kMostLengthyBatches = 8;
+
+}  // namespace
 
 Worker::Worker(std::shared_ptr<Database> database, std::function<void()> on_done)
     : on_done_(std::move(on_done)),
+      database_(*database),
+      lengthy_threads_(std::in_place, kMostLengthyBatches, [] {}),
       thread_(transport::StartThread([this, database = std::move(database)]() mutable {
-        Run(*database);
+        Run();
         database.reset();
       })) {}
 
 Worker::~Worker() {
+  lengthy_threads_.reset();
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
@@ -23,6 +32,10 @@ Worker::~Worker() {
 }
 
 void Worker::Start(Batch batch) {
+  if (batch.lengthy) {
+    return lengthy_threads_->Start(std::make_shared<sync::Task>(
+        [this, held = std::make_shared<Batch>(std::move(batch))] { RunBatch(std::move(*held)); }));
+  }
   {
     const std::lock_guard lock(mutex_);
     todo_ = std::move(batch);
@@ -32,21 +45,29 @@ void Worker::Start(Batch batch) {
 
 std::optional<Batch> Worker::Take() {
   const std::lock_guard lock(mutex_);
-  return std::exchange(done_, std::nullopt);
+  if (done_.empty()) return std::nullopt;
+  Batch batch = std::move(done_.front());
+  done_.pop_front();
+  return batch;
 }
 
-void Worker::Run(Database& database) {
+void Worker::RunBatch(Batch batch) {
+  database_.Run(batch);
+  {
+    const std::lock_guard lock(mutex_);
+    done_.push_back(std::move(batch));
+  }
+  on_done_();
+}
+
+void Worker::Run() {
   for (;;) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [this] { return todo_ || stopping_; });
     if (!todo_) return;
     Batch batch = *std::exchange(todo_, std::nullopt);
     lock.unlock();
-    batch.Run(database);
-    lock.lock();
-    done_ = std::move(batch);
-    lock.unlock();
-    on_done_();
+    RunBatch(std::move(batch));
   }
 }
 

@@ -1,14 +1,16 @@
-// The thread on which batches run, one at a time.
+// The threads on which batches run: one for ordinary batches, and a few for lengthy ones.
 #pragma once
 
 #include <condition_variable>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <thread>
 
-#include "brokers/storage/batch.h"
+#include "brokers/storage/shared_database.h"
+#include "brokers/thread_pool.h"
 
 namespace mirrorbus::storage {
 
@@ -22,13 +24,16 @@ class Worker {
   std::optional<Batch> Take();
 
  private:
-  void Run(Database& database);
+  void Run();
+  void RunBatch(Batch batch);
 
   const std::function<void()> on_done_;
+  SharedDatabase database_;
+  std::optional<broker::ThreadPool> lengthy_threads_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::optional<Batch> todo_;
-  std::optional<Batch> done_;
+  std::deque<Batch> done_;
   bool stopping_ = false;
   std::thread thread_;
 };

@@ -67,7 +67,12 @@ void CellIndex::Sync(uint32_t collection, uint32_t slot) {
 }
 
 void CellIndex::Activate(const state::Store& store) {
-  if (active()) return;
+  if (active() || put_off_(store)) return;
+  Build(store);
+  MarkActive();
+}
+
+void CellIndex::Build(const state::Store& store) {
   store_ = &store;
   places_.resize(store.collections());
   for (uint32_t collection = 0; collection < store.collections(); ++collection) {
@@ -77,6 +82,7 @@ void CellIndex::Activate(const state::Store& store) {
 }
 
 void CellIndex::Deactivate() {
+  active_ = false;
   store_ = nullptr;
   places_.clear();
   public_.digest = public_.touched_at = public_.entered_at = 0;
@@ -121,7 +127,7 @@ std::vector<Lens*> CellIndex::Update(const state::ChangeSet& changes,
   for (const Entry* entry : touched_) {
     if (entry->relays != 0 && state::IsClientCell(entry->cell))
       touched_riders_.push_back(ClientId{entry->cell - PrivateCellOf({})});
-    viewers.insert(viewers.end(), entry->viewers.begin(), entry->viewers.end());
+    entry->viewers.AppendTo(viewers);
     if (entry != &public_ && Unused(*entry)) entries_.erase(Cell(entry->cell));
   }
   touched_.clear();
@@ -143,14 +149,13 @@ void CellIndex::Unview(Entry& entry) {
   if (&entry != &public_ && Unused(entry)) entries_.erase(Cell(entry.cell));
 }
 
-CellIndex::Entry& CellIndex::AddViewer(Cell cell, Lens* lens) {
+std::pair<CellIndex::Entry*, ViewerList::Place> CellIndex::AddViewer(Cell cell, Lens* lens) {
   Entry& entry = View(cell);
-  entry.viewers.push_back(lens);
-  return entry;
+  return {&entry, entry.viewers.Add(lens)};
 }
 
-void CellIndex::RemoveViewer(Entry& entry, Lens* lens) {
-  std::erase(entry.viewers, lens);
+void CellIndex::RemoveViewer(Entry& entry, ViewerList::Place place) {
+  entry.viewers.Remove(place);
   Unview(entry);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -9,12 +10,11 @@
 #include <utility>
 #include <vector>
 
+#include "brokers/views/viewer_list.h"
 #include "lib/state/cells.h"
 #include "lib/state/change_set.h"
 
 namespace mirrorbus::broker {
-
-class Lens;
 
 // It costs nothing until a topic's first view, and then follows each commit's stamps.
 class CellIndex {
@@ -29,15 +29,22 @@ class CellIndex {
     Cell cell = 0;
     uint64_t digest = 0;
     std::vector<Member> members;  // In no order. Not kept for state::kPublicCells.
-    std::vector<Lens*> viewers;
+    ViewerList viewers;
     uint32_t relays = 0;      // Those with riders that view it.
     uint64_t touched_at = 0;  // The last commit that named it.
     uint64_t entered_at = 0;  // In a relay: the last that brought it whole.
     bool viewed() const { return !viewers.empty() || relays != 0; }
   };
 
-  bool active() const { return store_ != nullptr; }
+  // `put_off` says whether building it for a store is too much for now. Its owner then calls Build.
+  explicit CellIndex(std::function<bool(const state::Store&)> put_off)
+      : put_off_(std::move(put_off)) {}
+
+  bool active() const { return active_; }
   void Activate(const state::Store& store);
+  // Any thread may run this while nothing else uses the entries. Call MarkActive after it.
+  void Build(const state::Store& store);
+  void MarkActive() { active_ = true; }
   // Forgets the entities, and keeps the viewers.
   void Deactivate();
   // Follows a commit. Returns the viewers of the cells that it touched, some of them repeatedly.
@@ -48,8 +55,8 @@ class CellIndex {
   const std::vector<ClientId>& touched_riders() const { return touched_riders_; }
 
   // The entry stays where it is until its viewer is removed.
-  Entry& AddViewer(Cell cell, Lens* lens);
-  void RemoveViewer(Entry& entry, Lens* lens);
+  std::pair<Entry*, ViewerList::Place> AddViewer(Cell cell, Lens* lens);
+  void RemoveViewer(Entry& entry, ViewerList::Place place);
   void AddRelay(Cell cell);
   void RemoveRelay(Cell cell);
   // Null for a free slot.
@@ -74,6 +81,8 @@ class CellIndex {
   void Unview(Entry& entry);
   void NoteViewed(Cell cell, bool viewed);
 
+  const std::function<bool(const state::Store&)> put_off_;
+  bool active_ = false;
   const state::Store* store_ = nullptr;
   std::unordered_map<Cell, Entry> entries_;
   Entry public_{state::kPublicCells};

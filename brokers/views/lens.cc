@@ -9,6 +9,9 @@ namespace {
 
 // A subscriber that is further behind than this compares digests.
 constexpr size_t kMaxSteps = 1024;
+// Each frame of a stream lists a view anew, so the list of a larger one would cost more than it
+// saves.
+constexpr size_t kMostListed = 32768;
 
 // As in schemas/builtin.fbs.
 constexpr std::string_view kRecordType = "mirrorbus.builtin.ClientRecord";
@@ -121,11 +124,15 @@ void Lens::Show(state::CellSet cells) {
   auto old = viewed_.begin();
   for (const Cell cell : cells) {
     for (; old != viewed_.end() && old->entry->cell < cell; ++old)
-      index_.RemoveViewer(*old->entry, this);
-    const bool stays = old != viewed_.end() && old->entry->cell == cell;
-    viewed.push_back(stays ? *old++ : Viewed{&index_.AddViewer(cell, this), head_.commit});
+      index_.RemoveViewer(*old->entry, old->place);
+    if (old != viewed_.end() && old->entry->cell == cell) {
+      viewed.push_back(*old++);
+    } else {
+      const auto [entry, place] = index_.AddViewer(cell, this);
+      viewed.push_back({entry, head_.commit, place});
+    }
   }
-  for (; old != viewed_.end(); ++old) index_.RemoveViewer(*old->entry, this);
+  for (; old != viewed_.end(); ++old) index_.RemoveViewer(*old->entry, old->place);
   viewed_ = std::move(viewed);
   cells_ = std::move(cells);
   view_since_ = head_.commit;
@@ -247,7 +254,7 @@ wire::Visible Lens::Visible() const {
   size_t members = 0;
   for (const Viewed& viewed : viewed_) members += viewed.entry->members.size();
   // Listing a small view is cheaper than looking through the whole world for it.
-  if (members > store().entities() / 8 ||
+  if (members > std::min(store().entities() / 8, kMostListed) ||
       std::binary_search(cells_.begin(), cells_.end(), state::kPublicCells)) {
     return [this](uint32_t collection, uint32_t slot) -> const uint8_t* {
       const state::Table& table = store().table(collection);
@@ -279,6 +286,23 @@ wire::FrameSpec Lens::Spec(wire::FrameKind kind, bool lasting) {
   if (kind == wire::FrameKind::kBaseline) spec.view = &cells_;
   if (kind != wire::FrameKind::kDelta && kind != wire::FrameKind::kMark) spec.visible = Visible();
   return spec;
+}
+
+size_t Lens::WorkOf(uint64_t base, sync::RequestKind kind) const {
+  if (whole_) return source_.WorkOf(base, kind);
+  const size_t work = source_.WorkOf(CommitOf(base).value_or(0), kind);
+  if (view_since_ <= base && work < sync::kHeavyWork) return work;
+  const size_t entities = std::max<size_t>(store().entities(), 1);
+  size_t stayed = 0;
+  size_t entered = 0;
+  for (const Viewed& viewed : viewed_) {
+    (viewed.since <= base ? stayed : entered) +=
+        viewed.entry->cell == state::kPublicCells ? entities : viewed.entry->members.size();
+  }
+  // A view takes about its share of the changes, but they may all be in its cells.
+  const bool digests = kind == sync::RequestKind::kCompare || kind == sync::RequestKind::kDigests;
+  return (digests ? work : std::max(work / 8, work * stayed / entities)) +
+         entered * wire::WorkOf(store()) / entities;
 }
 
 std::optional<wire::Body> Lens::Delta(uint64_t base, sync::RequestKind kind) {

@@ -52,6 +52,7 @@ class Lens final : public sync::Supply {
   Lens& operator=(const Lens&) = delete;
 
   bool whole() const { return whole_; }
+  size_t cells() const { return cells_.size(); }
   // In a relay: the store lacks some cell that it is to show.
   bool lacking() const { return lacking_; }
   // The source's commit that it has last heard of.
@@ -74,7 +75,7 @@ class Lens final : public sync::Supply {
   // Forgets the steps before `base`, and returns the oldest commit that it needs history from.
   uint64_t TrimTo(uint64_t base);
 
-  bool ready() const override { return source_.ready() && !blind_; }
+  bool ready() const override { return source_.ready() && !blind_ && (whole_ || index_.active()); }
   const state::Head& head() const override { return whole_ ? source_.head() : head_; }
   std::optional<uint64_t> DigestAt(uint64_t step) const override;
   bool Refresh() override;
@@ -82,11 +83,13 @@ class Lens final : public sync::Supply {
   wire::FrameSpec Spec(wire::FrameKind kind, bool lasting) override;
   std::optional<wire::Body> Delta(uint64_t base, sync::RequestKind kind) override;
   void Hold(uint64_t asker, std::optional<uint64_t> step, sync::Time now) override;
+  size_t WorkOf(uint64_t base, sync::RequestKind kind) const override;
 
  private:
   struct Viewed {
     CellIndex::Entry* entry;
     uint64_t since;  // The step at which it entered.
+    ViewerList::Place place;
   };
   bool Shown() const { return !steps_.empty() && steps_.back().number == head_.commit; }
   const Step* FindStep(uint64_t number) const;

@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "absl/strings/str_cat.h"
+#include "brokers/storage/steps.h"
 #include "tests/storage/member.h"
 #include "tests/storage/shop.h"
 #include "tests/support/postgres_server.h"
@@ -68,6 +70,70 @@ TEST_P(AnyDatabase, ReplacingAndErasingLeaveNothingBehind) {
   EXPECT_THAT(FramesOf(*database_, "b"), ElementsAre());
   EXPECT_THAT(FramesOf(*database_, "c"), ElementsAre("7"));
   EXPECT_EQ(Must(database_->List()).topics.size(), 2U);
+}
+
+// Each fills a step.
+std::vector<std::string> LargeFrames(std::string_view letters) {
+  std::vector<std::string> frames;
+  for (const char letter : letters) frames.emplace_back(storage::kStepBytes * 2 / 3, letter);
+  return frames;
+}
+
+TEST_P(AnyDatabase, AWriteInStepsIsAllOrNothingAndOthersWriteBetweenThem) {
+  std::vector<std::string> expected;
+  uint64_t others = 0;
+  for (const Write::Kind kind :
+       {Write::Kind::kReplace, Write::Kind::kAppend, Write::Kind::kReplace}) {
+    const std::vector<std::string> before = expected;
+    const std::vector<std::string> frames = LargeFrames(before.size() == 3 ? "def"
+                                                        : before.empty()   ? "abc"
+                                                                           : "ghi");
+    if (kind == Write::Kind::kReplace) expected.clear();
+    expected.insert(expected.end(), frames.begin(), frames.end());
+    size_t pauses_before_it = 0;
+    Ok(database_->CommitInSteps(WriteOf(kind, "large", 1, frames), [&] {
+      const std::vector<std::string> seen = FramesOf(*database_, "large");
+      EXPECT_TRUE(seen == before || seen == expected);
+      pauses_before_it += seen == before ? 1 : 0;
+      Commit({WriteOf(Write::Kind::kReplace, absl::StrCat("other ", ++others), 1, {"x"})});
+    }));
+    EXPECT_GE(pauses_before_it, frames.size() - 1);
+    size_t pauses = 0;
+    EXPECT_EQ(Must(database_->ReadInSteps("large", [&] { ++pauses; })).size(), expected.size());
+    EXPECT_GE(pauses, expected.size() - 1);
+    EXPECT_TRUE(FramesOf(*database_, "large") == expected);
+  }
+  Ok(database_->CommitInSteps(WriteOf(Write::Kind::kErase, "large", 0, {}), [] {}));
+  Reopen();
+  EXPECT_EQ(Must(database_->List()).topics.size(), others);
+  for (uint64_t i = 1; i <= others; ++i)
+    EXPECT_THAT(FramesOf(*database_, absl::StrCat("other ", i)), ElementsAre("x"));
+  if (server_) {
+    EXPECT_EQ(server_->Sql("SELECT count(*) FROM mirrorbus.frames"), absl::StrCat(others));
+  }
+}
+
+TEST_P(AnyDatabase, AWriteThatStopsBetweenItsStepsLeavesNoTrace) {
+  Commit({WriteOf(Write::Kind::kReplace, "a", 1, {"1"})});
+  std::vector<std::string> expected = {"1"};
+  for (const Write::Kind kind : {Write::Kind::kReplace, Write::Kind::kAppend}) {
+    int pauses = 0;
+    const auto stop = [&] {
+      if (++pauses == 2) throw std::runtime_error("the broker is killed");
+    };
+    EXPECT_THROW(
+        database_->CommitInSteps(WriteOf(kind, "a", 2, LargeFrames("abcd")), stop).IgnoreError(),
+        std::runtime_error);
+    Reopen();
+    Commit({WriteOf(Write::Kind::kAppend, "a", 3, {"2"})});
+    expected.emplace_back("2");
+    EXPECT_TRUE(FramesOf(*database_, "a") == expected);
+  }
+  Ok(database_->CommitInSteps(WriteOf(Write::Kind::kReplace, "b", 1, {"3"}), [] {}));
+  EXPECT_THAT(FramesOf(*database_, "b"), ElementsAre("3"));
+  if (server_) {
+    EXPECT_EQ(server_->Sql("SELECT count(*) FROM mirrorbus.frames"), "4");
+  }
 }
 
 TEST_P(AnyDatabase, KeepsPrefixes) {

@@ -39,6 +39,12 @@ absl::Status Member::Commit(std::span<const storage::Write> writes) {
   return node_->database()->Commit(fenced);
 }
 
+absl::Status Member::CommitInSteps(const storage::Write& write, const Pause& pause) {
+  storage::Write fenced = write;
+  fenced.record.fence = HomeOf(write.record.name).fence;
+  return node_->database()->CommitInSteps(fenced, pause);
+}
+
 absl::Status Member::Append(const std::string& topic, uint64_t fence, const std::string& frame) {
   storage::Write write = WriteOf(storage::Write::Kind::kAppend, topic, 1, {frame});
   write.record.fence = fence;

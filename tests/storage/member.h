@@ -21,6 +21,11 @@ class Member final : public storage::Database {
     return node_->database()->Read(topic);
   }
   absl::Status Commit(std::span<const storage::Write> writes) override;
+  absl::StatusOr<std::vector<wire::Body>> ReadInSteps(const std::string& topic,
+                                                      const Pause& pause) override {
+    return node_->database()->ReadInSteps(topic, pause);
+  }
+  absl::Status CommitInSteps(const storage::Write& write, const Pause& pause) override;
   absl::Status SetPrefixes(std::span<const storage::Prefix> prefixes) override {
     return node_->database()->SetPrefixes(prefixes);
   }

@@ -70,6 +70,12 @@ Rig::~Rig() { buses_.clear(); }
 void Rig::Restart() {
   batch_.reset();
   broker::Hub::Setup setup{.compact_bytes = compact_bytes_};
+  lengthy_.clear();
+  if (heavy_work_ != 0) {
+    setup.executor = &executor_;
+    setup.heavy_work = heavy_work_;
+    setup.lengthy_batches = true;
+  }
   if (has_storage_) setup.stored = Must(disk_.List());
   wire::Outlet& outlet = *this;
   hub_ =
@@ -95,14 +101,23 @@ bool Rig::Send(const wire::Message& message) {
   return port != ports_.end();
 }
 
+void Rig::RunLengthyBatch() {
+  lengthy_.front().Run(disk_);
+  hub_->Finish(std::move(lengthy_.front()), now_);
+  lengthy_.pop_front();
+}
+
 void Rig::Tick() {
   now_ += tick_;
+  while (!hold_heavy_ && executor_.waiting() != 0) executor_.Run();
+  while (!hold_heavy_ && !lengthy_.empty()) RunLengthyBatch();
   if (batch_ && !hold_batches_) {
     batch_->Run(disk_);
     hub_->Finish(*std::exchange(batch_, std::nullopt), now_);
   }
   if (now_ >= hub_->Deadline()) hub_->OnTimer(now_);
   if (!batch_) batch_ = hub_->TakeBatch(now_);
+  while (auto batch = hub_->TakeLengthyBatch()) lengthy_.push_back(*std::move(batch));
 }
 
 bool Rig::Until(const std::function<bool()>& condition) {

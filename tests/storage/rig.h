@@ -9,6 +9,7 @@
 
 #include "brokers/hub.h"
 #include "tests/storage/shop.h"
+#include "tests/support/manual_executor.h"
 #include "tests/support/scratch_folder.h"
 
 namespace mirrorbus::test {
@@ -45,6 +46,8 @@ class Rig : public testing::Test, wire::Outlet {
   Mirror Follow(std::string_view topic = kShop, const SubscribeOptions& options = {});
   [[nodiscard]] bool Until(const std::function<bool()>& condition);
   void Pass(Duration duration);
+  // The oldest that is held.
+  void RunLengthyBatch();
   testing::AssertionResult Shows(Mirror& mirror, const std::string& items);
 
   const ScratchFolder folder_;
@@ -54,6 +57,10 @@ class Rig : public testing::Test, wire::Outlet {
   size_t compact_bytes_ = size_t{1} << 20;
   Duration tick_ = std::chrono::milliseconds(5);
   bool hold_batches_ = false;
+  size_t heavy_work_ = 0;    // If set, the next hub has an executor, and lengthy batches.
+  bool hold_heavy_ = false;  // Those do not run by themselves.
+  ManualExecutor executor_;
+  std::deque<storage::Batch> lengthy_;
   std::unique_ptr<broker::Hub> hub_;
 
  private:

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "brokers/storage/columns.h"
+#include "brokers/storage/steps.h"
 #include "lib/state/hash.h"
 #include "schemas/status_macros.h"
 
@@ -20,6 +22,32 @@ absl::Status DamageInPostgres() {
 Pq::Statement InsertPrefix(const Prefix& prefix) {
   return {"INSERT INTO mirrorbus.prefixes VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
           {prefix.text, prefix.user, ChecksumOf(prefix)}};
+}
+
+Pq::Statement PutRecord(const Record& record, uint64_t frames) {
+  return {"SELECT mirrorbus.put_record($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+          {record.name, record.epoch, record.commit, record.digest, record.entities,
+           TypesOf(record), FlagsOf(record), ChecksumOf(record), frames}};
+}
+
+// From rows of a checksum and bytes.
+void AddSoundFrames(const Pq::Rows& rows, std::vector<wire::Body>& frames) {
+  for (int row = 0; row < rows.size(); ++row) {
+    const std::span<const uint8_t> bytes = BytesOf(rows.Bytes(row, 1));
+    if (state::Hash(bytes) == rows.Number(row, 0)) frames.push_back(wire::Body::Copy(bytes));
+  }
+}
+
+bool IsWhole(const Pq::Rows& record, const std::vector<wire::Body>& frames) {
+  return ChecksumOf(RecordAt(record, 0)) == record.Number(0, kRecordChecksumColumn) &&
+         frames.size() == record.Number(0, kRecordChecksumColumn + 1);
+}
+
+// From rows that start with a frame's size.
+std::vector<Step> StepsOfRows(const Pq::Rows& rows) {
+  std::vector<size_t> sizes(rows.size());
+  for (int row = 0; row < rows.size(); ++row) sizes[row] = rows.Number(row, 0);
+  return StepsOf(sizes);
 }
 
 }  // namespace
@@ -137,16 +165,10 @@ absl::StatusOr<std::vector<wire::Body>> Postgres::Read(const std::string& topic)
               "WHERE topic = (SELECT id FROM mirrorbus.topics WHERE name = $1) ORDER BY number",
               {topic}}}));
   const Pq::Rows& record = rows[0];
-  const Pq::Rows& stored = rows[1];
   std::vector<wire::Body> frames;
   if (record.size() == 0) return frames;
-  for (int row = 0; row < stored.size(); ++row) {
-    const std::span<const uint8_t> bytes = BytesOf(stored.Bytes(row, 1));
-    if (state::Hash(bytes) == stored.Number(row, 0)) frames.push_back(wire::Body::Copy(bytes));
-  }
-  if (ChecksumOf(RecordAt(record, 0)) != record.Number(0, kRecordChecksumColumn) ||
-      frames.size() != record.Number(0, kRecordChecksumColumn + 1))
-    return DamageInPostgres();
+  AddSoundFrames(rows[1], frames);
+  if (!IsWhole(record, frames)) return DamageInPostgres();
   return frames;
 }
 
@@ -158,15 +180,109 @@ absl::Status Postgres::Commit(std::span<const Write> writes) {
       statements.push_back({"SELECT mirrorbus.erase($1)", {record.name}});
     if (write.kind == Write::Kind::kErase) continue;
     uint64_t left = write.frames.size();
-    statements.push_back({"SELECT mirrorbus.put_record($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-                          {record.name, record.epoch, record.commit, record.digest, record.entities,
-                           TypesOf(record), FlagsOf(record), ChecksumOf(record), left}});
+    statements.push_back(PutRecord(record, left));
     for (const wire::Body& frame : write.frames) {
       statements.push_back({"SELECT mirrorbus.put_frame($1, $2, $3, $4)",
                             {record.name, left--, state::Hash(frame.bytes), frame}});
     }
   }
   return Store(writes, std::move(statements));
+}
+
+absl::StatusOr<std::vector<wire::Body>> Postgres::ReadInSteps(const std::string& topic,
+                                                              const Pause& pause) {
+  MB_ASSIGN_OR_RETURN(
+      const std::vector<Pq::Rows> rows,
+      Query(
+          {{"SELECT name, epoch, commit_number, digest, entities, types, flags, checksum, frames, "
+            "id FROM mirrorbus.topics WHERE name = $1",
+            {topic}},
+           {"SELECT octet_length(bytes)::bigint FROM mirrorbus.frames "
+            "WHERE topic = (SELECT id FROM mirrorbus.topics WHERE name = $1) ORDER BY number",
+            {topic}}}));
+  const Pq::Rows& record = rows[0];
+  std::vector<wire::Body> frames;
+  if (record.size() == 0) return frames;
+  for (const Step step : StepsOfRows(rows[1])) {
+    pause();
+    MB_ASSIGN_OR_RETURN(
+        const std::vector<Pq::Rows> stored,
+        Query({{"SELECT checksum, bytes FROM mirrorbus.frames "
+                "WHERE topic = $1 AND number >= $2 AND number < $3 ORDER BY number",
+                {record.Number(0, kRecordChecksumColumn + 2), step.first, step.end}}}));
+    AddSoundFrames(stored[0], frames);
+  }
+  // If another broker has taken the topic and replaced its frames meanwhile, that is no damage.
+  if (!IsWhole(record, frames) || frames.size() != static_cast<size_t>(rows[1].size()))
+    return Read(topic);
+  return frames;
+}
+
+absl::Status Postgres::Stage(const Write& write, uint64_t id, const Pause& pause) {
+  for (const Step step : StepsOf(write.frames)) {
+    std::vector<Pq::Statement> statements;
+    for (uint64_t number = step.first; number < step.end; ++number) {
+      const wire::Body& frame = write.frames[number];
+      statements.push_back({"INSERT INTO mirrorbus.frames VALUES ($1, $2, $3, $4)",
+                            {id, number, state::Hash(frame.bytes), frame}});
+    }
+    MB_RETURN_IF_ERROR(Store({&write, 1}, std::move(statements)));
+    pause();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Postgres::DropFrames(uint64_t id, const Pause& pause) {
+  MB_ASSIGN_OR_RETURN(const std::vector<Pq::Rows> rows,
+                      Query({{"SELECT octet_length(bytes)::bigint, number FROM mirrorbus.frames "
+                              "WHERE topic = $1 ORDER BY number",
+                              {id}}}));
+  for (const Step step : StepsOfRows(rows[0])) {
+    pause();
+    MB_RETURN_IF_ERROR(
+        Query({{"DELETE FROM mirrorbus.frames WHERE topic = $1 AND number BETWEEN $2 AND $3",
+                {id, rows[0].Number(step.first, 1), rows[0].Number(step.end - 1, 1)}}})
+            .status());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Postgres::DropStrayFrames(const Pause& pause) {
+  MB_ASSIGN_OR_RETURN(const std::vector<Pq::Rows> rows,
+                      Query({{"SELECT topic FROM mirrorbus.frames EXCEPT SELECT id FROM "
+                              "mirrorbus.topics EXCEPT SELECT -fence FROM mirrorbus.homes"}}));
+  for (int row = 0; row < rows[0].size(); ++row)
+    MB_RETURN_IF_ERROR(DropFrames(rows[0].Number(row, 0), pause));
+  return absl::OkStatus();
+}
+
+absl::Status Postgres::CommitInSteps(const Write& write, const Pause& pause) {
+  const Record& record = write.record;
+  // No other write has this fence, and no topic a negative id.
+  const uint64_t staging_id = -record.fence;
+  if (std::exchange(strays_possible_, false)) MB_RETURN_IF_ERROR(DropStrayFrames(pause));
+  MB_RETURN_IF_ERROR(DropFrames(staging_id, pause));
+  MB_ASSIGN_OR_RETURN(const std::vector<Pq::Rows> old,
+                      Query({{"SELECT id FROM mirrorbus.topics WHERE name = $1", {record.name}}}));
+  const bool replaces = write.kind != Write::Kind::kAppend;
+  std::vector<Pq::Statement> last;
+  if (replaces) last.push_back({"DELETE FROM mirrorbus.topics WHERE name = $1", {record.name}});
+  if (write.kind != Write::Kind::kErase) {
+    last.push_back(PutRecord(record, write.frames.size()));
+    // The bytes are stored apart from their rows, so this does not copy them.
+    last.push_back(
+        {"UPDATE mirrorbus.frames f SET topic = t.id, number = t.frames - $3 + f.number "
+         "FROM mirrorbus.topics t WHERE t.name = $1 AND f.topic = $2",
+         {record.name, staging_id, write.frames.size()}});
+  }
+  absl::Status status = Stage(write, staging_id, pause);
+  if (status.ok()) status = Store({&write, 1}, std::move(last));
+  if (!status.ok()) {
+    if (!DropFrames(staging_id, pause).ok()) strays_possible_ = true;
+  } else if (replaces && old[0].size() != 0) {
+    if (!DropFrames(old[0].Number(0, 0), pause).ok()) strays_possible_ = true;
+  }
+  return status;
 }
 
 absl::Status Postgres::SetPrefixes(std::span<const Prefix> prefixes) {

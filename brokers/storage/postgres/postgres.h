@@ -27,6 +27,10 @@ class Postgres final : public Database {
   absl::Status Commit(std::span<const Write> writes) override;
   absl::Status SetPrefixes(std::span<const Prefix> prefixes) override;
   absl::Status ChangePrefixes(std::span<const Prefix> from, std::span<const Prefix> to) override;
+  absl::StatusOr<std::vector<wire::Body>> ReadInSteps(const std::string& topic,
+                                                      const Pause& pause) override;
+  // The frames first go under an id that no topic has, and one last transaction gives them to it.
+  absl::Status CommitInSteps(const Write& write, const Pause& pause) override;
 
   // ---- These are safe from any thread.
   // The number of the last write that the database confirmed.
@@ -38,6 +42,9 @@ class Postgres final : public Database {
   absl::Status Persist(const std::function<absl::Status()>& attempt);
   absl::StatusOr<std::vector<Pq::Rows>> Query(const std::vector<Pq::Statement>& statements);
   absl::Status Store(std::span<const Write> fenced, std::vector<Pq::Statement> statements);
+  absl::Status Stage(const Write& write, uint64_t id, const Pause& pause);
+  absl::Status DropFrames(uint64_t id, const Pause& pause);
+  absl::Status DropStrayFrames(const Pause& pause);
 
   Pq pq_;
   const uint64_t broker_;
@@ -46,6 +53,7 @@ class Postgres final : public Database {
   std::atomic<uint64_t> confirmed_ = 0;
   std::atomic<bool> stopping_ = false;
   bool gave_up_ = false;
+  bool strays_possible_ = true;  // A broker may have stopped in the middle of CommitInSteps.
 };
 
 // From `name, epoch, commit_number, digest, entities, types, flags` at the start of a row.

@@ -1,0 +1,67 @@
+#include "brokers/lone_host.h"
+
+#include <utility>
+
+namespace mirrorbus::broker {
+namespace {
+
+// One step can make a whole window of frames, and the hub applies each as it takes it.
+std::deque<HostBus::Packet> TakeSome(std::deque<HostBus::Packet>& packets) {
+  constexpr size_t kMostBytes = size_t{64} << 10;
+  std::deque<HostBus::Packet> some;
+  for (size_t bytes = 0; bytes < kMostBytes && !packets.empty(); packets.pop_front()) {
+    bytes += packets.front().envelope.size() + packets.front().piece.size();
+    some.push_back(std::move(packets.front()));
+  }
+  return some;
+}
+
+}  // namespace
+
+struct LoneHost::Shared {
+  Shared(BrokerOptions given, bool durable, uint64_t seed, wire::Time now)
+      : options(std::move(given)),
+        bus(
+            options, durable, [this] { return wall_micros; }, seed, now) {}
+
+  const BrokerOptions options;  // A copy, since the bus may be freed after the hub.
+  std::string topic;
+  int64_t wall_micros = 0;
+  HostBus bus;
+  std::deque<HostBus::Packet> outbox;
+};
+
+LoneHost::LoneHost(const BrokerOptions& options, bool durable, sync::LaneSet& lanes, uint64_t seed,
+                   wire::Time now)
+    : lane_(lanes.Make({})), shared_(std::make_shared<Shared>(options, durable, seed, now)) {}
+
+// A step that is under way holds the bus too, and whichever of the two tasks ends last frees it.
+LoneHost::~LoneHost() { lane_->Discard(std::move(shared_), SIZE_MAX); }
+
+absl::Status LoneHost::Open(const std::string& topic, int64_t wall_micros, wire::Time now) {
+  shared_->topic = topic;
+  shared_->wall_micros = wall_micros;
+  return shared_->bus.Open(topic, now);
+}
+
+std::deque<HostBus::Packet> LoneHost::Poll(int64_t wall_micros, wire::Time now) {
+  if (lane_->busy()) return {};
+  failed_ = !shared_->bus.Has(shared_->topic);
+  // The hub's answers to these are worth waiting for, so that one step takes them too.
+  if (!shared_->outbox.empty()) return TakeSome(shared_->outbox);
+  if (failed_ || now < Deadline()) return {};
+  shared_->wall_micros = wall_micros;
+  for (HostBus::Packet& packet : std::exchange(inbox_, {})) shared_->bus.Deliver(std::move(packet));
+  lane_->Start(
+      this, [shared = shared_, now] { shared->outbox = shared->bus.Poll(now); }, [] {});
+  return {};
+}
+
+wire::Time LoneHost::Deadline() const {
+  if (lane_->busy() || failed_) return wire::kNever;
+  const bool news =
+      !inbox_.empty() || !shared_->outbox.empty() || !shared_->bus.Has(shared_->topic);
+  return news ? wire::Time() : shared_->bus.Deadline();
+}
+
+}  // namespace mirrorbus::broker
