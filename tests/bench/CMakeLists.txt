@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc crowd/*.cc durable/*.cc figures/*.cc servers/*.cc
+file(GLOB sources CONFIGURE_DEPENDS *.cc crowd/*.cc durable/*.cc fairness/*.cc figures/*.cc servers/*.cc
                                     systems/*.cc)
 file(GLOB link_sources CONFIGURE_DEPENDS links/*.cc)
 add_executable(mirrorbus_bench ${sources} ${link_sources})
@@ -12,7 +12,8 @@ mirrorbus_flatc(mirrorbus_hand_rolled hand_rolled)
 pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
 target_link_libraries(
   mirrorbus_bench PRIVATE mirrorbus::mirrorbus mirrorbus::broker mirrorbus_hand_rolled
-                          mirrorbus_test_support absl::flat_hash_map absl::str_format cppzmq PkgConfig::hiredis)
+                          mirrorbus_test_postgres mirrorbus_test_support
+                          absl::flat_hash_map absl::str_format cppzmq PkgConfig::hiredis)
 
 # Without these, the figure that needs them says so.
 pkg_check_modules(nats QUIET IMPORTED_TARGET libnats)

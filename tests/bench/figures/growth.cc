@@ -62,7 +62,7 @@ Result GrowthInSubscribers(const Effort& effort) {
   return {cpu[3] / cpu[2], detail};
 }
 
-const Figure kEntities("growth_in_entities", {Target::kAtMost, 2.0}, GrowthInEntities);
+const Figure kGrowthInEntities("growth_in_entities", {Target::kAtMost, 2.0}, GrowthInEntities);
 const Figure kSubscribers("growth_in_subscribers", {Target::kAtMost, 2.0}, GrowthInSubscribers);
 
 }  // namespace
