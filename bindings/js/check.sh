@@ -38,7 +38,7 @@ cp "$released/program.ts" "$clean"
 "$MIRRORBUS_BIN/mirrorbus" gen "$released/shop.fbs" --lang ts --out "$clean"
 
 # The released program's broker stores by default, and must not do so in the user's home.
-export XDG_STATE_HOME=$clean/state
+export XDG_STATE_HOME="$clean/state"
 
 run_tests() { node --test --test-reporter=spec --test-timeout=240000 "$@"; }
 
