@@ -268,6 +268,8 @@ void Topic::Carry(const Claims::Decisions& decisions, Time now) {
 
 // False if the holder has to wait for the disk, or was refused.
 bool Topic::PrepareStorage(const Claim& holder, Time now) {
+  // This can cancel the write that would record the last publisher's leaving, so it comes first.
+  if (keeper_) keeper_->SetPublished(!holder.seat.peer->is_host());
   // The same publisher on a new connection just goes on.
   const bool returning =
       keeper_ && keeper_->following() && replica_->store()->head.epoch == holder.epoch;

@@ -204,6 +204,7 @@ TEST_F(Durable, ACompatibleSchemaKeepsTheDataAndSoDoesRollingItBack) {
 
 TEST_F(Durable, AnIncompatibleSchemaIsRefusedAndWritesNothing) {
   StoreTwo();
+  Pass(seconds(1));  // That its publisher has left is stored too.
   const size_t commits = disk_.commits;
   Publisher changed = PublishAs("name:string (key); value:float; note:string;");
   EXPECT_THAT(Message(changed.WaitLive(kPatience)), testing::HasSubstr("value"));

@@ -16,7 +16,7 @@ namespace mirrorbus {
 // Past one of these, the client at fault gets ResourceExhausted with the limit's name, and the
 // others carry on. None may be 0.
 struct Limits {
-  // One commit's changes as they travel, or one batch of requests.
+  // One commit's changes as they travel, or one request. What the library merges may be larger.
   size_t message_bytes = size_t{256} << 20;
   // One string, vector or nested value. At most 64 MiB.
   size_t value_bytes = size_t{64} << 20;
