@@ -238,11 +238,12 @@ std::optional<storage::Batch> Hub::TakeBatch(Time now) {
     std::optional<storage::Job> job = topic->TakeJob();
     if (job && !lengthy_.Add(*job)) batch.jobs.push_back(*std::move(job));
   }
-  if (std::exchange(services_.unstored, false) || (prefixes_failed_ && !batch.jobs.empty())) {
+  upkeep_.AddTo(batch, now);
+  if (std::exchange(services_.unstored, false) ||
+      (prefixes_failed_ && (batch.probe || !batch.jobs.empty()))) {
     batch.prefixes = services_.claimed();
     batch.former_prefixes = services_.stored();
   }
-  upkeep_.AddTo(batch, now);
   batch_out_ = !batch.jobs.empty() || batch.prefixes || batch.probe || batch.purge;
   if (!batch_out_) return std::nullopt;
   gathering_.OnStarted();
@@ -266,7 +267,9 @@ void Hub::Finish(storage::Batch batch, Time now) {
     if (found == topics_.end() || found->second.home().fence != job.record.fence) continue;
     // Another broker has it, or this one is stopping, or the database has lost the claim. No news
     // would tell of the last, so it asks.
-    if (cluster_ && absl::IsAborted(job.status)) {
+    // Reads have no fence, so what seems damaged after the lease may be a new home's later state.
+    if (cluster_ &&
+        (absl::IsAborted(job.status) || (absl::IsDataLoss(job.status) && now >= lease_until_))) {
       Move(found->second, {});
       cluster_->locate(job.record.name);
       continue;

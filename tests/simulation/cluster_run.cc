@@ -283,7 +283,7 @@ class ClusterRun : Stage {
   std::string Unserved(Time since) {
     for (const Post& post : posts_) {
       if (!post.holder || !post.holder->settled() || post.holder->served_at() <= since)
-        return post.topic + " has no holder that is served";
+        return post.topic + (post.holder ? "'s holder is not served" : " has no holder");
       if (!post.standby || post.standby->publisher().state() != PublisherState::kStandby)
         return post.topic + " has no standby";
     }

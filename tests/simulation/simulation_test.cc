@@ -14,9 +14,11 @@ namespace {
 #ifdef NDEBUG
 constexpr uint64_t kSeeds = 1500;
 constexpr uint64_t kWriteSeeds = 400;
+constexpr uint64_t kClusterSeeds = 200;
 #else
 constexpr uint64_t kSeeds = 120;  // Unoptimised, and perhaps under sanitisers.
 constexpr uint64_t kWriteSeeds = 32;
+constexpr uint64_t kClusterSeeds = 10;
 #endif
 
 struct Seeds {
@@ -113,6 +115,19 @@ INSTANTIATE_TEST_SUITE_P(Simulation, ManyBrokers,
                          testing::Values(Layout::kRelays, Layout::kCluster), [](const auto& info) {
                            return info.param == Layout::kRelays ? "Relays" : "Cluster";
                          });
+
+TEST(Simulation, AClusterKeepsItsHoldersAndServesEverythingAgain) {
+  const Seeds seeds = Chosen(kClusterSeeds);
+  const Tally tally = RunSeeds(seeds, SimulateCluster, {.layout = Layout::kCluster});
+  std::cout << seeds.count << " seeds: " << tally.restarts << " restarts, "
+            << tally.comings_and_goings << " brokers came or went, " << tally.expulsions
+            << " expelled, " << tally.home_changes << " changes of home, " << tally.fenced_writes
+            << " fenced writes, " << tally.takeovers << " takeovers, " << tally.deploys
+            << " deploys, " << tally.probes << " probes past an unreachable broker\n";
+  if (seeds.count < kClusterSeeds) return;
+  ExpectAllHappened({tally.restarts, tally.comings_and_goings, tally.expulsions, tally.home_changes,
+                     tally.fenced_writes, tally.takeovers, tally.deploys, tally.probes});
+}
 
 // No commit of these runs is empty, so a mirror that emptied would fail the comparison with it.
 TEST(Simulation, AQuarterOfAllMessagesLostNeedsNoSecondBaseline) {

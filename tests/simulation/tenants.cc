@@ -26,8 +26,10 @@ void Contender::Step(bool writing) {
   Poll();
   has_stood_by_ |= publisher_.state() == PublisherState::kStandby;
   if (!live()) return;
-  if (publisher_.unacked_commits() == 0 && std::exchange(awaits_answer_, false))
+  if (publisher_.unacked_commits() == 0 && std::exchange(awaits_answer_, false)) {
     served_at_ = net_.now();
+    acked_ = committed_;
+  }
   if (!writing || awaits_answer_ || net_.now() < next_commit_) return;
   next_commit_ = net_.now() + kBetweenCommits;
   CommitTheTime(publisher_, net_.now());

@@ -21,7 +21,8 @@ class Contender : public Process {
   const Publisher& publisher() const { return publisher_; }
   bool live() const { return publisher_.state() == PublisherState::kLive; }
   bool has_stood_by() const { return has_stood_by_; }
-  bool settled() const { return live() && committed_ && publisher_.unacked_commits() == 0; }
+  // It has the topic, and a commit of its own has been acked.
+  bool settled() const { return live() && acked_; }
   // When the topic's home last granted it the topic, or acked all its commits.
   Time served_at() const { return served_at_; }
 
@@ -29,6 +30,7 @@ class Contender : public Process {
   Publisher publisher_;
   bool has_stood_by_ = false;
   bool committed_ = false;
+  bool acked_ = false;
   bool awaits_answer_ = true;
   Time served_at_;
   Time next_commit_;

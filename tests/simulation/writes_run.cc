@@ -21,10 +21,7 @@ class WritesRun : Stage {
     if (scenario.seed % 4 != 3 || layout_ == Layout::kCluster) AddDisk();
     StartBrokers();
     // Writes to maps are the broker's to decide until an application has claimed the topic.
-    if (!hosted_)
-      Await([this] {
-        return net_.disk ? net_.disk->TickOf(kTopic) != 0 : banker_ && banker_->AtRest();
-      });
+    if (!hosted_) AwaitFirstCommit();
     for (auto& customer : customers_) StartCustomer(customer);
   }
 
@@ -58,6 +55,19 @@ class WritesRun : Stage {
   }
 
  private:
+  // Heavy loss on each of two hops can hold it up for any time, so in the end the faults pause.
+  void AwaitFirstCommit() {
+    const Faults faults = net_.faults;
+    const Time calm = net_.now() + kMostToConverge / 2;
+    const auto committed = [this] {
+      return net_.disk ? net_.disk->TickOf(kTopic) != 0 : banker_ && banker_->AtRest();
+    };
+    Await([&] { return committed() || net_.now() >= calm; });
+    Calm();
+    Await(committed);
+    net_.faults = faults;
+  }
+
   void StartBanker() {
     const PublishOptions options{
         .if_taken = dice_.Pick({IfTaken::kStandby, IfTaken::kReplace}),
