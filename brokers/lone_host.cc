@@ -5,13 +5,13 @@
 namespace mirrorbus::broker {
 namespace {
 
-// One step can make a whole window of frames, and the hub applies each as it takes it.
+// One step can make a whole window of frames, and the hub applies each as it takes it. So it
+// gets them one at a time.
 std::deque<HostBus::Packet> TakeSome(std::deque<HostBus::Packet>& packets) {
-  constexpr size_t kMostBytes = size_t{64} << 10;
   std::deque<HostBus::Packet> some;
-  for (size_t bytes = 0; bytes < kMostBytes && !packets.empty(); packets.pop_front()) {
-    bytes += packets.front().envelope.size() + packets.front().piece.size();
+  while (!packets.empty() && (some.empty() || some.back().piece.size() == 0)) {
     some.push_back(std::move(packets.front()));
+    packets.pop_front();
   }
   return some;
 }

@@ -268,6 +268,8 @@ bool Branch::MayEnter(const Rider& rider) const {
   if (held.head.epoch == rider.from.epoch && held.head.published < rider.from.commit) return false;
   const Lens::Wish& wish = rider.subscription->wish;
   if (!held.view) return true;
+  // A stream of an authority has its riders' cells, though its relay may have asked for no view.
+  if (wish.stream && !wish.view && !wish.IsWhole(held)) return true;
   return !wish.IsWhole(held) && std::ranges::all_of(wish.Allowed(held), [&held](Cell cell) {
     return state::Covers(*held.view, cell);
   });

@@ -186,6 +186,8 @@ bool Link::SendPiece(Time now) {
                                 window_.clock().least_round_trip()});
   if (!next) return false;
   auto& [channel, piece] = *next;
+  // A frame of a stream takes as long to make however well it compresses.
+  flushed_bytes_ += piece.more && piece.offset == 0 ? wire::kPieceBytes : piece.bytes.size();
   wire::PieceEnvelope envelope = EnvelopeOf(piece, channel, now);
   envelope.version = control_.version;
   envelope.session = session_;
@@ -219,9 +221,8 @@ void Link::Flush(Time now, size_t most_bytes) {
   if (control_due_ || ack_due || !control_.requests.empty() || window_.NeedsProbe())
     SendControl(now);
   // Notes go first, since a frame may count on one, and then they and pieces take turns.
-  const uint64_t& bytes_sent = replicas_.link_stats.bytes_sent;
-  const uint64_t before = bytes_sent;
-  for (bool sent = true; sent && !broken_ && bytes_sent - before < most_bytes;) {
+  flushed_bytes_ = 0;
+  for (bool sent = true; sent && !broken_ && flushed_bytes_ < most_bytes;) {
     sent = CanSendNotes();
     if (sent) SendControl(now);
     sent |= CanSendPiece() && SendPiece(now);

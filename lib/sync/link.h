@@ -69,7 +69,7 @@ class Link {
 
   void Receive(const fb::Envelope& envelope, const wire::Message& message, Time now,
                Handler& handler);
-  // Past `most_bytes` it leaves the rest for the next call, which is then due at once.
+  // Past `most_bytes` of frames it leaves the rest for the next call, which is then due at once.
   void Flush(Time now, size_t most_bytes = SIZE_MAX);
   Time Deadline() const { return Deadline(!replicas_.acks.empty()); }
   // For an owner that holds back the replicas' acks between calls of Flush.
@@ -108,7 +108,8 @@ class Link {
   Time received_at_;       // and when that was read.
   size_t unacked_pieces_ = 0;
   size_t unacked_bytes_ = 0;
-  size_t repeats_ = 0;  // Of requests, in this heartbeat.
+  size_t flushed_bytes_ = 0;  // In this call of Flush.
+  size_t repeats_ = 0;        // Of requests, in this heartbeat.
   bool peer_is_narrow_ = false;
   Time last_heard_;
   Time last_flush_;

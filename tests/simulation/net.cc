@@ -193,6 +193,8 @@ void Net::Advance(Duration step) {
       port.inbox_.push_back(std::move(flight.packet));
     }
   }
+  while (executor_.waiting() != 0 && dice_.Percent(80))
+    executor_.Run(dice_.Below(executor_.waiting()));
   for (Node& node : nodes_) {
     if (!node.hub || now_ < node.paused_until) continue;
     node.hub->WakeUplinks();
@@ -234,6 +236,10 @@ void Net::StartBroker(const BrokerOptions& options, size_t number,
   }
   if (disk && options.upstream.empty())
     setup.stored = setup.cluster ? storage::Catalog() : disk->List().value();
+  if (heavy_work != 0) {
+    setup.executor = &executor_;
+    setup.heavy_work = heavy_work;
+  }
   setup.dial = [this, number](const std::string& endpoints) {
     auto port = std::make_unique<Port>(*this, endpoints);
     port->owner_ = number;

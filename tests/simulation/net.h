@@ -16,6 +16,7 @@
 #include "lib/transport/network.h"
 #include "tests/simulation/dice.h"
 #include "tests/simulation/disk.h"
+#include "tests/support/manual_executor.h"
 
 namespace mirrorbus::sim {
 
@@ -157,6 +158,7 @@ class Net final : wire::Outlet {
   Path* uplink_path = nullptr;  // For relays.
   std::optional<Disk> disk;     // For the brokers that start from now on.
   size_t compact_bytes = broker::Hub::Setup().compact_bytes;
+  size_t heavy_work = 0;  // If set, brokers set so much work aside, and it ends at random times.
   // Loses the messages for which it returns true.
   std::function<bool(const wire::Message&)> filter;
   // Sees each message that a client sends broker 0, with its route.
@@ -197,6 +199,7 @@ class Net final : wire::Outlet {
   std::set<std::string, std::less<>> cut_;
   uint64_t connections_ = 0;
   std::array<Time, kBrokers> shunned_until_{};
+  test::ManualExecutor executor_;
   std::array<Node, kBrokers> nodes_;
 };
 

@@ -20,6 +20,7 @@ Stage::Stage(const Scenario& scenario, Tally& tally)
                         .buffer_bytes = dice_.Pick<size_t>({4096, SIZE_MAX})};
   }
   broker_options_.history_bytes = dice_.Pick<size_t>({1 << 10, 1 << 13, 1 << 24});
+  net_.heavy_work = dice_.Pick<size_t>({0, 8, 32, 128});
 }
 
 Stage::~Stage() {
