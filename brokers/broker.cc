@@ -331,7 +331,7 @@ absl::StatusOr<Broker> Broker::Start(const BrokerOptions& options) {
                                      .insecure = options.access.insecure};
   MB_ASSIGN_OR_RETURN(parts.socket, Listen(options, security, parts.endpoints));
   if (StoresByEndpoint(options)) {
-    parts.data = storage::ChooseFolder(options.state_folder, parts.endpoints);
+    MB_ASSIGN_OR_RETURN(parts.data, storage::ChooseFolder(options.state_folder, parts.endpoints));
     MB_ASSIGN_OR_RETURN(parts.database, storage::OpenSqliteAtFirstWrite(parts.data));
     MB_ASSIGN_OR_RETURN(parts.setup.stored, parts.database->List());
   }

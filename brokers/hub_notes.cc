@@ -275,7 +275,7 @@ void Hub::OnRemove(const fb::Remove& note) {
   const std::optional<Asker> asker = AskerOf(note, note.local());
   if (!asker) return;
   const auto loaded = topics_.find(name);
-  const bool here = cluster_ ? loaded != topics_.end() && loaded->second.listed() : Exists(name);
+  const bool here = cluster_ ? loaded != topics_.end() && loaded->second.exists() : Exists(name);
   // Every broker of a cluster knows the prefixes, but only a topic's home knows the topic.
   const bool of_topic =
       here || upstream_ != nullptr ||

@@ -156,6 +156,9 @@ void Hub::SetPrefixes(std::vector<storage::Prefix> prefixes, Time now) {
 
 void Hub::SetStored(const std::string& topic, std::optional<storage::Record> record, Time now) {
   now_ = now;
+  const auto old = catalog_.find(topic);
+  const bool listed =
+      (record && record->durable()) || (old != catalog_.end() && old->second.durable());
   if (record) {
     if (catalog_.insert_or_assign(topic, *std::move(record)).second)
       catalogued_ += topics_.count(topic);
@@ -163,6 +166,7 @@ void Hub::SetStored(const std::string& topic, std::optional<storage::Record> rec
     if (catalog_.erase(topic) == 0) return;
     catalogued_ -= topics_.count(topic);
   }
+  if (!listed) return;
   for (const auto& [key, survey] : surveys_) survey->OnStored(topic);
 }
 

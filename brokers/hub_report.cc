@@ -83,7 +83,7 @@ bool Hub::RunSlice(TopicScan& scan) {
     const bool admitted =
         loaded ? !NeedsAdmission(topic->second) || topic->second.gate().HasCleared(peer, scan.asker)
                : !NeedsAdmission(record->second);
-    if (MaySee(peer, scan.asker, name, admitted))
+    if ((loaded || record->second.durable()) && MaySee(peer, scan.asker, name, admitted))
       rows +=
           scan.visit(name, loaded ? &topic->second : nullptr, loaded ? nullptr : &record->second);
     if (loaded) {

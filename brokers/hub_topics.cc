@@ -107,7 +107,8 @@ void Hub::VisitVacant() {
     first_visits_ = wire::kNever;
     for (const Records* records : {&unloaded_, &catalog_}) {
       for (const auto& [name, record] : *records) {
-        if (!record.claimed && std::ranges::all_of(record.types, IsBuiltinType))
+        if (!record.durable() ||
+            (!record.claimed && std::ranges::all_of(record.types, IsBuiltinType)))
           vacant_.Plan({name, now_});
       }
     }
@@ -170,11 +171,11 @@ void Hub::Review(Topic& topic) {
     if (unload && topic.vacant() && RetentionLeft(topic) == Duration::zero() &&
         upkeep_.failure().ok()) {
       topic.Clear();
-    } else if (topic.stored() == nullptr && topic.listed() && idle >= options_.keep_abandoned) {
+    } else if (topic.stored() == nullptr && topic.exists() && idle >= options_.keep_abandoned) {
       Log(absl::StrCat("dropped topic \"", topic.name(), "\", which was abandoned"));
       topic.Clear();
     }
-    if (topic.at_rest() && (!topic.listed() || (unload && topic.stored() != nullptr)))
+    if (topic.at_rest() && (!topic.exists() || (unload && topic.stored() != nullptr)))
       return Unload(topic);
   }
   marks.stirred = false;
@@ -184,11 +185,11 @@ void Hub::Review(Topic& topic) {
 bool Hub::NeedsReview(Topic& topic) const {
   if (topic.branch() != nullptr) return !topic.in_use() || topic.branch()->NeedsSettling();
   if (topic.in_use()) return topic.gate().wants_maps() && !topic.has_publisher();
-  if (topic.marks.idle_since == wire::kNever || (cluster_ && !topic.listed())) return true;
+  if (topic.marks.idle_since == wire::kNever || (cluster_ && !topic.exists())) return true;
   const Duration idle = now_ - topic.marks.idle_since;
   return idle >= options_.keep_abandoned ||
          (idle >= options_.unload_after &&
-          (topic.stored() != nullptr || topic.has_publisher() || !topic.listed() ||
+          (topic.stored() != nullptr || topic.has_publisher() || !topic.exists() ||
            (topic.vacant() && RetentionLeft(topic) == Duration::zero())));
 }
 

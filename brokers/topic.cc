@@ -16,7 +16,7 @@ Topic::Topic(std::string name, std::optional<storage::Record> stored, const Sett
       seed_(seed),
       source_(setting.options.history_bytes),
       claims_(ClientTimeout(setting.options), setting.clock.At(setting.now)) {
-  told_listed_ = stored.has_value();
+  told_listed_ = stored && stored->durable();
   Adopt(std::move(stored), setting.clock.start());
   ResetReplica();
   Update();
@@ -32,6 +32,10 @@ void Topic::Adopt(std::optional<storage::Record> stored, Time since) {
   if (stored->published) claims_.ExpectHolder(since);
   claimed_ = stored->claimed;
   admits_ = stored->admits;
+  if (!stored->durable()) {
+    stored_claim_ = StoredClaim({claimed_, admits_});
+    return;
+  }
   keeper_ = std::make_unique<Keeper>(name_, std::move(stored), audience_,
                                      setting_.options.history_bytes, setting_.compact_bytes);
 }
@@ -121,7 +125,7 @@ void Topic::Publish(Claim claim, Time now) {
 void Topic::Remove(Seat seat, const Asker& asker, Time now) {
   if (branch_) return branch_->Remove(seat, asker);
   const std::string topic = absl::StrCat("topic \"", name_, "\"");
-  if (!listed())
+  if (!exists())
     return seat.peer->End(seat.channel, absl::NotFoundError(absl::StrCat("there is no ", topic)));
   EndHost(now);
   if (has_publisher()) {
@@ -186,6 +190,7 @@ void Topic::Sweep() {
     return audience_.Sweep(std::bind_front(&Branch::TellHome, branch_.get()));
   }
   audience_.Sweep(nullptr);
+  if (HasClaimJob()) setting_.observer.OnJobDue(*this);
   // The host's commits reach the replica at once, so that needs no beat to be the newest.
   if (!has_publisher() || !claims_.holder()->seat.peer->is_host() ||
       replica_->state() != MirrorState::kVerified) {
@@ -327,6 +332,10 @@ void Topic::Welcome(Time now) {
   setting_.observer.Log(absl::StrCat("topic \"", name_, "\" has a publisher"));
 }
 
+bool Topic::HasClaimJob() const {
+  return !keeper_ && setting_.has_storage && stored_claim_.HasJob(setting_.now);
+}
+
 // Tells all that depend on the topic's state where it now stands. It runs for every commit.
 void Topic::Update() {
   if (branch_) {
@@ -340,6 +349,9 @@ void Topic::Update() {
     keeper_->SetPublished(has_publisher() ? !claims_.holder()->seat.peer->is_host()
                                           : claims_.awaits_holder());
     if (keeper_->has_job()) setting_.observer.OnJobDue(*this);
+  } else {
+    stored_claim_.Set({claimed_, admits_});
+    if (HasClaimJob()) setting_.observer.OnJobDue(*this);
   }
   const bool changed =
       audience_.Announce({.epoch = source_.ready() ? source_.head().epoch : 0,

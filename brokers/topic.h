@@ -14,6 +14,7 @@
 #include "brokers/relay/branch.h"
 #include "brokers/relay/home.h"
 #include "brokers/serving_clock.h"
+#include "brokers/stored_claim.h"
 
 namespace mirrorbus::fb {
 struct TopicReportT;
@@ -70,6 +71,8 @@ class Topic final : sync::Replica::Listener {
     if (branch_) return branch_->direct() && store() != nullptr;
     return has_publisher() || replica_->store() != nullptr || stored();
   }
+  // There is something of it to remove, if only a stored claim.
+  bool exists() const { return listed() || stored_claim_.holds(); }
   bool has_publisher() const { return claims_.holder().has_value(); }
   // Its authority admits its subscribers, or is about to. A branch takes it to, until it knows.
   bool admits() const {
@@ -82,7 +85,7 @@ class Topic final : sync::Replica::Listener {
   bool at_rest() const {
     return claims_.empty() && gate_.empty() && !audience_.Postpones() && !replica_->backlogged() &&
            settled() && audience_.interrupted().empty() && !replica_->Transferring(setting_.now) &&
-           (!branch_ || branch_->at_rest());
+           stored_claim_.settled() && (!branch_ || branch_->at_rest());
   }
   const storage::Record* stored() const {
     return keeper_ && keeper_->stored() ? &*keeper_->stored() : nullptr;
@@ -179,6 +182,7 @@ class Topic final : sync::Replica::Listener {
   bool PrepareStorage(const Claim& holder, Time now);
   void OnErased(const absl::Status& outcome);
   void Update();
+  bool HasClaimJob() const;
 
   const std::string name_;
   const Setting& setting_;
@@ -187,6 +191,7 @@ class Topic final : sync::Replica::Listener {
       setting_.lanes.Make({[this] { OnLaneFree(); }, [this] { OnLaneOpen(); }});
   std::shared_ptr<sync::Replica> replica_;
   std::unique_ptr<Keeper> keeper_;
+  StoredClaim stored_claim_;  // A keeper's record takes its place.
   sync::Source source_;
   Claims claims_;
   Audience audience_{source_, *lane_, setting_.options.history_bytes, setting_.now,

@@ -20,6 +20,7 @@ void Topic::Resign() {
   gate_.Expel();
   audience_.StopServing();
   keeper_.reset();
+  stored_claim_ = {};
   ResetReplica();
   welcomed_ = claimed_ = admits_ = false;
   fault_.reset();

@@ -134,20 +134,31 @@ void Topic::OnStepped() {
 }
 
 std::optional<storage::Job> Topic::TakeJob() {
-  if (!keeper_ || !keeper_->has_job()) return std::nullopt;
-  std::optional<storage::Job> job = keeper_->TakeJob();
+  std::optional<storage::Job> job;
+  if (HasClaimJob()) {
+    job = stored_claim_.TakeJob(name_);
+  } else if (keeper_ && keeper_->has_job() && !stored_claim_.writing()) {
+    job = keeper_->TakeJob();
+  }
   if (job) job->record.fence = home_.fence;
   return job;
 }
 
 void Topic::Finish(storage::Job& job, Time now) {
-  if (!keeper_->Postpone(job)) Complete(job, now);
+  if (stored_claim_.writing()) {
+    stored_claim_.Finish(job, now);
+    Update();
+    setting_.observer.Stir(*this);
+  } else if (!keeper_->Postpone(job)) {
+    Complete(job, now);
+  }
 }
 
 void Topic::Complete(storage::Job& job, Time now) {
   using Kind = storage::Job::Kind;
   const bool new_store = job.status.ok() && job.store != nullptr;
   keeper_->Finish(job, now);
+  if (job.status.ok()) stored_claim_ = {};
   if (job.kind != Kind::kLoad) trouble_ = std::string(job.status.message());
   if (job.kind == Kind::kErase) {
     OnErased(job.status);

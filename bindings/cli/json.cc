@@ -26,20 +26,21 @@ struct ForeignWord {
   std::string_view word;
   std::string_view advice;
 };
-constexpr ForeignWord kForeignWords[] = {{"nan", R"(a float field takes "nan", in quotes)"},
-                                         {"-nan", R"(a float field takes "nan", in quotes)"},
-                                         {"inf", R"(a float field takes "inf", in quotes)"},
-                                         {"+inf", R"(a float field takes "inf", in quotes)"},
-                                         {"infinity", R"(a float field takes "inf", in quotes)"},
-                                         {"+infinity", R"(a float field takes "inf", in quotes)"},
-                                         {"-inf", R"(a float field takes "-inf", in quotes)"},
-                                         {"-infinity", R"(a float field takes "-inf", in quotes)"},
-                                         {"none", "write null"},
-                                         {"null", "write null"},
-                                         {"nil", "write null"},
-                                         {"undefined", "write null"},
-                                         {"true", "write true"},
-                                         {"false", "write false"}};
+constexpr ForeignWord kForeignWords[] = {
+    {"nan", R"(an entity's float field takes "nan", in quotes)"},
+    {"-nan", R"(an entity's float field takes "nan", in quotes)"},
+    {"inf", R"(an entity's float field takes "inf", in quotes)"},
+    {"+inf", R"(an entity's float field takes "inf", in quotes)"},
+    {"infinity", R"(an entity's float field takes "inf", in quotes)"},
+    {"+infinity", R"(an entity's float field takes "inf", in quotes)"},
+    {"-inf", R"(an entity's float field takes "-inf", in quotes)"},
+    {"-infinity", R"(an entity's float field takes "-inf", in quotes)"},
+    {"none", "write null"},
+    {"null", "write null"},
+    {"nil", "write null"},
+    {"undefined", "write null"},
+    {"true", "write true"},
+    {"false", "write false"}};
 
 // Why the library could not make a token of the text, of which it has read `position` bytes.
 // Empty if its own words say that as well.

@@ -153,7 +153,8 @@ void Survey::List(std::unique_ptr<fb::TopicEntryT> entry) {
 void Survey::Unlist(const std::string& topic) {
   if (Named(topic)) return;
   const auto record = terms_.stored.find(topic);
-  List(record != terms_.stored.end() && terms_.visible(topic, &record->second)
+  List(record != terms_.stored.end() && record->second.durable() &&
+               terms_.visible(topic, &record->second)
            ? EntryOfRecord(record->second)
            : std::make_unique<fb::TopicEntryT>(fb::TopicEntryT{.name = topic, .gone = true}));
 }
@@ -266,7 +267,7 @@ void Survey::Conclude() {
     const bool first = Answered() && !std::exchange(complete_, true);
     for (auto it = terms_.stored.lower_bound(terms_.prefix);
          first && it != terms_.stored.end() && it->first.starts_with(terms_.prefix); ++it) {
-      Unlist(it->first);
+      if (it->second.durable()) Unlist(it->first);
     }
     return SendListing(first);
   }

@@ -26,6 +26,9 @@ struct Record {
   bool admits = false;     // That authority admits its subscribers.
   uint64_t fence = 0;      // In a cluster, that of the home which writes. It is not stored.
   bool published = false;  // It has a publisher, for whom a broker that loads it should wait.
+
+  // Otherwise it has no state, and only says whose the topic is.
+  bool durable() const { return epoch != 0; }
   friend bool operator==(const Record&, const Record&) = default;
 };
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "brokers/storage/columns.h"
 #include "lib/state/hash.h"
 #include "schemas/status_macros.h"
@@ -92,11 +94,20 @@ bool HoldsFiles(const std::string& folder) {
   return std::filesystem::exists(folder, error) && !std::filesystem::is_empty(folder, error);
 }
 
-std::string ChooseFolder(const std::string& parent, std::span<const std::string> endpoints) {
+absl::StatusOr<std::string> ChooseFolder(const std::string& parent,
+                                         std::span<const std::string> endpoints) {
+  std::set<std::string> used;
   for (const std::string& endpoint : endpoints) {
-    if (std::string folder = FolderOfEndpoint(parent, endpoint); HoldsFiles(folder)) return folder;
+    if (std::string folder = FolderOfEndpoint(parent, endpoint); HoldsFiles(folder))
+      used.insert(std::move(folder));
   }
-  return FolderOfEndpoint(parent, endpoints.front());
+  if (used.size() > 1) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("several of these endpoints have stored topics, and a broker serves one "
+                     "folder: choose one of ",
+                     absl::StrJoin(used, ", "), " as the data folder, or move the others away"));
+  }
+  return used.empty() ? FolderOfEndpoint(parent, endpoints.front()) : *used.begin();
 }
 
 absl::StatusOr<std::unique_ptr<Database>> OpenSqliteAtFirstWrite(const std::string& folder) {

@@ -13,9 +13,10 @@ namespace mirrorbus::storage {
 // is found by this name, so it must never change.
 std::string FolderOfEndpoint(const std::string& parent, const std::string& endpoint);
 
-// That of the first endpoint which has one, or else of the first. So a broker keeps its data when
-// its endpoints are reordered or added to.
-std::string ChooseFolder(const std::string& parent, std::span<const std::string> endpoints);
+// That of the endpoint which has one, or else of the first. So a broker keeps its data when its
+// endpoints are reordered or added to. It fails if several have one, since any choice hides topics.
+absl::StatusOr<std::string> ChooseFolder(const std::string& parent,
+                                         std::span<const std::string> endpoints);
 
 // Whether there is such a folder, with something in it.
 bool HoldsFiles(const std::string& folder);

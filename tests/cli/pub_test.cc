@@ -25,10 +25,11 @@ Entities Players(const std::map<std::string, int>& hps) {
 
 TEST_F(PubTest, NamesInputThatIsNotJsonLines) {
   const std::pair<std::string, std::string> cases[] = {
-      {R"({"put":{"x":NaN}})", R"(after "x": JSON has no bare NaN; a float field takes "nan")"},
+      {R"({"put":{"x":NaN}})",
+       R"(after "x": JSON has no bare NaN; an entity's float field takes "nan")"},
       {R"({"put":{"x":nan}})", "no bare nan"},
-      {R"({"put":{"x": Infinity}})", R"(no bare Infinity; a float field takes "inf")"},
-      {R"({"put":{"x":-Infinity}})", R"(no bare -Infinity; a float field takes "-inf")"},
+      {R"({"put":{"x": Infinity}})", R"(no bare Infinity; an entity's float field takes "inf")"},
+      {R"({"put":{"x":-Infinity}})", R"(no bare -Infinity; an entity's float field takes "-inf")"},
       {R"({"put":{"x":None}})", "no bare None; write null"},
       {R"({'put':{}})", "double quotes"},
       {R"({"put":{"x":nanny}})", "invalid literal"},

@@ -63,6 +63,37 @@ TEST_F(StateFolderTest, ClaimsAndAdmissionOutlastAKill) {
   ExpectExit(1, {"map", "get", "closed", "m", "k", "--timeout", "0.3"}, {"timed out"});
 }
 
+TEST_F(StateFolderTest, TheClaimOfATopicThatIsNotDurableOutlastsAKillUntilItIsRemoved) {
+  Restart();
+  {
+    Bus bus = Bus::ViaBroker(endpoint_).value();
+    Publisher authority = bus.Publish<>("game", {.authority = true}).value();
+    ASSERT_TRUE(authority.WaitLive(kPatience).ok());
+    ASSERT_TRUE(authority.Commit().ok());
+    ASSERT_TRUE(authority.WaitAcked(kPatience).ok());
+  }
+  Set("1");  // It is stored no sooner than the claim.
+  Restart();
+  EXPECT_FALSE(Has(Output({"ls"}), {"game"}));
+  ExpectExit(1, {"map", "set", "game", "m", "k", "1", "--timeout", "0.3"}, {"timed out"});
+  Output({"rm", "game"});
+  Set("2");
+  Restart();
+  Output({"map", "set", "game", "m", "k", "1"});
+}
+
+TEST_F(StateFolderTest, EndpointsThatEachHaveAFolderAreRefusedTogether) {
+  Restart();
+  Set("1");
+  const std::string first = std::exchange(endpoint_, FreeEndpoint());
+  Restart();
+  Set("2");
+  broker_.reset();
+  ChildProcess both({MIRRORBUS_PROGRAM, "broker", "--listen", first, "--listen", endpoint_},
+                    environment_);
+  EXPECT_TRUE(Says(both, "several of these endpoints have stored topics"));
+}
+
 TEST_F(StateFolderTest, EachEndpointHasItsOwnWhateverIsListedBeforeIt) {
   Restart();
   Set("1");
