@@ -145,6 +145,7 @@ void Audience::Remove(Seat seat, bool deliberate) {
     std::erase(streams_, subscriber);
     by_lens_.erase(&subscriber->lens);
     wanting_views_.erase(seat.key());
+    restarting_.erase(seat.key());
     leaving_.push_back(subscribers_.extract(seat.key()));
   } else {
     riders_.Remove(seat);
@@ -170,9 +171,11 @@ void Audience::Spend(size_t cells) {
   if (Postpones()) lane_.AskForTurn();
 }
 
-void Audience::CatchUp() {
+void Audience::CatchUp(bool with_views) {
   while (!Postpones()) {
-    if (!wanting_views_.empty()) {
+    if (!restarting_.empty()) {
+      Restart(subscribers_.at(restarting_.extract(restarting_.begin()).value()));
+    } else if (with_views && !wanting_views_.empty()) {
       Subscriber& subscriber =
           subscribers_.at(wanting_views_.extract(wanting_views_.begin()).value());
       ShowView(subscriber, *std::exchange(subscriber.wanted_view, std::nullopt));
@@ -190,7 +193,10 @@ void Audience::CatchUp() {
 
 void Audience::OnLaneFree() {
   work_ = 0;
-  CatchUp();
+  // A change of view would outdate the frame that was just made for it, and order another. So that
+  // frame is sent, and the publisher's frames are taken, before views change at the next turn.
+  CatchUp(/*with_views=*/!std::exchange(filled_orders_, false));
+  if (!wanting_views_.empty()) lane_.AskForTurn();
   for (auto& [key, subscriber] : subscribers_) {
     if (subscriber.lens.TakeWaitingFeed()) Wake(subscriber);
   }
@@ -209,6 +215,7 @@ void Audience::OnLaneOpen() {
   for (auto& [key, subscriber] : subscribers_) {
     if (subscriber.lens.has_order()) ordered.push_back(&subscriber.lens);
   }
+  filled_orders_ = !ordered.empty();
   sync::Supply::FillOrders(std::move(ordered), this);
 }
 
@@ -221,11 +228,27 @@ bool Audience::PutOffIndex(const state::Store& store) {
 // They have waited for the index, and shown nothing.
 void Audience::RestartViews() {
   for (auto& [key, subscriber] : subscribers_) {
-    if (subscriber.lens.whole()) continue;
-    subscriber.lens.Restart();
-    Wake(subscriber);
+    if (!subscriber.lens.whole()) RestartSoon(subscriber);
   }
   riders_.ReviewAll();
+}
+
+void Audience::RestartSoon(Subscriber& subscriber) {
+  const Lens::Wish& wish = subscriber.subscription.wish;
+  if (!Postpones() || wish.stream || wish.IsWhole(source_.store())) return Restart(subscriber);
+  subscriber.lens.Pause();
+  restarting_.insert(subscriber.seat.key());
+  lane_.AskForTurn();
+}
+
+void Audience::Restart(Subscriber& subscriber) {
+  subscriber.lens.Restart();
+  if (subscriber.lens.whole()) {
+    ListWhole(subscriber);
+  } else {
+    Spend(subscriber.lens.cells());
+  }
+  Wake(subscriber);
 }
 
 // Its own word stands until somebody publishes, so that it outlasts restarts.
@@ -433,6 +456,7 @@ void Audience::StopServing() {
   if (!source_.ready()) return;
   if (lane_.BusyFor(this)) lane_.Finish();
   source_.Reset(nullptr);
+  restarting_.clear();
   interrupted_.ForgetSteps();
   index_.Deactivate();
   sections_.Clear();
@@ -445,11 +469,7 @@ void Audience::Serve(const state::Store& store) {
   riders_.ReviewAll();
   for (const Subscriber* stream : streams_) riders_.changed.insert(stream->seat.key().first);
   whole_.clear();
-  for (auto& [key, subscriber] : subscribers_) {
-    subscriber.lens.Restart();
-    if (subscriber.lens.whole()) ListWhole(subscriber);
-    Wake(subscriber);
-  }
+  for (auto& [key, subscriber] : subscribers_) RestartSoon(subscriber);
   Settle();
   TellViewed();
 }

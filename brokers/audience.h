@@ -132,7 +132,9 @@ class Audience {
   void UnlistWhole(const Subscriber& subscriber);
   void ShowView(Subscriber& subscriber, state::CellSet cells);
   void Spend(size_t cells);
-  void CatchUp();
+  void CatchUp(bool with_views = true);
+  void RestartSoon(Subscriber& subscriber);
+  void Restart(Subscriber& subscriber);
   bool PutOffIndex(const state::Store& store);
   void RestartViews();
   // The rest of Advance, once the index has followed the commit.
@@ -151,6 +153,8 @@ class Audience {
   // Those that have left, and whose lenses have yet to leave the index.
   std::vector<std::map<Seat::Key, Subscriber>::node_type> leaving_;
   std::set<Seat::Key> wanting_views_;
+  std::set<Seat::Key> restarting_;  // Their lenses are paused until the lane has a turn for them.
+  bool filled_orders_ = false;      // The lane's last step made frames for subscribers.
   size_t work_ = 0;  // Of joins, departures and changes of view, since the lane's last turn.
   bool index_wanted_ = false;
   bool all_viewed_due_ = false;     // A new authority has yet to hear of the viewed cells.

@@ -16,6 +16,10 @@ constexpr Duration kAlarmGrain = std::chrono::milliseconds(16);
 constexpr Duration kRollCallRest = std::chrono::microseconds(50);
 // A wide window would otherwise have many megabytes of a baseline encoded in one go.
 constexpr size_t kMostBytesPerFlush = size_t{1} << 20;
+// A crowd's frames would otherwise all be made before the next message is read.
+constexpr size_t kMostBytesPerTurn = size_t{2} << 20;
+// A relay's session has a channel for each of its subscribers.
+constexpr size_t kChannelsClosedPerTurn = 1024;
 constexpr size_t kMostNotesHeld = 256;
 constexpr size_t kMostNoteBytesHeld = size_t{128} << 10;
 constexpr uint64_t kLeastHeartbeatUs = 1000;
@@ -247,6 +251,7 @@ bool Hub::CheckRate(Peer& peer, bool afforded) {
 
 void Hub::Receive(const wire::Message& message, Time now) {
   now_ = now;
+  flushed_bytes_ = 0;
   CheckLease();
   if (!IsHostRoute(message.route)) Dispatch(message);
 }
@@ -292,16 +297,31 @@ void Hub::Settle() {
     } else if (Peer* peer = std::exchange(busy[next++], nullptr)) {
       if (now_ >= peer->replicas.Deadline()) peer->replicas.Step(now_);
       peer->CutOffIfExpired(now_);
-      if (peer->cut_off.ok()) peer->link.Flush(now_, kMostBytesPerFlush);
+      const bool defers = flushed_bytes_ >= kMostBytesPerTurn;
+      if (peer->cut_off.ok() && !defers)
+        flushed_bytes_ += peer->link.Flush(now_, kMostBytesPerFlush);
       peer->busy = false;
       if (peer->link.broken() || !peer->cut_off.ok() || peer->reset) {
         Drop(*peer);
-      } else {
+      } else if (!defers) {
         SetAlarm(*peer);
+      } else if (!std::exchange(peer->deferred, true)) {
+        roster_.deferred.push_back(peer);
+        ++deferred_flushes_;
       }
     }
   }
   busy.clear();
+}
+
+void Hub::FlushDeferred() {
+  for (flushed_bytes_ = 0; flushed_bytes_ < kMostBytesPerTurn && !roster_.deferred.empty();) {
+    Peer& peer = *roster_.deferred.front();
+    roster_.deferred.pop_front();
+    peer.deferred = false;
+    peer.Wake();
+    Settle();
+  }
 }
 
 // An alarm is only ever brought forward: one that rings early just sets the next.
@@ -334,8 +354,9 @@ void Hub::Drop(Peer& peer) {
   }
   // One whose token no longer holds may be back with another.
   const bool deliberate = !peer.cut_off.ok() && !absl::IsUnauthenticated(peer.cut_off);
-  const Duration keep = TimeToReturn(peer);
-  while (!peer.topics.empty()) Close(peer, peer.topics.rbegin()->first, deliberate, keep);
+  EndedPeer ended{peers_.extract(peers_.find(peer.id.route)), deliberate, TimeToReturn(peer)};
+  peer.ended = true;
+  const bool closed = CloseSome(ended);
   while (!peer.serves.empty()) Close(peer, *peer.serves.begin());
   while (!peer.watches.empty()) Close(peer, peer.watches.begin()->first);
   alarms_.erase({peer.alarm, peer.link.session()});
@@ -344,6 +365,7 @@ void Hub::Drop(Peer& peer) {
   std::erase(watchers_, &peer);
   roster_.brokers -= peer.broker ? 1 : 0;
   if (peer.soon) std::erase(roster_.soon, &peer);
+  if (peer.deferred) std::erase(roster_.deferred, &peer);
   if (peer.busy)
     std::replace(roster_.busy.begin(), roster_.busy.end(), &peer, static_cast<Peer*>(nullptr));
   if (!peer.is_host()) {
@@ -351,7 +373,14 @@ void Hub::Drop(Peer& peer) {
     roster_.past_bytes_received += peer.replicas.link_stats.bytes_received;
   }
   if (peer.is_host()) --host_peers_;
-  peers_.erase(peers_.find(peer.id.route));
+  if (!closed) ended_peers_.push_back(std::move(ended));
+}
+
+bool Hub::CloseSome(EndedPeer& ended) {
+  Peer& peer = ended.node.mapped();
+  for (size_t left = kChannelsClosedPerTurn; left > 0 && !peer.topics.empty(); --left)
+    Close(peer, peer.topics.rbegin()->first, ended.deliberate, ended.keep);
+  return peer.topics.empty();
 }
 
 // What the host commits would only wait for the next batch, so it gets that batch's writes at once.
@@ -365,7 +394,9 @@ Time Hub::SoonDue() const {
 }
 
 Time Hub::Deadline() const {
-  if (!roster_.busy.empty() || !stirred_.empty() || lanes_.due() || !scans_.empty()) return Time();
+  if (!roster_.busy.empty() || !stirred_.empty() || lanes_.due() || !scans_.empty() ||
+      !roster_.deferred.empty() || !ended_peers_.empty())
+    return Time();
   return std::min({next_timer_, SoonDue(), UplinksDue(),
                    alarms_.empty() ? wire::kNever : alarms_.begin()->first.first,
                    host_ ? host_->Deadline() : wire::kNever,
@@ -376,7 +407,9 @@ Time Hub::Deadline() const {
 
 void Hub::OnTimer(Time now) {
   now_ = now;
+  flushed_bytes_ = 0;
   CheckLease();
+  if (!ended_peers_.empty() && CloseSome(ended_peers_.front())) ended_peers_.pop_front();
   if (lanes_.active()) {
     lanes_.RunTurns([this] {
       RunUplinks();
@@ -403,6 +436,7 @@ void Hub::OnTimer(Time now) {
   }
   Settle();
   RunHost();
+  FlushDeferred();
 }
 
 void Hub::SetPolicy(Policy policy, Time now) {

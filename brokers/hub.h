@@ -93,6 +93,8 @@ class Hub final : Topic::Observer, sync::Link::Handler {
     size_t most_unread_bytes = 0;  // By any one peer.
     uint64_t divergences = 0;      // Of its own replicas.
     size_t loaded_topics = 0;
+    size_t closing_sessions = 0;
+    uint64_t deferred_flushes = 0;
     sync::LaneSet::Counters heavy;
   };
   Stats stats() const;
@@ -111,6 +113,14 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   void Greet(std::string_view route, uint64_t session, fb::GreetingT greeting);
   Duration TimeToReturn(const Peer& peer) const;
   void Drop(Peer& peer);
+  struct EndedPeer {
+    std::map<std::string, Peer, std::less<>>::node_type node;
+    bool deliberate;
+    Duration keep;
+  };
+  // Closes a bounded number of its channels. True if none is left.
+  bool CloseSome(EndedPeer& ended);
+  void FlushDeferred();
   void Settle();
   void SetAlarm(Peer& peer);
   void OnRefusal(const Refusal& refusal, std::string_view user);
@@ -243,6 +253,9 @@ class Hub final : Topic::Observer, sync::Link::Handler {
 
   Roster roster_;
   std::map<std::string, Peer, std::less<>> peers_;
+  std::deque<EndedPeer> ended_peers_;  // Those with channels still to close.
+  uint64_t deferred_flushes_ = 0;
+  size_t flushed_bytes_ = 0;                           // In this turn.
   std::map<std::pair<Time, uint64_t>, Peer*> alarms_;  // By time and session.
   std::vector<Peer*> watchers_;
   TopicScans scans_;

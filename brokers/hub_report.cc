@@ -96,9 +96,7 @@ bool Hub::RunSlice(TopicScan& scan) {
 }
 
 void Hub::Scan(TopicScan scan) {
-  while (!RunSlice(scan)) {
-    if (!scans_.full()) return scans_.Add(std::move(scan));
-  }
+  if (!RunSlice(scan)) return scans_.Add(std::move(scan));
   // It is more work than other requests, but a few must pass however many topics there are.
   Peer& peer = *scan.seat.peer;
   CheckRate(peer, peer.requests.SpendOnWork(
@@ -178,6 +176,10 @@ void Hub::TellWatchers(Topic& topic, bool changed) {
 
 void Hub::Inspect(const fb::Inspect& note) {
   if (!Open(note.channel())) return;
+  if (scans_.CountOf(*sender_) >= options_.limits.channels) {
+    return sender_->Refuse(note.channel(), OverLimit(Reason::kChannels, options_.limits.channels,
+                                                     "this connection waits for too many reports"));
+  }
   auto broker = std::make_unique<fb::BrokerReportT>();
   broker->uptime_us = std::chrono::floor<std::chrono::microseconds>(now_ - started_).count();
   broker->connections = peers_.size() - host_peers_;
@@ -239,7 +241,10 @@ void Hub::Inspect(const fb::Inspect& note) {
 }
 
 Hub::Stats Hub::stats() const {
-  Stats stats{.loaded_topics = topics_.size(), .heavy = lanes_.counters()};
+  Stats stats{.loaded_topics = topics_.size(),
+              .closing_sessions = ended_peers_.size(),
+              .deferred_flushes = deferred_flushes_,
+              .heavy = lanes_.counters()};
   for (const auto& [name, topic] : topics_) {
     stats.history_bytes += topic.source().history().bytes();
     stats.divergences += topic.divergences();

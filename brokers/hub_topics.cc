@@ -265,7 +265,11 @@ void Hub::Finish(storage::Batch batch, Time now) {
   if (wrote && failure.ok()) services_.OnStored(batch.former_prefixes, *batch.prefixes);
   for (storage::Job& job : batch.jobs) {
     const auto found = topics_.find(job.record.name);
-    if (found == topics_.end() || found->second.home().fence != job.record.fence) continue;
+    if (found == topics_.end() || found->second.home().fence != job.record.fence) {
+      const size_t work = job.store ? wire::WorkOf(*job.store) : 0;
+      lanes_.Make({})->Discard(std::move(job.store), work);
+      continue;
+    }
     // Another broker has it, or this one is stopping, or the database has lost the claim. No news
     // would tell of the last, so it asks.
     // Reads have no fence, so what seems damaged after the lease may be a new home's later state.

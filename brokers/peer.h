@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -68,8 +69,9 @@ struct Asker : Principal {
 
 // What a hub's peers share.
 struct Roster {
-  std::vector<Peer*> busy;  // To be stepped and flushed.
-  std::vector<Peer*> soon;  // The same, once the messages that are waiting have been read.
+  std::vector<Peer*> busy;     // To be stepped and flushed.
+  std::vector<Peer*> soon;     // The same, once the messages that are waiting have been read.
+  std::deque<Peer*> deferred;  // To be flushed at a later turn, since this one has sent enough.
   std::function<void(const Refusal&, std::string_view user)> on_refusal;
   size_t brokers = 0;            // Peers that take no client's place.
   uint64_t past_bytes_sent = 0;  // These two are of sessions that have ended.
@@ -97,7 +99,7 @@ struct Peer {
   }
 
   void Wake() {
-    if (!std::exchange(busy, true)) roster.busy.push_back(this);
+    if (!ended && !std::exchange(busy, true)) roster.busy.push_back(this);
   }
   template <class T>
   void Post(T note) {
@@ -108,7 +110,7 @@ struct Peer {
   template <class T>
   void PostSoon(T note) {
     link.Post(wire::Note(std::move(note)));
-    if (!std::exchange(soon, true)) roster.soon.push_back(this);
+    if (!ended && !std::exchange(soon, true)) roster.soon.push_back(this);
   }
   // With `paused`, another credential or token may do.
   void End(uint32_t channel, const absl::Status& outcome, bool paused = false) {
@@ -182,6 +184,8 @@ struct Peer {
   bool reset = false;   // Its session is to end, and it may start another.
   bool busy = false;
   bool soon = false;
+  bool deferred = false;
+  bool ended = false;  // It sends nothing more, and its channels are being closed.
   absl::Status cut_off;
   Time alarm = wire::kNever;
   Time heard;               // By the serving clock.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <functional>
-#include <list>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -27,29 +27,36 @@ struct TopicScan {
   size_t visited = 0;
 };
 
-// They take turns. A request that finds kMaxScans here is answered in one go.
+// They take turns. Each has a channel, so limits.channels bounds a session's.
 class TopicScans {
  public:
-  static constexpr size_t kMaxScans = 256;
-
   bool empty() const { return scans_.empty(); }
-  bool full() const { return scans_.size() >= kMaxScans; }
+  size_t CountOf(const Peer& peer) const {
+    const uint64_t session = peer.link.session();
+    return std::distance(scans_.lower_bound({session, 0}),
+                         scans_.upper_bound({session, UINT32_MAX}));
+  }
 
-  void Add(TopicScan scan) { scans_.push_back(std::move(scan)); }
+  void Add(TopicScan scan) {
+    const Seat::Key key = scan.seat.key();
+    scans_.insert_or_assign(key, std::move(scan));
+  }
   TopicScan TakeNext() {
-    TopicScan scan = std::move(scans_.front());
-    scans_.pop_front();
-    return scan;
+    const auto next = scans_.upper_bound(last_);
+    auto node = scans_.extract(next != scans_.end() ? next : scans_.begin());
+    last_ = node.key();
+    return std::move(node.mapped());
   }
   // With no channel, all of that peer's.
   void Cancel(const Peer& peer, std::optional<uint32_t> channel) {
-    scans_.remove_if([&](const TopicScan& scan) {
-      return scan.seat.peer == &peer && channel.value_or(scan.seat.channel) == scan.seat.channel;
-    });
+    const uint64_t session = peer.link.session();
+    scans_.erase(scans_.lower_bound({session, channel.value_or(0)}),
+                 scans_.upper_bound({session, channel.value_or(UINT32_MAX)}));
   }
 
  private:
-  std::list<TopicScan> scans_;
+  std::map<Seat::Key, TopicScan> scans_;
+  Seat::Key last_;
 };
 
 }  // namespace mirrorbus::broker

@@ -101,7 +101,7 @@ Lens::Memory Lens::Remember() const {
   Memory memory{Resume(), cells_};
   for (const Viewed& viewed : viewed_) memory.since.push_back(viewed.since);
   // A relay unloads the cells that nobody views, and no stamps say what they lose meanwhile.
-  if (source_.ready() && !store().view) memory.steps = steps_;
+  if (Following() && !store().view) memory.steps = steps_;
   return memory;
 }
 
@@ -114,7 +114,6 @@ void Lens::Restore(const Memory& memory) {
     if (place != memory.cells.end() && *place == viewed.entry->cell)
       viewed.since = memory.since[place - memory.cells.begin()];
   }
-  sections_.Clear();  // They leave out the cells that had no viewer when they were made.
 }
 
 // Call NextStep first.
@@ -152,6 +151,7 @@ void Lens::NextStep(uint64_t unchanged_until) {
 }
 
 void Lens::Restart() {
+  paused_ = false;
   const uint64_t epoch = source_.head().epoch;
   if (epoch != head_.epoch)
     head_ = {.epoch = epoch, .commit = epoch == wish_.epoch ? wish_.step : 0};
@@ -173,7 +173,7 @@ void Lens::Restart() {
 
 void Lens::SetView(state::CellSet view) {
   wish_.view = std::move(view);
-  if (!source_.ready() || wish_.everything) return;
+  if (!Following() || wish_.everything) return;
   if (whole_) {
     Restart();
     // A relay that holds only some cells counts steps, and has shown it none.
@@ -185,7 +185,7 @@ void Lens::SetView(state::CellSet view) {
 
 void Lens::Carry(state::CellSet cells) {
   carried_ = std::move(cells);
-  if (source_.ready() && !whole_) Reconsider();
+  if (Following() && !whole_) Reconsider();
 }
 
 void Lens::Reconsider() {
@@ -197,6 +197,7 @@ void Lens::Reconsider() {
 }
 
 void Lens::OnCommit(uint64_t previous, bool regrouped, bool lazy) {
+  if (paused_) return;
   NextStep(previous);
   const uint64_t commit = source_.head().commit;
   // An assigned view is in the client's record, in its own cell.
@@ -241,7 +242,7 @@ std::optional<uint64_t> Lens::DigestAt(uint64_t step) const {
 }
 
 uint64_t Lens::TrimTo(uint64_t base) {
-  if (base == UINT64_MAX) return base;  // It is recovering, and holds what it needs.
+  if (base == UINT64_MAX || paused_) return UINT64_MAX;  // A recovery holds what it needs.
   while (steps_.size() > 1 && steps_.front().number < base) steps_.pop_front();
   return CommitOf(base).value_or(UINT64_MAX);
 }

@@ -63,8 +63,10 @@ class Lens final : public sync::Supply {
   // For a new lens, whose steps are numbered above those remembered.
   void Restore(const Memory& memory);
 
-  // The source is ready, with no history.
+  // The source is ready, with a store that the lens has not shown.
   void Restart();
+  // It shows nothing, and follows no commit, until Restart.
+  void Pause() { paused_ = true; }
   void SetView(state::CellSet view);
   // For a stream.
   void Carry(state::CellSet cells);
@@ -75,7 +77,7 @@ class Lens final : public sync::Supply {
   // Forgets the steps before `base`, and returns the oldest commit that it needs history from.
   uint64_t TrimTo(uint64_t base);
 
-  bool ready() const override { return source_.ready() && !blind_ && (whole_ || index_.active()); }
+  bool ready() const override { return Following() && !blind_ && (whole_ || index_.active()); }
   const state::Head& head() const override { return whole_ ? source_.head() : head_; }
   std::optional<uint64_t> DigestAt(uint64_t step) const override;
   bool Refresh() override;
@@ -91,6 +93,7 @@ class Lens final : public sync::Supply {
     uint64_t since;  // The step at which it entered.
     ViewerList::Place place;
   };
+  bool Following() const { return source_.ready() && !paused_; }
   bool Shown() const { return !steps_.empty() && steps_.back().number == head_.commit; }
   const Step* FindStep(uint64_t number) const;
   std::optional<uint64_t> CommitOf(uint64_t step) const;
@@ -108,6 +111,7 @@ class Lens final : public sync::Supply {
   Wish wish_;
   state::CellSet carried_;
   bool whole_ = true;
+  bool paused_ = false;
   bool lacking_ = false;
   bool blind_ = false;  // What the store lacks is not something that a mirror can do without.
   uint64_t at_ = 0;

@@ -198,7 +198,7 @@ bool Link::SendPiece(Time now) {
   return true;
 }
 
-void Link::Flush(Time now, size_t most_bytes) {
+size_t Link::Flush(Time now, size_t most_bytes) {
   last_flush_ = now;
   window_.Advance(now);
   if (now >= feeds_.next_timer()) {
@@ -227,6 +227,7 @@ void Link::Flush(Time now, size_t most_bytes) {
     if (sent) SendControl(now);
     sent |= CanSendPiece() && SendPiece(now);
   }
+  return flushed_bytes_;
 }
 
 Time Link::Deadline(bool has_acks) const {

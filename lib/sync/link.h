@@ -70,7 +70,8 @@ class Link {
   void Receive(const fb::Envelope& envelope, const wire::Message& message, Time now,
                Handler& handler);
   // Past `most_bytes` of frames it leaves the rest for the next call, which is then due at once.
-  void Flush(Time now, size_t most_bytes = SIZE_MAX);
+  // It returns how many it has sent.
+  size_t Flush(Time now, size_t most_bytes = SIZE_MAX);
   Time Deadline() const { return Deadline(!replicas_.acks.empty()); }
   // For an owner that holds back the replicas' acks between calls of Flush.
   Time Deadline(bool has_acks) const;

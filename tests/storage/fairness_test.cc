@@ -134,6 +134,81 @@ TEST_F(Fairness, SubscribersComeGoAndChangeTheirViewsDuringAStep) {
     EXPECT_TRUE(Until([&] { return HoldsMany(mirror, kManyItems / 2, 2); }));
 }
 
+TEST_F(Fairness, AViewThatChangesDuringEachStepGetsFramesAndHoldsUpNoCommit) {
+  Publisher shop = FullShop(false);
+  Mirror moving = Joined({.view = {{3}}});
+  Ok(moving.SetView({1, 2}));
+  Cell empty_cell = 3;
+  const auto served = [&] { return moving.Collection<shop::Item>().Find("last").has_value(); };
+  HoldEachStep([&] { return served(); },
+               [&] {
+                 if (empty_cell == 3) {
+                   Must(shop.Collection<shop::Item>().Put({.name = "last"}, 1));
+                   Ok(shop.Commit());
+                 }
+                 if (++empty_cell < 20) Ok(moving.SetView({1, 2, empty_cell}));
+                 Pass(std::chrono::milliseconds(50));
+               });
+  EXPECT_LT(empty_cell, 10U);
+}
+
+TEST_F(Fairness, ViewersThatCameBeforeTheFirstCommitAreServedAFewAtEachTurn) {
+  constexpr Cell kViewers = 20;
+  Publisher shop = OpenShop(bus_, {.authority = true});
+  Bus& crowd = Connect();
+  std::vector<Mirror> viewers;
+  for (Cell i = 0; i < kViewers; ++i) {
+    std::vector<Cell> cells(kHeavyInTests);
+    std::iota(cells.begin(), cells.end(), 1);
+    viewers.push_back(Must(crowd.Subscribe<shop::Item>(kShop, {.view = cells})));
+  }
+  Pass(std::chrono::milliseconds(100));
+  Stock(shop, "a", 1);
+  std::set<size_t> seen;
+  EXPECT_TRUE(Until([&] {
+    const size_t verified = std::ranges::count(viewers, MirrorState::kVerified, &Mirror::state);
+    return *seen.insert(verified).first == kViewers;
+  }));
+  EXPECT_GE(seen.size(), kViewers / 2);
+}
+
+TEST_F(Fairness, ACommitsFramesGoToAFewSessionsAtEachTurn) {
+  constexpr size_t kSessions = 60;
+  Publisher shop = OpenShop(bus_, {});
+  Stock(shop, "a", 1);
+  std::vector<Mirror> mirrors;
+  while (mirrors.size() < kSessions)
+    mirrors.push_back(Must(Connect().Subscribe<shop::Item>(kShop)));
+  for (Mirror& mirror : mirrors) Ok(mirror.WaitVerified(kPatience));
+  std::string note(50'000, 0);
+  std::ranges::generate(note, std::minstd_rand());
+  Must(shop.Collection<shop::Item>().Put({.name = "a", .value = 2, .note = note}));
+  Ok(shop.Commit());
+  const uint64_t before = hub_->stats().deferred_flushes;
+  for (Mirror& mirror : mirrors) Ok(mirror.WaitVerified(2, kPatience));
+  EXPECT_GT(hub_->stats().deferred_flushes, before);
+}
+
+TEST_F(Fairness, ALostSessionsChannelsCloseOverSeveralTurns) {
+  options_.limits.channels = 3000;
+  options_.limits.requests_per_second = 1'000'000;
+  Restart();
+  Publisher shop = OpenShop(bus_, {});
+  Stock(shop, "a", 1);
+  Bus& crowd = Connect();
+  std::vector<Mirror> mirrors;
+  while (mirrors.size() < options_.limits.channels)
+    mirrors.push_back(Must(crowd.Subscribe<shop::Item>(kShop)));
+  Ok(mirrors.back().WaitVerified(kPatience));
+  Cut(crowd, true);
+  tick_ = std::chrono::milliseconds(100);
+  ASSERT_TRUE(Until([&] { return hub_->stats().closing_sessions == 1; }));
+  ASSERT_TRUE(Until([&] { return hub_->stats().closing_sessions == 0; }));
+  Directory directory = Must(bus_.Watch(kShop));
+  Ok(directory.WaitListed(kPatience));
+  EXPECT_EQ(directory.topics().at(0).subscribers, 0U);
+}
+
 TEST_F(Fairness, WhatAPublisherSentBeforeItLeftIsAppliedBeforeTheNextTakesOver) {
   std::optional shop = FullShop(false);
   hold_heavy_ = true;

@@ -18,7 +18,7 @@ class SectionsTest : public testing::Test {
     Move(origin_.Put("b", 1), kViewed);
     origin_.Commit();
     index_.Activate(origin_.store());
-    cell_ = &index_.AddViewer(kViewed, nullptr);
+    cell_ = index_.AddViewer(kViewed, nullptr).first;
   }
 
   void Move(uint8_t* row, Cell cell) {
@@ -43,7 +43,7 @@ class SectionsTest : public testing::Test {
   }
 
   Origin origin_;
-  broker::CellIndex index_;
+  broker::CellIndex index_{[](const state::Store&) { return false; }};
   broker::Sections sections_{origin_.source, index_};
   const broker::CellIndex::Entry* cell_ = nullptr;
 };

@@ -18,6 +18,7 @@ namespace {
 constexpr Cell kTenantCells = 100;
 constexpr uint32_t kGrowthPerCommit = 1000;
 constexpr size_t kViewersThatLeave = 4000;
+constexpr size_t kViewersPerBus = 40;
 constexpr size_t kCellsOfEachViewer = 1000;
 constexpr size_t kPutsInFlight = 2048;
 
@@ -52,6 +53,34 @@ class HeavyTenant {
     mirror.reset();
     viewer.reset();
     measure_("free", [&] { Check(bus_.RemoveTopic("heavy", kPatience)); });
+  }
+
+  // One entity in each cell that a crowd views, which has come before the publisher.
+  void Crowd() {
+    std::vector<Bus> buses;
+    std::vector<Mirror> viewers;
+    const SubscribeOptions options{.view = Cells(1, kCellsOfEachViewer)};
+    while (viewers.size() < kViewersThatLeave) {
+      if (viewers.size() % kViewersPerBus == 0) buses.push_back(Connect());
+      viewers.push_back(buses.back().Subscribe<swarm::Drone>("crowd", options).value());
+    }
+    for (Bus& bus : buses) Check(bus.Watch("crowd")->WaitListed(kPatience));
+    std::optional publisher = bus_.Publish<swarm::Drone>("crowd").value();
+    const auto commit_and_show = [&] {
+      const uint64_t commit = publisher->last_commit().number + 1;
+      for (uint32_t id = 0; id < kCellsOfEachViewer; ++id)
+        Check(publisher->Collection<swarm::Drone>()
+                  .Put({.id = id, .owner = static_cast<uint32_t>(commit)}, 1 + id)
+                  .status());
+      Commit(*publisher);
+      for (Mirror& viewer : viewers) Check(viewer.WaitVerified(commit, kPatience));
+    };
+    measure_("4,000 viewers' first commit", commit_and_show);
+    measure_("4,000 viewers' next commit", commit_and_show);
+    viewers.clear();
+    buses.clear();
+    publisher.reset();
+    Check(bus_.RemoveTopic("crowd", kPatience));
   }
 
   void Grow() {
@@ -218,6 +247,7 @@ class HeavyTenant {
 void RunHeavyTenant(const std::string& endpoint, uint32_t entities, const Measure& measure) {
   HeavyTenant tenant(endpoint, entities, measure);
   tenant.InMemory();
+  tenant.Crowd();
   tenant.Grow();
   tenant.Durable();
   tenant.Map();
