@@ -2,9 +2,10 @@ find_package(nlohmann_json 3.9 REQUIRED)
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
 find_package(SQLite3 REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc access/*.cc relay/*.cc storage/*.cc views/*.cc)
-add_library(mirrorbus_broker STATIC ${sources} cluster/joining.cc cluster/ledger.cc cluster/placement.cc
-                                    cluster/registry_call.cc)
+# What an option decides on is added further down.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+list(FILTER sources EXCLUDE REGEX "^(web|http)/|/(jwt|postgres)/|/(leases|node|no_node|standby_check)\\.cc$")
+add_library(mirrorbus_broker STATIC ${sources})
 add_library(mirrorbus::broker ALIAS mirrorbus_broker)
 target_include_directories(mirrorbus_broker PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(mirrorbus_broker PUBLIC mirrorbus

@@ -5,8 +5,8 @@ target_include_directories(mirrorbus_values PUBLIC $<BUILD_INTERFACE:${CMAKE_CUR
 target_compile_features(mirrorbus_values PUBLIC cxx_std_20)
 target_link_libraries(mirrorbus_values PUBLIC absl::status absl::statusor mirrorbus_descriptor)
 
-file(GLOB sources CONFIGURE_DEPENDS state/*.cc wire/*.cc sync/*.cc transport/*.cc client/*.cc
-                                    client/*/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+list(REMOVE_ITEM sources ${value_sources})
 add_library(mirrorbus STATIC ${sources})
 add_library(mirrorbus::mirrorbus ALIAS mirrorbus)
 target_include_directories(mirrorbus SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -14,6 +14,7 @@
 
 #include "brokers/hub.h"
 #include "lib/transport/network.h"
+#include "schemas/invariant.h"
 #include "tests/simulation/dice.h"
 #include "tests/simulation/disk.h"
 #include "tests/support/manual_executor.h"
@@ -119,7 +120,9 @@ class Port final : public transport::Network {
 
 class Net final : wire::Outlet {
  public:
-  Net(Dice& dice, size_t high_water_mark) : dice_(dice), high_water_mark_(high_water_mark) {}
+  Net(Dice& dice, size_t high_water_mark) : dice_(dice), high_water_mark_(high_water_mark) {
+    check_invariants = true;
+  }
 
   Time now() const { return now_; }
   // Moves time on, and delivers what is due.
