@@ -29,13 +29,13 @@ if(MIRRORBUS_CLUSTER)
 endif()
 if(MIRRORBUS_CLUSTER AND PostgreSQL_FOUND)
   file(GLOB sources CONFIGURE_DEPENDS storage/postgres/*.cc)
-  target_sources(mirrorbus_broker PRIVATE ${sources} cluster/leases.cc cluster/node.cc
-                                          cluster/standby_check.cc)
+  target_sources(mirrorbus_broker PRIVATE ${sources} placement/cluster/node.cc
+                 placement/cluster/registry/leases.cc placement/cluster/registry/standby_check.cc)
   target_link_libraries(mirrorbus_broker PRIVATE PostgreSQL::PostgreSQL)
   set_target_properties(mirrorbus_broker PROPERTIES MIRRORBUS_HAS_CLUSTER ON)
 else()
   message(STATUS "mirrorbus: building without libpq, so the broker cannot join a cluster")
-  target_sources(mirrorbus_broker PRIVATE cluster/no_node.cc)
+  target_sources(mirrorbus_broker PRIVATE placement/cluster/no_node.cc)
 endif()
 
 add_subdirectory(web)

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "brokers/peer.h"
+#include "brokers/sessions/client_session.h"
 
 namespace mirrorbus::broker {
 
@@ -29,7 +29,7 @@ struct Claim {
   bool served = false;   // The topic is under a prefix that an application serves.
   // With `held`: its state can still follow what the broker has.
   bool may_reclaim = false;
-  Asker asker;
+  Requester asker;
 };
 
 // A holder that was cut off, and not by its own doing, keeps the topic for `timeout`. All times are

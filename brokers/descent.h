@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "brokers/refusals.h"
+#include "brokers/common/refusals.h"
 #include "lib/state/store.h"
 
 namespace mirrorbus::broker {

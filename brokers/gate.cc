@@ -7,7 +7,7 @@ namespace {
 
 // A user of the configuration may be many people, such as all guests, so it counts by session.
 // Empty for one that cannot be told from others, or has every right.
-std::string VisitorOf(const Peer& peer, const Asker& asker) {
+std::string VisitorOf(const ClientSession& peer, const Requester& asker) {
   if (asker.claims) return absl::StrCat("user ", asker.user);
   return asker.relayed() || asker.user.empty() ? "" : absl::StrCat(peer.link.session());
 }
@@ -31,7 +31,7 @@ fb::VerdictT PassedOn(const fb::Verdict& verdict, uint32_t channel) {
           .topic = std::string(wire::Text(verdict.topic()).substr(0, 256))};
 }
 
-bool Gate::HasCleared(const Peer& peer, const Asker& asker) const {
+bool Gate::HasCleared(const ClientSession& peer, const Requester& asker) const {
   return cleared_.contains(VisitorOf(peer, asker));
 }
 

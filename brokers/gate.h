@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "brokers/audience.h"
+#include "brokers/directory/prefix_registry.h"
 #include "brokers/pending_writes.h"
-#include "brokers/services.h"
 
 namespace mirrorbus::broker {
 
@@ -53,7 +53,7 @@ class Gate {
   // By a subscriber that does not wait for a service's verdict.
   bool demanded() const { return subscribers_ > (service_.admits ? unscreened_ : 0); }
   // Whether a subscription of this asker's needs no further verdict.
-  bool HasCleared(const Peer& peer, const Asker& asker) const;
+  bool HasCleared(const ClientSession& peer, const Requester& asker) const;
   // Whether that may have changed for anyone, since the last call.
   bool TakeClearedChange() { return std::exchange(cleared_changed_, false); }
   bool wants_maps() const { return want_maps_ != 0; }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "brokers/host_route.h"
+#include "brokers/common/host_route.h"
 
 namespace mirrorbus::broker {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "brokers/access/policy.h"
-#include "brokers/peer.h"
+#include "brokers/sessions/client_session.h"
 #include "brokers/views/lens.h"
 #include "mirrorbus/broker.h"
 
@@ -14,7 +14,7 @@ namespace mirrorbus::broker {
 
 struct Subscription {
   Seat seat;
-  Asker asker;
+  Requester asker;
   Lens::Wish wish;
   Duration min_interval{};
   uint64_t opener = 0;

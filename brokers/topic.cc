@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "brokers/builtins.h"
-#include "brokers/limit_checks.h"
+#include "brokers/common/limit_checks.h"
 
 namespace mirrorbus::broker {
 
@@ -82,7 +82,7 @@ bool Topic::MayReclaim(uint64_t epoch) const {
 }
 
 void Topic::Publish(Claim claim, Time now) {
-  Peer& peer = *claim.seat.peer;
+  ClientSession& peer = *claim.seat.peer;
   const uint32_t channel = claim.seat.channel;
   if (claim.epoch == 0)
     return peer.Refuse(channel,
@@ -122,7 +122,7 @@ void Topic::Publish(Claim claim, Time now) {
   if (waiting) ProbeHolder();
 }
 
-void Topic::Remove(Seat seat, const Asker& asker, Time now) {
+void Topic::Remove(Seat seat, const Requester& asker, Time now) {
   if (branch_) return branch_->Remove(seat, asker);
   const std::string topic = absl::StrCat("topic \"", name_, "\"");
   if (!exists())
@@ -317,7 +317,7 @@ void Topic::Welcome(Time now) {
   if (!PrepareStorage(holder, now)) return;
   welcomed_ = true;
   now_ = now;
-  Peer& peer = *holder.seat.peer;
+  ClientSession& peer = *holder.seat.peer;
   peer.Post(fb::ClaimT{.channel = holder.seat.channel,
                        .granted = true,
                        .displaced = displaced_,

@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "brokers/claims.h"
+#include "brokers/common/home.h"
+#include "brokers/common/serving_clock.h"
 #include "brokers/gate.h"
 #include "brokers/keeper.h"
 #include "brokers/relay/branch.h"
-#include "brokers/relay/home.h"
-#include "brokers/serving_clock.h"
 #include "brokers/stored_claim.h"
 
 namespace mirrorbus::fb {
@@ -108,7 +108,7 @@ class Topic final : sync::Replica::Listener {
   const Gate& gate() const { return gate_; }
   const Audience& audience() const { return audience_; }
   // Only the home knows for sure.
-  bool HeldBy(const Peer& peer, std::string_view user) const {
+  bool HeldBy(const ClientSession& peer, std::string_view user) const {
     if (branch_) return branch_->HasPublisher(peer);
     return has_publisher() && claims_.holder()->seat.peer == &peer &&
            claims_.holder()->asker.user == user;
@@ -119,7 +119,7 @@ class Topic final : sync::Replica::Listener {
   void Forward(Seat seat, const fb::Inputs& inputs);
   void Publish(Claim claim, Time now);
   // Ends the seat's channel once that is done.
-  void Remove(Seat seat, const Asker& asker, Time now);
+  void Remove(Seat seat, const Requester& asker, Time now);
   void OnClientLinks(Seat seat, const fb::ClientLinks& note) {
     audience_.OnClientLinks(seat, note);
   }

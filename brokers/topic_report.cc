@@ -1,5 +1,5 @@
 // What listings and reports say about a topic.
-#include "brokers/link_report.h"
+#include "brokers/common/link_report.h"
 #include "brokers/topic.h"
 #include "report_generated.h"
 
@@ -55,7 +55,7 @@ void Topic::Describe(bool for_admin, fb::TopicReportT& report) const {
   report.has_publisher = entry->has_publisher;
   if (for_admin && has_publisher()) {
     report.publisher = claims_.holder()->asker.user;
-    if (const Peer& peer = *claims_.holder()->seat.peer; !peer.is_host())
+    if (const ClientSession& peer = *claims_.holder()->seat.peer; !peer.is_host())
       report.publisher_link = LinkReportOf(peer.replicas.link_stats);
   }
   if (store() != nullptr && store()->freshness.known())

@@ -1,6 +1,6 @@
 // A topic's state: what its replica takes from the publisher, and what becomes of that.
+#include "brokers/common/limit_checks.h"
 #include "brokers/descent.h"
-#include "brokers/limit_checks.h"
 #include "brokers/topic.h"
 
 namespace mirrorbus::broker {

@@ -45,7 +45,7 @@ void Branch::Retire(std::shared_ptr<Stream>& stream) {
 }
 
 // Brokers of a cluster can take each other for the home for a moment. What comes round then waits.
-bool Branch::CanPass(const Asker& asker) const {
+bool Branch::CanPass(const Requester& asker) const {
   return linked() && !asker.HasPassed(parts_.broker_id);
 }
 

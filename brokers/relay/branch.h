@@ -46,7 +46,7 @@ class Branch final : Uplink::User, public Gate::Warden {
   bool has_callers() const { return !callers_.empty(); }
   // It has no publisher or removal, and waits for none to come back.
   bool at_rest() const { return callers_.empty() && !interrupted_; }
-  bool HasPublisher(const Peer& peer) const;
+  bool HasPublisher(const ClientSession& peer) const;
   // A smaller stream has been enough for a while.
   bool NeedsSettling() const;
 
@@ -61,7 +61,7 @@ class Branch final : Uplink::User, public Gate::Warden {
 
   void Forward(Seat seat, const fb::Inputs& inputs);
   void Publish(const Claim& claim);
-  void Remove(Seat seat, const Asker& asker);
+  void Remove(Seat seat, const Requester& asker);
   void OnVerdict(Seat seat, const fb::Verdict& verdict);
   // For a publisher or a removal. Subscribers leave through the gate.
   // The home keeps the topic for a holder for `keep`.
@@ -99,7 +99,7 @@ class Branch final : Uplink::User, public Gate::Warden {
   void OnNote(uint32_t channel, const fb::Note& note) override;
   void OnAck(uint32_t channel, const sync::Feed& feed) override;
 
-  bool CanPass(const Asker& asker) const;
+  bool CanPass(const Requester& asker) const;
   uint32_t OpenFor(Seat seat);
   void CloseChannel(uint32_t channel, bool lost, Duration keep = {});
   void Offer(Rider& rider);

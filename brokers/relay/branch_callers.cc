@@ -5,7 +5,7 @@
 
 namespace mirrorbus::broker {
 
-bool Branch::HasPublisher(const Peer& peer) const {
+bool Branch::HasPublisher(const ClientSession& peer) const {
   return std::ranges::any_of(callers_, [&peer](const auto& caller) {
     return caller.second.claim.seat.peer == &peer && caller.second.claim.epoch != 0;
   });
@@ -58,7 +58,7 @@ void Branch::Publish(const Claim& claim) {
   });
 }
 
-void Branch::Remove(Seat seat, const Asker& asker) {
+void Branch::Remove(Seat seat, const Requester& asker) {
   if (const Caller* caller = Call({.seat = seat, .asker = asker})) {
     uplink_->Post(asker.Sign(fb::RemoveT{.channel = caller->channel, .topic = parts_.name},
                              parts_.broker_id));

@@ -4,7 +4,7 @@
 #include <optional>
 #include <set>
 
-#include "brokers/peer.h"
+#include "brokers/sessions/client_session.h"
 
 namespace mirrorbus::broker {
 

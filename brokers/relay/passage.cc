@@ -1,6 +1,6 @@
 #include "brokers/relay/passage.h"
 
-#include "brokers/limit_checks.h"
+#include "brokers/common/limit_checks.h"
 
 namespace mirrorbus::broker {
 namespace {
@@ -88,7 +88,7 @@ void Passage::OnAck(const sync::Feed& feed) {
   if (const std::optional<uint64_t> digest = source_.DigestAt(commit))
     acked_ = {claim_.epoch, commit, *digest};
   if (!lane_->busy()) source_.TrimTo(feed.oldest_base());
-  Peer& peer = *claim_.seat.peer;
+  ClientSession& peer = *claim_.seat.peer;
   if (sync::Replica* replica = peer.replicas.Wake(claim_.seat.channel)) replica->AckAgain();
   peer.link.Ping();
   peer.Wake();

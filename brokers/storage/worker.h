@@ -9,8 +9,8 @@
 #include <optional>
 #include <thread>
 
+#include "brokers/common/thread_pool.h"
 #include "brokers/storage/shared_database.h"
-#include "brokers/thread_pool.h"
 
 namespace mirrorbus::storage {
 

@@ -12,5 +12,5 @@ foreach(target simulated_net simulator)
 endforeach()
 
 mirrorbus_test(simulation_test SOURCES links_test.cc simulation_test.cc LIBRARIES simulator)
-mirrorbus_test(scenes_test SOURCES handover_test.cc holders_test.cc members_test.cc merging_test.cc
+mirrorbus_test(scenes_test SOURCES handover_test.cc holders_test.cc merging_test.cc
                relay_recovery_test.cc LIBRARIES simulator)

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "brokers/cluster/joining.h"
+#include "brokers/placement/cluster/joining.h"
 
 namespace mirrorbus::sim {
 
 Cluster::Node::Node(Cluster& cluster, size_t number, uint64_t id, Duration takeover)
     : session(cluster.net_, cluster.tables, id, std::to_string(number),
-              cluster::Placement::LeaseFor(takeover)),
+              cluster::Coordinator::LeaseFor(takeover)),
       placement({.broker = id,
                  .endpoint = std::to_string(number),
                  .takeover = takeover,
@@ -28,7 +28,7 @@ Net::InCluster Cluster::Join(size_t number, Duration takeover) {
     node->placement.Forget(topic);
   };
   return {.locator = {std::to_string(number), locate, forget,
-                      std::bind_front(&cluster::Placement::Avoid, &node->placement)},
+                      std::bind_front(&cluster::Coordinator::Avoid, &node->placement)},
           .database = [this, number, node] { return Reaches(number) ? &node->session : nullptr; }};
 }
 
@@ -56,7 +56,7 @@ void Cluster::Step() {
   for (size_t number = 0; number < kBrokers; ++number) {
     if (!nodes_[number] || net_.paused(number)) continue;
     RunCalls(number);
-    if (nodes_[number]->placement.has_news()) Tell(number);
+    if (nodes_[number]->placement.has_update()) Tell(number);
   }
 }
 
@@ -85,7 +85,7 @@ void Cluster::RunCalls(size_t number) {
 
 void Cluster::Tell(size_t number) {
   Node& node = *nodes_[number];
-  cluster::News news = node.placement.TakeNews();
+  cluster::ClusterUpdate news = node.placement.TakeUpdate();
   for (const auto& [topic, home] : news.homes) {
     node.homes.erase(topic);
     if (home.kind != broker::Home::Kind::kHere) continue;

@@ -8,7 +8,7 @@
 #include <set>
 #include <string>
 
-#include "brokers/cluster/placement.h"
+#include "brokers/placement/cluster/coordinator.h"
 #include "tests/simulation/cluster_database.h"
 
 namespace mirrorbus::sim {
@@ -41,7 +41,7 @@ class Cluster {
     Node(Cluster& cluster, size_t number, uint64_t id, Duration takeover);
 
     DatabaseSession session;
-    cluster::Placement placement;
+    cluster::Coordinator placement;
     std::optional<cluster::RegistryCall> call;
     bool call_ran = false;
     Time call_due;

@@ -127,13 +127,13 @@ absl::StatusOr<cluster::Registry::Changes> DatabaseSession::Look(
   }
   Changes changes{.position = Position()};
   for (const std::string& topic : changed) {
-    cluster::Sighting sighting{topic, RecordOf(topic)};
+    cluster::PlacementRow row{topic, RecordOf(topic)};
     if (const auto home = tables_.homes.find(topic); home != tables_.homes.end()) {
-      sighting.broker = home->second.broker;
-      sighting.endpoint = tables_.brokers.at(sighting.broker).endpoint;
-      sighting.fence = home->second.fence;
+      row.broker = home->second.broker;
+      row.endpoint = tables_.brokers.at(row.broker).endpoint;
+      row.fence = home->second.fence;
     }
-    changes.sightings.push_back(std::move(sighting));
+    changes.rows.push_back(std::move(row));
   }
   for (const auto& [id, row] : tables_.brokers)
     changes.members.push_back({id, row.endpoint, row.expires < net_.now()});

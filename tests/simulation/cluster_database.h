@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "brokers/cluster/registry.h"
+#include "brokers/placement/cluster/registry/registry.h"
 #include "tests/simulation/net.h"
 
 namespace mirrorbus::sim {

@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "brokers/hub.h"
+#include "brokers/server/hub.h"
 #include "lib/transport/network.h"
 #include "schemas/invariant.h"
 #include "tests/simulation/dice.h"

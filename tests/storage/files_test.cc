@@ -13,7 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "brokers/storage/batch.h"
-#include "brokers/storage/endpoint_folder.h"
+#include "brokers/storage/sqlite/endpoint_folder.h"
 #include "tests/storage/shop.h"
 #include "tests/support/scratch_folder.h"
 

@@ -11,8 +11,8 @@ Member::Member(const std::string& url, Duration takeover, const std::string& end
                                       .takeover = takeover,
                                       .on_news = [] {}}))) {}
 
-const cluster::News& Member::Heard() {
-  const cluster::News news = node_->Take();
+const cluster::ClusterUpdate& Member::Heard() {
+  const cluster::ClusterUpdate news = node_->Take();
   if (news.members) heard_.members = news.members;
   if (news.prefixes) heard_.prefixes = news.prefixes;
   for (const auto& [topic, record] : news.stored) heard_.stored[topic] = record;

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "brokers/cluster/node.h"
+#include "brokers/placement/cluster/node.h"
 
 namespace mirrorbus::test {
 
@@ -36,12 +36,12 @@ class Member final : public storage::Database {
   // Adds one frame under this fence, whatever the topic's is now.
   absl::Status Append(const std::string& topic, uint64_t fence, const std::string& frame);
   // All the news so far.
-  const cluster::News& Heard();
+  const cluster::ClusterUpdate& Heard();
   cluster::Node& node() { return *node_; }
 
  private:
   std::unique_ptr<cluster::Node> node_;
-  cluster::News heard_;
+  cluster::ClusterUpdate heard_;
 };
 
 }  // namespace mirrorbus::test

@@ -7,7 +7,7 @@
 #include <map>
 #include <random>
 
-#include "brokers/hub.h"
+#include "brokers/server/hub.h"
 #include "tests/storage/shop.h"
 #include "tests/support/manual_executor.h"
 #include "tests/support/scratch_folder.h"

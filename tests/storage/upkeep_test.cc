@@ -2,7 +2,7 @@
 #include <string>
 #include <vector>
 
-#include "brokers/storage_upkeep.h"
+#include "brokers/storage/storage_upkeep.h"
 #include "tests/storage/rig.h"
 
 namespace mirrorbus::test {

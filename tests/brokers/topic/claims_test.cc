@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "brokers/serving_clock.h"
+#include "brokers/common/serving_clock.h"
 #include "lib/client/epoch_choice.h"
 
 namespace mirrorbus::broker {

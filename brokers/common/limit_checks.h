@@ -1,0 +1,20 @@
+// A broker's limits, as options and as they apply to frames.
+#pragma once
+
+#include "brokers/common/refusals.h"
+#include "lib/wire/limits.h"
+#include "mirrorbus/broker.h"
+
+namespace mirrorbus::broker {
+
+absl::Status CheckLimits(const Limits& limits);
+
+// These leave room, beyond limits.message_bytes, for what a client's library merges.
+size_t MostFrameBytes(const Limits& limits);
+size_t MostEnvelopeBytes(const Limits& limits, size_t channels);
+size_t MostNoteBytes(const Limits& limits);
+
+wire::Limits FrameLimits(const Limits& limits);
+Refusal RefusalOfFrame(const absl::Status& cause, wire::Limit passed);
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,76 @@
+// The prefixes that applications serve, and what those applications hear of their topics.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "brokers/sessions/client_session.h"
+#include "brokers/storage/database.h"
+
+namespace mirrorbus::broker {
+
+// Says that these topics, and no others, have subscribers.
+void PostDemand(Seat seat, const std::vector<std::string>& demanded);
+
+// What the applications that serve a topic make of it.
+struct ServiceTerms {
+  bool claimed = false;
+  bool admits = false;        // Its subscribers wait for a service's verdict.
+  std::optional<Seat> judge;  // That service, unless it is away.
+  friend bool operator==(const ServiceTerms&, const ServiceTerms&) = default;
+};
+
+// A prefix stays claimed while its application is down, so that the broker neither takes writes in
+// its place nor lets in subscribers that it would have judged.
+class PrefixRegistry {
+ public:
+  static constexpr size_t kMaxPrefixes = 1024;
+  static constexpr size_t kMaxServers = 4096;
+
+  explicit PrefixRegistry(std::vector<storage::Prefix> claimed)
+      : claimed_(std::move(claimed)), stored_(claimed_) {}
+
+  // Of nested prefixes that admit, the longest decides. Of its servers, the oldest does.
+  ServiceTerms TermsOf(std::string_view topic) const;
+  bool Admits(std::string_view topic) const { return AdmittingPrefix(topic) != nullptr; }
+  bool Swamped(std::string_view topic) const;  // One of its servers is.
+  const std::vector<storage::Prefix>& claimed() const { return claimed_; }
+  const std::vector<storage::Prefix>& stored() const { return stored_; }
+  bool unstored = false;  // claimed() has changed.
+
+  // Follow it with PostDemand.
+  absl::Status Add(Seat seat, const Requester& asker, const std::string& prefix, bool admits);
+  // Returns its prefix, if it served one.
+  std::optional<std::string> Remove(Seat seat);
+  // What was `former` has been stored as `present`.
+  void OnStored(const std::vector<storage::Prefix>& former,
+                const std::vector<storage::Prefix>& present);
+  // With what a cluster has stored. Its own changes stay, and so do prefixes that are being served.
+  void Replace(std::vector<storage::Prefix> stored);
+  // NotFound unless it is claimed, and FailedPrecondition while it is served.
+  absl::Status Release(std::string_view prefix);
+  // Ends the servers for which `check` gives an error. Their prefixes stay claimed.
+  void Revoke(const std::function<absl::Status(const ClientSession&, const Requester&,
+                                               std::string_view)>& check);
+  void OnDemand(const std::string& topic, bool demanded) const;
+
+ private:
+  struct Server {
+    Seat seat;
+    std::string prefix;
+    Requester asker;
+    bool admits = false;
+  };
+  const std::string* AdmittingPrefix(std::string_view topic) const;
+  void Claim(const Server& server);
+
+  std::vector<storage::Prefix> claimed_;
+  std::vector<storage::Prefix> stored_;
+  std::vector<Server> servers_;
+};
+
+}  // namespace mirrorbus::broker

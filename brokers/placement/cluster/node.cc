@@ -1,0 +1,151 @@
+#include "brokers/placement/cluster/node.h"
+
+#include <condition_variable>
+#include <mutex>
+#include <random>
+#include <thread>
+
+#include "brokers/placement/cluster/coordinator.h"
+#include "brokers/placement/cluster/registry/leases.h"
+#include "brokers/placement/cluster/registry/standby_check.h"
+#include "brokers/storage/postgres/postgres.h"
+#include "brokers/storage/postgres/tables.h"
+#include "lib/transport/blocked_signals.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::cluster {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Runs a Coordinator's calls on PostgreSQL.
+class PostgresNode final : public Node {
+ public:
+  PostgresNode(Options options, uint64_t id)
+      : options_(std::move(options)),
+        leases_({options_.url, options_.password}, id, options_.endpoint,
+                Coordinator::LeaseFor(options_.takeover)),
+        database_(std::make_shared<storage::Postgres>(
+            storage::Pq::Target{options_.url, options_.password}, SessionName(id, "storage"), id,
+            std::chrono::ceil<storage::Pq::Wait>(Coordinator::LeaseFor(options_.takeover)),
+            [this](const absl::Status& cause) { OnStorageTrouble(cause); })),
+        coordinator_({.broker = id,
+                      .endpoint = options_.endpoint,
+                      .takeover = options_.takeover,
+                      .confirmed_writes = [this] { return database_->confirmed(); },
+                      .log = options_.log},
+                     Clock::now()) {
+    // So that the broker's first client finds it ready.
+    std::unique_lock lock(mutex_);
+    while (coordinator_.Deadline() == wire::Time()) RunRound(lock);
+    thread_ = transport::StartThread([this] { Run(); });
+  }
+
+  ~PostgresNode() override {
+    {
+      const std::lock_guard lock(mutex_);
+      stopping_ = true;
+    }
+    leases_.connection().ResetPatience();
+    changed_.notify_one();
+    thread_.join();
+    // Otherwise the lease runs out.
+    if (leases_.connection().connected()) leases_.Leave().IgnoreError();
+  }
+
+  std::shared_ptr<storage::Database> database() override { return database_; }
+  void StopWaiting() override { database_->StopWaiting(); }
+  const std::string& endpoint() const override { return options_.endpoint; }
+
+  void Locate(const std::string& topic) override {
+    const std::lock_guard lock(mutex_);
+    coordinator_.Locate(topic);
+    changed_.notify_one();
+  }
+
+  void Forget(const std::string& topic) override {
+    const std::lock_guard lock(mutex_);
+    coordinator_.Forget(topic);
+  }
+
+  void Avoid(std::vector<std::string> endpoints) override {
+    const std::lock_guard lock(mutex_);
+    coordinator_.Avoid(std::move(endpoints));
+  }
+
+  ClusterUpdate Take() override {
+    const std::lock_guard lock(mutex_);
+    return coordinator_.TakeUpdate();
+  }
+
+  absl::Status health() const override {
+    const std::lock_guard lock(mutex_);
+    absl::Status health = coordinator_.trouble();
+    health.Update(storage_trouble_);
+    health.Update(coordinator_.health(Clock::now()));
+    return {health.code(), health.message()};  // Shares no memory.
+  }
+
+ private:
+  void Run() {
+    std::unique_lock lock(mutex_);
+    while (!stopping_) {
+      if (const wire::Time due = coordinator_.Deadline(); Clock::now() < due) {
+        changed_.wait_until(lock, due);
+      } else {
+        RunRound(lock);
+      }
+    }
+  }
+
+  void RunRound(std::unique_lock<std::mutex>& lock) {
+    while (std::optional<RegistryCall> call = coordinator_.TakeCall(Clock::now())) {
+      lock.unlock();
+      call->Run(leases_);
+      lock.lock();
+      coordinator_.Finish(*std::move(call), Clock::now());
+      if (!coordinator_.has_update()) continue;
+      lock.unlock();
+      options_.on_news();
+      lock.lock();
+    }
+    if (coordinator_.trouble().ok()) leases_.connection().ResetPatience();
+  }
+
+  void OnStorageTrouble(const absl::Status& cause) {
+    const absl::Status trouble = AboutDatabase("writes wait for the database", cause);
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(storage_trouble_, trouble) == trouble || !options_.log) return;
+    options_.log(trouble.ok() ? "writes to the database go on" : std::string(trouble.message()));
+  }
+
+  const Options options_;
+  Leases leases_;  // The thread's own.
+  const std::shared_ptr<storage::Postgres> database_;
+
+  mutable std::mutex mutex_;  // Guards the rest.
+  std::condition_variable changed_;
+  Coordinator coordinator_;
+  absl::Status storage_trouble_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Node>> Node::Join(const Options& options) {
+  MB_RETURN_IF_ERROR(storage::Pq::CheckUrl(options.url));
+  std::random_device entropy;
+  const uint64_t id = std::uniform_int_distribution<uint64_t>(1, INT64_MAX)(entropy);
+  if (!options.allow_async) {
+    MB_RETURN_IF_ERROR(
+        AboutDatabase("cannot use the cluster's database",
+                      CheckStandby({options.url, options.password}, SessionName(id, "standby"))));
+  }
+  MB_RETURN_IF_ERROR(AboutDatabase(
+      "cannot use the cluster's database",
+      storage::PrepareTables({options.url, options.password}, SessionName(id, "tables"))));
+  return std::make_unique<PostgresNode>(options, id);
+}
+
+}  // namespace mirrorbus::cluster

@@ -1,0 +1,37 @@
+// One call of a registry, with its arguments and its answer.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "brokers/placement/cluster/registry/registry.h"
+#include "lib/wire/message.h"
+
+namespace mirrorbus::cluster {
+
+// It shares nothing with the Coordinator that made it, so any thread may run it.
+struct RegistryCall {
+  // In the order in which a round makes them.
+  enum class Kind { kRenew, kJoin, kExpel, kRelease, kClaim, kLook, kPage, kPrune };
+
+  Kind kind = Kind::kRenew;
+  wire::Time made;
+  Registry::Confirmed confirmed;
+  uint64_t highest_fence = 0;
+  std::vector<std::string> topics;
+  std::vector<std::string> avoided;
+  std::string after;  // The position of kLook, or the name of kPage.
+  bool with_prefixes = false;
+  size_t most = 0;
+
+  // ---- What Run fills in.
+  absl::Status status;
+  bool renewed = false;
+  Registry::Changes changes;  // For kJoin, only the position.
+  std::vector<storage::Record> page;
+
+  void Run(Registry& registry);
+};
+
+}  // namespace mirrorbus::cluster
