@@ -1,5 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc crowd/*.cc durable/*.cc fairness/*.cc figures/*.cc servers/*.cc
-                                    systems/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc crowd/*.cc durable/*.cc fairness/*.cc figures/*.cc roles/*.cc
+                                    servers/*.cc systems/*.cc)
 file(GLOB link_sources CONFIGURE_DEPENDS links/*.cc)
 add_executable(mirrorbus_bench ${sources} ${link_sources})
 set_target_properties(mirrorbus_bench PROPERTIES OUTPUT_NAME mirrorbus-bench)

@@ -5,8 +5,8 @@
 #include <list>
 
 #include "examples/common/processes.h"
-#include "tests/bench/board.h"
-#include "tests/bench/roles.h"
+#include "tests/bench/roles/board.h"
+#include "tests/bench/roles/roles.h"
 #include "tests/support/loopback.h"
 
 namespace mirrorbus::bench {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "bindings/cli/line_applier.h"
-#include "tests/simulation/process.h"
+#include "tests/simulation/programs/process.h"
 
 namespace mirrorbus::fuzz {
 

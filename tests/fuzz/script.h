@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "tests/fuzz/target.h"
-#include "tests/simulation/net.h"
+#include "tests/simulation/network/net.h"
 
 namespace mirrorbus::fuzz {
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "lib/wire/frame.h"
-#include "tests/simulation/net.h"
+#include "tests/simulation/network/net.h"
 
 namespace mirrorbus::fuzz {
 

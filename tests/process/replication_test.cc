@@ -16,7 +16,7 @@ MB_TEST_IN_BOTH_WIRINGS(Replication);
 TEST_P(Replication, SlowJoinerThatStartsBeforeThePublisher) {
   Mirror mirror = Subscribe(SubscriberBus());
   ASSERT_TRUE(Becomes(mirror, Direct() ? MirrorState::kConnecting : MirrorState::kAbsent));
-  EXPECT_FALSE(mirror.WaitVerified(milliseconds(10)).ok());
+  EXPECT_FALSE(mirror.WaitVerified({}).ok());
   Peer publisher(PublisherPeer());
   publisher.Ask("set only 1");
   ASSERT_EQ(mirror.WaitVerified(kPatience), absl::OkStatus());

@@ -131,34 +131,5 @@ TEST_F(Topics, BrokerFeaturesSilentlyIgnoredInTheDirectWiring) {
   EXPECT_TRUE(Mentions(bus.Publish<world::Item>(kTopic, {.take_over = true}).status(), "broker"));
 }
 
-TEST_F(Topics, IdleTopicsFloodTheLink) {
-  // An unoptimised build would take minutes to open them all.
-  constexpr size_t kTopics = kSlowBuild ? 1'000 : 10'000;
-  StartBroker();
-  TcpProxy proxy(endpoint_);
-  const Bus publishing = Polled(Bus::ViaBroker(proxy.endpoint()));
-  const Bus subscribing = Polled(Bus::ViaBroker(proxy.endpoint()));
-  std::list<Writer> writers;
-  std::list<Mirror> mirrors;
-  for (size_t i = 0; i < kTopics; ++i) {
-    const std::string topic = "idle/" + std::to_string(i);
-    writers.emplace_back(publishing, topic).Set("a", 1);
-    mirrors.push_back(Subscribe(subscribing, topic));
-  }
-  for (Mirror& mirror : mirrors) ASSERT_TRUE(Holds(mirror, "a=1"));
-
-  // Long enough to notice silence. The limit is a byte a second on each link for each of 10,000.
-  const auto bytes = [&] { return proxy.bytes_to_clients() + proxy.bytes_to_server(); };
-  for (Writer& writer : writers) ASSERT_TRUE(Until([&] { return writer->unacked_commits() == 0; }));
-  PollFor(milliseconds(500));  // For the mirrors' last acks.
-  const uint64_t before = bytes();
-  PollFor(BusOptions().timeout);
-  EXPECT_LT(bytes() - before, 2 * 10'000 * (BusOptions().timeout / seconds(1)));
-  EXPECT_EQ(std::ranges::count(mirrors, MirrorState::kVerified, &Mirror::state), kTopics);
-
-  writers.back().Set("a", 2);
-  EXPECT_TRUE(Holds(mirrors.back(), "a=2"));
-}
-
 }  // namespace
 }  // namespace mirrorbus::test

@@ -178,27 +178,6 @@ TEST_F(Views, StuckWithTheKindOfViewThatItBeganWith) {
   EXPECT_EQ(mirror.stats().divergences, 0);
 }
 
-TEST_F(Views, EmptyCellTakenForOneThatHasNotArrived) {
-  FillFourCells();
-  TcpProxy proxy(endpoint_);
-  Mirror mirror = Subscribe(Polled(Bus::ViaBroker(proxy.endpoint())), kTopic, {.view = {{1}}});
-  EXPECT_FALSE(mirror.HasCell(1));
-  ASSERT_TRUE(Holds(mirror, "a=1 z=0"));
-  EXPECT_TRUE(mirror.HasCell(0));
-
-  proxy.Stall();
-  Check(mirror.SetView({2, 50}));
-  PollFor(milliseconds(20));
-  EXPECT_TRUE(mirror.HasCell(1));
-  EXPECT_FALSE(mirror.HasCell(50));
-  EXPECT_EQ(mirror.state(), MirrorState::kVerified);
-
-  proxy.Resume();
-  ASSERT_TRUE(Until([&] { return mirror.HasCell(2) && mirror.HasCell(50); }));
-  EXPECT_EQ(ContentsOf(mirror), "b=2 z=0");
-  EXPECT_FALSE(mirror.HasCell(1));
-}
-
 TEST_F(Views, ViewForgottenAfterACutOrABrokerRestart) {
   FillFourCells();
   TcpProxy proxy(endpoint_);

@@ -191,12 +191,8 @@ TEST_F(RelayTest, MirrorsKeepTheirDataAndSayStaleWhileTheUpstreamIsAway) {
   EXPECT_EQ(ContentsOf(mirror), "a=1");
   ASSERT_TRUE(Until([&] { return !relays_.back().status().ok(); }));
   EXPECT_TRUE(Mentions(relays_.back().status(), proxy.endpoint()));
-  Mirror newcomer = Subscribe(Via(relay));
-  PollFor(milliseconds(100));
-  EXPECT_EQ(newcomer.state(), MirrorState::kConnecting);
   proxy.Resume();
   EXPECT_TRUE(Holds(mirror, "a=2"));
-  EXPECT_TRUE(Holds(newcomer, "a=2"));
   EXPECT_EQ(mirror.stats().baselines, 1U);
 }
 

@@ -1,10 +1,10 @@
 # The fuzzers use this too.
-add_library(simulated_net STATIC disk.cc net.cc)
+add_library(simulated_net STATIC network/disk.cc network/net.cc)
 target_link_libraries(simulated_net PUBLIC mirrorbus::broker mirrorbus_wire)
 
 # Apart from the test, so that it is optimised along with the library.
-add_library(simulator STATIC author.cc bank.cc banker.cc cluster.cc cluster_database.cc cluster_run.cc customer.cc
-                             link_rig.cc replication_run.cc stage.cc tenants.cc witness.cc writes_run.cc)
+file(GLOB programs CONFIGURE_DEPENDS programs/*.cc *_run.cc)
+add_library(simulator STATIC ${programs} network/cluster.cc network/cluster_database.cc network/link_rig.cc stage.cc)
 mirrorbus_generate(simulator SCHEMAS bank.fbs world.fbs)
 target_link_libraries(simulator PUBLIC simulated_net PRIVATE mirrorbus_test_support)
 foreach(target simulated_net simulator)
@@ -12,5 +12,5 @@ foreach(target simulated_net simulator)
 endforeach()
 
 mirrorbus_test(simulation_test SOURCES links_test.cc simulation_test.cc LIBRARIES simulator)
-mirrorbus_test(scenes_test SOURCES handover_test.cc holders_test.cc merging_test.cc
-               relay_recovery_test.cc LIBRARIES simulator)
+file(GLOB scenes CONFIGURE_DEPENDS scenes/*.cc)
+mirrorbus_test(scenes_test SOURCES ${scenes} LIBRARIES simulator)

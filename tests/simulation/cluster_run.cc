@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "tests/simulation/programs/tenants.h"
 #include "tests/simulation/stage.h"
-#include "tests/simulation/tenants.h"
 
 namespace mirrorbus::sim {
 namespace {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "tests/simulation/link_rig.h"
+#include "tests/simulation/network/link_rig.h"
 
 namespace mirrorbus::sim {
 namespace {

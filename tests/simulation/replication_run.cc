@@ -1,9 +1,9 @@
 #include <array>
 #include <sstream>
 
-#include "tests/simulation/author.h"
+#include "tests/simulation/programs/author.h"
+#include "tests/simulation/programs/witness.h"
 #include "tests/simulation/stage.h"
-#include "tests/simulation/witness.h"
 
 namespace mirrorbus::sim {
 namespace {

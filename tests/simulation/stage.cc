@@ -1,6 +1,6 @@
 #include "tests/simulation/stage.h"
 
-#include "tests/simulation/process.h"
+#include "tests/simulation/programs/process.h"
 
 namespace mirrorbus::sim {
 

@@ -5,8 +5,8 @@
 #include <chrono>
 #include <optional>
 
-#include "tests/simulation/cluster.h"
-#include "tests/simulation/net.h"
+#include "tests/simulation/network/cluster.h"
+#include "tests/simulation/network/net.h"
 #include "tests/simulation/simulation.h"
 
 namespace mirrorbus::sim {

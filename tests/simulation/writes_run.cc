@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "absl/strings/str_cat.h"
-#include "tests/simulation/banker.h"
-#include "tests/simulation/customer.h"
+#include "tests/simulation/programs/banker.h"
+#include "tests/simulation/programs/customer.h"
 #include "tests/simulation/stage.h"
 #include "tests/support/scratch_folder.h"
 

@@ -2,8 +2,8 @@
 #include <gtest/gtest.h>
 
 #include "lib/client/access.h"
-#include "tests/simulation/model.h"
-#include "tests/simulation/net.h"
+#include "tests/simulation/network/net.h"
+#include "tests/simulation/programs/model.h"
 
 namespace mirrorbus::sim {
 namespace {

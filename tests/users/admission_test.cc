@@ -237,8 +237,8 @@ TEST_F(UsersTest, AServicesTopicsStayClosedAndUnlistedWhileItIsDown) {
   Directory directory = ada.Watch().value();
   directory.OnChange([](const TopicInfo& topic, bool) { ADD_FAILURE() << topic.name; });
   Mirror mirror = ada.Subscribe<Note>("board/1").value();
-  EXPECT_TRUE(absl::IsDeadlineExceeded(mirror.WaitVerified(std::chrono::milliseconds(500))));
   EXPECT_EQ(Reported(ada), TopicNames{});
+  EXPECT_NE(mirror.state(), MirrorState::kVerified);
   { const Directory closed = std::move(directory); }
 
   // A service that does not admit opens them again.

@@ -4,7 +4,7 @@
 
 #include "tests/bench/cpu_time.h"
 #include "tests/bench/figure.h"
-#include "tests/bench/roles.h"
+#include "tests/bench/roles/roles.h"
 #include "tests/support/loopback.h"
 
 namespace mirrorbus::bench {

@@ -7,7 +7,7 @@
 #include "swarm_mirrorbus.h"
 #include "tests/bench/crowd/crowd.h"
 #include "tests/bench/crowd/ready_set.h"
-#include "tests/bench/roles.h"
+#include "tests/bench/roles/roles.h"
 #include "tests/support/tapped_bus.h"
 
 namespace mirrorbus::bench {

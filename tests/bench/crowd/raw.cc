@@ -7,7 +7,7 @@
 
 #include "tests/bench/crowd/crowd.h"
 #include "tests/bench/crowd/ready_set.h"
-#include "tests/bench/roles.h"
+#include "tests/bench/roles/roles.h"
 
 namespace mirrorbus::bench {
 namespace {

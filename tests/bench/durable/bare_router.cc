@@ -3,7 +3,7 @@
 #include <zmq.hpp>
 
 #include "tests/bench/durable/durable.h"
-#include "tests/bench/roles.h"
+#include "tests/bench/roles/roles.h"
 #include "tests/support/loopback.h"
 
 namespace mirrorbus::bench {

@@ -1,6 +1,6 @@
 #include "tests/bench/durable/durable.h"
 
-#include "tests/bench/roles.h"
+#include "tests/bench/roles/roles.h"
 #include "tests/support/loopback.h"
 #include "tests/support/scratch_folder.h"
 

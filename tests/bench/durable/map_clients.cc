@@ -6,7 +6,7 @@
 
 #include "mirrorbus/broker.h"
 #include "tests/bench/durable/durable.h"
-#include "tests/bench/roles.h"
+#include "tests/bench/roles/roles.h"
 #include "tests/bench/systems/ours.h"
 #include "tests/support/loopback.h"
 

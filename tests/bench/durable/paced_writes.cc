@@ -11,7 +11,7 @@
 #include "examples/common/processes.h"
 #include "tests/bench/durable/durable.h"
 #include "tests/bench/figure.h"
-#include "tests/bench/roles.h"
+#include "tests/bench/roles/roles.h"
 #include "tests/bench/systems/ours.h"
 
 namespace mirrorbus::bench {

@@ -7,7 +7,7 @@
 #include "tests/bench/durable/durable.h"
 #include "tests/bench/program.h"
 #include "tests/bench/redis_connection.h"
-#include "tests/bench/roles.h"
+#include "tests/bench/roles/roles.h"
 
 namespace mirrorbus::bench {
 namespace {

@@ -12,7 +12,7 @@
 #include "swarm_mirrorbus.h"
 #include "tests/bench/fairness/tenant.h"
 #include "tests/bench/figure.h"
-#include "tests/bench/roles.h"
+#include "tests/bench/roles/roles.h"
 #include "tests/bench/systems/ours.h"
 #include "tests/support/loopback.h"
 #include "tests/support/postgres_server.h"

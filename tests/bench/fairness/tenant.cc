@@ -9,7 +9,7 @@
 #include "lib/client/access.h"
 #include "mirrorbus/bus.h"
 #include "swarm_mirrorbus.h"
-#include "tests/bench/roles.h"
+#include "tests/bench/roles/roles.h"
 #include "tests/bench/systems/ours.h"
 
 namespace mirrorbus::bench {

@@ -7,7 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "mirrorbus/broker.h"
 #include "tests/bench/figure.h"
-#include "tests/bench/roles.h"
+#include "tests/bench/roles/roles.h"
 #include "tests/bench/systems/ours.h"
 #include "tests/support/loopback.h"
 #include "tests/support/tapped_bus.h"

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "tests/simulation/cluster.h"
-#include "tests/simulation/scene.h"
+#include "tests/simulation/network/cluster.h"
+#include "tests/simulation/scenes/scene.h"
 
 namespace mirrorbus::sim {
 namespace {

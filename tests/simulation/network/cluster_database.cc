@@ -1,4 +1,4 @@
-#include "tests/simulation/cluster_database.h"
+#include "tests/simulation/network/cluster_database.h"
 
 #include <algorithm>
 #include <set>

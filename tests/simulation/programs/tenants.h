@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "tests/simulation/process.h"
+#include "tests/simulation/programs/process.h"
 
 namespace mirrorbus::sim {
 

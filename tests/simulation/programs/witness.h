@@ -5,8 +5,8 @@
 #include <set>
 
 #include "lib/sync/assembler.h"
-#include "tests/simulation/model.h"
-#include "tests/simulation/process.h"
+#include "tests/simulation/programs/model.h"
+#include "tests/simulation/programs/process.h"
 
 namespace mirrorbus::sim {
 

@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "lib/client/access.h"
-#include "tests/simulation/net.h"
+#include "tests/simulation/network/net.h"
 #include "world_mirrorbus.h"
 
 namespace mirrorbus::sim {

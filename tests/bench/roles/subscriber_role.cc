@@ -5,8 +5,8 @@
 #include <optional>
 #include <stdexcept>
 
-#include "tests/bench/board.h"
 #include "tests/bench/figure.h"
+#include "tests/bench/roles/board.h"
 #include "tests/support/child_process.h"
 #include "tests/support/tcp_proxy.h"
 

@@ -1,4 +1,4 @@
-#include "tests/simulation/witness.h"
+#include "tests/simulation/programs/witness.h"
 
 #include "lib/client/builtin.h"
 #include "lib/sync/link.h"

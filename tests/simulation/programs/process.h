@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/client/access.h"
-#include "tests/simulation/net.h"
+#include "tests/simulation/network/net.h"
 
 namespace mirrorbus::sim {
 

@@ -1,4 +1,4 @@
-#include "tests/simulation/customer.h"
+#include "tests/simulation/programs/customer.h"
 
 #include <algorithm>
 #include <functional>

@@ -1,4 +1,4 @@
-#include "tests/simulation/link_rig.h"
+#include "tests/simulation/network/link_rig.h"
 
 #include <algorithm>
 

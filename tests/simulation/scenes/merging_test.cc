@@ -2,7 +2,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/simulation/scene.h"
+#include "tests/simulation/scenes/scene.h"
 
 namespace mirrorbus::sim {
 namespace {

@@ -9,7 +9,7 @@
 #include <string>
 
 #include "brokers/placement/cluster/coordinator.h"
-#include "tests/simulation/cluster_database.h"
+#include "tests/simulation/network/cluster_database.h"
 
 namespace mirrorbus::sim {
 

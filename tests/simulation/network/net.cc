@@ -1,4 +1,4 @@
-#include "tests/simulation/net.h"
+#include "tests/simulation/network/net.h"
 
 #include <algorithm>
 #include <cstdlib>

@@ -5,9 +5,9 @@
 #include <stdexcept>
 #include <thread>
 
-#include "tests/bench/board.h"
 #include "tests/bench/cpu_time.h"
 #include "tests/bench/figure.h"
+#include "tests/bench/roles/board.h"
 
 namespace mirrorbus::bench {
 namespace {

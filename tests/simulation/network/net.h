@@ -15,8 +15,8 @@
 #include "brokers/server/hub.h"
 #include "lib/transport/network.h"
 #include "schemas/invariant.h"
-#include "tests/simulation/dice.h"
-#include "tests/simulation/disk.h"
+#include "tests/simulation/network/dice.h"
+#include "tests/simulation/network/disk.h"
 #include "tests/support/manual_executor.h"
 
 namespace mirrorbus::sim {

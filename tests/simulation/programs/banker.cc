@@ -1,4 +1,4 @@
-#include "tests/simulation/banker.h"
+#include "tests/simulation/programs/banker.h"
 
 #include <stdexcept>
 

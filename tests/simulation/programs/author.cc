@@ -1,4 +1,4 @@
-#include "tests/simulation/author.h"
+#include "tests/simulation/programs/author.h"
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "tests/simulation/disk.h"
+#include "tests/simulation/network/disk.h"
 
 #include "lib/wire/frame.h"
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "brokers/placement/cluster/registry/registry.h"
-#include "tests/simulation/net.h"
+#include "tests/simulation/network/net.h"
 
 namespace mirrorbus::sim {
 

@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "tests/simulation/model.h"
-#include "tests/simulation/process.h"
+#include "tests/simulation/programs/model.h"
+#include "tests/simulation/programs/process.h"
 
 namespace mirrorbus::sim {
 

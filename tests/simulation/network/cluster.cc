@@ -1,4 +1,4 @@
-#include "tests/simulation/cluster.h"
+#include "tests/simulation/network/cluster.h"
 
 #include <algorithm>
 

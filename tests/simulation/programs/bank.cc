@@ -1,6 +1,6 @@
-#include "tests/simulation/bank.h"
+#include "tests/simulation/programs/bank.h"
 
-#include "tests/simulation/dice.h"
+#include "tests/simulation/network/dice.h"
 
 namespace mirrorbus::sim {
 namespace {

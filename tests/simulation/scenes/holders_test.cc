@@ -1,7 +1,7 @@
 // A healthy publisher keeps its topic through any trouble of the brokers, and a dead one does not.
 #include <optional>
 
-#include "tests/simulation/scene.h"
+#include "tests/simulation/scenes/scene.h"
 
 namespace mirrorbus::sim {
 namespace {

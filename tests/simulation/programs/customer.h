@@ -4,8 +4,8 @@
 #include <deque>
 #include <string>
 
-#include "tests/simulation/bank.h"
-#include "tests/simulation/process.h"
+#include "tests/simulation/programs/bank.h"
+#include "tests/simulation/programs/process.h"
 #include "tests/simulation/simulation.h"
 
 namespace mirrorbus::sim {

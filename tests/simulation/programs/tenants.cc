@@ -1,9 +1,9 @@
-#include "tests/simulation/tenants.h"
+#include "tests/simulation/programs/tenants.h"
 
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "tests/simulation/model.h"
+#include "tests/simulation/programs/model.h"
 
 namespace mirrorbus::sim {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "mirrorbus/bus.h"
-#include "tests/simulation/net.h"
+#include "tests/simulation/network/net.h"
 #include "world_mirrorbus.h"
 
 namespace mirrorbus::sim {
