@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "brokers/directory/prefix_registry.h"
-#include "brokers/gate.h"
+#include "brokers/topic/subscribers/subscriber_admission.h"
 
 namespace mirrorbus::broker {
 

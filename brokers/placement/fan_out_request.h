@@ -10,9 +10,9 @@
 #include <string>
 #include <vector>
 
-#include "brokers/relay/uplink.h"
 #include "brokers/sessions/client_session.h"
 #include "brokers/storage/database.h"
+#include "brokers/topic/remote/uplink.h"
 
 namespace mirrorbus::broker {
 

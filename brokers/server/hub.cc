@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "brokers/common/limit_checks.h"
-#include "brokers/host.h"
+#include "brokers/maps/map_hosts.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::broker {
@@ -343,7 +343,7 @@ Duration Hub::TimeToReturn(const ClientSession& peer) const {
   const bool likely_alive = peer.relay || peer.reset || lapsed_ || peer.link.overflowed() ||
                             peer.link.PeerMayHaveTimedOut(now_);
   // Otherwise the connection of a client that was well served has closed: it has most likely died.
-  if (!likely_alive) return Claims::kGrace;
+  if (!likely_alive) return PublisherElection::kGrace;
   return std::max(peer.heard + ClientTimeout(options_) - clock_.At(now_), Duration::zero());
 }
 

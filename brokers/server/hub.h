@@ -21,12 +21,12 @@
 #include "brokers/storage/group_commit_timer.h"
 #include "brokers/storage/lengthy_jobs.h"
 #include "brokers/storage/storage_upkeep.h"
-#include "brokers/topic.h"
+#include "brokers/topic/topic.h"
 #include "mirrorbus/broker.h"
 
 namespace mirrorbus::broker {
 
-class Host;
+class MapHosts;
 
 // Sessions are in hub.cc, their requests in hub_notes.cc, the lives of topics in hub_topics.cc,
 // listings and reports in hub_report.cc, and other brokers in hub_relay.cc.
@@ -251,7 +251,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   StorageUpkeep upkeep_;
   std::map<std::string, absl::Status> damaged_;
   PrefixRegistry services_;
-  std::unique_ptr<Host> host_;  // Made when the first map is asked for.
+  std::unique_ptr<MapHosts> host_;  // Made when the first map is asked for.
 
   Roster roster_;
   std::map<std::string, ClientSession, std::less<>> peers_;

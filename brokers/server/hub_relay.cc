@@ -1,6 +1,6 @@
 // A hub's ties to other brokers: its uplinks, where its topics live, and its lease.
 #include "absl/strings/str_cat.h"
-#include "brokers/host.h"
+#include "brokers/maps/map_hosts.h"
 #include "brokers/server/hub.h"
 
 namespace mirrorbus::broker {

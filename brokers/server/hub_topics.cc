@@ -3,8 +3,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "brokers/builtins.h"
-#include "brokers/host.h"
+#include "brokers/common/builtins.h"
+#include "brokers/maps/map_hosts.h"
 #include "brokers/server/hub.h"
 
 namespace mirrorbus::broker {
@@ -83,8 +83,8 @@ void Hub::ReviewHost(Topic& topic, bool expired) {
   }
   if (topic.gate().wants_maps() && topic.MayHost()) {
     if (!host_) {
-      host_ = std::make_unique<Host>(options_, setting_.has_storage, wall_micros_, lanes_,
-                                     random_(), now_);
+      host_ = std::make_unique<MapHosts>(options_, setting_.has_storage, wall_micros_, lanes_,
+                                         random_(), now_);
     }
     if (const absl::Status opened = host_->Open(topic.name(), topic.IsLarge(), now_); !opened.ok())
       Log(absl::StrCat("cannot host topic \"", topic.name(), "\": ", opened.message()));
@@ -222,7 +222,7 @@ void Hub::ScrubStored() {
 
 void Hub::RunHost() {
   for (int round = 0; host_ && now_ >= host_->Deadline() && round < kHostRounds; ++round) {
-    for (Host::Packet& packet : host_->Poll(now_))
+    for (MapHosts::Packet& packet : host_->Poll(now_))
       Dispatch(
           {.route = packet.route, .envelope = packet.envelope, .piece = std::move(packet.piece)});
   }

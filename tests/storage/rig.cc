@@ -1,6 +1,6 @@
 #include "tests/storage/rig.h"
 
-#include "brokers/host.h"
+#include "brokers/maps/map_hosts.h"
 #include "lib/client/access.h"
 
 namespace mirrorbus::test {

@@ -1,5 +1,5 @@
 // One cell's share of a delta that covers several commits.
-#include "brokers/views/sections.h"
+#include "brokers/topic/views/sections.h"
 
 #include <gtest/gtest.h>
 

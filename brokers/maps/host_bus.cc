@@ -1,0 +1,113 @@
+#include "brokers/maps/host_bus.h"
+
+#include <random>
+
+#include "lib/client/access.h"
+#include "lib/client/map_host.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::broker {
+namespace {
+
+// A topic whose publisher has failed, as on a full disk, is tried again after about this long.
+constexpr Duration kHostRetryInterval = std::chrono::seconds(1);
+
+}  // namespace
+
+class HostBus::Pipe final : public transport::Network {
+ public:
+  Pipe(std::function<int64_t()> wall_micros, uint64_t seed, wire::Time start)
+      : now(start), wall_micros_(std::move(wall_micros)), random_(seed) {}
+
+  wire::Time Now() override { return now; }
+  int64_t WallMicros() override { return wall_micros_(); }
+  uint64_t Random() override { return random_(); }
+  absl::Status Open(transport::Role) override { return absl::OkStatus(); }
+  void Reconnect() override {}
+  void Subscribe(std::string_view, bool) override {}
+  bool Send(const wire::Message& message) override {
+    outbox.push_back({{message.envelope.begin(), message.envelope.end()}, message.piece});
+    return true;
+  }
+  bool Receive(wire::Message& message) override {
+    if (inbox.empty()) return false;
+    held_ = std::move(inbox.front());
+    inbox.pop_front();
+    message = {.envelope = held_.envelope, .piece = std::move(held_.piece)};
+    return true;
+  }
+  bool Readable() override { return !inbox.empty(); }
+  transport::Events Wait(wire::Time) override { return {.failure = failure}; }
+  void Wake() override {}
+  int fd() const override { return -1; }
+  std::string endpoint() const override { return "the broker itself"; }
+
+  wire::Time now;
+  // The link's windows bound these.
+  std::deque<Packet> inbox;
+  std::deque<Packet> outbox;
+  absl::Status failure;
+
+ private:
+  const std::function<int64_t()> wall_micros_;
+  std::mt19937_64 random_;
+  Packet held_;
+};
+
+HostBus::HostBus(const BrokerOptions& options, bool durable, std::function<int64_t()> wall_micros,
+                 uint64_t seed, wire::Time now)
+    : options_(options), durable_(durable) {
+  auto pipe = std::make_unique<Pipe>(std::move(wall_micros), seed, now);
+  pipe_ = pipe.get();
+  // Time stands still while it runs, so it must never wait.
+  bus_ = detail::Access::OnNetwork(std::move(pipe), /*via_broker=*/true,
+                                   {.timeout = std::chrono::hours(24), .linger = Duration::zero()})
+             .value();
+}
+
+// Commits that were not stored were never shown either, so its publishers have no loss to report.
+HostBus::~HostBus() {
+  pipe_->failure = absl::CancelledError("the broker is stopping");
+  pipe_->now += std::chrono::seconds(1);
+  bus_->Poll();
+}
+
+absl::Status HostBus::Open(const std::string& topic, wire::Time now) {
+  pipe_->now = now;
+  deadline_ = {};
+  const Limits& limits = options_.limits;
+  MB_ASSIGN_OR_RETURN(
+      Publisher publisher,
+      client::HostMaps(*bus_, topic, durable_,
+                       {limits.topic_entities, limits.topic_bytes, limits.value_bytes},
+                       options_.remember, options_.max_remembered));
+  topics_.emplace(topic, std::move(publisher));
+  return absl::OkStatus();
+}
+
+void HostBus::Close(const std::string& topic) {
+  closing_.push_back(std::move(topics_.extract(topic).mapped()));
+  deadline_ = {};
+}
+
+void HostBus::Deliver(Packet packet) {
+  pipe_->inbox.push_back(std::move(packet));
+  deadline_ = {};
+}
+
+std::deque<HostBus::Packet> HostBus::Poll(wire::Time now) {
+  pipe_->now = now;
+  bus_->Poll();
+  std::erase_if(closing_, [](const Publisher& publisher) {
+    return publisher.state() == PublisherState::kFailed || publisher.unacked_commits() == 0;
+  });
+  if (now >= next_sweep_) {
+    next_sweep_ = now + kHostRetryInterval;
+    std::erase_if(
+        topics_, [](const auto& topic) { return topic.second.state() == PublisherState::kFailed; });
+  }
+  deadline_ = std::min(bus_->NextDeadline(), topics_.empty() ? wire::kNever : next_sweep_);
+  return std::exchange(pipe_->outbox, {});
+}
+
+}  // namespace mirrorbus::broker

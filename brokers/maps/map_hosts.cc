@@ -1,0 +1,66 @@
+#include "brokers/maps/map_hosts.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "brokers/common/host_route.h"
+
+namespace mirrorbus::broker {
+
+MapHosts::MapHosts(const BrokerOptions& options, bool durable, std::function<int64_t()> wall_micros,
+                   sync::LaneSet& lanes, uint64_t seed, wire::Time now)
+    : options_(options),
+      durable_(durable),
+      wall_micros_(std::move(wall_micros)),
+      lanes_(lanes),
+      shared_(options, durable, wall_micros_, seed, now),
+      random_(~seed) {}
+
+absl::Status MapHosts::Open(const std::string& topic, bool large, wire::Time now) {
+  if (!large) return shared_.Open(topic, now);
+  const std::string& route = routes_[topic] = HostRoute(++last_lone_);
+  DedicatedHost& host =
+      lone_.try_emplace(route, options_, durable_, lanes_, random_(), now).first->second;
+  absl::Status opened = host.Open(topic, wall_micros_(), now);
+  if (!opened.ok()) Close(topic);
+  return opened;
+}
+
+void MapHosts::Close(const std::string& topic) {
+  if (Shares(topic)) return shared_.Close(topic);
+  lone_.erase(routes_.extract(topic).mapped());
+}
+
+bool MapHosts::Send(const wire::Message& message) {
+  Packet packet{{message.envelope.begin(), message.envelope.end()}, message.piece};
+  if (message.route.empty()) {
+    shared_.Deliver(std::move(packet));
+    return true;
+  }
+  const auto lone = lone_.find(message.route);
+  if (lone != lone_.end()) lone->second.Deliver(std::move(packet));
+  return lone != lone_.end();
+}
+
+std::deque<MapHosts::Packet> MapHosts::Poll(wire::Time now) {
+  std::deque<Packet> packets = now >= shared_.Deadline() ? shared_.Poll(now) : std::deque<Packet>();
+  for (auto it = routes_.begin(); it != routes_.end();) {
+    const auto& [topic, route] = *it++;
+    DedicatedHost& host = lone_.at(route);
+    if (now < host.Deadline()) continue;
+    for (Packet& packet : host.Poll(wall_micros_(), now)) {
+      packet.route = route;
+      packets.push_back(std::move(packet));
+    }
+    if (host.failed()) Close(std::string(topic));
+  }
+  return packets;
+}
+
+wire::Time MapHosts::Deadline() const {
+  wire::Time due = shared_.Deadline();
+  for (const auto& [route, host] : lone_) due = std::min(due, host.Deadline());
+  return due;
+}
+
+}  // namespace mirrorbus::broker

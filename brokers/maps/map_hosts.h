@@ -1,0 +1,49 @@
+// The broker's own authorities for shared maps: one that small topics share, and one for each large
+// one.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <random>
+#include <string>
+
+#include "brokers/maps/dedicated_host.h"
+
+namespace mirrorbus::broker {
+
+// As an outlet, it takes the hub's messages. Each authority is a session with a route of its own.
+class MapHosts final : public wire::Outlet {
+ public:
+  using Packet = HostBus::Packet;
+
+  MapHosts(const BrokerOptions& options, bool durable, std::function<int64_t()> wall_micros,
+           sync::LaneSet& lanes, uint64_t seed, wire::Time now);
+
+  bool Has(const std::string& topic) const { return Shares(topic) || routes_.contains(topic); }
+  // It is hosted on the hub's own thread, with other topics.
+  bool Shares(const std::string& topic) const { return shared_.Has(topic); }
+  absl::Status Open(const std::string& topic, bool large, wire::Time now);
+  // The hub has ended its claim, if it had one.
+  void Close(const std::string& topic);
+
+  // False for an authority that has gone, so that the hub ends its session.
+  bool Send(const wire::Message& message) override;
+  // Returns their messages for the hub.
+  std::deque<Packet> Poll(wire::Time now);
+  wire::Time Deadline() const;
+
+ private:
+  const BrokerOptions& options_;
+  const bool durable_;
+  const std::function<int64_t()> wall_micros_;
+  sync::LaneSet& lanes_;
+  HostBus shared_;
+  std::mt19937_64 random_;
+  std::map<std::string, DedicatedHost, std::less<>> lone_;  // By route.
+  std::map<std::string, std::string> routes_;               // Of those, by topic.
+  uint64_t last_lone_ = 0;
+};
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,199 @@
+#include "brokers/topic/durable/durable_copy.h"
+
+#include "brokers/storage/delta_parts.h"
+#include "brokers/storage/image.h"
+#include "brokers/storage/steps.h"
+
+namespace mirrorbus::broker {
+
+using JobKind = storage::Job::Kind;
+
+DurableCopy::~DurableCopy() {
+  if (lane().BusyFor(this)) lane().Cancel();
+  const size_t work = store_ ? wire::WorkOf(*store_) : 0;
+  lane().Discard(std::move(store_), work);
+}
+
+void DurableCopy::Follow(const state::Store* front) {
+  if (lane().BusyFor(this)) lane().Wait();
+  unstored_.Reset(front);
+}
+
+bool DurableCopy::Behind() const {
+  return following() && (!store_ || unstored_.head().epoch != store_->head.epoch ||
+                         unstored_.head().commit > store_->head.commit);
+}
+
+bool DurableCopy::FlagsDiffer() const {
+  return store_ && !log_suspect_ &&
+         (stored_->claimed != claimed_ || stored_->admits != admits_ ||
+          (stored_->published && !published_));
+}
+
+void DurableCopy::SetFlags(bool claimed, bool admits) {
+  claimed_ = claimed;
+  admits_ = admits;
+}
+
+void DurableCopy::Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now) {
+  if (following()) unstored_.Advance(changes, &frame, now);
+}
+
+void DurableCopy::CopyFreshness() {
+  if (store_ && following() && !Behind()) store_->freshness.Update(unstored_.store().freshness);
+}
+
+std::optional<storage::Job> DurableCopy::TakeJob() {
+  if (made_) return std::exchange(made_, std::nullopt);
+  job_wanted_ = !lane().open();
+  return job_wanted_ ? std::nullopt : MakeJob();
+}
+
+std::optional<storage::Job> DurableCopy::MakeJob() {
+  busy_ = true;
+  freshness_of_job_ = {};
+  if (erasing_)
+    return storage::Job{
+        .kind = JobKind::kErase, .record = {name_}, .lengthy = lane().Heavy(StoredWork())};
+  if (loading()) return storage::Job{.kind = JobKind::kLoad, .record = *stored_, .lengthy = true};
+  const bool behind = Behind();
+  storage::Job job{JobKind::kAppend,
+                   behind ? storage::RecordOf(name_, unstored_.store()) : *stored_};
+  job.record.claimed = claimed_;
+  job.record.admits = admits_;
+  job.record.published = published_;
+  if (!behind) return job;
+  freshness_of_job_ = unstored_.store().freshness;
+  std::optional<uint64_t> base;
+  if (store_ && !log_suspect_ && store_->head.epoch == job.record.epoch &&
+      store_->head.commit >= unstored_.history().oldest_base()) {
+    base = store_->head.commit;
+  }
+  job_work_ = base ? unstored_.history().WorkAfter(*base) : wire::WorkOf(unstored_.store());
+  if (!lane().Heavy(job_work_)) {
+    Encode(job, base, /*heavy=*/false);
+    Classify(job);
+    return job;
+  }
+  const auto making = std::make_shared<storage::Job>(std::move(job));
+  lane().Start(
+      this, [this, making, base] { Encode(*making, base, /*heavy=*/true); },
+      [this, making] {
+        Classify(*making);
+        made_ = std::move(*making);
+      });
+  return std::nullopt;
+}
+
+void DurableCopy::Encode(storage::Job& job, std::optional<uint64_t> base, bool heavy) {
+  if (auto delta = base ? unstored_.Delta(*base, sync::RequestKind::kDelta) : std::nullopt) {
+    if (heavy && delta->size() > storage::kStepBytes && !Compacts(delta->size())) {
+      job.parts = storage::DeltaParts(
+          unstored_.store(), *base,
+          state::Merge(unstored_.history().After(*base), unstored_.store()), storage::kStepBytes);
+    }
+    job.frames.push_back(*std::move(delta));
+    unstored_.TrimTo(job.record.commit);
+    return;
+  }
+  job.kind = JobKind::kSnapshot;
+  absl::StatusOr<std::vector<wire::Body>> frames = sync::Snapshot(unstored_.store());
+  job.status = frames.status();
+  if (frames.ok()) job.frames = *std::move(frames);
+}
+
+void DurableCopy::Classify(storage::Job& job) {
+  if (job.kind == JobKind::kSnapshot) {
+    job.lengthy = lane().Heavy(job_work_ + StoredWork());
+    return;
+  }
+  if (Compacts(job.frames.front().size())) job.kind = JobKind::kCompact;
+  log_bytes_ += job.frames.front().size();
+  job.lengthy = job.kind == JobKind::kCompact || !job.parts.empty();
+}
+
+bool DurableCopy::NeedsReplay(const storage::Job& job) const {
+  return job.status.ok() && !job.store && !job.frames.empty() && store_ && lane().Heavy(job_work_);
+}
+
+bool DurableCopy::Postpone(storage::Job& job) {
+  if (lane().open() && !NeedsReplay(job)) return false;
+  postponed_ = std::move(job);
+  lane().AskForTurn();
+  return true;
+}
+
+void DurableCopy::OnLaneOpen(const std::function<void(storage::Job&)>& finish) {
+  if (!postponed_) {
+    if (std::exchange(job_wanted_, false) && !made_ && has_job()) made_ = MakeJob();
+    return;
+  }
+  const auto job = std::make_shared<storage::Job>(*std::exchange(postponed_, std::nullopt));
+  if (!NeedsReplay(*job)) return finish(*job);
+  const std::shared_ptr<state::Store> borrower = store_->Lend([&lane = lane()] { lane.Wait(); });
+  lane().Start(
+      this,
+      [this, job, borrower] {
+        replayed_ = sync::Replay(job->frames.front(), *borrower, contents_);
+      },
+      [this, job, borrower, finish] {
+        store_->TakeBack(*borrower);
+        store_->head = borrower->head;
+        finish(*job);
+      });
+}
+
+void DurableCopy::Hold(std::unique_ptr<state::Store> store) {
+  audience_.StopServing();
+  const size_t work = store_ ? wire::WorkOf(*store_) : 0;
+  lane().Discard(std::exchange(store_, std::move(store)), work);
+  if (store_) audience_.Serve(*store_);
+}
+
+void DurableCopy::Apply(const wire::Body& delta, Time now) {
+  if (!store_) return;
+  absl::StatusOr<wire::Frame> frame =
+      replayed_ ? *std::exchange(replayed_, std::nullopt) : sync::Replay(delta, *store_, contents_);
+  // Then the damage is in memory, or loading will say that it is not.
+  if (!frame.ok() || store_->Digest() != frame->head.digest) return Hold(nullptr);
+  frame->work = wire::WorkOf(*frame);
+  audience_.Advance(*frame, contents_.changes, now);
+}
+
+void DurableCopy::Finish(storage::Job& job, Time now) {
+  busy_ = false;
+  if (job.kind == JobKind::kErase) erasing_ = false;
+  if (!job.status.ok()) {
+    if (job.kind == JobKind::kLoad) damage_ = job.status;
+    // A write that failed may be on the disk all the same.
+    log_suspect_ = true;
+    return Follow(nullptr);
+  }
+  if (job.kind == JobKind::kErase) {
+    stored_.reset();
+    Follow(nullptr);
+    return Hold(nullptr);
+  }
+  stored_ = job.record;
+  if (job.kind != JobKind::kAppend) {
+    snapshot_bytes_ = job.snapshot_bytes;
+    log_bytes_ = job.log_bytes;
+  }
+  if (job.store) {
+    damage_ = absl::OkStatus();
+    log_suspect_ = false;
+    Hold(std::move(job.store));
+  } else if (!job.frames.empty()) {
+    Apply(job.frames.front(), now);
+  }
+  if (store_) store_->freshness.Update(freshness_of_job_);
+}
+
+size_t DurableCopy::Scrub(size_t budget) {
+  if (!store_ || lane().busy()) return 0;
+  const size_t bytes = store_->Scrub(budget);
+  if (store_->Digest() != store_->head.digest) Hold(nullptr);
+  return bytes;
+}
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,106 @@
+// The stored side of a durable topic.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "brokers/storage/batch.h"
+#include "brokers/topic/subscribers/subscriber_set.h"
+
+namespace mirrorbus::broker {
+
+// It holds a second copy of the state, which is always the stored one, and serves the audience from
+// that. Nothing queues for the disk: when a write ends, the next is one delta to the present.
+class DurableCopy {
+ public:
+  // Deltas are compacted once they take more than `compact_bytes`, and more than their snapshot.
+  DurableCopy(std::string name, std::optional<storage::Record> stored, SubscriberSet& audience,
+              size_t history_bytes, size_t compact_bytes)
+      : name_(std::move(name)),
+        audience_(audience),
+        compact_bytes_(compact_bytes),
+        stored_(std::move(stored)),
+        unstored_(history_bytes) {}
+  DurableCopy(const DurableCopy&) = delete;
+  DurableCopy& operator=(const DurableCopy&) = delete;
+  ~DurableCopy();
+
+  const std::optional<storage::Record>& stored() const { return stored_; }
+  const state::Store* store() const { return store_.get(); }
+  bool loading() const { return stored_ && !store_ && damage_.ok(); }
+  bool erasing() const { return erasing_; }
+  // Why it could not be loaded.
+  const absl::Status& damage() const { return damage_; }
+  bool has_job() const {
+    return made_ || (!busy_ && (erasing_ || loading() || Behind() || FlagsDiffer()));
+  }
+  bool settled() const { return !busy_ && !has_job(); }
+
+  // The verified copy of the publisher's state, or null while there is none.
+  void Follow(const state::Store* front);
+  bool following() const { return unstored_.ready(); }
+  void Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now);
+  // While the stored state is the publisher's newest, it is as fresh as that.
+  void CopyFreshness();
+  void SetFlags(bool claimed, bool admits);
+  // That it has a publisher is stored along with that one's commits, and costs no write of its own.
+  void SetPublished(bool published) { published_ = published; }
+  void Erase() { erasing_ = true; }
+
+  // Needs has_job(). Nothing if the job has to be made on the lane; has_job() says when it is.
+  std::optional<storage::Job> TakeJob();
+  // Takes a job that has run if the lane has to be waited for. OnLaneOpen then passes it to
+  // `finish`.
+  bool Postpone(storage::Job& job);
+  // `finish` calls Finish, and may drop the keeper.
+  void OnLaneOpen(const std::function<void(storage::Job&)>& finish);
+  // After a failure it follows nothing, and serves what it did before.
+  void Finish(storage::Job& job, Time now);
+  // Rehashes about `budget` bytes, and loads the state again if that shows damage.
+  size_t Scrub(size_t budget);
+
+ private:
+  sync::Lane& lane() const { return audience_.lane(); }
+  std::optional<storage::Job> MakeJob();
+  // Gives the job its frames: a delta from `base` if there can be one, or else a snapshot.
+  void Encode(storage::Job& job, std::optional<uint64_t> base, bool heavy);
+  // Decides whether a job with frames compacts, and whether it is lengthy.
+  void Classify(storage::Job& job);
+  bool Compacts(size_t delta_bytes) const {
+    return log_bytes_ + delta_bytes > std::max(compact_bytes_, snapshot_bytes_);
+  }
+  size_t StoredWork() const { return (snapshot_bytes_ + log_bytes_) / wire::kBytesPerWork; }
+  bool NeedsReplay(const storage::Job& job) const;
+  bool Behind() const;
+  bool FlagsDiffer() const;
+  void Hold(std::unique_ptr<state::Store> store);
+  void Apply(const wire::Body& delta, Time now);
+
+  const std::string name_;
+  SubscriberSet& audience_;
+  const size_t compact_bytes_;
+  std::optional<storage::Record> stored_;
+  std::unique_ptr<state::Store> store_;
+  sync::Source unstored_;
+  state::Freshness freshness_of_job_;
+  wire::Contents contents_;
+  std::optional<storage::Job> made_;                     // On the lane, and not yet taken.
+  std::optional<storage::Job> postponed_;                // It has run.
+  std::optional<absl::StatusOr<wire::Frame>> replayed_;  // Its delta, if the lane has applied that.
+  bool job_wanted_ = false;                              // TakeJob found the lane in use.
+  absl::Status damage_;
+  size_t snapshot_bytes_ = 0;
+  size_t log_bytes_ = 0;
+  size_t job_work_ = 0;  // Of the frames of the last job that had any.
+  bool claimed_ = false;
+  bool admits_ = false;
+  bool published_ = true;
+  bool busy_ = false;
+  bool erasing_ = false;
+  bool log_suspect_ = false;  // A write failed, so the next one replaces all that is stored.
+};
+
+}  // namespace mirrorbus::broker

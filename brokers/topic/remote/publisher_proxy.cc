@@ -1,0 +1,118 @@
+#include "brokers/topic/remote/publisher_proxy.h"
+
+#include "brokers/common/limit_checks.h"
+
+namespace mirrorbus::broker {
+namespace {
+
+template <class Table>
+void PassDown(const Table* note, Seat seat) {
+  if (note == nullptr) return;
+  typename Table::NativeTableType copy;
+  note->UnPackTo(&copy);
+  copy.channel = seat.channel;
+  seat.peer->PostSoon(std::move(copy));
+}
+
+}  // namespace
+
+PublisherProxy::PublisherProxy(const Claim& claim, Uplink& uplink, sync::LaneSet& lanes,
+                               const BrokerOptions& options)
+    : claim_(claim),
+      uplink_(uplink),
+      lane_(lanes.Make({[this] { OnLaneFree(); }, [this] { OnLaneOpen(); }})),
+      replica_(*this, /*hold_on_gap=*/true, static_cast<uint32_t>(claim.epoch)),
+      source_(options.history_bytes) {
+  replica_.SetLimits(FrameLimits(options.limits));
+  replica_.SetLane(lane_);
+  source_.SetLane(lane_.get());
+}
+
+void PublisherProxy::OnLaneFree() {
+  if (source_.TakeWaitingFeed() && open_) uplink_.link().WakeFeed(channel_);
+}
+
+void PublisherProxy::OnLaneOpen() {
+  if (source_.has_order()) sync::Supply::FillOrders({&source_}, this);
+}
+
+void PublisherProxy::Open(const Claim& claim, uint32_t channel,
+                          std::function<void(const Refusal&)> refuse) {
+  claim_ = claim;
+  channel_ = channel;
+  refuse_ = std::move(refuse);
+  open_ = true;
+  uplink_.link().AddFeed(channel, source_, 0, Duration::zero(), kept_).ExpectDistantAcks();
+}
+
+void PublisherProxy::Close() {
+  open_ = false;
+  replica_.GoOffline();
+  acked_.reset();
+}
+
+// A state that the home has never acked may be on its way there.
+bool PublisherProxy::Transferring(Time now) const {
+  return !fault_ && (replica_.Transferring(now) || !kept_->empty() || (source_.ready() && !acked_));
+}
+
+bool PublisherProxy::OnNote(const fb::Note& note, Time now) {
+  const Seat seat = claim_.seat;
+  if (note.body_as_Inputs() != nullptr && !HasRoomForInputs(seat.peer->link)) return false;
+  PassDown(note.body_as_Claim(), seat);
+  PassDown(note.body_as_Presence(), seat);
+  PassDown(note.body_as_Viewed(), seat);
+  PassDown(note.body_as_Inputs(), seat);
+  PassDown(note.body_as_Applicant(), seat);
+  PassDown(note.body_as_Recheck(), seat);
+  if (const fb::ClientLinks* links = note.body_as_ClientLinks()) {
+    fb::ClientLinksT copy{.channel = seat.channel};
+    wire::ForEach(links->clients(), [&](const fb::ClientLink& in) {
+      ClientLink link = sync::FromWire(in);
+      link.round_trip += uplink_.link().window().round_trip();
+      copy.clients.push_back(sync::ToWire(ClientId{in.client()}, link));
+    });
+    seat.peer->PostSoon(std::move(copy));
+  }
+  if (const fb::Claim* claim = note.body_as_Claim(); claim != nullptr && claim->granted()) {
+    replica_.Follow(claim_.epoch, 0, now);
+    seat.peer->replicas.Add(seat.channel, {shared_from_this(), &replica_});
+  }
+  return true;
+}
+
+void PublisherProxy::OnAck(const sync::Feed& feed) {
+  const uint64_t commit = feed.confirmed();
+  if (commit == 0) return;
+  // If history no longer has that commit, a later ack stands for it.
+  if (const std::optional<uint64_t> digest = source_.DigestAt(commit))
+    acked_ = {claim_.epoch, commit, *digest};
+  if (!lane_->busy()) source_.TrimTo(feed.oldest_base());
+  ClientSession& peer = *claim_.seat.peer;
+  if (sync::Replica* replica = peer.replicas.Wake(claim_.seat.channel)) replica->AckAgain();
+  peer.link.Ping();
+  peer.Wake();
+}
+
+void PublisherProxy::OnRefused(const absl::Status& cause, std::optional<wire::Limit> passed) {
+  if (passed) {
+    fault_ = RefusalOfFrame(cause, *passed);
+  } else {
+    claim_.seat.peer->roster.on_refusal({Reason::kMalformed, cause}, claim_.asker.user);
+  }
+}
+
+void PublisherProxy::OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time now) {
+  if (!source_.ready()) return;
+  source_.Advance(changes, &frame, now);
+  if (open_) uplink_.link().WakeFeed(channel_);
+}
+
+void PublisherProxy::OnStepped() {
+  if (fault_) return refuse_(*fault_);
+  if (source_.ready() || !replica_.intact()) return;
+  source_.Reset(replica_.store());
+  uplink_.link().WakeFeed(channel_);
+}
+
+}  // namespace mirrorbus::broker

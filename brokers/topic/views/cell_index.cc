@@ -1,0 +1,179 @@
+#include "brokers/topic/views/cell_index.h"
+
+namespace mirrorbus::broker {
+namespace {
+
+constexpr size_t kAhead = 16;  // Entities whose memory is fetched while others are counted.
+
+bool Unused(const CellIndex::Entry& entry) { return entry.members.empty() && !entry.viewed(); }
+
+// Cell 0 and clients' own cells come with every view, so their viewers say nothing.
+bool IsChosen(Cell cell) {
+  return cell != 0 && cell != state::kPublicCells && !state::IsClientCell(cell) &&
+         !state::IsLazy(cell);
+}
+
+}  // namespace
+
+CellIndex::Entry& CellIndex::EntryOf(Cell cell) {
+  return entries_.try_emplace(cell, Entry{cell}).first->second;
+}
+
+const CellIndex::Entry* CellIndex::Find(Cell cell) const {
+  if (cell == state::kPublicCells) return &public_;
+  const auto found = entries_.find(cell);
+  return found == entries_.end() ? nullptr : &found->second;
+}
+
+const CellIndex::Entry* CellIndex::EntryAt(uint32_t collection, uint32_t slot) const {
+  return slot < places_[collection].size() ? places_[collection][slot].entry : nullptr;
+}
+
+void CellIndex::Touch(Entry& entry) {
+  if (std::exchange(entry.touched_at, store_->head.commit) == store_->head.commit) return;
+  touched_.push_back(&entry);
+  if (!state::IsPrivate(entry.cell)) Touch(public_);
+}
+
+void CellIndex::Sync(uint32_t collection, uint32_t slot) {
+  const uint8_t* row = store_->table(collection).Row(slot);
+  std::vector<Place>& places = places_[collection];
+  if (slot >= places.size()) {
+    if (row == nullptr) return;
+    places.resize(slot + 1);
+  }
+  Place& place = places[slot];
+  const auto count = [this, &place](uint64_t hash) {
+    place.entry->digest += hash;
+    if (!state::IsPrivate(place.entry->cell)) public_.digest += hash;
+    Touch(*place.entry);
+  };
+  if (place.entry != nullptr) {
+    count(-place.hash);
+    if (row == nullptr || state::CellOf(row) != place.entry->cell) {
+      std::vector<Member>& members = std::exchange(place.entry, nullptr)->members;
+      const Member last = members[place.position] = members.back();
+      places_[last >> 32][static_cast<uint32_t>(last)].position = place.position;
+      members.pop_back();
+    }
+  }
+  if (row == nullptr) return;
+  if (place.entry == nullptr) {
+    place.entry = &EntryOf(state::CellOf(row));
+    place.position = place.entry->members.size();
+    place.entry->members.push_back(MemberAt(collection, slot));
+  }
+  count(place.hash = state::Load<uint64_t>(row + detail::kRowHash));
+}
+
+void CellIndex::Activate(const state::Store& store) {
+  if (active() || put_off_(store)) return;
+  Build(store);
+  MarkActive();
+}
+
+void CellIndex::Build(const state::Store& store) {
+  store_ = &store;
+  places_.resize(store.collections());
+  for (uint32_t collection = 0; collection < store.collections(); ++collection) {
+    for (uint32_t slot = 0; slot < store.table(collection).slots(); ++slot) Sync(collection, slot);
+  }
+  touched_.clear();
+}
+
+void CellIndex::Deactivate() {
+  active_ = false;
+  store_ = nullptr;
+  places_.clear();
+  public_.digest = public_.touched_at = public_.entered_at = 0;
+  for (auto& [cell, entry] : entries_)
+    entry = {.cell = cell, .viewers = std::move(entry.viewers), .relays = entry.relays};
+  std::erase_if(entries_, [](const auto& entry) { return Unused(entry.second); });
+}
+
+// A frame unloads a cell, or replaces its contents, without naming the entities that go.
+void CellIndex::Reload(std::span<const Cell> entered) {
+  const auto reload = [&](Entry& entry) {
+    if (state::Covers(entered, entry.cell)) {
+      entry.entered_at = store_->head.commit;
+    } else if (state::Covers(*store_->view, entry.cell) ||
+               (entry.members.empty() && entry.viewers.empty())) {
+      return;
+    }
+    Touch(entry);
+    for (const Member member : std::vector(entry.members)) Sync(member >> 32, member);
+  };
+  for (auto& [cell, entry] : entries_) reload(entry);
+  reload(public_);
+}
+
+std::vector<SubscriberView*> CellIndex::Update(const state::ChangeSet& changes,
+                                               std::optional<std::span<const Cell>> entered) {
+  std::vector<SubscriberView*> viewers;
+  touched_riders_.clear();
+  if (!active()) return viewers;
+  for (const state::ChangeSet::Group& group : changes.groups) {
+    const std::span<const state::Id> ids = changes.IdsOf(group);
+    const std::vector<Place>& places = places_[group.collection];
+    for (size_t i = 0; i < ids.size(); ++i) {
+      if (i + kAhead < ids.size() && ids[i + kAhead].slot < places.size()) {
+        __builtin_prefetch(&places[ids[i + kAhead].slot]);
+        store_->table(group.collection).Prefetch(ids[i + kAhead].slot);
+      }
+      Sync(group.collection, ids[i].slot);
+    }
+  }
+  if (entered) Reload(*entered);
+  for (const Entry* entry : touched_) {
+    if (entry->relays != 0 && state::IsClientCell(entry->cell))
+      touched_riders_.push_back(ClientId{entry->cell - PrivateCellOf({})});
+    entry->viewers.AppendTo(viewers);
+    if (entry != &public_ && Unused(*entry)) entries_.erase(Cell(entry->cell));
+  }
+  touched_.clear();
+  return viewers;
+}
+
+void CellIndex::NoteViewed(Cell cell, bool viewed) {
+  if (IsChosen(cell) && viewed_changes_.erase(cell) == 0) viewed_changes_[cell] = viewed;
+}
+
+CellIndex::Entry& CellIndex::View(Cell cell) {
+  Entry& entry = cell == state::kPublicCells ? public_ : EntryOf(cell);
+  if (!entry.viewed()) NoteViewed(cell, true);
+  return entry;
+}
+
+void CellIndex::Unview(Entry& entry) {
+  if (!entry.viewed()) NoteViewed(entry.cell, false);
+  if (&entry != &public_ && Unused(entry)) entries_.erase(Cell(entry.cell));
+}
+
+std::pair<CellIndex::Entry*, ViewerList::Place> CellIndex::AddViewer(Cell cell,
+                                                                     SubscriberView* lens) {
+  Entry& entry = View(cell);
+  return {&entry, entry.viewers.Add(lens)};
+}
+
+void CellIndex::RemoveViewer(Entry& entry, ViewerList::Place place) {
+  entry.viewers.Remove(place);
+  Unview(entry);
+}
+
+void CellIndex::AddRelay(Cell cell) { ++View(cell).relays; }
+
+void CellIndex::RemoveRelay(Cell cell) {
+  Entry& entry = cell == state::kPublicCells ? public_ : entries_.at(cell);
+  --entry.relays;
+  Unview(entry);
+}
+
+state::CellSet CellIndex::Viewed() const {
+  std::vector<Cell> cells;
+  for (const auto& [cell, entry] : entries_) {
+    if (IsChosen(cell) && entry.viewed()) cells.push_back(cell);
+  }
+  return state::MakeCellSet(std::move(cells));
+}
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,95 @@
+// For each cell of a topic: its entities, their digest, and who views it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "brokers/topic/views/viewer_list.h"
+#include "lib/state/cells.h"
+#include "lib/state/change_set.h"
+
+namespace mirrorbus::broker {
+
+// It costs nothing until a topic's first view, and then follows each commit's stamps.
+class CellIndex {
+ public:
+  // Collection and slot, in that order.
+  using Member = uint64_t;
+  static Member MemberAt(uint32_t collection, uint32_t slot) {
+    return uint64_t{collection} << 32 | slot;
+  }
+
+  struct Entry {
+    Cell cell = 0;
+    uint64_t digest = 0;
+    std::vector<Member> members;  // In no order. Not kept for state::kPublicCells.
+    ViewerList viewers;
+    uint32_t relays = 0;      // Those with riders that view it.
+    uint64_t touched_at = 0;  // The last commit that named it.
+    uint64_t entered_at = 0;  // In a relay: the last that brought it whole.
+    bool viewed() const { return !viewers.empty() || relays != 0; }
+  };
+
+  // `put_off` says whether building it for a store is too much for now. Its owner then calls Build.
+  explicit CellIndex(std::function<bool(const state::Store&)> put_off)
+      : put_off_(std::move(put_off)) {}
+
+  bool active() const { return active_; }
+  void Activate(const state::Store& store);
+  // Any thread may run this while nothing else uses the entries. Call MarkActive after it.
+  void Build(const state::Store& store);
+  void MarkActive() { active_ = true; }
+  // Forgets the entities, and keeps the viewers.
+  void Deactivate();
+  // Follows a commit. Returns the viewers of the cells that it touched, some of them repeatedly.
+  // `entered` is given if it changed which cells a relay's store holds.
+  std::vector<SubscriberView*> Update(const state::ChangeSet& changes,
+                                      std::optional<std::span<const Cell>> entered);
+  // The clients behind relays whose own cells that commit touched.
+  const std::vector<ClientId>& touched_riders() const { return touched_riders_; }
+
+  // The entry stays where it is until its viewer is removed.
+  std::pair<Entry*, ViewerList::Place> AddViewer(Cell cell, SubscriberView* lens);
+  void RemoveViewer(Entry& entry, ViewerList::Place place);
+  void AddRelay(Cell cell);
+  void RemoveRelay(Cell cell);
+  // Null for a free slot.
+  const Entry* EntryAt(uint32_t collection, uint32_t slot) const;
+  const Entry* Find(Cell cell) const;
+
+  // The application's cells that are viewed, and those for which that changed since the last call.
+  state::CellSet Viewed() const;
+  std::map<Cell, bool> TakeViewedChanges() { return std::exchange(viewed_changes_, {}); }
+
+ private:
+  struct Place {
+    Entry* entry = nullptr;
+    uint64_t hash = 0;
+    uint32_t position = 0;  // In entry->members.
+  };
+  Entry& EntryOf(Cell cell);
+  void Sync(uint32_t collection, uint32_t slot);
+  void Touch(Entry& entry);
+  void Reload(std::span<const Cell> entered);
+  Entry& View(Cell cell);
+  void Unview(Entry& entry);
+  void NoteViewed(Cell cell, bool viewed);
+
+  const std::function<bool(const state::Store&)> put_off_;
+  bool active_ = false;
+  const state::Store* store_ = nullptr;
+  std::unordered_map<Cell, Entry> entries_;
+  Entry public_{state::kPublicCells};
+  std::vector<std::vector<Place>> places_;
+  std::vector<Entry*> touched_;
+  std::vector<ClientId> touched_riders_;
+  std::map<Cell, bool> viewed_changes_;
+};
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,340 @@
+#include "brokers/topic/views/subscriber_view.h"
+
+#include "absl/container/inlined_vector.h"
+#include "brokers/topic/views/lazy_values.h"
+#include "lib/wire/compression.h"
+
+namespace mirrorbus::broker {
+namespace {
+
+// A subscriber that is further behind than this compares digests.
+constexpr size_t kMaxSteps = 1024;
+// Each frame of a stream lists a view anew, so the list of a larger one would cost more than it
+// saves.
+constexpr size_t kMostListed = 32768;
+
+// As in schemas/builtin.fbs.
+constexpr std::string_view kRecordType = "mirrorbus.builtin.ClientRecord";
+constexpr uint16_t kRecordViewId = 4;
+
+state::MaybeBytes AssignedTo(ClientId client, const state::Store& store) {
+  const state::Table* records = store.Find(kRecordType);
+  if (records == nullptr) return std::nullopt;
+  const uint8_t* record =
+      records->FindKey({reinterpret_cast<const uint8_t*>(&client), sizeof client});
+  const std::optional<uint32_t> column = state::ColumnWithId(*records->type(), kRecordViewId);
+  return record != nullptr && column ? records->Read(record, *column) : std::nullopt;
+}
+
+}  // namespace
+
+SubscriberView::SubscriberView(sync::Source& source, CellIndex& index, Sections& sections,
+                               ViewRequest wish)
+    : source_(source), index_(index), sections_(sections), wish_(std::move(wish)) {
+  if (source.ready()) Restart();
+}
+
+SubscriberView::~SubscriberView() { Show({}); }
+
+state::CellSet ViewRequest::Allowed(const state::Store& store) const {
+  std::vector<Cell> cells;
+  if (!store.origin().assigns_views) {
+    cells = view.value_or(state::CellSet{state::kPublicCells});
+    std::erase_if(cells, state::IsPrivate);
+    if (!cells.empty() && cells.back() == state::kPublicCells) {
+      cells = {state::kPublicCells};
+    } else {
+      cells.push_back(0);
+    }
+  } else if (const state::MaybeBytes assigned =
+                 client ? AssignedTo(*client, store) : std::nullopt) {
+    for (size_t i = 0; i < std::min(assigned->size() / sizeof(Cell), kMaxViewCells); ++i) {
+      cells.push_back(state::Load<Cell>(&(*assigned)[i * sizeof(Cell)]));
+    }
+    std::erase(cells, state::kPublicCells);
+    cells.push_back(0);
+  }
+  for (const Cell cell : view ? *view : std::span<const Cell>()) {
+    if (state::IsLazy(cell) && cells.size() <= kMaxViewCells) cells.push_back(cell);
+  }
+  if (client) cells.push_back(PrivateCellOf(*client));
+  return state::MakeCellSet(std::move(cells));
+}
+
+// A frame's view lists only cells that its sender holds.
+state::CellSet SubscriberView::Held() {
+  state::CellSet cells = wish_.stream ? carried_ : wish_.Allowed(store());
+  const std::optional<state::CellSet>& held = store().view;
+  lacking_ = blind_ = false;
+  if (!held) return cells;
+  // Until all the public cells come, it keeps those that it has.
+  if (state::Covers(cells, state::kPublicCells) && !state::Covers(*held, state::kPublicCells)) {
+    std::ranges::remove_copy_if(cells_, std::back_inserter(cells), state::IsPrivate);
+    cells.push_back(0);
+    cells = state::MakeCellSet(std::move(cells));
+  }
+  std::erase_if(cells, [&](Cell cell) {
+    if (state::Covers(*held, cell)) return false;
+    // A mirror counts on these being there at every commit.
+    blind_ |= !wish_.stream && (cell == 0 || state::IsClientCell(cell) ||
+                                (store().origin().assigns_views && !state::IsLazy(cell)));
+    lacking_ = true;
+    return true;
+  });
+  return cells;
+}
+
+state::CellSet SubscriberView::Allowed() {
+  state::CellSet cells = Held();
+  if (!wish_.stream) DropHiddenLazyCells(cells, store(), index_);
+  return cells;
+}
+
+ViewRequest SubscriberView::Resume() const {
+  ViewRequest wish = wish_;
+  if (head_.epoch == 0) return wish;
+  wish.epoch = head_.epoch;
+  wish.step = head_.commit;
+  return wish;
+}
+
+SubscriberView::Memory SubscriberView::Remember() const {
+  Memory memory{Resume(), cells_};
+  for (const Viewed& viewed : viewed_) memory.since.push_back(viewed.since);
+  // A relay unloads the cells that nobody views, and no stamps say what they lose meanwhile.
+  if (Following() && !store().view) memory.steps = steps_;
+  return memory;
+}
+
+void SubscriberView::Restore(const Memory& memory) {
+  if (!source_.ready() || whole_ || memory.steps.empty()) return;
+  if (wish_.stream) Carry(memory.cells);
+  steps_ = memory.steps;
+  for (Viewed& viewed : viewed_) {
+    const auto place = std::ranges::lower_bound(memory.cells, viewed.entry->cell);
+    if (place != memory.cells.end() && *place == viewed.entry->cell)
+      viewed.since = memory.since[place - memory.cells.begin()];
+  }
+}
+
+// Call NextStep first.
+void SubscriberView::Show(state::CellSet cells) {
+  if (cells == cells_) return;
+  std::vector<Viewed> viewed;
+  auto old = viewed_.begin();
+  for (const Cell cell : cells) {
+    for (; old != viewed_.end() && old->entry->cell < cell; ++old)
+      index_.RemoveViewer(*old->entry, old->place);
+    if (old != viewed_.end() && old->entry->cell == cell) {
+      viewed.push_back(*old++);
+    } else {
+      const auto [entry, place] = index_.AddViewer(cell, this);
+      viewed.push_back({entry, head_.commit, place});
+    }
+  }
+  for (; old != viewed_.end(); ++old) index_.RemoveViewer(*old->entry, old->place);
+  viewed_ = std::move(viewed);
+  cells_ = std::move(cells);
+  view_since_ = head_.commit;
+}
+
+void SubscriberView::UpdateHead() {
+  const uint64_t step = std::exchange(head_, source_.head()).commit;
+  at_ = std::exchange(head_.commit, step);
+  head_.digest = 0;
+  for (const Viewed& viewed : viewed_) head_.digest += viewed.entry->digest;
+}
+
+void SubscriberView::NextStep(uint64_t unchanged_until) {
+  // With nothing changed since, a later base serves as well, and is one that other views share.
+  if (Shown()) steps_.back().commit = unchanged_until;
+  ++head_.commit;
+}
+
+void SubscriberView::Restart() {
+  paused_ = false;
+  const uint64_t epoch = source_.head().epoch;
+  if (epoch != head_.epoch)
+    head_ = {.epoch = epoch, .commit = epoch == wish_.epoch ? wish_.step : 0};
+  // Whole until now, its subscriber may hold any commit so far.
+  if (whole_) head_.commit = std::max(head_.commit, source_.head().published);
+  ++head_.commit;
+  steps_.clear();
+  whole_until_ = 0;
+  whole_ = wish_.IsWhole(store());
+  lacking_ = false;
+  blind_ = whole_ && store().view;
+  if (whole_) return Show({});
+  index_.Activate(store());
+  Show(Allowed());
+  for (Viewed& viewed : viewed_) viewed.since = head_.commit;
+  view_since_ = head_.commit;
+  UpdateHead();
+}
+
+void SubscriberView::SetView(state::CellSet view) {
+  wish_.view = std::move(view);
+  if (!Following() || wish_.everything) return;
+  if (whole_) {
+    Restart();
+    // A relay that holds only some cells counts steps, and has shown it none.
+    if (!store().view) whole_until_ = source_.head().commit;
+  } else {
+    Reconsider();
+  }
+}
+
+void SubscriberView::Carry(state::CellSet cells) {
+  carried_ = std::move(cells);
+  if (Following() && !whole_) Reconsider();
+}
+
+void SubscriberView::Reconsider() {
+  state::CellSet cells = Allowed();
+  if (cells == cells_) return;
+  NextStep(source_.head().commit);
+  Show(std::move(cells));
+  UpdateHead();
+}
+
+void SubscriberView::OnCommit(uint64_t previous, bool regrouped, bool lazy) {
+  if (paused_) return;
+  NextStep(previous);
+  const uint64_t commit = source_.head().commit;
+  // An assigned view is in the client's record, in its own cell.
+  if (regrouped || blind_ ||
+      (lazy && wish_.view && std::ranges::any_of(*wish_.view, state::IsLazy)) ||
+      (store().origin().assigns_views && wish_.client &&
+       index_.Find(PrivateCellOf(*wish_.client))->touched_at == commit)) {
+    Show(Allowed());
+  }
+  // No stamps say what a cell lost before it came whole.
+  for (Viewed& viewed : regrouped ? viewed_ : std::span<Viewed>()) {
+    if (viewed.entry->entered_at == commit) viewed.since = view_since_ = head_.commit;
+  }
+  UpdateHead();
+}
+
+// Commits that touch nothing in the view cost it nothing, until a heartbeat tells of them.
+bool SubscriberView::Refresh() {
+  if (whole_ || !ready() || head_.published == source_.head().published) return false;
+  NextStep(source_.head().commit);
+  UpdateHead();
+  return true;
+}
+
+const SubscriberView::Step* SubscriberView::FindStep(uint64_t number) const {
+  const auto found = std::partition_point(
+      steps_.begin(), steps_.end(), [number](const Step& step) { return step.number < number; });
+  return found != steps_.end() && found->number == number ? &*found : nullptr;
+}
+
+std::optional<uint64_t> SubscriberView::CommitOf(uint64_t step) const {
+  if (whole_ || (step != 0 && step <= whole_until_)) return step;
+  if (step == head_.commit) return source_.head().commit;
+  const Step* found = FindStep(step);
+  return found != nullptr ? std::optional(found->commit) : std::nullopt;
+}
+
+std::optional<uint64_t> SubscriberView::DigestAt(uint64_t step) const {
+  if (whole_ || step <= whole_until_) return source_.DigestAt(step);
+  const Step* found = FindStep(step);
+  return found != nullptr ? std::optional(found->digest) : std::nullopt;
+}
+
+uint64_t SubscriberView::TrimTo(uint64_t base) {
+  if (base == UINT64_MAX || paused_) return UINT64_MAX;  // A recovery holds what it needs.
+  while (steps_.size() > 1 && steps_.front().number < base) steps_.pop_front();
+  return CommitOf(base).value_or(UINT64_MAX);
+}
+
+void SubscriberView::Hold(uint64_t asker, std::optional<uint64_t> step, sync::Time now) {
+  source_.Hold(asker, step ? CommitOf(*step) : std::nullopt, now);
+}
+
+wire::Visible SubscriberView::Visible() const {
+  size_t members = 0;
+  for (const Viewed& viewed : viewed_) members += viewed.entry->members.size();
+  // Listing a small view is cheaper than looking through the whole world for it.
+  if (members > std::min(store().entities() / 8, kMostListed) ||
+      std::binary_search(cells_.begin(), cells_.end(), state::kPublicCells)) {
+    return [this](uint32_t collection, uint32_t slot) -> const uint8_t* {
+      const state::Table& table = store().table(collection);
+      const uint8_t* row = table.From(slot);
+      while (row != nullptr && !state::Covers(cells_, state::CellOf(row)))
+        row = table.From(state::SlotOf(row) + 1);
+      return row;
+    };
+  }
+  std::vector<CellIndex::Member> list;
+  for (const Viewed& viewed : viewed_)
+    list.insert(list.end(), viewed.entry->members.begin(), viewed.entry->members.end());
+  std::sort(list.begin(), list.end());
+  return [this, list = std::move(list)](uint32_t collection, uint32_t slot) -> const uint8_t* {
+    const auto next =
+        std::lower_bound(list.begin(), list.end(), CellIndex::MemberAt(collection, slot));
+    return next != list.end() && *next >> 32 == collection ? store().table(collection).Row(*next)
+                                                           : nullptr;
+  };
+}
+
+wire::FrameSpec SubscriberView::Spec(wire::FrameKind kind, bool lasting) {
+  if (whole_) return source_.Spec(kind, lasting);
+  if (lasting && !Shown()) {
+    if (steps_.size() == kMaxSteps) steps_.pop_front();
+    steps_.push_back({head_.commit, source_.head().commit, head_.digest});
+  }
+  wire::FrameSpec spec{.kind = kind, .view_head = &head_};
+  if (kind == wire::FrameKind::kBaseline) spec.view = &cells_;
+  if (kind != wire::FrameKind::kDelta && kind != wire::FrameKind::kMark) spec.visible = Visible();
+  return spec;
+}
+
+size_t SubscriberView::WorkOf(uint64_t base, sync::RequestKind kind) const {
+  if (whole_) return source_.WorkOf(base, kind);
+  const size_t work = source_.WorkOf(CommitOf(base).value_or(0), kind);
+  if (view_since_ <= base && work < sync::kHeavyWork) return work;
+  const size_t entities = std::max<size_t>(store().entities(), 1);
+  size_t stayed = 0;
+  size_t entered = 0;
+  for (const Viewed& viewed : viewed_) {
+    (viewed.since <= base ? stayed : entered) +=
+        viewed.entry->cell == state::kPublicCells ? entities : viewed.entry->members.size();
+  }
+  // A view takes about its share of the changes, but they may all be in its cells.
+  const bool digests = kind == sync::RequestKind::kCompare || kind == sync::RequestKind::kDigests;
+  return (digests ? work : std::max(work / 8, work * stayed / entities)) +
+         entered * wire::WorkOf(store()) / entities;
+}
+
+std::optional<wire::Body> SubscriberView::Delta(uint64_t base, sync::RequestKind kind) {
+  if (whole_) return source_.Delta(base, kind);
+  const std::optional<uint64_t> commit = CommitOf(base);
+  if (!commit || *commit < source_.history().oldest_base()) return std::nullopt;
+  absl::InlinedVector<uint8_t, 8192> sections;
+  state::CellSet entered;
+  size_t bytes = 0;
+  for (const Viewed& viewed : viewed_) {
+    // Only a cell that has stayed in the view since the base can be given a delta.
+    const bool stayed = viewed.since <= base;
+    const wire::Section& section =
+        stayed ? sections_.Changes(*viewed.entry, *commit) : sections_.Contents(*viewed.entry);
+    bytes += section.value_bytes;
+    if (bytes > std::min(sync::MaxDeltaBytes(kind), wire::kMaxExpandedBytes)) return std::nullopt;
+    if (!stayed) entered.push_back(viewed.entry->cell);
+    const size_t end = sections.size();
+    sections.resize(end + section.bytes.size());
+    std::copy(section.bytes.begin(), section.bytes.end(), sections.begin() + end);
+  }
+  wire::FrameSpec spec = Spec(wire::FrameKind::kDelta, true);
+  spec.base = base;
+  spec.sections = sections;
+  spec.entered = entered;
+  // Ranges bring a mirror the entities of the view at `base`, but not its cells.
+  if (view_since_ > base || kind == sync::RequestKind::kClose) spec.view = &cells_;
+  spec.range_digests = kind == sync::RequestKind::kCompare;
+  if (spec.range_digests) spec.visible = Visible();
+  return wire::EncodeFrame(store(), spec);
+}
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,127 @@
+// What one subscriber sees of a topic.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "brokers/topic/views/sections.h"
+
+namespace mirrorbus::broker {
+
+// What a subscriber asks to see, and from where.
+struct ViewRequest {
+  std::optional<state::CellSet> view;  // Nothing for the default.
+  std::optional<ClientId> client;
+  bool everything = false;  // Private cells too, for a takeover.
+  // Where the mirror is. Steps go on from there, so that it takes them as newer.
+  uint64_t epoch = 0;
+  uint64_t step = 0;
+  bool stream = false;  // A relay's, whose cells are those of its riders.
+
+  bool IsWhole(const state::Store& store) const {
+    return everything || (!view && !store.origin().authority);
+  }
+  // Its view, unless it is whole or a stream. It has every lazy cell that was named, which a
+  // relay may hold, but a subscriber is shown only those that DropHiddenLazyCells leaves.
+  state::CellSet Allowed(const state::Store& store) const;
+};
+
+// A subscriber that sees all of a topic gets the publisher's own frames. Any other gets a state of
+// its own, whose numbered *steps* take the place of commits, since a view can change when the topic
+// does not. So acks, windows and recovery work on a view just as they do on a topic.
+class SubscriberView final : public sync::Supply {
+ public:
+  // A step that the subscriber may hold.
+  struct Step {
+    uint64_t number = 0;
+    uint64_t commit = 0;
+    uint64_t digest = 0;
+  };
+  // What a later lens needs in order to go on from the steps of this one.
+  struct Memory {
+    ViewRequest wish;  // As Resume gives it.
+    state::CellSet cells;
+    std::vector<uint64_t> since;  // For each cell, the step at which it entered.
+    std::deque<Step> steps;
+  };
+
+  SubscriberView(sync::Source& source, CellIndex& index, Sections& sections, ViewRequest wish);
+  ~SubscriberView() override;
+  SubscriberView(const SubscriberView&) = delete;
+  SubscriberView& operator=(const SubscriberView&) = delete;
+
+  bool whole() const { return whole_; }
+  size_t cells() const { return cells_.size(); }
+  // In a relay: the store lacks some cell that it is to show.
+  bool lacking() const { return lacking_; }
+  // The source's commit that it has last heard of.
+  uint64_t at() const { return at_; }
+  // For a lens that goes on from this one.
+  ViewRequest Resume() const;
+  Memory Remember() const;
+  // For a new lens, whose steps are numbered above those remembered.
+  void Restore(const Memory& memory);
+
+  // The source is ready, with a store that the lens has not shown.
+  void Restart();
+  // It shows nothing, and follows no commit, until Restart.
+  void Pause() { paused_ = true; }
+  void SetView(state::CellSet view);
+  // For a stream.
+  void Carry(state::CellSet cells);
+  // The commit after `previous` touched a cell of the view or, if `regrouped`, changed which cells
+  // a relay's store holds.
+  // `lazy` is what ChangesLazyValues says of it.
+  void OnCommit(uint64_t previous, bool regrouped, bool lazy);
+  // Forgets the steps before `base`, and returns the oldest commit that it needs history from.
+  uint64_t TrimTo(uint64_t base);
+
+  bool ready() const override { return Following() && !blind_ && (whole_ || index_.active()); }
+  const state::Head& head() const override { return whole_ ? source_.head() : head_; }
+  std::optional<uint64_t> DigestAt(uint64_t step) const override;
+  bool Refresh() override;
+  const state::Store& store() const override { return source_.store(); }
+  wire::FrameSpec Spec(wire::FrameKind kind, bool lasting) override;
+  std::optional<wire::Body> Delta(uint64_t base, sync::RequestKind kind) override;
+  void Hold(uint64_t asker, std::optional<uint64_t> step, sync::Time now) override;
+  size_t WorkOf(uint64_t base, sync::RequestKind kind) const override;
+
+ private:
+  struct Viewed {
+    CellIndex::Entry* entry;
+    uint64_t since;  // The step at which it entered.
+    ViewerList::Place place;
+  };
+  bool Following() const { return source_.ready() && !paused_; }
+  bool Shown() const { return !steps_.empty() && steps_.back().number == head_.commit; }
+  const Step* FindStep(uint64_t number) const;
+  std::optional<uint64_t> CommitOf(uint64_t step) const;
+  void NextStep(uint64_t unchanged_until);
+  state::CellSet Held();
+  state::CellSet Allowed();
+  void Reconsider();
+  void Show(state::CellSet cells);
+  void UpdateHead();
+  wire::Visible Visible() const;
+
+  sync::Source& source_;
+  CellIndex& index_;
+  Sections& sections_;
+  ViewRequest wish_;
+  state::CellSet carried_;
+  bool whole_ = true;
+  bool paused_ = false;
+  bool lacking_ = false;
+  bool blind_ = false;  // What the store lacks is not something that a mirror can do without.
+  uint64_t at_ = 0;
+  uint64_t whole_until_ = 0;  // Steps up to this were the topic's own commits.
+  state::Head head_;
+  state::CellSet cells_;
+  std::vector<Viewed> viewed_;  // One for each of `cells_`.
+  uint64_t view_since_ = 0;
+  std::deque<Step> steps_;
+};
+
+}  // namespace mirrorbus::broker

@@ -1,0 +1,47 @@
+// The viewers of one cell.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace mirrorbus::broker {
+
+class SubscriberView;
+
+// Adding and removing take constant time: a viewer keeps its place, and a free place is reused.
+class ViewerList {
+ public:
+  using Place = uint32_t;
+
+  bool empty() const { return places_.empty(); }
+
+  Place Add(SubscriberView* lens) {
+    if (free_.empty()) {
+      places_.push_back(lens);
+      return places_.size() - 1;
+    }
+    const Place place = free_.back();
+    free_.pop_back();
+    places_[place] = lens;
+    return place;
+  }
+
+  void Remove(Place place) {
+    places_[place] = nullptr;
+    free_.push_back(place);
+    if (free_.size() == places_.size()) *this = {};
+  }
+
+  void AppendTo(std::vector<SubscriberView*>& out) const {
+    if (free_.empty()) return void(out.insert(out.end(), places_.begin(), places_.end()));
+    for (SubscriberView* lens : places_) {
+      if (lens != nullptr) out.push_back(lens);
+    }
+  }
+
+ private:
+  std::vector<SubscriberView*> places_;  // Null where it is free.
+  std::vector<Place> free_;
+};
+
+}  // namespace mirrorbus::broker
