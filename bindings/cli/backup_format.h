@@ -1,4 +1,4 @@
-// What the writer and the reader of a backup must agree on. docs/operator.md has the format.
+// What the writer and the reader of a backup must agree on. See docs/reference/file-formats.md.
 #pragma once
 
 #include <cstdint>

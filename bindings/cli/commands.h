@@ -1,4 +1,4 @@
-// The program's commands, which return its exit code. docs/command.md is the manual.
+// The program's commands, which return its exit code. docs/reference/command.md is the manual.
 #pragma once
 
 #include <chrono>

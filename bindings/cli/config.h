@@ -1,4 +1,4 @@
-// A broker's settings, and the TOML file that holds them. docs/operator.md lists them.
+// A broker's settings, and the TOML file that holds them. docs/operations/broker.md lists them.
 #pragma once
 
 #include <string>

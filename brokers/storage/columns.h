@@ -1,4 +1,4 @@
-// How every database writes down a record or a prefix. docs/storage.md describes the columns.
+// How every database writes down a record or a prefix. See docs/reference/file-formats.md.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Where a broker keeps durable topics. docs/storage.md describes what the frames hold.
+// Where a broker keeps durable topics. docs/reference/file-formats.md describes the frames.
 #pragma once
 
 #include <algorithm>

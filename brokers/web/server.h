@@ -1,5 +1,5 @@
 // A broker's HTTP port: health, metrics, the inspector and WebSocket clients. It is only a client
-// of the broker, on threads of its own. docs/monitoring.md and docs/websocket.md are the manuals.
+// of the broker, on threads of its own. docs/operations/monitoring.md is the manual.
 #pragma once
 
 #include <cstddef>

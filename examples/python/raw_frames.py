@@ -4,7 +4,7 @@ flatc --python -o /tmp/wire schemas/wire.fbs
 PYTHONPATH=/tmp/wire python examples/python/raw_frames.py [ENDPOINT]
 
 It listens and never asks, so it has no baseline, knows entities only by slot, and verifies nothing.
-docs/protocol.md describes the frames.
+docs/reference/protocol.md describes the frames.
 """
 
 import contextlib

@@ -1,5 +1,5 @@
 // A client's inputs and mutations, from when they are made until its record shows them taken. It
-// has no clock, and sends nothing. docs/protocol-writes.md has the rules.
+// has no clock, and sends nothing. docs/reference/protocol-writes.md has the rules.
 #pragma once
 
 #include <cstdint>

@@ -351,7 +351,7 @@ TEST_F(Maps, AVetoedLazyWriteRevertsToItsValueUnderAssignedViews) {
   EXPECT_EQ(heard_, (Lines{"m/a one>two by first", "m/a two>one by authority"}));
 }
 
-// Arguments made from docs/protocol-writes.md alone, as a client in another language would.
+// Arguments made from docs/reference/protocol-writes.md alone, as another language would make them.
 TEST_F(Maps, TheAuthorityChecksWhatTheLibraryWouldNotHaveSent) {
   const auto field = [](uint8_t id, std::vector<uint8_t> shape, std::string_view value) {
     std::vector<uint8_t> bytes(3 * wire::kMaxVarintBytes, id);

@@ -1,4 +1,4 @@
-"""examples/python, run as docs/python.md says."""
+"""examples/python, run as docs/guide/python.md says."""
 
 import math
 import os

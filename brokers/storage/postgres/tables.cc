@@ -1,4 +1,4 @@
-// The stored format. A change here needs a new kTablesFormat, and docs/storage.md.
+// The stored format. A change here needs a new kTablesFormat, and docs/reference/file-formats.md.
 #include "brokers/storage/postgres/tables.h"
 
 #include "absl/strings/str_cat.h"

@@ -1,4 +1,4 @@
-// The stored format. A change here needs a new kFormat, and docs/storage.md.
+// The stored format. A change here needs a new kFormat, and docs/reference/file-formats.md.
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 // An outline travels with an input or a mutation that has nested values. It says enough of the
 // sender's nested types for the authority to check them, and to know what they lack. It covers only
-// the types, union members and enum values that the value uses. docs/encoding.md has the format.
+// the types, union members and enum values that the value uses. See docs/reference/encoding.md.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
 // Carries the parts of a stored value that its writer's schema lacks over to the value that
-// replaces it. docs/schemas.md has the rules.
+// replaces it. docs/guide/schemas.md has the rules.
 #pragma once
 
 #include <optional>

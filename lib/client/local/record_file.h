@@ -1,5 +1,5 @@
 // A file of checksummed records. A crash can cut its last record short, and harm no other.
-// docs/offline.md has the format.
+// docs/reference/file-formats.md has the format.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
 // Turns a log's writes into Inputs notes: what to send, when to probe, and when to send again. It
-// has no clock. docs/protocol-writes.md has the rules.
+// has no clock. docs/reference/protocol-writes.md has the rules.
 #pragma once
 
 #include <chrono>

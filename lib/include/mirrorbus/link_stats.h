@@ -1,4 +1,4 @@
-// What a bus has measured of its connection. docs/networks.md explains each figure.
+// What a bus has measured of its connection. See docs/guide/networks.md.
 #pragma once
 
 #include <cstdint>

@@ -13,7 +13,7 @@
 
 namespace mirrorbus::sim {
 
-// As docs/storage.md has them.
+// As docs/reference/file-formats.md has them.
 struct ClusterTables {
   struct Broker {
     std::string endpoint;

@@ -1,4 +1,4 @@
-// The gateway's framing, as docs/websocket.md gives it.
+// The gateway's framing, as docs/reference/websocket.md gives it.
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";

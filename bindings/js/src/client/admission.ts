@@ -1,5 +1,5 @@
 // A subscription's credential: when to subscribe with one, when to renew it, and what a refusal
-// means. docs/protocol.md, under "Admission", has the rules.
+// means. docs/reference/protocol.md, under "Admission", has the rules.
 import { isBytes, toUtf8 } from "../bytes.js";
 import { invalid } from "../errors.js";
 import type { MirrorbusError } from "../errors.js";

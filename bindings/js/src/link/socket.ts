@@ -1,4 +1,4 @@
-// A WebSocket to a broker's HTTP port. docs/websocket.md has the framing.
+// A WebSocket to a broker's HTTP port. docs/reference/websocket.md has the framing.
 import { CheckedBuffer } from "../buffer.js";
 import { viewOf } from "../bytes.js";
 import { demand, MirrorbusError } from "../errors.js";

@@ -1,4 +1,4 @@
-// Whether two versions of a type can read each other. docs/schemas.md has the rules.
+// Whether two versions of a type can read each other. docs/guide/schemas.md has the rules.
 import { sameBytes } from "../bytes.js";
 import { MirrorbusError } from "../errors.js";
 import { Kind } from "./type.js";

@@ -1,4 +1,4 @@
-// What is known about an entity type. docs/encoding.md has the rules.
+// What is known about an entity type. docs/reference/encoding.md has the rules.
 import { Kind } from "../generated/mirrorbus/descriptor/kind.js";
 
 export { Kind };

@@ -1,5 +1,5 @@
 // A receiver: it follows one source, verifies, and drives its own recovery. It has no socket and
-// no clock. docs/protocol.md, from "Requests" on, has the rules.
+// no clock. docs/reference/protocol.md, from "Requests" on, has the rules.
 import { asDataLoss, MirrorbusError } from "../errors.js";
 import { HeldT } from "../generated/mirrorbus/fb/held.js";
 import { RequestT } from "../generated/mirrorbus/fb/request.js";

@@ -1,4 +1,4 @@
-// What a mirror says about itself. docs/guarantees.md explains each state and counter.
+// What a mirror says about itself. docs/reference/guarantees.md explains each state.
 
 export type MirrorState =
   "connecting" | "absent" | "verified" | "repairing" | "stale" | "paused" | "failed";

@@ -1,5 +1,5 @@
 // A client's pending writes, and what came of them. It has no clock, and sends nothing.
-// docs/protocol-writes.md has the rules.
+// docs/reference/protocol-writes.md has the rules.
 import { fromUtf8, noBytes, Reader, toUtf8, viewOf } from "../bytes.js";
 import { errorFromWire, MirrorbusError } from "../errors.js";
 import type { ClientRecord } from "../schema/builtin.js";

@@ -1,5 +1,5 @@
 // An outline tells the authority enough of a value's nested types to check them, and to keep the
-// parts of stored values that this program does not know. docs/encoding.md has the format.
+// parts of stored values that this program does not know. See docs/reference/encoding.md.
 import { Reader, toUtf8, viewOf, Writer } from "../bytes.js";
 import { xxh3 } from "../hash.js";
 import { nestedField } from "../schema/decode.js";

@@ -1,5 +1,5 @@
 // Turns a log's writes into Inputs notes: what to send, when to probe, and when to send again.
-// It has no clock. docs/protocol-writes.md has the rules.
+// It has no clock. docs/reference/protocol-writes.md has the rules.
 import { noBytes, toUtf8, Writer } from "../bytes.js";
 import { InputsT } from "../generated/mirrorbus/fb/inputs.js";
 import { NoteBody } from "../link/link.js";
