@@ -4,7 +4,7 @@ find_package(SQLite3 REQUIRED)
 
 # What an option decides on is added further down.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
-list(FILTER sources EXCLUDE REGEX "^(web|http)/|/(jwt|postgres)/|/(leases|node|no_node|standby_check)\\.cc$")
+list(FILTER sources EXCLUDE REGEX "^http/|/(jwt|postgres)/|/(leases|node|no_node|standby_check)\\.cc$")
 add_library(mirrorbus_broker STATIC ${sources})
 add_library(mirrorbus::broker ALIAS mirrorbus_broker)
 target_include_directories(mirrorbus_broker PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
@@ -38,4 +38,4 @@ else()
   target_sources(mirrorbus_broker PRIVATE placement/cluster/no_node.cc)
 endif()
 
-add_subdirectory(web)
+add_subdirectory(http)

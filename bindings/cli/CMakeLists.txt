@@ -14,7 +14,7 @@ list(REMOVE_ITEM sources ${json_sources})
 add_executable(mirrorbus_cli ${sources})
 set_target_properties(mirrorbus_cli PROPERTIES OUTPUT_NAME mirrorbus)
 target_link_libraries(
-  mirrorbus_cli PRIVATE mirrorbus::broker mirrorbus_generator mirrorbus_json mirrorbus_web
+  mirrorbus_cli PRIVATE mirrorbus::broker mirrorbus_generator mirrorbus_json mirrorbus_http
                         absl::flat_hash_map absl::str_format CLI11::CLI11 tomlplusplus::tomlplusplus)
 # Nothing in these is hot, and optimising CLI11 takes longer than the rest of the program.
 set_source_files_properties(

@@ -48,7 +48,7 @@ absl::StatusOr<Config> LoadConfig(const BrokerArgs& args) {
   Config config = {.broker = {.listen = {}, .log = true}};
   if (!args.config.empty()) MB_RETURN_IF_ERROR(ReadConfig(args.config, config));
   BrokerOptions& broker = config.broker;
-  web::Admission& admission = config.http.admission;
+  http::HttpAccessOptions& admission = config.http.admission;
 
   if (!args.listen.empty()) broker.listen = args.listen;
   if (broker.listen.empty()) broker.listen = {DefaultBroker().substr(0, DefaultBroker().find(','))};
@@ -84,7 +84,7 @@ absl::StatusOr<Config> LoadConfig(const BrokerArgs& args) {
   for (const std::string& limit : args.limits) MB_RETURN_IF_ERROR(SetLimit(limit, broker.limits));
   if (!args.http.empty()) config.http.listen = args.http;
   if (!args.http_origins.empty()) admission.origins = args.http_origins;
-  const auto of_no_user = [](const web::Token& token) { return token.user.empty(); };
+  const auto of_no_user = [](const http::BearerToken& token) { return token.user.empty(); };
   if (!args.http_token_file.empty()) {
     std::erase_if(admission.tokens, of_no_user);
     MB_ASSIGN_OR_RETURN(admission.tokens.emplace_back().secret,
@@ -184,12 +184,12 @@ class Daemon {
   }
 
   absl::Status StartHttp() {
-    web::ServerOptions options = started_.http;
+    http::HttpServerOptions options = started_.http;
     options.broker = kEndpointForHttp;
     options.insecure = started_.broker.access.insecure;
     options.health = [this] { return broker_->status(); };
     options.write_entity = WriteEntity;
-    MB_ASSIGN_OR_RETURN(http_, web::Server::Start(options));
+    MB_ASSIGN_OR_RETURN(http_, http::HttpServer::Start(options));
     return absl::OkStatus();
   }
 
@@ -214,7 +214,7 @@ class Daemon {
   const BrokerArgs& args_;
   const Config started_;
   std::optional<Broker> broker_;
-  std::unique_ptr<web::Server> http_;  // Goes before the broker does.
+  std::unique_ptr<http::HttpServer> http_;  // Goes before the broker does.
 };
 
 absl::Status Serve(const BrokerArgs& args) {

@@ -60,7 +60,7 @@ class ConfigReader {
 
   absl::Status Read(const toml::table& file) {
     BrokerOptions& broker = config_.broker;
-    web::ServerOptions& http = config_.http;
+    http::HttpServerOptions& http = config_.http;
     JwtOptions& jwt = broker.access.jwt;
     Settings limits;
     for (const auto& [name, member] : kLimitNames) limits[name] = Amount(broker.limits.*member);
@@ -211,7 +211,8 @@ class ConfigReader {
 
   Setting TokenFile(const std::string& user) const {
     return File([this, user](const std::string& path) {
-      web::Token& token = config_.http.admission.tokens.emplace_back(web::Token{.user = user});
+      http::BearerToken& token =
+          config_.http.admission.tokens.emplace_back(http::BearerToken{.user = user});
       return Assign(token.secret, ReadSecretIfAny(path));
     });
   }

@@ -5,15 +5,15 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "brokers/web/server.h"
+#include "brokers/http/http_server.h"
 #include "mirrorbus/broker.h"
 
 namespace mirrorbus::cli {
 
 struct Config {
   BrokerOptions broker;
-  bool memory = false;      // Store nothing, rather than in the state folder.
-  web::ServerOptions http;  // Off unless `listen` is set.
+  bool memory = false;           // Store nothing, rather than in the state folder.
+  http::HttpServerOptions http;  // Off unless `listen` is set.
 };
 
 // Sets what the file names, and reads the key and token files that it points to. An error has the

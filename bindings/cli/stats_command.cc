@@ -9,7 +9,7 @@
 #include "bindings/cli/console.h"
 #include "bindings/cli/stats_table.h"
 #include "bindings/cli/top_screen.h"
-#include "brokers/web/report/report_json.h"
+#include "brokers/http/report/report_json.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::cli {
@@ -20,14 +20,14 @@ constexpr std::chrono::seconds kTopPatience(2);
 // Between the first two reports, from which the first rates come.
 constexpr std::chrono::milliseconds kFirstInterval(250);
 
-std::string ReportLine(const web::Report& report) {
-  return absl::StrCat(web::ReportJson(report, [](const fb::TopicReportT&) { return true; }), "\n");
+std::string ReportLine(const http::FullReport& report) {
+  return absl::StrCat(http::ReportJson(report, [](const fb::TopicReportT&) { return true; }), "\n");
 }
 
 absl::Status Stats(const DirectoryArgs& args) {
   MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open());
-  MB_ASSIGN_OR_RETURN(const web::Report report,
-                      web::FetchReport(bus, args.topic, args.timeout.value_or(kDefaultTimeout)));
+  MB_ASSIGN_OR_RETURN(const http::FullReport report,
+                      http::FetchReport(bus, args.topic, args.timeout.value_or(kDefaultTimeout)));
   return Print(args.json ? ReportLine(report)
                          : absl::StrCat(absl::StrJoin(TotalLines(report), "\n"), "\n"));
 }
@@ -43,8 +43,8 @@ bool RestUntil(Clock::time_point due, Bus& bus, pollfd keys) {
 
 absl::Status Top(const DirectoryArgs& args, Duration interval) {
   MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open());
-  MB_ASSIGN_OR_RETURN(web::Report earlier,
-                      web::FetchReport(bus, args.topic, args.timeout.value_or(kDefaultTimeout)));
+  MB_ASSIGN_OR_RETURN(http::FullReport earlier,
+                      http::FetchReport(bus, args.topic, args.timeout.value_or(kDefaultTimeout)));
   MB_RETURN_IF_ERROR(CatchSignals());
   Output output;
   std::optional<TopScreen> screen;
@@ -52,8 +52,8 @@ absl::Status Top(const DirectoryArgs& args, Duration interval) {
   for (Duration rest = std::min<Duration>(interval, kFirstInterval);
        !output.ended() && RestUntil(After(rest), bus, screen ? screen->keys() : kNoFile);
        rest = interval) {
-    absl::StatusOr<web::Report> report =
-        web::FetchReport(bus, args.topic, args.timeout.value_or(kTopPatience));
+    absl::StatusOr<http::FullReport> report =
+        http::FetchReport(bus, args.topic, args.timeout.value_or(kTopPatience));
     if (!report.ok()) {
       // It outlasts a broker's restart, but not a refusal.
       if (!absl::IsDeadlineExceeded(report.status())) return report.status();

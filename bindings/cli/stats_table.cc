@@ -46,7 +46,7 @@ struct RankedLine {
 // Turns counters into rates if there is an earlier report.
 class Tables {
  public:
-  Tables(const web::Report& report, const web::Report* earlier, size_t width)
+  Tables(const http::FullReport& report, const http::FullReport* earlier, size_t width)
       : report_(report), narrow_(width < kFullWidth) {
     if (earlier != nullptr) {
       // After a restart, all that the broker has counted is new.
@@ -116,7 +116,7 @@ class Tables {
       subscribers_.push_back(
           {static_cast<double>(row->lag),
            absl::StrFormat(
-               kSubscriberFormat, absl::StrCat(row->id), web::NameOf(row->state), Brief(row->lag),
+               kSubscriberFormat, absl::StrCat(row->id), http::NameOf(row->state), Brief(row->lag),
                absl::StrCat(row->window_frames, "/", row->max_window_frames),
                BriefTime(row->lag_us), RoundTripOf(*row->link), BriefRate(row->link->send_rate),
                Brief(got.bytes), Recoveries(got), Brief(got.divergences),
@@ -176,7 +176,7 @@ class Tables {
     if (shown < rows.size()) lines_.push_back(absl::StrCat("and ", rows.size() - shown, " more"));
   }
 
-  const web::Report& report_;
+  const http::FullReport& report_;
   const bool narrow_;
   std::optional<double> seconds_;
   std::map<std::string_view, const fb::TopicReportT*> earlier_;
@@ -187,11 +187,11 @@ class Tables {
 
 }  // namespace
 
-std::vector<std::string> TotalLines(const web::Report& report) {
+std::vector<std::string> TotalLines(const http::FullReport& report) {
   return Tables(report, nullptr, SIZE_MAX).Lines(SIZE_MAX);
 }
 
-std::vector<std::string> RateLines(const web::Report& report, const web::Report& earlier,
+std::vector<std::string> RateLines(const http::FullReport& report, const http::FullReport& earlier,
                                    size_t max_lines, size_t width) {
   return Tables(report, &earlier, width).Lines(max_lines);
 }

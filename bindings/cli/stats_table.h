@@ -6,15 +6,15 @@
 #include <string>
 #include <vector>
 
-#include "brokers/web/report/report.h"
+#include "brokers/http/report/full_report.h"
 
 namespace mirrorbus::cli {
 
 // Totals, with topics by name. Others' text comes last in each line, where its width cannot matter.
-std::vector<std::string> TotalLines(const web::Report& report);
+std::vector<std::string> TotalLines(const http::FullReport& report);
 
 // Rates since an earlier report, with the busiest topics and the slowest subscribers first.
-std::vector<std::string> RateLines(const web::Report& report, const web::Report& earlier,
+std::vector<std::string> RateLines(const http::FullReport& report, const http::FullReport& earlier,
                                    size_t max_lines = SIZE_MAX, size_t width = SIZE_MAX);
 
 }  // namespace mirrorbus::cli

@@ -9,7 +9,7 @@ export default [
     languageOptions: { globals: { ...globals.node, document: "readonly" } },
   },
   {
-    files: ["brokers/web/**"],
+    files: ["brokers/http/**"],
     languageOptions: { globals: globals.browser },
     rules: {
       "no-restricted-properties": [

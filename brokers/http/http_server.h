@@ -1,0 +1,67 @@
+// A broker's HTTP port: health, metrics, the inspector and WebSocket clients. It is only a client
+// of the broker, on threads of its own. docs/operations/monitoring.md is the manual.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "mirrorbus/broker.h"
+#include "schemas/descriptor/entity_type.h"
+
+namespace mirrorbus::http {
+
+struct BearerToken {
+  std::string secret;  // 16 to 256 of: letters, digits and - . _ ~ + / =
+  std::string user;    // Whose rights it has. Unused if the broker has no users.
+};
+
+// Who may use the port. With no tokens, users or JWT keys, whoever reaches it may.
+struct HttpAccessOptions {
+  std::vector<BearerToken> tokens;
+  bool broker_has_users = false;
+  JwtOptions jwt;  // The broker's.
+  // Pages that may open a WebSocket, beside the port's own and those on loopback:
+  // "https://app.example", or "*".
+  std::vector<std::string> origins;
+  // Names by which a port with no tokens may be reached, beside localhost and IP addresses.
+  std::vector<std::string> hosts;
+};
+
+// Appends an entity as a JSON object with no spaces, given the stored value of each field.
+using EntityWriter = std::function<void(
+    const schema::EntityType&, absl::FunctionRef<schema::MaybeBytes(size_t)>, std::string&)>;
+
+struct HttpServerOptions {
+  // HOST:PORT, with an IP address or localhost. HttpListener `*` or 0 takes a free one.
+  std::string listen;
+  // One of the broker's inproc endpoints.
+  std::string broker;
+  HttpAccessOptions admission;
+  // Listen beyond loopback even with no tokens.
+  bool insecure = false;
+  size_t max_connections = 4096;
+  // Of one WebSocket message.
+  size_t max_message_bytes = size_t{16} << 20;
+  // These are called on the server's threads.
+  std::function<absl::Status()> health;
+  EntityWriter write_entity;
+};
+
+// Serves until it is dropped, which must be before the broker is.
+class HttpServer {
+ public:
+  static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const HttpServerOptions& options);
+  virtual ~HttpServer() = default;
+
+  // "http://HOST:PORT", as bound.
+  virtual std::string url() const = 0;
+  // Closes the WebSockets that it no longer admits. On failure nothing changes.
+  virtual absl::Status Reload(const HttpAccessOptions& admission) = 0;
+};
+
+}  // namespace mirrorbus::http
