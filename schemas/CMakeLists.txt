@@ -35,7 +35,7 @@ target_link_libraries(mirrorbus_descriptor PUBLIC absl::status absl::statusor ab
                       PRIVATE $<BUILD_INTERFACE:mirrorbus_descriptor_fbs>)
 
 # Schema files in, types and C++ out.
-file(GLOB generator_sources CONFIGURE_DEPENDS generator/*.cc)
+file(GLOB_RECURSE generator_sources CONFIGURE_DEPENDS generator/*.cc)
 list(FILTER generator_sources EXCLUDE REGEX "/main\\.cc$")
 add_library(mirrorbus_generator STATIC ${generator_sources})
 target_link_libraries(mirrorbus_generator PUBLIC mirrorbus_descriptor

@@ -4,7 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "bindings/cli/commands.h"
 #include "bindings/cli/console.h"
-#include "schemas/generator/parse_schema.h"
+#include "schemas/generator/parse/parse_schema.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::cli {

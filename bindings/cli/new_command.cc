@@ -11,7 +11,7 @@
 #include "bindings/cli/commands.h"
 #include "bindings/cli/console.h"
 #include "bindings/cli/new_schema.h"
-#include "schemas/generator/cpp_names.h"
+#include "schemas/generator/cpp/cpp_names.h"
 
 namespace mirrorbus::cli {
 namespace {

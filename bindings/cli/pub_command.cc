@@ -11,7 +11,7 @@
 #include "bindings/cli/line_applier.h"
 #include "bindings/cli/line_reader.h"
 #include "lib/client/access.h"
-#include "schemas/generator/parse_schema.h"
+#include "schemas/generator/parse/parse_schema.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::cli {

@@ -4,8 +4,8 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
-#include "lib/wire/entry.h"
 #include "lib/wire/frame.h"
+#include "lib/wire/log_entry.h"
 #include "mirrorbus/detail/nested.h"
 
 namespace mirrorbus::broker {

@@ -4,7 +4,7 @@
 #include <system_error>
 #include <utility>
 
-#include "lib/transport/blocked_signals.h"
+#include "lib/transport/os/blocked_signals.h"
 
 namespace mirrorbus::broker {
 

@@ -15,7 +15,7 @@
 #include "brokers/access/principal.h"
 #include "brokers/http/broker_reader.h"
 #include "brokers/http/listener/http_message.h"
-#include "lib/transport/poller.h"
+#include "lib/transport/os/poller.h"
 
 namespace mirrorbus::http {
 

@@ -5,7 +5,7 @@
 #include "brokers/access/policy.h"
 #include "lib/client/access.h"
 #include "lib/transport/network.h"
-#include "lib/transport/poller.h"
+#include "lib/transport/os/poller.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::http {

@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "brokers/access/principal.h"
-#include "lib/transport/socket.h"
+#include "lib/transport/zmq/socket.h"
 #include "mirrorbus/bus.h"
 
 namespace mirrorbus::http {

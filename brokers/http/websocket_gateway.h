@@ -9,7 +9,7 @@
 
 #include "brokers/http/http_access_policy.h"
 #include "brokers/http/listener/http_listener.h"
-#include "lib/transport/socket.h"
+#include "lib/transport/zmq/socket.h"
 
 namespace mirrorbus::http {
 

@@ -31,12 +31,13 @@ struct DedicatedHost::Shared {
   std::deque<HostBus::Packet> outbox;
 };
 
-DedicatedHost::DedicatedHost(const BrokerOptions& options, bool durable, sync::LaneSet& lanes,
-                             uint64_t seed, wire::Time now)
-    : lane_(lanes.Make({})), shared_(std::make_shared<Shared>(options, durable, seed, now)) {}
+DedicatedHost::DedicatedHost(const BrokerOptions& options, bool durable,
+                             sync::OffloaderSet& offloaders, uint64_t seed, wire::Time now)
+    : offloader_(offloaders.Make({})),
+      shared_(std::make_shared<Shared>(options, durable, seed, now)) {}
 
 // A step that is under way holds the bus too, and whichever of the two tasks ends last frees it.
-DedicatedHost::~DedicatedHost() { lane_->Discard(std::move(shared_), SIZE_MAX); }
+DedicatedHost::~DedicatedHost() { offloader_->Discard(std::move(shared_), SIZE_MAX); }
 
 absl::Status DedicatedHost::Open(const std::string& topic, int64_t wall_micros, wire::Time now) {
   shared_->topic = topic;
@@ -45,20 +46,20 @@ absl::Status DedicatedHost::Open(const std::string& topic, int64_t wall_micros, 
 }
 
 std::deque<HostBus::Packet> DedicatedHost::Poll(int64_t wall_micros, wire::Time now) {
-  if (lane_->busy()) return {};
+  if (offloader_->busy()) return {};
   failed_ = !shared_->bus.Has(shared_->topic);
   // The hub's answers to these are worth waiting for, so that one step takes them too.
   if (!shared_->outbox.empty()) return TakeSome(shared_->outbox);
   if (failed_ || now < Deadline()) return {};
   shared_->wall_micros = wall_micros;
   for (HostBus::Packet& packet : std::exchange(inbox_, {})) shared_->bus.Deliver(std::move(packet));
-  lane_->Start(
+  offloader_->Start(
       this, [shared = shared_, now] { shared->outbox = shared->bus.Poll(now); }, [] {});
   return {};
 }
 
 wire::Time DedicatedHost::Deadline() const {
-  if (lane_->busy() || failed_) return wire::kNever;
+  if (offloader_->busy() || failed_) return wire::kNever;
   const bool news =
       !inbox_.empty() || !shared_->outbox.empty() || !shared_->bus.Has(shared_->topic);
   return news ? wire::Time() : shared_->bus.Deadline();

@@ -1,4 +1,4 @@
-// The authority for one large topic's maps, which runs in the steps of a lane of its own.
+// The authority for one large topic's maps, which runs in the steps of an offloader of its own.
 #pragma once
 
 #include <cstdint>
@@ -7,15 +7,15 @@
 #include <string>
 
 #include "brokers/maps/host_bus.h"
-#include "lib/sync/lane.h"
+#include "lib/sync/offloader.h"
 
 namespace mirrorbus::broker {
 
 // No write says beforehand how long it will take, so every poll of its bus is a step.
 class DedicatedHost {
  public:
-  DedicatedHost(const BrokerOptions& options, bool durable, sync::LaneSet& lanes, uint64_t seed,
-                wire::Time now);
+  DedicatedHost(const BrokerOptions& options, bool durable, sync::OffloaderSet& offloaders,
+                uint64_t seed, wire::Time now);
   DedicatedHost(const DedicatedHost&) = delete;
   DedicatedHost& operator=(const DedicatedHost&) = delete;
   // It does not wait for a step: the bus is freed on the executor, once that has ended.
@@ -35,7 +35,7 @@ class DedicatedHost {
   // All that a step touches.
   struct Shared;
 
-  const std::shared_ptr<sync::Lane> lane_;
+  const std::shared_ptr<sync::Offloader> offloader_;
   std::shared_ptr<Shared> shared_;
   std::deque<HostBus::Packet> inbox_;
   bool failed_ = false;

@@ -8,11 +8,11 @@
 namespace mirrorbus::broker {
 
 MapHosts::MapHosts(const BrokerOptions& options, bool durable, std::function<int64_t()> wall_micros,
-                   sync::LaneSet& lanes, uint64_t seed, wire::Time now)
+                   sync::OffloaderSet& offloaders, uint64_t seed, wire::Time now)
     : options_(options),
       durable_(durable),
       wall_micros_(std::move(wall_micros)),
-      lanes_(lanes),
+      offloaders_(offloaders),
       shared_(options, durable, wall_micros_, seed, now),
       random_(~seed) {}
 
@@ -20,7 +20,7 @@ absl::Status MapHosts::Open(const std::string& topic, bool large, wire::Time now
   if (!large) return shared_.Open(topic, now);
   const std::string& route = routes_[topic] = HostRoute(++last_lone_);
   DedicatedHost& host =
-      lone_.try_emplace(route, options_, durable_, lanes_, random_(), now).first->second;
+      lone_.try_emplace(route, options_, durable_, offloaders_, random_(), now).first->second;
   absl::Status opened = host.Open(topic, wall_micros_(), now);
   if (!opened.ok()) Close(topic);
   return opened;

@@ -14,12 +14,12 @@
 namespace mirrorbus::broker {
 
 // As an outlet, it takes the hub's messages. Each authority is a session with a route of its own.
-class MapHosts final : public wire::Outlet {
+class MapHosts final : public wire::MessageSink {
  public:
   using Packet = HostBus::Packet;
 
   MapHosts(const BrokerOptions& options, bool durable, std::function<int64_t()> wall_micros,
-           sync::LaneSet& lanes, uint64_t seed, wire::Time now);
+           sync::OffloaderSet& offloaders, uint64_t seed, wire::Time now);
 
   bool Has(const std::string& topic) const { return Shares(topic) || routes_.contains(topic); }
   // It is hosted on the hub's own thread, with other topics.
@@ -38,7 +38,7 @@ class MapHosts final : public wire::Outlet {
   const BrokerOptions& options_;
   const bool durable_;
   const std::function<int64_t()> wall_micros_;
-  sync::LaneSet& lanes_;
+  sync::OffloaderSet& offloaders_;
   HostBus shared_;
   std::mt19937_64 random_;
   std::map<std::string, DedicatedHost, std::less<>> lone_;  // By route.

@@ -19,12 +19,13 @@
 #include "brokers/server/hub.h"
 #include "brokers/storage/sqlite/endpoint_folder.h"
 #include "brokers/storage/worker.h"
-#include "lib/transport/batch_scheduling.h"
-#include "lib/transport/blocked_signals.h"
-#include "lib/transport/fork.h"
 #include "lib/transport/keys.h"
-#include "lib/transport/poller.h"
-#include "lib/transport/socket.h"
+#include "lib/transport/os/batch_scheduling.h"
+#include "lib/transport/os/blocked_signals.h"
+#include "lib/transport/os/fork.h"
+#include "lib/transport/os/poller.h"
+#include "lib/transport/zmq/socket.h"
+#include "lib/transport/zmq/zmq_network.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus {

@@ -49,10 +49,10 @@ fb::GreetingT ResetFor(const absl::Status& cause, uint64_t nonce) {
 
 }  // namespace
 
-Hub::Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t seed, Time now)
+Hub::Hub(BrokerOptions options, wire::MessageSink& outlet, Logger logger, uint64_t seed, Time now)
     : Hub(std::move(options), outlet, std::move(logger), seed, now, Setup()) {}
 
-Hub::Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t seed, Time now,
+Hub::Hub(BrokerOptions options, wire::MessageSink& outlet, Logger logger, uint64_t seed, Time now,
          Setup setup)
     : options_(std::move(options)),
       outlet_(outlet),
@@ -60,8 +60,8 @@ Hub::Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t se
       started_(now),
       id_(static_cast<uint32_t>(seed ^ seed >> 32)),
       now_(now),
-      lanes_(setup.executor, setup.heavy_work),
-      setting_{*this, options_, setup.stored.has_value(), setup.compact_bytes, id_, now_, lanes_, clock_},
+      offloaders_(setup.executor, setup.heavy_work),
+      setting_{*this, options_, setup.stored.has_value(), setup.compact_bytes, id_, now_, offloaders_, clock_},
       wall_micros_(setup.wall_micros ? std::move(setup.wall_micros) : [this] {
         return static_cast<int64_t>(std::chrono::floor<microseconds>(now_.time_since_epoch()).count());
       }),
@@ -395,7 +395,7 @@ Time Hub::SoonDue() const {
 }
 
 Time Hub::Deadline() const {
-  if (!roster_.busy.empty() || !stirred_.empty() || lanes_.due() || !scans_.empty() ||
+  if (!roster_.busy.empty() || !stirred_.empty() || offloaders_.due() || !scans_.empty() ||
       !roster_.deferred.empty() || !ended_peers_.empty())
     return Time();
   return std::min({next_timer_, SoonDue(), UplinksDue(),
@@ -411,8 +411,8 @@ void Hub::OnTimer(Time now) {
   flushed_bytes_ = 0;
   CheckLease();
   if (!ended_peers_.empty() && CloseSome(ended_peers_.front())) ended_peers_.pop_front();
-  if (lanes_.active()) {
-    lanes_.RunTurns([this] {
+  if (offloaders_.active()) {
+    offloaders_.RunTurns([this] {
       RunUplinks();
       Settle();
     });

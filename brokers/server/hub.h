@@ -48,8 +48,8 @@ class Hub final : Topic::Observer, sync::Link::Handler {
     std::optional<Locator> cluster;  // Then `stored` is set too, with only the prefixes.
   };
 
-  Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t seed, Time now);
-  Hub(BrokerOptions options, wire::Outlet& outlet, Logger logger, uint64_t seed, Time now,
+  Hub(BrokerOptions options, wire::MessageSink& outlet, Logger logger, uint64_t seed, Time now);
+  Hub(BrokerOptions options, wire::MessageSink& outlet, Logger logger, uint64_t seed, Time now,
       Setup setup);
   ~Hub() override;
 
@@ -70,7 +70,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   void Finish(storage::Batch batch, Time now);
   bool storing() const {
     return batch_out_ || !jobs_due_.empty() || upkeep_.holds_removals() || lengthy_.any() ||
-           lanes_.active();
+           offloaders_.active();
   }
   absl::Status health() const;
 
@@ -95,7 +95,7 @@ class Hub final : Topic::Observer, sync::Link::Handler {
     size_t loaded_topics = 0;
     size_t closing_sessions = 0;
     uint64_t deferred_flushes = 0;
-    sync::LaneSet::Counters heavy;
+    sync::OffloaderSet::Counters heavy;
   };
   Stats stats() const;
 
@@ -203,13 +203,13 @@ class Hub final : Topic::Observer, sync::Link::Handler {
   void TurnAway(std::string_view route, uint64_t nonce);
 
   const BrokerOptions options_;
-  wire::Outlet& outlet_;
+  wire::MessageSink& outlet_;
   const Logger logger_;
   const Time started_;
   const uint32_t id_;
   Time now_;
   ServingClock clock_{now_};
-  sync::LaneSet lanes_;
+  sync::OffloaderSet offloaders_;
   const Topic::Setting setting_;
   const std::function<int64_t()> wall_micros_;
   const std::function<uint64_t()> keys_refused_;

@@ -244,7 +244,7 @@ Hub::Stats Hub::stats() const {
   Stats stats{.loaded_topics = topics_.size(),
               .closing_sessions = ended_peers_.size(),
               .deferred_flushes = deferred_flushes_,
-              .heavy = lanes_.counters()};
+              .heavy = offloaders_.counters()};
   for (const auto& [name, topic] : topics_) {
     stats.history_bytes += topic.source().history().bytes();
     stats.divergences += topic.divergences();

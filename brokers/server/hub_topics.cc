@@ -83,7 +83,7 @@ void Hub::ReviewHost(Topic& topic, bool expired) {
   }
   if (topic.gate().wants_maps() && topic.MayHost()) {
     if (!host_) {
-      host_ = std::make_unique<MapHosts>(options_, setting_.has_storage, wall_micros_, lanes_,
+      host_ = std::make_unique<MapHosts>(options_, setting_.has_storage, wall_micros_, offloaders_,
                                          random_(), now_);
     }
     if (const absl::Status opened = host_->Open(topic.name(), topic.IsLarge(), now_); !opened.ok())
@@ -267,7 +267,7 @@ void Hub::Finish(storage::Batch batch, Time now) {
     const auto found = topics_.find(job.record.name);
     if (found == topics_.end() || found->second.home().fence != job.record.fence) {
       const size_t work = job.store ? wire::WorkOf(*job.store) : 0;
-      lanes_.Make({})->Discard(std::move(job.store), work);
+      offloaders_.Make({})->Discard(std::move(job.store), work);
       continue;
     }
     // Another broker has it, or this one is stopping, or the database has lost the claim. No news

@@ -17,8 +17,8 @@
 #include "brokers/common/refusals.h"
 #include "brokers/common/requester.h"
 #include "brokers/sessions/request_budget.h"
-#include "lib/sync/link.h"
-#include "lib/wire/entry.h"
+#include "lib/sync/link/link.h"
+#include "lib/wire/log_entry.h"
 #include "mirrorbus/broker.h"
 
 namespace mirrorbus::broker {
@@ -70,7 +70,7 @@ struct ClientSession {
     uint64_t nonce = 0;
   };
 
-  ClientSession(Identity identity, uint64_t session, Duration heartbeat, wire::Outlet& outlet,
+  ClientSession(Identity identity, uint64_t session, Duration heartbeat, wire::MessageSink& outlet,
                 Roster& shared, Time now)
       : id(std::move(identity)),
         link(session, heartbeat, outlet, id.route, replicas, now),

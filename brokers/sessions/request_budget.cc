@@ -4,7 +4,7 @@
 #include <chrono>
 #include <utility>
 
-#include "lib/wire/entry.h"
+#include "lib/wire/log_entry.h"
 
 namespace mirrorbus::broker {
 

@@ -6,8 +6,8 @@
 namespace mirrorbus::storage {
 namespace {
 
-absl::StatusOr<Image> Rebuild(const Record& record, std::span<const wire::Body> frames) {
-  MB_ASSIGN_OR_RETURN(Image image, sync::ReadSnapshot(frames));
+absl::StatusOr<LoadedSnapshot> Rebuild(const Record& record, std::span<const wire::Body> frames) {
+  MB_ASSIGN_OR_RETURN(LoadedSnapshot image, sync::ReadSnapshot(frames));
   const state::Store& store = *image.store;
   if (store.head.epoch != record.epoch || store.head.commit != record.commit) {
     return absl::DataLossError(
@@ -27,8 +27,8 @@ Record RecordOf(std::string name, const state::Store& store) {
   return record;
 }
 
-absl::StatusOr<Image> Restore(const Record& record, std::span<const wire::Body> frames) {
-  absl::StatusOr<Image> image = Rebuild(record, frames);
+absl::StatusOr<LoadedSnapshot> Restore(const Record& record, std::span<const wire::Body> frames) {
+  absl::StatusOr<LoadedSnapshot> image = Rebuild(record, frames);
   if (image.ok()) return image;
   return absl::DataLossError(absl::StrCat("its state is damaged: ", image.status().message()));
 }

@@ -10,12 +10,12 @@
 
 namespace mirrorbus::storage {
 
-using sync::Image;
+using sync::LoadedSnapshot;
 
 // A store's last commit. It sets no flags.
 Record RecordOf(std::string name, const state::Store& store);
 
 // DataLoss unless the frames lead to exactly the record's commit and digest.
-absl::StatusOr<Image> Restore(const Record& record, std::span<const wire::Body> frames);
+absl::StatusOr<LoadedSnapshot> Restore(const Record& record, std::span<const wire::Body> frames);
 
 }  // namespace mirrorbus::storage

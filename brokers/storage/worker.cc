@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "lib/transport/blocked_signals.h"
+#include "lib/transport/os/blocked_signals.h"
 
 namespace mirrorbus::storage {
 namespace {

@@ -23,7 +23,7 @@ Topic::Topic(std::string name, std::optional<storage::Record> stored, const Sett
 }
 
 Topic::~Topic() {
-  lane_->Close();
+  offloader_->Close();
   keeper_.reset();  // It refers to the audience.
 }
 
@@ -246,7 +246,7 @@ void Topic::Carry(const PublisherElection::Decisions& decisions, Time now) {
     decisions.ousted->peer->replicas.Remove(decisions.ousted->channel);
     replica_->GoOffline();
     replica_->DropReplies();
-    if (replica_->backlogged()) lane_->AskForTurn();
+    if (replica_->backlogged()) offloader_->AskForTurn();
     audience_.SetAuthority(std::nullopt);
     gate_.SetJudge(std::nullopt);
     welcomed_ = false;
@@ -313,7 +313,7 @@ bool Topic::PrepareStorage(const Claim& holder, Time now) {
 void Topic::Welcome(Time now) {
   if (!has_publisher() || welcomed_) return;
   // It is to continue from all that its predecessor sent.
-  if (busy() || replica_->backlogged()) return lane_->AskForTurn();
+  if (busy() || replica_->backlogged()) return offloader_->AskForTurn();
   const Claim holder = *claims_.holder();
   if (!PrepareStorage(holder, now)) return;
   welcomed_ = true;

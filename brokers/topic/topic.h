@@ -43,7 +43,7 @@ class Topic final : sync::Replica::Listener {
     size_t compact_bytes = 0;
     uint32_t broker_id = 0;
     const Time& now;
-    sync::LaneSet& lanes;
+    sync::OffloaderSet& offloaders;
     const ServingClock& clock;
   };
   // The hub's own notes on it.
@@ -66,7 +66,7 @@ class Topic final : sync::Replica::Listener {
 
   const std::string& name() const { return name_; }
   // A heavy step of its own is under way. It is stirred when that ends.
-  bool busy() const { return lane_->busy(); }
+  bool busy() const { return offloader_->busy(); }
   // Subscribers alone do not make a topic exist.
   bool listed() const {
     if (branch_) return branch_->direct() && store() != nullptr;
@@ -99,7 +99,7 @@ class Topic final : sync::Replica::Listener {
   bool vacant() const;
   std::unique_ptr<fb::TopicEntryT> Entry() const;
   void Describe(bool for_admin, fb::TopicReportT& report) const;
-  const sync::Source& source() const { return source_; }
+  const sync::TopicSource& source() const { return source_; }
   uint64_t divergences() const {
     return past_divergences_ + replica_->stats().divergences +
            (branch_ ? branch_->counters().divergences : 0);
@@ -174,8 +174,8 @@ class Topic final : sync::Replica::Listener {
   bool MayReclaim(uint64_t epoch) const;
   void Resign();
   void ResetReplica();
-  void OnLaneFree();
-  void OnLaneOpen();
+  void OnStateReadable();
+  void OnStateWritable();
   void Complete(storage::Job& job, Time now);
   void Carry(const PublisherElection::Decisions& decisions, Time now);
   void ProbeHolder();
@@ -188,14 +188,14 @@ class Topic final : sync::Replica::Listener {
   const std::string name_;
   const Setting& setting_;
   const uint32_t seed_;
-  const std::shared_ptr<sync::Lane> lane_ =
-      setting_.lanes.Make({[this] { OnLaneFree(); }, [this] { OnLaneOpen(); }});
+  const std::shared_ptr<sync::Offloader> offloader_ =
+      setting_.offloaders.Make({[this] { OnStateReadable(); }, [this] { OnStateWritable(); }});
   std::shared_ptr<sync::Replica> replica_;
   std::unique_ptr<DurableCopy> keeper_;
   StoredOwnership stored_claim_;  // A keeper's record takes its place.
-  sync::Source source_;
+  sync::TopicSource source_;
   PublisherElection claims_;
-  SubscriberSet audience_{source_, *lane_, setting_.options.history_bytes, setting_.now,
+  SubscriberSet audience_{source_, *offloader_, setting_.options.history_bytes, setting_.now,
                           [this] { setting_.observer.Stir(*this); }};
   SubscriberAdmission gate_{audience_, name_, seed_};
   std::vector<Seat> removers_;

@@ -51,7 +51,8 @@ void Topic::Move(Home home, Uplink* uplink) {
   } else {
     branch_ = std::make_unique<RemoteTopic>(
         RemoteTopic::Parts{name_, setting_.options, setting_.broker_id, setting_.now, gate_,
-                           audience_, setting_.lanes, [this, &observer] { observer.Stir(*this); },
+                           audience_, setting_.offloaders,
+                           [this, &observer] { observer.Stir(*this); },
                            [this, &observer] {
                              told_listed_ = listed();
                              observer.OnListingChanged(*this);

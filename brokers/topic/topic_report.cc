@@ -6,7 +6,7 @@
 namespace mirrorbus::broker {
 namespace {
 
-std::unique_ptr<fb::DeliveryT> DeliveryOf(const sync::Feed::Counters& counters) {
+std::unique_ptr<fb::DeliveryT> DeliveryOf(const sync::Sender::Counters& counters) {
   return std::make_unique<fb::DeliveryT>(
       fb::DeliveryT{.frames = counters.frames,
                     .bytes = counters.bytes,
@@ -20,10 +20,10 @@ std::unique_ptr<fb::DeliveryT> DeliveryOf(const sync::Feed::Counters& counters) 
 
 size_t MemoryOf(const state::Store* store) { return store != nullptr ? store->MemoryBytes() : 0; }
 
-fb::SubscriberState StateOf(const sync::Feed& feed, const sync::Link& link) {
-  if (feed.pushing() && !feed.window_open()) return fb::SubscriberState::Stalled;
-  if (feed.confirmed() == 0) return fb::SubscriberState::Joining;
-  if (!feed.pushing()) return fb::SubscriberState::Repairing;
+fb::SubscriberState StateOf(const sync::Sender& sender, const sync::Link& link) {
+  if (sender.pushing() && !sender.window_open()) return fb::SubscriberState::Stalled;
+  if (sender.confirmed() == 0) return fb::SubscriberState::Joining;
+  if (!sender.pushing()) return fb::SubscriberState::Repairing;
   return link.window().overdue() ? fb::SubscriberState::Stalled : fb::SubscriberState::Live;
 }
 
@@ -79,11 +79,11 @@ void Topic::Describe(bool for_admin, fb::TopicReportT& report) const {
   report.delivery = DeliveryOf(audience_.delivered());
   gate_.ForEach([&](const Subscription& subscription, uint64_t id, bool applying) {
     if (subscription.takeover || subscription.rider()) return;
-    const sync::Feed* feed = subscription.seat.peer->link.FindFeed(subscription.seat.channel);
-    const bool fed = feed != nullptr && source_.ready();
-    report.worst_lag = std::max(report.worst_lag, fed ? feed->lag() : 0);
+    const sync::Sender* sender = subscription.seat.peer->link.FindSender(subscription.seat.channel);
+    const bool fed = sender != nullptr && source_.ready();
+    report.worst_lag = std::max(report.worst_lag, fed ? sender->lag() : 0);
     const LinkStats& link = subscription.seat.peer->replicas.link_stats;
-    const uint64_t lag_us = fed ? ReportedMicros(feed->LagAt(setting_.now)) : 0;
+    const uint64_t lag_us = fed ? ReportedMicros(sender->LagAt(setting_.now)) : 0;
     report.worst_lag_us = std::max(report.worst_lag_us, lag_us);
     report.worst_round_trip_us =
         std::max(report.worst_round_trip_us, ReportedMicros(link.round_trip));
@@ -94,22 +94,22 @@ void Topic::Describe(bool for_admin, fb::TopicReportT& report) const {
     row.link = LinkReportOf(link);
     row.user = subscription.user();
     row.client = static_cast<uint64_t>(subscription.wish.client.value_or(ClientId{}));
-    row.state = fed        ? StateOf(*feed, subscription.seat.peer->link)
+    row.state = fed        ? StateOf(*sender, subscription.seat.peer->link)
                 : applying ? fb::SubscriberState::Applying
                            : fb::SubscriberState::Waiting;
     if (subscription.wish.stream)
       row.riders = audience_.riders().CountOf(subscription.seat.key().first);
-    row.max_window_frames = sync::Feed::kWindowFrames;
-    row.max_window_bytes = sync::Feed::kWindowBytes;
+    row.max_window_frames = sync::Sender::kWindowFrames;
+    row.max_window_bytes = sync::Sender::kWindowBytes;
     if (const auto& view = subscription.wish.view;
         view && !state::Covers(*view, state::kPublicCells))
       row.cells = view->size();
     row.min_interval_us = ReportedMicros(subscription.min_interval);
-    row.delivery = DeliveryOf(feed != nullptr ? feed->counters() : sync::Feed::Counters());
+    row.delivery = DeliveryOf(sender != nullptr ? sender->counters() : sync::Sender::Counters());
     if (!fed) return;
-    row.lag = feed->lag();
-    row.window_frames = feed->unacked_frames();
-    row.window_bytes = feed->unacked_bytes();
+    row.lag = sender->lag();
+    row.window_frames = sender->unacked_frames();
+    row.window_bytes = sender->unacked_bytes();
   });
 }
 

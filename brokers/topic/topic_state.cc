@@ -18,19 +18,19 @@ void Topic::ResetReplica() {
   }
   replica_ = std::make_shared<sync::Replica>(static_cast<sync::Replica::Listener&>(*this),
                                              /*hold_on_gap=*/true, seed_);
-  replica_->SetLane(lane_);
+  replica_->SetOffloader(offloader_);
 }
 
-void Topic::OnLaneFree() {
-  audience_.OnLaneFree();
+void Topic::OnStateReadable() {
+  audience_.OnStateReadable();
   gate_.PlacePostponed();
   setting_.observer.Stir(*this);
 }
 
 // Each of these may start a step, so those that a new commit would put off again go first.
-void Topic::OnLaneOpen() {
-  if (keeper_) keeper_->OnLaneOpen([this](storage::Job& job) { Complete(job, setting_.now); });
-  if (!busy()) audience_.OnLaneOpen();
+void Topic::OnStateWritable() {
+  if (keeper_) keeper_->OnStateWritable([this](storage::Job& job) { Complete(job, setting_.now); });
+  if (!busy()) audience_.OnStateWritable();
   if (welcomed_) {
     const Seat seat = claims_.holder()->seat;
     seat.peer->replicas.Wake(seat.channel);
@@ -38,7 +38,7 @@ void Topic::OnLaneOpen() {
   } else if (replica_->backlogged()) {
     // Its publisher has gone, and no session steps it.
     std::shared_ptr(replica_)->Step(setting_.now);
-    if (replica_->backlogged()) lane_->AskForTurn();
+    if (replica_->backlogged()) offloader_->AskForTurn();
   }
   Welcome(setting_.now);
   Update();
@@ -83,9 +83,9 @@ void Topic::OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time
 bool Topic::IsLarge() const {
   const state::Store* held = replica_->store() != nullptr ? replica_->store() : store();
   if (held == nullptr)
-    return stored() != nullptr && lane_->Heavy(wire::kWorkPerWholeEntity * stored()->entities);
-  return lane_->Heavy(wire::kWorkPerWholeEntity * held->entities() +
-                      held->MemoryBytes() / wire::kBytesPerWork / 8);
+    return stored() != nullptr && offloader_->Heavy(wire::kWorkPerWholeEntity * stored()->entities);
+  return offloader_->Heavy(wire::kWorkPerWholeEntity * held->entities() +
+                           held->MemoryBytes() / wire::kBytesPerWork / 8);
 }
 
 void Topic::OnDisturbed() {

@@ -44,13 +44,13 @@ class BrokerSession final : public Session, Dialer::Listener {
   void Remove(const Channel& channel) override {
     replicas.Remove(channel.id);
     if (channels_.erase(channel.id) == 0 || !link_) return;
-    link_->RemoveFeed(channel.id);
+    link_->RemoveSender(channel.id);
     Post(fb::CloseT{.channel = channel.id});
   }
 
   void OnCommit(Publication& publication, Time now) override {
     AskForToken(now);  // A publisher need not poll.
-    if (link_) link_->WakeFeed(publication.id);
+    if (link_) link_->WakeSender(publication.id);
   }
 
   void Resubscribe(Subscription& subscription) override {
@@ -158,7 +158,7 @@ class BrokerSession final : public Session, Dialer::Listener {
     // and finds it taken has been superseded.
     const auto if_taken = publication.ever_granted ? fb::IfTaken::Fail
                                                    : static_cast<fb::IfTaken>(publication.if_taken);
-    link_->AddFeed(publication.id, publication.source, 0, Duration::zero(), publication.kept)
+    link_->AddSender(publication.id, publication.source, 0, Duration::zero(), publication.kept)
         .ExpectDistantAcks();
     Post(fb::PublishT{.channel = publication.id,
                       .topic = publication.topic,
@@ -295,7 +295,7 @@ class BrokerSession final : public Session, Dialer::Listener {
     const auto found = channels_.find(id);
     if (found == channels_.end()) return;
     GoOffline(id);
-    link_->RemoveFeed(id);
+    link_->RemoveSender(id);
     std::visit([this](auto* channel) { Open(*channel); }, found->second);
   }
 
@@ -333,7 +333,7 @@ class BrokerSession final : public Session, Dialer::Listener {
     if (auto* errand = Find<Errand>(id)) errand->done = true;
     std::visit([&outcome](Channel* channel) { channel->failure = outcome; }, found->second);
     channels_.erase(found);
-    if (link_) link_->RemoveFeed(id);
+    if (link_) link_->RemoveSender(id);
   }
 
   void OnOutcome(uint32_t id, const absl::Status& outcome, bool paused) {
@@ -352,7 +352,7 @@ class BrokerSession final : public Session, Dialer::Listener {
     if (!claim.granted()) return;
     publication.stored = claim.durable();
     if (publication.on_new_term) publication.on_new_term();
-    publication.confirmed = link_->FindFeed(publication.id)->confirmed();
+    publication.confirmed = link_->FindSender(publication.id)->confirmed();
     if (claim.displaced() != 0) publication.displaced = claim.displaced();
     if (!std::exchange(publication.ever_granted, true) && publication.on_granted)
       publication.on_granted();
@@ -415,11 +415,11 @@ class BrokerSession final : public Session, Dialer::Listener {
     if (publication != nullptr && publication->on_client_note) publication->on_client_note(note);
   }
 
-  void OnAck(uint32_t channel, const sync::Feed& feed) override {
+  void OnAck(uint32_t channel, const sync::Sender& sender) override {
     Publication& publication = *Find<Publication>(channel);
-    news |= std::exchange(publication.confirmed, feed.confirmed()) != feed.confirmed();
-    publication.ever_confirmed |= feed.confirmed() != 0;
-    publication.source.TrimTo(feed.oldest_base());
+    news |= std::exchange(publication.confirmed, sender.confirmed()) != sender.confirmed();
+    publication.ever_confirmed |= sender.confirmed() != 0;
+    publication.source.TrimTo(sender.oldest_base());
   }
 
   std::map<uint32_t, Entry> channels_;

@@ -5,6 +5,7 @@
 #include "lib/client/mirror_core.h"
 #include "lib/client/publisher_core.h"
 #include "lib/transport/keys.h"
+#include "lib/transport/zmq/zmq_network.h"
 #include "lib/wire/envelope.h"
 #include "schemas/status_macros.h"
 

@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "lib/sync/link.h"
+#include "lib/sync/link/link.h"
 #include "lib/transport/network.h"
 
 namespace mirrorbus::client {

@@ -130,7 +130,7 @@ class DirectPublisher final : public Session {
   void SendFrame(std::string_view prefix, const Publication& publication, sync::Piece whole,
                  uint32_t channel, Time now) {
     whole.freshness = publication.source.store().freshness;
-    for (sync::Cutter frame(std::move(whole)); !frame.done();) {
+    for (sync::FrameCutter frame(std::move(whole)); !frame.done();) {
       sync::Piece piece = frame.Next(wire::kPieceBytes);
       wire::PieceEnvelope envelope = sync::EnvelopeOf(piece, channel, now);
       envelope.version = wire::kVersion;

@@ -224,7 +224,7 @@ void InputLog::ForEachMutation(
              std::ranges::upper_bound(writes, std::max(after, unshown_through), {}, &Write::number);
          write != writes.end(); ++write) {
       if (!write->mutation || write->withdrawn()) continue;
-      const wire::Entry entry = write->entry();
+      const wire::LogEntry entry = write->entry();
       visit(entry.name, entry.fields);
     }
   };

@@ -95,7 +95,7 @@ void Membership::PredictMapsAlways() {
 }
 
 PendingWrite Membership::Describe(const Write& write, bool sent) {
-  const wire::Entry entry = write.entry();
+  const wire::LogEntry entry = write.entry();
   PendingWrite described{.number = write.number,
                          .name = std::string(entry.name),
                          .mutation = write.mutation,
@@ -198,7 +198,7 @@ absl::Status Membership::AddMutator(std::string_view name, state::Bytes descript
   return absl::OkStatus();
 }
 
-absl::Status Membership::Append(const wire::Entry& entry, OnOutcome done,
+absl::Status Membership::Append(const wire::LogEntry& entry, OnOutcome done,
                                 const WriteOptions& options) {
   Write write{.done = std::move(done)};
   write.Pack(entry);
@@ -220,7 +220,7 @@ absl::StatusOr<uint64_t> Membership::Send(state::Bytes descriptor, const detail:
                                           OnOutcome done, const WriteOptions& options) {
   MB_RETURN_IF_ERROR(CheckSendable());
   MB_ASSIGN_OR_RETURN(InputCodec* const codec, CodecOf(descriptor));
-  wire::Entry input{.name = codec->type().name};
+  wire::LogEntry input{.name = codec->type().name};
   MB_ASSIGN_OR_RETURN(
       input.fields,
       codec->Encode(record, kMaxInputBytes - std::min(input.name.size(), kMaxInputBytes)));
@@ -234,7 +234,7 @@ absl::Status Membership::Mutate(std::string_view name, state::Bytes descriptor,
                                 const WriteOptions& options) {
   MB_RETURN_IF_ERROR(CheckSendable());
   MB_ASSIGN_OR_RETURN(InputCodec* const codec, CodecOf(descriptor));
-  wire::Entry input{.mutation = true, .name = name};
+  wire::LogEntry input{.mutation = true, .name = name};
   MB_ASSIGN_OR_RETURN(input.fields, codec->Encode(record, kMaxMutationBytes));
   MB_RETURN_IF_ERROR(Append(input, std::move(done), options));
   if (!Postponed(name)) Run(name, input.fields);

@@ -82,7 +82,7 @@ class Membership : public std::enable_shared_from_this<Membership> {
  private:
   absl::Status CheckOutsideMutator() const;
   absl::Status CheckSendable() const;
-  absl::Status Append(const wire::Entry& entry, OnOutcome done, const WriteOptions& options);
+  absl::Status Append(const wire::LogEntry& entry, OnOutcome done, const WriteOptions& options);
   // For what the application has just changed in the log.
   void OnEdited();
   bool Postponed(std::string_view mutator) const;

@@ -11,7 +11,7 @@
 #include "lib/client/maps/mirror_maps.h"
 #include "lib/client/membership.h"
 #include "lib/client/mirror_core.h"
-#include "lib/transport/fork.h"
+#include "lib/transport/os/fork.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus {

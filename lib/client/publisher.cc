@@ -6,7 +6,7 @@
 #include "lib/client/authority.h"
 #include "lib/client/binding.h"
 #include "lib/client/publisher_core.h"
-#include "lib/transport/fork.h"
+#include "lib/transport/os/fork.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus {

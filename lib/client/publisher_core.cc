@@ -305,7 +305,7 @@ absl::Status PublisherCore::Commit(uint64_t tick) {
     return absl::FailedPreconditionError("a mutator cannot commit");
   if (!desk_.edit_error.ok()) return std::exchange(desk_.edit_error, absl::OkStatus());
   transport::Network& network = bus_->network();
-  sync::Source& source = publication_.source;
+  sync::TopicSource& source = publication_.source;
   // Nothing is served before the first commit, even of a state that was taken over.
   if (!source.ready()) source.Reset(&desk_.draft->store());
   const int64_t wall_micros = network.WallMicros();

@@ -7,7 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "lib/client/broadcast_choice.h"
-#include "lib/sync/link.h"
+#include "lib/sync/link/link.h"
 
 namespace mirrorbus::client {
 
@@ -24,7 +24,7 @@ class PublisherLinks {
     std::vector<std::pair<uint32_t, sync::Request>> requests;
   };
 
-  PublisherLinks(uint64_t reply_id, Duration heartbeat, wire::Outlet& outlet,
+  PublisherLinks(uint64_t reply_id, Duration heartbeat, wire::MessageSink& outlet,
                  sync::ReplicaSet& replicas)
       : reply_id_(reply_id), heartbeat_(heartbeat), outlet_(outlet), replicas_(replicas) {}
 
@@ -41,7 +41,7 @@ class PublisherLinks {
  private:
   const uint64_t reply_id_;
   const Duration heartbeat_;
-  wire::Outlet& outlet_;
+  wire::MessageSink& outlet_;
   sync::ReplicaSet& replicas_;
   std::map<uint64_t, Publisher> publishers_;
 };

@@ -12,9 +12,9 @@
 #include "absl/status/status.h"
 #include "lib/client/session_token.h"
 #include "lib/client/subscription_credential.h"
-#include "lib/sync/kept_frames.h"
-#include "lib/sync/replica_set.h"
-#include "lib/sync/source.h"
+#include "lib/sync/receive/replica_set.h"
+#include "lib/sync/send/kept_frames.h"
+#include "lib/sync/send/topic_source.h"
 #include "lib/transport/network.h"
 #include "mirrorbus/bus.h"
 
@@ -45,7 +45,7 @@ struct Publication : Channel {
       : epoch(epoch), options(options), source(options.history_bytes) {}
   const uint64_t epoch;
   const PublishOptions options;
-  sync::Source source;
+  sync::TopicSource source;
   IfTaken if_taken = IfTaken::kFail;  // The option, or its default for this topic.
   Time opened;
   // What the broker is told: the options, or else what a backup had.

@@ -14,13 +14,13 @@ bool SubscriberLinks::Receive(const fb::Envelope& envelope, const wire::Message&
                               FindSource find, wire::Time now) {
   const uint64_t id = envelope.session();
   if ((subscribers_.size() >= kMaxLinks && !subscribers_.contains(id)) ||
-      (feeds_ >= kMaxFeeds && envelope.requests() != nullptr)) {
+      (senders_ >= kMaxSenders && envelope.requests() != nullptr)) {
     ++replicas_.link_stats.links_refused;
     return false;
   }
   Subscriber& subscriber = subscribers_.try_emplace(id, *this, id, now).first->second;
   wire::ForEach(envelope.requests(), [&](const fb::Request& request) {
-    if (sync::Source* source = find(wire::Text(request.topic())))
+    if (sync::TopicSource* source = find(wire::Text(request.topic())))
       OnRequest(subscriber, request, *source, now);
   });
   sync::Link::Handler ignored;
@@ -30,7 +30,7 @@ bool SubscriberLinks::Receive(const fb::Envelope& envelope, const wire::Message&
 }
 
 void SubscriberLinks::OnRequest(Subscriber& subscriber, const fb::Request& request,
-                                sync::Source& source, wire::Time now) {
+                                sync::TopicSource& source, wire::Time now) {
   auto channel = subscriber.channels.find(request.channel());
   if (channel != subscriber.channels.end() && channel->second.source != &source) {
     Close(subscriber, channel);
@@ -38,9 +38,9 @@ void SubscriberLinks::OnRequest(Subscriber& subscriber, const fb::Request& reque
   }
   if (channel == subscriber.channels.end()) {
     channel = subscriber.channels.emplace(request.channel(), Channel{&source}).first;
-    subscriber.link.AddFeed(channel->first, source, subscriber.link.session() + channel->first,
-                            sync::Feed::kNoPushes);
-    ++feeds_;
+    subscriber.link.AddSender(channel->first, source, subscriber.link.session() + channel->first,
+                              sync::Sender::kNoPushes);
+    ++senders_;
   }
   channel->second.last_used = now;
   SetPush(subscriber, channel, request.push());
@@ -48,8 +48,8 @@ void SubscriberLinks::OnRequest(Subscriber& subscriber, const fb::Request& reque
 
 void SubscriberLinks::SetPush(Subscriber& subscriber, Channels::iterator channel, bool push) {
   if (std::exchange(channel->second.push, push) == push) return;
-  subscriber.link.WakeFeed(channel->first)
-      ->SetMinInterval(push ? Duration::zero() : sync::Feed::kNoPushes);
+  subscriber.link.WakeSender(channel->first)
+      ->SetMinInterval(push ? Duration::zero() : sync::Sender::kNoPushes);
   auto& pushed = pushed_[channel->second.source];
   if (push) {
     pushed.emplace(subscriber.link.session(), channel->first);
@@ -62,34 +62,34 @@ void SubscriberLinks::SetPush(Subscriber& subscriber, Channels::iterator channel
 SubscriberLinks::Channels::iterator SubscriberLinks::Close(Subscriber& subscriber,
                                                            Channels::iterator channel) {
   SetPush(subscriber, channel, false);
-  subscriber.link.RemoveFeed(channel->first);
-  --feeds_;
+  subscriber.link.RemoveSender(channel->first);
+  --senders_;
   return subscriber.channels.erase(channel);
 }
 
-void SubscriberLinks::OnCommit(const sync::Source& source) {
+void SubscriberLinks::OnCommit(const sync::TopicSource& source) {
   const auto pushed = pushed_.find(&source);
   if (pushed == pushed_.end()) return;
   for (const auto& [id, channel] : pushed->second) {
     Subscriber& subscriber = subscribers_.at(id);
-    subscriber.link.WakeFeed(channel);
+    subscriber.link.WakeSender(channel);
     SetAlarm(subscriber, {});
   }
 }
 
-void SubscriberLinks::Remove(const sync::Source& source) {
+void SubscriberLinks::Remove(const sync::TopicSource& source) {
   for (auto& [id, subscriber] : subscribers_) {
     for (auto it = subscriber.channels.begin(); it != subscriber.channels.end();)
       it = it->second.source == &source ? Close(subscriber, it) : std::next(it);
   }
 }
 
-// A feed that pushes is in use for as long as its frames are acked.
+// A sender that pushes is in use for as long as its frames are acked.
 void SubscriberLinks::Sweep(Subscriber& subscriber, wire::Time now) {
   subscriber.next_sweep = now + sync::kTransferLife / 8;
   for (auto it = subscriber.channels.begin(); it != subscriber.channels.end();) {
-    const sync::Feed& feed = *subscriber.link.FindFeed(it->first);
-    if (feed.HasPiece(now) || (feed.pushing() && feed.LagAt(now) < sync::kTransferLife))
+    const sync::Sender& sender = *subscriber.link.FindSender(it->first);
+    if (sender.HasPiece(now) || (sender.pushing() && sender.LagAt(now) < sync::kTransferLife))
       it->second.last_used = now;
     it = now - it->second.last_used > sync::kTransferLife ? Close(subscriber, it) : std::next(it);
   }

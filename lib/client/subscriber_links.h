@@ -8,35 +8,35 @@
 #include <utility>
 
 #include "absl/functional/function_ref.h"
-#include "lib/sync/link.h"
-#include "lib/sync/source.h"
+#include "lib/sync/link/link.h"
+#include "lib/sync/send/topic_source.h"
 
 namespace mirrorbus::client {
 
-// A link begins with a subscriber's first envelope for it, and a feed with the first request on its
-// channel. Each ends once it has not been used for sync::kTransferLife.
+// A link begins with a subscriber's first envelope for it, and a sender with the first request on
+// its channel. Each ends once it has not been used for sync::kTransferLife.
 class SubscriberLinks {
  public:
   static constexpr size_t kMaxLinks = 16384;
-  static constexpr size_t kMaxFeeds = size_t{1} << 20;  // Over all links.
-  using FindSource = absl::FunctionRef<sync::Source*(std::string_view topic)>;
+  static constexpr size_t kMaxSenders = size_t{1} << 20;  // Over all links.
+  using FindSource = absl::FunctionRef<sync::TopicSource*(std::string_view topic)>;
 
   // `replicas` is empty, and only collects the links' figures.
-  SubscriberLinks(uint64_t publisher, Duration heartbeat, wire::Outlet& outlet,
+  SubscriberLinks(uint64_t publisher, Duration heartbeat, wire::MessageSink& outlet,
                   sync::ReplicaSet& replicas)
       : publisher_(publisher), heartbeat_(heartbeat), outlet_(outlet), replicas_(replicas) {}
 
   // False, having done nothing, at either limit.
   bool Receive(const fb::Envelope& envelope, const wire::Message& message, FindSource find,
                wire::Time now);
-  void OnCommit(const sync::Source& source);
-  void Remove(const sync::Source& source);
+  void OnCommit(const sync::TopicSource& source);
+  void Remove(const sync::TopicSource& source);
   void Flush(wire::Time now);
   wire::Time Deadline() const { return alarms_.empty() ? wire::kNever : alarms_.begin()->first; }
 
  private:
   struct Channel {
-    sync::Source* source = nullptr;
+    sync::TopicSource* source = nullptr;
     wire::Time last_used;
     bool push = false;
   };
@@ -49,7 +49,7 @@ class SubscriberLinks {
   };
   using Channels = std::map<uint32_t, Channel>;
 
-  void OnRequest(Subscriber& subscriber, const fb::Request& request, sync::Source& source,
+  void OnRequest(Subscriber& subscriber, const fb::Request& request, sync::TopicSource& source,
                  wire::Time now);
   void SetPush(Subscriber& subscriber, Channels::iterator channel, bool push);
   Channels::iterator Close(Subscriber& subscriber, Channels::iterator channel);
@@ -58,13 +58,13 @@ class SubscriberLinks {
 
   const uint64_t publisher_;
   const Duration heartbeat_;
-  wire::Outlet& outlet_;
+  wire::MessageSink& outlet_;
   sync::ReplicaSet& replicas_;
   std::map<uint64_t, Subscriber> subscribers_;  // By reply id.
   std::set<std::pair<wire::Time, uint64_t>> alarms_;
   // The reply ids and channels that get each source's commits on their links.
-  std::map<const sync::Source*, std::set<std::pair<uint64_t, uint32_t>>> pushed_;
-  size_t feeds_ = 0;
+  std::map<const sync::TopicSource*, std::set<std::pair<uint64_t, uint32_t>>> pushed_;
+  size_t senders_ = 0;
 };
 
 }  // namespace mirrorbus::client

@@ -48,7 +48,7 @@ size_t History::WorkAfter(uint64_t base) const {
   return newest().work - (after == records_.begin() ? oldest_ : std::prev(after)->end).work;
 }
 
-void History::Condense(ChangeSet merged) {
+void History::ReplaceWithMerged(ChangeSet merged) {
   Record record{newest(), std::move(merged), ++last_serial_};
   records_.clear();
   bytes_ = Size(records_.emplace_back(std::move(record)));

@@ -43,7 +43,7 @@ class History {
   // merged instead, while that makes enough room. Returns whether it dropped any.
   bool Fit(size_t limit, uint64_t keep_from, const Store& store);
   // Replaces all the records, of which there are some, with their union.
-  void Condense(ChangeSet merged);
+  void ReplaceWithMerged(ChangeSet merged);
 
  private:
   struct Point {

@@ -22,11 +22,13 @@ struct Piece {
   state::Freshness freshness;  // With the last piece.
 };
 
-class Cutter {
+class FrameCutter {
  public:
-  Cutter() = default;
+  FrameCutter() = default;
   // `whole` has all of the frame. Cutting starts at its offset.
-  explicit Cutter(Piece whole) : whole_(std::move(whole)) { whole_.total = whole_.bytes.size(); }
+  explicit FrameCutter(Piece whole) : whole_(std::move(whole)) {
+    whole_.total = whole_.bytes.size();
+  }
 
   bool done() const { return whole_.offset == whole_.total; }
   const Piece& whole() const { return whole_; }

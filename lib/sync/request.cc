@@ -16,7 +16,7 @@ std::unique_ptr<fb::RequestT> ToWire(const Request& request, uint32_t channel) {
   for (const state::SlotRange& range : request.ranges)
     out->ranges.emplace_back(range.collection, range.first, range.end);
   out->close = request.close;
-  for (const Held& held : request.held) out->held.emplace_back(held.hash, held.bytes);
+  for (const HeldPrefix& held : request.held) out->held.emplace_back(held.hash, held.bytes);
   out->topic = request.topic;
   out->push = request.push;
   return out;

@@ -28,7 +28,7 @@ struct Position {
 enum class RequestKind : uint8_t { kDelta, kCompare, kDigests, kBaseline, kRanges, kClose };
 
 // As fb::Held.
-struct Held {
+struct HeldPrefix {
   uint64_t hash = 0;
   uint64_t bytes = 0;
 };
@@ -44,7 +44,7 @@ struct Request {
   uint64_t base = 0;
   std::vector<state::SlotRange> ranges;
   bool close = false;
-  std::vector<Held> held;
+  std::vector<HeldPrefix> held;
   std::string topic;
   bool push = false;
   bool repeated = false;  // It has been sent before. This does not travel.

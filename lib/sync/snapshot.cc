@@ -41,11 +41,11 @@ absl::StatusOr<wire::Frame> Replay(wire::Body body, state::Store& store, wire::C
   return frame;
 }
 
-absl::StatusOr<Image> ReadSnapshot(std::span<const wire::Body> frames) {
+absl::StatusOr<LoadedSnapshot> ReadSnapshot(std::span<const wire::Body> frames) {
   if (frames.empty()) return absl::DataLossError("it has no frames");
   MB_ASSIGN_OR_RETURN(const wire::Frame first, wire::OpenFrame(frames.front()));
-  MB_ASSIGN_OR_RETURN(wire::Opening opening, wire::ReadOrigin(first));
-  Image image{std::move(opening.store)};
+  MB_ASSIGN_OR_RETURN(wire::BaselineStart opening, wire::ReadOrigin(first));
+  LoadedSnapshot image{std::move(opening.store)};
   state::Store& store = *image.store;
   store.head = first.head;
   wire::Contents contents;

@@ -9,7 +9,7 @@
 
 namespace mirrorbus::sync {
 
-struct Image {
+struct LoadedSnapshot {
   std::unique_ptr<state::Store> store;
   size_t snapshot_bytes = 0;
   size_t log_bytes = 0;  // Of the deltas.
@@ -18,7 +18,7 @@ struct Image {
 // A store's last commit.
 absl::StatusOr<std::vector<wire::Body>> Snapshot(const state::Store& store);
 // From a snapshot, and any deltas that follow it. DataLoss unless they lead to their digest.
-absl::StatusOr<Image> ReadSnapshot(std::span<const wire::Body> frames);
+absl::StatusOr<LoadedSnapshot> ReadSnapshot(std::span<const wire::Body> frames);
 // One step of that. It leaves the frame's stamps in `contents`, and compares no digest.
 absl::StatusOr<wire::Frame> Replay(wire::Body body, state::Store& store, wire::Contents& contents);
 

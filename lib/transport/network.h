@@ -22,7 +22,7 @@ struct Events {
   absl::Status failure;       // The peer is of the wrong kind, or the keys do not fit.
 };
 
-class Network : public wire::Outlet {
+class Network : public wire::MessageSink {
  public:
   // It goes on while the machine sleeps, as its peers' clocks do, so that ages stay true.
   virtual wire::Time Now() = 0;
@@ -67,10 +67,5 @@ class Network : public wire::Outlet {
   virtual int fd() const = 0;
   virtual std::string endpoint() const = 0;
 };
-
-// On ZeroMQ. `endpoints` are separated by commas.
-absl::StatusOr<std::unique_ptr<Network>> MakeNetwork(std::string_view endpoints, bool bind,
-                                                     int high_water_mark,
-                                                     const Security& security = {});
 
 }  // namespace mirrorbus::transport

@@ -108,11 +108,11 @@ absl::Status CheckFrame(const Frame& frame, const state::Store& store, Contents&
 uint64_t ApplyFrame(const Contents& contents, state::Store& store);
 
 // For the first frame of a baseline: an empty store of its types, and the slots to fill.
-struct Opening {
+struct BaselineStart {
   std::unique_ptr<state::Store> store;
   std::vector<state::SlotRange> slots;
 };
-absl::StatusOr<Opening> ReadOrigin(const Frame& frame, const Limits& limits = {});
+absl::StatusOr<BaselineStart> ReadOrigin(const Frame& frame, const Limits& limits = {});
 
 // The ranges in which a checked frame's range digests differ from the store's.
 std::vector<state::SlotRange> DifferingRanges(const Frame& frame, const state::Store& store);

@@ -272,7 +272,7 @@ absl::Status CheckFrame(const Frame& frame, const Store& store, Contents& conten
   return status;
 }
 
-absl::StatusOr<Opening> ReadOrigin(const Frame& frame, const Limits& limits) {
+absl::StatusOr<BaselineStart> ReadOrigin(const Frame& frame, const Limits& limits) {
   const fb::Origin* in = Root(frame).origin();
   if (in == nullptr || in->collections()->size() > state::kMaxCollections)
     return Bad("malformed origin");
@@ -282,7 +282,7 @@ absl::StatusOr<Opening> ReadOrigin(const Frame& frame, const Limits& limits) {
                        in->continues_commit(),
                        in->authority(),
                        in->assigns_views()};
-  Opening opening;
+  BaselineStart opening;
   for (const fb::Collection* collection : *in->collections()) {
     if (collection->slots() > state::kMaxSlots)
       return Bad(collection->slots(), " slots are over the limit");

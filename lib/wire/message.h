@@ -27,9 +27,9 @@ struct Message {
   std::string_view key;
 };
 
-class Outlet {
+class MessageSink {
  public:
-  virtual ~Outlet() = default;
+  virtual ~MessageSink() = default;
   // Never blocks: a message that finds no room is lost. False if the peer is known to be gone.
   virtual bool Send(const Message& message) = 0;
 };

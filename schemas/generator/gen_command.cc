@@ -12,10 +12,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "schemas/generator/generate_cpp.h"
+#include "schemas/generator/cpp/generate_cpp.h"
 #include "schemas/generator/generate_python.h"
 #include "schemas/generator/generate_ts.h"
-#include "schemas/generator/parse_schema.h"
+#include "schemas/generator/parse/parse_schema.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::schema {

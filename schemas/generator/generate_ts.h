@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "schemas/generator/parse_schema.h"
+#include "schemas/generator/parse/parse_schema.h"
 
 namespace mirrorbus::schema {
 

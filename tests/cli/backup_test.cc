@@ -3,7 +3,7 @@
 #include "absl/strings/str_replace.h"
 #include "lib/client/access.h"
 #include "mirrorbus/detail/codec.h"
-#include "schemas/generator/parse_schema.h"
+#include "schemas/generator/parse/parse_schema.h"
 #include "tests/cli/program.h"
 
 namespace mirrorbus::test {

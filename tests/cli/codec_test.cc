@@ -8,7 +8,7 @@
 #include "bindings/cli/json_bytes.h"
 #include "bindings/cli/json_number.h"
 #include "flatbuffers/flexbuffers.h"
-#include "schemas/generator/parse_schema.h"
+#include "schemas/generator/parse/parse_schema.h"
 #include "tests/cli/program.h"
 
 namespace mirrorbus::cli {

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "bindings/cli/entity_json.h"
 #include "lib/client/access.h"
-#include "schemas/generator/parse_schema.h"
+#include "schemas/generator/parse/parse_schema.h"
 #include "schemas/status_macros.h"
 #include "tests/cli/program.h"
 

@@ -3,7 +3,7 @@
 
 #include "bindings/cli/entity_json.h"
 #include "lib/client/access.h"
-#include "schemas/generator/parse_schema.h"
+#include "schemas/generator/parse/parse_schema.h"
 #include "tests/cli/program.h"
 
 namespace mirrorbus::test {

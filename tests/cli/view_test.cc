@@ -1,6 +1,6 @@
 // `sub` and `dump` on part of a topic, and on an authority's.
 #include "lib/client/access.h"
-#include "schemas/generator/parse_schema.h"
+#include "schemas/generator/parse/parse_schema.h"
 #include "tests/cli/program.h"
 
 namespace mirrorbus::test {

@@ -8,7 +8,7 @@
 #include "bindings/cli/entity_json.h"
 #include "lib/client/input_codec.h"
 #include "mirrorbus/detail/codec.h"
-#include "schemas/generator/parse_schema.h"
+#include "schemas/generator/parse/parse_schema.h"
 
 namespace mirrorbus::conformance {
 namespace {

@@ -9,7 +9,7 @@ bool Shadow::Take(const wire::Body& body) {
   const absl::StatusOr<wire::Frame> frame = wire::OpenFrame(body);
   if (!frame.ok()) return false;
   if (frame->kind == wire::FrameKind::kBaseline) {
-    absl::StatusOr<wire::Opening> opening = wire::ReadOrigin(*frame, kFuzzLimits);
+    absl::StatusOr<wire::BaselineStart> opening = wire::ReadOrigin(*frame, kFuzzLimits);
     if (!opening.ok()) return false;
     store_ = std::move(opening->store);
   }

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "lib/values/flatbuffer.h"
-#include "schemas/generator/parse_schema.h"
+#include "schemas/generator/parse/parse_schema.h"
 #include "tests/fuzz/target.h"
 
 namespace mirrorbus::fuzz {

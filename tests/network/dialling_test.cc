@@ -1,6 +1,6 @@
 // Lists of endpoints, and long round trips.
 #include "lib/transport/keys.h"
-#include "lib/transport/socket.h"
+#include "lib/transport/zmq/socket.h"
 #include "lib/wire/envelope.h"
 #include "tests/network/fixture.h"
 #include "tests/support/tapped_bus.h"

@@ -77,7 +77,7 @@ void Rig::Restart() {
     setup.lengthy_batches = true;
   }
   if (has_storage_) setup.stored = Must(disk_.List());
-  wire::Outlet& outlet = *this;
+  wire::MessageSink& outlet = *this;
   hub_ =
       std::make_unique<broker::Hub>(options_, outlet, nullptr, random_(), now_, std::move(setup));
 }

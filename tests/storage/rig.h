@@ -14,7 +14,7 @@
 
 namespace mirrorbus::test {
 
-class Rig : public testing::Test, wire::Outlet {
+class Rig : public testing::Test, wire::MessageSink {
  protected:
   // Counts commits, and fails them on request.
   struct Disk final : storage::Database {

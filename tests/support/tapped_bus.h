@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "lib/client/access.h"
+#include "lib/transport/zmq/zmq_network.h"
 
 namespace mirrorbus::test {
 

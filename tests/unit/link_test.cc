@@ -1,28 +1,28 @@
 // The sending side: windows, acks, timeouts and fairness.
-#include "lib/sync/link.h"
+#include "lib/sync/link/link.h"
 
 #include <gtest/gtest.h>
 
 #include <random>
 
-#include "lib/wire/entry.h"
+#include "lib/wire/log_entry.h"
 #include "tests/unit/origin.h"
 
 namespace mirrorbus::test {
 namespace {
 
 using std::chrono::seconds;
-using sync::Feed;
+using sync::Sender;
 
 const sync::Request kJoin{.id = 1, .kind = sync::RequestKind::kBaseline, .epoch = kEpoch};
 
-class FeedTest : public testing::Test {
+class SenderTest : public testing::Test {
  protected:
-  FeedTest() {
+  SenderTest() {
     origin_.Commit();
-    feed_.OnRequest(kJoin, 1, 0);
+    sender_.OnRequest(kJoin, 1, 0);
     Drain();
-    feed_.OnAck(Head(), now_);
+    sender_.OnAck(Head(), now_);
   }
   sync::Position Head() {
     return {kEpoch, origin_.store().head.commit, origin_.store().head.digest};
@@ -34,7 +34,7 @@ class FeedTest : public testing::Test {
   std::vector<wire::Frame> Drain() {
     std::vector<wire::Frame> frames;
     while (const auto piece =
-               feed_.Next({.now = now_, .message = sent_ + 1, .round_trip = round_trip_})) {
+               sender_.Next({.now = now_, .message = sent_ + 1, .round_trip = round_trip_})) {
       frames.push_back(wire::OpenFrame(piece->bytes).value());
       ++sent_;
     }
@@ -42,13 +42,13 @@ class FeedTest : public testing::Test {
   }
 
   Origin origin_;
-  Feed feed_{origin_.source, 1, {}};
+  Sender sender_{origin_.source, 1, {}};
   wire::Time now_ = wire::Time() + std::chrono::hours(1);
   uint64_t sent_ = 0;
   Duration round_trip_{};
 };
 
-TEST_F(FeedTest, AShutWindowQueuesNothingAndOpensWithOneDelta) {
+TEST_F(SenderTest, AShutWindowQueuesNothingAndOpensWithOneDelta) {
   size_t frames = 0;
   sync::Position last;
   for (int tick = 0; tick < 200; ++tick) {
@@ -57,63 +57,63 @@ TEST_F(FeedTest, AShutWindowQueuesNothingAndOpensWithOneDelta) {
     ++frames;
     last = Head();
   }
-  EXPECT_EQ(frames, Feed::kWindowFrames);
-  ASSERT_TRUE(feed_.OnAck(last, now_));
+  EXPECT_EQ(frames, Sender::kWindowFrames);
+  ASSERT_TRUE(sender_.OnAck(last, now_));
   const std::vector<wire::Frame> after = Drain();
   ASSERT_EQ(after.size(), 1U);
   EXPECT_EQ(after[0].base, last.commit);
   EXPECT_EQ(after[0].head.commit, Head().commit);
-  EXPECT_EQ(feed_.counters().conflated, 200 - Feed::kWindowFrames - 1);
+  EXPECT_EQ(sender_.counters().conflated, 200 - Sender::kWindowFrames - 1);
 }
 
-TEST_F(FeedTest, OnlyATrueAckOfThisEpochMovesTheBaseline) {
+TEST_F(SenderTest, OnlyATrueAckOfThisEpochMovesTheBaseline) {
   Tick();
   Drain();
-  EXPECT_TRUE(feed_.OnAck({kEpoch + 1, 2, Head().digest}, now_));
-  EXPECT_FALSE(feed_.OnAck({kEpoch, 2, Head().digest + 1}, now_));
-  EXPECT_EQ(feed_.oldest_base(), 1U);
-  EXPECT_TRUE(feed_.OnAck(Head(), now_));
-  EXPECT_EQ(feed_.oldest_base(), 2U);
+  EXPECT_TRUE(sender_.OnAck({kEpoch + 1, 2, Head().digest}, now_));
+  EXPECT_FALSE(sender_.OnAck({kEpoch, 2, Head().digest + 1}, now_));
+  EXPECT_EQ(sender_.oldest_base(), 1U);
+  EXPECT_TRUE(sender_.OnAck(Head(), now_));
+  EXPECT_EQ(sender_.oldest_base(), 2U);
 }
 
-TEST_F(FeedTest, AMissingAckAsksForOneAndSendsNoFrameAgain) {
+TEST_F(SenderTest, AMissingAckAsksForOneAndSendsNoFrameAgain) {
   round_trip_ = seconds(3);
   Tick();
   Drain();
-  EXPECT_GT(feed_.Deadline() - now_, round_trip_);
-  EXPECT_FALSE(feed_.OnTimer(now_ + round_trip_));
-  EXPECT_TRUE(feed_.OnTimer(now_ = feed_.Deadline()));
+  EXPECT_GT(sender_.Deadline() - now_, round_trip_);
+  EXPECT_FALSE(sender_.OnTimer(now_ + round_trip_));
+  EXPECT_TRUE(sender_.OnTimer(now_ = sender_.Deadline()));
   EXPECT_TRUE(Drain().empty());
 }
 
-TEST_F(FeedTest, ARequestIsAnsweredAgainOnlyOnceItsAnswerIsKnownToBeLost) {
-  feed_.OnRequest(kJoin, 2, /*seen=*/sent_ - 1);
+TEST_F(SenderTest, ARequestIsAnsweredAgainOnlyOnceItsAnswerIsKnownToBeLost) {
+  sender_.OnRequest(kJoin, 2, /*seen=*/sent_ - 1);
   EXPECT_TRUE(Drain().empty());
-  feed_.OnRequest(kJoin, 3, /*seen=*/sent_);
+  sender_.OnRequest(kJoin, 3, /*seen=*/sent_);
   EXPECT_EQ(Drain().size(), 1U);
-  EXPECT_EQ(feed_.counters().resends, 1U);
+  EXPECT_EQ(sender_.counters().resends, 1U);
 }
 
-TEST(Feed, AfterALargeFrameItsBaseOutlastsAHistoryThatOverflows) {
+TEST(Sender, AfterALargeFrameItsBaseOutlastsAHistoryThatOverflows) {
   Origin origin(/*history_bytes=*/4096);
   std::string noise(2 * wire::kPieceBytes, 0);
   std::generate(noise.begin(), noise.end(), std::minstd_rand(1));
   origin.Commit();
-  Feed feed(origin.source, 1, {});
-  feed.OnRequest(kJoin, 1, 0);
-  ASSERT_TRUE(feed.Next({}));
+  Sender sender(origin.source, 1, {});
+  sender.OnRequest(kJoin, 1, 0);
+  ASSERT_TRUE(sender.Next({}));
   origin.table().Write(origin.Put("large", 1), kVoxels, BytesOf(noise));
   origin.Commit();
-  while (feed.Next({})) {
+  while (sender.Next({})) {
   }
   for (uint16_t hp = 0; hp < 1000; ++hp) {
     origin.Put("small", hp);
     origin.Commit();
   }
-  EXPECT_EQ(wire::OpenFrame(feed.Next({}).value().bytes).value().kind, wire::FrameKind::kDelta);
+  EXPECT_EQ(wire::OpenFrame(sender.Next({}).value().bytes).value().kind, wire::FrameKind::kDelta);
 }
 
-struct Tap : wire::Outlet {
+struct Tap : wire::MessageSink {
   bool Send(const wire::Message& message) override {
     if (const fb::Piece* piece = wire::OpenEnvelope(message.envelope)->piece())
       channels.push_back(piece->channel());
@@ -125,16 +125,16 @@ struct Tap : wire::Outlet {
 TEST(Entries, ReadBackAsPackedAndEndAtTheLastWholeOne) {
   const std::vector<uint8_t> fields(200, 7);
   std::vector<uint8_t> packed;
-  wire::Entry{.name = "game.Move"}.AppendTo(packed);
+  wire::LogEntry{.name = "game.Move"}.AppendTo(packed);
   const size_t first_end = packed.size();
-  wire::Entry{.mutation = true, .name = "add", .fields = fields}.AppendTo(packed);
+  wire::LogEntry{.mutation = true, .name = "add", .fields = fields}.AppendTo(packed);
   EXPECT_EQ(std::string(packed.begin(), packed.begin() + first_end + 6),
             std::string("\x12game.Move\0\x07"
                         "add\xC8\x01",
                         17));
   for (size_t size = first_end; size <= packed.size(); ++size) {
     wire::Bytes rest = wire::Bytes(packed).first(size);
-    wire::Entry entry;
+    wire::LogEntry entry;
     ASSERT_TRUE(entry.Read(rest));
     EXPECT_TRUE(!entry.mutation && entry.name == "game.Move" && entry.fields.empty());
     ASSERT_EQ(entry.Read(rest), size == packed.size());
@@ -155,10 +155,10 @@ TEST(Link, ALargeFrameNeitherStarvesAQuietTopicNorOverfillsTheLink) {
   Tap tap;
   sync::ReplicaSet replicas;
   sync::Link link(1, seconds(1), tap, "", replicas, {});
-  link.AddFeed(1, large.source, 1, {}).OnRequest(kJoin, 1, 0);
-  link.AddFeed(2, quiet.source, 1, {}).OnRequest(kJoin, 1, 0);
-  link.WakeFeed(1);
-  link.WakeFeed(2);
+  link.AddSender(1, large.source, 1, {}).OnRequest(kJoin, 1, 0);
+  link.AddSender(2, quiet.source, 1, {}).OnRequest(kJoin, 1, 0);
+  link.WakeSender(1);
+  link.WakeSender(2);
   link.Flush({});
   ASSERT_GT(tap.channels.size(), 2U);
   EXPECT_EQ(tap.channels[1], 2U);

@@ -3,8 +3,8 @@
 
 #include <random>
 
-#include "lib/sync/note_receiver.h"
-#include "lib/sync/note_sender.h"
+#include "lib/sync/link/note_receiver.h"
+#include "lib/sync/link/note_sender.h"
 
 namespace mirrorbus::test {
 namespace {

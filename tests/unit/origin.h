@@ -4,7 +4,7 @@
 #include <string>
 
 #include "lib/state/draft.h"
-#include "lib/sync/source.h"
+#include "lib/sync/send/topic_source.h"
 #include "world_mirrorbus.h"
 
 namespace mirrorbus::test {
@@ -75,7 +75,7 @@ class Origin {
   }
 
   state::Draft draft{UnitOrigin(), kEpoch};
-  sync::Source source;
+  sync::TopicSource source;
 };
 
 // Returns the stale references.

@@ -1,5 +1,5 @@
 // A replica, fed by hand.
-#include "lib/sync/replica.h"
+#include "lib/sync/receive/replica.h"
 
 #include <gtest/gtest.h>
 

@@ -1,5 +1,5 @@
 #include "lib/client/access.h"
-#include "schemas/generator/parse_schema.h"
+#include "schemas/generator/parse/parse_schema.h"
 #include "tests/writes/fixture.h"
 
 namespace mirrorbus::test {

@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "bindings/python/native/finalizing.h"
-#include "lib/transport/fork.h"
+#include "lib/transport/os/fork.h"
 
 namespace mirrorbus::python {
 

@@ -1,7 +1,7 @@
 // Schemas, and the rows that callbacks get.
 #include "bindings/python/native/calls.h"
 #include "bindings/python/native/module.h"
-#include "schemas/generator/parse_schema.h"
+#include "schemas/generator/parse/parse_schema.h"
 
 namespace mirrorbus::python {
 

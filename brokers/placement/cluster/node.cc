@@ -10,7 +10,7 @@
 #include "brokers/placement/cluster/registry/standby_check.h"
 #include "brokers/storage/postgres/postgres.h"
 #include "brokers/storage/postgres/tables.h"
-#include "lib/transport/blocked_signals.h"
+#include "lib/transport/os/blocked_signals.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::cluster {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "lib/transport/fork.h"
+#include "lib/transport/os/fork.h"
 
 namespace mirrorbus::storage {
 

@@ -9,13 +9,13 @@ namespace mirrorbus::broker {
 using JobKind = storage::Job::Kind;
 
 DurableCopy::~DurableCopy() {
-  if (lane().BusyFor(this)) lane().Cancel();
+  if (offloader().BusyFor(this)) offloader().Cancel();
   const size_t work = store_ ? wire::WorkOf(*store_) : 0;
-  lane().Discard(std::move(store_), work);
+  offloader().Discard(std::move(store_), work);
 }
 
 void DurableCopy::Follow(const state::Store* front) {
-  if (lane().BusyFor(this)) lane().Wait();
+  if (offloader().BusyFor(this)) offloader().Wait();
   unstored_.Reset(front);
 }
 
@@ -45,7 +45,7 @@ void DurableCopy::CopyFreshness() {
 
 std::optional<storage::Job> DurableCopy::TakeJob() {
   if (made_) return std::exchange(made_, std::nullopt);
-  job_wanted_ = !lane().open();
+  job_wanted_ = !offloader().writable();
   return job_wanted_ ? std::nullopt : MakeJob();
 }
 
@@ -54,7 +54,7 @@ std::optional<storage::Job> DurableCopy::MakeJob() {
   freshness_of_job_ = {};
   if (erasing_)
     return storage::Job{
-        .kind = JobKind::kErase, .record = {name_}, .lengthy = lane().Heavy(StoredWork())};
+        .kind = JobKind::kErase, .record = {name_}, .lengthy = offloader().Heavy(StoredWork())};
   if (loading()) return storage::Job{.kind = JobKind::kLoad, .record = *stored_, .lengthy = true};
   const bool behind = Behind();
   storage::Job job{JobKind::kAppend,
@@ -70,13 +70,13 @@ std::optional<storage::Job> DurableCopy::MakeJob() {
     base = store_->head.commit;
   }
   job_work_ = base ? unstored_.history().WorkAfter(*base) : wire::WorkOf(unstored_.store());
-  if (!lane().Heavy(job_work_)) {
+  if (!offloader().Heavy(job_work_)) {
     Encode(job, base, /*heavy=*/false);
     Classify(job);
     return job;
   }
   const auto making = std::make_shared<storage::Job>(std::move(job));
-  lane().Start(
+  offloader().Start(
       this, [this, making, base] { Encode(*making, base, /*heavy=*/true); },
       [this, making] {
         Classify(*making);
@@ -104,7 +104,7 @@ void DurableCopy::Encode(storage::Job& job, std::optional<uint64_t> base, bool h
 
 void DurableCopy::Classify(storage::Job& job) {
   if (job.kind == JobKind::kSnapshot) {
-    job.lengthy = lane().Heavy(job_work_ + StoredWork());
+    job.lengthy = offloader().Heavy(job_work_ + StoredWork());
     return;
   }
   if (Compacts(job.frames.front().size())) job.kind = JobKind::kCompact;
@@ -113,25 +113,27 @@ void DurableCopy::Classify(storage::Job& job) {
 }
 
 bool DurableCopy::NeedsReplay(const storage::Job& job) const {
-  return job.status.ok() && !job.store && !job.frames.empty() && store_ && lane().Heavy(job_work_);
+  return job.status.ok() && !job.store && !job.frames.empty() && store_ &&
+         offloader().Heavy(job_work_);
 }
 
 bool DurableCopy::Postpone(storage::Job& job) {
-  if (lane().open() && !NeedsReplay(job)) return false;
+  if (offloader().writable() && !NeedsReplay(job)) return false;
   postponed_ = std::move(job);
-  lane().AskForTurn();
+  offloader().AskForTurn();
   return true;
 }
 
-void DurableCopy::OnLaneOpen(const std::function<void(storage::Job&)>& finish) {
+void DurableCopy::OnStateWritable(const std::function<void(storage::Job&)>& finish) {
   if (!postponed_) {
     if (std::exchange(job_wanted_, false) && !made_ && has_job()) made_ = MakeJob();
     return;
   }
   const auto job = std::make_shared<storage::Job>(*std::exchange(postponed_, std::nullopt));
   if (!NeedsReplay(*job)) return finish(*job);
-  const std::shared_ptr<state::Store> borrower = store_->Lend([&lane = lane()] { lane.Wait(); });
-  lane().Start(
+  const std::shared_ptr<state::Store> borrower =
+      store_->Lend([&offloader = offloader()] { offloader.Wait(); });
+  offloader().Start(
       this,
       [this, job, borrower] {
         replayed_ = sync::Replay(job->frames.front(), *borrower, contents_);
@@ -146,7 +148,7 @@ void DurableCopy::OnLaneOpen(const std::function<void(storage::Job&)>& finish) {
 void DurableCopy::Hold(std::unique_ptr<state::Store> store) {
   audience_.StopServing();
   const size_t work = store_ ? wire::WorkOf(*store_) : 0;
-  lane().Discard(std::exchange(store_, std::move(store)), work);
+  offloader().Discard(std::exchange(store_, std::move(store)), work);
   if (store_) audience_.Serve(*store_);
 }
 
@@ -190,7 +192,7 @@ void DurableCopy::Finish(storage::Job& job, Time now) {
 }
 
 size_t DurableCopy::Scrub(size_t budget) {
-  if (!store_ || lane().busy()) return 0;
+  if (!store_ || offloader().busy()) return 0;
   const size_t bytes = store_->Scrub(budget);
   if (store_->Digest() != store_->head.digest) Hold(nullptr);
   return bytes;

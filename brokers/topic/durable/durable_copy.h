@@ -50,20 +50,20 @@ class DurableCopy {
   void SetPublished(bool published) { published_ = published; }
   void Erase() { erasing_ = true; }
 
-  // Needs has_job(). Nothing if the job has to be made on the lane; has_job() says when it is.
+  // Needs has_job(). Nothing if the job has to be made on the offloader; has_job() says when it is.
   std::optional<storage::Job> TakeJob();
-  // Takes a job that has run if the lane has to be waited for. OnLaneOpen then passes it to
-  // `finish`.
+  // Takes a job that has run if the offloader has to be waited for. OnStateWritable then passes it
+  // to `finish`.
   bool Postpone(storage::Job& job);
   // `finish` calls Finish, and may drop the keeper.
-  void OnLaneOpen(const std::function<void(storage::Job&)>& finish);
+  void OnStateWritable(const std::function<void(storage::Job&)>& finish);
   // After a failure it follows nothing, and serves what it did before.
   void Finish(storage::Job& job, Time now);
   // Rehashes about `budget` bytes, and loads the state again if that shows damage.
   size_t Scrub(size_t budget);
 
  private:
-  sync::Lane& lane() const { return audience_.lane(); }
+  sync::Offloader& offloader() const { return audience_.offloader(); }
   std::optional<storage::Job> MakeJob();
   // Gives the job its frames: a delta from `base` if there can be one, or else a snapshot.
   void Encode(storage::Job& job, std::optional<uint64_t> base, bool heavy);
@@ -84,13 +84,14 @@ class DurableCopy {
   const size_t compact_bytes_;
   std::optional<storage::Record> stored_;
   std::unique_ptr<state::Store> store_;
-  sync::Source unstored_;
+  sync::TopicSource unstored_;
   state::Freshness freshness_of_job_;
   wire::Contents contents_;
-  std::optional<storage::Job> made_;                     // On the lane, and not yet taken.
-  std::optional<storage::Job> postponed_;                // It has run.
-  std::optional<absl::StatusOr<wire::Frame>> replayed_;  // Its delta, if the lane has applied that.
-  bool job_wanted_ = false;                              // TakeJob found the lane in use.
+  std::optional<storage::Job> made_;       // On the offloader, and not yet taken.
+  std::optional<storage::Job> postponed_;  // It has run.
+  std::optional<absl::StatusOr<wire::Frame>>
+      replayed_;             // Its delta, if the offloader has applied that.
+  bool job_wanted_ = false;  // TakeJob found the offloader in use.
   absl::Status damage_;
   size_t snapshot_bytes_ = 0;
   size_t log_bytes_ = 0;

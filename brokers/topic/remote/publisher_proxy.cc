@@ -16,24 +16,24 @@ void PassDown(const Table* note, Seat seat) {
 
 }  // namespace
 
-PublisherProxy::PublisherProxy(const Claim& claim, Uplink& uplink, sync::LaneSet& lanes,
+PublisherProxy::PublisherProxy(const Claim& claim, Uplink& uplink, sync::OffloaderSet& offloaders,
                                const BrokerOptions& options)
     : claim_(claim),
       uplink_(uplink),
-      lane_(lanes.Make({[this] { OnLaneFree(); }, [this] { OnLaneOpen(); }})),
+      offloader_(offloaders.Make({[this] { OnStateReadable(); }, [this] { OnStateWritable(); }})),
       replica_(*this, /*hold_on_gap=*/true, static_cast<uint32_t>(claim.epoch)),
       source_(options.history_bytes) {
   replica_.SetLimits(FrameLimits(options.limits));
-  replica_.SetLane(lane_);
-  source_.SetLane(lane_.get());
+  replica_.SetOffloader(offloader_);
+  source_.SetOffloader(offloader_.get());
 }
 
-void PublisherProxy::OnLaneFree() {
-  if (source_.TakeWaitingFeed() && open_) uplink_.link().WakeFeed(channel_);
+void PublisherProxy::OnStateReadable() {
+  if (source_.TakeWaitingSender() && open_) uplink_.link().WakeSender(channel_);
 }
 
-void PublisherProxy::OnLaneOpen() {
-  if (source_.has_order()) sync::Supply::FillOrders({&source_}, this);
+void PublisherProxy::OnStateWritable() {
+  if (source_.has_deferred_frame()) sync::FrameSource::MakeDeferredFrames({&source_}, this);
 }
 
 void PublisherProxy::Open(const Claim& claim, uint32_t channel,
@@ -42,7 +42,7 @@ void PublisherProxy::Open(const Claim& claim, uint32_t channel,
   channel_ = channel;
   refuse_ = std::move(refuse);
   open_ = true;
-  uplink_.link().AddFeed(channel, source_, 0, Duration::zero(), kept_).ExpectDistantAcks();
+  uplink_.link().AddSender(channel, source_, 0, Duration::zero(), kept_).ExpectDistantAcks();
 }
 
 void PublisherProxy::Close() {
@@ -81,13 +81,13 @@ bool PublisherProxy::OnNote(const fb::Note& note, Time now) {
   return true;
 }
 
-void PublisherProxy::OnAck(const sync::Feed& feed) {
-  const uint64_t commit = feed.confirmed();
+void PublisherProxy::OnAck(const sync::Sender& sender) {
+  const uint64_t commit = sender.confirmed();
   if (commit == 0) return;
   // If history no longer has that commit, a later ack stands for it.
   if (const std::optional<uint64_t> digest = source_.DigestAt(commit))
     acked_ = {claim_.epoch, commit, *digest};
-  if (!lane_->busy()) source_.TrimTo(feed.oldest_base());
+  if (!offloader_->busy()) source_.TrimTo(sender.oldest_base());
   ClientSession& peer = *claim_.seat.peer;
   if (sync::Replica* replica = peer.replicas.Wake(claim_.seat.channel)) replica->AckAgain();
   peer.link.Ping();
@@ -105,14 +105,14 @@ void PublisherProxy::OnRefused(const absl::Status& cause, std::optional<wire::Li
 void PublisherProxy::OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time now) {
   if (!source_.ready()) return;
   source_.Advance(changes, &frame, now);
-  if (open_) uplink_.link().WakeFeed(channel_);
+  if (open_) uplink_.link().WakeSender(channel_);
 }
 
 void PublisherProxy::OnStepped() {
   if (fault_) return refuse_(*fault_);
   if (source_.ready() || !replica_.intact()) return;
   source_.Reset(replica_.store());
-  uplink_.link().WakeFeed(channel_);
+  uplink_.link().WakeSender(channel_);
 }
 
 }  // namespace mirrorbus::broker

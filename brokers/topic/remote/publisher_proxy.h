@@ -7,7 +7,7 @@
 
 #include "brokers/topic/publishers/publisher_election.h"
 #include "brokers/topic/remote/uplink.h"
-#include "lib/sync/source.h"
+#include "lib/sync/send/topic_source.h"
 #include "mirrorbus/broker.h"
 
 namespace mirrorbus::broker {
@@ -17,11 +17,11 @@ namespace mirrorbus::broker {
 class PublisherProxy final : sync::Replica::Listener,
                              public std::enable_shared_from_this<PublisherProxy> {
  public:
-  PublisherProxy(const Claim& claim, Uplink& uplink, sync::LaneSet& lanes,
+  PublisherProxy(const Claim& claim, Uplink& uplink, sync::OffloaderSet& offloaders,
                  const BrokerOptions& options);
   PublisherProxy(const PublisherProxy&) = delete;
   PublisherProxy& operator=(const PublisherProxy&) = delete;
-  ~PublisherProxy() override { lane_->Close(); }
+  ~PublisherProxy() override { offloader_->Close(); }
 
   // For the same publisher each time: a transfer that was cut, on either side, then goes on.
   // `refuse` ends the publisher, at the end of a step.
@@ -34,7 +34,7 @@ class PublisherProxy final : sync::Replica::Listener,
 
   // From the home. False for an input that the publisher has no room for.
   bool OnNote(const fb::Note& note, Time now);
-  void OnAck(const sync::Feed& feed);
+  void OnAck(const sync::Sender& sender);
 
  private:
   void OnRefused(const absl::Status& cause, std::optional<wire::Limit> passed) override;
@@ -44,17 +44,17 @@ class PublisherProxy final : sync::Replica::Listener,
   void OnDisturbed() override { source_.Reset(nullptr); }
   void OnReplaced(const state::Store*) override { OnDisturbed(); }
   void OnStepped() override;
-  void OnLaneFree();
-  void OnLaneOpen();
+  void OnStateReadable();
+  void OnStateWritable();
 
   Claim claim_;
   Uplink& uplink_;
   uint32_t channel_ = 0;
   std::function<void(const Refusal&)> refuse_;
   bool open_ = false;
-  const std::shared_ptr<sync::Lane> lane_;
+  const std::shared_ptr<sync::Offloader> offloader_;
   sync::Replica replica_;
-  sync::Source source_;
+  sync::TopicSource source_;
   std::shared_ptr<sync::KeptFrames> kept_ = std::make_shared<sync::KeptFrames>();
   std::optional<sync::Position> acked_;
   std::optional<Refusal> fault_;

@@ -251,8 +251,9 @@ void RemoteTopic::ChooseStream() {
   if (next_ && (!change || next_->need() != needed)) Retire(next_);
   if (!change) return;
   if (!next_) {
-    next_ = std::make_shared<UpstreamReplica>(parts_.name, needed, *uplink_, parts_.audience.lane(),
-                                              parts_.broker_id, [this] { Settle(); });
+    next_ = std::make_shared<UpstreamReplica>(parts_.name, needed, *uplink_,
+                                              parts_.audience.offloader(), parts_.broker_id,
+                                              [this] { Settle(); });
     next_->Open(*this, parts_.now);
   }
   if (store() != nullptr && (!next_->fresh() || next_->crowded())) return;
@@ -276,7 +277,7 @@ bool RemoteTopic::MayEnter(const Rider& rider) const {
 }
 
 void RemoteTopic::Settle() {
-  if (parts_.audience.lane().busy()) return;  // The topic is stirred when it no longer is.
+  if (parts_.audience.offloader().busy()) return;  // The topic is stirred when it no longer is.
   ChooseStream();
   if (!stream_) return;
   if (!stream_->failure().ok()) return OnStreamEnded(stream_->failure());

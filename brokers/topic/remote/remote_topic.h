@@ -28,7 +28,7 @@ class RemoteTopic final : Uplink::User, public SubscriberAdmission::Warden {
     const Time& now;
     SubscriberAdmission& gate;
     SubscriberSet& audience;
-    sync::LaneSet& lanes;
+    sync::OffloaderSet& offloaders;
     std::function<void()> stir;                // Call Settle soon.
     std::function<void()> on_listing_changed;  // Only under a direct publisher.
     std::function<void()> on_erased;
@@ -97,7 +97,7 @@ class RemoteTopic final : Uplink::User, public SubscriberAdmission::Warden {
   void OnDown() override;
   void OnRoom() override;
   void OnNote(uint32_t channel, const fb::Note& note) override;
-  void OnAck(uint32_t channel, const sync::Feed& feed) override;
+  void OnAck(uint32_t channel, const sync::Sender& sender) override;
 
   bool CanPass(const Requester& asker) const;
   uint32_t OpenFor(Seat seat);

@@ -52,7 +52,7 @@ void RemoteTopic::Publish(const Claim& claim) {
   caller->passage =
       interrupted_ && interrupted_->IsFor(claim)
           ? std::exchange(interrupted_, nullptr)
-          : std::make_shared<PublisherProxy>(claim, *uplink_, parts_.lanes, parts_.options);
+          : std::make_shared<PublisherProxy>(claim, *uplink_, parts_.offloaders, parts_.options);
   caller->passage->Open(claim, caller->channel, [this, seat = claim.seat](const Refusal& refusal) {
     seat.peer->Refuse(seat.channel, refusal);
     Leave(seat, /*deliberate=*/true);
@@ -114,8 +114,8 @@ void RemoteTopic::OnCallerNote(Caller& caller, const fb::Note& note) {
   }
 }
 
-void RemoteTopic::OnAck(uint32_t channel, const sync::Feed& feed) {
-  callers_.at(seats_.at(channel).key()).passage->OnAck(feed);
+void RemoteTopic::OnAck(uint32_t channel, const sync::Sender& sender) {
+  callers_.at(seats_.at(channel).key()).passage->OnAck(sender);
 }
 
 void RemoteTopic::Recall(Seat seat) {

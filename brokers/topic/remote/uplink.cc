@@ -104,7 +104,7 @@ uint32_t Uplink::Open(User& user) {
 void Uplink::Close(uint32_t channel, bool lost, Duration keep) {
   if (channels_.erase(channel) == 0) return;
   replicas.Remove(channel);
-  link().RemoveFeed(channel);
+  link().RemoveSender(channel);
   const auto keep_ms = static_cast<uint32_t>(keep / std::chrono::milliseconds(1));
   Post(fb::CloseT{.channel = channel, .lost = lost, .keep_ms = keep_ms});
 }
@@ -129,8 +129,8 @@ void Uplink::OnNote(const fb::Note& note) {
     found->second->OnNote(uint32_t{found->first}, note);
 }
 
-void Uplink::OnAck(uint32_t channel, const sync::Feed& feed) {
-  channels_.at(channel)->OnAck(channel, feed);
+void Uplink::OnAck(uint32_t channel, const sync::Sender& sender) {
+  channels_.at(channel)->OnAck(channel, sender);
 }
 
 void Uplink::Connect(Time now) {

@@ -35,7 +35,7 @@ class Uplink final : client::Dialer::Listener {
     // Its channels are gone.
     virtual void OnDown() = 0;
     virtual void OnNote(uint32_t channel, const fb::Note& note) = 0;
-    virtual void OnAck(uint32_t /*channel*/, const sync::Feed& /*feed*/) {}
+    virtual void OnAck(uint32_t /*channel*/, const sync::Sender& /*sender*/) {}
     // Its turn to post a few notes, after AwaitRoom.
     virtual void OnRoom() {}
 
@@ -95,7 +95,7 @@ class Uplink final : client::Dialer::Listener {
     failure_ = absl::UnavailableError(cause.message());
   }
   void OnNote(const fb::Note& note) override;
-  void OnAck(uint32_t channel, const sync::Feed& feed) override;
+  void OnAck(uint32_t channel, const sync::Sender& sender) override;
 
   bool NotesAreFew() const;
   void GiveTurns();

@@ -3,14 +3,15 @@
 namespace mirrorbus::broker {
 
 UpstreamReplica::UpstreamReplica(const std::string& topic, Need need, Uplink& uplink,
-                                 sync::Lane& lane, uint32_t seed, std::function<void()> on_stepped)
+                                 sync::Offloader& offloader, uint32_t seed,
+                                 std::function<void()> on_stepped)
     : need_(need),
       uplink_(uplink),
       on_stepped_(std::move(on_stepped)),
       replica_(*this, /*hold_on_gap=*/true, seed) {
   subscription_.topic = topic;
   subscription_.replica = &replica_;
-  replica_.SetLane(lane.shared_from_this());
+  replica_.SetOffloader(offloader.shared_from_this());
 }
 
 bool UpstreamReplica::fresh() const {

@@ -22,7 +22,7 @@ class UpstreamReplica final : sync::Replica::Listener,
                               public std::enable_shared_from_this<UpstreamReplica> {
  public:
   // `on_stepped` may drop the stream.
-  UpstreamReplica(const std::string& topic, Need need, Uplink& uplink, sync::Lane& lane,
+  UpstreamReplica(const std::string& topic, Need need, Uplink& uplink, sync::Offloader& offloader,
                   uint32_t seed, std::function<void()> on_stepped);
 
   Need need() const { return need_; }

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "brokers/topic/subscribers/subscription.h"
-#include "lib/sync/kept_frames.h"
+#include "lib/sync/send/kept_frames.h"
 
 namespace mirrorbus::broker {
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "lib/client/writes/log_format.h"
-#include "lib/wire/entry.h"
+#include "lib/wire/log_entry.h"
 
 namespace mirrorbus::broker {
 
@@ -26,7 +26,7 @@ class PendingWrites {
 
     uint64_t here = 0;
     uint64_t number = first;
-    wire::Entry entry;
+    wire::LogEntry entry;
     for (wire::Bytes rest = wire::EntriesOf(inputs); entry.Read(rest); ++number) {
       if (!entry.mutation || entry.name != client::kMoreArguments) {
         ++here;

@@ -12,11 +12,11 @@
 
 namespace mirrorbus::broker {
 
-// A rider has no feed, so a commit costs it nothing unless that assigns it another view. Relays are
-// known by their sessions.
+// A rider has no sender, so a commit costs it nothing unless that assigns it another view. Relays
+// are known by their sessions.
 class RelayedSubscribers {
  public:
-  RelayedSubscribers(const sync::Source& source, CellIndex& index)
+  RelayedSubscribers(const sync::TopicSource& source, CellIndex& index)
       : source_(source), index_(index) {}
 
   size_t CountOf(uint64_t relay) const;
@@ -51,7 +51,7 @@ class RelayedSubscribers {
   };
   void Show(uint64_t relay, Rider& rider, state::CellSet cells);
 
-  const sync::Source& source_;
+  const sync::TopicSource& source_;
   CellIndex& index_;
   std::map<Seat::Key, Rider> riders_;
   std::map<uint64_t, Party> parties_;

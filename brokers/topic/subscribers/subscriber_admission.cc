@@ -210,7 +210,7 @@ void SubscriberAdmission::Place(uint64_t ticket) {
   if (entry.inside || now.loading || (subscription.takeover && !now.takeover_ready)) return;
   if (audience_.Postpones() || (!postponed_.empty() && *postponed_.begin() < ticket)) {
     postponed_.insert(ticket);
-    return audience_.lane().AskForTurn();
+    return audience_.offloader().AskForTurn();
   }
   if (const auto refusal = CheckClient(subscription)) return Refuse(subscription.seat, *refusal);
   if (const Subscription* twin = audience_.OfClient(subscription.wish.client)) {

@@ -35,13 +35,13 @@ const Subscription* SubscriberSet::SubscriptionAt(Seat seat) {
 }
 
 void SubscriberSet::Wake(const Subscriber& subscriber) {
-  subscriber.seat.peer->link.WakeFeed(subscriber.seat.channel);
+  subscriber.seat.peer->link.WakeSender(subscriber.seat.channel);
   subscriber.seat.peer->Wake();
 }
 
-sync::Feed::Counters SubscriberSet::delivered() const {
-  sync::Feed::Counters sum = departed_;
-  for (const auto& [key, subscriber] : subscribers_) sum += subscriber.feed->counters();
+sync::Sender::Counters SubscriberSet::delivered() const {
+  sync::Sender::Counters sum = departed_;
+  for (const auto& [key, subscriber] : subscribers_) sum += subscriber.sender->counters();
   return sum;
 }
 
@@ -61,10 +61,10 @@ bool SubscriberSet::MayBe(ClientId client, std::string_view user) const {
 
 void SubscriberSet::KeepTransfer(Subscriber& subscriber) {
   const uint64_t ticket = std::exchange(subscriber.ticket, 0);
-  if (by_ticket_.erase(ticket) == 0 || !subscriber.feed->transferring()) return;
-  subscriber.feed->HoldHistory(now_);
+  if (by_ticket_.erase(ticket) == 0 || !subscriber.sender->transferring()) return;
+  subscriber.sender->PinHistory(now_);
   interrupted_.Add({ticket, subscriber.subscription.user(), subscriber.lens.Remember(),
-                    subscriber.feed->kept(), now_ + sync::kTransferLife});
+                    subscriber.sender->kept(), now_ + sync::kTransferLife});
 }
 
 std::optional<InterruptedTransfers::Transfer> SubscriberSet::TakeTransfer(
@@ -93,9 +93,9 @@ void SubscriberSet::AddSubscriber(const Subscription& subscription, uint64_t id)
   Subscriber& subscriber =
       subscribers_.try_emplace(seat.key(), subscription, std::move(wish), *this).first->second;
   if (transfer) subscriber.lens.Restore(transfer->lens);
-  subscriber.lens.SetLane(&lane_);
+  subscriber.lens.SetOffloader(&offloader_);
   Spend(subscriber.lens.cells());
-  subscriber.feed = &seat.peer->link.AddFeed(
+  subscriber.sender = &seat.peer->link.AddSender(
       seat.channel, subscriber.lens, id, subscription.min_interval,
       transfer ? std::make_shared<sync::KeptFrames>(std::move(transfer->frames)) : nullptr);
   subscriber.resumed = transfer.has_value();
@@ -139,8 +139,8 @@ void SubscriberSet::Remove(Seat seat, bool deliberate) {
   if (Subscriber* subscriber = Find(seat)) {
     if (!deliberate) KeepTransfer(*subscriber);
     by_ticket_.erase(subscriber->ticket);
-    departed_ += subscriber->feed->counters();
-    seat.peer->link.RemoveFeed(seat.channel);
+    departed_ += subscriber->sender->counters();
+    seat.peer->link.RemoveSender(seat.channel);
     UnlistWhole(*subscriber);
     std::erase(streams_, subscriber);
     by_lens_.erase(&subscriber->lens);
@@ -168,7 +168,7 @@ void SubscriberSet::UnlistWhole(const Subscriber& subscriber) {
 
 void SubscriberSet::Spend(size_t cells) {
   work_ += kWorkPerSubscriber + cells;
-  if (Postpones()) lane_.AskForTurn();
+  if (Postpones()) offloader_.AskForTurn();
 }
 
 void SubscriberSet::CatchUp(bool with_views) {
@@ -191,37 +191,37 @@ void SubscriberSet::CatchUp(bool with_views) {
   TellViewed();
 }
 
-void SubscriberSet::OnLaneFree() {
+void SubscriberSet::OnStateReadable() {
   work_ = 0;
   // A change of view would outdate the frame that was just made for it, and order another. So that
   // frame is sent, and the publisher's frames are taken, before views change at the next turn.
   CatchUp(/*with_views=*/!std::exchange(filled_orders_, false));
-  if (!wanting_views_.empty()) lane_.AskForTurn();
+  if (!wanting_views_.empty()) offloader_.AskForTurn();
   for (auto& [key, subscriber] : subscribers_) {
-    if (subscriber.lens.TakeWaitingFeed()) Wake(subscriber);
+    if (subscriber.lens.TakeWaitingSender()) Wake(subscriber);
   }
 }
 
-void SubscriberSet::OnLaneOpen() {
+void SubscriberSet::OnStateWritable() {
   if (std::exchange(index_wanted_, false) && source_.ready() && !index_.active()) {
-    return lane_.Start(
+    return offloader_.Start(
         this, [this] { index_.Build(source_.store()); },
         [this] {
           index_.MarkActive();
           RestartViews();
         });
   }
-  std::vector<sync::Supply*> ordered;
+  std::vector<sync::FrameSource*> ordered;
   for (auto& [key, subscriber] : subscribers_) {
-    if (subscriber.lens.has_order()) ordered.push_back(&subscriber.lens);
+    if (subscriber.lens.has_deferred_frame()) ordered.push_back(&subscriber.lens);
   }
   filled_orders_ = !ordered.empty();
-  sync::Supply::FillOrders(std::move(ordered), this);
+  sync::FrameSource::MakeDeferredFrames(std::move(ordered), this);
 }
 
 bool SubscriberSet::PutOffIndex(const state::Store& store) {
-  if (!lane_.Heavy(store.entities())) return false;
-  lane_.AskForTurn();
+  if (!offloader_.Heavy(store.entities())) return false;
+  offloader_.AskForTurn();
   return index_wanted_ = true;
 }
 
@@ -238,7 +238,7 @@ void SubscriberSet::RestartSoon(Subscriber& subscriber) {
   if (!Postpones() || wish.stream || wish.IsWhole(source_.store())) return Restart(subscriber);
   subscriber.lens.Pause();
   restarting_.insert(subscriber.seat.key());
-  lane_.AskForTurn();
+  offloader_.AskForTurn();
 }
 
 void SubscriberSet::Restart(Subscriber& subscriber) {
@@ -295,7 +295,7 @@ void SubscriberSet::SetView(Seat seat, state::CellSet cells) {
 
 void SubscriberSet::SetMinInterval(Seat seat, Duration min_interval) {
   if (Find(seat) == nullptr) return;
-  seat.peer->link.WakeFeed(seat.channel)->SetMinInterval(min_interval);
+  seat.peer->link.WakeSender(seat.channel)->SetMinInterval(min_interval);
   seat.peer->Wake();
 }
 
@@ -311,17 +311,17 @@ std::optional<ClientLink> SubscriberSet::LinkOf(ClientId client, const Subscript
   const Duration round_trip = subscription.seat.peer->link.window().round_trip();
   if (round_trip == Duration::zero()) return std::nullopt;
   if (const Subscriber* subscriber = Find(subscription.seat))
-    return ClientLink{round_trip, subscriber->feed->LagAt(now_)};
+    return ClientLink{round_trip, subscriber->sender->LagAt(now_)};
   std::optional<ClientLink> link = link_reports_.Relayed(client);
   const auto stream = std::ranges::find(streams_, subscription.seat.peer,
                                         [](const Subscriber* each) { return each->seat.peer; });
   if (!link || stream == streams_.end()) return std::nullopt;
-  return ClientLink{link->round_trip + round_trip, link->lag + (*stream)->feed->LagAt(now_)};
+  return ClientLink{link->round_trip + round_trip, link->lag + (*stream)->sender->LagAt(now_)};
 }
 
 void SubscriberSet::Sweep(const std::function<void(Seat, const fb::ClientLink&)>& tell_home) {
   interrupted_.Expire(now_);
-  if (lane_.open()) source_.ReleaseLatest();
+  if (offloader_.writable()) source_.ReleaseLatest();
   const bool wanted = tell_home || (authority_ && !authority_->peer->is_host() &&
                                     authority_->peer->link.notes_unread() < kMaxViewedBacklog);
   if (!wanted || now_ < next_link_report_) return;
@@ -339,7 +339,7 @@ void SubscriberSet::Sweep(const std::function<void(Seat, const fb::ClientLink&)>
 }
 
 void SubscriberSet::Settle() {
-  if (riders_.changed.empty() || lane_.busy()) return;
+  if (riders_.changed.empty() || offloader_.busy()) return;
   for (Subscriber* stream : streams_) {
     const uint64_t relay = stream->seat.key().first;
     if (!riders_.changed.contains(relay) || (source_.ready() && stream->lens.whole())) continue;
@@ -382,7 +382,7 @@ void SubscriberSet::Tell(const Subscriber& subscriber) const {
       fb::ServingT{.channel = subscriber.seat.channel,
                    .epoch = news_.epoch,
                    .has_publisher = news_.publishers_epoch != 0,
-                   .last_frame = subscriber.feed->last_frame(),
+                   .last_frame = subscriber.sender->last_frame(),
                    .current = news_.epoch != 0 && news_.epoch == news_.publishers_epoch,
                    .claimed = Claimed(subscriber.subscription),
                    .trouble = news_.trouble,
@@ -423,7 +423,7 @@ void SubscriberSet::PostViewed(const std::map<Cell, bool>& cells, bool afresh) c
 void SubscriberSet::TellViewed() {
   if (!riders_.changed.empty()) stir_();
   if (all_viewed_due_) {
-    if (lane_.busy()) return;
+    if (offloader_.busy()) return;
     all_viewed_due_ = false;
     index_.TakeViewedChanges();
     std::map<Cell, bool> viewed;
@@ -454,7 +454,7 @@ void SubscriberSet::SetAuthority(std::optional<Seat> authority) {
 
 void SubscriberSet::StopServing() {
   if (!source_.ready()) return;
-  if (lane_.BusyFor(this)) lane_.Finish();
+  if (offloader_.BusyFor(this)) offloader_.Finish();
   source_.Reset(nullptr);
   restarting_.clear();
   interrupted_.ForgetSteps();
@@ -476,9 +476,10 @@ void SubscriberSet::Serve(const state::Store& store) {
 
 void SubscriberSet::Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now,
                             std::optional<std::span<const Cell>> entered) {
-  const bool merges = source_.MustMerge(changes) &&
-                      lane_.Heavy(source_.history().WorkAfter(source_.history().oldest_base()));
-  if (!merges && !(index_.active() && lane_.Heavy(frame.work)))
+  const bool merges =
+      source_.MustMerge(changes) &&
+      offloader_.Heavy(source_.history().WorkAfter(source_.history().oldest_base()));
+  if (!merges && !(index_.active() && offloader_.Heavy(frame.work)))
     return ShowCommit(frame, changes, now, index_.Update(changes, entered), entered.has_value());
   struct Commit {
     wire::Frame frame;  // `entered` points into it.
@@ -487,14 +488,14 @@ void SubscriberSet::Advance(const wire::Frame& frame, state::ChangeSet& changes,
     state::ChangeSet merged;
   };
   const auto commit = std::make_shared<Commit>(Commit{frame, std::exchange(changes, {})});
-  lane_.Start(
+  offloader_.Start(
       this,
       [this, commit, entered, merges] {
         commit->touched = index_.Update(commit->changes, entered);
         if (merges) commit->merged = source_.MergedHistory();
       },
       [this, commit, entered, merges, now] {
-        if (merges) source_.Condense(std::move(commit->merged));
+        if (merges) source_.ReplaceWithMerged(std::move(commit->merged));
         ShowCommit(commit->frame, commit->changes, now, std::move(commit->touched),
                    entered.has_value());
       });
@@ -536,7 +537,7 @@ void SubscriberSet::Trim(Time now) {
   }
   uint64_t oldest = keeps_history_ ? kept_from_ : UINT64_MAX;
   for (auto& [key, subscriber] : subscribers_) {
-    oldest = std::min(oldest, subscriber.lens.TrimTo(subscriber.feed->oldest_base()));
+    oldest = std::min(oldest, subscriber.lens.TrimTo(subscriber.sender->oldest_base()));
   }
   source_.TrimTo(oldest);
 }

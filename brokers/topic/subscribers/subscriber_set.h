@@ -29,26 +29,26 @@ class SubscriberSet {
     friend bool operator==(const News&, const News&) = default;
   };
 
-  // `stir` asks for a call of Settle before anything is sent. The lane's hooks call OnLaneFree and
-  // OnLaneOpen.
-  SubscriberSet(sync::Source& source, sync::Lane& lane, size_t history_bytes, const Time& now,
-                std::function<void()> stir)
+  // `stir` asks for a call of Settle before anything is sent. The offloader's hooks call
+  // OnStateReadable and OnStateWritable.
+  SubscriberSet(sync::TopicSource& source, sync::Offloader& offloader, size_t history_bytes,
+                const Time& now, std::function<void()> stir)
       : source_(source),
-        lane_(lane),
+        offloader_(offloader),
         now_(now),
         history_bytes_(history_bytes),
         stir_(std::move(stir)),
         index_([this](const state::Store& store) { return PutOffIndex(store); }),
         sections_(source, index_) {}
 
-  sync::Lane& lane() const { return lane_; }
-  // Joins, departures and changes of view wait for the lane's next turn: it is busy, or they have
-  // had their share of this one. Add is not called meanwhile.
-  bool Postpones() const { return lane_.busy() || lane_.Heavy(work_); }
-  // Does what was postponed, and wakes the feeds that were paused.
-  void OnLaneFree();
+  sync::Offloader& offloader() const { return offloader_; }
+  // Joins, departures and changes of view wait for the offloader's next turn: it is busy, or they
+  // have had their share of this one. Add is not called meanwhile.
+  bool Postpones() const { return offloader_.busy() || offloader_.Heavy(work_); }
+  // Does what was postponed, and wakes the senders that were paused.
+  void OnStateReadable();
   // Starts the step that subscribers wait for, if any.
-  void OnLaneOpen();
+  void OnStateWritable();
 
   bool serving() const { return source_.ready(); }
   bool admits() const { return news_.admits; }
@@ -56,7 +56,7 @@ class SubscriberSet {
   uint64_t inputs_dropped() const { return inputs_dropped_; }
   const InterruptedTransfers& interrupted() const { return interrupted_; }
   // To all its subscribers, past and present.
-  sync::Feed::Counters delivered() const;
+  sync::Sender::Counters delivered() const;
 
   // `id` is used once in the topic's life. No subscriber has the same client id, and the
   // subscription stays where it is until it is removed.
@@ -108,7 +108,7 @@ class SubscriberSet {
     const Subscription& subscription;
     Seat seat;
     SubscriberView lens;
-    const sync::Feed* feed = nullptr;
+    const sync::Sender* sender = nullptr;
     uint64_t ticket = 0;  // 0 once another subscriber has gone on from this one.
     bool resumed = false;
     bool crowded = false;
@@ -141,8 +141,8 @@ class SubscriberSet {
   void ShowCommit(const wire::Frame& frame, state::ChangeSet& changes, Time now,
                   std::vector<SubscriberView*> touched, bool regrouped);
 
-  sync::Source& source_;
-  sync::Lane& lane_;
+  sync::TopicSource& source_;
+  sync::Offloader& offloader_;
   const Time& now_;
   const size_t history_bytes_;
   const std::function<void()> stir_;
@@ -153,9 +153,10 @@ class SubscriberSet {
   // Those that have left, and whose lenses have yet to leave the index.
   std::vector<std::map<Seat::Key, Subscriber>::node_type> leaving_;
   std::set<Seat::Key> wanting_views_;
-  std::set<Seat::Key> restarting_;  // Their lenses are paused until the lane has a turn for them.
-  bool filled_orders_ = false;      // The lane's last step made frames for subscribers.
-  size_t work_ = 0;  // Of joins, departures and changes of view, since the lane's last turn.
+  std::set<Seat::Key>
+      restarting_;              // Their lenses are paused until the offloader has a turn for them.
+  bool filled_orders_ = false;  // The offloader's last step made frames for subscribers.
+  size_t work_ = 0;  // Of joins, departures and changes of view, since the offloader's last turn.
   bool index_wanted_ = false;
   bool all_viewed_due_ = false;     // A new authority has yet to hear of the viewed cells.
   std::vector<Subscriber*> whole_;  // Those that every commit concerns.
@@ -174,7 +175,7 @@ class SubscriberSet {
   uint64_t next_kept_from_ = 0;
   Time next_keep_;
   News news_;
-  sync::Feed::Counters departed_;
+  sync::Sender::Counters departed_;
   uint64_t inputs_dropped_ = 0;
 };
 

@@ -11,13 +11,14 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "brokers/topic/views/stamps_by_cell.h"
-#include "lib/sync/source.h"
+#include "lib/sync/send/topic_source.h"
 
 namespace mirrorbus::broker {
 
 class Sections {
  public:
-  Sections(const sync::Source& source, const CellIndex& index) : source_(source), index_(index) {}
+  Sections(const sync::TopicSource& source, const CellIndex& index)
+      : source_(source), index_(index) {}
 
   // Call it whenever the source changes.
   void Clear();
@@ -43,7 +44,7 @@ class Sections {
   const StampsByCell& ListOf(Part& part);
   const wire::Section& Encode(Key key, const state::ChangeSet& changes);
 
-  const sync::Source& source_;
+  const sync::TopicSource& source_;
   const CellIndex& index_;
   std::map<uint64_t, Listed> listed_;  // By the record's last commit.
   size_t listed_bytes_ = 0;

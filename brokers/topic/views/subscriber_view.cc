@@ -28,7 +28,7 @@ state::MaybeBytes AssignedTo(ClientId client, const state::Store& store) {
 
 }  // namespace
 
-SubscriberView::SubscriberView(sync::Source& source, CellIndex& index, Sections& sections,
+SubscriberView::SubscriberView(sync::TopicSource& source, CellIndex& index, Sections& sections,
                                ViewRequest wish)
     : source_(source), index_(index), sections_(sections), wish_(std::move(wish)) {
   if (source.ready()) Restart();
@@ -248,8 +248,8 @@ uint64_t SubscriberView::TrimTo(uint64_t base) {
   return CommitOf(base).value_or(UINT64_MAX);
 }
 
-void SubscriberView::Hold(uint64_t asker, std::optional<uint64_t> step, sync::Time now) {
-  source_.Hold(asker, step ? CommitOf(*step) : std::nullopt, now);
+void SubscriberView::PinHistory(uint64_t asker, std::optional<uint64_t> step, sync::Time now) {
+  source_.PinHistory(asker, step ? CommitOf(*step) : std::nullopt, now);
 }
 
 wire::Visible SubscriberView::Visible() const {

@@ -31,7 +31,7 @@ struct ViewRequest {
 // A subscriber that sees all of a topic gets the publisher's own frames. Any other gets a state of
 // its own, whose numbered *steps* take the place of commits, since a view can change when the topic
 // does not. So acks, windows and recovery work on a view just as they do on a topic.
-class SubscriberView final : public sync::Supply {
+class SubscriberView final : public sync::FrameSource {
  public:
   // A step that the subscriber may hold.
   struct Step {
@@ -47,7 +47,7 @@ class SubscriberView final : public sync::Supply {
     std::deque<Step> steps;
   };
 
-  SubscriberView(sync::Source& source, CellIndex& index, Sections& sections, ViewRequest wish);
+  SubscriberView(sync::TopicSource& source, CellIndex& index, Sections& sections, ViewRequest wish);
   ~SubscriberView() override;
   SubscriberView(const SubscriberView&) = delete;
   SubscriberView& operator=(const SubscriberView&) = delete;
@@ -85,7 +85,7 @@ class SubscriberView final : public sync::Supply {
   const state::Store& store() const override { return source_.store(); }
   wire::FrameSpec Spec(wire::FrameKind kind, bool lasting) override;
   std::optional<wire::Body> Delta(uint64_t base, sync::RequestKind kind) override;
-  void Hold(uint64_t asker, std::optional<uint64_t> step, sync::Time now) override;
+  void PinHistory(uint64_t asker, std::optional<uint64_t> step, sync::Time now) override;
   size_t WorkOf(uint64_t base, sync::RequestKind kind) const override;
 
  private:
@@ -106,7 +106,7 @@ class SubscriberView final : public sync::Supply {
   void UpdateHead();
   wire::Visible Visible() const;
 
-  sync::Source& source_;
+  sync::TopicSource& source_;
   CellIndex& index_;
   Sections& sections_;
   ViewRequest wish_;

@@ -54,7 +54,7 @@ bool TakeWrite(FieldReader& in, StoredLog& stored) {
   wire::Bytes packed = in.Sized();
   stored.writes.erase(write.number);
   if (packed.empty()) return true;
-  wire::Entry entry;
+  wire::LogEntry entry;
   const uint64_t withdrawal = in.Number();
   if (!entry.Read(packed) || withdrawal > static_cast<uint64_t>(Withdrawal::kLate)) return false;
   write.Pack(entry);

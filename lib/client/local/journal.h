@@ -11,7 +11,7 @@
 
 #include "lib/client/input_log.h"
 #include "lib/client/local/record_file.h"
-#include "lib/transport/fork.h"
+#include "lib/transport/os/fork.h"
 
 namespace mirrorbus::client {
 

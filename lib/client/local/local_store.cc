@@ -103,7 +103,7 @@ absl::StatusOr<uint64_t> LocalStore::LoadState() {
   std::optional<state::CellSet> view;
   if (in.Number() != 0) view.emplace();
   while (view && in.ok() && !in.done()) view->push_back(in.Number());
-  absl::StatusOr<sync::Image> image = sync::ReadSnapshot(std::span(records).subspan(1));
+  absl::StatusOr<sync::LoadedSnapshot> image = sync::ReadSnapshot(std::span(records).subspan(1));
   if (!image.ok())
     return absl::DataLossError(absl::StrCat(path, " is damaged: ", image.status().message()));
   state_ = std::move(image->store);

@@ -92,7 +92,7 @@ void Intake::Take(const fb::InputsT& batch) {
   }
   Turn turn{batch.client, batch.log, batch.first - 1, batch.user};
   turn.refusal = CutReason(batch.refusal);
-  wire::Entry entry;
+  wire::LogEntry entry;
   for (state::Bytes rest = batch.entries; entry.Read(rest);) {
     const size_t index = ++turn.number - batch.first;
     turn.deadline = index < batch.deadlines.size() ? batch.deadlines[index] : 0;
@@ -148,7 +148,7 @@ bool Intake::IsFull(const Lane& lane) const {
                                    lane.bytes >= kMaxLaneBytes || parked_bytes_ >= kMaxParkedBytes);
 }
 
-void Intake::Park(Lane& lane, const Turn& turn, const wire::Entry& entry) {
+void Intake::Park(Lane& lane, const Turn& turn, const wire::LogEntry& entry) {
   if (IsFull(lane)) {
     ++dropped_;
     return;
@@ -214,7 +214,7 @@ Workspace::Caller Intake::CallerOf(const Turn& turn) {
   return {ClientId{turn.client}, turn.user, state::Hash(number, turn.log)};
 }
 
-absl::Status Intake::CheckRunnable(const Turn& turn, const wire::Entry& entry) {
+absl::Status Intake::CheckRunnable(const Turn& turn, const wire::LogEntry& entry) {
   if (entry.mutation && entry.name == kWithdrawn)
     return absl::CancelledError("its client withdrew it");
   if (!turn.refusal.empty()) return absl::PermissionDeniedError(Absl(turn.refusal));
@@ -225,7 +225,7 @@ absl::Status Intake::CheckRunnable(const Turn& turn, const wire::Entry& entry) {
   return absl::OkStatus();
 }
 
-std::shared_ptr<Continuation> Intake::Run(const Turn& turn, const wire::Entry& entry) {
+std::shared_ptr<Continuation> Intake::Run(const Turn& turn, const wire::LogEntry& entry) {
   if (const absl::Status runnable = CheckRunnable(turn, entry); !runnable.ok())
     return Conclude(turn, runnable);
   if (entry.mutation)

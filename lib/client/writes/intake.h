@@ -15,8 +15,8 @@
 #include "lib/client/writes/elapsed_clock.h"
 #include "lib/client/writes/log_format.h"
 #include "lib/client/writes/workspace.h"
-#include "lib/wire/entry.h"
 #include "lib/wire/envelope.h"
+#include "lib/wire/log_entry.h"
 
 namespace mirrorbus::client {
 
@@ -104,15 +104,15 @@ class Intake {
   // Null if there is none, or its record has since moved.
   Lane* LaneOf(uint64_t client);
   bool IsFull(const Lane& lane) const;
-  void Park(Lane& lane, const Turn& turn, const wire::Entry& entry);
+  void Park(Lane& lane, const Turn& turn, const wire::LogEntry& entry);
   // Makes a parked entry one that is rejected in its turn, unless it has started.
   void Withdraw(Lane& lane, size_t index);
   void Drain(uint64_t client);
   // These return the continuation of a mutation that is deferred, and so not yet taken.
-  std::shared_ptr<Continuation> Run(const Turn& turn, const wire::Entry& entry);
+  std::shared_ptr<Continuation> Run(const Turn& turn, const wire::LogEntry& entry);
   std::shared_ptr<Continuation> Conclude(const Turn& turn, const absl::Status& status);
   // Why an entry is not to run, if so.
-  absl::Status CheckRunnable(const Turn& turn, const wire::Entry& entry);
+  absl::Status CheckRunnable(const Turn& turn, const wire::LogEntry& entry);
   static Workspace::Caller CallerOf(const Turn& turn);
 
   BusCore& bus_;

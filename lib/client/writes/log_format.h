@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/wire/entry.h"
+#include "lib/wire/log_entry.h"
 
 namespace mirrorbus::client {
 

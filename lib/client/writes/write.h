@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/container/inlined_vector.h"
-#include "lib/wire/entry.h"
+#include "lib/wire/log_entry.h"
 #include "mirrorbus/mirror.h"
 
 namespace mirrorbus::client {
@@ -35,13 +35,13 @@ struct WriteTerms {
 };
 
 struct Write {
-  wire::Entry entry() const {
-    wire::Entry entry;
+  wire::LogEntry entry() const {
+    wire::LogEntry entry;
     wire::Bytes bytes = packed;
     entry.Read(bytes);
     return entry;
   }
-  void Pack(const wire::Entry& entry) {
+  void Pack(const wire::LogEntry& entry) {
     mutation = entry.mutation;
     entries = EntriesFor(entry.fields.size());
     entry.AppendTo(packed);
@@ -57,7 +57,7 @@ struct Write {
   bool mutation = false;
   Withdrawal withdrawal = Withdrawal::kNone;
   uint32_t entries = 1;
-  absl::InlinedVector<uint8_t, 64> packed;  // One wire::Entry, however long its fields are.
+  absl::InlinedVector<uint8_t, 64> packed;  // One wire::LogEntry, however long its fields are.
   std::shared_ptr<const WriteTerms> terms;
   OnOutcome done;
 };

@@ -65,7 +65,7 @@ void WriteSender::AddCancellations(std::vector<fb::InputsT>& notes) {
   for (const uint64_t number : log_.withdrawn) {
     const auto flight = std::ranges::lower_bound(flights_, number, {}, &Flight::number);
     if (flight == flights_.end() || flight->number != number) continue;
-    wire::Entry{true, kWithdrawn}.AppendTo(
+    wire::LogEntry{true, kWithdrawn}.AppendTo(
         notes.emplace_back(NoteFrom(flight->last_entry)).entries);
   }
   log_.withdrawn.clear();
@@ -83,7 +83,7 @@ bool WriteSender::WaitsForNewer(size_t place) const {
 void WriteSender::AddEntries(const Write& write, const Moment& moment, size_t first_note,
                              std::vector<fb::InputsT>& notes) const {
   uint64_t number = next_entry();
-  const auto add = [&](const wire::Entry& entry, int64_t deadline) {
+  const auto add = [&](const wire::LogEntry& entry, int64_t deadline) {
     const size_t bytes = kEntryHeadBytes + entry.name.size() + entry.fields.size();
     if (notes.size() == first_note || notes.back().entries.size() + bytes > wire::kMaxEntriesBytes)
       notes.push_back(NoteFrom(number));
@@ -96,7 +96,7 @@ void WriteSender::AddEntries(const Write& write, const Moment& moment, size_t fi
     }
     ++number;
   };
-  wire::Entry entry = write.entry();
+  wire::LogEntry entry = write.entry();
   // A withdrawn write keeps its count of entries, but needs none of its bytes.
   for (; entry.fields.size() > kMaxInputBytes; entry.fields = entry.fields.subspan(kMaxInputBytes))
     add({true, kMoreArguments, entry.fields.first(write.withdrawn() ? 0 : kMaxInputBytes)}, 0);

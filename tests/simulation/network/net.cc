@@ -228,7 +228,7 @@ broker::Hub::Logger Net::LogOf(size_t number) const {
 
 void Net::StartBroker(const BrokerOptions& options, size_t number,
                       std::optional<InCluster> cluster) {
-  wire::Outlet& outlet = *this;
+  wire::MessageSink& outlet = *this;
   broker::Hub::Setup setup{.compact_bytes = compact_bytes};
   if (cluster) {
     setup.cluster = std::move(cluster->locator);

@@ -118,7 +118,7 @@ class Port final : public transport::Network {
   bool dead_ = false;
 };
 
-class Net final : wire::Outlet {
+class Net final : wire::MessageSink {
  public:
   Net(Dice& dice, size_t high_water_mark) : dice_(dice), high_water_mark_(high_water_mark) {
     check_invariants = true;

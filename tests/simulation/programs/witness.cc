@@ -1,7 +1,7 @@
 #include "tests/simulation/programs/witness.h"
 
 #include "lib/client/builtin.h"
-#include "lib/sync/link.h"
+#include "lib/sync/link/link.h"
 
 namespace mirrorbus::sim {
 namespace {

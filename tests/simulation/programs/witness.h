@@ -4,7 +4,7 @@
 #include <optional>
 #include <set>
 
-#include "lib/sync/assembler.h"
+#include "lib/sync/receive/frame_assembler.h"
 #include "tests/simulation/programs/model.h"
 #include "tests/simulation/programs/process.h"
 
@@ -49,8 +49,8 @@ class Witness : public Process {
   std::set<uint64_t> verified_digests_;
   std::optional<CommitInfo> last_;
   bool last_verified_ = false;
-  sync::Assembler assembler_;  // Of the frames that it overhears.
-  uint64_t overheard_ = 0;     // The newest live frame that reached it in this step.
+  sync::FrameAssembler assembler_;  // Of the frames that it overhears.
+  uint64_t overheard_ = 0;          // The newest live frame that reached it in this step.
   bool disturbed_ = false;
   uint64_t session_ = 0;
   int returns_ = 0;

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "schemas/generator/parse_schema.h"
+#include "schemas/generator/parse/parse_schema.h"
 #include "tests/support/scratch_folder.h"
 
 namespace mirrorbus::test {

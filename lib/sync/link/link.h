@@ -1,0 +1,130 @@
+// One session between two processes, as either of them runs it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "lib/sync/link/note_receiver.h"
+#include "lib/sync/link/note_sender.h"
+#include "lib/sync/link/send_window.h"
+#include "lib/sync/link/sender_set.h"
+#include "lib/sync/receive/replica_set.h"
+#include "lib/wire/envelope.h"
+
+namespace mirrorbus::sync {
+
+// It turns the work of senders, replicas and notes into envelopes, as its window allows, and the
+// peer's envelopes back. It expects no more of the network than UDP gives.
+class Link {
+ public:
+  // With more notes unacknowledged than either of these, the link is broken.
+  static constexpr size_t kMaxNotes = NoteSender::kMaxNotes;
+  static constexpr size_t kMaxNoteBytes = NoteSender::kMaxBytes;
+
+  class Handler {
+   public:
+    virtual ~Handler() = default;
+    virtual void OnNote(const fb::Note& /*note*/) {}
+    virtual void OnAck(uint32_t /*channel*/, const Sender& /*sender*/) {}
+  };
+
+  // `replicas` receive the peer's frames; their owner steps them. A link of the direct wiring,
+  // which has no greeting, names its `publisher`.
+  Link(uint64_t session, Duration heartbeat, wire::MessageSink& outlet, std::string route,
+       ReplicaSet& replicas, Time now, uint64_t publisher = 0);
+
+  uint64_t session() const { return session_; }
+  Time last_heard() const { return last_heard_; }
+  // For all that this side knows, the peer has heard nothing from it for about a timeout.
+  bool PeerMayHaveTimedOut(Time now) const {
+    return now - window_.seen_sent_at() >= (kBeatsPerTimeout - 1) * heartbeat_;
+  }
+  bool broken() const { return broken_; }
+  bool overflowed() const { return notes_out_.full(); }
+  const SendWindow& window() const { return window_; }
+  // The bytes of frames and notes that the peer has read.
+  uint64_t payload_acked() const { return window_.delivered(); }
+  // What the peer says of the way from there to here.
+  bool peer_is_narrow() const { return peer_is_narrow_; }
+  size_t notes_unread() const { return notes_out_.size(); }
+  size_t note_bytes_unread() const { return notes_out_.bytes(); }
+  // A larger note from the peer breaks the link, and `oversized_note` then gives its size.
+  void LimitNotes(size_t bytes) { notes_in_.max_note_bytes = bytes; }
+  size_t oversized_note() const { return notes_in_.oversized(); }
+
+  Sender& AddSender(uint32_t channel, FrameSource& source, uint64_t id, Duration min_interval,
+                    std::shared_ptr<KeptFrames> kept = nullptr) {
+    return senders_.Add(channel, Sender(source, id, min_interval, std::move(kept)));
+  }
+  void RemoveSender(uint32_t channel) { senders_.Remove(channel); }
+  const Sender* FindSender(uint32_t channel) const { return senders_.Find(channel); }
+  // The sender's source has changed, or the caller is about to change the sender. Null if there is
+  // none.
+  Sender* WakeSender(uint32_t channel) { return senders_.Wake(channel); }
+
+  void Post(fb::NoteBodyUnion note);
+  // Makes the next Flush send something.
+  void Ping() { control_due_ = true; }
+
+  void Receive(const fb::Envelope& envelope, const wire::Message& message, Time now,
+               Handler& handler);
+  // Past `most_bytes` of frames it leaves the rest for the next call, which is then due at once.
+  // It returns how many it has sent.
+  size_t Flush(Time now, size_t most_bytes = SIZE_MAX);
+  Time Deadline() const { return Deadline(!replicas_.acks.empty()); }
+  // For an owner that holds back the replicas' acks between calls of Flush.
+  Time Deadline(bool has_acks) const;
+
+ private:
+  void ReceiveControl(const fb::Envelope& envelope, Time now, Handler& handler);
+  void AddBeat(uint32_t channel, const Sender& sender, Time now);
+  size_t BeatsPerEnvelope(Time now) const;
+  void TakeRequests();
+  void SendControl(Time now);
+  bool SendPiece(Time now);
+  void Send(SendWindow::Kind kind, std::span<const uint8_t> envelope, wire::Body piece, Time now);
+  bool CanSendNotes() const {
+    return notes_out_.ready() && window_.Allows(SendWindow::Kind::kNotes);
+  }
+  bool CanSendPiece() const { return senders_.awake() && window_.Allows(SendWindow::Kind::kPiece); }
+
+  const uint64_t session_;
+  const uint64_t publisher_;
+  const Duration heartbeat_;
+  wire::MessageSink& outlet_;
+  const std::string route_;
+  ReplicaSet& replicas_;
+  wire::EnvelopeWriter writer_;
+  fb::EnvelopeT control_;
+  bool control_due_ = false;
+  bool broken_ = false;
+
+  SendWindow window_;
+  SenderSet senders_;
+  NoteSender notes_out_;
+  NoteReceiver notes_in_;
+
+  uint64_t received_ = 0;  // The highest of the peer's messages,
+  Time received_at_;       // and when that was read.
+  size_t unacked_pieces_ = 0;
+  size_t unacked_bytes_ = 0;
+  size_t flushed_bytes_ = 0;  // In this call of Flush.
+  size_t repeats_ = 0;        // Of requests, in this heartbeat.
+  bool peer_is_narrow_ = false;
+  Time last_heard_;
+  Time last_flush_;
+  Time last_control_;
+  Time next_beat_;
+};
+
+// The piece of a message, as a replica takes it.
+Piece PieceOf(const fb::Envelope& envelope, const wire::Message& message,
+              const state::Freshness& freshness);
+// Its envelope, less what belongs to the link.
+wire::PieceEnvelope EnvelopeOf(const Piece& piece, uint32_t channel, Time now);
+// What the envelope says of its beat at this place, on our clock.
+state::Freshness FreshnessOfBeat(const fb::Envelope& envelope, uint32_t place,
+                                 const PeerClock& clock, Time now);
+
+}  // namespace mirrorbus::sync

@@ -1,0 +1,50 @@
+#include "lib/sync/link/note_receiver.h"
+
+namespace mirrorbus::sync {
+namespace {
+
+// The sender of inputs waits for their effect, not for this ack, which would double the messages.
+constexpr size_t kAckInputs = 32;
+// What an unfinished note counts for beside its bytes, so that empty ones are bounded too.
+constexpr size_t kUnfinishedNoteBytes = 256;
+
+}  // namespace
+
+bool NoteReceiver::Receive(const fb::Envelope& envelope,
+                           absl::FunctionRef<void(const fb::Note&)> deliver) {
+  bool ack_due = false;
+  uint64_t number = envelope.notes_from();
+  wire::ForEach(envelope.notes(), [&](const fb::Note& note) {
+    const bool next = number++ == taken_ && oversized_ == 0;
+    ack_due |= !next || note.body_type() != fb::NoteBody::Inputs || ++unacked_inputs_ >= kAckInputs;
+    if (!next) return;
+    ++taken_;
+    if (const fb::Fragment* fragment = note.body_as_Fragment()) {
+      OnFragment(*fragment, deliver);
+    } else if (note.body() != nullptr) {
+      deliver(note);
+    }
+  });
+  return ack_due;
+}
+
+void NoteReceiver::OnFragment(const fb::Fragment& fragment,
+                              absl::FunctionRef<void(const fb::Note&)> deliver) {
+  const auto [entry, added] = unfinished_.try_emplace(fragment.channel());
+  std::vector<uint8_t>& bytes = entry->second;
+  if (added) unfinished_bytes_ += kUnfinishedNoteBytes;
+  if (const auto* part = fragment.bytes()) {
+    bytes.insert(bytes.end(), part->data(), part->data() + part->size());
+    unfinished_bytes_ += part->size();
+  }
+  if (bytes.size() > max_note_bytes) oversized_ = bytes.size();
+  if (unfinished_bytes_ > 2 * wire::kMaxPartBytes) oversized_ = unfinished_bytes_;
+  if (oversized_ != 0 || !fragment.last()) return;
+  const std::vector<uint8_t> whole = std::move(bytes);
+  unfinished_.erase(entry);
+  unfinished_bytes_ -= whole.size() + kUnfinishedNoteBytes;
+  const fb::Note* note = wire::OpenNote(whole);
+  if (note != nullptr && note->body() != nullptr) deliver(*note);
+}
+
+}  // namespace mirrorbus::sync

@@ -1,0 +1,150 @@
+#include "lib/sync/link/send_window.h"
+
+namespace mirrorbus::sync {
+namespace {
+
+using std::chrono::milliseconds;
+
+// The queue that the window aims at is a quarter of the round trip, and this.
+constexpr Duration kSpareTime = milliseconds(10);
+// Up to kFirstBytes, it allows this much time, so that a burst of small frames is not merged.
+constexpr Duration kBurstTime = milliseconds(25);
+// A piece holds the link for about this long.
+constexpr Duration kPieceTime = milliseconds(50);
+// On a slow link it may take this long, up to this size, so that envelopes and acks stay a tenth.
+constexpr Duration kSlowPieceTime = milliseconds(250);
+constexpr size_t kSlowPieceBytes = 2048;
+// A longer wait for either side to poll does not widen the window any further.
+constexpr Duration kMostPollWait = std::chrono::seconds(4);
+// A piece is overdue this long after twice the time that its ack should have taken.
+constexpr Duration kOverdueMargin = milliseconds(250);
+constexpr Duration kQueueMemory = std::chrono::seconds(10);
+// Below this rate, a whole piece of the direct wiring's broadcast takes longer than a heartbeat.
+constexpr double kNarrowRate = 256 << 10;
+
+}  // namespace
+
+bool SendWindow::Allows(Kind kind) const {
+  if (emptying_ || paced_.size() >= kMaxMessages) return false;
+  if (kind == Kind::kPiece && overdue_ && pieces_ > 1) return false;
+  // Pieces and notes can each count on half, so neither waits for all of the other. The oldest
+  // message is not counted, since its own length in time is no part of the round trip.
+  return 2 * flight_[static_cast<size_t>(kind)] < limit_ ||
+         flight() - paced_.front().bytes < limit_;
+}
+
+void SendWindow::OnSent(Kind kind, size_t bytes, Time now) {
+  Message message{++last_number_, now, static_cast<uint32_t>(bytes), 0, kind};
+  if (kind == Kind::kControl) {
+    if (NeedsProbe()) {
+      emptying_ = false;
+      emptied_ = true;
+      timed_probe_ = message.number;
+    }
+    if (controls_.size() < kMaxMessages) controls_.push_back(message);
+    return;
+  }
+  flight_[static_cast<size_t>(kind)] += bytes;
+  if (kind == Kind::kPiece) ++pieces_;
+  message.flight = flight();
+  paced_.push_back(message);
+}
+
+void SendWindow::OnControl(const fb::Envelope& envelope, Duration absence, Time now) {
+  const Duration wait =
+      envelope.time() != 0 ? clock_.OnInboundDelay(now - PeerTime(envelope.time())) : Duration();
+  const uint64_t seen = std::min(envelope.received(), last_number_);
+  if (seen <= seen_) return;
+  round_.absence = std::max(round_.absence, std::min({wait, absence, kMostPollWait}));
+  OnSeen(seen, PeerTime(envelope.received_at()), wait, now);
+  if (seen >= round_end_) {
+    // One long absence is no habit, and must not let a backlog in.
+    usual_absence_ = std::min(round_.absence, last_round_.absence);
+    last_round_ = std::exchange(round_, {});
+    round_end_ = next_number();
+  }
+  if (timed_probe_ != 0 && seen >= timed_probe_) {
+    timed_probe_ = 0;
+    clock_.StartPeriod(now);
+  }
+  Resize();
+}
+
+void SendWindow::OnSeen(uint64_t seen, Time seen_at, Duration inbound_wait, Time now) {
+  seen_ = seen;
+  RateEstimate::Sample sample{.arrival = seen_at};
+  Message first;
+  Message last;
+  const size_t pieces_before = pieces_;
+  for (; !paced_.empty() && paced_.front().number <= seen; paced_.pop_front()) {
+    last = paced_.front();
+    if (first.number == 0) first = last;
+    sample.bytes += last.bytes;
+    sample.flight = std::max<size_t>(sample.flight, last.flight);
+    flight_[static_cast<size_t>(last.kind)] -= last.bytes;
+    if (last.kind == Kind::kPiece) --pieces_;
+  }
+  delivered_ += sample.bytes;
+  for (; !controls_.empty() && controls_.front().number <= seen; controls_.pop_front()) {
+    if (controls_.front().number > last.number) last = controls_.front();
+  }
+  if (last.number != 0) seen_sent_at_ = last.sent_at;
+  if (last.number != seen) return;
+
+  const Duration wait = clock_.OnOutboundDelay(seen_at - last.sent_at);
+  if (wait == Duration::zero()) timed_bytes_ = sample.bytes;
+  const Duration least = clock_.least_round_trip();
+  const Duration round_trip = std::clamp(least + wait + inbound_wait, Duration(1),
+                                         std::max(now - last.sent_at, Duration(1)));
+  round_trip_ += round_trip_ == Duration::zero() ? round_trip : (round_trip - round_trip_) / 8;
+  if (first.number == 0) return;
+
+  sample.timed_bytes = timed_bytes_;
+  sample.round_trip = now - last.sent_at;
+  sample.earliest = clock_.EarliestArrival(first.sent_at);
+  // A wait shows only that the peer was busy if it then found all that could have arrived, or if
+  // there were just a few small messages.
+  const bool backlog = !paced_.empty() && clock_.EarliestArrival(paced_.front().sent_at) < seen_at;
+  sample.queued = backlog && wait >= kSpareTime + least / 4 && sample.flight >= kLeastPieceBytes;
+  if (sample.queued) queued_until_ = now + kQueueMemory;
+  if (const auto pieces = static_cast<int64_t>(pieces_before - pieces_); pieces > 1) {
+    const Duration took = std::clamp(seen_at - std::max(sample.earliest, rate_.last_arrival()),
+                                     Duration::zero(), kMostPollWait);
+    // If it read all that was in flight, the path may carry far more between two of its polls.
+    const Duration batch = (took - took / pieces) * (pieces_ == 0 ? 8 : 3) / 2;
+    round_.peer_batch = std::max(round_.peer_batch, batch);
+  }
+  rate_.Add(sample, least);
+}
+
+void SendWindow::Resize() {
+  const double rate = rate_.rate();
+  const auto bytes_in = [rate](Duration time, size_t most) {
+    return static_cast<size_t>(std::min(rate * Seconds(time), static_cast<double>(most)));
+  };
+  const Duration least = clock_.least_round_trip();
+  const Duration polls = std::max(round_.peer_batch, last_round_.peer_batch) + usual_absence_;
+  const size_t spare =
+      std::max(bytes_in(kSpareTime + polls, kMaxSpareBytes), bytes_in(kBurstTime, kFirstBytes));
+  limit_ = std::clamp<size_t>(bytes_in(least + least / 4, kMaxBytes) + spare,
+                              rate_.limit() == 0 ? kFirstBytes : 1, kMaxBytes);
+  piece_bytes_ = std::max({bytes_in(kPieceTime, std::min(2 * rate_.flight(), wire::kPieceBytes)),
+                           bytes_in(kSlowPieceTime, kSlowPieceBytes), kLeastPieceBytes});
+  patience_ = 2 * std::max(least, round_trip_) + polls + kOverdueMargin;
+}
+
+void SendWindow::Advance(Time now) {
+  const Duration waited = pieces_ == 0 ? Duration::zero() : now - paced_.front().sent_at;
+  overdue_ = clock_.known() && waited > patience_;
+  if (emptying_ || timed_probe_ != 0 || !clock_.PeriodIsOver(now)) return;
+  // A link can begin behind other traffic, and its own queue then hides the true delay for good.
+  const bool never_timed = !emptied_ && now < queued_until_;
+  emptying_ = (never_timed || clock_.NeedsEmptyPath()) && flight() != 0;
+  if (!emptying_) clock_.StartPeriod(now);
+}
+
+bool SendWindow::narrow(Time now) const {
+  return now < queued_until_ || (rate_.limit() != 0 && rate_.rate() < kNarrowRate);
+}
+
+}  // namespace mirrorbus::sync

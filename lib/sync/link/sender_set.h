@@ -1,0 +1,55 @@
+// The senders that share a link: whose piece goes next, and whose beat.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "lib/sync/send/sender.h"
+
+namespace mirrorbus::sync {
+
+// Senders with more to send take turns, a piece each. One that was idle goes ahead of them, for up
+// to half of the link, so that a small topic does not wait for each large one. Only senders with
+// something to do cost anything.
+class SenderSet {
+ public:
+  using Visit = absl::FunctionRef<void(uint32_t channel, const Sender&)>;
+
+  Sender& Add(uint32_t channel, Sender sender);
+  void Remove(uint32_t channel) { entries_.erase(channel); }
+  const Sender* Find(uint32_t channel) const;
+  // The sender, or null. The next NextPiece will attend to it.
+  Sender* Wake(uint32_t channel);
+
+  bool awake() const { return !woken_.empty() || !busy_.empty(); }
+  std::optional<std::pair<uint32_t, Piece>> NextPiece(const Sender::Turn& turn);
+
+  Time next_timer() const { return next_timer_; }
+  // Visits the senders whose ack is overdue.
+  void RunTimers(Time now, Visit visit);
+  // Visits the next `count` senders in turn, for a heartbeat.
+  void Rotate(size_t count, Visit visit);
+
+ private:
+  struct Entry {
+    Sender sender;
+    bool queued = false;
+    bool timed = false;
+  };
+  void Rest(uint32_t channel, Entry& entry);
+
+  std::map<uint32_t, Entry> entries_;
+  std::deque<uint32_t> woken_;
+  std::deque<uint32_t> busy_;
+  size_t woken_bytes_ = 0;  // Since a busy sender last had its turn.
+  std::vector<uint32_t> timed_;
+  Time next_timer_ = kNever;
+  uint32_t beat_channel_ = 0;
+};
+
+}  // namespace mirrorbus::sync

@@ -1,0 +1,119 @@
+#include "lib/sync/send/frame_source.h"
+
+namespace mirrorbus::sync {
+
+using wire::FrameKind;
+
+wire::Body FrameSource::Mark() {
+  return *wire::EncodeFrame(store(), Spec(FrameKind::kMark, false));
+}
+
+wire::Body FrameSource::Push(uint64_t base) {
+  if (auto frame = Delta(base, RequestKind::kDelta)) return *std::move(frame);
+  return Mark();
+}
+
+// The frames of a stream are never heavy, since each has about kReplyBytes.
+bool FrameSource::PrepareAnswer(const Request& request, uint64_t asker, Time now) {
+  if (offloader_ == nullptr) return true;
+  if (request.kind != RequestKind::kBaseline && request.kind != RequestKind::kRanges &&
+      request.epoch == head().epoch && request.base <= head().commit) {
+    return Prepare(request.base, request.kind, request, asker, now);
+  }
+  order_.reset();
+  return true;
+}
+
+bool FrameSource::Prepare(uint64_t base, RequestKind kind, std::optional<Request> request,
+                          uint64_t asker, Time now) {
+  if (order_ && order_->made_at && order_->made_at->epoch == head().epoch &&
+      order_->made_at->commit == head().commit && order_->base == base && order_->kind == kind &&
+      order_->request.has_value() == request.has_value()) {
+    return true;
+  }
+  order_.reset();
+  if (!offloader_->Heavy(WorkOf(base, kind))) return true;
+  order_ = std::make_unique<Order>(Order{base, kind, std::move(request), asker, now});
+  sender_waits_ = true;
+  offloader_->AskForTurn();
+  return false;
+}
+
+std::optional<FrameSource::Reply> FrameSource::TakePrepared() {
+  if (!order_) return std::nullopt;
+  return std::move(std::exchange(order_, nullptr)->reply);
+}
+
+void FrameSource::MakeDeferredFrames(std::vector<FrameSource*> sources, const void* owner) {
+  if (sources.empty()) return;
+  // A view notes the step that it shows here, so that the other thread need not.
+  for (FrameSource* source : sources) {
+    if (source->ready()) source->Spec(FrameKind::kDelta, /*lasting=*/true);
+  }
+  const auto work = [sources] {
+    const Reply* last = nullptr;
+    for (FrameSource* source : sources) {
+      if (!source->ready()) continue;
+      Order& order = *source->order_;
+      order.reply = order.request ? source->Answer(*order.request, order.asker, order.time)
+                                  : Reply{source->Push(order.base), order.base};
+      if (!order.reply) continue;
+      const bool shared = last != nullptr && last->frame.owner == order.reply->frame.owner;
+      order.reply->hash = shared ? last->hash : state::Hash(order.reply->frame.bytes);
+      last = &*order.reply;
+    }
+  };
+  sources.front()->offloader_->Start(owner, work, [sources] {
+    for (FrameSource* source : sources) {
+      source->order_->made_at =
+          source->ready() ? Position{source->head().epoch, source->head().commit} : Position();
+    }
+  });
+}
+
+std::optional<FrameSource::Reply> FrameSource::AnswerRanges(const Request& request, uint64_t asker,
+                                                            Time now) {
+  const bool first = request.kind == RequestKind::kBaseline;
+  const std::vector<state::SlotRange> wanted = first ? wire::AllSlots(store()) : request.ranges;
+  for (const state::SlotRange& range : wanted) {
+    if (range.collection >= store().collections() || range.first >= range.end ||
+        range.end > state::kMaxSlots) {
+      return std::nullopt;
+    }
+  }
+  wire::FrameSpec spec = Spec(first ? FrameKind::kBaseline : FrameKind::kRanges, first);
+  state::ChangeSet changes;
+  const std::vector<state::SlotRange> covered =
+      wire::ChooseRanges(store(), spec.visible, wanted, kReplyBytes, changes);
+  spec.changes = &changes;
+  spec.ranges = covered;
+  std::optional<wire::Body> frame = wire::EncodeFrame(store(), spec);
+  if (!frame) return std::nullopt;
+  if (first && covered == wanted) return Reply{*std::move(frame), head().commit};
+  const Request stream{.id = request.id,
+                       .epoch = request.epoch,
+                       .base = first ? head().commit : request.base,
+                       .ranges = wanted,
+                       .close = first || request.close};
+  PinHistory(asker, stream.base, now);
+  return Reply{*std::move(frame), std::nullopt, covered, RestOf(stream, covered)};
+}
+
+std::optional<FrameSource::Reply> FrameSource::Answer(const Request& request, uint64_t asker,
+                                                      Time now) {
+  if (!ready() || request.epoch != head().epoch) return std::nullopt;
+  if (request.base > head().commit) return Reply{Mark()};
+  if (request.kind == RequestKind::kBaseline || request.kind == RequestKind::kRanges) {
+    return AnswerRanges(request, asker, now);
+  }
+  const bool comparing = request.kind == RequestKind::kCompare;
+  std::optional<wire::Body> delta;
+  if (request.kind != RequestKind::kDigests) delta = Delta(request.base, request.kind);
+  PinHistory(asker, delta && !comparing ? std::nullopt : std::optional(head().commit), now);
+  if (delta) return Reply{*std::move(delta), request.base};
+  wire::FrameSpec spec = Spec(FrameKind::kDigests, true);
+  spec.range_digests = true;
+  return Reply{*wire::EncodeFrame(store(), spec)};
+}
+
+}  // namespace mirrorbus::sync

@@ -1,0 +1,146 @@
+// What one receiver gets of one source: answers to its requests, and then each new commit.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "lib/sync/send/kept_frames.h"
+
+namespace mirrorbus::sync {
+
+// A sender answers a request with as many frames as that takes. Once an answer has brought its
+// receiver to the present, it also pushes each new commit. It queues nothing: a frame is made when
+// the link has room for its first piece. It sends nothing twice unless its receiver asks again.
+class Sender {
+ public:
+  // Pushes pause while this much is unacked, beside what is still on its way.
+  static constexpr size_t kWindowFrames = 64;
+  static constexpr size_t kWindowBytes = size_t{1} << 20;
+  // Or this much, all told.
+  static constexpr size_t kMaxUnackedFrames = 1000;
+  // As an interval: it only answers requests.
+  static constexpr Duration kNoPushes = Duration::max();
+
+  struct Counters {
+    uint64_t frames = 0;
+    uint64_t bytes = 0;
+    uint64_t conflated = 0;  // Commits that had no frame of their own.
+    uint64_t resends = 0;    // Answers to a request whose first answer was lost.
+    uint64_t repairs = 0;    // Answers with a delta or digests.
+    uint64_t baselines = 0;
+    uint64_t divergences = 0;       // Acks with a wrong digest, and requests to compare.
+    uint64_t requests_dropped = 0;  // Those that a newer one replaced before they were answered.
+    Counters& operator+=(const Counters& other);
+  };
+
+  // The link, at the moment of a call.
+  struct Turn {
+    Time now;
+    uint64_t message = 0;  // The number of its next message.
+    uint64_t seen = 0;     // The last that the peer has read.
+    size_t piece_bytes = wire::kPieceBytes;
+    Duration round_trip{};
+  };
+
+  // `id` differs among the senders of one source. `kept` is from an earlier sender to this
+  // receiver.
+  Sender(FrameSource& source, uint64_t id, Duration min_interval,
+         std::shared_ptr<KeptFrames> kept = nullptr);
+
+  // It came in the peer's message `message`, which said that the peer had read up to `seen`.
+  void OnRequest(Request request, uint64_t message, uint64_t seen);
+  // False if the ack's digest is not that commit's.
+  bool OnAck(const Position& ack, Time now);
+  void SetMinInterval(Duration min_interval);
+  // For a publisher's sender: acks come from the topic's home, which may be far beyond the link.
+  void ExpectDistantAcks() { distant_acks_ = true; }
+
+  bool HasPiece(Time now) const;
+  // The next piece, if one is due.
+  std::optional<Piece> Next(const Turn& turn);
+  // When Next or OnTimer has something to do even if nothing arrives.
+  Time Deadline() const;
+  // True if an ack is overdue, so that the receiver needs a beat with a probe.
+  bool OnTimer(Time now);
+
+  bool pushing() const { return live_ && current() && min_interval_ != kNoPushes; }
+  // Its receiver is in the middle of a stream, or of a frame.
+  bool transferring() const { return stream_base_ || !kept_->empty(); }
+  const KeptFrames& kept() const { return *kept_; }
+  // Has the source keep the history that the transfer needs, for kTransferLife.
+  void PinHistory(Time now) const;
+
+  struct Beat {
+    Position position;  // Where the receiver should be once it has read all that was sent.
+    state::Freshness freshness;
+  };
+  std::optional<Beat> NextBeat() const;
+  // True if that gives it something to push.
+  bool Refresh() { return !source_.busy() && source_.Refresh(); }
+  uint64_t last_frame() const { return last_frame_; }
+  // The newest commit that the receiver is known to hold, or 0.
+  uint64_t confirmed() const { return current() ? confirmed_ : 0; }
+  // How many commits it has yet to ack; 0 until it has acked one.
+  uint64_t lag() const { return confirmed() == 0 ? 0 : source_.head().commit - confirmed(); }
+  // How long the oldest frame that it has not acked has been under way.
+  Duration LagAt(Time now) const;
+  // The oldest base that it may need a delta from.
+  uint64_t oldest_base() const { return pushing() ? base_ : UINT64_MAX; }
+  size_t unacked_frames() const { return unacked_.size(); }
+  size_t unacked_bytes() const {
+    return unacked_.empty() ? 0 : counters_.bytes - unacked_.front().bytes_before;
+  }
+  bool window_open() const;
+  const Counters& counters() const { return counters_; }
+
+ private:
+  struct Unacked {
+    uint64_t commit = 0;
+    uint64_t bytes_before = 0;  // Of all earlier frames.
+    Time started;
+    Time sent;  // Its latest piece.
+  };
+  bool current() const { return source_.ready() && source_.head().epoch == sent_.epoch; }
+  bool CanPush() const;
+  bool CanReply() const;
+  Time NextPush() const;
+  KeptFrames::Frame Describe(FrameSource::Reply reply, RequestKind kind, Time now) const;
+  void Reply(Time now);
+  void Start(KeptFrames::Frame frame, Piece whole, Time now);
+
+  FrameSource& source_;
+  uint64_t id_;
+  Duration min_interval_;
+  std::shared_ptr<KeptFrames> kept_;
+
+  std::optional<Request> request_;  // Its answer has not begun.
+  std::optional<Request> rest_;     // Of the one that is being answered.
+  uint64_t request_message_ = 0;
+  uint32_t answered_ = 0;
+  uint64_t answer_message_ = 0;  // The link's number for the latest piece of that answer.
+  std::optional<uint64_t> stream_base_;
+  Time stream_started_;
+  bool holding_ = false;  // The source keeps history for this sender, until its next small frame.
+  Time next_hold_;        // When a stream renews that.
+  FrameCutter outgoing_;
+  std::optional<KeptFrames::Frame> unkept_;  // The outgoing frame, until its first piece is cut.
+
+  bool live_ = false;
+  Position sent_;
+  uint64_t base_ = 0;
+  uint64_t confirmed_ = 0;
+  uint64_t last_frame_ = 0;
+  Time last_push_ = Time::min();
+  std::deque<Unacked> unacked_;
+  Time on_their_way_since_;  // Frames sent after this cannot have been acked yet.
+  bool distant_acks_ = false;
+  std::optional<Duration> quickest_ack_;  // If they are distant.
+  Duration round_trip_{};
+  Time timer_start_;
+  RetryTimer retry_;
+  Counters counters_;
+};
+
+}  // namespace mirrorbus::sync
