@@ -20,6 +20,7 @@ if(NOT DEFINED CMAKE_UNITY_BUILD)
 endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition
+                    $<$<CXX_COMPILER_ID:Clang>:-Wthread-safety>
                     $<$<BOOL:${MIRRORBUS_WERROR}>:-Werror>)
 
 if(PROJECT_IS_TOP_LEVEL)
