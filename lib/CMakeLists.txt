@@ -15,5 +15,5 @@ target_link_libraries(mirrorbus PUBLIC mirrorbus_values
                               absl::fixed_array absl::function_ref absl::inlined_vector absl::strings cppzmq PkgConfig::mirrorbus_libraries Threads::Threads)
 find_package(nlohmann_json 3.9 REQUIRED)
 target_link_libraries(mirrorbus PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-set_source_files_properties(client/writes/packed_value.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(writes/packed_value.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 mirrorbus_generate(mirrorbus SCHEMAS ${PROJECT_SOURCE_DIR}/schemas/builtin.fbs)

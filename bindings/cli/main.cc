@@ -5,10 +5,10 @@
 #include <map>
 #include <memory>
 
-#include "bindings/cli/commands.h"
-#include "bindings/cli/config.h"
-#include "bindings/cli/console.h"
-#include "bindings/cli/stats_command.h"
+#include "bindings/cli/commands/commands.h"
+#include "bindings/cli/commands/config.h"
+#include "bindings/cli/commands/stats_command.h"
+#include "bindings/cli/io/console.h"
 #include "schemas/generator/gen_command.h"
 
 namespace mirrorbus::cli {

@@ -1,9 +1,9 @@
 #include "mirrorbus/bus.h"
 
 #include "lib/client/access.h"
-#include "lib/client/binding.h"
-#include "lib/client/mirror_core.h"
-#include "lib/client/publisher_core.h"
+#include "lib/client/mirror/mirror_core.h"
+#include "lib/client/publisher/publisher_core.h"
+#include "lib/rows/binding.h"
 #include "lib/transport/keys.h"
 #include "lib/transport/zmq/zmq_network.h"
 #include "lib/wire/envelope.h"
@@ -26,21 +26,21 @@ absl::StatusOr<Bus> Open(std::string_view endpoints, bool bind, bool via_broker,
   return detail::Access::OnNetwork(std::move(network), via_broker, options);
 }
 
-absl::StatusOr<std::vector<std::vector<uint8_t>>> RunErrand(client::BusCore& bus,
-                                                            client::Errand::Kind kind,
-                                                            std::string_view topic,
-                                                            Duration timeout) {
+absl::StatusOr<std::vector<std::vector<uint8_t>>> RunOneShot(client::BusCore& bus,
+                                                             client::OneShotRequest::Kind kind,
+                                                             std::string_view topic,
+                                                             Duration timeout) {
   // Also closed if a callback throws, or drops the last handle.
-  const std::shared_ptr<client::Errand> errand(
-      new client::Errand, [core = bus.shared_from_this()](client::Errand* done) {
+  const std::shared_ptr<client::OneShotRequest> request(
+      new client::OneShotRequest, [core = bus.shared_from_this()](client::OneShotRequest* done) {
         core->Close(*done);
         delete done;
       });
-  errand->kind = kind;
-  errand->topic = topic;
-  bus.session().Add(*errand);
-  MB_RETURN_IF_ERROR(bus.WaitForAnswer(timeout, *errand, errand->done));
-  return std::move(errand->parts);
+  request->kind = kind;
+  request->topic = topic;
+  bus.session().Add(*request);
+  MB_RETURN_IF_ERROR(bus.WaitForAnswer(timeout, *request, request->done));
+  return std::move(request->parts);
 }
 
 }  // namespace
@@ -75,7 +75,7 @@ absl::StatusOr<std::vector<std::vector<uint8_t>>> detail::Access::Inspect(Bus& b
                                                                           Duration timeout) {
   MB_RETURN_IF_ERROR(bus.core_->NeedBroker("a report"));
   if (!prefix.empty()) MB_RETURN_IF_ERROR(wire::CheckTopicName(prefix));
-  return RunErrand(*bus.core_, client::Errand::Kind::kInspect, prefix, timeout);
+  return RunOneShot(*bus.core_, client::OneShotRequest::Kind::kInspect, prefix, timeout);
 }
 
 absl::StatusOr<Bus> Bus::ViaBroker(std::string_view endpoints, const BusOptions& options) {
@@ -107,7 +107,7 @@ absl::StatusOr<Mirror> Bus::OpenMirror(std::string_view topic,
 absl::Status Bus::RemoveTopic(std::string_view topic, Duration timeout) {
   MB_RETURN_IF_ERROR(core_->NeedBroker("removing a topic"));
   MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
-  return RunErrand(*core_, client::Errand::Kind::kRemove, topic, timeout).status();
+  return RunOneShot(*core_, client::OneShotRequest::Kind::kRemove, topic, timeout).status();
 }
 
 absl::Status Bus::SetToken(std::string token) { return core_->SetToken(std::move(token), nullptr); }

@@ -3,7 +3,7 @@
 #include <deque>
 #include <map>
 
-#include "lib/client/bus_core.h"
+#include "lib/loop/bus_core.h"
 #include "lib/wire/envelope.h"
 #include "mirrorbus/bus.h"
 #include "schemas/status_macros.h"
@@ -22,7 +22,7 @@ class DirectoryCore : public std::enable_shared_from_this<DirectoryCore> {
   }
 
   const std::shared_ptr<BusCore> bus;
-  Watch watch;
+  DirectoryChannel watch;
   std::map<std::string, TopicInfo> topics;
   size_t unreachable = 0;
   bool listed = false;

@@ -1,8 +1,8 @@
 #include "lib/client/map_host.h"
 
+#include "lib/authority/authority.h"
 #include "lib/client/access.h"
-#include "lib/client/authority.h"
-#include "lib/client/publisher_core.h"
+#include "lib/client/publisher/publisher_core.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::client {

@@ -3,9 +3,9 @@
 #include <deque>
 #include <set>
 
-#include "lib/client/admission.h"
-#include "lib/client/bus_core.h"
-#include "lib/client/interest.h"
+#include "lib/authority/applicant_table.h"
+#include "lib/authority/demand_tracker.h"
+#include "lib/loop/bus_core.h"
 #include "lib/wire/envelope.h"
 #include "mirrorbus/bus.h"
 #include "schemas/status_macros.h"
@@ -25,10 +25,10 @@ class ServiceCore : public std::enable_shared_from_this<ServiceCore> {
     claim.on_demand = [this](const fb::Demand& demand) { OnDemand(demand); };
     claim.admits = options.admit;
     claim.on_applicant = [this](const fb::Applicant& note) {
-      admission.OnNote(note);
+      applicants.OnNote(note);
       DeliverAt({});
     };
-    claim.on_lost = [this] { admission.Reset(); };
+    claim.on_lost = [this] { applicants.Reset(); };
     claim.on_superseded = [this](const std::string& topic) {
       superseded_.insert(topic);
       DeliverAt({});
@@ -39,12 +39,12 @@ class ServiceCore : public std::enable_shared_from_this<ServiceCore> {
 
   absl::Status Decide(uint64_t ticket, bool admit, std::string_view reason) {
     if (!claim.admits) return absl::FailedPreconditionError("a verdict needs ServeOptions::admit");
-    return admission.Decide(ticket, admit, reason);
+    return applicants.Decide(ticket, admit, reason);
   }
 
   const std::shared_ptr<BusCore> bus;
-  PrefixClaim claim;
-  Admission admission{*bus, claim};
+  ServiceChannel claim;
+  ApplicantTable applicants{*bus, claim};
   bool granted = false;
   bool closed = false;
   std::deque<std::function<void(const std::string&, bool)>> on_demand;
@@ -69,7 +69,7 @@ class ServiceCore : public std::enable_shared_from_this<ServiceCore> {
     deliveries_.erase(time);
     granted = heard_demand_;
     bus->session().news = true;
-    admission.Deliver(closed);
+    applicants.Deliver(closed);
     const auto tell = [this](const std::string& topic, bool wanted) {
       bus->Notify(on_demand, closed, topic, wanted);
     };
@@ -83,7 +83,7 @@ class ServiceCore : public std::enable_shared_from_this<ServiceCore> {
   }
 
   std::set<std::string> superseded_;
-  Interest<std::string> topics_;
+  DemandTracker<std::string> topics_;
   bool heard_demand_ = false;
   std::set<Time> deliveries_;  // Those that are scheduled.
 };
@@ -124,12 +124,12 @@ absl::Status Service::WaitLive(Duration timeout) {
 absl::Status Service::status() const { return core_->claim.failure; }
 
 void Service::OnApplicant(std::function<void(const Applicant&)> callback) {
-  core_->admission.on_applicant.push_back(std::move(callback));
+  core_->applicants.on_applicant.push_back(std::move(callback));
 }
 absl::Status Service::Admit(uint64_t ticket) { return core_->Decide(ticket, true, ""); }
 absl::Status Service::Refuse(uint64_t ticket, std::string_view reason) {
   return core_->Decide(ticket, false, reason);
 }
-std::vector<Applicant> Service::admitted() const { return core_->admission.admitted(); }
+std::vector<Applicant> Service::admitted() const { return core_->applicants.admitted(); }
 
 }  // namespace mirrorbus

@@ -4,9 +4,9 @@
 #include <bit>
 #include <random>
 
-#include "bindings/cli/entity_json.h"
-#include "bindings/cli/json_bytes.h"
-#include "bindings/cli/json_number.h"
+#include "bindings/cli/json/entity_json.h"
+#include "bindings/cli/json/json_bytes.h"
+#include "bindings/cli/json/json_number.h"
 #include "flatbuffers/flexbuffers.h"
 #include "schemas/generator/parse/parse_schema.h"
 #include "tests/cli/program.h"

@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
-#include "bindings/cli/entity_json.h"
+#include "bindings/cli/json/entity_json.h"
 #include "lib/client/access.h"
 #include "schemas/generator/parse/parse_schema.h"
 #include "schemas/status_macros.h"

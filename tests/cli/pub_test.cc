@@ -2,7 +2,7 @@
 #include <csignal>
 #include <set>
 
-#include "bindings/cli/line_reader.h"
+#include "bindings/cli/io/line_reader.h"
 #include "tests/cli/program.h"
 
 namespace mirrorbus::test {

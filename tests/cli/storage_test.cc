@@ -1,7 +1,7 @@
 // Durable topics and backups, through the command.
 #include <csignal>
 
-#include "bindings/cli/entity_json.h"
+#include "bindings/cli/json/entity_json.h"
 #include "lib/client/access.h"
 #include "schemas/generator/parse/parse_schema.h"
 #include "tests/cli/program.h"

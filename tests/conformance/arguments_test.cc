@@ -5,8 +5,8 @@
 #include <fstream>
 
 #include "absl/strings/escaping.h"
-#include "bindings/cli/entity_json.h"
-#include "lib/client/input_codec.h"
+#include "bindings/cli/json/entity_json.h"
+#include "lib/writes/input_codec.h"
 #include "mirrorbus/detail/codec.h"
 #include "schemas/generator/parse/parse_schema.h"
 

@@ -5,7 +5,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "bindings/cli/line_applier.h"
+#include "bindings/cli/lines/line_applier.h"
 #include "schemas/generator/parse/parse_schema.h"
 
 namespace mirrorbus::conformance {

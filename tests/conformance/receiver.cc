@@ -6,8 +6,8 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "bindings/cli/entity_json.h"
-#include "lib/client/direct.h"
+#include "bindings/cli/json/entity_json.h"
+#include "lib/session/direct/prefixes.h"
 
 namespace mirrorbus::conformance {
 namespace {

@@ -5,7 +5,7 @@ endif()
 set(cli ${PROJECT_SOURCE_DIR}/bindings/cli)
 add_library(
   fuzz_targets STATIC actor.cc client.cc descriptors.cc frames.cc hub.cc lines.cc scenes.cc script.cc
-                      shadow.cc zoo.cc ${cli}/backup.cc ${cli}/line_applier.cc ${cli}/map_json.cc)
+                      shadow.cc zoo.cc ${cli}/lines/backup.cc ${cli}/lines/line_applier.cc)
 set_target_properties(fuzz_targets PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 mirrorbus_generate(fuzz_targets SCHEMAS ../simulation/bank.fbs)
 target_link_libraries(fuzz_targets PUBLIC simulated_net mirrorbus_generator mirrorbus_json

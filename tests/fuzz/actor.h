@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "bindings/cli/line_applier.h"
+#include "bindings/cli/lines/line_applier.h"
 #include "tests/simulation/programs/process.h"
 
 namespace mirrorbus::fuzz {

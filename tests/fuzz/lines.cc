@@ -3,8 +3,8 @@
 #include <string>
 
 #include "absl/strings/str_split.h"
-#include "bindings/cli/line_applier.h"
-#include "bindings/cli/map_json.h"
+#include "bindings/cli/json/map_json.h"
+#include "bindings/cli/lines/line_applier.h"
 #include "tests/fuzz/scenes.h"
 #include "tests/fuzz/zoo.h"
 

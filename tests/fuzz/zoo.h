@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "bindings/cli/entity_json.h"
+#include "bindings/cli/json/entity_json.h"
 #include "schemas/descriptor/entity_type.h"
 
 namespace mirrorbus::fuzz {

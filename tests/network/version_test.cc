@@ -1,5 +1,6 @@
 // Peers of another protocol version.
-#include "lib/client/direct.h"
+#include "lib/session/direct/prefixes.h"
+#include "lib/transport/network.h"
 #include "lib/transport/zmq/zmq_network.h"
 #include "lib/wire/envelope.h"
 #include "tests/network/fixture.h"

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "lib/client/maps/maps.h"
-#include "lib/client/mirror_core.h"
-#include "lib/client/writes/packed_value.h"
+#include "lib/client/mirror/mirror_core.h"
+#include "lib/maps/maps.h"
+#include "lib/writes/packed_value.h"
 #include "tests/relay/fixture.h"
 
 namespace mirrorbus::test {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "lib/client/binding.h"
+#include "lib/rows/binding.h"
 
 namespace mirrorbus {
 namespace {

@@ -2,8 +2,8 @@
 #include <set>
 
 #include "lib/client/access.h"
-#include "lib/client/membership.h"
-#include "lib/client/mirror_core.h"
+#include "lib/client/mirror/authority_client.h"
+#include "lib/client/mirror/mirror_core.h"
 #include "lib/state/hash.h"
 #include "lib/wire/columns.h"
 #include "tests/writes/fixture.h"
@@ -364,9 +364,9 @@ TEST_F(Maps, TheAuthorityChecksWhatTheLibraryWouldNotHaveSent) {
     return field(0, {11, 0, 0, 0}, path) + field(1, {2, 1, 0, 0}, value);
   };
   const auto send = [this](const char* mutator, const std::string& fields) {
-    client::Write raw{.done = Keep()};
+    client::LoggedWrite raw{.done = Keep()};
     raw.Pack({.mutation = true, .name = mutator, .fields = codec::BytesOf(fields)});
-    EXPECT_OK(detail::Access::CoreOf(first_).membership().log().Append(std::move(raw)));
+    EXPECT_OK(detail::Access::CoreOf(first_).client().log().Append(std::move(raw)));
   };
   const std::string good = write("m\037k", "\003text");
   const std::string lazy_cell("\001\001\000\000\000\000\000\000\100", 9);

@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "lib/client/dialer.h"
-#include "lib/client/session.h"
+#include "lib/session/dialer.h"
+#include "lib/session/session.h"
 
 namespace mirrorbus::broker {
 

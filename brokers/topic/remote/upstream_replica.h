@@ -58,7 +58,7 @@ class UpstreamReplica final : sync::Replica::Listener,
   Uplink& uplink_;
   std::function<void()> on_stepped_;
   sync::Replica replica_;
-  client::Subscription subscription_;
+  client::MirrorChannel subscription_;
   uint32_t channel_ = 0;
   bool open_ = false;
   bool told_ = false;  // By a Serving, in this session.

@@ -7,8 +7,8 @@
 #include <set>
 #include <utility>
 
-#include "lib/client/writes/log_format.h"
 #include "lib/wire/log_entry.h"
+#include "lib/writes/log_format.h"
 
 namespace mirrorbus::broker {
 

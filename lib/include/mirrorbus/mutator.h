@@ -19,7 +19,7 @@
 namespace mirrorbus {
 
 namespace client {
-class Workspace;
+class MutatorRunner;
 struct Suspension;
 }  // namespace client
 
@@ -142,9 +142,9 @@ class Transaction {
   Deferred Defer();
 
  private:
-  friend class client::Workspace;
+  friend class client::MutatorRunner;
   friend struct detail::Access;
-  explicit Transaction(client::Workspace& workspace) : workspace_(workspace) {}
+  explicit Transaction(client::MutatorRunner& runner) : runner_(runner) {}
 
   template <class T>
   static detail::Bytes Encoded(typename Traits<T>::Key key, std::vector<uint8_t>& out) {
@@ -154,7 +154,7 @@ class Transaction {
   detail::TransactionRows& Rows(detail::Bytes descriptor);
   void Fail(absl::Status cause);
 
-  client::Workspace& workspace_;
+  client::MutatorRunner& runner_;
 };
 
 // Its arguments are a value of any entity type. A client runs it again on each new state until it

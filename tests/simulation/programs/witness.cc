@@ -1,6 +1,6 @@
 #include "tests/simulation/programs/witness.h"
 
-#include "lib/client/builtin.h"
+#include "lib/rows/builtin.h"
 #include "lib/sync/link/link.h"
 
 namespace mirrorbus::sim {

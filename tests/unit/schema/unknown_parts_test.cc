@@ -1,7 +1,7 @@
 // Programs with an older schema write values that a newer one made.
-#include "bindings/cli/entity_json.h"
+#include "bindings/cli/json/entity_json.h"
 #include "lib/client/access.h"
-#include "lib/client/input_codec.h"
+#include "lib/writes/input_codec.h"
 #include "tests/unit/schema/bus_fixture.h"
 
 namespace mirrorbus::test {

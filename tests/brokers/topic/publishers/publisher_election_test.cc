@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "brokers/common/serving_clock.h"
-#include "lib/client/epoch_choice.h"
+#include "lib/session/direct/epoch_choice.h"
 
 namespace mirrorbus::broker {
 namespace {

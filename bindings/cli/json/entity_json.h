@@ -1,0 +1,29 @@
+// Entities between FlatBuffers' JSON form and their stored form, for a type known at run time.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "bindings/cli/json/json.h"
+#include "mirrorbus/detail/row.h"
+#include "schemas/descriptor/entity_type.h"
+
+namespace mirrorbus::cli {
+
+enum class Fields { kAll, kSome };  // With kSome, a required field may be left out.
+
+// Sets the fields that the object names, and no others. An error names the path to the field.
+absl::Status ReadEntity(const schema::EntityType& type, Json object, Fields fields,
+                        detail::Record& record);
+// Sets the key field alone.
+absl::Status ReadKey(const schema::EntityType& type, Json key, detail::Record& record);
+
+// The stored value of each field, by its index. Values must have passed the store's checks.
+using StoredFields = absl::FunctionRef<detail::MaybeBytes(size_t)>;
+
+void WriteEntity(const schema::EntityType& type, StoredFields stored, std::string& out);
+void WriteKey(const schema::EntityType& type, detail::Bytes key, std::string& out);
+
+}  // namespace mirrorbus::cli

@@ -1,0 +1,63 @@
+// Turns the lines that `pub` reads into a publisher's open edits.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "bindings/cli/json/json.h"
+#include "bindings/cli/lines/backup.h"
+#include "mirrorbus/detail/collection.h"
+
+namespace mirrorbus::cli {
+
+// One line of input, which must be an object. An error says what it is instead.
+absl::StatusOr<Json> ParseLine(std::string_view text, JsonDocument& document);
+
+class LineApplier {
+ public:
+  struct Effect {
+    // The state at an unverified commit of a recording may be a mix of several.
+    enum class Kind { kEdit, kNothingToRemove, kCommit, kUnverifiedCommit };
+    Kind kind = Kind::kEdit;
+    bool of_backup = false;
+    // What a commit line gives. Committing is left to the caller.
+    uint64_t tick = 0;
+    std::optional<double> seconds;
+  };
+
+  // `restoring` is what the publisher was opened for.
+  explicit LineApplier(const std::vector<detail::RowWriter*>& collections,
+                       const Backup& restoring = {});
+
+  // A line that fails changes nothing.
+  absl::StatusOr<Effect> Apply(std::string_view text) { return Take(text, true); }
+  // Changes nothing, and finds the faults that do not depend on the topic's state.
+  absl::StatusOr<Effect> Check(std::string_view text) { return Take(text, false); }
+
+ private:
+  struct Collection {
+    detail::RowWriter* rows;
+    // What the input calls each entity of a type with no key.
+    absl::flat_hash_map<std::string, EntityId> names;
+  };
+  struct Edit;
+
+  absl::StatusOr<Effect> Take(std::string_view text, bool write);
+  absl::StatusOr<Effect> TakeEdit(Json line, Json action, bool write);
+  absl::StatusOr<Collection*> CollectionOf(Json line);
+  absl::Status Put(const Edit& edit);
+  absl::Status Patch(const Edit& edit);
+  absl::StatusOr<bool> Remove(const Edit& edit);
+
+  std::vector<Collection> collections_;
+  Backup restoring_;
+  JsonDocument document_;
+  detail::Record record_;
+};
+
+}  // namespace mirrorbus::cli

@@ -1,0 +1,36 @@
+// The whole terminal, for as long as `top` runs.
+#pragma once
+
+#include <termios.h>
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bindings/cli/io/console.h"
+
+namespace mirrorbus::cli {
+
+class TopScreen {
+ public:
+  explicit TopScreen(Output& output);
+  TopScreen(const TopScreen&) = delete;
+  TopScreen& operator=(const TopScreen&) = delete;
+  ~TopScreen();
+
+  static size_t Height();
+  static size_t Width();
+  // A line that follows an empty one is a heading.
+  void Show(const std::vector<std::string>& lines);
+
+  pollfd keys() const { return modes_ ? pollfd{.fd = 0, .events = POLLIN} : kNoFile; }
+  // Call it when keys() is ready.
+  static bool QuitPressed();
+
+ private:
+  Output& output_;
+  std::optional<termios> modes_;  // To restore, if standard input is a terminal.
+};
+
+}  // namespace mirrorbus::cli

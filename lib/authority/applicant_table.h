@@ -1,0 +1,49 @@
+// The subscribers on whom an authority, or a service, decides.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "lib/loop/bus_core.h"
+#include "lib/wire/envelope.h"
+
+namespace mirrorbus::client {
+
+// A broker's tickets hold for one grant of the channel. The application's are never reused, so that
+// a late verdict cannot reach another subscriber.
+class ApplicantTable {
+ public:
+  ApplicantTable(BusCore& bus, const Channel& channel) : bus_(bus), channel_(channel) {}
+
+  void OnNote(const fb::Applicant& note);
+  void Reset();
+  void Deliver(const bool& closed);
+
+  absl::Status Decide(uint64_t ticket, bool admit, std::string_view reason);
+  std::vector<Applicant> admitted() const;
+
+  std::deque<std::function<void(const Applicant&)>> on_applicant;
+
+ private:
+  using BrokersTicket = std::pair<std::string, uint64_t>;  // With the topic, for a service.
+  struct Entry {
+    Applicant applicant;
+    BrokersTicket brokers_ticket;
+    bool admitted = false;
+  };
+  void Drop(const BrokersTicket& brokers_ticket);
+
+  BusCore& bus_;
+  const Channel& channel_;
+  std::map<uint64_t, Entry> entries_;
+  std::map<BrokersTicket, uint64_t> tickets_;  // Ours, by the broker's.
+  uint64_t last_ticket_ = 0;
+  uint64_t last_told_ = 0;
+};
+
+}  // namespace mirrorbus::client

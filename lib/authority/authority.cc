@@ -1,0 +1,202 @@
+#include "lib/authority/authority.h"
+
+#include "absl/strings/str_cat.h"
+#include "lib/rows/binding.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::client {
+namespace {
+
+absl::Status NotInLobby(ClientId client) {
+  return absl::NotFoundError(
+      absl::StrCat("client ", static_cast<uint64_t>(client), " is not in the lobby"));
+}
+
+}  // namespace
+
+Authority::Authority(BusCore& bus, PublisherChannel& publication, const bool& closed,
+                     const FindWriter& writer, std::function<void(Time)> schedule)
+    : bus_(bus),
+      publication_(publication),
+      closed_(closed),
+      lobby_(*writer(Traits<builtin::Lobby>::Descriptor())),
+      records_(*writer(Traits<builtin::ClientRecord>::Descriptor())),
+      grace_(publication.options.grace),
+      schedule_(std::move(schedule)),
+      remembered_(bus.network(), *writer(Traits<builtin::ClientRecord>::Descriptor()),
+                  publication.options.remember, publication.options.max_remembered),
+      runner_(/*authority=*/true, writer),
+      queue_(bus, publication.epoch, *writer(Traits<builtin::ClientRecord>::Descriptor()), runner_,
+             closed),
+      applicants_(bus, publication) {
+  publication.on_client_note = [this](const fb::Note& note) { OnNote(note); };
+  publication.on_new_term = [this] { applicants_.Reset(); };
+  runner_.claims_of = std::bind_front(&Authority::ClaimsOf, this);
+  runner_.on_resume = [schedule = schedule_] { schedule({}); };
+  if (!publication.options.maps) return;
+  maps_ = std::make_unique<AuthorityMaps>(bus, closed, runner_, writer,
+                                          publication.options.assign_views);
+  queue_.after_mutation = std::bind_front(&AuthorityMaps::AfterMutation, maps_.get());
+}
+
+void Authority::Lose(uint64_t client, Duration grace) {
+  Presence& presence = clients_[client];
+  presence.leaves_at = std::min(presence.leaves_at, bus_.network().Now() + grace);
+  unsettled_.insert(client);
+}
+
+void Authority::OnPresence(const fb::Presence& presence) {
+  if (presence.afresh()) {
+    for (const auto& [client, known] : clients_) Lose(client, grace_);
+  }
+  uint32_t count = 0;
+  wire::ForEach(presence.clients(), [&](const fb::Client& client) {
+    const auto text_in = [index = count++](const auto* list) {
+      return list != nullptr && index < list->size() ? list->Get(index)->str() : "";
+    };
+    unsettled_.insert(client.id());
+    if (client.state() == fb::ClientState::Present) {
+      clients_[client.id()] = {client.opener(), text_in(presence.users()),
+                               text_in(presence.claims())};
+    } else {
+      Lose(client.id(), client.state() == fb::ClientState::Lost ? grace_ : Duration::zero());
+    }
+  });
+}
+
+void Authority::OnViewed(const fb::Viewed& viewed) {
+  viewed_.OnNote(viewed.afresh(), viewed.more(), bus_.network().Now() + grace_);
+  for (const auto* cells : {viewed.gained(), viewed.lost()}) {
+    for (size_t i = 0; cells != nullptr && i < cells->size(); ++i) {
+      viewed_.Set(state::Load<Cell>(cells->Data() + i * sizeof(Cell)), cells == viewed.gained());
+    }
+  }
+}
+
+void Authority::OnNote(const fb::Note& note) {
+  if (const fb::Presence* presence = note.body_as_Presence()) OnPresence(*presence);
+  if (const fb::Viewed* viewed = note.body_as_Viewed()) OnViewed(*viewed);
+  if (const fb::Applicant* applicant = note.body_as_Applicant()) applicants_.OnNote(*applicant);
+  // A state that was taken over is migrated first. Clients resend once it is served.
+  if (const fb::Inputs* inputs = note.body_as_Inputs()) {
+    if (publication_.source.ready()) queue_.OnNote(*inputs);
+    if (const auto sender = clients_.find(inputs->client());
+        inputs->last() && sender != clients_.end())
+      sender->second.ended_log = inputs->log();
+  }
+  schedule_({});
+}
+
+void Authority::Recheck(bool inherited) {
+  for (const auto& [client, presence] : clients_) unsettled_.insert(client);
+  for (const auto entry : lobby_) {
+    // Unless inherited, this is a client whose leave was abandoned.
+    if (!clients_.contains(entry.client()))
+      Lose(entry.client(), inherited ? grace_ : Duration::zero());
+  }
+  remembered_.Recheck(inherited);
+  schedule_({});
+}
+
+bool Authority::InLobby(ClientId client) const {
+  const auto record = records_.Find(static_cast<uint64_t>(client));
+  return record && record->left() == 0;
+}
+
+void Authority::Enter(uint64_t client, const Presence& presence, bool joined) {
+  const bool known = records_.Find(client).has_value();
+  if (!known && !records_.Put({.client = client}, PrivateCellOf(ClientId{client})).ok()) return;
+  remembered_.OnReturned(client);
+  // If this fails, the edit below fails the commit.
+  if (!joined) lobby_.Put({.client = client}).IgnoreError();
+  auto record = records_.Edit(client);
+  if (!known || record.opener() != presence.opener) {
+    record.set_opener(presence.opener)
+        .set_log(bus_.network().Random())
+        .set_taken(0)
+        .set_gap(0)
+        .clear_outcomes();
+    queue_.Forget(client);
+  }
+  if (!presence.user.empty()) record.set_user(presence.user);
+  lobby_.Edit(client).set_connected(true);
+  if (!joined) bus_.Notify(on_join, closed_, ClientId{client});
+}
+
+void Authority::Reconcile(uint64_t client) {
+  const auto found = clients_.find(client);
+  if (found == clients_.end()) return;
+  const Presence presence = found->second;
+  const bool joined = InLobby(ClientId{client});
+  const bool present = presence.leaves_at == wire::kNever;
+  if (joined && queue_.Waiting(client)) {
+    // Its log must outlast a mutation that has started.
+    lobby_.Edit(client).set_connected(present);
+    unsettled_.insert(client);
+  } else if (present) {
+    Enter(client, presence, joined);
+  } else if (joined && bus_.network().Now() < presence.leaves_at) {
+    lobby_.Edit(client).set_connected(false);
+    unsettled_.insert(client);
+    schedule_(presence.leaves_at);
+  } else {
+    clients_.erase(found);
+    if (joined) bus_.Notify(on_leave, closed_, ClientId{client});
+    if (clients_.contains(client)) return;  // The callback abandoned the leave.
+    lobby_.Remove(client);
+    queue_.Forget(client);
+    const auto record = records_.Find(client);
+    if (!record) return;
+    if (record->log() == presence.ended_log ||
+        (presence.ended_log == 0 && record->opener() == presence.opener)) {
+      return remembered_.Remove(client);
+    }
+    if (record->left() == 0) remembered_.OnLeft(client);
+  }
+}
+
+void Authority::Deliver() {
+  applicants_.Deliver(closed_);
+  // A remembered client sends at once, so joins come before inputs. Leaves come after them: a
+  // client may have sent some before it left.
+  for (const uint64_t client : std::vector(unsettled_.begin(), unsettled_.end())) {
+    if (InLobby(ClientId{client})) continue;
+    unsettled_.erase(client);
+    Reconcile(client);
+  }
+  queue_.Deliver();
+  for (const uint64_t client : std::exchange(unsettled_, {})) Reconcile(client);
+  if (const Time check = remembered_.Expire(); check != wire::kNever) schedule_(check);
+  const Time again = viewed_.Deliver(bus_.network().Now(), [this](Cell cell, bool viewed) {
+    bus_.Notify(on_viewed, closed_, cell, viewed);
+  });
+  if (again != wire::kNever) schedule_(again);
+}
+
+std::string Authority::UserOf(ClientId client) const {
+  const auto record = records_.Find(static_cast<uint64_t>(client));
+  return InLobby(client) ? std::string(record->user()) : "";
+}
+
+std::string Authority::ClaimsOf(ClientId client) const {
+  const auto found = clients_.find(static_cast<uint64_t>(client));
+  return found != clients_.end() ? found->second.claims : "";
+}
+
+absl::Status Authority::SetPlayer(ClientId client, EntityId player) {
+  auto entry = lobby_.Edit(static_cast<uint64_t>(client));
+  if (!entry) return NotInLobby(client);
+  entry.set_player(player.bits());
+  return absl::OkStatus();
+}
+
+absl::Status Authority::AssignView(ClientId client, std::vector<Cell> cells) {
+  auto record = records_.Edit(static_cast<uint64_t>(client));
+  if (!InLobby(client)) return NotInLobby(client);
+  MB_ASSIGN_OR_RETURN(const state::CellSet view,
+                      CheckView(std::move(cells), /*allow_private=*/true));
+  record.set_view(view);
+  return absl::OkStatus();
+}
+
+}  // namespace mirrorbus::client

@@ -1,0 +1,83 @@
+// A publisher's dealings with its clients: who is there, what they view, and what they send.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "lib/authority/applicant_table.h"
+#include "lib/authority/authority_maps.h"
+#include "lib/authority/demand_tracker.h"
+#include "lib/authority/mutation_queue.h"
+#include "lib/authority/remembered_clients.h"
+#include "lib/loop/bus_core.h"
+#include "lib/rows/builtin.h"
+#include "lib/writes/collection_writer.h"
+
+namespace mirrorbus::client {
+
+// Notes are only kept as they arrive. The state changes, and callbacks run, in Deliver.
+class Authority {
+ public:
+  // `schedule` asks for a call of Deliver at or after a time. It outlives the publisher.
+  Authority(BusCore& bus, PublisherChannel& publication, const bool& closed,
+            const FindWriter& writer, std::function<void(Time)> schedule);
+
+  // The built-in collections have changed under it, by a takeover or an Abandon.
+  void Recheck(bool inherited);
+  void Deliver();
+
+  MutationQueue& queue() { return queue_; }
+  const RememberedClients& remembered() const { return remembered_; }
+  MutatorRunner& runner() { return runner_; }
+  ApplicantTable& applicants() { return applicants_; }
+  AuthorityMaps* maps() { return maps_.get(); }  // Null unless it has them.
+  std::string UserOf(ClientId client) const;
+  std::string ClaimsOf(ClientId client) const;
+  std::vector<LobbyEntry> lobby() const { return ListLobby(lobby_); }
+  absl::Status SetPlayer(ClientId client, EntityId player);
+  absl::Status AssignView(ClientId client, std::vector<Cell> cells);
+
+  std::deque<std::function<void(ClientId)>> on_join;
+  std::deque<std::function<void(ClientId)>> on_leave;
+  std::deque<std::function<void(Cell, bool)>> on_viewed;
+
+ private:
+  struct Presence {
+    uint64_t opener = 0;
+    std::string user;
+    std::string claims;
+    Time leaves_at = wire::kNever;  // Never, while it is connected.
+    // The log that it has said it will not ask about again, or 0 if it had yet to hear of one.
+    std::optional<uint64_t> ended_log;
+  };
+  void OnNote(const fb::Note& note);
+  void OnPresence(const fb::Presence& presence);
+  void OnViewed(const fb::Viewed& viewed);
+  void Lose(uint64_t client, Duration grace);
+  bool InLobby(ClientId client) const;
+  void Reconcile(uint64_t client);
+  void Enter(uint64_t client, const Presence& presence, bool joined);
+
+  BusCore& bus_;
+  const PublisherChannel& publication_;
+  const bool& closed_;
+  PublishedCollection<builtin::Lobby> lobby_;
+  PublishedCollection<builtin::ClientRecord> records_;
+  const Duration grace_;
+  const std::function<void(Time)> schedule_;
+  RememberedClients remembered_;
+  MutatorRunner runner_;
+  MutationQueue queue_;
+  ApplicantTable applicants_;
+  std::unique_ptr<AuthorityMaps> maps_;
+
+  std::map<uint64_t, Presence> clients_;
+  std::set<uint64_t> unsettled_;  // Clients whose records may not match `clients_`.
+  DemandTracker<Cell> viewed_;
+};
+
+}  // namespace mirrorbus::client

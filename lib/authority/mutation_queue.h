@@ -1,0 +1,138 @@
+// The authority's end of its clients' logs: takes each entry once, in order.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "lib/loop/bus_core.h"
+#include "lib/rows/builtin.h"
+#include "lib/wire/envelope.h"
+#include "lib/wire/log_entry.h"
+#include "lib/writes/collection_writer.h"
+#include "lib/writes/elapsed_clock.h"
+#include "lib/writes/log_format.h"
+#include "lib/writes/mutator_runner.h"
+
+namespace mirrorbus::client {
+
+class MutationQueue {
+ public:
+  // Past these limits entries are dropped and counted. A client's next note shows the gap, and its
+  // record then asks for them again.
+  static constexpr size_t kMaxQueuedBytes = size_t{16} << 20;   // Waiting for a Poll.
+  static constexpr size_t kMaxLaneBytes = size_t{8} << 20;      // Held back, of one client.
+  static constexpr size_t kMaxParkedBytes = size_t{256} << 20;  // The same, of all.
+
+  MutationQueue(BusCore& bus, uint64_t epoch, CollectionWriter& records, MutatorRunner& runner,
+                const bool& closed)
+      : bus_(bus),
+        epoch_(epoch),
+        records_(records),
+        edits_(records.edits()),
+        runner_(runner),
+        closed_(closed),
+        clock_(bus.network()) {}
+
+  void OnNote(const fb::Inputs& inputs);
+  void Deliver();
+  // Whether a mutation of this client's is deferred.
+  bool Waiting(uint64_t client);
+  void Forget(uint64_t client);
+
+  void OnInput(state::Bytes descriptor,
+               std::function<void(ClientId, const detail::RowView&)> callback);
+  uint64_t skipped() const { return skipped_; }
+  uint64_t dropped() const { return dropped_; }
+
+  // After a mutation is taken, and whether it was confirmed. It must call `settle` before it lets
+  // the application run, which may commit or abandon.
+  std::function<void(bool, absl::FunctionRef<void()> settle)> after_mutation;
+
+ private:
+  // What a client's record is about to say. A run of mutations writes it once.
+  struct Tally {
+    uint64_t client = 0;
+    uint64_t taken = 0;
+    size_t recorded_bytes = 0;  // Of outcomes, before `outcomes_`.
+  };
+  struct Parked {
+    bool mutation = false;
+    std::string name;
+    std::vector<uint8_t> fields;
+    int64_t deadline = 0;
+    std::string refusal;
+
+    bool starts_arguments() const { return mutation && name == kMoreArguments; }
+    size_t cost() const { return sizeof *this + name.size() + fields.size() + refusal.size(); }
+  };
+  // Entries that are held back: by a deferred mutation, by outcomes that the client has yet to ack,
+  // or until the rest of their arguments arrive.
+  struct Lane {
+    uint64_t log = 0;
+    uint64_t first = 0;
+    std::string user;
+    std::deque<Parked> entries;
+    size_t bytes = 0;
+    std::shared_ptr<Continuation> continuation;  // Of the first mutation.
+  };
+  struct Turn {
+    uint64_t client = 0;
+    uint64_t log = 0;
+    uint64_t number = 0;  // Of the last of its entries.
+    std::string_view user;
+    int64_t deadline = 0;      // On `clock_`; 0 for none.
+    std::string_view refusal;  // Why a broker says that it may not run.
+  };
+  struct Handler {
+    explicit Handler(const schema::TypePtr& type) : codec(type) {}
+    InputCodec codec;
+    std::deque<std::function<void(ClientId, const detail::RowView&)>> callbacks;
+  };
+
+  void Take(const fb::InputsT& batch);
+  // Whether entries before the batch's are missing. Their client is then asked for them.
+  bool FindGap(const fb::InputsT& batch, const Lane* lane);
+  // False unless the client's record has this log.
+  bool OpenTally(uint64_t client, uint64_t log);
+  bool HasRoomForOutcomes() const;
+  void SettleTally();
+  void DropAcked(uint64_t client, uint64_t acked);
+  // Null if there is none, or its record has since moved.
+  Lane* LaneOf(uint64_t client);
+  bool IsFull(const Lane& lane) const;
+  void Park(Lane& lane, const Turn& turn, const wire::LogEntry& entry);
+  // Makes a parked entry one that is rejected in its turn, unless it has started.
+  void Withdraw(Lane& lane, size_t index);
+  void Drain(uint64_t client);
+  // These return the continuation of a mutation that is deferred, and so not yet taken.
+  std::shared_ptr<Continuation> Run(const Turn& turn, const wire::LogEntry& entry);
+  std::shared_ptr<Continuation> Conclude(const Turn& turn, const absl::Status& status);
+  // Why an entry is not to run, if so.
+  absl::Status CheckRunnable(const Turn& turn, const wire::LogEntry& entry);
+  static MutatorRunner::Caller CallerOf(const Turn& turn);
+
+  BusCore& bus_;
+  const uint64_t epoch_;
+  PublishedCollection<builtin::ClientRecord> records_;
+  OpenEdits& edits_;
+  MutatorRunner& runner_;
+  const bool& closed_;
+  ElapsedClock clock_;
+
+  std::vector<fb::InputsT> batches_;
+  size_t queued_bytes_ = 0;
+  std::map<uint64_t, Lane> lanes_;
+  size_t parked_bytes_ = 0;
+  std::list<Handler> handlers_;
+  std::optional<Tally> tally_;
+  std::vector<uint8_t> outcomes_;
+  uint64_t skipped_ = 0;
+  uint64_t dropped_ = 0;
+};
+
+}  // namespace mirrorbus::client

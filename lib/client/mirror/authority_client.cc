@@ -1,0 +1,345 @@
+#include "lib/client/mirror/authority_client.h"
+
+#include <cstdio>
+
+#include "absl/strings/str_cat.h"
+#include "lib/client/mirror/local/write_journal.h"
+#include "lib/maps/maps.h"
+#include "lib/rows/builtin.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::client {
+namespace {
+
+// A timer does not count a machine's sleep, so deadlines are checked at least this often. A store
+// that cannot be written is tried again as often.
+constexpr Duration kLongestWriteTimer = std::chrono::seconds(1);
+// More than the probes and acks that can be on their way at once.
+constexpr uint64_t kMostProbeBytes = 512;
+// A timeout beyond this is none.
+constexpr Duration kLongestWriteTimeout = std::chrono::hours(24 * 365 * 30);
+
+}  // namespace
+
+AuthorityClient::AuthorityClient(BusCore& bus, MirrorChannel& subscription, const bool& closed,
+                                 MutatorRunner::FindTarget find_target,
+                                 std::function<void(Event)> on_event)
+    : bus_(bus),
+      subscription_(subscription),
+      closed_(closed),
+      on_event_(std::move(on_event)),
+      lobby_(BuiltinType<builtin::Lobby>()),
+      records_(BuiltinType<builtin::ClientRecord>()),
+      runner_(/*authority=*/false, std::move(find_target)),
+      clock_(bus.network()) {
+  subscription.on_serving = [this] { sender_.OnServing(); };
+}
+
+absl::Status AuthorityClient::Accept(const state::Store& store) {
+  for (const schema::TypePtr& type :
+       {BuiltinType<builtin::Lobby>(), BuiltinType<builtin::ClientRecord>()}) {
+    if (const state::Table* table = store.Find(type->name))
+      MB_RETURN_IF_ERROR(schema::CheckCompatible(*type, *table->type()));
+  }
+  return absl::OkStatus();
+}
+
+void AuthorityClient::Rebind(const state::Store& store) {
+  lobby_.Rebind(&store);
+  records_.Rebind(&store);
+}
+
+void AuthorityClient::OnVerified() {
+  if (!subscription_.client) return;
+  const auto row = MirroredCollection<builtin::ClientRecord>(records_).Find(
+      static_cast<uint64_t>(*subscription_.client));
+  const bool ours = row && row->opener() == subscription_.opener;
+  if (ours) {
+    record_ = {subscription_.replica->store()->head.epoch, row->gap(), row->clock(),
+               row->outcomes().size()};
+  }
+  has_verified_ = true;
+  log_.lost_inputs_hold = on_inputs_unknown.empty();
+  log_.OnVerified(ours ? std::optional(InputLog::Record{row->log(), row->taken(),
+                                                        row->outcomes().bytes(), row->user()})
+                       : std::nullopt);
+}
+
+bool AuthorityClient::Postponed(std::string_view mutator) const {
+  return maps_predicted_ && IsBuiltinMutator(mutator);
+}
+
+// One that fails here has no effect for now. The authority decides.
+void AuthorityClient::Run(std::string_view mutator, state::Bytes arguments) {
+  if (!closed_) runner_.Run({subscription_.client}, mutator, arguments).IgnoreError();
+}
+
+void AuthorityClient::Predict() {
+  if (maps_predicted_) maps_predicted_ = 0;
+  if (maps_predicted_ && !log_.PredictsThrough(last_own_mutation_)) return;
+  log_.ForEachMutation(0, [this](std::string_view name, state::Bytes arguments) {
+    if (!Postponed(name)) Run(name, arguments);
+  });
+}
+
+void AuthorityClient::PredictMaps() {
+  if (!maps_predicted_ || runner_.running()) return;
+  log_.ForEachMutation(std::exchange(*maps_predicted_, log_.position().last),
+                       [this](std::string_view name, state::Bytes arguments) {
+                         if (IsBuiltinMutator(name)) Run(name, arguments);
+                       });
+}
+
+void AuthorityClient::PredictMapsAlways() {
+  PredictMaps();
+  maps_predicted_.reset();
+}
+
+PendingWrite AuthorityClient::Describe(const LoggedWrite& write, bool sent) {
+  const wire::LogEntry entry = write.entry();
+  PendingWrite described{.number = write.number,
+                         .name = std::string(entry.name),
+                         .mutation = write.mutation,
+                         .sent = sent,
+                         .arguments = {entry.fields.begin(), entry.fields.end()}};
+  if (!write.mutation || !IsBuiltinMutator(entry.name)) return described;
+  if (const auto row = Decode(Traits<builtin::MapWrite>::Descriptor(), entry.fields);
+      row.Exists()) {
+    MapEvent place(std::string(builtin::mb::MapWriteView(row).path()), {});
+    described.map = place.Named().map;
+    described.key = place.change.key;
+  }
+  return described;
+}
+
+detail::RowView AuthorityClient::Decode(state::Bytes descriptor, state::Bytes arguments) {
+  const absl::StatusOr<InputCodec*> codec = CodecOf(descriptor);
+  return codec.ok() ? (*codec)->Decode(arguments) : detail::RowView();
+}
+
+bool AuthorityClient::has_news() const {
+  return !log_.news.empty() || log_.unknown_inputs || told_held_ != log_.position().held;
+}
+
+void AuthorityClient::Tell(const InputLog::Settled& settled, const bool& muted) {
+  if (settled.write.done) bus_.Notify(std::span(&settled.write.done, 1), muted, settled.outcome);
+  if (!on_settled.empty())
+    bus_.Notify(on_settled, muted, Describe(settled.write, settled.sent), settled.outcome);
+}
+
+void AuthorityClient::AnnounceHold() {
+  if (std::exchange(told_held_, log_.position().held) || !told_held_ || closed_) return;
+  if (!on_held.empty()) return bus_.Notify(on_held, closed_);
+  std::fputs(absl::StrCat("mirrorbus: the authority of topic \"", subscription_.topic,
+                          "\" lost writes of this client, so the later ones are held until the "
+                          "application resumes or discards them\n")
+                 .c_str(),
+             stderr);
+}
+
+void AuthorityClient::Announce(CollectionReader::Changes changes) {
+  bus_.session().news |= has_news();
+  if (const auto unknown = std::exchange(log_.unknown_inputs, std::nullopt))
+    bus_.Notify(on_inputs_unknown, closed_, unknown->first, unknown->second);
+  // What a callback settles is told after the changes that it causes.
+  for (size_t count = log_.news.size(); count > 0 && !closed_; --count) {
+    const InputLog::Settled settled = std::move(log_.news.front());
+    log_.news.pop_front();
+    Tell(settled, closed_);
+  }
+  AnnounceHold();
+  if (on_lobby.empty()) return;
+  for (const CollectionReader::Pass pass :
+       {CollectionReader::Pass::kRemovals, CollectionReader::Pass::kRest}) {
+    (lobby_.*changes)(pass, [this](CollectionReader&, const detail::RowChange& change) {
+      bus_.Notify(on_lobby, closed_, EntryOf(Change<builtin::Lobby>(change).entity()),
+                  !change.after.Exists());
+    });
+  }
+}
+
+std::vector<LobbyEntry> AuthorityClient::lobby() {
+  return ListLobby(MirroredCollection<builtin::Lobby>(lobby_));
+}
+
+absl::Status AuthorityClient::CheckOutsideMutator() const {
+  if (!runner_.running()) return absl::OkStatus();
+  return absl::FailedPreconditionError("a mutator writes through its transaction alone");
+}
+
+absl::Status AuthorityClient::CheckSendable() const {
+  MB_RETURN_IF_ERROR(bus_.NeedBroker("sending inputs or mutations"));
+  MB_RETURN_IF_ERROR(subscription_.failure);
+  if (!subscription_.client)
+    return absl::FailedPreconditionError(
+        "sending inputs or mutations needs SubscribeOptions::join");
+  if (const state::Store* store = subscription_.replica->store();
+      store != nullptr && !store->origin().authority) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the publisher of topic \"", subscription_.topic, "\" is not an authority"));
+  }
+  return CheckOutsideMutator();
+}
+
+absl::StatusOr<InputCodec*> AuthorityClient::CodecOf(state::Bytes descriptor) {
+  for (InputCodec& codec : codecs_) {
+    if (state::SameBytes(state::Bytes(codec.type().descriptor), descriptor)) return &codec;
+  }
+  MB_ASSIGN_OR_RETURN(const schema::TypePtr type, schema::ReadDescriptor(descriptor));
+  return &codecs_.emplace_back(type);
+}
+
+absl::Status AuthorityClient::AddMutator(std::string_view name, state::Bytes descriptor,
+                                         detail::RawMutator mutator) {
+  MB_RETURN_IF_ERROR(runner_.Add(name, descriptor, std::move(mutator)));
+  if (journal == nullptr) return absl::OkStatus();
+  // The store's mutations were made before there was a way to predict them.
+  last_own_mutation_ = log_.position().last;
+  log_.predictions_outdated = true;
+  on_event_(Event::kChanged);
+  return absl::OkStatus();
+}
+
+absl::Status AuthorityClient::Append(const wire::LogEntry& entry, OnOutcome done,
+                                     const WriteOptions& options) {
+  LoggedWrite write{.done = std::move(done)};
+  write.Pack(entry);
+  if (options.timeout || !options.latest.empty()) {
+    WriteTerms terms{options.latest};
+    if (options.timeout && *options.timeout <= Duration::zero())
+      return absl::InvalidArgumentError("a write's timeout must be above zero");
+    if (options.timeout && *options.timeout <= kLongestWriteTimeout) {
+      const int64_t timeout =
+          std::chrono::ceil<std::chrono::microseconds>(*options.timeout).count();
+      terms.deadline = {clock_.Now() + timeout, bus_.network().WallMicros(), timeout};
+    }
+    write.terms = std::make_shared<WriteTerms>(std::move(terms));
+  }
+  return log_.Append(std::move(write));
+}
+
+absl::StatusOr<uint64_t> AuthorityClient::Send(state::Bytes descriptor,
+                                               const detail::Record& record, OnOutcome done,
+                                               const WriteOptions& options) {
+  MB_RETURN_IF_ERROR(CheckSendable());
+  MB_ASSIGN_OR_RETURN(InputCodec* const codec, CodecOf(descriptor));
+  wire::LogEntry input{.name = codec->type().name};
+  MB_ASSIGN_OR_RETURN(
+      input.fields,
+      codec->Encode(record, kMaxInputBytes - std::min(input.name.size(), kMaxInputBytes)));
+  MB_RETURN_IF_ERROR(Append(input, std::move(done), options));
+  OnEdited();
+  return log_.position().last;
+}
+
+absl::Status AuthorityClient::Mutate(std::string_view name, state::Bytes descriptor,
+                                     const detail::Record& record, OnOutcome done,
+                                     const WriteOptions& options) {
+  MB_RETURN_IF_ERROR(CheckSendable());
+  MB_ASSIGN_OR_RETURN(InputCodec* const codec, CodecOf(descriptor));
+  wire::LogEntry input{.mutation = true, .name = name};
+  MB_ASSIGN_OR_RETURN(input.fields, codec->Encode(record, kMaxMutationBytes));
+  MB_RETURN_IF_ERROR(Append(input, std::move(done), options));
+  if (!Postponed(name)) Run(name, input.fields);
+  if (!IsBuiltinMutator(name)) last_own_mutation_ = log_.position().last;
+  on_event_(Event::kMutated);
+  return absl::OkStatus();
+}
+
+void AuthorityClient::OnEdited() {
+  Transmit();
+  bus_.Serve();
+}
+
+absl::StatusOr<Cancellation> AuthorityClient::Cancel(uint64_t number) {
+  MB_RETURN_IF_ERROR(CheckOutsideMutator());
+  const Cancellation result = log_.Cancel(number);
+  if (result != Cancellation::kTooLate) OnEdited();
+  return result;
+}
+
+absl::Status AuthorityClient::ReleaseHeld(bool discard) {
+  MB_RETURN_IF_ERROR(CheckOutsideMutator());
+  if (!log_.position().held) return absl::OkStatus();
+  if (discard) log_.DiscardHeld();
+  log_.Resume();
+  told_held_ = false;
+  OnEdited();
+  return journal != nullptr ? journal->Save(/*sync=*/true) : absl::OkStatus();
+}
+
+Time AuthorityClient::SendDue(Time now, int64_t elapsed) {
+  // Entries that were never sent cannot become unknown, so none goes out on a record that may be
+  // old.
+  if (!log_.position().log || !subscription_.current || !subscription_.failure.ok() ||
+      subscription_.replica->state() != MirrorState::kVerified || !has_verified_) {
+    return wire::kNever;
+  }
+  if (!log_.CheckAuthor().ok()) return wire::kNever;
+  Session& session = bus_.session();
+  // A write that went into a session which a new user's token ends would be the former user's.
+  if (session.token.replacing()) return wire::kNever;
+  notes_.clear();
+  const Time again = sender_.Work(
+      record_,
+      {now, elapsed, session.replicas.link_stats.round_trip, session.most_pending_writes()},
+      notes_);
+  // The next process must know all that the authority may have been told.
+  if (journal != nullptr && !notes_.empty() && !journal->Save(/*sync=*/true).ok()) {
+    sender_.Rewind();
+    return wire::kNever;
+  }
+  for (fb::InputsT& note : notes_) {
+    if (note.entries.empty()) probe_bytes_ = kMostProbeBytes;
+    session.SendInputs(subscription_, note);
+  }
+  return again;
+}
+
+void AuthorityClient::Transmit() {
+  if (!subscription_.client) return;
+  const Time now = bus_.network().Now();
+  const int64_t elapsed = log_.has_deadlines() ? clock_.Now() : 0;
+  if (const std::optional<int64_t> next = log_.Expire(elapsed))
+    WakeAt(now +
+           std::min<Duration>(std::chrono::microseconds(*next - elapsed), kLongestWriteTimer));
+  WakeAt(SendDue(now, elapsed));
+  if (journal != nullptr && !journal->Save(/*sync=*/false).ok()) WakeAt(now + kLongestWriteTimer);
+  if (log_.predictions_outdated || has_news()) on_event_(Event::kChanged);
+}
+
+void AuthorityClient::WakeAt(Time time) {
+  if (time == wire::kNever || (!wakes_.empty() && *wakes_.begin() <= time)) return;
+  wakes_.insert(time);
+  bus_.Schedule(time, [weak = weak_from_this(), time] {
+    const auto self = weak.lock();
+    if (!self || self->closed_) return;
+    self->wakes_.erase(time);
+    self->Transmit();
+  });
+}
+
+uint64_t AuthorityClient::Progress() {
+  // Probes are payload too, and must not keep a closing mirror waiting for an absent authority.
+  const uint64_t acked = bus_.session().payload_acked();
+  const uint64_t before = std::exchange(payload_seen_, acked);
+  const uint64_t gained = acked >= before ? acked - before : acked;  // A new session starts at 0.
+  const uint64_t of_probes = std::min(gained, probe_bytes_);
+  probe_bytes_ -= of_probes;
+  payload_delivered_ += gained - of_probes;
+  return log_.settled() + log_.position().sent_through + payload_delivered_;
+}
+
+void AuthorityClient::Leave() {
+  const LogPosition& position = log_.position();
+  if (!subscription_.client || !subscription_.failure.ok()) return;
+  if (journal != nullptr) {
+    if (position.sent_through > position.settled_through) return;
+    log_.MarkEnded();
+    if (!journal->Save(/*sync=*/true).ok()) return;
+  }
+  fb::InputsT note = sender_.LastNote();
+  bus_.session().SendInputs(subscription_, note);
+}
+
+}  // namespace mirrorbus::client

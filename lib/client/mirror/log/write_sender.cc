@@ -1,0 +1,165 @@
+#include "lib/client/mirror/log/write_sender.h"
+
+#include <algorithm>
+
+#include "lib/writes/log_format.h"
+
+namespace mirrorbus::client {
+namespace {
+
+constexpr Duration kOutcomeAckDelay = std::chrono::seconds(1);
+// A reading of the authority's clock is prompt within this time, plus two round trips.
+constexpr Duration kPromptReading = std::chrono::milliseconds(250);
+// What an entry takes at most, beyond its name and its fields.
+constexpr size_t kEntryHeadBytes = 2 * wire::kMaxVarintBytes;
+
+}  // namespace
+
+void WriteSender::OnServing() {
+  clock_.Forget();
+  Rewind();
+}
+
+void WriteSender::Rewind() {
+  ++round_;
+  has_backlog_ = true;
+  flights_.clear();
+  latest_in_flight_.clear();
+  awaits_clock_ = false;
+  acked_ = 0;
+  RestartWait();
+}
+
+void WriteSender::RestartWait() {
+  waiting_since_.reset();
+  probe_wait_ = kFirstProbeWait;
+}
+
+uint64_t WriteSender::next_entry() const {
+  return (flights_.empty() ? log_.position().taken : flights_.back().last_entry) + 1;
+}
+
+fb::InputsT WriteSender::NoteFrom(uint64_t first) const {
+  return {.log = log_.position().log.value_or(0),
+          .first = first,
+          .acked = log_.position().taken,
+          .round = round_};
+}
+
+fb::InputsT WriteSender::LastNote() const {
+  fb::InputsT note = NoteFrom(log_.position().taken + 1);
+  note.last = true;
+  return note;
+}
+
+void WriteSender::ForgetSettled() {
+  for (; !flights_.empty() && flights_.front().number <= log_.settled(); flights_.pop_front()) {
+    RestartWait();
+    const auto& terms = flights_.front().terms;
+    if (terms && !terms->latest.empty() && --latest_in_flight_[terms->latest] == 0)
+      latest_in_flight_.erase(terms->latest);
+  }
+}
+
+void WriteSender::AddCancellations(std::vector<fb::InputsT>& notes) {
+  for (const uint64_t number : log_.withdrawn) {
+    const auto flight = std::ranges::lower_bound(flights_, number, {}, &Flight::number);
+    if (flight == flights_.end() || flight->number != number) continue;
+    wire::LogEntry{true, kWithdrawn}.AppendTo(
+        notes.emplace_back(NoteFrom(flight->last_entry)).entries);
+  }
+  log_.withdrawn.clear();
+}
+
+bool WriteSender::WaitsForNewer(size_t place) const {
+  const std::deque<LoggedWrite>& writes = log_.pending();
+  const auto ahead = latest_in_flight_.find(writes[place].latest());
+  // An ordinary write must not wait behind it.
+  return ahead != latest_in_flight_.end() && ahead->second >= kMaxLatestInFlight &&
+         std::none_of(writes.begin() + place, writes.end(),
+                      [](const LoggedWrite& write) { return write.latest().empty(); });
+}
+
+void WriteSender::AddEntries(const LoggedWrite& write, const Moment& moment, size_t first_note,
+                             std::vector<fb::InputsT>& notes) const {
+  uint64_t number = next_entry();
+  const auto add = [&](const wire::LogEntry& entry, int64_t deadline) {
+    const size_t bytes = kEntryHeadBytes + entry.name.size() + entry.fields.size();
+    if (notes.size() == first_note || notes.back().entries.size() + bytes > wire::kMaxEntriesBytes)
+      notes.push_back(NoteFrom(number));
+    fb::InputsT& note = notes.back();
+    entry.AppendTo(note.entries);
+    if (deadline != 0 || !note.deadlines.empty()) {
+      note.epoch = clock_.epoch();
+      note.deadlines.resize(number - note.first);
+      note.deadlines.push_back(deadline);
+    }
+    ++number;
+  };
+  wire::LogEntry entry = write.entry();
+  // A withdrawn write keeps its count of entries, but needs none of its bytes.
+  for (; entry.fields.size() > kMaxInputBytes; entry.fields = entry.fields.subspan(kMaxInputBytes))
+    add({true, kMoreArguments, entry.fields.first(write.withdrawn() ? 0 : kMaxInputBytes)}, 0);
+  if (write.withdrawn()) return add({true, kWithdrawn}, 0);
+  if (write.deadline() == nullptr) return add(entry, 0);
+  const std::chrono::microseconds left(write.deadline()->at - moment.elapsed);
+  add(entry, std::max<int64_t>(clock_.BoundAt(moment.now + left), 1));
+}
+
+bool WriteSender::AddWrites(const Moment& moment, std::vector<fb::InputsT>& notes) {
+  const size_t first_note = notes.size();
+  while (!log_.position().held && flights_.size() < log_.pending().size()) {
+    const LoggedWrite& write = log_.pending()[flights_.size()];
+    const uint64_t last_entry = next_entry() + write.entries - 1;
+    if (last_entry - log_.position().taken > kLogWindow) break;
+    if (has_backlog_ && moment.most_pending != 0 && flights_.size() >= moment.most_pending) break;
+    if (!log_.sent(write) && WaitsForNewer(flights_.size())) break;
+    if (write.deadline() != nullptr) {
+      if (!clock_.Known(moment.now)) return true;
+      clock_asked_at_ = moment.now;
+    }
+    if (!log_.sent(write)) log_.MarkSent(write);
+    AddEntries(write, moment, first_note, notes);
+    flights_.push_back({write.number, last_entry, write.terms});
+    if (!write.latest().empty()) ++latest_in_flight_[write.terms->latest];
+  }
+  has_backlog_ &= flights_.size() < log_.pending().size();
+  return false;
+}
+
+wire::Time WriteSender::Work(const Record& record, const Moment& moment,
+                             std::vector<fb::InputsT>& notes) {
+  const wire::Time now = moment.now;
+  const uint64_t taken = log_.position().taken;
+  const bool prompt = now - clock_asked_at_ <= kPromptReading + 2 * moment.round_trip;
+  if (clock_.Observe(record.epoch, record.clock, prompt, now)) awaits_clock_ = false;
+  ForgetSettled();
+  if (record.gap == round_) Rewind();
+  AddCancellations(notes);
+  const bool needs_clock = AddWrites(moment, notes);
+
+  // A probe follows the entries in their channel, so however slow the link, it shows no false gap.
+  const bool waits = !flights_.empty() || needs_clock;
+  if (!notes.empty() || !waits) waiting_since_.reset();
+  if (waits && !waiting_since_) waiting_since_ = now;
+  if (!notes.empty()) acked_ = taken;
+  if (!notes.empty() || record.outcomes_bytes == 0) acked_at_ = now;
+  const auto probe_at = [&] { return waits ? *waiting_since_ + probe_wait_ : wire::kNever; };
+  const auto ack_at = [&] {
+    if (record.outcomes_bytes == 0) return wire::kNever;
+    return acked_at_ + (acked_ != taken ? kOutcomeAckDelay : kLastProbeWait);
+  };
+  const bool ack_at_once = record.outcomes_bytes >= kMaxOutcomesBytes / 2 && acked_ != taken;
+
+  if (now >= std::min(probe_at(), ack_at()) || ack_at_once || (needs_clock && !awaits_clock_)) {
+    notes.emplace_back(NoteFrom(next_entry())).wants_clock = awaits_clock_ = needs_clock;
+    if (needs_clock) clock_asked_at_ = now;
+    if (now >= probe_at()) probe_wait_ = std::min(kLastProbeWait, 2 * probe_wait_);
+    if (waits) waiting_since_ = now;
+    acked_ = taken;
+    acked_at_ = now;
+  }
+  return std::min(probe_at(), ack_at());
+}
+
+}  // namespace mirrorbus::client

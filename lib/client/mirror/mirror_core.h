@@ -1,0 +1,126 @@
+// What stands behind a Mirror: turns its replica's steps into the application's callbacks.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "lib/client/mirror/collection_reader.h"
+#include "lib/loop/bus_core.h"
+
+namespace mirrorbus::client {
+
+class AbandonedSlots;
+class LocalStore;
+class AuthorityClient;
+class MirrorMaps;
+struct Slot;
+
+class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from_this<MirrorCore> {
+ public:
+  // With no types, it takes on the publisher's. With a `slot`, it is a hidden mirror that sends
+  // that slot's writes.
+  static absl::StatusOr<std::shared_ptr<MirrorCore>> Open(std::shared_ptr<BusCore> bus,
+                                                          std::string_view topic,
+                                                          std::vector<schema::TypePtr> types,
+                                                          const SubscribeOptions& options,
+                                                          bool everything, Slot* slot = nullptr);
+  MirrorCore(std::shared_ptr<BusCore> bus, std::vector<schema::TypePtr> types,
+             const SubscribeOptions& options);
+  ~MirrorCore() override;
+  // The session shares ownership until this is called. With `tell`, writes' callbacks run.
+  CloseReport Close(std::optional<Duration> linger, bool tell);
+
+  BusCore& bus() const { return *bus_; }
+  const std::vector<schema::TypePtr>& types() const { return types_; }
+  const std::vector<std::unique_ptr<CollectionReader>>& readers() const { return readers_; }
+  const MirrorChannel& subscription() const { return subscription_; }
+  const sync::Replica& replica() const { return replica_; }
+  MirrorState state() const;
+  absl::Status status() const;
+  // The status or, while it is unverified, why the bus cannot connect.
+  absl::Status obstacle() const;
+  absl::Status store_status() const;
+  // Says that this many writes are unconfirmed, and why.
+  std::string DescribePending(size_t count) const;
+  CommitInfo last_commit() const;
+  void RequestBaseline();
+  absl::Status SetMaxRate(double max_rate);
+  absl::Status SetCredential(SecretSource::Given given);
+  // The same, but it leaves the bus to its caller to serve.
+  absl::Status PresentCredential(SecretSource::Given given);
+  absl::Status SetView(absl::StatusOr<state::CellSet> view);
+  absl::Status ViewAll();
+  bool HasCell(Cell cell) const;
+  AuthorityClient& client() const { return *client_; }
+  MirrorMaps* maps() const { return maps_.get(); }  // Null unless it has them.
+
+  CollectionReader::Callbacks on_any_change;
+  std::deque<std::function<void(const CommitInfo&, bool)>> on_commit;
+  std::deque<std::function<void(MirrorState)>> on_state;
+  std::deque<std::function<void(const RepairReport&)>> on_repair;
+
+ private:
+  absl::Status Accept(const state::Store& store) override;
+  bool WantsOldValues() const override;
+  void OnChanged(std::optional<RepairMethod> repair) override;
+  void OnReplaced(const state::Store* old) override;
+  void OnStepped() override;
+
+  CollectionReader* FindReader(state::Bytes descriptor) const;
+  template <class Visit>
+  void ForEachReader(Visit visit) const;
+  void Rebase(bool replaced);
+  void OnLogChanged(bool mutated);
+  // In the next Poll: sends what is due, and tells listeners of new predictions.
+  void ScheduleFlush();
+  void Flush();
+  void SendView();
+  // As MirrorChannel::replace_client.
+  bool ReplaceClient();
+  void Linger(std::optional<Duration> linger);
+  // Gives every pending write an outcome, and lets go of the local store.
+  void EndWrites(const absl::Status& cause, bool save_state);
+
+  // What the collections show: the replica's state, or until there is one the local store's.
+  const state::Store* shown() const;
+  void Show(const state::Store& store, std::optional<RepairMethod> repair);
+  absl::Status OpenLocalStore(const SubscribeOptions& options, bool everything, Slot* slot);
+  void ShowStoredState();
+  void SaveState();
+  // Schedules what the local store has due.
+  void TendLocalStore();
+
+  // Returns the readers of the types that are gone.
+  std::vector<std::unique_ptr<CollectionReader>> AdoptTypes(const state::Store& store);
+  // Without `frame`, only the predictions have changed.
+  void Announce(const std::vector<std::unique_ptr<CollectionReader>>& retired,
+                CollectionReader::Changes changes, bool frame, std::optional<RepairMethod> repair);
+
+  const std::shared_ptr<BusCore> bus_;
+  const std::vector<schema::TypePtr> types_;
+  std::vector<std::unique_ptr<CollectionReader>> readers_;
+  std::vector<std::unique_ptr<CollectionReader>> map_readers_;
+  sync::Replica replica_;
+  MirrorChannel subscription_;
+  bool closed_ = false;
+  const std::shared_ptr<AuthorityClient> client_;
+  std::unique_ptr<MirrorMaps> maps_;
+  std::optional<state::CellSet> view_;  // The application's, without the cells of lazy values.
+  std::unique_ptr<LocalStore> local_;
+  std::unique_ptr<AbandonedSlots> abandoned_;
+  std::unique_ptr<state::Store> stored_state_;
+  bool hidden_ = false;
+  bool state_unsaved_ = false;
+  bool save_scheduled_ = false;
+  bool search_scheduled_ = false;
+  bool view_changed_ = false;
+  bool flush_scheduled_ = false;
+  bool predictions_untold_ = false;
+  MirrorState told_state_ = MirrorState::kConnecting;
+  bool told_has_publisher_ = false;
+};
+
+}  // namespace mirrorbus::client

@@ -1,0 +1,76 @@
+// The shared maps as a mirror has them: turns changes of entities into those of keys, and fetches
+// lazy values.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "lib/client/mirror/authority_client.h"
+#include "lib/client/mirror/collection_reader.h"
+#include "lib/maps/maps.h"
+
+namespace mirrorbus::client {
+
+class MirrorMaps final : public Maps {
+ public:
+  // Lazy values that a mirror holds. Past this it lets go of the one least recently read.
+  static constexpr size_t kMaxLazyValues = 4096;
+
+  // `reader` finds the built-in collections. `on_wanted` says that LazyCells has news.
+  MirrorMaps(BusCore& bus, const bool& closed, const MirrorChannel& subscription,
+             AuthorityClient& client, const std::function<CollectionReader*(state::Bytes)>& reader,
+             std::function<void()> on_wanted);
+
+  // Before any of the application's callbacks, which may write.
+  void Gather(CollectionReader::Changes changes);
+  void Announce();
+  // The most recently read first.
+  std::vector<Cell> LazyCells() const;
+
+ private:
+  // A key as listeners last heard of it.
+  struct Past {
+    bool existed = true;
+    bool rewritten = false;  // Its entry changed, and not just in who wrote a lazy value.
+    bool blob_changed = false;
+    std::optional<MapValue> value;
+  };
+  struct Wanted {
+    Cell cell = 0;
+    uint64_t used = 0;
+    std::optional<Past> awaited;  // While a change waits for the value.
+  };
+
+  // Predictions come after all that is confirmed.
+  uint64_t NextSerial() override { return uint64_t{1} << 63 | ++serial_; }
+  absl::Status Write(std::string_view mutator, const detail::Record& arguments, OnOutcome done,
+                     const WriteOptions& options) override;
+  absl::Status status() const override { return subscription_.failure; }
+  void Follow(std::optional<std::string_view> name) override;
+  void Refresh() override { client_.PredictMaps(); }
+  void Want(std::string_view path, uint64_t hash) override;
+
+  void Release(std::string_view path);
+  void AddEvent(const std::string& path, Past past);
+  void AddRemoval(MapEvent event);
+
+  const MirrorChannel& subscription_;
+  AuthorityClient& client_;
+  CollectionReader& entry_reader_;
+  CollectionReader& blob_reader_;
+  MirroredCollection<builtin::MapRemoval> removals_;
+  const std::function<void()> on_wanted_;
+  uint64_t serial_ = 0;
+
+  bool following_ = false;
+  std::set<std::string, std::less<>> followed_;
+  std::multimap<uint64_t, MapEvent> events_;  // By serial.
+  std::map<std::string, Wanted, std::less<>> wanted_;
+  std::map<uint64_t, std::string> by_use_;
+  uint64_t uses_ = 0;
+};
+
+}  // namespace mirrorbus::client

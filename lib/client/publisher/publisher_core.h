@@ -1,0 +1,79 @@
+// What stands behind a Publisher.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <set>
+#include <string_view>
+#include <vector>
+
+#include "lib/client/access.h"
+#include "lib/loop/bus_core.h"
+#include "lib/writes/collection_writer.h"
+
+namespace mirrorbus::client {
+
+class Authority;
+
+class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
+ public:
+  static absl::StatusOr<std::shared_ptr<PublisherCore>> Open(std::shared_ptr<BusCore> bus,
+                                                             std::string_view topic,
+                                                             std::vector<schema::TypePtr> types,
+                                                             const PublishOptions& options,
+                                                             const detail::PublishExtras& extras);
+  PublisherCore(std::shared_ptr<BusCore> bus, std::vector<schema::TypePtr> types,
+                const PublishOptions& options, const detail::PublishExtras& extras);
+  ~PublisherCore();
+
+  const std::vector<schema::TypePtr>& types() const { return types_; }
+  detail::RowWriter& writer(size_t index) { return *writers_[index]; }
+  BusCore& bus() const { return *bus_; }
+  const PublisherChannel& publication() const { return publication_; }
+  const state::Head& head() const { return edits_.draft->store().head; }
+  const state::Origin& origin() const { return edits_.draft->store().origin(); }
+  PublisherState state() const;
+  uint64_t unacked_commits() const;
+
+  absl::Status Commit(uint64_t tick);
+  void Abandon();
+  absl::Status Close(std::optional<Duration> linger);
+  void OnLoaded(std::function<void()> callback);
+  void OnState(std::function<void(PublisherState)> callback);
+  // Null unless it is one.
+  Authority* authority() const { return authority_.get(); }
+
+  bool closed = false;  // Its handle is gone, though a callback may still be running.
+
+ private:
+  class Takeover;
+  void MakeAuthority();
+  void OnGranted();
+  void ScheduleDelivery(Time time);
+  void Deliver();
+  void ScheduleStateReport();
+  void ReportState();
+  void TellServicesIfSuperseded();
+  bool HasOpenEdits() const;
+  // Null if the broker holds nothing.
+  absl::Status FinishTakeover(const state::Store* held);
+
+  const std::shared_ptr<BusCore> bus_;
+  const std::vector<schema::TypePtr> types_;
+  PublisherChannel publication_;
+  OpenEdits edits_;
+  std::unique_ptr<state::Draft> placeholder_;  // Editors from before a takeover point into it.
+  std::vector<std::unique_ptr<CollectionWriter>> writers_;
+  state::ChangeSet changes_;
+  std::deque<std::function<void()>> on_loaded_;
+  std::deque<std::function<void(PublisherState)>> on_state_;
+  PublisherState reported_ = PublisherState::kConnecting;
+  bool report_due_ = false;
+  std::shared_ptr<Takeover> takeover_;
+  std::unique_ptr<Authority> authority_;
+  bool left_ = false;          // Close has run.
+  std::set<Time> deliveries_;  // Those that are scheduled.
+};
+
+}  // namespace mirrorbus::client

@@ -1,0 +1,91 @@
+// What a Bus and its handles share: the loop between the network and the session.
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "lib/session/session.h"
+
+namespace mirrorbus::client {
+
+class BusCore : public std::enable_shared_from_this<BusCore> {
+ public:
+  static absl::StatusOr<std::shared_ptr<BusCore>> Make(std::unique_ptr<transport::Network> network,
+                                                       bool via_broker, const BusOptions& options);
+  BusCore(std::unique_ptr<transport::Network> network, const BusOptions& options)
+      : network_(std::move(network)), options_(options) {}
+
+  transport::Network& network() const { return *network_; }
+  bool via_broker() const { return role_ == transport::Role::kBrokerClient; }
+  // Opens the socket if this is the first use. `role` is ignored through a broker.
+  absl::Status TakeRole(transport::Role role);
+  absl::Status NeedBroker(const char* feature) const;
+  absl::Status connection() const;
+  absl::Status SetToken(std::string token, GetToken get_token);
+  absl::Status token_status() const {
+    return session_ ? session_->token.refusal() : absl::OkStatus();
+  }
+  // The error of a wait: why there is no connection, or else that the broker has not answered.
+  absl::Status NoAnswer() const;
+  Session& session() const { return *session_; }
+  LinkStats link_stats() const { return session_ ? session_->replicas.link_stats : LinkStats(); }
+  void Close(const Channel& channel);
+
+  bool Poll(Duration timeout);
+  // Polls until `check` gives a result. Nothing, if the timeout passes first.
+  std::optional<absl::Status> WaitFor(Duration timeout,
+                                      const std::function<std::optional<absl::Status>()>& check);
+  // The same, but it also ends with the channel's pause, after one poll that could lift it.
+  std::optional<absl::Status> WaitUnlessPaused(
+      Duration timeout, const Channel& channel,
+      const std::function<std::optional<absl::Status>()>& check);
+  // Polls until `answered`, or until the channel fails or is paused.
+  absl::Status WaitForAnswer(Duration timeout, const Channel& channel, const bool& answered);
+  bool polling() const { return polling_; }
+  // Sends and receives, but leaves mirrors and callbacks to Poll.
+  void Serve() { Work(false); }
+  // Serves until `done`, or until `progress` has not risen for `linger`. That is by default
+  // BusOptions::linger, which handles that close in a row then share.
+  void Linger(const std::function<bool()>& done, const std::function<uint64_t()>& progress,
+              std::optional<Duration> linger);
+  Time Deadline() const;
+
+  // Runs a task in the first Poll at or after a time.
+  void Schedule(Time time, std::function<void()> task) { tasks_.emplace(time, std::move(task)); }
+  // Calls each of the application's callbacks, which may add to the list.
+  template <class List, class... Args>
+  void Notify(const List& callbacks, const bool& closed, const Args&... args) {
+    for (size_t i = 0, count = callbacks.size(); i < count && !closed; ++i) {
+      try {
+        callbacks[i](args...);
+      } catch (...) {
+        if (!thrown_) thrown_ = std::current_exception();
+      }
+    }
+  }
+
+  std::vector<ServiceChannel*> served;  // Those of its services.
+
+ private:
+  void Work(bool callbacks);
+  bool Wait(Time until);
+
+  const std::unique_ptr<transport::Network> network_;
+  const BusOptions options_;
+  std::optional<transport::Role> role_;
+  std::unique_ptr<Session> session_;
+
+  absl::Status failure_;  // The network's, which is for good.
+  bool polling_ = false;
+  bool woken_ = false;
+  bool disconnected_ = false;
+  Time next_event_check_;
+  Time linger_again_;
+  std::multimap<Time, std::function<void()>> tasks_;
+  std::exception_ptr thrown_;
+};
+
+}  // namespace mirrorbus::client

@@ -1,0 +1,108 @@
+// A topic's shared maps, as far as a mirror and the authority treat them alike.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/loop/bus_core.h"
+#include "lib/rows/builtin.h"
+#include "lib/writes/mutator_runner.h"
+#include "mirrorbus/shared_map.h"
+
+namespace mirrorbus::client {
+
+// A path is a map's name, this, and a key.
+inline constexpr char kPathSeparator = '\x1F';
+
+// The collections that hold the maps, and last the one that only says who removed what.
+std::vector<schema::TypePtr> MapCollections();
+
+absl::Status CheckMapName(std::string_view name);
+absl::Status CheckMapKey(std::string_view key);
+uint64_t LazyHash(std::string_view path, state::Bytes packed);
+// Nothing if it is lazy.
+std::optional<MapValue> InlineValue(const builtin::mb::MapEntryView& entry);
+
+// A MapChange that owns its text.
+struct MapEvent {
+  MapEvent(std::string path, MapChange change) : path(std::move(path)), change(std::move(change)) {}
+  // Points the change at `path`, which may have moved.
+  const MapChange& Named();
+
+  std::string path;
+  MapChange change;
+};
+
+class Maps {
+ public:
+  virtual ~Maps() = default;
+
+  absl::StatusOr<SharedMap> Open(std::string_view name, const MapOptions& options);
+  // With no name, for every map.
+  void Listen(std::optional<std::string_view> name, OnMapChange callback);
+
+  // ---- What the maps' mutators ask.
+  virtual uint64_t NextSerial() = 0;
+  // Whether a client may write to a map in this cell.
+  virtual bool Sees(ClientId /*client*/, Cell /*cell*/) const { return true; }
+  // Whether there is room for a value of `bytes`, with `growth` more bytes in this many more
+  // entities.
+  virtual absl::Status CheckRoom(size_t /*bytes*/, size_t /*growth*/, size_t /*entities*/) const {
+    return absl::OkStatus();
+  }
+  // Whether Review needs to be called, for each change that a client makes.
+  virtual bool reviews() const { return false; }
+  virtual absl::Status Review(MapEvent /*event*/) { return absl::OkStatus(); }  // NOLINT(*-param)
+  // The entries themselves, if a write that has passed its own checks can no longer fail.
+  virtual detail::RowWriter* unlayered_entries() { return nullptr; }
+
+ protected:
+  // `ground` finds the collections.
+  Maps(BusCore& bus, const bool& closed, const MutatorRunner::FindTarget& target);
+
+  bool listening() const { return !on_any_change_.empty() || !on_change_.empty(); }
+  bool listens_to_all() const { return !on_any_change_.empty(); }
+  void Tell(MapEvent& event);
+  std::optional<builtin::mb::MapEntryView> FindEntry(std::string_view path) const;
+  // Nothing for a lazy value that is not here.
+  std::optional<MapValue> HeldValue(const builtin::mb::MapEntryView& entry) const;
+
+  // `arguments` are a MapWrite.
+  virtual absl::Status Write(std::string_view mutator, const detail::Record& arguments,
+                             OnOutcome done, const WriteOptions& options) = 0;
+  virtual absl::Status status() const { return absl::OkStatus(); }
+  // The application wants to hear of a map's changes, or of every map's.
+  virtual void Follow(std::optional<std::string_view> /*name*/) {}
+  // It is about to read them.
+  virtual void Refresh() {}
+  // It wants a lazy value.
+  virtual void Want(std::string_view /*path*/, uint64_t /*hash*/) {}
+
+  BusCore& bus_;
+  const bool& closed_;
+
+ private:
+  friend class mirrorbus::SharedMap;
+  struct Operands {
+    std::string_view key;
+    const MapValue* value = nullptr;
+    const MapValue* expected = nullptr;
+  };
+  absl::Status Submit(const SharedMap& map, std::string_view mutator, const Operands& operands,
+                      OnOutcome done, const WriteOptions& options);
+
+  TransactionTarget& infos_;
+  TransactionTarget& entries_;
+  TransactionTarget& blobs_;
+  std::deque<OnMapChange> on_any_change_;
+  std::map<std::string, std::deque<OnMapChange>, std::less<>> on_change_;
+  detail::Record arguments_;
+  std::vector<uint8_t> packed_;
+};
+
+}  // namespace mirrorbus::client

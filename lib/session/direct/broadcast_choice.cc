@@ -1,0 +1,57 @@
+#include "lib/session/direct/broadcast_choice.h"
+
+namespace mirrorbus::client {
+namespace {
+
+// It leaves when every message has been this late for this long. A program that only paused reads
+// its backlog sooner than that.
+constexpr Duration kLate = std::chrono::milliseconds(500);
+constexpr Duration kLateFor = std::chrono::seconds(1);
+// It returns when no link has been narrow for this long, which doubles each time that it was late.
+constexpr Duration kLeastCalm = std::chrono::seconds(10);
+constexpr Duration kMostCalm = std::chrono::minutes(10);
+// Two clocks drift apart by less than one part in this many.
+constexpr int kDriftParts = 2000;
+
+}  // namespace
+
+Duration BroadcastChoice::Lateness::Of(wire::Time sent_on_its_clock, wire::Time now) {
+  const Duration delay = now - sent_on_its_clock;
+  if (least_delay_ != Duration::max()) least_delay_ += (now - last_) / kDriftParts;
+  last_ = now;
+  least_delay_ = std::min(least_delay_, delay);
+  return delay - least_delay_;
+}
+
+void BroadcastChoice::Leave(wire::Time now) {
+  broadcast_ = false;
+  late_since_ = wire::kNever;
+  returns_at_ = now + std::max(wait_, kLeastCalm);
+}
+
+bool BroadcastChoice::OnPiece(Duration lateness, wire::Time now) {
+  late_since_ = broadcast_ && lateness >= kLate ? std::min(late_since_, now) : wire::kNever;
+  if (late_since_ == wire::kNever || now - late_since_ < kLateFor) return false;
+  only_silence_ = false;
+  wait_ = std::clamp(2 * wait_, kLeastCalm, kMostCalm);
+  Leave(now);
+  return true;
+}
+
+void BroadcastChoice::OnSilence(wire::Time now) {
+  only_silence_ |= broadcast_;
+  Leave(now);
+}
+
+void BroadcastChoice::OnNewPublisher() { broadcast_ |= only_silence_; }
+
+void BroadcastChoice::Review(bool narrow, wire::Time now) {
+  if (broadcast_) return;
+  if (narrow) {
+    only_silence_ = false;
+    Leave(now);
+  }
+  broadcast_ = now >= returns_at_;
+}
+
+}  // namespace mirrorbus::client

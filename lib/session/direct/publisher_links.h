@@ -1,0 +1,49 @@
+// A direct subscriber's link to each publisher that it hears. Behind a proxy there can be many.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "lib/session/direct/broadcast_choice.h"
+#include "lib/sync/link/link.h"
+
+namespace mirrorbus::client {
+
+// A publisher is forgotten once it has been silent for sync::kTransferLife.
+class PublisherLinks {
+ public:
+  static constexpr size_t kMaxLinks = 16384;
+
+  struct Publisher {
+    sync::Link link;
+    BroadcastChoice::Lateness lateness;
+    wire::Time last_heard;
+    std::map<uint32_t, sync::Position> acks;  // Those that wait for its next control envelope.
+    std::vector<std::pair<uint32_t, sync::Request>> requests;
+  };
+
+  PublisherLinks(uint64_t reply_id, Duration heartbeat, wire::MessageSink& outlet,
+                 sync::ReplicaSet& replicas)
+      : reply_id_(reply_id), heartbeat_(heartbeat), outlet_(outlet), replicas_(replicas) {}
+
+  Publisher* Find(uint64_t id);
+  // Null, and counted, once there are kMaxLinks.
+  Publisher* Add(uint64_t id, wire::Time now);
+  // Whether any that has been heard since then says that the way to here is narrow.
+  bool AnyNarrow(wire::Time since) const;
+
+  // Sends each one's acks and requests. Those of the replicas have been shared out.
+  void Flush(wire::Time now);
+  wire::Time Deadline() const;
+
+ private:
+  const uint64_t reply_id_;
+  const Duration heartbeat_;
+  wire::MessageSink& outlet_;
+  sync::ReplicaSet& replicas_;
+  std::map<uint64_t, Publisher> publishers_;
+};
+
+}  // namespace mirrorbus::client

@@ -1,0 +1,280 @@
+// Also the public Transaction and Deferred.
+#include "lib/writes/mutator_runner.h"
+
+#include <algorithm>
+#include <exception>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "lib/rows/records.h"
+#include "lib/rows/unknown_parts.h"
+#include "lib/writes/packed_value.h"
+#include "lib/writes/row_overlay.h"
+#include "mirrorbus/detail/codec.h"
+#include "schemas/status_macros.h"
+
+namespace mirrorbus::client {
+
+struct Suspension {
+  ~Suspension() {
+    Resume([](Transaction&) { return absl::CancelledError("the authority gave up waiting"); });
+  }
+  void Resume(Continuation rest) {
+    if (!rest) return;
+    if (const auto waiting = std::exchange(continuation, {}).lock()) {
+      *waiting = [restore = restore_sender, rest = std::move(rest)](Transaction& transaction) {
+        restore();
+        return rest(transaction);
+      };
+      on_resume();
+    }
+  }
+  std::weak_ptr<Continuation> continuation;
+  std::function<void()> on_resume;
+  // The continuation writes for the same caller as the mutator did.
+  std::function<void()> restore_sender;
+};
+
+class MutatorRunner::Collection final : public detail::TransactionRows {
+ public:
+  Collection(const schema::TypePtr& type, TransactionTarget* target, absl::Status& failure,
+             const SenderSchemaPtr& sender)
+      : type_(*type), target_(target), failure_(failure), sender_(sender), overlay_(type) {}
+
+  const schema::EntityType& type() const { return type_; }
+  bool has_target() const { return target_ != nullptr; }
+
+  detail::RowView Get(state::Bytes key) override {
+    const std::optional<uint32_t> place = overlay_.Find(key);
+    return place ? overlay_.At(*place) : Below(key);
+  }
+
+  detail::RowEditor Edit(state::Bytes key) override {
+    return overlay_.Edit(Raise(key), failure_, HasUnknownParts(), sender_);
+  }
+
+  void Put(const detail::Record& record, std::optional<Cell> cell) override {
+    if (absl::Status s = CheckRecord(record, type_, cell, /*allow_private=*/true); !s.ok())
+      return failure_.Update(std::move(s));
+    const state::Bytes key = *ValueOf(record, type_, *type_.key);
+    std::optional<uint32_t> place = overlay_.Find(key);
+    const detail::RowView old = place ? overlay_.At(*place) : Below(key);
+    const auto assign = [&](const detail::Record& whole) {
+      if (!place) {
+        place = overlay_.Add(key, {});
+        if (old.Exists()) overlay_.SetId(*place, old.Id());
+      }
+      overlay_.Assign(*place, whole, cell.value_or(old.Exists() ? old.InCell() : 0));
+    };
+    if (!old.Exists() || (!sender_ && !HasUnknownParts())) return assign(record);
+    const absl::StatusOr<detail::Record> kept = KeepUnknownParts(old, record, sender_.get());
+    if (!kept.ok()) return failure_.Update(kept.status());
+    assign(*kept);
+  }
+
+  bool Remove(state::Bytes key) override {
+    if (!Get(key).Exists()) return false;
+    if (const std::optional<uint32_t> place = overlay_.Find(key)) {
+      overlay_.Assign(*place, {});
+    } else {
+      overlay_.SetId(overlay_.Add(key, {}), Below(key).Id());
+    }
+    return true;
+  }
+
+  std::vector<detail::RowView> Scan(const KeyRange<state::Bytes>& range) override {
+    if (!range.prefix.empty() && type_.fields[*type_.key].type.kind != schema::Kind::kString) {
+      failure_.Update(absl::InvalidArgumentError(
+          absl::StrCat("the key of a ", type_.name, " is no string, so it has no prefix")));
+      return {};
+    }
+    const KeyLess less(type_);
+    std::optional<std::string_view> first;
+    if (range.from) first = codec::TextOf(*range.from);
+    if (!range.prefix.empty() && (!first || *first < range.prefix)) first = range.prefix;
+    const auto within = [&](std::string_view key) {
+      return (!first || !less(key, *first)) && key.starts_with(range.prefix) &&
+             (!range.before || less(key, codec::TextOf(*range.before)));
+    };
+    std::vector<detail::RowView> rows;
+    if (target_ != nullptr) {
+      const KeyOrder& order = target_->Order();
+      for (auto key = first ? order.lower_bound(*first) : order.begin();
+           key != order.end() && within(*key) && rows.size() < range.limit; ++key) {
+        if (overlay_.Find(codec::BytesOf(*key))) continue;
+        if (const detail::RowView row = Below(codec::BytesOf(*key)); row.Exists())
+          rows.push_back(row);
+      }
+    }
+    const size_t below = rows.size();
+    for (uint32_t place = 0; place < overlay_.size(); ++place) {
+      if (overlay_.At(place).Exists() && within(codec::TextOf(overlay_.KeyAt(place))))
+        rows.push_back(overlay_.At(place));
+    }
+    if (rows.size() == below) return rows;
+    std::sort(rows.begin(), rows.end(), [&less](const auto& a, const auto& b) {
+      return less(codec::TextOf(KeyOf(a)), codec::TextOf(KeyOf(b)));
+    });
+    rows.resize(std::min(rows.size(), range.limit));
+    return rows;
+  }
+
+  absl::Status CheckRoom() const {
+    return target_ != nullptr && !overlay_.empty() ? target_->CheckRoom(overlay_.size())
+                                                   : absl::OkStatus();
+  }
+
+  void Finish(bool keep) {
+    if (overlay_.empty()) return;
+    for (uint32_t place = 0; keep && target_ != nullptr && place < overlay_.size(); ++place)
+      target_->Set(overlay_.KeyAt(place), overlay_.At(place));
+    overlay_.Clear();
+  }
+
+ private:
+  bool HasUnknownParts() const { return target_ != nullptr && target_->rows().has_unknown_parts(); }
+
+  detail::RowView Below(state::Bytes key) const {
+    return target_ != nullptr ? target_->rows().FindKey(key) : detail::RowView();
+  }
+
+  std::optional<uint32_t> Raise(state::Bytes key) {
+    if (const std::optional<uint32_t> place = overlay_.Find(key)) return place;
+    const detail::RowView row = Below(key);
+    return row.Exists() ? std::optional(overlay_.Add(key, row)) : std::nullopt;
+  }
+
+  const schema::EntityType& type_;  // The layer owns it.
+  TransactionTarget* const target_;
+  absl::Status& failure_;
+  const SenderSchemaPtr& sender_;
+  RowOverlay overlay_;
+};
+
+absl::Status CheckMutatorName(std::string_view name) {
+  if (!name.empty() && name.size() <= 255 && !IsBuiltinMutator(name)) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      R"(a mutator's name has 1 to 255 bytes, and does not start with "mb.")");
+}
+
+MutatorRunner::MutatorRunner(bool authority, FindTarget find_target)
+    : authority_(authority), find_target_(std::move(find_target)) {}
+
+MutatorRunner::~MutatorRunner() = default;
+
+absl::Status MutatorRunner::Add(
+    std::string_view name, state::Bytes descriptor,
+    detail::RawMutator mutator) {  // NOLINT(*-value-param): it is moved.
+  MB_ASSIGN_OR_RETURN(const schema::TypePtr type, schema::ReadDescriptor(descriptor));
+  if (mutators_.try_emplace(std::string(name), type, std::move(mutator)).second)
+    return absl::OkStatus();
+  return absl::AlreadyExistsError(absl::StrCat("there is already a mutator \"", Absl(name), "\""));
+}
+
+MutatorRunner::Collection& MutatorRunner::Open(state::Bytes descriptor) {
+  auto found = std::find_if(collections_.begin(), collections_.end(), [&](const auto& known) {
+    return state::SameBytes(state::Bytes(known->type().descriptor), descriptor);
+  });
+  if (found == collections_.end()) {
+    found = collections_.insert(
+        found, std::make_unique<Collection>(schema::ReadDescriptor(descriptor).value(),
+                                            find_target_(descriptor), failure_, sender_));
+  }
+  // A client may share the mutator and not mirror all that it writes.
+  if (authority_ && !(*found)->has_target()) {
+    Fail(absl::FailedPreconditionError(
+        absl::StrCat("the authority does not publish ", (*found)->type().name)));
+  }
+  return **found;
+}
+
+absl::Status MutatorRunner::Run(const Caller& caller, std::string_view name,
+                                state::Bytes arguments) {
+  return Run(caller, [&](Transaction& transaction) {
+    const auto found = mutators_.find(name);
+    if (found == mutators_.end()) {
+      return absl::UnimplementedError(absl::StrCat(
+          "the authority has no mutator \"", absl::CHexEscape(Absl(name.substr(0, 255))), "\""));
+    }
+    Registered& mutator = found->second;
+    const detail::RowView row = mutator.codec.Decode(arguments);
+    sender_ = mutator.codec.sender();
+    if (row.Exists()) return mutator.run(transaction, row);
+    return absl::InvalidArgumentError(
+        absl::StrCat("the arguments of \"", Absl(name), "\" do not fit the authority's ",
+                     mutator.codec.type().name, ": ", mutator.codec.fault().message()));
+  });
+}
+
+absl::Status MutatorRunner::Run(const Caller& caller,
+                                absl::FunctionRef<absl::Status(Transaction&)> body) {
+  caller_ = &caller;
+  result_.clear();
+  continuation_.reset();
+  Transaction transaction(*this);
+  absl::Status status;
+  try {
+    status = body(transaction);
+  } catch (const std::exception& error) {
+    status = absl::InternalError(absl::StrCat("the mutator threw: ", error.what()));
+  } catch (...) {
+    status = absl::InternalError("the mutator threw");
+  }
+  status.Update(std::exchange(failure_, absl::OkStatus()));
+  for (const auto& collection : collections_) status.Update(collection->CheckRoom());
+  if (!status.ok()) continuation_.reset();
+  for (const auto& collection : collections_) collection->Finish(status.ok() && !continuation_);
+  caller_ = nullptr;
+  sender_.reset();
+  suspension_.reset();
+  return status;
+}
+
+}  // namespace mirrorbus::client
+
+namespace mirrorbus {
+
+void Deferred::Resume(std::function<absl::Status(Transaction&)> rest) const {
+  if (suspension_) suspension_->Resume(std::move(rest));
+}
+
+detail::TransactionRows& Transaction::Rows(detail::Bytes descriptor) {
+  return runner_.Open(descriptor);
+}
+void Transaction::Fail(absl::Status cause) { runner_.Fail(std::move(cause)); }
+bool Transaction::is_authority() const { return runner_.authority_; }
+ClientId Transaction::client() const { return runner_.caller().client.value_or(ClientId()); }
+std::string_view Transaction::user() const { return runner_.caller().user; }
+std::string Transaction::claims() const {
+  const std::optional<ClientId> caller = runner_.caller().client;
+  return caller && runner_.claims_of ? runner_.claims_of(*caller) : "";
+}
+uint64_t Transaction::id() const { return runner_.caller().id; }
+
+void Transaction::SetResult(const MapValue& result) {
+  if (!is_authority()) return;
+  Fail(client::CheckMapValue(result));
+  client::PackValue(result, runner_.result_);
+  if (const size_t size = runner_.result_.size() - 1; size > kMaxResultBytes) {
+    Fail(absl::OutOfRangeError(
+        absl::StrCat("the result has ", size, " bytes, over the limit of ", kMaxResultBytes)));
+  }
+}
+
+Deferred Transaction::Defer() {
+  Deferred deferred;
+  if (!is_authority()) return deferred;
+  if (!runner_.suspension_) {
+    runner_.continuation_ = std::make_shared<client::Continuation>();
+    runner_.suspension_ = std::make_shared<client::Suspension>();
+    runner_.suspension_->continuation = runner_.continuation_;
+    runner_.suspension_->on_resume = runner_.on_resume;
+    runner_.suspension_->restore_sender = [&runner = runner_, sender = runner_.sender_] {
+      runner.sender_ = sender;
+    };
+  }
+  deferred.suspension_ = runner_.suspension_;
+  return deferred;
+}
+
+}  // namespace mirrorbus

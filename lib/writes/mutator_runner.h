@@ -1,0 +1,79 @@
+// Where mutators run, on a client and on the authority alike.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "lib/writes/input_codec.h"
+#include "lib/writes/transaction_target.h"
+#include "mirrorbus/mutator.h"
+
+namespace mirrorbus::client {
+
+// What is left to run of a deferred mutation. It is empty until Deferred::Resume.
+using Continuation = std::function<absl::Status(Transaction&)>;
+
+inline bool IsBuiltinMutator(std::string_view name) { return name.starts_with("mb."); }
+// For an application's own mutators.
+absl::Status CheckMutatorName(std::string_view name);
+
+// A transaction's writes go to a layer above each collection, and reach it only if all is well.
+class MutatorRunner {
+ public:
+  struct Caller {
+    std::optional<ClientId> client;  // Absent for the authority's own writes to maps.
+    std::string_view user;
+    uint64_t id = 0;
+  };
+  // Null for a type that the handle lacks.
+  using FindTarget = std::function<TransactionTarget*(state::Bytes descriptor)>;
+
+  MutatorRunner(bool authority, FindTarget find_target);
+  ~MutatorRunner();
+
+  absl::Status Add(std::string_view name, state::Bytes descriptor, detail::RawMutator mutator);
+  absl::Status Run(const Caller& caller, std::string_view name, state::Bytes arguments);
+  absl::Status Run(const Caller& caller, absl::FunctionRef<absl::Status(Transaction&)> body);
+
+  bool running() const { return caller_ != nullptr; }
+  const Caller& caller() const { return *caller_; }
+  // Fails the transaction that is running.
+  void Fail(absl::Status cause) { failure_.Update(std::move(cause)); }
+  // These are of the last run. The result is packed, and empty if there is none.
+  state::Bytes result() const { return result_; }
+  std::shared_ptr<Continuation> TakeContinuation() { return std::move(continuation_); }
+
+  // Called when a continuation is filled in, perhaps after the workspace is gone.
+  std::function<void()> on_resume;
+  std::function<std::string(ClientId)> claims_of;  // Only an authority has it.
+
+ private:
+  friend class mirrorbus::Transaction;
+  class Collection;
+  struct Registered {
+    Registered(const schema::TypePtr& type, detail::RawMutator run)
+        : codec(type), run(std::move(run)) {}
+    InputCodec codec;
+    detail::RawMutator run;
+  };
+  Collection& Open(state::Bytes descriptor);
+
+  const bool authority_;
+  const FindTarget find_target_;
+  std::map<std::string, Registered, std::less<>> mutators_;
+  std::vector<std::unique_ptr<Collection>> collections_;
+
+  const Caller* caller_ = nullptr;
+  SenderSchemaPtr sender_;  // What the schema of the running mutation's caller lacks.
+  absl::Status failure_;
+  std::vector<uint8_t> result_;
+  std::shared_ptr<Continuation> continuation_;
+  std::shared_ptr<Suspension> suspension_;
+};
+
+}  // namespace mirrorbus::client

@@ -1,0 +1,22 @@
+// What a transaction reads, and writes once it has succeeded.
+#pragma once
+
+#include "absl/status/status.h"
+#include "lib/rows/key_order.h"
+
+namespace mirrorbus::client {
+
+// A collection with a key: the authority's, or a mirror's with its predictions.
+class TransactionTarget {
+ public:
+  virtual ~TransactionTarget() = default;
+  virtual const detail::Rows& rows() const = 0;
+  // Made on first use. It may list keys that are gone.
+  virtual const KeyOrder& Order() = 0;
+  // Whether Set can add this many entities.
+  virtual absl::Status CheckRoom(size_t /*entities*/) const { return absl::OkStatus(); }
+  // A row that does not exist removes the key.
+  virtual void Set(detail::Bytes key, const detail::RowView& row) = 0;
+};
+
+}  // namespace mirrorbus::client
