@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "brokers/http/report/report_json.h"
+#include "brokers/http/report/json_text.h"
 #include "lib/client/access.h"
 #include "schemas/status_macros.h"
 
@@ -25,14 +25,14 @@ wire::Time SteadyNow() { return std::chrono::steady_clock::now(); }
 
 bool IsKnownAs(const fb::TopicReportT& topic, const std::string& name) {
   return topic.name == name ||
-         (name.find("\uFFFD") != std::string::npos && JsonString(topic.name) == JsonString(name));
+         (name.find("\uFFFD") != std::string::npos && ToJsonText(topic.name) == ToJsonText(name));
 }
 
 absl::StatusOr<const FullReport*> BrokerReader::LatestReport() {
   if (const wire::Time asked = SteadyNow(); !report_ || asked >= report_expiry_) {
     report_.reset();
     MB_ASSIGN_OR_RETURN(report_, FetchReport(bus_, "", kReportTimeout));
-    // A report on very many topics keeps the broker from replicating for a while.
+    // Making a report holds up replication, so the longer one took, the longer it is reused.
     const Duration took = SteadyNow() - asked;
     report_expiry_ =
         SteadyNow() + std::clamp<Duration>(kRestPerReport * took, kReportLife, kLongestReportLife);
@@ -64,7 +64,7 @@ absl::StatusOr<const Mirror*> BrokerReader::MirrorOf(const std::string& topic) {
                                                                  /*everything=*/listed->admin));
     cached = mirrors_.emplace(topic, CachedMirror{std::move(mirror), SteadyNow()}).first;
   }
-  // One that has failed or been refused is left to expire, and is then tried afresh.
+  // A mirror that has failed or been refused is left to expire. A later request makes a new one.
   if (const MirrorState state = cached->second.mirror.state();
       state == MirrorState::kFailed || state == MirrorState::kPaused)
     return cached->second.mirror.status();

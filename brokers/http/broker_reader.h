@@ -19,12 +19,12 @@ class BrokerReader {
 
   explicit BrokerReader(Bus bus) : bus_(std::move(bus)) {}
 
-  // These are valid until the next call. However many ask, the broker makes at most a few reports a
+  // Results are valid until the next call. They are cached, so however many requests come, the broker makes at most a few reports a
   // second, and five frames for each mirror.
   absl::StatusOr<const FullReport*> LatestReport();
   absl::StatusOr<const Mirror*> MirrorOf(const std::string& topic);
 
-  // Polls the bus, and drops what nobody has asked for lately. False once that is everything.
+  // Polls the bus, and drops idle mirrors. Returns false once the reader itself is idle.
   bool Poll();
   int fd() const { return bus_.fd(); }
   wire::Time Deadline() const { return bus_.NextDeadline(); }
@@ -42,7 +42,7 @@ class BrokerReader {
   std::map<std::string, CachedMirror> mirrors_;
 };
 
-// Whether a browser, which gets names through JSON, would know the topic by this one.
+// Whether `name` is the topic's name as a browser has it: JSON turns invalid UTF-8 into U+FFFD.
 bool IsKnownAs(const fb::TopicReportT& topic, const std::string& name);
 
 }  // namespace mirrorbus::http

@@ -46,7 +46,7 @@ HostKind KindOf(const std::string& host) {
                                                              : HostKind::kName;
 }
 
-// As a browser spells it: in lower case, with no path and no default port.
+// The origin as a browser spells it: in lower case, with no path and no default port.
 absl::StatusOr<std::string> CanonicalOrigin(const std::string& text) {
   std::string origin = absl::AsciiStrToLower(text);
   if (origin == "*") return origin;
@@ -99,18 +99,6 @@ absl::StatusOr<ListenAddress> ListenAddress::Parse(const std::string& text) {
   address.port = port;
   address.loopback = kind == HostKind::kLoopback;
   return address;
-}
-
-bool IsProxyHeader(std::string_view name) {
-  constexpr std::array<std::string_view, 7> kNames = {"forwarded",
-                                                      "via",
-                                                      "x-real-ip",
-                                                      "x-client-ip",
-                                                      "true-client-ip",
-                                                      "cf-connecting-ip",
-                                                      "x-original-forwarded-for"};
-  const std::string lower = absl::AsciiStrToLower(Absl(name));
-  return lower.starts_with("x-forwarded") || std::ranges::count(kNames, lower) != 0;
 }
 
 absl::StatusOr<HttpAccessPolicy> HttpAccessPolicy::Make(const HttpAccessOptions& admission,
@@ -166,7 +154,7 @@ absl::StatusOr<broker::Principal> HttpAccessPolicy::Identify(std::string_view to
 
 bool HttpAccessPolicy::AllowsHost(std::string_view host) const {
   const std::string name = SplitPort(host).host;
-  // Browsers always send a name. One with no dot, such as a container's, is not in public DNS.
+  // Browsers always send a Host. A name with no dot, such as a container's, is not in public DNS.
   return !open_ || name.empty() || KindOf(name) != HostKind::kName ||
          (!loopback_ && name.find('.') == std::string::npos) ||
          std::ranges::count(hosts_, name) != 0;

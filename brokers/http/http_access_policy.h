@@ -1,10 +1,9 @@
-// Who may use the port: by token, by the name that they reach it by, and by the page that asks.
+// Decides who may use the HTTP port, from a request's token, Host header and Origin header.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,9 +22,6 @@ struct ListenAddress {
   bool loopback = false;
 };
 
-// Whether proxies add a header of this name to the requests that they pass on.
-bool IsProxyHeader(std::string_view name);
-
 class HttpAccessPolicy {
  public:
   static absl::StatusOr<HttpAccessPolicy> Make(const HttpAccessOptions& admission, bool loopback,
@@ -33,10 +29,9 @@ class HttpAccessPolicy {
 
   // The user that a token stands for, whose name is empty if the broker has no users.
   absl::StatusOr<broker::Principal> Identify(std::string_view token) const;
-  // With no token to stop it, any web page could read the port by pointing a name of its own at
-  // this address.
+  // A port with no tokens refuses unknown host names. Otherwise any web page could read it, by pointing a DNS name of its own at this address.
   bool AllowsHost(std::string_view host) const;
-  // A port with no tokens counts on only this machine reaching it, which a proxy undoes.
+  // A port with no tokens refuses proxied requests: it is safe only while it is reached locally.
   bool AllowsProxies() const { return !open_ || insecure_; }
   bool AllowsOrigin(std::string_view origin, std::string_view host) const;
 
@@ -47,7 +42,7 @@ class HttpAccessPolicy {
 
   std::map<TokenHash, std::string> users_;
   broker::TokenVerifier signed_tokens_;
-  bool open_ = false;
+  bool open_ = false;  // Nobody needs a token.
   bool loopback_ = false;
   bool insecure_ = false;
   std::vector<std::string> origins_;

@@ -1,4 +1,4 @@
-// Which request goes where, and what it must show first.
+// Routes each request by its path, after the access checks that the path needs.
 #include "brokers/http/http_server.h"
 
 #include <algorithm>
@@ -47,12 +47,12 @@ std::string TokenOf(const HttpRequest& request) {
   return std::string(absl::StripAsciiWhitespace(request.authorization.substr(scheme.size())));
 }
 
-// Why the broker is unhealthy is not for an application's own users.
+// The bearer of a signed token learns why the broker is unhealthy only as an admin of every topic.
 bool MayKnowCauses(const broker::Principal& who) {
   return !who.claims || std::ranges::count(who.claims->user.admin, "*") != 0;
 }
 
-class HttpRouter final : public HttpServer, HttpListener::HttpHandler {
+class HttpRouter final : public HttpServer, HttpHandler {
  public:
   HttpRouter(HttpServerOptions options, ListenAddress address, HttpAccessPolicy policy,
              std::unique_ptr<transport::Poller> poller)
@@ -61,7 +61,7 @@ class HttpRouter final : public HttpServer, HttpListener::HttpHandler {
         policy_(std::move(policy)),
         worker_(std::in_place, options_.broker, std::move(poller)) {}
 
-  // Each thread hands work to the other, and the desk's jobs hold the port's connections.
+  // The listener stops first, since it submits queries. It is destroyed last, since waiting queries hold its connections.
   ~HttpRouter() override {
     if (listener_) listener_->Stop();
     worker_.reset();
@@ -119,7 +119,7 @@ class HttpRouter final : public HttpServer, HttpListener::HttpHandler {
     // The page holds no data, and is where a person types the token.
     if (!work && allowed_way) return reply(ServePage(target.path()));
     if (std::optional<HttpResponse> refusal = CheckSite(request)) return reply(*std::move(refusal));
-    // Another shared's page can send such a request with no Origin, though it cannot read the
+    // Another site's page can send such a request with no Origin, though it cannot read the
     // answer.
     if (request.fetch_site == "cross-site" && target.path() != "/metrics") {
       return reply(
@@ -172,7 +172,7 @@ class HttpRouter final : public HttpServer, HttpListener::HttpHandler {
   }
 
   // Browsers hide the answer to a handshake, so a page asks here why its own failed. A browser
-  // sends no Origin with a request to the page's own shared, so the query can give it.
+  // sends no Origin with a request to the page's own site, so the query can give it.
   HttpResponse ExplainHandshake(HttpRequest request, const RequestTarget& target) {
     if (request.origin.empty()) request.origin = target.Text("origin");
     HttpResponse response = CheckSite(request).value_or(HttpResponse{200, "ok\n"});
@@ -182,14 +182,14 @@ class HttpRouter final : public HttpServer, HttpListener::HttpHandler {
     return response;
   }
 
-  // The cause can name topics and files.
+  // The cause can name topics and files, so not everyone gets it.
   HttpResponse Health(bool with_cause) const {
     const absl::Status health = options_.health();
     if (health.ok()) return {200, "ok\n"};
     return {503, with_cause ? absl::StrCat("unhealthy: ", health.message(), "\n") : "unhealthy\n"};
   }
 
-  // Null unless the path is one that shows the broker's data. The work runs on the desk's thread.
+  // Null unless the path is one that shows the broker's data. The work runs on the worker's thread.
   Work WorkFor(const RequestTarget& target, const broker::Principal& user) {
     if (target.path() == "/metrics") {
       return [this, user](BrokerReader& reader) -> absl::StatusOr<HttpResponse> {
@@ -212,12 +212,12 @@ class HttpRouter final : public HttpServer, HttpListener::HttpHandler {
       MB_ASSIGN_OR_RETURN(query.first, target.Number("first", 0, UINT32_MAX));
       MB_ASSIGN_OR_RETURN(query.rows, target.Number("rows", query.rows, EntityQuery::kMaxRows));
       MB_ASSIGN_OR_RETURN(const Mirror* mirror, reader.MirrorOf(query.topic));
-      MB_ASSIGN_OR_RETURN(std::string json, EntitiesJson(*mirror, query, options_.write_entity));
+      MB_ASSIGN_OR_RETURN(std::string json, EntitiesJson(*mirror, query, options_.field_to_json));
       return JsonResponse(std::move(json));
     };
   }
 
-  // On the desk's thread. Tokens of one user may differ in their rights, and so in their figures.
+  // Runs on the worker's thread. Signed tokens of one user may differ in their rights, so each set of claims has its own sums.
   MetricsRenderer& MetricsOf(const broker::Principal& who) {
     if (!who.claims) return metrics_[who.user];
     if (metrics_by_claims_.size() == QueryWorker::kMaxReaders &&
@@ -230,8 +230,8 @@ class HttpRouter final : public HttpServer, HttpListener::HttpHandler {
   const HttpServerOptions options_;
   const ListenAddress address_;
   HttpCounters counters_;
-  HttpAccessPolicy policy_;  // This and the gateways belong to the port's thread.
-  WebSocketGateway::GatewayContext gateways_{options_, policy_, counters_};
+  HttpAccessPolicy policy_;  // Only the listener's thread uses this and `gateways_`.
+  GatewayContext gateways_{options_, policy_, counters_};
   std::map<std::string, MetricsRenderer> metrics_;  // By user.
   std::map<std::string, MetricsRenderer> metrics_by_claims_;
   std::optional<QueryWorker> worker_;
@@ -242,7 +242,7 @@ class HttpRouter final : public HttpServer, HttpListener::HttpHandler {
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const HttpServerOptions& options) {
   // Over any other transport the broker would not believe a route's user.
-  if (!options.broker.starts_with("inproc://") || !options.health || !options.write_entity) {
+  if (!options.broker.starts_with("inproc://") || !options.health || !options.field_to_json) {
     return absl::InvalidArgumentError("an HTTP port needs an inproc broker, and both functions");
   }
   if (options.max_connections == 0 || options.max_message_bytes == 0) {

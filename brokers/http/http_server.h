@@ -8,10 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "brokers/http/inspector/field_to_json.h"
 #include "mirrorbus/broker.h"
-#include "schemas/descriptor/entity_type.h"
 
 namespace mirrorbus::http {
 
@@ -32,10 +31,6 @@ struct HttpAccessOptions {
   std::vector<std::string> hosts;
 };
 
-// Appends an entity as a JSON object with no spaces, given the stored value of each field.
-using EntityWriter = std::function<void(
-    const schema::EntityType&, absl::FunctionRef<schema::MaybeBytes(size_t)>, std::string&)>;
-
 struct HttpServerOptions {
   // HOST:PORT, with an IP address or localhost. HttpListener `*` or 0 takes a free one.
   std::string listen;
@@ -45,14 +40,14 @@ struct HttpServerOptions {
   // Listen beyond loopback even with no tokens.
   bool insecure = false;
   size_t max_connections = 4096;
-  // Of one WebSocket message.
+  // The most that one WebSocket message may have.
   size_t max_message_bytes = size_t{16} << 20;
-  // These are called on the server's threads.
+  // Both functions are called on the server's threads.
   std::function<absl::Status()> health;
-  EntityWriter write_entity;
+  FieldToJson field_to_json;
 };
 
-// Serves until it is dropped, which must be before the broker is.
+// Serves until it is destroyed. Destroy it before the broker.
 class HttpServer {
  public:
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const HttpServerOptions& options);
@@ -60,7 +55,7 @@ class HttpServer {
 
   // "http://HOST:PORT", as bound.
   virtual std::string url() const = 0;
-  // Closes the WebSockets that it no longer admits. On failure nothing changes.
+  // Replaces the access rules, and closes the WebSockets that they refuse. On failure nothing changes.
   virtual absl::Status Reload(const HttpAccessOptions& admission) = 0;
 };
 

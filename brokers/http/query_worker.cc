@@ -12,7 +12,7 @@
 namespace mirrorbus::http {
 namespace {
 
-// A tenth of a busy core, which still lets metrics through.
+// The worker gets about a tenth of a busy core, which is enough to serve metrics.
 constexpr int kNiceness = 10;
 
 HttpResponse Failure(const absl::Status& status) {
@@ -72,7 +72,7 @@ void QueryWorker::DropReaders(const std::function<bool(BrokerReader&)>& unwanted
 }
 
 void QueryWorker::Run() {
-  // On Linux each thread has its own.
+  // On Linux each thread has its own priority.
   setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, gettid()) + kNiceness);
   while (!stop_) {
     const std::optional<BrokerQuery> query = NextQuery();

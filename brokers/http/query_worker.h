@@ -1,5 +1,4 @@
-// Answers the requests that need the broker. It has a thread of low priority, so that it holds up
-// neither replication nor the port.
+// Answers the HTTP requests that need the broker's data. It runs on a thread of low priority, so that it holds up neither replication nor the listener.
 #pragma once
 
 #include <atomic>
@@ -22,7 +21,7 @@ namespace mirrorbus::http {
 class QueryWorker {
  public:
   static constexpr size_t kMaxWaiting = 64;
-  // Of signed tokens. Past it, a request with a further one is refused until some fall idle.
+  // With this many readers, a request with a new signed token is refused until some fall idle.
   static constexpr size_t kMaxReaders = 256;
 
   struct BrokerQuery {
@@ -33,12 +32,12 @@ class QueryWorker {
   };
 
   QueryWorker(std::string broker, std::unique_ptr<transport::Poller> poller);
-  // Jobs that are waiting get no reply.
+  // Queries that are waiting get no reply.
   ~QueryWorker();
 
-  // False if too many are waiting.
+  // Returns false, and drops the query, if kMaxWaiting are waiting.
   bool Submit(BrokerQuery query);
-  // Rights have changed: later jobs see nothing that was fetched before.
+  // Call it when rights change: later queries see nothing that was fetched before.
   void DropCachedData() { drop_cached_ = true; }
 
  private:
@@ -49,9 +48,9 @@ class QueryWorker {
 
   const std::string broker_;
   const std::unique_ptr<transport::Poller> poller_;
-  std::map<std::pair<std::string, std::string>, BrokerReader>
-      readers_;       // By user and signed token.
-  std::mutex mutex_;  // Guards the jobs.
+  // By user and signed token. Only the worker's thread uses them.
+  std::map<std::pair<std::string, std::string>, BrokerReader> readers_;
+  std::mutex mutex_;
   std::deque<BrokerQuery> queries_;
   std::atomic<bool> drop_cached_ = false;
   std::atomic<bool> stop_ = false;

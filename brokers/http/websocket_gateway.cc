@@ -16,7 +16,7 @@ constexpr uint16_t kCloseLate = 4408;
 constexpr uint16_t kCloseUnread = 4429;
 constexpr uint16_t kCloseTryLater = 1013;
 
-// The envelope's size in four bytes, and four of zeros.
+// A message starts with its envelope's size in four bytes, and then four zeros.
 constexpr size_t kHeaderBytes = 8;
 
 size_t PieceOffset(size_t envelope_bytes) { return kHeaderBytes + (envelope_bytes + 7) / 8 * 8; }
@@ -43,9 +43,9 @@ std::optional<wire::Message> Unpack(std::span<const uint8_t> packed) {
 
 }  // namespace
 
-WebSocketGateway::WebSocketGateway(GatewayContext& shared, const HttpRequest& handshake,
+WebSocketGateway::WebSocketGateway(GatewayContext& context, const HttpRequest& handshake,
                                    WebSocket& socket)
-    : context_(shared), socket_(socket), origin_(handshake.origin), host_(handshake.host) {
+    : context_(context), socket_(socket), origin_(handshake.origin), host_(handshake.host) {
   context_.all.insert(this);
 }
 
@@ -95,7 +95,7 @@ void WebSocketGateway::OnMessage(bool text, std::span<const uint8_t> message) {
                   "a message must start with the size of its envelope, and four zeros");
   }
   dealer_->Send(*unpacked);
-  OnReadable();  // A send can use up the descriptor's signal.
+  OnReadable();  // ZeroMQ's descriptor signals only edges, and a send can consume one.
 }
 
 void WebSocketGateway::OnReadable() {

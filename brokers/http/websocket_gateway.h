@@ -13,12 +13,9 @@
 
 namespace mirrorbus::http {
 
-class WebSocketGateway final : public WebSocketHandler {
- public:
-  // A client that acks only what it has read never has much more than its link's window waiting,
-  // which is at most 32 MiB.
-  static constexpr size_t kMaxQueuedBytes = size_t{40} << 20;
+class WebSocketGateway;
 
+// What the gateways of one server share.
   struct GatewayContext {
     const HttpServerOptions& options;
     const HttpAccessPolicy& policy;
@@ -26,12 +23,18 @@ class WebSocketGateway final : public WebSocketHandler {
     std::set<WebSocketGateway*> all;
   };
 
-  WebSocketGateway(GatewayContext& shared, const HttpRequest& handshake, WebSocket& socket);
+class WebSocketGateway final : public WebSocketHandler {
+ public:
+  // A client that acks only what it has read never has much more than its link's window waiting,
+  // which is at most 32 MiB.
+  static constexpr size_t kMaxQueuedBytes = size_t{40} << 20;
+
+  WebSocketGateway(GatewayContext& context, const HttpRequest& handshake, WebSocket& socket);
   WebSocketGateway(const WebSocketGateway&) = delete;
   WebSocketGateway& operator=(const WebSocketGateway&) = delete;
   ~WebSocketGateway() override;
 
-  // Closes it unless the policy, which has changed, would still let it in as the same user.
+  // Call it when the policy changes. The WebSocket stays only if it is still the same allowed user.
   void CloseIfNoLongerAllowed();
 
   void OnMessage(bool text, std::span<const uint8_t> message) override;
@@ -46,10 +49,10 @@ class WebSocketGateway final : public WebSocketHandler {
   WebSocket& socket_;
   const std::string origin_;
   const std::string host_;
-  // Nothing for a signed token, which the broker judges from the Hello on.
+  // Not kept for a signed token: the broker checks those itself, from the Hello on.
   std::optional<std::string> token_;
   std::string user_;
-  std::unique_ptr<transport::Socket> dealer_;  // Once it is admitted.
+  std::unique_ptr<transport::Socket> dealer_;  // To the broker. Null until a token is accepted.
 };
 
 }  // namespace mirrorbus::http

@@ -188,7 +188,7 @@ class Daemon {
     options.broker = kEndpointForHttp;
     options.insecure = started_.broker.access.insecure;
     options.health = [this] { return broker_->status(); };
-    options.write_entity = WriteEntity;
+    options.field_to_json = WriteField;
     MB_ASSIGN_OR_RETURN(http_, http::HttpServer::Start(options));
     return absl::OkStatus();
   }

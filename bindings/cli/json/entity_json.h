@@ -24,6 +24,9 @@ absl::Status ReadKey(const schema::EntityType& type, Json key, detail::Record& r
 using StoredFields = absl::FunctionRef<detail::MaybeBytes(size_t)>;
 
 void WriteEntity(const schema::EntityType& type, StoredFields stored, std::string& out);
+// Writes nothing for an absent value. With `union_tag`, it writes which member a union field holds.
+void WriteField(const schema::EntityType& type, const schema::Field& field, bool union_tag,
+                detail::MaybeBytes value, std::string& out);
 void WriteKey(const schema::EntityType& type, detail::Bytes key, std::string& out);
 
 }  // namespace mirrorbus::cli

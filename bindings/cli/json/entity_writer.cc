@@ -36,6 +36,12 @@ std::string NamesOf(const schema::Enum& type, int64_t value) {
   return named == value ? names : "";
 }
 
+// An absent value is left out, except that a single union's tag is then "NONE".
+bool HasJson(const Field& field, bool union_tag, MaybeBytes value) {
+  if (!union_tag) return value.has_value();
+  return field.type.kind == Kind::kUnion && (value || !field.type.vector);
+}
+
 class Writer {
  public:
   Writer(const schema::EntityType& entity, std::string& out) : entity_(entity), out_(out) {}
@@ -45,14 +51,20 @@ class Writer {
     for (size_t index = 0; index < table.fields.size(); ++index) {
       const Field& field = table.fields[index];
       const MaybeBytes value = stored(index);
-      if (field.type.kind == Kind::kUnion) {
-        UnionField(field, value);
-      } else if (value) {
-        Name(field.name);
-        Value(field, *value);
+      for (const bool union_tag : {true, false}) {
+        if (!HasJson(field, union_tag, value)) continue;
+        Name(field.name, union_tag ? "_type" : "");
+        AnyField(field, union_tag, value.value_or(Bytes()));
       }
     }
     out_ += '}';
+  }
+
+  void AnyField(const Field& field, bool union_tag, Bytes value) {
+    if (field.type.kind != Kind::kUnion) return Value(field, value);
+    const Composite& type = entity_.CompositeOf(field.type);
+    const auto write = [&](Bytes stored) { union_tag ? Tag(type, stored) : Member(type, stored); };
+    field.type.vector ? Vector(field, value, write) : write(value);
   }
 
   // A field of any type but a union.
@@ -95,18 +107,6 @@ class Writer {
       for (Bytes element; reader.NextElement(element); write(element)) Separate();
     }
     out_ += ']';
-  }
-
-  void UnionField(const Field& field, MaybeBytes value) {
-    const Composite& type = entity_.CompositeOf(field.type);
-    const auto write_tag = [&](Bytes stored) { Tag(type, stored); };
-    const auto write_member = [&](Bytes stored) { Member(type, stored); };
-    if (field.type.vector && !value) return;
-    Name(field.name, "_type");
-    field.type.vector ? Vector(field, *value, write_tag) : write_tag(value.value_or(Bytes()));
-    if (!value) return;
-    Name(field.name);
-    field.type.vector ? Vector(field, *value, write_member) : write_member(*value);
   }
 
   void Tag(const Composite& type, Bytes stored) {
@@ -188,6 +188,10 @@ class Writer {
 
 void WriteEntity(const schema::EntityType& type, StoredFields stored, std::string& out) {
   Writer(type, out).Table(type.composites[0], stored);
+}
+
+void WriteField(const schema::EntityType& type, const Field& field, bool union_tag, MaybeBytes value, std::string& out) {
+  if (HasJson(field, union_tag, value)) Writer(type, out).AnyField(field, union_tag, value.value_or(Bytes()));
 }
 
 void WriteKey(const schema::EntityType& type, detail::Bytes key, std::string& out) {

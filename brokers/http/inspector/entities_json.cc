@@ -6,11 +6,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "brokers/http/inspector/entity_filter.h"
 #include "brokers/http/inspector/scatter_plot.h"
-#include "brokers/http/report/report_json.h"
+#include "brokers/http/report/json_text.h"
 #include "lib/client/access.h"
 #include "schemas/status_macros.h"
 
@@ -19,15 +17,14 @@ namespace {
 
 // A search for text stops once it has written this much, so that other requests get their turn.
 constexpr size_t kMaxSearchedBytes = size_t{64} << 20;
-// A cell shows the start of a longer string or vector, and only the size of a large nested value.
+// The table shows the start of a longer string or vector, and only the size of a large nested value.
 constexpr size_t kShownValueBytes = 256;
 constexpr size_t kLargeValueBytes = 4096;
-constexpr size_t kMaxCellBytes = 1024;
+constexpr size_t kMaxShownTextBytes = 1024;
 
-using RowsPointer = const detail::Rows*;
-
-RowsPointer ChooseCollection(const std::vector<RowsPointer>& all, const std::string& name) {
-  const auto rank = [&](RowsPointer rows) {
+// The type asked for; else one of the application's own; else one that has entities.
+const detail::Rows* ChooseCollection(const std::vector<const detail::Rows*>& all, const std::string& name) {
+  const auto rank = [&](const detail::Rows* rows) {
     const std::string& type = rows->type().name;
     return std::array{type == name, !type.starts_with("mirrorbus."), rows->size() != 0};
   };
@@ -59,29 +56,27 @@ schema::MaybeBytes Shorten(const schema::Field& field, schema::MaybeBytes value)
   return value->size() <= kLargeValueBytes ? value : std::nullopt;
 }
 
-// A value is null, or its JSON as a string. One that is cut has a hash, so that a change shows.
-void AppendRow(const detail::RowView& row, RowFormatter& text, std::string& out) {
-  const auto shown = [&](size_t field) {
-    return Shorten(row.Type().fields[field], row.Stored(field));
-  };
-  const std::vector<std::string_view>& cells = text.Cells(shown);
-  absl::StrAppendFormat(&out, R"({"id":"%d","cell":"%d","values":[)", row.Id().bits(),
-                        row.InCell());
-  for (size_t i = 0; i < cells.size(); ++i) {
-    const size_t field = text.columns()[i].field;
-    const schema::Bytes whole = row.Stored(field).value_or(schema::Bytes());
-    const size_t part = shown(field).value_or(schema::Bytes()).size();
-    if (i != 0) out += ',';
-    if (part == whole.size() && cells[i].size() <= kMaxCellBytes) {
-      out += cells[i].empty() ? "null" : JsonString(cells[i]);
-      continue;
-    }
-    absl::StrAppendFormat(
-        &out, R"({"start":%s,"bytes":%d,"hash":"%x"})",
-        JsonString(cells[i].substr(0, part == 0 ? 0 : kMaxCellBytes)), whole.size(),
-        std::hash<std::string_view>()({reinterpret_cast<const char*>(whole.data()), whole.size()}));
-  }
-  out += "]}";
+// A value is null, or its JSON as a string. A value that is cut short has a hash of the whole, so
+// that the page can show when it changes.
+ordered_json ValueJson(const detail::RowView& row, const TextColumn& column, RowFormatter& formatter) {
+  const schema::MaybeBytes stored = row.Stored(column.field);
+  const schema::MaybeBytes shown = Shorten(row.Type().fields[column.field], stored);
+  const schema::Bytes whole = stored.value_or(schema::Bytes());
+  const size_t shown_bytes = shown.value_or(schema::Bytes()).size();
+  const std::string_view text = formatter.Format(column, shown);
+  if (shown_bytes == whole.size() && text.size() <= kMaxShownTextBytes)
+    return text.empty() ? ordered_json() : ordered_json(text);
+  const size_t hash = std::hash<std::string_view>()({reinterpret_cast<const char*>(whole.data()), whole.size()});
+  return {{"start", text.substr(0, shown_bytes == 0 ? 0 : kMaxShownTextBytes)},
+          {"bytes", whole.size()},
+          {"hash", absl::StrCat(absl::Hex(hash))}};
+}
+
+// The id and the cell are text, since a browser rounds numbers to 53 bits.
+ordered_json RowJson(const detail::RowView& row, RowFormatter& formatter) {
+  ordered_json values = ordered_json::array();
+  for (const TextColumn& column : formatter.columns()) values.push_back(ValueJson(row, column, formatter));
+  return {{"id", absl::StrCat(row.Id().bits())}, {"cell", absl::StrCat(row.InCell())}, {"values", std::move(values)}};
 }
 
 const char* ColumnKind(const schema::Type& type) {
@@ -90,29 +85,24 @@ const char* ColumnKind(const schema::Type& type) {
   return schema::IsScalar(type.kind) ? "number" : "other";
 }
 
-// The names of fields are identifiers, and need no escapes.
-std::string LayoutJson(const schema::EntityType& type, const RowFormatter& text,
+ordered_json LayoutJson(const schema::EntityType& type, const RowFormatter& formatter,
                        const std::vector<NumberField>& numbers) {
-  const auto append_column = [&](std::string* out, const RowFormatter::TextColumn& column) {
-    const schema::Field& field = type.fields[column.field];
-    absl::StrAppendFormat(out, R"({"name":"%s","kind":"%s","key":%s,"type":%s})", column.name,
-                          ColumnKind(field.type), type.key == column.field ? "true" : "false",
-                          JsonString(schema::Describe(type, field.type)));
-  };
-  const auto append_number = [](std::string* out, const NumberField& number) {
-    absl::StrAppend(out, "\"", number.name, "\"");
-  };
-  return absl::StrFormat(R"("type":%s,"columns":[%s],"numbers":[%s])", JsonString(type.name),
-                         absl::StrJoin(text.columns(), ",", append_column),
-                         absl::StrJoin(numbers, ",", append_number));
+  ordered_json json = {{"type", type.name}, {"columns", ordered_json::array()}, {"numbers", ordered_json::array()}};
+  for (const TextColumn& column : formatter.columns()) {
+    const schema::Type& field_type = type.fields[column.field].type;
+    json["columns"].push_back({{"name", column.name}, {"kind", ColumnKind(field_type)},
+                               {"key", type.key == column.field}, {"type", schema::Describe(type, field_type)}});
+  }
+  for (const NumberField& number : numbers) json["numbers"].push_back(number.name);
+  return json;
 }
 
-absl::StatusOr<std::string> CollectionJson(const detail::Rows& rows, const EntityQuery& query,
-                                           const EntityWriter& writer) {
+absl::StatusOr<ordered_json> CollectionJson(const detail::Rows& rows, const EntityQuery& query,
+                                           const FieldToJson& to_json) {
   const schema::EntityType& type = rows.type();
   const std::vector<NumberField> numbers = NumberFieldsOf(type);
-  RowFormatter text(type, writer);
-  EntityFilter filter(numbers, text);
+  RowFormatter formatter(type, to_json);
+  EntityFilter filter(numbers, formatter);
   MB_RETURN_IF_ERROR(filter.Parse(query.filter));
   std::optional<ScatterPlot> plot;
   if (!numbers.empty()) {
@@ -122,40 +112,36 @@ absl::StatusOr<std::string> CollectionJson(const detail::Rows& rows, const Entit
 
   size_t searched = 0;
   size_t matches = 0;
-  std::string page;
-  for (detail::RowView row = rows.From(0); row.Exists() && text.bytes_written() < kMaxSearchedBytes;
+  ordered_json page = ordered_json::array();
+  for (detail::RowView row = rows.From(0); row.Exists() && formatter.bytes_written() < kMaxSearchedBytes;
        row = rows.From(row.Id().slot + 1)) {
     ++searched;
     if (!filter.Matches(row)) continue;
     if (plot) plot->Add(row);
-    if (matches >= query.first && matches - query.first < query.rows) {
-      if (!page.empty()) page += ',';
-      AppendRow(row, text, page);
-    }
+    if (matches >= query.first && matches - query.first < query.rows) page.push_back(RowJson(row, formatter));
     ++matches;
   }
-  return absl::StrFormat(R"({%s,"entities":%d,"searched":%d,"matches":%d,"rows":[%s],"plot":%s})",
-                         LayoutJson(type, text, numbers), rows.size(), searched, matches, page,
-                         plot ? plot->Json() : "null");
+  ordered_json json = LayoutJson(type, formatter, numbers);
+  json["entities"] = rows.size();
+  json["searched"] = searched;
+  json["matches"] = matches;
+  json["rows"] = std::move(page);
+  json["plot"] = plot ? plot->ToJson() : ordered_json();
+  return json;
 }
 
 }  // namespace
 
 absl::StatusOr<std::string> EntitiesJson(const Mirror& mirror, const EntityQuery& query,
-                                         const EntityWriter& writer) {
-  const std::vector<RowsPointer> all = detail::Access::Collections(mirror);
-  std::string collection = "null";
+                                         const FieldToJson& to_json) {
+  const std::vector<const detail::Rows*> all = detail::Access::Collections(mirror);
+  ordered_json json = {{"state", ToString(mirror.state())}, {"commit", mirror.last_commit().number},
+                       {"types", ordered_json::array()}, {"collection", nullptr}};
+  for (const detail::Rows* rows : all) json["types"].push_back({{"name", rows->type().name}, {"entities", rows->size()}});
   if (!all.empty()) {
-    MB_ASSIGN_OR_RETURN(collection,
-                        CollectionJson(*ChooseCollection(all, query.type), query, writer));
+    MB_ASSIGN_OR_RETURN(json["collection"], CollectionJson(*ChooseCollection(all, query.type), query, to_json));
   }
-  const auto append_type = [](std::string* out, RowsPointer rows) {
-    absl::StrAppendFormat(out, R"({"name":%s,"entities":%d})", JsonString(rows->type().name),
-                          rows->size());
-  };
-  return absl::StrFormat(R"({"state":"%s","commit":%d,"types":[%s],"collection":%s})",
-                         Absl(ToString(mirror.state())), mirror.last_commit().number,
-                         absl::StrJoin(all, ",", append_type), collection);
+  return ToJsonText(json);
 }
 
 }  // namespace mirrorbus::http

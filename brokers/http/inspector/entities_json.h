@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "brokers/http/http_server.h"
+#include "brokers/http/inspector/field_to_json.h"
 #include "mirrorbus/mirror.h"
 
 namespace mirrorbus::http {
@@ -24,6 +24,6 @@ struct EntityQuery {
 };
 
 absl::StatusOr<std::string> EntitiesJson(const Mirror& mirror, const EntityQuery& query,
-                                         const EntityWriter& writer);
+                                         const FieldToJson& to_json);
 
 }  // namespace mirrorbus::http

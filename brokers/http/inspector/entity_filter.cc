@@ -72,7 +72,7 @@ absl::Status EntityFilter::Parse(std::string_view terms) {
     if (added) {
       terms = rest;
     } else {
-      AddSearch(std::nullopt, ":", TakeWord(terms));
+      AddSearch(nullptr, ":", TakeWord(terms));
     }
   }
   return absl::OkStatus();
@@ -83,13 +83,13 @@ absl::StatusOr<bool> EntityFilter::AddTerm(std::string_view name, std::string_vi
   const bool less = relation.starts_with('<');
   const bool greater = relation.starts_with('>');
   const auto number = std::ranges::find(numbers_, name, &NumberField::name);
-  const auto column = std::ranges::find(text_.columns(), name, &RowFormatter::TextColumn::name);
-  const bool is_column = column != text_.columns().end();
+  const auto column = std::ranges::find(formatter_.columns(), name, &TextColumn::name);
+  const bool is_column = column != formatter_.columns().end();
   if (number == numbers_.end() && (is_column || name != "cell")) {
     if (less || greater) {
       return absl::InvalidArgumentError(absl::StrCat(Absl(name), " is not a numeric field"));
     }
-    if (is_column) AddSearch(column - text_.columns().begin(), relation, value);
+    if (is_column) AddSearch(&*column, relation, value);
     return is_column;
   }
   char* end = nullptr;
@@ -99,7 +99,7 @@ absl::StatusOr<bool> EntityFilter::AddTerm(std::string_view name, std::string_vi
         absl::StrCat(Absl(name), " ", Absl(relation), " needs a number after it"));
   }
   const NumberField* field = number == numbers_.end() ? nullptr : &*number;
-  // Rounded as the field is, so that a value equals the text that shows it.
+  // The bound is rounded as the field is, so that a value equals the text that shows it.
   if (field != nullptr && schema::IsFloat(field->kind)) {
     bound = field->kind == schema::Kind::kFloat ? std::strtof(value.c_str(), nullptr)
                                                 : std::strtod(value.c_str(), nullptr);
@@ -113,23 +113,20 @@ absl::StatusOr<bool> EntityFilter::AddTerm(std::string_view name, std::string_vi
   return true;
 }
 
-void EntityFilter::AddSearch(std::optional<size_t> column, std::string_view relation,
+void EntityFilter::AddSearch(const TextColumn* column, std::string_view relation,
                              const std::string& value) {
   searches_.push_back(
       {column, relation, absl::StrReplaceAll(value, {{"\\", "\\\\"}, {"\"", "\\\""}})});
 }
 
 bool EntityFilter::MatchesSearch(const TextSearch& search, const detail::RowView& row) {
-  const auto& cells = text_.Cells([&](size_t field) {
-    const bool needed = !search.column || text_.columns()[*search.column].field == field;
-    return needed ? row.Stored(field) : std::nullopt;
-  });
-  const auto contains = [&](std::string_view cell) { return ContainsInAnyCase(cell, search.text); };
-  if (!search.column) return std::ranges::any_of(cells, contains);
-  std::string_view cell = cells[*search.column];
-  if (search.relation == ":") return contains(cell);
-  if (cell.starts_with('"')) cell = cell.substr(1, cell.size() - 2);
-  return (cell == search.text) == (search.relation == "=");
+  const auto text_of = [&](const TextColumn& column) { return formatter_.Format(column, row.Stored(column.field)); };
+  const auto contains = [&](const TextColumn& column) { return ContainsInAnyCase(text_of(column), search.text); };
+  if (search.column == nullptr) return std::ranges::any_of(formatter_.columns(), contains);
+  if (search.relation == ":") return contains(*search.column);
+  std::string_view text = text_of(*search.column);
+  if (text.starts_with('"')) text = text.substr(1, text.size() - 2);
+  return (text == search.text) == (search.relation == "=");
 }
 
 bool EntityFilter::Matches(const detail::RowView& row) {

@@ -1,4 +1,4 @@
-// An entity as the cells of a table's row, each in JSON.
+// Lays an entity type out as the columns of a table, and gives each column's value as JSON.
 #pragma once
 
 #include <cstddef>
@@ -6,32 +6,34 @@
 #include <string_view>
 #include <vector>
 
-#include "brokers/http/http_server.h"
+#include "brokers/http/inspector/field_to_json.h"
 
 namespace mirrorbus::http {
 
+// A field has one column. A union field has another before it, NAME_type, for its tag.
+struct TextColumn {
+  std::string name;
+  size_t field = 0;
+  bool union_tag = false;
+};
+
 class RowFormatter {
  public:
-  // A field, or the tag of a union field.
-  struct TextColumn {
-    std::string name;
-    size_t field = 0;
-  };
-  using Stored = absl::FunctionRef<schema::MaybeBytes(size_t)>;
-
-  RowFormatter(const schema::EntityType& type, const EntityWriter& writer);
+  // Both arguments must outlive the formatter.
+  RowFormatter(const schema::EntityType& type, const FieldToJson& to_json);
 
   const std::vector<TextColumn>& columns() const { return columns_; }
-  // A cell for each column, empty if its value is absent. Valid until the next call.
-  const std::vector<std::string_view>& Cells(Stored stored);
+  // `stored` is the value of the column's field. The text is empty if that is absent, and is valid
+  // until the next call.
+  std::string_view Format(const TextColumn& column, schema::MaybeBytes stored);
+  // A measure of the work done so far: the size of every value formatted, and of its column's name.
   size_t bytes_written() const { return bytes_written_; }
 
  private:
   const schema::EntityType& type_;
-  const EntityWriter& writer_;
+  const FieldToJson& to_json_;
   std::vector<TextColumn> columns_;
   std::string json_;
-  std::vector<std::string_view> cells_;
   size_t bytes_written_ = 0;
 };
 

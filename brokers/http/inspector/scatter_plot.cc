@@ -4,13 +4,12 @@
 #include <cmath>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/str_format.h"
 
 namespace mirrorbus::http {
 namespace {
 
 struct AxisRange {
-  // In halves, since the difference of two finite doubles can overflow.
+  // Values are halved first, since the difference of two finite doubles can overflow.
   uint16_t Fraction(double value) const {
     const double width = high / 2 - low / 2;
     return width > 0 ? std::lround((value / 2 - low / 2) / width * UINT16_MAX) : 0;
@@ -38,7 +37,7 @@ void ScatterPlot::Add(const detail::RowView& row) {
   std::erase_if(points_, [this](const PlotPoint& kept) { return kept.rank > highest_rank_; });
 }
 
-std::string ScatterPlot::Json() const {
+ordered_json ScatterPlot::ToJson() const {
   const PlotPoint first = points_.empty() ? PlotPoint() : points_.front();
   AxisRange across{first.x, first.x};
   AxisRange up{first.y, first.y};
@@ -52,13 +51,11 @@ std::string ScatterPlot::Json() const {
     fractions.push_back(across.Fraction(point.x));
     fractions.push_back(up.Fraction(point.y));
   }
-  return absl::StrFormat(
-      R"({"x":{"name":"%s","low":%.17g,"high":%.17g},"y":{"name":"%s","low":%.17g,"high":%.17g},)"
-      R"("sampled":%s,"points":"%s"})",
-      x_.name, across.low, across.high, y_.name, up.low, up.high,
-      highest_rank_ == UINT32_MAX ? "false" : "true",
-      absl::Base64Escape(absl::string_view(reinterpret_cast<const char*>(fractions.data()),
-                                           sizeof(uint16_t) * fractions.size())));
+  const absl::string_view bytes(reinterpret_cast<const char*>(fractions.data()), sizeof(uint16_t) * fractions.size());
+  return {{"x", {{"name", x_.name}, {"low", across.low}, {"high", across.high}}},
+          {"y", {{"name", y_.name}, {"low", up.low}, {"high", up.high}}},
+          {"sampled", highest_rank_ != UINT32_MAX},
+          {"points", absl::Base64Escape(bytes)}};
 }
 
 }  // namespace mirrorbus::http

@@ -3,16 +3,16 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <vector>
 
 #include "brokers/http/inspector/number_field.h"
+#include "brokers/http/report/json_text.h"
 
 namespace mirrorbus::http {
 
 class ScatterPlot {
  public:
-  // Past this it keeps a sample, chosen by slot so that the same entities stay in it.
+  // Past this many points the plot keeps a sample, chosen by slot so that the same entities stay in it.
   static constexpr size_t kMaxPoints = size_t{1} << 17;
 
   ScatterPlot(const NumberField& x, const NumberField& y) : x_(x), y_(y) {}
@@ -20,13 +20,13 @@ class ScatterPlot {
   // Leaves out an entity that lacks either number, or whose number is not finite.
   void Add(const detail::RowView& row);
   // `points` is base64, with two 16-bit fractions of the bounds for each.
-  std::string Json() const;
+  ordered_json ToJson() const;
 
  private:
   struct PlotPoint {
     double x = 0;
     double y = 0;
-    uint32_t rank = 0;
+    uint32_t rank = 0;  // A hash of the slot. The sample is the points up to `highest_rank_`.
   };
 
   const NumberField& x_;

@@ -1,6 +1,7 @@
 #include "brokers/http/listener/http_listener.h"
 
-// Asio 1.74 uses std::exchange without including <utility>, which port.h has done.
+// Asio 1.74 uses std::exchange without including <utility>, which http_listener.h has done.
+#include <algorithm>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
@@ -14,8 +15,8 @@
 #include <future>
 #include <thread>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "brokers/http/http_access_policy.h"
 #include "mirrorbus/credential.h"
 
 namespace mirrorbus::http {
@@ -51,7 +52,7 @@ class ScopedCount {
   std::atomic<size_t>& gauge_;
 };
 
-// Calls back unless it has been set again, or cleared, or its owner has gone.
+// A timer that calls back unless it has been set again, or cleared, or its owner has gone.
 class OwnedTimer {
  public:
   explicit OwnedTimer(asio::io_context& context) : timer_(context) {}
@@ -73,7 +74,7 @@ class OwnedTimer {
 
 struct ListenerContext {
   asio::io_context& context;
-  HttpListener::HttpHandler& handler;
+  HttpHandler& handler;
   HttpCounters& counters;
 };
 
@@ -132,7 +133,7 @@ class WebSocketSession final : public WebSocket,
   }
 
  private:
-  // A step at a time, so that the size that a frame claims allocates nothing.
+  // Reads in steps, so that memory grows with the bytes that arrive, not with a claimed size.
   void Read() {
     stream_.async_read_some(buffer_, std::min(kReadStepBytes, max_message_bytes_),
                             [this, self = shared_from_this()](Error error, size_t) {
@@ -177,7 +178,7 @@ class WebSocketSession final : public WebSocket,
                         });
   }
 
-  // The descriptor is the conversation's to close.
+  // Releases the descriptor without closing it, since the handler owns it.
   void Unwatch() {
     if (watched_.is_open()) watched_.release();
   }
@@ -209,6 +210,19 @@ class WebSocketSession final : public WebSocket,
   bool ended_ = false;
   std::unique_ptr<WebSocketHandler> handler_;
 };
+
+// Whether proxies add a header of this name to the requests that they pass on.
+bool IsProxyHeader(const std::string& name) {
+  constexpr std::array<std::string_view, 7> kNames = {"forwarded",
+                                                      "via",
+                                                      "x-real-ip",
+                                                      "x-client-ip",
+                                                      "true-client-ip",
+                                                      "cf-connecting-ip",
+                                                      "x-original-forwarded-for"};
+  const std::string lower = absl::AsciiStrToLower(name);
+  return lower.starts_with("x-forwarded") || std::ranges::count(kNames, lower) != 0;
+}
 
 HttpRequest Summarise(const BeastRequest& message) {
   const auto text = [](auto view) { return std::string(view.data(), view.size()); };

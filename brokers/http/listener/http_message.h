@@ -1,4 +1,4 @@
-// HTTP as the port's logic sees it, with none of Boost.Beast.
+// Requests, responses and counters as plain types, so that only the listener needs Boost.Beast.
 #pragma once
 
 #include <array>
@@ -30,7 +30,7 @@ struct HttpResponse {
   std::vector<std::pair<std::string, std::string>> headers;
 };
 
-// Call it once, from any thread.
+// Sends the response to one request. Call it once, from any thread.
 using Responder = std::function<void(HttpResponse)>;
 
 enum class HttpRefusal {

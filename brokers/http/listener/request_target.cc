@@ -1,6 +1,6 @@
 #include "brokers/http/listener/request_target.h"
 
-#include <charconv>
+#include <uriparser/Uri.h>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -9,20 +9,12 @@
 namespace mirrorbus::http {
 namespace {
 
-// As browsers do it: a % that starts no escape stands for itself.
+// As in a browser, + is a space, and a % that starts no escape stands for itself. uriparser can
+// split a query too, but gives C strings, which would cut a value short at %00.
 std::string FormDecode(absl::string_view text) {
-  std::string decoded;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char* digits = text.data() + at + 1;
-    uint8_t byte = 0;
-    if (text[at] == '%' && at + 2 < text.size() &&
-        std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
-      decoded += static_cast<char>(byte);
-      at += 2;
-    } else {
-      decoded += text[at] == '+' ? ' ' : text[at];
-    }
-  }
+  std::string decoded(text);
+  const char* end = uriUnescapeInPlaceExA(decoded.data(), /*plusToSpace=*/URI_TRUE, URI_BR_DONT_TOUCH);
+  decoded.resize(end - decoded.data());
   return decoded;
 }
 

@@ -14,7 +14,7 @@ class RequestTarget {
   explicit RequestTarget(const std::string& target);
 
   const std::string& path() const { return path_; }
-  // Decoded. Empty if absent.
+  // A parameter's decoded value, or empty if it is absent. Of repeated parameters the last counts.
   std::string Text(const std::string& name) const;
   absl::StatusOr<uint32_t> Number(const std::string& name, uint32_t if_absent, uint32_t most) const;
 

@@ -13,7 +13,7 @@
 
 namespace mirrorbus::http {
 
-// Every `delivery` and every `link` is present.
+// A report's parts, joined. Every `delivery` and every `link` is present.
 struct FullReport {
   fb::BrokerReportT broker;
   std::vector<fb::TopicReportT> topics;  // By name.
@@ -34,7 +34,7 @@ struct TopicFigure {
   std::optional<uint64_t> (*of_topic)(const fb::TopicReportT&) = nullptr;
   uint64_t fb::DeliveryT::*of_delivery = nullptr;
 
-  // Nothing if it is not known.
+  // The topic's value, or nothing if the broker does not know it.
   std::optional<uint64_t> Of(const fb::TopicReportT& topic) const {
     return of_topic != nullptr ? of_topic(topic) : (*topic.delivery).*of_delivery;
   }

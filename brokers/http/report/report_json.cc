@@ -1,88 +1,89 @@
 #include "brokers/http/report/report_json.h"
 
-#include <nlohmann/json.hpp>
+#include <cmath>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "brokers/http/report/json_text.h"
 
 namespace mirrorbus::http {
 namespace {
 
-const char* JsonBool(bool value) { return value ? "true" : "false"; }
-
-std::string LinkJson(const fb::LinkReportT& link) {
-  return absl::StrFormat(R"({"round_trip_us":%d,"send_rate":%d,"receive_rate":%d,"bytes_sent":%d,)"
-                         R"("bytes_received":%d})",
-                         link.round_trip_us, link.send_rate, link.receive_rate, link.bytes_sent,
-                         link.bytes_received);
+ordered_json LinkJson(const fb::LinkReportT& link) {
+  return {{"round_trip_us", link.round_trip_us},
+          {"send_rate", link.send_rate},
+          {"receive_rate", link.receive_rate},
+          {"bytes_sent", link.bytes_sent},
+          {"bytes_received", link.bytes_received}};
 }
 
-void AppendUpstream(std::string* out, const std::unique_ptr<fb::UpstreamReportT>& upstream) {
-  absl::StrAppendFormat(out, R"({"endpoint":%s,"connected":%s,"link":%s})",
-                        JsonString(upstream->endpoint), JsonBool(upstream->connected),
-                        LinkJson(*upstream->link));
-}
-
-// Client ids are text, since many readers round numbers to 53 bits.
-void AppendSubscriber(std::string* out, const std::unique_ptr<fb::SubscriberReportT>& row) {
-  absl::StrAppendFormat(
-      out,
-      R"({"id":%d,"user":%s,"client":%s,"state":"%s","lag":%d,"window_frames":%d,)"
-      R"("max_window_frames":%d,"window_bytes":%d,"max_window_bytes":%d,"cells":%d,)"
-      R"("min_interval_us":%d,"lag_us":%d,"link":%s)",
-      row->id, JsonString(row->user),
-      row->client == 0 ? "null" : absl::StrCat("\"", row->client, "\""), NameOf(row->state),
-      row->lag, row->window_frames, row->max_window_frames, row->window_bytes,
-      row->max_window_bytes, row->cells, row->min_interval_us, row->lag_us, LinkJson(*row->link));
+ordered_json SubscriberJson(const fb::SubscriberReportT& row) {
+  // A client id is text, since many readers round numbers to 53 bits.
+  ordered_json json = {
+      {"id", row.id},
+      {"user", row.user},
+      {"client", row.client == 0 ? ordered_json() : ordered_json(absl::StrCat(row.client))},
+      {"state", NameOf(row.state)},
+      {"lag", row.lag},
+      {"window_frames", row.window_frames},
+      {"max_window_frames", row.max_window_frames},
+      {"window_bytes", row.window_bytes},
+      {"max_window_bytes", row.max_window_bytes},
+      {"cells", row.cells},
+      {"min_interval_us", row.min_interval_us},
+      {"lag_us", row.lag_us},
+      {"link", LinkJson(*row.link)}};
   for (const TopicFigure& figure : Figures()) {
-    if (figure.of_delivery == nullptr) continue;
-    absl::StrAppend(out, ",\"", figure.name, "\":", (*row->delivery).*figure.of_delivery);
+    if (figure.of_delivery != nullptr) json[figure.name] = (*row.delivery).*figure.of_delivery;
   }
-  *out += '}';
+  return json;
+}
+
+ordered_json TopicJson(const fb::TopicReportT& topic, bool with_subscribers) {
+  ordered_json json = {{"topic", topic.name},          {"types", topic.types},
+                       {"publisher", topic.publisher}, {"durable", topic.durable},
+                       {"authority", topic.authority}, {"commit", topic.commit}};
+  for (const TopicFigure& figure : Figures()) {
+    const std::optional<uint64_t> value = figure.Of(topic);
+    json[figure.name] = value ? ordered_json(*value) : ordered_json();
+  }
+  if (topic.publisher_link) json["publisher_link"] = LinkJson(*topic.publisher_link);
+  if (!with_subscribers) return json;
+  ordered_json& subscribers = json["subscribers"] = ordered_json::array();
+  for (const auto& row : topic.subscribers) subscribers.push_back(SubscriberJson(*row));
+  return json;
+}
+
+ordered_json BrokerJson(const fb::BrokerReportT& broker) {
+  ordered_json json = {{"uptime_seconds", std::round(broker.uptime_us / 1e3) / 1e3},
+                       {"connections", broker.connections},
+                       {"topic_count", broker.topics},
+                       {"bytes_sent", broker.bytes_sent},
+                       {"bytes_received", broker.bytes_received},
+                       {"upstreams", ordered_json::array()},
+                       {"refusals", ordered_json::object()},
+                       {"topics", ordered_json::array()}};
+  for (const auto& upstream : broker.upstreams) {
+    json["upstreams"].push_back({{"endpoint", upstream->endpoint},
+                                 {"connected", upstream->connected},
+                                 {"link", LinkJson(*upstream->link)}});
+  }
+  for (const auto& tally : broker.refusals) json["refusals"][tally->name] = tally->count;
+  return json;
 }
 
 }  // namespace
 
-std::string JsonString(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/true,
-                                   nlohmann::json::error_handler_t::replace);
-}
-
 std::string ReportJson(const FullReport& report,
                        absl::FunctionRef<bool(const fb::TopicReportT&)> with_subscribers) {
-  const auto append_text = [](std::string* out, const std::string& text) {
-    *out += JsonString(text);
-  };
-  const auto append_tally = [](std::string* out, const std::unique_ptr<fb::TallyT>& tally) {
-    absl::StrAppend(out, JsonString(tally->name), ":", tally->count);
-  };
+  // Topics become text one by one, and go into the empty list that ends the object. One tree of
+  // them all would take several times the memory, and a broker may have very many.
   const auto append_topic = [&](std::string* out, const fb::TopicReportT& topic) {
-    absl::StrAppendFormat(
-        out, R"({"topic":%s,"types":[%s],"publisher":%s,"durable":%s,"authority":%s,"commit":%d)",
-        JsonString(topic.name), absl::StrJoin(topic.types, ",", append_text),
-        JsonString(topic.publisher), JsonBool(topic.durable), JsonBool(topic.authority),
-        topic.commit);
-    for (const TopicFigure& figure : Figures()) {
-      const std::optional<uint64_t> value = figure.Of(topic);
-      absl::StrAppend(out, ",\"", figure.name, "\":", value ? absl::StrCat(*value) : "null");
-    }
-    if (topic.publisher_link)
-      absl::StrAppend(out, R"(,"publisher_link":)", LinkJson(*topic.publisher_link));
-    if (topic.admin && with_subscribers(topic)) {
-      absl::StrAppend(out, R"(,"subscribers":[)",
-                      absl::StrJoin(topic.subscribers, ",", AppendSubscriber), "]");
-    }
-    *out += '}';
+    *out += ToJsonText(TopicJson(topic, topic.admin && with_subscribers(topic)));
   };
-  const fb::BrokerReportT& broker = report.broker;
-  return absl::StrFormat(
-      R"({"uptime_seconds":%.3f,"connections":%d,"topic_count":%d,"bytes_sent":%d,)"
-      R"("bytes_received":%d,"upstreams":[%s],"refusals":{%s},"topics":[%s]})",
-      broker.uptime_us / 1e6, broker.connections, broker.topics, broker.bytes_sent,
-      broker.bytes_received, absl::StrJoin(broker.upstreams, ",", AppendUpstream),
-      absl::StrJoin(broker.refusals, ",", append_tally),
-      absl::StrJoin(report.topics, ",", append_topic));
+  std::string text = ToJsonText(BrokerJson(report.broker));
+  text.insert(text.rfind(']'), absl::StrJoin(report.topics, ",", append_topic));
+  return text;
 }
 
 }  // namespace mirrorbus::http
