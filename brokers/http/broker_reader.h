@@ -19,8 +19,8 @@ class BrokerReader {
 
   explicit BrokerReader(Bus bus) : bus_(std::move(bus)) {}
 
-  // Results are valid until the next call. They are cached, so however many requests come, the broker makes at most a few reports a
-  // second, and five frames for each mirror.
+  // Results are valid until the next call. They are cached, so however many requests come, the
+  // broker makes at most a few reports a second, and five frames for each mirror.
   absl::StatusOr<const FullReport*> LatestReport();
   absl::StatusOr<const Mirror*> MirrorOf(const std::string& topic);
 

@@ -29,7 +29,8 @@ class HttpAccessPolicy {
 
   // The user that a token stands for, whose name is empty if the broker has no users.
   absl::StatusOr<broker::Principal> Identify(std::string_view token) const;
-  // A port with no tokens refuses unknown host names. Otherwise any web page could read it, by pointing a DNS name of its own at this address.
+  // A port with no tokens refuses unknown host names. Otherwise any web page could read it, by
+  // pointing a DNS name of its own at this address.
   bool AllowsHost(std::string_view host) const;
   // A port with no tokens refuses proxied requests: it is safe only while it is reached locally.
   bool AllowsProxies() const { return !open_ || insecure_; }

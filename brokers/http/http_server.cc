@@ -61,7 +61,8 @@ class HttpRouter final : public HttpServer, HttpHandler {
         policy_(std::move(policy)),
         worker_(std::in_place, options_.broker, std::move(poller)) {}
 
-  // The listener stops first, since it submits queries. It is destroyed last, since waiting queries hold its connections.
+  // The listener stops first, since it submits queries. It is destroyed last, since waiting queries
+  // hold its connections.
   ~HttpRouter() override {
     if (listener_) listener_->Stop();
     worker_.reset();
@@ -217,7 +218,8 @@ class HttpRouter final : public HttpServer, HttpHandler {
     };
   }
 
-  // Runs on the worker's thread. Signed tokens of one user may differ in their rights, so each set of claims has its own sums.
+  // Runs on the worker's thread. Signed tokens of one user may differ in their rights, so each set
+  // of claims has its own sums.
   MetricsRenderer& MetricsOf(const broker::Principal& who) {
     if (!who.claims) return metrics_[who.user];
     if (metrics_by_claims_.size() == QueryWorker::kMaxReaders &&

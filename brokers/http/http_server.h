@@ -55,7 +55,8 @@ class HttpServer {
 
   // "http://HOST:PORT", as bound.
   virtual std::string url() const = 0;
-  // Replaces the access rules, and closes the WebSockets that they refuse. On failure nothing changes.
+  // Replaces the access rules, and closes the WebSockets that they refuse. On failure nothing
+  // changes.
   virtual absl::Status Reload(const HttpAccessOptions& admission) = 0;
 };
 

@@ -35,7 +35,7 @@ QueryWorker::~QueryWorker() {
 }
 
 bool QueryWorker::Submit(BrokerQuery query) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (queries_.size() == kMaxWaiting) return false;
   queries_.push_back(std::move(query));
   poller_->Wake();
@@ -43,7 +43,7 @@ bool QueryWorker::Submit(BrokerQuery query) {
 }
 
 std::optional<QueryWorker::BrokerQuery> QueryWorker::NextQuery() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (queries_.empty()) return std::nullopt;
   BrokerQuery query = std::move(queries_.front());
   queries_.pop_front();

@@ -1,4 +1,5 @@
-// Answers the HTTP requests that need the broker's data. It runs on a thread of low priority, so that it holds up neither replication nor the listener.
+// Answers the HTTP requests that need the broker's data. It runs on a thread of low priority, so
+// that it holds up neither replication nor the listener.
 #pragma once
 
 #include <atomic>
@@ -6,7 +7,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
@@ -15,6 +15,7 @@
 #include "brokers/http/broker_reader.h"
 #include "brokers/http/listener/http_message.h"
 #include "lib/transport/os/poller.h"
+#include "schemas/mutex.h"
 
 namespace mirrorbus::http {
 
@@ -50,8 +51,8 @@ class QueryWorker {
   const std::unique_ptr<transport::Poller> poller_;
   // By user and signed token. Only the worker's thread uses them.
   std::map<std::pair<std::string, std::string>, BrokerReader> readers_;
-  std::mutex mutex_;
-  std::deque<BrokerQuery> queries_;
+  Mutex mutex_;
+  std::deque<BrokerQuery> queries_ ABSL_GUARDED_BY(mutex_);
   std::atomic<bool> drop_cached_ = false;
   std::atomic<bool> stop_ = false;
   std::thread thread_;

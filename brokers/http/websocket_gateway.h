@@ -16,12 +16,12 @@ namespace mirrorbus::http {
 class WebSocketGateway;
 
 // What the gateways of one server share.
-  struct GatewayContext {
-    const HttpServerOptions& options;
-    const HttpAccessPolicy& policy;
-    HttpCounters& counters;
-    std::set<WebSocketGateway*> all;
-  };
+struct GatewayContext {
+  const HttpServerOptions& options;
+  const HttpAccessPolicy& policy;
+  HttpCounters& counters;
+  std::set<WebSocketGateway*> all;
+};
 
 class WebSocketGateway final : public WebSocketHandler {
  public:

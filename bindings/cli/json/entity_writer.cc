@@ -190,8 +190,10 @@ void WriteEntity(const schema::EntityType& type, StoredFields stored, std::strin
   Writer(type, out).Table(type.composites[0], stored);
 }
 
-void WriteField(const schema::EntityType& type, const Field& field, bool union_tag, MaybeBytes value, std::string& out) {
-  if (HasJson(field, union_tag, value)) Writer(type, out).AnyField(field, union_tag, value.value_or(Bytes()));
+void WriteField(const schema::EntityType& type, const Field& field, bool union_tag,
+                MaybeBytes value, std::string& out) {
+  if (HasJson(field, union_tag, value))
+    Writer(type, out).AnyField(field, union_tag, value.value_or(Bytes()));
 }
 
 void WriteKey(const schema::EntityType& type, detail::Bytes key, std::string& out) {

@@ -120,8 +120,12 @@ void EntityFilter::AddSearch(const TextColumn* column, std::string_view relation
 }
 
 bool EntityFilter::MatchesSearch(const TextSearch& search, const detail::RowView& row) {
-  const auto text_of = [&](const TextColumn& column) { return formatter_.Format(column, row.Stored(column.field)); };
-  const auto contains = [&](const TextColumn& column) { return ContainsInAnyCase(text_of(column), search.text); };
+  const auto text_of = [&](const TextColumn& column) {
+    return formatter_.Format(column, row.Stored(column.field));
+  };
+  const auto contains = [&](const TextColumn& column) {
+    return ContainsInAnyCase(text_of(column), search.text);
+  };
   if (search.column == nullptr) return std::ranges::any_of(formatter_.columns(), contains);
   if (search.relation == ":") return contains(*search.column);
   std::string_view text = text_of(*search.column);

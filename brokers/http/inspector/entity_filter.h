@@ -30,8 +30,8 @@ class EntityFilter {
   };
   struct TextSearch {
     const TextColumn* column = nullptr;  // Null to search every column.
-    std::string_view relation;     // ":", "=" or "!=".
-    std::string text;              // As it would be within a JSON string.
+    std::string_view relation;           // ":", "=" or "!=".
+    std::string text;                    // As it would be within a JSON string.
   };
 
   // Returns false if `name` is not a field. The whole term is then text to search for.

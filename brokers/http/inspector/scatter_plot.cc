@@ -51,7 +51,8 @@ ordered_json ScatterPlot::ToJson() const {
     fractions.push_back(across.Fraction(point.x));
     fractions.push_back(up.Fraction(point.y));
   }
-  const absl::string_view bytes(reinterpret_cast<const char*>(fractions.data()), sizeof(uint16_t) * fractions.size());
+  const absl::string_view bytes(reinterpret_cast<const char*>(fractions.data()),
+                                sizeof(uint16_t) * fractions.size());
   return {{"x", {{"name", x_.name}, {"low", across.low}, {"high", across.high}}},
           {"y", {{"name", y_.name}, {"low", up.low}, {"high", up.high}}},
           {"sampled", highest_rank_ != UINT32_MAX},

@@ -12,7 +12,8 @@ namespace mirrorbus::http {
 
 class ScatterPlot {
  public:
-  // Past this many points the plot keeps a sample, chosen by slot so that the same entities stay in it.
+  // Past this many points the plot keeps a sample, chosen by slot so that the same entities stay in
+  // it.
   static constexpr size_t kMaxPoints = size_t{1} << 17;
 
   ScatterPlot(const NumberField& x, const NumberField& y) : x_(x), y_(y) {}

@@ -22,7 +22,8 @@ inline constexpr char kSubprotocol[] = "mirrorbus.v1";
 class WebSocket {
  public:
   virtual ~WebSocket() = default;
-  // Until this is called, messages must be small and a timeout runs. After it, the handler is told whenever `fd` is readable.
+  // Until this is called, messages must be small and a timeout runs. After it, the handler is told
+  // whenever `fd` is readable.
   virtual void Admit(size_t max_message_bytes, int fd) = 0;
   virtual void Send(std::vector<uint8_t> message) = 0;
   virtual size_t queued_bytes() const = 0;
@@ -39,15 +40,15 @@ class WebSocketHandler {
   virtual void OnAdmissionTimeout() = 0;
 };
 
-  class HttpHandler {
-   public:
-    virtual ~HttpHandler() = default;
-    virtual void OnRequest(const HttpRequest& request, Responder reply) = 0;
-    // Returns a response to refuse a WebSocket handshake, or nothing to accept it.
-    virtual std::optional<HttpResponse> CheckHandshake(const HttpRequest& request) = 0;
-    virtual std::unique_ptr<WebSocketHandler> MakeWebSocketHandler(const HttpRequest& request,
-                                                                   WebSocket& socket) = 0;
-  };
+class HttpHandler {
+ public:
+  virtual ~HttpHandler() = default;
+  virtual void OnRequest(const HttpRequest& request, Responder reply) = 0;
+  // Returns a response to refuse a WebSocket handshake, or nothing to accept it.
+  virtual std::optional<HttpResponse> CheckHandshake(const HttpRequest& request) = 0;
+  virtual std::unique_ptr<WebSocketHandler> MakeWebSocketHandler(const HttpRequest& request,
+                                                                 WebSocket& socket) = 0;
+};
 
 class HttpListener {
  public:

@@ -13,7 +13,8 @@ namespace {
 // split a query too, but gives C strings, which would cut a value short at %00.
 std::string FormDecode(absl::string_view text) {
   std::string decoded(text);
-  const char* end = uriUnescapeInPlaceExA(decoded.data(), /*plusToSpace=*/URI_TRUE, URI_BR_DONT_TOUCH);
+  const char* end =
+      uriUnescapeInPlaceExA(decoded.data(), /*plusToSpace=*/URI_TRUE, URI_BR_DONT_TOUCH);
   decoded.resize(end - decoded.data());
   return decoded;
 }
