@@ -56,7 +56,8 @@ status=0
       ln -s "$here/node_modules/$name" node_modules/
     done &&
     tsc --strict --module nodenext --target es2022 --typeRoots "$here/node_modules/@types" ./*.ts &&
-    node program.js "$MIRRORBUS_BIN/mirrorbus" "$released/shop.fbs"
+    node program.js "$MIRRORBUS_BIN/mirrorbus" "$released/shop.fbs" &&
+    PATH=$MIRRORBUS_BIN:$PATH "$MIRRORBUS_SOURCE/tests/docs/check.py" typescript node_modules
 ) || status=1
 cd "$clean"
 run_tests board/*.test.mjs >board/report 2>&1 &

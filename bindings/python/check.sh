@@ -24,4 +24,5 @@ mypy --cache-dir "$scratch/mypy" bindings/python/mirrorbus bindings/python/bench
 
 cd "$scratch"
 python "$root/tests/released/0.1/program.py"
+python "$root/tests/docs/check.py" python
 MIRRORBUS_BUILD=$build pytest --quiet -p no:cacheprovider "$root/bindings/python/tests"
