@@ -111,7 +111,10 @@ void Dialer::Flush(wire::Time now) {
     if (network_.ReportSilence(timeout_) || link) Restart(now);
     silent_at_ = now + timeout_;
   }
-  if (link) return link->Flush(now);
+  if (link) {
+    link->Flush(now);
+    return;
+  }
   if (network_.connecting()) {
     next_hello_ = now;
     hello_interval_ = kLeastHelloInterval;
