@@ -89,7 +89,7 @@ const std::array<TopicFigure, kFigureCount>& Figures() {
       {"frames", "sent_frames_total", kCounter, "Frames to subscribers.", nullptr, &Sent::frames},
       {"conflated", "conflated_commits_total", kCounter,
        "Commits that reached a subscriber in the frame of a later one.", nullptr, &Sent::conflated},
-      {"resends", "resends_total", kCounter, "Deltas sent again for want of an ack.", nullptr,
+      {"resends", "resends_total", kCounter, "Requests that were answered again.", nullptr,
        &Sent::resends},
       {"repairs", "repairs_total", kCounter, "Catch-ups and digest comparisons served.", nullptr,
        &Sent::repairs},
