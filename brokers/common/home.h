@@ -23,7 +23,7 @@ struct Home {
 // No function may block, or call the hub.
 struct Locator {
   std::string endpoint;  // Where the others reach this broker.
-  // The topic needs a home. Hub::Place answers, and again whenever the answer changes.
+  // The topic needs a home. A ClusterUpdate answers, and again whenever the answer changes.
   std::function<void(const std::string& topic)> locate;
   // It has left memory, with nothing left to store.
   std::function<void(const std::string& topic)> forget;

@@ -18,6 +18,7 @@ class ServingClock {
   explicit ServingClock(wire::Time now) : start_(now), observed_(now) {}
 
   wire::Time start() const { return start_; }
+  bool stopped() const { return stopped_; }  // The broker serves nobody.
   wire::Time At(wire::Time now) const { return (stopped_ ? observed_ : now) - lost_; }
 
   // The broker runs at `now`, and was to run by `due`.

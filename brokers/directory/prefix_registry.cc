@@ -26,15 +26,15 @@ void ApplyChange(const std::vector<storage::Prefix>& from, const std::vector<sto
 
 }  // namespace
 
-void PostDemand(Seat seat, const std::vector<std::string>& demanded) {
-  fb::DemandT note{.channel = seat.channel, .afresh = true};
+void PostDemand(Seat id, const std::vector<std::string>& demanded) {
+  fb::DemandT note{.channel = id.channel, .afresh = true};
   for (const std::string& topic : demanded) {
     note.gained.push_back(topic);
     if (note.gained.size() < kTopicsPerDemand) continue;
     note.more = true;
-    seat.peer->Post(std::exchange(note, {.channel = seat.channel}));
+    id.peer->Post(std::exchange(note, {.channel = id.channel}));
   }
-  seat.peer->Post(std::move(note));
+  id.peer->Post(std::move(note));
 }
 
 const std::string* PrefixRegistry::AdmittingPrefix(std::string_view topic) const {
@@ -59,54 +59,63 @@ ServiceTerms PrefixRegistry::TermsOf(std::string_view topic) const {
   });
   return {.claimed = true,
           .admits = true,
-          .judge = judge != servers_.end() ? std::optional(judge->seat) : std::nullopt};
+          .judge = judge != servers_.end() ? std::optional(judge->id) : std::nullopt};
 }
 
 bool PrefixRegistry::Swamped(std::string_view topic) const {
   return std::any_of(servers_.begin(), servers_.end(), [topic](const Server& server) {
-    return server.seat.peer->swamped() && topic.starts_with(server.prefix);
+    return server.id.peer->swamped() && topic.starts_with(server.prefix);
   });
 }
 
 void PrefixRegistry::Claim(const Server& server) {
-  std::vector<storage::Prefix> claims = {{server.prefix, server.asker.user}};
+  std::vector<storage::Prefix> claims = {{server.prefix, server.requester.user}};
   if (server.admits) claims.push_back(AdmitsMark(server.prefix));
   for (storage::Prefix& claim : claims) {
     if (std::ranges::count(claimed_, claim) != 0) continue;
     claimed_.push_back(std::move(claim));
-    unstored = true;
+    changed_ = true;
   }
 }
 
-absl::Status PrefixRegistry::Add(Seat seat, const Requester& asker, const std::string& prefix,
+absl::Status PrefixRegistry::Add(Seat id, const Requester& requester, const std::string& prefix,
                                  bool admits) {
-  const bool known = std::ranges::count(claimed_, storage::Prefix{prefix, asker.user}) != 0;
+  const bool known = std::ranges::count(claimed_, storage::Prefix{prefix, requester.user}) != 0;
   if (servers_.size() == kMaxServers || (!known && claimed_.size() >= kMaxPrefixes)) {
     return absl::ResourceExhaustedError(absl::StrCat("a broker has at most ", kMaxPrefixes,
                                                      " served prefixes, and ", kMaxServers,
                                                      " servers of them"));
   }
-  servers_.push_back({seat, prefix, asker, admits});
+  servers_.push_back({id, prefix, requester, admits});
   Claim(servers_.back());
   if (std::ranges::none_of(
           servers_, [&](const Server& server) { return server.admits && server.prefix == prefix; }))
-    unstored |= std::erase(claimed_, AdmitsMark(prefix)) != 0;
-  seat.peer->serves.insert(seat.channel);
+    changed_ |= std::erase(claimed_, AdmitsMark(prefix)) != 0;
+  id.peer->serves.insert(id.channel);
   return absl::OkStatus();
 }
 
-std::optional<std::string> PrefixRegistry::Remove(Seat seat) {
-  if (seat.peer->serves.erase(seat.channel) == 0) return std::nullopt;
-  const auto server = std::ranges::find(servers_, seat, &Server::seat);
+std::optional<std::string> PrefixRegistry::Remove(Seat id) {
+  if (id.peer->serves.erase(id.channel) == 0) return std::nullopt;
+  const auto server = std::ranges::find(servers_, id, &Server::id);
   if (server == servers_.end()) return std::nullopt;
   std::string prefix = std::move(server->prefix);
   servers_.erase(server);
   return prefix;
 }
 
-void PrefixRegistry::OnStored(const std::vector<storage::Prefix>& former,
-                              const std::vector<storage::Prefix>& present) {
-  ApplyChange(former, present, stored_);
+void PrefixRegistry::AddTo(storage::Batch& batch) {
+  const bool retry = store_failed_ && (batch.probe || !batch.jobs.empty());
+  if (!std::exchange(changed_, false) && !retry) return;
+  batch.prefixes = claimed_;
+  batch.former_prefixes = stored_;
+}
+
+std::optional<absl::Status> PrefixRegistry::OnFinished(const storage::Batch& batch) {
+  if (!batch.prefixes) return std::nullopt;
+  store_failed_ = !batch.prefixes_status.ok();
+  if (!store_failed_) ApplyChange(batch.former_prefixes, *batch.prefixes, stored_);
+  return batch.prefixes_status;
 }
 
 void PrefixRegistry::Replace(std::vector<storage::Prefix> stored) {
@@ -123,26 +132,26 @@ absl::Status PrefixRegistry::Release(std::string_view prefix) {
   }
   if (std::erase_if(claimed_, [prefix](const auto& claim) { return claim.text == prefix; }) == 0)
     return absl::NotFoundError("no application has served that prefix");
-  unstored = true;
+  changed_ = true;
   return absl::OkStatus();
 }
 
 void PrefixRegistry::Revoke(const std::function<absl::Status(const ClientSession&, const Requester&,
                                                              std::string_view)>& check) {
   for (const Server& server : std::vector(servers_)) {
-    const absl::Status allowed = check(*server.seat.peer, server.asker, server.prefix);
+    const absl::Status allowed = check(*server.id.peer, server.requester, server.prefix);
     if (allowed.ok()) continue;
-    Remove(server.seat);
-    server.seat.peer->Refuse(server.seat.channel, {Reason::kNoRight, allowed});
+    Remove(server.id);
+    server.id.peer->Refuse(server.id.channel, {Reason::kNoRight, allowed});
   }
 }
 
 void PrefixRegistry::OnDemand(const std::string& topic, bool demanded) const {
   for (const Server& server : servers_) {
     if (!topic.starts_with(server.prefix)) continue;
-    fb::DemandT note{.channel = server.seat.channel};
+    fb::DemandT note{.channel = server.id.channel};
     (demanded ? note.gained : note.lost).push_back(topic);
-    server.seat.peer->Post(std::move(note));
+    server.id.peer->Post(std::move(note));
   }
 }
 

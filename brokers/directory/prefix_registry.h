@@ -9,12 +9,12 @@
 #include <vector>
 
 #include "brokers/sessions/client_session.h"
-#include "brokers/storage/database.h"
+#include "brokers/storage/batch.h"
 
 namespace mirrorbus::broker {
 
 // Says that these topics, and no others, have subscribers.
-void PostDemand(Seat seat, const std::vector<std::string>& demanded);
+void PostDemand(Seat id, const std::vector<std::string>& demanded);
 
 // What the applications that serve a topic make of it.
 struct ServiceTerms {
@@ -37,19 +37,13 @@ class PrefixRegistry {
   // Of nested prefixes that admit, the longest decides. Of its servers, the oldest does.
   ServiceTerms TermsOf(std::string_view topic) const;
   bool Admits(std::string_view topic) const { return AdmittingPrefix(topic) != nullptr; }
-  bool Swamped(std::string_view topic) const;  // One of its servers is.
-  const std::vector<storage::Prefix>& claimed() const { return claimed_; }
-  const std::vector<storage::Prefix>& stored() const { return stored_; }
-  bool unstored = false;  // claimed() has changed.
+  bool Swamped(std::string_view topic) const;  // Some server of the topic is.
 
-  // Follow it with PostDemand.
-  absl::Status Add(Seat seat, const Requester& asker, const std::string& prefix, bool admits);
-  // Returns its prefix, if it served one.
-  std::optional<std::string> Remove(Seat seat);
-  // What was `former` has been stored as `present`.
-  void OnStored(const std::vector<storage::Prefix>& former,
-                const std::vector<storage::Prefix>& present);
-  // With what a cluster has stored. Its own changes stay, and so do prefixes that are being served.
+  // Adds a server of the prefix. The caller then sends it the present demand.
+  absl::Status Add(Seat id, const Requester& requester, const std::string& prefix, bool admits);
+  // Returns the prefix that the channel served, if any.
+  std::optional<std::string> Remove(Seat id);
+  // Takes what a cluster has stored, but keeps unstored changes and the prefixes now served.
   void Replace(std::vector<storage::Prefix> stored);
   // NotFound unless it is claimed, and FailedPrecondition while it is served.
   absl::Status Release(std::string_view prefix);
@@ -58,11 +52,18 @@ class PrefixRegistry {
                                                std::string_view)>& check);
   void OnDemand(const std::string& topic, bool demanded) const;
 
+  // ---- Storing the claimed prefixes.
+  bool changed() const { return changed_; }
+  // Adds them if they have changed or, to a batch that writes anyway, if storing them last failed.
+  void AddTo(storage::Batch& batch);
+  // Returns how storing them went, if the batch had them.
+  std::optional<absl::Status> OnFinished(const storage::Batch& batch);
+
  private:
   struct Server {
-    Seat seat;
+    Seat id;
     std::string prefix;
-    Requester asker;
+    Requester requester;
     bool admits = false;
   };
   const std::string* AdmittingPrefix(std::string_view topic) const;
@@ -71,6 +72,8 @@ class PrefixRegistry {
   std::vector<storage::Prefix> claimed_;
   std::vector<storage::Prefix> stored_;
   std::vector<Server> servers_;
+  bool changed_ = false;
+  bool store_failed_ = false;
 };
 
 }  // namespace mirrorbus::broker

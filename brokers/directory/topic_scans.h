@@ -5,56 +5,53 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <utility>
 
+#include "brokers/directory/topic_registry.h"
 #include "brokers/sessions/client_session.h"
-#include "brokers/storage/database.h"
 
 namespace mirrorbus::broker {
+
+// No topic's name is longer than this, so the rest of a prefix could not matter.
+inline std::string ScanPrefix(std::string_view prefix) {
+  return std::string(prefix.substr(0, 256));
+}
 
 struct TopicScan {
   // One slice has this many topics and rows of subscribers, or one topic.
   static constexpr size_t kRowsPerSlice = 1024;
 
-  Seat seat;
-  Requester asker;
+  Seat id;
+  Requester requester;
   std::string prefix;
-  // For each topic that the asker may see, which is either loaded or only a record. It returns how
-  // many rows it has added beside the topic's own.
+  // Called for each topic that the requester may see, which is either loaded or only a record. It
+  // returns how many rows it has added beside the topic's own.
   std::function<size_t(const std::string& name, const Topic*, const storage::Record*)> visit;
   std::function<void()> finish;
   std::string next_name = prefix;
   size_t visited = 0;
 };
 
-// They take turns. Each has a channel, so limits.channels bounds a session's.
+// The scans take turns. Each has a channel, so limits.channels bounds those of a session.
 class TopicScans {
  public:
-  bool empty() const { return scans_.empty(); }
-  size_t CountOf(const ClientSession& peer) const {
-    const uint64_t session = peer.link.session();
-    return std::distance(scans_.lower_bound({session, 0}),
-                         scans_.upper_bound({session, UINT32_MAX}));
-  }
+  TopicScans(const BrokerContext& context, const TopicRegistry& topics)
+      : context_(context), topics_(topics) {}
 
-  void Add(TopicScan scan) {
-    const Seat::Key key = scan.seat.key();
-    scans_.insert_or_assign(key, std::move(scan));
-  }
-  TopicScan TakeNext() {
-    const auto next = scans_.upper_bound(last_);
-    auto node = scans_.extract(next != scans_.end() ? next : scans_.begin());
-    last_ = node.key();
-    return std::move(node.mapped());
-  }
-  // With no channel, all of that peer's.
-  void Cancel(const ClientSession& peer, std::optional<uint32_t> channel) {
-    const uint64_t session = peer.link.session();
-    scans_.erase(scans_.lower_bound({session, channel.value_or(0)}),
-                 scans_.upper_bound({session, channel.value_or(UINT32_MAX)}));
-  }
+  bool empty() const { return scans_.empty(); }
+  size_t CountOf(const ClientSession& session) const;
+
+  // Runs a slice of the scan now, and leaves the rest to Continue.
+  void Run(TopicScan scan);
+  void Continue();
+  // With no channel, it cancels all of the session's scans.
+  void Cancel(const ClientSession& session, std::optional<uint32_t> channel);
 
  private:
+  // True once the scan has come to the end.
+  bool RunSlice(TopicScan& scan) const;
+
+  const BrokerContext& context_;
+  const TopicRegistry& topics_;
   std::map<Seat::Key, TopicScan> scans_;
   Seat::Key last_;
 };

@@ -279,7 +279,7 @@ class Broker::Server {
   void OnWoken() {
     const std::lock_guard lock(mutex_);
     if (node_) {
-      cluster::Tell(hub_, node_->Take(), Now());
+      hub_.Apply(node_->Take(), Now());
       health_ = hub_.health();
     }
     while (std::optional<storage::Batch> batch = worker_ ? worker_->Take() : std::nullopt) {

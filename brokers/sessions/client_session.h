@@ -4,10 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <deque>
-#include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -16,6 +14,7 @@
 #include "brokers/common/host_route.h"
 #include "brokers/common/refusals.h"
 #include "brokers/common/requester.h"
+#include "brokers/sessions/refusal_log.h"
 #include "brokers/sessions/request_budget.h"
 #include "lib/sync/link/link.h"
 #include "lib/wire/log_entry.h"
@@ -23,14 +22,12 @@
 
 namespace mirrorbus::broker {
 
-using wire::Time;
-
 class Topic;
 struct ClientSession;
 
 inline constexpr size_t kTopicsPerListing = 64;
 
-// Bounded, so that it can be added to a time.
+// BrokerOptions::client_timeout, bounded so that adding it to a time cannot overflow.
 inline Duration ClientTimeout(const BrokerOptions& options) {
   return std::min<Duration>(options.client_timeout, std::chrono::hours(24));
 }
@@ -51,16 +48,11 @@ inline bool FitsInANote(const fb::Inputs& inputs) {
          wire::Text(inputs.refusal()).size() <= wire::kMaxEntriesBytes;
 }
 
-// What a hub's peers share.
-struct Roster {
-  std::vector<ClientSession*> busy;  // To be stepped and flushed.
-  std::vector<ClientSession*> soon;  // The same, once the messages that are waiting have been read.
-  std::deque<ClientSession*>
-      deferred;  // To be flushed at a later turn, since this one has sent enough.
-  std::function<void(const Refusal&, std::string_view user)> on_refusal;
-  size_t brokers = 0;            // Peers that take no client's place.
-  uint64_t past_bytes_sent = 0;  // These two are of sessions that have ended.
-  uint64_t past_bytes_received = 0;
+// The sessions that have something to do, by when they are to do it. SessionTable serves them.
+struct SessionQueues {
+  std::vector<ClientSession*> woken;      // Within this turn. Null for one that has ended.
+  std::vector<ClientSession*> gathering;  // Once the messages that are waiting have been read.
+  std::deque<ClientSession*> deferred;    // At a later turn, since this one has sent enough.
 };
 
 struct ClientSession {
@@ -71,20 +63,27 @@ struct ClientSession {
   };
 
   ClientSession(Identity identity, uint64_t session, Duration heartbeat, wire::MessageSink& outlet,
-                Roster& shared, Time now)
+                SessionQueues& session_queues, RefusalLog& refusal_log, Time now)
       : id(std::move(identity)),
         link(session, heartbeat, outlet, id.route, replicas, now),
-        roster(shared) {}
+        queues(session_queues),
+        refusals(refusal_log) {}
 
   const std::string& user() const { return login.principal.user; }
   bool is_host() const { return IsHostRoute(id.route); }
   bool swamped() const { return IsSwamped(link); }
+  // The session is dropped when it is next flushed, and takes no request until then.
+  bool must_end() const { return link.broken() || !cut_off.ok() || reset; }
+  Topic* TopicOf(uint32_t channel) const {
+    const auto found = topics.find(channel);
+    return found == topics.end() ? nullptr : found->second;
+  }
   size_t channels() const {
     return topics.size() + watches.size() + serves.size() + recalled.size() - takeovers.size();
   }
 
   void Wake() {
-    if (!ended && !std::exchange(busy, true)) roster.busy.push_back(this);
+    if (!ended && !std::exchange(woken, true)) queues.woken.push_back(this);
   }
   template <class T>
   void Post(T note) {
@@ -95,9 +94,9 @@ struct ClientSession {
   template <class T>
   void PostSoon(T note) {
     link.Post(wire::Note(std::move(note)));
-    if (!ended && !std::exchange(soon, true)) roster.soon.push_back(this);
+    if (!ended && !std::exchange(gathering, true)) queues.gathering.push_back(this);
   }
-  // With `paused`, another credential or token may do.
+  // Ends one channel. `paused` tells the client that another credential or token may reopen it.
   void End(uint32_t channel, const absl::Status& outcome, bool paused = false) {
     topics.erase(channel);
     takeovers.erase(channel);
@@ -107,12 +106,12 @@ struct ClientSession {
                       .paused = paused});
   }
   void Refuse(uint32_t channel, const Refusal& refusal) {
-    roster.on_refusal(refusal, user());
+    refusals.Record(refusal, user());
     End(channel, refusal.status,
         refusal.reason == Reason::kNotAdmitted || refusal.reason == Reason::kClientId ||
             (refusal.reason == Reason::kNoRight && login.key != nullptr));
   }
-  // Has it open the channel again.
+  // Asks the client to open the channel again, since the topic has moved.
   void Recall(uint32_t channel, const std::string& topic) {
     topics.erase(channel);
     recalled[channel] = topic;
@@ -121,9 +120,16 @@ struct ClientSession {
   // Ends the whole session, for good.
   void CutOff(const Refusal& refusal) {
     if (!cut_off.ok()) return;
-    roster.on_refusal(refusal, user());
+    refusals.Record(refusal, user());
     cut_off = refusal.status;
     Wake();
+  }
+  // Cuts the session off unless its budget has `afforded` a request, or it has no limit.
+  bool CheckRate(bool afforded, const Limits& limits) {
+    if (afforded || relay || is_host()) return true;
+    CutOff(OverLimit(Reason::kRequestsPerSecond, limits.requests_per_second,
+                     "this connection makes too many requests a second"));
+    return false;
   }
 
   void LogIn(Login proved, Time now) {
@@ -144,41 +150,45 @@ struct ClientSession {
     Wake();
   }
 
-  struct Watch {
+  struct ListingWatch {
     std::string prefix;
-    Requester asker;
-    bool local = false;                  // It hears of this broker's topics at first hand.
-    std::set<std::string> admitted;      // The topics that it is shown only because of that.
+    Requester requester;
+    bool local = false;  // It is told of changes here directly, and not through a fan-out.
+    std::set<std::string> admitted;      // The topics that it sees only because it is admitted.
     std::weak_ptr<fb::ListingT> unsent;  // While its first listing is under way.
   };
 
   const Identity id;
+  uint32_t index = 0;  // For SessionTable::At.
   Login login;
   Time token_expires = wire::kNever;
   sync::ReplicaSet replicas;
   sync::Link link;
-  // These four are by channel.
-  std::map<uint32_t, Topic*> topics;  // Those that it subscribes to, claims or removes.
-  std::map<uint32_t, Watch> watches;
+  SessionQueues& queues;
+  RefusalLog& refusals;
+  RequestBudget requests;
+
+  // ---- Its open channels.
+  std::map<uint32_t, Topic*> topics;  // Those that subscribe to, publish or remove a topic.
+  std::map<uint32_t, ListingWatch> watches;
   std::set<uint32_t> serves;
   std::map<uint32_t, std::string> recalled;
   std::set<uint32_t> takeovers;  // Of `topics`. Each counts as part of its publisher's channel.
-  Roster& roster;
-  bool relay = false;   // It has been allowed to speak for others.
-  bool broker = false;  // It is one of Roster::brokers.
-  bool reset = false;   // Its session is to end, and it may start another.
-  bool busy = false;
-  bool soon = false;
+
+  bool relay = false;         // It has been allowed to speak for others.
+  bool broker_place = false;  // It does not count towards limits.connections.
+  bool reset = false;         // It is to end, and its client may start another.
+  absl::Status cut_off;       // If this is an error, it is to end for good.
+  bool ended = false;         // It sends nothing more, and its channels are being closed.
+  bool woken = false;         // These three say which of `queues` it is in.
+  bool gathering = false;
   bool deferred = false;
-  bool ended = false;  // It sends nothing more, and its channels are being closed.
-  absl::Status cut_off;
   Time alarm = wire::kNever;
   Time heard;               // By the serving clock.
   uint64_t last_batch = 0;  // For GroupCommitTimer.
-  RequestBudget requests;
 };
 
-// One channel of one peer.
+// One channel of one session.
 struct Seat {
   ClientSession* peer = nullptr;
   uint32_t channel = 0;

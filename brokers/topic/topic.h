@@ -16,6 +16,7 @@
 #include "brokers/topic/publishers/publisher_election.h"
 #include "brokers/topic/remote/remote_topic.h"
 #include "brokers/topic/subscribers/subscriber_admission.h"
+#include "brokers/topic/topic_lifecycle.h"
 
 namespace mirrorbus::fb {
 struct TopicReportT;
@@ -48,11 +49,10 @@ class Topic final : sync::Replica::Listener {
   };
   // The hub's own notes on it.
   struct Marks {
-    Time idle_since = wire::kNever;
-    Time awaited_until;  // A client that was recalled may be on its way back.
+    TopicLifecycle lifecycle;
     // A state of this epoch has been unused for `remember`, even if it has clients in its lobby.
     uint64_t outlived_epoch = 0;
-    bool stirred = false;
+    bool dirty = false;
     bool job_due = false;
     bool demanded = false;
     bool listed_openly = false;  // As watchers last heard: it is listed, and needs no admission.

@@ -60,7 +60,7 @@ void Topic::OnRefused(const absl::Status& cause, std::optional<wire::Limit> pass
   if (passed) return Fault(RefusalOfFrame(cause, *passed)).IgnoreError();
   // The replica asks again, since the frame may only have been damaged on its way.
   const Claim& holder = *claims_.holder();
-  holder.seat.peer->roster.on_refusal({Reason::kMalformed, cause}, holder.asker.user);
+  holder.seat.peer->refusals.Record({Reason::kMalformed, cause}, holder.asker.user);
 }
 
 std::optional<sync::Position> Topic::ToAck(const sync::Position& held) const {

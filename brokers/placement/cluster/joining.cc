@@ -60,12 +60,4 @@ absl::StatusOr<std::unique_ptr<Node>> JoinAs(const BrokerOptions& options,
                      .on_news = std::move(on_news)});
 }
 
-void Tell(broker::Hub& hub, ClusterUpdate news, wire::Time now) {
-  if (news.members) hub.SetMembers(*std::move(news.members), now);
-  if (news.prefixes) hub.SetPrefixes(*std::move(news.prefixes), now);
-  for (auto& [topic, record] : news.stored) hub.SetStored(topic, std::move(record), now);
-  for (auto& [topic, home] : news.homes) hub.Place(topic, std::move(home), now);
-  if (news.lease_until) hub.SetLease(*news.lease_until, now);
-}
-
 }  // namespace mirrorbus::cluster

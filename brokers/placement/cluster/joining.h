@@ -1,4 +1,4 @@
-// Between a broker and its node: the options that go in, and the news that comes out.
+// Checks a broker's options for a cluster, and joins the cluster with them.
 #pragma once
 
 #include <functional>
@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "brokers/placement/cluster/node.h"
-#include "brokers/server/hub.h"
+#include "mirrorbus/broker.h"
 
 namespace mirrorbus::cluster {
 
@@ -17,7 +17,5 @@ absl::Status CheckClusterOptions(const BrokerOptions& options);
 absl::StatusOr<std::unique_ptr<Node>> JoinAs(const BrokerOptions& options,
                                              const std::vector<std::string>& endpoints,
                                              std::function<void()> on_news);
-
-void Tell(broker::Hub& hub, ClusterUpdate news, wire::Time now);
 
 }  // namespace mirrorbus::cluster

@@ -98,7 +98,7 @@ void PublisherProxy::OnRefused(const absl::Status& cause, std::optional<wire::Li
   if (passed) {
     fault_ = RefusalOfFrame(cause, *passed);
   } else {
-    claim_.seat.peer->roster.on_refusal({Reason::kMalformed, cause}, claim_.asker.user);
+    claim_.seat.peer->refusals.Record({Reason::kMalformed, cause}, claim_.asker.user);
   }
 }
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "brokers/placement/cluster/joining.h"
-
 namespace mirrorbus::sim {
 
 Cluster::Node::Node(Cluster& cluster, size_t number, uint64_t id, Duration takeover)
@@ -94,7 +92,7 @@ void Cluster::Tell(size_t number) {
     home_changes_ += std::exchange(last, number) != number ? 1 : 0;
   }
   node.lease_until = news.lease_until.value_or(node.lease_until);
-  cluster::Tell(*net_.hub(number), std::move(news), net_.now());
+  net_.hub(number)->Apply(std::move(news), net_.now());
 
   for (const auto& other : nodes_) {
     if (!other || other.get() == &node) continue;

@@ -218,7 +218,7 @@ void Net::RunStorage(Node& node) {
   if (node.batch) node.batch_due = now_ + dice_.Millis(faults.sync_ms);
 }
 
-broker::Hub::Logger Net::LogOf(size_t number) const {
+broker::Logger Net::LogOf(size_t number) const {
   if (std::getenv("MIRRORBUS_TRACE") == nullptr) return nullptr;
   return [this, number](const std::string& line) {
     std::cerr << now_.time_since_epoch() / std::chrono::milliseconds(1) << " ms, " << number << ": "

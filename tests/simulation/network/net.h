@@ -147,7 +147,7 @@ class Net final : wire::MessageSink {
   void Pause(size_t number, Time until) { nodes_[number].paused_until = until; }
   bool paused(size_t number) const { return now_ < nodes_[number].paused_until; }
   // Null unless MIRRORBUS_TRACE is set. It prints each line with the time and this number.
-  broker::Hub::Logger LogOf(size_t number) const;
+  broker::Logger LogOf(size_t number) const;
   broker::Hub* hub(size_t number = 0) const { return nodes_[number].hub.get(); }
   // A batch is on its way to the disk, or is there and the broker has yet to hear of it.
   bool syncing(size_t number) const { return nodes_[number].batch && !nodes_[number].batch_ran; }

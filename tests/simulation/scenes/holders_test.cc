@@ -108,9 +108,9 @@ TEST_P(Holder, KeepsItsTopicFromASecondPublisherThatReachesARestartedBrokerFirst
 TEST_P(Holder, KeepsItsTopicWhileTheLeaseHasRunOut) {
   Program& program = StartHolder();
   StartStandby();
-  net_.hub()->SetLease(net_.now(), net_.now());
+  net_.hub()->Apply({.lease_until = net_.now()}, net_.now());
   RunFor(seconds(40));
-  net_.hub()->SetLease(wire::kNever, net_.now());
+  net_.hub()->Apply({.lease_until = wire::kNever}, net_.now());
   Delay(program, seconds(6));
   ExpectNoHandover();
 }

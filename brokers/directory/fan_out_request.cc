@@ -1,7 +1,8 @@
-#include "brokers/placement/fan_out_request.h"
+#include "brokers/directory/fan_out_request.h"
 
 #include <algorithm>
 
+#include "brokers/directory/listing_visibility.h"
 #include "brokers/directory/prefix_registry.h"
 #include "brokers/topic/subscribers/subscriber_admission.h"
 
@@ -14,9 +15,14 @@ std::unique_ptr<fb::TopicEntryT> EntryOfRecord(const storage::Record& record) {
                                                            .entities = record.entities});
 }
 
+std::unique_ptr<fb::TopicEntryT> EntryOfGone(const std::string& topic) {
+  return std::make_unique<fb::TopicEntryT>(fb::TopicEntryT{.name = topic, .gone = true});
+}
+
+// One broker that is asked, and what it has answered so far.
 class FanOutRequest::Respondent final : public Uplink::User {
  public:
-  Respondent(FanOutRequest& survey, Uplink* uplink) : User(uplink), survey_(survey) {}
+  Respondent(FanOutRequest& request, Uplink* uplink) : User(uplink), request_(request) {}
   ~Respondent() override { Close(); }
 
   Uplink* uplink() const { return uplink_; }
@@ -24,20 +30,20 @@ class FanOutRequest::Respondent final : public Uplink::User {
   void Close() { uplink_->Close(std::exchange(channel_, 0), /*lost=*/false); }
 
   void OnUp() override {
-    const Terms& terms = survey_.terms_;
-    if (!linked() || survey_.stopped_ || (answered && terms.kind == Kind::kRemove)) return;
+    const Terms& terms = request_.terms_;
+    if (!linked() || request_.stopped_ || (answered && terms.kind == Kind::kRemove)) return;
     if (uplink_->direct() != nullptr) {
       // The broker lists what it mirrors by itself.
-      if (terms.kind != Kind::kWatch) return survey_.OnOutcome(*this, ReadOnlyRelay());
+      if (terms.kind != Kind::kWatch) return request_.OnOutcome(*this, ReadOnlyRelay());
       answered = true;
-      return survey_.Conclude();
+      return request_.Conclude();
     }
     channel_ = uplink_->Open(*this);
     coming.emplace();
     const auto post = [&](auto note) {
       note.channel = channel_;
-      note.local = terms.local;
-      uplink_->Post(terms.asker.Sign(std::move(note), terms.broker_id));
+      note.local = request_.parts_.placement.ScopeOf(false) == Placement::Scope::kEveryMember;
+      uplink_->Post(terms.requester.Sign(std::move(note), request_.parts_.context.id));
     };
     if (terms.kind == Kind::kWatch) post(fb::WatchT{.prefix = terms.prefix});
     if (terms.kind == Kind::kServe)
@@ -46,15 +52,15 @@ class FanOutRequest::Respondent final : public Uplink::User {
   }
   void OnDown() override {
     channel_ = 0;
-    survey_.DropApplicants(*this);
+    request_.DropApplicants(*this);
   }
   void OnNote(uint32_t, const fb::Note& note) override {
-    if (const fb::Listing* listing = note.body_as_Listing()) survey_.OnListing(*this, *listing);
-    if (const fb::Demand* demand = note.body_as_Demand()) survey_.OnDemand(*this, *demand);
+    if (const fb::Listing* listing = note.body_as_Listing()) request_.OnListing(*this, *listing);
+    if (const fb::Demand* demand = note.body_as_Demand()) request_.OnDemand(*this, *demand);
     if (const fb::Applicant* applicant = note.body_as_Applicant())
-      survey_.OnApplicant(*this, *applicant);
+      request_.OnApplicant(*this, *applicant);
     if (const fb::Outcome* outcome = note.body_as_Outcome())
-      survey_.OnOutcome(*this, wire::StatusOf(*outcome));
+      request_.OnOutcome(*this, wire::StatusOf(*outcome));
   }
 
   std::set<std::string> topics;
@@ -65,11 +71,12 @@ class FanOutRequest::Respondent final : public Uplink::User {
   uint32_t missing_above = 0;  // As its last listing said.
 
  private:
-  FanOutRequest& survey_;
+  FanOutRequest& request_;
   uint32_t channel_ = 0;
 };
 
-FanOutRequest::FanOutRequest(Terms terms) : terms_(std::move(terms)) {}
+FanOutRequest::FanOutRequest(const Parts& parts, Terms terms, OnEnd on_end)
+    : parts_(parts), terms_(std::move(terms)), on_end_(std::move(on_end)) {}
 FanOutRequest::~FanOutRequest() = default;
 
 void FanOutRequest::Stop() {
@@ -77,7 +84,10 @@ void FanOutRequest::Stop() {
   for (const auto& respondent : respondents_) respondent->Close();
 }
 
-void FanOutRequest::Ask(const std::vector<Uplink*>& uplinks) {
+void FanOutRequest::AskBrokers(Time now) {
+  std::vector<Uplink*> uplinks;
+  for (const std::string& broker : parts_.placement.brokers())
+    uplinks.push_back(&parts_.uplinks.To(broker, now));
   std::set<std::string> orphans;
   std::erase_if(respondents_, [&](const auto& respondent) {
     if (std::ranges::count(uplinks, respondent->uplink()) != 0) return false;
@@ -110,7 +120,7 @@ void FanOutRequest::ConcludeIfChanged() {
 }
 
 bool FanOutRequest::Missing(const Respondent& respondent) const {
-  return respondent.refused || terms_.unreachable(respondent.uplink());
+  return respondent.refused || parts_.placement.IsUnreachable(respondent.uplink()->endpoint());
 }
 
 uint32_t FanOutRequest::CountMissing() const {
@@ -121,8 +131,8 @@ uint32_t FanOutRequest::CountMissing() const {
 
 // With no answer at all a watch still has the stored topics to list.
 bool FanOutRequest::Answered() const {
-  const auto settled = [this](const auto& each) { return each->answered || Missing(*each); };
-  return !respondents_.empty() && std::ranges::all_of(respondents_, settled) &&
+  const auto done = [this](const auto& each) { return each->answered || Missing(*each); };
+  return !respondents_.empty() && std::ranges::all_of(respondents_, done) &&
          (terms_.kind == Kind::kWatch || std::ranges::any_of(respondents_, &Respondent::answered));
 }
 
@@ -135,9 +145,9 @@ void FanOutRequest::SendListing(bool complete) {
   listing_.unreachable = complete_ ? CountMissing() : 0;
   const bool same = std::exchange(missing_, listing_.unreachable) == listing_.unreachable;
   if (listing_.topics.empty() && !complete && same) return;
-  listing_.channel = terms_.seat.channel;
+  listing_.channel = terms_.id.channel;
   listing_.complete = complete;
-  terms_.seat.peer->Post(std::exchange(listing_, {}));
+  terms_.id.peer->Post(std::exchange(listing_, {}));
 }
 
 void FanOutRequest::List(std::unique_ptr<fb::TopicEntryT> entry) {
@@ -150,16 +160,22 @@ void FanOutRequest::List(std::unique_ptr<fb::TopicEntryT> entry) {
   if (listing_.topics.size() == kTopicsPerListing) SendListing(false);
 }
 
-void FanOutRequest::Unlist(const std::string& topic) {
-  if (Named(topic)) return;
-  const auto record = terms_.stored.find(topic);
-  List(record != terms_.stored.end() && record->second.durable() &&
-               terms_.visible(topic, &record->second)
-           ? EntryOfRecord(record->second)
-           : std::make_unique<fb::TopicEntryT>(fb::TopicEntryT{.name = topic, .gone = true}));
+bool FanOutRequest::MaySee(std::string_view topic, bool admitted) const {
+  const Principal& connected = terms_.id.peer->login.principal;
+  return IsShown(VisibilityOf(topic, terms_.requester, connected, parts_.context.policy), admitted);
 }
 
-void FanOutRequest::OnStored(const std::string& topic) {
+// If no respondent lists the topic, this lists the cluster's record of it, or else that it is gone.
+void FanOutRequest::Unlist(const std::string& topic) {
+  if (Named(topic)) return;
+  const Records& records = parts_.topics.cluster_records();
+  const auto record = records.find(topic);
+  const bool shown = record != records.end() && record->second.durable() &&
+                     MaySee(topic, !parts_.topics.NeedsAdmission(record->second));
+  List(shown ? EntryOfRecord(record->second) : EntryOfGone(topic));
+}
+
+void FanOutRequest::OnClusterRecordChanged(const std::string& topic) {
   if (terms_.kind != Kind::kWatch || !topic.starts_with(terms_.prefix)) return;
   Unlist(topic);
   SendListing(false);
@@ -174,7 +190,8 @@ void FanOutRequest::OnListing(Respondent& from, const fb::Listing& listing) {
     }
     from.topics.insert(name);
     if (from.coming) from.coming->insert(name);
-    if (terms_.visible(name, nullptr)) List(std::unique_ptr<fb::TopicEntryT>(entry.UnPack()));
+    // The respondent has already seen to admission.
+    if (MaySee(name, /*admitted=*/true)) List(std::unique_ptr<fb::TopicEntryT>(entry.UnPack()));
   });
   from.missing_above = listing.unreachable();
   if (listing.complete() && from.coming) {
@@ -201,36 +218,36 @@ void FanOutRequest::OnDemand(Respondent& from, const fb::Demand& demand) {
     from.refused = false;
     return Conclude();
   }
-  fb::DemandT news{.channel = terms_.seat.channel};
+  fb::DemandT change{.channel = terms_.id.channel};
   wire::ForEach(demand.gained(), [&](const auto& topic) {
-    if (!Named(topic.str())) news.gained.push_back(topic.str());
+    if (!Named(topic.str())) change.gained.push_back(topic.str());
     from.topics.insert(topic.str());
   });
   wire::ForEach(demand.lost(), [&](const auto& topic) {
     from.topics.erase(topic.str());
-    if (!Named(topic.str())) news.lost.push_back(topic.str());
+    if (!Named(topic.str())) change.lost.push_back(topic.str());
   });
-  if (complete_) terms_.seat.peer->Post(std::move(news));
+  if (complete_) terms_.id.peer->Post(std::move(change));
 }
 
 void FanOutRequest::OnApplicant(Respondent& from, const fb::Applicant& applicant) {
   fb::ApplicantT copy;
   applicant.UnPackTo(&copy);
-  copy.channel = terms_.seat.channel;
+  copy.channel = terms_.id.channel;
   if (copy.gone) {
     from.applicants.erase({copy.topic, copy.ticket});
   } else {
     from.applicants.emplace(copy.topic, copy.ticket);
   }
-  terms_.seat.peer->Post(std::move(copy));
+  terms_.id.peer->Post(std::move(copy));
 }
 
-// Those that are still there apply again once the respondent is back.
+// Applicants that are still there apply again once the respondent is back.
 void FanOutRequest::DropApplicants(Respondent& of) {
   for (const auto& [topic, ticket] : std::exchange(of.applicants, {})) {
     if (stopped_) return;
-    terms_.seat.peer->Post(fb::ApplicantT{
-        .channel = terms_.seat.channel, .ticket = ticket, .gone = true, .topic = topic});
+    terms_.id.peer->Post(fb::ApplicantT{
+        .channel = terms_.id.channel, .ticket = ticket, .gone = true, .topic = topic});
   }
 }
 
@@ -248,7 +265,7 @@ void FanOutRequest::OnOutcome(Respondent& from, const absl::Status& outcome) {
     // One broker may be at a limit, or have other users than the rest.
     from.refused = absl::IsResourceExhausted(outcome) || absl::IsPermissionDenied(outcome);
     const auto missing = [this](const auto& each) { return Missing(*each); };
-    if (!from.refused || std::ranges::all_of(respondents_, missing)) return terms_.on_end(outcome);
+    if (!from.refused || std::ranges::all_of(respondents_, missing)) return on_end_(outcome);
     DropApplicants(from);
     return ConcludeIfChanged();
   }
@@ -265,8 +282,9 @@ void FanOutRequest::Conclude() {
   if (stopped_) return;
   if (terms_.kind == Kind::kWatch) {
     const bool first = Answered() && !std::exchange(complete_, true);
-    for (auto it = terms_.stored.lower_bound(terms_.prefix);
-         first && it != terms_.stored.end() && it->first.starts_with(terms_.prefix); ++it) {
+    const Records& records = parts_.topics.cluster_records();
+    for (auto it = records.lower_bound(terms_.prefix);
+         first && it != records.end() && it->first.starts_with(terms_.prefix); ++it) {
       if (it->second.durable()) Unlist(it->first);
     }
     return SendListing(first);
@@ -274,11 +292,11 @@ void FanOutRequest::Conclude() {
   missing_ = CountMissing();
   if (!Answered()) return;
   complete_ = true;
-  if (terms_.kind == Kind::kRemove) return terms_.on_end(removal_);
+  if (terms_.kind == Kind::kRemove) return on_end_(removal_);
   // After a whole list, the application gives missing subscribers time to come back.
   std::set<std::string> demanded;
   for (const auto& each : respondents_) demanded.insert(each->topics.begin(), each->topics.end());
-  PostDemand(terms_.seat, {demanded.begin(), demanded.end()});
+  PostDemand(terms_.id, {demanded.begin(), demanded.end()});
 }
 
 }  // namespace mirrorbus::broker

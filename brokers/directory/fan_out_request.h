@@ -3,54 +3,51 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "brokers/directory/topic_registry.h"
 #include "brokers/sessions/client_session.h"
-#include "brokers/storage/database.h"
-#include "brokers/topic/remote/uplink.h"
 
 namespace mirrorbus::broker {
 
-using Records = std::map<std::string, storage::Record, std::less<>>;
-
 std::unique_ptr<fb::TopicEntryT> EntryOfRecord(const storage::Record& record);
+std::unique_ptr<fb::TopicEntryT> EntryOfGone(const std::string& topic);
 
 // It outlasts the sessions of its uplinks: an answer that comes again is compared with the last.
 // In a cluster it does not wait for a broker that is unreachable or refuses, while another answers.
 class FanOutRequest {
  public:
   enum class Kind { kWatch, kServe, kRemove };
+  struct Parts {
+    const BrokerContext& context;
+    const Placement& placement;
+    UplinkPool& uplinks;
+    const TopicRegistry&
+        topics;  // A watch lists its cluster records where no broker lists a topic.
+  };
   struct Terms {
     Kind kind = Kind::kWatch;
-    Seat seat;
+    Seat id;
     std::string prefix;  // For a removal, with its star.
-    Requester asker;
-    uint32_t broker_id = 0;
-    bool local = false;     // Each broker answers for itself alone.
-    const Records& stored;  // What a watch lists of topics that no broker does.
-    bool admits = false;    // As in Serve.
-    // `record` is null for a topic that a respondent lists, which has seen to admission.
-    std::function<bool(std::string_view topic, const storage::Record* record)> visible;
-    std::function<bool(const Uplink*)> unreachable;
-    // It has nothing more to say. The owner ends the channel, and drops it later.
-    std::function<void(const absl::Status&)> on_end;
+    Requester requester;
+    bool admits = false;  // As in Serve.
   };
+  // Called when the request has its outcome. The owner ends the channel, and destroys it later.
+  using OnEnd = std::function<void(const absl::Status&)>;
 
-  explicit FanOutRequest(Terms terms);
+  FanOutRequest(const Parts& parts, Terms terms, OnEnd on_end);
   ~FanOutRequest();
 
   const Terms& terms() const { return terms_; }
-  // Whom to ask. Call it at once, and whenever that changes.
-  void Ask(const std::vector<Uplink*>& uplinks);
-  // Asks those again that refused. Call it now and then, and when Terms::unreachable changes.
+  // Asks the placement's brokers. Call it at once, and whenever those change.
+  void AskBrokers(Time now);
+  // Asks those again that refused. Call it now and then, and when a broker becomes unreachable.
   void Review();
-  // Terms::stored has changed for this topic.
-  void OnStored(const std::string& topic);
+  void OnClusterRecordChanged(const std::string& topic);
   // From the client that serves the prefix.
   void OnVerdict(const fb::Verdict& verdict);
   // Closes its channels. It then does nothing more.
@@ -60,10 +57,12 @@ class FanOutRequest {
   class Respondent;
 
   bool Missing(const Respondent& respondent) const;
-  // Those that this broker, or one above it, has to do without.
+  // Counts the brokers whose answers this broker, or one above it, has to do without.
   uint32_t CountMissing() const;
   bool Answered() const;
+  // Whether the answer of some respondent has the topic.
   bool Named(const std::string& topic) const;
+  bool MaySee(std::string_view topic, bool admitted) const;
   void OnListing(Respondent& from, const fb::Listing& listing);
   void OnDemand(Respondent& from, const fb::Demand& demand);
   void OnApplicant(Respondent& from, const fb::Applicant& applicant);
@@ -75,7 +74,9 @@ class FanOutRequest {
   void Conclude();
   void ConcludeIfChanged();
 
+  const Parts& parts_;
   const Terms terms_;
+  const OnEnd on_end_;
   std::vector<std::unique_ptr<Respondent>> respondents_;
   fb::ListingT listing_;
   std::set<std::string> shown_;  // The client hears that a topic is gone only if it knows of it.

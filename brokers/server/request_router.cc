@@ -1,0 +1,321 @@
+#include "brokers/server/request_router.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "brokers/common/limit_checks.h"
+
+namespace mirrorbus::broker {
+
+// Gives the notes that a link finds in one message their session and their time.
+class RequestRouter::NoteHandler final : public sync::Link::Handler {
+ public:
+  NoteHandler(RequestRouter& router, ClientSession& session, Time now)
+      : router_(router), session_(session), now_(now) {}
+  void OnNote(const fb::Note& note) override { router_.OnNote(session_, note, now_); }
+
+ private:
+  RequestRouter& router_;
+  ClientSession& session_;
+  const Time now_;
+};
+
+void RequestRouter::Receive(const wire::Message& message, Time now) {
+  SessionTable& sessions = parts_.sessions;
+  const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
+  if (envelope == nullptr) {
+    return sessions.refusals().Record(
+        {Reason::kMalformed, absl::InvalidArgumentError("a malformed message")}, "");
+  }
+  ClientSession* session = sessions.Find(message.route);
+  // Routes are not authenticated: anyone can take one whose connection has closed.
+  if (session != nullptr && session->id.key != message.key)
+    sessions.Drop(*std::exchange(session, nullptr), now);
+  if (envelope->greeting() != nullptr) return parts_.admission.OnHello(*envelope, message, now);
+  if (session == nullptr || session->link.session() != envelope->session())
+    return sessions.Greet(message.route, envelope->session(), {.kind = fb::GreetingKind::Reset});
+
+  session->heard = parts_.context.clock.At(now);
+  session->CutOffIfExpired(now);
+  if (session->cut_off.ok() && WithinLimits(*session, *envelope, message, now)) {
+    NoteHandler handler(*this, *session, now);
+    session->link.Receive(*envelope, message, now, handler);
+  }
+  if (const size_t bytes = session->link.oversized_note(); bytes != 0) {
+    session->CutOff(OverLimit(Reason::kMessageBytes, limits().message_bytes,
+                              absl::StrCat("a message has at least ", bytes, " bytes")));
+  }
+  // Stepping wakes the subscribers before this session, since its ack can wait for them.
+  session->replicas.Step(now);
+  session->Wake();
+}
+
+bool RequestRouter::WithinLimits(ClientSession& session, const fb::Envelope& envelope,
+                                 const wire::Message& message, Time now) {
+  if (session.is_host()) return true;
+  const auto too_large = [this](size_t bytes) {
+    return OverLimit(Reason::kMessageBytes, limits().message_bytes,
+                     absl::StrCat("a message has ", bytes, " bytes"));
+  };
+  const size_t channels = session.channels();
+  // A relay has held each of its own clients to the limits, and adds to what they sent.
+  session.link.LimitNotes(session.relay ? SIZE_MAX : MostNoteBytes(limits()));
+  if (!session.relay && message.envelope.size() > MostEnvelopeBytes(limits(), channels)) {
+    session.CutOff(too_large(message.envelope.size()));
+    return false;
+  }
+  session.requests.OnMessage(channels, now);
+  if (const fb::Piece* piece = envelope.piece()) {
+    // Whether a single commit is too large shows once its frame is whole.
+    const size_t bytes = std::max<size_t>(message.piece.size(), piece->total());
+    Topic* topic = bytes > MostFrameBytes(limits()) ? session.TopicOf(piece->channel()) : nullptr;
+    // The piece then goes to no replica, but still counts as read.
+    if (topic != nullptr) topic->Refuse({&session, piece->channel()}, too_large(bytes), now);
+    return true;
+  }
+  return envelope.requests() == nullptr ||
+         session.CheckRate(
+             session.requests.Spend(RequestBudget::Kind::kOnChannel, envelope.requests()->size()),
+             limits());
+}
+
+void RequestRouter::OnNote(ClientSession& session, const fb::Note& note, Time now) {
+  if (session.must_end()) return;
+  // Notes are charged here, since that leaves out repeats and fragments. A publisher that the
+  // broker itself has recalled is not charged for coming back.
+  const fb::Publish* publish = note.body_as_Publish();
+  const bool recalled = publish != nullptr && session.recalled.contains(publish->channel());
+  if (!recalled &&
+      !session.CheckRate(session.requests.Spend(RequestBudget::KindOf(note)), limits()))
+    return;
+  SessionChannels& channels = parts_.channels;
+  if (const fb::Inputs* inputs = note.body_as_Inputs()) {
+    OnInputs(session, *inputs, now);
+  } else if (const fb::View* view = note.body_as_View()) {
+    OnView(session, *view, now);
+  } else if (const fb::Pace* pace = note.body_as_Pace()) {
+    if (Topic* topic = session.TopicOf(pace->channel())) {
+      topic->gate().SetMinInterval({&session, pace->channel()},
+                                   ReadInterval(pace->min_interval_us()));
+    }
+  } else if (const fb::ClientLinks* links = note.body_as_ClientLinks()) {
+    if (Topic* topic = session.TopicOf(links->channel()))
+      topic->OnClientLinks({&session, links->channel()}, *links);
+  } else if (const fb::Subscribe* subscribe = note.body_as_Subscribe()) {
+    OnSubscribe(session, *subscribe, now);
+  } else if (publish != nullptr) {
+    OnPublish(session, *publish, now);
+  } else if (const fb::Verdict* verdict = note.body_as_Verdict()) {
+    OnVerdict(session, *verdict);
+  } else if (const fb::Renew* renew = note.body_as_Renew()) {
+    OnRenew(session, *renew, now);
+  } else if (const fb::Serve* serve = note.body_as_Serve()) {
+    OnServe(session, *serve, now);
+  } else if (const fb::Watch* watch = note.body_as_Watch()) {
+    const auto requester = channels.RequesterOf(session, *watch, now, watch->local());
+    if (requester && channels.HasRoom(session, watch->channel()))
+      parts_.directory.StartWatch(session, *watch, *requester, now);
+  } else if (const fb::Inspect* inspect = note.body_as_Inspect()) {
+    channels.Close(session, inspect->channel(), now, {});
+    if (channels.HasRoom(session, inspect->channel()))
+      parts_.reporter.Start(session, *inspect, now);
+  } else if (const fb::Remove* remove = note.body_as_Remove()) {
+    OnRemove(session, *remove, now);
+  } else if (const fb::Close* close = note.body_as_Close()) {
+    const Duration keep = std::chrono::milliseconds(close->keep_ms());
+    channels.Close(session, close->channel(), now,
+                   {!close->lost(), std::min(keep, ClientTimeout(parts_.context.options))});
+  }
+}
+
+void RequestRouter::OnSubscribe(ClientSession& session, const fb::Subscribe& note, Time now) {
+  const Seat id{&session, note.channel()};
+  const std::string_view name = wire::Text(note.topic());
+  std::optional<Requester> requester = parts_.channels.RequesterOf(session, note, now);
+  if (!requester) return;
+  Subscription subscription{.seat = id, .asker = *std::move(requester)};
+  if (const auto refusal = ReadSubscribe(note, limits(), subscription))
+    return session.Refuse(id.channel, *refusal);
+  if (note.everything() && !note.stream()) {
+    // A takeover that crossed with the recall of its publisher has to come again after that.
+    if (std::ranges::any_of(session.recalled,
+                            [name](const auto& each) { return each.second == name; }))
+      return session.Post(fb::ReopenT{.channel = id.channel});
+    const Topic* topic = parts_.topics.Find(name);
+    subscription.takeover = topic != nullptr && topic->HeldBy(session, subscription.user());
+  }
+  // Saying that a topic is claimed holds up everyone's writes, so only a writer is believed.
+  subscription.says_claimed &=
+      parts_.context.policy.Allows(subscription.asker, Right::kWrite, name);
+  Topic* topic = parts_.channels.Join(session, id.channel, subscription.asker, subscription.right(),
+                                      name, now, subscription.takeover);
+  if (topic == nullptr) return;
+  // A relay that reconnects offers all its subscribers, and can keep them waiting at no cost here.
+  if (subscription.rider() && !subscription.takeover && AuthorityIsSwamped(*topic)) {
+    parts_.channels.Close(session, id.channel, now, {});
+    return session.Post(fb::SeatedT{.channel = id.channel, .later = true});
+  }
+  if (subscription.takeover || note.stream() ||
+      !RefuseIfSwamped(*topic, id, subscription.credential_bytes(), now)) {
+    topic->Subscribe(std::move(subscription));
+  }
+}
+
+bool RequestRouter::AuthorityIsSwamped(const Topic& topic) const {
+  const std::optional<Claim>& holder = topic.claims().holder();
+  return (holder && holder->authority && holder->seat.peer->swamped()) ||
+         parts_.prefixes.Swamped(topic.name());
+}
+
+bool RequestRouter::RefuseIfSwamped(Topic& topic, Seat id, size_t added_bytes, Time now) {
+  constexpr size_t kMostCredentialBytes = size_t{64} << 20;  // Of one topic.
+  if (!AuthorityIsSwamped(topic) &&
+      topic.gate().credential_bytes() + added_bytes <= kMostCredentialBytes) {
+    return false;
+  }
+  topic.Refuse(id,
+               {Reason::kBacklog, absl::ResourceExhaustedError(absl::StrCat(
+                                      "the authority of topic \"", topic.name(),
+                                      "\" has more subscribers to hear of than it can take"))},
+               now);
+  return true;
+}
+
+// On channel 0 it renews the session's token, and on any other a subscriber's credential.
+void RequestRouter::OnRenew(ClientSession& session, const fb::Renew& note, Time now) {
+  if (note.channel() == 0)
+    return parts_.admission.RenewToken(session, wire::Text(note.token()), now);
+  const Seat id{&session, note.channel()};
+  Topic* topic = session.TopicOf(id.channel);
+  if (topic == nullptr || topic->gate().Find(id) == nullptr) return;
+  std::vector<uint8_t> credential;
+  if (const auto refusal = ReadCredential(note.credential(), credential))
+    return topic->Refuse(id, *refusal, now);
+  if (!RefuseIfSwamped(*topic, id, credential.size(), now))
+    topic->gate().SetCredential(id, std::move(credential));
+}
+
+// A verdict comes from a topic's publisher, or from an application that serves a prefix.
+void RequestRouter::OnVerdict(ClientSession& session, const fb::Verdict& note) {
+  const Seat id{&session, note.channel()};
+  if (Topic* topic = session.TopicOf(id.channel)) return topic->OnVerdict(id, note);
+  if (FanOutRequest* request = parts_.fan_outs.Find(id)) return request->OnVerdict(note);
+  if (Topic* served = parts_.topics.Find(wire::Text(note.topic()))) {
+    served->gate().OnServiceVerdict(id, note);
+    parts_.topics.Stir(*served);
+  }
+}
+
+void RequestRouter::OnView(ClientSession& session, const fb::View& note, Time now) {
+  const Seat id{&session, note.channel()};
+  Topic* topic = session.TopicOf(id.channel);
+  if (topic == nullptr) return;
+  state::CellSet cells;
+  if (const auto refusal = ReadView(note, limits(), cells)) return topic->Refuse(id, *refusal, now);
+  topic->gate().SetView(id, std::move(cells));
+}
+
+void RequestRouter::OnInputs(ClientSession& session, const fb::Inputs& note, Time now) {
+  const Seat id{&session, note.channel()};
+  Topic* topic = session.TopicOf(id.channel);
+  if (topic == nullptr) return;
+  // A note with no entries only acks outcomes, which needs no right.
+  if (const size_t count = wire::CountEntries(note); count != 0) {
+    const Subscription* relayed = session.relay ? topic->gate().Find(id) : nullptr;
+    const Principal& writer = relayed != nullptr ? static_cast<const Principal&>(relayed->asker)
+                                                 : session.login.principal;
+    absl::Status allowed = parts_.context.policy.Check(writer, Right::kWrite, topic->name());
+    if (!allowed.ok()) {
+      // Only the authority knows which of these it has taken already, so it rejects the others.
+      fb::InputsT refused = wire::CopyOf(note);
+      refused.refusal = std::string(allowed.message());
+      session.refusals.Record({Reason::kNoRight, std::move(allowed)}, writer.user);
+      flatbuffers::FlatBufferBuilder builder;
+      builder.Finish(fb::Inputs::Pack(builder, &refused));
+      return topic->Forward(id, *flatbuffers::GetRoot<fb::Inputs>(builder.GetBufferPointer()));
+    }
+    if (topic->stored() != nullptr) parts_.group_commit.OnWrite(session.last_batch, count, now);
+  }
+  topic->Forward(id, note);
+}
+
+void RequestRouter::OnPublish(ClientSession& session, const fb::Publish& note, Time now) {
+  const std::optional<Requester> requester = parts_.channels.RequesterOf(session, note, now);
+  if (!requester) return;
+  Topic* topic = parts_.channels.Join(session, note.channel(), *requester, Right::kPublish,
+                                      wire::Text(note.topic()), now);
+  if (topic == nullptr) return;
+  topic->Publish({.seat = {&session, note.channel()},
+                  .epoch = note.epoch(),
+                  .if_taken = note.if_taken(),
+                  .displaced = note.displaced(),
+                  .authority = note.authority(),
+                  .claims_topic = note.authority() || note.claimed(),
+                  .durable = note.durable(),
+                  .maps = note.maps(),
+                  .overwrite = note.overwrite(),
+                  .admits = note.admits(),
+                  .waited = note.waited(),
+                  .held = note.held(),
+                  .delayed = note.delayed(),
+                  .asker = *requester},
+                 now);
+}
+
+// The name is that of a topic or, if it ends in a star and no topic has it, of a served prefix.
+void RequestRouter::OnRemove(ClientSession& session, const fb::Remove& note, Time now) {
+  const Seat id{&session, note.channel()};
+  const std::string_view name = wire::Text(note.topic());
+  SessionChannels& channels = parts_.channels;
+  const std::optional<Requester> requester = channels.RequesterOf(session, note, now, note.local());
+  if (!requester) return;
+  const Topic* loaded = parts_.topics.Find(name);
+  if (parts_.placement.RemovesTopic(
+          {.name = name,
+           .local = note.local(),
+           .known = parts_.topics.Knows(name),
+           .exists_here = loaded != nullptr && loaded->exists(),
+           .stored_in_cluster = parts_.topics.cluster_records().contains(name)})) {
+    if (Topic* topic = channels.Join(session, id.channel, *requester, Right::kAdmin, name, now))
+      topic->Remove(id, *requester, now);
+    return;
+  }
+  if (!channels.HasRoom(session, id.channel) ||
+      !channels.CheckRight(session, id.channel, *requester, Right::kAdmin, name))
+    return;
+  if (parts_.placement.ScopeOf(note.local()) != Placement::Scope::kThisBroker)
+    return parts_.fan_outs.Start({FanOutRequest::Kind::kRemove, id, std::string(name), *requester},
+                                 now);
+  absl::Status outcome = absl::NotFoundError("");
+  const std::string_view prefix = name.substr(0, name.size() - 1);
+  if (name.ends_with('*') && parts_.context.policy.AllowsUnder(*requester, Right::kAdmin, prefix))
+    outcome = parts_.prefixes.Release(prefix);
+  if (outcome.ok()) parts_.topics.RefreshServiceTerms(prefix);
+  if (absl::IsNotFound(outcome))
+    outcome = absl::NotFoundError(absl::StrCat("there is no topic \"", Absl(name), "\""));
+  session.End(id.channel, outcome);
+}
+
+void RequestRouter::OnServe(ClientSession& session, const fb::Serve& note, Time now) {
+  const Seat id{&session, note.channel()};
+  const auto requester = parts_.channels.RequesterOf(session, note, now, note.local());
+  if (!requester || !parts_.channels.HasRoom(session, id.channel)) return;
+  const std::string prefix(wire::Text(note.prefix()));
+  if (absl::Status valid = prefix.empty() ? absl::OkStatus() : wire::CheckTopicName(prefix);
+      !valid.ok())
+    return session.Refuse(id.channel, {Reason::kMalformed, std::move(valid)});
+  if (absl::Status allowed = parts_.channels.MayServe(session, *requester, prefix); !allowed.ok())
+    return session.Refuse(id.channel, {Reason::kNoRight, std::move(allowed)});
+  if (parts_.placement.ScopeOf(note.local()) != Placement::Scope::kThisBroker)
+    return parts_.fan_outs.Start(
+        {FanOutRequest::Kind::kServe, id, prefix, *requester, note.admits()}, now);
+  if (absl::Status added = parts_.prefixes.Add(id, *requester, prefix, note.admits()); !added.ok())
+    return session.Refuse(id.channel, {Reason::kChannels, std::move(added)});
+  parts_.topics.RefreshServiceTerms(prefix);
+  PostDemand(id, parts_.topics.Demanded(prefix));
+}
+
+}  // namespace mirrorbus::broker
