@@ -38,13 +38,13 @@ class Rig::Port final : public transport::Network {
   int fd() const override { return -1; }
   std::string endpoint() const override { return route_; }
 
-  std::deque<broker::Host::Packet> inbox;
+  std::deque<broker::MapHosts::Packet> inbox;
   bool cut = false;
 
  private:
   Rig& rig_;
   const std::string route_;
-  broker::Host::Packet held_;
+  broker::MapHosts::Packet held_;
 };
 
 absl::StatusOr<std::vector<wire::Body>> Rig::Disk::Read(const std::string& topic) {
