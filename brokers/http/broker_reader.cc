@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "brokers/http/report/json_text.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::http {
@@ -60,8 +60,9 @@ absl::StatusOr<const Mirror*> BrokerReader::MirrorOf(const std::string& topic) {
           absl::StrCat("a user may inspect ", kMaxMirrors, " topics at once"));
     }
     const SubscribeOptions options{.hold_on_gap = true, .max_rate = kFramesPerSecond};
-    MB_ASSIGN_OR_RETURN(Mirror mirror, detail::Access::Subscribe(bus_, listed->name, {}, options,
-                                                                 /*everything=*/listed->admin));
+    MB_ASSIGN_OR_RETURN(
+        Mirror mirror,
+        dynamic::Subscribe(bus_, listed->name, {.options = options, .everything = listed->admin}));
     cached = mirrors_.emplace(topic, CachedMirror{std::move(mirror), SteadyNow()}).first;
   }
   // A mirror that has failed or been refused is left to expire. A later request makes a new one.

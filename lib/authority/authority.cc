@@ -21,10 +21,10 @@ Authority::Authority(BusCore& bus, PublisherChannel& publication, const bool& cl
       closed_(closed),
       lobby_(*writer(Traits<builtin::Lobby>::Descriptor())),
       records_(*writer(Traits<builtin::ClientRecord>::Descriptor())),
-      grace_(publication.options.grace),
+      grace_(publication.request.options.grace),
       schedule_(std::move(schedule)),
       remembered_(bus.network(), *writer(Traits<builtin::ClientRecord>::Descriptor()),
-                  publication.options.remember, publication.options.max_remembered),
+                  publication.request.options.remember, publication.request.options.max_remembered),
       runner_(/*authority=*/true, writer),
       queue_(bus, publication.epoch, *writer(Traits<builtin::ClientRecord>::Descriptor()), runner_,
              closed),
@@ -33,9 +33,9 @@ Authority::Authority(BusCore& bus, PublisherChannel& publication, const bool& cl
   publication.on_new_term = [this] { applicants_.Reset(); };
   runner_.claims_of = std::bind_front(&Authority::ClaimsOf, this);
   runner_.on_resume = [schedule = schedule_] { schedule({}); };
-  if (!publication.options.maps) return;
+  if (!publication.request.options.maps) return;
   maps_ = std::make_unique<AuthorityMaps>(bus, closed, runner_, writer,
-                                          publication.options.assign_views);
+                                          publication.request.options.assign_views);
   queue_.after_mutation = std::bind_front(&AuthorityMaps::AfterMutation, maps_.get());
 }
 

@@ -1,8 +1,7 @@
 #include "mirrorbus/bus.h"
 
 #include "lib/client/access.h"
-#include "lib/client/mirror/mirror_core.h"
-#include "lib/client/publisher/publisher_core.h"
+#include "lib/loop/bus_core.h"
 #include "lib/rows/binding.h"
 #include "lib/transport/keys.h"
 #include "lib/transport/zmq/zmq_network.h"
@@ -26,57 +25,7 @@ absl::StatusOr<Bus> Open(std::string_view endpoints, bool bind, bool via_broker,
   return detail::Access::OnNetwork(std::move(network), via_broker, options);
 }
 
-absl::StatusOr<std::vector<std::vector<uint8_t>>> RunOneShot(client::BusCore& bus,
-                                                             client::OneShotRequest::Kind kind,
-                                                             std::string_view topic,
-                                                             Duration timeout) {
-  // Also closed if a callback throws, or drops the last handle.
-  const std::shared_ptr<client::OneShotRequest> request(
-      new client::OneShotRequest, [core = bus.shared_from_this()](client::OneShotRequest* done) {
-        core->Close(*done);
-        delete done;
-      });
-  request->kind = kind;
-  request->topic = topic;
-  bus.session().Add(*request);
-  MB_RETURN_IF_ERROR(bus.WaitForAnswer(timeout, *request, request->done));
-  return std::move(request->parts);
-}
-
 }  // namespace
-
-absl::StatusOr<Bus> detail::Access::OnNetwork(std::unique_ptr<transport::Network> network,
-                                              bool via_broker, const BusOptions& options) {
-  MB_ASSIGN_OR_RETURN(auto core, client::BusCore::Make(std::move(network), via_broker, options));
-  return Bus(std::move(core));
-}
-
-absl::StatusOr<Publisher> detail::Access::Publish(Bus& bus, std::string_view topic,
-                                                  const std::vector<schema::TypePtr>& types,
-                                                  const PublishOptions& options,
-                                                  const PublishExtras& extras) {
-  MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
-  MB_ASSIGN_OR_RETURN(auto core,
-                      client::PublisherCore::Open(bus.core_, topic, types, options, extras));
-  return Publisher(std::move(core));
-}
-
-absl::StatusOr<Mirror> detail::Access::Subscribe(Bus& bus, std::string_view topic,
-                                                 std::vector<schema::TypePtr> types,
-                                                 const SubscribeOptions& options, bool everything) {
-  MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
-  MB_ASSIGN_OR_RETURN(
-      auto core, client::MirrorCore::Open(bus.core_, topic, std::move(types), options, everything));
-  return Mirror(std::move(core));
-}
-
-absl::StatusOr<std::vector<std::vector<uint8_t>>> detail::Access::Inspect(Bus& bus,
-                                                                          std::string_view prefix,
-                                                                          Duration timeout) {
-  MB_RETURN_IF_ERROR(bus.core_->NeedBroker("a report"));
-  if (!prefix.empty()) MB_RETURN_IF_ERROR(wire::CheckTopicName(prefix));
-  return RunOneShot(*bus.core_, client::OneShotRequest::Kind::kInspect, prefix, timeout);
-}
 
 absl::StatusOr<Bus> Bus::ViaBroker(std::string_view endpoints, const BusOptions& options) {
   return Open(endpoints, /*bind=*/false, /*via_broker=*/true, options);
@@ -93,8 +42,8 @@ absl::StatusOr<Bus> Bus::Connect(std::string_view endpoint, const BusOptions& op
 absl::StatusOr<Publisher> Bus::OpenPublisher(std::string_view topic,
                                              const std::vector<detail::Bytes>& descriptors,
                                              const PublishOptions& options) {
-  MB_ASSIGN_OR_RETURN(const auto types, client::ReadTypes(descriptors));
-  return detail::Access::Publish(*this, topic, types, options);
+  MB_ASSIGN_OR_RETURN(auto types, client::ReadTypes(descriptors));
+  return detail::Access::Publish(*this, topic, {std::move(types), options});
 }
 
 absl::StatusOr<Mirror> Bus::OpenMirror(std::string_view topic,
@@ -107,7 +56,17 @@ absl::StatusOr<Mirror> Bus::OpenMirror(std::string_view topic,
 absl::Status Bus::RemoveTopic(std::string_view topic, Duration timeout) {
   MB_RETURN_IF_ERROR(core_->NeedBroker("removing a topic"));
   MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
-  return RunOneShot(*core_, client::OneShotRequest::Kind::kRemove, topic, timeout).status();
+  return core_->RunOneShot(client::OneShotRequest::Action::kRemove, topic, timeout).status();
+}
+
+absl::StatusOr<Directory> Bus::Watch(std::string_view prefix) {
+  MB_RETURN_IF_ERROR(core_->CheckPrefix("listing topics", prefix));
+  return Directory(core_, prefix);
+}
+
+absl::StatusOr<Service> Bus::Serve(std::string_view prefix, const ServeOptions& options) {
+  MB_RETURN_IF_ERROR(core_->CheckPrefix("serving a prefix", prefix));
+  return Service(core_, prefix, options);
 }
 
 absl::Status Bus::SetToken(std::string token) { return core_->SetToken(std::move(token), nullptr); }

@@ -3,10 +3,8 @@
 #include <deque>
 #include <map>
 
-#include "lib/loop/bus_core.h"
+#include "lib/loop/poll_task.h"
 #include "lib/wire/envelope.h"
-#include "mirrorbus/bus.h"
-#include "schemas/status_macros.h"
 
 namespace mirrorbus {
 namespace client {
@@ -52,14 +50,10 @@ class DirectoryCore : public std::enable_shared_from_this<DirectoryCore> {
       pending_ = *std::exchange(relisting_, std::nullopt);
       for (const auto& [name, info] : topics) pending_.try_emplace(name);
     }
-    if (std::exchange(scheduled_, true)) return;
-    bus->Schedule({}, [weak = weak_from_this()] {
-      if (const auto self = weak.lock()) self->Deliver();
-    });
+    deliver_.Schedule();
   }
 
   void Deliver() {
-    scheduled_ = false;
     listed = bus->session().news = true;
     unreachable = pending_unreachable_;
     for (const auto& [name, info] : std::exchange(pending_, {})) {
@@ -74,18 +68,13 @@ class DirectoryCore : public std::enable_shared_from_this<DirectoryCore> {
   std::optional<Changes> relisting_;  // The whole list, as it arrives after each connection.
   Changes pending_;
   size_t pending_unreachable_ = 0;
-  bool scheduled_ = false;
+  PollTask<DirectoryCore> deliver_{*bus, *this, &DirectoryCore::Deliver};
 };
 
 }  // namespace client
 
-absl::StatusOr<Directory> Bus::Watch(std::string_view prefix) {
-  MB_RETURN_IF_ERROR(core_->NeedBroker("listing topics"));
-  if (!prefix.empty()) MB_RETURN_IF_ERROR(wire::CheckTopicName(prefix));
-  return Directory(std::make_shared<client::DirectoryCore>(core_, prefix));
-}
-
-Directory::Directory(std::shared_ptr<client::DirectoryCore> core) : core_(std::move(core)) {}
+Directory::Directory(std::shared_ptr<client::BusCore> bus, std::string_view prefix)
+    : core_(std::make_shared<client::DirectoryCore>(std::move(bus), prefix)) {}
 Directory::Directory(Directory&& other) noexcept = default;
 
 Directory& Directory::operator=(Directory&& other) noexcept {

@@ -5,10 +5,8 @@
 
 #include "lib/authority/applicant_table.h"
 #include "lib/authority/demand_tracker.h"
-#include "lib/loop/bus_core.h"
+#include "lib/loop/poll_task.h"
 #include "lib/wire/envelope.h"
-#include "mirrorbus/bus.h"
-#include "schemas/status_macros.h"
 
 namespace mirrorbus {
 namespace client {
@@ -26,12 +24,12 @@ class ServiceCore : public std::enable_shared_from_this<ServiceCore> {
     claim.admits = options.admit;
     claim.on_applicant = [this](const fb::Applicant& note) {
       applicants.OnNote(note);
-      DeliverAt({});
+      deliver_.Schedule();
     };
     claim.on_lost = [this] { applicants.Reset(); };
     claim.on_superseded = [this](const std::string& topic) {
       superseded_.insert(topic);
-      DeliverAt({});
+      deliver_.Schedule();
     };
     bus->served.push_back(&claim);
     bus->session().Add(claim);
@@ -55,18 +53,10 @@ class ServiceCore : public std::enable_shared_from_this<ServiceCore> {
     topics_.OnNote(demand.afresh(), demand.more(), bus->network().Now() + kGrace);
     wire::ForEach(demand.gained(), [this](const auto& topic) { topics_.Set(topic.str(), true); });
     wire::ForEach(demand.lost(), [this](const auto& topic) { topics_.Set(topic.str(), false); });
-    DeliverAt({});
+    deliver_.Schedule();
   }
 
-  void DeliverAt(Time time) {
-    if (time == wire::kNever || !deliveries_.insert(time).second) return;
-    bus->Schedule(time, [weak = weak_from_this(), time] {
-      if (const auto self = weak.lock()) self->Deliver(time);
-    });
-  }
-
-  void Deliver(Time time) {
-    deliveries_.erase(time);
+  void Deliver() {
     granted = heard_demand_;
     bus->session().news = true;
     applicants.Deliver(closed);
@@ -79,24 +69,20 @@ class ServiceCore : public std::enable_shared_from_this<ServiceCore> {
       tell(topic, false);
       tell(topic, true);
     }
-    DeliverAt(topics_.Deliver(bus->network().Now(), tell));
+    deliver_.Schedule(topics_.Deliver(bus->network().Now(), tell));
   }
 
   std::set<std::string> superseded_;
   DemandTracker<std::string> topics_;
   bool heard_demand_ = false;
-  std::set<Time> deliveries_;  // Those that are scheduled.
+  PollTask<ServiceCore> deliver_{*bus, *this, &ServiceCore::Deliver};
 };
 
 }  // namespace client
 
-absl::StatusOr<Service> Bus::Serve(std::string_view prefix, const ServeOptions& options) {
-  MB_RETURN_IF_ERROR(core_->NeedBroker("serving a prefix"));
-  if (!prefix.empty()) MB_RETURN_IF_ERROR(wire::CheckTopicName(prefix));
-  return Service(std::make_shared<client::ServiceCore>(core_, prefix, options));
-}
-
-Service::Service(std::shared_ptr<client::ServiceCore> core) : core_(std::move(core)) {}
+Service::Service(std::shared_ptr<client::BusCore> bus, std::string_view prefix,
+                 const ServeOptions& options)
+    : core_(std::make_shared<client::ServiceCore>(std::move(bus), prefix, options)) {}
 Service::Service(Service&& other) noexcept = default;
 
 Service& Service::operator=(Service&& other) noexcept {

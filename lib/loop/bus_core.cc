@@ -1,6 +1,8 @@
 #include "lib/loop/bus_core.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "lib/session/direct/direct_sessions.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::client {
@@ -74,6 +76,11 @@ absl::Status BusCore::NeedBroker(const char* feature) const {
   if (via_broker()) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrCat(feature, " needs a broker: use Bus::ViaBroker"));
+}
+
+absl::Status BusCore::CheckPrefix(const char* feature, std::string_view prefix) const {
+  MB_RETURN_IF_ERROR(NeedBroker(feature));
+  return prefix.empty() ? absl::OkStatus() : wire::CheckTopicName(prefix);
 }
 
 absl::Status BusCore::NoAnswer() const {
@@ -172,6 +179,19 @@ absl::Status BusCore::WaitForAnswer(Duration timeout, const Channel& channel,
     return std::nullopt;
   });
   return result ? *result : NoAnswer();
+}
+
+absl::StatusOr<std::vector<std::vector<uint8_t>>> BusCore::RunOneShot(OneShotRequest::Action action,
+                                                                      std::string_view topic,
+                                                                      Duration timeout) {
+  OneShotRequest request;
+  // The channel is closed even if a callback throws, or drops the last handle.
+  const absl::Cleanup close = [self = shared_from_this(), &request] { self->Close(request); };
+  request.action = action;
+  request.topic = topic;
+  session_->Add(request);
+  MB_RETURN_IF_ERROR(WaitForAnswer(timeout, request, request.done));
+  return std::move(request.parts);
 }
 
 void BusCore::Linger(const std::function<bool()>& done, const std::function<uint64_t()>& progress,

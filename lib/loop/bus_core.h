@@ -23,6 +23,8 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
   // Opens the socket if this is the first use. `role` is ignored through a broker.
   absl::Status TakeRole(transport::Role role);
   absl::Status NeedBroker(const char* feature) const;
+  // As NeedBroker, and the prefix must be empty or a valid start of a topic's name.
+  absl::Status CheckPrefix(const char* feature, std::string_view prefix) const;
   absl::Status connection() const;
   absl::Status SetToken(std::string token, GetToken get_token);
   absl::Status token_status() const {
@@ -44,6 +46,10 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
       const std::function<std::optional<absl::Status>()>& check);
   // Polls until `answered`, or until the channel fails or is paused.
   absl::Status WaitForAnswer(Duration timeout, const Channel& channel, const bool& answered);
+  // Sends a request to the broker and polls until it is answered. Returns the parts of any report.
+  absl::StatusOr<std::vector<std::vector<uint8_t>>> RunOneShot(OneShotRequest::Action action,
+                                                               std::string_view topic,
+                                                               Duration timeout);
   bool polling() const { return polling_; }
   // Sends and receives, but leaves mirrors and callbacks to Poll.
   void Serve() { Work(false); }

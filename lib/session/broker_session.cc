@@ -9,9 +9,6 @@
 namespace mirrorbus::client {
 namespace {
 
-// A claim that is first sent later than this has waited for a broker.
-constexpr Duration kPromptClaim = std::chrono::milliseconds(250);
-
 uint64_t IntervalMicros(const MirrorChannel& subscription) {
   return std::chrono::ceil<std::chrono::microseconds>(subscription.min_interval).count();
 }
@@ -28,7 +25,7 @@ class BrokerSession final : public Session, Dialer::Listener {
       : Session(network, options), dialer_(network, options.timeout, replicas, *this, now) {}
 
   absl::Status Add(PublisherChannel& publication, Time now) override {
-    publication.opened = now;
+    publication.history.opened = now;
     Register(publication);
     return absl::OkStatus();
   }
@@ -154,28 +151,13 @@ class BrokerSession final : public Session, Dialer::Listener {
   }
 
   void Open(PublisherChannel& publication) {
-    const PublishOptions& options = publication.options;
-    // Only a first claim may push another publisher out or wait for it: one that has held the topic
-    // and finds it taken has been superseded.
-    const auto if_taken = publication.ever_granted ? fb::IfTaken::Fail
-                                                   : static_cast<fb::IfTaken>(publication.if_taken);
     link_->AddSender(publication.id, publication.source, 0, Duration::zero(), publication.kept)
         .ExpectDistantAcks();
-    Post(fb::PublishT{.channel = publication.id,
-                      .topic = publication.topic,
-                      .epoch = publication.epoch,
-                      .if_taken = if_taken,
-                      .displaced = publication.displaced,
-                      .waited = publication.ever_waited,
-                      .authority = options.authority,
-                      .durable = options.durable,
-                      // Once its own state is stored, it must not overwrite a successor's.
-                      .overwrite = options.overwrite && !publication.ever_confirmed,
-                      .admits = publication.admits,
-                      .maps = publication.maps,
-                      .claimed = publication.claimed,
-                      .held = publication.ever_granted,
-                      .delayed = now_ > publication.opened + kPromptClaim});
+    fb::PublishT note = PublishNote(publication.request, publication.history, now_);
+    note.channel = publication.id;
+    note.topic = publication.topic;
+    note.epoch = publication.epoch;
+    Post(std::move(note));
   }
   void Open(MirrorChannel& subscription) {
     subscription.credential.OnClosed();
@@ -218,7 +200,7 @@ class BrokerSession final : public Session, Dialer::Listener {
   }
   void Open(OneShotRequest& request) {
     request.parts.clear();
-    if (request.kind == OneShotRequest::Kind::kRemove) {
+    if (request.action == OneShotRequest::Action::kRemove) {
       Post(fb::RemoveT{.channel = request.id, .topic = request.topic});
     } else {
       Post(fb::InspectT{.channel = request.id, .prefix = request.topic});
@@ -348,14 +330,14 @@ class BrokerSession final : public Session, Dialer::Listener {
 
   void OnClaim(PublisherChannel& publication, const fb::Claim& claim) {
     publication.claim = claim.granted() ? PublisherState::kLive : PublisherState::kStandby;
-    publication.ever_waited |= !claim.granted();
+    publication.history.waited |= !claim.granted();
     publication.on_change();
     if (!claim.granted()) return;
     publication.stored = claim.durable();
     if (publication.on_new_term) publication.on_new_term();
     publication.confirmed = link_->FindSender(publication.id)->confirmed();
-    if (claim.displaced() != 0) publication.displaced = claim.displaced();
-    if (!std::exchange(publication.ever_granted, true) && publication.on_granted)
+    if (claim.displaced() != 0) publication.history.displaced = claim.displaced();
+    if (!std::exchange(publication.history.granted, true) && publication.on_granted)
       publication.on_granted();
   }
 
@@ -421,7 +403,7 @@ class BrokerSession final : public Session, Dialer::Listener {
   void OnAck(uint32_t channel, const sync::Sender& sender) override {
     PublisherChannel& publication = *Find<PublisherChannel>(channel);
     news |= std::exchange(publication.confirmed, sender.confirmed()) != sender.confirmed();
-    publication.ever_confirmed |= sender.confirmed() != 0;
+    publication.history.confirmed |= sender.confirmed() != 0;
     publication.source.TrimTo(sender.oldest_base());
   }
 
@@ -435,21 +417,6 @@ class BrokerSession final : public Session, Dialer::Listener {
 };
 
 }  // namespace
-
-void MirrorChannel::Take(const fb::Serving& serving) {
-  has_publisher = serving.has_publisher();
-  current = serving.current();
-  claimed = serving.claimed();
-  admits = serving.admits();
-  trouble = wire::Text(serving.trouble());
-  if (std::exchange(reopened, false) && !serving.resumed()) replica->DropSteps();
-  if (serving.ticket() != 0) ticket = serving.ticket();
-}
-
-sync::Position MirrorChannel::Reopen(bool asks_for_view) {
-  reopened = true;
-  return replica->Reopen(asks_for_view);
-}
 
 std::unique_ptr<Session> MakeBrokerSession(transport::Network& network, const BusOptions& options,
                                            Time now) {

@@ -1,7 +1,7 @@
 // Backups: what `dump --all` writes, `pub --replace` restores exactly, or not at all.
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "mirrorbus/detail/codec.h"
 #include "schemas/generator/parse/parse_schema.h"
 #include "tests/cli/program.h"
@@ -36,23 +36,23 @@ class BackupTest : public ProgramTest {
   void PublishValues(const std::string& schema, const std::vector<Values>& entities) const {
     Bus bus = Bus::ViaBroker(endpoint_).value();
     const auto types = schema::ParseSchema(folder_.Write("values.fbs", schema), {}, {})->types;
-    Publisher publisher = detail::Access::Publish(bus, "t", types, {}).value();
+    Publisher publisher = dynamic::Publish(bus, "t", {.types = types}).value();
     for (const Values& values : entities) {
       detail::Record record;
       for (size_t field = 0; field < values.size(); ++field) {
         const std::optional<std::string>& value = values[field];
         record.Set(field, value ? detail::MaybeBytes(codec::BytesOf(*value)) : std::nullopt);
       }
-      ASSERT_EQ(detail::Access::Writer(publisher, 0).Put(record, {}).status(), absl::OkStatus());
+      ASSERT_EQ(dynamic::Writer(publisher, 0).Put(record, {}).status(), absl::OkStatus());
     }
     ASSERT_TRUE(publisher.Commit().ok());
     ASSERT_TRUE(publisher.WaitAcked(kPatience).ok());
   }
   std::vector<Values> ValuesOf(const std::string& topic) const {
     Bus bus = Bus::ViaBroker(endpoint_).value();
-    Mirror mirror = detail::Access::Subscribe(bus, topic, {}, {}).value();
+    Mirror mirror = dynamic::Subscribe(bus, topic, {}).value();
     EXPECT_TRUE(mirror.WaitVerified(kPatience).ok());
-    const detail::Rows& rows = *detail::Access::Collections(mirror).at(0);
+    const detail::Rows& rows = *dynamic::Collections(mirror).at(0);
     std::vector<Values> entities;
     for (auto row = rows.From(0); row.Exists(); row = rows.From(row.Id().slot + 1)) {
       Values& values = entities.emplace_back(rows.type().fields.size());

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "bindings/cli/json/entity_json.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "schemas/generator/parse/parse_schema.h"
 #include "schemas/status_macros.h"
 #include "tests/cli/program.h"
@@ -175,7 +175,7 @@ absl::StatusOr<json> ReadAs(const std::string& schema, const std::string& broker
   Bus bus = Bus::ViaBroker(broker).value();
   Mirror mirror = bus.Subscribe<LoadedType>("t").value();
   MB_RETURN_IF_ERROR(mirror.WaitVerified(kPatience));
-  const detail::RowView row = detail::Access::Reader(mirror, type->descriptor).From(0);
+  const detail::RowView row = dynamic::Collections(mirror).at(0)->From(0);
   std::string text;
   cli::WriteEntity(
       *type, [&](size_t field) { return row.Stored(field); }, text);

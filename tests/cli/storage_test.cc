@@ -2,7 +2,7 @@
 #include <csignal>
 
 #include "bindings/cli/json/entity_json.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "schemas/generator/parse/parse_schema.h"
 #include "tests/cli/program.h"
 
@@ -114,7 +114,7 @@ TEST_F(StorageCommandTest, RestoredTopicKeepsItsPrivateCellsAndStaysItsApplicati
     Bus bus = Bus::ViaBroker(endpoint_).value();
     const std::vector<schema::TypePtr> types = schema::ParseSchema(schema_, {}, {}).value().types;
     Publisher authority =
-        detail::Access::Publish(bus, "t", types, {.durable = true, .authority = true, .maps = true})
+        dynamic::Publish(bus, "t", {types, {.durable = true, .authority = true, .maps = true}})
             .value();
     ASSERT_TRUE(authority.WaitLive(kPatience).ok());
     for (const auto& [name, cell] : {std::pair(R"("open")", Cell{3}),
@@ -123,7 +123,7 @@ TEST_F(StorageCommandTest, RestoredTopicKeepsItsPrivateCellsAndStaysItsApplicati
       detail::Record record;
       cli::JsonDocument document;
       ASSERT_TRUE(cli::ReadKey(*types[0], *document.Parse(name), record).ok());
-      ASSERT_TRUE(detail::Access::Writer(authority, 0).Put(record, cell).ok());
+      ASSERT_TRUE(dynamic::Writer(authority, 0).Put(record, cell).ok());
     }
     ASSERT_TRUE(authority.Map("m")->Put("k", true).ok());
     ASSERT_TRUE(authority.Commit().ok());

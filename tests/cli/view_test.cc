@@ -1,5 +1,5 @@
 // `sub` and `dump` on part of a topic, and on an authority's.
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "schemas/generator/parse/parse_schema.h"
 #include "tests/cli/program.h"
 
@@ -57,13 +57,12 @@ TEST_F(ViewTest, OutputForAnAuthorityReplaysWithTheApplicationsSchema) {
   StartBroker();
   Bus bus = Bus::ViaBroker(endpoint_).value();
   Publisher authority =
-      detail::Access::Publish(bus, "t", schema::ParseSchema(schema_).value().types,
-                              {.authority = true})
+      dynamic::Publish(bus, "t", {schema::ParseSchema(schema_).value().types, {.authority = true}})
           .value();
   const auto put = [&](const std::string& name, Cell cell) {
     detail::Record record;
     record.Set(0, detail::Bytes(reinterpret_cast<const uint8_t*>(name.data()), name.size()));
-    return detail::Access::Writer(authority, 0).Put(record, cell).ok();
+    return dynamic::Writer(authority, 0).Put(record, cell).ok();
   };
   ASSERT_TRUE(put("ada", 1) && put("secret", PrivateCell(1)));
   ASSERT_EQ(authority.Commit(), absl::OkStatus());

@@ -6,6 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "bindings/cli/lines/line_applier.h"
+#include "lib/dynamic/dynamic.h"
 #include "schemas/generator/parse/parse_schema.h"
 
 namespace mirrorbus::conformance {
@@ -21,10 +22,10 @@ struct Source {
     Must(parsed.status());
     PublishOptions options;
     if (forgetful) options.history_bytes = 0;
-    publisher = detail::Access::Publish(station.bus(), kTopic, parsed->types, options).value();
+    publisher = dynamic::Publish(station.bus(), kTopic, {parsed->types, options}).value();
     std::vector<detail::RowWriter*> collections(parsed->types.size());
     for (size_t i = 0; i < collections.size(); ++i)
-      collections[i] = &detail::Access::Writer(*publisher, i);
+      collections[i] = &dynamic::Writer(*publisher, i);
     lines.emplace(collections);
   }
 

@@ -7,6 +7,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "bindings/cli/json/entity_json.h"
+#include "lib/dynamic/dynamic.h"
 #include "lib/session/direct/prefixes.h"
 
 namespace mirrorbus::conformance {
@@ -46,7 +47,7 @@ Step Sorted(Step list) {
 }  // namespace
 
 Receiver::Receiver() : mirror_(station_.bus().Subscribe<>(kTopic).value()) {
-  detail::Access::OnAnyChange(
+  dynamic::OnAnyChange(
       mirror_, [this](const detail::RowChange& change) { events_.push_back(EventOf(change)); });
   station_.Run();
 }
@@ -89,7 +90,7 @@ Step Receiver::Take(const Step& step) {
 
 Step Receiver::Observe() {
   Step entities = Step::array();
-  for (const detail::Rows* rows : detail::Access::Collections(mirror_)) {
+  for (const detail::Rows* rows : dynamic::Collections(mirror_)) {
     for (auto row = rows->From(0); row.Exists(); row = rows->From(row.Id().slot + 1)) {
       std::string value;
       cli::WriteEntity(

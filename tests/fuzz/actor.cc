@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_split.h"
 #include "bank_mirrorbus.h"
+#include "lib/dynamic/dynamic.h"
 #include "tests/fuzz/zoo.h"
 
 namespace mirrorbus::fuzz {
@@ -34,7 +35,7 @@ Actor::Actor(sim::Net& net, Role role) : Process(net, role < Role::kDirectPublis
     case Role::kViewer:
     case Role::kDirectSubscriber:
       mirror_ = bus_.Subscribe<>("zoo").value();
-      detail::Access::OnAnyChange(*mirror_, ExamineChange);
+      dynamic::OnAnyChange(*mirror_, ExamineChange);
       break;
     case Role::kAuthority:
       OpenAuthority();
@@ -57,9 +58,8 @@ Actor::Actor(sim::Net& net, Role role) : Process(net, role < Role::kDirectPublis
 Actor::~Actor() { Kill(true); }
 
 void Actor::OpenPublisher() {
-  publisher_ = detail::Access::Publish(bus_, "zoo", ZooTypes(), {}).value();
-  lines_.emplace(std::vector{&detail::Access::Writer(*publisher_, 0),
-                             &detail::Access::Writer(*publisher_, 1)});
+  publisher_ = dynamic::Publish(bus_, "zoo", {.types = ZooTypes()}).value();
+  lines_.emplace(std::vector{&dynamic::Writer(*publisher_, 0), &dynamic::Writer(*publisher_, 1)});
 }
 
 void Actor::OpenAuthority() {
@@ -125,7 +125,7 @@ void Actor::Act(size_t act) {
     mirror_->Send<bank::Slip>({7}).IgnoreError();
   }
   if (role_ == Role::kWriter || role_ == Role::kMapClient) WriteMaps(act);
-  if (role_ == Role::kOperator && act == 2) detail::Access::Inspect(bus_, "", {}).IgnoreError();
+  if (role_ == Role::kOperator && act == 2) dynamic::Inspect(bus_, "", {}).IgnoreError();
   if (role_ == Role::kOperator && act == 3) bus_.RemoveTopic("zoo", {}).IgnoreError();
 }
 

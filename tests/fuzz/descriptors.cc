@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "bank_mirrorbus.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "lib/state/store.h"
 #include "tests/fuzz/target.h"
 #include "tests/fuzz/zoo.h"
@@ -13,7 +13,7 @@ namespace {
 
 const std::vector<schema::TypePtr>& KnownTypes() {
   static const std::vector<schema::TypePtr> known = [] {
-    std::vector<schema::TypePtr> types = detail::Access::MapTypes();
+    std::vector<schema::TypePtr> types = dynamic::MapTypes();
     types.insert(types.end(), ZooTypes().begin(), ZooTypes().end());
     types.push_back(schema::ReadDescriptor(Traits<bank::Account>::Descriptor()).value());
     return types;

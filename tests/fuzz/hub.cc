@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 
+#include "lib/client/access.h"
 #include "tests/fuzz/scenes.h"
 #include "tests/fuzz/shadow.h"
 

@@ -5,6 +5,7 @@
 #include "absl/strings/str_split.h"
 #include "bindings/cli/json/map_json.h"
 #include "bindings/cli/lines/line_applier.h"
+#include "lib/dynamic/dynamic.h"
 #include "tests/fuzz/scenes.h"
 #include "tests/fuzz/zoo.h"
 
@@ -44,9 +45,8 @@ class LineSink : sim::Process {
  public:
   explicit LineSink(sim::Net& net)
       : Process(net, /*via_broker=*/false),
-        publisher_(detail::Access::Publish(bus_, "zoo", ZooTypes(), {}).value()),
-        collections_{&detail::Access::Writer(publisher_, 0),
-                     &detail::Access::Writer(publisher_, 1)},
+        publisher_(dynamic::Publish(bus_, "zoo", {.types = ZooTypes()}).value()),
+        collections_{&dynamic::Writer(publisher_, 0), &dynamic::Writer(publisher_, 1)},
         applier_(collections_) {}
 
   bool Take(std::string_view line) {

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "lib/client/access.h"
 #include "tests/process/fixture.h"
+#include "tests/support/row_memory.h"
 
 namespace mirrorbus::test {
 namespace {
@@ -131,8 +131,8 @@ TEST_P(Outage, FlippedBitInAnEntityThatNoFrameTouches) {
   std::vector<RepairReport> reports;
   mirror.OnRepair([&](const RepairReport& report) { reports.push_back(report); });
 
-  *detail::Access::MemoryOf(mirror.Collection<world::Item>().Find(victim).value(),
-                            static_cast<size_t>(world::mb::ItemField::value)) ^= 1;
+  *MemoryOf(mirror.Collection<world::Item>().Find(victim).value(),
+            static_cast<size_t>(world::mb::ItemField::value)) ^= 1;
   ASSERT_TRUE(Until([&] { return !reports.empty(); }));
 
   EXPECT_TRUE(Holds(mirror, writer.contents()));

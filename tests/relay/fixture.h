@@ -4,7 +4,7 @@
 #include <list>
 #include <string>
 
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "report_generated.h"
 #include "tests/process/fixture.h"
 
@@ -30,7 +30,7 @@ class RelayTest : public BusTest {
   // Empty if that broker does not have the topic.
   static fb::TopicReportT ReportAt(const std::string& endpoint) {
     Bus bus = Bus::ViaBroker(endpoint).value();
-    const auto parts = detail::Access::Inspect(bus, kTopic, kPatience).value();
+    const auto parts = dynamic::Inspect(bus, kTopic, kPatience).value();
     fb::TopicReportT report;
     const auto* topics = flatbuffers::GetRoot<fb::ReportPart>(parts.at(0).data())->topics();
     if (topics != nullptr && topics->size() != 0) topics->Get(0)->UnPackTo(&report);

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/client/access.h"
 #include "lib/client/mirror/mirror_core.h"
 #include "lib/maps/maps.h"
 #include "lib/writes/packed_value.h"

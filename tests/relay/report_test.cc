@@ -1,4 +1,5 @@
 // What brokers report of their links, beside what a proxy on the link knows.
+#include "lib/dynamic/dynamic.h"
 #include "tests/relay/fixture.h"
 
 namespace mirrorbus::test {
@@ -6,7 +7,7 @@ namespace {
 
 fb::BrokerReportT BrokerReportAt(const std::string& endpoint) {
   Bus bus = Bus::ViaBroker(endpoint).value();
-  const auto parts = detail::Access::Inspect(bus, "", kPatience).value();
+  const auto parts = dynamic::Inspect(bus, "", kPatience).value();
   fb::BrokerReportT report;
   flatbuffers::GetRoot<fb::ReportPart>(parts.at(0).data())->broker()->UnPackTo(&report);
   return report;

@@ -1,4 +1,5 @@
 // The root's users and rights, as they hold behind a relay.
+#include "lib/dynamic/dynamic.h"
 #include "lib/transport/keys.h"
 #include "tests/relay/fixture.h"
 
@@ -59,7 +60,7 @@ TEST_F(RelayRightsTest, ARelayGrantsNothingThatTheRootDenies) {
   EXPECT_EQ(eve.stats().frames, 0U);
   Bus prying = As("bob");
   EXPECT_TRUE(
-      IsDenied(detail::Access::Subscribe(prying, kTopic, {}, {}, true).value(), "no admin right"));
+      IsDenied(dynamic::Subscribe(prying, kTopic, {.everything = true}).value(), "no admin right"));
   EXPECT_TRUE(Mentions(prying.RemoveTopic(kTopic, kPatience), "no admin right"));
   EXPECT_TRUE(
       Mentions(prying.Publish<world::Item>(kTopic)->WaitLive(kPatience), "no publish right"));

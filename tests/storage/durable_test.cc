@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "tests/storage/rig.h"
 
 namespace mirrorbus::test {
@@ -23,7 +23,7 @@ class Durable : public Rig {
   Publisher PublishAs(const std::string& fields) {
     const schema::TypePtr type =
         TypeFrom(absl::StrCat("namespace shop; table Item {", fields, "}"), "Item");
-    return Must(detail::Access::Publish(bus_, kShop, {type}, {.durable = true}));
+    return Must(dynamic::Publish(bus_, kShop, {{type}, {.durable = true}}));
   }
 
   Bus& bus_ = Connect();
@@ -190,7 +190,7 @@ TEST_F(Durable, ACompatibleSchemaKeepsTheDataAndSoDoesRollingItBack) {
     detail::Record record;
     record.Set(0, detail::Bytes(reinterpret_cast<const uint8_t*>("c"), 1));
     record.Set(3, detail::Bytes(reinterpret_cast<const uint8_t*>(&price), sizeof price));
-    Must(detail::Access::Writer(newer, 0).Put(record, {}));
+    Must(dynamic::Writer(newer, 0).Put(record, {}));
     Ok(newer.Commit());
     Ok(newer.WaitAcked(kPatience));
   }

@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
-#include "lib/client/access.h"
 #include "tests/storage/rig.h"
 #include "tests/support/loopback.h"
+#include "tests/support/row_memory.h"
 
 namespace mirrorbus::test {
 namespace {
@@ -245,8 +245,8 @@ TEST_F(Fairness, TheCellIndexIsBuiltAside) {
 TEST_F(Fairness, RangeDigestsForARepairAreMadeAside) {
   Publisher shop = FullShop(false);
   Mirror mirror = Joined();
-  *detail::Access::MemoryOf(mirror.Collection<shop::Item>().Find("7").value(),
-                            static_cast<size_t>(shop::mb::ItemField::value)) ^= 4;
+  *MemoryOf(mirror.Collection<shop::Item>().Find("7").value(),
+            static_cast<size_t>(shop::mb::ItemField::value)) ^= 4;
   EXPECT_GE(HoldEachStep([&] { return HoldsMany(mirror, kManyItems, 1); }).tasks, 1);
 }
 

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "report_generated.h"
 #include "tests/support/postgres_server.h"
 #include "tests/support/tcp_proxy.h"
@@ -22,7 +22,7 @@ TopicNames Listed(const Directory& directory) {
 
 // The topics of a report, whose count must agree with them.
 TopicNames Reported(Bus& bus) {
-  const auto parts = detail::Access::Inspect(bus, "", kPatience).value();
+  const auto parts = dynamic::Inspect(bus, "", kPatience).value();
   const std::unique_ptr<fb::ReportPartT> part(
       flatbuffers::GetRoot<fb::ReportPart>(parts.at(0).data())->UnPack());
   TopicNames names;

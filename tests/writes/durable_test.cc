@@ -1,4 +1,4 @@
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "schemas/generator/parse/parse_schema.h"
 #include "tests/writes/fixture.h"
 
@@ -39,8 +39,8 @@ class Durable : public Writes {
         "version.fbs", std::string("namespace ledger; table Account (entity) { name:string (key); ")
                                .append(fields) +
                            '}');
-    return detail::Access::Publish(server_bus_, kLedger, schema::ParseSchema(path).value().types,
-                                   {.durable = true})
+    return dynamic::Publish(server_bus_, kLedger,
+                            {schema::ParseSchema(path).value().types, {.durable = true}})
         .value();
   }
 
@@ -98,7 +98,7 @@ TEST_F(Durable, ACompatibleChangeAndItsRollbackKeepTheDataAndAnIncompatibleOneIs
     ASSERT_OK(older.WaitLive(kPatience));
     detail::Record record;
     ASSERT_OK(Traits<Account>::Encode({.name = "a", .balance = 5}, record));
-    ASSERT_OK(detail::Access::Writer(older, 0).Put(record, {}).status());
+    ASSERT_OK(dynamic::Writer(older, 0).Put(record, {}).status());
     ASSERT_OK(older.Commit());
     ASSERT_OK(older.WaitAcked(kPatience));
   }
@@ -147,24 +147,24 @@ TEST_F(Durable, MapsRestoredFromAllTheirEntitiesAreHostedAgain) {
   Mirror source = first_bus_.Subscribe<>("source", {.maps = true}).value();
   ASSERT_OK(source.Map("m", {.cell = 3, .lazy = true})->Put("big", std::string(50'000, 'x')));
   ASSERT_OK(source.WaitSettled(kPatience));
-  Mirror all =
-      detail::Access::Subscribe(second_bus_, "source", {}, {}, /*everything=*/true).value();
+  Mirror all = dynamic::Subscribe(second_bus_, "source", {.everything = true}).value();
   ASSERT_OK(all.WaitVerified(kPatience));
   {
-    const std::vector<schema::TypePtr> types = detail::Access::MapTypes();
-    Publisher restore = detail::Access::Publish(server_bus_, "copy", types, {.overwrite = true},
-                                                {.shape = detail::Access::ShapeOf(all)})
-                            .value();
-    for (const detail::Rows* rows : detail::Access::Collections(all)) {
+    const std::vector<schema::TypePtr> types = dynamic::MapTypes();
+    Publisher restore =
+        dynamic::Publish(
+            server_bus_, "copy",
+            {.types = types, .options = {.overwrite = true}, .restored = dynamic::ShapeOf(all)})
+            .value();
+    for (const detail::Rows* rows : dynamic::Collections(all)) {
       const auto type = std::ranges::find(types, rows->type().name, &schema::EntityType::name);
       for (auto row = rows->From(0); type != types.end() && row.Exists();
            row = rows->From(row.Id().slot + 1)) {
         detail::Record record;
         for (size_t field = 0; field < (*type)->fields.size(); ++field)
           record.Set(field, row.Stored(field));
-        ASSERT_OK(detail::Access::Writer(restore, type - types.begin())
-                      .Put(record, row.InCell())
-                      .status());
+        ASSERT_OK(
+            dynamic::Writer(restore, type - types.begin()).Put(record, row.InCell()).status());
       }
     }
     ASSERT_OK(restore.Commit());

@@ -4,6 +4,7 @@
 #include "lib/client/access.h"
 #include "lib/client/mirror/authority_client.h"
 #include "lib/client/mirror/mirror_core.h"
+#include "lib/dynamic/dynamic.h"
 #include "lib/state/hash.h"
 #include "lib/wire/columns.h"
 #include "tests/writes/fixture.h"
@@ -399,7 +400,7 @@ TEST_F(Maps, RecordsOfRemovalsStayBounded) {
   }
   Sync();
   size_t entities = 0;
-  for (const detail::Rows* rows : detail::Access::Collections(second_)) entities += rows->size();
+  for (const detail::Rows* rows : dynamic::Collections(second_)) entities += rows->size();
   EXPECT_GT(entities, 1024U);
   EXPECT_LT(entities, 1100U);
 }

@@ -9,6 +9,7 @@
 #include "bindings/cli/json/entity_json.h"
 #include "bindings/cli/lines/backup.h"
 #include "bindings/cli/lines/line_printer.h"
+#include "lib/dynamic/dynamic.h"
 #include "lib/state/table.h"
 #include "mirrorbus/detail/codec.h"
 #include "schemas/status_macros.h"
@@ -27,7 +28,7 @@ std::string Base64(detail::Bytes bytes) { return absl::Base64Escape(Absl(codec::
 }  // namespace
 
 void BackupWriter::Write(std::string_view topic, const Mirror& mirror) {
-  std::vector<const detail::Rows*> collections = detail::Access::Collections(mirror);
+  std::vector<const detail::Rows*> collections = dynamic::Collections(mirror);
   std::erase_if(collections, [](const detail::Rows* rows) {
     return IsBuiltInType(rows->type().name) && !IsMapType(rows->type().name);
   });

@@ -13,7 +13,7 @@
 #include "bindings/cli/json/json.h"
 #include "bindings/cli/lines/backup.h"
 #include "bindings/cli/lines/line_printer.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::cli {
@@ -28,8 +28,8 @@ class Watching {
         printer_(mirror, [this](std::string_view line) { output_.Write(line); }) {}
 
   absl::Status Sub() {
-    detail::Access::OnAnyChange(
-        mirror_, [this](const detail::RowChange& change) { printer_.PrintChange(change); });
+    dynamic::OnAnyChange(mirror_,
+                         [this](const detail::RowChange& change) { printer_.PrintChange(change); });
     mirror_.OnCommit([this](const CommitInfo& commit, bool verified) {
       printer_.PrintCommit(commit, verified);
       output_.Flush();
@@ -82,7 +82,7 @@ class Watching {
     };
     if (!timeout && still_waiting_at(After(kQuietWait))) Note("waiting: " + Obstacle());
     if (!still_waiting_at(After(timeout))) {
-      if (was_verified_ && !args_.all && detail::Access::ShapeOf(mirror_).assigns_views)
+      if (was_verified_ && !args_.all && dynamic::ShapeOf(mirror_).assigns_views)
         Note(Topic() + " assigns its views, so only dump --all shows its entities");
       return absl::OkStatus();
     }
@@ -126,8 +126,9 @@ absl::Status Watch(const MirrorArgs& args, Command command, Measurements& measur
   MB_ASSIGN_OR_RETURN(options.credential, ReadSecretIfAny(args.credential_file));
   MB_RETURN_IF_ERROR(CatchSignals());
   MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open());
-  MB_ASSIGN_OR_RETURN(Mirror mirror,
-                      detail::Access::Subscribe(bus, args.topic, {}, options, args.all));
+  MB_ASSIGN_OR_RETURN(
+      Mirror mirror,
+      dynamic::Subscribe(bus, args.topic, {.options = options, .everything = args.all}));
   if (args.wiring.kind == Wiring::Kind::kBind) Note("listening on " + bus.endpoint());
   absl::Status status = (Watching(args, bus, mirror).*command)();
   measured = {mirror.stats(), bus.link(), mirror.age()};

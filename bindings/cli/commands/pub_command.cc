@@ -10,7 +10,7 @@
 #include "bindings/cli/io/line_reader.h"
 #include "bindings/cli/json/error_context.h"
 #include "bindings/cli/lines/line_applier.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "schemas/generator/parse/parse_schema.h"
 #include "schemas/status_macros.h"
 
@@ -269,7 +269,7 @@ absl::StatusOr<std::optional<Backup>> ReadFirstLine(std::string_view text, Types
     MB_ASSIGN_OR_RETURN(const schema::TypePtr type, TypeOfUntypedLine(line, types));
     types = {type};
   }
-  if (backup->maps) std::ranges::copy(detail::Access::MapTypes(), std::back_inserter(types));
+  if (backup->maps) std::ranges::copy(dynamic::MapTypes(), std::back_inserter(types));
   return backup;
 }
 
@@ -323,17 +323,15 @@ absl::Status Pub(const PubArgs& args) {
     return absl::InvalidArgumentError(
         "the input does not start with a backup's line of types, so it needs --schema");
   }
-  const detail::PublishExtras extras = {
-      .continue_stored = args.wiring.kind == Wiring::Kind::kBroker && !args.options.overwrite,
-      .shape = restoring};
   // Publishing does its own waiting for acks.
   MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open({.linger = Duration::zero()}));
   MB_ASSIGN_OR_RETURN(Publisher publisher,
-                      detail::Access::Publish(bus, args.topic, types, args.options, extras));
+                      dynamic::Publish(bus, args.topic,
+                                       {types, args.options, /*continue_stored=*/true, restoring}));
   if (args.wiring.kind == Wiring::Kind::kBind) Note("listening on " + bus.endpoint());
 
   std::vector<detail::RowWriter*> collections(types.size());
-  for (size_t i = 0; i < types.size(); ++i) collections[i] = &detail::Access::Writer(publisher, i);
+  for (size_t i = 0; i < types.size(); ++i) collections[i] = &dynamic::Writer(publisher, i);
   Publishing publishing(args, bus, publisher, collections, restoring);
   return state ? publishing.Run(*state) : publishing.Run(input);
 }

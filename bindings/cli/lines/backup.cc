@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "bindings/cli/json/error_context.h"
 #include "bindings/cli/json/json_number.h"
+#include "lib/dynamic/dynamic.h"
 
 namespace mirrorbus::cli {
 namespace {
@@ -23,20 +24,20 @@ constexpr BackupFlag kBackupFlags[] = {{"authority", &Backup::authority},
 }  // namespace
 
 Backup BackupOf(const Mirror& mirror) {
-  Backup backup = {detail::Access::ShapeOf(mirror)};
+  Backup backup = {dynamic::ShapeOf(mirror)};
   backup.format = kBackupFormat;
   // Whoever publishes a plain topic claims it, so that goes without saying.
   backup.claimed &= backup.authority;
-  backup.maps =
-      std::ranges::any_of(detail::Access::Collections(mirror),
-                          [](const detail::Rows* rows) { return IsMapType(rows->type().name); });
+  backup.maps = std::ranges::any_of(dynamic::Collections(mirror), [](const detail::Rows* rows) {
+    return IsMapType(rows->type().name);
+  });
   return backup;
 }
 
 bool IsBuiltInType(std::string_view name) { return name.starts_with("mirrorbus.builtin."); }
 
 bool IsMapType(std::string_view name) {
-  return std::ranges::any_of(detail::Access::MapTypes(),
+  return std::ranges::any_of(dynamic::MapTypes(),
                              [name](const schema::TypePtr& map) { return map->name == name; });
 }
 

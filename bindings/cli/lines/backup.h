@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "bindings/cli/json/json.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 
 namespace mirrorbus::cli {
 
@@ -16,7 +16,7 @@ namespace mirrorbus::cli {
 inline constexpr uint64_t kUntypedBackupFormat = 1;
 inline constexpr uint64_t kBackupFormat = 2;
 
-struct Backup : detail::TopicShape {
+struct Backup : dynamic::TopicShape {
   bool maps = false;
   uint64_t format = kUntypedBackupFormat;
 };

@@ -6,7 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "bindings/cli/json/entity_json.h"
 #include "bindings/cli/lines/backup.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 
 namespace mirrorbus::cli {
 namespace {
@@ -40,7 +40,7 @@ std::string OpenCommitLine(const CommitInfo& commit, bool verified) {
 }
 
 std::vector<const detail::Rows*> LinePrinter::Printed() const {
-  std::vector<const detail::Rows*> collections = detail::Access::Collections(mirror_);
+  std::vector<const detail::Rows*> collections = dynamic::Collections(mirror_);
   std::erase_if(collections,
                 [](const detail::Rows* rows) { return IsBuiltInType(rows->type().name); });
   return collections;

@@ -2,7 +2,7 @@
 #include "bindings/python/native/calls.h"
 #include "bindings/python/native/module.h"
 #include "bindings/python/native/secrets.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 
 namespace mirrorbus::python {
 
@@ -33,8 +33,7 @@ Handle<Publisher> Publish(const Handle<Bus>& bus, nb::handle topic, const nb::li
       "history_bytes", o.history_bytes)("authority", o.authority)("assign_views", o.assign_views)(
       "grace", o.grace)("maps", o.maps)("auto_commit", o.auto_commit)("admit", o.admit)(
       "remember", o.remember)("max_remembered", o.max_remembered);
-  Publisher publisher =
-      Check(detail::Access::Publish(*bus.Use(), BytesIn(topic), TypesIn(types), o));
+  Publisher publisher = Check(dynamic::Publish(*bus.Use(), BytesIn(topic), {TypesIn(types), o}));
   return Own(std::move(publisher), "publisher", bus.life->gate);
 }
 
@@ -49,7 +48,7 @@ Handle<Mirror> Subscribe(const Handle<Bus>& bus, nb::handle topic, const nb::lis
   Options{given}("hold_on_gap", o.hold_on_gap)("max_rate", o.max_rate)("view", o.view)(
       "join", o.join)("maps", o.maps);
   if (given.contains("store")) o.store = BytesIn(given["store"]);
-  Mirror mirror = Check(detail::Access::Subscribe(*bus.Use(), BytesIn(topic), TypesIn(types), o));
+  Mirror mirror = Check(dynamic::Subscribe(*bus.Use(), BytesIn(topic), {TypesIn(types), o}));
   return Own(std::move(mirror), "mirror", bus.life->gate);
 }
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "lib/state/ids.h"
 
 namespace mirrorbus::python {
@@ -46,7 +46,7 @@ Collection::Collection(std::shared_ptr<Life> life, nb::handle codec, const Sourc
 
 const detail::Rows* Collection::Rows() const {
   if (source_.untyped == nullptr) return source_.rows;
-  for (const detail::Rows* rows : detail::Access::Collections(*source_.untyped)) {
+  for (const detail::Rows* rows : dynamic::Collections(*source_.untyped)) {
     if (rows->type().descriptor == type_.descriptor) return rows;
   }
   return nullptr;

@@ -3,7 +3,7 @@
 #include "bindings/python/native/collection.h"
 #include "bindings/python/native/module.h"
 #include "bindings/python/native/secrets.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 
 namespace mirrorbus::python {
 
@@ -34,8 +34,8 @@ void BindTopic(Class<T>& topic) {
       .On("on_any_map_change", &T::OnAnyMapChange)
       .def("add_mutator",
            [](Self self, std::string_view name, const Codec& codec, nb::handle function) {
-             Check(detail::Access::AddMutator(*self.Use(), name, codec.type().descriptor,
-                                              Mutating(function, self.life->gate)));
+             Check(dynamic::AddMutator(*self.Use(), name, codec.type(),
+                                       Mutating(function, self.life->gate)));
            })
       .def(
           "map",
@@ -72,12 +72,12 @@ void BindPublisher(nb::module_& module) {
       .On("on_applicant", &Publisher::OnApplicant)
       .def("rows",
            [](Self self, nb::handle codec, size_t index) {
-             detail::RowWriter& writer = detail::Access::Writer(*self.Use(), index);
+             detail::RowWriter& writer = dynamic::Writer(*self.Use(), index);
              return Collection(self.life, codec, {.rows = &writer, .writer = &writer});
            })
       .def("on_input",
            [](Self self, const Codec& codec, nb::handle function) {
-             detail::Access::OnInput(*self.Use(), codec.type().descriptor, Callback(function));
+             dynamic::OnInput(*self.Use(), codec.type(), Callback(function));
            })
       .def("add_map_veto",
            [](Self self, nb::handle function) {
@@ -144,12 +144,12 @@ void BindMirror(nb::module_& module) {
            [](Self self, uint64_t commit) { Check(self->WaitVerified(commit, Duration::zero())); })
       .def("on_change",
            [](Self self, nb::handle function) {
-             detail::Access::OnAnyChange(*self.Use(), Callback(function));
+             dynamic::OnAnyChange(*self.Use(), Callback(function));
            })
       .def("descriptors",
            [](Self self) {
              nb::list descriptors;
-             for (const detail::Rows* rows : detail::Access::Collections(*self.Use()))
+             for (const detail::Rows* rows : dynamic::Collections(*self.Use()))
                descriptors.append(DescriptorOf(rows->type()));
              return descriptors;
            })
@@ -158,8 +158,7 @@ void BindMirror(nb::module_& module) {
           [](Self self, nb::handle codec, std::optional<size_t> index) {
             const Lease<Mirror> lease = self.Use();
             if (!index) return Collection(self.life, codec, {.untyped = &*lease});
-            return Collection(self.life, codec,
-                              {.rows = detail::Access::Collections(*lease).at(*index)});
+            return Collection(self.life, codec, {.rows = dynamic::Collections(*lease).at(*index)});
           },
           any, any)
       .def("cancel", [](Self self, uint64_t number) { return Py(Check(self->Cancel(number))); })
@@ -174,21 +173,21 @@ void BindMirror(nb::module_& module) {
       .def("arguments_of",
            [](Self self, const Codec& codec, const nb::bytes& encoded) {
              const std::string bytes = BytesIn(encoded);
-             const detail::RowView row = detail::Access::ArgumentsOf(
-                 *self.Use(), codec.type().descriptor, {.arguments = {bytes.begin(), bytes.end()}});
+             const detail::RowView row = dynamic::ArgumentsOf(
+                 *self.Use(), codec.type(), {.arguments = {bytes.begin(), bytes.end()}});
              return row.Exists() ? Py(row) : nb::none();
            })
       .def("send",
            [](Self self, const Codec& codec, nb::handle value, nb::handle options) {
              const detail::Record record = RecordIn(codec, value);
-             return Check(detail::Access::Send(*self.Use(), codec.type().descriptor, record, {},
-                                               WriteOptionsIn(options)));
+             return Check(
+                 dynamic::Send(*self.Use(), codec.type(), record, {}, WriteOptionsIn(options)));
            })
       .def("mutate", [](Self self, std::string_view name, const Codec& codec, nb::handle value,
                         nb::handle done, nb::handle options) {
         const detail::Record record = RecordIn(codec, value);
-        Check(detail::Access::Mutate(*self.Use(), name, codec.type().descriptor, record,
-                                     Callback(done), WriteOptionsIn(options)));
+        Check(dynamic::Mutate(*self.Use(), name, codec.type(), record, Callback(done),
+                              WriteOptionsIn(options)));
       });
 }
 

@@ -2,7 +2,7 @@
 #include "bindings/python/native/calls.h"
 #include "bindings/python/native/collection.h"
 #include "bindings/python/native/module.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 
 namespace mirrorbus::python {
 
@@ -23,8 +23,7 @@ void BindTransaction(nb::module_& module) {
           throw nb::type_error(
               absl::StrCat("a transaction cannot reach ", type.name, ", which has no key").c_str());
         }
-        return Collection(self.life, codec,
-                          {.transaction = &detail::Access::RowsOf(*self.Use(), type.descriptor)});
+        return Collection(self.life, codec, {.transaction = &dynamic::RowsOf(*self.Use(), type)});
       });
   Class<Deferred>(module, "Deferred")
       .def("resume", [](const Handle<Deferred>& self, nb::handle rest) {

@@ -9,7 +9,7 @@
 #include "brokers/http/inspector/entity_filter.h"
 #include "brokers/http/inspector/scatter_plot.h"
 #include "brokers/http/report/json_text.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::http {
@@ -146,7 +146,7 @@ absl::StatusOr<ordered_json> CollectionJson(const detail::Rows& rows, const Enti
 
 absl::StatusOr<std::string> EntitiesJson(const Mirror& mirror, const EntityQuery& query,
                                          const FieldToJson& to_json) {
-  const std::vector<const detail::Rows*> all = detail::Access::Collections(mirror);
+  const std::vector<const detail::Rows*> all = dynamic::Collections(mirror);
   ordered_json json = {{"state", ToString(mirror.state())},
                        {"commit", mirror.last_commit().number},
                        {"types", ordered_json::array()},

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::http {
@@ -30,7 +30,7 @@ void AddTopic(fb::TopicReportT topic, std::vector<fb::TopicReportT>& topics) {
 }  // namespace
 
 absl::StatusOr<FullReport> FetchReport(Bus& bus, std::string_view prefix, Duration timeout) {
-  MB_ASSIGN_OR_RETURN(const auto parts, detail::Access::Inspect(bus, prefix, timeout));
+  MB_ASSIGN_OR_RETURN(const auto parts, dynamic::Inspect(bus, prefix, timeout));
   FullReport report;
   for (const std::vector<uint8_t>& bytes : parts) {
     flatbuffers::Verifier verifier(bytes.data(), bytes.size(), /*max_depth=*/8,

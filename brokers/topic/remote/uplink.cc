@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "lib/session/direct/direct_sessions.h"
 
 namespace mirrorbus::broker {
 namespace {

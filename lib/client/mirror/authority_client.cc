@@ -191,6 +191,7 @@ absl::StatusOr<InputCodec*> AuthorityClient::CodecOf(state::Bytes descriptor) {
 
 absl::Status AuthorityClient::AddMutator(std::string_view name, state::Bytes descriptor,
                                          detail::RawMutator mutator) {
+  MB_RETURN_IF_ERROR(CheckMutatorName(name));
   MB_RETURN_IF_ERROR(runner_.Add(name, descriptor, std::move(mutator)));
   if (journal == nullptr) return absl::OkStatus();
   // The store's mutations were made before there was a way to predict them.
@@ -235,6 +236,13 @@ absl::StatusOr<uint64_t> AuthorityClient::Send(state::Bytes descriptor,
 absl::Status AuthorityClient::Mutate(std::string_view name, state::Bytes descriptor,
                                      const detail::Record& record, OnOutcome done,
                                      const WriteOptions& options) {
+  MB_RETURN_IF_ERROR(CheckMutatorName(name));
+  return AppendMutation(name, descriptor, record, std::move(done), options);
+}
+
+absl::Status AuthorityClient::AppendMutation(std::string_view name, state::Bytes descriptor,
+                                             const detail::Record& record, OnOutcome done,
+                                             const WriteOptions& options) {
   MB_RETURN_IF_ERROR(CheckSendable());
   MB_ASSIGN_OR_RETURN(InputCodec* const codec, CodecOf(descriptor));
   wire::LogEntry input{.mutation = true, .name = name};
@@ -301,22 +309,20 @@ void AuthorityClient::Transmit() {
   const Time now = bus_.network().Now();
   const int64_t elapsed = log_.has_deadlines() ? clock_.Now() : 0;
   if (const std::optional<int64_t> next = log_.Expire(elapsed))
-    WakeAt(now +
-           std::min<Duration>(std::chrono::microseconds(*next - elapsed), kLongestWriteTimer));
-  WakeAt(SendDue(now, elapsed));
-  if (journal != nullptr && !journal->Save(/*sync=*/false).ok()) WakeAt(now + kLongestWriteTimer);
+    TransmitAt(now +
+               std::min<Duration>(std::chrono::microseconds(*next - elapsed), kLongestWriteTimer));
+  TransmitAt(SendDue(now, elapsed));
+  if (journal != nullptr && !journal->Save(/*sync=*/false).ok())
+    TransmitAt(now + kLongestWriteTimer);
   if (log_.predictions_outdated || has_news()) on_event_(Event::kChanged);
 }
 
-void AuthorityClient::WakeAt(Time time) {
-  if (time == wire::kNever || (!wakes_.empty() && *wakes_.begin() <= time)) return;
-  wakes_.insert(time);
-  bus_.Schedule(time, [weak = weak_from_this(), time] {
-    const auto self = weak.lock();
-    if (!self || self->closed_) return;
-    self->wakes_.erase(time);
-    self->Transmit();
-  });
+void AuthorityClient::TransmitAt(Time time) {
+  if (time < timer_.next()) timer_.Schedule(time);
+}
+
+void AuthorityClient::OnTimer() {
+  if (!closed_) Transmit();
 }
 
 uint64_t AuthorityClient::Progress() {

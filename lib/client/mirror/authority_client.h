@@ -5,12 +5,12 @@
 #include <functional>
 #include <list>
 #include <memory>
-#include <set>
 
 #include "lib/client/mirror/collection_reader.h"
 #include "lib/client/mirror/log/input_log.h"
 #include "lib/client/mirror/log/write_sender.h"
 #include "lib/loop/bus_core.h"
+#include "lib/loop/poll_task.h"
 #include "lib/writes/elapsed_clock.h"
 #include "lib/writes/input_codec.h"
 #include "lib/writes/mutator_runner.h"
@@ -56,6 +56,10 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
                                 OnOutcome done, const WriteOptions& options);
   absl::Status Mutate(std::string_view name, state::Bytes descriptor, const detail::Record& record,
                       OnOutcome done, const WriteOptions& options);
+  // As Mutate, but it takes the built-in mutators' names too.
+  absl::Status AppendMutation(std::string_view name, state::Bytes descriptor,
+                              const detail::Record& record, OnOutcome done,
+                              const WriteOptions& options);
   absl::StatusOr<Cancellation> Cancel(uint64_t number);
   absl::Status ReleaseHeld(bool discard);
   PendingWrite Describe(const LoggedWrite& write, bool sent);
@@ -91,7 +95,8 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   void AnnounceHold();
   // Returns when more may be due.
   Time SendDue(Time now, int64_t elapsed);
-  void WakeAt(Time time);
+  void TransmitAt(Time time);
+  void OnTimer();
 
   BusCore& bus_;
   MirrorChannel& subscription_;
@@ -110,7 +115,7 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   std::optional<uint64_t> maps_predicted_ = 0;  // Up to this write, unless they always are.
   bool has_verified_ = false;  // So the log's position is no longer just what a store held.
   bool told_held_ = false;
-  std::set<Time> wakes_;  // Those that are scheduled.
+  PollTask<AuthorityClient> timer_{bus_, *this, &AuthorityClient::OnTimer};
   // For Progress: the last Session::payload_acked, how much of the next gain may be probes, and the
   // sum of the rest.
   uint64_t payload_seen_ = 0;

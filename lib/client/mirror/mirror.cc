@@ -6,13 +6,11 @@
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
-#include "lib/client/access.h"
 #include "lib/client/mirror/authority_client.h"
 #include "lib/client/mirror/mirror_core.h"
 #include "lib/client/mirror/mirror_maps.h"
 #include "lib/rows/binding.h"
 #include "lib/transport/os/fork.h"
-#include "schemas/status_macros.h"
 
 namespace mirrorbus {
 
@@ -146,14 +144,12 @@ void Mirror::OnInputsUnknown(std::function<void(uint64_t first, uint64_t last)> 
 
 absl::Status Mirror::AddRawMutator(std::string_view name, detail::Bytes descriptor,
                                    detail::RawMutator mutator) {
-  MB_RETURN_IF_ERROR(client::CheckMutatorName(name));
   return core_->client().AddMutator(name, descriptor, std::move(mutator));
 }
 
 absl::Status Mirror::MutateRecord(std::string_view name, detail::Bytes descriptor,
                                   const detail::Record& record, OnOutcome done,
                                   const WriteOptions& options) {
-  MB_RETURN_IF_ERROR(client::CheckMutatorName(name));
   return core_->client().Mutate(name, descriptor, record, std::move(done), options);
 }
 
@@ -211,31 +207,4 @@ void Mirror::OnAnyMapChange(OnMapChange callback) {
   if (auto* maps = core_->maps()) maps->Listen(std::nullopt, std::move(callback));
 }
 
-namespace detail {
-
-TopicShape Access::ShapeOf(const Mirror& mirror) {
-  const state::Origin& origin = mirror.core_->replica().store()->origin();
-  return {.authority = origin.authority,
-          .assigns_views = origin.assigns_views,
-          .claimed = mirror.core_->subscription().claimed,
-          .admits = mirror.core_->subscription().admits};
-}
-
-std::vector<schema::TypePtr> Access::MapTypes() {
-  std::vector<schema::TypePtr> types = client::MapCollections();
-  types.pop_back();
-  return types;
-}
-
-std::vector<const Rows*> Access::Collections(const Mirror& mirror) {
-  std::vector<const Rows*> collections;
-  for (const auto& reader : mirror.core_->readers()) collections.push_back(reader.get());
-  return collections;
-}
-
-void Access::OnAnyChange(Mirror& mirror, std::function<void(const RowChange&)> callback) {
-  mirror.core_->on_any_change.push_back(std::move(callback));
-}
-
-}  // namespace detail
 }  // namespace mirrorbus

@@ -52,6 +52,7 @@ absl::StatusOr<std::shared_ptr<MirrorCore>> MirrorCore::Open(std::shared_ptr<Bus
                                                              std::vector<schema::TypePtr> types,
                                                              const SubscribeOptions& options,
                                                              bool everything, Slot* slot) {
+  MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
   const bool join = options.join || options.maps;
   if (!types.empty()) MB_RETURN_IF_ERROR(state::CheckTypes(types));
   MB_ASSIGN_OR_RETURN(const Duration min_interval, IntervalOfRate(*bus, options.max_rate));
@@ -200,25 +201,17 @@ void MirrorCore::SaveState() {
   state_unsaved_ = !local_->status().ok();
 }
 
-void MirrorCore::TendLocalStore() {
-  const auto later = [this](Time time, auto task) {
-    bus_->Schedule(time, [weak = weak_from_this(), task] {
-      if (const auto self = weak.lock(); self && !self->closed_) task(*self);
-    });
-  };
-  if (local_ && state_unsaved_ && replica_.intact() && !std::exchange(save_scheduled_, true)) {
-    later(local_->next_state_save(), [](MirrorCore& self) {
-      self.save_scheduled_ = false;
-      self.SaveState();
-      self.TendLocalStore();
-    });
-  }
-  if (abandoned_ && state() == MirrorState::kVerified && !std::exchange(search_scheduled_, true)) {
-    later(abandoned_->Work(bus_->network().Now()), [](MirrorCore& self) {
-      self.search_scheduled_ = false;
-      self.TendLocalStore();
-    });
-  }
+void MirrorCore::OnSaveDue() {
+  if (!closed_) SaveState();
+  ScheduleStoreWork();
+}
+
+void MirrorCore::ScheduleStoreWork() {
+  if (!local_ || closed_) return;
+  if (state_unsaved_ && replica_.intact() && !save_state_.scheduled())
+    save_state_.Schedule(local_->next_state_save());
+  if (abandoned_ && state() == MirrorState::kVerified && !search_slots_.scheduled())
+    search_slots_.Schedule(abandoned_->Work(bus_->network().Now()));
 }
 
 absl::Status MirrorCore::store_status() const {
@@ -546,7 +539,7 @@ void MirrorCore::OnStepped() {
   }
   if (view_changed_) SendView();
   client_->Transmit();
-  if (local_ && !closed_) TendLocalStore();
+  ScheduleStoreWork();
   if (state() == told_state_ && subscription_.has_publisher == told_has_publisher_) return;
   // A state whose types were refused would otherwise be sent again and again.
   if (replica_.state() == MirrorState::kFailed && told_state_ != MirrorState::kFailed)

@@ -9,6 +9,7 @@
 
 #include "lib/client/mirror/collection_reader.h"
 #include "lib/loop/bus_core.h"
+#include "lib/loop/poll_task.h"
 
 namespace mirrorbus::client {
 
@@ -91,7 +92,8 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   void ShowStoredState();
   void SaveState();
   // Schedules what the local store has due.
-  void TendLocalStore();
+  void ScheduleStoreWork();
+  void OnSaveDue();
 
   // Returns the readers of the types that are gone.
   std::vector<std::unique_ptr<CollectionReader>> AdoptTypes(const state::Store& store);
@@ -114,8 +116,8 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   std::unique_ptr<state::Store> stored_state_;
   bool hidden_ = false;
   bool state_unsaved_ = false;
-  bool save_scheduled_ = false;
-  bool search_scheduled_ = false;
+  PollTask<MirrorCore> save_state_{*bus_, *this, &MirrorCore::OnSaveDue};
+  PollTask<MirrorCore> search_slots_{*bus_, *this, &MirrorCore::ScheduleStoreWork};
   bool view_changed_ = false;
   bool flush_scheduled_ = false;
   bool predictions_untold_ = false;

@@ -35,8 +35,8 @@ MirrorMaps::MirrorMaps(BusCore& bus, const bool& closed, const MirrorChannel& su
 
 absl::Status MirrorMaps::Write(std::string_view mutator, const detail::Record& arguments,
                                OnOutcome done, const WriteOptions& options) {
-  return client_.Mutate(mutator, Traits<builtin::MapWrite>::Descriptor(), arguments,
-                        std::move(done), options);
+  return client_.AppendMutation(mutator, Traits<builtin::MapWrite>::Descriptor(), arguments,
+                                std::move(done), options);
 }
 
 void MirrorMaps::Follow(std::optional<std::string_view> name) {

@@ -3,11 +3,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/authority/authority.h"
-#include "lib/client/access.h"
 #include "lib/client/publisher/publisher_core.h"
 #include "lib/rows/binding.h"
 #include "lib/transport/os/fork.h"
-#include "schemas/status_macros.h"
 
 namespace mirrorbus {
 
@@ -19,7 +17,7 @@ client::AuthorityMaps* MapsOf(const client::PublisherCore& core) {
 
 absl::Status Decide(client::PublisherCore& core, uint64_t ticket, bool admit,
                     std::string_view reason) {
-  if (!core.publication().options.admit)
+  if (!core.publication().request.options.admit)
     return absl::FailedPreconditionError("a verdict needs PublishOptions::admit");
   return core.authority()->applicants().Decide(ticket, admit, reason);
 }
@@ -130,10 +128,7 @@ std::string Publisher::UserOf(ClientId client) const {
 
 absl::Status Publisher::AddRawMutator(std::string_view name, detail::Bytes descriptor,
                                       detail::RawMutator mutator) {
-  if (core_->authority() == nullptr)
-    return absl::FailedPreconditionError("a mutator needs PublishOptions::authority");
-  MB_RETURN_IF_ERROR(client::CheckMutatorName(name));
-  return core_->authority()->runner().Add(name, descriptor, std::move(mutator));
+  return core_->AddMutator(name, descriptor, std::move(mutator));
 }
 
 absl::StatusOr<SharedMap> Publisher::Map(std::string_view name, const MapOptions& options) {
@@ -174,10 +169,6 @@ absl::Status Publisher::AssignView(ClientId client, std::vector<Cell> cells) {
   if (core_->authority() == nullptr || !core_->origin().assigns_views)
     return absl::FailedPreconditionError("assigning a view needs PublishOptions::assign_views");
   return core_->authority()->AssignView(client, std::move(cells));
-}
-
-detail::RowWriter& detail::Access::Writer(Publisher& publisher, size_t index) {
-  return publisher.core_->writer(index);
 }
 
 }  // namespace mirrorbus

@@ -43,10 +43,6 @@ absl::Status CheckOptions(const BusCore& bus, const PublishOptions& options) {
   return absl::OkStatus();
 }
 
-bool TakesOver(const PublishOptions& options) {
-  return options.take_over || ((options.durable || options.maps) && !options.overwrite);
-}
-
 }  // namespace
 
 // Mirrors the topic, which cannot change now that it is ours, until it has the state.
@@ -72,7 +68,7 @@ class PublisherCore::Takeover final : public sync::Replica::Listener {
       core_.publication_.failure = std::move(status);
       session.Remove(core_.publication_);
     }
-    core_.ScheduleStateReport();
+    core_.report_state_.Schedule();
   }
 
   MirrorChannel subscription;
@@ -82,9 +78,12 @@ class PublisherCore::Takeover final : public sync::Replica::Listener {
   sync::Replica replica_;
 };
 
-absl::StatusOr<std::shared_ptr<PublisherCore>> PublisherCore::Open(
-    std::shared_ptr<BusCore> bus, std::string_view topic, std::vector<schema::TypePtr> types,
-    const PublishOptions& options, const detail::PublishExtras& extras) {
+absl::StatusOr<std::shared_ptr<PublisherCore>> PublisherCore::Open(std::shared_ptr<BusCore> bus,
+                                                                   std::string_view topic,
+                                                                   PublishRequest request) {
+  MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
+  PublishOptions& options = request.options;
+  std::vector<schema::TypePtr>& types = request.types;
   if (!options.maps) MB_RETURN_IF_ERROR(state::CheckTypes(types));
   MB_RETURN_IF_ERROR(CheckOptions(*bus, options));
   if (options.authority) {
@@ -93,44 +92,37 @@ absl::StatusOr<std::shared_ptr<PublisherCore>> PublisherCore::Open(
     if (options.maps) std::ranges::copy(MapCollections(), std::back_inserter(types));
     MB_RETURN_IF_ERROR(state::CheckTypes(types));
   }
-  if (extras.shape.authority) MB_RETURN_IF_ERROR(bus->NeedBroker("a topic with private cells"));
+  if (request.restored.authority) MB_RETURN_IF_ERROR(bus->NeedBroker("a topic with private cells"));
   MB_RETURN_IF_ERROR(bus->TakeRole(transport::Role::kDirectPublisher));
-  auto core = std::make_shared<PublisherCore>(std::move(bus), std::move(types), options, extras);
-  if (options.authority) core->MakeAuthority();
-  core->publication_.topic = topic;
-  const bool served = std::ranges::any_of(core->bus_->served, [topic](const ServiceChannel* claim) {
-    return topic.starts_with(claim->topic);
+  const bool served = std::ranges::any_of(bus->served, [topic](const ServiceChannel* service) {
+    return topic.starts_with(service->topic);
   });
-  core->publication_.if_taken =
-      options.if_taken.value_or(served ? IfTaken::kStandby : IfTaken::kFail);
+  options.if_taken = options.if_taken.value_or(served ? IfTaken::kStandby : IfTaken::kFail);
+  request.continue_stored &= bus->via_broker();
+  auto core = std::make_shared<PublisherCore>(std::move(bus), std::move(request));
+  if (core->publication_.request.options.authority) core->MakeAuthority();
+  core->publication_.topic = topic;
   MB_RETURN_IF_ERROR(core->bus_->session().Add(core->publication_, core->bus_->network().Now()));
-  if (!core->report_due_) core->reported_ = core->state();
+  if (!core->report_state_.scheduled()) core->reported_ = core->state();
   return core;
 }
 
-PublisherCore::PublisherCore(std::shared_ptr<BusCore> bus, std::vector<schema::TypePtr> types,
-                             const PublishOptions& options, const detail::PublishExtras& extras)
+PublisherCore::PublisherCore(std::shared_ptr<BusCore> bus, PublishRequest request)
     : bus_(std::move(bus)),
-      types_(std::move(types)),
-      publication_(NewEpoch(bus_->network()), options),
-      edits_{.failure = publication_.failure,
-             .draft = std::make_unique<state::Draft>(
-                 state::Origin{.types = types_,
-                               .id_salt = static_cast<uint32_t>(bus_->network().Random()),
-                               .authority = options.authority || extras.shape.authority,
-                               .assigns_views = options.assign_views || extras.shape.assigns_views},
-                 publication_.epoch),
-             .awaiting_state = TakesOver(options) || (extras.continue_stored &&
-                                                      !options.overwrite && bus_->via_broker())} {
-  for (uint32_t i = 0; i < types_.size(); ++i)
-    writers_.push_back(std::make_unique<CollectionWriter>(edits_, types_[i], i));
-  publication_.admits = options.admit || extras.shape.admits;
-  publication_.maps = std::ranges::any_of(types_, [](const schema::TypePtr& type) {
-    return type->name == BuiltinType<builtin::MapEntry>()->name;
-  });
-  publication_.claimed = extras.shape.claimed;
+      publication_(NewEpoch(bus_->network()), std::move(request)),
+      edits_{.failure = publication_.failure} {
+  const TopicShape shape = publication_.request.shape();
+  edits_.draft = std::make_unique<state::Draft>(
+      state::Origin{.types = types(),
+                    .id_salt = static_cast<uint32_t>(bus_->network().Random()),
+                    .authority = shape.authority,
+                    .assigns_views = shape.assigns_views},
+      publication_.epoch);
+  edits_.awaiting_state = publication_.request.initial_state() != InitialState::kEmpty;
+  for (uint32_t i = 0; i < types().size(); ++i)
+    writers_.push_back(std::make_unique<CollectionWriter>(edits_, types()[i], i));
   publication_.on_granted = [this] { OnGranted(); };
-  publication_.on_change = [this] { ScheduleStateReport(); };
+  publication_.on_change = [this] { report_state_.Schedule(); };
 }
 
 void PublisherCore::MakeAuthority() {
@@ -157,54 +149,44 @@ void PublisherCore::OnState(std::function<void(PublisherState)> callback) {
   on_state_.push_back(std::move(callback));
 }
 
-void PublisherCore::ScheduleStateReport() {
-  if (std::exchange(report_due_, true)) return;
-  bus_->Schedule({}, [weak = weak_from_this()] {
-    if (const auto self = weak.lock()) self->ReportState();
-  });
+absl::Status PublisherCore::AddMutator(std::string_view name, state::Bytes descriptor,
+                                       detail::RawMutator mutator) {
+  if (!authority_)
+    return absl::FailedPreconditionError("a mutator needs PublishOptions::authority");
+  MB_RETURN_IF_ERROR(CheckMutatorName(name));
+  return authority_->runner().Add(name, descriptor, std::move(mutator));
 }
 
 void PublisherCore::ReportState() {
-  report_due_ = false;
   const PublisherState present = state();
   if (std::exchange(reported_, present) == present) return;
-  if (present == PublisherState::kFailed) TellServicesIfSuperseded();
+  const bool superseded =
+      absl::IsAborted(publication_.failure) || absl::IsAlreadyExists(publication_.failure);
+  if (superseded && publication_.request.options.if_taken == IfTaken::kStandby)
+    notify_services_.Schedule(bus_->network().Now() + kBeforeServingAgain);
   bus_->Notify(on_state_, closed, present);
 }
 
-// Otherwise the topic would have no back end once the one that took it stops.
-void PublisherCore::TellServicesIfSuperseded() {
-  const absl::Status& cause = publication_.failure;
-  if (publication_.if_taken != IfTaken::kStandby ||
-      !(absl::IsAborted(cause) || absl::IsAlreadyExists(cause))) {
-    return;
+// A service whose publisher was superseded opens another, which stands by. Otherwise the topic
+// would have no back end once the one that took it stops.
+void PublisherCore::NotifyServices() {
+  if (closed) return;
+  for (const ServiceChannel* service : bus_->served) {
+    if (publication_.topic.starts_with(service->topic)) service->on_superseded(publication_.topic);
   }
-  bus_->Schedule(bus_->network().Now() + kBeforeServingAgain, [weak = weak_from_this()] {
-    const auto self = weak.lock();
-    if (!self || self->closed) return;
-    const std::string& topic = self->publication_.topic;
-    for (const ServiceChannel* claim : self->bus_->served) {
-      if (topic.starts_with(claim->topic)) claim->on_superseded(topic);
-    }
-  });
 }
 
 void PublisherCore::ScheduleDelivery(Time time) {
-  if ((!authority_ && on_loaded_.empty()) || !deliveries_.insert(time).second) return;
-  bus_->Schedule(time, [weak = weak_from_this(), time] {
-    const auto self = weak.lock();
-    if (!self) return;
-    self->deliveries_.erase(time);
-    self->Deliver();
-  });
+  if (authority_ || !on_loaded_.empty()) deliver_.Schedule(time);
 }
 
 void PublisherCore::Deliver() {
-  if (!edits_.CheckWritable().ok() || (bus_->via_broker() && !publication_.ever_granted)) return;
+  if (!edits_.CheckWritable().ok() || (bus_->via_broker() && !publication_.history.granted)) return;
   bus_->session().news = true;
   if (!on_loaded_.empty()) bus_->Notify(std::exchange(on_loaded_, {}), closed);
   if (authority_) authority_->Deliver();
-  if (!publication_.options.auto_commit || (publication_.source.ready() && !HasOpenEdits())) return;
+  if (!publication_.request.options.auto_commit || (publication_.source.ready() && !HasOpenEdits()))
+    return;
   // An editor's failure is for the application's own Commit, and must not hold up its clients.
   absl::Status kept = std::exchange(edits_.edit_error, absl::OkStatus());
   Commit(head().tick).IgnoreError();  // Any other failure shows in the state.
@@ -220,7 +202,7 @@ bool PublisherCore::HasOpenEdits() const {
 }
 
 absl::Status PublisherCore::Close(std::optional<Duration> linger) {
-  if (std::exchange(left_, true)) return absl::OkStatus();
+  if (std::exchange(close_has_run_, true)) return absl::OkStatus();
   closed = true;
   bus_->Linger(
       [this] {
@@ -264,8 +246,9 @@ uint64_t PublisherCore::unacked_commits() const {
 
 void PublisherCore::OnGranted() {
   ScheduleDelivery({});
-  // Otherwise it was only to continue a stored state, and there is none.
-  edits_.awaiting_state &= TakesOver(publication_.options) || publication_.stored;
+  if (publication_.request.initial_state() == InitialState::kTakeOverIfStored &&
+      !publication_.stored)
+    edits_.awaiting_state = false;
   if (!edits_.awaiting_state) return;
   takeover_ = std::make_shared<Takeover>(*this);
   publication_.failure =
@@ -278,7 +261,7 @@ absl::Status PublisherCore::FinishTakeover(const state::Store* held) {
   ScheduleDelivery({});
   if (held == nullptr) return absl::OkStatus();
   // Fields and collections that this program does not know are kept.
-  std::vector<schema::TypePtr> types = types_;
+  std::vector<schema::TypePtr> types = publication_.request.types;
   for (const schema::TypePtr& theirs : held->origin().types) {
     const auto ours = std::find_if(types.begin(), types.end(),
                                    [&](const auto& type) { return type->name == theirs->name; });

@@ -4,13 +4,13 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <set>
 #include <string_view>
 #include <vector>
 
-#include "lib/client/access.h"
 #include "lib/loop/bus_core.h"
+#include "lib/loop/poll_task.h"
 #include "lib/writes/collection_writer.h"
+#include "mirrorbus/mutator.h"
 
 namespace mirrorbus::client {
 
@@ -20,14 +20,11 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
  public:
   static absl::StatusOr<std::shared_ptr<PublisherCore>> Open(std::shared_ptr<BusCore> bus,
                                                              std::string_view topic,
-                                                             std::vector<schema::TypePtr> types,
-                                                             const PublishOptions& options,
-                                                             const detail::PublishExtras& extras);
-  PublisherCore(std::shared_ptr<BusCore> bus, std::vector<schema::TypePtr> types,
-                const PublishOptions& options, const detail::PublishExtras& extras);
+                                                             PublishRequest request);
+  PublisherCore(std::shared_ptr<BusCore> bus, PublishRequest request);
   ~PublisherCore();
 
-  const std::vector<schema::TypePtr>& types() const { return types_; }
+  const std::vector<schema::TypePtr>& types() const { return publication_.request.types; }
   detail::RowWriter& writer(size_t index) { return *writers_[index]; }
   BusCore& bus() const { return *bus_; }
   const PublisherChannel& publication() const { return publication_; }
@@ -41,7 +38,9 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   absl::Status Close(std::optional<Duration> linger);
   void OnLoaded(std::function<void()> callback);
   void OnState(std::function<void(PublisherState)> callback);
-  // Null unless it is one.
+  absl::Status AddMutator(std::string_view name, state::Bytes descriptor,
+                          detail::RawMutator mutator);
+  // Null unless the publisher is an authority.
   Authority* authority() const { return authority_.get(); }
 
   bool closed = false;  // Its handle is gone, though a callback may still be running.
@@ -52,15 +51,13 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   void OnGranted();
   void ScheduleDelivery(Time time);
   void Deliver();
-  void ScheduleStateReport();
   void ReportState();
-  void TellServicesIfSuperseded();
+  void NotifyServices();
   bool HasOpenEdits() const;
   // Null if the broker holds nothing.
   absl::Status FinishTakeover(const state::Store* held);
 
   const std::shared_ptr<BusCore> bus_;
-  const std::vector<schema::TypePtr> types_;
   PublisherChannel publication_;
   OpenEdits edits_;
   std::unique_ptr<state::Draft> placeholder_;  // Editors from before a takeover point into it.
@@ -69,11 +66,12 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   std::deque<std::function<void()>> on_loaded_;
   std::deque<std::function<void(PublisherState)>> on_state_;
   PublisherState reported_ = PublisherState::kConnecting;
-  bool report_due_ = false;
   std::shared_ptr<Takeover> takeover_;
   std::unique_ptr<Authority> authority_;
-  bool left_ = false;          // Close has run.
-  std::set<Time> deliveries_;  // Those that are scheduled.
+  bool close_has_run_ = false;
+  PollTask<PublisherCore> deliver_{*bus_, *this, &PublisherCore::Deliver};
+  PollTask<PublisherCore> report_state_{*bus_, *this, &PublisherCore::ReportState};
+  PollTask<PublisherCore> notify_services_{*bus_, *this, &PublisherCore::NotifyServices};
 };
 
 }  // namespace mirrorbus::client

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -14,8 +15,9 @@
 namespace mirrorbus {
 
 namespace client {
+class BusCore;
 class DirectoryCore;
-}
+}  // namespace client
 
 struct TopicInfo {
   std::string name;
@@ -45,7 +47,7 @@ class Directory {
 
  private:
   friend class Bus;
-  explicit Directory(std::shared_ptr<client::DirectoryCore> core);
+  Directory(std::shared_ptr<client::BusCore> bus, std::string_view prefix);
 
   std::shared_ptr<client::DirectoryCore> core_;
 };

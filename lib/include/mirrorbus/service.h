@@ -14,8 +14,9 @@
 namespace mirrorbus {
 
 namespace client {
+class BusCore;
 class ServiceCore;
-}
+}  // namespace client
 
 struct ServeOptions {
   // Subscribers of these topics get nothing, and make no demand, until the service admits them. So
@@ -47,7 +48,8 @@ class Service {
 
  private:
   friend class Bus;
-  explicit Service(std::shared_ptr<client::ServiceCore> core);
+  Service(std::shared_ptr<client::BusCore> bus, std::string_view prefix,
+          const ServeOptions& options);
 
   std::shared_ptr<client::ServiceCore> core_;
 };

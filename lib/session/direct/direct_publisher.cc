@@ -2,9 +2,9 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "lib/session/direct/direct_sessions.h"
 #include "lib/session/direct/prefixes.h"
 #include "lib/session/direct/subscriber_links.h"
-#include "lib/session/session.h"
 
 namespace mirrorbus::client {
 namespace {

@@ -1,10 +1,10 @@
 // A subscriber with no broker: follows broadcasts, and asks each publisher for what it lacks.
 #include <map>
 
+#include "lib/session/direct/direct_sessions.h"
 #include "lib/session/direct/epoch_choice.h"
 #include "lib/session/direct/prefixes.h"
 #include "lib/session/direct/publisher_links.h"
-#include "lib/session/session.h"
 
 namespace mirrorbus::client {
 namespace {

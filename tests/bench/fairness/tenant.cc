@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "lib/client/access.h"
 #include "mirrorbus/bus.h"
 #include "swarm_mirrorbus.h"
 #include "tests/bench/roles/roles.h"
 #include "tests/bench/systems/ours.h"
+#include "tests/support/row_memory.h"
 
 namespace mirrorbus::bench {
 namespace {
@@ -210,8 +210,7 @@ class HeavyTenant {
 
   void DamageAndRepair(Mirror& mirror) {
     const auto field = static_cast<size_t>(swarm::mb::DroneField::hp);
-    *detail::Access::MemoryOf(mirror.Collection<swarm::Drone>().Find(entities_ / 3).value(),
-                              field) ^= 1;
+    *MemoryOf(mirror.Collection<swarm::Drone>().Find(entities_ / 3).value(), field) ^= 1;
     for (const uint64_t before = mirror.stats().range_repairs;
          mirror.stats().range_repairs == before;) {
       bus_.Poll(kCheckEvery);

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
-#include "lib/client/access.h"
 #include "swarm_mirrorbus.h"
 #include "tests/bench/figure.h"
 #include "tests/bench/systems/ours.h"
 #include "tests/bench/trial.h"
+#include "tests/support/row_memory.h"
 
 namespace mirrorbus::bench {
 namespace {
@@ -20,7 +20,7 @@ void DamageAndAwaitRepair(Sink& sink) {
   const uint32_t key = kEntities / 3;
   const uint16_t hp = drones.Find(key).value().hp();
   const auto field = static_cast<size_t>(swarm::mb::DroneField::hp);
-  *detail::Access::MemoryOf(drones.Find(key).value(), field) ^= 1;
+  *MemoryOf(drones.Find(key).value(), field) ^= 1;
 
   const auto repaired = [&] {
     const auto drone = drones.Find(key);

@@ -2,6 +2,7 @@
 
 #include "lib/rows/builtin.h"
 #include "lib/sync/link/link.h"
+#include "tests/support/row_memory.h"
 
 namespace mirrorbus::sim {
 namespace {
@@ -198,7 +199,7 @@ void Witness::Damage(Dice& dice) {
   const mb::UnitView unit = *std::next(units.begin(), dice.Below(units.size()));
   const Print good = PrintOf(unit);
   // A bit of pos.y that every edit leaves clear, so that neither they nor a second flip mend it.
-  uint8_t& byte = detail::Access::MemoryOf(unit, static_cast<size_t>(mb::UnitField::pos))[6];
+  uint8_t& byte = MemoryOf(unit, static_cast<size_t>(mb::UnitField::pos))[6];
   const uint8_t bit = 1 << dice.Below(6);
   if ((byte & bit) != 0) return;
   byte |= bit;

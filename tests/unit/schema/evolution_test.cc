@@ -2,14 +2,13 @@
 #include <map>
 #include <optional>
 
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "player_mirrorbus.h"
 #include "tests/unit/schema/bus_fixture.h"
 
 namespace mirrorbus::test {
 namespace {
 
-using detail::Access;
 using evolving::mb::Gear;
 using evolving::mb::Player;
 using ::testing::AllOf;
@@ -50,7 +49,7 @@ const Fields& NewerAda() {
 }
 
 void Put(Publisher& publisher, size_t collection, const Fields& fields) {
-  detail::RowWriter& rows = Access::Writer(publisher, collection);
+  detail::RowWriter& rows = dynamic::Writer(publisher, collection);
   detail::Record record;
   for (const auto& [name, value] : fields) {
     record.Set(&FieldNamed(rows.type(), name) - rows.type().fields.data(), value);
@@ -60,7 +59,7 @@ void Put(Publisher& publisher, size_t collection, const Fields& fields) {
 
 // The first entity of a type, in a mirror that has the publisher's types.
 detail::RowView First(const Mirror& mirror, const std::string& type) {
-  for (const detail::Rows* rows : Access::Collections(mirror)) {
+  for (const detail::Rows* rows : dynamic::Collections(mirror)) {
     if (rows->type().name == type && rows->size() != 0) return rows->From(0);
   }
   throw std::runtime_error("the mirror has no " + type);
@@ -73,7 +72,7 @@ detail::MaybeBytes Stored(const detail::RowView& row, const std::string& name) {
 class Evolution : public BusFixture {
  protected:
   Publisher Publish(const char* schema, const PublishOptions& options = {}) {
-    return Must(Access::Publish(publishing_, "arena", Must(ParseText(schema)).types, options));
+    return Must(dynamic::Publish(publishing_, "arena", {Must(ParseText(schema)).types, options}));
   }
   Player Ada() { return players_.Find("a").value().ToValue(); }
 

@@ -1,7 +1,7 @@
 // A value reads back as it was written, or the write fails.
 #include "atlas_generated.h"
 #include "atlas_mirrorbus.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "tests/unit/schema/bus_fixture.h"
 #include "zoo_mirrorbus.h"
 
@@ -93,10 +93,10 @@ TEST_F(Sheets, AStructThatWasStoredWithNoMarkIsPresentAndANewOneIsAbsent) {
         "Sheet");
     older.composites[0].fields[1].may_be_absent = false;
     Publisher first =
-        Must(detail::Access::Publish(publishing_, "old", {Must(schema::BuildType(older))}, {}));
+        Must(dynamic::Publish(publishing_, "old", {.types = {Must(schema::BuildType(older))}}));
     detail::Record record;
     record.Set(0, codec::BytesOf("a"));
-    Must(detail::Access::Writer(first, 0).Put(record, {}));
+    Must(dynamic::Writer(first, 0).Put(record, {}));
     ASSERT_EQ(Message(first.Commit()), "");
   }
   Publisher second = Must(publishing_.Publish<atlas::Sheet>("old", {.take_over = true}));

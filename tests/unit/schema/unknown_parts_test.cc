@@ -1,13 +1,12 @@
 // Programs with an older schema write values that a newer one made.
 #include "bindings/cli/json/entity_json.h"
-#include "lib/client/access.h"
+#include "lib/dynamic/dynamic.h"
 #include "lib/writes/input_codec.h"
 #include "tests/unit/schema/bus_fixture.h"
 
 namespace mirrorbus::test {
 namespace {
 
-using detail::Access;
 using ::testing::HasSubstr;
 
 constexpr const char* kOlderCard = R"(
@@ -90,13 +89,13 @@ std::vector<OlderWrite> OlderWrites() {
 class UnknownParts : public BusFixture, public ::testing::WithParamInterface<OlderWrite> {
  protected:
   Publisher Publish(const schema::TypePtr& type, const PublishOptions& options) {
-    Publisher publisher = Must(Access::Publish(publishing_, "cards", {type}, options));
+    Publisher publisher = Must(dynamic::Publish(publishing_, "cards", {{type}, options}));
     EXPECT_EQ(Message(publisher.WaitLive(kPatience)), "");
     return publisher;
   }
   Publisher PublishNewer(const PublishOptions& options = {}) {
     Publisher publisher = Publish(newer_, options);
-    Must(Access::Writer(publisher, 0).Put(CardRecord(*newer_, GetParam().stored), {}));
+    Must(dynamic::Writer(publisher, 0).Put(CardRecord(*newer_, GetParam().stored), {}));
     EXPECT_EQ(Message(publisher.Commit()), "");
     return publisher;
   }
@@ -108,19 +107,19 @@ class UnknownParts : public BusFixture, public ::testing::WithParamInterface<Old
     return Publish(older_, {.take_over = true});
   }
   Mirror JoinAsOlder() {
-    return Must(Access::Subscribe(reading_, "cards", {older_}, {.join = true}));
+    return Must(dynamic::Subscribe(reading_, "cards", {{older_}, {.join = true}}));
   }
   absl::Status Mutate(Mirror& mirror) {
     std::optional<Outcome> outcome;
-    EXPECT_EQ(Message(Access::Mutate(mirror, "put", older_->descriptor, written_,
-                                     [&](const Outcome& ended) { outcome = ended; })),
+    EXPECT_EQ(Message(dynamic::Mutate(mirror, "put", *older_, written_,
+                                      [&](const Outcome& ended) { outcome = ended; })),
               "");
     EXPECT_TRUE(Until([&] { return outcome.has_value(); }));
     return outcome.value().reason;
   }
   static detail::RawMutator Putting(const schema::TypePtr& type) {
     return [type](Transaction& tx, const detail::RowView& arguments) {
-      Access::RowsOf(tx, type->descriptor).Put(CopyOfRow(arguments), {});
+      dynamic::RowsOf(tx, *type).Put(CopyOfRow(arguments), {});
       return absl::OkStatus();
     };
   }
@@ -134,7 +133,7 @@ class UnknownParts : public BusFixture, public ::testing::WithParamInterface<Old
       return whole.state() == MirrorState::kVerified &&
              whole.last_commit().number >= publisher.last_commit().number;
     }));
-    const detail::RowView row = Access::Collections(whole)[0]->From(0);
+    const detail::RowView row = dynamic::Collections(whole)[0]->From(0);
     const detail::Record wanted = CardRecord(*newer_, expected);
     std::string held_text;
     std::string wanted_text;
@@ -152,12 +151,12 @@ class UnknownParts : public BusFixture, public ::testing::WithParamInterface<Old
 
 TEST_P(UnknownParts, SurviveAnOlderPublishersPut) {
   Publisher older = TakeOverAsOlder();
-  Expect(older, Access::Writer(older, 0).Put(written_, {}).status(), GetParam().expected);
+  Expect(older, dynamic::Writer(older, 0).Put(written_, {}).status(), GetParam().expected);
 }
 
 TEST_P(UnknownParts, SurviveAnOlderPublishersSetters) {
   Publisher older = TakeOverAsOlder();
-  const detail::RowWriter& rows = Access::Writer(older, 0);
+  const detail::RowWriter& rows = dynamic::Writer(older, 0);
   detail::RowEditor editor = rows.Edit(rows.From(0).Id());
   for (size_t i = 1; i < older_->fields.size(); ++i) editor.Store(i, written_.Get(i));
   Expect(older, older.Commit(), GetParam().expected);
@@ -166,16 +165,16 @@ TEST_P(UnknownParts, SurviveAnOlderPublishersSetters) {
 TEST_P(UnknownParts, SurviveAnOlderAuthoritysMutator) {
   TakeOverAsOlder();
   Publisher older = Publish(older_, {.take_over = true, .authority = true, .auto_commit = true});
-  ASSERT_EQ(Message(Access::AddMutator(older, "put", older_->descriptor, Putting(older_))), "");
+  ASSERT_EQ(Message(dynamic::AddMutator(older, "put", *older_, Putting(older_))), "");
   Mirror mirror = JoinAsOlder();
   Expect(older, Mutate(mirror), GetParam().expected);
 }
 
 TEST_P(UnknownParts, SurviveAnOlderClientsMutation) {
   Publisher newer = PublishNewer({.authority = true, .auto_commit = true});
-  ASSERT_EQ(Message(Access::AddMutator(newer, "put", newer_->descriptor, Putting(newer_))), "");
+  ASSERT_EQ(Message(dynamic::AddMutator(newer, "put", *newer_, Putting(newer_))), "");
   Mirror mirror = JoinAsOlder();
-  ASSERT_EQ(Message(Access::AddMutator(mirror, "put", older_->descriptor, Putting(older_))), "");
+  ASSERT_EQ(Message(dynamic::AddMutator(mirror, "put", *older_, Putting(older_))), "");
   Expect(newer, Mutate(mirror), GetParam().expected);
 }
 
@@ -183,25 +182,25 @@ TEST_P(UnknownParts, SurviveAnOlderClientsDeferredMutation) {
   Publisher newer = PublishNewer({.authority = true, .auto_commit = true});
   const auto defer = [this](Transaction& first, const detail::RowView& arguments) {
     first.Defer().Resume([this, record = CopyOfRow(arguments)](Transaction& tx) {
-      Access::RowsOf(tx, newer_->descriptor).Put(record, {});
+      dynamic::RowsOf(tx, *newer_).Put(record, {});
       return absl::OkStatus();
     });
     return absl::OkStatus();
   };
-  ASSERT_EQ(Message(Access::AddMutator(newer, "put", newer_->descriptor, defer)), "");
+  ASSERT_EQ(Message(dynamic::AddMutator(newer, "put", *newer_, defer)), "");
   Mirror mirror = JoinAsOlder();
   Expect(newer, Mutate(mirror), GetParam().expected);
 }
 
 TEST_P(UnknownParts, SurviveAnOlderClientsInputButNotTheAuthoritysOwnPut) {
   Publisher newer = PublishNewer({.authority = true, .auto_commit = true});
-  detail::RowWriter& rows = Access::Writer(newer, 0);
+  detail::RowWriter& rows = dynamic::Writer(newer, 0);
   std::optional<absl::Status> status;
-  Access::OnInput(newer, newer_->descriptor, [&](ClientId, const detail::RowView& input) {
+  dynamic::OnInput(newer, *newer_, [&](ClientId, const detail::RowView& input) {
     status = rows.Put(CopyOfRow(input), {}).status();
   });
   Mirror mirror = JoinAsOlder();
-  Must(Access::Send(mirror, older_->descriptor, written_));
+  Must(dynamic::Send(mirror, *older_, written_));
   ASSERT_TRUE(Until([&] { return status.has_value(); }));
   Expect(newer, status.value(), GetParam().expected);
 

@@ -190,6 +190,6 @@ Handle& TypedHandle(Untyped& rows) {
   return *static_cast<Handle*>(rows.typed.get());
 }
 
-struct Access;  // Lets the mirrorbus program use topics whose types it learns at run time.
+struct Access;  // The library's own way to the private side of the handles.
 
 }  // namespace mirrorbus::detail
