@@ -9,7 +9,7 @@ namespace mirrorbus::broker {
 
 absl::Status CheckLimits(const Limits& limits);
 
-// These leave room, beyond limits.message_bytes, for what a client's library merges.
+// These three bounds leave room, beyond limits.message_bytes, for what a client's library merges.
 size_t MostFrameBytes(const Limits& limits);
 size_t MostEnvelopeBytes(const Limits& limits, size_t channels);
 size_t MostNoteBytes(const Limits& limits);

@@ -9,7 +9,7 @@
 
 namespace mirrorbus::broker {
 
-// Its times compare only with each other.
+// The times that this clock gives compare only with each other, and not with the steady clock.
 class ServingClock {
  public:
   // A broker that is later than this for a timer was paused or stalled.

@@ -5,16 +5,16 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "lib/sync/executor.h"
+#include "schemas/mutex.h"
 
 namespace mirrorbus::broker {
 
-// It starts a thread only when a task finds none idle. With `most_threads` at work, tasks wait in
-// order; each topic has a few at most. One thread calls Start and Wait.
+// The pool starts a thread only when a task finds none idle. With `most_threads` at work, tasks
+// wait in order; each topic has a few at most. One thread calls Start and Wait.
 class ThreadPool final : public sync::Executor {
  public:
   // `on_done` is called after each task, on the thread that ran it.
@@ -32,12 +32,12 @@ class ThreadPool final : public sync::Executor {
   const size_t most_threads_;
   const std::function<void()> on_done_;
   std::vector<std::thread> threads_;
-  std::mutex mutex_;  // Guards all that follows.
-  std::condition_variable queued_;
-  std::condition_variable finished_;
-  std::deque<std::shared_ptr<sync::Task>> queue_;
-  size_t running_ = 0;
-  bool stopping_ = false;
+  Mutex mutex_;
+  std::condition_variable_any queued_;
+  std::condition_variable_any finished_;
+  std::deque<std::shared_ptr<sync::Task>> queue_ ABSL_GUARDED_BY(mutex_);
+  size_t running_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace mirrorbus::broker

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "brokers/common/home.h"
+#include "brokers/topic/home.h"
 #include "lib/wire/message.h"
 
 namespace mirrorbus::broker {

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <random>
 #include <thread>
 
@@ -26,6 +25,7 @@
 #include "lib/transport/os/poller.h"
 #include "lib/transport/zmq/socket.h"
 #include "lib/transport/zmq/zmq_network.h"
+#include "schemas/mutex.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus {
@@ -35,7 +35,7 @@ namespace {
 // after this long.
 constexpr int kMessagesPerRound = 256;
 constexpr Duration kLongestRound = std::chrono::milliseconds(4);
-// So many topics can have a heavy step at once. Those of further topics wait.
+// This many topics can have a heavy step at once. The steps of further topics wait.
 constexpr size_t kMostHeavyThreads = 16;
 
 wire::Time Now() { return std::chrono::steady_clock::now(); }
@@ -197,18 +197,18 @@ class Broker::Server {
     if (access.jwt.keys.empty() == takes_tokens_)
       return absl::FailedPreconditionError("turning signed tokens on or off needs a restart");
     MB_ASSIGN_OR_RETURN(broker::Policy policy, broker::Policy::Make(access));
-    std::unique_lock lock(mutex_);
-    reloaded_.wait(lock, [this] { return !new_policy_; });
+    const MutexLock lock(mutex_);
+    while (new_policy_) reloaded_.wait(mutex_);
     new_policy_ = std::move(policy);
     poller_->Wake();
-    reloaded_.wait(lock, [this] { return !new_policy_; });
+    while (new_policy_) reloaded_.wait(mutex_);
     return absl::OkStatus();
   }
 
   absl::Status health() const {
     if (inherited()) return transport::InheritedError("broker");
     if (node_) MB_RETURN_IF_ERROR(node_->health());
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     // A plain copy would share memory by a count that ThreadSanitizer cannot see.
     return {health_.code(), health_.message()};
   }
@@ -261,7 +261,7 @@ class Broker::Server {
     const bool timer = now >= hub_.Deadline();
     if (timer) hub_.OnTimer(now);
     if (timer && has_uplinks_) {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       health_ = hub_.health();
     }
     Store();
@@ -277,7 +277,7 @@ class Broker::Server {
   }
 
   void OnWoken() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (node_) {
       hub_.Apply(node_->Take(), Now());
       health_ = hub_.health();
@@ -309,10 +309,10 @@ class Broker::Server {
   std::optional<storage::Worker> worker_;
 
   std::atomic<bool> stopping_ = false;
-  mutable std::mutex mutex_;  // Guards the next three.
-  std::condition_variable reloaded_;
-  std::optional<broker::Policy> new_policy_;
-  absl::Status health_;
+  mutable Mutex mutex_;
+  std::condition_variable_any reloaded_;
+  std::optional<broker::Policy> new_policy_ ABSL_GUARDED_BY(mutex_);
+  absl::Status health_ ABSL_GUARDED_BY(mutex_);
   std::thread thread_;
 };
 

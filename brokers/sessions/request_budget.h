@@ -15,7 +15,7 @@ class RequestBudget {
   static constexpr double kPerChannel = 4;
 
   enum class Kind {
-    kFree,       // Its number is not the client's choice.
+    kFree,       // The client does not choose how many of these it sends.
     kOnChannel,  // It is about a channel that is open.
     kOpening,
   };
@@ -25,9 +25,9 @@ class RequestBudget {
   void Start(size_t rate, size_t reopened, wire::Time now);
   // Call it for each message, before any of its requests.
   void OnMessage(size_t channels, wire::Time now);
-  // These are false if the client is over its limit.
+  // Spend and SpendOnWork return false if the client is over its limit.
   bool Spend(Kind kind, size_t count = 1);
-  // For the work that the last kOpening has caused.
+  // Charges for the work that the last kOpening request has caused.
   bool SpendOnWork(size_t count);
 
  private:

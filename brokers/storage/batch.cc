@@ -4,13 +4,13 @@
 #include <iterator>
 
 #include "absl/strings/str_cat.h"
-#include "brokers/storage/image.h"
+#include "brokers/storage/stored_state.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::storage {
 namespace {
 
-absl::Status TakeImage(Job& job, std::span<const wire::Body> frames) {
+absl::Status RestoreInto(Job& job, std::span<const wire::Body> frames) {
   MB_ASSIGN_OR_RETURN(LoadedSnapshot image, Restore(job.record, frames));
   job.store = std::move(image.store);
   job.snapshot_bytes = image.snapshot_bytes;
@@ -20,10 +20,10 @@ absl::Status TakeImage(Job& job, std::span<const wire::Body> frames) {
 
 absl::Status LoadTopic(Job& job, Database& database) {
   MB_ASSIGN_OR_RETURN(const std::vector<wire::Body> frames, database.Read(job.record.name));
-  return TakeImage(job, frames);
+  return RestoreInto(job, frames);
 }
 
-// It works from what is stored, and so costs the socket's thread nothing.
+// Compaction works from what is stored, and so costs the socket's thread nothing.
 absl::StatusOr<Write> Compacted(Job& job, Database& database) {
   MB_ASSIGN_OR_RETURN(std::vector<wire::Body> frames, database.Read(job.record.name));
   frames.insert(frames.end(), job.frames.begin(), job.frames.end());
@@ -40,7 +40,7 @@ absl::StatusOr<Write> WriteFor(Job& job, Database& database) {
     return Write{Write::Kind::kAppend, job.record,
                  job.parts.empty() ? job.frames : std::move(job.parts)};
   // Nothing takes the place of a stored state until it is known to load.
-  MB_RETURN_IF_ERROR(TakeImage(job, job.frames));
+  MB_RETURN_IF_ERROR(RestoreInto(job, job.frames));
   return Write{Write::Kind::kReplace, job.record, std::move(job.frames)};
 }
 

@@ -10,7 +10,7 @@
 
 namespace mirrorbus::storage {
 
-// At most one for each topic.
+// One topic's work in a batch. A topic has at most one job under way.
 struct Job {
   enum class Kind {
     kLoad,      // Only the record is given.

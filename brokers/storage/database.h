@@ -27,7 +27,7 @@ struct Record {
   uint64_t fence = 0;      // In a cluster, that of the home which writes. It is not stored.
   bool published = false;  // It has a publisher, for whom a broker that loads it should wait.
 
-  // Otherwise it has no state, and only says whose the topic is.
+  // A record that is not durable has no state, and only says who owns the topic.
   bool durable() const { return epoch != 0; }
   friend bool operator==(const Record&, const Record&) = default;
 };
@@ -70,7 +70,7 @@ class Database {
   virtual absl::StatusOr<Catalog> List() = 0;
   // A topic's frames, in order. None if it is not stored.
   virtual absl::StatusOr<std::vector<wire::Body>> Read(const std::string& topic) = 0;
-  // These are all or nothing, and once they return OK no crash undoes them.
+  // Each of these three writes is all or nothing, and once it returns OK no crash undoes it.
   virtual absl::Status Commit(std::span<const Write> writes) = 0;
   virtual absl::Status SetPrefixes(std::span<const Prefix> prefixes) = 0;
   // A database that brokers share stores only the difference, and so keeps the others' changes.

@@ -1,4 +1,4 @@
-// When the next batch of writes should go to storage.
+// How long the next batch of writes waits for more writers before it goes to storage.
 #pragma once
 
 #include <algorithm>
@@ -21,10 +21,10 @@ class GroupCommitTimer {
   static constexpr Duration kWaitPerWrite = std::chrono::microseconds(12);
   static constexpr Duration kShortestWait = std::chrono::milliseconds(4);
   static constexpr Duration kLongestWait = std::chrono::milliseconds(20);
-  // So many make a sync and a frame cheap, and waiting for more would only leave a core idle.
+  // With this many writes a sync and a frame cost little each, and waiting only idles a core.
   static constexpr int64_t kEnoughWrites = 8192;
 
-  // `last_batch` is the client's own, and starts at 0.
+  // `last_batch` is the number of the last batch that this client wrote in, or 0.
   void OnWrite(uint64_t& last_batch, size_t writes, wire::Time now) {
     writes_ += static_cast<int64_t>(writes);
     const uint64_t before = std::exchange(last_batch, next_batch_);
@@ -49,7 +49,7 @@ class GroupCommitTimer {
  private:
   uint64_t next_batch_ = 2;
   size_t writers_ = 0;  // In the next batch.
-  size_t awaited_ = 0;  // In the last, and not yet in the next.
+  size_t awaited_ = 0;  // The writers of the last batch that are not yet in the next.
   int64_t writes_ = 0;
   Duration wait_ = kShortestWait;
   wire::Time last_event_;

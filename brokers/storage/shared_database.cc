@@ -56,13 +56,13 @@ void SharedDatabase::Run(Batch& batch) {
 }
 
 void SharedDatabase::Enter(const void* user, bool ahead) {
-  std::unique_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   users_.insert(ahead && !users_.empty() ? users_.begin() + 1 : users_.end(), user);
-  left_.wait(lock, [this, user] { return users_.front() == user; });
+  while (users_.front() != user) left_.wait(mutex_);
 }
 
 void SharedDatabase::Leave() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   users_.pop_front();
   left_.notify_all();
 }

@@ -3,9 +3,9 @@
 
 #include <condition_variable>
 #include <deque>
-#include <mutex>
 
 #include "brokers/storage/batch.h"
+#include "schemas/mutex.h"
 
 namespace mirrorbus::storage {
 
@@ -26,9 +26,9 @@ class SharedDatabase {
   void Leave();
 
   Database& database_;
-  std::mutex mutex_;  // Guards `users_`.
-  std::condition_variable left_;
-  std::deque<const void*> users_;  // The first has the database.
+  Mutex mutex_;
+  std::condition_variable_any left_;
+  std::deque<const void*> users_ ABSL_GUARDED_BY(mutex_);  // The first has the database.
 };
 
 }  // namespace mirrorbus::storage

@@ -19,12 +19,12 @@ class StorageUpkeep {
   // Longer than the host waits to try its maps again, so that health does not flap while they fail.
   static constexpr Duration kRetryInterval = std::chrono::seconds(3);
 
-  // `unpurged` is as in the catalog.
+  // `unpurged` says that an earlier run may have left removed data in the files.
   explicit StorageUpkeep(bool unpurged) : next_purge_(unpurged ? wire::Time() : wire::kNever) {}
 
-  // Of the last write, until another write or a probe succeeds.
+  // Why the last write failed, until another write or a probe succeeds.
   const absl::Status& failure() const { return failure_; }
-  // When it needs a batch, even one with no jobs.
+  // When a probe or a purge needs a batch, even one with no jobs.
   wire::Time due() const { return std::min(next_probe_, next_purge_); }
   // Some removal is stored, and is confirmed once it is purged.
   bool holds_removals() const { return !erased_.empty(); }

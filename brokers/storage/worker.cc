@@ -24,7 +24,7 @@ Worker::Worker(std::shared_ptr<Database> database, std::function<void()> on_done
 Worker::~Worker() {
   lengthy_threads_.reset();
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
   }
   changed_.notify_one();
@@ -37,14 +37,14 @@ void Worker::Start(Batch batch) {
         [this, held = std::make_shared<Batch>(std::move(batch))] { RunBatch(std::move(*held)); }));
   }
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     todo_ = std::move(batch);
   }
   changed_.notify_one();
 }
 
 std::optional<Batch> Worker::Take() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (done_.empty()) return std::nullopt;
   Batch batch = std::move(done_.front());
   done_.pop_front();
@@ -54,20 +54,21 @@ std::optional<Batch> Worker::Take() {
 void Worker::RunBatch(Batch batch) {
   database_.Run(batch);
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     done_.push_back(std::move(batch));
   }
   on_done_();
 }
 
 void Worker::Run() {
+  const MutexLock lock(mutex_);
   for (;;) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return todo_ || stopping_; });
+    while (!todo_ && !stopping_) changed_.wait(mutex_);
     if (!todo_) return;
     Batch batch = *std::exchange(todo_, std::nullopt);
-    lock.unlock();
+    mutex_.unlock();
     RunBatch(std::move(batch));
+    mutex_.lock();
   }
 }
 

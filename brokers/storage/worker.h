@@ -5,12 +5,12 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <thread>
 
 #include "brokers/common/thread_pool.h"
 #include "brokers/storage/shared_database.h"
+#include "schemas/mutex.h"
 
 namespace mirrorbus::storage {
 
@@ -30,11 +30,11 @@ class Worker {
   const std::function<void()> on_done_;
   SharedDatabase database_;
   std::optional<broker::ThreadPool> lengthy_threads_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::optional<Batch> todo_;
-  std::deque<Batch> done_;
-  bool stopping_ = false;
+  Mutex mutex_;
+  std::condition_variable_any changed_;
+  std::optional<Batch> todo_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Batch> done_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 

@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "brokers/common/home.h"
 #include "brokers/common/serving_clock.h"
 #include "brokers/topic/durable/durable_copy.h"
 #include "brokers/topic/durable/stored_ownership.h"
+#include "brokers/topic/home.h"
 #include "brokers/topic/publishers/publisher_election.h"
 #include "brokers/topic/remote/remote_topic.h"
 #include "brokers/topic/subscribers/subscriber_admission.h"

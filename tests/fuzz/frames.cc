@@ -1,7 +1,7 @@
 // A baseline and the frames after it, to a store.
 #include <algorithm>
 
-#include "brokers/storage/image.h"
+#include "brokers/storage/stored_state.h"
 #include "tests/fuzz/scenes.h"
 #include "tests/fuzz/shadow.h"
 #include "tests/fuzz/zoo.h"

@@ -9,7 +9,7 @@ Member::Member(const std::string& url, Duration takeover, const std::string& end
     : node_(Must(cluster::Node::Join({.url = url,
                                       .endpoint = endpoint.empty() ? FreeEndpoint() : endpoint,
                                       .takeover = takeover,
-                                      .on_news = [] {}}))) {}
+                                      .on_update = [] {}}))) {}
 
 const cluster::ClusterUpdate& Member::Heard() {
   const cluster::ClusterUpdate news = node_->Take();

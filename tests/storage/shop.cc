@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "brokers/storage/image.h"
+#include "brokers/storage/stored_state.h"
 
 namespace mirrorbus::test {
 

@@ -6,12 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "brokers/common/home.h"
+#include "brokers/topic/home.h"
 #include "lib/wire/message.h"
 
 namespace mirrorbus::cluster {
 
-// To be taken in this order. It has only the last word on each topic, so it never queues up.
+// The hub applies the fields in this order. Only the latest change to each topic is kept, so an
+// update is bounded by the number of topics.
 struct ClusterUpdate {
   std::optional<std::vector<std::string>> members;
   std::optional<std::vector<storage::Prefix>> prefixes;

@@ -9,7 +9,7 @@
 namespace mirrorbus::cluster {
 namespace {
 
-// So that a round stays short beside the lease.
+// These two limits keep a round short beside the lease.
 constexpr size_t kTopicsPerRound = 1000;
 constexpr size_t kRecordsPerRound = 10'000;
 constexpr Duration kBetweenPrunings = std::chrono::minutes(1);
@@ -69,7 +69,7 @@ bool Coordinator::Prepare(RegistryCall& call) {
       call.avoided = avoided_;
       return !call.topics.empty();
     case Kind::kLook:
-      if (now - looked_ > Registry::kNewsKept / 2) Doubt(/*expelled=*/false);
+      if (now - looked_ > Registry::kChangesKept / 2) Resynchronise(/*expelled=*/false);
       call.after = position_;
       call.topics = round_->claimed;
       call.with_prefixes = !prefixes_known_;
@@ -95,7 +95,7 @@ void Coordinator::Finish(RegistryCall call, Time now) {
       Log("this broker has lost its topics, and joins the cluster again: its lease ran out, or "
           "the database has gone back to an earlier state");
       joined_ = false;
-      return Doubt(/*expelled=*/true);
+      return Resynchronise(/*expelled=*/true);
     case Kind::kJoin:
       joined_ = true;
       position_ = std::move(call.changes.position);
@@ -155,8 +155,8 @@ void Coordinator::OnLeased(Time asked, Time now) {
   renewed_until_ = asked + lease_ - lease_ / 20;  // The clocks' rates may differ.
 }
 
-void Coordinator::Doubt(bool expelled) {
-  tracker_.Doubt(expelled);
+void Coordinator::Resynchronise(bool expelled) {
+  tracker_.Resynchronise(expelled);
   page_after_ = "";
   prefixes_known_ = false;
 }
@@ -166,11 +166,11 @@ void Coordinator::OnChanges(Registry::Changes changes, Time now) {
   prefixes_known_ = true;
   looked_ = now;
   OnMembers(changes.members, now);
-  ClusterUpdate& news = tracker_.news;
-  if (changes.prefixes) news.prefixes = std::move(changes.prefixes);
+  ClusterUpdate& update = tracker_.update;
+  if (changes.prefixes) update.prefixes = std::move(changes.prefixes);
   for (const PlacementRow& row : changes.rows)
     tracker_.OnRow(row, std::ranges::binary_search(round_->claimed, row.topic), now);
-  if (lease_until_ != renewed_until_) news.lease_until = lease_until_ = renewed_until_;
+  if (lease_until_ != renewed_until_) update.lease_until = lease_until_ = renewed_until_;
 }
 
 void Coordinator::OnMembers(const std::vector<Registry::Member>& members, Time now) {
@@ -186,7 +186,7 @@ void Coordinator::OnMembers(const std::vector<Registry::Member>& members, Time n
   }
   if (endpoints != members_) {
     Log(absl::StrCat("the cluster's brokers are ", absl::StrJoin(endpoints, ", ")));
-    tracker_.news.members = members_ = std::move(endpoints);
+    tracker_.update.members = members_ = std::move(endpoints);
   }
   if (!someone_expired_) Report(expulsion_trouble_, absl::OkStatus(), "no failed broker is left");
   // For a while it may be the one that this broker has replaced.

@@ -14,7 +14,7 @@
 
 namespace mirrorbus::cluster {
 
-// It works in rounds. A round makes each kind of RegistryCall that is needed, one at a time.
+// The work goes in rounds. A round makes each kind of RegistryCall that is needed, one at a time.
 class Coordinator {
  public:
   struct Options {
@@ -34,8 +34,8 @@ class Coordinator {
   void Locate(const std::string& topic) { tracker_.Locate(topic); }
   void Forget(const std::string& topic) { tracker_.Forget(topic); }
   void Avoid(std::vector<std::string> endpoints) { avoided_ = std::move(endpoints); }
-  bool has_update() const { return !tracker_.news.empty(); }
-  ClusterUpdate TakeUpdate() { return std::exchange(tracker_.news, {}); }
+  bool has_update() const { return !tracker_.update.empty(); }
+  ClusterUpdate TakeUpdate() { return std::exchange(tracker_.update, {}); }
 
   // The call to run now, which must be finished before the next is taken. Nothing once at the end
   // of each round, and from then until Deadline().
@@ -57,7 +57,7 @@ class Coordinator {
   void OnLeased(wire::Time asked, wire::Time now);
   void OnChanges(Registry::Changes changes, wire::Time now);
   void OnMembers(const std::vector<Registry::Member>& members, wire::Time now);
-  void Doubt(bool expelled);
+  void Resynchronise(bool expelled);
   void Report(absl::Status& trouble, const absl::Status& status, const char* all_clear) const;
   void Log(const std::string& line) const;
 
@@ -80,9 +80,9 @@ class Coordinator {
   wire::Time next_renewal_;
   wire::Time renewed_until_;
   wire::Time unbroken_since_;
-  wire::Time lease_until_;  // As the hub is told, which is only together with what it has lost.
+  wire::Time lease_until_;  // The hub hears of a renewal only with the topics that it has lost.
 
-  std::string position_;  // In the news.
+  std::string position_;  // In the registry's log of changes.
   wire::Time looked_;
   bool prefixes_known_ = false;
   std::optional<std::string> page_after_ = "";  // While the stored topics are being listed.

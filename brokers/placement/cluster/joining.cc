@@ -49,7 +49,7 @@ absl::Status CheckClusterOptions(const BrokerOptions& options) {
 
 absl::StatusOr<std::unique_ptr<Node>> JoinAs(const BrokerOptions& options,
                                              const std::vector<std::string>& endpoints,
-                                             std::function<void()> on_news) {
+                                             std::function<void()> on_update) {
   MB_ASSIGN_OR_RETURN(std::string endpoint, Advertised(options, endpoints));
   return Node::Join({.url = options.cluster,
                      .password = options.cluster_password,
@@ -57,7 +57,7 @@ absl::StatusOr<std::unique_ptr<Node>> JoinAs(const BrokerOptions& options,
                      .endpoint = std::move(endpoint),
                      .takeover = options.takeover,
                      .log = options.log ? broker::StandardErrorLog() : nullptr,
-                     .on_news = std::move(on_news)});
+                     .on_update = std::move(on_update)});
 }
 
 }  // namespace mirrorbus::cluster

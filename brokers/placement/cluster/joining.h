@@ -16,6 +16,6 @@ absl::Status CheckClusterOptions(const BrokerOptions& options);
 // `endpoints` are those that the broker has bound.
 absl::StatusOr<std::unique_ptr<Node>> JoinAs(const BrokerOptions& options,
                                              const std::vector<std::string>& endpoints,
-                                             std::function<void()> on_news);
+                                             std::function<void()> on_update);
 
 }  // namespace mirrorbus::cluster

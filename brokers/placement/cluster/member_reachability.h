@@ -18,7 +18,7 @@ class MemberReachability {
   static constexpr Duration kPatience = std::chrono::seconds(2);
   static constexpr Duration kReviewInterval = std::chrono::seconds(1);
 
-  // Those that are new get kPatience to answer.
+  // Members that are new get kPatience to answer.
   void Set(std::vector<std::string> endpoints, wire::Time now);
   void OnSession(const std::string& endpoint, wire::Time last_heard);
   void OnNoSession(const std::string& endpoint);

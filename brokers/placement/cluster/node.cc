@@ -1,7 +1,6 @@
 #include "brokers/placement/cluster/node.h"
 
 #include <condition_variable>
-#include <mutex>
 #include <random>
 #include <thread>
 
@@ -11,6 +10,7 @@
 #include "brokers/storage/postgres/postgres.h"
 #include "brokers/storage/postgres/tables.h"
 #include "lib/transport/os/blocked_signals.h"
+#include "schemas/mutex.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::cluster {
@@ -35,21 +35,21 @@ class PostgresNode final : public Node {
                       .confirmed_writes = [this] { return database_->confirmed(); },
                       .log = options_.log},
                      Clock::now()) {
-    // So that the broker's first client finds it ready.
-    std::unique_lock lock(mutex_);
-    while (coordinator_.Deadline() == wire::Time()) RunRound(lock);
+    // The first rounds run here, so that the broker's first client finds the node ready.
+    const MutexLock lock(mutex_);
+    while (coordinator_.Deadline() == wire::Time()) RunRound();
     thread_ = transport::StartThread([this] { Run(); });
   }
 
   ~PostgresNode() override {
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       stopping_ = true;
     }
     leases_.connection().ResetPatience();
     changed_.notify_one();
     thread_.join();
-    // Otherwise the lease runs out.
+    // Leaving frees the topics at once. If that fails, they are freed when the lease runs out.
     if (leases_.connection().connected()) leases_.Leave().IgnoreError();
   }
 
@@ -58,76 +58,76 @@ class PostgresNode final : public Node {
   const std::string& endpoint() const override { return options_.endpoint; }
 
   void Locate(const std::string& topic) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     coordinator_.Locate(topic);
     changed_.notify_one();
   }
 
   void Forget(const std::string& topic) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     coordinator_.Forget(topic);
   }
 
   void Avoid(std::vector<std::string> endpoints) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     coordinator_.Avoid(std::move(endpoints));
   }
 
   ClusterUpdate Take() override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return coordinator_.TakeUpdate();
   }
 
   absl::Status health() const override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     absl::Status health = coordinator_.trouble();
     health.Update(storage_trouble_);
     health.Update(coordinator_.health(Clock::now()));
-    return {health.code(), health.message()};  // Shares no memory.
+    return {health.code(), health.message()};  // A copy that shares no memory.
   }
 
  private:
   void Run() {
-    std::unique_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     while (!stopping_) {
       if (const wire::Time due = coordinator_.Deadline(); Clock::now() < due) {
-        changed_.wait_until(lock, due);
+        changed_.wait_until(mutex_, due);
       } else {
-        RunRound(lock);
+        RunRound();
       }
     }
   }
 
-  void RunRound(std::unique_lock<std::mutex>& lock) {
+  void RunRound() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     while (std::optional<RegistryCall> call = coordinator_.TakeCall(Clock::now())) {
-      lock.unlock();
+      mutex_.unlock();
       call->Run(leases_);
-      lock.lock();
+      mutex_.lock();
       coordinator_.Finish(*std::move(call), Clock::now());
       if (!coordinator_.has_update()) continue;
-      lock.unlock();
-      options_.on_news();
-      lock.lock();
+      mutex_.unlock();
+      options_.on_update();
+      mutex_.lock();
     }
     if (coordinator_.trouble().ok()) leases_.connection().ResetPatience();
   }
 
   void OnStorageTrouble(const absl::Status& cause) {
     const absl::Status trouble = AboutDatabase("writes wait for the database", cause);
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (std::exchange(storage_trouble_, trouble) == trouble || !options_.log) return;
     options_.log(trouble.ok() ? "writes to the database go on" : std::string(trouble.message()));
   }
 
   const Options options_;
-  Leases leases_;  // The thread's own.
+  Leases leases_;  // Only the node's thread makes calls on it.
   const std::shared_ptr<storage::Postgres> database_;
 
-  mutable std::mutex mutex_;  // Guards the rest.
-  std::condition_variable changed_;
-  Coordinator coordinator_;
-  absl::Status storage_trouble_;
-  bool stopping_ = false;
+  mutable Mutex mutex_;
+  std::condition_variable_any changed_;
+  Coordinator coordinator_ ABSL_GUARDED_BY(mutex_);
+  absl::Status storage_trouble_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::thread thread_;
 };
 

@@ -12,7 +12,7 @@
 
 namespace mirrorbus::cluster {
 
-// It talks to the database on a thread of its own. No method blocks, and all are safe from any
+// A node talks to the database on a thread of its own. No method blocks, and all are safe from any
 // thread. Dropping it hands its topics over at once, so the hub must have stopped by then.
 class Node {
  public:
@@ -24,14 +24,14 @@ class Node {
     Duration takeover;
     // Both are called on other threads, until the node is dropped.
     std::function<void(const std::string&)> log;
-    std::function<void()> on_news;
+    std::function<void()> on_update;
   };
 
   // Fails unless the database answers. It makes the tables if need be.
   static absl::StatusOr<std::unique_ptr<Node>> Join(const Options& options);
   virtual ~Node() = default;
 
-  // It must not be used once the node is dropped.
+  // The database must not be used once the node is dropped.
   virtual std::shared_ptr<storage::Database> database() = 0;
   // The broker is stopping, so storage no longer waits for a database that is away.
   virtual void StopWaiting() = 0;

@@ -10,7 +10,7 @@ void PlacementTracker::Locate(const std::string& topic) {
   places_[topic] = {};
   asking_.insert(topic);
   unwanted_.erase(topic);
-  news.homes.erase(topic);
+  update.homes.erase(topic);
 }
 
 void PlacementTracker::Forget(const std::string& topic) {
@@ -19,7 +19,7 @@ void PlacementTracker::Forget(const std::string& topic) {
   if (place->second.kind != HomeKind::kAway) unwanted_[topic] = wire::Time();
   places_.erase(place);
   asking_.erase(topic);
-  news.homes.erase(topic);
+  update.homes.erase(topic);
 }
 
 std::vector<std::string> PlacementTracker::ToClaim(size_t most) const {
@@ -39,15 +39,15 @@ void PlacementTracker::OnReleased(const std::vector<std::string>& topics) {
   for (const std::string& topic : topics) unwanted_.erase(topic);
 }
 
-void PlacementTracker::Unplace(const std::string& topic, Place& place) {
-  if (std::exchange(place, {}).kind != HomeKind::kUnknown) news.homes[topic] = {};
+void PlacementTracker::ClearHome(const std::string& topic, Place& place) {
+  if (std::exchange(place, {}).kind != HomeKind::kUnknown) update.homes[topic] = {};
 }
 
 void PlacementTracker::OnRow(const PlacementRow& row, bool claimed, wire::Time now) {
   const std::string& topic = row.topic;
   highest_fence_ = std::max(highest_fence_, row.fence);
   if (row.stored) stored_.insert(topic);
-  if (row.stored || stored_.erase(topic) != 0) news.stored[topic] = row.stored;
+  if (row.stored || stored_.erase(topic) != 0) update.stored[topic] = row.stored;
 
   const bool here = row.broker == broker_;
   const auto found = places_.find(topic);
@@ -58,20 +58,20 @@ void PlacementTracker::OnRow(const PlacementRow& row, bool claimed, wire::Time n
   Place& place = found->second;
   if (here && place.kind == HomeKind::kHere && place.fence == row.fence) return;
   if (row.broker == 0 || (here && !claimed)) {
-    Unplace(topic, place);
+    ClearHome(topic, place);
     asking_.insert(topic);
     return;
   }
   asking_.erase(topic);
   if (here) {
     place = {HomeKind::kHere, broker_, row.fence};
-    news.homes[topic] = {.kind = HomeKind::kHere, .fence = place.fence, .stored = row.stored};
+    update.homes[topic] = {.kind = HomeKind::kHere, .fence = place.fence, .stored = row.stored};
   } else if (row.endpoint == endpoint_) {
     // The broker that was at this address before. ClusterUpdate comes when its lease has run out.
-    Unplace(topic, place);
+    ClearHome(topic, place);
   } else if (place.broker != row.broker) {
     place = {HomeKind::kAway, row.broker};
-    news.homes[topic] = {.kind = HomeKind::kAway, .endpoint = row.endpoint};
+    update.homes[topic] = {.kind = HomeKind::kAway, .endpoint = row.endpoint};
   }
 }
 
@@ -79,18 +79,18 @@ void PlacementTracker::OnPage(const std::string& after, const std::vector<storag
                               bool last_page) {
   const auto first = stored_.upper_bound(after);
   const auto end = last_page ? stored_.end() : stored_.upper_bound(page.back().name);
-  for (auto topic = first; topic != end; ++topic) news.stored[*topic].reset();
+  for (auto topic = first; topic != end; ++topic) update.stored[*topic].reset();
   stored_.erase(first, end);
   for (const storage::Record& record : page) {
     stored_.insert(record.name);
-    news.stored[record.name] = record;
+    update.stored[record.name] = record;
   }
 }
 
-void PlacementTracker::Doubt(bool expelled) {
+void PlacementTracker::Resynchronise(bool expelled) {
   for (auto& [topic, place] : places_) {
     if (place.kind == HomeKind::kHere && !expelled) continue;
-    if (place.kind == HomeKind::kHere) Unplace(topic, place);
+    if (place.kind == HomeKind::kHere) ClearHome(topic, place);
     asking_.insert(topic);
   }
 }

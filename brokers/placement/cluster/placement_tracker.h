@@ -24,22 +24,24 @@ class PlacementTracker {
   void Locate(const std::string& topic);
   void Forget(const std::string& topic);
 
-  // Both are in order of name, so that brokers take their locks in one order.
+  // These two lists are in order of name, so that brokers take their locks in one order.
   std::vector<std::string> ToClaim(size_t most) const;
   std::vector<std::string> ToRelease(size_t most, wire::Time now) const;
   bool asking() const { return !asking_.empty(); }
-  // No tenure that this broker knows of has a higher one.
+  // The highest fence of any tenure of a topic that this broker has seen.
   uint64_t highest_fence() const { return highest_fence_; }
 
   void OnReleased(const std::vector<std::string>& topics);
-  // `claimed` says that it has a new fence, if it is here, and that `stored` was read after that.
+  // `claimed` says that this round has claimed the topic. So if its home is here, it has a new
+  // fence, and the row's record was read after that.
   void OnRow(const PlacementRow& row, bool claimed, wire::Time now);
   // All the stored topics after `after`: up to the last of them, or to the end if `last_page`.
   void OnPage(const std::string& after, const std::vector<storage::Record>& page, bool last_page);
-  // News may have been missed. If `expelled`, what was here is not any more.
-  void Doubt(bool expelled);
+  // Changes may have been missed, so it asks again for the homes that are elsewhere. If this broker
+  // was `expelled`, it has also lost the topics that were here.
+  void Resynchronise(bool expelled);
 
-  ClusterUpdate news;
+  ClusterUpdate update;
 
  private:
   struct Place {
@@ -48,14 +50,14 @@ class PlacementTracker {
     uint64_t fence = 0;
   };
 
-  void Unplace(const std::string& topic, Place& place);
+  void ClearHome(const std::string& topic, Place& place);
 
   const uint64_t broker_;
   const std::string endpoint_;
   const Duration linger_;
-  std::map<std::string, Place> places_;  // The hub's topics.
-  std::set<std::string> asking_;
-  std::map<std::string, wire::Time> unwanted_;  // They may be here, until then.
+  std::map<std::string, Place> places_;         // The hub's topics.
+  std::set<std::string> asking_;                // Those of them that need a home.
+  std::map<std::string, wire::Time> unwanted_;  // Topics to give up, and when.
   std::set<std::string> stored_;
   uint64_t highest_fence_ = 0;
 };

@@ -185,7 +185,7 @@ absl::Status Pq::Broken(std::string_view cause) {
   return status;
 }
 
-// It blocks, because only then does libpq move on from a host that is silent.
+// Connecting blocks, because only then does libpq move on from a host that is silent.
 absl::Status Pq::Connect() {
   // The URL overrides what comes before it. An empty value is ignored.
   const std::array<const char*, 5> keywords = {"connect_timeout", "target_session_attrs", "dbname",
@@ -241,7 +241,7 @@ absl::Status Pq::Send(const Statement& statement) {
   if (PQsendQueryParams(connection_, statement.text, static_cast<int>(types.size()), types.data(),
                         data.data(), sizes.data(), formats.data(), kBinaryFormat) != 1)
     return Broken(PQerrorMessage(connection_));
-  // So that libpq never holds a copy of a whole snapshot.
+  // Flushing here means that libpq never holds a copy of a whole snapshot.
   constexpr size_t kFlushBytes = size_t{64} << 10;
   return bytes < kFlushBytes ? absl::OkStatus() : Flush();
 }

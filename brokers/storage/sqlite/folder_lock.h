@@ -22,7 +22,7 @@ class FolderLock {
   FolderLock& operator=(const FolderLock&) = delete;
   ~FolderLock();
 
-  // It is never synced, so after a power cut it may be too low, but never too high.
+  // The count is never synced, so after a power cut it may be too low, but never too high.
   uint64_t ReadCount() const;
   void WriteCount(uint64_t commits) const;
 

@@ -10,7 +10,7 @@ namespace mirrorbus::storage {
 namespace {
 
 constexpr uint64_t kPagesPerStep = 512;
-// So few that a step fits into the reserved room.
+// A short step has so few pages that it fits into the room that is reserved on the disk.
 constexpr uint64_t kPagesPerShortStep = 32;
 constexpr uint64_t kUsualPageBytes = 4096;
 constexpr uint64_t kRowOverheadBytes = 32;
@@ -66,7 +66,7 @@ absl::StatusOr<bool> Purger::TryStep(uint64_t pages) {
   return true;
 }
 
-// It takes what it deletes from `pages`, and leaves 0 unless it has deleted all.
+// Subtracts the pages that it deletes from `pages`, which ends as 0 unless everything is deleted.
 absl::Status Purger::DeleteFrames(uint64_t& pages) {
   for (const uint64_t topic : spared_) erased_.erase(topic);
   if (erased_.empty()) return absl::OkStatus();

@@ -54,7 +54,7 @@ absl::Status CreateFile(const std::string& folder, const std::string& path) {
   return SyncFolder(folder);
 }
 
-// An older broker, or a copy, leaves files that others can read. If their mode cannot be changed,
+// Files that were copied or restored may be readable by others. If their mode cannot be changed,
 // as when another account owns them, it is enough that the world cannot read them.
 absl::Status KeepOthersOut(const std::string& folder, const std::string& path) {
   for (const char* suffix : {"", "-wal", "-shm"}) {
@@ -179,7 +179,7 @@ class SqliteDatabase final : public Database {
   }
 
   absl::Status SetPrefixes(std::span<const Prefix> prefixes) override {
-    // They are few, and `rm` releases one this way.
+    // Prefixes are few, and `rm` releases one this way.
     return Counted(/*may_use_reserve=*/true, [&] {
       MB_RETURN_IF_ERROR(sql_->Run("DELETE FROM prefixes"));
       for (const Prefix& prefix : prefixes) {
@@ -254,15 +254,15 @@ class SqliteDatabase final : public Database {
     return frames.size() == step.end ? absl::OkStatus() : MissingFrame();
   }
 
-  // It is also above the ids of frames that have yet to be purged, or to be given to a topic.
+  // A new id is also above those of frames that have yet to be purged, or to be given to a topic.
   absl::StatusOr<uint64_t> UnusedId() {
     return sql_->Number(
         "SELECT 1 + max(ifnull((SELECT max(id) FROM topics), 0), "
         "ifnull((SELECT max(id) FROM frames), 0) >> 32)");
   }
 
-  // They follow the `place.frames` that it has. A write that was cut short may have left some
-  // there.
+  // The frames follow the topic's first `place.frames`. A write that was cut short may have left
+  // some there.
   absl::Status PutFrames(Place place, const std::vector<wire::Body>& frames, Step step) {
     for (size_t i = step.first; i < step.end; ++i) {
       const wire::Body& frame = frames[i];

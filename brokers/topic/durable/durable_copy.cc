@@ -1,8 +1,8 @@
 #include "brokers/topic/durable/durable_copy.h"
 
 #include "brokers/storage/delta_parts.h"
-#include "brokers/storage/image.h"
 #include "brokers/storage/steps.h"
+#include "brokers/storage/stored_state.h"
 
 namespace mirrorbus::broker {
 

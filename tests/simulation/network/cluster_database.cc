@@ -61,7 +61,7 @@ absl::Status DatabaseSession::Expel() {
 
 absl::Status DatabaseSession::Prune() {
   if (tables_.pruning_fails) return absl::InternalError("the table has no replica identity");
-  while (!tables_.news.empty() && tables_.news.front().made < net_.now() - kNewsKept) {
+  while (!tables_.news.empty() && tables_.news.front().made < net_.now() - kChangesKept) {
     tables_.news.pop_front();
     ++tables_.news_pruned;
   }

@@ -99,7 +99,7 @@ absl::Status Leases::Prune() {
   storage::AllowPublication(pq_).IgnoreError();
   return pq_
       .Run({{"DELETE FROM mirrorbus.news WHERE made < now() - $1 * interval '1 ms'",
-             {static_cast<uint64_t>(InMilliseconds(kNewsKept).count())}}})
+             {static_cast<uint64_t>(InMilliseconds(kChangesKept).count())}}})
       .status();
 }
 

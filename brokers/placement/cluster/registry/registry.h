@@ -27,7 +27,7 @@ struct PlacementRow {
 // taken effect, or may yet.
 //
 // A broker has one lease, on the database's clock, which covers all the topics whose home it is.
-// They stay its own, even past its end, until another broker expels it.
+// Those topics stay its own, even after the lease has ended, until another broker expels it.
 class Registry {
  public:
   // What the database has confirmed to this broker, and so must still have.
@@ -48,7 +48,7 @@ class Registry {
   };
 
   // A broker that has not looked for half of this must not count on having heard everything.
-  static constexpr Duration kNewsKept = std::chrono::minutes(10);
+  static constexpr Duration kChangesKept = std::chrono::minutes(10);
 
   virtual ~Registry() = default;
 
@@ -61,7 +61,7 @@ class Registry {
   virtual absl::Status Leave() = 0;
   // Removes the other brokers whose leases have run out, which frees their topics.
   virtual absl::Status Expel() = 0;
-  // Removes the news that is older than kNewsKept.
+  // Removes the entries in the log of changes that are older than kChangesKept.
   virtual absl::Status Prune() = 0;
 
   // Gives each topic a home unless it has one, and a new fence if that is here. The endpoints in
@@ -71,7 +71,7 @@ class Registry {
   // Gives these topics up. Should it arrive late, it spares the tenures with higher fences.
   virtual absl::Status Release(std::span<const std::string> topics, uint64_t highest_fence) = 0;
 
-  // These topics, and those whose home or existence has changed since `position`.
+  // The rows of `topics`, and of the topics whose home or existence has changed since `position`.
   virtual absl::StatusOr<Changes> Look(const std::string& position,
                                        std::span<const std::string> topics, bool with_prefixes) = 0;
   // The stored topics, in order of name.

@@ -1,4 +1,4 @@
-#include "brokers/storage/image.h"
+#include "brokers/storage/stored_state.h"
 
 #include "absl/strings/str_cat.h"
 #include "schemas/status_macros.h"

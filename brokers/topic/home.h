@@ -20,12 +20,12 @@ struct Home {
   std::optional<storage::Record> stored;
 };
 
-// No function may block, or call the hub.
+// How a hub asks its cluster for homes. None of the functions may block, or call the hub.
 struct Locator {
   std::string endpoint;  // Where the others reach this broker.
   // The topic needs a home. A ClusterUpdate answers, and again whenever the answer changes.
   std::function<void(const std::string& topic)> locate;
-  // It has left memory, with nothing left to store.
+  // The topic has left memory, with nothing left to store.
   std::function<void(const std::string& topic)> forget;
   // These members, and no others, should get no new topics.
   std::function<void(std::vector<std::string> endpoints)> avoid;

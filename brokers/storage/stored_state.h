@@ -12,7 +12,7 @@ namespace mirrorbus::storage {
 
 using sync::LoadedSnapshot;
 
-// A store's last commit. It sets no flags.
+// The record of a store's last commit, with none of the flags set.
 Record RecordOf(std::string name, const state::Store& store);
 
 // DataLoss unless the frames lead to exactly the record's commit and digest.
