@@ -1,6 +1,7 @@
 #include "lib/authority/applicant_table.h"
 
 #include "lib/writes/log_format.h"
+#include "schemas/invariant.h"
 
 namespace mirrorbus::client {
 
@@ -22,6 +23,7 @@ void ApplicantTable::OnNote(const fb::Applicant& note) {
                                 credential->size());
   tickets_[theirs] = last_ticket_;
   entries_[last_ticket_] = {std::move(applicant), theirs};
+  MB_INVARIANT(entries_.size() == tickets_.size());
 }
 
 void ApplicantTable::Reset() {
@@ -31,9 +33,9 @@ void ApplicantTable::Reset() {
 
 void ApplicantTable::Deliver(const bool& closed) {
   // A verdict serves the bus, which may bring or drop entries.
-  for (auto next = entries_.upper_bound(last_told_); next != entries_.end();
-       next = entries_.upper_bound(last_told_)) {
-    last_told_ = next->first;
+  for (auto next = entries_.upper_bound(last_reported_); next != entries_.end();
+       next = entries_.upper_bound(last_reported_)) {
+    last_reported_ = next->first;
     bus_.Notify(on_applicant, closed, Applicant(next->second.applicant));
   }
 }

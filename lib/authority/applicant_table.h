@@ -31,7 +31,7 @@ class ApplicantTable {
 
  private:
   using BrokersTicket = std::pair<std::string, uint64_t>;  // With the topic, for a service.
-  struct Entry {
+  struct Application {
     Applicant applicant;
     BrokersTicket brokers_ticket;
     bool admitted = false;
@@ -40,10 +40,10 @@ class ApplicantTable {
 
   BusCore& bus_;
   const Channel& channel_;
-  std::map<uint64_t, Entry> entries_;
+  std::map<uint64_t, Application> entries_;
   std::map<BrokersTicket, uint64_t> tickets_;  // Ours, by the broker's.
   uint64_t last_ticket_ = 0;
-  uint64_t last_told_ = 0;
+  uint64_t last_reported_ = 0;
 };
 
 }  // namespace mirrorbus::client

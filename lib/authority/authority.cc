@@ -39,27 +39,26 @@ Authority::Authority(BusCore& bus, PublisherChannel& publication, const bool& cl
   queue_.after_mutation = std::bind_front(&AuthorityMaps::AfterMutation, maps_.get());
 }
 
-void Authority::Lose(uint64_t client, Duration grace) {
-  Presence& presence = clients_[client];
-  presence.leaves_at = std::min(presence.leaves_at, bus_.network().Now() + grace);
-  unsettled_.insert(client);
+void Authority::Disconnect(uint64_t client, Duration grace) {
+  clients_[client].Disconnect(bus_.network().Now() + grace);
+  dirty_.insert(client);
 }
 
 void Authority::OnPresence(const fb::Presence& presence) {
   if (presence.afresh()) {
-    for (const auto& [client, known] : clients_) Lose(client, grace_);
+    for (const auto& [client, known] : clients_) Disconnect(client, grace_);
   }
   uint32_t count = 0;
   wire::ForEach(presence.clients(), [&](const fb::Client& client) {
     const auto text_in = [index = count++](const auto* list) {
       return list != nullptr && index < list->size() ? list->Get(index)->str() : "";
     };
-    unsettled_.insert(client.id());
+    dirty_.insert(client.id());
     if (client.state() == fb::ClientState::Present) {
       clients_[client.id()] = {client.opener(), text_in(presence.users()),
                                text_in(presence.claims())};
     } else {
-      Lose(client.id(), client.state() == fb::ClientState::Lost ? grace_ : Duration::zero());
+      Disconnect(client.id(), client.state() == fb::ClientState::Lost ? grace_ : Duration::zero());
     }
   });
 }
@@ -88,11 +87,11 @@ void Authority::OnNote(const fb::Note& note) {
 }
 
 void Authority::Recheck(bool inherited) {
-  for (const auto& [client, presence] : clients_) unsettled_.insert(client);
+  for (const auto& [client, presence] : clients_) dirty_.insert(client);
   for (const auto entry : lobby_) {
     // Unless inherited, this is a client whose leave was abandoned.
     if (!clients_.contains(entry.client()))
-      Lose(entry.client(), inherited ? grace_ : Duration::zero());
+      Disconnect(entry.client(), inherited ? grace_ : Duration::zero());
   }
   remembered_.Recheck(inherited);
   schedule_({});
@@ -103,7 +102,7 @@ bool Authority::InLobby(ClientId client) const {
   return record && record->left() == 0;
 }
 
-void Authority::Enter(uint64_t client, const Presence& presence, bool joined) {
+void Authority::Enter(uint64_t client, const ClientPresence& presence, bool joined) {
   const bool known = records_.Find(client).has_value();
   if (!known && !records_.Put({.client = client}, PrivateCellOf(ClientId{client})).ok()) return;
   remembered_.OnReturned(client);
@@ -126,51 +125,44 @@ void Authority::Enter(uint64_t client, const Presence& presence, bool joined) {
 void Authority::Reconcile(uint64_t client) {
   const auto found = clients_.find(client);
   if (found == clients_.end()) return;
-  const Presence presence = found->second;
+  const ClientPresence presence = found->second;
   const bool joined = InLobby(ClientId{client});
-  const bool present = presence.leaves_at == wire::kNever;
-  if (joined && queue_.Waiting(client)) {
-    // Its log must outlast a mutation that has started.
-    lobby_.Edit(client).set_connected(present);
-    unsettled_.insert(client);
-  } else if (present) {
-    Enter(client, presence, joined);
-  } else if (joined && bus_.network().Now() < presence.leaves_at) {
-    lobby_.Edit(client).set_connected(false);
-    unsettled_.insert(client);
-    schedule_(presence.leaves_at);
-  } else {
-    clients_.erase(found);
-    if (joined) bus_.Notify(on_leave, closed_, ClientId{client});
-    if (clients_.contains(client)) return;  // The callback abandoned the leave.
-    lobby_.Remove(client);
-    queue_.Forget(client);
-    const auto record = records_.Find(client);
-    if (!record) return;
-    if (record->log() == presence.ended_log ||
-        (presence.ended_log == 0 && record->opener() == presence.opener)) {
-      return remembered_.Remove(client);
-    }
-    if (record->left() == 0) remembered_.OnLeft(client);
-  }
+  const LobbyStep step =
+      presence.NextStep(joined, joined && queue_.HasDeferredMutation(client), bus_.network().Now());
+  if (step == LobbyStep::kEnter) return Enter(client, presence, joined);
+  if (step == LobbyStep::kLeave) return Leave(client, presence, joined);
+  lobby_.Edit(client).set_connected(presence.connected());
+  dirty_.insert(client);
+  if (step == LobbyStep::kWaitInGrace) schedule_(presence.leaves_at);
+}
+
+void Authority::Leave(uint64_t client, const ClientPresence& presence, bool joined) {
+  clients_.erase(client);
+  if (joined) bus_.Notify(on_leave, closed_, ClientId{client});
+  if (clients_.contains(client)) return;  // The callback abandoned the leave.
+  lobby_.Remove(client);
+  queue_.Forget(client);
+  const auto record = records_.Find(client);
+  if (!record) return;
+  if (presence.HasEnded(record->log(), record->opener())) return remembered_.Remove(client);
+  if (record->left() == 0) remembered_.OnLeft(client);
 }
 
 void Authority::Deliver() {
   applicants_.Deliver(closed_);
   // A remembered client sends at once, so joins come before inputs. Leaves come after them: a
   // client may have sent some before it left.
-  for (const uint64_t client : std::vector(unsettled_.begin(), unsettled_.end())) {
+  for (const uint64_t client : std::vector(dirty_.begin(), dirty_.end())) {
     if (InLobby(ClientId{client})) continue;
-    unsettled_.erase(client);
+    dirty_.erase(client);
     Reconcile(client);
   }
   queue_.Deliver();
-  for (const uint64_t client : std::exchange(unsettled_, {})) Reconcile(client);
-  if (const Time check = remembered_.Expire(); check != wire::kNever) schedule_(check);
-  const Time again = viewed_.Deliver(bus_.network().Now(), [this](Cell cell, bool viewed) {
+  for (const uint64_t client : std::exchange(dirty_, {})) Reconcile(client);
+  schedule_(remembered_.Expire());
+  schedule_(viewed_.Deliver(bus_.network().Now(), [this](Cell cell, bool viewed) {
     bus_.Notify(on_viewed, closed_, cell, viewed);
-  });
-  if (again != wire::kNever) schedule_(again);
+  }));
 }
 
 std::string Authority::UserOf(ClientId client) const {

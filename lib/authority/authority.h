@@ -10,6 +10,7 @@
 
 #include "lib/authority/applicant_table.h"
 #include "lib/authority/authority_maps.h"
+#include "lib/authority/client_presence.h"
 #include "lib/authority/demand_tracker.h"
 #include "lib/authority/mutation_queue.h"
 #include "lib/authority/remembered_clients.h"
@@ -46,21 +47,14 @@ class Authority {
   std::deque<std::function<void(Cell, bool)>> on_viewed;
 
  private:
-  struct Presence {
-    uint64_t opener = 0;
-    std::string user;
-    std::string claims;
-    Time leaves_at = wire::kNever;  // Never, while it is connected.
-    // The log that it has said it will not ask about again, or 0 if it had yet to hear of one.
-    std::optional<uint64_t> ended_log;
-  };
   void OnNote(const fb::Note& note);
   void OnPresence(const fb::Presence& presence);
   void OnViewed(const fb::Viewed& viewed);
-  void Lose(uint64_t client, Duration grace);
+  void Disconnect(uint64_t client, Duration grace);
   bool InLobby(ClientId client) const;
   void Reconcile(uint64_t client);
-  void Enter(uint64_t client, const Presence& presence, bool joined);
+  void Enter(uint64_t client, const ClientPresence& presence, bool joined);
+  void Leave(uint64_t client, const ClientPresence& presence, bool joined);
 
   BusCore& bus_;
   const PublisherChannel& publication_;
@@ -75,8 +69,8 @@ class Authority {
   ApplicantTable applicants_;
   std::unique_ptr<AuthorityMaps> maps_;
 
-  std::map<uint64_t, Presence> clients_;
-  std::set<uint64_t> unsettled_;  // Clients whose records may not match `clients_`.
+  std::map<uint64_t, ClientPresence> clients_;
+  std::set<uint64_t> dirty_;  // Clients whose records may not match `clients_`.
   DemandTracker<Cell> viewed_;
 };
 

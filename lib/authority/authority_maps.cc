@@ -58,19 +58,33 @@ absl::Status AuthorityMaps::CheckRoom(size_t bytes, size_t growth, size_t entiti
   return check("the topic's bytes", growth, "topic_bytes", limits.bytes);
 }
 
+// A number takes no more room than the one before it, so unless a veto or a listener must see the
+// write, it can no longer fail. This commonest write therefore skips the transaction's copy of the
+// row.
+bool AuthorityMaps::TryOverwrite(EntityId entry, const MapValue& value, ClientId writer) {
+  if (reviews() || static_cast<builtin::mb::MapKind>(value.index()) > builtin::mb::MapKind::Double)
+    return false;
+  builtin::mb::MapEntryEditor row(entry_writer_.Edit(entry));
+  if (const auto* real = std::get_if<double>(&value)) row.set_real(*real);
+  if (const auto* integer = std::get_if<int64_t>(&value)) row.set_integer(*integer);
+  if (const auto* flag = std::get_if<bool>(&value)) row.set_integer(*flag ? 1 : 0);
+  row.set_writer(static_cast<uint64_t>(writer)).set_serial(NextSerial());
+  return true;
+}
+
 absl::Status AuthorityMaps::Review(MapEvent event) {
   for (size_t i = 0, count = vetoes.size(); i < count; ++i)
     MB_RETURN_IF_ERROR(vetoes[i](event.Named()));
-  if (listening()) heard_.push_back(std::move(event));
+  if (listening()) unreported_.push_back(std::move(event));
   return absl::OkStatus();
 }
 
 void AuthorityMaps::AfterMutation(bool confirmed, absl::FunctionRef<void()> before_listeners) {
   ForgetOldRemovals();
-  if (heard_.empty()) return;
+  if (unreported_.empty()) return;
   before_listeners();
-  for (MapEvent& event : std::exchange(heard_, {})) {
-    if (confirmed) Tell(event);
+  for (MapEvent& event : std::exchange(unreported_, {})) {
+    if (confirmed) NotifyListeners(event);
   }
 }
 

@@ -29,7 +29,7 @@ class AuthorityMaps final : public Maps {
   bool Sees(ClientId client, Cell cell) const override;
   absl::Status CheckRoom(size_t bytes, size_t growth, size_t entities) const override;
   bool reviews() const override { return !vetoes.empty() || listening(); }
-  detail::RowWriter* unlayered_entries() override { return reviews() ? nullptr : &entry_writer_; }
+  bool TryOverwrite(EntityId entry, const MapValue& value, ClientId writer) override;
   absl::Status Review(MapEvent event) override;
   absl::Status Write(std::string_view mutator, const detail::Record& arguments, OnOutcome done,
                      const WriteOptions& options) override;
@@ -42,7 +42,7 @@ class AuthorityMaps final : public Maps {
   const bool assigns_views_;
   InputCodec codec_{BuiltinType<builtin::MapWrite>()};
   uint64_t serial_ = 0;
-  std::vector<MapEvent> heard_;  // In the mutation that is running.
+  std::vector<MapEvent> unreported_;  // In the mutation that is running.
 };
 
 }  // namespace mirrorbus::client

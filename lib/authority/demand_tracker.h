@@ -14,37 +14,37 @@ class DemandTracker {
  public:
   // Starts a note. A broker that has just started has no subscribers yet, so after a fresh list
   // nothing counts as lost before `back_by`.
-  void OnNote(bool afresh, bool more, wire::Time back_by) {
+  void OnNote(bool afresh, bool more, wire::Time grace_ends) {
     incomplete_ = more;
     if (!afresh) return;
     changed_.clear();
-    for (const Key& key : told_) changed_[key] = false;
-    if (!told_.empty()) back_by_ = back_by;
+    for (const Key& key : reported_) changed_[key] = false;
+    if (!reported_.empty()) grace_ends_ = grace_ends;
   }
-  bool wanted(const Key& key) const { return told_.contains(key); }
+  bool wanted(const Key& key) const { return reported_.contains(key); }
   void Set(Key key, bool wanted) { changed_[std::move(key)] = wanted; }
 
   // Calls tell(key, wanted) for each change. Returns when it has more to tell, if it knows.
-  template <class Tell>
-  wire::Time Deliver(wire::Time now, Tell tell) {
+  template <class Report>
+  wire::Time Deliver(wire::Time now, Report report) {
     wire::Time again = wire::kNever;
     if (incomplete_) return again;
     for (const auto& [key, wanted] : std::exchange(changed_, {})) {
-      if (!wanted && told_.contains(key) && now < back_by_) {
+      if (!wanted && reported_.contains(key) && now < grace_ends_) {
         changed_.try_emplace(key, false);
-        again = back_by_;
-      } else if (wanted ? told_.insert(key).second : told_.erase(key) != 0) {
-        tell(key, wanted);
+        again = grace_ends_;
+      } else if (wanted ? reported_.insert(key).second : reported_.erase(key) != 0) {
+        report(key, wanted);
       }
     }
     return again;
   }
 
  private:
-  std::set<Key> told_;
+  std::set<Key> reported_;
   std::map<Key, bool> changed_;  // Where that may no longer hold.
   bool incomplete_ = false;
-  wire::Time back_by_;
+  wire::Time grace_ends_;
 };
 
 }  // namespace mirrorbus::client

@@ -24,9 +24,9 @@ class MutationQueue {
  public:
   // Past these limits entries are dropped and counted. A client's next note shows the gap, and its
   // record then asks for them again.
-  static constexpr size_t kMaxQueuedBytes = size_t{16} << 20;   // Waiting for a Poll.
-  static constexpr size_t kMaxLaneBytes = size_t{8} << 20;      // Held back, of one client.
-  static constexpr size_t kMaxParkedBytes = size_t{256} << 20;  // The same, of all.
+  static constexpr size_t kMaxQueuedBytes = size_t{16} << 20;        // Waiting for a Poll.
+  static constexpr size_t kMaxBacklogBytes = size_t{8} << 20;        // Held back, of one client.
+  static constexpr size_t kMaxAllBacklogsBytes = size_t{256} << 20;  // The same, of all.
 
   MutationQueue(BusCore& bus, uint64_t epoch, CollectionWriter& records, MutatorRunner& runner,
                 const bool& closed)
@@ -41,7 +41,7 @@ class MutationQueue {
   void OnNote(const fb::Inputs& inputs);
   void Deliver();
   // Whether a mutation of this client's is deferred.
-  bool Waiting(uint64_t client);
+  bool HasDeferredMutation(uint64_t client);
   void Forget(uint64_t client);
 
   void OnInput(state::Bytes descriptor,
@@ -51,16 +51,16 @@ class MutationQueue {
 
   // After a mutation is taken, and whether it was confirmed. It must call `settle` before it lets
   // the application run, which may commit or abandon.
-  std::function<void(bool, absl::FunctionRef<void()> settle)> after_mutation;
+  std::function<void(bool, absl::FunctionRef<void()> write_record)> after_mutation;
 
  private:
   // What a client's record is about to say. A run of mutations writes it once.
-  struct Tally {
+  struct RecordUpdate {
     uint64_t client = 0;
     uint64_t taken = 0;
     size_t recorded_bytes = 0;  // Of outcomes, before `outcomes_`.
   };
-  struct Parked {
+  struct WaitingEntry {
     bool mutation = false;
     std::string name;
     std::vector<uint8_t> fields;
@@ -72,15 +72,15 @@ class MutationQueue {
   };
   // Entries that are held back: by a deferred mutation, by outcomes that the client has yet to ack,
   // or until the rest of their arguments arrive.
-  struct Lane {
+  struct ClientBacklog {
     uint64_t log = 0;
     uint64_t first = 0;
     std::string user;
-    std::deque<Parked> entries;
+    std::deque<WaitingEntry> entries;
     size_t bytes = 0;
     std::shared_ptr<Continuation> continuation;  // Of the first mutation.
   };
-  struct Turn {
+  struct EntryContext {
     uint64_t client = 0;
     uint64_t log = 0;
     uint64_t number = 0;  // Of the last of its entries.
@@ -88,33 +88,36 @@ class MutationQueue {
     int64_t deadline = 0;      // On `clock_`; 0 for none.
     std::string_view refusal;  // Why a broker says that it may not run.
   };
-  struct Handler {
-    explicit Handler(const schema::TypePtr& type) : codec(type) {}
+  struct InputHandler {
+    explicit InputHandler(const schema::TypePtr& type) : codec(type) {}
     InputCodec codec;
     std::deque<std::function<void(ClientId, const detail::RowView&)>> callbacks;
   };
 
-  void Take(const fb::InputsT& batch);
+  void TakeBatch(const fb::InputsT& batch);
   // Whether entries before the batch's are missing. Their client is then asked for them.
-  bool FindGap(const fb::InputsT& batch, const Lane* lane);
+  bool FindGap(const fb::InputsT& batch, const ClientBacklog* backlog);
   // False unless the client's record has this log.
-  bool OpenTally(uint64_t client, uint64_t log);
+  bool BeginUpdate(uint64_t client, uint64_t log);
   bool HasRoomForOutcomes() const;
-  void SettleTally();
+  void WriteUpdate();
   void DropAcked(uint64_t client, uint64_t acked);
   // Null if there is none, or its record has since moved.
-  Lane* LaneOf(uint64_t client);
-  bool IsFull(const Lane& lane) const;
-  void Park(Lane& lane, const Turn& turn, const wire::LogEntry& entry);
+  ClientBacklog* BacklogOf(uint64_t client);
+  bool IsFull(const ClientBacklog& backlog) const;
+  void AddToBacklog(ClientBacklog& backlog, const EntryContext& context,
+                    const wire::LogEntry& entry);
   // Makes a parked entry one that is rejected in its turn, unless it has started.
-  void Withdraw(Lane& lane, size_t index);
-  void Drain(uint64_t client);
+  void Withdraw(ClientBacklog& backlog, size_t index);
+  void RunBacklog(uint64_t client);
   // These return the continuation of a mutation that is deferred, and so not yet taken.
-  std::shared_ptr<Continuation> Run(const Turn& turn, const wire::LogEntry& entry);
-  std::shared_ptr<Continuation> Conclude(const Turn& turn, const absl::Status& status);
+  std::shared_ptr<Continuation> Run(const EntryContext& context, const wire::LogEntry& entry);
+  std::shared_ptr<Continuation> RecordOutcome(const EntryContext& context,
+                                              const absl::Status& status);
   // Why an entry is not to run, if so.
-  absl::Status CheckRunnable(const Turn& turn, const wire::LogEntry& entry);
-  static MutatorRunner::Caller CallerOf(const Turn& turn);
+  absl::Status CheckRunnable(const EntryContext& context, const wire::LogEntry& entry);
+  static MutatorRunner::MutationCaller CallerOf(const EntryContext& context);
+  size_t CountBacklogBytes() const;
 
   BusCore& bus_;
   const uint64_t epoch_;
@@ -126,10 +129,10 @@ class MutationQueue {
 
   std::vector<fb::InputsT> batches_;
   size_t queued_bytes_ = 0;
-  std::map<uint64_t, Lane> lanes_;
-  size_t parked_bytes_ = 0;
-  std::list<Handler> handlers_;
-  std::optional<Tally> tally_;
+  std::map<uint64_t, ClientBacklog> backlogs_;
+  size_t backlog_bytes_ = 0;
+  std::list<InputHandler> handlers_;
+  std::optional<RecordUpdate> update_;
   std::vector<uint8_t> outcomes_;
   uint64_t skipped_ = 0;
   uint64_t dropped_ = 0;

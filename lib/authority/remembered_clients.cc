@@ -1,4 +1,5 @@
 #include "lib/authority/remembered_clients.h"
+#include "schemas/invariant.h"
 
 #include <algorithm>
 #include <chrono>
@@ -22,7 +23,7 @@ void RememberedClients::Index(uint64_t client) {
   const auto record = records_.Find(client);
   if (!record || record->left() == 0) return;
   by_age_.emplace(record->left(), client);
-  if (record->taken() == 0 || record->refused_only()) viewers_.emplace(record->left(), client);
+  if (record->taken() == 0 || record->refused_only()) never_wrote_.emplace(record->left(), client);
 }
 
 void RememberedClients::OnLeft(uint64_t client) {
@@ -36,7 +37,7 @@ void RememberedClients::OnReturned(uint64_t client) {
   auto record = records_.Edit(client);
   if (record.left() == 0) return;
   by_age_.erase({record.left(), client});
-  viewers_.erase({record.left(), client});
+  never_wrote_.erase({record.left(), client});
   record.set_left(0);
   edited_ = true;
 }
@@ -49,14 +50,15 @@ void RememberedClients::Remove(uint64_t client) {
 void RememberedClients::Recheck(bool inherited) {
   if (!std::exchange(edited_, false) && !inherited) return;
   by_age_.clear();
-  viewers_.clear();
+  never_wrote_.clear();
   for (const auto record : records_) Index(record.client());
   next_check_ = {};
 }
 
 wire::Time RememberedClients::Expire() {
+  MB_INVARIANT(std::ranges::includes(by_age_, never_wrote_));
   for (; by_age_.size() > limit_; ++evicted_)
-    Remove((viewers_.empty() ? by_age_ : viewers_).begin()->second);
+    Remove((never_wrote_.empty() ? by_age_ : never_wrote_).begin()->second);
   if (by_age_.empty() || network_.Now() < next_check_) return wire::kNever;
   const int64_t cutoff = network_.WallMicros() - retention_us_;
   while (!by_age_.empty() && by_age_.begin()->first <= cutoff) Remove(by_age_.begin()->second);

@@ -37,9 +37,9 @@ class RememberedClients {
   PublishedCollection<builtin::ClientRecord> records_;
   const int64_t retention_us_;
   const size_t limit_;
-  std::set<std::pair<int64_t, uint64_t>> by_age_;   // When each left, and its id.
-  std::set<std::pair<int64_t, uint64_t>> viewers_;  // Those of them that never wrote.
-  bool edited_ = false;                             // Since the last Recheck.
+  std::set<std::pair<int64_t, uint64_t>> by_age_;       // When each left, and its id.
+  std::set<std::pair<int64_t, uint64_t>> never_wrote_;  // Those of them that never wrote.
+  bool edited_ = false;                                 // Since the last Recheck.
   wire::Time next_check_;
   uint64_t evicted_ = 0;
 };

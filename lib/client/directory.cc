@@ -13,14 +13,14 @@ class DirectoryCore : public std::enable_shared_from_this<DirectoryCore> {
  public:
   DirectoryCore(std::shared_ptr<BusCore> bus_core, std::string_view prefix)
       : bus(std::move(bus_core)) {
-    watch.topic = prefix;
-    watch.on_restart = [this] { relisting_.emplace(); };
-    watch.on_listing = [this](const fb::Listing& listing) { OnListing(listing); };
-    bus->session().Add(watch);
+    channel.topic = prefix;
+    channel.on_restart = [this] { relisting_.emplace(); };
+    channel.on_listing = [this](const fb::Listing& listing) { OnListing(listing); };
+    bus->session().Add(channel);
   }
 
   const std::shared_ptr<BusCore> bus;
-  DirectoryChannel watch;
+  DirectoryChannel channel;
   std::map<std::string, TopicInfo> topics;
   size_t unreachable = 0;
   bool listed = false;
@@ -54,7 +54,7 @@ class DirectoryCore : public std::enable_shared_from_this<DirectoryCore> {
   }
 
   void Deliver() {
-    listed = bus->session().news = true;
+    listed = bus->session().has_events = true;
     unreachable = pending_unreachable_;
     for (const auto& [name, info] : std::exchange(pending_, {})) {
       const auto old = topics.extract(name);
@@ -86,7 +86,7 @@ Directory& Directory::operator=(Directory&& other) noexcept {
 Directory::~Directory() {
   if (!core_) return;
   core_->closed = true;
-  core_->bus->Close(core_->watch);
+  core_->bus->Close(core_->channel);
 }
 
 std::vector<TopicInfo> Directory::topics() const {
@@ -100,7 +100,7 @@ size_t Directory::unreachable_brokers() const { return core_->unreachable; }
 
 absl::Status Directory::WaitListed(Duration timeout) {
   const auto core = core_;
-  return core->bus->WaitForAnswer(timeout, core->watch, core->listed);
+  return core->bus->WaitForAnswer(timeout, core->channel, core->listed);
 }
 
 void Directory::OnChange(std::function<void(const TopicInfo&, bool gone)> callback) {

@@ -19,30 +19,31 @@ class ServiceCore : public std::enable_shared_from_this<ServiceCore> {
   ServiceCore(std::shared_ptr<BusCore> bus_core, std::string_view prefix,
               const ServeOptions& options)
       : bus(std::move(bus_core)) {
-    claim.topic = prefix;
-    claim.on_demand = [this](const fb::Demand& demand) { OnDemand(demand); };
-    claim.admits = options.admit;
-    claim.on_applicant = [this](const fb::Applicant& note) {
+    channel.topic = prefix;
+    channel.on_demand = [this](const fb::Demand& demand) { OnDemand(demand); };
+    channel.admits = options.admit;
+    channel.on_applicant = [this](const fb::Applicant& note) {
       applicants.OnNote(note);
       deliver_.Schedule();
     };
-    claim.on_lost = [this] { applicants.Reset(); };
-    claim.on_superseded = [this](const std::string& topic) {
+    channel.on_lost = [this] { applicants.Reset(); };
+    channel.on_superseded = [this](const std::string& topic) {
       superseded_.insert(topic);
       deliver_.Schedule();
     };
-    bus->served.push_back(&claim);
-    bus->session().Add(claim);
+    bus->served.push_back(&channel);
+    bus->session().Add(channel);
   }
 
   absl::Status Decide(uint64_t ticket, bool admit, std::string_view reason) {
-    if (!claim.admits) return absl::FailedPreconditionError("a verdict needs ServeOptions::admit");
+    if (!channel.admits)
+      return absl::FailedPreconditionError("a verdict needs ServeOptions::admit");
     return applicants.Decide(ticket, admit, reason);
   }
 
   const std::shared_ptr<BusCore> bus;
-  ServiceChannel claim;
-  ApplicantTable applicants{*bus, claim};
+  ServiceChannel channel;
+  ApplicantTable applicants{*bus, channel};
   bool granted = false;
   bool closed = false;
   std::deque<std::function<void(const std::string&, bool)>> on_demand;
@@ -58,18 +59,18 @@ class ServiceCore : public std::enable_shared_from_this<ServiceCore> {
 
   void Deliver() {
     granted = heard_demand_;
-    bus->session().news = true;
+    bus->session().has_events = true;
     applicants.Deliver(closed);
-    const auto tell = [this](const std::string& topic, bool wanted) {
+    const auto report = [this](const std::string& topic, bool wanted) {
       bus->Notify(on_demand, closed, topic, wanted);
     };
     // The application drops the failed publisher and opens another, which stands by.
     for (const std::string& topic : std::exchange(superseded_, {})) {
       if (!topics_.wanted(topic)) continue;
-      tell(topic, false);
-      tell(topic, true);
+      report(topic, false);
+      report(topic, true);
     }
-    deliver_.Schedule(topics_.Deliver(bus->network().Now(), tell));
+    deliver_.Schedule(topics_.Deliver(bus->network().Now(), report));
   }
 
   std::set<std::string> superseded_;
@@ -94,8 +95,8 @@ Service& Service::operator=(Service&& other) noexcept {
 Service::~Service() {
   if (!core_) return;
   core_->closed = true;
-  std::erase(core_->bus->served, &core_->claim);
-  core_->bus->Close(core_->claim);
+  std::erase(core_->bus->served, &core_->channel);
+  core_->bus->Close(core_->channel);
 }
 
 void Service::OnDemand(std::function<void(const std::string& topic, bool wanted)> callback) {
@@ -104,10 +105,10 @@ void Service::OnDemand(std::function<void(const std::string& topic, bool wanted)
 
 absl::Status Service::WaitLive(Duration timeout) {
   const auto core = core_;
-  return core->bus->WaitForAnswer(timeout, core->claim, core->granted);
+  return core->bus->WaitForAnswer(timeout, core->channel, core->granted);
 }
 
-absl::Status Service::status() const { return core_->claim.failure; }
+absl::Status Service::status() const { return core_->channel.failure; }
 
 void Service::OnApplicant(std::function<void(const Applicant&)> callback) {
   core_->applicants.on_applicant.push_back(std::move(callback));

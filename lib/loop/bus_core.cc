@@ -107,7 +107,7 @@ bool BusCore::Wait(Time until) {
 
 void BusCore::Work(bool callbacks) {
   // These callbacks may take a while, so the clock is read again after them.
-  if (callbacks && session_ && session_->NextQuestion() != wire::kNever)
+  if (callbacks && session_ && session_->NextCallbackTime() != wire::kNever)
     session_->AskApplication(network_->Now());
   Time now = network_->Now();
   if (now >= next_event_check_ || network_->inherited()) Wait(now);
@@ -134,19 +134,19 @@ bool BusCore::Poll(Duration timeout) {
   const std::shared_ptr<BusCore> self = shared_from_this();  // A callback may drop the last handle.
   polling_ = true;
   const Time deadline = After(network_->Now(), timeout);
-  bool news = false;
+  bool has_events = false;
   for (bool last = false;;) {
     Work(true);
     // Flush may have found silence, which mirrors have yet to report.
-    if (session_ && session_->news && session_->replicas.Deadline() == Time()) Work(true);
-    news = std::exchange(woken_, false);
-    news |= session_ && std::exchange(session_->news, false);
-    if (news || last || thrown_) break;
+    if (session_ && session_->has_events && session_->replicas.Deadline() == Time()) Work(true);
+    has_events = std::exchange(woken_, false);
+    has_events |= session_ && std::exchange(session_->has_events, false);
+    if (has_events || last || thrown_) break;
     last = !Wait(std::min(deadline, Deadline())) || network_->Now() >= deadline;
   }
   polling_ = false;
   if (thrown_) std::rethrow_exception(std::exchange(thrown_, nullptr));
-  return news;
+  return has_events;
 }
 
 std::optional<absl::Status> BusCore::WaitFor(
@@ -219,7 +219,8 @@ void BusCore::Linger(const std::function<bool()>& done, const std::function<uint
 Time BusCore::Deadline() const {
   if (!session_) return wire::kNever;
   if (woken_ || disconnected_) return {};
-  return std::min({session_->Deadline(), session_->NextQuestion(), session_->replicas.Deadline(),
+  return std::min({session_->Deadline(), session_->NextCallbackTime(),
+                   session_->replicas.Deadline(),
                    tasks_.empty() ? wire::kNever : tasks_.begin()->first});
 }
 

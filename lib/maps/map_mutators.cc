@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "lib/maps/maps.h"
 #include "lib/rows/binding.h"
 #include "lib/state/hash.h"
 #include "lib/writes/packed_value.h"
@@ -39,9 +40,9 @@ absl::StatusOr<MapValue> Sum(const MaybeValue& held, const MapValue& addend) {
 // One run of one of the mutators.
 class MapMutation {
  public:
-  MapMutation(Maps& maps, Transaction& tx, const MapWriteView& write,
+  MapMutation(MapPolicy& policy, Transaction& tx, const MapWriteView& write,
               std::optional<ClientId> client)
-      : maps_(maps), tx_(tx), write_(write), path_(write.path()), client_(client) {
+      : policy_(policy), tx_(tx), write_(write), path_(write.path()), client_(client) {
     if (client) writer_ = static_cast<uint64_t>(*client);
   }
 
@@ -62,7 +63,7 @@ class MapMutation {
       const auto info = tx_.Get<MapInfo>(name_);
       cell_ = info ? info->InCell() : asked.value_or(0);
     }
-    if (client_ && !maps_.Sees(*client_, cell_)) {
+    if (client_ && !policy_.Sees(*client_, cell_)) {
       return absl::PermissionDeniedError(
           absl::StrCat("map \"", Absl(name_), "\" is in a cell that this client may not see"));
     }
@@ -70,7 +71,7 @@ class MapMutation {
       return absl::FailedPreconditionError(
           absl::StrCat("map \"", Absl(name_), "\" is in cell ", cell_, ", not in cell ", *asked));
     }
-    if (!client_ && asked) Place(*asked);
+    if (!client_ && asked) MoveToCell(*asked);
     return absl::OkStatus();
   }
 
@@ -102,7 +103,7 @@ class MapMutation {
     const std::vector<MapEntryView> entries = Entries();
     if (entries.empty()) return absl::OkStatus();
     for (const MapEntryView& entry : entries) {
-      if (client_ && maps_.reviews())
+      if (client_ && policy_.reviews())
         MB_RETURN_IF_ERROR(Review(entry.path(), true, Held(entry), {}));
       Erase(entry.path());
     }
@@ -136,7 +137,7 @@ class MapMutation {
     return blob ? UnpackValue(blob->value().bytes()) : std::nullopt;
   }
 
-  void Place(Cell cell) {
+  void MoveToCell(Cell cell) {
     if (std::exchange(cell_, cell) != cell) {
       for (const MapEntryView& entry : Entries()) tx_.Edit<MapEntry>(entry.path()).MoveToCell(cell);
       entry_ = tx_.Get<MapEntry>(path_);
@@ -159,7 +160,7 @@ class MapMutation {
     const ChangeKind kind = !existed ? ChangeKind::kAdded
                             : after  ? ChangeKind::kUpdated
                                      : ChangeKind::kRemoved;
-    return maps_.Review(
+    return policy_.Review(
         {std::string(path), {.kind = kind, .before = before, .after = after, .client = client_}});
   }
 
@@ -171,7 +172,7 @@ class MapMutation {
   void NoteRemoval(std::string_view what) {
     tx_.Put<MapRemoval>({.hash = state::Hash(codec::BytesOf(what)),
                          .writer = writer_,
-                         .serial = maps_.NextSerial()},
+                         .serial = policy_.NextSerial()},
                         cell_);
   }
 
@@ -181,27 +182,18 @@ class MapMutation {
     size_t rows = entry_ ? 0 : 1;
     if (lazy && (!entry_ || entry_->kind() != MapKind::Lazy)) ++rows;
     const size_t growth = bytes - std::min(bytes, before) + rows * path_.size();
-    return maps_.CheckRoom(bytes, growth, rows + (entry_ || tx_.Get<MapInfo>(name_) ? 0 : 1));
-  }
-
-  // The commonest write takes no room, and is its transaction's only one, so it needs no layer.
-  bool ReplaceNumber(const MapValue& value) {
-    const auto kind = static_cast<MapKind>(value.index());
-    detail::RowWriter* const entries = client_ ? maps_.unlayered_entries() : nullptr;
-    if (entries == nullptr || kind != entry_->kind() || kind > MapKind::Double) return false;
-    builtin::mb::MapEntryEditor row(entries->Edit(entry_->Id()));
-    if (const auto* real = std::get_if<double>(&value)) row.set_real(*real);
-    if (const auto* integer = std::get_if<int64_t>(&value)) row.set_integer(*integer);
-    if (const auto* flag = std::get_if<bool>(&value)) row.set_integer(*flag ? 1 : 0);
-    row.set_writer(writer_).set_serial(maps_.NextSerial());
-    return true;
+    return policy_.CheckRoom(bytes, growth, rows + (entry_ || tx_.Get<MapInfo>(name_) ? 0 : 1));
   }
 
   absl::Status Replace(const MaybeValue& held, const MaybeValue& value, bool lazy) {
     if (entry_.has_value() == value.has_value() && SameValue(held, value)) return absl::OkStatus();
-    if (held && value && !lazy && ReplaceNumber(*value)) return absl::OkStatus();
+    if (client_ && held && value && !lazy &&
+        entry_->kind() == static_cast<MapKind>(value->index()) &&
+        policy_.TryOverwrite(entry_->Id(), *value, *client_)) {
+      return absl::OkStatus();
+    }
     if (value) MB_RETURN_IF_ERROR(CheckRoom(held, *value, lazy));
-    if (client_ && maps_.reviews())
+    if (client_ && policy_.reviews())
       MB_RETURN_IF_ERROR(Review(path_, entry_.has_value(), held, value));
     if (!value) {
       Erase(path_);
@@ -212,7 +204,7 @@ class MapMutation {
     builtin::mb::MapEntry row{.path = std::string(path_),
                               .kind = static_cast<MapKind>(value->index()),
                               .writer = writer_,
-                              .serial = maps_.NextSerial()};
+                              .serial = policy_.NextSerial()};
     if (lazy) {
       const state::Bytes packed = write_.value().bytes();
       row.kind = MapKind::Lazy;
@@ -239,7 +231,7 @@ class MapMutation {
     row.bytes = value;
   }
 
-  Maps& maps_;
+  MapPolicy& policy_;
   Transaction& tx_;
   const MapWriteView write_;
   const std::string_view path_;
@@ -262,14 +254,14 @@ absl::Status CheckAddend(const MapValue& value) {
   return absl::InvalidArgumentError("an increment is an integer or a double");
 }
 
-void AddMapMutators(MutatorRunner& runner, Maps& maps) {
+void AddMapMutators(MutatorRunner& runner, MapPolicy& policy) {
   for (const auto& mutator :
        {std::pair(kMapSet, &MapMutation::Set), std::pair(kMapSwap, &MapMutation::Swap),
         std::pair(kMapIncrement, &MapMutation::Increment),
         std::pair(kMapClear, &MapMutation::Clear)}) {
-    const auto run = [&runner, &maps, step = mutator.second](Transaction& tx,
-                                                             const detail::RowView& write) {
-      MapMutation mutation(maps, tx, MapWriteView(write), runner.caller().client);
+    const auto run = [&runner, &policy, step = mutator.second](Transaction& tx,
+                                                               const detail::RowView& write) {
+      MapMutation mutation(policy, tx, MapWriteView(write), runner.caller().client);
       MB_RETURN_IF_ERROR(mutation.Open());
       return (mutation.*step)();
     };

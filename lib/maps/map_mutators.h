@@ -3,7 +3,8 @@
 
 #include <string_view>
 
-#include "lib/maps/maps.h"
+#include "lib/maps/map_policy.h"
+#include "lib/writes/mutator_runner.h"
 
 namespace mirrorbus::client {
 
@@ -15,6 +16,6 @@ inline constexpr std::string_view kMapClear = "mb.clear";
 absl::Status CheckMapCell(Cell cell);
 absl::Status CheckAddend(const MapValue& value);
 
-void AddMapMutators(MutatorRunner& runner, Maps& maps);
+void AddMapMutators(MutatorRunner& runner, MapPolicy& policy);
 
 }  // namespace mirrorbus::client

@@ -10,14 +10,16 @@
 #include <vector>
 
 #include "lib/loop/bus_core.h"
+#include "lib/maps/map_policy.h"
 #include "lib/rows/builtin.h"
 #include "lib/writes/mutator_runner.h"
 #include "mirrorbus/shared_map.h"
 
 namespace mirrorbus::client {
 
-// A path is a map's name, this, and a key.
-inline constexpr char kPathSeparator = '\x1F';
+inline std::string PathOf(std::string_view map, std::string_view key) {
+  return std::string(map).append(1, kPathSeparator).append(key);
+}
 
 // The collections that hold the maps, and last the one that only says who removed what.
 std::vector<schema::TypePtr> MapCollections();
@@ -28,38 +30,11 @@ uint64_t LazyHash(std::string_view path, state::Bytes packed);
 // Nothing if it is lazy.
 std::optional<MapValue> InlineValue(const builtin::mb::MapEntryView& entry);
 
-// A MapChange that owns its text.
-struct MapEvent {
-  MapEvent(std::string path, MapChange change) : path(std::move(path)), change(std::move(change)) {}
-  // Points the change at `path`, which may have moved.
-  const MapChange& Named();
-
-  std::string path;
-  MapChange change;
-};
-
-class Maps {
+class Maps : public MapPolicy {
  public:
-  virtual ~Maps() = default;
-
   absl::StatusOr<SharedMap> Open(std::string_view name, const MapOptions& options);
   // With no name, for every map.
   void Listen(std::optional<std::string_view> name, OnMapChange callback);
-
-  // ---- What the maps' mutators ask.
-  virtual uint64_t NextSerial() = 0;
-  // Whether a client may write to a map in this cell.
-  virtual bool Sees(ClientId /*client*/, Cell /*cell*/) const { return true; }
-  // Whether there is room for a value of `bytes`, with `growth` more bytes in this many more
-  // entities.
-  virtual absl::Status CheckRoom(size_t /*bytes*/, size_t /*growth*/, size_t /*entities*/) const {
-    return absl::OkStatus();
-  }
-  // Whether Review needs to be called, for each change that a client makes.
-  virtual bool reviews() const { return false; }
-  virtual absl::Status Review(MapEvent /*event*/) { return absl::OkStatus(); }  // NOLINT(*-param)
-  // The entries themselves, if a write that has passed its own checks can no longer fail.
-  virtual detail::RowWriter* unlayered_entries() { return nullptr; }
 
  protected:
   // `ground` finds the collections.
@@ -67,7 +42,7 @@ class Maps {
 
   bool listening() const { return !on_any_change_.empty() || !on_change_.empty(); }
   bool listens_to_all() const { return !on_any_change_.empty(); }
-  void Tell(MapEvent& event);
+  void NotifyListeners(MapEvent& event);
   std::optional<builtin::mb::MapEntryView> FindEntry(std::string_view path) const;
   // Nothing for a lazy value that is not here.
   std::optional<MapValue> HeldValue(const builtin::mb::MapEntryView& entry) const;

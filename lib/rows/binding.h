@@ -10,6 +10,7 @@ namespace mirrorbus::client {
 // Fields match by id. With no store, or none of its tables for the type, the collection is empty.
 detail::Binding Bind(const schema::EntityType& type, const state::Store* store);
 
+absl::Status CheckSize(const schema::EntityType& type, size_t index, size_t size);
 absl::Status CheckValue(const schema::EntityType& type, size_t field, state::MaybeBytes value);
 absl::Status CheckCell(Cell cell, bool allow_private);
 absl::StatusOr<state::CellSet> CheckView(std::vector<Cell> cells, bool allow_private);
@@ -21,7 +22,8 @@ size_t IndexOfType(const std::vector<schema::TypePtr>& types, state::Bytes descr
 
 CommitInfo InfoOf(const state::Head& head);
 
-// For a field that has an `absence_offset`.
+// These two are for a struct that may be absent: a field with an `absence_offset`.
+void WriteAbsence(const detail::Binding& binding, uint8_t* row, size_t field, bool absent);
 void WriteStruct(const detail::Binding& binding, uint8_t* row, size_t field,
                  state::MaybeBytes value);
 // The value has passed CheckValue.

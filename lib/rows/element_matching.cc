@@ -19,7 +19,7 @@ class ElementMatcher {
   }
 
  private:
-  struct Group {
+  struct ElementGroup {
     std::vector<size_t> old;
     std::vector<size_t> written;
   };
@@ -28,7 +28,7 @@ class ElementMatcher {
     continued_[old] = true;
     origins_[written] = old;
   }
-  void JoinInOrder(const Group& group) {
+  void JoinInOrder(const ElementGroup& group) {
     for (size_t i = 0; i < std::min(group.old.size(), group.written.size()); ++i)
       Join(group.old[i], group.written[i]);
   }
@@ -39,8 +39,8 @@ class ElementMatcher {
 
   // Groups the elements that are not matched yet.
   template <class Name>
-  std::unordered_map<std::string_view, Group> GroupBy(Name name) const {
-    std::unordered_map<std::string_view, Group> groups;
+  std::unordered_map<std::string_view, ElementGroup> GroupBy(Name name) const {
+    std::unordered_map<std::string_view, ElementGroup> groups;
     for (size_t i = 0; i < old_.size(); ++i) {
       if (!continued_[i]) groups[old_[i].*name].old.push_back(i);
     }
@@ -69,7 +69,7 @@ class ElementMatcher {
   // False if only some remain of several that the writer cannot tell apart, but that differ.
   bool MatchByIdentity() {
     for (const auto& entry : GroupBy(&ListElement::identity)) {
-      const Group& group = entry.second;
+      const ElementGroup& group = entry.second;
       const auto differs = [&](size_t i) { return old_[i].stored != old_[group.old[0]].stored; };
       if (!group.written.empty() && group.written.size() < group.old.size() &&
           std::ranges::any_of(group.old, differs) && AnyHasUnknownParts(group.old)) {
@@ -83,7 +83,7 @@ class ElementMatcher {
   // With no key, an element that was changed looks like one removed and another added. It counts as
   // changed if every element has kept its place.
   bool MatchEdits() {
-    Group rest;
+    ElementGroup rest;
     bool in_place = old_.size() == written_.size();
     for (size_t i = 0; i < old_.size(); ++i) {
       if (!continued_[i] && !old_[i].keyed) rest.old.push_back(i);

@@ -102,7 +102,7 @@ class OutlineComparison {
  private:
   static constexpr size_t kMaxComparisons = size_t{1} << 16;
 
-  struct Definition {
+  struct SenderDefinition {
     bool Has(uint32_t id) const {
       return by_id.contains(id) || (id / 8 < tags.size() && (tags[id / 8] >> id % 8 & 1) != 0);
     }
@@ -114,7 +114,7 @@ class OutlineComparison {
 
   bool Parse(state::Bytes outline) {
     wire::Cursor cursor(outline);
-    Definition* definition = nullptr;
+    SenderDefinition* definition = nullptr;
     while (!cursor.done()) {
       const uint32_t head = cursor.Varint();
       if (head % 2 == 0) {
@@ -132,7 +132,7 @@ class OutlineComparison {
     return cursor.ok();
   }
 
-  absl::Status CompareValues(const schema::Enum& ours, const Definition& theirs) const {
+  absl::Status CompareValues(const schema::Enum& ours, const SenderDefinition& theirs) const {
     for (const schema::EnumValue& value : ours.values) {
       const OutlineMember own = OutlineMember::Of(value);
       const auto other = theirs.by_name.find(own.name);
@@ -143,7 +143,8 @@ class OutlineComparison {
     return absl::OkStatus();
   }
 
-  absl::Status CompareFields(const schema::Composite& ours, const Definition& theirs, bool nested) {
+  absl::Status CompareFields(const schema::Composite& ours, const SenderDefinition& theirs,
+                             bool nested) {
     for (const schema::Field& field : ours.fields) {
       if (!nested && !HoldsTablesOrUnions(field)) continue;
       const OutlineMember own = OutlineMember::Of(type_, field, nested);
@@ -179,9 +180,9 @@ class OutlineComparison {
 
   const schema::EntityType& type_;
   SenderSchema& sender_;
-  std::map<uint32_t, Definition> theirs_;
+  std::map<uint32_t, SenderDefinition> theirs_;
   std::set<std::tuple<bool, int32_t, uint32_t>> seen_;
-  std::vector<std::pair<const schema::Type*, const Definition*>> pending_;
+  std::vector<std::pair<const schema::Type*, const SenderDefinition*>> pending_;
 };
 
 }  // namespace
@@ -211,13 +212,13 @@ OutlineWriter::OutlineWriter(const schema::EntityType& type)
   is_used_.resize(items_.size());
 }
 
-OutlineWriter::Definition& OutlineWriter::DefinitionOf(const schema::Type& type) {
+OutlineWriter::OutlinedType& OutlineWriter::DefinitionOf(const schema::Type& type) {
   return (type.is_enum() ? enums_ : composites_)[type.index];
 }
 
 uint32_t OutlineWriter::Link(const schema::Type& type, std::vector<schema::Type>& reached) {
   if (type.index < 0) return 0;
-  Definition& definition = DefinitionOf(type);
+  OutlinedType& definition = DefinitionOf(type);
   if (definition.number == 0) {
     reached.push_back(type);
     definition.number = reached.size();
@@ -226,7 +227,7 @@ uint32_t OutlineWriter::Link(const schema::Type& type, std::vector<schema::Type>
 }
 
 void OutlineWriter::Define(const schema::Type& type, std::vector<schema::Type>& reached) {
-  Definition& definition = DefinitionOf(type);
+  OutlinedType& definition = DefinitionOf(type);
   definition.first_item = items_.size();
   std::vector<uint8_t> tags;
   if (type.kind == schema::Kind::kUnion) {
@@ -308,7 +309,7 @@ void OutlineWriter::VisitElement(const schema::Type& type, detail::Bytes element
 }
 
 bool OutlineWriter::VisitFixed(const schema::Type& type, detail::Bytes bytes, size_t offset) {
-  const Definition& definition = DefinitionOf(type);
+  const OutlinedType& definition = DefinitionOf(type);
   Use(definition.first_item);
   if (type.is_enum()) {
     const auto use = [&](int64_t value) {

@@ -29,13 +29,13 @@ class OutlineWriter {
  private:
   // A definition's items are one that starts it, with a table's or a struct's fields, and then one
   // for each member of a union or value of an enum.
-  struct Definition {
+  struct OutlinedType {
     uint32_t number = 0;  // 0 until it is reached from the entity.
     uint32_t first_item = 0;
     std::map<int64_t, std::vector<uint32_t>> items_by_value;  // Of an enum.
   };
 
-  Definition& DefinitionOf(const schema::Type& type);
+  OutlinedType& DefinitionOf(const schema::Type& type);
   uint32_t Link(const schema::Type& type, std::vector<schema::Type>& reached);
   void Define(const schema::Type& type, std::vector<schema::Type>& reached);
 
@@ -46,8 +46,8 @@ class OutlineWriter {
   bool VisitFixed(const schema::Type& type, detail::Bytes bytes, size_t offset);
 
   const schema::EntityType& type_;
-  std::vector<Definition> composites_;
-  std::vector<Definition> enums_;
+  std::vector<OutlinedType> composites_;
+  std::vector<OutlinedType> enums_;
   std::vector<std::vector<uint8_t>> items_;
 
   std::vector<uint8_t> is_used_;

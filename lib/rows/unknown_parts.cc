@@ -23,7 +23,7 @@ class UnknownPartMerger {
   using Bytes = state::Bytes;
   using MaybeBytes = state::MaybeBytes;
   using Buffer = std::vector<uint8_t>;
-  struct Place {
+  struct FieldContext {
     const schema::Composite& owner;
     const schema::Field& field;
     int depth;  // The tables around the field's value.
@@ -32,7 +32,7 @@ class UnknownPartMerger {
   UnknownPartMerger(const schema::EntityType& type, const SenderSchema* sender)
       : type_(type), sender_(sender) {}
 
-  absl::StatusOr<std::optional<Buffer>> Value(const Place& place, MaybeBytes old,
+  absl::StatusOr<std::optional<Buffer>> Value(const FieldContext& place, MaybeBytes old,
                                               MaybeBytes written) const {
     const schema::Type& type = place.field.type;
     if (!old || !HoldsTablesOrUnions(place.field) || state::SameBytes(old, written) ||
@@ -117,14 +117,14 @@ class UnknownPartMerger {
     return more;
   }
 
-  static absl::Status WouldEraseMember(const Place& place) {
+  static absl::Status WouldEraseMember(const FieldContext& place) {
     return absl::FailedPreconditionError(absl::StrCat(
         place.owner.name, ".", place.field.name,
         " holds a union member that the writer's schema lacks, and this write would erase it: "
         "leave it as NONE, or update the schema"));
   }
 
-  absl::StatusOr<Buffer> Element(const Place& place, Bytes old, Bytes written) const {
+  absl::StatusOr<Buffer> Element(const FieldContext& place, Bytes old, Bytes written) const {
     const schema::Composite& composite = type_.CompositeOf(place.field.type);
     if (composite.kind == schema::Kind::kTable) return Table(composite, old, written, place.depth);
     const bool same_member = !old.empty() && !written.empty() && old[0] == written[0];
@@ -166,7 +166,7 @@ class UnknownPartMerger {
     return out;
   }
 
-  std::vector<ListElement> ElementsOf(const Place& place, Bytes list) const {
+  std::vector<ListElement> ElementsOf(const FieldContext& place, Bytes list) const {
     const schema::Composite& composite = type_.CompositeOf(place.field.type);
     std::vector<ListElement> elements;
     schema::NestedReader reader(list);
@@ -183,8 +183,8 @@ class UnknownPartMerger {
   }
 
   // Which old element each written one continues.
-  absl::StatusOr<ElementOrigins> Match(const Place& place, const std::vector<ListElement>& old,
-                                       Bytes written) const {
+  absl::StatusOr<ElementOrigins> Match(const FieldContext& place,
+                                       const std::vector<ListElement>& old, Bytes written) const {
     const schema::Composite& composite = type_.CompositeOf(place.field.type);
     std::optional<ElementOrigins> origins = MatchElements(old, ElementsOf(place, written));
     if (!origins) {
@@ -205,7 +205,7 @@ class UnknownPartMerger {
     return *std::move(origins);
   }
 
-  absl::StatusOr<Buffer> List(const Place& place, Bytes old, Bytes written) const {
+  absl::StatusOr<Buffer> List(const FieldContext& place, Bytes old, Bytes written) const {
     const std::vector<ListElement> elements = ElementsOf(place, old);
     if (std::ranges::none_of(elements, &ListElement::has_unknown_parts)) return Copy(written);
     const absl::StatusOr<ElementOrigins> origins = Match(place, elements, written);

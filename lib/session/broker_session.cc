@@ -88,14 +88,14 @@ class BrokerSession final : public Session, Dialer::Listener {
 
   void AskApplication(Time now) override {
     AskForToken(now);
-    while (!questions_.empty() && questions_.begin()->first <= now)
-      AskForCredential(questions_.extract(questions_.begin()).value().second, now);
+    while (!credentials_due_.empty() && credentials_due_.begin()->first <= now)
+      AskForCredential(credentials_due_.extract(credentials_due_.begin()).value().second, now);
   }
 
-  Time NextQuestion() const override {
+  Time NextCallbackTime() const override {
     if (!failure_.ok()) return wire::kNever;
-    return std::min(token.NextQuestion(),
-                    questions_.empty() ? wire::kNever : questions_.begin()->first);
+    return std::min(token.NextCallbackTime(),
+                    credentials_due_.empty() ? wire::kNever : credentials_due_.begin()->first);
   }
 
   void Receive(const wire::Message& message, Time now) override {
@@ -125,8 +125,8 @@ class BrokerSession final : public Session, Dialer::Listener {
   }
 
  private:
-  using Entry = std::variant<PublisherChannel*, MirrorChannel*, DirectoryChannel*, ServiceChannel*,
-                             OneShotRequest*>;
+  using AnyChannel = std::variant<PublisherChannel*, MirrorChannel*, DirectoryChannel*,
+                                  ServiceChannel*, OneShotRequest*>;
 
   template <class Note>
   void Post(Note note) {
@@ -166,7 +166,7 @@ class BrokerSession final : public Session, Dialer::Listener {
   // Sends its credential, or has the application asked for one.
   void Present(MirrorChannel& subscription) {
     const SecretSource& source = subscription.credential.source();
-    source.renewable() ? ScheduleQuestion(subscription) : Present(subscription, source.fixed());
+    source.renewable() ? ScheduleCallback(subscription) : Present(subscription, source.fixed());
   }
   void Present(MirrorChannel& subscription, const std::string& credential) {
     const std::vector<uint8_t> bytes(credential.begin(), credential.end());
@@ -208,7 +208,7 @@ class BrokerSession final : public Session, Dialer::Listener {
   }
 
   void AskForToken(Time now) {
-    if (!failure_.ok() || now < token.NextQuestion()) return;
+    if (!failure_.ok() || now < token.NextCallbackTime()) return;
     const bool replacing = token.replacing();
     token.Ask(now);
     if (replacing) WakeMirrors();
@@ -220,18 +220,19 @@ class BrokerSession final : public Session, Dialer::Listener {
     for (const auto& [id, entry] : channels_) replicas.Wake(id);
   }
 
-  void ScheduleQuestion(const MirrorChannel& subscription) {
-    if (const Time due = subscription.credential.NextQuestion(); due != wire::kNever)
-      questions_.emplace(due, subscription.id);
+  void ScheduleCallback(const MirrorChannel& subscription) {
+    if (const Time due = subscription.credential.NextCallbackTime(); due != wire::kNever)
+      credentials_due_.emplace(due, subscription.id);
   }
 
   void AskForCredential(uint32_t id, Time now) {
     auto* subscription = Find<MirrorChannel>(id);
-    if (subscription == nullptr || !link_ || now < subscription->credential.NextQuestion()) return;
+    if (subscription == nullptr || !link_ || now < subscription->credential.NextCallbackTime())
+      return;
     const absl::StatusOr<Credential> answer = subscription->credential.source().Ask();
     if (!link_ || !channels_.contains(id)) return;  // The callback has used the bus after all.
     if (subscription->credential.OnAnswer(answer, now)) Present(*subscription, answer->value);
-    ScheduleQuestion(*subscription);
+    ScheduleCallback(*subscription);
     UpdatePause(id);
   }
 
@@ -243,7 +244,7 @@ class BrokerSession final : public Session, Dialer::Listener {
       pause.Update(subscription->credential.refusal());
     Channel& channel = *std::visit([](Channel* any) { return any; }, found->second);
     if (std::exchange(channel.pause, pause) == pause) return;
-    news = true;
+    has_events = true;
     replicas.Wake(id);
   }
   void UpdatePauses() {
@@ -268,7 +269,7 @@ class BrokerSession final : public Session, Dialer::Listener {
   }
   void OnLost() override {
     token.OnLost();
-    questions_.clear();
+    credentials_due_.clear();
     for (const auto& [id, entry] : channels_) GoOffline(id);
     UpdatePauses();
   }
@@ -283,7 +284,7 @@ class BrokerSession final : public Session, Dialer::Listener {
   }
 
   void GoOffline(uint32_t id) {
-    news = true;
+    has_events = true;
     if (auto* publication = Find<PublisherChannel>(id)) {
       publication->claim = PublisherState::kConnecting;
       publication->client_links.clear();
@@ -351,7 +352,7 @@ class BrokerSession final : public Session, Dialer::Listener {
 
   void OnNote(const fb::Note& note) override {
     if (const fb::ClientLinks* links = note.body_as_ClientLinks()) return OnClientLinks(*links);
-    news = true;
+    has_events = true;
     if (const fb::Serving* serving = note.body_as_Serving()) {
       if (auto* subscription = Find<MirrorChannel>(serving->channel())) {
         subscription->Take(*serving);
@@ -402,14 +403,14 @@ class BrokerSession final : public Session, Dialer::Listener {
 
   void OnAck(uint32_t channel, const sync::Sender& sender) override {
     PublisherChannel& publication = *Find<PublisherChannel>(channel);
-    news |= std::exchange(publication.confirmed, sender.confirmed()) != sender.confirmed();
+    has_events |= std::exchange(publication.confirmed, sender.confirmed()) != sender.confirmed();
     publication.history.confirmed |= sender.confirmed() != 0;
     publication.source.TrimTo(sender.oldest_base());
   }
 
-  std::map<uint32_t, Entry> channels_;
+  std::map<uint32_t, AnyChannel> channels_;
   // When to ask for which subscription's credential. An entry may be out of date.
-  std::set<std::pair<Time, uint32_t>> questions_;
+  std::set<std::pair<Time, uint32_t>> credentials_due_;
   Dialer dialer_;
   std::optional<sync::Link>& link_ = dialer_.link;
   absl::Status failure_;

@@ -23,7 +23,7 @@ absl::Status SecretSource::CheckSize(const std::string& secret) const {
       absl::StrCat("a ", noun_, " has at most ", max_bytes_, " bytes"));
 }
 
-absl::Status SecretSource::Replace(Given given) {
+absl::Status SecretSource::Replace(Secret given) {
   MB_RETURN_IF_ERROR(CheckSize(given.fixed));
   if (given.callback && !given.fixed.empty()) {
     return absl::InvalidArgumentError(

@@ -14,7 +14,7 @@ namespace mirrorbus::client {
 class SecretSource {
  public:
   // Either member, or neither.
-  struct Given {
+  struct Secret {
     std::string fixed;
     GetCredential callback;
   };
@@ -23,8 +23,8 @@ class SecretSource {
   SecretSource(const char* noun, size_t max_bytes) : noun_(noun), max_bytes_(max_bytes) {}
 
   // It forgets all refusals. An error changes nothing.
-  absl::Status Replace(Given given);
-  const Given& given() const { return given_; }
+  absl::Status Replace(Secret given);
+  const Secret& given() const { return given_; }
   bool renewable() const { return given_.callback != nullptr; }
   bool empty() const { return !renewable() && given_.fixed.empty(); }
   const std::string& fixed() const { return given_.fixed; }
@@ -50,7 +50,7 @@ class SecretSource {
 
   const char* const noun_;
   const size_t max_bytes_;
-  Given given_;
+  Secret given_;
   absl::Status refusal_;
   bool refused_ = false;  // Since one was last accepted.
   wire::Time next_try_;

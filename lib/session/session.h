@@ -51,7 +51,7 @@ class Session {
   virtual void SendToken(Time) {}
   // Runs the application's callbacks for tokens and credentials. Call it by NextQuestion.
   virtual void AskApplication(Time) {}
-  virtual Time NextQuestion() const { return wire::kNever; }
+  virtual Time NextCallbackTime() const { return wire::kNever; }
 
   virtual void Receive(const wire::Message& message, Time now) = 0;
   virtual void OnDisconnected(Time now) = 0;
@@ -63,8 +63,8 @@ class Session {
   virtual Time Deadline() const = 0;
 
   sync::ReplicaSet replicas;
-  SessionToken token;  // Only a broker is shown it.
-  bool news = false;   // Something that an application could be waiting for has changed.
+  SessionToken token;       // Only a broker is shown it.
+  bool has_events = false;  // Something that an application could be waiting for has changed.
 
  protected:
   Duration heartbeat() const { return options_.timeout / sync::kBeatsPerTimeout; }

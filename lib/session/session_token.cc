@@ -10,7 +10,7 @@ namespace mirrorbus::client {
 
 absl::Status SessionToken::Replace(std::string token, GetToken get_token) {
   absl::StripAsciiWhitespace(&token);
-  SecretSource::Given given{std::move(token)};
+  SecretSource::Secret given{std::move(token)};
   if (get_token) {
     given.callback = [get_token = std::move(get_token)]() -> absl::StatusOr<Credential> {
       MB_ASSIGN_OR_RETURN(std::string fresh, get_token());
@@ -78,12 +78,12 @@ wire::Time SessionToken::Deadline() const {
                                                : std::max(needed_at_, source_.next_try());
 }
 
-wire::Time SessionToken::NextQuestion() const {
+wire::Time SessionToken::NextCallbackTime() const {
   return source_.renewable() && !next_ ? std::max(needed_at_, source_.next_try()) : wire::kNever;
 }
 
 void SessionToken::Ask(wire::Time now) {
-  if (now < NextQuestion()) return;
+  if (now < NextCallbackTime()) return;
   absl::StatusOr<Credential> answer = source_.Ask();
   if (source_.OnAnswer(answer, now)) next_ = std::move(answer->value);
   replacing_ &= next_.has_value();

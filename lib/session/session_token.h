@@ -33,7 +33,7 @@ class SessionToken {
   // When one of those two could give a fixed token that it has held back.
   wire::Time Deadline() const;
   // When to call Ask.
-  wire::Time NextQuestion() const;
+  wire::Time NextCallbackTime() const;
   void Ask(wire::Time now);
 
  private:

@@ -20,12 +20,12 @@ class SubscriptionCredential {
     return stage_ == Stage::kAdmitted ? absl::OkStatus() : source_.refusal();
   }
   // When the callback is next to be asked, in a session.
-  wire::Time NextQuestion() const {
+  wire::Time NextCallbackTime() const {
     if (!source_.renewable()) return wire::kNever;
     return std::max(open() ? renew_at_ : wire::Time(), source_.next_try());
   }
 
-  absl::Status Replace(SecretSource::Given given) {
+  absl::Status Replace(SecretSource::Secret given) {
     MB_RETURN_IF_ERROR(source_.Replace(std::move(given)));
     renew_at_ = {};
     replaced_ = open();

@@ -35,10 +35,10 @@ struct Suspension {
   std::function<void()> restore_sender;
 };
 
-class MutatorRunner::Collection final : public detail::TransactionRows {
+class MutatorRunner::OverlaidRows final : public detail::TransactionRows {
  public:
-  Collection(const schema::TypePtr& type, TransactionTarget* target, absl::Status& failure,
-             const SenderSchemaPtr& sender)
+  OverlaidRows(const schema::TypePtr& type, TransactionTarget* target, absl::Status& failure,
+               const SenderSchemaPtr& sender)
       : type_(*type), target_(target), failure_(failure), sender_(sender), overlay_(type) {}
 
   const schema::EntityType& type() const { return type_; }
@@ -46,11 +46,11 @@ class MutatorRunner::Collection final : public detail::TransactionRows {
 
   detail::RowView Get(state::Bytes key) override {
     const std::optional<uint32_t> place = overlay_.Find(key);
-    return place ? overlay_.At(*place) : Below(key);
+    return place ? overlay_.At(*place) : FindInTarget(key);
   }
 
   detail::RowEditor Edit(state::Bytes key) override {
-    return overlay_.Edit(Raise(key), failure_, HasUnknownParts(), sender_);
+    return overlay_.Edit(CopyToOverlay(key), failure_, HasUnknownParts(), sender_);
   }
 
   void Put(const detail::Record& record, std::optional<Cell> cell) override {
@@ -58,7 +58,7 @@ class MutatorRunner::Collection final : public detail::TransactionRows {
       return failure_.Update(std::move(s));
     const state::Bytes key = *ValueOf(record, type_, *type_.key);
     std::optional<uint32_t> place = overlay_.Find(key);
-    const detail::RowView old = place ? overlay_.At(*place) : Below(key);
+    const detail::RowView old = place ? overlay_.At(*place) : FindInTarget(key);
     const auto assign = [&](const detail::Record& whole) {
       if (!place) {
         place = overlay_.Add(key, {});
@@ -77,7 +77,7 @@ class MutatorRunner::Collection final : public detail::TransactionRows {
     if (const std::optional<uint32_t> place = overlay_.Find(key)) {
       overlay_.Assign(*place, {});
     } else {
-      overlay_.SetId(overlay_.Add(key, {}), Below(key).Id());
+      overlay_.SetId(overlay_.Add(key, {}), FindInTarget(key).Id());
     }
     return true;
   }
@@ -102,7 +102,7 @@ class MutatorRunner::Collection final : public detail::TransactionRows {
       for (auto key = first ? order.lower_bound(*first) : order.begin();
            key != order.end() && within(*key) && rows.size() < range.limit; ++key) {
         if (overlay_.Find(codec::BytesOf(*key))) continue;
-        if (const detail::RowView row = Below(codec::BytesOf(*key)); row.Exists())
+        if (const detail::RowView row = FindInTarget(codec::BytesOf(*key)); row.Exists())
           rows.push_back(row);
       }
     }
@@ -134,13 +134,13 @@ class MutatorRunner::Collection final : public detail::TransactionRows {
  private:
   bool HasUnknownParts() const { return target_ != nullptr && target_->rows().has_unknown_parts(); }
 
-  detail::RowView Below(state::Bytes key) const {
+  detail::RowView FindInTarget(state::Bytes key) const {
     return target_ != nullptr ? target_->rows().FindKey(key) : detail::RowView();
   }
 
-  std::optional<uint32_t> Raise(state::Bytes key) {
+  std::optional<uint32_t> CopyToOverlay(state::Bytes key) {
     if (const std::optional<uint32_t> place = overlay_.Find(key)) return place;
-    const detail::RowView row = Below(key);
+    const detail::RowView row = FindInTarget(key);
     return row.Exists() ? std::optional(overlay_.Add(key, row)) : std::nullopt;
   }
 
@@ -171,14 +171,14 @@ absl::Status MutatorRunner::Add(
   return absl::AlreadyExistsError(absl::StrCat("there is already a mutator \"", Absl(name), "\""));
 }
 
-MutatorRunner::Collection& MutatorRunner::Open(state::Bytes descriptor) {
+MutatorRunner::OverlaidRows& MutatorRunner::Open(state::Bytes descriptor) {
   auto found = std::find_if(collections_.begin(), collections_.end(), [&](const auto& known) {
     return state::SameBytes(state::Bytes(known->type().descriptor), descriptor);
   });
   if (found == collections_.end()) {
     found = collections_.insert(
-        found, std::make_unique<Collection>(schema::ReadDescriptor(descriptor).value(),
-                                            find_target_(descriptor), failure_, sender_));
+        found, std::make_unique<OverlaidRows>(schema::ReadDescriptor(descriptor).value(),
+                                              find_target_(descriptor), failure_, sender_));
   }
   // A client may share the mutator and not mirror all that it writes.
   if (authority_ && !(*found)->has_target()) {
@@ -188,7 +188,7 @@ MutatorRunner::Collection& MutatorRunner::Open(state::Bytes descriptor) {
   return **found;
 }
 
-absl::Status MutatorRunner::Run(const Caller& caller, std::string_view name,
+absl::Status MutatorRunner::Run(const MutationCaller& caller, std::string_view name,
                                 state::Bytes arguments) {
   return Run(caller, [&](Transaction& transaction) {
     const auto found = mutators_.find(name);
@@ -206,7 +206,7 @@ absl::Status MutatorRunner::Run(const Caller& caller, std::string_view name,
   });
 }
 
-absl::Status MutatorRunner::Run(const Caller& caller,
+absl::Status MutatorRunner::Run(const MutationCaller& caller,
                                 absl::FunctionRef<absl::Status(Transaction&)> body) {
   caller_ = &caller;
   result_.clear();

@@ -25,7 +25,7 @@ absl::Status CheckMutatorName(std::string_view name);
 // A transaction's writes go to a layer above each collection, and reach it only if all is well.
 class MutatorRunner {
  public:
-  struct Caller {
+  struct MutationCaller {
     std::optional<ClientId> client;  // Absent for the authority's own writes to maps.
     std::string_view user;
     uint64_t id = 0;
@@ -37,11 +37,12 @@ class MutatorRunner {
   ~MutatorRunner();
 
   absl::Status Add(std::string_view name, state::Bytes descriptor, detail::RawMutator mutator);
-  absl::Status Run(const Caller& caller, std::string_view name, state::Bytes arguments);
-  absl::Status Run(const Caller& caller, absl::FunctionRef<absl::Status(Transaction&)> body);
+  absl::Status Run(const MutationCaller& caller, std::string_view name, state::Bytes arguments);
+  absl::Status Run(const MutationCaller& caller,
+                   absl::FunctionRef<absl::Status(Transaction&)> body);
 
   bool running() const { return caller_ != nullptr; }
-  const Caller& caller() const { return *caller_; }
+  const MutationCaller& caller() const { return *caller_; }
   // Fails the transaction that is running.
   void Fail(absl::Status cause) { failure_.Update(std::move(cause)); }
   // These are of the last run. The result is packed, and empty if there is none.
@@ -54,21 +55,21 @@ class MutatorRunner {
 
  private:
   friend class mirrorbus::Transaction;
-  class Collection;
+  class OverlaidRows;
   struct Registered {
     Registered(const schema::TypePtr& type, detail::RawMutator run)
         : codec(type), run(std::move(run)) {}
     InputCodec codec;
     detail::RawMutator run;
   };
-  Collection& Open(state::Bytes descriptor);
+  OverlaidRows& Open(state::Bytes descriptor);
 
   const bool authority_;
   const FindTarget find_target_;
   std::map<std::string, Registered, std::less<>> mutators_;
-  std::vector<std::unique_ptr<Collection>> collections_;
+  std::vector<std::unique_ptr<OverlaidRows>> collections_;
 
-  const Caller* caller_ = nullptr;
+  const MutationCaller* caller_ = nullptr;
   SenderSchemaPtr sender_;  // What the schema of the running mutation's caller lacks.
   absl::Status failure_;
   std::vector<uint8_t> result_;

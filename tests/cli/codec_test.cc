@@ -45,7 +45,7 @@ class CodecTest : public testing::Test {
     const absl::StatusOr<Json> object = document.Parse(text);
     detail::Record record;
     const absl::Status status =
-        object.ok() ? ReadEntity(*type_, *object, Fields::kAll, record) : object.status();
+        object.ok() ? ReadEntity(*type_, *object, FieldsGiven::kAll, record) : object.status();
     if (!status.ok()) return std::string(status.message());
     const auto stored = [&](size_t index) {
       const schema::Field& field = type_->fields[index];

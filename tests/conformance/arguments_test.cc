@@ -23,7 +23,7 @@ TEST(Arguments, AreEncodedAsRecorded) {
     cli::JsonDocument document;
     const cli::Json line = document.Parse(text).value();
     detail::Record record;
-    ASSERT_EQ(cli::ReadEntity(*type, line.Find("value").value(), cli::Fields::kAll, record),
+    ASSERT_EQ(cli::ReadEntity(*type, line.Find("value").value(), cli::FieldsGiven::kAll, record),
               absl::OkStatus());
     const detail::Bytes fields = codec.Encode(record, SIZE_MAX).value();
     EXPECT_EQ(absl::BytesToHexString(std::string(codec::TextOf(fields))),

@@ -28,7 +28,7 @@ void CheckPrinted(const detail::RowView& row) {
   cli::JsonDocument document;
   const absl::StatusOr<cli::Json> json = document.Parse(first);
   detail::Record record;
-  Promise(json.ok() && cli::ReadEntity(row.Type(), *json, cli::Fields::kAll, record).ok(),
+  Promise(json.ok() && cli::ReadEntity(row.Type(), *json, cli::FieldsGiven::kAll, record).ok(),
           "what is printed can be read");
   for (size_t field = 0; field < row.Type().fields.size(); ++field) {
     const auto& fallback = row.Type().fields[field].default_value;

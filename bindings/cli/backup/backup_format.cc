@@ -22,7 +22,7 @@ std::string_view WithoutOuterSpace(std::string_view line) {
 }
 
 absl::Status ReadExactEntity(const schema::EntityType& type, Json object, detail::Record& record) {
-  MB_RETURN_IF_ERROR(ReadEntity(type, object, Fields::kSome, record));
+  MB_RETURN_IF_ERROR(ReadEntity(type, object, FieldsGiven::kSome, record));
   for (size_t field = 0; field < type.fields.size(); ++field) {
     if (!record.IsSet(field)) record.Set(field, std::nullopt);
   }

@@ -105,11 +105,11 @@ absl::Status BackupReader::TakePiece(Json line) {
 absl::Status BackupReader::TakePut(Json line) {
   MB_RETURN_IF_ERROR(CheckMembers(line, {"put", "type", "cell", "id"}));
   MB_ASSIGN_OR_RETURN(const Json object, NeedMember(line, "put", Json::Kind::kObject));
-  BackupState::Entity& entity = state_.entities.emplace_back();
+  BackupState::StoredEntity& entity = state_.entities.emplace_back();
   MB_ASSIGN_OR_RETURN(entity.type, TypeOf(line));
   MB_ASSIGN_OR_RETURN(entity.cell, NumberOrZero(line, "cell"));
   const schema::EntityType& type = *state_.types[entity.type];
-  MB_RETURN_IF_ERROR(edited_ ? ReadEntity(type, object, Fields::kSome, entity.record)
+  MB_RETURN_IF_ERROR(edited_ ? ReadEntity(type, object, FieldsGiven::kSome, entity.record)
                              : ReadExactEntity(type, object, entity.record));
   for (const auto& [name, value] : pieces_) {
     if (object.Find(name))
@@ -130,7 +130,7 @@ absl::StatusOr<size_t> BackupReader::TypeOf(Json line) const {
   return In(R"("type")", Expected("the full name of one of the backup's types", *name));
 }
 
-absl::Status BackupReader::AddPieces(BackupState::Entity& entity) {
+absl::Status BackupReader::AddPieces(BackupState::StoredEntity& entity) {
   const schema::EntityType& from = *own_[entity.type];
   const schema::EntityType& to = *state_.types[entity.type];
   for (const auto& [name, value] : std::exchange(pieces_, {})) {

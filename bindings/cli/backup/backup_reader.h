@@ -15,13 +15,13 @@
 namespace mirrorbus::cli {
 
 struct BackupState {
-  struct Entity {
+  struct StoredEntity {
     size_t type = 0;  // An index into `types`.
     Cell cell = 0;
     detail::Record record;
   };
   Types types;
-  std::deque<Entity> entities;
+  std::deque<StoredEntity> entities;
   uint64_t tick = 0;
 };
 
@@ -41,7 +41,7 @@ class BackupReader {
   absl::Status TakeLast(Json line, std::string_view text);
   absl::StatusOr<size_t> TypeOf(Json line) const;
   // Moves `pieces_` into the entity.
-  absl::Status AddPieces(BackupState::Entity& entity);
+  absl::Status AddPieces(BackupState::StoredEntity& entity);
 
   const Types of_schema_;
   const bool edited_;

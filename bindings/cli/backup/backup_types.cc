@@ -108,7 +108,7 @@ absl::StatusOr<schema::TypePtr> TypeOfUntypedLine(Json line, const Types& of_sch
     detail::Record record;
     // A line has an "id" just if its type has no key.
     return !entity || type->key.has_value() == line.Find("id").has_value() ||
-           !ReadEntity(*type, *entity, Fields::kAll, record).ok();
+           !ReadEntity(*type, *entity, FieldsGiven::kAll, record).ok();
   });
   Types exact = readable;
   std::erase_if(exact,

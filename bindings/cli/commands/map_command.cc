@@ -153,7 +153,7 @@ class MapClient {
   const SharedMap map_;
   const Duration timeout_ = args_.timeout.value_or(kDefaultTimeout);
   const Clock::time_point deadline_ = After(timeout_);
-  Output output_;
+  StandardOutput output_;
   std::optional<Outcome> outcome_;
   bool reader_left_ = false;
 };

@@ -19,9 +19,9 @@
 namespace mirrorbus::cli {
 namespace {
 
-class Watching {
+class MirrorCommand {
  public:
-  Watching(const MirrorArgs& args, Bus& bus, Mirror& mirror)
+  MirrorCommand(const MirrorArgs& args, Bus& bus, Mirror& mirror)
       : args_(args),
         bus_(bus),
         mirror_(mirror),
@@ -106,13 +106,13 @@ class Watching {
   const MirrorArgs& args_;
   Bus& bus_;
   Mirror& mirror_;
-  Output output_;
+  StandardOutput output_;
   LinePrinter printer_;
   bool was_verified_ = false;
   bool reader_left_ = false;
 };
 
-using Command = absl::Status (Watching::*)();
+using Command = absl::Status (MirrorCommand::*)();
 
 // What `--stats` prints.
 struct Measurements {
@@ -129,8 +129,8 @@ absl::Status Watch(const MirrorArgs& args, Command command, Measurements& measur
   MB_ASSIGN_OR_RETURN(
       Mirror mirror,
       dynamic::Subscribe(bus, args.topic, {.options = options, .everything = args.all}));
-  if (args.wiring.kind == Wiring::Kind::kBind) Note("listening on " + bus.endpoint());
-  absl::Status status = (Watching(args, bus, mirror).*command)();
+  if (args.wiring.kind == Wiring::Mode::kBind) Note("listening on " + bus.endpoint());
+  absl::Status status = (MirrorCommand(args, bus, mirror).*command)();
   measured = {mirror.stats(), bus.link(), mirror.age()};
   return status;
 }
@@ -161,7 +161,7 @@ int Run(const MirrorArgs& args, Command command) {
 
 }  // namespace
 
-int RunSub(const MirrorArgs& args) { return Run(args, &Watching::Sub); }
-int RunDump(const MirrorArgs& args) { return Run(args, &Watching::Dump); }
+int RunSub(const MirrorArgs& args) { return Run(args, &MirrorCommand::Sub); }
+int RunDump(const MirrorArgs& args) { return Run(args, &MirrorCommand::Dump); }
 
 }  // namespace mirrorbus::cli

@@ -27,9 +27,9 @@ constexpr std::chrono::milliseconds kCatchUp(20);
 constexpr double kMaxPauseSeconds = 1e9;
 
 // Its waits fail with kCancelled once a stop is requested.
-class Publishing {
+class PubCommand {
  public:
-  Publishing(const PubArgs& args, Bus& bus, Publisher& publisher,
+  PubCommand(const PubArgs& args, Bus& bus, Publisher& publisher,
              const std::vector<detail::RowWriter*>& collections, const Backup& restoring)
       : args_(args),
         bus_(bus),
@@ -43,7 +43,7 @@ class Publishing {
 
  private:
   using Condition = absl::FunctionRef<bool()>;
-  using Kind = LineApplier::Effect::Kind;
+  using Kind = LineApplier::Effect::Action;
 
   absl::Status Conclude(const absl::Status& status) {
     if (status.ok()) return status;
@@ -60,7 +60,7 @@ class Publishing {
 
   absl::Status Restore(BackupState& state) {
     for (; !state.entities.empty(); state.entities.pop_front()) {
-      const BackupState::Entity& entity = state.entities.front();
+      const BackupState::StoredEntity& entity = state.entities.front();
       MB_RETURN_IF_ERROR(In("nothing is restored",
                             collections_[entity.type]->Put(entity.record, entity.cell).status()));
     }
@@ -100,7 +100,7 @@ class Publishing {
 
   absl::Status AwaitEnd() {
     MB_RETURN_IF_ERROR(AwaitBroker([&] { return Acked(); }));
-    if (!args_.hold && args_.wiring.kind == Wiring::Kind::kBroker) return absl::OkStatus();
+    if (!args_.hold && args_.wiring.kind == Wiring::Mode::kBroker) return absl::OkStatus();
     return Await([] { return false; }, kNever);
   }
 
@@ -113,7 +113,7 @@ class Publishing {
   // Only the broker knows whether there is a state to continue from. Until it says, the first
   // commit's lines are checked and held, so that a bad one does not wait for it.
   absl::Status AwaitState(LineReader& input) {
-    if (args_.wiring.kind != Wiring::Kind::kBroker) return absl::OkStatus();
+    if (args_.wiring.kind != Wiring::Mode::kBroker) return absl::OkStatus();
     std::vector<std::pair<std::string, std::string>> held;  // Each line, and where it is.
     for (bool whole = false; !whole && publisher_.state() != PublisherState::kLive;) {
       if (const std::optional<std::string_view> line = input.Next()) {
@@ -187,7 +187,7 @@ class Publishing {
   }
 
   absl::Status AwaitLive() {
-    if (args_.wiring.kind != Wiring::Kind::kBroker) return absl::OkStatus();
+    if (args_.wiring.kind != Wiring::Mode::kBroker) return absl::OkStatus();
     return AwaitBroker([&] { return publisher_.state() == PublisherState::kLive; });
   }
 
@@ -328,11 +328,11 @@ absl::Status Pub(const PubArgs& args) {
   MB_ASSIGN_OR_RETURN(Publisher publisher,
                       dynamic::Publish(bus, args.topic,
                                        {types, args.options, /*continue_stored=*/true, restoring}));
-  if (args.wiring.kind == Wiring::Kind::kBind) Note("listening on " + bus.endpoint());
+  if (args.wiring.kind == Wiring::Mode::kBind) Note("listening on " + bus.endpoint());
 
   std::vector<detail::RowWriter*> collections(types.size());
   for (size_t i = 0; i < types.size(); ++i) collections[i] = &dynamic::Writer(publisher, i);
-  Publishing publishing(args, bus, publisher, collections, restoring);
+  PubCommand publishing(args, bus, publisher, collections, restoring);
   return state ? publishing.Run(*state) : publishing.Run(input);
 }
 

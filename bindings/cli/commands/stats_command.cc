@@ -46,7 +46,7 @@ absl::Status Top(const DirectoryArgs& args, Duration interval) {
   MB_ASSIGN_OR_RETURN(http::FullReport earlier,
                       http::FetchReport(bus, args.topic, args.timeout.value_or(kDefaultTimeout)));
   MB_RETURN_IF_ERROR(CatchSignals());
-  Output output;
+  StandardOutput output;
   std::optional<TopScreen> screen;
   if (!args.json && isatty(STDOUT_FILENO) != 0) screen.emplace(output);
   for (Duration rest = std::min<Duration>(interval, kFirstInterval);

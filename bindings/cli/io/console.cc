@@ -65,12 +65,12 @@ int ExitCode(const absl::Status& status, int on_failure) {
   return on_failure;
 }
 
-void Output::Write(std::string_view text) {
+void StandardOutput::Write(std::string_view text) {
   buffer_ += text;
   if (buffer_.size() >= kBufferBytes) Flush();
 }
 
-void Output::Flush() {
+void StandardOutput::Flush() {
   for (std::string_view rest = buffer_; !rest.empty() && !ended_;) {
     if (StopRequested() && !give_up_) give_up_ = After(kStopGrace);
     const Clock::time_point deadline = give_up_.value_or(kNever);
@@ -91,7 +91,7 @@ void Output::Flush() {
 }
 
 absl::Status Print(std::string_view text) {
-  Output output;
+  StandardOutput output;
   output.Write(text);
   output.Flush();
   return output.status();

@@ -28,7 +28,7 @@ inline constexpr int kBadUsage = 2;
 int ExitCode(const absl::Status& status, int on_failure = kFailure);
 
 // Standard output, which waits for a slow reader, but only briefly once a stop is requested.
-class Output {
+class StandardOutput {
  public:
   // Text is dropped once output has ended.
   void Write(std::string_view text);

@@ -12,10 +12,10 @@
 
 namespace mirrorbus::cli {
 
-enum class Fields { kAll, kSome };  // With kSome, a required field may be left out.
+enum class FieldsGiven { kAll, kSome };  // With kSome, a required field may be left out.
 
 // Sets the fields that the object names, and no others. An error names the path to the field.
-absl::Status ReadEntity(const schema::EntityType& type, Json object, Fields fields,
+absl::Status ReadEntity(const schema::EntityType& type, Json object, FieldsGiven fields,
                         detail::Record& record);
 // Sets the key field alone.
 absl::Status ReadKey(const schema::EntityType& type, Json key, detail::Record& record);

@@ -83,17 +83,17 @@ absl::Status CheckQuantised(const schema::Quantiser& quantiser, Kind kind, doubl
 }
 
 // What an object gives for one field.
-struct Given {
+struct GivenField {
   std::optional<Json> value;
   std::optional<Json> tag;  // A union's NAME_type.
 };
-using Givens = absl::InlinedVector<Given, 8>;
+using Givens = absl::InlinedVector<GivenField, 8>;
 
-class Reader {
+class EntityJsonReader {
  public:
-  explicit Reader(const schema::EntityType& entity) : entity_(entity) {}
+  explicit EntityJsonReader(const schema::EntityType& entity) : entity_(entity) {}
 
-  absl::Status Entity(Json object, Fields fields, detail::Record& record) {
+  absl::Status Entity(Json object, FieldsGiven fields, detail::Record& record) {
     return Located(
         EachField(entity_.composites[0], object, fields,
                   [&](size_t index, schema::MaybeBytes value) { record.Set(index, value); }));
@@ -110,7 +110,7 @@ class Reader {
 
  private:
   // A field's name, or else an index. A failure leaves the path pointing at its cause.
-  struct Step {
+  struct PathStep {
     std::string_view name;
     size_t index = 0;
   };
@@ -118,7 +118,7 @@ class Reader {
   absl::Status Located(const absl::Status& status) const {
     if (status.ok() || path_.empty()) return status;
     std::string path;
-    for (const Step& step : path_) {
+    for (const PathStep& step : path_) {
       if (step.name.empty()) {
         absl::StrAppend(&path, "[", step.index, "]");
       } else {
@@ -173,7 +173,7 @@ class Reader {
 
   // Gives the stored form of each field that the object names, in order. Null is the default,
   // but makes a struct absent, as leaving it out of a whole table does.
-  absl::Status EachField(const Composite& table, Json object, Fields fields,
+  absl::Status EachField(const Composite& table, Json object, FieldsGiven fields,
                          absl::FunctionRef<void(size_t, schema::MaybeBytes)> take) {
     if (++depth_ > schema::kMaxDepth) {
       return Invalid(absl::StrCat("tables nest more than ", schema::kMaxDepth, " deep"));
@@ -182,9 +182,10 @@ class Reader {
     Buffer stored;
     for (size_t index = 0; index < givens.size(); ++index) {
       const Field& field = table.fields[index];
-      const Given& given = givens[index];
+      const GivenField& given = givens[index];
       const bool named = given.value || given.tag;
-      if (!named && !((field.required || field.may_be_absent) && fields == Fields::kAll)) continue;
+      if (!named && !((field.required || field.may_be_absent) && fields == FieldsGiven::kAll))
+        continue;
       path_.push_back({field.name});
       stored.clear();
       MB_ASSIGN_OR_RETURN(const bool present, Optional(field, given, stored));
@@ -199,7 +200,7 @@ class Reader {
   }
 
   // False if the field has no value.
-  absl::StatusOr<bool> Optional(const Field& field, Given given, Buffer& out) {
+  absl::StatusOr<bool> Optional(const Field& field, GivenField given, Buffer& out) {
     for (std::optional<Json>* part : {&given.value, &given.tag}) {
       if (*part && (*part)->Is(Json::Kind::kNull)) part->reset();
     }
@@ -291,7 +292,7 @@ class Reader {
 
   absl::Status Table(const Composite& table, Json object, Buffer& out) {
     schema::NestedWriter writer(out);
-    return EachField(table, object, Fields::kAll, [&](size_t index, schema::MaybeBytes value) {
+    return EachField(table, object, FieldsGiven::kAll, [&](size_t index, schema::MaybeBytes value) {
       schema::AppendUnlessDefault(writer, table.fields[index], value);
     });
   }
@@ -363,19 +364,19 @@ class Reader {
   }
 
   const schema::EntityType& entity_;
-  absl::InlinedVector<Step, 8> path_;
+  absl::InlinedVector<PathStep, 8> path_;
   int depth_ = 0;
 };
 
 }  // namespace
 
-absl::Status ReadEntity(const schema::EntityType& type, Json object, Fields fields,
+absl::Status ReadEntity(const schema::EntityType& type, Json object, FieldsGiven fields,
                         detail::Record& record) {
-  return Reader(type).Entity(object, fields, record);
+  return EntityJsonReader(type).Entity(object, fields, record);
 }
 
 absl::Status ReadKey(const schema::EntityType& type, Json key, detail::Record& record) {
-  return Reader(type).Key(key, record);
+  return EntityJsonReader(type).Key(key, record);
 }
 
 }  // namespace mirrorbus::cli

@@ -42,9 +42,10 @@ bool HasJson(const Field& field, bool union_tag, MaybeBytes value) {
   return field.type.kind == Kind::kUnion && (value || !field.type.vector);
 }
 
-class Writer {
+class EntityJsonWriter {
  public:
-  Writer(const schema::EntityType& entity, std::string& out) : entity_(entity), out_(out) {}
+  EntityJsonWriter(const schema::EntityType& entity, std::string& out)
+      : entity_(entity), out_(out) {}
 
   void Table(const Composite& table, StoredFields stored) {
     out_ += '{';
@@ -187,17 +188,17 @@ class Writer {
 }  // namespace
 
 void WriteEntity(const schema::EntityType& type, StoredFields stored, std::string& out) {
-  Writer(type, out).Table(type.composites[0], stored);
+  EntityJsonWriter(type, out).Table(type.composites[0], stored);
 }
 
 void WriteField(const schema::EntityType& type, const Field& field, bool union_tag,
                 MaybeBytes value, std::string& out) {
   if (HasJson(field, union_tag, value))
-    Writer(type, out).AnyField(field, union_tag, value.value_or(Bytes()));
+    EntityJsonWriter(type, out).AnyField(field, union_tag, value.value_or(Bytes()));
 }
 
 void WriteKey(const schema::EntityType& type, detail::Bytes key, std::string& out) {
-  Writer(type, out).Value(type.fields[*type.key], key);
+  EntityJsonWriter(type, out).Value(type.fields[*type.key], key);
 }
 
 }  // namespace mirrorbus::cli

@@ -111,14 +111,14 @@ class JsonDocument::Builder final : public nlohmann::json::json_sax_t {
   }
 
  private:
-  Span Keep(std::string_view text) {
-    const Span span = {static_cast<uint32_t>(document_.texts_.size()),
-                       static_cast<uint32_t>(text.size())};
+  TextRange Keep(std::string_view text) {
+    const TextRange span = {static_cast<uint32_t>(document_.texts_.size()),
+                            static_cast<uint32_t>(text.size())};
     document_.texts_.append(text);
     return span;
   }
   bool Add(Json::Kind kind, std::string_view text) {
-    std::vector<Node>& nodes = document_.nodes_;
+    std::vector<JsonNode>& nodes = document_.nodes_;
     if (!open_.empty()) ++nodes[open_.back()].members;
     const auto end = static_cast<uint32_t>(nodes.size() + 1);
     nodes.push_back({.kind = kind, .key = key_, .text = Keep(text), .end = end});
@@ -147,7 +147,7 @@ class JsonDocument::Builder final : public nlohmann::json::json_sax_t {
   std::string_view text_;
   std::vector<uint32_t> open_;
   std::vector<std::string_view> names_;
-  Span key_;
+  TextRange key_;
   absl::Status status_;
 };
 

@@ -55,20 +55,20 @@ class JsonDocument {
  private:
   friend class Json;
   class Builder;
-  struct Span {
+  struct TextRange {
     uint32_t offset = 0;
     uint32_t size = 0;
   };
-  struct Node {
+  struct JsonNode {
     Json::Kind kind;
-    Span key;
-    Span text;
+    TextRange key;
+    TextRange text;
     uint32_t members = 0;
     uint32_t end = 0;  // The node after its last descendant.
   };
-  std::string_view Text(Span span) const { return {texts_.data() + span.offset, span.size}; }
+  std::string_view Text(TextRange span) const { return {texts_.data() + span.offset, span.size}; }
 
-  std::vector<Node> nodes_;
+  std::vector<JsonNode> nodes_;
   std::string texts_;
 };
 

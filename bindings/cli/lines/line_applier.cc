@@ -63,10 +63,10 @@ absl::StatusOr<std::optional<uint64_t>> FindUnsigned(Json line, std::string_view
 
 absl::StatusOr<LineApplier::Effect> ReadCommit(Json line) {
   MB_ASSIGN_OR_RETURN(const std::optional<uint64_t> tick, FindUnsigned(line, "tick", UINT64_MAX));
-  LineApplier::Effect effect = {.kind = LineApplier::Effect::Kind::kCommit,
+  LineApplier::Effect effect = {.kind = LineApplier::Effect::Action::kCommit,
                                 .tick = tick.value_or(0)};
   if (const auto verified = line.Find("verified"); verified && verified->text() == "false")
-    effect.kind = LineApplier::Effect::Kind::kUnverifiedCommit;
+    effect.kind = LineApplier::Effect::Action::kUnverifiedCommit;
   if (const std::optional<Json> time = line.Find("time"); time && time->Is(Json::Kind::kNumber)) {
     MB_ASSIGN_OR_RETURN(effect.seconds, ReadDouble(*time));
   }
@@ -108,7 +108,7 @@ absl::StatusOr<Json> ParseLine(std::string_view text, JsonDocument& document) {
 struct LineApplier::Edit {
   const schema::EntityType& type() const { return collection.rows->type(); }
 
-  Collection& collection;
+  InputCollection& collection;
   Json value;
   std::optional<Json> id;
   std::optional<Cell> cell;
@@ -142,32 +142,34 @@ absl::StatusOr<LineApplier::Effect> LineApplier::Take(std::string_view text, boo
 }
 
 absl::StatusOr<LineApplier::Effect> LineApplier::TakeEdit(Json line, Json action, bool write) {
-  MB_ASSIGN_OR_RETURN(Collection* const collection, CollectionOf(line));
+  MB_ASSIGN_OR_RETURN(InputCollection* const collection, CollectionOf(line));
   MB_ASSIGN_OR_RETURN(const std::optional<Cell> cell,
                       FindUnsigned(line, "cell", restoring_.authority ? UINT64_MAX : kMaxCell));
   const Edit edit = {*collection, action, line.Find("id"), cell, write};
   record_.Clear();
   if (action.key() == "remove") {
     MB_ASSIGN_OR_RETURN(const bool removed, Remove(edit));
-    return Effect{.kind = removed ? Effect::Kind::kEdit : Effect::Kind::kNothingToRemove};
+    return Effect{.kind = removed ? Effect::Action::kEdit : Effect::Action::kNothingToRemove};
   }
   MB_RETURN_IF_ERROR(action.key() == "put" ? Put(edit) : Patch(edit));
   return Effect();
 }
 
-absl::StatusOr<LineApplier::Collection*> LineApplier::CollectionOf(Json line) {
+absl::StatusOr<LineApplier::InputCollection*> LineApplier::CollectionOf(Json line) {
   const std::optional<Json> name = line.Find("type");
-  std::vector<Collection*> matches;
-  for (Collection& collection : collections_) {
+  std::vector<InputCollection*> matches;
+  for (InputCollection& collection : collections_) {
     const std::string& full_name = collection.rows->type().name;
     if (name ? full_name == name->text() : collections_.size() == 1) return &collection;
     if (name && EndsInName(full_name, name->text())) matches.push_back(&collection);
   }
   if (matches.size() == 1) return matches.front();
-  const auto of_maps = [](const Collection& each) { return IsMapType(each.rows->type().name); };
+  const auto of_maps = [](const InputCollection& each) {
+    return IsMapType(each.rows->type().name);
+  };
   if (std::ranges::all_of(collections_, of_maps))
     return absl::InvalidArgumentError("the line is not of a shared map, so it needs --schema");
-  const auto append_name = [](std::string* out, const Collection& collection) {
+  const auto append_name = [](std::string* out, const InputCollection& collection) {
     *out += collection.rows->type().name;
   };
   const std::string choice = "one of " + absl::StrJoin(collections_, ", ", append_name);
@@ -177,7 +179,7 @@ absl::StatusOr<LineApplier::Collection*> LineApplier::CollectionOf(Json line) {
 
 absl::Status LineApplier::Put(const Edit& edit) {
   auto& [rows, names] = edit.collection;
-  MB_RETURN_IF_ERROR(ReadEntity(edit.type(), edit.value, Fields::kAll, record_));
+  MB_RETURN_IF_ERROR(ReadEntity(edit.type(), edit.value, FieldsGiven::kAll, record_));
   if (!edit.write) return absl::OkStatus();
   if (edit.type().key || !edit.id) return rows->Put(record_, edit.cell).status();
 
@@ -193,7 +195,7 @@ absl::Status LineApplier::Put(const Edit& edit) {
 absl::Status LineApplier::Patch(const Edit& edit) {
   auto& [rows, names] = edit.collection;
   const schema::EntityType& type = edit.type();
-  MB_RETURN_IF_ERROR(ReadEntity(type, edit.value, Fields::kSome, record_));
+  MB_RETURN_IF_ERROR(ReadEntity(type, edit.value, FieldsGiven::kSome, record_));
 
   const std::string& key_name = type.key ? type.fields[*type.key].name : "id";
   const std::optional<Json> key = type.key ? edit.value.Find(key_name) : edit.id;

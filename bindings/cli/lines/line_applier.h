@@ -22,8 +22,8 @@ class LineApplier {
  public:
   struct Effect {
     // The state at an unverified commit of a recording may be a mix of several.
-    enum class Kind { kEdit, kNothingToRemove, kCommit, kUnverifiedCommit };
-    Kind kind = Kind::kEdit;
+    enum class Action { kEdit, kNothingToRemove, kCommit, kUnverifiedCommit };
+    Action kind = Action::kEdit;
     bool of_backup = false;
     // What a commit line gives. Committing is left to the caller.
     uint64_t tick = 0;
@@ -40,7 +40,7 @@ class LineApplier {
   absl::StatusOr<Effect> Check(std::string_view text) { return Take(text, false); }
 
  private:
-  struct Collection {
+  struct InputCollection {
     detail::RowWriter* rows;
     // What the input calls each entity of a type with no key.
     absl::flat_hash_map<std::string, EntityId> names;
@@ -49,12 +49,12 @@ class LineApplier {
 
   absl::StatusOr<Effect> Take(std::string_view text, bool write);
   absl::StatusOr<Effect> TakeEdit(Json line, Json action, bool write);
-  absl::StatusOr<Collection*> CollectionOf(Json line);
+  absl::StatusOr<InputCollection*> CollectionOf(Json line);
   absl::Status Put(const Edit& edit);
   absl::Status Patch(const Edit& edit);
   absl::StatusOr<bool> Remove(const Edit& edit);
 
-  std::vector<Collection> collections_;
+  std::vector<InputCollection> collections_;
   Backup restoring_;
   JsonDocument document_;
   detail::Record record_;

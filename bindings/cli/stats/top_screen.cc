@@ -16,7 +16,7 @@ constexpr size_t kUsualWidth = 80;
 
 }  // namespace
 
-TopScreen::TopScreen(Output& output) : output_(output) {
+TopScreen::TopScreen(StandardOutput& output) : output_(output) {
   if (termios modes = {}; tcgetattr(STDIN_FILENO, &modes) == 0) {
     modes_ = modes;
     modes.c_lflag &= ~(ICANON | ECHO);

@@ -14,7 +14,7 @@ namespace mirrorbus::cli {
 
 class TopScreen {
  public:
-  explicit TopScreen(Output& output);
+  explicit TopScreen(StandardOutput& output);
   TopScreen(const TopScreen&) = delete;
   TopScreen& operator=(const TopScreen&) = delete;
   ~TopScreen();
@@ -29,7 +29,7 @@ class TopScreen {
   static bool QuitPressed();
 
  private:
-  Output& output_;
+  StandardOutput& output_;
   std::optional<termios> modes_;  // To restore, if standard input is a terminal.
 };
 

@@ -44,12 +44,12 @@ inline WriteOptions WriteOptionsIn(nb::handle options) {
 }
 
 // Sets C++ options from the attributes or keyword arguments of the same names.
-class Options {
+class OptionReader {
  public:
-  explicit Options(nb::dict given) : given_(std::move(given)) {}
+  explicit OptionReader(nb::dict given) : given_(std::move(given)) {}
 
   template <class T>
-  const Options& operator()(const char* name, T& option) const {
+  const OptionReader& operator()(const char* name, T& option) const {
     if (!given_.contains(name)) return *this;
     const nb::object value = given_[name];
     if constexpr (std::is_same_v<T, Duration>) {

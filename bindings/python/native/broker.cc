@@ -10,13 +10,13 @@ namespace {
 
 mirrorbus::Access AccessIn(const nb::dict& given) {
   mirrorbus::Access access;
-  Options{given}("secret_key", access.secret_key)("insecure", access.insecure);
-  Options{given}("jwt_issuer", access.jwt.issuer)("jwt_audience", access.jwt.audience);
+  OptionReader{given}("secret_key", access.secret_key)("insecure", access.insecure);
+  OptionReader{given}("jwt_issuer", access.jwt.issuer)("jwt_audience", access.jwt.audience);
   for (const nb::handle key : nb::cast<nb::list>(given["jwt_keys"]))
     access.jwt.keys.push_back(BytesIn(key));
   for (const nb::handle entry : nb::cast<nb::list>(given["users"])) {
     User& u = access.users.emplace_back();
-    Options{nb::cast<nb::dict>(entry)}("name", u.name)("keys", u.keys)("publish", u.publish)(
+    OptionReader{nb::cast<nb::dict>(entry)}("name", u.name)("keys", u.keys)("publish", u.publish)(
         "subscribe", u.subscribe)("write", u.write)("admin", u.admin)("relay", u.relay);
   }
   return access;
@@ -24,14 +24,14 @@ mirrorbus::Access AccessIn(const nb::dict& given) {
 
 Handle<Broker> StartBroker(const nb::dict& given, const nb::dict& limits) {
   BrokerOptions o{.access = AccessIn(given)};
-  Options{given}("listen", o.listen)("data", o.data)("client_timeout", o.client_timeout)(
+  OptionReader{given}("listen", o.listen)("data", o.data)("client_timeout", o.client_timeout)(
       "keep_abandoned", o.keep_abandoned)("unload_after", o.unload_after)(
       "history_bytes", o.history_bytes)("io_threads", o.io_threads)("log", o.log);
-  Options{given}("upstream", o.upstream)("upstream_key", o.upstream_key)("cluster", o.cluster)(
+  OptionReader{given}("upstream", o.upstream)("upstream_key", o.upstream_key)("cluster", o.cluster)(
       "cluster_password", o.cluster_password)("advertise", o.advertise)("takeover", o.takeover);
-  Options{given}("remember", o.remember)("max_remembered", o.max_remembered);
+  OptionReader{given}("remember", o.remember)("max_remembered", o.max_remembered);
   Limits& l = o.limits;
-  Options{limits}("message_bytes", l.message_bytes)("value_bytes", l.value_bytes)(
+  OptionReader{limits}("message_bytes", l.message_bytes)("value_bytes", l.value_bytes)(
       "nesting", l.nesting)("topic_entities", l.topic_entities)("topic_bytes", l.topic_bytes)(
       "topics", l.topics)("connections", l.connections)("channels", l.channels)(
       "view_cells", l.view_cells)("pending_writes", l.pending_writes)("requests_per_second",

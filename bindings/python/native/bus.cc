@@ -16,9 +16,9 @@ Handle<Bus> OpenBus(std::string_view wiring, std::string_view endpoint, nb::hand
   } else {
     o.token = BytesIn(token);
   }
-  Options{given}("timeout", o.timeout)("linger", o.linger)("high_water_mark", o.high_water_mark)(
-      "secret_key", o.secret_key)("server_key", o.server_key)("allowed_keys", o.allowed_keys)(
-      "insecure", o.insecure);
+  OptionReader{given}("timeout", o.timeout)("linger", o.linger)(
+      "high_water_mark", o.high_water_mark)("secret_key", o.secret_key)("server_key", o.server_key)(
+      "allowed_keys", o.allowed_keys)("insecure", o.insecure);
   const auto open = wiring == "bind"      ? Bus::Bind
                     : wiring == "connect" ? Bus::Connect
                                           : Bus::ViaBroker;
@@ -29,12 +29,12 @@ Handle<Publisher> Publish(const Handle<Bus>& bus, nb::handle topic, const nb::li
                           std::optional<int> if_taken, const nb::dict& given) {
   PublishOptions o;
   if (if_taken) o.if_taken = static_cast<IfTaken>(*if_taken);
-  Options{given}("take_over", o.take_over)("durable", o.durable)("overwrite", o.overwrite)(
+  OptionReader{given}("take_over", o.take_over)("durable", o.durable)("overwrite", o.overwrite)(
       "history_bytes", o.history_bytes)("authority", o.authority)("assign_views", o.assign_views)(
       "grace", o.grace)("maps", o.maps)("auto_commit", o.auto_commit)("admit", o.admit)(
       "remember", o.remember)("max_remembered", o.max_remembered);
   Publisher publisher = Check(dynamic::Publish(*bus.Use(), BytesIn(topic), {TypesIn(types), o}));
-  return Own(std::move(publisher), "publisher", bus.life->gate);
+  return Own(std::move(publisher), "publisher", bus.life->guard);
 }
 
 Handle<Mirror> Subscribe(const Handle<Bus>& bus, nb::handle topic, const nb::list& types,
@@ -45,11 +45,11 @@ Handle<Mirror> Subscribe(const Handle<Bus>& bus, nb::handle topic, const nb::lis
   } else {
     o.credential = BytesIn(credential);
   }
-  Options{given}("hold_on_gap", o.hold_on_gap)("max_rate", o.max_rate)("view", o.view)(
+  OptionReader{given}("hold_on_gap", o.hold_on_gap)("max_rate", o.max_rate)("view", o.view)(
       "join", o.join)("maps", o.maps);
   if (given.contains("store")) o.store = BytesIn(given["store"]);
   Mirror mirror = Check(dynamic::Subscribe(*bus.Use(), BytesIn(topic), {TypesIn(types), o}));
-  return Own(std::move(mirror), "mirror", bus.life->gate);
+  return Own(std::move(mirror), "mirror", bus.life->guard);
 }
 
 }  // namespace
@@ -94,12 +94,12 @@ void BindBus(nb::module_& module) {
       .def("subscribe", Subscribe)
       .def("watch",
            [](Self self, nb::handle prefix) {
-             return Own(Check(self->Watch(BytesIn(prefix))), "directory", self.life->gate);
+             return Own(Check(self->Watch(BytesIn(prefix))), "directory", self.life->guard);
            })
       .def("serve",
            [](Self self, nb::handle prefix, bool admit) {
              return Own(Check(self->Serve(BytesIn(prefix), {.admit = admit})), "service",
-                        self.life->gate);
+                        self.life->guard);
            })
       .def("remove_topic", [](Self self, nb::handle topic, double timeout) {
         Check(self->RemoveTopic(BytesIn(topic), DurationIn(timeout)));

@@ -14,11 +14,11 @@ inline auto Callback(nb::handle function) {
 }
 
 // The transaction closes when the function returns.
-inline auto Mutating(nb::handle function, const std::shared_ptr<Gate>& gate) {
-  return [hook = Hook(function), gate](Transaction& transaction, const auto&... arguments) {
+inline auto Mutating(nb::handle function, const std::shared_ptr<CloseGuard>& guard) {
+  return [hook = Hook(function), guard](Transaction& transaction, const auto&... arguments) {
     const nb::gil_scoped_acquire held;
     const Handle<Transaction> handle{
-        std::make_shared<Life>(Life{gate, "transaction", Unowned(transaction)}),
+        std::make_shared<Lifetime>(Lifetime{guard, "transaction", Unowned(transaction)}),
         Unowned(transaction)};
     const std::unique_ptr<const Handle<Transaction>, void (*)(const Handle<Transaction>*)> closer(
         &handle, [](const Handle<Transaction>* done) { done->Close(); });

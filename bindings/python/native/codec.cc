@@ -63,8 +63,8 @@ bool IsAbsent(nb::handle value) {
 }
 
 // A copy of a stored value.
-struct Held {
-  explicit Held(schema::MaybeBytes stored) : present(stored.has_value()) {
+struct CopiedValue {
+  explicit CopiedValue(schema::MaybeBytes stored) : present(stored.has_value()) {
     if (stored) text.assign(reinterpret_cast<const char*>(stored->data()), stored->size());
   }
   schema::MaybeBytes bytes() const {
@@ -138,11 +138,11 @@ nb::object Codec::Build(size_t composite, Member member) const {
 
 nb::object Codec::Get(const detail::RowView& row, size_t field) const {
   const Field& definition = type_->fields.at(field);
-  return Read(definition, Held(row.Stored(field)).bytes(), 1);
+  return Read(definition, CopiedValue(row.Stored(field)).bytes(), 1);
 }
 
 nb::object Codec::Value(const detail::RowView& row) const {
-  std::vector<Held> held;
+  std::vector<CopiedValue> held;
   held.reserve(type_->fields.size());
   for (size_t i = 0; i < type_->fields.size(); ++i) held.emplace_back(row.Stored(i));
   return Build(0, [&](const Field& field, size_t i) { return Read(field, held[i].bytes(), 1); });
@@ -234,13 +234,13 @@ nb::object Codec::ReadPlain(const Type& type, const uint8_t* plain) const {
 
 // ---- Writing
 
-std::string Codec::Needs(const Place& place, nb::handle value) const {
+std::string Codec::Needs(const ValuePath& place, nb::handle value) const {
   return absl::StrCat(place.owner.name, ".", place.field.name, " is of type ",
                       schema::Describe(*type_, place.field.type), ", and cannot take ",
                       Shown(value));
 }
 
-void Codec::WrongType(const Place& place, nb::handle value) const {
+void Codec::WrongType(const ValuePath& place, nb::handle value) const {
   PyErr_Clear();
   throw nb::type_error(Needs(place, value).c_str());
 }
@@ -289,7 +289,7 @@ void Codec::Encode(nb::handle value, detail::Record& record) const {
   std::vector<uint8_t> stored;
   stored.reserve(64);
   ForEachGiven(0, value, [&](size_t field, nb::handle member) {
-    const Place place{type_->composites[0], type_->fields[field], 1};
+    const ValuePath place{type_->composites[0], type_->fields[field], 1};
     if (place.field.storage == schema::Storage::kFixed && !place.field.type.optional &&
         schema::IsVerbatim(place.field.type) && !member.is_none()) {
       return WritePlain(place, member, record.Reserve(field, place.field.size));
@@ -301,7 +301,7 @@ void Codec::Encode(nb::handle value, detail::Record& record) const {
 }
 
 // One scalar or struct. False, with nothing appended, for a struct that stands for an absent one.
-bool Codec::WritePacked(const Place& place, nb::handle value, std::vector<uint8_t>& out) const {
+bool Codec::WritePacked(const ValuePath& place, nb::handle value, std::vector<uint8_t>& out) const {
   const Field& field = place.field;
   Plain plain(schema::PlainSize(*type_, field.type), 0);
   WritePlain(place, value, plain.data());
@@ -317,7 +317,7 @@ bool Codec::WritePacked(const Place& place, nb::handle value, std::vector<uint8_
   return true;
 }
 
-bool Codec::Write(const Place& place, nb::handle value, std::vector<uint8_t>& out) const {
+bool Codec::Write(const ValuePath& place, nb::handle value, std::vector<uint8_t>& out) const {
   const Field& field = place.field;
   const Type& type = field.type;
   if (field.may_be_absent) return !value.is_none() && WritePacked(place, value, out);
@@ -349,7 +349,7 @@ bool Codec::Write(const Place& place, nb::handle value, std::vector<uint8_t>& ou
   return true;
 }
 
-nb::tuple Codec::Items(const Place& place, nb::handle value, size_t count) const {
+nb::tuple Codec::Items(const ValuePath& place, nb::handle value, size_t count) const {
   if (PySequence_Check(value.ptr()) == 0 || PyUnicode_Check(value.ptr())) WrongType(place, value);
   auto items = nb::borrow<nb::tuple>(Made(PySequence_Tuple(value.ptr())));
   if (count != 0 && items.size() != count) {
@@ -359,7 +359,8 @@ nb::tuple Codec::Items(const Place& place, nb::handle value, size_t count) const
   return items;
 }
 
-void Codec::WriteElement(const Place& place, nb::handle value, std::vector<uint8_t>& out) const {
+void Codec::WriteElement(const ValuePath& place, nb::handle value,
+                         std::vector<uint8_t>& out) const {
   const Type& type = place.field.type;
   schema::NestedWriter writer(out);
   if (schema::IsVerbatim(type)) {
@@ -389,7 +390,7 @@ void Codec::WriteElement(const Place& place, nb::handle value, std::vector<uint8
   }
 }
 
-void Codec::WriteUnion(const Place& place, nb::handle value, std::vector<uint8_t>& out) const {
+void Codec::WriteUnion(const ValuePath& place, nb::handle value, std::vector<uint8_t>& out) const {
   if (!PyTuple_Check(value.ptr())) WrongType(place, value);
   const nb::tuple pair = Items(place, value, 2);
   const schema::Composite& owner = type_->CompositeOf(place.field.type);
@@ -401,7 +402,7 @@ void Codec::WriteUnion(const Place& place, nb::handle value, std::vector<uint8_t
 }
 
 // One element, whatever the field's array length.
-void Codec::WritePlain(const Place& place, nb::handle value, uint8_t* plain) const {
+void Codec::WritePlain(const ValuePath& place, nb::handle value, uint8_t* plain) const {
   const Type& type = place.field.type;
   if (IsInteger(type.kind)) return schema::SaveInteger(type.kind, Integer(place, value), plain);
   if (type.kind != Kind::kStruct) {
@@ -418,7 +419,7 @@ void Codec::WritePlain(const Place& place, nb::handle value, uint8_t* plain) con
   const schema::Composite& owner = type_->CompositeOf(type);
   const auto write = [&](size_t i, nb::handle given) {
     const Field& member = owner.fields[i];
-    const Place inner{owner, member, place.depth};
+    const ValuePath inner{owner, member, place.depth};
     uint8_t* at = plain + member.offset;
     if (member.type.array_length == 0) return WritePlain(inner, given, at);
     for (const nb::handle item : Items(inner, given, member.type.array_length)) {
@@ -432,7 +433,7 @@ void Codec::WritePlain(const Place& place, nb::handle value, uint8_t* plain) con
   for (size_t i = 0; i < members.size(); ++i) write(i, members[i]);
 }
 
-int64_t Codec::Integer(const Place& place, nb::handle value) const {
+int64_t Codec::Integer(const ValuePath& place, nb::handle value) const {
   const Type& type = place.field.type;
   if (type.is_enum() && PyUnicode_Check(value.ptr())) {
     const std::vector<schema::EnumValue>& values = type_->EnumOf(type).values;

@@ -60,7 +60,7 @@ class Codec {
   void Encode(nb::handle value, detail::Record& record) const;
 
  private:
-  struct Place {
+  struct ValuePath {
     const schema::Composite& owner;
     const schema::Field& field;
     int depth;
@@ -75,15 +75,15 @@ class Codec {
 
   template <class Visit>
   void ForEachGiven(size_t composite, nb::handle value, Visit visit) const;
-  bool WritePacked(const Place& place, nb::handle value, std::vector<uint8_t>& out) const;
-  bool Write(const Place& place, nb::handle value, std::vector<uint8_t>& out) const;
-  void WriteElement(const Place& place, nb::handle value, std::vector<uint8_t>& out) const;
-  void WriteUnion(const Place& place, nb::handle value, std::vector<uint8_t>& out) const;
-  void WritePlain(const Place& place, nb::handle value, uint8_t* plain) const;
-  int64_t Integer(const Place& place, nb::handle value) const;
-  nb::tuple Items(const Place& place, nb::handle value, size_t count = 0) const;
-  std::string Needs(const Place& place, nb::handle value) const;
-  [[noreturn]] void WrongType(const Place& place, nb::handle value) const;
+  bool WritePacked(const ValuePath& place, nb::handle value, std::vector<uint8_t>& out) const;
+  bool Write(const ValuePath& place, nb::handle value, std::vector<uint8_t>& out) const;
+  void WriteElement(const ValuePath& place, nb::handle value, std::vector<uint8_t>& out) const;
+  void WriteUnion(const ValuePath& place, nb::handle value, std::vector<uint8_t>& out) const;
+  void WritePlain(const ValuePath& place, nb::handle value, uint8_t* plain) const;
+  int64_t Integer(const ValuePath& place, nb::handle value) const;
+  nb::tuple Items(const ValuePath& place, nb::handle value, size_t count = 0) const;
+  std::string Needs(const ValuePath& place, nb::handle value) const;
+  [[noreturn]] void WrongType(const ValuePath& place, nb::handle value) const;
 
   schema::TypePtr type_;
   std::vector<std::vector<nb::object>> names_;  // By composite and field.

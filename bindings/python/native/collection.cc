@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
+#include "bindings/python/native/columns.h"
 #include "lib/dynamic/dynamic.h"
 #include "lib/state/ids.h"
 
@@ -25,7 +26,7 @@ EntityId IdIn(nb::handle ref) { return EntityId::FromBits(nb::cast<uint64_t>(ref
 }  // namespace
 
 // Raises a write's failure at once, instead of leaving it for the commit.
-class Collection::Editor : public detail::RowEditor {
+class BoundCollection::Editor : public detail::RowEditor {
  public:
   explicit Editor(const RowEditor& editor) : RowEditor(editor) {}
 
@@ -37,14 +38,15 @@ class Collection::Editor : public detail::RowEditor {
   }
 };
 
-Collection::Collection(std::shared_ptr<Life> life, nb::handle codec, const Source& source)
+BoundCollection::BoundCollection(std::shared_ptr<Lifetime> life, nb::handle codec,
+                                 const RowSource& source)
     : life_(std::move(life)),
       keep_codec_(nb::borrow(codec)),
       codec_(nb::cast<const Codec&>(codec)),
       type_(codec_.type()),
       source_(source) {}
 
-const detail::Rows* Collection::Rows() const {
+const detail::Rows* BoundCollection::Rows() const {
   if (source_.untyped == nullptr) return source_.rows;
   for (const detail::Rows* rows : dynamic::Collections(*source_.untyped)) {
     if (rows->type().descriptor == type_.descriptor) return rows;
@@ -53,19 +55,19 @@ const detail::Rows* Collection::Rows() const {
 }
 
 template <class Visit>
-void Collection::ForEach(Visit visit) const {
+void BoundCollection::ForEach(Visit visit) const {
   const detail::Rows* rows = Rows();
   if (rows == nullptr) return;
   for (RowView row = rows->From(0); row.Exists(); row = rows->From(row.Id().slot + 1)) visit(row);
 }
 
-std::vector<uint8_t> Collection::Key(nb::handle key) const {
+std::vector<uint8_t> BoundCollection::Key(nb::handle key) const {
   std::vector<uint8_t> stored;
   codec_.Encode(type_.key.value(), key, stored);
   return stored;
 }
 
-nb::object Collection::RefOf(const RowView& row) const {
+nb::object BoundCollection::RefOf(const RowView& row) const {
   if (!row.Exists()) return nb::none();
   if (source_.transaction == nullptr && row.Id().slot < state::kMaxSlots)
     return nb::int_(row.Id().bits());
@@ -73,7 +75,7 @@ nb::object Collection::RefOf(const RowView& row) const {
   return nb::bytes(key.data(), key.size());
 }
 
-RowView Collection::Lookup(nb::handle ref) const {
+RowView BoundCollection::Lookup(nb::handle ref) const {
   const bool by_key = PyBytes_Check(ref.ptr());
   if (source_.transaction != nullptr)
     return by_key ? source_.transaction->Get(KeyIn(ref)) : RowView();
@@ -82,25 +84,25 @@ RowView Collection::Lookup(nb::handle ref) const {
   return by_key ? rows->FindKey(KeyIn(ref)) : rows->Find(IdIn(ref));
 }
 
-RowView Collection::Find(nb::handle ref) const {
+RowView BoundCollection::Find(nb::handle ref) const {
   const RowView row = Lookup(ref);
   if (!row.Exists())
     Raise("NotFoundError", Text(absl::StrCat("this ", type_.name, " has been removed")));
   return row;
 }
 
-void Collection::NeedWritable() const {
+void BoundCollection::NeedWritable() const {
   if (source_.writer == nullptr && source_.transaction == nullptr)
     throw nb::attribute_error("a mirror's entities are read-only: send the authority a mutation");
 }
 
-Collection::Editor Collection::Edit(nb::handle ref) const {
+BoundCollection::Editor BoundCollection::Edit(nb::handle ref) const {
   const RowView row = Find(ref);
   return Editor(source_.writer != nullptr ? source_.writer->Edit(row.Id())
                                           : source_.transaction->Edit(KeyIn(ref)));
 }
 
-nb::object Collection::Locate(nb::handle key) const {
+nb::object BoundCollection::Locate(nb::handle key) const {
   const std::vector<uint8_t> stored = Key(key);
   const auto lease = Use();
   if (source_.transaction != nullptr) return RefOf(source_.transaction->Get(stored));
@@ -108,8 +110,8 @@ nb::object Collection::Locate(nb::handle key) const {
   return RefOf(rows != nullptr ? rows->FindKey(stored) : RowView());
 }
 
-nb::object Collection::Put(nb::handle value, std::optional<Cell> cell,
-                           std::optional<uint64_t> id) const {
+nb::object BoundCollection::Put(nb::handle value, std::optional<Cell> cell,
+                                std::optional<uint64_t> id) const {
   NeedWritable();
   // Encoding may run Python code, which may put too.
   detail::Record record = std::exchange(spare_record_, {});
@@ -129,7 +131,7 @@ nb::object Collection::Put(nb::handle value, std::optional<Cell> cell,
   return nb::int_(*id);
 }
 
-bool Collection::Remove(nb::handle ref) const {
+bool BoundCollection::Remove(nb::handle ref) const {
   NeedWritable();
   const auto lease = Use();
   const RowView row = Lookup(ref);
@@ -138,8 +140,8 @@ bool Collection::Remove(nb::handle ref) const {
                                    : source_.transaction->Remove(KeyIn(ref));
 }
 
-void Collection::Set(nb::handle ref, size_t field, nb::handle value,
-                     std::optional<size_t> first) const {
+void BoundCollection::Set(nb::handle ref, size_t field, nb::handle value,
+                          std::optional<size_t> first) const {
   NeedWritable();
   std::vector<uint8_t> stored;
   const bool present = codec_.Encode(field, value, stored);
@@ -157,7 +159,7 @@ void Collection::Set(nb::handle ref, size_t field, nb::handle value,
 }
 
 // Each entity's key, or else its id.
-nb::list Collection::Keys() const {
+nb::list BoundCollection::Keys() const {
   const auto lease = Use();
   std::vector<EntityId> ids;
   ForEach([&ids](const RowView& row) { ids.push_back(row.Id()); });
@@ -171,8 +173,8 @@ nb::list Collection::Keys() const {
   return keys;
 }
 
-nb::list Collection::Scan(nb::handle from, nb::handle before, nb::handle prefix,
-                          size_t limit) const {
+nb::list BoundCollection::Scan(nb::handle from, nb::handle before, nb::handle prefix,
+                               size_t limit) const {
   const std::string start = BytesIn(prefix);
   const std::vector<uint8_t> low = from.is_none() ? std::vector<uint8_t>() : Key(from);
   const std::vector<uint8_t> high = before.is_none() ? std::vector<uint8_t>() : Key(before);
@@ -186,60 +188,93 @@ nb::list Collection::Scan(nb::handle from, nb::handle before, nb::handle prefix,
   return refs;
 }
 
-nb::bytearray Collection::Ids() const {
+nb::bytearray BoundCollection::Ids() const {
   const auto lease = Use();
   std::vector<EntityId> ids;
   ForEach([&ids](const RowView& row) { ids.push_back(row.Id()); });
   return nb::bytearray(ids.data(), ids.size() * sizeof(EntityId));
 }
 
-void Collection::Bind(nb::module_& module) {
+detail::RowWriter& BoundCollection::BulkWriter() const {
+  if (source_.writer == nullptr) throw nb::type_error("only a publisher writes in bulk");
+  return *source_.writer;
+}
+
+nb::bytearray BoundCollection::PutAll(const nb::iterable& values, std::optional<Cell> cell) const {
+  if (source_.writer == nullptr) throw nb::type_error("only a publisher writes in bulk");
+  std::vector<uint64_t> ids;
+  for (const nb::handle value : values) ids.push_back(nb::cast<uint64_t>(Put(value, cell, {})));
+  return nb::bytearray(ids.data(), ids.size() * sizeof(uint64_t));
+}
+
+void BoundCollection::RemoveAll(nb::handle ids) const {
+  const auto lease = Use();
+  detail::RowWriter& writer = BulkWriter();
+  RemoveEach(writer, Buffer(ids, 0));
+}
+
+void BoundCollection::Read(nb::handle ids, const std::vector<size_t>& fields,
+                           nb::handle array) const {
+  const Buffer id_array(ids, 0);
+  const Buffer values(array, PyBUF_WRITABLE);
+  const auto lease = Use();
+  ReadColumns(type_, Rows(), source_.writer, id_array, fields, values);
+}
+
+void BoundCollection::Write(nb::handle ids, const std::vector<size_t>& fields,
+                            nb::handle array) const {
+  const auto lease = Use();
+  const detail::RowWriter& writer = BulkWriter();
+  WriteColumns(writer, Buffer(ids, 0), fields, Buffer(array, 0));
+}
+
+void BoundCollection::Bind(nb::module_& module) {
   const auto any = nb::arg().none();
-  nb::class_<Collection>(module, "Rows")
+  nb::class_<BoundCollection>(module, "Rows")
       .def("size",
-           [](const Collection& self) {
+           [](const BoundCollection& self) {
              const auto lease = self.Use();
              const detail::Rows* rows = self.Rows();
              return rows != nullptr ? rows->size() : 0;
            })
       .def("confirm",
-           [](const Collection& self, nb::handle ref) {
+           [](const BoundCollection& self, nb::handle ref) {
              const auto lease = self.Use();
              return self.RefOf(self.Lookup(ref));
            })
       .def("whereabouts",
-           [](const Collection& self, nb::handle ref) {
+           [](const BoundCollection& self, nb::handle ref) {
              const auto lease = self.Use();
              const RowView row = self.Find(ref);
              return nb::make_tuple(row.Id().bits(), row.InCell());
            })
       .def("get",
-           [](const Collection& self, nb::handle ref, size_t field) {
+           [](const BoundCollection& self, nb::handle ref, size_t field) {
              const auto lease = self.Use();
              return self.codec_.Get(self.Find(ref), field);
            })
       .def("value",
-           [](const Collection& self, nb::handle ref) {
+           [](const BoundCollection& self, nb::handle ref) {
              const auto lease = self.Use();
              return self.codec_.Value(self.Find(ref));
            })
       .def("move",
-           [](const Collection& self, nb::handle ref, Cell cell) {
+           [](const BoundCollection& self, nb::handle ref, Cell cell) {
              self.NeedWritable();
              const auto lease = self.Use();
              self.Edit(ref).Do([cell](detail::RowEditor& editor) { editor.MoveToCell(cell); });
            })
-      .def("locate", &Collection::Locate, any)
-      .def("put", &Collection::Put, any, any, any)
-      .def("remove", &Collection::Remove)
-      .def("set", &Collection::Set, any, any, any, any)
-      .def("keys", &Collection::Keys)
-      .def("scan", &Collection::Scan, any, any, any, any)
-      .def("ids", &Collection::Ids)
-      .def("put_all", &Collection::PutAll, any, any)
-      .def("remove_all", &Collection::RemoveAll)
-      .def("read", &Collection::Read)
-      .def("write", &Collection::Write);
+      .def("locate", &BoundCollection::Locate, any)
+      .def("put", &BoundCollection::Put, any, any, any)
+      .def("remove", &BoundCollection::Remove)
+      .def("set", &BoundCollection::Set, any, any, any, any)
+      .def("keys", &BoundCollection::Keys)
+      .def("scan", &BoundCollection::Scan, any, any, any, any)
+      .def("ids", &BoundCollection::Ids)
+      .def("put_all", &BoundCollection::PutAll, any, any)
+      .def("remove_all", &BoundCollection::RemoveAll)
+      .def("read", &BoundCollection::Read)
+      .def("write", &BoundCollection::Write);
 }
 
 }  // namespace mirrorbus::python

@@ -11,23 +11,23 @@ namespace mirrorbus::python {
 
 // Python holds no row, only a `ref` that is looked up at each use: an id, or the bytes of a key for
 // an entity that has no lasting id yet.
-class Collection {
+class BoundCollection {
  public:
-  struct Source {
+  struct RowSource {
     const detail::Rows* rows = nullptr;
     detail::RowWriter* writer = nullptr;
     detail::TransactionRows* transaction = nullptr;
     const Mirror* untyped = nullptr;  // Its collections come and go.
   };
 
-  Collection(std::shared_ptr<Life> life, nb::handle codec, const Source& source);
+  BoundCollection(std::shared_ptr<Lifetime> life, nb::handle codec, const RowSource& source);
 
   static void Bind(nb::module_& module);
 
  private:
   class Editor;
 
-  Lease<const Source> Use() const { return {*life_, &source_}; }
+  Lease<const RowSource> Use() const { return {*life_, &source_}; }
   const detail::Rows* Rows() const;
   template <class Visit>
   void ForEach(Visit visit) const;
@@ -36,6 +36,7 @@ class Collection {
   detail::RowView Lookup(nb::handle ref) const;
   detail::RowView Find(nb::handle ref) const;
   void NeedWritable() const;
+  detail::RowWriter& BulkWriter() const;
   Editor Edit(nb::handle ref) const;
 
   nb::object Locate(nb::handle key) const;
@@ -45,19 +46,18 @@ class Collection {
   nb::list Keys() const;
   nb::list Scan(nb::handle from, nb::handle before, nb::handle prefix, size_t limit) const;
 
-  // In bulk. Each entity has a row of the array, with the plain form of each field in turn.
+  // In bulk, as in columns.h.
   nb::bytearray Ids() const;
   nb::bytearray PutAll(const nb::iterable& values, std::optional<Cell> cell) const;
   void RemoveAll(nb::handle ids) const;
-  size_t Width(const std::vector<size_t>& fields, size_t entities, size_t bytes) const;
   void Read(nb::handle ids, const std::vector<size_t>& fields, nb::handle array) const;
   void Write(nb::handle ids, const std::vector<size_t>& fields, nb::handle array) const;
 
-  std::shared_ptr<Life> life_;
+  std::shared_ptr<Lifetime> life_;
   nb::object keep_codec_;
   const Codec& codec_;
   const schema::EntityType& type_;
-  Source source_;
+  RowSource source_;
   mutable detail::Record spare_record_;
 };
 

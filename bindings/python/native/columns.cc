@@ -1,9 +1,9 @@
-// A collection's entities and fields in bulk, to and from arrays.
+#include "bindings/python/native/columns.h"
+
 #include <algorithm>
 #include <array>
 #include <cstring>
 
-#include "bindings/python/native/collection.h"
 #include "lib/state/ids.h"
 #include "schemas/descriptor/stored_form.h"
 
@@ -22,15 +22,16 @@ std::span<const EntityId> IdsIn(const Buffer& array) {
   Raise("NotFoundError", Text(absl::StrCat("no ", type.name, " has the id ", id.bits())));
 }
 
-struct Column {
+struct ArrayColumn {
   uint32_t field;
   uint32_t plain_size;
   bool verbatim;
   const schema::Field* definition;
 };
 
-std::vector<Column> ColumnsOf(const schema::EntityType& type, const std::vector<size_t>& fields) {
-  std::vector<Column> columns;
+std::vector<ArrayColumn> ColumnsOf(const schema::EntityType& type,
+                                   const std::vector<size_t>& fields) {
+  std::vector<ArrayColumn> columns;
   columns.reserve(fields.size());
   for (const size_t index : fields) {
     const schema::Field& field = type.fields[index];
@@ -57,13 +58,13 @@ std::vector<uint8_t*> RowsOf(const detail::RowWriter& writer, std::span<const En
 
 // For verbatim columns, whose places are the same in every row of a publisher.
 void Gather(const detail::RowWriter& writer, std::span<const EntityId> ids,
-            const std::vector<Column>& columns, size_t width, uint8_t* out) {
+            const std::vector<ArrayColumn>& columns, size_t width, uint8_t* out) {
   constexpr size_t kBatch = 128;
   const std::vector<uint8_t*> rows = RowsOf(writer, ids);
   for (size_t first = 0; first < rows.size(); first += kBatch) {
     const auto batch = std::span(rows).subspan(first, std::min(kBatch, rows.size() - first));
     uint8_t* start = out + first * width;
-    for (const Column& column : columns) {
+    for (const ArrayColumn& column : columns) {
       const ptrdiff_t offset = writer.EditAt(rows[0], ids[0]).Fixed(column.field) - rows[0];
       state::WithSize(column.plain_size, [batch, offset, width, start](auto size) {
         for (size_t i = 0; i < batch.size(); ++i)
@@ -75,10 +76,10 @@ void Gather(const detail::RowWriter& writer, std::span<const EntityId> ids,
 }
 
 // Refuses a number that a quantiser does not accept, in rows of plain values.
-void CheckRanges(const schema::EntityType& type, const std::vector<Column>& columns, size_t width,
-                 std::span<const uint8_t> rows) {
+void CheckRanges(const schema::EntityType& type, const std::vector<ArrayColumn>& columns,
+                 size_t width, std::span<const uint8_t> rows) {
   size_t offset = 0;
-  for (const Column& column : columns) {
+  for (const ArrayColumn& column : columns) {
     const schema::Field& field = *column.definition;
     const auto& quantiser = field.type.quantiser;
     for (size_t at = offset; quantiser && at < rows.size(); at += width) {
@@ -103,54 +104,43 @@ void StoreWords(const detail::RowWriter& writer, std::span<const EntityId> ids,
   });
 }
 
-}  // namespace
-
-nb::bytearray Collection::PutAll(const nb::iterable& values, std::optional<Cell> cell) const {
-  if (source_.writer == nullptr) throw nb::type_error("only a publisher writes in bulk");
-  std::vector<uint64_t> ids;
-  for (const nb::handle value : values) ids.push_back(nb::cast<uint64_t>(Put(value, cell, {})));
-  return nb::bytearray(ids.data(), ids.size() * sizeof(uint64_t));
-}
-
-void Collection::RemoveAll(nb::handle ids) const {
-  if (source_.writer == nullptr) throw nb::type_error("only a publisher writes in bulk");
-  const Buffer id_array(ids, 0);
-  const std::span<const EntityId> wanted = IdsIn(id_array);
-  const auto lease = Use();
-  RowsOf(*source_.writer, wanted);  // So that an unknown id changes nothing.
-  for (const EntityId id : wanted) source_.writer->Remove(id);
-}
-
-size_t Collection::Width(const std::vector<size_t>& fields, size_t entities, size_t bytes) const {
+size_t RowWidth(const schema::EntityType& type, const std::vector<size_t>& fields, size_t entities,
+                size_t bytes) {
   size_t width = 0;
   for (const size_t index : fields) {
-    const schema::Field& field = type_.fields.at(index);
+    const schema::Field& field = type.fields.at(index);
     if (field.storage != schema::Storage::kFixed || field.type.optional)
       throw nb::type_error("the field has no plain form");
-    width += schema::PlainSize(type_, field.type);
+    width += schema::PlainSize(type, field.type);
   }
   if (width * entities != bytes) throw nb::value_error("the array does not fit the fields");
   return width;
 }
 
-void Collection::Read(nb::handle ids, const std::vector<size_t>& fields, nb::handle array) const {
-  const Buffer id_array(ids, 0);
-  const Buffer values(array, PyBUF_WRITABLE);
-  const std::span<const EntityId> wanted = IdsIn(id_array);
-  const size_t width = Width(fields, wanted.size(), values.bytes().size());
-  const std::vector<Column> columns = ColumnsOf(type_, fields);
-  const auto lease = Use();
+}  // namespace
+
+void RemoveEach(detail::RowWriter& writer, const Buffer& ids) {
+  const std::span<const EntityId> wanted = IdsIn(ids);
+  RowsOf(writer, wanted);  // So that an unknown id changes nothing.
+  for (const EntityId id : wanted) writer.Remove(id);
+}
+
+void ReadColumns(const schema::EntityType& type, const detail::Rows* rows,
+                 const detail::RowWriter* writer, const Buffer& ids,
+                 const std::vector<size_t>& fields, const Buffer& values) {
+  const std::span<const EntityId> wanted = IdsIn(ids);
+  const size_t width = RowWidth(type, fields, wanted.size(), values.bytes().size());
+  const std::vector<ArrayColumn> columns = ColumnsOf(type, fields);
   uint8_t* out = values.bytes().data();
-  if (source_.writer != nullptr && std::ranges::all_of(columns, &Column::verbatim))
-    return Gather(*source_.writer, wanted, columns, width, out);
-  const detail::Rows* rows = Rows();
+  if (writer != nullptr && std::ranges::all_of(columns, &ArrayColumn::verbatim))
+    return Gather(*writer, wanted, columns, width, out);
   for (const EntityId id : wanted) {
     const detail::RowView row = rows != nullptr ? rows->Find(id) : detail::RowView();
-    if (!row.Exists()) Missing(type_, id);
-    for (const Column& column : columns) {
+    if (!row.Exists()) Missing(type, id);
+    for (const ArrayColumn& column : columns) {
       const uint8_t* stored = row.Fixed(column.field);
       if (!column.verbatim) {
-        schema::Unpack(type_, column.definition->type, stored, out);
+        schema::Unpack(type, column.definition->type, stored, out);
       } else if (column.plain_size == 4) {
         std::memcpy(out, stored, 4);
       } else {
@@ -161,22 +151,19 @@ void Collection::Read(nb::handle ids, const std::vector<size_t>& fields, nb::han
   }
 }
 
-void Collection::Write(nb::handle ids, const std::vector<size_t>& fields, nb::handle array) const {
-  if (source_.writer == nullptr) throw nb::type_error("only a publisher writes in bulk");
-  const Buffer id_array(ids, 0);
-  const Buffer values(array, 0);
-  const std::span<const EntityId> wanted = IdsIn(id_array);
-  const size_t width = Width(fields, wanted.size(), values.bytes().size());
+void WriteColumns(const detail::RowWriter& writer, const Buffer& ids,
+                  const std::vector<size_t>& fields, const Buffer& values) {
+  const schema::EntityType& type = writer.type();
+  const std::span<const EntityId> wanted = IdsIn(ids);
+  const size_t width = RowWidth(type, fields, wanted.size(), values.bytes().size());
   std::vector<uint8_t> packed(width);
-  if (type_.key && std::ranges::find(fields, *type_.key) != fields.end())
-    Check(absl::InvalidArgumentError(absl::StrCat("the key of a ", type_.name, " cannot change")));
-  const std::vector<Column> columns = ColumnsOf(type_, fields);
-  CheckRanges(type_, columns, width, values.bytes());
-  const auto lease = Use();
-  const detail::RowWriter& writer = *source_.writer;
+  if (type.key && std::ranges::find(fields, *type.key) != fields.end())
+    Check(absl::InvalidArgumentError(absl::StrCat("the key of a ", type.name, " cannot change")));
+  const std::vector<ArrayColumn> columns = ColumnsOf(type, fields);
+  CheckRanges(type, columns, width, values.bytes());
   RowsOf(writer, wanted);  // So that an unknown id changes nothing.
   const uint8_t* in = values.bytes().data();
-  if (std::ranges::all_of(columns, [](const Column& c) {
+  if (std::ranges::all_of(columns, [](const ArrayColumn& c) {
         return c.verbatim && c.plain_size == 4 && c.definition->type.kind != schema::Kind::kStruct;
       })) {
     if (fields.size() == 1) return StoreWords<1>(writer, wanted, fields, in);
@@ -185,12 +172,12 @@ void Collection::Write(nb::handle ids, const std::vector<size_t>& fields, nb::ha
     if (fields.size() == 4) return StoreWords<4>(writer, wanted, fields, in);
   }
   writer.EditEach(wanted, [&](size_t, detail::RowEditor editor) {
-    for (const Column& column : columns) {
+    for (const ArrayColumn& column : columns) {
       const uint8_t* stored = std::exchange(in, in + column.plain_size);
 
       if (!column.verbatim) {
         packed.resize(column.definition->size);
-        schema::Pack(type_, column.definition->type, stored, packed.data());
+        schema::Pack(type, column.definition->type, stored, packed.data());
         stored = packed.data();
       }
       switch (column.definition->size) {

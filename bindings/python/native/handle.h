@@ -44,8 +44,8 @@ T Check(absl::StatusOr<T> result) {
 
 // Shared by a bus and its handles. The GIL guards it, and with it the bus, except while one of them
 // closes: that may wait for the broker, so other threads run meanwhile, and stop here.
-struct Gate {
-  void Pass() const {
+struct CloseGuard {
+  void WaitForClose() const {
     while (closer != std::thread::id() && closer != std::this_thread::get_id()) {
       WithoutGil([] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
     }
@@ -54,7 +54,7 @@ struct Gate {
   template <class T>
   void Destroy(T* object) {
     if (stamp.inherited()) return transport::NeverDestroy(std::shared_ptr<T>(object));
-    Pass();
+    WaitForClose();
     if (calls != 0 || closer != std::thread::id()) return delete object;
     closer = std::this_thread::get_id();
     WithoutGil([object] { delete object; });
@@ -66,8 +66,8 @@ struct Gate {
   int calls = 0;  // In progress, perhaps on a thread that lost the GIL inside a callback.
 };
 
-struct Life {
-  std::shared_ptr<Gate> gate;
+struct Lifetime {
+  std::shared_ptr<CloseGuard> guard;
   const char* what;
   std::shared_ptr<void> object;  // Null once closed.
 };
@@ -76,10 +76,10 @@ struct Life {
 template <class T>
 class Lease {
  public:
-  Lease(const Life& life, T* pointer) : gate_(life.gate), pointer_(pointer) {
-    if (gate_->stamp.inherited())
+  Lease(const Lifetime& life, T* pointer) : guard_(life.guard), pointer_(pointer) {
+    if (guard_->stamp.inherited())
       Raise("ClosedError", Text(std::string(transport::InheritedError(life.what).message())));
-    gate_->Pass();
+    guard_->WaitForClose();
     object_ = life.object;
     if (!object_ && AnotherThreadIsExiting()) {
       // The exit has closed it. This ends a daemon thread with no traceback.
@@ -87,14 +87,14 @@ class Lease {
       throw nb::python_error();
     }
     if (!object_) Raise("ClosedError", Text(absl::StrCat("the ", life.what, " is closed")));
-    ++gate_->calls;
+    ++guard_->calls;
     ++calls_in_progress;
   }
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   ~Lease() {
     StopIfFinalizing::Now();
-    --gate_->calls;
+    --guard_->calls;
     --calls_in_progress;
   }
 
@@ -102,7 +102,7 @@ class Lease {
   T& operator*() const { return *pointer_; }
 
  private:
-  std::shared_ptr<Gate> gate_;
+  std::shared_ptr<CloseGuard> guard_;
   std::shared_ptr<void> object_;
   T* pointer_;
 };
@@ -113,7 +113,7 @@ struct Handle {
   Lease<T> operator->() const { return Use(); }
   void Close() const { std::exchange(life->object, nullptr).reset(); }
 
-  std::shared_ptr<Life> life;
+  std::shared_ptr<Lifetime> life;
   std::shared_ptr<T> pointer;  // Owns nothing if `life` does.
 };
 
@@ -123,10 +123,11 @@ std::shared_ptr<T> Unowned(T& object) {
 }
 
 template <class T>
-Handle<T> Own(T object, const char* what, std::shared_ptr<Gate> gate = std::make_shared<Gate>()) {
-  std::shared_ptr<T> owner(new T(std::move(object)), [gate](T* done) { gate->Destroy(done); });
+Handle<T> Own(T object, const char* what,
+              std::shared_ptr<CloseGuard> guard = std::make_shared<CloseGuard>()) {
+  std::shared_ptr<T> owner(new T(std::move(object)), [guard](T* done) { guard->Destroy(done); });
   std::shared_ptr<T> pointer = Unowned(*owner);
-  return {std::make_shared<Life>(Life{std::move(gate), what, std::move(owner)}), pointer};
+  return {std::make_shared<Lifetime>(Lifetime{std::move(guard), what, std::move(owner)}), pointer};
 }
 
 // A Python function for C++ to call. It is held weakly, so that the collector can see every cycle.

@@ -12,7 +12,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("begin_exit", [] { py::exiting_thread = std::this_thread::get_id(); });
   module.def("await_calls", py::AwaitCalls);
   py::BindTypes(module);
-  py::Collection::Bind(module);
+  py::BoundCollection::Bind(module);
   py::BindMap(module);
   py::BindTransaction(module);
   py::BindPublisher(module);

@@ -13,13 +13,13 @@ template <class T>
 auto CloseTopic(const Handle<T>& self, std::optional<double> seconds) {
   const std::optional<Duration> linger = DurationIn(seconds);
   const Lease<T> lease = self.Use();
-  Gate& gate = *self.life->gate;
+  CloseGuard& guard = *self.life->guard;
   // As in Gate::Destroy, other threads run while it waits, unless another call is in progress.
-  if (gate.calls != 1 || gate.closer != std::thread::id()) return lease->Close(linger);
+  if (guard.calls != 1 || guard.closer != std::thread::id()) return lease->Close(linger);
   decltype(lease->Close()) report;
-  gate.closer = std::this_thread::get_id();
+  guard.closer = std::this_thread::get_id();
   WithoutGil([&] { report = lease->Close(linger); });
-  gate.closer = {};
+  guard.closer = {};
   return report;
 }
 
@@ -35,7 +35,7 @@ void BindTopic(Class<T>& topic) {
       .def("add_mutator",
            [](Self self, std::string_view name, const Codec& codec, nb::handle function) {
              Check(dynamic::AddMutator(*self.Use(), name, codec.type(),
-                                       Mutating(function, self.life->gate)));
+                                       Mutating(function, self.life->guard)));
            })
       .def(
           "map",
@@ -73,7 +73,7 @@ void BindPublisher(nb::module_& module) {
       .def("rows",
            [](Self self, nb::handle codec, size_t index) {
              detail::RowWriter& writer = dynamic::Writer(*self.Use(), index);
-             return Collection(self.life, codec, {.rows = &writer, .writer = &writer});
+             return BoundCollection(self.life, codec, {.rows = &writer, .writer = &writer});
            })
       .def("on_input",
            [](Self self, const Codec& codec, nb::handle function) {
@@ -157,8 +157,9 @@ void BindMirror(nb::module_& module) {
           "rows",
           [](Self self, nb::handle codec, std::optional<size_t> index) {
             const Lease<Mirror> lease = self.Use();
-            if (!index) return Collection(self.life, codec, {.untyped = &*lease});
-            return Collection(self.life, codec, {.rows = dynamic::Collections(*lease).at(*index)});
+            if (!index) return BoundCollection(self.life, codec, {.untyped = &*lease});
+            return BoundCollection(self.life, codec,
+                                   {.rows = dynamic::Collections(*lease).at(*index)});
           },
           any, any)
       .def("cancel", [](Self self, uint64_t number) { return Py(Check(self->Cancel(number))); })

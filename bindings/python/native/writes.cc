@@ -16,18 +16,19 @@ void BindTransaction(nb::module_& module) {
       .def("user", [](Self self) { return Text(self->user()); })
       .def("set_result",
            [](Self self, nb::handle result) { self->SetResult(MapValueIn(result).value()); })
-      .def("defer", [](Self self) { return Own(self->Defer(), "mutation", self.life->gate); })
+      .def("defer", [](Self self) { return Own(self->Defer(), "mutation", self.life->guard); })
       .def("rows", [](Self self, nb::handle codec) {
         const schema::EntityType& type = nb::cast<const Codec&>(codec).type();
         if (!type.key) {
           throw nb::type_error(
               absl::StrCat("a transaction cannot reach ", type.name, ", which has no key").c_str());
         }
-        return Collection(self.life, codec, {.transaction = &dynamic::RowsOf(*self.Use(), type)});
+        return BoundCollection(self.life, codec,
+                               {.transaction = &dynamic::RowsOf(*self.Use(), type)});
       });
   Class<Deferred>(module, "Deferred")
       .def("resume", [](const Handle<Deferred>& self, nb::handle rest) {
-        self->Resume(Mutating(rest, self.life->gate));
+        self->Resume(Mutating(rest, self.life->guard));
       });
 }
 

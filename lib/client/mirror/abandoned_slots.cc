@@ -12,10 +12,11 @@ constexpr Duration kHiddenMirrorCheckInterval = std::chrono::milliseconds(100);
 }  // namespace
 
 AbandonedSlots::~AbandonedSlots() {
-  for (const auto& [name, mirror] : mirrors_) mirror->Close(Duration::zero(), /*tell=*/false);
+  for (const auto& [name, mirror] : mirrors_)
+    mirror->Close(Duration::zero(), /*run_callbacks=*/false);
 }
 
-void AbandonedSlots::SetCredential(const SecretSource::Given& given) {
+void AbandonedSlots::SetCredential(const SecretSource::Secret& given) {
   // Work closes one that has failed.
   for (const auto& [name, mirror] : mirrors_) mirror->PresentCredential(given).IgnoreError();
 }
@@ -31,9 +32,9 @@ wire::Time AbandonedSlots::Work(wire::Time now) {
     const InputLog& log = mirror.client().log();
     const bool stuck = log.position().held || mirror.state() == MirrorState::kFailed ||
                        absl::IsAlreadyExists(mirror.status());
-    if (!stuck && (!log.pending().empty() || !log.news.empty())) return false;
+    if (!stuck && (!log.pending().empty() || !log.unreported.empty())) return false;
     if (stuck) given_up_.insert(entry.first);
-    mirror.Close(Duration::zero(), /*tell=*/false);
+    mirror.Close(Duration::zero(), /*run_callbacks=*/false);
     return true;
   });
   if (now >= next_search_) {

@@ -34,7 +34,7 @@ class AbandonedSlots {
   // Returns when to call it again.
   wire::Time Work(wire::Time now);
   // For the hidden mirrors that are open.
-  void SetCredential(const SecretSource::Given& given);
+  void SetCredential(const SecretSource::Secret& given);
   // The slots that were another user's may be the present one's.
   void OnUserChanged();
 

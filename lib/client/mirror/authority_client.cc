@@ -60,8 +60,8 @@ void AuthorityClient::OnVerified() {
   }
   has_verified_ = true;
   log_.lost_inputs_hold = on_inputs_unknown.empty();
-  log_.OnVerified(ours ? std::optional(InputLog::Record{row->log(), row->taken(),
-                                                        row->outcomes().bytes(), row->user()})
+  log_.OnVerified(ours ? std::optional(InputLog::VerifiedRecord{
+                             row->log(), row->taken(), row->outcomes().bytes(), row->user()})
                        : std::nullopt);
 }
 
@@ -117,18 +117,18 @@ detail::RowView AuthorityClient::Decode(state::Bytes descriptor, state::Bytes ar
   return codec.ok() ? (*codec)->Decode(arguments) : detail::RowView();
 }
 
-bool AuthorityClient::has_news() const {
-  return !log_.news.empty() || log_.unknown_inputs || told_held_ != log_.position().held;
+bool AuthorityClient::has_unreported() const {
+  return !log_.unreported.empty() || log_.unknown_inputs || reported_held_ != log_.position().held;
 }
 
-void AuthorityClient::Tell(const InputLog::Settled& settled, const bool& muted) {
+void AuthorityClient::ReportOutcome(const InputLog::Settled& settled, const bool& muted) {
   if (settled.write.done) bus_.Notify(std::span(&settled.write.done, 1), muted, settled.outcome);
   if (!on_settled.empty())
     bus_.Notify(on_settled, muted, Describe(settled.write, settled.sent), settled.outcome);
 }
 
 void AuthorityClient::AnnounceHold() {
-  if (std::exchange(told_held_, log_.position().held) || !told_held_ || closed_) return;
+  if (std::exchange(reported_held_, log_.position().held) || !reported_held_ || closed_) return;
   if (!on_held.empty()) return bus_.Notify(on_held, closed_);
   std::fputs(absl::StrCat("mirrorbus: the authority of topic \"", subscription_.topic,
                           "\" lost writes of this client, so the later ones are held until the "
@@ -138,14 +138,14 @@ void AuthorityClient::AnnounceHold() {
 }
 
 void AuthorityClient::Announce(CollectionReader::Changes changes) {
-  bus_.session().news |= has_news();
+  bus_.session().has_events |= has_unreported();
   if (const auto unknown = std::exchange(log_.unknown_inputs, std::nullopt))
     bus_.Notify(on_inputs_unknown, closed_, unknown->first, unknown->second);
   // What a callback settles is told after the changes that it causes.
-  for (size_t count = log_.news.size(); count > 0 && !closed_; --count) {
-    const InputLog::Settled settled = std::move(log_.news.front());
-    log_.news.pop_front();
-    Tell(settled, closed_);
+  for (size_t count = log_.unreported.size(); count > 0 && !closed_; --count) {
+    const InputLog::Settled settled = std::move(log_.unreported.front());
+    log_.unreported.pop_front();
+    ReportOutcome(settled, closed_);
   }
   AnnounceHold();
   if (on_lobby.empty()) return;
@@ -271,7 +271,7 @@ absl::Status AuthorityClient::ReleaseHeld(bool discard) {
   if (!log_.position().held) return absl::OkStatus();
   if (discard) log_.DiscardHeld();
   log_.Resume();
-  told_held_ = false;
+  reported_held_ = false;
   OnEdited();
   return journal != nullptr ? journal->Save(/*sync=*/true) : absl::OkStatus();
 }
@@ -314,7 +314,7 @@ void AuthorityClient::Transmit() {
   TransmitAt(SendDue(now, elapsed));
   if (journal != nullptr && !journal->Save(/*sync=*/false).ok())
     TransmitAt(now + kLongestWriteTimer);
-  if (log_.predictions_outdated || has_news()) on_event_(Event::kChanged);
+  if (log_.predictions_outdated || has_unreported()) on_event_(Event::kChanged);
 }
 
 void AuthorityClient::TransmitAt(Time time) {

@@ -45,9 +45,9 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   // After the change callbacks.
   void Announce(CollectionReader::Changes changes);
   // Whether Announce has something to say of writes.
-  bool has_news() const;
+  bool has_unreported() const;
   // Gives a write's callbacks its outcome, unless `muted`.
-  void Tell(const InputLog::Settled& settled, const bool& muted);
+  void ReportOutcome(const InputLog::Settled& settled, const bool& muted);
 
   std::vector<LobbyEntry> lobby();
   absl::Status AddMutator(std::string_view name, state::Bytes descriptor,
@@ -109,12 +109,12 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   ElapsedClock clock_;
   InputLog log_;
   WriteSender sender_{log_};
-  WriteSender::Record record_;
+  WriteSender::RecordStatus record_;
   std::vector<fb::InputsT> notes_;
   uint64_t last_own_mutation_ = 0;              // Of a mutator of the application.
   std::optional<uint64_t> maps_predicted_ = 0;  // Up to this write, unless they always are.
   bool has_verified_ = false;  // So the log's position is no longer just what a store held.
-  bool told_held_ = false;
+  bool reported_held_ = false;
   PollTask<AuthorityClient> timer_{bus_, *this, &AuthorityClient::OnTimer};
   // For Progress: the last Session::payload_acked, how much of the next gain may be probes, and the
   // sum of the rest.

@@ -32,10 +32,11 @@ Mirror& Mirror::operator=(Mirror&& other) noexcept {
 Mirror::~Mirror() {
   if (core_ && core_->bus().network().inherited()) transport::NeverDestroy(std::move(core_));
   if (!core_) return;
-  const size_t lost = std::ranges::count_if(
-      core_->Close(std::nullopt, /*tell=*/false).unconfirmed, [](const UnconfirmedWrite& each) {
-        return each.write.mutation && each.outcome.fate != Fate::kStored;
-      });
+  const size_t lost =
+      std::ranges::count_if(core_->Close(std::nullopt, /*run_callbacks=*/false).unconfirmed,
+                            [](const UnconfirmedWrite& each) {
+                              return each.write.mutation && each.outcome.fate != Fate::kStored;
+                            });
   if (lost == 0) return;
   std::fputs(absl::StrCat("mirrorbus: the mirror of topic \"", core_->subscription().topic,
                           "\" closed with ", lost, " unconfirmed mutations\n")
@@ -47,7 +48,7 @@ CloseReport Mirror::Close(std::optional<Duration> linger) {
   const auto core = core_;  // A callback may drop this handle.
   if (core->client().runner().running())
     return {absl::FailedPreconditionError("a mutator cannot close its mirror")};
-  return core->Close(linger, /*tell=*/true);
+  return core->Close(linger, /*run_callbacks=*/true);
 }
 
 absl::Status Mirror::store_status() const { return core_->store_status(); }

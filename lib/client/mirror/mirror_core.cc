@@ -254,7 +254,7 @@ void MirrorCore::EndWrites(const absl::Status& cause, bool save_state) {
   local_.reset();
 }
 
-CloseReport MirrorCore::Close(std::optional<Duration> linger, bool tell) {
+CloseReport MirrorCore::Close(std::optional<Duration> linger, bool run_callbacks) {
   CloseReport report;
   if (std::exchange(closed_, true)) return report;
   InputLog& log = client_->log();
@@ -269,12 +269,12 @@ CloseReport MirrorCore::Close(std::optional<Duration> linger, bool tell) {
           absl::StrCat("the mirror has closed, and ", DescribePending(log.pending().size()))};
     }
     EndWrites(report.status, /*save_state=*/!bus_->polling());
-    if (tell && !bus_->polling()) Rebase(/*replaced=*/false);
+    if (run_callbacks && !bus_->polling()) Rebase(/*replaced=*/false);
   }
   bus_->Close(subscription_);
   subscription_.failure.Update(absl::CancelledError("the mirror is closed"));
-  for (const InputLog::Settled& settled : std::exchange(log.news, {})) {
-    if (tell) client_->Tell(settled, /*muted=*/false);
+  for (const InputLog::Settled& settled : std::exchange(log.unreported, {})) {
+    if (run_callbacks) client_->ReportOutcome(settled, /*muted=*/false);
     if (settled.outcome.fate == Fate::kConfirmed || settled.outcome.replaced) continue;
     report.status.Update(settled.outcome.reason);
     report.unconfirmed.push_back({client_->Describe(settled.write, settled.sent), settled.outcome});
@@ -346,14 +346,14 @@ absl::Status MirrorCore::SetMaxRate(double max_rate) {
   return absl::OkStatus();
 }
 
-absl::Status MirrorCore::SetCredential(SecretSource::Given given) {
+absl::Status MirrorCore::SetCredential(SecretSource::Secret given) {
   MB_RETURN_IF_ERROR(PresentCredential(std::move(given)));
   if (abandoned_) abandoned_->SetCredential(subscription_.credential.source().given());
   bus_->Serve();
   return absl::OkStatus();
 }
 
-absl::Status MirrorCore::PresentCredential(SecretSource::Given given) {
+absl::Status MirrorCore::PresentCredential(SecretSource::Secret given) {
   MB_RETURN_IF_ERROR(bus_->NeedBroker("a credential"));
   MB_RETURN_IF_ERROR(subscription_.failure);
   MB_RETURN_IF_ERROR(subscription_.credential.Replace(std::move(given)));
@@ -389,7 +389,7 @@ void MirrorCore::OnLogChanged(bool mutated) {
   // Inside a callback a frame may be half announced, so there it is left to Flush.
   if (client_->log().predictions_outdated && !bus_->polling()) Rebase(/*replaced=*/false);
   // A lone mutation goes out at once. Those that follow it, or come from callbacks, share notes.
-  const bool first = !std::exchange(predictions_untold_, true);
+  const bool first = !std::exchange(predictions_unreported_, true);
   ScheduleFlush();
   if (!mutated || !first || bus_->polling()) return;
   if (view_changed_) SendView();
@@ -409,7 +409,7 @@ void MirrorCore::Flush() {
   client_->Transmit();
   flush_scheduled_ = false;
   if (client_->log().predictions_outdated) Rebase(/*replaced=*/false);
-  if (predictions_untold_)
+  if (predictions_unreported_)
     Announce({}, &CollectionReader::EmitPredicted, /*frame=*/false, std::nullopt);
 }
 
@@ -458,10 +458,10 @@ void MirrorCore::Rebase(bool replaced) {
 void MirrorCore::Announce(const std::vector<std::unique_ptr<CollectionReader>>& retired,
                           CollectionReader::Changes changes, bool frame,
                           std::optional<RepairMethod> repair) {
-  predictions_untold_ = false;
+  predictions_unreported_ = false;
   ForEachReader([](CollectionReader& reader) { reader.TakeChanges(); });
-  if (maps_) maps_->Gather(changes);
-  bus_->session().news |= frame || WantsOldValues();
+  if (maps_) maps_->CollectChanges(changes);
+  bus_->session().has_events |= frame || WantsOldValues();
   std::optional<RepairReport> report;
   if (repair && !on_repair.empty()) report = RepairReport{.method = *repair};
   if (WantsOldValues()) {
@@ -534,20 +534,20 @@ void MirrorCore::OnStepped() {
   if (!subscription_.failure.ok() && (local_ || !client_->log().pending().empty()) && !closed_) {
     EndWrites(subscription_.failure, /*save_state=*/true);
     Rebase(/*replaced=*/false);
-    bus_->session().news = true;
+    bus_->session().has_events = true;
     Announce({}, &CollectionReader::EmitPredicted, /*frame=*/false, std::nullopt);
   }
   if (view_changed_) SendView();
   client_->Transmit();
   ScheduleStoreWork();
-  if (state() == told_state_ && subscription_.has_publisher == told_has_publisher_) return;
+  if (state() == reported_state_ && subscription_.has_publisher == reported_has_publisher_) return;
   // A state whose types were refused would otherwise be sent again and again.
-  if (replica_.state() == MirrorState::kFailed && told_state_ != MirrorState::kFailed)
+  if (replica_.state() == MirrorState::kFailed && reported_state_ != MirrorState::kFailed)
     bus_->session().Resubscribe(subscription_);
-  told_state_ = state();
-  told_has_publisher_ = subscription_.has_publisher;
-  bus_->session().news = true;
-  bus_->Notify(on_state, closed_, MirrorState(told_state_));
+  reported_state_ = state();
+  reported_has_publisher_ = subscription_.has_publisher;
+  bus_->session().has_events = true;
+  bus_->Notify(on_state, closed_, MirrorState(reported_state_));
 }
 
 }  // namespace mirrorbus::client

@@ -32,7 +32,7 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
              const SubscribeOptions& options);
   ~MirrorCore() override;
   // The session shares ownership until this is called. With `tell`, writes' callbacks run.
-  CloseReport Close(std::optional<Duration> linger, bool tell);
+  CloseReport Close(std::optional<Duration> linger, bool run_callbacks);
 
   BusCore& bus() const { return *bus_; }
   const std::vector<schema::TypePtr>& types() const { return types_; }
@@ -49,9 +49,9 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   CommitInfo last_commit() const;
   void RequestBaseline();
   absl::Status SetMaxRate(double max_rate);
-  absl::Status SetCredential(SecretSource::Given given);
+  absl::Status SetCredential(SecretSource::Secret given);
   // The same, but it leaves the bus to its caller to serve.
-  absl::Status PresentCredential(SecretSource::Given given);
+  absl::Status PresentCredential(SecretSource::Secret given);
   absl::Status SetView(absl::StatusOr<state::CellSet> view);
   absl::Status ViewAll();
   bool HasCell(Cell cell) const;
@@ -120,9 +120,9 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   PollTask<MirrorCore> search_slots_{*bus_, *this, &MirrorCore::ScheduleStoreWork};
   bool view_changed_ = false;
   bool flush_scheduled_ = false;
-  bool predictions_untold_ = false;
-  MirrorState told_state_ = MirrorState::kConnecting;
-  bool told_has_publisher_ = false;
+  bool predictions_unreported_ = false;
+  MirrorState reported_state_ = MirrorState::kConnecting;
+  bool reported_has_publisher_ = false;
 };
 
 }  // namespace mirrorbus::client

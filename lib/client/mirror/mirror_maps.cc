@@ -3,6 +3,7 @@
 #include "lib/maps/map_mutators.h"
 #include "lib/state/hash.h"
 #include "lib/writes/packed_value.h"
+#include "schemas/invariant.h"
 
 namespace mirrorbus::client {
 
@@ -52,11 +53,12 @@ void MirrorMaps::Want(std::string_view path, uint64_t hash) {
   auto found = wanted_.find(path);
   if (found == wanted_.end()) {
     if (wanted_.size() == kMaxLazyValues) Release(std::string(by_use_.begin()->second));
-    found = wanted_.emplace(path, Wanted()).first;
+    found = wanted_.emplace(path, LazyValue()).first;
   }
-  Wanted& wanted = found->second;
+  LazyValue& wanted = found->second;
   by_use_.erase(std::exchange(wanted.used, ++uses_));
   by_use_.emplace(uses_, path);
+  MB_INVARIANT(by_use_.size() == wanted_.size() && wanted_.size() <= kMaxLazyValues);
   if (std::exchange(wanted.cell, state::LazyCell(hash)) != state::LazyCell(hash)) on_wanted_();
 }
 
@@ -75,74 +77,76 @@ std::vector<Cell> MirrorMaps::LazyCells() const {
   return cells;
 }
 
-void MirrorMaps::Gather(CollectionReader::Changes changes) {
+void MirrorMaps::CollectChanges(CollectionReader::Changes changes) {
   if (!following_) return;
-  std::map<std::string, Past> touched;
-  const auto past_of = [&](const detail::RowChange& change) -> Past* {
+  std::map<std::string, EarlierKey> touched;
+  const auto earlier_of = [&](const detail::RowChange& change) -> EarlierKey* {
     const std::string_view path =
         codec::TextOf(KeyOf(change.before.Exists() ? change.before : change.after));
     if (!listens_to_all() && !followed_.contains(MapOf(path))) return nullptr;
     return &touched[std::string(path)];
   };
   const CollectionReader::Emit on_entry = [&](CollectionReader&, const detail::RowChange& change) {
-    Past* past = past_of(change);
-    if (past == nullptr) return;
+    EarlierKey* earlier = earlier_of(change);
+    if (earlier == nullptr) return;
     if (!change.before.Exists()) {
-      past->existed = past->rewritten;  // Its key's last entity may have been removed just now.
+      earlier->existed =
+          earlier->rewritten;  // Its key's last entity may have been removed just now.
       return;
     }
     const MapEntryView before(change.before);
-    if (before.kind() != MapKind::Lazy) past->value = InlineValue(before);
-    past->rewritten = !change.after.Exists() || before.kind() != MapKind::Lazy ||
-                      MapEntryView(change.after).kind() != MapKind::Lazy ||
-                      before.integer() != MapEntryView(change.after).integer();
+    if (before.kind() != MapKind::Lazy) earlier->value = InlineValue(before);
+    earlier->rewritten = !change.after.Exists() || before.kind() != MapKind::Lazy ||
+                         MapEntryView(change.after).kind() != MapKind::Lazy ||
+                         before.integer() != MapEntryView(change.after).integer();
   };
   const CollectionReader::Emit on_blob = [&](CollectionReader&, const detail::RowChange& change) {
-    Past* past = past_of(change);
-    if (past == nullptr) return;
-    past->blob_changed = true;
+    EarlierKey* earlier = earlier_of(change);
+    if (earlier == nullptr) return;
+    earlier->blob_changed = true;
     if (change.before.Exists())
-      past->value = UnpackValue(builtin::mb::MapBlobView(change.before).value().bytes());
+      earlier->value = UnpackValue(builtin::mb::MapBlobView(change.before).value().bytes());
   };
   for (const CollectionReader::Pass pass :
        {CollectionReader::Pass::kRemovals, CollectionReader::Pass::kRest}) {
     (entry_reader_.*changes)(pass, on_entry);
     (blob_reader_.*changes)(pass, on_blob);
   }
-  for (auto& [path, past] : touched) {
-    if (!past.existed || past.rewritten || past.blob_changed) AddEvent(path, std::move(past));
+  for (auto& [path, earlier] : touched) {
+    if (!earlier.existed || earlier.rewritten || earlier.blob_changed)
+      AddEvent(path, std::move(earlier));
   }
 }
 
-void MirrorMaps::AddEvent(const std::string& path, Past past) {
-  const bool rewritten = past.rewritten;
+void MirrorMaps::AddEvent(const std::string& path, EarlierKey earlier) {
+  const bool rewritten = earlier.rewritten;
   const auto wanted = wanted_.find(path);
   const bool awaited = wanted != wanted_.end() && wanted->second.awaited;
-  if (awaited) past = *std::exchange(wanted->second.awaited, std::nullopt);
+  if (awaited) earlier = *std::exchange(wanted->second.awaited, std::nullopt);
   const std::optional<MapEntryView> entry = FindEntry(path);
   if (!entry || entry->kind() != MapKind::Lazy) Release(path);
   if (!entry) {
-    if (past.existed)
-      AddRemoval({path, {.kind = ChangeKind::kRemoved, .before = std::move(past.value)}});
+    if (earlier.existed)
+      AddRemoval({path, {.kind = ChangeKind::kRemoved, .before = std::move(earlier.value)}});
     return;
   }
   std::optional<MapValue> value = HeldValue(*entry);
-  if (past.existed && !value) {
+  if (earlier.existed && !value) {
     if (!rewritten && !awaited) return;  // The mirror has let go of it.
     // With no room for the value, the change is told without it.
     if (wanted_.contains(path) || wanted_.size() < kMaxLazyValues) {
       Want(path, entry->integer());
-      wanted_.find(path)->second.awaited = std::move(past);
+      wanted_.find(path)->second.awaited = std::move(earlier);
       return;
     }
-  } else if (past.existed && SameValue(past.value, value)) {
+  } else if (earlier.existed && SameValue(earlier.value, value)) {
     return;
   }
-  events_.emplace(entry->serial(),
-                  MapEvent(path, {.kind = past.existed ? ChangeKind::kUpdated : ChangeKind::kAdded,
-                                  .before = std::move(past.value),
-                                  .after = std::move(value),
-                                  .client = ClientIn(entry->writer())}));
+  events_.emplace(entry->serial(), MapEvent(path, {.kind = earlier.existed ? ChangeKind::kUpdated
+                                                                           : ChangeKind::kAdded,
+                                                   .before = std::move(earlier.value),
+                                                   .after = std::move(value),
+                                                   .client = ClientIn(entry->writer())}));
 }
 
 void MirrorMaps::AddRemoval(MapEvent event) {
@@ -153,7 +157,7 @@ void MirrorMaps::AddRemoval(MapEvent event) {
 }
 
 void MirrorMaps::Announce() {
-  for (auto& [serial, event] : std::exchange(events_, {})) Tell(event);
+  for (auto& [serial, event] : std::exchange(events_, {})) NotifyListeners(event);
 }
 
 }  // namespace mirrorbus::client

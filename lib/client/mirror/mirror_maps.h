@@ -25,23 +25,23 @@ class MirrorMaps final : public Maps {
              std::function<void()> on_wanted);
 
   // Before any of the application's callbacks, which may write.
-  void Gather(CollectionReader::Changes changes);
+  void CollectChanges(CollectionReader::Changes changes);
   void Announce();
   // The most recently read first.
   std::vector<Cell> LazyCells() const;
 
  private:
   // A key as listeners last heard of it.
-  struct Past {
+  struct EarlierKey {
     bool existed = true;
     bool rewritten = false;  // Its entry changed, and not just in who wrote a lazy value.
     bool blob_changed = false;
     std::optional<MapValue> value;
   };
-  struct Wanted {
+  struct LazyValue {
     Cell cell = 0;
     uint64_t used = 0;
-    std::optional<Past> awaited;  // While a change waits for the value.
+    std::optional<EarlierKey> awaited;  // While a change waits for the value.
   };
 
   // Predictions come after all that is confirmed.
@@ -54,7 +54,7 @@ class MirrorMaps final : public Maps {
   void Want(std::string_view path, uint64_t hash) override;
 
   void Release(std::string_view path);
-  void AddEvent(const std::string& path, Past past);
+  void AddEvent(const std::string& path, EarlierKey earlier);
   void AddRemoval(MapEvent event);
 
   const MirrorChannel& subscription_;
@@ -68,7 +68,7 @@ class MirrorMaps final : public Maps {
   bool following_ = false;
   std::set<std::string, std::less<>> followed_;
   std::multimap<uint64_t, MapEvent> events_;  // By serial.
-  std::map<std::string, Wanted, std::less<>> wanted_;
+  std::map<std::string, LazyValue, std::less<>> wanted_;
   std::map<uint64_t, std::string> by_use_;
   uint64_t uses_ = 0;
 };

@@ -22,7 +22,7 @@ Prediction::Prediction(const schema::TypePtr& type, const detail::Rows& verified
       now_(std::make_unique<RowOverlay>(type)),
       dropped_(std::make_unique<RowOverlay>(type)),
       generation_(NewProvisionalGeneration()),
-      told_(std::make_unique<RowOverlay>(type)),
+      reported_(std::make_unique<RowOverlay>(type)),
       before_(std::make_unique<RowOverlay>(type)),
       after_(type) {}
 
@@ -54,10 +54,10 @@ detail::RowView Prediction::From(uint32_t slot) const {
   return {};
 }
 
-void Prediction::Set(state::Bytes key, const detail::RowView& row, bool heard) {
+void Prediction::Set(state::Bytes key, const detail::RowView& row, bool has_listeners) {
   std::optional<uint32_t> place = now_->Find(key);
   const detail::RowView shown = place ? now_->At(*place) : verified_.FindKey(key);
-  if (heard && !rebasing_ && !told_->Find(key)) told_->Add(key, shown);
+  if (has_listeners && !rebasing_ && !reported_->Find(key)) reported_->Add(key, shown);
   growth_ += (row.Exists() ? 1 : 0) - (shown.Exists() ? 1 : 0);
   if (place) return now_->Assign(*place, row);
   place = now_->Add(key, row);
@@ -70,9 +70,9 @@ void Prediction::Set(state::Bytes key, const detail::RowView& row, bool heard) {
   added_[id.slot] = *place;
 }
 
-const RowOverlay& Prediction::BeginRebase(bool heard) {
-  for (uint32_t place = 0; heard && place < now_->size(); ++place) {
-    if (!told_->Find(now_->KeyAt(place))) told_->Add(now_->KeyAt(place), now_->At(place));
+const RowOverlay& Prediction::BeginRebase(bool has_listeners) {
+  for (uint32_t place = 0; has_listeners && place < now_->size(); ++place) {
+    if (!reported_->Find(now_->KeyAt(place))) reported_->Add(now_->KeyAt(place), now_->At(place));
   }
   now_.swap(dropped_);
   added_.clear();
@@ -81,9 +81,11 @@ const RowOverlay& Prediction::BeginRebase(bool heard) {
   return *dropped_;
 }
 
-void Prediction::EndRebase(bool heard, absl::FunctionRef<detail::RowView(state::Bytes)> was) {
-  for (uint32_t place = 0; heard && place < now_->size(); ++place) {
-    if (const state::Bytes key = now_->KeyAt(place); !told_->Find(key)) told_->Add(key, was(key));
+void Prediction::EndRebase(bool has_listeners,
+                           absl::FunctionRef<detail::RowView(state::Bytes)> was) {
+  for (uint32_t place = 0; has_listeners && place < now_->size(); ++place) {
+    if (const state::Bytes key = now_->KeyAt(place); !reported_->Find(key))
+      reported_->Add(key, was(key));
   }
   dropped_->Clear();
   rebasing_ = false;
@@ -92,7 +94,7 @@ void Prediction::EndRebase(bool heard, absl::FunctionRef<detail::RowView(state::
 void Prediction::TakeChanges() {
   before_->Clear();
   after_.Clear();
-  before_.swap(told_);
+  before_.swap(reported_);
   for (uint32_t place = 0; place < before_->size(); ++place)
     after_.Add(before_->KeyAt(place), FindKey(before_->KeyAt(place)));
 }

@@ -23,13 +23,13 @@ class Prediction {
   detail::RowView From(uint32_t slot) const;
 
   // `heard` says that there are listeners, for whom the row that was shown must be kept.
-  void Set(state::Bytes key, const detail::RowView& row, bool heard);
+  void Set(state::Bytes key, const detail::RowView& row, bool has_listeners);
 
   // ---- A rebase: the verified rows have changed, and the mutations run again between these two.
   // Returns the predictions that it has dropped.
-  const RowOverlay& BeginRebase(bool heard);
+  const RowOverlay& BeginRebase(bool has_listeners);
   // `was` finds a key among the verified rows as they were.
-  void EndRebase(bool heard, absl::FunctionRef<detail::RowView(state::Bytes)> was);
+  void EndRebase(bool has_listeners, absl::FunctionRef<detail::RowView(state::Bytes)> was);
 
   // ---- Announcing. The changes are copied out, since a listener may make further ones.
   void TakeChanges();
@@ -50,7 +50,7 @@ class Prediction {
   uint32_t last_added_ = 0;
   const uint32_t generation_;  // Of its provisional ids, which no other collection's have.
 
-  std::unique_ptr<RowOverlay> told_;  // What listeners last heard of the keys written since.
+  std::unique_ptr<RowOverlay> reported_;  // What listeners last heard of the keys written since.
   std::unique_ptr<RowOverlay> before_;
   RowOverlay after_;
 };

@@ -61,7 +61,7 @@ class PublisherCore::Takeover final : public sync::Replica::Listener {
       return;
     Session& session = core_.bus_->session();
     session.Remove(subscription);
-    session.news = true;
+    session.has_events = true;
     absl::Status status =
         subscription.failure.ok() ? core_.FinishTakeover(replica_.store()) : subscription.failure;
     if (!status.ok() && core_.publication_.failure.ok()) {
@@ -182,7 +182,7 @@ void PublisherCore::ScheduleDelivery(Time time) {
 
 void PublisherCore::Deliver() {
   if (!edits_.CheckWritable().ok() || (bus_->via_broker() && !publication_.history.granted)) return;
-  bus_->session().news = true;
+  bus_->session().has_events = true;
   if (!on_loaded_.empty()) bus_->Notify(std::exchange(on_loaded_, {}), closed);
   if (authority_) authority_->Deliver();
   if (!publication_.request.options.auto_commit || (publication_.source.ready() && !HasOpenEdits()))

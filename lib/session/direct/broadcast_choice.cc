@@ -23,35 +23,32 @@ Duration BroadcastChoice::Lateness::Of(wire::Time sent_on_its_clock, wire::Time 
   return delay - least_delay_;
 }
 
-void BroadcastChoice::Leave(wire::Time now) {
-  broadcast_ = false;
+void BroadcastChoice::Leave(Mode mode, wire::Time now) {
+  mode_ = mode;
   late_since_ = wire::kNever;
   returns_at_ = now + std::max(wait_, kLeastCalm);
 }
 
 bool BroadcastChoice::OnPiece(Duration lateness, wire::Time now) {
-  late_since_ = broadcast_ && lateness >= kLate ? std::min(late_since_, now) : wire::kNever;
+  late_since_ = broadcast() && lateness >= kLate ? std::min(late_since_, now) : wire::kNever;
   if (late_since_ == wire::kNever || now - late_since_ < kLateFor) return false;
-  only_silence_ = false;
   wait_ = std::clamp(2 * wait_, kLeastCalm, kMostCalm);
-  Leave(now);
+  Leave(Mode::kPacedOnNarrowLink, now);
   return true;
 }
 
 void BroadcastChoice::OnSilence(wire::Time now) {
-  only_silence_ |= broadcast_;
-  Leave(now);
+  Leave(broadcast() ? Mode::kPacedAfterSilence : mode_, now);
 }
 
-void BroadcastChoice::OnNewPublisher() { broadcast_ |= only_silence_; }
+void BroadcastChoice::OnNewPublisher() {
+  if (mode_ == Mode::kPacedAfterSilence) mode_ = Mode::kBroadcast;
+}
 
 void BroadcastChoice::Review(bool narrow, wire::Time now) {
-  if (broadcast_) return;
-  if (narrow) {
-    only_silence_ = false;
-    Leave(now);
-  }
-  broadcast_ = now >= returns_at_;
+  if (broadcast()) return;
+  if (narrow) Leave(Mode::kPacedOnNarrowLink, now);
+  if (now >= returns_at_) mode_ = Mode::kBroadcast;
 }
 
 }  // namespace mirrorbus::client

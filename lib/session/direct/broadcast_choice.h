@@ -19,7 +19,7 @@ class BroadcastChoice {
     wire::Time last_;
   };
 
-  bool broadcast() const { return broadcast_; }
+  bool broadcast() const { return mode_ == Mode::kBroadcast; }
 
   // Each is true if it leaves the broadcast for that: a backlog is then on its way. Beats alone are
   // no backlog, since they also wait behind what is paced.
@@ -34,10 +34,14 @@ class BroadcastChoice {
   void Review(bool narrow, wire::Time now);
 
  private:
-  void Leave(wire::Time now);
+  enum class Mode {
+    kBroadcast,
+    kPacedAfterSilence,  // Nothing but a silence is known against the broadcast.
+    kPacedOnNarrowLink,  // Messages came late, or a publisher said that its link is narrow.
+  };
+  void Leave(Mode mode, wire::Time now);
 
-  bool broadcast_ = true;
-  bool only_silence_ = false;  // Nothing else is known against the broadcast.
+  Mode mode_ = Mode::kBroadcast;
   wire::Time late_since_ = wire::kNever;
   wire::Time returns_at_;
   Duration wait_{};

@@ -22,8 +22,9 @@ class DirectPublisher final : public Session {
 
   absl::Status Add(PublisherChannel& publication, Time) override {
     if (!topics_
-             .try_emplace(publication.topic, Topic{&publication, TopicPrefix(publication.topic),
-                                                   TopicHash(publication.topic)})
+             .try_emplace(publication.topic,
+                          BroadcastTopic{&publication, TopicPrefix(publication.topic),
+                                         TopicHash(publication.topic)})
              .second) {
       return absl::AlreadyExistsError(
           absl::StrCat("topic \"", publication.topic, "\" already has a publisher"));
@@ -42,7 +43,7 @@ class DirectPublisher final : public Session {
   }
 
   void OnCommit(PublisherChannel& publication, Time now) override {
-    Topic& topic = topics_.find(publication.topic)->second;
+    BroadcastTopic& topic = topics_.find(publication.topic)->second;
     // A beat tells subscribers whom to ask about the new epoch.
     if (!std::exchange(topic.committed, true)) next_beat_ = last_beat_ + kLeastBeatInterval;
     const uint64_t commit = publication.source.head().commit;
@@ -79,7 +80,7 @@ class DirectPublisher final : public Session {
       topic.publication->failure = cause;
       topic.publication->on_change();
     }
-    news = true;
+    has_events = true;
   }
 
   void Flush(Time now) override {
@@ -115,7 +116,7 @@ class DirectPublisher final : public Session {
   }
 
  private:
-  struct Topic {
+  struct BroadcastTopic {
     PublisherChannel* publication;
     std::string prefix;
     uint64_t hash;
@@ -161,12 +162,12 @@ class DirectPublisher final : public Session {
                        "\" already has a publisher, which its subscribers follow"));
       publication.on_change();
       links_.Remove(publication.source);
-      return news = true;
+      return has_events = true;
     });
   }
 
   const uint64_t id_;
-  std::map<std::string, Topic, std::less<>> topics_;
+  std::map<std::string, BroadcastTopic, std::less<>> topics_;
   SubscriberLinks links_;
   wire::EnvelopeWriter writer_;
   absl::Status failure_;

@@ -27,10 +27,11 @@ class DirectSubscriber final : public Session {
     subscription.id = ++last_channel_;
     subscription.failure = failure_;
     const uint64_t hash = TopicHash(subscription.topic);
-    by_hash_.emplace(
-        hash,
-        &entries_.try_emplace(subscription.id, Entry{&subscription, hash, EpochChoice(heartbeat())})
-             .first->second);
+    by_hash_.emplace(hash,
+                     &entries_
+                          .try_emplace(subscription.id,
+                                       FollowedTopic{&subscription, hash, EpochChoice(heartbeat())})
+                          .first->second);
     unheard_.push_back(subscription.id);
     replicas.Add(subscription.id, {owner, subscription.replica});
     if (broadcast_) network_.Subscribe(TopicPrefix(subscription.topic), true);
@@ -47,7 +48,7 @@ class DirectSubscriber final : public Session {
     replicas.Remove(channel.id);
     if (broadcast_) {
       network_.Subscribe(TopicPrefix(channel.topic), false);
-    } else if (PublisherLinks::Publisher* publisher = PublisherOf(entry->second)) {
+    } else if (PublisherLinks::LinkToPublisher* publisher = PublisherOf(entry->second)) {
       // A request about no epoch gets no answer, and ends the pushes.
       publisher->requests.emplace_back(channel.id, sync::Request{.id = 1, .topic = channel.topic});
     }
@@ -64,7 +65,7 @@ class DirectSubscriber final : public Session {
     replicas.link_stats.bytes_received += message.envelope.size() + message.piece.size();
     const fb::Piece* piece = envelope->piece();
     if (piece == nullptr) return OnBeats(*envelope, now);
-    const auto deliver = [&](Entry& entry) { OnPiece(entry, *envelope, message, now); };
+    const auto deliver = [&](FollowedTopic& entry) { OnPiece(entry, *envelope, message, now); };
     if (piece->request() == 0) {
       if (broadcast_)
         ForTopic(TopicHash(message.route.substr(0, message.route.size() - 1)), deliver);
@@ -72,7 +73,7 @@ class DirectSubscriber final : public Session {
     }
     const auto found = entries_.find(piece->channel());
     if (found == entries_.end()) return;
-    Entry& entry = found->second;
+    FollowedTopic& entry = found->second;
     if (piece->request() != kChallenge) {
       if (entry.subscription->replica->followed() == envelope->session()) deliver(entry);
     } else if (entry.verdict.winner == envelope->session()) {
@@ -93,7 +94,7 @@ class DirectSubscriber final : public Session {
   }
 
   void Flush(Time now) override {
-    ShareOut();
+    ForwardToLinks();
     if (!failure_.ok()) return;
     if (now >= last_heard_ + options_.timeout) {
       last_heard_ = now;
@@ -115,18 +116,19 @@ class DirectSubscriber final : public Session {
     if (std::exchange(backlogged_, false)) network_.Reconnect();
     links_.Flush(now);
     if (wants_beat_ || !upstream_.requests.empty() || !upstream_.refused.empty() ||
-        now >= next_pulse_)
+        now >= next_keepalive_)
       SendUpstream(now);
   }
 
   Time Deadline() const override {
     if (!failure_.ok()) return wire::kNever;
     if (wants_beat_) return Time();
-    return std::min({next_check_, next_pulse_, last_heard_ + options_.timeout, links_.Deadline()});
+    return std::min(
+        {next_check_, next_keepalive_, last_heard_ + options_.timeout, links_.Deadline()});
   }
 
  private:
-  struct Entry {
+  struct FollowedTopic {
     MirrorChannel* subscription;
     uint64_t hash;
     EpochChoice choice;
@@ -138,14 +140,14 @@ class DirectSubscriber final : public Session {
     Time last_on_link;
   };
 
-  PublisherLinks::Publisher* PublisherOf(const Entry& entry) {
+  PublisherLinks::LinkToPublisher* PublisherOf(const FollowedTopic& entry) {
     return entry.publishers_epoch == entry.choice.epoch() ? links_.Find(entry.publisher) : nullptr;
   }
 
-  void Ask(Entry& entry, sync::Request request) {
+  void Ask(FollowedTopic& entry, sync::Request request) {
     request.topic = entry.subscription->topic;
     request.push = !broadcast_;
-    if (PublisherLinks::Publisher* publisher = PublisherOf(entry)) {
+    if (PublisherLinks::LinkToPublisher* publisher = PublisherOf(entry)) {
       publisher->requests.emplace_back(entry.subscription->id, std::move(request));
     } else {
       entry.request = std::move(request);
@@ -154,11 +156,11 @@ class DirectSubscriber final : public Session {
   }
 
   // Gives the replicas' requests and acks to the links of their publishers.
-  void ShareOut() {
+  void ForwardToLinks() {
     for (auto& [channel, request] : std::exchange(replicas.requests, {}))
       Ask(entries_.at(channel), std::move(request));
     for (auto it = replicas.acks.begin(); !broadcast_ && it != replicas.acks.end(); ++it) {
-      if (PublisherLinks::Publisher* publisher = PublisherOf(entries_.at(it->first)))
+      if (PublisherLinks::LinkToPublisher* publisher = PublisherOf(entries_.at(it->first)))
         publisher->acks[it->first] = it->second;
     }
     replicas.acks.clear();
@@ -174,7 +176,8 @@ class DirectSubscriber final : public Session {
     }
   }
 
-  void TimeMessage(PublisherLinks::Publisher& publisher, int64_t sent_at, bool piece, Time now) {
+  void MeasureLateness(PublisherLinks::LinkToPublisher& publisher, int64_t sent_at, bool piece,
+                       Time now) {
     publisher.last_heard = now;
     if (sent_at == 0) return;
     const Duration lateness = publisher.lateness.Of(sync::PeerTime(sent_at), now);
@@ -183,7 +186,7 @@ class DirectSubscriber final : public Session {
   }
 
   void OnLinkMessage(const fb::Envelope& envelope, const wire::Message& message, Time now) {
-    PublisherLinks::Publisher* publisher = links_.Find(envelope.publisher());
+    PublisherLinks::LinkToPublisher* publisher = links_.Find(envelope.publisher());
     if (publisher == nullptr) return;
     publisher->last_heard = now;
     if (const fb::Piece* piece = envelope.piece()) {
@@ -194,12 +197,13 @@ class DirectSubscriber final : public Session {
     publisher->link.Receive(envelope, message, now, ignored);
   }
 
-  void OnPiece(Entry& entry, const fb::Envelope& envelope, const wire::Message& message, Time now) {
+  void OnPiece(FollowedTopic& entry, const fb::Envelope& envelope, const wire::Message& message,
+               Time now) {
     sync::Replica* replica = Hear(entry, envelope.session(), envelope.piece()->number() - 1, now);
     if (replica == nullptr) return;
     state::Freshness freshness;
-    if (PublisherLinks::Publisher* publisher = PublisherOf(entry)) {
-      TimeMessage(*publisher, wire::AsOf(envelope), /*piece=*/true, now);
+    if (PublisherLinks::LinkToPublisher* publisher = PublisherOf(entry)) {
+      MeasureLateness(*publisher, wire::AsOf(envelope), /*piece=*/true, now);
       freshness =
           publisher->link.window().clock().FromWire(wire::AsOf(envelope), envelope.clock(), now);
     }
@@ -212,7 +216,7 @@ class DirectSubscriber final : public Session {
   }
 
   // The entry's replica, if it follows this epoch.
-  sync::Replica* Hear(Entry& entry, uint64_t epoch, uint64_t last_frame, Time now) {
+  sync::Replica* Hear(FollowedTopic& entry, uint64_t epoch, uint64_t last_frame, Time now) {
     if (const auto verdict = entry.choice.Hear(epoch, now);
         verdict && now >= entry.next_challenge) {
       // What we are reading may be a dead publisher's backlog. Only a live one can answer.
@@ -231,9 +235,9 @@ class DirectSubscriber final : public Session {
     return replica;
   }
 
-  void OnBeat(Entry& entry, const fb::Envelope& envelope, uint32_t place, Time now) {
+  void OnBeat(FollowedTopic& entry, const fb::Envelope& envelope, uint32_t place, Time now) {
     const fb::Beat& beat = *envelope.beats()->Get(place);
-    PublisherLinks::Publisher* publisher = links_.Find(envelope.publisher());
+    PublisherLinks::LinkToPublisher* publisher = links_.Find(envelope.publisher());
     if (publisher == nullptr) {
       publisher = links_.Add(envelope.publisher(), now);
       if (publisher == nullptr) return;
@@ -256,10 +260,10 @@ class DirectSubscriber final : public Session {
     if (envelope.publisher() == 0) return;
     for (uint32_t i = 0; envelope.beats() != nullptr && i < envelope.beats()->size(); ++i) {
       ForTopic(envelope.beats()->Get(i)->channel(),
-               [&](Entry& entry) { OnBeat(entry, envelope, i, now); });
+               [&](FollowedTopic& entry) { OnBeat(entry, envelope, i, now); });
     }
-    if (PublisherLinks::Publisher* publisher = links_.Find(envelope.publisher()))
-      TimeMessage(*publisher, envelope.time(), /*piece=*/false, now);
+    if (PublisherLinks::LinkToPublisher* publisher = links_.Find(envelope.publisher()))
+      MeasureLateness(*publisher, envelope.time(), /*piece=*/false, now);
     // Someone is there, and has not mentioned these.
     for (const uint32_t id : std::exchange(unheard_, {})) {
       const auto entry = entries_.find(id);
@@ -268,7 +272,7 @@ class DirectSubscriber final : public Session {
     }
   }
 
-  void Lose(Entry& entry) {
+  void Lose(FollowedTopic& entry) {
     if (entry.choice.epoch() == 0 && entry.subscription->replica->state() == MirrorState::kAbsent) {
       unheard_.push_back(entry.subscription->id);
     }
@@ -286,7 +290,7 @@ class DirectSubscriber final : public Session {
     replicas.link_stats.bytes_sent += envelope.size();
     network_.Send({.envelope = envelope});
     upstream_ = {};
-    next_pulse_ = now + 2 * heartbeat();
+    next_keepalive_ = now + 2 * heartbeat();
   }
 
   const uint64_t reply_id_;
@@ -294,8 +298,8 @@ class DirectSubscriber final : public Session {
   BroadcastChoice choice_;
   bool broadcast_ = true;  // The choice, as the socket and the replicas have it.
   bool backlogged_ = false;
-  std::map<uint32_t, Entry> entries_;
-  std::multimap<uint64_t, Entry*> by_hash_;
+  std::map<uint32_t, FollowedTopic> entries_;
+  std::multimap<uint64_t, FollowedTopic*> by_hash_;
   std::vector<uint32_t> unheard_;
   fb::EnvelopeT upstream_;
   wire::EnvelopeWriter writer_;
@@ -303,7 +307,7 @@ class DirectSubscriber final : public Session {
   bool wants_beat_ = false;
   Time last_heard_;
   Time next_check_;
-  Time next_pulse_;
+  Time next_keepalive_;
 };
 
 }  // namespace

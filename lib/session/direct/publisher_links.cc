@@ -4,18 +4,18 @@
 
 namespace mirrorbus::client {
 
-PublisherLinks::Publisher* PublisherLinks::Find(uint64_t id) {
+PublisherLinks::LinkToPublisher* PublisherLinks::Find(uint64_t id) {
   const auto found = publishers_.find(id);
   return found == publishers_.end() ? nullptr : &found->second;
 }
 
-PublisherLinks::Publisher* PublisherLinks::Add(uint64_t id, wire::Time now) {
+PublisherLinks::LinkToPublisher* PublisherLinks::Add(uint64_t id, wire::Time now) {
   if (publishers_.size() >= kMaxLinks) {
     ++replicas_.link_stats.links_refused;
     return nullptr;
   }
-  Publisher publisher{.link = {reply_id_, heartbeat_, outlet_, "", replicas_, now, id},
-                      .last_heard = now};
+  LinkToPublisher publisher{.link = {reply_id_, heartbeat_, outlet_, "", replicas_, now, id},
+                            .last_heard = now};
   return &publishers_.emplace(id, std::move(publisher)).first->second;
 }
 

@@ -16,7 +16,7 @@ class PublisherLinks {
  public:
   static constexpr size_t kMaxLinks = 16384;
 
-  struct Publisher {
+  struct LinkToPublisher {
     sync::Link link;
     BroadcastChoice::Lateness lateness;
     wire::Time last_heard;
@@ -28,9 +28,9 @@ class PublisherLinks {
                  sync::ReplicaSet& replicas)
       : reply_id_(reply_id), heartbeat_(heartbeat), outlet_(outlet), replicas_(replicas) {}
 
-  Publisher* Find(uint64_t id);
+  LinkToPublisher* Find(uint64_t id);
   // Null, and counted, once there are kMaxLinks.
-  Publisher* Add(uint64_t id, wire::Time now);
+  LinkToPublisher* Add(uint64_t id, wire::Time now);
   // Whether any that has been heard since then says that the way to here is narrow.
   bool AnyNarrow(wire::Time since) const;
 
@@ -43,7 +43,7 @@ class PublisherLinks {
   const Duration heartbeat_;
   wire::MessageSink& outlet_;
   sync::ReplicaSet& replicas_;
-  std::map<uint64_t, Publisher> publishers_;
+  std::map<uint64_t, LinkToPublisher> publishers_;
 };
 
 }  // namespace mirrorbus::client

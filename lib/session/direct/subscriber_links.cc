@@ -1,10 +1,12 @@
 #include "lib/session/direct/subscriber_links.h"
 
 #include "lib/session/direct/prefixes.h"
+#include "schemas/invariant.h"
 
 namespace mirrorbus::client {
 
-SubscriberLinks::Subscriber::Subscriber(const SubscriberLinks& links, uint64_t id, wire::Time now)
+SubscriberLinks::LinkToSubscriber::LinkToSubscriber(const SubscriberLinks& links, uint64_t id,
+                                                    wire::Time now)
     : link(id, links.heartbeat_, links.outlet_, ReplyPrefix(id), links.replicas_, now,
            links.publisher_) {
   link.Ping();  // The subscriber needs our clock before its first frame.
@@ -18,7 +20,7 @@ bool SubscriberLinks::Receive(const fb::Envelope& envelope, const wire::Message&
     ++replicas_.link_stats.links_refused;
     return false;
   }
-  Subscriber& subscriber = subscribers_.try_emplace(id, *this, id, now).first->second;
+  LinkToSubscriber& subscriber = subscribers_.try_emplace(id, *this, id, now).first->second;
   wire::ForEach(envelope.requests(), [&](const fb::Request& request) {
     if (sync::TopicSource* source = find(wire::Text(request.topic())))
       OnRequest(subscriber, request, *source, now);
@@ -29,7 +31,7 @@ bool SubscriberLinks::Receive(const fb::Envelope& envelope, const wire::Message&
   return true;
 }
 
-void SubscriberLinks::OnRequest(Subscriber& subscriber, const fb::Request& request,
+void SubscriberLinks::OnRequest(LinkToSubscriber& subscriber, const fb::Request& request,
                                 sync::TopicSource& source, wire::Time now) {
   auto channel = subscriber.channels.find(request.channel());
   if (channel != subscriber.channels.end() && channel->second.source != &source) {
@@ -37,7 +39,7 @@ void SubscriberLinks::OnRequest(Subscriber& subscriber, const fb::Request& reque
     channel = subscriber.channels.end();
   }
   if (channel == subscriber.channels.end()) {
-    channel = subscriber.channels.emplace(request.channel(), Channel{&source}).first;
+    channel = subscriber.channels.emplace(request.channel(), ServedChannel{&source}).first;
     subscriber.link.AddSender(channel->first, source, subscriber.link.session() + channel->first,
                               sync::Sender::kNoPushes);
     ++senders_;
@@ -46,7 +48,7 @@ void SubscriberLinks::OnRequest(Subscriber& subscriber, const fb::Request& reque
   SetPush(subscriber, channel, request.push());
 }
 
-void SubscriberLinks::SetPush(Subscriber& subscriber, Channels::iterator channel, bool push) {
+void SubscriberLinks::SetPush(LinkToSubscriber& subscriber, Channels::iterator channel, bool push) {
   if (std::exchange(channel->second.push, push) == push) return;
   subscriber.link.WakeSender(channel->first)
       ->SetMinInterval(push ? Duration::zero() : sync::Sender::kNoPushes);
@@ -59,7 +61,7 @@ void SubscriberLinks::SetPush(Subscriber& subscriber, Channels::iterator channel
   if (pushed.empty()) pushed_.erase(channel->second.source);
 }
 
-SubscriberLinks::Channels::iterator SubscriberLinks::Close(Subscriber& subscriber,
+SubscriberLinks::Channels::iterator SubscriberLinks::Close(LinkToSubscriber& subscriber,
                                                            Channels::iterator channel) {
   SetPush(subscriber, channel, false);
   subscriber.link.RemoveSender(channel->first);
@@ -71,7 +73,7 @@ void SubscriberLinks::OnCommit(const sync::TopicSource& source) {
   const auto pushed = pushed_.find(&source);
   if (pushed == pushed_.end()) return;
   for (const auto& [id, channel] : pushed->second) {
-    Subscriber& subscriber = subscribers_.at(id);
+    LinkToSubscriber& subscriber = subscribers_.at(id);
     subscriber.link.WakeSender(channel);
     SetAlarm(subscriber, {});
   }
@@ -85,7 +87,7 @@ void SubscriberLinks::Remove(const sync::TopicSource& source) {
 }
 
 // A sender that pushes is in use for as long as its frames are acked.
-void SubscriberLinks::Sweep(Subscriber& subscriber, wire::Time now) {
+void SubscriberLinks::Sweep(LinkToSubscriber& subscriber, wire::Time now) {
   subscriber.next_sweep = now + sync::kTransferLife / 8;
   for (auto it = subscriber.channels.begin(); it != subscriber.channels.end();) {
     const sync::Sender& sender = *subscriber.link.FindSender(it->first);
@@ -95,16 +97,17 @@ void SubscriberLinks::Sweep(Subscriber& subscriber, wire::Time now) {
   }
 }
 
-void SubscriberLinks::SetAlarm(Subscriber& subscriber, wire::Time time) {
+void SubscriberLinks::SetAlarm(LinkToSubscriber& subscriber, wire::Time time) {
   if (time == subscriber.alarm) return;
   alarms_.erase({std::exchange(subscriber.alarm, time), subscriber.link.session()});
   alarms_.emplace(time, subscriber.link.session());
 }
 
 void SubscriberLinks::Flush(wire::Time now) {
+  MB_INVARIANT(alarms_.size() == subscribers_.size());
   while (Deadline() <= now) {
     const uint64_t id = alarms_.begin()->second;
-    Subscriber& subscriber = subscribers_.at(id);
+    LinkToSubscriber& subscriber = subscribers_.at(id);
     if (subscriber.link.broken() || now - subscriber.link.last_heard() > sync::kTransferLife) {
       while (!subscriber.channels.empty()) Close(subscriber, subscriber.channels.begin());
       alarms_.erase(alarms_.begin());

@@ -35,32 +35,32 @@ class SubscriberLinks {
   wire::Time Deadline() const { return alarms_.empty() ? wire::kNever : alarms_.begin()->first; }
 
  private:
-  struct Channel {
+  struct ServedChannel {
     sync::TopicSource* source = nullptr;
     wire::Time last_used;
     bool push = false;
   };
-  struct Subscriber {
-    Subscriber(const SubscriberLinks& links, uint64_t id, wire::Time now);
+  struct LinkToSubscriber {
+    LinkToSubscriber(const SubscriberLinks& links, uint64_t id, wire::Time now);
     sync::Link link;
-    std::map<uint32_t, Channel> channels;
+    std::map<uint32_t, ServedChannel> channels;
     wire::Time alarm = wire::kNever;
     wire::Time next_sweep;
   };
-  using Channels = std::map<uint32_t, Channel>;
+  using Channels = std::map<uint32_t, ServedChannel>;
 
-  void OnRequest(Subscriber& subscriber, const fb::Request& request, sync::TopicSource& source,
-                 wire::Time now);
-  void SetPush(Subscriber& subscriber, Channels::iterator channel, bool push);
-  Channels::iterator Close(Subscriber& subscriber, Channels::iterator channel);
-  void Sweep(Subscriber& subscriber, wire::Time now);
-  void SetAlarm(Subscriber& subscriber, wire::Time time);
+  void OnRequest(LinkToSubscriber& subscriber, const fb::Request& request,
+                 sync::TopicSource& source, wire::Time now);
+  void SetPush(LinkToSubscriber& subscriber, Channels::iterator channel, bool push);
+  Channels::iterator Close(LinkToSubscriber& subscriber, Channels::iterator channel);
+  void Sweep(LinkToSubscriber& subscriber, wire::Time now);
+  void SetAlarm(LinkToSubscriber& subscriber, wire::Time time);
 
   const uint64_t publisher_;
   const Duration heartbeat_;
   wire::MessageSink& outlet_;
   sync::ReplicaSet& replicas_;
-  std::map<uint64_t, Subscriber> subscribers_;  // By reply id.
+  std::map<uint64_t, LinkToSubscriber> subscribers_;  // By reply id.
   std::set<std::pair<wire::Time, uint64_t>> alarms_;
   // The reply ids and channels that get each source's commits on their links.
   std::map<const sync::TopicSource*, std::set<std::pair<uint64_t, uint32_t>>> pushed_;

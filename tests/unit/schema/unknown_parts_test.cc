@@ -39,7 +39,7 @@ detail::Record CardRecord(const schema::EntityType& type, const std::string& fie
   cli::JsonDocument document;
   detail::Record record;
   const cli::Json json = Must(document.Parse(CardText(fields)));
-  EXPECT_EQ(Message(cli::ReadEntity(type, json, cli::Fields::kAll, record)), "");
+  EXPECT_EQ(Message(cli::ReadEntity(type, json, cli::FieldsGiven::kAll, record)), "");
   return record;
 }
 

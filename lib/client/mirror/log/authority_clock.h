@@ -46,13 +46,13 @@ class AuthorityClock {
   }
 
  private:
-  struct Sample {
+  struct ClockReading {
     int64_t reading = 0;
     wire::Time seen_at;
   };
   uint64_t epoch_ = 0;
   std::optional<int64_t> last_reading_;
-  std::optional<Sample> sample_;
+  std::optional<ClockReading> sample_;
   wire::Time last_seen_;
   bool passed_over_ = false;  // A late reading has been ignored, so the next one counts.
 };

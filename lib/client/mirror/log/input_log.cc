@@ -6,6 +6,7 @@
 #include "lib/writes/log_format.h"
 #include "lib/writes/packed_value.h"
 #include "mirrorbus/detail/codec.h"
+#include "schemas/invariant.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::client {
@@ -37,7 +38,7 @@ void InputLog::Restore(const LogPosition& position, std::vector<LoggedWrite> con
   for (LoggedWrite& write : pending) Insert(std::move(write));
 }
 
-InputLog::Place InputLog::Find(uint64_t number) {
+InputLog::WriteIterator InputLog::Find(uint64_t number) {
   const auto found = std::ranges::lower_bound(pending_, number, {}, &LoggedWrite::number);
   return found != pending_.end() && found->number == number ? found : pending_.end();
 }
@@ -91,7 +92,7 @@ void InputLog::MarkSent(const LoggedWrite& write) {
   }
 }
 
-void InputLog::Settle(const Place& write, Outcome outcome) {
+void InputLog::Settle(const WriteIterator& write, Outcome outcome) {
   entries_ -= write->entries;
   mutations_ -= write->mutation ? 1 : 0;
   if (const auto own = replaceable_.find(write->latest());
@@ -104,7 +105,8 @@ void InputLog::Settle(const Place& write, Outcome outcome) {
   if (!write->mutation && outcome.fate == Fate::kUnknown)
     unknown_inputs = {unknown_inputs ? unknown_inputs->first : write->number, write->number};
   if (storage_ != nullptr) storage_->OnSettled(*write, outcome.fate);
-  if (write->done || reports_all) news.push_back({std::move(*write), was_sent, std::move(outcome)});
+  if (write->done || reports_all)
+    unreported.push_back({std::move(*write), was_sent, std::move(outcome)});
   if (write == pending_.begin()) {
     pending_.pop_front();
   } else {
@@ -113,7 +115,7 @@ void InputLog::Settle(const Place& write, Outcome outcome) {
   if (restored_through_ != 0) AdoptUser();
 }
 
-Cancellation InputLog::Withdraw(const Place& write, Withdrawal why) {
+Cancellation InputLog::Withdraw(const WriteIterator& write, Withdrawal why) {
   if (write->withdrawn()) return Cancellation::kRequested;
   predictions_outdated |= write->mutation;
   // A store that still has a late write does no harm, since it has the deadline too.
@@ -140,7 +142,7 @@ std::optional<int64_t> InputLog::Expire(int64_t now) {
   return deadlines_.empty() ? std::nullopt : std::optional(deadlines_.begin()->first);
 }
 
-bool InputLog::Explains(const Record& record) const {
+bool InputLog::ContinuesLog(const VerifiedRecord& record) const {
   if (position_.log != record.log) return false;
   uint64_t taken = position_.taken;
   for (auto write = pending_.begin();
@@ -150,7 +152,7 @@ bool InputLog::Explains(const Record& record) const {
   return taken == record.taken;
 }
 
-void InputLog::SettleTaken(const Record& record) {
+void InputLog::SettleTaken(const VerifiedRecord& record) {
   detail::Bytes rest = record.outcomes;
   PackedOutcome packed;
   while (position_.taken != record.taken) {
@@ -178,11 +180,19 @@ void InputLog::LoseSent() {
   position_.held |= hold;
 }
 
-void InputLog::OnVerified(std::optional<Record> record) {
+void InputLog::CheckInvariants() const {
+  MB_INVARIANT(std::ranges::is_sorted(pending_, {}, &LoggedWrite::number));
+  MB_INVARIANT(pending_.empty() || pending_.back().number <= position_.last);
+  MB_INVARIANT(std::cmp_equal(mutations_, std::ranges::count_if(pending_, &LoggedWrite::mutation)));
+  MB_INVARIANT(entries_ >= pending_.size() && deadlines_.size() <= pending_.size());
+}
+
+void InputLog::OnVerified(std::optional<VerifiedRecord> record) {
+  CheckInvariants();
   confirmed_.clear();
   present_user_ = record ? record->user : std::string_view();
   AdoptUser();
-  if (record && Explains(*record)) return SettleTaken(*record);
+  if (record && ContinuesLog(*record)) return SettleTaken(*record);
   LoseSent();
   position_.log = record ? std::optional(record->log) : std::nullopt;
   position_.taken = record ? record->taken : 0;

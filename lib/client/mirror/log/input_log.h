@@ -22,7 +22,7 @@ namespace mirrorbus::client {
 // belong to one log.
 class InputLog {
  public:
-  struct Record {
+  struct VerifiedRecord {
     uint64_t log = 0;
     uint64_t taken = 0;
     detail::Bytes outcomes;
@@ -55,7 +55,7 @@ class InputLog {
   // Withdraws the writes whose deadlines have come, and returns the next deadline.
   std::optional<int64_t> Expire(int64_t now);
   // What a verified state says.
-  void OnVerified(std::optional<Record> record);
+  void OnVerified(std::optional<VerifiedRecord> record);
   void Resume() { position_.held = false; }
   void DiscardHeld();
   // Whether it can go on as another client's. Only the former client can learn what came of a sent
@@ -90,7 +90,7 @@ class InputLog {
   bool PredictsThrough(uint64_t number) const { return !confirmed_.empty() || number > settled(); }
 
   // ---- What its owner has yet to act on, and takes from here.
-  std::deque<Settled> news;
+  std::deque<Settled> unreported;
   std::optional<std::pair<uint64_t, uint64_t>> unknown_inputs;  // The first and the last.
   std::vector<uint64_t> withdrawn;                              // Of those that were sent.
   bool predictions_outdated = false;  // A mutation has gone, other than by a verified state.
@@ -101,20 +101,21 @@ class InputLog {
   bool lost_inputs_hold = true;
 
  private:
-  using Place = std::deque<LoggedWrite>::iterator;
+  using WriteIterator = std::deque<LoggedWrite>::iterator;
   bool has_restored() const {
     return !pending_.empty() && pending_.front().number <= restored_through_;
   }
   // The log becomes the present user's, unless it has writes that a store kept for another.
   void AdoptUser();
-  Place Find(uint64_t number);
+  WriteIterator Find(uint64_t number);
   void Insert(LoggedWrite write);
-  Cancellation Withdraw(const Place& write, Withdrawal why);
-  void Settle(const Place& write, Outcome outcome);
+  Cancellation Withdraw(const WriteIterator& write, Withdrawal why);
+  void Settle(const WriteIterator& write, Outcome outcome);
   // False unless the entries that the record has newly taken are whole writes that were sent.
-  bool Explains(const Record& record) const;
-  void SettleTaken(const Record& record);
+  bool ContinuesLog(const VerifiedRecord& record) const;
+  void SettleTaken(const VerifiedRecord& record);
   void LoseSent();
+  void CheckInvariants() const;
 
   LogStorage* storage_ = nullptr;
   LogPosition position_;

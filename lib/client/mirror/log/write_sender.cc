@@ -23,7 +23,7 @@ void WriteSender::OnServing() {
 void WriteSender::Rewind() {
   ++round_;
   has_backlog_ = true;
-  flights_.clear();
+  in_flight_.clear();
   latest_in_flight_.clear();
   awaits_clock_ = false;
   acked_ = 0;
@@ -36,7 +36,7 @@ void WriteSender::RestartWait() {
 }
 
 uint64_t WriteSender::next_entry() const {
-  return (flights_.empty() ? log_.position().taken : flights_.back().last_entry) + 1;
+  return (in_flight_.empty() ? log_.position().taken : in_flight_.back().last_entry) + 1;
 }
 
 fb::InputsT WriteSender::NoteFrom(uint64_t first) const {
@@ -53,9 +53,10 @@ fb::InputsT WriteSender::LastNote() const {
 }
 
 void WriteSender::ForgetSettled() {
-  for (; !flights_.empty() && flights_.front().number <= log_.settled(); flights_.pop_front()) {
+  for (; !in_flight_.empty() && in_flight_.front().number <= log_.settled();
+       in_flight_.pop_front()) {
     RestartWait();
-    const auto& terms = flights_.front().terms;
+    const auto& terms = in_flight_.front().terms;
     if (terms && !terms->latest.empty() && --latest_in_flight_[terms->latest] == 0)
       latest_in_flight_.erase(terms->latest);
   }
@@ -63,10 +64,10 @@ void WriteSender::ForgetSettled() {
 
 void WriteSender::AddCancellations(std::vector<fb::InputsT>& notes) {
   for (const uint64_t number : log_.withdrawn) {
-    const auto flight = std::ranges::lower_bound(flights_, number, {}, &Flight::number);
-    if (flight == flights_.end() || flight->number != number) continue;
+    const auto sent = std::ranges::lower_bound(in_flight_, number, {}, &SentWrite::number);
+    if (sent == in_flight_.end() || sent->number != number) continue;
     wire::LogEntry{true, kWithdrawn}.AppendTo(
-        notes.emplace_back(NoteFrom(flight->last_entry)).entries);
+        notes.emplace_back(NoteFrom(sent->last_entry)).entries);
   }
   log_.withdrawn.clear();
 }
@@ -80,8 +81,8 @@ bool WriteSender::WaitsForNewer(size_t place) const {
                       [](const LoggedWrite& write) { return write.latest().empty(); });
 }
 
-void WriteSender::AddEntries(const LoggedWrite& write, const Moment& moment, size_t first_note,
-                             std::vector<fb::InputsT>& notes) const {
+void WriteSender::AddEntries(const LoggedWrite& write, const Conditions& conditions,
+                             size_t first_note, std::vector<fb::InputsT>& notes) const {
   uint64_t number = next_entry();
   const auto add = [&](const wire::LogEntry& entry, int64_t deadline) {
     const size_t bytes = kEntryHeadBytes + entry.name.size() + entry.fields.size();
@@ -102,44 +103,46 @@ void WriteSender::AddEntries(const LoggedWrite& write, const Moment& moment, siz
     add({true, kMoreArguments, entry.fields.first(write.withdrawn() ? 0 : kMaxInputBytes)}, 0);
   if (write.withdrawn()) return add({true, kWithdrawn}, 0);
   if (write.deadline() == nullptr) return add(entry, 0);
-  const std::chrono::microseconds left(write.deadline()->at - moment.elapsed);
-  add(entry, std::max<int64_t>(clock_.BoundAt(moment.now + left), 1));
+  const std::chrono::microseconds left(write.deadline()->at - conditions.elapsed);
+  add(entry, std::max<int64_t>(clock_.BoundAt(conditions.now + left), 1));
 }
 
-bool WriteSender::AddWrites(const Moment& moment, std::vector<fb::InputsT>& notes) {
+bool WriteSender::AddWrites(const Conditions& conditions, std::vector<fb::InputsT>& notes) {
   const size_t first_note = notes.size();
-  while (!log_.position().held && flights_.size() < log_.pending().size()) {
-    const LoggedWrite& write = log_.pending()[flights_.size()];
+  while (!log_.position().held && in_flight_.size() < log_.pending().size()) {
+    const LoggedWrite& write = log_.pending()[in_flight_.size()];
     const uint64_t last_entry = next_entry() + write.entries - 1;
     if (last_entry - log_.position().taken > kLogWindow) break;
-    if (has_backlog_ && moment.most_pending != 0 && flights_.size() >= moment.most_pending) break;
-    if (!log_.sent(write) && WaitsForNewer(flights_.size())) break;
+    if (has_backlog_ && conditions.most_pending != 0 &&
+        in_flight_.size() >= conditions.most_pending)
+      break;
+    if (!log_.sent(write) && WaitsForNewer(in_flight_.size())) break;
     if (write.deadline() != nullptr) {
-      if (!clock_.Known(moment.now)) return true;
-      clock_asked_at_ = moment.now;
+      if (!clock_.Known(conditions.now)) return true;
+      clock_asked_at_ = conditions.now;
     }
     if (!log_.sent(write)) log_.MarkSent(write);
-    AddEntries(write, moment, first_note, notes);
-    flights_.push_back({write.number, last_entry, write.terms});
+    AddEntries(write, conditions, first_note, notes);
+    in_flight_.push_back({write.number, last_entry, write.terms});
     if (!write.latest().empty()) ++latest_in_flight_[write.terms->latest];
   }
-  has_backlog_ &= flights_.size() < log_.pending().size();
+  has_backlog_ &= in_flight_.size() < log_.pending().size();
   return false;
 }
 
-wire::Time WriteSender::Work(const Record& record, const Moment& moment,
+wire::Time WriteSender::Work(const RecordStatus& record, const Conditions& conditions,
                              std::vector<fb::InputsT>& notes) {
-  const wire::Time now = moment.now;
+  const wire::Time now = conditions.now;
   const uint64_t taken = log_.position().taken;
-  const bool prompt = now - clock_asked_at_ <= kPromptReading + 2 * moment.round_trip;
+  const bool prompt = now - clock_asked_at_ <= kPromptReading + 2 * conditions.round_trip;
   if (clock_.Observe(record.epoch, record.clock, prompt, now)) awaits_clock_ = false;
   ForgetSettled();
   if (record.gap == round_) Rewind();
   AddCancellations(notes);
-  const bool needs_clock = AddWrites(moment, notes);
+  const bool needs_clock = AddWrites(conditions, notes);
 
   // A probe follows the entries in their channel, so however slow the link, it shows no false gap.
-  const bool waits = !flights_.empty() || needs_clock;
+  const bool waits = !in_flight_.empty() || needs_clock;
   if (!notes.empty() || !waits) waiting_since_.reset();
   if (waits && !waiting_since_) waiting_since_ = now;
   if (!notes.empty()) acked_ = taken;

@@ -23,13 +23,13 @@ class WriteSender {
   static constexpr Duration kLastProbeWait = std::chrono::seconds(8);
 
   // What the last verified state says, beyond what the log takes from it.
-  struct Record {
+  struct RecordStatus {
     uint64_t epoch = 0;
     uint32_t gap = 0;
     int64_t clock = 0;
     size_t outcomes_bytes = 0;
   };
-  struct Moment {
+  struct Conditions {
     wire::Time now;
     int64_t elapsed = 0;  // The same, on the clock of the writes' deadlines.
     Duration round_trip{};
@@ -43,12 +43,13 @@ class WriteSender {
   // Starts again from the oldest pending write, in a new round.
   void Rewind();
   // Appends the notes that are due, and returns when more may be. The log must have a record.
-  wire::Time Work(const Record& record, const Moment& moment, std::vector<fb::InputsT>& notes);
+  wire::Time Work(const RecordStatus& record, const Conditions& conditions,
+                  std::vector<fb::InputsT>& notes);
   // Tells the authority that it need not remember this client, whether or not it has a log yet.
   fb::InputsT LastNote() const;
 
  private:
-  struct Flight {
+  struct SentWrite {
     uint64_t number = 0;
     uint64_t last_entry = 0;
     std::shared_ptr<const WriteTerms> terms;
@@ -58,16 +59,16 @@ class WriteSender {
   void ForgetSettled();
   void AddCancellations(std::vector<fb::InputsT>& notes);
   // Returns whether it stopped at a write that needs the authority's clock.
-  bool AddWrites(const Moment& moment, std::vector<fb::InputsT>& notes);
+  bool AddWrites(const Conditions& conditions, std::vector<fb::InputsT>& notes);
   bool WaitsForNewer(size_t place) const;
-  void AddEntries(const LoggedWrite& write, const Moment& moment, size_t first_note,
+  void AddEntries(const LoggedWrite& write, const Conditions& conditions, size_t first_note,
                   std::vector<fb::InputsT>& notes) const;
   void RestartWait();
 
   InputLog& log_;
   AuthorityClock clock_;
   uint32_t round_ = 1;
-  std::deque<Flight> flights_;  // The log's first writes: those sent in this round.
+  std::deque<SentWrite> in_flight_;  // The log's first writes: those sent in this round.
   std::map<std::string, size_t, std::less<>> latest_in_flight_;
   // Writes that gathered while none could go are sent within the broker's limit.
   bool has_backlog_ = true;

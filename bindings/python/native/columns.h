@@ -1,0 +1,20 @@
+// Entities in bulk, to and from arrays. Each entity has one row of `values`, which holds the plain
+// form of each field in turn. These raise NotFoundError for an unknown id, and then change nothing.
+#pragma once
+
+#include <vector>
+
+#include "bindings/python/native/codec.h"
+#include "mirrorbus/detail/collection.h"
+
+namespace mirrorbus::python {
+
+// `rows` is null if the topic no longer has the type, and `writer` unless they are a publisher's.
+void ReadColumns(const schema::EntityType& type, const detail::Rows* rows,
+                 const detail::RowWriter* writer, const Buffer& ids,
+                 const std::vector<size_t>& fields, const Buffer& values);
+void WriteColumns(const detail::RowWriter& writer, const Buffer& ids,
+                  const std::vector<size_t>& fields, const Buffer& values);
+void RemoveEach(detail::RowWriter& writer, const Buffer& ids);
+
+}  // namespace mirrorbus::python
