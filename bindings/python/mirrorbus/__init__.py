@@ -2,10 +2,7 @@
 
 from ._broker import Broker, Jwt, KeyPair, Limits, User
 from ._bus import Bus, Directory, Service
-from ._changes import Change, Changes
-from ._collection import MirroredCollection, PublishedCollection
-from ._entity import Entity
-from ._errors import (
+from ._core.errors import (
     ClosedError,
     Code,
     DeniedError,
@@ -14,13 +11,7 @@ from ._errors import (
     NotFoundError,
     TimedOutError,
 )
-from ._grid import Grid, GridView, private_cell, private_cell_of
-from ._maps import MapChange, SharedMap
-from ._mirror import Mirror
-from ._mutation import Mutation
-from ._outcomes import Cancellation, CloseReport, Outcome, PendingWrite
-from ._publisher import Publisher
-from ._records import (
+from ._core.records import (
     Applicant,
     ChangeKind,
     ClientLink,
@@ -35,10 +26,19 @@ from ._records import (
     RepairReport,
     TopicInfo,
 )
-from ._schema import OpenEnum, Schema, Table, Variant, is_absent, load_schema
-from ._secrets import Credential
-from ._transaction import Deferred, Transaction
-from ._values import ABSENT
+from ._core.secrets import Credential
+from ._core.values import ABSENT
+from ._entities.changes import Change, Changes
+from ._entities.collection import MirroredCollection, PublishedCollection
+from ._entities.entity import Entity
+from ._entities.schema import OpenEnum, Schema, Table, Variant, is_absent, load_schema
+from ._grid import Grid, GridView, private_cell, private_cell_of
+from ._mirror import Mirror
+from ._publisher import Publisher
+from ._writes.maps import MapChange, SharedMap
+from ._writes.mutation import Mutation
+from ._writes.outcomes import Cancellation, CloseReport, Outcome, PendingWrite
+from ._writes.transaction import Deferred, Transaction
 
 __all__ = [
     "ABSENT",

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from . import _native
-from ._handle import Handle
-from ._records import Applicant, applicant_of
+from ._core.handle import Handle
+from ._core.records import Applicant, applicant_of
 
 OnApplicant = Callable[[Applicant], object]
 

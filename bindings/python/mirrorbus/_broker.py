@@ -7,10 +7,10 @@ from typing import Any, Self, TypedDict, Unpack
 
 from . import _native
 from ._bus import checked
-from ._errors import Error, InvalidError
-from ._handle import error_of
-from ._loop import open_brokers
-from ._schema import listed
+from ._core.errors import Error, InvalidError
+from ._core.handle import error_of
+from ._core.loop import open_brokers
+from ._entities.schema import listed
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,14 +7,14 @@ from typing import Any, Literal, Self, TypedDict, Unpack
 
 from . import _native
 from ._admission import Admitting
-from ._errors import Error, InvalidError
-from ._handle import Handle, error_of
-from ._loop import Loop, deadline_after
+from ._core.errors import Error, InvalidError
+from ._core.handle import Handle, error_of
+from ._core.loop import Loop, deadline_after
+from ._core.records import LinkStats, TopicInfo
+from ._core.secrets import GivenCredential, Token, native_secret
+from ._entities.schema import Table, listed, type_of
 from ._mirror import Mirror
 from ._publisher import Publisher
-from ._records import LinkStats, TopicInfo
-from ._schema import Table, listed, type_of
-from ._secrets import GivenCredential, Token, native_secret
 
 OnTopic = Callable[[TopicInfo, bool], object]
 OnDemand = Callable[[str, bool], object]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, TypeVar
 
 from . import _native
-from ._errors import InvalidError
+from ._core.errors import InvalidError
 
 T = TypeVar("T")
 

@@ -5,22 +5,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, overload
 
 from . import _native
-from ._changes import BUILTIN_PREFIX, CHANGE_LIMIT, Change, Changes, Listeners
-from ._collection import MirroredCollection
-from ._errors import Error, InvalidError, from_status
-from ._handle import error_of
-from ._loop import Loop
-from ._mutation import Mutation
-from ._outcomes import (
-    CANCELLATIONS,
-    Cancellation,
-    CloseReport,
-    Outcome,
-    PendingWrite,
-    outcome_of,
-    write_options,
-)
-from ._records import (
+from ._core.errors import Error, InvalidError, from_status
+from ._core.handle import error_of
+from ._core.loop import Loop
+from ._core.records import (
     MIRROR_STATES,
     CommitInfo,
     Fate,
@@ -29,9 +17,21 @@ from ._records import (
     MirrorStats,
     RepairReport,
 )
-from ._schema import E, EntityType, Table, V, type_of
-from ._secrets import GivenCredential, native_secret
+from ._core.secrets import GivenCredential, native_secret
+from ._entities.changes import BUILTIN_PREFIX, CHANGE_LIMIT, Change, Changes, Listeners
+from ._entities.collection import MirroredCollection
+from ._entities.schema import E, EntityType, Table, V, type_of
 from ._topic import Topic, chosen_name
+from ._writes.mutation import Mutation
+from ._writes.outcomes import (
+    CANCELLATIONS,
+    Cancellation,
+    CloseReport,
+    Outcome,
+    PendingWrite,
+    outcome_of,
+    write_options,
+)
 
 OnChange = Callable[[Change[Any]], object]
 OnCommit = Callable[[CommitInfo, bool], object]

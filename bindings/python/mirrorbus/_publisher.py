@@ -6,15 +6,15 @@ from typing import Any, overload
 
 from . import _native
 from ._admission import Admitting
-from ._collection import PublishedCollection
-from ._errors import Error, TimedOutError
-from ._handle import error_of
-from ._loop import Loop
-from ._maps import OnMapChange, map_change
-from ._records import PUBLISHER_STATES, ClientLink, PublisherState
-from ._schema import E, EntityType, Table, V, type_of
-from ._secrets import parsed_claims
+from ._core.errors import Error, TimedOutError
+from ._core.handle import error_of
+from ._core.loop import Loop
+from ._core.records import PUBLISHER_STATES, ClientLink, PublisherState
+from ._core.secrets import parsed_claims
+from ._entities.collection import PublishedCollection
+from ._entities.schema import E, EntityType, Table, V, type_of
 from ._topic import Topic, chosen_name
+from ._writes.maps import OnMapChange, map_change
 
 OnClient = Callable[[int], object]
 OnState = Callable[[PublisherState], object]

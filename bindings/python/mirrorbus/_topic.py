@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from . import _native
-from ._errors import Error
-from ._handle import error_of
-from ._loop import Loop
-from ._maps import OnMapChange, SharedMap, map_change
-from ._records import CommitInfo, LobbyEntry
-from ._schema import E, EntityType, Table, V, by_name, type_of
-from ._transaction import Transaction, run_mutator
-from ._writer import Writer
+from ._core.errors import Error
+from ._core.handle import error_of
+from ._core.loop import Loop
+from ._core.records import CommitInfo, LobbyEntry
+from ._entities.schema import E, EntityType, Table, V, by_name, type_of
+from ._writes.maps import OnMapChange, SharedMap, map_change
+from ._writes.transaction import Transaction, run_mutator
+from ._writes.writer import Writer
 
 N = TypeVar("N", _native.Publisher, _native.Mirror)
 

@@ -45,7 +45,7 @@ bool IsStoredForm(const Type& type, const Buffer& array) {
          array->itemsize == schema::ScalarSize(type.kind);
 }
 
-// These two are Table._absent and is_absent of _schema.py.
+// These two are Table._absent and is_absent of _entities/schema.py.
 constexpr const char* kAbsentOnes = "<absent>";
 
 nb::object AsAbsent(nb::handle zeros) {

@@ -26,7 +26,7 @@ inline nb::object Text(std::string_view text) {
 
 template <class... Args>
 [[noreturn]] void Raise(const char* maker, Args... args) {
-  const nb::object error = nb::module_::import_("mirrorbus._errors").attr(maker)(args...);
+  const nb::object error = nb::module_::import_("mirrorbus._core.errors").attr(maker)(args...);
   PyErr_SetObject(error.type().ptr(), error.ptr());
   throw nb::python_error();
 }

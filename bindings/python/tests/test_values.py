@@ -14,7 +14,7 @@ from support import PATIENCE, SCHEMAS, SHOP, deliver, shop, zoo
 
 import mirrorbus
 from mirrorbus import Variant
-from mirrorbus._schema import is_absent
+from mirrorbus._entities.schema import is_absent
 
 
 def generate(schema, folder):

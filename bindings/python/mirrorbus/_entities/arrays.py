@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native
-from ._errors import InvalidError
-from ._schema import STRING, STRUCT, EntityType, Field
+from .. import _native
+from .._core.errors import InvalidError
+from .schema import STRING, STRUCT, EntityType, Field
 
 # By schema::Kind.
 SCALARS = ("?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")

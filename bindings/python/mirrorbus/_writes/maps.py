@@ -4,13 +4,13 @@ import json
 from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any, NamedTuple
 
-from . import _native
-from ._errors import NotFoundError
-from ._mutation import Mutation
-from ._outcomes import write_options
-from ._records import CHANGE_KINDS, ChangeKind
-from ._values import ABSENT, from_native, to_native
-from ._writer import Writer
+from .. import _native
+from .._core.errors import NotFoundError
+from .._core.records import CHANGE_KINDS, ChangeKind
+from .._core.values import ABSENT, from_native, to_native
+from .mutation import Mutation
+from .outcomes import write_options
+from .writer import Writer
 
 FETCH_TIMEOUT = 10.0
 

@@ -7,7 +7,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from ._errors import InvalidError
+from .errors import InvalidError
 
 
 class Absent(enum.Enum):

@@ -3,9 +3,9 @@
 import enum
 from typing import Any, NamedTuple
 
-from ._errors import Error, InvalidError, from_status
-from ._records import FATES, Fate
-from ._values import from_native
+from .._core.errors import Error, InvalidError, from_status
+from .._core.records import FATES, Fate
+from .._core.values import from_native
 
 
 class Cancellation(enum.StrEnum):

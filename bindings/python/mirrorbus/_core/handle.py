@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
-from ._errors import ClosedError, Error
-from ._loop import Closable, Loop
+from .errors import ClosedError, Error
+from .loop import Closable, Loop
 
 F = TypeVar("F", bound=Callable[..., Any])
 

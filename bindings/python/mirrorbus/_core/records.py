@@ -3,7 +3,7 @@
 import enum
 from typing import Any, Literal, NamedTuple
 
-from ._secrets import parsed_claims
+from .secrets import parsed_claims
 
 
 class MirrorState(enum.StrEnum):

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Generator
 from typing import Any, Protocol, Self
 
-from ._changes import call_each
-from ._errors import Error, TimedOutError
-from ._loop import Loop
-from ._outcomes import Cancellation, Outcome
-from ._records import Fate
+from .._core.errors import Error, TimedOutError
+from .._core.loop import Loop
+from .._core.records import Fate
+from .._entities.changes import call_each
+from .outcomes import Cancellation, Outcome
 
 
 class Queue(Protocol):

@@ -7,11 +7,11 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import Any, Generic, Self
 
-from . import _native
-from ._errors import InvalidError
-from ._handle import Handle
-from ._records import MIRROR_STATES, REMOVAL_CAUSES, ChangeKind, MirrorState, RemovalCause
-from ._schema import EntityType, V
+from .. import _native
+from .._core.errors import InvalidError
+from .._core.handle import Handle
+from .._core.records import MIRROR_STATES, REMOVAL_CAUSES, ChangeKind, MirrorState, RemovalCause
+from .schema import EntityType, V
 
 CHANGE_LIMIT = 65536
 # The lobby and the maps have collections too, but their own API.

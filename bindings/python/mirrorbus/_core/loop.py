@@ -15,8 +15,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
-from . import _native
-from ._errors import Code, Error, InvalidError, TimedOutError
+from .. import _native
+from .errors import Code, Error, InvalidError, TimedOutError
 
 T = TypeVar("T")
 

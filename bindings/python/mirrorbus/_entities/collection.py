@@ -6,11 +6,11 @@ from typing import Any, Generic
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native
-from ._arrays import Columns, exact_id, id_array
-from ._changes import CHANGE_LIMIT, Change, Changes, Listeners
-from ._errors import InvalidError, NotFoundError
-from ._schema import E, EntityType, V
+from .. import _native
+from .._core.errors import InvalidError, NotFoundError
+from .arrays import Columns, exact_id, id_array
+from .changes import CHANGE_LIMIT, Change, Changes, Listeners
+from .schema import E, EntityType, V
 
 
 class Collection(Mapping[Any, E], Generic[V, E]):

@@ -4,12 +4,12 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from . import _native
-from ._errors import InvalidError
-from ._schema import E, EntityType, Table, V, type_of
-from ._secrets import parsed_claims
-from ._values import ABSENT, to_native
-from ._writer import Writer
+from .. import _native
+from .._core.errors import InvalidError
+from .._core.secrets import parsed_claims
+from .._core.values import ABSENT, to_native
+from .._entities.schema import E, EntityType, Table, V, type_of
+from .writer import Writer
 
 
 class Transaction:

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from ._errors import Code, Error
-from ._handle import Handle
-from ._loop import Closable, Loop
-from ._mutation import Mutation
-from ._outcomes import Outcome, outcome_of
-from ._records import Fate
+from .._core.errors import Code, Error
+from .._core.handle import Handle
+from .._core.loop import Closable, Loop
+from .._core.records import Fate
+from .mutation import Mutation
+from .outcomes import Outcome, outcome_of
 
 
 class Writer(Handle):

@@ -7,8 +7,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, Self, TypeVar
 
-from . import _native
-from ._entity import Entity, add_fields
+from .. import _native
+from .entity import Entity, add_fields
 
 V = TypeVar("V")
 E = TypeVar("E", bound=Entity[Any])

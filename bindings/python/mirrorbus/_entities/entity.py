@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from . import _native
-from ._errors import Error, InvalidError
+from .. import _native
+from .._core.errors import Error, InvalidError
 
 V_co = TypeVar("V_co", covariant=True)
 

@@ -1,0 +1,1 @@
+"""Errors, waiting, and what every handle is made of."""

@@ -1,0 +1,1 @@
+"""Entity types, and reading and editing their collections."""

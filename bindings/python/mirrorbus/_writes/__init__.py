@@ -1,0 +1,1 @@
+"""Mutations, their outcomes, transactions and shared maps."""
