@@ -1,11 +1,13 @@
 #include "brokers/common/builtins.h"
 
+#include "schemas/builtin_types.h"
+
 #include <algorithm>
 
 namespace mirrorbus::broker {
 namespace {
 
-using state::kClientRecordName;
+using schema::kClientRecordName;
 
 constexpr std::string_view kLobbyName = "mirrorbus.builtin.Lobby";
 constexpr std::string_view kRemovalName = "mirrorbus.builtin.MapRemoval";

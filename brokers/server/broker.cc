@@ -120,7 +120,7 @@ absl::StatusOr<std::unique_ptr<transport::Socket>> Listen(const BrokerOptions& o
       absl::StrCat("every free port that was tried has a data folder in ", options.state_folder));
 }
 
-// For connections to other brokers, which wake `poller` as its side.
+// For connections to other brokers, which are auxiliary descriptors of `poller`.
 absl::StatusOr<broker::Dial> MakeDial(const BrokerOptions& options,
                                       const std::vector<std::string>& bound,
                                       const transport::Poller& poller) {
@@ -132,7 +132,7 @@ absl::StatusOr<broker::Dial> MakeDial(const BrokerOptions& options,
   broker::Dial dial = [security, &poller](const std::string& endpoints) {
     auto network =
         transport::MakeNetwork(endpoints, /*bind=*/false, BusOptions().high_water_mark, security);
-    if (network.ok()) poller.Add((*network)->fd(), /*side=*/true);
+    if (network.ok()) poller.Add((*network)->fd(), /*auxiliary=*/true);
     return network;
   };
   if (options.upstream.empty()) return dial;
@@ -251,7 +251,7 @@ class Broker::Server {
 
   void Wait(wire::Time until) {
     const transport::Poller::Ready ready = poller_->Wait(until);
-    if (ready.side) hub_.WakeUplinks();
+    if (ready.auxiliary) hub_.WakeUplinks();
     if (ready.woken) OnWoken();
   }
 

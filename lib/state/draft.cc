@@ -132,7 +132,7 @@ void Draft::Remove(uint32_t collection, uint8_t* row) {
   Release(collection, SlotOf(row));
 }
 
-// Any change, found by comparing the row with what it held.
+// Stamps a change of any kind, by comparing the row with what it held before.
 void Draft::StampAny(const Table& table, const uint8_t* row) {
   const uint8_t* before = table.Before(row);
   const bool same_entity = GenerationOf(before) == GenerationOf(row);

@@ -34,9 +34,9 @@ class Draft {
   struct Slots {
     uint32_t first_generation = 1;  // Lower ones may have been used by a predecessor.
     uint32_t generation_step = 1;
-    std::vector<uint32_t> generations;  // The next to give out, by slot. 0 if there is no more.
+    std::vector<uint32_t> generations;  // Each slot's next generation; 0 if it has no more.
     std::vector<uint32_t> free;         // May list slots that Abandon has filled again.
-    std::vector<bool> listed;
+    std::vector<bool> listed;           // Whether each slot is in `free`.
   };
   void Release(uint32_t collection, uint32_t slot);
   void Stamp(Table& table, std::span<uint8_t* const> rows);

@@ -19,10 +19,10 @@ struct Freshness {
   std::optional<int64_t> publisher_clock;
 
   bool known() const { return as_of != Time::min(); }
-  // Takes in later news of the same state, or that of a newer one.
-  void Update(const Freshness& news) {
-    as_of = std::max(as_of, news.as_of);
-    if (news.publisher_clock) publisher_clock = news.publisher_clock;
+  // Merges in a later report on the same state, or a report on a newer state.
+  void Update(const Freshness& later) {
+    as_of = std::max(as_of, later.as_of);
+    if (later.publisher_clock) publisher_clock = later.publisher_clock;
   }
 };
 

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "schemas/invariant.h"
+
 namespace mirrorbus::state {
 
 void History::Reset(const Head& head) {
@@ -11,6 +13,8 @@ void History::Reset(const Head& head) {
 }
 
 void History::Append(ChangeSet& changes, const Head& head, size_t work) {
+  MB_INVARIANT(head.commit > newest().commit);  // Records are searched by commit.
+  MB_INVARIANT(records_.empty() == (bytes_ == 0));
   records_.push_back({{head.commit, head.digest, newest().work + work},
                       std::exchange(changes, std::move(spare_)),
                       ++last_serial_});
@@ -18,13 +22,14 @@ void History::Append(ChangeSet& changes, const Head& head, size_t work) {
   changes.Clear();
 }
 
-std::deque<History::Record>::const_iterator History::FirstAfter(uint64_t commit) const {
-  return std::partition_point(records_.begin(), records_.end(), [commit](const Record& record) {
-    return record.end.commit <= commit;
-  });
+std::deque<History::StampRecord>::const_iterator History::FirstAfter(uint64_t commit) const {
+  return std::partition_point(
+      records_.begin(), records_.end(),
+      [commit](const StampRecord& record) { return record.end.commit <= commit; });
 }
 
 std::vector<const ChangeSet*> History::After(uint64_t base) const {
+  MB_INVARIANT(base >= oldest_base());  // An earlier base would give a delta that misses changes.
   std::vector<const ChangeSet*> parts;
   for (auto it = FirstAfter(base); it != records_.end(); ++it) parts.push_back(&it->changes);
   return parts;
@@ -39,7 +44,7 @@ std::vector<History::Stamps> History::RecordsAfter(uint64_t base) const {
 
 std::optional<uint64_t> History::DigestAt(uint64_t commit) const {
   const auto after = FirstAfter(commit);
-  const Point& point = after == records_.begin() ? oldest_ : std::prev(after)->end;
+  const CommitInfo& point = after == records_.begin() ? oldest_ : std::prev(after)->end;
   return point.commit == commit ? std::optional(point.digest) : std::nullopt;
 }
 
@@ -49,17 +54,17 @@ size_t History::WorkAfter(uint64_t base) const {
 }
 
 void History::ReplaceWithMerged(ChangeSet merged) {
-  Record record{newest(), std::move(merged), ++last_serial_};
+  StampRecord record{newest(), std::move(merged), ++last_serial_};
   records_.clear();
   bytes_ = Size(records_.emplace_back(std::move(record)));
 }
 
 void History::DropOldest() {
-  Record& record = records_.front();
+  StampRecord& record = records_.front();
   bytes_ -= Size(record);
   oldest_ = record.end;
-  // Reuse its memory only for commits of about its size, or one large commit would go round for
-  // ever.
+  // A record's memory is reused only for commits of about its size. Otherwise the memory of one
+  // large commit would never be freed.
   if (record.changes.ids.capacity() <= 4 * records_.back().changes.ids.size() + 16) {
     spare_ = std::move(record.changes);
   }
@@ -73,7 +78,7 @@ void History::TrimTo(uint64_t base) {
 void History::MergeAllButLast(const Store& store) {
   std::vector<const ChangeSet*> parts = After(oldest_.commit);
   parts.pop_back();
-  Record merged{records_[records_.size() - 2].end, Merge(parts, store), ++last_serial_};
+  StampRecord merged{records_[records_.size() - 2].end, Merge(parts, store), ++last_serial_};
   merged.changes.ids.shrink_to_fit();
   records_.erase(records_.begin(), records_.end() - 1);
   records_.push_front(std::move(merged));
@@ -91,6 +96,7 @@ bool History::Fit(size_t limit, uint64_t keep_from, const Store& store) {
     }
     DropOldest();
   }
+  MB_INVARIANT(bytes_ <= limit || records_.size() == 1);
   return oldest_.commit != oldest;
 }
 

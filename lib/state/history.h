@@ -30,7 +30,7 @@ class History {
   size_t bytes() const { return bytes_; }
   // The stamps of every commit after `base`, which is at least oldest_base().
   std::vector<const ChangeSet*> After(uint64_t base) const;
-  // The same, for a caller that keeps something for each record.
+  // As After, with each record's identity, for a caller that caches something for each.
   std::vector<Stamps> RecordsAfter(uint64_t base) const;
   const ChangeSet& last() const { return records_.back().changes; }
   std::optional<uint64_t> DigestAt(uint64_t commit) const;
@@ -42,28 +42,30 @@ class History {
   // Drops the oldest records, but never the last, to fit in `limit`. Those after `keep_from` are
   // merged instead, while that makes enough room. Returns whether it dropped any.
   bool Fit(size_t limit, uint64_t keep_from, const Store& store);
-  // Replaces all the records, of which there are some, with their union.
+  // Replaces all the records with their union. There must be at least one.
   void ReplaceWithMerged(ChangeSet merged);
 
  private:
-  struct Point {
+  struct CommitInfo {
     uint64_t commit = 0;
     uint64_t digest = 0;
-    size_t work = 0;  // Of all the commits so far.
+    size_t work = 0;  // The sum over all commits up to this one.
   };
-  struct Record {
-    Point end;
+  struct StampRecord {
+    CommitInfo end;
     ChangeSet changes;
     uint64_t serial = 0;
   };
-  static size_t Size(const Record& record) { return sizeof record + record.changes.MemoryBytes(); }
-  std::deque<Record>::const_iterator FirstAfter(uint64_t commit) const;
-  const Point& newest() const { return records_.empty() ? oldest_ : records_.back().end; }
+  static size_t Size(const StampRecord& record) {
+    return sizeof record + record.changes.MemoryBytes();
+  }
+  std::deque<StampRecord>::const_iterator FirstAfter(uint64_t commit) const;
+  const CommitInfo& newest() const { return records_.empty() ? oldest_ : records_.back().end; }
   void DropOldest();
   void MergeAllButLast(const Store& store);
 
-  Point oldest_;
-  std::deque<Record> records_;
+  CommitInfo oldest_;
+  std::deque<StampRecord> records_;
   size_t bytes_ = 0;
   uint64_t last_serial_ = 0;
   ChangeSet spare_;

@@ -77,12 +77,12 @@ class CollectionMerge {
  private:
   static constexpr size_t kFetchAhead = 16;
 
-  struct Entity {
+  struct MergedEntity {
     Id id;  // Of what the slot holds now. Stamps of its earlier entities are left out.
     bool stamped = false;
     bool whole = false;
   };
-  struct Vector {
+  struct MergedVector {
     bool whole = false;
     std::vector<ByteRange> ranges;
   };
@@ -123,13 +123,13 @@ class CollectionMerge {
     const std::span<const Id> ids = part.IdsOf(group);
     for (uint32_t i = 0; i < ids.size(); ++i) {
       const uint32_t place = slots.PlaceOf(ids[i].slot);
-      Entity& entity = entities_[place];
+      MergedEntity& entity = entities_[place];
       if (entity.id != ids[i] || entity.id.generation == 0) continue;
       entity.stamped = true;
       entity.whole |= group.kind == GroupKind::kWhole;
       for (size_t word = 0; word < words_; ++word) masks_[place * words_ + word] |= mask[word];
       for (const uint32_t column : vectors) {
-        Vector& stamps = vectors_[{place, column}];
+        MergedVector& stamps = vectors_[{place, column}];
         const auto runs = part.RunsOf(group.first_id + i, column);
         stamps.whole |= runs.empty();
         for (const ChangeSet::Run& run : runs) stamps.ranges.push_back(run.bytes);
@@ -138,7 +138,7 @@ class CollectionMerge {
   }
 
   void AddEntity(uint32_t place, ChangeSetBuilder& builder) {
-    const Entity& entity = entities_[place];
+    const MergedEntity& entity = entities_[place];
     if (!entity.stamped) return;
     if (entity.whole) return builder.Whole(entity.id);
     builder.Update({&entity.id, 1}, std::span(masks_).subspan(place * words_, words_));
@@ -159,9 +159,9 @@ class CollectionMerge {
   std::vector<std::pair<Id, Cell>> departures_;
   std::vector<std::pair<const ChangeSet*, const ChangeSet::Group*>> updates_;
   std::vector<uint32_t> updated_slots_;
-  std::vector<Entity> entities_;  // One for each distinct slot of those, in order.
+  std::vector<MergedEntity> entities_;  // One for each distinct slot of those, in order.
   std::vector<uint64_t> masks_;
-  std::map<std::pair<uint32_t, uint32_t>, Vector> vectors_;  // By place and column.
+  std::map<std::pair<uint32_t, uint32_t>, MergedVector> vectors_;  // By place and column.
 };
 
 }  // namespace

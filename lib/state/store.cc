@@ -3,6 +3,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "schemas/invariant.h"
 
 namespace mirrorbus::state {
 
@@ -66,6 +67,7 @@ size_t Store::MemoryBytes() const {
 }
 
 std::unique_ptr<Store> Store::Lend(std::function<void()> wait) {
+  MB_INVARIANT(!lent());  // Two threads would change the same tables.
   auto borrower = std::make_unique<Store>(Origin());
   borrower->origin_ = origin_;
   borrower->tables_ = tables_;
@@ -76,6 +78,7 @@ std::unique_ptr<Store> Store::Lend(std::function<void()> wait) {
 }
 
 void Store::TakeBack(Store& borrower) {
+  MB_INVARIANT(lent() && borrower.tables_ == tables_);
   view = std::move(borrower.view);
   borrower.tables_.clear();
   loan_.reset();

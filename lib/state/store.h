@@ -15,9 +15,6 @@
 
 namespace mirrorbus::state {
 
-// The built-in collection in which an authority tells each client what it has taken.
-inline constexpr std::string_view kClientRecordName = "mirrorbus.builtin.ClientRecord";
-
 // What holds for a whole epoch.
 struct Origin {
   std::vector<schema::TypePtr> types;
@@ -36,7 +33,7 @@ uint32_t UnusedIdOffset(const std::vector<uint32_t>& used);
 
 absl::Status CheckTypes(const std::vector<schema::TypePtr>& types);
 
-// One commit.
+// What identifies and describes one commit.
 struct Head {
   uint64_t epoch = 0;
   uint64_t commit = 0;
@@ -56,10 +53,10 @@ class Store {
   uint32_t collections() const { return tables_.size(); }
   Table& table(size_t collection) const { return *tables()[collection]; }
   Table* Find(std::string_view type_name) const;
-  uint32_t IdOffsetOf(std::string_view type_name) const;  // 0 if it has no such type.
+  uint32_t IdOffsetOf(std::string_view type_name) const;  // 0 if there is no such type.
   size_t entities() const;
   size_t MemoryBytes() const;
-  // Of what it holds; head.digest is what it should be.
+  // The digest of what the store holds now. `head.digest` is what that should be.
   uint64_t Digest() const;
 
   void SetJournaling(bool on);
@@ -79,7 +76,7 @@ class Store {
 
   Head head;
   Freshness freshness;
-  std::optional<CellSet> view;  // Of a mirror that has one.
+  std::optional<CellSet> view;  // The cells that a mirror holds, if it has a view.
 
  private:
   using Tables = std::vector<std::shared_ptr<Table>>;

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "lib/state/hash.h"
+#include "schemas/invariant.h"
 
 namespace mirrorbus::state {
 namespace {
@@ -392,6 +393,8 @@ bool Table::EditedRanges(const uint8_t* row, uint32_t column, std::vector<ByteRa
 }
 
 void Table::ResetJournal() {
+  MB_INVARIANT(journal_size_ <= journal_capacity_ && size_ <= slots());
+  MB_INVARIANT(live_.size() == pages_.size() && touched_.size() == pages_.size());
   for (size_t word = 0; word < touched_pages_.size(); ++word) {
     for (uint64_t& pages = touched_pages_[word]; pages != 0; pages &= pages - 1)
       touched_[word * 64 + std::countr_zero(pages)] = 0;

@@ -38,7 +38,7 @@ class Table {
     schema::Storage storage;
     uint32_t offset;
     uint32_t size;           // As in schema::Field.
-    uint32_t handle_offset;  // Unless fixed.
+    uint32_t handle_offset;  // Only for a column of variable size.
     bool fixed() const { return storage == schema::Storage::kFixed; }
   };
 
@@ -66,7 +66,7 @@ class Table {
   size_t size() const { return size_; }
   uint32_t slots() const { return pages_.size() * kPageSlots; }
   uint64_t digest() const { return digest_; }
-  // What its rows, long values and indexes take.
+  // The memory of its rows, long values and indexes.
   size_t MemoryBytes() const;
   static size_t DirectoryBytes(uint32_t slots) {
     return size_t{slots} / kPageSlots * 3 * sizeof(uint64_t);
@@ -107,16 +107,16 @@ class Table {
   }
   // A row of zeros that is in no slot.
   uint8_t* blank() { return blank_.data(); }
-  // Another, whose fields may be scribbled on.
+  // A second row in no slot, which takes the writes that are to be thrown away.
   uint8_t* scrap() { return blank_.data() + stride_; }
 
   // ---- Writing. Touch comes before any direct write to a row's bytes.
   void Reserve(size_t entities);
   // Replaces whatever the slot holds. Call Index once the key is written.
   uint8_t* Create(Id id, Cell cell);
-  void WriteDefaults(uint8_t* row);  // Of a row just created.
+  void WriteDefaults(uint8_t* row);  // For a row that was just created.
   void Index(const uint8_t* row);
-  void Index(std::span<uint8_t* const> rows);  // A batch at most.
+  void Index(std::span<uint8_t* const> rows);  // kRehashBatch rows at most.
   void Erase(uint8_t* row);
   void Touch(uint8_t* row, uint32_t written = detail::kWrittenOther) {
     // An editor puts a row into the journal even where that is off.
@@ -132,11 +132,11 @@ class Table {
   void Resize(uint8_t* row, uint32_t column, size_t size);
   // Brings the digests up to date with a row, live or erased.
   void Rehash(uint8_t* row) { Rehash(std::span(&row, 1)); }
-  // The same for many. Meanwhile it fetches as many rows of `ahead`, if given.
+  // Rehashes many rows. Meanwhile it fetches as many rows of `ahead`, if given.
   void Rehash(std::span<uint8_t* const> rows, uint8_t* const* ahead = nullptr) {
     digest_ += RehashRows(rows, hashed_end_, collection_, ahead != nullptr ? ahead : rows.data());
   }
-  // The same, trusting no stored hash. Returns the bytes that it read.
+  // Rehashes a row, trusting no stored hash of a long value. Returns the bytes that it read.
   size_t RehashFromScratch(uint8_t* row);
 
   // ---- The journal: what each touched row held before.
@@ -256,7 +256,7 @@ class Table {
   size_t hashed_end_ = 0;
   size_t stride_ = 0;
   std::vector<uint8_t> blank_;
-  std::vector<uint8_t> defaults_;  // A row with those of the fixed fields.
+  std::vector<uint8_t> defaults_;  // A row that holds the fixed fields' defaults.
 
   RowArena arena_;
   std::vector<uint8_t*> pages_;

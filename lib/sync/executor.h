@@ -24,7 +24,7 @@ class Task {
   std::atomic<bool> done_ = false;
 };
 
-// A broker's has threads. A simulator's runs each task at a time of its choice.
+// A broker's executor has threads. A simulator's runs each task at a time of its choice.
 class Executor {
  public:
   virtual ~Executor() = default;

@@ -1,8 +1,9 @@
 #include "lib/sync/offloader.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <utility>
+
+#include "schemas/invariant.h"
 
 namespace mirrorbus::sync {
 
@@ -13,7 +14,7 @@ Offloader::Offloader(OffloaderSet& set, Hooks hooks)
       hooks_(std::move(hooks)) {}
 
 void Offloader::Start(const void* owner, std::function<void()> work, std::function<void()> then) {
-  if (busy()) std::abort();  // Two steps would share their data.
+  MB_INVARIANT(!busy());  // Two steps would share their data.
   owner_ = owner;
   then_ = std::move(then);
   task_ = std::make_shared<Task>(std::move(work));

@@ -35,7 +35,7 @@ class Offloader : public std::enable_shared_from_this<Offloader> {
   // Between two steps readers go first, so that a stream of heavy commits cannot shut them out.
   bool writable() const { return !busy() && !readers_first_; }
 
-  // The offloader is not busy. `owner` names the step for the calls below.
+  // Starts a step; the offloader must not be busy. `owner` identifies the step for BusyFor.
   void Start(const void* owner, std::function<void()> work, std::function<void()> then);
   bool BusyFor(const void* owner) const { return busy() && owner_ == owner; }
   // These three hold up the shared thread until the work is done, so they are for rare events.
@@ -43,7 +43,7 @@ class Offloader : public std::enable_shared_from_this<Offloader> {
   void Finish();  // Also runs `then`.
   void Cancel();  // `then` never runs.
 
-  // Has the hooks called soon, though there is no step.
+  // Schedules a call of the hooks, even if there is no step.
   void AskForTurn();
   // Frees something that nobody else holds, on the executor if that is heavy.
   void Discard(std::shared_ptr<void> garbage, size_t work) const;
@@ -64,7 +64,8 @@ class Offloader : public std::enable_shared_from_this<Offloader> {
   bool readers_first_ = false;
 };
 
-// The offloaders of one thread. It outlives the use of each, and the executor outlives them all.
+// The offloaders of one thread. The set outlives the use of each, and the executor outlives them
+// all.
 class OffloaderSet {
  public:
   struct Counters {
@@ -79,9 +80,9 @@ class OffloaderSet {
     return std::make_shared<Offloader>(*this, std::move(hooks));
   }
   bool Heavy(size_t work) const { return work >= heavy_work_; }
-  // Some offloader has a step, or has asked for a turn.
+  // Whether any offloader has a step, or has asked for a turn.
   bool active() const { return !listed_.empty(); }
-  // RunTurns has something to do.
+  // Whether RunTurns has something to do.
   bool due() const;
   // `send` is called after each kind of hook.
   void RunTurns(const std::function<void()>& send);

@@ -17,7 +17,7 @@ struct RequestT;
 
 namespace mirrorbus::sync {
 
-// Where a state is, as beats and acks tell it.
+// Which commit a state is at, as beats and acks report it.
 struct Position {
   uint64_t epoch = 0;
   uint64_t commit = 0;
@@ -27,7 +27,7 @@ struct Position {
 // As fb::RequestKind.
 enum class RequestKind : uint8_t { kDelta, kCompare, kDigests, kBaseline, kRanges, kClose };
 
-// As fb::Held.
+// The first `bytes` of the frame with this hash have arrived. As fb::Held.
 struct HeldPrefix {
   uint64_t hash = 0;
   uint64_t bytes = 0;
@@ -47,11 +47,11 @@ struct Request {
   std::vector<HeldPrefix> held;
   std::string topic;
   bool push = false;
-  bool repeated = false;  // It has been sent before. This does not travel.
+  bool repeated = false;  // The request has been sent before. This is not on the wire.
 };
 
 std::unique_ptr<fb::RequestT> ToWire(const Request& request, uint32_t channel);
-// Nothing if it is malformed.
+// Nothing if the request is malformed.
 std::optional<Request> FromWire(const fb::Request& in);
 
 // Takes `covered` out of `ranges`. False, changing nothing, unless each lies within one of them.

@@ -44,18 +44,19 @@ absl::StatusOr<wire::Frame> Replay(wire::Body body, state::Store& store, wire::C
 absl::StatusOr<LoadedSnapshot> ReadSnapshot(std::span<const wire::Body> frames) {
   if (frames.empty()) return absl::DataLossError("it has no frames");
   MB_ASSIGN_OR_RETURN(const wire::Frame first, wire::OpenFrame(frames.front()));
-  MB_ASSIGN_OR_RETURN(wire::BaselineStart opening, wire::ReadOrigin(first));
-  LoadedSnapshot image{std::move(opening.store)};
-  state::Store& store = *image.store;
+  MB_ASSIGN_OR_RETURN(wire::BaselineStart start, wire::ReadOrigin(first));
+  LoadedSnapshot loaded{std::move(start.store)};
+  state::Store& store = *loaded.store;
   store.head = first.head;
   wire::Contents contents;
   for (const wire::Body& body : frames) {
     MB_ASSIGN_OR_RETURN(const wire::Frame frame, Replay(body, store, contents));
-    (frame.kind == wire::FrameKind::kDelta ? image.log_bytes : image.snapshot_bytes) += body.size();
+    (frame.kind == wire::FrameKind::kDelta ? loaded.log_bytes : loaded.snapshot_bytes) +=
+        body.size();
   }
   if (store.Digest() != store.head.digest)
     return absl::DataLossError("its entities do not match its digest");
-  return image;
+  return loaded;
 }
 
 }  // namespace mirrorbus::sync

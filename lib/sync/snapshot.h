@@ -12,14 +12,15 @@ namespace mirrorbus::sync {
 struct LoadedSnapshot {
   std::unique_ptr<state::Store> store;
   size_t snapshot_bytes = 0;
-  size_t log_bytes = 0;  // Of the deltas.
+  size_t log_bytes = 0;  // The bytes of the deltas that followed the snapshot.
 };
 
-// A store's last commit.
+// Encodes a store's last commit.
 absl::StatusOr<std::vector<wire::Body>> Snapshot(const state::Store& store);
-// From a snapshot, and any deltas that follow it. DataLoss unless they lead to their digest.
+// Builds a store from a snapshot and any deltas after it. DataLoss unless they lead to their
+// digest.
 absl::StatusOr<LoadedSnapshot> ReadSnapshot(std::span<const wire::Body> frames);
-// One step of that. It leaves the frame's stamps in `contents`, and compares no digest.
+// Applies one stored frame. It leaves the frame's stamps in `contents`, and compares no digest.
 absl::StatusOr<wire::Frame> Replay(wire::Body body, state::Store& store, wire::Contents& contents);
 
 }  // namespace mirrorbus::sync

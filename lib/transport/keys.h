@@ -13,7 +13,7 @@ inline constexpr size_t kKeyChars = 40;
 
 std::string NewSecretKey();
 absl::StatusOr<std::string> PublicKeyOf(std::string_view secret_key);
-// From the 32 bytes that travel. Empty for any other number.
+// Encodes the 32 raw bytes of a key. Empty for any other length.
 std::string EncodeKey(std::string_view raw);
 // The error calls the key `what`, and never shows it.
 absl::Status CheckKey(std::string_view key, std::string_view what);

@@ -24,15 +24,17 @@ struct Events {
 
 class Network : public wire::MessageSink {
  public:
-  // It goes on while the machine sleeps, as its peers' clocks do, so that ages stay true.
+  // Monotonic time. It goes on while the machine sleeps, as its peers' clocks do, so that ages stay
+  // true.
   virtual wire::Time Now() = 0;
-  // A time of Now's, for a caller that waits by the steady clock.
+  // Converts a time from Now, for a caller that waits by the steady clock.
   virtual wire::Time OnSteadyClock(wire::Time time) { return time; }
   virtual int64_t WallMicros() = 0;
   virtual uint64_t Random() = 0;
 
   virtual absl::Status Open(Role role) = 0;
-  // Drops the connection and what is queued on it, and tries the next endpoint. Not if bound.
+  // Drops the connection and what is queued on it, and tries the next endpoint. A bound network
+  // does nothing.
   virtual void Reconnect() = 0;
   // Says that nothing has come for `timeout`; say it again after each further `timeout`. True if it
   // has reconnected. It leaves a handshake alone, and gives a new connection longer for its first
@@ -44,13 +46,14 @@ class Network : public wire::MessageSink {
   // Says why the present endpoint answers but will not serve. An empty cause takes that back.
   virtual void ReportRefusal(std::string_view /*cause*/) {}
   virtual size_t endpoint_count() const { return 1; }
-  // No handshake has ended yet. What is sent meanwhile may be lost.
+  // True until a handshake has ended. What is sent meanwhile may be lost.
   virtual bool connecting() const { return false; }
   // Why no peer is heard, as "ENDPOINT: CAUSE" for each endpoint that is being tried.
   virtual absl::Status obstacle() const { return absl::OkStatus(); }
   // Whether the obstacle is more than the time that connecting takes.
   virtual bool troubled() const { return false; }
-  // It was made before this process was forked. It then does nothing, and Wait gives that failure.
+  // Whether it was made by a parent of this forked process. It then does nothing, and Wait gives
+  // that failure.
   virtual bool inherited() const { return false; }
   // For a direct subscriber. Each prefix is counted, and survives Reconnect.
   virtual void Subscribe(std::string_view prefix, bool on) = 0;

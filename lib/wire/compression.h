@@ -8,14 +8,15 @@
 
 namespace mirrorbus::wire {
 
-// Smaller values are never worth it.
+// Smaller values are never compressed.
 inline constexpr size_t kLeastCompressedBytes = 1024;
 // What all the compressed groups of one frame may expand to.
 inline constexpr size_t kMaxExpandedBytes = size_t{256} << 20;
 
-// Nothing unless it saves at least half; a sample decides that cheaply for long input.
+// Returns nothing unless compressing saves at least half; a sample decides that cheaply for long
+// input.
 std::optional<std::vector<uint8_t>> Compress(std::span<const uint8_t> bytes);
-// False unless it fills `out` exactly.
+// False unless the expanded bytes fill `out` exactly.
 bool Expand(std::span<const uint8_t> compressed, std::span<uint8_t> out);
 
 }  // namespace mirrorbus::wire

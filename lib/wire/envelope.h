@@ -15,7 +15,7 @@ inline constexpr uint16_t kVersion = 2;
 // Null unless the bytes, which are aligned, are a sound envelope.
 const fb::Envelope* OpenEnvelope(std::span<const uint8_t> bytes);
 
-// The same for a note that came in fragments.
+// Null unless the bytes, put together from fragments, are a sound note.
 const fb::Note* OpenNote(std::span<const uint8_t> bytes);
 
 // The error for a peer of another version. `ours` and `theirs` say what each side is: "broker".
@@ -40,7 +40,7 @@ struct PieceEnvelope {
 // Encodes envelopes into memory that it reuses.
 class EnvelopeWriter {
  public:
-  // Valid until the next call.
+  // The bytes are valid until the next call.
   std::span<const uint8_t> Write(const fb::EnvelopeT& envelope);
   std::span<const uint8_t> Write(const PieceEnvelope& envelope);
 

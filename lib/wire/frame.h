@@ -22,7 +22,8 @@ inline constexpr size_t kMaxFrameBytes = size_t{1} << 30;
 
 // ---- Writing. Values always come from the store's last commit.
 
-// The first row at or after a slot that a receiver may see, or null. If empty, it may see them all.
+// The first row at or after a slot that a receiver may see, or null. With an empty function it may
+// see every row.
 using Visible = std::function<const uint8_t*(uint32_t collection, uint32_t slot)>;
 
 struct FrameSpec {
@@ -74,12 +75,13 @@ struct Frame {
 };
 
 absl::StatusOr<Frame> OpenFrame(Body body);
-// Applying such a frame looks at every entity, to unload the cells that have left the view.
+// Whether the frame lists a view's cells. Applying such a frame looks at every entity, to unload
+// the cells that have left the view.
 bool SetsView(const Frame& frame);
 
 // About how long a frame takes to apply or to make, with 1 for a small change of one entity.
 size_t WorkOf(const Frame& frame);
-// The same for a pass over a whole store, such as rehashing, encoding or freeing it.
+// The work of a pass over a whole store, such as rehashing, encoding or freeing it.
 size_t WorkOf(const state::Store& store);
 inline constexpr size_t kBytesPerWork = 64;
 inline constexpr size_t kWorkPerWholeEntity = 4;  // For one that comes or goes.
@@ -100,11 +102,12 @@ struct Contents {
   mutable std::vector<uint8_t*> rows;          // ApplyFrame reuses this.
 };
 
-// ResourceExhausted if it would pass a limit.
+// Checks a frame against a store, and fills in `contents`. ResourceExhausted if it passes a limit.
 absl::Status CheckFrame(const Frame& frame, const state::Store& store, Contents& contents,
                         const Limits& limits = {});
 
-// Returns the number of stale references. It leaves the store's head alone.
+// Applies a checked frame, and returns its number of stale references. It leaves the store's head
+// alone.
 uint64_t ApplyFrame(const Contents& contents, state::Store& store);
 
 // For the first frame of a baseline: an empty store of its types, and the slots to fill.

@@ -109,13 +109,13 @@ absl::Status CheckColumn(const schema::EntityType& type, uint32_t column, const 
 }
 
 // What one frame may still use.
-struct Budget {
+struct FrameBudget {
   const Limits& limits;
   size_t stored = 0;  // Tables that share their contents could otherwise multiply our work.
   size_t expanded = kMaxExpandedBytes;
 };
 
-absl::StatusOr<Bytes> ValuesOf(const fb::Group& in, Budget& budget, Contents& contents) {
+absl::StatusOr<Bytes> ValuesOf(const fb::Group& in, FrameBudget& budget, Contents& contents) {
   const size_t stored = Span(in.ids()).size() + Span(in.values()).size() + Span(in.fields()).size();
   if (stored > budget.stored) return Bad("groups share their contents");
   budget.stored -= stored;
@@ -132,7 +132,7 @@ absl::StatusOr<Bytes> ValuesOf(const fb::Group& in, Budget& budget, Contents& co
   return Bytes(values);
 }
 
-absl::Status CheckGroup(const fb::Group& in, const Store& store, Budget& budget,
+absl::Status CheckGroup(const fb::Group& in, const Store& store, FrameBudget& budget,
                         Contents& contents) {
   MB_ASSIGN_OR_RETURN(const Bytes values, ValuesOf(in, budget, contents));
   if (in.kind() > fb::GroupKind::MAX) return Bad("unknown kind of group");
@@ -180,7 +180,7 @@ flatbuffers::Verifier VerifierOf(Bytes bytes) {
           /*max_tables=*/static_cast<uint32_t>(bytes.size() / 8)};
 }
 
-absl::Status CheckViewParts(const fb::Frame& in, const Store& store, Budget& budget,
+absl::Status CheckViewParts(const fb::Frame& in, const Store& store, FrameBudget& budget,
                             Contents& contents) {
   contents.view = in.view() != nullptr ? std::optional(Span(in.view())) : std::nullopt;
   contents.entered = Span(in.entered());
@@ -228,7 +228,7 @@ absl::Status ReadContents(const Frame& frame, const Store& store, Contents& cont
   contents.ranges.clear();
   contents.expanded.clear();
   MB_RETURN_IF_ERROR(CheckCommitBytes(frame, in.range_digests() != nullptr, contents, limits));
-  Budget budget{limits, frame.body.size()};
+  FrameBudget budget{limits, frame.body.size()};
   for (uint32_t i = 0; in.groups() != nullptr && i < in.groups()->size(); ++i) {
     MB_RETURN_IF_ERROR(CheckGroup(*in.groups()->Get(i), store, budget, contents));
   }

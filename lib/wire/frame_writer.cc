@@ -23,9 +23,9 @@ constexpr uint32_t kMaxRanges = 4096;
 constexpr size_t kReusedBuilderBytes = size_t{1} << 20;
 
 // Runs the same code to measure and then to write.
-class Sink {
+class ColumnWriter {
  public:
-  explicit Sink(uint8_t* out = nullptr) : out_(out) {}
+  explicit ColumnWriter(uint8_t* out = nullptr) : out_(out) {}
   size_t size() const { return size_; }
   void Varint(uint32_t value) {
     uint8_t scratch[kMaxVarintBytes];
@@ -33,9 +33,9 @@ class Sink {
     size_ += PutVarint(at, value) - at;
   }
   void Add(Bytes bytes) {
-    if (uint8_t* at = Claim(bytes.size())) std::copy(bytes.begin(), bytes.end(), at);
+    if (uint8_t* at = Reserve(bytes.size())) std::copy(bytes.begin(), bytes.end(), at);
   }
-  uint8_t* Claim(size_t size) {
+  uint8_t* Reserve(size_t size) {
     size_ += size;
     return out_ != nullptr ? out_ + size_ - size : nullptr;
   }
@@ -45,18 +45,18 @@ class Sink {
   size_t size_ = 0;
 };
 
-void PutPatch(Bytes value, std::span<const ChangeSet::Run> runs, Sink& sink) {
+void PutPatch(Bytes value, std::span<const ChangeSet::Run> runs, ColumnWriter& writer) {
   // Stamps from before the value shrank may reach past its end.
   while (!runs.empty() && runs.back().bytes.offset >= value.size())
     runs = runs.first(runs.size() - 1);
-  sink.Varint(PatchTag(value.size()));
-  sink.Varint(runs.size());
+  writer.Varint(PatchTag(value.size()));
+  writer.Varint(runs.size());
   size_t end = 0;
   for (const ChangeSet::Run& run : runs) {
     const size_t length = std::min<size_t>(run.bytes.length, value.size() - run.bytes.offset);
-    sink.Varint(run.bytes.offset - end);
-    sink.Varint(length);
-    sink.Add(value.subspan(run.bytes.offset, length));
+    writer.Varint(run.bytes.offset - end);
+    writer.Varint(length);
+    writer.Add(value.subspan(run.bytes.offset, length));
     end = run.bytes.offset + length;
   }
 }
@@ -77,9 +77,9 @@ class GroupWriter {
         *out++ = open_edits ? table.Committed(id.slot) : locator.Address(id.slot);
     }
     for (const ChangeSet::Group& group : changes.groups) {
-      Sink sink;
-      PutColumns(group, sink);
-      sizes_.push_back(sink.size());
+      ColumnWriter writer;
+      PutColumns(group, writer);
+      sizes_.push_back(writer.size());
     }
   }
 
@@ -103,20 +103,19 @@ class GroupWriter {
     }
     if (builder.GetSize() > kReusedBuilderBytes) builder.Reset();
   }
-  // Enough for a builder, unless ids are far apart.
+  // A size for the builder that is enough unless ids are far apart.
   size_t Estimate() const {
     return ValueBytes() + 128 + 64 * sizes_.size() + 2 * changes_.fields.size() +
            4 * changes_.ids.size();
   }
 
  private:
-  // Updates of fixed fields are the hot path, and rarely compress well. A client's outcomes are
-  // on the path of every write, and have one reader.
+  // Updates of fixed fields are the hot path, and rarely compress well.
   bool WorthCompressing(size_t index) const {
     const ChangeSet::Group& group = changes_.groups[index];
     const std::span<const uint16_t> fields = changes_.FieldsOf(group);
     return sizes_[index] >= kLeastCompressedBytes &&
-           store_.table(group.collection).type()->name != state::kClientRecordName &&
+           store_.table(group.collection).type()->compressible &&
            (group.kind == GroupKind::kWhole ||
             std::any_of(fields.begin(), fields.end(), [&](uint16_t column) {
               return !store_.table(group.collection).columns()[column].fixed();
@@ -129,17 +128,17 @@ class GroupWriter {
     uint32_t expanded = 0;
     if (may_compress && WorthCompressing(index)) {
       const auto plain = std::make_unique_for_overwrite<uint8_t[]>(sizes_[index]);
-      Sink sink(plain.get());
-      PutColumns(group, sink);
-      const auto compressed = Compress({plain.get(), sink.size()});
+      ColumnWriter writer(plain.get());
+      PutColumns(group, writer);
+      const auto compressed = Compress({plain.get(), writer.size()});
       values = compressed ? builder.CreateVector(*compressed)
-                          : builder.CreateVector(plain.get(), sink.size());
-      expanded = compressed ? sink.size() : 0;
+                          : builder.CreateVector(plain.get(), writer.size());
+      expanded = compressed ? writer.size() : 0;
     } else if (sizes_[index] != 0) {
       uint8_t* out = nullptr;
       values = builder.CreateUninitializedVector(sizes_[index], &out);
-      Sink sink(out);
-      PutColumns(group, sink);
+      ColumnWriter writer(out);
+      PutColumns(group, writer);
     }
     const auto cells = WriteCells(group, builder);
     const auto ids = WriteIds(group, builder);
@@ -154,19 +153,19 @@ class GroupWriter {
     return std::span(rows_).subspan(group.first_id, group.id_count);
   }
 
-  void PutColumns(const ChangeSet::Group& group, Sink& sink) const {
+  void PutColumns(const ChangeSet::Group& group, ColumnWriter& writer) const {
     if (group.kind == GroupKind::kWhole) {
       const size_t columns = store_.table(group.collection).columns().size();
-      for (uint32_t column = 0; column < columns; ++column) PutColumn(group, column, sink);
+      for (uint32_t column = 0; column < columns; ++column) PutColumn(group, column, writer);
     }
-    for (const uint16_t column : changes_.FieldsOf(group)) PutColumn(group, column, sink);
+    for (const uint16_t column : changes_.FieldsOf(group)) PutColumn(group, column, writer);
   }
 
-  void PutColumn(const ChangeSet::Group& group, uint32_t column, Sink& sink) const {
+  void PutColumn(const ChangeSet::Group& group, uint32_t column, ColumnWriter& writer) const {
     const Table& table = store_.table(group.collection);
     const Table::Column& place = table.columns()[column];
     if (place.fixed()) {
-      uint8_t* out = sink.Claim(size_t{place.size} * group.id_count);
+      uint8_t* out = writer.Reserve(size_t{place.size} * group.id_count);
       if (out == nullptr) return;
       WithSize(place.size, [out, offset = place.offset, rows = RowsOf(group)](auto size) mutable {
 #pragma GCC unroll 4
@@ -180,19 +179,19 @@ class GroupWriter {
     for (uint32_t i = group.first_id; i < group.first_id + group.id_count; ++i) {
       const state::MaybeBytes value = table.Read(rows_[i], column);
       if (!value) {
-        sink.Varint(0);
+        writer.Varint(0);
         continue;
       }
       if (const auto runs = changes_.RunsOf(i, column); !runs.empty()) {
-        Sink patch;
+        ColumnWriter patch;
         PutPatch(*value, runs, patch);
         if (patch.size() < value->size()) {
-          PutPatch(*value, runs, sink);
+          PutPatch(*value, runs, writer);
           continue;
         }
       }
-      sink.Varint(WholeTag(value->size()));
-      sink.Add(*value);
+      writer.Varint(WholeTag(value->size()));
+      writer.Add(*value);
     }
   }
 
@@ -233,7 +232,7 @@ class GroupWriter {
   const Store& store_;
   const ChangeSet& changes_;
   absl::InlinedVector<const uint8_t*, 64> rows_;  // One for each id.
-  absl::InlinedVector<size_t, 8> sizes_;          // Of each group's values.
+  absl::InlinedVector<size_t, 8> sizes_;          // The bytes of each group's values.
 };
 
 Offset<fb::Origin> WriteOrigin(const Store& store, bool of_view, FlatBufferBuilder& builder) {

@@ -10,9 +10,9 @@
 
 namespace mirrorbus::wire {
 
-// Entries that a client sends ahead of its record.
+// How many entries a client may send beyond the last that its record confirms.
 inline constexpr size_t kLogWindow = 1024;
-// All the entries of one note.
+// The most that the entries of one note may take.
 inline constexpr size_t kMaxEntriesBytes = size_t{32} << 10;
 
 struct LogEntry {
@@ -29,7 +29,7 @@ struct LogEntry {
     out.resize(std::copy(fields.begin(), fields.end(), at) - out.data());
   }
 
-  // Takes the first from untrusted bytes. False if there is no whole one.
+  // Takes the first entry from untrusted bytes. False if there is no whole one.
   bool Read(Bytes& bytes) {
     Cursor cursor(bytes);
     const uint32_t tag = cursor.Varint();
@@ -59,7 +59,7 @@ inline size_t CountDeadlines(const fb::Inputs& inputs) {
   return inputs.deadlines() != nullptr ? inputs.deadlines()->size() : 0;
 }
 
-// Without its channel and user. The generated UnPack would copy byte by byte.
+// Copies a note, but not its channel or user. The generated UnPack would copy byte by byte.
 inline fb::InputsT CopyOf(const fb::Inputs& inputs) {
   const Bytes entries = EntriesOf(inputs);
   fb::InputsT copy{.client = inputs.client(),
@@ -73,7 +73,7 @@ inline fb::InputsT CopyOf(const fb::Inputs& inputs) {
                    .wants_clock = inputs.wants_clock(),
                    .last = inputs.last(),
                    .refusal = flatbuffers::GetString(inputs.refusal())};
-  // They may be misaligned.
+  // The deadlines may be misaligned.
   for (size_t i = 0; i < copy.deadlines.size(); ++i)
     copy.deadlines[i] = state::Load<int64_t>(inputs.deadlines()->Data() + i * sizeof(int64_t));
   return copy;

@@ -59,9 +59,9 @@ std::string DescribeStruct(const EntityType& entity, const Composite& layout) {
   return absl::StrCat(text, " } of ", layout.size, " bytes, aligned to ", layout.alignment);
 }
 
-class Comparison {
+class TypeComparison {
  public:
-  Comparison(const EntityType& ours, const EntityType& theirs) : ours_(ours), theirs_(theirs) {}
+  TypeComparison(const EntityType& ours, const EntityType& theirs) : ours_(ours), theirs_(theirs) {}
 
   std::vector<std::string> Faults() && {
     const auto key_id = [](const EntityType& type) {
@@ -201,7 +201,7 @@ absl::Status CheckCompatible(const EntityType& ours, const EntityType& theirs) {
         absl::StrCat(ours.name, " and ", theirs.name, " are different types"));
   }
   if (ours.descriptor == theirs.descriptor) return absl::OkStatus();
-  const std::vector<std::string> faults = Comparison(ours, theirs).Faults();
+  const std::vector<std::string> faults = TypeComparison(ours, theirs).Faults();
   if (faults.empty()) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(
       "two versions of ", ours.name, " are incompatible: ", absl::StrJoin(faults, "; ")));

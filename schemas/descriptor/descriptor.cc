@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "descriptor_generated.h"
+#include "schemas/builtin_types.h"
 #include "schemas/descriptor/entity_type.h"
 #include "schemas/descriptor/layout.h"
 #include "schemas/descriptor/stored_form.h"
@@ -23,9 +24,9 @@ constexpr size_t kMinTableBytes = 8;
 
 // Copies a verified buffer. Its offsets may all lead to one long string, so copies are counted
 // against the buffer's size.
-class Reader {
+class DescriptorReader {
  public:
-  explicit Reader(size_t size) : budget_(size) {}
+  explicit DescriptorReader(size_t size) : budget_(size) {}
 
   absl::Status Read(const fb::Entity& from, EntityType& to) {
     ReadAll(from.composites(), to.composites);
@@ -115,7 +116,7 @@ class Reader {
 
 // Each child is made in a statement of its own: the order of arguments varies by compiler, and the
 // bytes must not.
-class Writer {
+class DescriptorWriter {
  public:
   Bytes Write(const EntityType& from) {
     const auto composites = WriteAll<fb::Composite>(from.composites);
@@ -198,8 +199,9 @@ absl::StatusOr<TypePtr> Read(Bytes descriptor) {
   if (descriptor.size() < 2 * kMinTableBytes || !fb::VerifyEntityBuffer(verifier)) {
     return absl::InvalidArgumentError("it is not a FlatBuffer of descriptor.fbs");
   }
-  MB_RETURN_IF_ERROR(Reader(descriptor.size()).Read(*fb::GetEntity(bytes), *type));
+  MB_RETURN_IF_ERROR(DescriptorReader(descriptor.size()).Read(*fb::GetEntity(bytes), *type));
   MB_RETURN_IF_ERROR(CheckAndLayOut(*type));
+  type->compressible = IsCompressible(type->name);
   return type;
 }
 
@@ -211,6 +213,8 @@ absl::StatusOr<TypePtr> ReadDescriptor(std::span<const uint8_t> descriptor) {
   return absl::InvalidArgumentError(absl::StrCat("bad type descriptor: ", type.status().message()));
 }
 
-absl::StatusOr<TypePtr> BuildType(const EntityType& draft) { return Read(Writer().Write(draft)); }
+absl::StatusOr<TypePtr> BuildType(const EntityType& draft) {
+  return Read(DescriptorWriter().Write(draft));
+}
 
 }  // namespace mirrorbus::schema

@@ -147,6 +147,7 @@ struct EntityType {
   std::vector<Composite> composites;
   std::vector<Enum> enums;
   std::string file_identifier;  // Empty, or four bytes.
+  bool compressible = true;  // Frames may compress its values. The descriptor does not carry this.
 
   const Composite& CompositeOf(const Type& type) const { return composites[type.index]; }
   const Enum& EnumOf(const Type& type) const { return enums[type.index]; }

@@ -2,11 +2,12 @@
 
 #include <utility>
 
+#include "schemas/invariant.h"
+
 namespace mirrorbus::sync {
 namespace {
 
-// Acks go at once after a quiet spell, and otherwise when one of these is reached.
-constexpr Duration kAckInterval = std::chrono::milliseconds(5);
+// An ack does not wait for kAckInterval once this many pieces, or bytes, have arrived.
 constexpr size_t kAckPieces = Sender::kWindowFrames / 4;
 constexpr uint64_t kAckBytes = Sender::kWindowBytes / 4;
 
@@ -44,14 +45,15 @@ state::Freshness FreshnessOfBeat(const fb::Envelope& envelope, uint32_t place,
   return clock.FromWire(freshness.as_of(), freshness.clock(), now);
 }
 
-Link::Link(uint64_t session, Duration heartbeat, wire::MessageSink& outlet, std::string route,
-           ReplicaSet& replicas, Time now, uint64_t publisher)
+Link::Link(uint64_t session, Duration heartbeat, wire::MessageSink& sink, std::string route,
+           ReplicaSet& replicas, Time now, uint64_t publisher, const wire::NotePolicy& note_policy)
     : session_(session),
       publisher_(publisher),
       heartbeat_(heartbeat),
-      outlet_(outlet),
+      sink_(sink),
       route_(std::move(route)),
       replicas_(replicas),
+      note_policy_(note_policy),
       // The peer may remember an earlier link of the direct wiring, so numbers go on from above it.
       window_(publisher != 0 ? ToWire(now) : 0, now),
       last_heard_(now),
@@ -103,7 +105,7 @@ void Link::ReceiveControl(const fb::Envelope& envelope, Time now, Handler& handl
     Sender* sender = senders_.Wake(channel);
     if (sender == nullptr) return;
     if (!sender->OnAck({ack.epoch(), ack.commit(), ack.digest()}, now) && publisher_ == 0)
-      Post(wire::Note(fb::RecheckT{.channel = channel}));
+      Post(note_policy_.on_wrong_digest(channel));
     handler.OnAck(channel, *sender);
   });
   wire::ForEach(envelope.requests(), [&](const fb::Request& in) {
@@ -146,11 +148,11 @@ void Link::TakeRequests() {
   replicas_.requests.clear();
 }
 
-void Link::Send(SendWindow::Kind kind, std::span<const uint8_t> envelope, wire::Body piece,
+void Link::Send(SendWindow::MessageKind kind, std::span<const uint8_t> envelope, wire::Body piece,
                 Time now) {
   window_.OnSent(kind, envelope.size() + piece.size(), now);
   replicas_.link_stats.bytes_sent += envelope.size() + piece.size();
-  broken_ |= !outlet_.Send({route_, envelope, std::move(piece)});
+  broken_ |= !sink_.Send({route_, envelope, std::move(piece)});
 }
 
 void Link::SendControl(Time now) {
@@ -169,7 +171,8 @@ void Link::SendControl(Time now) {
   control_.narrow = window_.narrow(now);
   const std::span<const uint8_t> envelope = writer_.Write(control_);
   notes_out_.TakeBack(control_);
-  Send(with_notes ? SendWindow::Kind::kNotes : SendWindow::Kind::kControl, envelope, {}, now);
+  Send(with_notes ? SendWindow::MessageKind::kNotes : SendWindow::MessageKind::kControl, envelope,
+       {}, now);
 
   control_.acks.clear();
   control_.beats.clear();
@@ -186,7 +189,7 @@ bool Link::SendPiece(Time now) {
                                   window_.clock().least_round_trip()});
   if (!next) return false;
   auto& [channel, piece] = *next;
-  // A frame of a stream takes as long to make however well it compresses.
+  // A frame of a stream counts at full size, since compressing well makes it no quicker to build.
   flushed_bytes_ += piece.more && piece.offset == 0 ? wire::kPieceBytes : piece.bytes.size();
   wire::PieceEnvelope envelope = EnvelopeOf(piece, channel, now);
   envelope.version = control_.version;
@@ -194,7 +197,7 @@ bool Link::SendPiece(Time now) {
   envelope.sent = window_.next_number();
   envelope.probe = window_.NeedsAckAfter(piece.bytes.size());
   envelope.publisher = publisher_;
-  Send(SendWindow::Kind::kPiece, writer_.Write(envelope), std::move(piece.bytes), now);
+  Send(SendWindow::MessageKind::kPiece, writer_.Write(envelope), std::move(piece.bytes), now);
   return true;
 }
 
@@ -227,6 +230,9 @@ size_t Link::Flush(Time now, size_t most_bytes) {
     if (sent) SendControl(now);
     sent |= CanSendPiece() && SendPiece(now);
   }
+  // Whatever was gathered for a control envelope has gone, and every lent note is back.
+  MB_INVARIANT(control_.beats.empty() && control_.requests.empty());
+  MB_INVARIANT(control_.acks.empty() && control_.notes.empty());
   return flushed_bytes_;
 }
 

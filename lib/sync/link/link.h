@@ -14,8 +14,8 @@
 
 namespace mirrorbus::sync {
 
-// It turns the work of senders, replicas and notes into envelopes, as its window allows, and the
-// peer's envelopes back. It expects no more of the network than UDP gives.
+// A link turns the work of senders, replicas and notes into envelopes, as its window allows, and
+// the peer's envelopes back. It expects no more of the network than UDP gives.
 class Link {
  public:
   // With more notes unacknowledged than either of these, the link is broken.
@@ -31,12 +31,13 @@ class Link {
 
   // `replicas` receive the peer's frames; their owner steps them. A link of the direct wiring,
   // which has no greeting, names its `publisher`.
-  Link(uint64_t session, Duration heartbeat, wire::MessageSink& outlet, std::string route,
-       ReplicaSet& replicas, Time now, uint64_t publisher = 0);
+  Link(uint64_t session, Duration heartbeat, wire::MessageSink& sink, std::string route,
+       ReplicaSet& replicas, Time now, uint64_t publisher = 0,
+       const wire::NotePolicy& note_policy = wire::kProtocolNotes);
 
   uint64_t session() const { return session_; }
   Time last_heard() const { return last_heard_; }
-  // For all that this side knows, the peer has heard nothing from it for about a timeout.
+  // True if the peer has not confirmed reading any message sent within about a timeout.
   bool PeerMayHaveTimedOut(Time now) const {
     return now - window_.seen_sent_at() >= (kBeatsPerTimeout - 1) * heartbeat_;
   }
@@ -45,7 +46,7 @@ class Link {
   const SendWindow& window() const { return window_; }
   // The bytes of frames and notes that the peer has read.
   uint64_t payload_acked() const { return window_.delivered(); }
-  // What the peer says of the way from there to here.
+  // Whether the peer says that the path from it to this side is slow.
   bool peer_is_narrow() const { return peer_is_narrow_; }
   size_t notes_unread() const { return notes_out_.size(); }
   size_t note_bytes_unread() const { return notes_out_.bytes(); }
@@ -59,8 +60,8 @@ class Link {
   }
   void RemoveSender(uint32_t channel) { senders_.Remove(channel); }
   const Sender* FindSender(uint32_t channel) const { return senders_.Find(channel); }
-  // The sender's source has changed, or the caller is about to change the sender. Null if there is
-  // none.
+  // Schedules the channel's sender for the next Flush, and returns it, or null. Call it when the
+  // sender's source has changed, or before changing the sender.
   Sender* WakeSender(uint32_t channel) { return senders_.Wake(channel); }
 
   void Post(fb::NoteBodyUnion note);
@@ -69,8 +70,8 @@ class Link {
 
   void Receive(const fb::Envelope& envelope, const wire::Message& message, Time now,
                Handler& handler);
-  // Past `most_bytes` of frames it leaves the rest for the next call, which is then due at once.
-  // It returns how many it has sent.
+  // Sends what is due, and returns the bytes of frames sent. Past `most_bytes` it leaves the rest
+  // for the next call, which is then due at once.
   size_t Flush(Time now, size_t most_bytes = SIZE_MAX);
   Time Deadline() const { return Deadline(!replicas_.acks.empty()); }
   // For an owner that holds back the replicas' acks between calls of Flush.
@@ -83,18 +84,22 @@ class Link {
   void TakeRequests();
   void SendControl(Time now);
   bool SendPiece(Time now);
-  void Send(SendWindow::Kind kind, std::span<const uint8_t> envelope, wire::Body piece, Time now);
+  void Send(SendWindow::MessageKind kind, std::span<const uint8_t> envelope, wire::Body piece,
+            Time now);
   bool CanSendNotes() const {
-    return notes_out_.ready() && window_.Allows(SendWindow::Kind::kNotes);
+    return notes_out_.ready() && window_.Allows(SendWindow::MessageKind::kNotes);
   }
-  bool CanSendPiece() const { return senders_.awake() && window_.Allows(SendWindow::Kind::kPiece); }
+  bool CanSendPiece() const {
+    return senders_.awake() && window_.Allows(SendWindow::MessageKind::kPiece);
+  }
 
   const uint64_t session_;
   const uint64_t publisher_;
   const Duration heartbeat_;
-  wire::MessageSink& outlet_;
+  wire::MessageSink& sink_;
   const std::string route_;
   ReplicaSet& replicas_;
+  const wire::NotePolicy& note_policy_;
   wire::EnvelopeWriter writer_;
   fb::EnvelopeT control_;
   bool control_due_ = false;
@@ -102,15 +107,15 @@ class Link {
 
   SendWindow window_;
   SenderSet senders_;
-  NoteSender notes_out_;
-  NoteReceiver notes_in_;
+  NoteSender notes_out_{note_policy_};
+  NoteReceiver notes_in_{note_policy_};
 
   uint64_t received_ = 0;  // The highest of the peer's messages,
   Time received_at_;       // and when that was read.
   size_t unacked_pieces_ = 0;
   size_t unacked_bytes_ = 0;
-  size_t flushed_bytes_ = 0;  // In this call of Flush.
-  size_t repeats_ = 0;        // Of requests, in this heartbeat.
+  size_t flushed_bytes_ = 0;  // The bytes of frames in this call of Flush.
+  size_t repeats_ = 0;        // The requests repeated in this heartbeat.
   bool peer_is_narrow_ = false;
   Time last_heard_;
   Time last_flush_;
@@ -121,9 +126,9 @@ class Link {
 // The piece of a message, as a replica takes it.
 Piece PieceOf(const fb::Envelope& envelope, const wire::Message& message,
               const state::Freshness& freshness);
-// Its envelope, less what belongs to the link.
+// A piece's envelope, without the members that the link fills in.
 wire::PieceEnvelope EnvelopeOf(const Piece& piece, uint32_t channel, Time now);
-// What the envelope says of its beat at this place, on our clock.
+// The freshness of the envelope's beat at index `place`, on our clock.
 state::Freshness FreshnessOfBeat(const fb::Envelope& envelope, uint32_t place,
                                  const PeerClock& clock, Time now);
 

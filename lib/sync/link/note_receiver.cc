@@ -3,8 +3,7 @@
 namespace mirrorbus::sync {
 namespace {
 
-// The sender of inputs waits for their effect, not for this ack, which would double the messages.
-constexpr size_t kAckInputs = 32;
+constexpr size_t kNotesPerBatchedAck = 32;
 // What an unfinished note counts for beside its bytes, so that empty ones are bounded too.
 constexpr size_t kUnfinishedNoteBytes = 256;
 
@@ -16,7 +15,8 @@ bool NoteReceiver::Receive(const fb::Envelope& envelope,
   uint64_t number = envelope.notes_from();
   wire::ForEach(envelope.notes(), [&](const fb::Note& note) {
     const bool next = number++ == taken_ && oversized_ == 0;
-    ack_due |= !next || note.body_type() != fb::NoteBody::Inputs || ++unacked_inputs_ >= kAckInputs;
+    ack_due |= !next || !policy_.acked_in_batches(note.body_type()) ||
+               ++unacked_batched_ >= kNotesPerBatchedAck;
     if (!next) return;
     ++taken_;
     if (const fb::Fragment* fragment = note.body_as_Fragment()) {

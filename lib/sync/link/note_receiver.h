@@ -6,17 +6,19 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "lib/wire/envelope.h"
+#include "lib/wire/note_policy.h"
 
 namespace mirrorbus::sync {
 
 class NoteReceiver {
  public:
-  // Calls `deliver` for each note that the envelope brings or completes. Returns whether its sender
-  // should hear of that at once.
+  explicit NoteReceiver(const wire::NotePolicy& policy) : policy_(policy) {}
+
+  // Calls `deliver` for each note that the envelope brings or completes. Returns whether to ack
+  // them at once.
   bool Receive(const fb::Envelope& envelope, absl::FunctionRef<void(const fb::Note&)> deliver);
-  // The peer has been told how many were taken.
-  void OnAcked() { unacked_inputs_ = 0; }
+  // Call it when the peer has been told how many notes were taken.
+  void OnAcked() { unacked_batched_ = 0; }
 
   uint64_t taken() const { return taken_; }
   // The size that a note in fragments had reached when it passed `max_note_bytes`, or that all of
@@ -28,8 +30,9 @@ class NoteReceiver {
  private:
   void OnFragment(const fb::Fragment& fragment, absl::FunctionRef<void(const fb::Note&)> deliver);
 
+  const wire::NotePolicy& policy_;
   uint64_t taken_ = 0;
-  size_t unacked_inputs_ = 0;
+  size_t unacked_batched_ = 0;
   std::map<uint32_t, std::vector<uint8_t>> unfinished_;  // By channel.
   size_t unfinished_bytes_ = 0;
   size_t oversized_ = 0;

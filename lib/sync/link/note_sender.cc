@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "mirrorbus/entity.h"
+#include "schemas/invariant.h"
 
 namespace mirrorbus::sync {
 namespace {
@@ -11,7 +11,6 @@ constexpr size_t kNotesPerEnvelope = 64;
 constexpr size_t kNotesInFlight = 1024;
 // With this much going in fragments, further large notes wait. That bounds the peer's memory.
 constexpr size_t kMaxPackedBytes = size_t{1} << 20;
-constexpr size_t kBytesOfAnyNote = 64;
 constexpr size_t kSmallNoteBytes = 512;
 
 // Every note starts with its channel.
@@ -19,48 +18,6 @@ uint32_t ChannelOfNote(const fb::NoteBodyUnion& note) {
   uint32_t channel = 0;
   if (note.value != nullptr) std::memcpy(&channel, note.value, sizeof channel);
   return channel;
-}
-
-bool IsBulk(const fb::NoteBodyUnion& note) {
-  return note.type == fb::NoteBody::Inputs || note.type == fb::NoteBody::Listing ||
-         note.type == fb::NoteBody::Report;
-}
-
-size_t BytesOfNames(const std::vector<std::string>& names) {
-  size_t bytes = 0;
-  for (const std::string& name : names) bytes += sizeof(uint64_t) + name.size();
-  return bytes;
-}
-
-// Roughly, for the kinds that can be large.
-size_t BytesOfNote(const fb::NoteBodyUnion& note) {
-  size_t bytes = kBytesOfAnyNote;
-  if (const fb::InputsT* inputs = note.AsInputs()) {
-    bytes += inputs->entries.size();
-  } else if (const fb::FragmentT* fragment = note.AsFragment()) {
-    bytes += fragment->bytes.size();
-  } else if (const fb::ListingT* listing = note.AsListing()) {
-    for (const auto& topic : listing->topics)
-      bytes += kBytesOfAnyNote + topic->name.size() + BytesOfNames(topic->types);
-  } else if (const fb::ReportT* report = note.AsReport()) {
-    bytes += report->part.size();
-  } else if (const fb::ApplicantT* applicant = note.AsApplicant()) {
-    bytes += applicant->credential.size();
-  } else if (const fb::ViewT* view = note.AsView()) {
-    bytes += view->cells.size() * sizeof(Cell);
-  } else if (const fb::ViewedT* viewed = note.AsViewed()) {
-    bytes += (viewed->gained.size() + viewed->lost.size()) * sizeof(Cell);
-  } else if (const fb::PresenceT* presence = note.AsPresence()) {
-    bytes += presence->clients.size() * sizeof(fb::Client) + BytesOfNames(presence->users);
-  } else if (const fb::ClientLinksT* links = note.AsClientLinks()) {
-    bytes += links->clients.size() * sizeof(fb::ClientLink);
-  } else if (const fb::DemandT* demand = note.AsDemand()) {
-    bytes += BytesOfNames(demand->gained) + BytesOfNames(demand->lost);
-  } else if (const fb::SubscribeT* subscribe = note.AsSubscribe()) {
-    bytes += subscribe->credential.size() +
-             (subscribe->view ? subscribe->view->cells.size() * sizeof(Cell) : 0);
-  }
-  return bytes;
 }
 
 flatbuffers::DetachedBuffer PackNote(const fb::NoteBodyUnion& note) {
@@ -78,11 +35,11 @@ bool NoteSender::ready() const {
 
 void NoteSender::Post(fb::NoteBodyUnion note) {
   const uint32_t channel = ChannelOfNote(note);
-  std::list<Waiting>& notes = queues_[channel].notes;
-  const bool ordered = !IsBulk(note) && (notes.empty() || notes.back().ordered);
+  std::list<QueuedNote>& notes = queues_[channel].notes;
+  const bool ordered = !policy_.is_bulk(note.type) && (notes.empty() || notes.back().ordered);
   if (ordered) ordered_.push_back(channel);
   ++waiting_;
-  bytes_ += BytesOfNote(note);
+  bytes_ += policy_.bytes(note);
   notes.push_back({std::move(note), ordered});
   OfferTurn(channel);
 }
@@ -91,7 +48,7 @@ void NoteSender::OfferTurn(uint32_t channel) {
   ChannelQueue& queue = queues_.at(channel);
   if (queue.has_turn || (queue.notes.front().ordered && ordered_.front() != channel)) return;
   queue.has_turn = true;
-  const bool small = BytesOfNote(queue.notes.front().note) <= kSmallNoteBytes;
+  const bool small = policy_.bytes(queue.notes.front().note) <= kSmallNoteBytes;
   (small ? small_turns_ : turns_).push_back(channel);
 }
 
@@ -113,9 +70,9 @@ void NoteSender::NumberNext(size_t budget) {
   turns.pop_front();
   ChannelQueue& queue = queues_.at(channel);
   fb::NoteBodyUnion& note = queue.notes.front().note;
-  const size_t bytes = BytesOfNote(note);
+  const size_t bytes = policy_.bytes(note);
   small_bytes_ = small ? small_bytes_ + bytes : 0;
-  if (queue.packed.size() == 0 && bytes <= budget + kBytesOfAnyNote) {
+  if (queue.packed.size() == 0 && bytes <= budget + wire::kBytesOfAnyNote) {
     numbered_.push_back(std::move(note));
   } else {
     if (queue.packed.size() == 0) {
@@ -129,7 +86,7 @@ void NoteSender::NumberNext(size_t budget) {
     const bool last = queue.offset == queue.packed.size();
     numbered_.push_back(wire::Note(
         fb::FragmentT{.channel = channel, .bytes = {start, start + size}, .last = last}));
-    bytes_ += BytesOfNote(numbered_.back());
+    bytes_ += policy_.bytes(numbered_.back());
     if (!last) return turns_.push_back(channel);
     bytes_ -= bytes;
     packed_bytes_ -= std::exchange(queue.offset, 0);
@@ -145,7 +102,7 @@ void NoteSender::Lend(fb::EnvelopeT& envelope, size_t budget, uint64_t message) 
   last_message_ = message;
   for (size_t bytes = 0; ready() && envelope.notes.size() < kNotesPerEnvelope;) {
     while (sent_ == numbered_.size()) NumberNext(budget);
-    bytes += BytesOfNote(numbered_[sent_]);
+    bytes += policy_.bytes(numbered_[sent_]);
     if (!envelope.notes.empty() && bytes > budget) return;
     envelope.notes.push_back(std::make_unique<fb::NoteT>());
     std::swap(envelope.notes.back()->body, numbered_[sent_++]);
@@ -161,12 +118,14 @@ void NoteSender::TakeBack(fb::EnvelopeT& envelope) {
 
 void NoteSender::OnAck(uint64_t taken, uint64_t seen) {
   for (; first_number_ < taken && !numbered_.empty(); ++first_number_) {
-    bytes_ -= BytesOfNote(numbered_.front());
+    bytes_ -= policy_.bytes(numbered_.front());
     numbered_.pop_front();
     if (sent_ > 0) --sent_;
   }
   // The peer has read past our last notes without taking them all, so some were lost.
   if (seen >= last_message_ && taken == first_number_) sent_ = 0;
+  MB_INVARIANT(sent_ <= numbered_.size() && (size() == 0) == (bytes_ == 0));
+  MB_INVARIANT(queues_.empty() == (waiting_ == 0) && ordered_.size() <= waiting_);
 }
 
 }  // namespace mirrorbus::sync

@@ -8,11 +8,11 @@
 #include <memory>
 #include <vector>
 
-#include "lib/wire/envelope.h"
+#include "lib/wire/note_policy.h"
 
 namespace mirrorbus::sync {
 
-// A channel's notes keep their order. Notes that carry bulk (inputs, listings and reports), and any
+// A channel's notes keep their order. Notes that the policy calls bulk, and any
 // that wait behind one, take turns with other channels; all other notes also keep their order
 // across channels. A note that is larger than a piece goes in fragments.
 class NoteSender {
@@ -20,6 +20,8 @@ class NoteSender {
   // With more notes undelivered than either of these, the link is broken.
   static constexpr size_t kMaxNotes = size_t{1} << 18;
   static constexpr size_t kMaxBytes = size_t{256} << 20;
+
+  explicit NoteSender(const wire::NotePolicy& policy) : policy_(policy) {}
 
   size_t size() const { return waiting_ + numbered_.size(); }
   size_t bytes() const { return bytes_; }
@@ -35,13 +37,13 @@ class NoteSender {
   void OnAck(uint64_t taken, uint64_t seen);
 
  private:
-  struct Waiting {
+  struct QueuedNote {
     fb::NoteBodyUnion note;
-    bool ordered = false;  // Across channels.
+    bool ordered = false;  // It keeps its order across channels.
   };
   // One channel's notes that have no number yet.
   struct ChannelQueue {
-    std::list<Waiting> notes;
+    std::list<QueuedNote> notes;
     flatbuffers::DetachedBuffer packed;  // The first of them, while it goes in fragments.
     size_t offset = 0;
     bool has_turn = false;
@@ -51,19 +53,20 @@ class NoteSender {
   void NumberNext(size_t budget);
   void PopFront(uint32_t channel, ChannelQueue& queue);
 
+  const wire::NotePolicy& policy_;
   std::map<uint32_t, ChannelQueue> queues_;
   std::deque<uint32_t> ordered_;  // The channel of each waiting note that is ordered.
   // Channels whose first note may go. Small notes go ahead of others, for up to half of the link.
   std::deque<uint32_t> turns_;
   std::deque<uint32_t> small_turns_;
-  size_t small_bytes_ = 0;  // Since another note last had its turn.
+  size_t small_bytes_ = 0;  // Sent from `small_turns_` since `turns_` last had a turn.
   size_t waiting_ = 0;
   size_t bytes_ = 0;
   size_t packed_bytes_ = 0;
 
-  std::deque<fb::NoteBodyUnion> numbered_;  // Not yet taken.
+  std::deque<fb::NoteBodyUnion> numbered_;  // Notes that the peer has not yet taken.
   uint64_t first_number_ = 0;
-  size_t sent_ = 0;  // Of those.
+  size_t sent_ = 0;  // How many of `numbered_` have been sent.
   uint64_t last_message_ = 0;
 };
 

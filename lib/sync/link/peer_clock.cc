@@ -6,10 +6,6 @@ namespace {
 // What a peer says is cut to these, so that no sum overflows: 35 years, and 36,000.
 constexpr int64_t kMostPeerMicros = int64_t{1} << 50;
 constexpr int64_t kMostClockMicros = int64_t{1} << 60;
-constexpr Duration kMostRoundTrip = std::chrono::seconds(30);
-// Emptying the path costs a round trip, so a period lasts at least this many.
-constexpr int kRoundTripsPerPeriod = 20;
-constexpr Duration kDelayNoise = std::chrono::milliseconds(3);
 
 int64_t MicrosOf(Duration duration) {
   return std::chrono::floor<std::chrono::microseconds>(duration).count();
@@ -65,7 +61,7 @@ bool PeerClock::NeedsEmptyPath() const {
 void PeerClock::StartPeriod(Time now) {
   outbound_.StartPeriod();
   inbound_.StartPeriod();
-  next_period_ = now + std::max(kLeastPeriod, kRoundTripsPerPeriod * least_round_trip());
+  next_period_ = now + std::max(kLeastClockPeriod, kRoundTripsPerClockPeriod * least_round_trip());
 }
 
 }  // namespace mirrorbus::sync

@@ -11,7 +11,8 @@
 
 namespace mirrorbus::sync {
 
-// Times, and what is made of them, as envelopes carry them. A peer's time is on the peer's clock.
+// Converts times, and values made of times, to and from envelopes. A peer's time is on the peer's
+// clock.
 int64_t ToWire(Time time);
 Time PeerTime(int64_t micros);
 fb::Freshness ToWire(const state::Freshness& freshness, Time now);
@@ -23,18 +24,18 @@ ClientLink FromWire(const fb::ClientLink& link);
 // two delays. The offset itself is right to within half a round trip.
 class PeerClock {
  public:
-  explicit PeerClock(Time now) : next_period_(now + kLeastPeriod) {}
+  explicit PeerClock(Time now) : next_period_(now + kLeastClockPeriod) {}
 
   // Each returns how much longer the message took than the quickest in its direction.
   Duration OnOutboundDelay(Duration delay) { return outbound_.Add(delay); }
   Duration OnInboundDelay(Duration delay) { return inbound_.Add(delay); }
 
   bool known() const { return outbound_.known() && inbound_.known(); }
-  // With no queue on the way. Zero until it is known.
+  // The round trip with no queue on the way. Zero until it is known.
   Duration least_round_trip() const;
   // When, on the peer's clock, a small message that left at `sent_at` would arrive.
   Time EarliestArrival(Time sent_at) const { return sent_at + outbound_.least(); }
-  // On our clock. It says nothing until the clocks are known.
+  // Converts a peer's freshness to our clock. The result is unknown until known() is true.
   state::Freshness FromWire(int64_t as_of, int64_t clock, Time now) const;
 
   // Old delays are forgotten a period at a time, since clocks drift and routes change. If no
@@ -45,8 +46,6 @@ class PeerClock {
   void StartPeriod(Time now);
 
  private:
-  static constexpr Duration kLeastPeriod = std::chrono::seconds(10);
-
   // The least delay of this period and the one before.
   struct LeastDelay {
     Duration former = Duration::max();

@@ -3,26 +3,20 @@
 namespace mirrorbus::sync {
 namespace {
 
-// A sample covers one or two spans of this length, which evens out when the peer happens to read.
-constexpr Duration kSpan = std::chrono::milliseconds(100);
-constexpr Duration kLeastTimeToLower = std::chrono::milliseconds(50);
-// Times are no more exact than this.
-constexpr Duration kTimeNoise = std::chrono::microseconds(500);
 // The least delay includes the time of a message of at least this size.
 constexpr size_t kSmallMessageBytes = 256;
 // A shaper lets a burst through at any speed. So a flight is evidence for no more than this many
 // times its size in a round trip.
 constexpr double kMostGrowth = 32;
-constexpr Duration kLeastRoundTrip = std::chrono::milliseconds(2);
 
 }  // namespace
 
-void RateEstimate::Add(const Sample& sample, Duration round_trip) {
+void RateEstimate::Add(const Delivery& sample, Duration round_trip) {
   if (sample.earliest >= last_arrival_) {  // The path was idle.
     former_ = latest_ = {};
     free_bytes_ = std::max(sample.timed_bytes, kSmallMessageBytes);
     last_arrival_ = sample.earliest;
-  } else if (latest_.time >= kSpan) {
+  } else if (latest_.time >= kRateInterval) {
     if (former_.bytes != 0) free_bytes_ = 0;
     former_ = std::exchange(latest_, {});
   }
@@ -37,7 +31,7 @@ void RateEstimate::Add(const Sample& sample, Duration round_trip) {
                static_cast<double>(bytes) / Seconds(time + round_trip));
   const double credible = std::min(measured, kMostGrowth * static_cast<double>(sample.flight) /
                                                  Seconds(std::max(round_trip, kLeastRoundTrip)));
-  if (sample.queued && time >= kLeastTimeToLower) {
+  if (sample.queued && time >= kLeastTimeToLowerRate) {
     rate_ = limit_ = credible;
     flight_ = sample.flight;
   } else {

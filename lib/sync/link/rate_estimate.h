@@ -12,21 +12,21 @@ namespace mirrorbus::sync {
 class RateEstimate {
  public:
   // The messages that one ack covers. Times are on the peer's clock.
-  struct Sample {
+  struct Delivery {
     size_t bytes = 0;
     size_t flight = 0;       // The most that was in flight when one of them left.
-    size_t timed_bytes = 0;  // Of the message that gave the least delay, which includes their time.
-    Duration round_trip{};   // Of the last.
+    size_t timed_bytes = 0;  // Their time is part of the least delay.
+    Duration round_trip{};   // Of the last message.
     Time earliest;           // When the first would have arrived, had it been small and alone.
-    Time arrival;            // Of the last.
+    Time arrival;            // Of the last message.
     bool queued = false;
   };
 
-  void Add(const Sample& sample, Duration round_trip);
+  void Add(const Delivery& sample, Duration round_trip);
 
   // Zero until something has been delivered.
   double rate() const { return rate_; }
-  // The flight that showed this rate.
+  // The bytes that were in flight when this rate was measured.
   size_t flight() const { return flight_; }
   // The rate when the path last had a queue, or zero if it never had.
   double limit() const { return limit_; }
@@ -34,7 +34,7 @@ class RateEstimate {
 
  private:
   // Part of a spell in which the path was never idle.
-  struct Span {
+  struct BusyInterval {
     size_t bytes = 0;
     Duration time{};
   };
@@ -43,8 +43,8 @@ class RateEstimate {
   double limit_ = 0;
   size_t flight_ = 0;
   Time last_arrival_ = Time::min();
-  Span former_;
-  Span latest_;
+  BusyInterval former_;
+  BusyInterval latest_;
   size_t free_bytes_ = 0;
 };
 

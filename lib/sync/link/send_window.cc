@@ -1,41 +1,29 @@
 #include "lib/sync/link/send_window.h"
 
+#include "schemas/invariant.h"
+
 namespace mirrorbus::sync {
 namespace {
 
-using std::chrono::milliseconds;
-
-// The queue that the window aims at is a quarter of the round trip, and this.
-constexpr Duration kSpareTime = milliseconds(10);
-// Up to kFirstBytes, it allows this much time, so that a burst of small frames is not merged.
-constexpr Duration kBurstTime = milliseconds(25);
-// A piece holds the link for about this long.
-constexpr Duration kPieceTime = milliseconds(50);
-// On a slow link it may take this long, up to this size, so that envelopes and acks stay a tenth.
-constexpr Duration kSlowPieceTime = milliseconds(250);
+// kSlowPieceTime applies to pieces up to this size.
 constexpr size_t kSlowPieceBytes = 2048;
-// A longer wait for either side to poll does not widen the window any further.
-constexpr Duration kMostPollWait = std::chrono::seconds(4);
-// A piece is overdue this long after twice the time that its ack should have taken.
-constexpr Duration kOverdueMargin = milliseconds(250);
-constexpr Duration kQueueMemory = std::chrono::seconds(10);
 // Below this rate, a whole piece of the direct wiring's broadcast takes longer than a heartbeat.
 constexpr double kNarrowRate = 256 << 10;
 
 }  // namespace
 
-bool SendWindow::Allows(Kind kind) const {
+bool SendWindow::Allows(MessageKind kind) const {
   if (emptying_ || paced_.size() >= kMaxMessages) return false;
-  if (kind == Kind::kPiece && overdue_ && pieces_ > 1) return false;
+  if (kind == MessageKind::kPiece && overdue_ && pieces_ > 1) return false;
   // Pieces and notes can each count on half, so neither waits for all of the other. The oldest
   // message is not counted, since its own length in time is no part of the round trip.
   return 2 * flight_[static_cast<size_t>(kind)] < limit_ ||
          flight() - paced_.front().bytes < limit_;
 }
 
-void SendWindow::OnSent(Kind kind, size_t bytes, Time now) {
-  Message message{++last_number_, now, static_cast<uint32_t>(bytes), 0, kind};
-  if (kind == Kind::kControl) {
+void SendWindow::OnSent(MessageKind kind, size_t bytes, Time now) {
+  SentMessage message{++last_number_, now, static_cast<uint32_t>(bytes), 0, kind};
+  if (kind == MessageKind::kControl) {
     if (NeedsProbe()) {
       emptying_ = false;
       emptied_ = true;
@@ -45,21 +33,22 @@ void SendWindow::OnSent(Kind kind, size_t bytes, Time now) {
     return;
   }
   flight_[static_cast<size_t>(kind)] += bytes;
-  if (kind == Kind::kPiece) ++pieces_;
+  if (kind == MessageKind::kPiece) ++pieces_;
   message.flight = flight();
   paced_.push_back(message);
 }
 
-void SendWindow::OnControl(const fb::Envelope& envelope, Duration absence, Time now) {
+void SendWindow::OnControl(const fb::Envelope& envelope, Duration poll_gap, Time now) {
   const Duration wait =
       envelope.time() != 0 ? clock_.OnInboundDelay(now - PeerTime(envelope.time())) : Duration();
   const uint64_t seen = std::min(envelope.received(), last_number_);
   if (seen <= seen_) return;
-  round_.absence = std::max(round_.absence, std::min({wait, absence, kMostPollWait}));
+  round_.poll_gap = std::max(round_.poll_gap, std::min({wait, poll_gap, kMostPollWait}));
   OnSeen(seen, PeerTime(envelope.received_at()), wait, now);
   if (seen >= round_end_) {
-    // One long absence is no habit, and must not let a backlog in.
-    usual_absence_ = std::min(round_.absence, last_round_.absence);
+    // A poll gap widens the window only if two rounds in a row had it, so one stall admits no
+    // backlog.
+    usual_poll_gap_ = std::min(round_.poll_gap, last_round_.poll_gap);
     last_round_ = std::exchange(round_, {});
     round_end_ = next_number();
   }
@@ -72,9 +61,9 @@ void SendWindow::OnControl(const fb::Envelope& envelope, Duration absence, Time 
 
 void SendWindow::OnSeen(uint64_t seen, Time seen_at, Duration inbound_wait, Time now) {
   seen_ = seen;
-  RateEstimate::Sample sample{.arrival = seen_at};
-  Message first;
-  Message last;
+  RateEstimate::Delivery sample{.arrival = seen_at};
+  SentMessage first;
+  SentMessage last;
   const size_t pieces_before = pieces_;
   for (; !paced_.empty() && paced_.front().number <= seen; paced_.pop_front()) {
     last = paced_.front();
@@ -82,7 +71,7 @@ void SendWindow::OnSeen(uint64_t seen, Time seen_at, Duration inbound_wait, Time
     sample.bytes += last.bytes;
     sample.flight = std::max<size_t>(sample.flight, last.flight);
     flight_[static_cast<size_t>(last.kind)] -= last.bytes;
-    if (last.kind == Kind::kPiece) --pieces_;
+    if (last.kind == MessageKind::kPiece) --pieces_;
   }
   delivered_ += sample.bytes;
   for (; !controls_.empty() && controls_.front().number <= seen; controls_.pop_front()) {
@@ -123,19 +112,23 @@ void SendWindow::Resize() {
     return static_cast<size_t>(std::min(rate * Seconds(time), static_cast<double>(most)));
   };
   const Duration least = clock_.least_round_trip();
-  const Duration polls = std::max(round_.peer_batch, last_round_.peer_batch) + usual_absence_;
+  const Duration polls = std::max(round_.peer_batch, last_round_.peer_batch) + usual_poll_gap_;
   const size_t spare =
       std::max(bytes_in(kSpareTime + polls, kMaxSpareBytes), bytes_in(kBurstTime, kFirstBytes));
   limit_ = std::clamp<size_t>(bytes_in(least + least / 4, kMaxBytes) + spare,
                               rate_.limit() == 0 ? kFirstBytes : 1, kMaxBytes);
   piece_bytes_ = std::max({bytes_in(kPieceTime, std::min(2 * rate_.flight(), wire::kPieceBytes)),
                            bytes_in(kSlowPieceTime, kSlowPieceBytes), kLeastPieceBytes});
-  patience_ = 2 * std::max(least, round_trip_) + polls + kOverdueMargin;
+  overdue_after_ = 2 * std::max(least, round_trip_) + polls + kOverdueMargin;
 }
 
 void SendWindow::Advance(Time now) {
+  MB_INVARIANT(seen_ <= last_number_ && paced_.empty() == (flight() == 0));
+  MB_INVARIANT(pieces_ <= paced_.size() && paced_.size() <= kMaxMessages);
+  MB_INVARIANT(limit_ >= 1 && limit_ <= kMaxBytes);
+  MB_INVARIANT(piece_bytes_ >= kLeastPieceBytes && piece_bytes_ <= wire::kPieceBytes);
   const Duration waited = pieces_ == 0 ? Duration::zero() : now - paced_.front().sent_at;
-  overdue_ = clock_.known() && waited > patience_;
+  overdue_ = clock_.known() && waited > overdue_after_;
   if (emptying_ || timed_probe_ != 0 || !clock_.PeriodIsOver(now)) return;
   // A link can begin behind other traffic, and its own queue then hides the true delay for good.
   const bool never_timed = !emptied_ && now < queued_until_;

@@ -3,7 +3,7 @@
 namespace mirrorbus::sync {
 
 Sender& SenderSet::Add(uint32_t channel, Sender sender) {
-  return entries_.try_emplace(channel, Entry{std::move(sender)}).first->second.sender;
+  return entries_.try_emplace(channel, ScheduledSender{std::move(sender)}).first->second.sender;
 }
 
 const Sender* SenderSet::Find(uint32_t channel) const {
@@ -18,7 +18,7 @@ Sender* SenderSet::Wake(uint32_t channel) {
   return &found->second.sender;
 }
 
-void SenderSet::Rest(uint32_t channel, Entry& entry) {
+void SenderSet::MakeIdle(uint32_t channel, ScheduledSender& entry) {
   entry.queued = false;
   const Time deadline = entry.sender.Deadline();
   if (deadline == kNever) return;
@@ -26,21 +26,21 @@ void SenderSet::Rest(uint32_t channel, Entry& entry) {
   if (!std::exchange(entry.timed, true)) timed_.push_back(channel);
 }
 
-std::optional<std::pair<uint32_t, Piece>> SenderSet::NextPiece(const Sender::Turn& turn) {
+std::optional<std::pair<uint32_t, Piece>> SenderSet::NextPiece(const Sender::LinkStatus& link) {
   while (awake()) {
-    const bool ahead = busy_.empty() || (!woken_.empty() && woken_bytes_ < turn.piece_bytes);
+    const bool ahead = busy_.empty() || (!woken_.empty() && woken_bytes_ < link.piece_bytes);
     std::deque<uint32_t>& queue = ahead ? woken_ : busy_;
     const uint32_t channel = queue.front();
     queue.pop_front();
     const auto found = entries_.find(channel);
     if (found == entries_.end()) continue;
-    Entry& entry = found->second;
-    std::optional<Piece> piece = entry.sender.Next(turn);
+    ScheduledSender& entry = found->second;
+    std::optional<Piece> piece = entry.sender.Next(link);
     if (piece) woken_bytes_ = ahead && !busy_.empty() ? woken_bytes_ + piece->bytes.size() : 0;
-    if (piece && entry.sender.HasPiece(turn.now)) {
+    if (piece && entry.sender.HasPiece(link.now)) {
       busy_.push_back(channel);
     } else {
-      Rest(channel, entry);
+      MakeIdle(channel, entry);
     }
     if (piece) return std::pair(channel, *std::move(piece));
   }

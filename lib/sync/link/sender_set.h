@@ -23,11 +23,11 @@ class SenderSet {
   Sender& Add(uint32_t channel, Sender sender);
   void Remove(uint32_t channel) { entries_.erase(channel); }
   const Sender* Find(uint32_t channel) const;
-  // The sender, or null. The next NextPiece will attend to it.
+  // Schedules the channel's sender for NextPiece, and returns it. Null if there is none.
   Sender* Wake(uint32_t channel);
 
   bool awake() const { return !woken_.empty() || !busy_.empty(); }
-  std::optional<std::pair<uint32_t, Piece>> NextPiece(const Sender::Turn& turn);
+  std::optional<std::pair<uint32_t, Piece>> NextPiece(const Sender::LinkStatus& link);
 
   Time next_timer() const { return next_timer_; }
   // Visits the senders whose ack is overdue.
@@ -36,17 +36,17 @@ class SenderSet {
   void Rotate(size_t count, Visit visit);
 
  private:
-  struct Entry {
+  struct ScheduledSender {
     Sender sender;
     bool queued = false;
     bool timed = false;
   };
-  void Rest(uint32_t channel, Entry& entry);
+  void MakeIdle(uint32_t channel, ScheduledSender& entry);
 
-  std::map<uint32_t, Entry> entries_;
+  std::map<uint32_t, ScheduledSender> entries_;
   std::deque<uint32_t> woken_;
   std::deque<uint32_t> busy_;
-  size_t woken_bytes_ = 0;  // Since a busy sender last had its turn.
+  size_t woken_bytes_ = 0;  // Sent from `woken_` since `busy_` last had a turn.
   std::vector<uint32_t> timed_;
   Time next_timer_ = kNever;
   uint32_t beat_channel_ = 0;

@@ -5,7 +5,7 @@
 namespace mirrorbus::sync {
 
 void ApplyStep::Run() {
-  const auto check = [this](const wire::Frame& checked, std::optional<Refusal>& outcome) {
+  const auto check = [this](const wire::Frame& checked, std::optional<CheckFailure>& outcome) {
     absl::Status status = wire::CheckFrame(checked, *store, contents, limits);
     if (status.ok()) return true;
     if (!outcome) outcome = {std::move(status), contents.passed};

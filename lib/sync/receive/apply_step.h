@@ -1,4 +1,4 @@
-// The part of taking a frame whose time grows with the frame or the store.
+// Checking and applying a heavy frame: the work that a replica gives to its offloader.
 #pragma once
 
 #include <cstdint>
@@ -10,9 +10,9 @@
 
 namespace mirrorbus::sync {
 
-// It touches only its own fields, so any thread may run it.
+// Run touches only these fields, so any thread may run it.
 struct ApplyStep {
-  struct Refusal {
+  struct CheckFailure {
     absl::Status cause;
     wire::Limit passed;  // If the cause is ResourceExhausted.
   };
@@ -20,12 +20,12 @@ struct ApplyStep {
   std::unique_ptr<state::Store> store;  // From Store::Lend.
   wire::Frame frame;                    // A delta, or digests.
   wire::Limits limits;
-  std::vector<wire::Frame> ranges;  // They are applied first.
-  bool compares = false;            // It rehashes the store, and finds the ranges that differ.
+  std::vector<wire::Frame> ranges;  // Fetched ranges, applied before `frame`.
+  bool compares = false;            // Also rehash, and find the ranges that differ.
 
   // ---- What Run fills in.
-  std::optional<Refusal> refusal;       // Of the frame. Then nothing has changed.
-  std::optional<Refusal> late_refusal;  // Of the ranges, or of the frame once they were applied.
+  std::optional<CheckFailure> refusal;       // `frame` was refused, and nothing has changed.
+  std::optional<CheckFailure> late_refusal;  // A range was refused, or `frame` after them.
   wire::Contents contents;
   uint64_t stale_refs = 0;
   std::vector<state::SlotRange> differing;

@@ -6,7 +6,7 @@
 
 namespace mirrorbus::sync {
 
-void FrameAssembler::Partial::Take(uint32_t offset, const wire::Body& piece) {
+void FrameAssembler::PartialFrame::Append(uint32_t offset, const wire::Body& piece) {
   if (offset > bytes.size()) {
     if (ahead.size() < kMaxPiecesAhead && ahead_bytes + piece.size() <= total &&
         ahead.emplace(offset, piece).second) {
@@ -22,7 +22,7 @@ void FrameAssembler::Partial::Take(uint32_t offset, const wire::Body& piece) {
 
 std::optional<Piece> FrameAssembler::Add(const Piece& piece, Time now) {
   const bool whole = piece.offset == 0 && piece.total == piece.bytes.size();
-  auto partial = std::ranges::find_if(partials_, [&piece](const Partial& each) {
+  auto partial = std::ranges::find_if(partials_, [&piece](const PartialFrame& each) {
     return each.hash == piece.hash && each.total == piece.total;
   });
   if (partial != partials_.end()) {
@@ -43,11 +43,11 @@ std::optional<Piece> FrameAssembler::Add(const Piece& piece, Time now) {
     return std::nullopt;
 
   partial->freshness.Update(piece.freshness);
-  partial->Take(piece.offset, piece.bytes);
+  partial->Append(piece.offset, piece.bytes);
   while (!partial->ahead.empty() && partial->ahead.begin()->first <= partial->bytes.size()) {
     const auto next = partial->ahead.extract(partial->ahead.begin());
     partial->ahead_bytes -= next.mapped().size();
-    partial->Take(next.key(), next.mapped());
+    partial->Append(next.key(), next.mapped());
   }
   if (partial->bytes.size() < partial->total) return std::nullopt;
   Piece frame = piece;
@@ -61,7 +61,8 @@ std::optional<Piece> FrameAssembler::Add(const Piece& piece, Time now) {
 std::vector<HeldPrefix> FrameAssembler::held() const {
   std::vector<HeldPrefix> held;
   held.reserve(partials_.size());
-  for (const Partial& partial : partials_) held.push_back({partial.hash, partial.bytes.size()});
+  for (const PartialFrame& partial : partials_)
+    held.push_back({partial.hash, partial.bytes.size()});
   return held;
 }
 

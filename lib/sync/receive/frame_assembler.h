@@ -17,7 +17,7 @@ namespace mirrorbus::sync {
 // session. Memory grows only as bytes arrive.
 class FrameAssembler {
  public:
-  // The whole frame, once this piece completes it.
+  // Returns the whole frame if this piece completes it.
   std::optional<Piece> Add(const Piece& piece, Time now);
   // The frames that have arrived in part, the latest first.
   std::vector<HeldPrefix> held() const;
@@ -25,22 +25,22 @@ class FrameAssembler {
   uint64_t abandoned() const { return abandoned_; }
 
  private:
-  // Further pieces beyond a gap are dropped, and sent again with the rest.
+  // This many pieces are kept beyond a gap. Others are dropped, and come again with the rest.
   static constexpr size_t kMaxPiecesAhead = 4096;
 
-  struct Partial {
+  struct PartialFrame {
     uint64_t hash = 0;
     uint32_t total = 0;
     std::vector<uint8_t> bytes;
-    std::map<uint32_t, wire::Body> ahead;  // By offset.
+    std::map<uint32_t, wire::Body> ahead;  // Pieces beyond a gap, by offset.
     size_t ahead_bytes = 0;
     state::Freshness freshness;
     Time last_piece;
 
-    void Take(uint32_t offset, const wire::Body& piece);
+    void Append(uint32_t offset, const wire::Body& piece);
   };
 
-  std::list<Partial> partials_;  // The latest first.
+  std::list<PartialFrame> partials_;  // The latest first.
   uint64_t abandoned_ = 0;
 };
 

@@ -1,8 +1,9 @@
-// A replica's intake and its live frames. Replies are handled in replica_replies.cc.
 #include "lib/sync/receive/replica.h"
 
 #include <algorithm>
 #include <utility>
+
+#include "schemas/invariant.h"
 
 namespace mirrorbus::sync {
 
@@ -11,58 +12,74 @@ using wire::FrameKind;
 
 namespace {
 
-constexpr Duration kOffloaderRetry = std::chrono::milliseconds(2);
+absl::Status NotRequestedError() {
+  return absl::InvalidArgumentError("bad frame: not what was asked for");
+}
 
 }  // namespace
 
 Replica::~Replica() {
-  if (aside_) offloader_->Cancel();
-  aside_.reset();
+  if (offloaded_) offloader_->Cancel();
+  offloaded_.reset();
   Discard(std::move(live_));
   Discard(std::move(staged_));
 }
 
-void Replica::Discard(Copy copy) const {
+void Replica::Discard(TrackedStore copy) const {
   if (!offloader_ || !copy.store) return;
   const size_t work = wire::WorkOf(*copy.store);
   offloader_->Discard(std::move(copy.store), work);
 }
 
 MirrorState Replica::state() const {
-  if (refused_epoch_ != 0) return MirrorState::kFailed;
+  if (state_.phase == ReplicaPhase::kRefused) return MirrorState::kFailed;
   if (!live_.store)
-    return online_ && followed_ == 0 ? MirrorState::kAbsent : MirrorState::kConnecting;
-  if (followed() == 0 || source_behind_) return MirrorState::kStale;
-  if (recovery_.active() || baseline_requested_ || !live_.agrees) return MirrorState::kRepairing;
+    return state_.source == SourceState::kEmpty ? MirrorState::kAbsent : MirrorState::kConnecting;
+  if (state_.source != SourceState::kServing) return MirrorState::kStale;
+  if (requests_.active() || baseline_requested_ || !live_.verified) return MirrorState::kRepairing;
   return MirrorState::kVerified;
 }
 
+void Replica::CheckInvariants() const {
+  MB_INVARIANT(!online() || (state_.source == SourceState::kEmpty) == (followed_ == 0));
+  MB_INVARIANT((state_.phase == ReplicaPhase::kRefused) == (refused_epoch_ != 0));
+  MB_INVARIANT(refused_epoch_ == 0 || !status_.ok());
+  MB_INVARIANT(!live_.verified || (live_.complete() && live_.store->head.commit == live_.newest));
+  MB_INVARIANT(!staged_.store || fetched_ranges_.empty());
+  MB_INVARIANT(inbox_.size() <= kMaxQueuedFrames && (!inbox_.empty() || inbox_bytes_ == 0));
+  MB_INVARIANT(waiting_.size() <= kMaxQueuedFrames && waiting_.empty() == (waiting_bytes_ == 0));
+}
+
 void Replica::Follow(uint64_t epoch, uint64_t last_frame, Time now) {
-  if (online_ && epoch == followed_) return;
-  Interrupt();
-  online_ = true;
-  if (epoch == followed_) CountFrames(last_frame);  // Direct frame numbers outlast a connection.
-  last_frame_ = last_frame;
-  source_behind_ = false;
+  if (online() && epoch == followed_) return;
+  InterruptOffload();
+  // In the direct wiring, frame numbers go on from one connection to the next.
+  if (epoch == followed_) losses_.OnSentUpTo(last_frame);
+  losses_.Restart(last_frame);
   followed_ = epoch;
-  if (epoch == 0) return;  // A recovery goes on if its epoch comes back.
-  if (epoch == refused_epoch_) return recovery_.Cancel();
-  reconnected_ = true;
-  if (epoch == recovery_.epoch()) return recovery_.Hurry(now);
+  // The open request is kept, in case its epoch comes back.
+  if (epoch == 0) return Transition(ReplicaEvent::kOfferedNothing);
+  if (epoch == refused_epoch_) {
+    Transition(ReplicaEvent::kOfferedRefusedEpoch);
+    return requests_.Cancel();
+  }
+  Transition(ReplicaEvent::kOfferedEpoch);
+  if (epoch == requests_.epoch()) return requests_.RepeatNow(now);
   refused_epoch_ = 0;
   status_ = absl::OkStatus();
   waiting_.clear();
   waiting_bytes_ = 0;
   if (epoch != live_.epoch()) return StartBaseline(now);
   Discard(std::exchange(staged_, {}));
-  ranges_.clear();
-  const bool damaged = live_.complete() && !live_.agrees;
-  recovery_.Ask(damaged ? RequestKind::kCompare : RequestKind::kDelta, epoch, live_.chain, now);
+  fetched_ranges_.clear();
+  const bool damaged = live_.complete() && !live_.verified;
+  requests_.Ask(damaged ? RequestKind::kCompare : RequestKind::kDelta, epoch, live_.gapless_to,
+                now);
 }
 
 void Replica::GoOffline() {
-  Interrupt();
-  online_ = false;
+  InterruptOffload();
+  Transition(ReplicaEvent::kDisconnected);
 }
 
 void Replica::DropReplies() {
@@ -73,64 +90,48 @@ void Replica::DropReplies() {
 }
 
 Position Replica::Reopen(bool asks_for_view) {
-  const auto has_view = [](const Copy& copy) { return copy.store && copy.store->view; };
+  const auto has_view = [](const TrackedStore& copy) { return copy.store && copy.store->view; };
   has_view_ = asks_for_view || has_view(live_) || has_view(staged_);
   inbox_.clear();
   inbox_bytes_ = 0;
   heartbeat_.reset();
-  Interrupt();
-  const bool advancing = aside_ && aside_->store == live_.store.get();
-  return {live_.epoch(), std::max(live_.newest, advancing ? aside_->step.frame.head.commit : 0)};
+  InterruptOffload();
+  const bool advancing = offloaded_ && offloaded_->store == live_.store.get();
+  return {live_.epoch(),
+          std::max(live_.newest, advancing ? offloaded_->step.frame.head.commit : 0)};
 }
 
 void Replica::DropSteps() {
-  Interrupt();
-  if (has_view_) recovery_.Cancel();
+  InterruptOffload();
+  if (has_view_) requests_.Cancel();
 }
 
 void Replica::SwitchPath(Time now) {
-  if (std::exchange(online_, false)) Follow(followed_, 0, now);
-  switching_ = true;
+  if (online()) {
+    GoOffline();
+    Follow(followed_, 0, now);
+  }
+  losses_.BeginSwitch();
 }
 
 void Replica::LeaveBroadcast() {
-  if (!switching_ && last_frame_ && live_.store)
-    last_broadcast_ = Position{followed_, *last_frame_};
-}
-
-void Replica::CountMissedBroadcast(const state::Head& answer) {
-  const std::optional<Position> last = std::exchange(last_broadcast_, std::nullopt);
-  if (last && last->epoch == answer.epoch && last->commit < answer.commit)
-    stats_.frames_lost += answer.commit - last->commit;
+  if (live_.store) losses_.LeaveBroadcast(followed_);
 }
 
 bool Replica::Transferring(Time now) const {
   return (staged_.store || !assembler_.held().empty()) && now - last_piece_ < kTransferLife;
 }
 
-void Replica::CountFrames(uint64_t last_frame) {
-  if (switching_) return;
-  const uint64_t counted = last_frame_.value_or(last_frame);
-  last_frame_ = std::max(counted, last_frame);
-  stats_.frames_lost += *last_frame_ - counted;
-}
-
 void Replica::OnPiece(const Piece& piece, size_t header_bytes, Time now) {
   stats_.bytes += header_bytes + piece.bytes.size();
   last_piece_ = now;
-  if (piece.request != 0) recovery_.OnProgress(piece.request, now);
-  if (switching_ && piece.request == recovery_.last_id()) {
-    switching_ = false;
-    last_frame_.reset();
-  }
+  if (piece.request != 0) requests_.OnProgress(piece.request, now);
+  if (piece.request == requests_.last_id()) losses_.EndSwitch();
   std::optional<Piece> frame = assembler_.Add(piece, now);
   stats_.frames_abandoned = assembler_.abandoned();
   if (!frame) return;
   ++stats_.frames;
-  if (piece.request == 0 && piece.number > last_frame_.value_or(0)) {
-    CountFrames(piece.number - 1);
-    last_frame_ = piece.number;
-  }
+  if (piece.request == 0) losses_.OnLiveFrame(piece.number);
   while (inbox_.size() >= kMaxQueuedFrames || inbox_bytes_ > kMaxQueuedBytes) {
     inbox_bytes_ -= inbox_.front().total;
     inbox_.pop_front();
@@ -143,14 +144,14 @@ void Replica::OnPiece(const Piece& piece, size_t header_bytes, Time now) {
 void Replica::OnBeat(const Position& position, uint64_t last_frame, bool wants_ack,
                      const state::Freshness& freshness) {
   if (position.epoch != followed_ || followed_ == 0) return;
-  CountFrames(last_frame);
+  losses_.OnSentUpTo(last_frame);
   heartbeat_ = {position, wants_ack || (heartbeat_ && heartbeat_->wants_ack), freshness};
 }
 
 Time Replica::Deadline() const {
   if (offloader_retry_) return *offloader_retry_;
   if (!inbox_.empty() || heartbeat_ || recheck_ || baseline_requested_) return Time();
-  return followed() != 0 ? recovery_.Deadline() : kNever;
+  return followed() != 0 ? requests_.Deadline() : kNever;
 }
 
 size_t Replica::WorkOf(const Frame& frame, const Request* request) const {
@@ -159,11 +160,11 @@ size_t Replica::WorkOf(const Frame& frame, const Request* request) const {
                      (request != nullptr && request->kind == RequestKind::kCompare);
   size_t work = wire::WorkOf(frame) + (scans && store != nullptr ? wire::WorkOf(*store) : 0);
   if (request == nullptr || request->kind != RequestKind::kClose) return work;
-  for (const Frame& fetched : ranges_) work += fetched.work;
+  for (const Frame& fetched : fetched_ranges_) work += fetched.work;
   return work;
 }
 
-// With an offloader it takes one heavy frame, or as many others as come to less.
+// With an offloader, one call takes one heavy frame, or light frames that together are not heavy.
 void Replica::TakeFrames(Time now) {
   size_t work = 0;
   // Frames that arrive from within a callback wait for the next step.
@@ -171,7 +172,7 @@ void Replica::TakeFrames(Time now) {
     if (offloader_ && !offloader_->writable()) return;
     absl::StatusOr<Frame> frame = wire::OpenFrame(inbox_.front().bytes);
     if (offloader_ && frame.ok()) {
-      frame->work = WorkOf(*frame, recovery_.Find(inbox_.front().request));
+      frame->work = WorkOf(*frame, requests_.Find(inbox_.front().request));
       if (work != 0 && Heavy(work + frame->work)) return offloader_->AskForTurn();
       work += frame->work;
     }
@@ -187,77 +188,80 @@ void Replica::TakeFrames(Time now) {
       continue;
     } else if (arrival.request == 0) {
       OnLiveFrame(*frame, now);
-    } else if (const Request* request = recovery_.Find(arrival.request)) {
-      CountMissedBroadcast(frame->head);
+    } else if (const Request* request = requests_.Find(arrival.request)) {
+      losses_.OnReply(frame->head.epoch, frame->head.commit);
       OnReply(*frame, Request(*request), arrival.more, now);
     } else {
-      ack_due_ |= !recovery_.active();  // Tells the source that we need no more answers.
+      ack_due_ |= !requests_.active();  // Tells the source that we need no more answers.
     }
   }
 }
 
 Replica::Output Replica::Step(Time now, Duration round_trip) {
-  if (!std::exchange(step_unended_, false)) TakeFrames(now);
+  if (!std::exchange(offload_just_ended_, false)) TakeFrames(now);
   Output output;
   if (offloader_ && (!offloader_->writable() || !inbox_.empty())) {
-    // A beat or a timer would take what has yet to be applied for lost.
+    // Beats and timers wait, since they would treat frames that are not applied yet as lost.
     offloader_retry_ = now + (offloader_->writable() ? Duration::zero() : kOffloaderRetry);
   } else {
     offloader_retry_.reset();
     if (const auto beat = std::exchange(heartbeat_, std::nullopt)) OnHeartbeat(*beat, now);
     const bool following = followed_ != 0 && followed_ == live_.epoch();
-    if (std::exchange(recheck_, false) && following && !recovery_.active()) Diverge(now);
+    if (std::exchange(recheck_, false) && following && !requests_.active()) OnDivergence(now);
     if (std::exchange(baseline_requested_, false) && following && !staged_.store)
       StartBaseline(now);
-    if (auto request = followed() != 0 ? recovery_.Due(round_trip, now) : std::nullopt) {
+    if (auto request = followed() != 0 ? requests_.Due(round_trip, now) : std::nullopt) {
       request->held = assembler_.held();
       output.requests.push_back(*std::move(request));
     }
   }
-  if (std::exchange(ack_due_, false) && live_.agrees) {
+  if (std::exchange(ack_due_, false) && live_.verified) {
     const state::Head& head = live_.store->head;
     output.ack = listener_.ToAck({head.epoch, head.commit, head.digest});
   }
-  if (!aside_) listener_.OnStepped();
+  CheckInvariants();
+  if (!offloaded_) listener_.OnStepped();
   return output;
 }
 
-// False if the frame is to be checked and applied here and now, or has been already.
-bool Replica::SetAside(const Frame& frame, const Request* request, Time now) {
-  if (aside_ || !Heavy(frame.work)) return false;
+// Starts applying a heavy frame on the offloader. False if the frame is light, or is the one that
+// the offloader has just applied.
+bool Replica::Offload(const Frame& frame, const Request* request, Time now) {
+  if (offloaded_ || !Heavy(frame.work)) return false;
   const bool staged = request != nullptr && staged_.store;
-  aside_ = std::make_unique<Aside>();
-  aside_->store = (staged ? staged_ : live_).store.get();
-  ApplyStep& step = aside_->step;
-  step.store = aside_->store->Lend([offloader = offloader_.get()] { offloader->Wait(); });
+  offloaded_ = std::make_unique<OffloadedFrame>();
+  offloaded_->store = (staged ? staged_ : live_).store.get();
+  ApplyStep& step = offloaded_->step;
+  step.store = offloaded_->store->Lend([offloader = offloader_.get()] { offloader->Wait(); });
   step.frame = frame;
   step.limits = limits_;
-  if (request != nullptr) aside_->request = *request;
-  if (request != nullptr && request->kind == RequestKind::kClose && !staged) step.ranges = ranges_;
+  if (request != nullptr) offloaded_->request = *request;
+  if (request != nullptr && request->kind == RequestKind::kClose && !staged)
+    step.ranges = fetched_ranges_;
   step.compares = frame.kind == FrameKind::kDigests ||
                   (request != nullptr && request->kind == RequestKind::kCompare && !staged);
   offloader_->Start(
-      this, [&step] { step.Run(); }, [this, now] { OnAsideDone(now); });
+      this, [&step] { step.Run(); }, [this, now] { OnOffloadDone(now); });
   return true;
 }
 
-void Replica::Interrupt() {
-  if (aside_ && !aside_->done) aside_->interrupted = true;
+void Replica::InterruptOffload() {
+  if (offloaded_) offloaded_->interrupted = true;
 }
 
-void Replica::OnAsideDone(Time now) {
-  ApplyStep& step = aside_->step;
-  aside_->done = true;
-  const bool kept = aside_->store == live_.store.get() || aside_->store == staged_.store.get();
-  if (kept) aside_->store->TakeBack(*step.store);
+void Replica::OnOffloadDone(Time now) {
+  ApplyStep& step = offloaded_->step;
+  const bool kept =
+      offloaded_->store == live_.store.get() || offloaded_->store == staged_.store.get();
+  if (kept) offloaded_->store->TakeBack(*step.store);
   contents_ = std::move(step.contents);
-  if (!aside_->interrupted) {
-    if (const std::optional<ApplyStep::Refusal>& late = step.late_refusal) {
+  if (!offloaded_->interrupted) {
+    if (const std::optional<ApplyStep::CheckFailure>& late = step.late_refusal) {
       Refuse(late->cause,
              absl::IsResourceExhausted(late->cause) ? std::optional(late->passed) : std::nullopt);
     }
-    if (aside_->request) {
-      OnReply(step.frame, *aside_->request, /*more=*/false, now);
+    if (offloaded_->request) {
+      OnReply(step.frame, *offloaded_->request, /*more=*/false, now);
     } else {
       OnLiveFrame(step.frame, now);
     }
@@ -265,35 +269,35 @@ void Replica::OnAsideDone(Time now) {
     KeepInterrupted(now);
   }
   Discard({std::move(step.store)});
-  aside_.reset();
-  step_unended_ = true;
+  offloaded_.reset();
+  offload_just_ended_ = true;
 }
 
-// The store has changed, though the recovery that the frame was part of may be over. What was asked
-// for since has an earlier base, which is harmless.
+// Records an offloaded frame that has changed the store, though its request may have ended
+// meanwhile. A request made since then has a base before this frame, which is harmless.
 void Replica::KeepInterrupted(Time now) {
-  const Frame& frame = aside_->step.frame;
-  if (aside_->store == staged_.store.get()) {
+  const Frame& frame = offloaded_->step.frame;
+  if (offloaded_->store == staged_.store.get()) {
     if (frame.kind == FrameKind::kDelta) staged_.newest = frame.head.commit;
     return;
   }
-  if (aside_->request && aside_->request->kind == RequestKind::kClose) {
-    live_.agrees = false;
-    live_.chain = aside_->request->base;
+  if (offloaded_->request && offloaded_->request->kind == RequestKind::kClose) {
+    live_.verified = false;
+    live_.gapless_to = offloaded_->request->base;
   }
   if (frame.kind == FrameKind::kDelta) {
     Apply(frame, live_, now);
-  } else if (live_.agrees && live_.store->Digest() != live_.store->head.digest) {
-    live_.agrees = false;
+  } else if (live_.verified && live_.store->Digest() != live_.store->head.digest) {
+    live_.verified = false;
     listener_.OnDisturbed();
   }
-  recheck_ |= !live_.agrees;
+  recheck_ |= !live_.verified;
 }
 
 size_t Replica::Scrub(size_t budget, Time now) {
-  if (!live_.agrees || (offloader_ && offloader_->busy())) return 0;
+  if (!live_.verified || (offloader_ && offloader_->busy())) return 0;
   const size_t bytes = live_.store->Scrub(budget);
-  if (live_.store->Digest() != live_.store->head.digest) Diverge(now);
+  if (live_.store->Digest() != live_.store->head.digest) OnDivergence(now);
   return bytes;
 }
 
@@ -303,11 +307,11 @@ void Replica::Refuse(absl::Status cause, std::optional<wire::Limit> passed) {
   if (refused_epoch_ == 0) status_ = std::move(cause);
 }
 
-bool Replica::Check(const Frame& frame, const Copy& copy) {
+bool Replica::Check(const Frame& frame, const TrackedStore& copy) {
   absl::Status status;
-  if (!aside_ || &frame != &aside_->step.frame) {
+  if (!offloaded_ || &frame != &offloaded_->step.frame) {
     status = wire::CheckFrame(frame, *copy.store, contents_, limits_);
-  } else if (const std::optional<ApplyStep::Refusal>& refusal = aside_->step.refusal) {
+  } else if (const std::optional<ApplyStep::CheckFailure>& refusal = offloaded_->step.refusal) {
     status = refusal->cause;
   }
   if (status.ok()) return true;
@@ -316,25 +320,26 @@ bool Replica::Check(const Frame& frame, const Copy& copy) {
   return false;
 }
 
-// The frame is the one last checked.
-void Replica::Apply(const Frame& frame, Copy& copy, Time now) {
-  const bool agreed = copy.agrees;
+// `frame` must be the one that Check saw last, since `contents_` describes it.
+void Replica::Apply(const Frame& frame, TrackedStore& copy, Time now) {
+  const bool was_verified = copy.verified;
   const uint64_t newest = copy.newest;
-  // The listener may have begun a step on the frame before.
+  // The listener may have started a step of its own for the previous frame.
   if (offloader_) offloader_->Finish();
-  const bool applied = aside_ && &frame == &aside_->step.frame;
-  stats_.stale_refs += applied ? aside_->step.stale_refs : wire::ApplyFrame(contents_, *copy.store);
+  const bool applied = offloaded_ && &frame == &offloaded_->step.frame;
+  stats_.stale_refs +=
+      applied ? offloaded_->step.stale_refs : wire::ApplyFrame(contents_, *copy.store);
   copy.store->head = frame.head;
   copy.newest = std::max(newest, frame.head.commit);
-  const bool gapless = frame.base <= copy.chain;
+  const bool gapless = frame.base <= copy.gapless_to;
   // Past a gap a view may have missed a change of its cells, which no digest would show.
-  copy.agrees = frame.head.commit == copy.newest && (gapless || !frame.of_view) &&
-                copy.store->Digest() == frame.head.digest;
-  if (gapless || copy.agrees) copy.chain = frame.head.commit;
-  if (copy.agrees) copy.store->freshness.Update(frame.freshness);
+  copy.verified = frame.head.commit == copy.newest && (gapless || !frame.of_view) &&
+                  copy.store->Digest() == frame.head.digest;
+  if (gapless || copy.verified) copy.gapless_to = frame.head.commit;
+  if (copy.verified) copy.store->freshness.Update(frame.freshness);
   if (&copy != &live_) return;
   ack_due_ = true;
-  if (!agreed || !gapless || !copy.agrees) {
+  if (!was_verified || !gapless || !copy.verified) {
     listener_.OnDisturbed();
   } else if (frame.head.commit > newest) {
     listener_.OnAdvanced(frame, contents_.changes, now);
@@ -350,8 +355,8 @@ void Replica::EndChange(std::optional<RepairMethod> repair) {
   live_.store->ClearJournals();
 }
 
-void Replica::Wait(const Frame& frame) {
-  if (Heavy(frame.work)) return;  // It is asked for again, when it can be set aside.
+void Replica::QueueUntilReply(const Frame& frame) {
+  if (Heavy(frame.work)) return;  // Its commits will come in a reply, which can be offloaded.
   const auto place = std::partition_point(
       waiting_.begin(), waiting_.end(),
       [&](const Frame& other) { return other.head.commit <= frame.head.commit; });
@@ -365,14 +370,14 @@ void Replica::Wait(const Frame& frame) {
   }
 }
 
-// After a reply, which may be older than live frames that overtook it.
+// Applies the queued live frames, which may be newer than the reply that they overtook.
 void Replica::ApplyWaiting(Time now) {
   for (const Frame& frame : waiting_) {
     if (frame.head.commit <= live_.store->head.commit) continue;
-    if (hold_on_gap_ && frame.base > live_.chain) continue;
+    if (hold_on_gap_ && frame.base > live_.gapless_to) continue;
     if (Check(frame, live_)) Apply(frame, live_, now);
   }
-  while (!waiting_.empty() && waiting_.front().head.commit <= live_.chain) {
+  while (!waiting_.empty() && waiting_.front().head.commit <= live_.gapless_to) {
     waiting_bytes_ -= waiting_.front().body.size();
     waiting_.pop_front();
   }
@@ -386,76 +391,245 @@ void Replica::OnLiveFrame(const Frame& frame, Time now) {
   }
   if (frame.kind != FrameKind::kDelta)
     return Refuse(absl::InvalidArgumentError("bad frame: a reply that nobody asked for"));
-  if (recovery_.active() && !recovery_.Is(RequestKind::kDelta)) return Wait(frame);
+  if (requests_.active() && !requests_.Is(RequestKind::kDelta)) return QueueUntilReply(frame);
   if (frame.head.epoch != live_.epoch()) return;
   if (frame.head.commit < live_.newest || (frame.head.commit == live_.newest && live_.complete())) {
     ack_due_ = true;  // Our last ack may have been lost.
     return;
   }
-  const bool gap = frame.base > live_.chain;
+  const bool gap = frame.base > live_.gapless_to;
   if (gap && Heavy(frame.work)) return CatchUp(now);
-  if (SetAside(frame, nullptr, now)) return;
+  if (Offload(frame, nullptr, now)) return;
   if (!Check(frame, live_)) return CatchUp(now);
-  if (gap) Wait(frame);
+  if (gap) QueueUntilReply(frame);
   if (gap && hold_on_gap_) return CatchUp(now);
 
   BeginChange();
   Apply(frame, live_, now);
   ApplyWaiting(now);
   std::optional<RepairMethod> repair;
-  if (live_.agrees && waiting_.empty()) {
-    if (!reconnected_ && repairing_) repair = RepairMethod::kDelta;
-    if (!reconnected_) Settle();
-  } else if (!live_.agrees && live_.complete()) {
-    Diverge(now);
+  if (live_.verified && waiting_.empty()) {
+    if (state_.phase == ReplicaPhase::kRepairing) repair = RepairMethod::kDelta;
+    if (state_.phase != ReplicaPhase::kJoining) EndRecovery();
+  } else if (!live_.verified && live_.complete()) {
+    OnDivergence(now);
   } else {
     CatchUp(now);
   }
   EndChange(repair);
 }
 
-void Replica::OnHeartbeat(const Heartbeat& beat, Time now) {
+void Replica::OnHeartbeat(const PendingBeat& beat, Time now) {
   const Position& source = beat.position;
   if (!live_.store || source.epoch != live_.epoch() || source.epoch != followed_) return;
-  if (live_.agrees && source.commit == live_.newest && source.digest == live_.store->head.digest)
+  if (live_.verified && source.commit == live_.newest && source.digest == live_.store->head.digest)
     live_.store->freshness.Update(beat.freshness);
-  if (source_behind_ && source.commit >= live_.newest) recovery_.Hurry(now);
-  if (recovery_.active()) return;
+  if (state_.source == SourceState::kBehind && source.commit >= live_.newest)
+    requests_.RepeatNow(now);
+  if (requests_.active()) return;
   if (source.commit > live_.newest) return CatchUp(now);
-  if (source.commit == live_.newest && source.digest != live_.store->Digest()) return Diverge(now);
+  if (source.commit == live_.newest && source.digest != live_.store->Digest())
+    return OnDivergence(now);
   ack_due_ |= beat.wants_ack;
 }
 
 void Replica::CatchUp(Time now) {
-  repairing_ = true;
-  if (!recovery_.active()) recovery_.Ask(RequestKind::kDelta, followed_, live_.chain, now);
+  Transition(ReplicaEvent::kFaultFound);
+  if (!requests_.active()) requests_.Ask(RequestKind::kDelta, followed_, live_.gapless_to, now);
 }
 
-void Replica::Diverge(Time now) {
+void Replica::OnDivergence(Time now) {
   ++stats_.divergences;
-  repairing_ = true;
-  live_.agrees = false;
+  Transition(ReplicaEvent::kFaultFound);
+  live_.verified = false;
   listener_.OnDisturbed();
-  // Whatever else is under way ends in a check of its own.
-  const bool busy = recovery_.active() && !recovery_.Is(RequestKind::kDelta);
+  // Any request but one for a delta already ends by comparing digests.
+  const bool busy = requests_.active() && !requests_.Is(RequestKind::kDelta);
   if (followed_ == live_.epoch() && !busy) {
-    recovery_.Ask(RequestKind::kCompare, followed_, live_.chain, recovery_.AfterFault(now));
+    requests_.Ask(RequestKind::kCompare, followed_, live_.gapless_to, requests_.AfterFault(now));
   }
 }
 
 void Replica::StartBaseline(Time at) {
   Discard(std::exchange(staged_, {}));
-  ranges_.clear();
-  recovery_.Ask(RequestKind::kBaseline, followed_, followed_ == live_.epoch() ? live_.newest : 0,
+  fetched_ranges_.clear();
+  requests_.Ask(RequestKind::kBaseline, followed_, followed_ == live_.epoch() ? live_.newest : 0,
                 at);
 }
 
-void Replica::Settle() {
-  recovery_.Cancel();
+void Replica::EndRecovery() {
+  requests_.Cancel();
   waiting_.clear();
   waiting_bytes_ = 0;
-  reconnected_ = source_behind_ = repairing_ = false;
+  Transition(ReplicaEvent::kVerified);
   if (!status_.ok()) status_ = absl::OkStatus();
+}
+
+// ---- Replies. Recovery tries a delta, then the ranges that differ, then a baseline.
+
+// If a reply is refused or of no use, its request stays open and is repeated.
+void Replica::OnReply(const Frame& frame, const Request& request, bool more, Time now) {
+  // Within an epoch a mirror never moves back. An old reply is applied only if queued live frames
+  // then bring the store forward again.
+  if (frame.head.epoch == live_.epoch() && frame.head.commit < live_.newest) {
+    const bool overtaken = frame.kind == FrameKind::kDelta && !staged_.store &&
+                           frame.head.commit >= live_.gapless_to && !waiting_.empty() &&
+                           waiting_.back().head.commit >= live_.newest;
+    if (!overtaken) {
+      return Transition(frame.kind == FrameKind::kMark ? ReplicaEvent::kReplyTooOld
+                                                       : ReplicaEvent::kReplyCurrent);
+    }
+  }
+  if (frame.head.epoch == live_.epoch() && frame.head.commit > live_.newest &&
+      frame.head.published < live_.store->head.published) {
+    // A view's step numbers keep rising even when the source's copy of the topic is older.
+    return Transition(ReplicaEvent::kReplyTooOld);
+  }
+  Transition(ReplicaEvent::kReplyCurrent);
+  const bool fetching = request.kind == RequestKind::kRanges;
+  const bool starting = request.kind == RequestKind::kBaseline;
+  if (frame.kind == FrameKind::kMark) {
+    // The source is behind the commit at which the transfer began, so it cannot finish the
+    // transfer.
+    return StartBaseline(requests_.AfterFault(now));
+  }
+  if (starting != (frame.kind == FrameKind::kBaseline) ||
+      fetching != (frame.kind == FrameKind::kRanges)) {
+    // The frames of a stream share a request id, so one of the wrong kind may only be out of order.
+    if (!starting && !fetching && request.kind != RequestKind::kClose) Refuse(NotRequestedError());
+    return;
+  }
+  if (starting) return OnBaseline(frame, more, now);
+  // A repeated request can have two answers. Frames of the one that does not fit are ignored.
+  if (fetching && frame.head.commit < request.base) return;
+  if (request.kind == RequestKind::kClose && frame.base > request.base) return;
+  const bool used = frame.kind == FrameKind::kDelta ? frame.base <= request.base && CanTake(frame)
+                                                    : !fetching && fetched_ranges_.empty();
+  if (used && Offload(frame, &request, now)) return;
+  if (!Check(frame, staged_.store ? staged_ : live_)) return;
+  if (fetching) return OnRanges(frame, more, now);
+  if (frame.kind == FrameKind::kDigests) return OnDigests(frame, now);
+  OnDelta(frame, request, now);
+}
+
+void Replica::OnBaseline(const Frame& frame, bool more, Time now) {
+  absl::StatusOr<wire::BaselineStart> start = wire::ReadOrigin(frame, limits_);
+  if (!start.ok()) return Refuse(start.status());
+  if (absl::Status accepted = listener_.Accept(*start->store); !accepted.ok()) {
+    status_ = std::move(accepted);
+    refused_epoch_ = followed_;
+    Transition(ReplicaEvent::kTypesRefused);
+    return requests_.Cancel();
+  }
+  TrackedStore copy{std::move(start->store)};
+  if (!Check(frame, copy)) return;
+  if (!RemoveRanges(start->slots, contents_.ranges)) return Refuse(NotRequestedError());
+  Discard(std::exchange(staged_, std::move(copy)));
+  Apply(frame, staged_, now);
+  if (start->slots.empty()) return FinishBaseline(now);
+  requests_.Fetch(std::move(start->slots), followed_, frame.head.commit, more, now);
+}
+
+void Replica::OnRanges(const Frame& frame, bool more, Time now) {
+  if (!requests_.OnRanges(contents_.ranges, more, now)) return;
+  TrackedStore& copy = staged_.store ? staged_ : live_;
+  if (&copy == &live_) return fetched_ranges_.push_back(frame);
+  wire::ApplyFrame(contents_, *copy.store);
+  copy.newest = std::max(copy.newest, frame.head.commit);
+}
+
+void Replica::OnDigests(const Frame& frame, Time now) {
+  // The source has no closing delta for the fetched ranges. A baseline applies ranges as they come,
+  // so it can finish where they cannot.
+  if (!fetched_ranges_.empty()) return StartBaseline(now);
+  state::Store& store = staged_.store ? *staged_.store : *live_.store;
+  if (!offloaded_) store.ScrubAll();
+  if (!staged_.store && live_.verified && store.Digest() != store.head.digest) OnDivergence(now);
+  Transition(ReplicaEvent::kFaultFound);
+  requests_.Fetch(DifferingRanges(frame, store), followed_, frame.head.commit,
+                  /*already_coming=*/false, now);
+}
+
+std::vector<state::SlotRange> Replica::DifferingRanges(const Frame& frame, state::Store& store) {
+  return offloaded_ ? std::move(offloaded_->step.differing) : wire::DifferingRanges(frame, store);
+}
+
+// A delta can close a transfer only if it is no older than the ranges that were fetched.
+bool Replica::CanTake(const Frame& delta) const {
+  if (staged_.store) return delta.head.commit >= staged_.newest;
+  return fetched_ranges_.empty() || delta.head.commit >= fetched_ranges_.back().head.commit;
+}
+
+void Replica::OnDelta(const Frame& frame, const Request& request, Time now) {
+  if (frame.base > request.base) return Refuse(NotRequestedError());
+  if (!CanTake(frame)) return;
+  const bool closing = request.kind == RequestKind::kClose;
+  if (staged_.store) {
+    staged_.gapless_to = request.base;
+    Apply(frame, staged_, now);
+    return FinishBaseline(now);
+  }
+
+  const state::Head before = live_.store->head;
+  const bool was_verified = live_.verified;
+  BeginChange();
+  if (closing) {
+    live_.verified = false;  // The stamps of this delta do not cover what the ranges change.
+    live_.gapless_to = request.base;
+    for (const Frame& ranges : std::exchange(fetched_ranges_, {})) {
+      if (!offloaded_ && Check(ranges, live_)) wire::ApplyFrame(contents_, *live_.store);
+    }
+    Check(frame, live_);
+  }
+  const bool comparing = requests_.Is(RequestKind::kCompare);
+  if (comparing && !offloaded_) live_.store->ScrubAll();
+  Apply(frame, live_, now);
+  Transition(ReplicaEvent::kReplyApplied);
+  if (comparing && !live_.verified && frame.head.commit == live_.newest) {
+    requests_.Fetch(DifferingRanges(frame, *live_.store), followed_, frame.head.commit,
+                    /*already_coming=*/false, now);
+    return EndChange(std::nullopt);
+  }
+  requests_.Cancel();
+  const bool failed = closing && !live_.verified;
+  if (!failed) ApplyWaiting(now);
+  // A patch may not fit a vector that a later frame has shrunk. Then the gap is still open.
+  if (frame.head.commit < before.commit && !live_.verified) live_.gapless_to = request.base;
+
+  const bool changed = !was_verified || before.commit != live_.newest;
+  std::optional<RepairMethod> repair;
+  if (live_.verified && waiting_.empty()) {
+    if (changed) repair = closing ? RepairMethod::kRanges : RepairMethod::kDelta;
+    EndRecovery();
+  } else if (failed) {
+    ++stats_.divergences;
+    StartBaseline(requests_.AfterFault(now));
+  } else if (!live_.verified && live_.complete()) {
+    OnDivergence(now);
+  } else {
+    CatchUp(now);
+  }
+  // Even at the same commit, what a reply holds can overwrite damage that was not yet noticed.
+  if (changed || closing || !live_.verified || !contents_.changes.ids.empty())
+    return EndChange(repair);
+  live_.store->ClearJournals();
+}
+
+void Replica::FinishBaseline(Time now) {
+  if (!staged_.verified) {
+    ++stats_.divergences;
+    status_ = absl::DataLossError(
+        "a whole baseline did not match its digest: the sender's memory may be damaged");
+    return StartBaseline(requests_.AfterFault(now));
+  }
+  ++stats_.baselines;
+  TrackedStore old = std::exchange(live_, std::exchange(staged_, {}));
+  const std::deque<Frame> waiting = std::move(waiting_);
+  EndRecovery();
+  ack_due_ = true;
+  listener_.OnReplaced(old.store.get());
+  Discard(std::move(old));
+  for (const Frame& frame : waiting) OnLiveFrame(frame, now);
 }
 
 }  // namespace mirrorbus::sync

@@ -5,8 +5,6 @@ namespace {
 
 // What a visit counts for at the least, so that many small topics are not all visited each time.
 constexpr size_t kLeastScrubBytes = 4096;
-// The pause after a round that reached the end, so that a small state is not rehashed all the time.
-constexpr Duration kScrubRest = std::chrono::seconds(1);
 
 }  // namespace
 

@@ -14,37 +14,36 @@ namespace mirrorbus::sync {
 
 class ReplicaSet {
  public:
-  // The rolling rehash reads this much, over all replicas, at this interval.
+  // The rolling rehash reads this much, over all replicas, every kScrubInterval.
   static constexpr size_t kScrubBytes = size_t{1} << 20;
-  static constexpr Duration kScrubInterval = std::chrono::milliseconds(100);
 
   // A replica stays alive through its own callbacks, which may add and remove replicas.
   void Add(uint32_t channel, std::shared_ptr<Replica> replica);
   void Remove(uint32_t channel);
-  // The replica, or null. The next Step will attend to it.
+  // Schedules the channel's replica for the next Step, and returns it. Null if there is none.
   Replica* Wake(uint32_t channel);
 
   void Step(Time now);
   Time Deadline() const;
 
-  // For the link to send, and clear. There is one ack at most for each channel.
+  // The link sends these and then clears them. Each channel has one ack at most.
   std::vector<std::pair<uint32_t, Request>> requests;
   std::map<uint32_t, Position> acks;
-  // Of the link that brings their frames. It is kept here since they outlive each session.
+  // The link's figures. They are kept here because replicas outlive each link.
   LinkStats link_stats;
 
  private:
-  struct Entry {
+  struct ScheduledReplica {
     std::shared_ptr<Replica> replica;
     bool awake = false;
     bool timed = false;
   };
   void Scrub(Time now);
 
-  std::map<uint32_t, Entry> entries_;
+  std::map<uint32_t, ScheduledReplica> entries_;
   std::vector<uint32_t> awake_;
   std::vector<uint32_t> stepping_;
-  std::vector<uint32_t> timed_;  // Those that wait for a deadline.
+  std::vector<uint32_t> timed_;  // The channels that wait for a deadline.
   Time next_timer_ = kNever;
   Time next_scrub_;
   uint32_t scrub_channel_ = 0;

@@ -3,16 +3,6 @@
 #include <algorithm>
 
 namespace mirrorbus::sync {
-namespace {
-
-constexpr Duration kFirstFaultDelay = std::chrono::milliseconds(50);
-constexpr Duration kMostFaultDelay = std::chrono::seconds(5);
-// This long without a fault, the next one is a first again.
-constexpr Duration kFaultMemory = std::chrono::seconds(10);
-// On the slowest link, the pieces of a reply come no further apart than this.
-constexpr Duration kPieceGap = std::chrono::milliseconds(500);
-
-}  // namespace
 
 Duration RequestTracker::Jittered(Duration delay) { return delay + delay / 256 * (random_() % 64); }
 
@@ -36,22 +26,22 @@ void RequestTracker::Ask(RequestKind kind, uint64_t epoch, uint64_t base, Time a
 }
 
 void RequestTracker::Fetch(std::vector<state::SlotRange> ranges, uint64_t epoch, uint64_t base,
-                           bool coming, Time now) {
-  coming &= active();
+                           bool already_coming, Time now) {
+  already_coming &= active();
   request_ = {.id = last_id_, .epoch = epoch, .base = base};
   wanted_ = std::move(ranges);
-  AskForTheRest(coming, now);
+  AskForTheRest(already_coming, now);
 }
 
-void RequestTracker::AskForTheRest(bool coming, Time now) {
+void RequestTracker::AskForTheRest(bool already_coming, Time now) {
   const size_t count = std::min(wanted_.size(), kMaxRangesPerRequest);
   request_->kind = count == 0 ? RequestKind::kClose : RequestKind::kRanges;
   request_->ranges.assign(wanted_.begin(), wanted_.begin() + count);
   request_->close = count == wanted_.size();
-  if (!coming) Renumber(now);
+  if (!already_coming) Renumber(now);
 }
 
-void RequestTracker::Hurry(Time now) {
+void RequestTracker::RepeatNow(Time now) {
   if (!request_) return;
   const uint32_t first_id = first_id_;
   Renumber(now);
@@ -76,9 +66,10 @@ void RequestTracker::OnProgress(uint32_t id, Time now) {
   due_ = now + round_trip_ + kPieceGap;
 }
 
-bool RequestTracker::OnRanges(std::span<const state::SlotRange> covered, bool coming, Time now) {
+bool RequestTracker::OnRanges(std::span<const state::SlotRange> covered, bool already_coming,
+                              Time now) {
   if (!RemoveRanges(wanted_, covered)) return false;
-  AskForTheRest(coming, now);
+  AskForTheRest(already_coming, now);
   return true;
 }
 

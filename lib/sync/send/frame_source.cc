@@ -14,39 +14,40 @@ wire::Body FrameSource::Push(uint64_t base) {
 }
 
 // The frames of a stream are never heavy, since each has about kReplyBytes.
-bool FrameSource::PrepareAnswer(const Request& request, uint64_t asker, Time now) {
+bool FrameSource::PrepareAnswer(const Request& request, uint64_t sender_id, Time now) {
   if (offloader_ == nullptr) return true;
   if (request.kind != RequestKind::kBaseline && request.kind != RequestKind::kRanges &&
       request.epoch == head().epoch && request.base <= head().commit) {
-    return Prepare(request.base, request.kind, request, asker, now);
+    return Prepare(request.base, request.kind, request, sender_id, now);
   }
-  order_.reset();
+  deferred_.reset();
   return true;
 }
 
 bool FrameSource::Prepare(uint64_t base, RequestKind kind, std::optional<Request> request,
-                          uint64_t asker, Time now) {
-  if (order_ && order_->made_at && order_->made_at->epoch == head().epoch &&
-      order_->made_at->commit == head().commit && order_->base == base && order_->kind == kind &&
-      order_->request.has_value() == request.has_value()) {
+                          uint64_t sender_id, Time now) {
+  if (deferred_ && deferred_->made_at && deferred_->made_at->epoch == head().epoch &&
+      deferred_->made_at->commit == head().commit && deferred_->base == base &&
+      deferred_->kind == kind && deferred_->request.has_value() == request.has_value()) {
     return true;
   }
-  order_.reset();
+  deferred_.reset();
   if (!offloader_->Heavy(WorkOf(base, kind))) return true;
-  order_ = std::make_unique<Order>(Order{base, kind, std::move(request), asker, now});
+  deferred_ = std::make_unique<DeferredFrame>(
+      DeferredFrame{base, kind, std::move(request), sender_id, now});
   sender_waits_ = true;
   offloader_->AskForTurn();
   return false;
 }
 
 std::optional<FrameSource::Reply> FrameSource::TakePrepared() {
-  if (!order_) return std::nullopt;
-  return std::move(std::exchange(order_, nullptr)->reply);
+  if (!deferred_) return std::nullopt;
+  return std::move(std::exchange(deferred_, nullptr)->reply);
 }
 
 void FrameSource::MakeDeferredFrames(std::vector<FrameSource*> sources, const void* owner) {
   if (sources.empty()) return;
-  // A view notes the step that it shows here, so that the other thread need not.
+  // Spec makes a view record its present step. That is done here, not on the other thread.
   for (FrameSource* source : sources) {
     if (source->ready()) source->Spec(FrameKind::kDelta, /*lasting=*/true);
   }
@@ -54,25 +55,26 @@ void FrameSource::MakeDeferredFrames(std::vector<FrameSource*> sources, const vo
     const Reply* last = nullptr;
     for (FrameSource* source : sources) {
       if (!source->ready()) continue;
-      Order& order = *source->order_;
-      order.reply = order.request ? source->Answer(*order.request, order.asker, order.time)
-                                  : Reply{source->Push(order.base), order.base};
-      if (!order.reply) continue;
-      const bool shared = last != nullptr && last->frame.owner == order.reply->frame.owner;
-      order.reply->hash = shared ? last->hash : state::Hash(order.reply->frame.bytes);
-      last = &*order.reply;
+      DeferredFrame& deferred = *source->deferred_;
+      deferred.reply = deferred.request
+                           ? source->Answer(*deferred.request, deferred.sender_id, deferred.time)
+                           : Reply{source->Push(deferred.base), deferred.base};
+      if (!deferred.reply) continue;
+      const bool shared = last != nullptr && last->frame.owner == deferred.reply->frame.owner;
+      deferred.reply->hash = shared ? last->hash : state::Hash(deferred.reply->frame.bytes);
+      last = &*deferred.reply;
     }
   };
   sources.front()->offloader_->Start(owner, work, [sources] {
     for (FrameSource* source : sources) {
-      source->order_->made_at =
+      source->deferred_->made_at =
           source->ready() ? Position{source->head().epoch, source->head().commit} : Position();
     }
   });
 }
 
-std::optional<FrameSource::Reply> FrameSource::AnswerRanges(const Request& request, uint64_t asker,
-                                                            Time now) {
+std::optional<FrameSource::Reply> FrameSource::AnswerRanges(const Request& request,
+                                                            uint64_t sender_id, Time now) {
   const bool first = request.kind == RequestKind::kBaseline;
   const std::vector<state::SlotRange> wanted = first ? wire::AllSlots(store()) : request.ranges;
   for (const state::SlotRange& range : wanted) {
@@ -95,21 +97,21 @@ std::optional<FrameSource::Reply> FrameSource::AnswerRanges(const Request& reque
                        .base = first ? head().commit : request.base,
                        .ranges = wanted,
                        .close = first || request.close};
-  PinHistory(asker, stream.base, now);
+  PinHistory(sender_id, stream.base, now);
   return Reply{*std::move(frame), std::nullopt, covered, RestOf(stream, covered)};
 }
 
-std::optional<FrameSource::Reply> FrameSource::Answer(const Request& request, uint64_t asker,
+std::optional<FrameSource::Reply> FrameSource::Answer(const Request& request, uint64_t sender_id,
                                                       Time now) {
   if (!ready() || request.epoch != head().epoch) return std::nullopt;
   if (request.base > head().commit) return Reply{Mark()};
   if (request.kind == RequestKind::kBaseline || request.kind == RequestKind::kRanges) {
-    return AnswerRanges(request, asker, now);
+    return AnswerRanges(request, sender_id, now);
   }
   const bool comparing = request.kind == RequestKind::kCompare;
   std::optional<wire::Body> delta;
   if (request.kind != RequestKind::kDigests) delta = Delta(request.base, request.kind);
-  PinHistory(asker, delta && !comparing ? std::nullopt : std::optional(head().commit), now);
+  PinHistory(sender_id, delta && !comparing ? std::nullopt : std::optional(head().commit), now);
   if (delta) return Reply{*std::move(delta), request.base};
   wire::FrameSpec spec = Spec(FrameKind::kDigests, true);
   spec.range_digests = true;

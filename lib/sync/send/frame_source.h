@@ -37,68 +37,68 @@ class FrameSource {
   virtual ~FrameSource() = default;
   virtual bool ready() const = 0;
   virtual const state::Head& head() const = 0;
-  // Nothing if it is no longer known.
+  // Nothing if the history no longer has that commit.
   virtual std::optional<uint64_t> DigestAt(uint64_t commit) const = 0;
-  // Called at heartbeats. True if it has moved on.
+  // Called at heartbeats. True if the head has advanced.
   virtual bool Refresh() { return false; }
 
   // A delta from `base` to the present or, if there can be none, a mark.
   wire::Body Push(uint64_t base);
-  // Nothing for a request that is malformed or about another epoch. `asker` tells streams apart.
-  std::optional<Reply> Answer(const Request& request, uint64_t asker, Time now);
+  // Nothing for a request that is malformed or about another epoch. `sender_id` names the pin.
+  std::optional<Reply> Answer(const Request& request, uint64_t sender_id, Time now);
 
   // ---- For a source with one sender, whose heavy frames are made in a step of `offloader`.
   void SetOffloader(Offloader* offloader) { offloader_ = offloader; }
   bool busy() const { return offloader_ != nullptr && offloader_->busy(); }
-  // No frame can be made for now. It remembers that its sender has asked.
-  bool Paused() {
+  // True if no frame can be made for now. The source then remembers to have its sender woken.
+  bool WaitsForOffloader() {
     if (!busy() && !has_deferred_frame()) return false;
     sender_waits_ = true;
     return true;
   }
   // Whether the sender is to be woken, now that the offloader is free.
   bool TakeWaitingSender() { return std::exchange(sender_waits_, false); }
-  // False if the frame is heavy, and not made yet. It is then on order, and the source is paused.
+  // False if the frame is heavy, and not made yet. It is then deferred to MakeDeferredFrames.
   bool PreparePush(uint64_t base) {
     return offloader_ == nullptr || Prepare(base, RequestKind::kDelta, std::nullopt, 0, {});
   }
-  bool PrepareAnswer(const Request& request, uint64_t asker, Time now);
-  // After either has returned true: the frame, if it was made to order.
+  bool PrepareAnswer(const Request& request, uint64_t sender_id, Time now);
+  // After either Prepare call has returned true: the frame, if it had been deferred.
   std::optional<Reply> TakePrepared();
-  bool has_deferred_frame() const { return order_ && !order_->made_at; }
-  // Makes the frames that are on order, in one step of their offloader, which is not busy. The
+  bool has_deferred_frame() const { return deferred_ && !deferred_->made_at; }
+  // Makes the deferred frames, in one step of their offloader, which is not busy. The
   // sources and their state stay as they are until it ends.
   static void MakeDeferredFrames(std::vector<FrameSource*> sources, const void* owner);
 
-  // ---- What those two are made of.
+  // ---- What Push and Answer are built from.
   virtual const state::Store& store() const = 0;
-  // A spec that shows what this source shows, for a frame that a receiver may come to hold or
-  // build on if `lasting`.
+  // The spec for a frame that shows what this source shows. `lasting` says that a receiver may come
+  // to hold the frame's state, or to ask for a delta from it.
   virtual wire::FrameSpec Spec(wire::FrameKind kind, bool lasting) = 0;
   // For a kDelta, kCompare or kClose. Nothing if history does not reach `base`, or it is too large.
   virtual std::optional<wire::Body> Delta(uint64_t base, RequestKind kind) = 0;
-  // Keeps the history after `commit` for a stream, or with nothing stops doing so.
-  virtual void PinHistory(uint64_t asker, std::optional<uint64_t> commit, Time now) = 0;
-  // Of making a Delta, or digests in its place.
+  // Keeps the history after `commit` for one sender. With no commit it removes that sender's pin.
+  virtual void PinHistory(uint64_t sender_id, std::optional<uint64_t> commit, Time now) = 0;
+  // The work of making a Delta, or digests in its place.
   virtual size_t WorkOf(uint64_t /*base*/, RequestKind /*kind*/) const { return 0; }
 
  private:
-  struct Order {
+  struct DeferredFrame {
     uint64_t base = 0;
     RequestKind kind = RequestKind::kDelta;
     std::optional<Request> request;  // Nothing for a push.
-    uint64_t asker = 0;
+    uint64_t sender_id = 0;
     Time time;
     std::optional<Reply> reply;
     std::optional<Position> made_at;  // Set once the step has ended.
   };
-  bool Prepare(uint64_t base, RequestKind kind, std::optional<Request> request, uint64_t asker,
+  bool Prepare(uint64_t base, RequestKind kind, std::optional<Request> request, uint64_t sender_id,
                Time now);
   wire::Body Mark();
-  std::optional<Reply> AnswerRanges(const Request& request, uint64_t asker, Time now);
+  std::optional<Reply> AnswerRanges(const Request& request, uint64_t sender_id, Time now);
 
   Offloader* offloader_ = nullptr;
-  std::unique_ptr<Order> order_;
+  std::unique_ptr<DeferredFrame> deferred_;
   bool sender_waits_ = false;
 };
 

@@ -5,8 +5,8 @@
 namespace mirrorbus::sync {
 namespace {
 
-// It makes the frame's reply one to this request, if it can be.
-bool Readdress(KeptFrames::Frame& frame, const Request& request) {
+// Turns a kept frame into a reply to `request`. False if the frame does not answer it.
+bool AdaptToRequest(KeptFrame& frame, const Request& request) {
   FrameSource::Reply& reply = frame.reply;
   if (frame.kind != request.kind || frame.position.epoch != request.epoch ||
       frame.position.commit < request.base) {
@@ -26,14 +26,14 @@ bool Readdress(KeptFrames::Frame& frame, const Request& request) {
 
 }  // namespace
 
-void KeptFrames::Add(Frame frame, uint64_t seen) {
+void KeptFrames::Add(KeptFrame frame, uint64_t seen) {
   while (frames_.size() >= kMaxHeld && frames_.front().last_message <= seen) frames_.pop_front();
   frames_.push_back(std::move(frame));
 }
 
 size_t KeptFrames::bytes() const {
   size_t sum = 0;
-  for (const Frame& frame : frames_) sum += frame.reply.frame.size();
+  for (const KeptFrame& frame : frames_) sum += frame.reply.frame.size();
   return sum;
 }
 
@@ -45,10 +45,10 @@ void KeptFrames::OnAck(const Position& ack) {
 }
 
 std::optional<KeptFrames::Resumption> KeptFrames::Take(const Request& request) {
-  for (Frame& frame : std::exchange(frames_, {})) {
+  for (KeptFrame& frame : std::exchange(frames_, {})) {
     const auto held = std::ranges::find(request.held, frame.hash, &HeldPrefix::hash);
     if (held != request.held.end() && held->bytes < frame.reply.frame.size() &&
-        Readdress(frame, request)) {
+        AdaptToRequest(frame, request)) {
       return Resumption{std::move(frame), static_cast<uint32_t>(held->bytes)};
     }
   }

@@ -2,13 +2,9 @@
 
 #include <algorithm>
 
+#include "schemas/invariant.h"
+
 namespace mirrorbus::sync {
-namespace {
-
-// A receiver that never acks sooner than this is slow, not far away.
-constexpr Duration kMostAckTime = std::chrono::seconds(4);
-
-}  // namespace
 
 Sender::Counters& Sender::Counters::operator+=(const Counters& other) {
   frames += other.frames;
@@ -30,9 +26,9 @@ Sender::Sender(FrameSource& source, uint64_t id, Duration min_interval,
       kept_(kept ? std::move(kept) : std::make_shared<KeptFrames>()) {}
 
 void Sender::OnRequest(Request request, uint64_t message, uint64_t seen) {
-  if (message < request_message_) return;  // A newer one overtook it.
+  if (message < request_message_) return;  // A newer request overtook this one.
   request_message_ = message;
-  // The receiver cannot know that the answer is lost until it has read past all of it.
+  // A repeat is ignored until the receiver has read past the whole answer, which shows it was lost.
   const bool answering = rest_ || (!outgoing_.done() && outgoing_.whole().request == answered_);
   if (request.id == answered_ && (answering || seen < answer_message_)) return;
   if (request_ && request_->id != request.id) ++counters_.requests_dropped;
@@ -47,15 +43,14 @@ bool Sender::OnAck(const Position& ack, Time now) {
   }
   confirmed_ = std::max(confirmed_, ack.commit);
   const bool idle = !request_ && !rest_ && outgoing_.done();
-  // A late copy of a request can stop the pushes to a receiver that has since caught up.
-  if (!live_ && idle) {
-    live_ = true;
+  const bool was_live = live();
+  state_ = NextState(state_, idle ? SenderEvent::kAckedIdle : SenderEvent::kAckedBusy);
+  if (live() && !was_live) {
     sent_ = ack;
     base_ = ack.commit;
   }
   base_ = std::max(base_, std::min(ack.commit, sent_.commit));
-  if (live_) stream_base_.reset();
-  if (live_ && (outgoing_.done() || ack.commit < sent_.commit)) kept_->OnAck(ack);
+  if (live() && (outgoing_.done() || ack.commit < sent_.commit)) kept_->OnAck(ack);
   // A frame that is still going out stays in the window.
   const size_t keep = outgoing_.done() ? 0 : 1;
   while (unacked_.size() > keep && unacked_.front().commit <= ack.commit) {
@@ -69,14 +64,14 @@ bool Sender::OnAck(const Position& ack, Time now) {
 }
 
 void Sender::SetMinInterval(Duration min_interval) {
-  // Its receiver counts afresh whenever pushes begin.
+  // The receiver counts frames from 1 whenever pushes begin.
   if (std::exchange(min_interval_, min_interval) == kNoPushes) last_frame_ = 0;
 }
 
 bool Sender::window_open() const {
   if (unacked_.size() < kWindowFrames && unacked_bytes() < kWindowBytes) return true;
   const auto recent = std::ranges::partition_point(
-      unacked_, [this](const Unacked& frame) { return frame.sent <= on_their_way_since_; });
+      unacked_, [this](const UnackedFrame& frame) { return frame.sent <= in_flight_since_; });
   const uint64_t bytes_end = recent == unacked_.end() ? counters_.bytes : recent->bytes_before;
   return unacked_.size() < kMaxUnackedFrames &&
          static_cast<size_t>(recent - unacked_.begin()) < kWindowFrames &&
@@ -84,12 +79,14 @@ bool Sender::window_open() const {
 }
 
 bool Sender::CanPush() const {
-  return pushing() && sent_.commit < source_.head().commit && window_open() && !source_.Paused();
+  return pushing() && sent_.commit < source_.head().commit && window_open() &&
+         !source_.WaitsForOffloader();
 }
 
 // A new request cuts short whatever is going out. Requests wait for the source's first commit.
 bool Sender::CanReply() const {
-  return (request_ || (rest_ && outgoing_.done())) && source_.ready() && !source_.Paused();
+  return (request_ || (rest_ && outgoing_.done())) && source_.ready() &&
+         !source_.WaitsForOffloader();
 }
 
 Time Sender::NextPush() const { return last_push_ + min_interval_; }
@@ -98,7 +95,7 @@ bool Sender::HasPiece(Time now) const {
   return !outgoing_.done() || CanReply() || (CanPush() && now >= NextPush());
 }
 
-KeptFrames::Frame Sender::Describe(FrameSource::Reply reply, RequestKind kind, Time now) const {
+KeptFrame Sender::Describe(FrameSource::Reply reply, RequestKind kind, Time now) const {
   const state::Head& head = source_.head();
   state::Freshness freshness = source_.store().freshness;
   freshness.as_of = std::min(freshness.as_of, now);
@@ -106,19 +103,19 @@ KeptFrames::Frame Sender::Describe(FrameSource::Reply reply, RequestKind kind, T
   return {std::move(reply), kind, {head.epoch, head.commit, head.digest}, freshness, hash};
 }
 
-void Sender::Start(KeptFrames::Frame frame, Piece whole, Time now) {
+void Sender::Start(KeptFrame frame, Piece whole, Time now) {
   if (frame.position.epoch != sent_.epoch) confirmed_ = 0;
   sent_ = frame.position;
-  if (live_) unacked_.push_back({sent_.commit, counters_.bytes, now, now});
+  if (live()) unacked_.push_back({sent_.commit, counters_.bytes, now, now});
   ++counters_.frames;
   counters_.bytes += frame.reply.frame.size() - whole.offset;
   last_push_ = now;
-  if (live_) {
+  if (live()) {
     // Commits this large can overflow the history while the link's window is shut.
     const bool large = frame.reply.frame.size() > wire::kPieceBytes;
-    if (std::exchange(holding_, large) || large)
+    if (std::exchange(pinned_, large) || large)
       source_.PinHistory(id_, large ? std::optional(sent_.commit) : std::nullopt, now);
-    next_hold_ = Time();
+    next_pin_ = Time();
   }
   whole.bytes = frame.reply.frame;
   whole.hash = frame.hash;
@@ -156,30 +153,37 @@ void Sender::Reply(Time now) {
     if (request.kind <= RequestKind::kDigests) ++counters_.repairs;
   }
   const FrameSource::Reply& reply = answer->frame.reply;
-  live_ = reply.base.has_value();
   base_ = reply.base.value_or(0);
   rest_ = reply.rest;
-  if (!stream_base_) stream_started_ = now;
-  const bool in_stream =
-      request.kind == RequestKind::kRanges || request.kind == RequestKind::kClose;
-  if (in_stream && (live_ || request.kind == RequestKind::kRanges)) {
-    stream_base_ = request.base;
-  } else {
-    stream_base_ = live_ ? std::nullopt : std::optional(answer->frame.position.commit);
-  }
+  if (!IsInStream(state_)) stream_started_ = now;
+  const bool ranges = request.kind == RequestKind::kRanges;
+  const bool closes = reply.base && (ranges || request.kind == RequestKind::kClose);
+  stream_base_ = ranges || closes ? request.base : answer->frame.position.commit;
+  state_ = NextState(state_, closes       ? SenderEvent::kSentClosing
+                             : reply.base ? SenderEvent::kSentComplete
+                                          : SenderEvent::kSentPart);
   unacked_.clear();
   Piece whole{.request = request.id, .offset = answer->offset, .more = rest_.has_value()};
   Start(std::move(answer->frame), std::move(whole), now);
 }
 
 void Sender::PinHistory(Time now) const {
-  if (current() && !source_.busy()) source_.PinHistory(id_, live_ ? base_ : stream_base_, now);
+  // Only a sender that has left kNew can be current.
+  if (current() && !source_.busy()) source_.PinHistory(id_, live() ? base_ : stream_base_, now);
 }
 
-std::optional<Piece> Sender::Next(const Turn& turn) {
-  const Time now = turn.now;
-  round_trip_ = std::max(turn.round_trip, quickest_ack_.value_or(Duration::zero()));
-  on_their_way_since_ = now - 2 * round_trip_;
+void Sender::CheckInvariants() const {
+  MB_INVARIANT(live() ? base_ <= sent_.commit : unacked_.empty());
+  MB_INVARIANT(!rest_ || state_ == SenderState::kStreaming);
+  MB_INVARIANT(state_ != SenderState::kNew || (sent_.epoch == 0 && outgoing_.done()));
+  MB_INVARIANT(unacked_.size() <= kMaxUnackedFrames);
+}
+
+std::optional<Piece> Sender::Next(const LinkStatus& link) {
+  CheckInvariants();
+  const Time now = link.now;
+  round_trip_ = std::max(link.round_trip, quickest_ack_.value_or(Duration::zero()));
+  in_flight_since_ = now - 2 * round_trip_;
   while (CanReply() && source_.PrepareAnswer(request_ ? *request_ : *rest_, id_, now)) Reply(now);
   if (outgoing_.done() && CanPush() && now >= NextPush() && source_.PreparePush(sent_.commit)) {
     counters_.conflated += source_.head().commit - sent_.commit - 1;
@@ -190,23 +194,23 @@ std::optional<Piece> Sender::Next(const Turn& turn) {
   if (outgoing_.done()) return std::nullopt;
 
   // A frame that is not much larger than a piece is not worth a second message.
-  const size_t most_whole = std::min(2 * turn.piece_bytes, wire::kPieceBytes);
+  const size_t most_whole = std::min(2 * link.piece_bytes, wire::kPieceBytes);
   Piece piece =
-      outgoing_.Next(outgoing_.whole().total <= most_whole ? most_whole : turn.piece_bytes);
+      outgoing_.Next(outgoing_.whole().total <= most_whole ? most_whole : link.piece_bytes);
   const bool in_parts = piece.bytes.size() != piece.total;
   if (in_parts && unkept_) {
     unkept_->hash = piece.hash;
-    kept_->Add(*std::move(unkept_), turn.seen);
+    kept_->Add(*std::move(unkept_), link.seen);
   }
   unkept_.reset();
-  if (in_parts) kept_->OnPiece(turn.message);
-  if (piece.request != 0) answer_message_ = turn.message;
+  if (in_parts) kept_->OnPiece(link.message);
+  if (piece.request != 0) answer_message_ = link.message;
   if (!unacked_.empty()) unacked_.back().sent = now;
   if (unacked_.size() == 1) timer_start_ = now;
-  // One frame of a stream can outlast the hold that making it took.
-  if (!live_ && now >= next_hold_) {
-    next_hold_ = now + kTransferLife / 4;
-    holding_ = true;
+  // Sending one frame of a stream can take longer than a pin lasts, so the pin is renewed.
+  if (!live() && now >= next_pin_) {
+    next_pin_ = now + kPinRenewal;
+    pinned_ = true;
     PinHistory(now);
   }
   return piece;
@@ -229,7 +233,7 @@ bool Sender::OnTimer(Time now) {
 }
 
 Duration Sender::LagAt(Time now) const {
-  if (stream_base_) return now - stream_started_;
+  if (IsInStream(state_)) return now - stream_started_;
   return unacked_.empty() ? Duration::zero() : now - unacked_.front().started;
 }
 

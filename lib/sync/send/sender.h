@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "lib/sync/send/kept_frames.h"
+#include "lib/sync/send/sender_state.h"
 
 namespace mirrorbus::sync {
 
@@ -15,12 +16,12 @@ namespace mirrorbus::sync {
 // the link has room for its first piece. It sends nothing twice unless its receiver asks again.
 class Sender {
  public:
-  // Pushes pause while this much is unacked, beside what is still on its way.
+  // Pushes pause while this much is unacked, not counting what is too recent to have been acked.
   static constexpr size_t kWindowFrames = 64;
   static constexpr size_t kWindowBytes = size_t{1} << 20;
-  // Or this much, all told.
+  // They also pause at this many unacked frames, however recent.
   static constexpr size_t kMaxUnackedFrames = 1000;
-  // As an interval: it only answers requests.
+  // As `min_interval`, this makes a sender that only answers requests.
   static constexpr Duration kNoPushes = Duration::max();
 
   struct Counters {
@@ -35,11 +36,11 @@ class Sender {
     Counters& operator+=(const Counters& other);
   };
 
-  // The link, at the moment of a call.
-  struct Turn {
+  // What a sender needs to know of its link in order to make a piece.
+  struct LinkStatus {
     Time now;
-    uint64_t message = 0;  // The number of its next message.
-    uint64_t seen = 0;     // The last that the peer has read.
+    uint64_t message = 0;  // The number of the link's next message.
+    uint64_t seen = 0;     // The last message that the peer has read.
     size_t piece_bytes = wire::kPieceBytes;
     Duration round_trip{};
   };
@@ -49,9 +50,10 @@ class Sender {
   Sender(FrameSource& source, uint64_t id, Duration min_interval,
          std::shared_ptr<KeptFrames> kept = nullptr);
 
-  // It came in the peer's message `message`, which said that the peer had read up to `seen`.
+  // The request came in the peer's message `message`, which said that the peer had read up to
+  // `seen`.
   void OnRequest(Request request, uint64_t message, uint64_t seen);
-  // False if the ack's digest is not that commit's.
+  // Returns false if the ack's digest is wrong for its commit.
   bool OnAck(const Position& ack, Time now);
   void SetMinInterval(Duration min_interval);
   // For a publisher's sender: acks come from the topic's home, which may be far beyond the link.
@@ -59,17 +61,17 @@ class Sender {
 
   bool HasPiece(Time now) const;
   // The next piece, if one is due.
-  std::optional<Piece> Next(const Turn& turn);
+  std::optional<Piece> Next(const LinkStatus& link);
   // When Next or OnTimer has something to do even if nothing arrives.
   Time Deadline() const;
   // True if an ack is overdue, so that the receiver needs a beat with a probe.
   bool OnTimer(Time now);
 
-  bool pushing() const { return live_ && current() && min_interval_ != kNoPushes; }
-  // Its receiver is in the middle of a stream, or of a frame.
-  bool transferring() const { return stream_base_ || !kept_->empty(); }
+  bool pushing() const { return live() && current() && min_interval_ != kNoPushes; }
+  // Whether the receiver is in the middle of a stream, or of a frame.
+  bool transferring() const { return IsInStream(state_) || !kept_->empty(); }
   const KeptFrames& kept() const { return *kept_; }
-  // Has the source keep the history that the transfer needs, for kTransferLife.
+  // Makes the source keep the history that the transfer needs, for kTransferLife.
   void PinHistory(Time now) const;
 
   struct Beat {
@@ -77,16 +79,16 @@ class Sender {
     state::Freshness freshness;
   };
   std::optional<Beat> NextBeat() const;
-  // True if that gives it something to push.
+  // Lets the source move on at a heartbeat. True if there is then something to push.
   bool Refresh() { return !source_.busy() && source_.Refresh(); }
   uint64_t last_frame() const { return last_frame_; }
   // The newest commit that the receiver is known to hold, or 0.
   uint64_t confirmed() const { return current() ? confirmed_ : 0; }
-  // How many commits it has yet to ack; 0 until it has acked one.
+  // How many commits the receiver has yet to ack; 0 until it has acked one.
   uint64_t lag() const { return confirmed() == 0 ? 0 : source_.head().commit - confirmed(); }
-  // How long the oldest frame that it has not acked has been under way.
+  // How long the oldest unacked frame, or the stream, has been under way.
   Duration LagAt(Time now) const;
-  // The oldest base that it may need a delta from.
+  // The oldest commit from which the receiver may need a delta.
   uint64_t oldest_base() const { return pushing() ? base_ : UINT64_MAX; }
   size_t unacked_frames() const { return unacked_.size(); }
   size_t unacked_bytes() const {
@@ -96,47 +98,49 @@ class Sender {
   const Counters& counters() const { return counters_; }
 
  private:
-  struct Unacked {
+  struct UnackedFrame {
     uint64_t commit = 0;
-    uint64_t bytes_before = 0;  // Of all earlier frames.
+    uint64_t bytes_before = 0;  // The bytes of all earlier frames.
     Time started;
-    Time sent;  // Its latest piece.
+    Time sent;  // When its latest piece went.
   };
   bool current() const { return source_.ready() && source_.head().epoch == sent_.epoch; }
+  bool live() const { return IsPushing(state_); }
+  void CheckInvariants() const;
   bool CanPush() const;
   bool CanReply() const;
   Time NextPush() const;
-  KeptFrames::Frame Describe(FrameSource::Reply reply, RequestKind kind, Time now) const;
+  KeptFrame Describe(FrameSource::Reply reply, RequestKind kind, Time now) const;
   void Reply(Time now);
-  void Start(KeptFrames::Frame frame, Piece whole, Time now);
+  void Start(KeptFrame frame, Piece whole, Time now);
 
   FrameSource& source_;
   uint64_t id_;
   Duration min_interval_;
   std::shared_ptr<KeptFrames> kept_;
 
-  std::optional<Request> request_;  // Its answer has not begun.
-  std::optional<Request> rest_;     // Of the one that is being answered.
+  SenderState state_ = SenderState::kNew;
+  std::optional<Request> request_;  // A request whose answer has not begun.
+  std::optional<Request> rest_;     // What is left of the request that is being answered.
   uint64_t request_message_ = 0;
-  uint32_t answered_ = 0;
+  uint32_t answered_ = 0;        // The id of the last request to be answered.
   uint64_t answer_message_ = 0;  // The link's number for the latest piece of that answer.
-  std::optional<uint64_t> stream_base_;
+  uint64_t stream_base_ = 0;     // The commit at which the stream began, if it is in one.
   Time stream_started_;
-  bool holding_ = false;  // The source keeps history for this sender, until its next small frame.
-  Time next_hold_;        // When a stream renews that.
+  bool pinned_ = false;  // The source keeps history for this sender, until its next small frame.
+  Time next_pin_;        // When a stream next renews its pin.
   FrameCutter outgoing_;
-  std::optional<KeptFrames::Frame> unkept_;  // The outgoing frame, until its first piece is cut.
+  std::optional<KeptFrame> unkept_;  // The outgoing frame, until its first piece is cut.
 
-  bool live_ = false;
   Position sent_;
   uint64_t base_ = 0;
   uint64_t confirmed_ = 0;
   uint64_t last_frame_ = 0;
   Time last_push_ = Time::min();
-  std::deque<Unacked> unacked_;
-  Time on_their_way_since_;  // Frames sent after this cannot have been acked yet.
+  std::deque<UnackedFrame> unacked_;
+  Time in_flight_since_;  // Frames sent after this cannot have been acked yet.
   bool distant_acks_ = false;
-  std::optional<Duration> quickest_ack_;  // If they are distant.
+  std::optional<Duration> quickest_ack_;  // Measured only for distant acks.
   Duration round_trip_{};
   Time timer_start_;
   RetryTimer retry_;

@@ -65,14 +65,14 @@ size_t TopicSource::WorkOf(uint64_t base, RequestKind kind) const {
 
 uint64_t TopicSource::OldestPin() const {
   uint64_t oldest = UINT64_MAX;
-  for (const auto& [asker, pin] : pins_) oldest = std::min(oldest, pin.commit);
+  for (const auto& [sender_id, pin] : pins_) oldest = std::min(oldest, pin.commit);
   return oldest;
 }
 
-void TopicSource::PinHistory(uint64_t asker, std::optional<uint64_t> commit, Time now) {
-  pins_.erase(asker);
+void TopicSource::PinHistory(uint64_t sender_id, std::optional<uint64_t> commit, Time now) {
+  pins_.erase(sender_id);
   if (commit && *commit >= history_.oldest_base() && pins_.size() < kMaxPins)
-    pins_[asker] = {*commit, now + kTransferLife};
+    pins_[sender_id] = {*commit, now + kTransferLife};
 }
 
 void TopicSource::TrimTo(uint64_t base) {
@@ -90,7 +90,7 @@ void TopicSource::Cache(uint64_t base, const wire::Body& frame) {
 std::optional<wire::Body> TopicSource::Delta(uint64_t base, RequestKind kind) {
   const size_t max_bytes = MaxDeltaBytes(kind);
   const bool range_digests = kind == RequestKind::kCompare;
-  for (const Cached& cached : cache_) {
+  for (const CachedDelta& cached : cache_) {
     if (range_digests || cached.base != base || cached.frame.bytes.size() > max_bytes) continue;
     if (auto owner = cached.owner.lock()) return wire::Body{std::move(owner), cached.frame.bytes};
   }

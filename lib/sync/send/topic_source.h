@@ -11,7 +11,7 @@
 
 namespace mirrorbus::sync {
 
-// It keeps nothing for each receiver but, while a stream lives, the commit at which that began.
+// The only state kept for a receiver is a *pin*: the commit from which its stream needs history.
 class TopicSource final : public FrameSource {
  public:
   explicit TopicSource(size_t history_bytes) : history_limit_(history_bytes) {}
@@ -20,12 +20,12 @@ class TopicSource final : public FrameSource {
   void Reset(const state::Store* store);
   // The store has a new commit. `changes` is taken. A broker passes the frame that it applied.
   void Advance(state::ChangeSet& changes, const wire::Frame* received, Time now);
-  // No receiver needs a delta from before this commit.
+  // Drops the history before `base`, unless it is pinned.
   void TrimTo(uint64_t base);
   // Lets go of the frame that a broker passed, once its receivers have had time to begin on it.
   void ReleaseLatest() { latest_ = {}; }
-  // Advance would merge the history to make room for `changes`. A caller for whom that is heavy
-  // first has MergedHistory, which changes nothing, run elsewhere, and passes it to
+  // Whether Advance would merge the history to make room for `changes`. A caller for whom that is
+  // heavy first has MergedHistory, which changes nothing, run elsewhere, and passes it to
   // ReplaceWithMerged.
   bool MustMerge(const state::ChangeSet& changes) const;
   state::ChangeSet MergedHistory() const;
@@ -42,14 +42,14 @@ class TopicSource final : public FrameSource {
   const state::Store& store() const override { return *store_; }
   wire::FrameSpec Spec(wire::FrameKind kind, bool /*lasting*/) override { return {.kind = kind}; }
   std::optional<wire::Body> Delta(uint64_t base, RequestKind kind) override;
-  void PinHistory(uint64_t asker, std::optional<uint64_t> commit, Time now) override;
+  void PinHistory(uint64_t sender_id, std::optional<uint64_t> commit, Time now) override;
   size_t WorkOf(uint64_t base, RequestKind kind) const override;
 
  private:
-  struct Cached {
+  struct CachedDelta {
     uint64_t base = 0;
     wire::Body frame;                 // Owns the bytes only if they are few.
-    std::weak_ptr<const void> owner;  // Larger ones last while someone is sending them.
+    std::weak_ptr<const void> owner;  // A large frame lasts only while it is being sent.
   };
   struct Pin {
     uint64_t commit = 0;
@@ -63,10 +63,10 @@ class TopicSource final : public FrameSource {
   state::History history_;
   size_t history_limit_;
   uint64_t history_overflows_ = 0;
-  // Our own last commit names only what exists, so it needs no merge.
+  // The base of a commit made in this process. Its stamps name only what exists, so need no merge.
   std::optional<uint64_t> exact_base_;
-  std::vector<Cached> cache_;
-  wire::Body latest_;  // Keeps a large one of those alive.
+  std::vector<CachedDelta> cache_;
+  wire::Body latest_;  // Keeps the newest large frame in the cache alive.
   std::map<uint64_t, Pin> pins_;
 };
 

@@ -49,7 +49,7 @@ ConnectProbe::ConnectProbe(const std::string& address, const Poller& poller) : p
   } else if (errno != EINPROGRESS) {
     result_ = errno;
   } else {
-    poller_.Add(fd_, /*side=*/true);
+    poller_.Add(fd_, /*auxiliary=*/true);
   }
 }
 

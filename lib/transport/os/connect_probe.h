@@ -8,7 +8,8 @@
 
 namespace mirrorbus::transport {
 
-// A plain connect() that sends nothing. Its end wakes the poller as its side.
+// A plain connect() that sends nothing. When it ends, an auxiliary descriptor of the poller is
+// ready.
 class ConnectProbe {
  public:
   // `address` is ipc://PATH, or tcp://HOST:PORT with a numeric host.

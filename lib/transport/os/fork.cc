@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <mutex>
 #include <set>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "schemas/mutex.h"
 
 namespace mirrorbus::transport {
 namespace {
@@ -16,14 +16,17 @@ namespace {
 std::atomic<uint64_t> fork_count = 0;  // Between the program's start and this process.
 
 struct ForkState {
-  std::mutex mutex;  // Guards the rest, and is held across a fork.
-  std::set<int> parent_only;
-  std::vector<std::shared_ptr<const void>> never_destroyed;
+  Mutex mutex;  // Held across a fork.
+  std::set<int> parent_only ABSL_GUARDED_BY(mutex);
+  std::vector<std::shared_ptr<const void>> never_destroyed ABSL_GUARDED_BY(mutex);
 };
 
 ForkState& TheForkState();
 
-void OnForkInChild() {
+// The lock is taken in one fork handler and released in another, which the analysis cannot follow.
+void BeforeFork() ABSL_NO_THREAD_SAFETY_ANALYSIS { TheForkState().mutex.lock(); }
+void OnForkInParent() ABSL_NO_THREAD_SAFETY_ANALYSIS { TheForkState().mutex.unlock(); }
+void OnForkInChild() ABSL_NO_THREAD_SAFETY_ANALYSIS {
   ++fork_count;
   ForkState& state = TheForkState();
   // The numbers stay taken, so that nothing of the child's can be mistaken for them.
@@ -36,8 +39,7 @@ void OnForkInChild() {
 
 ForkState& TheForkState() {
   static ForkState& state = *[] {
-    pthread_atfork([] { TheForkState().mutex.lock(); }, [] { TheForkState().mutex.unlock(); },
-                   OnForkInChild);
+    pthread_atfork(BeforeFork, OnForkInParent, OnForkInChild);
     return new ForkState;
   }();
   return state;
@@ -59,19 +61,19 @@ absl::Status InheritedError(std::string_view what) {
 
 void NeverDestroy(std::shared_ptr<const void> object) {
   ForkState& state = TheForkState();
-  const std::lock_guard lock(state.mutex);
+  const MutexLock lock(state.mutex);
   state.never_destroyed.push_back(std::move(object));
 }
 
 ParentOnlyDescriptor::ParentOnlyDescriptor(int fd) : fd_(fd) {
   ForkState& state = TheForkState();
-  const std::lock_guard lock(state.mutex);
+  const MutexLock lock(state.mutex);
   state.parent_only.insert(fd_);
 }
 
 ParentOnlyDescriptor::~ParentOnlyDescriptor() {
   ForkState& state = TheForkState();
-  const std::lock_guard lock(state.mutex);
+  const MutexLock lock(state.mutex);
   state.parent_only.erase(fd_);
 }
 

@@ -18,7 +18,7 @@ namespace mirrorbus::transport {
 class ProcessStamp {
  public:
   ProcessStamp();
-  // This process was forked from that one.
+  // Whether this process was forked from the one that made the stamp.
   bool inherited() const;
 
  private:

@@ -6,12 +6,12 @@
 
 #include <algorithm>
 #include <array>
-#include <mutex>
 #include <system_error>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "lib/transport/os/blocked_signals.h"
+#include "schemas/mutex.h"
 
 namespace mirrorbus::transport {
 namespace {
@@ -68,23 +68,24 @@ struct NameLookup::Shared {
     if (done >= 0) close(done);
   }
   void Finish(ResolverAnswer given) {
-    const std::lock_guard lock(mutex);
+    const MutexLock lock(mutex);
     answer = std::move(given);
     eventfd_write(done, 1);
   }
 
   const int done = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  std::mutex mutex;  // Guards the answer.
-  std::optional<ResolverAnswer> answer;
+  Mutex mutex;
+  std::optional<ResolverAnswer> answer ABSL_GUARDED_BY(mutex);
 };
 
 NameLookup::NameLookup(const std::string& name, const Poller& poller)
     : poller_(poller), shared_(std::make_shared<Shared>()) {
   if (shared_->done < 0) {
+    const MutexLock lock(shared_->mutex);
     shared_->answer = {.error = LookupFailure(std::generic_category().message(errno))};
     return;
   }
-  poller_.Add(shared_->done, /*side=*/true);
+  poller_.Add(shared_->done, /*auxiliary=*/true);
   try {
     StartThread([name, shared = shared_] { shared->Finish(AskResolver(name, 0)); }).detach();
   } catch (const std::system_error& error) {
@@ -95,7 +96,7 @@ NameLookup::NameLookup(const std::string& name, const Poller& poller)
 NameLookup::~NameLookup() { poller_.Remove(shared_->done); }
 
 std::optional<NameLookup::Result> NameLookup::result() const {
-  const std::lock_guard lock(shared_->mutex);
+  const MutexLock lock(shared_->mutex);
   if (!shared_->answer) return std::nullopt;
   if (shared_->answer->hosts.empty()) return Result(absl::UnavailableError(shared_->answer->error));
   return Result(shared_->answer->hosts);

@@ -23,13 +23,13 @@ class NameLookup {
   // Addresses beyond this many are left out.
   static constexpr size_t kMostAddresses = 32;
 
-  // The answer wakes `poller` as its side.
+  // The answer makes an auxiliary descriptor of `poller` ready.
   NameLookup(const std::string& name, const Poller& poller);
   NameLookup(const NameLookup&) = delete;
   NameLookup& operator=(const NameLookup&) = delete;
   ~NameLookup();
 
-  // Nothing while it runs.
+  // Nothing until the resolver has answered.
   std::optional<Result> result() const;
 
  private:

@@ -11,7 +11,7 @@
 namespace mirrorbus::transport {
 namespace {
 
-enum Tag : uint32_t { kMain, kSide, kWake };
+enum Tag : uint32_t { kMain, kAuxiliary, kWake };
 
 void Watch(int epoll, int fd, Tag tag) {
   epoll_event event{.events = EPOLLIN, .data = {.u32 = tag}};
@@ -35,7 +35,9 @@ Poller::~Poller() {
   close(wake_);
 }
 
-void Poller::Add(int fd, bool side) const { Watch(epoll_, fd, side ? kSide : kMain); }
+void Poller::Add(int fd, bool auxiliary) const {
+  Watch(epoll_, fd, auxiliary ? kAuxiliary : kMain);
+}
 
 void Poller::Remove(int fd) const { epoll_ctl(epoll_, EPOLL_CTL_DEL, fd, nullptr); }
 
@@ -47,7 +49,7 @@ Poller::Ready Poller::Wait(wire::Time until) const {
                                std::chrono::ceil<std::chrono::milliseconds>(wait).count());
   Ready ready{.interrupted = count < 0};
   for (int i = 0; i < count; ++i) {
-    ready.side |= events[i].data.u32 == kSide;
+    ready.auxiliary |= events[i].data.u32 == kAuxiliary;
     eventfd_t wakes = 0;
     if (events[i].data.u32 == kWake) ready.woken = eventfd_read(wake_, &wakes) == 0;
   }

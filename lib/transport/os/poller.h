@@ -1,4 +1,4 @@
-// One descriptor that stands for several, and a wake-up call.
+// Waits on several descriptors through one, and can be woken from another thread.
 #pragma once
 
 #include <memory>
@@ -15,7 +15,7 @@ class Poller {
   struct Ready {
     bool woken = false;
     bool interrupted = false;
-    bool side = false;  // A descriptor that was added as `side`.
+    bool auxiliary = false;  // An auxiliary descriptor (a monitor, timer or probe) is ready.
   };
 
   static absl::StatusOr<std::unique_ptr<Poller>> Make();
@@ -25,7 +25,7 @@ class Poller {
   ~Poller();
 
   int fd() const { return epoll_; }
-  void Add(int fd, bool side) const;
+  void Add(int fd, bool auxiliary) const;
   void Remove(int fd) const;
   Ready Wait(wire::Time until) const;
   void Wake() const;

@@ -26,7 +26,7 @@ Attempt::Attempt(const SocketSetup& setup, std::string endpoint, std::string add
       address_(std::move(address)),
       socket_(std::move(socket)),
       since_(now) {
-  setup_.poller.Add(socket_->monitor_fd(), /*side=*/true);
+  setup_.poller.Add(socket_->monitor_fd(), /*auxiliary=*/true);
 }
 
 Attempt::~Attempt() {
@@ -34,19 +34,20 @@ Attempt::~Attempt() {
   setup_.poller.Remove(socket_->monitor_fd());
 }
 
-Attempt::Outcome Attempt::Read(wire::Time now) {
+Attempt::ReadResult Attempt::Read(wire::Time now) {
   const Socket::Activity activity = socket_->ReadMonitor();
   // ZeroMQ reports its own limit on a handshake as if the peer had hung up.
   const bool timed_out = state_ == State::kHandshaking && now - since_ >= kHandshakeLimit;
-  if (activity.disconnected || activity.rebuffed || activity.unreachable) since_ = now;
+  if (activity.disconnected || activity.closed_in_handshake || activity.unreachable) since_ = now;
   if (activity.up) {
     state_ = State::kUp;
-  } else if (activity.rebuffed && !timed_out) {
-    state_ = State::kRebuffed;
+  } else if (activity.closed_in_handshake && !timed_out) {
+    state_ = State::kClosedInHandshake;
   } else if (activity.unreachable && !activity.open) {
     OnUnreachable(now);
   } else if (now - since_ >= kFailureMemory ||
-             !(state_ == State::kRebuffed || (state_ == State::kUnreachable && !activity.open))) {
+             !(state_ == State::kClosedInHandshake ||
+               (state_ == State::kUnreachable && !activity.open))) {
     state_ = activity.open ? State::kHandshaking : State::kOpening;
   }
   if (state_ != State::kUnreachable) {
@@ -69,14 +70,14 @@ void Attempt::OnUnreachable(wire::Time now) {
 
 absl::Status Attempt::Diagnose(const Socket::Activity& activity) {
   absl::Status failure;
-  if (activity.shook_hands) {
+  if (activity.handshake_done) {
     diagnosis_.reset();
   } else if (activity.key_refused) {
     failure = KeyRefused(endpoint_, setup_.security);
-  } else if (activity.rebuffed && !diagnosed_) {
+  } else if (activity.closed_in_handshake && !diagnosed_) {
     if (!diagnosis_)
       diagnosis_.emplace(endpoint_, address_, setup_.kind, setup_.security, setup_.poller);
-    diagnosis_->OnRebuffed();
+    diagnosis_->OnClosedInHandshake();
   }
   if (diagnosis_ && failure.ok()) failure = diagnosis_->Read();
   if (failure.ok()) return failure;
@@ -86,7 +87,7 @@ absl::Status Attempt::Diagnose(const Socket::Activity& activity) {
 }
 
 std::string Attempt::cause() const {
-  if (state_ == State::kRebuffed) return "the connection was closed during the handshake";
+  if (state_ == State::kClosedInHandshake) return "the connection was closed during the handshake";
   if (state_ == State::kHandshaking) return "no answer to the handshake";
   if (connect_error_ == 0) return "no answer";
   return absl::AsciiStrToLower(std::generic_category().message(connect_error_));

@@ -28,10 +28,10 @@ class Attempt {
     kOpening,      // No answer yet.
     kHandshaking,  // The connection is open.
     kUp,
-    kUnreachable,  // Of late, the connection could not be opened.
-    kRebuffed,     // Of late, the peer closed it before the handshake ended.
+    kUnreachable,        // Of late, the connection could not be opened.
+    kClosedInHandshake,  // Of late, the peer closed it before the handshake ended.
   };
-  struct Outcome {
+  struct ReadResult {
     bool disconnected = false;
     absl::Status failure;  // As Events::failure.
   };
@@ -46,14 +46,14 @@ class Attempt {
   Attempt& operator=(const Attempt&) = delete;
   ~Attempt();
 
-  // Call it whenever the poller's side is ready.
-  Outcome Read(wire::Time now);
+  // Call it whenever an auxiliary descriptor is ready.
+  ReadResult Read(wire::Time now);
 
   Socket& socket() const { return *socket_; }
   State state() const { return state_; }
   // When it began or last failed.
   wire::Time since() const { return since_; }
-  // Why it is not up.
+  // Why the connection is not up.
   std::string cause() const;
 
  private:

@@ -28,7 +28,7 @@ absl::StatusOr<std::unique_ptr<Connector>> Connector::Start(
   for (const std::string& endpoint : endpoints) MB_RETURN_IF_ERROR(CheckConnectable(endpoint));
   auto connector = std::make_unique<Connector>(endpoints, setup, std::move(on_socket));
   if (connector->alarm_ < 0) return absl::ErrnoToStatus(errno, "cannot make a timer");
-  setup.poller.Add(connector->alarm_, /*side=*/true);
+  setup.poller.Add(connector->alarm_, /*auxiliary=*/true);
   connector->Advance(now);
   MB_RETURN_IF_ERROR(connector->destinations_.front().socket_error());
   return connector;
@@ -61,13 +61,13 @@ void Connector::Read(wire::Time now, Events& events) {
 
 void Connector::ReadConnection(wire::Time now, Events& events) {
   const std::shared_ptr<Attempt> attempt = in_use_.lock();
-  const Attempt::Outcome outcome = attempt->Read(now);
-  events.failure = outcome.failure;
-  const bool given_up = outcome.disconnected ? drop_at_ != wire::kNever : now >= drop_at_;
+  const Attempt::ReadResult result = attempt->Read(now);
+  events.failure = result.failure;
+  const bool given_up = result.disconnected ? drop_at_ != wire::kNever : now >= drop_at_;
   if (given_up && !socket_->Readable()) {
     events.disconnected = true;
     Reconnect(now);
-  } else if (outcome.disconnected) {
+  } else if (result.disconnected) {
     // The socket stays in use: it may hold messages, and ZeroMQ is connecting it again.
     events.disconnected = true;
     connected_ = heard_ = false;
@@ -79,11 +79,11 @@ void Connector::ReadConnection(wire::Time now, Events& events) {
 void Connector::ReadAttempts(wire::Time now, Events& events) {
   for (size_t turn = 0; turn < destinations_.size(); ++turn) {
     for (const std::shared_ptr<Attempt>& attempt : destinations_[Nth(turn)].attempts()) {
-      const Attempt::Outcome outcome = attempt->Read(now);
-      events.disconnected |= outcome.disconnected && &attempt->socket() == socket_;
+      const Attempt::ReadResult result = attempt->Read(now);
+      events.disconnected |= result.disconnected && &attempt->socket() == socket_;
       if (attempt->state() == Attempt::State::kUp) return Adopt(Nth(turn), attempt, now);
-      if (outcome.failure.ok()) continue;
-      events.failure = outcome.failure;
+      if (result.failure.ok()) continue;
+      events.failure = result.failure;
       current_ = Nth(turn);
       return;
     }
@@ -100,7 +100,7 @@ void Connector::Advance(wire::Time now) {
       break;
     }
     alarm = std::min(alarm, destination.Advance(now));
-    turn_at = destination.PassOverAt();
+    turn_at = destination.TryNextAt();
     const std::vector<std::shared_ptr<Attempt>> attempts = destination.attempts();
     if (attempts.empty()) continue;
     if (in_use_.expired()) Use(attempts.front());
@@ -129,7 +129,7 @@ void Connector::Use(const std::shared_ptr<Attempt>& attempt) {
   in_use_ = attempt;
   socket_ = &attempt->socket();
   heard_ = false;
-  poller_.Add(socket_->fd(), /*side=*/false);
+  poller_.Add(socket_->fd(), /*auxiliary=*/false);
   on_socket_(*socket_);
 }
 

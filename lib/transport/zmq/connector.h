@@ -14,7 +14,7 @@ namespace mirrorbus::transport {
 
 // Endpoints are tried in order, each with a head start on the next, and the first handshake to end
 // wins. No attempt is given up for being slow, so a long round trip and a silent endpoint need not
-// be told apart. All that it waits for wakes the poller as its side.
+// be told apart. All that it waits for is an auxiliary descriptor of the poller.
 class Connector {
  public:
   // Told of each socket that takes over, before which socket() may have been another, or null.
@@ -31,7 +31,7 @@ class Connector {
 
   // The connected socket, or until there is one, that of the first attempt. Null if there is none.
   Socket* socket() const { return socket_; }
-  // Call it whenever the poller's side is ready.
+  // Call it whenever an auxiliary descriptor is ready.
   void Read(wire::Time now, Events& events);
   // A message has come from socket().
   void OnHeard() {

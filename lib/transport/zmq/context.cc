@@ -11,6 +11,7 @@
 #include "lib/transport/os/blocked_signals.h"
 #include "lib/transport/os/fork.h"
 #include "lib/transport/zmq/accept_guard.h"
+#include "schemas/mutex.h"
 
 namespace mirrorbus::transport {
 namespace {
@@ -38,19 +39,19 @@ class UnguessableRand {
 };
 
 struct SharedContext {
-  std::mutex mutex;  // Also guards rand().
-  std::weak_ptr<Context> context;
+  Mutex mutex;  // Also guards rand().
+  std::weak_ptr<Context> context ABSL_GUARDED_BY(mutex);
 };
 
 }  // namespace
 
 void KeyAllowlist::Allow(const std::vector<std::string>& keys) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   keys_ = {keys.begin(), keys.end()};
 }
 
 bool KeyAllowlist::Admits(const std::string& key) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (any_key_ ? !key.empty() : keys_.contains(key)) return true;
   ++refused_;
   return false;
@@ -58,7 +59,7 @@ bool KeyAllowlist::Admits(const std::string& key) {
 
 std::shared_ptr<Context> Context::Shared(int io_threads) {
   auto& shared = PerProcess<SharedContext>();
-  const std::lock_guard lock(shared.mutex);
+  const MutexLock lock(shared.mutex);
   std::shared_ptr<Context> context = shared.context.lock();
   if (!context) shared.context = context = std::make_shared<Context>(io_threads);
   return context;
@@ -82,13 +83,13 @@ Context::~Context() {
 
 zmq::socket_t Context::Open(zmq::socket_type type) {
   if (type != zmq::socket_type::router) return {context_, type};
-  const std::lock_guard lock(PerProcess<SharedContext>().mutex);
+  const MutexLock lock(PerProcess<SharedContext>().mutex);
   const UnguessableRand seeded;
   return {context_, type};
 }
 
 std::shared_ptr<KeyAllowlist> Context::NewAllowlist(bool any_key) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!handler_.joinable()) {
     zmq::socket_t socket(context_, zmq::socket_type::rep);
     socket.set(zmq::sockopt::linger, 0);
@@ -103,7 +104,7 @@ std::shared_ptr<KeyAllowlist> Context::NewAllowlist(bool any_key) {
 }
 
 bool Context::Admits(const std::string& domain, const std::string& key) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = allowlists_.find(domain);
   const std::shared_ptr<KeyAllowlist> allowlist =
       found == allowlists_.end() ? nullptr : found->second.lock();

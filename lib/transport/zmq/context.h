@@ -5,12 +5,13 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string>
 #include <thread>
 #include <vector>
 #include <zmq.hpp>
+
+#include "schemas/mutex.h"
 
 namespace mirrorbus::transport {
 
@@ -21,22 +22,22 @@ class KeyAllowlist {
 
   const std::string& domain() const { return domain_; }
   void Allow(const std::vector<std::string>& keys);
-  // Counts a refusal.
+  // Whether the key may connect. A refusal is counted.
   bool Admits(const std::string& key);
   uint64_t refused() const { return refused_; }
 
  private:
   const std::string domain_;
   const bool any_key_;
-  std::mutex mutex_;
-  std::set<std::string> keys_;
+  Mutex mutex_;
+  std::set<std::string> keys_ ABSL_GUARDED_BY(mutex_);
   std::atomic<uint64_t> refused_ = 0;
 };
 
 // Its functions throw zmq::error_t.
 class Context {
  public:
-  // The first to ask, while there is none, decides on its threads.
+  // The process's context. `io_threads` counts only if this call creates it.
   static std::shared_ptr<Context> Shared(int io_threads);
   explicit Context(int io_threads);
   ~Context();
@@ -51,10 +52,10 @@ class Context {
   bool Admits(const std::string& domain, const std::string& key);
 
   zmq::context_t context_;
-  std::mutex mutex_;
-  std::map<std::string, std::weak_ptr<KeyAllowlist>> allowlists_;
-  uint64_t last_allowlist_ = 0;
-  std::thread handler_;  // Starts with the first allowlist.
+  Mutex mutex_;
+  std::map<std::string, std::weak_ptr<KeyAllowlist>> allowlists_ ABSL_GUARDED_BY(mutex_);
+  uint64_t last_allowlist_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::thread handler_ ABSL_GUARDED_BY(mutex_);  // Starts with the first allowlist.
 };
 
 }  // namespace mirrorbus::transport

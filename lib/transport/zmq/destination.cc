@@ -14,7 +14,8 @@ bool IsUnreachable(const std::shared_ptr<Attempt>& attempt) {
 }
 
 bool HasFailed(const std::shared_ptr<Attempt>& attempt) {
-  return IsUnreachable(attempt) || (attempt && attempt->state() == Attempt::State::kRebuffed);
+  return IsUnreachable(attempt) ||
+         (attempt && attempt->state() == Attempt::State::kClosedInHandshake);
 }
 
 }  // namespace
@@ -116,7 +117,7 @@ bool Destination::failed() const {
   return std::ranges::all_of(addresses_, IsUnreachable, &Address::attempt);
 }
 
-wire::Time Destination::PassOverAt() const {
+wire::Time Destination::TryNextAt() const {
   if (failed()) return *begun_;
   const bool hung_up =
       !addresses_.empty() && std::ranges::all_of(addresses_, HasFailed, &Address::attempt);

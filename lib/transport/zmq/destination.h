@@ -21,7 +21,7 @@ class Destination {
 
   // Starts the look-up and the attempts that are due, and returns when to call it again.
   wire::Time Advance(wire::Time now);
-  // Takes a look-up's answer. Call it whenever the poller's side is ready.
+  // Takes a look-up's answer. Call it whenever an auxiliary descriptor is ready.
   void ReadLookup(wire::Time now);
   // Opens a spare connection beside each that hangs, which may be dead and not merely slow.
   void RenewSpares(wire::Time now);
@@ -31,10 +31,10 @@ class Destination {
   std::vector<std::shared_ptr<Attempt>> attempts() const;
   // Whether Advance has been called since Stop.
   bool active() const { return begun_.has_value(); }
-  // The name is unknown, or no address can be reached.
+  // Whether the name is unknown, or no address can be reached.
   bool failed() const;
   // When the next endpoint should be tried too. Only while it is active.
-  wire::Time PassOverAt() const;
+  wire::Time TryNextAt() const;
   // Why no attempt is up.
   std::string cause() const;
   // Why the last socket could not be made.

@@ -40,9 +40,9 @@ absl::Status KeyRefused(const std::string& endpoint, const Security& security) {
 
 // Reads a peer's security mechanism over a raw connection. ZeroMQ's own event for a mismatch comes
 // only if the peer's greeting gets out before the peer hangs up.
-class Diagnosis::Greeter {
+class Diagnosis::MechanismProbe {
  public:
-  explicit Greeter(const std::string& endpoint)
+  explicit MechanismProbe(const std::string& endpoint)
       : context_(Context::Shared(1)), socket_(context_->Open(zmq::socket_type::stream)) {
     socket_.set(zmq::sockopt::linger, 0);
     socket_.set(zmq::sockopt::ipv6, endpoint.starts_with("tcp://["));
@@ -92,10 +92,10 @@ Diagnosis::Diagnosis(std::string endpoint, std::string address, SocketKind kind,
 
 Diagnosis::~Diagnosis() {
   for (const auto& [kind, probe] : other_kinds_) poller_.Remove(probe->monitor_fd());
-  CloseGreeter();
+  CloseMechanismProbe();
 }
 
-void Diagnosis::OnRebuffed() {
+void Diagnosis::OnClosedInHandshake() {
   for (const SocketKind kind : {SocketKind::kDealer, SocketKind::kXpub, SocketKind::kXsub}) {
     if (kind == kind_ || other_kinds_.contains(kind)) continue;
     absl::StatusOr<std::unique_ptr<Socket>> probe = Socket::Make(kind, 1, true, security_);
@@ -103,10 +103,10 @@ void Diagnosis::OnRebuffed() {
     poller_.Add((*probe)->monitor_fd(), true);
     other_kinds_[kind] = *std::move(probe);
   }
-  if (greeter_) return;
+  if (mechanism_probe_) return;
   try {
-    greeter_ = std::make_unique<Greeter>(address_);
-    poller_.Add(greeter_->fd(), true);
+    mechanism_probe_ = std::make_unique<MechanismProbe>(address_);
+    poller_.Add(mechanism_probe_->fd(), true);
   } catch (const zmq::error_t&) {
     return;  // Out of descriptors: the next failure tries again.
   }
@@ -115,12 +115,13 @@ void Diagnosis::OnRebuffed() {
 absl::Status Diagnosis::Read() {
   for (const auto& [kind, probe] : other_kinds_) {
     const Socket::Activity activity = probe->ReadMonitor();
-    if (activity.shook_hands) return WrongPeer(endpoint_, kind_, PeerOf(kind));
+    if (activity.handshake_done) return WrongPeer(endpoint_, kind_, PeerOf(kind));
     if (activity.key_refused) return KeyRefused(endpoint_, security_);
   }
-  const std::optional<std::string> mechanism = greeter_ ? greeter_->Mechanism() : std::nullopt;
+  const std::optional<std::string> mechanism =
+      mechanism_probe_ ? mechanism_probe_->Mechanism() : std::nullopt;
   if (!mechanism) return absl::OkStatus();
-  CloseGreeter();
+  CloseMechanismProbe();
   const bool keyed = !security_.secret_key.empty();
   const char* cause = nullptr;
   if (*mechanism == "CURVE" && !keyed) {
@@ -134,9 +135,9 @@ absl::Status Diagnosis::Read() {
                           : absl::UnauthenticatedError(absl::StrCat(endpoint_, cause));
 }
 
-void Diagnosis::CloseGreeter() {
-  if (greeter_) poller_.Remove(greeter_->fd());
-  greeter_.reset();
+void Diagnosis::CloseMechanismProbe() {
+  if (mechanism_probe_) poller_.Remove(mechanism_probe_->fd());
+  mechanism_probe_.reset();
 }
 
 }  // namespace mirrorbus::transport

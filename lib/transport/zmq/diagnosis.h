@@ -14,7 +14,7 @@ namespace mirrorbus::transport {
 absl::Status WrongPeer(const std::string& endpoint, SocketKind ours, SocketKind theirs);
 absl::Status KeyRefused(const std::string& endpoint, const Security& security);
 
-// Of one socket's failures at one endpoint. Its probes are side descriptors of the poller.
+// Explains one socket's failures at one endpoint. Its probes are auxiliary descriptors.
 class Diagnosis {
  public:
   // `endpoint` is the user's name for `address`, which needs no look-up.
@@ -24,14 +24,14 @@ class Diagnosis {
   Diagnosis& operator=(const Diagnosis&) = delete;
   ~Diagnosis();
 
-  void OnRebuffed();
+  void OnClosedInHandshake();
   // The cause, once it is known.
   absl::Status Read();
 
  private:
-  class Greeter;
+  class MechanismProbe;
 
-  void CloseGreeter();
+  void CloseMechanismProbe();
 
   const std::string endpoint_;
   const std::string address_;
@@ -39,7 +39,7 @@ class Diagnosis {
   const Security& security_;
   const Poller& poller_;
   std::map<SocketKind, std::unique_ptr<Socket>> other_kinds_;
-  std::unique_ptr<Greeter> greeter_;
+  std::unique_ptr<MechanismProbe> mechanism_probe_;
   int failed_while_alive_ = 0;
 };
 

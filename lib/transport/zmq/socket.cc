@@ -5,7 +5,6 @@
 #include <cstring>
 #include <list>
 #include <map>
-#include <mutex>
 #include <zmq.hpp>
 
 #include "absl/strings/str_cat.h"
@@ -17,6 +16,7 @@
 #include "lib/transport/os/ipc_path.h"
 #include "lib/transport/zmq/context.h"
 #include "lib/transport/zmq/dial_timing.h"
+#include "schemas/mutex.h"
 #include "schemas/status_macros.h"
 
 #ifdef MIRRORBUS_TSAN
@@ -46,13 +46,13 @@ constexpr int kEnforceZapOption = 93;
 // Starts a subscriber's upstream message; 0 and 1 would make it a subscription.
 constexpr char kUpstreamTag = 2;
 
-struct Process {
-  std::mutex mutex;
-  std::map<std::string, SocketKind> inproc;
+struct ProcessSockets {
+  Mutex mutex;
+  std::map<std::string, SocketKind> inproc ABSL_GUARDED_BY(mutex);
   std::atomic<uint64_t> monitors = 0;
 };
 
-Process& ThisProcess() { return PerProcess<Process>(); }
+ProcessSockets& ThisProcess() { return PerProcess<ProcessSockets>(); }
 
 bool IsInproc(std::string_view endpoint) { return endpoint.starts_with("inproc://"); }
 
@@ -72,17 +72,17 @@ int Uninterrupted(Call call) {
 
 // Over inproc a part's memory changes threads inside ZeroMQ, where ThreadSanitizer cannot see it.
 #ifdef MIRRORBUS_TSAN
-void HandOver(zmq::message_t& part) { __tsan_release(part.data()); }
-void TakeOver(zmq::message_t& part) { __tsan_acquire(part.data()); }
+void TellSanitizerSent(zmq::message_t& part) { __tsan_release(part.data()); }
+void TellSanitizerReceived(zmq::message_t& part) { __tsan_acquire(part.data()); }
 #else
-void HandOver(zmq::message_t&) {}
-void TakeOver(zmq::message_t&) {}
+void TellSanitizerSent(zmq::message_t&) {}
+void TellSanitizerReceived(zmq::message_t&) {}
 #endif
 
 bool ReceivePart(zmq::socket_t& socket, zmq::message_t& part) {
   const auto receive = [&] { return zmq_msg_recv(part.handle(), socket.handle(), ZMQ_DONTWAIT); };
   if (Uninterrupted(receive) < 0) return false;
-  TakeOver(part);
+  TellSanitizerReceived(part);
   return true;
 }
 
@@ -119,7 +119,7 @@ class ZmqSocket final : public Socket {
     for (const std::string& endpoint : bound_) {
       // Closing frees a name only later, on another thread.
       zmq_unbind(socket_.handle(), InprocName(endpoint, kind_).c_str());
-      const std::lock_guard lock(ThisProcess().mutex);
+      const MutexLock lock(ThisProcess().mutex);
       ThisProcess().inproc.erase(endpoint);
     }
     if (!listeners_.empty()) CloseListeners();
@@ -130,7 +130,7 @@ class ZmqSocket final : public Socket {
     MB_RETURN_IF_ERROR(CheckEndpoint(endpoint));
     MB_RETURN_IF_ERROR(CheckSecurity(security_, /*bind=*/true));
     if (IsInproc(endpoint)) {
-      const std::lock_guard lock(ThisProcess().mutex);
+      const MutexLock lock(ThisProcess().mutex);
       if (!ThisProcess().inproc.try_emplace(endpoint, kind_).second) throw zmq::error_t(EADDRINUSE);
       bound_.push_back(endpoint);
       socket_.bind(InprocName(endpoint, kind_));
@@ -271,9 +271,9 @@ class ZmqSocket final : public Socket {
       } else if (number == ZMQ_EVENT_CONNECTED) {
         open_ = true;
       } else if (number == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
-        activity.shook_hands = up_ = true;
+        activity.handshake_done = up_ = true;
       } else {
-        (up_ ? activity.disconnected : activity.rebuffed) = true;
+        (up_ ? activity.disconnected : activity.closed_in_handshake) = true;
         open_ = up_ = false;
       }
     }
@@ -356,7 +356,7 @@ class ZmqSocket final : public Socket {
 
   bool SendPart(zmq::message_t part, bool more) {
     const int flags = ZMQ_DONTWAIT | (more ? ZMQ_SNDMORE : 0);
-    HandOver(part);
+    TellSanitizerSent(part);
     return Uninterrupted([&] { return zmq_msg_send(part.handle(), socket_.handle(), flags); }) >= 0;
   }
 
@@ -401,7 +401,7 @@ absl::StatusOr<std::unique_ptr<Socket>> Socket::Make(SocketKind kind, int high_w
 }
 
 std::optional<SocketKind> Socket::BoundInProcess(const std::string& endpoint) {
-  const std::lock_guard lock(ThisProcess().mutex);
+  const MutexLock lock(ThisProcess().mutex);
   const auto found = ThisProcess().inproc.find(endpoint);
   return found == ThisProcess().inproc.end() ? std::nullopt : std::optional(found->second);
 }

@@ -23,9 +23,9 @@ class Socket : public wire::MessageSink {
  public:
   // What a monitored socket's connections did since it was last asked.
   struct Activity {
-    bool shook_hands = false;
+    bool handshake_done = false;
     bool disconnected = false;
-    bool rebuffed = false;  // A connection closed before its handshake ended.
+    bool closed_in_handshake = false;  // A connection closed before its handshake ended.
     bool key_refused = false;
     bool unreachable = false;  // A connection could not be opened.
     // How things stand now.

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 
-#include <ctime>
 #include <optional>
 #include <random>
 #include <set>
@@ -10,6 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "lib/transport/clock.h"
 #include "lib/transport/endpoint.h"
 #include "lib/transport/os/fork.h"
 #include "lib/transport/os/poller.h"
@@ -40,17 +40,8 @@ class ZmqNetwork final : public Network {
     if (socket() != nullptr && (!connecting() || connector_->heard())) socket()->LingerOnClose();
   }
 
-  wire::Time Now() override {
-    timespec time{};
-    clock_gettime(CLOCK_BOOTTIME, &time);
-    return wire::Time(std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec));
-  }
-  wire::Time OnSteadyClock(wire::Time time) override {
-    const wire::Time now = Now();
-    const wire::Time steady_now = std::chrono::steady_clock::now();
-    return time <= now ? steady_now
-                       : time - std::max(now - steady_now, wire::Time::duration::zero());
-  }
+  wire::Time Now() override { return BootTime(); }
+  wire::Time OnSteadyClock(wire::Time time) override { return BootToSteadyTime(time); }
   int64_t WallMicros() override {
     return std::chrono::floor<std::chrono::microseconds>(
                std::chrono::system_clock::now().time_since_epoch())
@@ -111,14 +102,14 @@ class ZmqNetwork final : public Network {
   bool Readable() override { return socket() != nullptr && socket()->Readable(); }
 
   Events Wait(wire::Time until) override {
-    if (inherited()) return RestAndFail(until);
+    if (inherited()) return SleepAndFail(until);
     // ZeroMQ's descriptor signals only once a read has found nothing, and a send can use it up.
     const bool at_once = until == wire::Time() || (!drained_ && Readable());
     const Poller::Ready ready = poller_->Wait(at_once ? wire::Time() : OnSteadyClock(until));
     drained_ = false;
     Events events{.woken = ready.woken, .interrupted = ready.interrupted};
     if (!connector_) return events;
-    if (ready.side) connector_->Read(Now(), events);
+    if (ready.auxiliary) connector_->Read(Now(), events);
     if (!connector_->heard()) {
       const std::optional<SocketKind> peer = Socket::BoundInProcess(connector_->endpoint());
       if (peer && peer != PeerOf(kind_)) events.failure = WrongPeer(endpoint(), kind_, *peer);
@@ -141,10 +132,11 @@ class ZmqNetwork final : public Network {
     return connector_ ? connector_->socket() : listener_.get();
   }
 
-  // Nothing can wake it, so it ends the wait early. The rest keeps the caller's loop from spinning.
-  Events RestAndFail(wire::Time until) {
-    constexpr int kRestMs = 10;
-    if (until > Now()) poll(nullptr, 0, kRestMs);
+  // In a forked child nothing can end a wait, so this fails after a short sleep, which keeps the
+  // caller's loop from spinning.
+  Events SleepAndFail(wire::Time until) {
+    constexpr int kSleepMs = 10;
+    if (until > Now()) poll(nullptr, 0, kSleepMs);
     return {.interrupted = true, .failure = obstacle()};
   }
 

@@ -63,9 +63,10 @@ struct Traits<@Tag> {
 )";
 
 // The getters and setters of one entity.
-class Members {
+class EntityMembers {
  public:
-  Members(const ParsedSchema& parsed, const EntityType& entity, Scope scope, std::string editor)
+  EntityMembers(const ParsedSchema& parsed, const EntityType& entity, Scope scope,
+                std::string editor)
       : entity_(entity), scope_(std::move(scope)), editor_(std::move(editor)) {
     // A field's own name comes before any name made from another field's.
     std::vector<std::string> names;
@@ -196,10 +197,10 @@ std::string EntityPart(const ParsedSchema& parsed, const EntityType& entity, Sco
   const std::string getters = scope.Take(stem + "Getters");
   const std::string view = scope.Take(stem + "View");
   const std::string editor = scope.Take(stem + "Editor");
-  const Members members(parsed, entity,
-                        {getters, view, editor, "Row", "Id", "InCell", "Exists", "MoveToCell",
-                         "ToValue", "ToFlatBuffer"},
-                        editor);
+  const EntityMembers members(parsed, entity,
+                              {getters, view, editor, "Row", "Id", "InCell", "Exists", "MoveToCell",
+                               "ToValue", "ToFlatBuffer"},
+                              editor);
   std::string fields;
   for (const Field& field : entity.fields) StrAppend(&fields, "  ", Escape(field.name), ",\n");
 

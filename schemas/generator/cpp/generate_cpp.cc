@@ -92,7 +92,7 @@ class Header {
 
  private:
   // Each needs only those before it complete: unions and boxes refer to tables by pointer.
-  enum Section { kEnums, kStructs, kUnions, kTables };
+  enum HeaderSection { kEnums, kStructs, kUnions, kTables };
 
   // False if it already is.
   bool Declare(const std::string& name) {
@@ -113,9 +113,9 @@ class Header {
       const cpp::Names names(composite.name);
       absl::StrAppend(&declarations_[names.space], "struct ", names.own, ";\n");
     }
-    const Section section = composite.kind == Kind::kStruct  ? kStructs
-                            : composite.kind == Kind::kUnion ? kUnions
-                                                             : kTables;
+    const HeaderSection section = composite.kind == Kind::kStruct  ? kStructs
+                                  : composite.kind == Kind::kUnion ? kUnions
+                                                                   : kTables;
     sections_[section] += Guarded(composite.name, cpp::CompositePart(parsed_, entity, index));
   }
 
@@ -123,7 +123,7 @@ class Header {
   std::set<std::string> declared_;
   std::map<std::string, cpp::Scope> scopes_;         // By namespace.
   std::map<std::string, std::string> declarations_;  // By namespace.
-  std::map<Section, std::string> sections_;
+  std::map<HeaderSection, std::string> sections_;
 };
 
 }  // namespace

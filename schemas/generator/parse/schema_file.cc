@@ -6,11 +6,11 @@
 #include <filesystem>
 #include <fstream>
 #include <iterator>
-#include <mutex>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "flatbuffers/util.h"
+#include "schemas/mutex.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::schema {
@@ -57,9 +57,9 @@ class IncludeLoader {
     return text.ok();
   }
 
-  static inline std::mutex mutex_;
+  static inline Mutex mutex_;  // Guards the parser's hook.
   static inline thread_local IncludeLoader* current_ = nullptr;
-  std::lock_guard<std::mutex> lock_;
+  const MutexLock lock_;
   flatbuffers::LoadFileFunction previous_;
 };
 

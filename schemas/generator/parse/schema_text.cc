@@ -16,21 +16,21 @@
 namespace mirrorbus::schema {
 namespace {
 
-struct Token {
+struct SchemaToken {
   std::string text;
   size_t offset = 0;
   int line = 0;
 };
 
 // Words, numbers, strings and punctuation, without comments.
-std::vector<Token> Tokens(const std::string& text) {
+std::vector<SchemaToken> Tokens(const std::string& text) {
   const auto in_word = [](char c) {
     return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '-' || c == '+';
   };
   const auto past = [&](const char* end, size_t from) {
     return std::min(text.find(end, from), text.size()) + std::strlen(end);
   };
-  std::vector<Token> tokens;
+  std::vector<SchemaToken> tokens;
   int line = 1;
   for (size_t at = 0, end = 1; at < text.size(); at = end++) {
     if (text.compare(at, 2, "//") == 0) {
@@ -83,7 +83,7 @@ class Adapter {
     std::string adapted;
     size_t copied = 0;
     for (const auto& [index, replacement] : replacements_) {
-      const Token& token = tokens_[index];
+      const SchemaToken& token = tokens_[index];
       absl::StrAppend(&adapted, text_.substr(copied, token.offset - copied), replacement);
       copied = token.offset + token.text.size();
     }
@@ -91,7 +91,7 @@ class Adapter {
   }
 
  private:
-  struct Member {
+  struct UnionMemberText {
     size_t last_token = 0;  // Its number, if it has one.
     bool numbered = false;
     int64_t number = 0;
@@ -140,8 +140,8 @@ class Adapter {
     }
   }
 
-  std::optional<std::vector<Member>> MembersOf(size_t open, size_t close) const {
-    std::vector<Member> members;
+  std::optional<std::vector<UnionMemberText>> MembersOf(size_t open, size_t close) const {
+    std::vector<UnionMemberText> members;
     int64_t number = 0;
     for (size_t first = open + 1; first < close;) {
       const size_t end = Find(first, {"(", ",", "}"});
@@ -159,14 +159,14 @@ class Adapter {
 
   // A number from 0 to 255 is its own tag. Another takes the first that is free from its remainder
   // on, so that it seldom changes when members are added.
-  static std::map<int64_t, int64_t> TagsOf(const std::vector<Member>& members) {
+  static std::map<int64_t, int64_t> TagsOf(const std::vector<UnionMemberText>& members) {
     std::map<int64_t, int64_t> tags;
     std::set<int64_t> taken;
-    for (const Member& member : members) {
+    for (const UnionMemberText& member : members) {
       if (member.number >= 0 && member.number <= UINT8_MAX)
         taken.insert(tags[member.number] = member.number);
     }
-    for (const Member& member : members) {
+    for (const UnionMemberText& member : members) {
       if (tags.contains(member.number)) continue;
       auto tag = static_cast<int64_t>(static_cast<uint64_t>(member.number) % UINT8_MAX) + 1;
       for (int tries = 0; tries < UINT8_MAX && taken.contains(tag); ++tries)
@@ -178,11 +178,11 @@ class Adapter {
 
   // `colon` comes before the union's underlying type.
   void NarrowTags(size_t colon, size_t open, size_t close) {
-    const std::optional<std::vector<Member>> members = MembersOf(open, close);
+    const std::optional<std::vector<UnionMemberText>> members = MembersOf(open, close);
     if (!members || !IsBuiltInType(At(colon + 1))) return;
     const std::map<int64_t, int64_t> tags = TagsOf(*members);
     std::string numbers;
-    for (const Member& member : *members) {
+    for (const UnionMemberText& member : *members) {
       const int64_t tag = tags.at(member.number);
       replacements_[member.last_token] =
           absl::StrCat(member.numbered ? "" : At(member.last_token) + " = ", tag);
@@ -197,7 +197,7 @@ class Adapter {
   }
 
   const std::string& text_;
-  const std::vector<Token> tokens_;
+  const std::vector<SchemaToken> tokens_;
   std::map<size_t, std::string> replacements_;  // By token.
 };
 
@@ -206,8 +206,8 @@ class Adapter {
 std::string AdaptForParser(const std::string& text) { return Adapter(text).Text(); }
 
 int LineOf(const std::string& text, const std::string& definition, const std::string& field) {
-  const std::vector<Token> tokens = Tokens(text);
-  auto at = std::ranges::adjacent_find(tokens, [&](const Token& a, const Token& b) {
+  const std::vector<SchemaToken> tokens = Tokens(text);
+  auto at = std::ranges::adjacent_find(tokens, [&](const SchemaToken& a, const SchemaToken& b) {
     return b.text == definition &&
            (a.text == "table" || a.text == "struct" || a.text == "union" || a.text == "enum");
   });

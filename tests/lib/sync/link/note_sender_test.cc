@@ -42,8 +42,9 @@ class Notes : public testing::Test {
     for (int i = 0; i < 1000 && sender_.size() != 0; ++i) Exchange();
   }
 
-  sync::NoteSender sender_;
-  sync::NoteReceiver receiver_;
+  wire::NotePolicy policy_ = wire::kProtocolNotes;
+  sync::NoteSender sender_{policy_};
+  sync::NoteReceiver receiver_{policy_};
   wire::EnvelopeWriter writer_;
   uint64_t message_ = 0;
   size_t bytes_sent_ = 0;
@@ -59,6 +60,14 @@ TEST_F(Notes, ALargeOneGoesOnceAndHoldsUpOnlyItsOwnChannel) {
   EXPECT_EQ(arrived_, (Arrivals{{3, 0}, {2, 10}, {1, 50'000}, {1, 0}}));
   EXPECT_LE(bytes_sent_, 60'000U);
   EXPECT_EQ(sender_.bytes(), 0U);
+}
+
+TEST_F(Notes, ALargeOneThatThePolicyDoesNotCallBulkHoldsUpOtherChannels) {
+  policy_.is_bulk = [](fb::NoteBody) { return false; };
+  PostInputs(1, 50'000);
+  PostInputs(2, 10);
+  Drain();
+  EXPECT_EQ(arrived_, (Arrivals{{1, 50'000}, {2, 10}}));
 }
 
 TEST_F(Notes, EachChannelGetsItsOwnOnceAndInOrderThroughLoss) {

@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "tests/unit/origin.h"
+#include "tests/lib/origin.h"
 
 namespace mirrorbus::test {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "tests/unit/origin.h"
+#include "tests/lib/origin.h"
 
 namespace mirrorbus::test {
 namespace {

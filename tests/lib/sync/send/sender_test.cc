@@ -1,12 +1,11 @@
-// The sending side: windows, acks, timeouts and fairness.
-#include "lib/sync/link/link.h"
+// A sender: its window, acks and timeouts.
+#include "lib/sync/send/sender.h"
 
 #include <gtest/gtest.h>
 
 #include <random>
 
-#include "lib/wire/log_entry.h"
-#include "tests/unit/origin.h"
+#include "tests/lib/origin.h"
 
 namespace mirrorbus::test {
 namespace {
@@ -111,60 +110,6 @@ TEST(Sender, AfterALargeFrameItsBaseOutlastsAHistoryThatOverflows) {
     origin.Commit();
   }
   EXPECT_EQ(wire::OpenFrame(sender.Next({}).value().bytes).value().kind, wire::FrameKind::kDelta);
-}
-
-struct Tap : wire::MessageSink {
-  bool Send(const wire::Message& message) override {
-    if (const fb::Piece* piece = wire::OpenEnvelope(message.envelope)->piece())
-      channels.push_back(piece->channel());
-    return true;
-  }
-  std::vector<uint32_t> channels;
-};
-
-TEST(Entries, ReadBackAsPackedAndEndAtTheLastWholeOne) {
-  const std::vector<uint8_t> fields(200, 7);
-  std::vector<uint8_t> packed;
-  wire::LogEntry{.name = "game.Move"}.AppendTo(packed);
-  const size_t first_end = packed.size();
-  wire::LogEntry{.mutation = true, .name = "add", .fields = fields}.AppendTo(packed);
-  EXPECT_EQ(std::string(packed.begin(), packed.begin() + first_end + 6),
-            std::string("\x12game.Move\0\x07"
-                        "add\xC8\x01",
-                        17));
-  for (size_t size = first_end; size <= packed.size(); ++size) {
-    wire::Bytes rest = wire::Bytes(packed).first(size);
-    wire::LogEntry entry;
-    ASSERT_TRUE(entry.Read(rest));
-    EXPECT_TRUE(!entry.mutation && entry.name == "game.Move" && entry.fields.empty());
-    ASSERT_EQ(entry.Read(rest), size == packed.size());
-    if (size != packed.size()) continue;
-    EXPECT_TRUE(entry.mutation && entry.name == "add" && std::ranges::equal(entry.fields, fields));
-    EXPECT_TRUE(rest.empty());
-  }
-}
-
-TEST(Link, ALargeFrameNeitherStarvesAQuietTopicNorOverfillsTheLink) {
-  Origin large;
-  Origin quiet;
-  std::string noise(8 << 20, 0);
-  std::generate(noise.begin(), noise.end(), std::minstd_rand(1));
-  large.table().Write(large.Put("a", 1), kVoxels, BytesOf(noise));
-  large.Commit();
-  quiet.Commit();
-  Tap tap;
-  sync::ReplicaSet replicas;
-  sync::Link link(1, seconds(1), tap, "", replicas, {});
-  link.AddSender(1, large.source, 1, {}).OnRequest(kJoin, 1, 0);
-  link.AddSender(2, quiet.source, 1, {}).OnRequest(kJoin, 1, 0);
-  link.WakeSender(1);
-  link.WakeSender(2);
-  link.Flush({});
-  ASSERT_GT(tap.channels.size(), 2U);
-  EXPECT_EQ(tap.channels[1], 2U);
-  // Nothing is known of the path yet.
-  EXPECT_GE(link.window().flight(), sync::SendWindow::kFirstBytes);
-  EXPECT_LE(link.window().flight(), 2 * sync::SendWindow::kFirstBytes);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <random>
 
 #include "lib/wire/compression.h"
-#include "tests/unit/origin.h"
+#include "tests/lib/origin.h"
 #include "wire_generated.h"
 
 namespace mirrorbus::test {
@@ -119,41 +119,19 @@ TEST(Frame, IsCompressedOnlyWhereThatPaysAndExpandsOnlyToItsLimit) {
   EXPECT_NE(refusal(wire::kMaxExpandedBytes).find("too short"), std::string::npos);
 }
 
-TEST(Table, FreesLongValuesOfARowThatOnlyAnEditorJournalled) {
-  state::Store store(UnitOrigin());
-  state::Table& table = store.table(0);
-  size_t bytes = 0;
-  for (int round = 0; round < 3; ++round) {
-    uint8_t* row = table.Create({0, 1}, 0);
-    table.Write(row, kNote, BytesOf(std::string(100, 'n')));
-    table.Resize(row, kVoxels, 1000);
-    table.AddToJournal(row);
-    state::Save(row + detail::kRowWritten, detail::WrittenBit(kHp));
-    if (round == 1) table.WriteRange(row, kVoxels, 0, BytesOf("edit"));
-    table.Erase(row);
-    table.ClearJournal();
-    if (round == 0) bytes = table.MemoryBytes();
-    EXPECT_EQ(table.MemoryBytes(), bytes);
-  }
-}
-
-TEST(History, IsMergedRatherThanDroppedWhileAStreamLives) {
-  for (const bool streaming : {false, true}) {
-    Origin origin(4096);
-    for (int i = 0; i < 10; ++i) origin.Put(std::to_string(i), 0);
-    state::Store mirror(UnitOrigin());
-    ASSERT_TRUE(Apply(origin.Commit(), mirror).ok());
-    if (streaming)
-      origin.source.Answer({.kind = sync::RequestKind::kDigests, .epoch = kEpoch}, 1, {});
-    for (uint16_t hp = 1; hp < 500; ++hp) {
-      origin.Put(std::to_string(hp % 10), hp);
-      origin.Commit();
-      ASSERT_LE(origin.source.history().bytes(), 4096U + 10 * 16);
-    }
-    EXPECT_EQ(origin.source.history().oldest_base() == 1, streaming);
-    ASSERT_TRUE(Apply(origin.source.Push(1), mirror).ok());
-    EXPECT_EQ(Dump(mirror) == Dump(origin.store()), streaming);
-  }
+TEST(Frame, NeverCompressesAClientRecord) {
+  const auto frame_bytes = [](std::string name) {
+    schema::EntityType draft = *UnitOrigin().types[0];
+    draft.composites[0].name = std::move(name);
+    state::Draft publisher({{schema::BuildType(draft).value()}}, kEpoch);
+    publisher.store().table(0).Write(publisher.Insert(0, 0).value(), kVoxels,
+                                     BytesOf(std::string(32768, 'x')));
+    state::ChangeSet changes;
+    publisher.Commit(0, 0, changes);
+    return wire::EncodeFrame(publisher.store(), {.changes = &changes}).value().size();
+  };
+  EXPECT_LT(frame_bytes("game.Chunk"), 400U);
+  EXPECT_GT(frame_bytes("mirrorbus.builtin.ClientRecord"), 32768U);
 }
 
 }  // namespace
