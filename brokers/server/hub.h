@@ -62,7 +62,7 @@ class Hub {
     size_t loaded_topics = 0;
     size_t closing_sessions = 0;
     uint64_t deferred_flushes = 0;
-    sync::OffloaderSet::Counters heavy;
+    sync::OffloaderSet::StepCounts heavy;
   };
   Stats stats() const;
 

@@ -109,7 +109,7 @@ RowView Rows::From(uint32_t slot) const {
 }
 
 void RowWriter::Locate(std::span<const EntityId> ids, uint8_t** rows) const {
-  const state::Table::Locator locator = binding_->table->locator();
+  const state::Table::RowLocator locator = binding_->table->locator();
   uint8_t* const blank = binding_->blank;
   for (const EntityId id : ids) {
     uint8_t* row = locator.Address(id.slot);

@@ -44,7 +44,7 @@ class Table {
 
   // Finds a slot's memory, live or not, or null if it has none. A loop that stores bytes keeps this
   // copy in registers. Valid until a row is created.
-  struct Locator {
+  struct RowLocator {
     uint8_t* const* pages;
     size_t page_count;
     size_t stride;
@@ -101,7 +101,7 @@ class Table {
     if (at[0] == 0) return std::nullopt;
     return Bytes(at + 1, std::min<size_t>(at[0] - 1, kMaxShortBytes));
   }
-  Locator locator() const { return {pages_.data(), pages_.size(), stride_}; }
+  RowLocator locator() const { return {pages_.data(), pages_.size(), stride_}; }
   void Prefetch(uint32_t slot) const {
     if (const uint8_t* row = Address(slot)) Fetch(row);
   }

@@ -64,11 +64,10 @@ class Offloader : public std::enable_shared_from_this<Offloader> {
   bool readers_first_ = false;
 };
 
-// The offloaders of one thread. The set outlives the use of each, and the executor outlives them
-// all.
+// The offloaders of one thread. The set outlives their use, and the executor outlives them.
 class OffloaderSet {
  public:
-  struct Counters {
+  struct StepCounts {
     uint64_t steps = 0;
     uint64_t waits = 0;  // Times that the shared thread stood still for a step.
   };
@@ -86,7 +85,7 @@ class OffloaderSet {
   bool due() const;
   // `send` is called after each kind of hook.
   void RunTurns(const std::function<void()>& send);
-  const Counters& counters() const { return counters_; }
+  const StepCounts& counters() const { return counters_; }
 
  private:
   friend class Offloader;
@@ -95,7 +94,7 @@ class OffloaderSet {
   Executor* const executor_;
   const size_t heavy_work_;
   std::vector<std::shared_ptr<Offloader>> listed_;
-  Counters counters_;
+  StepCounts counters_;
 };
 
 }  // namespace mirrorbus::sync

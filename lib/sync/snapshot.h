@@ -17,8 +17,7 @@ struct LoadedSnapshot {
 
 // Encodes a store's last commit.
 absl::StatusOr<std::vector<wire::Body>> Snapshot(const state::Store& store);
-// Builds a store from a snapshot and any deltas after it. DataLoss unless they lead to their
-// digest.
+// Builds a store from a snapshot and any deltas after it. DataLoss if the digest is then wrong.
 absl::StatusOr<LoadedSnapshot> ReadSnapshot(std::span<const wire::Body> frames);
 // Applies one stored frame. It leaves the frame's stamps in `contents`, and compares no digest.
 absl::StatusOr<wire::Frame> Replay(wire::Body body, state::Store& store, wire::Contents& contents);

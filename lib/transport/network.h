@@ -24,8 +24,7 @@ struct Events {
 
 class Network : public wire::MessageSink {
  public:
-  // Monotonic time. It goes on while the machine sleeps, as its peers' clocks do, so that ages stay
-  // true.
+  // Monotonic time that goes on while the machine sleeps, so that the age of a state stays true.
   virtual wire::Time Now() = 0;
   // Converts a time from Now, for a caller that waits by the steady clock.
   virtual wire::Time OnSteadyClock(wire::Time time) { return time; }

@@ -106,8 +106,7 @@ struct Contents {
 absl::Status CheckFrame(const Frame& frame, const state::Store& store, Contents& contents,
                         const Limits& limits = {});
 
-// Applies a checked frame, and returns its number of stale references. It leaves the store's head
-// alone.
+// Applies a checked frame, but not its head. Returns the number of stale references.
 uint64_t ApplyFrame(const Contents& contents, state::Store& store);
 
 // For the first frame of a baseline: an empty store of its types, and the slots to fill.

@@ -118,7 +118,7 @@ uint64_t OpenRows(Table& table, const Id* ids, std::span<uint8_t*> rows) {
 uint64_t ApplyFields(Table& table, std::span<const Id> ids, std::span<const uint16_t> fields,
                      Bytes columns, uint8_t** rows) {
   constexpr size_t kBatch = Table::kRehashBatch;
-  const Table::Locator locator = table.locator();
+  const Table::RowLocator locator = table.locator();
   uint8_t* const scrap = table.scrap();
   for (size_t i = 0; i < ids.size(); ++i) {
     uint8_t* row = locator.Address(ids[i].slot);

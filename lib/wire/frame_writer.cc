@@ -69,7 +69,7 @@ class GroupWriter {
     for (const ChangeSet::Group& group : changes.groups) {
       if (IsDeparture(group.kind)) continue;
       const Table& table = store.table(group.collection);
-      const Table::Locator locator = table.locator();
+      const Table::RowLocator locator = table.locator();
       const bool open_edits = !table.journal_empty();
       const uint8_t** out = rows_.data() + group.first_id;
       // Every id here has a row, so without open edits none needs to be read yet.

@@ -48,7 +48,7 @@ size_t EntitiesAfter(const Contents& contents, const state::Store& store) {
 
 // The pages that a group's entities need and the table lacks, and its directory's growth.
 size_t NewPageBytes(const Table& table, std::span<const state::Id> ids) {
-  const Table::Locator locator = table.locator();
+  const Table::RowLocator locator = table.locator();
   size_t bytes = 0;
   uint32_t last_page = UINT32_MAX;
   for (const state::Id id : ids) {

@@ -11,8 +11,7 @@
 
 namespace mirrorbus::sync {
 
-// Converts times, and values made of times, to and from envelopes. A peer's time is on the peer's
-// clock.
+// Conversions to and from envelopes. The result of PeerTime is on the peer's clock.
 int64_t ToWire(Time time);
 Time PeerTime(int64_t micros);
 fb::Freshness ToWire(const state::Freshness& freshness, Time now);

@@ -46,8 +46,7 @@ void SendWindow::OnControl(const fb::Envelope& envelope, Duration poll_gap, Time
   round_.poll_gap = std::max(round_.poll_gap, std::min({wait, poll_gap, kMostPollWait}));
   OnSeen(seen, PeerTime(envelope.received_at()), wait, now);
   if (seen >= round_end_) {
-    // A poll gap widens the window only if two rounds in a row had it, so one stall admits no
-    // backlog.
+    // A poll gap counts only if two rounds in a row had it, so one stall admits no backlog.
     usual_poll_gap_ = std::min(round_.poll_gap, last_round_.poll_gap);
     last_round_ = std::exchange(round_, {});
     round_end_ = next_number();

@@ -16,8 +16,7 @@ class SendWindow {
  public:
   static constexpr size_t kMaxBytes = size_t{32} << 20;
   static constexpr size_t kMaxMessages = 4096;
-  // The most that the window allows beyond what the round trip needs, for a peer that reads in
-  // batches.
+  // The most room beyond what the round trip needs, for a peer that reads in batches.
   static constexpr size_t kMaxSpareBytes = size_t{2} << 20;
   // The least that the window allows, until the path has shown a limit.
   static constexpr size_t kFirstBytes = size_t{8} << 10;

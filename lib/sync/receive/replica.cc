@@ -489,8 +489,7 @@ void Replica::OnReply(const Frame& frame, const Request& request, bool more, Tim
   const bool fetching = request.kind == RequestKind::kRanges;
   const bool starting = request.kind == RequestKind::kBaseline;
   if (frame.kind == FrameKind::kMark) {
-    // The source is behind the commit at which the transfer began, so it cannot finish the
-    // transfer.
+    // The source is behind the commit at which the transfer began, so it cannot finish it.
     return StartBaseline(requests_.AfterFault(now));
   }
   if (starting != (frame.kind == FrameKind::kBaseline) ||

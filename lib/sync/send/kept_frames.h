@@ -35,8 +35,7 @@ class KeptFrames {
   void OnPiece(uint64_t message) { frames_.back().last_message = message; }
   // Forgets the frames that are no newer than the acked commit.
   void OnAck(const Position& ack);
-  // Finds a frame that answers the request, and that the receiver holds in part. Forgets all the
-  // others.
+  // Finds a frame that answers the request and has arrived in part. Forgets all the others.
   std::optional<Resumption> Take(const Request& request);
 
   bool empty() const { return frames_.empty(); }

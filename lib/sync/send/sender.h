@@ -50,8 +50,7 @@ class Sender {
   Sender(FrameSource& source, uint64_t id, Duration min_interval,
          std::shared_ptr<KeptFrames> kept = nullptr);
 
-  // The request came in the peer's message `message`, which said that the peer had read up to
-  // `seen`.
+  // `message` is the number of the request's message, and `seen` the last that the peer had read.
   void OnRequest(Request request, uint64_t message, uint64_t seen);
   // Returns false if the ack's digest is wrong for its commit.
   bool OnAck(const Position& ack, Time now);

@@ -8,8 +8,7 @@
 
 namespace mirrorbus::transport {
 
-// A plain connect() that sends nothing. When it ends, an auxiliary descriptor of the poller is
-// ready.
+// A plain connect() that sends nothing. It is an auxiliary descriptor of the poller.
 class ConnectProbe {
  public:
   // `address` is ipc://PATH, or tcp://HOST:PORT with a numeric host.

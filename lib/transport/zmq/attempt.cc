@@ -37,20 +37,20 @@ Attempt::~Attempt() {
 Attempt::ReadResult Attempt::Read(wire::Time now) {
   const Socket::Activity activity = socket_->ReadMonitor();
   // ZeroMQ reports its own limit on a handshake as if the peer had hung up.
-  const bool timed_out = state_ == State::kHandshaking && now - since_ >= kHandshakeLimit;
+  const bool timed_out = state_ == Stage::kHandshaking && now - since_ >= kHandshakeLimit;
   if (activity.disconnected || activity.closed_in_handshake || activity.unreachable) since_ = now;
   if (activity.up) {
-    state_ = State::kUp;
+    state_ = Stage::kUp;
   } else if (activity.closed_in_handshake && !timed_out) {
-    state_ = State::kClosedInHandshake;
+    state_ = Stage::kClosedInHandshake;
   } else if (activity.unreachable && !activity.open) {
     OnUnreachable(now);
   } else if (now - since_ >= kFailureMemory ||
-             !(state_ == State::kClosedInHandshake ||
-               (state_ == State::kUnreachable && !activity.open))) {
-    state_ = activity.open ? State::kHandshaking : State::kOpening;
+             !(state_ == Stage::kClosedInHandshake ||
+               (state_ == Stage::kUnreachable && !activity.open))) {
+    state_ = activity.open ? Stage::kHandshaking : Stage::kOpening;
   }
-  if (state_ != State::kUnreachable) {
+  if (state_ != Stage::kUnreachable) {
     probe_.reset();
     next_probe_ = now;
     connect_error_ = 0;
@@ -62,7 +62,7 @@ Attempt::ReadResult Attempt::Read(wire::Time now) {
 }
 
 void Attempt::OnUnreachable(wire::Time now) {
-  state_ = State::kUnreachable;
+  state_ = Stage::kUnreachable;
   if (now < next_probe_) return;
   next_probe_ = now + kFailureMemory;
   probe_.emplace(address_, setup_.poller);
@@ -87,8 +87,8 @@ absl::Status Attempt::Diagnose(const Socket::Activity& activity) {
 }
 
 std::string Attempt::cause() const {
-  if (state_ == State::kClosedInHandshake) return "the connection was closed during the handshake";
-  if (state_ == State::kHandshaking) return "no answer to the handshake";
+  if (state_ == Stage::kClosedInHandshake) return "the connection was closed during the handshake";
+  if (state_ == Stage::kHandshaking) return "no answer to the handshake";
   if (connect_error_ == 0) return "no answer";
   return absl::AsciiStrToLower(std::generic_category().message(connect_error_));
 }

@@ -24,7 +24,7 @@ struct SocketSetup {
 // ZeroMQ tries the address again by itself after each failure, for as long as the attempt lives.
 class Attempt {
  public:
-  enum class State {
+  enum class Stage {
     kOpening,      // No answer yet.
     kHandshaking,  // The connection is open.
     kUp,
@@ -50,7 +50,7 @@ class Attempt {
   ReadResult Read(wire::Time now);
 
   Socket& socket() const { return *socket_; }
-  State state() const { return state_; }
+  Stage state() const { return state_; }
   // When it began or last failed.
   wire::Time since() const { return since_; }
   // Why the connection is not up.
@@ -64,7 +64,7 @@ class Attempt {
   const std::string endpoint_;
   const std::string address_;
   const std::unique_ptr<Socket> socket_;
-  State state_ = State::kOpening;
+  Stage state_ = Stage::kOpening;
   wire::Time since_;
   std::optional<ConnectProbe> probe_;
   wire::Time next_probe_;

@@ -72,7 +72,7 @@ void Connector::ReadConnection(wire::Time now, Events& events) {
     events.disconnected = true;
     connected_ = heard_ = false;
     drop_at_ = wire::kNever;
-    if (attempt->state() == Attempt::State::kUp) Adopt(current_, attempt, now);
+    if (attempt->state() == Attempt::Stage::kUp) Adopt(current_, attempt, now);
   }
 }
 
@@ -81,7 +81,7 @@ void Connector::ReadAttempts(wire::Time now, Events& events) {
     for (const std::shared_ptr<Attempt>& attempt : destinations_[Nth(turn)].attempts()) {
       const Attempt::ReadResult result = attempt->Read(now);
       events.disconnected |= result.disconnected && &attempt->socket() == socket_;
-      if (attempt->state() == Attempt::State::kUp) return Adopt(Nth(turn), attempt, now);
+      if (attempt->state() == Attempt::Stage::kUp) return Adopt(Nth(turn), attempt, now);
       if (result.failure.ok()) continue;
       events.failure = result.failure;
       current_ = Nth(turn);

@@ -10,12 +10,12 @@ namespace mirrorbus::transport {
 namespace {
 
 bool IsUnreachable(const std::shared_ptr<Attempt>& attempt) {
-  return attempt && attempt->state() == Attempt::State::kUnreachable;
+  return attempt && attempt->state() == Attempt::Stage::kUnreachable;
 }
 
 bool HasFailed(const std::shared_ptr<Attempt>& attempt) {
   return IsUnreachable(attempt) ||
-         (attempt && attempt->state() == Attempt::State::kClosedInHandshake);
+         (attempt && attempt->state() == Attempt::Stage::kClosedInHandshake);
 }
 
 }  // namespace
@@ -73,7 +73,7 @@ void Destination::SetHosts(const std::vector<std::string>& hosts, wire::Time now
   std::erase_if(addresses_, [&](const Address& old) {
     if (std::ranges::count(hosts, old.host) != 0) return false;
     if (!old.attempt) return !old.spare;
-    if (old.attempt->state() == Attempt::State::kUp) return false;
+    if (old.attempt->state() == Attempt::Stage::kUp) return false;
     return HasFailed(old.attempt) || now - old.attempt->since() >= kHandshakeLimit;
   });
   for (const std::string& host : hosts) {

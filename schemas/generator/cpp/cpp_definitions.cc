@@ -39,7 +39,7 @@ $5
 
 // The members of an aggregate that say that its structs are absent, by field id.
 std::map<uint16_t, std::string> AbsenceFlags(const Composite& table) {
-  Scope scope = {Names(table.name).own};
+  CppScope scope = {Names(table.name).own};
   for (const Field& field : table.fields) scope.Take(Escape(field.name));
   std::map<uint16_t, std::string> flags;
   for (const Field& field : table.fields) {
@@ -67,7 +67,7 @@ std::string Aggregate(const ParsedSchema& parsed, const EntityType& entity, int3
 std::string UnionClass(const ParsedSchema& parsed, const EntityType& entity, int32_t index) {
   const Composite& composite = entity.composites[index];
   const Names names(composite.name);
-  Scope scope = {names.own};
+  CppScope scope = {names.own};
   std::string kinds;
   std::string functions;
   for (const Field& member : composite.fields) {

@@ -65,7 +65,7 @@ struct Traits<@Tag> {
 // The getters and setters of one entity.
 class EntityMembers {
  public:
-  EntityMembers(const ParsedSchema& parsed, const EntityType& entity, Scope scope,
+  EntityMembers(const ParsedSchema& parsed, const EntityType& entity, CppScope scope,
                 std::string editor)
       : entity_(entity), scope_(std::move(scope)), editor_(std::move(editor)) {
     // A field's own name comes before any name made from another field's.
@@ -156,7 +156,7 @@ class EntityMembers {
   }
 
   const EntityType& entity_;
-  Scope scope_;
+  CppScope scope_;
   std::string editor_;
 };
 
@@ -190,7 +190,7 @@ std::string ByteList(const std::vector<uint8_t>& bytes) {
 
 }  // namespace
 
-std::string EntityPart(const ParsedSchema& parsed, const EntityType& entity, Scope& scope) {
+std::string EntityPart(const ParsedSchema& parsed, const EntityType& entity, CppScope& scope) {
   const Names names(entity.name);
   const std::string stem = entity.name.substr(entity.name.rfind('.') + 1);
   const std::string field_enum = scope.Take(stem + "Field");

@@ -107,7 +107,7 @@ bool InCapitals(const std::string& name) {
   return absl::ascii_isupper(name[0]) && std::ranges::none_of(name, absl::ascii_islower);
 }
 
-std::string Scope::Take(std::string name) {
+std::string CppScope::Take(std::string name) {
   while (!taken_.insert(name).second) name += "_";
   return name;
 }

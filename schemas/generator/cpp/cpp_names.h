@@ -27,9 +27,9 @@ std::optional<std::string> AliasOf(const std::string& name, const Values& values
 }
 
 // Hands out names that differ from all before.
-class Scope {
+class CppScope {
  public:
-  Scope(std::initializer_list<std::string> taken = {}) : taken_(taken) {}
+  CppScope(std::initializer_list<std::string> taken = {}) : taken_(taken) {}
   std::string Take(std::string name);
 
  private:

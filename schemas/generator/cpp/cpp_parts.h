@@ -12,7 +12,7 @@ std::string EnumPart(const ParsedSchema& parsed, const Enum& definition);
 // The C++ type of a struct, a table or a union, and its codec::Layout.
 std::string CompositePart(const ParsedSchema& parsed, const EntityType& entity, int32_t index);
 // The tag, view, editor and traits. `scope` has the names that its namespace already holds.
-std::string EntityPart(const ParsedSchema& parsed, const EntityType& entity, Scope& scope);
+std::string EntityPart(const ParsedSchema& parsed, const EntityType& entity, CppScope& scope);
 
 std::string InNamespace(const std::string& space, const std::string& body);
 // The schema's comment on a definition or a field, if it has one.

@@ -83,7 +83,7 @@ class Header {
     for (const auto& [space, lines] : declarations_) text += "\n" + cpp::InNamespace(space, lines);
     for (const auto& [section, definitions] : sections_) text += definitions;
     for (const TypePtr& entity : parsed_.types) {
-      cpp::Scope& scope = scopes_[cpp::Names(entity->name).space];
+      cpp::CppScope& scope = scopes_[cpp::Names(entity->name).space];
       text += Guarded(entity->name, cpp::EntityPart(parsed_, *entity, scope));
     }
     return absl::StrCat(absl::Substitute(kPreamble, absl::StrReplaceAll(file, {{"\n", " "}})),
@@ -121,7 +121,7 @@ class Header {
 
   const ParsedSchema& parsed_;
   std::set<std::string> declared_;
-  std::map<std::string, cpp::Scope> scopes_;         // By namespace.
+  std::map<std::string, cpp::CppScope> scopes_;      // By namespace.
   std::map<std::string, std::string> declarations_;  // By namespace.
   std::map<HeaderSection, std::string> sections_;
 };
