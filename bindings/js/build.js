@@ -37,7 +37,7 @@ const options = {
   // The "imports" of package.json choose the storage, so that a page gets none of Node's modules.
   // Two packages are bundled: flatbuffers needs the injection, and @noble/hashes has no CommonJS.
   external: ["#storage", "node:*", ...Object.keys(manifest.dependencies)],
-  inject: ["src/text-codecs.ts"],
+  inject: ["src/base/text-codecs.ts"],
   mainFields: ["module", "main"],
   platform: "neutral",
   target: "es2022",

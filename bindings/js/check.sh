@@ -12,6 +12,9 @@ PATH=$here/node_modules/.bin:$PATH
 clean=$(mktemp -d)
 trap 'rm -rf "$clean"' EXIT
 
+./builtin.sh "$MIRRORBUS_BIN" | cmp - src/schema/builtin_mirrorbus.ts ||
+  { echo "builtin_mirrorbus.ts is stale: see builtin.sh" >&2 && exit 1; }
+
 npm ci --prefer-offline
 npm pack --pack-destination "$clean"
 
@@ -30,8 +33,8 @@ lint() {
 (lint) &
 linting=$!
 
-esbuild test/*.test.ts --bundle --packages=external --format=esm --platform=node \
-  --out-extension:.js=.mjs --outdir="$clean" --log-level=warning
+esbuild test/*.test.ts test/conformance/*.test.ts --bundle --packages=external --format=esm --platform=node \
+  --entry-names='[name]' --out-extension:.js=.mjs --outdir="$clean" --log-level=warning
 cp test/generated/*.ts "$clean"
 released=$MIRRORBUS_SOURCE/tests/released/0.1
 cp "$released/program.ts" "$clean"

@@ -2,6 +2,16 @@ import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
+// Each folder of src/ may import only those before it.
+const layers = "base schema state sync link session rows writes local maps client".split(" ");
+const importsGoOneWay = layers.map((layer, place) => {
+  const regex = `^\\.\\./(${[...layers.slice(place + 1), "index"].join("|")})\\b`;
+  return {
+    files: [`**/src/${layer}/*.ts`],
+    rules: { "no-restricted-imports": ["error", { patterns: [{ regex }] }] },
+  };
+});
+
 export default defineConfig(
   { ignores: ["**/dist/", "**/.build/", "**/generated/", "**/*_mirrorbus.ts"] },
   js.configs.recommended,
@@ -16,6 +26,7 @@ export default defineConfig(
       ],
     },
   },
+  importsGoOneWay,
   { files: ["**/*.cjs"], languageOptions: { sourceType: "commonjs" } },
   // Its types are checked against the installed package.
   { files: ["tests/released/**/*.ts"], extends: [ts.configs.disableTypeChecked] },

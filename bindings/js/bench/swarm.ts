@@ -2,9 +2,9 @@
 import assert from "node:assert/strict";
 import { Decoder, Encoder, schema, t } from "@colyseus/schema";
 import { Mirror } from "../src/client/mirror.js";
-import { Subscription } from "../src/client/subscription.js";
-import { Connection } from "../src/link/connection.js";
-import { Broker, patience } from "../test/programs.js";
+import { MirrorCore } from "../src/client/mirror-core.js";
+import { BrokerSession } from "../src/session/broker-session.js";
+import { Broker, patience } from "../test/support/programs.js";
 
 const entities = 10_000;
 const moves = 1000;
@@ -61,10 +61,10 @@ const World = schema({ drones: t.map(Peer) }, "World");
 const cleanUps: (() => unknown)[] = [];
 const broker = await new Broker({ after: (cleanUp) => cleanUps.unshift(cleanUp) }).start();
 const commit = broker.publish("swarm", "tests/bench/swarm.fbs");
-const calls: { live: boolean; replay: (to: Subscription) => void }[] = [];
+const calls: { live: boolean; replay: (to: MirrorCore) => void }[] = [];
 
-class Recorder extends Subscription {
-  override onNote(...args: Parameters<Subscription["onNote"]>): void {
+class Recorder extends MirrorCore {
+  override onNote(...args: Parameters<MirrorCore["onNote"]>): void {
     calls.push({
       live: false,
       replay: (to) => {
@@ -73,7 +73,7 @@ class Recorder extends Subscription {
     });
     super.onNote(...args);
   }
-  override onPiece(...args: Parameters<Subscription["onPiece"]>): void {
+  override onPiece(...args: Parameters<MirrorCore["onPiece"]>): void {
     calls.push({
       live: args[0].request === 0,
       replay: (to) => {
@@ -85,7 +85,7 @@ class Recorder extends Subscription {
   }
 }
 const idle = { wake: () => undefined, remove: () => undefined };
-const connection = new Connection([new URL(broker.url + "/ws")], "", 60_000);
+const connection = new BrokerSession([new URL(broker.url + "/ws")], "", 60_000);
 const recorded = new Mirror(
   connection.add((channel) => new Recorder(channel, "swarm", {}, connection)),
   false,
@@ -139,7 +139,7 @@ function timed(run: () => void): number {
 }
 
 function ours(readChanges: boolean): number {
-  const core = new Subscription(1, "swarm", {}, idle);
+  const core = new MirrorCore(1, "swarm", {}, idle);
   const mirror = new Mirror(core, false, undefined);
   const first = calls.findIndex(({ live }) => live);
   for (const { replay } of calls.slice(0, first)) replay(core);

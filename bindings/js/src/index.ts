@@ -1,17 +1,17 @@
 export { Bus, type BusOptions } from "./client/bus.js";
-export type { Credential } from "./client/admission.js";
+export type { Credential } from "./session/subscription-credential.js";
 export type { CloseOptions, CloseReport, UnconfirmedWrite } from "./client/closing.js";
 export { cellOf, idOf, type Change, type Collection } from "./client/collection.js";
 export type { Directory, TopicInfo } from "./client/directory.js";
-export type { WaitOptions } from "./client/listeners.js";
+export type { WaitOptions } from "./base/listeners.js";
 export type { LobbyEntry, Mirror } from "./client/mirror.js";
 export type { SubscribeOptions } from "./client/options.js";
-export { MirrorbusError, type StatusCode } from "./errors.js";
-export { Grid } from "./grid.js";
+export { MirrorbusError, type StatusCode } from "./base/errors.js";
+export { Grid } from "./state/grid.js";
 export type { LinkStats } from "./link/link-stats.js";
-export type { Token } from "./link/tokens.js";
+export type { Token } from "./session/session-token.js";
 export type { MapChange } from "./maps/map-change.js";
-export type { MapOptions, SharedMap } from "./maps/shared-map.js";
+export type { MapOptions, SharedMap } from "./client/shared-map.js";
 export { isAbsent } from "./schema/absent.js";
 export {
   entityType,
@@ -23,9 +23,9 @@ export {
 } from "./schema/entity-type.js";
 export type { RemovalCause } from "./state/removal-cause.js";
 export type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "./sync/status.js";
-export type { Cancellation } from "./writes/log.js";
+export type { Cancellation } from "./writes/input-log.js";
 export type { Outcome } from "./writes/outcome.js";
-export { JsonText, type MapValue } from "./writes/packed.js";
+export { JsonText, type MapValue } from "./writes/packed-value.js";
 export type { PendingWrite } from "./writes/pending-write.js";
-export type { WriteOptions } from "./writes/write.js";
+export type { WriteOptions } from "./writes/logged-write.js";
 export type { Mutator, Transaction } from "./writes/transaction.js";

@@ -5,11 +5,11 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { Bus, Grid, JsonText } from "mirrorbus";
 import type { MapChange, MapValue, Mirror, Outcome } from "mirrorbus";
-import { connect, mobSchema } from "./clients.js";
+import { connect, mobSchema } from "./support/clients.js";
 import { Chunk } from "./generated/chunks_mirrorbus.js";
 import { Mob } from "./generated/old_mirrorbus.js";
 import { Enter, Move, Point, Shape, Visitor } from "./generated/whiteboard_mirrorbus.js";
-import { bin, Broker, eventually, patience, Program, scratchFolder } from "./programs.js";
+import { bin, Broker, eventually, patience, Program, scratchFolder } from "./support/programs.js";
 
 const mob = (id: number, cell = 0, hp = 100) => ({ type: "Mob", cell, put: { id, hp } });
 const codeOf = (outcome: Outcome) =>

@@ -1,9 +1,9 @@
 // What listeners are told.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { connect, startMobs } from "./clients.js";
+import { connect, startMobs } from "./support/clients.js";
 import { Mob } from "./generated/old_mirrorbus.js";
-import { eventually, patience } from "./programs.js";
+import { eventually, patience } from "./support/programs.js";
 
 const mob = (id: number, cell: number) => ({ type: "Mob", cell, put: { id } });
 const removal = (id: number) => ({ type: "Mob", remove: id });

@@ -5,11 +5,11 @@ import { describe, test } from "node:test";
 import type { TestContext } from "node:test";
 import { promisify } from "node:util";
 import type { Bus } from "mirrorbus";
-import { launchChromium } from "./browser.js";
-import { connect, startMobs } from "./clients.js";
-import { openPage } from "./page.js";
-import { eventually } from "./programs.js";
-import { LinkProxy } from "./proxy.js";
+import { launchChromium } from "./support/browser.js";
+import { connect, startMobs } from "./support/clients.js";
+import { openPage } from "./support/page.js";
+import { eventually } from "./support/programs.js";
+import { LinkProxy } from "./support/proxy.js";
 
 /** Runs in another process or in a page, so it uses nothing around it. */
 async function attempt(Class: typeof Bus, url: string, cause: string): Promise<string> {

@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Shape } from "./generated/whiteboard_mirrorbus.js";
-import { eventually, patience } from "./programs.js";
-import { codeOf, cut, secret, shapesOf, startBoard } from "./writers.js";
+import { eventually, patience } from "./support/programs.js";
+import { codeOf, cut, secret, shapesOf, startBoard } from "./support/writers.js";
 
 await test("a refused credential pauses the mirror with its edits, until it is replaced", async (t) => {
   const { startAuthority, open } = await startBoard(t);

@@ -10,9 +10,9 @@ import * as mirrorbus from "mirrorbus";
 import { cellOf, Grid, idOf, JsonText } from "mirrorbus";
 import type { Change, Mirror } from "mirrorbus";
 import { WebSocket } from "ws";
-import { connect, startMobs } from "./clients.js";
+import { connect, startMobs } from "./support/clients.js";
 import { Mob } from "./generated/old_mirrorbus.js";
-import { Broker, eventually, patience } from "./programs.js";
+import { Broker, eventually, patience } from "./support/programs.js";
 
 const require = createRequire(import.meta.url);
 

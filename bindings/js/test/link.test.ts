@@ -8,7 +8,7 @@ import { NoteBody } from "../src/generated/mirrorbus/fb/note-body.js";
 import { SubscribeT } from "../src/generated/mirrorbus/fb/subscribe.js";
 import { ViewT } from "../src/generated/mirrorbus/fb/view.js";
 import { NoteSender } from "../src/link/note-sender.js";
-import { Assembler } from "../src/sync/assembler.js";
+import { FrameAssembler } from "../src/sync/frame-assembler.js";
 
 /** Each note's type and channel. A run of one channel's fragments is listed once. */
 function drain(sender: NoteSender): string[] {
@@ -51,7 +51,7 @@ await test("other notes keep their order across channels", () => {
 });
 
 await test("unfinished frames are counted when there are too many, or they grow old", () => {
-  const assembler = new Assembler();
+  const assembler = new FrameAssembler();
   const add = (hash: bigint, offset: number, now: number) =>
     assembler.add({ hash, offset, total: 2, bytes: Uint8Array.of(offset) }, now);
   for (const hash of [1n, 2n, 3n, 4n, 5n]) add(hash, 0, 0);

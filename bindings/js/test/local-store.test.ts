@@ -5,11 +5,19 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import type { Mirror } from "mirrorbus";
-import { connect } from "./clients.js";
+import { connect } from "./support/clients.js";
 import { Move, Point, Shape } from "./generated/whiteboard_mirrorbus.js";
-import { eventually, patience, Program } from "./programs.js";
-import type { Scope } from "./programs.js";
-import { allSent, codeOf, cut, newStore, shapesOf, startBoard, startRoom } from "./writers.js";
+import { eventually, patience, Program } from "./support/programs.js";
+import type { Scope } from "./support/programs.js";
+import {
+  allSent,
+  codeOf,
+  cut,
+  newStore,
+  shapesOf,
+  startBoard,
+  startRoom,
+} from "./support/writers.js";
 
 /** Runs `body` in a process of its own, with a `mirror` of "room" and its `map`. */
 function runWriter(scope: Scope, url: string, localStore: string, body: string): Program {

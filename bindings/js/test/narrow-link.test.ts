@@ -5,12 +5,12 @@ import { randomBytes } from "node:crypto";
 import { after, describe, test } from "node:test";
 import type { TestContext } from "node:test";
 import type { Bus, Mirror, SubscribeOptions } from "mirrorbus";
-import { launchChromium } from "./browser.js";
-import { connect, startMobs } from "./clients.js";
+import { launchChromium } from "./support/browser.js";
+import { connect, startMobs } from "./support/clients.js";
 import { Chunk } from "./generated/chunks_mirrorbus.js";
-import { openPage } from "./page.js";
-import { Broker, eventually, patience } from "./programs.js";
-import { LinkProxy } from "./proxy.js";
+import { openPage } from "./support/page.js";
+import { Broker, eventually, patience } from "./support/programs.js";
+import { LinkProxy } from "./support/proxy.js";
 
 declare const mirrorbus: { Bus: typeof Bus };
 

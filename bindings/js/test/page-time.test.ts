@@ -2,12 +2,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { Bus } from "mirrorbus";
-import { launchChromium } from "./browser.js";
+import { launchChromium } from "./support/browser.js";
 import { Mob } from "./generated/old_mirrorbus.js";
-import { connect, startMobs } from "./clients.js";
-import { openPage } from "./page.js";
-import { eventually, patience } from "./programs.js";
-import { LinkProxy } from "./proxy.js";
+import { connect, startMobs } from "./support/clients.js";
+import { openPage } from "./support/page.js";
+import { eventually, patience } from "./support/programs.js";
+import { LinkProxy } from "./support/proxy.js";
 
 declare const mirrorbus: { Bus: typeof Bus };
 

@@ -3,10 +3,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { InputsT } from "../src/generated/mirrorbus/fb/inputs.js";
 import type { Link } from "../src/link/link.js";
-import type { ClientRecord } from "../src/schema/builtin.js";
-import { Log } from "../src/writes/log.js";
-import { Sender } from "../src/writes/sender.js";
-import type { Write } from "../src/writes/write.js";
+import type { ClientRecord } from "../src/schema/builtin_mirrorbus.js";
+import { InputLog } from "../src/writes/input-log.js";
+import { WriteSender } from "../src/writes/write-sender.js";
+import type { LoggedWrite } from "../src/writes/logged-write.js";
 
 function start(handlesLostInputs = false) {
   const store = { knowsSent: true, taken: 0n };
@@ -17,21 +17,24 @@ function start(handlesLostInputs = false) {
     roundTrip: 10,
     mostPendingWrites: Infinity,
   };
-  const log = new Log({
+  const log = new InputLog({
     handlesLostInputs,
     changed: () => undefined,
     settled: (write) => {
       sender.onSettled(write);
     },
   });
-  const sender = new Sender(log, 1, { knowsSent: () => store.knowsSent, taken: () => store.taken });
+  const sender = new WriteSender(log, 1, {
+    knowsSent: () => store.knowsSent,
+    taken: () => store.taken,
+  });
   const see = (fields: Partial<ClientRecord>, now = 0) => {
     const record = { log: 7n, taken: 0n, gap: 0, clock: 0n, ...fields } as ClientRecord;
     log.settle(record);
     sender.onRecord(record, 3n, now);
   };
-  const add = (more: Partial<Write> = {}) => {
-    log.add({ name: "m", mutation: true, fields: new Uint8Array(0), ...more } as Write);
+  const add = (more: Partial<LoggedWrite> = {}) => {
+    log.add({ name: "m", mutation: true, fields: new Uint8Array(0), ...more } as LoggedWrite);
   };
   /** The notes due at this time, which the broker takes at once. */
   const work = (now: number) => {
@@ -114,7 +117,7 @@ await test("a reading from before an outage, or one that comes late, does not sh
 });
 
 await test("a lost write holds later ones, unless it is latest-only or an input that is handled", () => {
-  const holds = (lost: Partial<Write>, handlesLostInputs: boolean) => {
+  const holds = (lost: Partial<LoggedWrite>, handlesLostInputs: boolean) => {
     const { log, see, add, work } = start(handlesLostInputs);
     add(lost);
     work(0);

@@ -1,9 +1,9 @@
 // Entities whose key is a struct, in a schema with flatc's newer syntax.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { connect } from "./clients.js";
+import { connect } from "./support/clients.js";
 import { Chunk } from "./generated/current_mirrorbus.js";
-import { Broker, patience } from "./programs.js";
+import { Broker, patience } from "./support/programs.js";
 
 const spot = (x: number, ...y: number[]) => ({ x, y: Float32Array.from(y) });
 

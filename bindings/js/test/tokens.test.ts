@@ -6,11 +6,11 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import type { TestContext } from "node:test";
 import type { BusOptions } from "mirrorbus";
-import { connect } from "./clients.js";
-import { Broker, eventually, patience, scratchFolder } from "./programs.js";
-import { LinkProxy } from "./proxy.js";
-import { encode, secret, sign } from "./signing.js";
-import { allSent, codeOf, cut } from "./writers.js";
+import { connect } from "./support/clients.js";
+import { Broker, eventually, patience, scratchFolder } from "./support/programs.js";
+import { LinkProxy } from "./support/proxy.js";
+import { encode, secret, sign } from "./support/signing.js";
+import { allSent, codeOf, cut } from "./support/writers.js";
 
 async function setUp(
   t: TestContext,

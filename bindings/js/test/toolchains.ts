@@ -7,9 +7,9 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { test } from "node:test";
 import { promisify } from "node:util";
-import { launchChromium } from "./browser.js";
-import { startMobs } from "./clients.js";
-import { eventually, Program } from "./programs.js";
+import { launchChromium } from "./support/browser.js";
+import { startMobs } from "./support/clients.js";
+import { eventually, Program } from "./support/programs.js";
 
 const cleanUps: (() => unknown)[] = [];
 const { broker } = await startMobs({ after: (cleanUp) => cleanUps.push(cleanUp) });

@@ -5,8 +5,8 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { test } from "node:test";
 import { buildSync } from "esbuild";
-import { launchChromium } from "./browser.js";
-import { startRoom } from "./writers.js";
+import { launchChromium } from "./support/browser.js";
+import { startRoom } from "./support/writers.js";
 
 await test("a page with no local store asks before it unloads, only while edits are pending", async (t) => {
   const { proxy } = await startRoom(t);

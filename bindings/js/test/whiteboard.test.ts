@@ -4,8 +4,8 @@ import { test } from "node:test";
 import type { TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Browser, Page } from "playwright-core";
-import { launchChromium } from "./browser.js";
-import { eventually } from "./programs.js";
+import { launchChromium } from "./support/browser.js";
+import { eventually } from "./support/programs.js";
 import {
   add,
   converge,
@@ -14,8 +14,8 @@ import {
   reach,
   shapesOn,
   startWhiteboard,
-} from "./whiteboard-pages.js";
-import { startBoard } from "./writers.js";
+} from "./support/whiteboard-pages.js";
+import { startBoard } from "./support/writers.js";
 
 /** Without this, the broker drops a silent page soon, and an outage lasts only until it has. */
 const outageSeconds = Number(process.env.OUTAGE_SECONDS ?? 0);

@@ -5,9 +5,9 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import type { Outcome } from "mirrorbus";
-import { connect } from "./clients.js";
+import { connect } from "./support/clients.js";
 import { Move, Point, Shape } from "./generated/whiteboard_mirrorbus.js";
-import { Broker, eventually, patience, scratchFolder } from "./programs.js";
+import { Broker, eventually, patience, scratchFolder } from "./support/programs.js";
 import {
   allSent,
   codeOf,
@@ -17,7 +17,7 @@ import {
   shapesOf,
   startBoard,
   startRoom,
-} from "./writers.js";
+} from "./support/writers.js";
 
 const codesOf = async (outcomes: Promise<Outcome>[]) => (await Promise.all(outcomes)).map(codeOf);
 

@@ -1,15 +1,15 @@
-import { invalid, MirrorbusError } from "../errors.js";
-import { forwardFromProxies, Handle } from "../handle.js";
-import { Connection } from "../link/connection.js";
+import { invalid, MirrorbusError } from "../base/errors.js";
+import { forwardFromProxies, Handle } from "../base/handle.js";
+import { BrokerSession } from "../session/broker-session.js";
 import type { LinkStats } from "../link/link-stats.js";
-import type { Token } from "../link/tokens.js";
+import type { Token } from "../session/session-token.js";
 import { lingerOf } from "./closing.js";
 import type { CloseOptions, CloseReport } from "./closing.js";
 import { Directory } from "./directory.js";
 import { Mirror } from "./mirror.js";
 import type { SubscribeOptions } from "./options.js";
-import { StoreKeeper } from "./store-keeper.js";
-import { Subscription } from "./subscription.js";
+import { LocalStore } from "./local-store.js";
+import { MirrorCore } from "./mirror-core.js";
 
 export interface BusOptions {
   /** A signed token or a plain one, which names the user whose rights the bus has. */
@@ -36,12 +36,12 @@ export class Bus extends Handle {
     forwardFromProxies(this, "Bus");
   }
 
-  readonly #connection: Connection;
-  /** Those that have not ended. */
-  readonly #mirrors = new Map<Mirror, Subscription>();
+  readonly #connection: BrokerSession;
+  /** The mirrors that have not ended. */
+  readonly #mirrors = new Map<Mirror, MirrorCore>();
   #closed: Promise<Map<Mirror, CloseReport>> | undefined;
 
-  private constructor(connection: Connection) {
+  private constructor(connection: BrokerSession) {
     super();
     this.#connection = connection;
   }
@@ -55,7 +55,7 @@ export class Bus extends Handle {
     if (all.length === 0) throw invalid("a bus needs the address of a broker");
     if (!(timeout >= 60 && timeout <= 86_400_000))
       throw invalid("a timeout is from 60 ms to a day");
-    return new Bus(new Connection(all, token, timeout));
+    return new Bus(new BrokerSession(all, token, timeout));
   }
 
   /** Why it is not connected, with the endpoint; or why its token could not be renewed. */
@@ -78,13 +78,13 @@ export class Bus extends Handle {
     const connection = this.#connection;
     const add = (more: SubscribeOptions = {}) =>
       connection.add(
-        (channel) => new Subscription(channel, topic, { ...options, ...more }, connection),
+        (channel) => new MirrorCore(channel, topic, { ...options, ...more }, connection),
       );
     const core = add();
     const { localStore, token, maps = false } = options;
     const kind = core.clientId === undefined ? "reader" : token ? core.clientId : "writer";
     const keeper = localStore
-      ? new StoreKeeper(core, localStore, kind, () =>
+      ? new LocalStore(core, localStore, kind, () =>
           add({ view: [], maxRate: 0, credential: core.admission.credential }),
         )
       : undefined;

@@ -1,10 +1,10 @@
 // Closes a subscription once its writes are settled, or have stopped making progress.
-import { invalid, MirrorbusError } from "../errors.js";
+import { invalid, MirrorbusError } from "../base/errors.js";
 import type { Outcome } from "../writes/outcome.js";
 import { PendingWrite } from "../writes/pending-write.js";
-import { until } from "./listeners.js";
-import type { StoreKeeper } from "./store-keeper.js";
-import type { Subscription } from "./subscription.js";
+import { until } from "../base/listeners.js";
+import type { LocalStore } from "./local-store.js";
+import type { MirrorCore } from "./mirror-core.js";
 
 export interface CloseOptions {
   /** The milliseconds without progress after which it stops waiting. By default 3,000. */
@@ -24,10 +24,10 @@ export function lingerOf({ linger = 3000 }: CloseOptions): number {
 }
 
 /** Whether waiting could settle anything. */
-const mayProgress = ({ writes, state }: Subscription) =>
+const mayProgress = ({ writes, state }: MirrorCore) =>
   writes.pending.length > 0 && !writes.held && state !== "failed" && state !== "paused";
 
-async function waitWhileProgressing(core: Subscription, linger: number): Promise<void> {
+async function waitWhileProgressing(core: MirrorCore, linger: number): Promise<void> {
   // Writes go out only once the state is verified, so until then its bytes are progress too.
   const progress = () =>
     `${core.writes.progress} ${core.fragmentsTaken} ${core.state === "verified" ? 0 : core.replica.stats.bytes}`;
@@ -44,9 +44,9 @@ async function waitWhileProgressing(core: Subscription, linger: number): Promise
 
 /** With nothing to wait for, the subscription has ended by the time that this returns. @internal */
 export async function close(
-  core: Subscription,
+  core: MirrorCore,
   linger: number,
-  keeper: StoreKeeper | undefined,
+  keeper: LocalStore | undefined,
 ): Promise<CloseReport> {
   core.writes.closing = true;
   if (core.loading && core.writes.pending.length > 0)

@@ -1,10 +1,10 @@
-import { invalid } from "../errors.js";
-import { forwardFromProxies, Handle } from "../handle.js";
+import { invalid } from "../base/errors.js";
+import { forwardFromProxies, Handle } from "../base/handle.js";
 import type { AnyEntity, Key } from "../schema/entity-type.js";
 import type { RemovalCause } from "../state/removal-cause.js";
 import { rowOf } from "../state/row.js";
 import type { Row } from "../state/row.js";
-import type { RowChange, Shown } from "./shown.js";
+import type { RowChange, CollectionReader } from "../rows/collection-reader.js";
 
 /** An entity's id, as `EntityId::bits` in C++. It never names another entity. */
 export const idOf = (entity: object): bigint => rowOf(entity).id;
@@ -20,12 +20,12 @@ export class Change<T = AnyEntity> extends Handle {
   readonly cause: RemovalCause | undefined;
   /** Whether `cause` is "leftView". */
   readonly leftView: boolean;
-  readonly #shown: Shown;
+  readonly #shown: CollectionReader;
   readonly #before: Row;
   readonly #after: Row;
 
   /** @internal */
-  constructor(shown: Shown, { before, after, cause = "destroyed" }: RowChange) {
+  constructor(shown: CollectionReader, { before, after, cause = "destroyed" }: RowChange) {
     super();
     const either = after ?? before;
     if (!either) throw new TypeError("a change needs an entity");
@@ -66,10 +66,10 @@ export class Collection<T = AnyEntity, K extends Key = Key> extends Handle imple
     forwardFromProxies(this, "Collection");
   }
 
-  readonly #shown: Shown;
+  readonly #shown: CollectionReader;
 
   /** @internal */
-  constructor(shown: Shown) {
+  constructor(shown: CollectionReader) {
     super();
     this.#shown = shown;
   }

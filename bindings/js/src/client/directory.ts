@@ -1,13 +1,13 @@
-import { MirrorbusError } from "../errors.js";
+import { MirrorbusError } from "../base/errors.js";
 import { ListingT } from "../generated/mirrorbus/fb/listing.js";
 import { WatchT } from "../generated/mirrorbus/fb/watch.js";
-import { forwardFromProxies, Handle } from "../handle.js";
-import type { Connection } from "../link/connection.js";
-import type { Trouble } from "../link/dialer.js";
+import { forwardFromProxies, Handle } from "../base/handle.js";
+import type { BrokerSession } from "../session/broker-session.js";
+import type { DialProblem } from "../session/dialer.js";
 import { NoteBody } from "../link/link.js";
 import { compareKeys } from "../state/key-order.js";
-import { Listeners, until } from "./listeners.js";
-import type { WaitOptions } from "./listeners.js";
+import { Listeners, until } from "../base/listeners.js";
+import type { WaitOptions } from "../base/listeners.js";
 
 export interface TopicInfo {
   readonly name: string;
@@ -32,11 +32,11 @@ export class Directory extends Handle {
   #unlisted: Set<string> | undefined = new Set();
   #unreachable = 0;
   #failure: MirrorbusError | undefined;
-  #trouble: Trouble | undefined;
+  #trouble: DialProblem | undefined;
   #leave: (() => void) | undefined;
 
   /** @internal */
-  constructor(connection: Connection, prefix: string) {
+  constructor(connection: BrokerSession, prefix: string) {
     super();
     connection.add((channel) => {
       this.#leave = () => {
@@ -50,7 +50,7 @@ export class Directory extends Handle {
         },
         onTrouble: (trouble) => {
           this.#trouble = trouble;
-          this.#news.tell();
+          this.#news.notify();
         },
         onNote: (note) => {
           if (note instanceof ListingT) this.#onListing(note);
@@ -95,7 +95,7 @@ export class Directory extends Handle {
 
   #end(error: MirrorbusError): void {
     this.#failure ??= error;
-    this.#news.tell();
+    this.#news.notify();
   }
 
   #onListing({ topics, complete, unreachable }: ListingT): void {
@@ -116,19 +116,19 @@ export class Directory extends Handle {
         this.#drop(name);
       } else {
         this.#topics.set(name, topic);
-        if (old?.hasPublisher !== hasPublisher) this.#listeners.tell(topic, false);
+        if (old?.hasPublisher !== hasPublisher) this.#listeners.notify(topic, false);
       }
     }
     if (complete) {
       for (const name of this.#unlisted ?? []) this.#drop(name);
       this.#unlisted = undefined;
     }
-    this.#news.tell();
+    this.#news.notify();
   }
 
   #drop(name: string): void {
     const topic = this.#topics.get(name);
     this.#topics.delete(name);
-    if (topic) this.#listeners.tell(topic, true);
+    if (topic) this.#listeners.notify(topic, true);
   }
 }

@@ -1,29 +1,29 @@
-import { toUtf8 } from "../bytes.js";
-import { invalid, MirrorbusError } from "../errors.js";
-import { forwardFromProxies, Handle } from "../handle.js";
-import { timeAsleep } from "../link/sleep.js";
+import { toUtf8 } from "../base/bytes.js";
+import { invalid, MirrorbusError } from "../base/errors.js";
+import { forwardFromProxies, Handle } from "../base/handle.js";
+import { timeAsleep } from "../session/sleep.js";
 import type { MapChange } from "../maps/map-change.js";
-import { Maps } from "../maps/maps.js";
-import { SharedMap } from "../maps/shared-map.js";
-import type { MapOptions } from "../maps/shared-map.js";
-import { Lobby } from "../schema/builtin.js";
+import { MirrorMaps } from "./mirror-maps.js";
+import { SharedMap } from "./shared-map.js";
+import type { MapOptions } from "./shared-map.js";
+import { Lobby } from "../schema/builtin_mirrorbus.js";
 import type { AnyEntity, EntityType, Init, Key } from "../schema/entity-type.js";
 import { allPublic, ascending, inView, toCell } from "../state/cells.js";
 import type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "../sync/status.js";
-import type { Cancellation } from "../writes/log.js";
+import type { Cancellation } from "../writes/input-log.js";
 import type { Outcome } from "../writes/outcome.js";
 import { PendingWrite } from "../writes/pending-write.js";
 import type { Mutator } from "../writes/transaction.js";
-import type { WriteOptions } from "../writes/write.js";
-import type { Credential } from "./admission.js";
-import { whyHeld } from "../writes/writes.js";
+import type { WriteOptions } from "../writes/logged-write.js";
+import type { Credential } from "../session/subscription-credential.js";
+import { whyHeld } from "./authority-client.js";
 import { close, lingerOf } from "./closing.js";
 import type { CloseOptions, CloseReport } from "./closing.js";
 import { Change, Collection } from "./collection.js";
-import { until } from "./listeners.js";
-import type { WaitOptions } from "./listeners.js";
-import type { StoreKeeper } from "./store-keeper.js";
-import type { Subscription } from "./subscription.js";
+import { until } from "../base/listeners.js";
+import type { WaitOptions } from "../base/listeners.js";
+import type { LocalStore } from "./local-store.js";
+import type { MirrorCore } from "./mirror-core.js";
 
 export interface LobbyEntry {
   readonly client: bigint;
@@ -45,16 +45,16 @@ export class Mirror extends Handle {
     forwardFromProxies(this, "Mirror");
   }
 
-  readonly #core: Subscription;
-  readonly #keeper: StoreKeeper | undefined;
-  readonly #maps: Maps | undefined;
+  readonly #core: MirrorCore;
+  readonly #keeper: LocalStore | undefined;
+  readonly #maps: MirrorMaps | undefined;
 
   /** @internal */
-  constructor(core: Subscription, maps: boolean, keeper: StoreKeeper | undefined) {
+  constructor(core: MirrorCore, maps: boolean, keeper: LocalStore | undefined) {
     super();
     this.#core = core;
     this.#keeper = keeper;
-    this.#maps = maps ? new Maps(core) : undefined;
+    this.#maps = maps ? new MirrorMaps(core) : undefined;
   }
 
   /** By one of the types given to `subscribe` or, if there were none, by any type's full name. */
@@ -329,7 +329,7 @@ export class Mirror extends Handle {
     return maps.listeners.add(listener);
   }
 
-  #needMaps(): Maps {
+  #needMaps(): MirrorMaps {
     if (!this.#maps)
       throw new MirrorbusError("FailedPrecondition", "subscribe with `maps` to use shared maps");
     return this.#maps;

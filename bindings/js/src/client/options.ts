@@ -1,5 +1,5 @@
 import type { EntityType } from "../schema/entity-type.js";
-import type { Credential } from "./admission.js";
+import type { Credential } from "../session/subscription-credential.js";
 
 export interface SubscribeOptions {
   /** The topic must have at least one. With none, the mirror reads the publisher's. */

@@ -14,7 +14,7 @@ import { SendWindow } from "./send-window.js";
 
 export { NoteBody, type Note };
 
-export interface LinkSetting {
+export interface LinkOptions {
   readonly session: bigint;
   readonly heartbeat: number;
   /** Stands in for the round trip until that has been measured. */
@@ -53,7 +53,7 @@ export class Link {
   #repeatsSince = 0;
 
   constructor(
-    private readonly setting: LinkSetting,
+    private readonly setting: LinkOptions,
     now: number,
   ) {
     this.#window = new SendWindow(now);
@@ -84,7 +84,7 @@ export class Link {
     return this.#notesOut.hasTaken(ticket);
   }
 
-  /** It rises while a large note of this channel gets through. */
+  /** How many of the channel's fragments the broker has taken. It shows a large note's progress. */
   fragmentsTaken(channel: number): number {
     return this.#notesOut.fragmentsTaken.get(channel) ?? 0;
   }
@@ -166,9 +166,7 @@ export class Link {
       envelope.acks.push(new AckT(BigInt(channel), epoch, commit, digest));
     const withNotes = mayHaveNotes && this.#notesOut.ready;
     envelope.probe = withNotes
-      ? window.needsAckAfter(
-          this.#notesOut.fill(envelope, window.clock.known ? window.pieceBytes : 1 << 20),
-        )
+      ? window.needsAckAfter(this.#notesOut.fill(envelope, window.pieceBytes))
       : window.needsProbe;
     envelope.notesSeen = this.#notesIn.taken;
     envelope.time = toWireTime(now);

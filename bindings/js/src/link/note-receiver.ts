@@ -1,6 +1,6 @@
 // The notes that the client takes: once, in order, and whole.
-import { CheckedBuffer } from "../buffer.js";
-import { Writer } from "../bytes.js";
+import { CheckedBuffer } from "../base/buffer.js";
+import { Writer } from "../base/bytes.js";
 import type { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
 import { FragmentT } from "../generated/mirrorbus/fb/fragment.js";
 import { Note as PackedNote } from "../generated/mirrorbus/fb/note.js";

@@ -1,5 +1,5 @@
 // The notes that the client has to deliver: their order, their fragments and their repeats.
-import { isBytes } from "../bytes.js";
+import { isBytes } from "../base/bytes.js";
 import type { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
 import { FragmentT } from "../generated/mirrorbus/fb/fragment.js";
 import { NoteBody } from "../generated/mirrorbus/fb/note-body.js";
@@ -19,9 +19,9 @@ const smallNoteBytes = 512;
 /** Each of these replaces one that is still waiting. */
 const replacing = new Set([NoteBody.View, NoteBody.Pace]);
 
-interface Waiting {
+interface WaitingNote {
   readonly ticket: number;
-  /** It keeps its order across channels too. */
+  /** Whether the note keeps its order across channels, as well as within its own. */
   readonly ordered: boolean;
   note: NoteT;
   bytes: number;
@@ -29,7 +29,7 @@ interface Waiting {
   rest?: Uint8Array;
 }
 
-interface Numbered {
+interface NumberedNote {
   readonly note: NoteT;
   readonly bytes: number;
   /** On a whole note, and on a last fragment. */
@@ -53,15 +53,15 @@ export class NoteSender {
   /** By channel, until it is closed. */
   readonly fragmentsTaken = new Map<number, number>();
   /** By channel, in the order of their turns. */
-  readonly #lanes = new Map<number, Waiting[]>();
-  readonly #ordered: Waiting[] = [];
+  readonly #lanes = new Map<number, WaitingNote[]>();
+  readonly #ordered: WaitingNote[] = [];
   readonly #untaken = new Set<number>();
   #lastTicket = -1;
   #packedBytes = 0;
-  /** Of small notes, since another last had its turn. */
+  /** The bytes of small notes that have gone since a large one last had its turn. */
   #smallBytes = 0;
-  /** Those that the broker has not taken, of which `#sent` are on their way. */
-  readonly #numbered: Numbered[] = [];
+  /** The notes that the broker has not taken, of which `#sent` are on their way. */
+  readonly #numbered: NumberedNote[] = [];
   #firstNumber = 0;
   #sent = 0;
   #lastMessage = 0;
@@ -159,7 +159,7 @@ export class NoteSender {
     return false;
   }
 
-  #cut(channel: number, whole: Waiting, rest: Uint8Array, budget: number): Numbered {
+  #cut(channel: number, whole: WaitingNote, rest: Uint8Array, budget: number): NumberedNote {
     const part = rest.subarray(0, budget);
     whole.rest = rest.subarray(budget);
     const last = whole.rest.length === 0;

@@ -13,15 +13,15 @@ const leastRoundTrip = 2;
 /** The messages that one ack covers. Times are in milliseconds, on the peer's clock. */
 export interface Sample {
   bytes: number;
-  /** The most that was in flight when one of them left. */
+  /** The most that was in flight when one of the acked messages left. */
   flight: number;
-  /** Of the message that gave the least delay, which includes their time. */
+  /** The size of the message that gave the least delay. That delay includes the time to send it. */
   timedBytes: number;
-  /** Of the last. */
+  /** The last message's round trip. */
   roundTrip: number;
   /** When the first would have arrived, had it been small and alone. */
   earliest: number;
-  /** Of the last. */
+  /** When the last message arrived. */
   arrival: number;
   queued: boolean;
 }

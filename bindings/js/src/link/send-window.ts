@@ -21,7 +21,7 @@ const slowPieceTime = 250;
 const slowPieceBytes = 2048;
 const queueMemory = 10_000;
 
-interface Sent {
+interface SentMessage {
   number: number;
   at: number;
   /** 0 for an envelope with no notes, which is never held back. */
@@ -39,8 +39,8 @@ export class SendWindow {
   /** How many bytes of notes one envelope should have. */
   pieceBytes = leastPieceBytes;
   readonly #estimate = new RateEstimate();
-  readonly #withNotes: Sent[] = [];
-  readonly #others: Sent[] = [];
+  readonly #withNotes: SentMessage[] = [];
+  readonly #others: SentMessage[] = [];
   #flight = 0;
   #timedBytes = 0;
   #limit = firstBytes;

@@ -15,7 +15,7 @@ import type { Slot, SlotLog, Storage } from "./storage.js";
 /** A log is written afresh once it has grown by this much, and to twice its size. */
 const rewriteBytes = 256 << 10;
 
-type Change<Head, Entry> = [Head | undefined, ReadonlyMap<number, Entry | undefined>];
+type SlotChange<Head, Entry> = [Head | undefined, ReadonlyMap<number, Entry | undefined>];
 
 const codeOf = (error: unknown) => (error as NodeJS.ErrnoException).code;
 
@@ -40,14 +40,17 @@ async function lives(owner: string): Promise<boolean> {
   }
 }
 
-function apply<Head, Entry>(log: SlotLog<Head, Entry>, [head, entries]: Change<Head, Entry>): void {
+function apply<Head, Entry>(
+  log: SlotLog<Head, Entry>,
+  [head, entries]: SlotChange<Head, Entry>,
+): void {
   log.head = head;
   applyChanges(log.entries, entries);
 }
 
 async function readLog<Head, Entry>(path: string): Promise<SlotLog<Head, Entry>> {
   const log: SlotLog<Head, Entry> = { head: undefined, entries: new Map() };
-  for (const change of await readRecords(path)) apply(log, change as Change<Head, Entry>);
+  for (const change of await readRecords(path)) apply(log, change as SlotChange<Head, Entry>);
   return log;
 }
 
@@ -65,7 +68,7 @@ class FileSlot<Head, Entry> implements Slot<Head, Entry> {
     this.#current = { head: log.head, entries: new Map(log.entries) };
   }
 
-  async saveLog(...change: Change<Head, Entry>): Promise<void> {
+  async saveLog(...change: SlotChange<Head, Entry>): Promise<void> {
     const room = this.#room;
     this.#room = 0;
     apply(this.#current, change);

@@ -1,10 +1,10 @@
 // What the local store keeps. Users' pending edits are in this form, so it changes only by addition.
-import type { Identity } from "../client/identity.js";
-import type { Withdrawal } from "../writes/write.js";
+import type { Identity } from "../session/identity.js";
+import type { Withdrawal } from "../writes/logged-write.js";
 import type { Snapshot } from "./snapshot.js";
 
 /** A slot's writes have rising keys, in the order of the log. */
-export interface Head extends Identity {
+export interface SlotHead extends Identity {
   log: bigint | undefined;
   taken: bigint;
   held: boolean;

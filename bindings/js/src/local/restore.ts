@@ -1,12 +1,12 @@
 // Reads what a slot holds into the forms that a mirror starts from.
-import { random64 } from "../bytes.js";
-import type { Contents } from "../client/contents.js";
-import type { Identity } from "../client/identity.js";
+import { random64 } from "../base/bytes.js";
+import type { CollectionSet } from "../rows/collection-set.js";
+import type { Identity } from "../session/identity.js";
 import type { Store } from "../state/store.js";
 import type { CommitInfo } from "../sync/status.js";
-import type { LogPosition } from "../writes/log.js";
-import type { Head } from "./records.js";
-import type { OwnSlot } from "./slots.js";
+import type { LogPosition } from "../writes/input-log.js";
+import type { SlotHead } from "./records.js";
+import type { OwnSlot } from "./slot-chooser.js";
 import { removePrivateRows, storeOf } from "./snapshot.js";
 
 export interface RestoredState {
@@ -17,7 +17,7 @@ export interface RestoredState {
 /** Nothing if the state is damaged, or its types no longer match the program's. */
 export function restoreState(
   { state, borrowed }: OwnSlot,
-  contents: Contents,
+  contents: CollectionSet,
 ): RestoredState | undefined {
   if (!state) return undefined;
   try {
@@ -34,7 +34,7 @@ export function restoreState(
  * A log with nothing under way starts anew, under another opener: its last run may have let the
  * authority drop the record, and a state that still shows that record must not mislead it.
  */
-export function restoreLog(head: Head): { identity: Identity; position: LogPosition } {
+export function restoreLog(head: SlotHead): { identity: Identity; position: LogPosition } {
   const { token, opener, claimed, log, taken, held } = head;
   return head.sentThrough > head.confirmedThrough
     ? { identity: { token, opener, claimed }, position: { id: log, taken, held } }

@@ -1,6 +1,6 @@
 // A verified state in a form that can be stored. Its rows are the bytes that the digest covers.
-import { viewOf } from "../bytes.js";
-import { demand } from "../errors.js";
+import { viewOf } from "../base/bytes.js";
+import { demand } from "../base/errors.js";
 import { readDescriptor } from "../schema/descriptor.js";
 import { rowAt } from "../schema/type.js";
 import { allPublic } from "../state/cells.js";

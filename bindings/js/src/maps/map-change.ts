@@ -1,4 +1,4 @@
-import type { MapValue } from "../writes/packed.js";
+import type { MapValue } from "../writes/packed-value.js";
 
 export interface MapChange {
   readonly kind: "added" | "updated" | "removed";

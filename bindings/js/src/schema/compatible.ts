@@ -1,6 +1,6 @@
 // Whether two versions of a type can read each other. docs/guide/schemas.md has the rules.
-import { sameBytes } from "../bytes.js";
-import { MirrorbusError } from "../errors.js";
+import { sameBytes } from "../base/bytes.js";
+import { MirrorbusError } from "../base/errors.js";
 import { Kind } from "./type.js";
 import type { Composite, Field, Type } from "./type.js";
 

@@ -1,6 +1,6 @@
 // Stored forms to JavaScript values. Decoding a nested value also checks it.
-import { copyOf, fromUtf8, noBytes, Reader } from "../bytes.js";
-import { demand } from "../errors.js";
+import { copyOf, fromUtf8, noBytes, Reader } from "../base/bytes.js";
+import { demand } from "../base/errors.js";
 import { asAbsent } from "./absent.js";
 import { Kind, maxDepth, scalarSizes } from "./type.js";
 import type { Composite, Field, Quantiser } from "./type.js";

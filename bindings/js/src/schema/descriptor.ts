@@ -1,7 +1,7 @@
 // Reads a descriptor, which may be anything, and works out sizes and offsets.
-import { CheckedBuffer, listOf } from "../buffer.js";
-import { copyOf } from "../bytes.js";
-import { demand } from "../errors.js";
+import { CheckedBuffer, listOf } from "../base/buffer.js";
+import { copyOf } from "../base/bytes.js";
+import { demand } from "../base/errors.js";
 import { Entity } from "../generated/mirrorbus/descriptor/entity.js";
 import type { Field as FieldTable } from "../generated/mirrorbus/descriptor/field.js";
 import type { Quantiser as QuantiserTable } from "../generated/mirrorbus/descriptor/quantiser.js";
@@ -26,7 +26,7 @@ function makeQuantiser(table: QuantiserTable): Quantiser {
   return { minimum, maximum, precision, scale, lowest, highest, size, least, most, clamp };
 }
 
-export function makeField(name: string, id: number, kind: Kind, rest: Partial<Field> = {}): Field {
+function makeField(name: string, id: number, kind: Kind, rest: Partial<Field> = {}): Field {
   return {
     // Assigning to this name would set an object's prototype.
     name: name === "__proto__" ? "__proto___" : name,
@@ -50,7 +50,7 @@ export function makeField(name: string, id: number, kind: Kind, rest: Partial<Fi
   };
 }
 
-export function makeComposite(name: string, kind: Kind, fields: Field[], alignment = 1): Composite {
+function makeComposite(name: string, kind: Kind, fields: Field[], alignment = 1): Composite {
   return { name, kind, fields, byId: new Map(), size: 0, alignment };
 }
 
@@ -104,7 +104,7 @@ function sizeField(field: Field): void {
 }
 
 /** The first composite is the entity. */
-export function makeType(composites: Composite[], key: number, descriptor: Uint8Array): Type {
+function makeType(composites: Composite[], key: number, descriptor: Uint8Array): Type {
   for (const composite of composites)
     if (composite.kind === Kind.Struct) layOutStruct(composite, 0);
   let fixedBytes = 0;

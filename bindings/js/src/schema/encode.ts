@@ -1,6 +1,6 @@
 // JavaScript values to stored forms. An error names the path to the field at fault.
-import { isBytes, noBytes, sameBytes, toUtf8, viewOf, Writer } from "../bytes.js";
-import { invalid, MirrorbusError } from "../errors.js";
+import { isBytes, noBytes, sameBytes, toUtf8, viewOf, Writer } from "../base/bytes.js";
+import { invalid, MirrorbusError } from "../base/errors.js";
 import { isAbsent } from "./absent.js";
 import { Kind, maxDepth, scalarSizes } from "./type.js";
 import type { Composite, Field, Quantiser } from "./type.js";

@@ -1,4 +1,4 @@
-import { forwardFromProxies, Handle } from "../handle.js";
+import { forwardFromProxies, Handle } from "../base/handle.js";
 import { readDescriptor } from "./descriptor.js";
 import type { Type } from "./type.js";
 

@@ -1,4 +1,4 @@
-import { invalid } from "../errors.js";
+import { invalid } from "../base/errors.js";
 
 /** In a set of cells, this stands for all the public ones. */
 export const allPublic = 1n << 62n;

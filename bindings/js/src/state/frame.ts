@@ -1,8 +1,8 @@
 // Reads a frame, and checks all of it before any is applied.
 import { decompress } from "fzstd";
-import { CheckedBuffer, listOf } from "../buffer.js";
-import { noBytes, Reader } from "../bytes.js";
-import { demand } from "../errors.js";
+import { CheckedBuffer, listOf } from "../base/buffer.js";
+import { noBytes, Reader } from "../base/bytes.js";
+import { demand } from "../base/errors.js";
 import { FrameKind } from "../generated/mirrorbus/fb/frame-kind.js";
 import { Frame as FrameTable } from "../generated/mirrorbus/fb/frame.js";
 import { GroupKind } from "../generated/mirrorbus/fb/group-kind.js";

@@ -1,6 +1,6 @@
 // One version of one entity. It never changes, so its decoded value is kept.
-import { sameBytes, viewOf } from "../bytes.js";
-import { hiddenIn, hide } from "../handle.js";
+import { sameBytes, viewOf } from "../base/bytes.js";
+import { hiddenIn, hide } from "../base/handle.js";
 import { decodeField, decodeFixed } from "../schema/decode.js";
 import type { Key } from "../schema/entity-type.js";
 import { handleBytes, rowAt } from "../schema/type.js";

@@ -1,5 +1,5 @@
 // A topic's state, and how a checked frame changes it.
-import { Reader, viewOf } from "../bytes.js";
+import { Reader, viewOf } from "../base/bytes.js";
 import type { Field, Type } from "../schema/type.js";
 import { inView } from "./cells.js";
 import { GroupKind, isDeparture, maxSlots } from "./frame.js";

@@ -1,6 +1,6 @@
 // One collection's entities, kept as the bytes that are hashed. Nothing is decoded until it is read.
-import { copyOf, viewOf } from "../bytes.js";
-import { blockSum, xxh3InPlace } from "../hash.js";
+import { copyOf, viewOf } from "../base/bytes.js";
+import { blockSum, xxh3InPlace } from "../base/hash.js";
 import { decodeField, decodeFixed } from "../schema/decode.js";
 import type { Key } from "../schema/entity-type.js";
 import { handleBytes, rowAt } from "../schema/type.js";
@@ -10,7 +10,7 @@ import type { Departure } from "./removal-cause.js";
 import { fitsInHandle, longValue, Row, storedIn } from "./row.js";
 import type { Blobs } from "./row.js";
 
-export interface Touch {
+export interface TouchedSlot {
   before: Row | undefined;
   departure?: Departure;
 }
@@ -42,7 +42,7 @@ function snapshot(words: Int32Array, from: number, count: number): Uint8Array {
 export class Table {
   size = 0;
   /** By slot, what each entity was before it was first touched. Kept only if someone listens. */
-  journal: Map<number, Touch> | undefined;
+  journal: Map<number, TouchedSlot> | undefined;
   bytes = new Uint8Array(0);
   view = viewOf(this.bytes);
   readonly stride: number;

@@ -1,6 +1,6 @@
 // A receiver: it follows one source, verifies, and drives its own recovery. It has no socket and
 // no clock. docs/reference/protocol.md, from "Requests" on, has the rules.
-import { asDataLoss, MirrorbusError } from "../errors.js";
+import { asDataLoss, MirrorbusError } from "../base/errors.js";
 import { HeldT } from "../generated/mirrorbus/fb/held.js";
 import { RequestT } from "../generated/mirrorbus/fb/request.js";
 import type { ServingT } from "../generated/mirrorbus/fb/serving.js";
@@ -9,13 +9,13 @@ import type { Type } from "../schema/type.js";
 import { FrameKind, readFrame } from "../state/frame.js";
 import type { Frame as PlainFrame, SlotRange } from "../state/frame.js";
 import { Store } from "../state/store.js";
-import { Assembler } from "./assembler.js";
-import type { Piece } from "./assembler.js";
+import { FrameAssembler } from "./frame-assembler.js";
+import type { Piece } from "./frame-assembler.js";
 import { updated } from "./freshness.js";
 import type { Freshness } from "./freshness.js";
 import { countSlots, maxRangesAsked, remainder } from "./ranges.js";
-import { RequestKind, Requests } from "./requests.js";
-import type { Request } from "./requests.js";
+import { RequestKind, RequestTracker } from "./request-tracker.js";
+import type { Request } from "./request-tracker.js";
 import type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "./status.js";
 
 export interface Position {
@@ -26,7 +26,7 @@ export interface Position {
 
 export interface Beat extends Position {
   lastFrame: bigint;
-  /** It asks for an ack. */
+  /** Whether the source asks for an ack. */
   probe: boolean;
   freshness: Freshness;
 }
@@ -39,12 +39,12 @@ export interface ReplicaOwner {
 }
 
 /** With what the envelope of its last piece said. */
-type Frame = PlainFrame & Pick<Piece, "more" | "freshness">;
+type ReceivedFrame = PlainFrame & Pick<Piece, "more" | "freshness">;
 
-interface Stream {
+interface RangeTransfer {
   /** The state that a baseline builds. A repair has none, and keeps `frames` until it closes. */
   fresh: Store | undefined;
-  frames: Frame[];
+  frames: ReceivedFrame[];
   begin: bigint;
   latest: bigint;
 }
@@ -75,11 +75,11 @@ export class Replica {
   /** Whether `store` is exactly the state of `commit`. */
   exact = false;
   refusal: MirrorbusError | undefined;
-  /** Of `store`. */
+  /** How recent the state in `store` is. */
   freshness: Freshness = {};
 
-  readonly #requests = new Requests();
-  readonly #assembler = new Assembler();
+  readonly #requests = new RequestTracker();
+  readonly #assembler = new FrameAssembler();
   /** During `merge`: what the owner has yet to be told. */
   #untold: { applied: boolean; repair?: RepairMethod } | undefined;
   /** Names the last subscription, whose transfer the next one may continue. */
@@ -89,12 +89,12 @@ export class Replica {
   #ackDue = false;
   #chain = 0n;
   #lastFrame = 0n;
-  #stream: Stream | undefined;
+  #stream: RangeTransfer | undefined;
   #wantsBaseline = false;
   #recovering = false;
   #sourceBehind = false;
   #mismatch = false;
-  #waiting: Frame[] = [];
+  #waiting: ReceivedFrame[] = [];
   #waitingBytes = 0;
   #lastDivergence = -Infinity;
   #backoff = 0;
@@ -222,7 +222,7 @@ export class Replica {
     // An ack tells the source that no more answers are needed.
     else if (!request) this.#ackDue = true;
     if (!this.epoch || (piece.request !== 0 && !request)) return;
-    let frame: Frame;
+    let frame: ReceivedFrame;
     try {
       const { more, freshness } = piece;
       frame = { ...readFrame(whole, (epoch) => this.#typesOf(epoch)), more, freshness };
@@ -240,7 +240,7 @@ export class Replica {
   }
 
   /** Fetches the ranges and then the closing delta, unless the source is sending them unasked. */
-  #fetch(ranges: SlotRange[], base: bigint, after: Frame, now: number): void {
+  #fetch(ranges: SlotRange[], base: bigint, after: ReceivedFrame, now: number): void {
     const kind = ranges.length > 0 ? RequestKind.Ranges : RequestKind.Close;
     const request = { kind, epoch: after.epoch, base, ranges };
     if (after.more) this.#requests.expect(request);
@@ -282,7 +282,7 @@ export class Replica {
 
   // ---- Live frames.
 
-  #onLive(frame: Frame, now: number): void {
+  #onLive(frame: ReceivedFrame, now: number): void {
     if (frame.kind === FrameKind.Mark) {
       this.onBeat({ ...frame, lastFrame: 0n, probe: true }, now);
     } else if (frame.kind !== FrameKind.Delta) {
@@ -304,7 +304,7 @@ export class Replica {
     }
   }
 
-  #keep(frame: Frame): void {
+  #keep(frame: ReceivedFrame): void {
     this.#waiting.push(frame);
     this.#waitingBytes += frame.size;
     while (this.#waiting.length > maxWaitingFrames || this.#waitingBytes > maxWaitingBytes) {
@@ -313,12 +313,12 @@ export class Replica {
     }
   }
 
-  #takeWaiting(): Frame[] {
+  #takeWaiting(): ReceivedFrame[] {
     this.#waitingBytes = 0;
     return this.#waiting.splice(0);
   }
 
-  #applyDelta(store: Store, frame: Frame): void {
+  #applyDelta(store: Store, frame: ReceivedFrame): void {
     this.stats.staleRefs += store.apply(frame);
     const agrees = store.digest() === frame.digest;
     // Past a gap, a view may have missed a change of cells that no digest shows.
@@ -326,7 +326,7 @@ export class Replica {
     this.#arrive(frame, agrees && this.#chain === frame.commit);
   }
 
-  #arrive(frame: Frame, exact: boolean): void {
+  #arrive(frame: ReceivedFrame, exact: boolean): void {
     this.newest = frame.commit;
     this.commit = {
       number: frame.published || frame.commit,
@@ -359,7 +359,7 @@ export class Replica {
 
   // ---- Replies.
 
-  #onReply(request: Request, frame: Frame, now: number): void {
+  #onReply(request: Request, frame: ReceivedFrame, now: number): void {
     const stream = this.#stream;
     const held = this.store?.epoch === frame.epoch ? this.store : undefined;
     const older =
@@ -397,7 +397,7 @@ export class Replica {
     else if (held) this.#onCatchUp(held, request, frame, now);
   }
 
-  #onCatchUp(store: Store, request: Request, frame: Frame, now: number): void {
+  #onCatchUp(store: Store, request: Request, frame: ReceivedFrame, now: number): void {
     if (request.kind === RequestKind.Compare) for (const table of store.tables) table.rehash();
     if (frame.kind === FrameKind.Digests) {
       this.#startStream(undefined, frame, store.rangesThatDiffer(frame), now);
@@ -411,7 +411,7 @@ export class Replica {
     this.#finish(this.exact && missed ? "delta" : undefined, now);
   }
 
-  #onBaseline(frame: Frame, now: number): void {
+  #onBaseline(frame: ReceivedFrame, now: number): void {
     const { origin } = frame;
     if (!origin) return;
     try {
@@ -431,7 +431,7 @@ export class Replica {
     else this.#swapIn(fresh, frame, now);
   }
 
-  #swapIn(fresh: Store, frame: Frame, now: number): void {
+  #swapIn(fresh: Store, frame: ReceivedFrame, now: number): void {
     this.#stream = undefined;
     if (fresh.digest() !== frame.digest) {
       this.requestBaseline(this.#diverged(now));
@@ -447,19 +447,24 @@ export class Replica {
     this.#finish(repair, now);
   }
 
-  #startStream(fresh: Store | undefined, frame: Frame, ranges: SlotRange[], now: number): void {
+  #startStream(
+    fresh: Store | undefined,
+    frame: ReceivedFrame,
+    ranges: SlotRange[],
+    now: number,
+  ): void {
     this.#stream = { fresh, frames: [], begin: frame.commit, latest: frame.commit };
     this.#fetch(ranges, frame.commit, frame, now);
   }
 
-  #onRanges(stream: Stream, request: Request, frame: Frame, now: number): void {
+  #onRanges(stream: RangeTransfer, request: Request, frame: ReceivedFrame, now: number): void {
     if (stream.fresh) stream.fresh.apply(frame);
     else stream.frames.push(frame);
     if (frame.commit > stream.latest) stream.latest = frame.commit;
     this.#fetch(remainder(request.ranges, frame.ranges), stream.begin, frame, now);
   }
 
-  #onClose({ fresh, frames }: Stream, frame: Frame, now: number): void {
+  #onClose({ fresh, frames }: RangeTransfer, frame: ReceivedFrame, now: number): void {
     const store = fresh ?? this.store;
     if (!store) return;
     if (frame.kind === FrameKind.Digests) {

@@ -1,5 +1,5 @@
 // The `fields` of an input or a mutation.
-import { Writer } from "../bytes.js";
+import { Writer } from "../base/bytes.js";
 import type { Field, Type } from "../schema/type.js";
 import { hash32, outlineOf, writeShape } from "./outline.js";
 

@@ -1,7 +1,7 @@
 // Whose a log's writes are. Those that a local store kept are sent only as the user who made them.
-import { MirrorbusError } from "../errors.js";
-import type { ClientRecord } from "../schema/builtin.js";
-import type { Log } from "./log.js";
+import { MirrorbusError } from "../base/errors.js";
+import type { ClientRecord } from "../schema/builtin_mirrorbus.js";
+import type { InputLog } from "./input-log.js";
 
 const otherUser = new MirrorbusError(
   "AlreadyExists",
@@ -14,7 +14,7 @@ export class Authorship {
   /** Whom the authority takes this client to be. */
   #present: string | undefined;
 
-  constructor(private readonly log: Log) {}
+  constructor(private readonly log: InputLog) {}
 
   /** Why nothing may be sent. */
   get conflict(): MirrorbusError | undefined {

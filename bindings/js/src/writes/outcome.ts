@@ -1,5 +1,5 @@
-import type { MirrorbusError } from "../errors.js";
-import type { MapValue } from "./packed.js";
+import type { MirrorbusError } from "../base/errors.js";
+import type { MapValue } from "./packed-value.js";
 
 /** What came of a write. */
 export type Outcome =

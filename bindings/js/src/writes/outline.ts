@@ -1,7 +1,7 @@
 // An outline tells the authority enough of a value's nested types to check them, and to keep the
 // parts of stored values that this program does not know. See docs/reference/encoding.md.
-import { Reader, toUtf8, viewOf, Writer } from "../bytes.js";
-import { xxh3 } from "../hash.js";
+import { Reader, toUtf8, viewOf, Writer } from "../base/bytes.js";
+import { xxh3 } from "../base/hash.js";
 import { nestedField } from "../schema/decode.js";
 import { Kind, scalarSizes } from "../schema/type.js";
 import type { Composite, Field, Type } from "../schema/type.js";
@@ -30,7 +30,7 @@ export function writeShape(
   return out;
 }
 
-type Linked = Composite | Map<string, bigint>;
+type LinkedType = Composite | Map<string, bigint>;
 
 /** Its items are places in `Outline.items`. */
 interface Definition {
@@ -63,7 +63,7 @@ function loadInteger(kind: Kind, bytes: Uint8Array, at: number): bigint {
 /** Every item that an outline of one type can have. */
 class Outline {
   readonly items: Writer[] = [new Writer().add([0, 0])];
-  readonly #definitions = new Map<Linked, Definition>();
+  readonly #definitions = new Map<LinkedType, Definition>();
 
   constructor(type: Type) {
     for (const field of type.fields.filter(holdsTablesOrUnions))
@@ -90,7 +90,7 @@ class Outline {
     writeMember(out, field.id, field.name, form.finish(), this.definitionOf(field)?.number ?? 0);
   }
 
-  #define(linked: Linked, definition: Definition): void {
+  #define(linked: LinkedType, definition: Definition): void {
     const start = new Writer().varint(2 * definition.number);
     definition.start = this.items.push(start) - 1;
     const addChoice = (choice: bigint) => {

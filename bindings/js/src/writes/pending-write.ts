@@ -1,11 +1,11 @@
-import { Reader } from "../bytes.js";
-import { MirrorbusError } from "../errors.js";
-import { forwardFromProxies, Handle } from "../handle.js";
+import { Reader } from "../base/bytes.js";
+import { MirrorbusError } from "../base/errors.js";
+import { forwardFromProxies, Handle } from "../base/handle.js";
 import type { EntityType } from "../schema/entity-type.js";
 import type { Type } from "../schema/type.js";
 import { Row } from "../state/row.js";
 import { encodeArguments } from "./arguments.js";
-import type { Write } from "./write.js";
+import type { LoggedWrite } from "./logged-write.js";
 
 function readParts(fields: Uint8Array): Map<number, { shape: number; value: Uint8Array | null }> {
   const parts = new Map<number, { shape: number; value: Uint8Array | null }>();
@@ -49,7 +49,7 @@ export class PendingWrite extends Handle {
   readonly #fields: Uint8Array;
 
   /** @internal */
-  constructor({ number, name, mutation, sent, fields }: Write) {
+  constructor({ number, name, mutation, sent, fields }: LoggedWrite) {
     super();
     this.number = number;
     this.name = name;

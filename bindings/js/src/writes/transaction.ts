@@ -1,6 +1,6 @@
-import type { Contents } from "../client/contents.js";
-import type { Shown } from "../client/shown.js";
-import { invalid, MirrorbusError } from "../errors.js";
+import type { CollectionSet } from "../rows/collection-set.js";
+import type { CollectionReader } from "../rows/collection-reader.js";
+import { invalid, MirrorbusError } from "../base/errors.js";
 import { encodeTable } from "../schema/encode.js";
 import type { EntityType, Init, Key, KeyRange } from "../schema/entity-type.js";
 import { toCell } from "../state/cells.js";
@@ -17,12 +17,12 @@ let provisionalIds = 0n;
 export class Transaction {
   /** Who is calling. */
   readonly client: bigint;
-  readonly #contents: Contents;
+  readonly #contents: CollectionSet;
   readonly #ids: bigint[];
   #idsUsed = 0;
   #undo: (() => void)[] | undefined = [];
 
-  private constructor(contents: Contents, client: bigint, ids: bigint[]) {
+  private constructor(contents: CollectionSet, client: bigint, ids: bigint[]) {
     this.client = client;
     this.#contents = contents;
     this.#ids = ids;
@@ -33,7 +33,7 @@ export class Transaction {
    * the writes back, which is right only while no later ones lie on top. @internal
    */
   static run(
-    contents: Contents,
+    contents: CollectionSet,
     client: bigint,
     ids: bigint[],
     body: (tx: Transaction) => void,
@@ -102,14 +102,14 @@ export class Transaction {
     return shown.scan(range).map((row) => shown.valueOf(row) as T);
   }
 
-  #of(type: EntityType<unknown>): Shown {
+  #of(type: EntityType<unknown>): CollectionReader {
     if (!this.#undo)
       throw new MirrorbusError("FailedPrecondition", "a transaction ends when its mutator returns");
     if (!type.type.key) throw invalid(`${type.name} has no key`);
     return this.#contents.of(type);
   }
 
-  #write({ predicted }: Shown, key: Key, row: Row | undefined): void {
+  #write({ predicted }: CollectionReader, key: Key, row: Row | undefined): void {
     const old = predicted.get(key);
     this.#undo?.push(
       predicted.has(key) ? () => predicted.set(key, old) : () => predicted.delete(key),
