@@ -20,9 +20,9 @@ std::unique_ptr<fb::TopicEntryT> EntryOfGone(const std::string& topic) {
 }
 
 // One broker that is asked, and what it has answered so far.
-class FanOutRequest::Respondent final : public Uplink::User {
+class FanOutRequest::Respondent final : public Uplink::ChannelOwner {
  public:
-  Respondent(FanOutRequest& request, Uplink* uplink) : User(uplink), request_(request) {}
+  Respondent(FanOutRequest& request, Uplink* uplink) : ChannelOwner(uplink), request_(request) {}
   ~Respondent() override { Close(); }
 
   Uplink* uplink() const { return uplink_; }
@@ -147,7 +147,7 @@ void FanOutRequest::SendListing(bool complete) {
   if (listing_.topics.empty() && !complete && same) return;
   listing_.channel = terms_.id.channel;
   listing_.complete = complete;
-  terms_.id.peer->Post(std::exchange(listing_, {}));
+  terms_.id.session->Post(std::exchange(listing_, {}));
 }
 
 void FanOutRequest::List(std::unique_ptr<fb::TopicEntryT> entry) {
@@ -161,7 +161,7 @@ void FanOutRequest::List(std::unique_ptr<fb::TopicEntryT> entry) {
 }
 
 bool FanOutRequest::MaySee(std::string_view topic, bool admitted) const {
-  const Principal& connected = terms_.id.peer->login.principal;
+  const Principal& connected = terms_.id.session->login.principal;
   return IsShown(VisibilityOf(topic, terms_.requester, connected, parts_.context.policy), admitted);
 }
 
@@ -227,7 +227,7 @@ void FanOutRequest::OnDemand(Respondent& from, const fb::Demand& demand) {
     from.topics.erase(topic.str());
     if (!Named(topic.str())) change.lost.push_back(topic.str());
   });
-  if (complete_) terms_.id.peer->Post(std::move(change));
+  if (complete_) terms_.id.session->Post(std::move(change));
 }
 
 void FanOutRequest::OnApplicant(Respondent& from, const fb::Applicant& applicant) {
@@ -239,14 +239,14 @@ void FanOutRequest::OnApplicant(Respondent& from, const fb::Applicant& applicant
   } else {
     from.applicants.emplace(copy.topic, copy.ticket);
   }
-  terms_.id.peer->Post(std::move(copy));
+  terms_.id.session->Post(std::move(copy));
 }
 
 // Applicants that are still there apply again once the respondent is back.
 void FanOutRequest::DropApplicants(Respondent& of) {
   for (const auto& [topic, ticket] : std::exchange(of.applicants, {})) {
     if (stopped_) return;
-    terms_.id.peer->Post(fb::ApplicantT{
+    terms_.id.session->Post(fb::ApplicantT{
         .channel = terms_.id.channel, .ticket = ticket, .gone = true, .topic = topic});
   }
 }
@@ -255,7 +255,7 @@ void FanOutRequest::OnVerdict(const fb::Verdict& verdict) {
   const std::pair key(std::string(wire::Text(verdict.topic())), verdict.ticket());
   for (const auto& each : respondents_) {
     if (each->channel() != 0 && each->applicants.contains(key))
-      each->uplink()->Post(PassedOn(verdict, each->channel()));
+      each->uplink()->Post(ForwardedVerdict(verdict, each->channel()));
   }
 }
 

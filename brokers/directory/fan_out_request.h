@@ -31,7 +31,7 @@ class FanOutRequest {
   };
   struct Terms {
     Kind kind = Kind::kWatch;
-    Seat id;
+    SessionChannel id;
     std::string prefix;  // For a removal, with its star.
     Requester requester;
     bool admits = false;  // As in Serve.

@@ -15,14 +15,14 @@ class FanOutTable {
   explicit FanOutTable(FanOutRequest::Parts parts) : parts_(parts) {}
 
   void Start(FanOutRequest::Terms terms, Time now) {
-    const Seat id = terms.id;
-    if (terms.kind != FanOutRequest::Kind::kWatch) id.peer->serves.insert(id.channel);
+    const SessionChannel id = terms.id;
+    if (terms.kind != FanOutRequest::Kind::kWatch) id.session->serves.insert(id.channel);
     auto request = std::make_unique<FanOutRequest>(
         parts_, std::move(terms), [this, id](const absl::Status& outcome) { End(id, outcome); });
-    (requests_[id.key()] = std::move(request))->AskBrokers(now);
+    (requests_[id] = std::move(request))->AskBrokers(now);
   }
-  FanOutRequest* Find(Seat id) const {
-    const auto found = requests_.find(id.key());
+  FanOutRequest* Find(SessionChannel id) const {
+    const auto found = requests_.find(id);
     return found == requests_.end() ? nullptr : found->second.get();
   }
   // `visit` may end the request that it is given.
@@ -31,24 +31,24 @@ class FanOutTable {
   }
 
   // The request may be in the middle of a call, so it is destroyed only by DestroyStopped.
-  void Stop(Seat id) {
-    auto request = requests_.extract(id.key());
+  void Stop(SessionChannel id) {
+    auto request = requests_.extract(id);
     if (!request) return;
     request.mapped()->Stop();
     stopped_.push_back(std::move(request.mapped()));
   }
   void DestroyStopped() { stopped_.clear(); }
   // Stops the request, and ends its client's channel.
-  void End(Seat id, const absl::Status& outcome) {
+  void End(SessionChannel id, const absl::Status& outcome) {
     Stop(id);
-    id.peer->watches.erase(id.channel);
-    id.peer->serves.erase(id.channel);
-    id.peer->End(id.channel, outcome);
+    id.session->watches.erase(id.channel);
+    id.session->serves.erase(id.channel);
+    id.session->End(id.channel, outcome);
   }
 
  private:
   const FanOutRequest::Parts parts_;
-  std::map<Seat::Key, std::unique_ptr<FanOutRequest>> requests_;
+  std::map<ChannelId, std::unique_ptr<FanOutRequest>> requests_;
   std::vector<std::unique_ptr<FanOutRequest>> stopped_;
 };
 

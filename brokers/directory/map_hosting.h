@@ -22,10 +22,10 @@ class MapHosting final : public wire::MessageSink {
   // Returns the hosts' messages for the hub. Call it only once Deadline() has come.
   auto Poll(Time now) { return hosts_->Poll(now); }
 
-  // Does nothing unless the topic is hosted.
-  void Close(Topic& topic, Time now) {
+  // Does nothing unless the topic is hosted, which only a local topic can be.
+  void Close(Topic& topic) {
     if (!Has(topic)) return;
-    topic.EndHost(now);
+    topic.local()->EndHost();
     hosts_->Close(topic.name());
   }
 
@@ -33,16 +33,17 @@ class MapHosting final : public wire::MessageSink {
   // has grown large moves from the shared host to one of its own.
   void Review(Topic& topic, Time now) {
     if (Has(topic)) {
-      if (!topic.MayHost()) return Close(topic, now);
-      if (!hosts_->Shares(topic.name()) || !topic.IsLarge()) return;
-      Close(topic, now);
+      if (!topic.MayHost()) return Close(topic);
+      if (!hosts_->Shares(topic.name()) || !topic.local()->IsLarge()) return;
+      Close(topic);
     }
-    if (!topic.gate().wants_maps() || !topic.MayHost()) return;
+    if (!topic.subscriptions().wants_maps() || !topic.MayHost()) return;
     if (!hosts_) {
       hosts_.emplace(context_.options, durable_, context_.wall_micros, context_.offloaders,
                      context_.random(), now);
     }
-    if (const absl::Status opened = hosts_->Open(topic.name(), topic.IsLarge(), now); !opened.ok())
+    if (const absl::Status opened = hosts_->Open(topic.name(), topic.local()->IsLarge(), now);
+        !opened.ok())
       context_.Log(absl::StrCat("cannot host topic \"", topic.name(), "\": ", opened.message()));
   }
 

@@ -26,15 +26,15 @@ void ApplyChange(const std::vector<storage::Prefix>& from, const std::vector<sto
 
 }  // namespace
 
-void PostDemand(Seat id, const std::vector<std::string>& demanded) {
+void PostDemand(SessionChannel id, const std::vector<std::string>& demanded) {
   fb::DemandT note{.channel = id.channel, .afresh = true};
   for (const std::string& topic : demanded) {
     note.gained.push_back(topic);
     if (note.gained.size() < kTopicsPerDemand) continue;
     note.more = true;
-    id.peer->Post(std::exchange(note, {.channel = id.channel}));
+    id.session->Post(std::exchange(note, {.channel = id.channel}));
   }
-  id.peer->Post(std::move(note));
+  id.session->Post(std::move(note));
 }
 
 const std::string* PrefixRegistry::AdmittingPrefix(std::string_view topic) const {
@@ -51,20 +51,22 @@ const std::string* PrefixRegistry::AdmittingPrefix(std::string_view topic) const
 ServiceTerms PrefixRegistry::TermsOf(std::string_view topic) const {
   const std::string* prefix = AdmittingPrefix(topic);
   if (prefix == nullptr) {
-    return {std::ranges::any_of(
-        claimed_, [topic](const storage::Prefix& claim) { return topic.starts_with(claim.text); })};
+    return {
+        .flags = {.claimed = std::ranges::any_of(claimed_, [topic](const storage::Prefix& claim) {
+                    return topic.starts_with(claim.text);
+                  })}};
   }
-  const auto judge = std::ranges::find_if(servers_, [prefix](const Server& server) {
+  const auto admitter = std::ranges::find_if(servers_, [prefix](const Server& server) {
     return server.admits && server.prefix == *prefix;
   });
-  return {.claimed = true,
-          .admits = true,
-          .judge = judge != servers_.end() ? std::optional(judge->id) : std::nullopt};
+  return {.flags = {.claimed = true, .admits = true},
+          .admitter =
+              admitter != servers_.end() ? std::optional<ChannelId>(admitter->id) : std::nullopt};
 }
 
 bool PrefixRegistry::Swamped(std::string_view topic) const {
   return std::any_of(servers_.begin(), servers_.end(), [topic](const Server& server) {
-    return server.id.peer->swamped() && topic.starts_with(server.prefix);
+    return IsSwamped(server.id.session->link) && topic.starts_with(server.prefix);
   });
 }
 
@@ -78,8 +80,8 @@ void PrefixRegistry::Claim(const Server& server) {
   }
 }
 
-absl::Status PrefixRegistry::Add(Seat id, const Requester& requester, const std::string& prefix,
-                                 bool admits) {
+absl::Status PrefixRegistry::Add(SessionChannel id, const Requester& requester,
+                                 const std::string& prefix, bool admits) {
   const bool known = std::ranges::count(claimed_, storage::Prefix{prefix, requester.user}) != 0;
   if (servers_.size() == kMaxServers || (!known && claimed_.size() >= kMaxPrefixes)) {
     return absl::ResourceExhaustedError(absl::StrCat("a broker has at most ", kMaxPrefixes,
@@ -91,12 +93,12 @@ absl::Status PrefixRegistry::Add(Seat id, const Requester& requester, const std:
   if (std::ranges::none_of(
           servers_, [&](const Server& server) { return server.admits && server.prefix == prefix; }))
     changed_ |= std::erase(claimed_, AdmitsMark(prefix)) != 0;
-  id.peer->serves.insert(id.channel);
+  id.session->serves.insert(id.channel);
   return absl::OkStatus();
 }
 
-std::optional<std::string> PrefixRegistry::Remove(Seat id) {
-  if (id.peer->serves.erase(id.channel) == 0) return std::nullopt;
+std::optional<std::string> PrefixRegistry::Remove(SessionChannel id) {
+  if (id.session->serves.erase(id.channel) == 0) return std::nullopt;
   const auto server = std::ranges::find(servers_, id, &Server::id);
   if (server == servers_.end()) return std::nullopt;
   std::string prefix = std::move(server->prefix);
@@ -139,10 +141,10 @@ absl::Status PrefixRegistry::Release(std::string_view prefix) {
 void PrefixRegistry::Revoke(const std::function<absl::Status(const ClientSession&, const Requester&,
                                                              std::string_view)>& check) {
   for (const Server& server : std::vector(servers_)) {
-    const absl::Status allowed = check(*server.id.peer, server.requester, server.prefix);
+    const absl::Status allowed = check(*server.id.session, server.requester, server.prefix);
     if (allowed.ok()) continue;
     Remove(server.id);
-    server.id.peer->Refuse(server.id.channel, {Reason::kNoRight, allowed});
+    server.id.session->Refuse(server.id.channel, {Reason::kNoRight, allowed});
   }
 }
 
@@ -151,7 +153,7 @@ void PrefixRegistry::OnDemand(const std::string& topic, bool demanded) const {
     if (!topic.starts_with(server.prefix)) continue;
     fb::DemandT note{.channel = server.id.channel};
     (demanded ? note.gained : note.lost).push_back(topic);
-    server.id.peer->Post(std::move(note));
+    server.id.session->Post(std::move(note));
   }
 }
 

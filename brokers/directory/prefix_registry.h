@@ -10,19 +10,12 @@
 
 #include "brokers/sessions/client_session.h"
 #include "brokers/storage/batch.h"
+#include "brokers/topic/port/service_terms.h"
 
 namespace mirrorbus::broker {
 
 // Says that these topics, and no others, have subscribers.
-void PostDemand(Seat id, const std::vector<std::string>& demanded);
-
-// What the applications that serve a topic make of it.
-struct ServiceTerms {
-  bool claimed = false;
-  bool admits = false;        // Its subscribers wait for a service's verdict.
-  std::optional<Seat> judge;  // That service, unless it is away.
-  friend bool operator==(const ServiceTerms&, const ServiceTerms&) = default;
-};
+void PostDemand(SessionChannel id, const std::vector<std::string>& demanded);
 
 // A prefix stays claimed while its application is down, so that the broker neither takes writes in
 // its place nor lets in subscribers that it would have judged.
@@ -40,9 +33,10 @@ class PrefixRegistry {
   bool Swamped(std::string_view topic) const;  // Some server of the topic is.
 
   // Adds a server of the prefix. The caller then sends it the present demand.
-  absl::Status Add(Seat id, const Requester& requester, const std::string& prefix, bool admits);
+  absl::Status Add(SessionChannel id, const Requester& requester, const std::string& prefix,
+                   bool admits);
   // Returns the prefix that the channel served, if any.
-  std::optional<std::string> Remove(Seat id);
+  std::optional<std::string> Remove(SessionChannel id);
   // Takes what a cluster has stored, but keeps unstored changes and the prefixes now served.
   void Replace(std::vector<storage::Prefix> stored);
   // NotFound unless it is claimed, and FailedPrecondition while it is served.
@@ -61,7 +55,7 @@ class PrefixRegistry {
 
  private:
   struct Server {
-    Seat id;
+    SessionChannel id;
     std::string prefix;
     Requester requester;
     bool admits = false;

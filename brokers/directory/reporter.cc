@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "brokers/common/link_report.h"
-#include "report_generated.h"
+#include "brokers/topic/topic_report.h"
 
 namespace mirrorbus::broker {
 namespace {
@@ -78,7 +78,7 @@ std::unique_ptr<fb::BrokerReportT> Reporter::Totals(Time now) const {
 }
 
 void Reporter::Start(ClientSession& session, const fb::Inspect& note, Time now) {
-  const Seat id{&session, note.channel()};
+  const SessionChannel id{&session, note.channel()};
   const size_t limit = parts_.context.options.limits.channels;
   if (parts_.scans.CountOf(session) >= limit) {
     return session.Refuse(id.channel, OverLimit(Reason::kChannels, limit,
@@ -94,7 +94,7 @@ void Reporter::Start(ClientSession& session, const fb::Inspect& note, Time now) 
     report->name = name;
     report->admin = parts_.context.policy.Allows(requester, Right::kAdmin, name);
     if (topic != nullptr) {
-      topic->Describe(report->admin, *report);
+      DescribeTopic(*topic, *report);
     } else {
       report->types = record->types;
       report->durable = true;

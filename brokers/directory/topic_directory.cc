@@ -5,12 +5,13 @@
 #include <utility>
 
 #include "brokers/directory/listing_visibility.h"
+#include "brokers/topic/topic_report.h"
 
 namespace mirrorbus::broker {
 
 void TopicDirectory::StartWatch(ClientSession& session, const fb::Watch& note,
                                 const Requester& requester, Time now) {
-  const Seat id{&session, note.channel()};
+  const SessionChannel id{&session, note.channel()};
   const std::string prefix = ScanPrefix(wire::Text(note.prefix()));
   const Placement::Scope scope = placement_.ScopeOfListing(note.local());
   if (std::ranges::count(watchers_, &session) == 0) watchers_.push_back(&session);
@@ -25,11 +26,11 @@ void TopicDirectory::StartWatch(ClientSession& session, const fb::Watch& note,
   // Closing the channel cancels the scan, so the scan does not outlive `watch` or `session`.
   const auto visit = [this, &session, &watch, listing](const std::string& name, const Topic* topic,
                                                        const storage::Record* record) -> size_t {
-    if (topic != nullptr && !topic->listed()) return 0;
+    if (topic != nullptr && !topic->part().listed()) return 0;
     if (topic != nullptr && topics_.NeedsAdmission(*topic) &&
         !context_.policy.Oversees(watch.requester, name))
       watch.admitted.insert(name);
-    listing->topics.push_back(topic != nullptr ? topic->Entry() : EntryOfRecord(*record));
+    listing->topics.push_back(topic != nullptr ? EntryOfTopic(*topic) : EntryOfRecord(*record));
     if (listing->topics.size() < kTopicsPerListing) return 0;
     session.Post(*listing);
     listing->topics.clear();
@@ -43,7 +44,7 @@ void TopicDirectory::StartWatch(ClientSession& session, const fb::Watch& note,
 
 void TopicDirectory::OnListingChanged(Topic& topic, bool entry_changed) {
   const std::string& name = topic.name();
-  const bool open = topic.listed() && !topics_.NeedsAdmission(topic);
+  const bool open = topic.part().listed() && !topics_.NeedsAdmission(topic);
   if (open && !entry_changed) return;
   const bool was_open = entry_changed && std::exchange(topic.marks.listed_openly, open);
   for (ClientSession* session : watchers_) {
@@ -56,7 +57,8 @@ void TopicDirectory::OnListingChanged(Topic& topic, bool entry_changed) {
       bool differs = entry_changed;
       if (visibility == ListingVisibility::kIfAdmitted) {
         const bool admitted =
-            topic.listed() && !open && topic.gate().HasCleared(*session, watch.requester);
+            topic.part().listed() && !open &&
+            topic.subscriptions().admission().HasAdmitted(session->link.session(), watch.requester);
         const bool was_admitted =
             admitted ? !watch.admitted.insert(name).second : watch.admitted.erase(name) != 0;
         shown = open || admitted;
@@ -70,7 +72,7 @@ void TopicDirectory::OnListingChanged(Topic& topic, bool entry_changed) {
       }
       fb::ListingT listing;
       listing.channel = channel;
-      listing.topics.push_back(shown ? topic.Entry() : EntryOfGone(name));
+      listing.topics.push_back(shown ? EntryOfTopic(topic) : EntryOfGone(name));
       session->Post(std::move(listing));
     }
   }

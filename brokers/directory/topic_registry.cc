@@ -27,8 +27,9 @@ TopicRegistry::TopicRegistry(Parts parts, const std::optional<storage::Catalog>&
                              size_t compact_bytes, Time now)
     : context_(parts.context),
       parts_(parts),
-      setting_{*this,       context_.options, stored.has_value(),  compact_bytes,
-               context_.id, context_.now,     context_.offloaders, context_.clock},
+      topic_context_{context_.options, stored.has_value(), compact_bytes,
+                     context_.id,      context_.now,       context_.offloaders,
+                     context_.clock,   parts.sessions,     parts.sessions.effects},
       first_visits_(now + std::min<Duration>(context_.options.remember, std::chrono::hours(1))) {
   if (!stored) return;
   for (const storage::Record& record : stored->topics) unloaded_.emplace(record.name, record);
@@ -53,7 +54,7 @@ bool TopicRegistry::NeedsAdmission(const storage::Record& record) const {
 }
 
 bool TopicRegistry::NeedsAdmission(const Topic& topic) const {
-  return topic.admits() || parts_.prefixes.Admits(topic.name());
+  return topic.part().admits() || parts_.prefixes.Admits(topic.name());
 }
 
 Topic& TopicRegistry::Load(std::string_view name, Time now) {
@@ -62,11 +63,13 @@ Topic& TopicRegistry::Load(std::string_view name, Time now) {
   if (const auto found = unloaded_.find(name); found != unloaded_.end())
     record = std::move(unloaded_.extract(found).mapped());
   const std::string key(name);
+  Topic::Observer& observer = *this;
   Topic& topic =
-      topics_.try_emplace(key, key, std::move(record), setting_, context_.random()).first->second;
+      topics_.try_emplace(key, key, std::move(record), topic_context_, observer, context_.random())
+          .first->second;
   cluster_records_loaded_ += cluster_records_.count(name);
   topic.SetService(parts_.prefixes.TermsOf(name));
-  topic.marks.listed_openly = topic.listed() && !NeedsAdmission(topic);
+  topic.marks.listed_openly = topic.part().listed() && !NeedsAdmission(topic);
   if (Home home = parts_.placement.Locate(key); home.kind != Home::Kind::kHere)
     Move(topic, std::move(home), now);
   next_timer_ = std::min(next_timer_, next_sweep_);
@@ -81,12 +84,12 @@ void TopicRegistry::RefreshServiceTerms(std::string_view prefix) {
 std::vector<std::string> TopicRegistry::Demanded(std::string_view prefix) const {
   std::vector<std::string> names;
   ForEachUnder(topics_, prefix, [&names](const Topic& topic) {
-    if (topic.marks.demanded && topic.gate().demanded()) names.push_back(topic.name());
+    if (topic.marks.demanded && topic.subscriptions().demanded()) names.push_back(topic.name());
   });
   return names;
 }
 
-void TopicRegistry::Stir(Topic& topic) {
+void TopicRegistry::MarkDirty(Topic& topic) {
   if (!std::exchange(topic.marks.dirty, true)) dirty_.push_back(&topic);
 }
 
@@ -100,15 +103,16 @@ TopicLifecycle::State TopicRegistry::AdvanceLifecycle(Topic& topic, Time now) {
     const bool hosted = parts_.hosting.Has(topic);
     facts = {.at_rest = topic.at_rest(),
              .hosted = hosted,
-             .has_clients = hosted && topic.store() != nullptr && HasClients(*topic.store()),
-             .remote = topic.branch() != nullptr,
+             .has_clients =
+                 hosted && topic.part().store() != nullptr && HasClients(*topic.part().store()),
+             .remote = topic.remote() != nullptr,
              .movable = parts_.placement.topics_move(),
-             .has_state = topic.store() != nullptr,
+             .has_state = topic.part().store() != nullptr,
              .exists = topic.exists(),
              .stored = topic.stored() != nullptr};
   }
   return topic.marks.lifecycle.Advance(facts, context_.options, now, [&] {
-    return topic.vacant() && RetentionLeft(topic) == Duration::zero() &&
+    return topic.local()->vacant() && RetentionLeft(topic) == Duration::zero() &&
            parts_.storage.failure().ok();
   });
 }
@@ -118,8 +122,8 @@ TopicLifecycle::State TopicRegistry::AdvanceLifecycle(Topic& topic, Time now) {
 Duration TopicRegistry::RetentionLeft(const Topic& topic) const {
   using std::chrono::microseconds;
   const int64_t wall = context_.wall_micros();
-  const bool outlived = topic.store()->head.epoch == topic.marks.outlived_epoch;
-  const std::optional<int64_t> left = LastWriterLeft(*topic.store(), outlived ? 0 : wall);
+  const bool outlived = topic.part().store()->head.epoch == topic.marks.outlived_epoch;
+  const std::optional<int64_t> left = LastWriterLeft(*topic.part().store(), outlived ? 0 : wall);
   if (!left) return Duration::zero();
   const microseconds absent(std::max<int64_t>(wall - *left, 0));
   const auto retention =
@@ -143,18 +147,20 @@ bool TopicRegistry::ReviewNext(Time now) {
 // The topic keeps its dirty mark until the end, so that nothing here queues it again.
 void TopicRegistry::Review(Topic& topic, Time now) {
   using State = TopicLifecycle::State;
-  topic.Settle();
-  if (const Time deadline = topic.Deadline(now); deadline != wire::kNever) {
+  topic.ProcessPending();
+  const Time deadline = topic.local() != nullptr ? topic.local()->Deadline() : wire::kNever;
+  if (deadline != wire::kNever) {
     timed_.insert(topic.name());
     next_timer_ = std::min(next_timer_, deadline);
   }
-  const bool demanded = topic.branch() == nullptr && topic.gate().demanded();
+  const bool demanded = topic.remote() == nullptr && topic.subscriptions().demanded();
   if (std::exchange(topic.marks.demanded, demanded) != demanded)
     parts_.prefixes.OnDemand(topic.name(), demanded);
-  if (topic.gate().TakeClearedChange()) listings_->OnListingChanged(topic, /*entry_changed=*/false);
+  if (topic.subscriptions().TakeAdmittedChange())
+    listings_->OnListingChanged(topic, /*entry_changed=*/false);
 
   if (AdvanceLifecycle(topic, now) == State::kHostExpired) {
-    parts_.hosting.Close(topic, now);
+    parts_.hosting.Close(topic);
   } else {
     parts_.hosting.Review(topic, now);
   }
@@ -162,7 +168,7 @@ void TopicRegistry::Review(Topic& topic, Time now) {
   if (state == State::kAbandoned)
     Log(absl::StrCat("dropped topic \"", topic.name(), "\", which was abandoned"));
   if (state == State::kAbandoned || state == State::kVacant) {
-    topic.Clear();
+    topic.local()->Clear();
     state = AdvanceLifecycle(topic, now);
   }
   if (state == State::kUnloadable) return Unload(topic, now);
@@ -174,11 +180,11 @@ void TopicRegistry::Unload(Topic& topic, Time now) {
   MB_INVARIANT(topic.marks.dirty && !topic.in_use() && !parts_.hosting.Has(topic));
   MB_INVARIANT(!unloaded_.contains(topic.name()));
   vacant_.Cancel(topic.name());
-  if (topic.branch() == nullptr && topic.stored() != nullptr && topic.vacant()) {
-    vacant_.Plan({topic.name(), now + RetentionLeft(topic), topic.store()->head.epoch});
+  if (topic.stored() != nullptr && topic.local()->vacant()) {
+    vacant_.Plan({topic.name(), now + RetentionLeft(topic), topic.part().store()->head.epoch});
     next_timer_ = std::min(next_timer_, vacant_.next());
   }
-  if (parts_.placement.topics_move() || topic.branch() != nullptr) {
+  if (parts_.placement.topics_move() || topic.remote() != nullptr) {
     Move(topic, {}, now);
   } else if (topic.stored() != nullptr) {
     unloaded_.emplace(topic.name(), *topic.stored());
@@ -193,7 +199,8 @@ void TopicRegistry::OnTimer(Time now) {
   if (now < next_timer_) return;
   next_timer_ = wire::kNever;
   for (const std::string& name : std::exchange(timed_, {})) {
-    if (Topic* topic = Find(name)) topic->OnTimer(now);
+    const Topic* topic = Find(name);
+    if (topic != nullptr && topic->local() != nullptr) topic->local()->OnTimer();
   }
   if (now >= next_sweep_) Sweep(now);
   VisitVacant(now);
@@ -209,10 +216,10 @@ void TopicRegistry::Sweep(Time now) {
     const State before = topic.marks.lifecycle.state();
     const State state = topic.busy() ? before : AdvanceLifecycle(topic, now);
     const bool steady = state == before && (state == State::kInUse || state == State::kIdle);
-    const bool has_work = topic.branch() != nullptr
-                              ? state == State::kIdle || topic.branch()->NeedsSettling()
-                              : topic.gate().wants_maps() && !topic.has_publisher();
-    if (!steady || has_work) Stir(topic);
+    const bool has_work = topic.remote() != nullptr
+                              ? state == State::kIdle || topic.remote()->ShrinkDue()
+                              : topic.subscriptions().wants_maps() && !topic.part().has_publisher();
+    if (!steady || has_work) MarkDirty(topic);
   }
   if (has_storage()) ScrubStored();
 }
@@ -223,7 +230,7 @@ void TopicRegistry::ScrubStored() {
     auto next = topics_.upper_bound(last_scrubbed_);
     if (next == topics_.end()) next = topics_.begin();
     last_scrubbed_ = next->first;
-    budget -= std::min(budget, next->second.Scrub(budget));
+    if (LocalTopic* local = next->second.local()) budget -= std::min(budget, local->Scrub(budget));
   }
 }
 
@@ -248,7 +255,9 @@ std::vector<storage::Job> TopicRegistry::TakeJobs() {
   std::vector<storage::Job> jobs;
   for (Topic* topic : std::exchange(jobs_due_, {})) {
     topic->marks.job_due = false;
-    if (std::optional<storage::Job> job = topic->TakeJob()) jobs.push_back(*std::move(job));
+    if (topic->local() == nullptr) continue;
+    if (std::optional<storage::Job> job = topic->local()->TakeJob())
+      jobs.push_back(*std::move(job));
   }
   return jobs;
 }
@@ -273,12 +282,12 @@ void TopicRegistry::FinishJobs(std::vector<storage::Job>& jobs, std::optional<ab
       damaged_[name] = job.status;
     }
     if (job.status.ok()) damaged_.erase(name);
-    topic->Finish(job, now);
+    topic->local()->Finish(job);
   }
 }
 
 void TopicRegistry::Move(Topic& topic, Home home, Time now) {
-  parts_.hosting.Close(topic, now);
+  parts_.hosting.Close(topic);
   if (std::exchange(topic.marks.demanded, false)) parts_.prefixes.OnDemand(topic.name(), false);
   context_.clock.Observe(now, next_timer_);
   damaged_.erase(topic.name());

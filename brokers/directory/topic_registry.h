@@ -13,6 +13,7 @@
 #include "brokers/directory/vacant_topics.h"
 #include "brokers/placement/placement.h"
 #include "brokers/placement/uplink_pool.h"
+#include "brokers/sessions/session_port.h"
 #include "brokers/storage/storage_scheduler.h"
 #include "brokers/topic/topic.h"
 
@@ -33,6 +34,7 @@ class TopicRegistry final : Topic::Observer {
   };
   struct Parts {
     BrokerContext& context;
+    SessionPort& sessions;
     Placement& placement;
     UplinkPool& uplinks;
     PrefixRegistry& prefixes;
@@ -46,7 +48,7 @@ class TopicRegistry final : Topic::Observer {
   // Call it before the first topic is loaded.
   void SetListingObserver(ListingObserver& observer) { listings_ = &observer; }
 
-  bool has_storage() const { return setting_.has_storage; }
+  bool has_storage() const { return topic_context_.has_storage; }
   Topics& loaded() { return topics_; }
   const Topics& loaded() const { return topics_; }
   const Records& unloaded() const { return unloaded_; }
@@ -59,7 +61,7 @@ class TopicRegistry final : Topic::Observer {
 
   // Makes the topic if it is new. It stays in memory at least until the next ReviewNext.
   Topic& Load(std::string_view name, Time now);
-  void Stir(Topic& topic) override;
+  void MarkDirty(Topic& topic) override;
   // Looks at one topic that is marked dirty, and may unload it. False if there was none.
   bool ReviewNext(Time now);
   // Gives the topics under `prefix` the present terms of the applications that serve them.
@@ -104,7 +106,7 @@ class TopicRegistry final : Topic::Observer {
 
   BrokerContext& context_;
   const Parts parts_;
-  const Topic::Setting setting_;
+  const TopicContext topic_context_;
   ListingObserver* listings_ = nullptr;
 
   Topics topics_;

@@ -19,7 +19,7 @@ void TopicScans::Cancel(const ClientSession& session, std::optional<uint32_t> ch
 }
 
 bool TopicScans::RunSlice(TopicScan& scan) const {
-  const ClientSession& session = *scan.id.peer;
+  const ClientSession& session = *scan.id.session;
   auto topic = topics_.loaded().lower_bound(scan.next_name);
   auto record = topics_.unloaded().lower_bound(scan.next_name);
   for (size_t rows = 0; !session.link.broken(); ++rows) {
@@ -39,7 +39,8 @@ bool TopicScans::RunSlice(TopicScan& scan) const {
     if (loaded) {
       const Topic& each = topic++->second;
       if (IsShown(visibility,
-                  !topics_.NeedsAdmission(each) || each.gate().HasCleared(session, scan.requester)))
+                  !topics_.NeedsAdmission(each) || each.subscriptions().admission().HasAdmitted(
+                                                       session.link.session(), scan.requester)))
         rows += scan.visit(name, &each, nullptr);
     } else if (const storage::Record& each = record++->second;
                each.durable() && IsShown(visibility, !topics_.NeedsAdmission(each))) {
@@ -51,12 +52,12 @@ bool TopicScans::RunSlice(TopicScan& scan) const {
 
 void TopicScans::Run(TopicScan scan) {
   if (!RunSlice(scan)) {
-    const Seat::Key key = scan.id.key();
-    scans_.insert_or_assign(key, std::move(scan));
+    const ChannelId id = scan.id;
+    scans_.insert_or_assign(id, std::move(scan));
     return;
   }
   // A scan is more work than other requests, but a few must pass however many topics there are.
-  ClientSession& session = *scan.id.peer;
+  ClientSession& session = *scan.id.session;
   const Limits& limits = context_.options.limits;
   const size_t work = std::min(scan.visited / 2, limits.requests_per_second / 16);
   session.CheckRate(session.requests.SpendOnWork(work), limits);

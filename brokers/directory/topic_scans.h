@@ -20,7 +20,7 @@ struct TopicScan {
   // One slice has this many topics and rows of subscribers, or one topic.
   static constexpr size_t kRowsPerSlice = 1024;
 
-  Seat id;
+  SessionChannel id;
   Requester requester;
   std::string prefix;
   // Called for each topic that the requester may see, which is either loaded or only a record. It
@@ -52,8 +52,8 @@ class TopicScans {
 
   const BrokerContext& context_;
   const TopicRegistry& topics_;
-  std::map<Seat::Key, TopicScan> scans_;
-  Seat::Key last_;
+  std::map<ChannelId, TopicScan> scans_;
+  ChannelId last_;
 };
 
 }  // namespace mirrorbus::broker

@@ -5,8 +5,8 @@
 namespace mirrorbus::broker {
 namespace {
 
-// One step can make a whole window of frames, and the hub applies each as it takes it. So it
-// gets them one at a time.
+// One step can make a whole window of frames, and the broker applies each as it takes it. So this
+// takes packets only up to the first with a piece of a frame.
 std::deque<HostBus::Packet> TakeSome(std::deque<HostBus::Packet>& packets) {
   std::deque<HostBus::Packet> some;
   while (!packets.empty() && (some.empty() || some.back().piece.size() == 0)) {
@@ -60,9 +60,9 @@ std::deque<HostBus::Packet> DedicatedHost::Poll(int64_t wall_micros, wire::Time 
 
 wire::Time DedicatedHost::Deadline() const {
   if (offloader_->busy() || failed_) return wire::kNever;
-  const bool news =
+  const bool has_work =
       !inbox_.empty() || !shared_->outbox.empty() || !shared_->bus.Has(shared_->topic);
-  return news ? wire::Time() : shared_->bus.Deadline();
+  return has_work ? wire::Time() : shared_->bus.Deadline();
 }
 
 }  // namespace mirrorbus::broker

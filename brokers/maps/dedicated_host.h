@@ -18,11 +18,11 @@ class DedicatedHost {
                 uint64_t seed, wire::Time now);
   DedicatedHost(const DedicatedHost&) = delete;
   DedicatedHost& operator=(const DedicatedHost&) = delete;
-  // It does not wait for a step: the bus is freed on the executor, once that has ended.
+  // The destructor does not wait for a step: the bus is freed on the executor, once that has ended.
   ~DedicatedHost();
 
   absl::Status Open(const std::string& topic, int64_t wall_micros, wire::Time now);
-  // Its publisher has failed, and the topic may be opened anew.
+  // The host's publisher has failed, and the topic may be opened anew.
   bool failed() const { return failed_; }
 
   // The link's window bounds what waits.

@@ -17,7 +17,7 @@
 
 namespace mirrorbus::broker {
 
-// It shares nothing that changes with the hub, so any one thread at a time may use it.
+// A HostBus shares no mutable data with the hub, so any one thread at a time may use it.
 class HostBus {
  public:
   struct Packet {
@@ -37,7 +37,7 @@ class HostBus {
   void Close(const std::string& topic);
 
   void Deliver(Packet packet);
-  // Returns its messages for the hub. It drops the topics whose publishers have failed.
+  // Returns the bus's messages for the hub, and drops the topics whose publishers have failed.
   std::deque<Packet> Poll(wire::Time now);
   wire::Time Deadline() const { return deadline_; }
 

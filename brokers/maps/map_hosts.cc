@@ -18,9 +18,9 @@ MapHosts::MapHosts(const BrokerOptions& options, bool durable, std::function<int
 
 absl::Status MapHosts::Open(const std::string& topic, bool large, wire::Time now) {
   if (!large) return shared_.Open(topic, now);
-  const std::string& route = routes_[topic] = HostRoute(++last_lone_);
+  const std::string& route = routes_[topic] = HostRoute(++last_dedicated_);
   DedicatedHost& host =
-      lone_.try_emplace(route, options_, durable_, offloaders_, random_(), now).first->second;
+      dedicated_.try_emplace(route, options_, durable_, offloaders_, random_(), now).first->second;
   absl::Status opened = host.Open(topic, wall_micros_(), now);
   if (!opened.ok()) Close(topic);
   return opened;
@@ -28,7 +28,7 @@ absl::Status MapHosts::Open(const std::string& topic, bool large, wire::Time now
 
 void MapHosts::Close(const std::string& topic) {
   if (Shares(topic)) return shared_.Close(topic);
-  lone_.erase(routes_.extract(topic).mapped());
+  dedicated_.erase(routes_.extract(topic).mapped());
 }
 
 bool MapHosts::Send(const wire::Message& message) {
@@ -37,16 +37,16 @@ bool MapHosts::Send(const wire::Message& message) {
     shared_.Deliver(std::move(packet));
     return true;
   }
-  const auto lone = lone_.find(message.route);
-  if (lone != lone_.end()) lone->second.Deliver(std::move(packet));
-  return lone != lone_.end();
+  const auto dedicated = dedicated_.find(message.route);
+  if (dedicated != dedicated_.end()) dedicated->second.Deliver(std::move(packet));
+  return dedicated != dedicated_.end();
 }
 
 std::deque<MapHosts::Packet> MapHosts::Poll(wire::Time now) {
   std::deque<Packet> packets = now >= shared_.Deadline() ? shared_.Poll(now) : std::deque<Packet>();
   for (auto it = routes_.begin(); it != routes_.end();) {
     const auto& [topic, route] = *it++;
-    DedicatedHost& host = lone_.at(route);
+    DedicatedHost& host = dedicated_.at(route);
     if (now < host.Deadline()) continue;
     for (Packet& packet : host.Poll(wall_micros_(), now)) {
       packet.route = route;
@@ -59,7 +59,7 @@ std::deque<MapHosts::Packet> MapHosts::Poll(wire::Time now) {
 
 wire::Time MapHosts::Deadline() const {
   wire::Time due = shared_.Deadline();
-  for (const auto& [route, host] : lone_) due = std::min(due, host.Deadline());
+  for (const auto& [route, host] : dedicated_) due = std::min(due, host.Deadline());
   return due;
 }
 

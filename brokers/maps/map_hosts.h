@@ -13,7 +13,8 @@
 
 namespace mirrorbus::broker {
 
-// As an outlet, it takes the hub's messages. Each authority is a session with a route of its own.
+// The broker sends it the messages for those authorities. Each authority is a session with a route
+// of its own.
 class MapHosts final : public wire::MessageSink {
  public:
   using Packet = HostBus::Packet;
@@ -22,15 +23,15 @@ class MapHosts final : public wire::MessageSink {
            sync::OffloaderSet& offloaders, uint64_t seed, wire::Time now);
 
   bool Has(const std::string& topic) const { return Shares(topic) || routes_.contains(topic); }
-  // It is hosted on the hub's own thread, with other topics.
+  // The topic is hosted on the broker's own thread, with other topics.
   bool Shares(const std::string& topic) const { return shared_.Has(topic); }
   absl::Status Open(const std::string& topic, bool large, wire::Time now);
-  // The hub has ended its claim, if it had one.
+  // The caller has ended the authority's hold on the topic, if it had one.
   void Close(const std::string& topic);
 
   // False for an authority that has gone, so that the hub ends its session.
   bool Send(const wire::Message& message) override;
-  // Returns their messages for the hub.
+  // Returns the authorities' messages for the broker.
   std::deque<Packet> Poll(wire::Time now);
   wire::Time Deadline() const;
 
@@ -41,9 +42,9 @@ class MapHosts final : public wire::MessageSink {
   sync::OffloaderSet& offloaders_;
   HostBus shared_;
   std::mt19937_64 random_;
-  std::map<std::string, DedicatedHost, std::less<>> lone_;  // By route.
-  std::map<std::string, std::string> routes_;               // Of those, by topic.
-  uint64_t last_lone_ = 0;
+  std::map<std::string, DedicatedHost, std::less<>> dedicated_;  // By route.
+  std::map<std::string, std::string> routes_;                    // Of those, by topic.
+  uint64_t last_dedicated_ = 0;
 };
 
 }  // namespace mirrorbus::broker

@@ -6,6 +6,7 @@
 
 #include "brokers/placement/cluster/cluster_placement.h"
 #include "brokers/placement/relay/relay_placement.h"
+#include "schemas/invariant.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::broker {
@@ -36,9 +37,9 @@ Hub::Hub(BrokerOptions options, wire::MessageSink& network, Logger logger, uint6
       placement_(MakePlacement(std::move(setup.cluster), now)),
       prefixes_(setup.stored ? setup.stored->prefixes : std::vector<storage::Prefix>()),
       hosting_(context_, /*durable=*/setup.stored.has_value()),
-      topics_({context_, *placement_, uplinks_, prefixes_, hosting_, storage_}, setup.stored,
+      topics_({context_, session_port_, *placement_, uplinks_, prefixes_, hosting_, storage_}, setup.stored,
               setup.compact_bytes, now),
-      sessions_(context_, network, hosting_, channels_),
+      sessions_(context_, session_port_, network, hosting_, channels_),
       reporter_({context_, sessions_, uplinks_, topics_, scans_, std::move(setup.keys_refused)}) {
   context_.clock.SetStopped(lease_.lapsed());
 }
@@ -58,14 +59,16 @@ void Hub::StartTurn(Time now) {
   if (!lease_.Lapses(now)) return;
   context_.clock.SetStopped(true);
   context_.Log("this broker's lease has run out, so it serves nobody until that is renewed");
-  for (auto& [name, topic] : topics_.loaded()) hosting_.Close(topic, now);
+  for (auto& [name, topic] : topics_.loaded()) hosting_.Close(topic);
+  session_port_.ApplyEffects();
   sessions_.DropAllConnections(now);
 }
 
 // Reviewing a topic can wake sessions, and flushing or dropping a session can mark topics dirty.
 void Hub::ProcessPending(Time now) {
-  while (topics_.ReviewNext(now) || sessions_.FlushNext(now)) {
-  }
+  do {
+    session_port_.ApplyEffects();
+  } while (topics_.ReviewNext(now) || sessions_.FlushNext(now));
 }
 
 void Hub::Receive(const wire::Message& message, Time now) {
@@ -76,6 +79,7 @@ void Hub::Receive(const wire::Message& message, Time now) {
 }
 
 Time Hub::Deadline() const {
+  MB_INVARIANT(session_port_.effects.pending.empty());
   if (context_.offloaders.due() || !scans_.empty()) return Time();
   return std::min({topics_.Deadline(), sessions_.Deadline(storage_.Due(/*has_jobs=*/true)),
                    storage_.Due(topics_.has_jobs()), lease_.Deadline(), placement_->Deadline(),
@@ -84,7 +88,7 @@ Time Hub::Deadline() const {
 
 void Hub::OnTimer(Time now) {
   StartTurn(now);
-  sessions_.ContinueClosing(now);
+  sessions_.ContinueClosing();
   if (context_.offloaders.active()) {
     context_.offloaders.RunTurns([this, now] {
       RunUplinks(now);
@@ -138,6 +142,7 @@ void Hub::Finish(storage::Batch batch, Time now) {
   context_.now = now;
   std::optional<absl::Status> writes = prefixes_.OnFinished(batch);
   topics_.FinishJobs(batch.jobs, writes, now);
+  session_port_.ApplyEffects();
   for (const std::string& line : storage_.OnFinished(batch, std::move(writes), now))
     context_.Log(line);
 }
@@ -147,7 +152,7 @@ void Hub::SetPolicy(Policy policy, Time now) {
   context_.policy = std::move(policy);
   admission_.RecheckLogins();
   ProcessPending(now);
-  channels_.RecheckRights(now);
+  channels_.RecheckRights();
   ProcessPending(now);
 }
 
@@ -163,6 +168,7 @@ void Hub::Apply(cluster::ClusterUpdate update, Time now) {
   }
   for (auto& [topic, record] : update.stored) topics_.SetClusterRecord(topic, std::move(record));
   for (auto& [topic, home] : update.homes) topics_.SetHome(topic, std::move(home), now);
+  session_port_.ApplyEffects();
   if (!update.lease_until) return;
   if (lease_.lapsed()) placement_->OnLeaseRegained(now);
   lease_.Renew(*update.lease_until, now);
@@ -183,8 +189,8 @@ Hub::Stats Hub::stats() const {
               .deferred_flushes = sessions_.deferred_flushes(),
               .heavy = context_.offloaders.counters()};
   for (const auto& [name, topic] : topics_.loaded()) {
-    stats.history_bytes += topic.source().history().bytes();
-    stats.divergences += topic.divergences();
+    stats.history_bytes += topic.subscribers().source().history().bytes();
+    stats.divergences += topic.counters().divergences;
   }
   for (const auto& [route, session] : sessions_.live()) {
     stats.most_unread_bytes =

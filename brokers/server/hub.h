@@ -79,6 +79,7 @@ class Hub {
   ServingLease lease_;
   UplinkPool uplinks_;
   const std::unique_ptr<Placement> placement_;
+  SessionPort session_port_;
   PrefixRegistry prefixes_;
   MapHosting hosting_;
   TopicRegistry topics_;
@@ -86,12 +87,13 @@ class Hub {
   FanOutTable fan_outs_{{context_, *placement_, uplinks_, topics_}};
   TopicDirectory directory_{context_, *placement_, topics_, scans_, fan_outs_};
   SessionChannels channels_{
-      {context_, *placement_, topics_, prefixes_, scans_, fan_outs_, directory_}};
+      {context_, *placement_, session_port_, topics_, prefixes_, scans_, fan_outs_, directory_}};
   SessionTable sessions_;
   SessionAdmission admission_{context_, sessions_};
   Reporter reporter_;
-  RequestRouter router_{{context_, *placement_, sessions_, admission_, channels_, topics_,
-                         prefixes_, fan_outs_, directory_, reporter_, storage_.group_commit()}};
+  RequestRouter router_{{context_, *placement_, session_port_, sessions_, admission_, channels_,
+                         topics_, prefixes_, fan_outs_, directory_, reporter_,
+                         storage_.group_commit()}};
 };
 
 }  // namespace mirrorbus::broker

@@ -15,7 +15,10 @@ class RequestRouter::NoteHandler final : public sync::Link::Handler {
  public:
   NoteHandler(RequestRouter& router, ClientSession& session, Time now)
       : router_(router), session_(session), now_(now) {}
-  void OnNote(const fb::Note& note) override { router_.OnNote(session_, note, now_); }
+  void OnNote(const fb::Note& note) override {
+    router_.OnNote(session_, note, now_);
+    router_.parts_.port.ApplyEffects();
+  }
 
  private:
   RequestRouter& router_;
@@ -50,6 +53,7 @@ void RequestRouter::Receive(const wire::Message& message, Time now) {
   }
   // Stepping wakes the subscribers before this session, since its ack can wait for them.
   session->replicas.Step(now);
+  parts_.port.ApplyEffects();
   session->Wake();
 }
 
@@ -73,7 +77,10 @@ bool RequestRouter::WithinLimits(ClientSession& session, const fb::Envelope& env
     const size_t bytes = std::max<size_t>(message.piece.size(), piece->total());
     Topic* topic = bytes > MostFrameBytes(limits()) ? session.TopicOf(piece->channel()) : nullptr;
     // The piece then goes to no replica, but still counts as read.
-    if (topic != nullptr) topic->Refuse({&session, piece->channel()}, too_large(bytes), now);
+    if (topic != nullptr) {
+      topic->Refuse(SessionChannel{&session, piece->channel()}, too_large(bytes));
+      parts_.port.ApplyEffects();
+    }
     return true;
   }
   return envelope.requests() == nullptr ||
@@ -95,15 +102,15 @@ void RequestRouter::OnNote(ClientSession& session, const fb::Note& note, Time no
   if (const fb::Inputs* inputs = note.body_as_Inputs()) {
     OnInputs(session, *inputs, now);
   } else if (const fb::View* view = note.body_as_View()) {
-    OnView(session, *view, now);
+    OnView(session, *view);
   } else if (const fb::Pace* pace = note.body_as_Pace()) {
     if (Topic* topic = session.TopicOf(pace->channel())) {
-      topic->gate().SetMinInterval({&session, pace->channel()},
-                                   ReadInterval(pace->min_interval_us()));
+      topic->subscriptions().SetMinInterval(SessionChannel{&session, pace->channel()},
+                                            ReadInterval(pace->min_interval_us()));
     }
   } else if (const fb::ClientLinks* links = note.body_as_ClientLinks()) {
     if (Topic* topic = session.TopicOf(links->channel()))
-      topic->OnClientLinks({&session, links->channel()}, *links);
+      topic->subscribers().OnClientLinks(SessionChannel{&session, links->channel()}, *links);
   } else if (const fb::Subscribe* subscribe = note.body_as_Subscribe()) {
     OnSubscribe(session, *subscribe, now);
   } else if (publish != nullptr) {
@@ -119,24 +126,24 @@ void RequestRouter::OnNote(ClientSession& session, const fb::Note& note, Time no
     if (requester && channels.HasRoom(session, watch->channel()))
       parts_.directory.StartWatch(session, *watch, *requester, now);
   } else if (const fb::Inspect* inspect = note.body_as_Inspect()) {
-    channels.Close(session, inspect->channel(), now, {});
+    channels.Close(session, inspect->channel(), {});
     if (channels.HasRoom(session, inspect->channel()))
       parts_.reporter.Start(session, *inspect, now);
   } else if (const fb::Remove* remove = note.body_as_Remove()) {
     OnRemove(session, *remove, now);
   } else if (const fb::Close* close = note.body_as_Close()) {
     const Duration keep = std::chrono::milliseconds(close->keep_ms());
-    channels.Close(session, close->channel(), now,
+    channels.Close(session, close->channel(),
                    {!close->lost(), std::min(keep, ClientTimeout(parts_.context.options))});
   }
 }
 
 void RequestRouter::OnSubscribe(ClientSession& session, const fb::Subscribe& note, Time now) {
-  const Seat id{&session, note.channel()};
+  const SessionChannel id{&session, note.channel()};
   const std::string_view name = wire::Text(note.topic());
   std::optional<Requester> requester = parts_.channels.RequesterOf(session, note, now);
   if (!requester) return;
-  Subscription subscription{.seat = id, .asker = *std::move(requester)};
+  Subscription subscription{.id = id, .requester = *std::move(requester)};
   if (const auto refusal = ReadSubscribe(note, limits(), subscription))
     return session.Refuse(id.channel, *refusal);
   if (note.everything() && !note.stream()) {
@@ -145,42 +152,42 @@ void RequestRouter::OnSubscribe(ClientSession& session, const fb::Subscribe& not
                             [name](const auto& each) { return each.second == name; }))
       return session.Post(fb::ReopenT{.channel = id.channel});
     const Topic* topic = parts_.topics.Find(name);
-    subscription.takeover = topic != nullptr && topic->HeldBy(session, subscription.user());
+    subscription.takeover =
+        topic != nullptr && topic->part().HeldBy(session.link.session(), subscription.user());
   }
   // Saying that a topic is claimed holds up everyone's writes, so only a writer is believed.
   subscription.says_claimed &=
-      parts_.context.policy.Allows(subscription.asker, Right::kWrite, name);
-  Topic* topic = parts_.channels.Join(session, id.channel, subscription.asker, subscription.right(),
-                                      name, now, subscription.takeover);
+      parts_.context.policy.Allows(subscription.requester, Right::kWrite, name);
+  Topic* topic = parts_.channels.Join(session, id.channel, subscription.requester,
+                                      subscription.right(), name, now, subscription.takeover);
   if (topic == nullptr) return;
   // A relay that reconnects offers all its subscribers, and can keep them waiting at no cost here.
-  if (subscription.rider() && !subscription.takeover && AuthorityIsSwamped(*topic)) {
-    parts_.channels.Close(session, id.channel, now, {});
+  if (subscription.relayed() && !subscription.takeover && AuthorityIsSwamped(*topic)) {
+    parts_.channels.Close(session, id.channel, {});
     return session.Post(fb::SeatedT{.channel = id.channel, .later = true});
   }
   if (subscription.takeover || note.stream() ||
-      !RefuseIfSwamped(*topic, id, subscription.credential_bytes(), now)) {
+      !RefuseIfSwamped(*topic, id, subscription.credential_bytes())) {
     topic->Subscribe(std::move(subscription));
   }
 }
 
 bool RequestRouter::AuthorityIsSwamped(const Topic& topic) const {
-  const std::optional<Claim>& holder = topic.claims().holder();
-  return (holder && holder->authority && holder->seat.peer->swamped()) ||
+  const LocalTopic* local = topic.local();
+  return (local != nullptr && local->has_publisher() && local->holder().note.authority &&
+          IsSwamped(parts_.port.LinkOf(local->holder().id))) ||
          parts_.prefixes.Swamped(topic.name());
 }
 
-bool RequestRouter::RefuseIfSwamped(Topic& topic, Seat id, size_t added_bytes, Time now) {
+bool RequestRouter::RefuseIfSwamped(Topic& topic, ChannelId id, size_t added_bytes) {
   constexpr size_t kMostCredentialBytes = size_t{64} << 20;  // Of one topic.
   if (!AuthorityIsSwamped(topic) &&
-      topic.gate().credential_bytes() + added_bytes <= kMostCredentialBytes) {
+      topic.subscriptions().credential_bytes() + added_bytes <= kMostCredentialBytes) {
     return false;
   }
-  topic.Refuse(id,
-               {Reason::kBacklog, absl::ResourceExhaustedError(absl::StrCat(
-                                      "the authority of topic \"", topic.name(),
-                                      "\" has more subscribers to hear of than it can take"))},
-               now);
+  topic.Refuse(id, {Reason::kBacklog, absl::ResourceExhaustedError(absl::StrCat(
+                                          "the authority of topic \"", topic.name(),
+                                          "\" has more subscribers to hear of than it can take"))});
   return true;
 }
 
@@ -188,44 +195,44 @@ bool RequestRouter::RefuseIfSwamped(Topic& topic, Seat id, size_t added_bytes, T
 void RequestRouter::OnRenew(ClientSession& session, const fb::Renew& note, Time now) {
   if (note.channel() == 0)
     return parts_.admission.RenewToken(session, wire::Text(note.token()), now);
-  const Seat id{&session, note.channel()};
+  const SessionChannel id{&session, note.channel()};
   Topic* topic = session.TopicOf(id.channel);
-  if (topic == nullptr || topic->gate().Find(id) == nullptr) return;
+  if (topic == nullptr || topic->subscriptions().Find(id) == nullptr) return;
   std::vector<uint8_t> credential;
   if (const auto refusal = ReadCredential(note.credential(), credential))
-    return topic->Refuse(id, *refusal, now);
-  if (!RefuseIfSwamped(*topic, id, credential.size(), now))
-    topic->gate().SetCredential(id, std::move(credential));
+    return topic->Refuse(id, *refusal);
+  if (!RefuseIfSwamped(*topic, id, credential.size()))
+    topic->subscriptions().SetCredential(id, std::move(credential));
 }
 
 // A verdict comes from a topic's publisher, or from an application that serves a prefix.
 void RequestRouter::OnVerdict(ClientSession& session, const fb::Verdict& note) {
-  const Seat id{&session, note.channel()};
-  if (Topic* topic = session.TopicOf(id.channel)) return topic->OnVerdict(id, note);
+  const SessionChannel id{&session, note.channel()};
+  if (Topic* topic = session.TopicOf(id.channel)) return topic->part().OnVerdict(id, note);
   if (FanOutRequest* request = parts_.fan_outs.Find(id)) return request->OnVerdict(note);
   if (Topic* served = parts_.topics.Find(wire::Text(note.topic()))) {
-    served->gate().OnServiceVerdict(id, note);
-    parts_.topics.Stir(*served);
+    served->subscriptions().OnServiceVerdict(id, note);
+    parts_.topics.MarkDirty(*served);
   }
 }
 
-void RequestRouter::OnView(ClientSession& session, const fb::View& note, Time now) {
-  const Seat id{&session, note.channel()};
+void RequestRouter::OnView(ClientSession& session, const fb::View& note) {
+  const SessionChannel id{&session, note.channel()};
   Topic* topic = session.TopicOf(id.channel);
   if (topic == nullptr) return;
   state::CellSet cells;
-  if (const auto refusal = ReadView(note, limits(), cells)) return topic->Refuse(id, *refusal, now);
-  topic->gate().SetView(id, std::move(cells));
+  if (const auto refusal = ReadView(note, limits(), cells)) return topic->Refuse(id, *refusal);
+  topic->subscriptions().SetView(id, std::move(cells));
 }
 
 void RequestRouter::OnInputs(ClientSession& session, const fb::Inputs& note, Time now) {
-  const Seat id{&session, note.channel()};
+  const SessionChannel id{&session, note.channel()};
   Topic* topic = session.TopicOf(id.channel);
   if (topic == nullptr) return;
   // A note with no entries only acks outcomes, which needs no right.
   if (const size_t count = wire::CountEntries(note); count != 0) {
-    const Subscription* relayed = session.relay ? topic->gate().Find(id) : nullptr;
-    const Principal& writer = relayed != nullptr ? static_cast<const Principal&>(relayed->asker)
+    const Subscription* relayed = session.relay ? topic->subscriptions().Find(id) : nullptr;
+    const Principal& writer = relayed != nullptr ? static_cast<const Principal&>(relayed->requester)
                                                  : session.login.principal;
     absl::Status allowed = parts_.context.policy.Check(writer, Right::kWrite, topic->name());
     if (!allowed.ok()) {
@@ -235,11 +242,12 @@ void RequestRouter::OnInputs(ClientSession& session, const fb::Inputs& note, Tim
       session.refusals.Record({Reason::kNoRight, std::move(allowed)}, writer.user);
       flatbuffers::FlatBufferBuilder builder;
       builder.Finish(fb::Inputs::Pack(builder, &refused));
-      return topic->Forward(id, *flatbuffers::GetRoot<fb::Inputs>(builder.GetBufferPointer()));
+      return topic->ForwardInputs(id,
+                                  *flatbuffers::GetRoot<fb::Inputs>(builder.GetBufferPointer()));
     }
     if (topic->stored() != nullptr) parts_.group_commit.OnWrite(session.last_batch, count, now);
   }
-  topic->Forward(id, note);
+  topic->ForwardInputs(id, note);
 }
 
 void RequestRouter::OnPublish(ClientSession& session, const fb::Publish& note, Time now) {
@@ -248,26 +256,17 @@ void RequestRouter::OnPublish(ClientSession& session, const fb::Publish& note, T
   Topic* topic = parts_.channels.Join(session, note.channel(), *requester, Right::kPublish,
                                       wire::Text(note.topic()), now);
   if (topic == nullptr) return;
-  topic->Publish({.seat = {&session, note.channel()},
-                  .epoch = note.epoch(),
-                  .if_taken = note.if_taken(),
-                  .displaced = note.displaced(),
-                  .authority = note.authority(),
-                  .claims_topic = note.authority() || note.claimed(),
-                  .durable = note.durable(),
-                  .maps = note.maps(),
-                  .overwrite = note.overwrite(),
-                  .admits = note.admits(),
-                  .waited = note.waited(),
-                  .held = note.held(),
-                  .delayed = note.delayed(),
-                  .asker = *requester},
-                 now);
+  using From = PublisherRequest::From;
+  const From from = !session.is_host()         ? From::kApplication
+                    : session.id.route.empty() ? From::kSharedHost
+                                               : From::kDedicatedHost;
+  topic->Publish(
+      PublisherRequest::Read(SessionChannel{&session, note.channel()}, note, *requester, from));
 }
 
 // The name is that of a topic or, if it ends in a star and no topic has it, of a served prefix.
 void RequestRouter::OnRemove(ClientSession& session, const fb::Remove& note, Time now) {
-  const Seat id{&session, note.channel()};
+  const SessionChannel id{&session, note.channel()};
   const std::string_view name = wire::Text(note.topic());
   SessionChannels& channels = parts_.channels;
   const std::optional<Requester> requester = channels.RequesterOf(session, note, now, note.local());
@@ -280,7 +279,7 @@ void RequestRouter::OnRemove(ClientSession& session, const fb::Remove& note, Tim
            .exists_here = loaded != nullptr && loaded->exists(),
            .stored_in_cluster = parts_.topics.cluster_records().contains(name)})) {
     if (Topic* topic = channels.Join(session, id.channel, *requester, Right::kAdmin, name, now))
-      topic->Remove(id, *requester, now);
+      topic->part().Remove(id, *requester);
     return;
   }
   if (!channels.HasRoom(session, id.channel) ||
@@ -300,7 +299,7 @@ void RequestRouter::OnRemove(ClientSession& session, const fb::Remove& note, Tim
 }
 
 void RequestRouter::OnServe(ClientSession& session, const fb::Serve& note, Time now) {
-  const Seat id{&session, note.channel()};
+  const SessionChannel id{&session, note.channel()};
   const auto requester = parts_.channels.RequesterOf(session, note, now, note.local());
   if (!requester || !parts_.channels.HasRoom(session, id.channel)) return;
   const std::string prefix(wire::Text(note.prefix()));
@@ -315,6 +314,7 @@ void RequestRouter::OnServe(ClientSession& session, const fb::Serve& note, Time 
   if (absl::Status added = parts_.prefixes.Add(id, *requester, prefix, note.admits()); !added.ok())
     return session.Refuse(id.channel, {Reason::kChannels, std::move(added)});
   parts_.topics.RefreshServiceTerms(prefix);
+  parts_.port.ApplyEffects();
   PostDemand(id, parts_.topics.Demanded(prefix));
 }
 

@@ -13,6 +13,7 @@ class RequestRouter {
   struct Parts {
     const BrokerContext& context;
     const Placement& placement;
+    SessionPort& port;
     SessionTable& sessions;
     SessionAdmission& admission;
     SessionChannels& channels;
@@ -39,13 +40,13 @@ class RequestRouter {
   void OnSubscribe(ClientSession& session, const fb::Subscribe& note, Time now);
   void OnRenew(ClientSession& session, const fb::Renew& note, Time now);
   void OnVerdict(ClientSession& session, const fb::Verdict& note);
-  void OnView(ClientSession& session, const fb::View& note, Time now);
+  void OnView(ClientSession& session, const fb::View& note);
   void OnInputs(ClientSession& session, const fb::Inputs& note, Time now);
   void OnPublish(ClientSession& session, const fb::Publish& note, Time now);
   void OnRemove(ClientSession& session, const fb::Remove& note, Time now);
   void OnServe(ClientSession& session, const fb::Serve& note, Time now);
   bool AuthorityIsSwamped(const Topic& topic) const;
-  bool RefuseIfSwamped(Topic& topic, Seat id, size_t added_bytes, Time now);
+  bool RefuseIfSwamped(Topic& topic, ChannelId id, size_t added_bytes);
 
   const Parts parts_;
 };

@@ -1,6 +1,5 @@
 #include "brokers/server/session_channels.h"
 
-#include <deque>
 #include <functional>
 #include <string>
 
@@ -83,17 +82,17 @@ Topic* SessionChannels::Join(ClientSession& session, uint32_t channel, const Req
     return nullptr;
   }
   Topic& topic = parts_.topics.Load(name, now);
-  parts_.topics.Stir(topic);
+  parts_.topics.MarkDirty(topic);
   if (right != Right::kSubscribe && right != Right::kRelay) {
-    const bool may_recall = parts_.placement.topics_move() && topic.branch() != nullptr;
+    const bool may_recall = parts_.placement.topics_move() && topic.remote() != nullptr;
     topic.marks.lifecycle.AwaitClientUntil(may_recall ? now + ClientTimeout(options) : Time());
   }
   if (takeover) session.takeovers.insert(channel);
   return session.topics[channel] = &topic;
 }
 
-void SessionChannels::Close(ClientSession& session, uint32_t channel, Time now, CloseTerms terms) {
-  const Seat id{&session, channel};
+void SessionChannels::Close(ClientSession& session, uint32_t channel, CloseTerms terms) {
+  const SessionChannel id{&session, channel};
   session.watches.erase(channel);
   session.recalled.erase(channel);
   session.takeovers.erase(channel);
@@ -102,7 +101,8 @@ void SessionChannels::Close(ClientSession& session, uint32_t channel, Time now, 
   if (const std::optional<std::string> prefix = parts_.prefixes.Remove(id))
     parts_.topics.RefreshServiceTerms(*prefix);
   if (const auto entry = session.topics.extract(channel))
-    entry.mapped()->Leave(id, terms.deliberate, now, terms.keep);
+    entry.mapped()->Leave(id, terms.deliberate, terms.keep);
+  parts_.port.ApplyEffects();
 }
 
 void SessionChannels::OnSessionEnded(ClientSession& session) {
@@ -110,31 +110,24 @@ void SessionChannels::OnSessionEnded(ClientSession& session) {
   parts_.directory.OnSessionEnded(session);
 }
 
-void SessionChannels::RecheckRights(Time now) {
+void SessionChannels::RecheckRights() {
   for (auto& entry : parts_.topics.loaded()) {
     Topic& topic = entry.second;
-    topic.gate().RefuseIf([&](const Subscription& subscription) {
-      return Forbidden(*subscription.seat.peer, subscription.asker, subscription.right(),
-                       topic.name());
+    topic.subscriptions().RefuseIf([&](const Subscription& each) {
+      return Forbidden(parts_.port.At(each.id), each.requester, each.right(), topic.name());
     });
-    const auto check_claim = [&](const Claim& claim) {
-      return Forbidden(*claim.seat.peer, claim.asker, Right::kPublish, topic.name());
-    };
-    if (topic.branch() != nullptr) topic.branch()->RefuseIf(check_claim);
-    // The holder goes last, so that the topic passes to no claim that is about to end.
-    std::deque<Claim> claims = topic.claims().waiting();
-    if (topic.has_publisher()) claims.push_back(*topic.claims().holder());
-    for (const Claim& claim : claims) {
-      if (const auto refusal = check_claim(claim)) topic.Refuse(claim.seat, *refusal, now);
-    }
-    parts_.topics.Stir(topic);
+    topic.part().RefusePublishersIf([&](const PublisherRequest& each) {
+      return Forbidden(parts_.port.At(each.id), each.requester, Right::kPublish, topic.name());
+    });
+    parts_.topics.MarkDirty(topic);
   }
+  parts_.port.ApplyEffects();
   parts_.prefixes.Revoke(std::bind_front(&SessionChannels::MayServe, this));
   parts_.topics.RefreshServiceTerms("");
   parts_.fan_outs.ForEach([this](const FanOutRequest& request) {
     const FanOutRequest::Terms& terms = request.terms();
     if (terms.kind != FanOutRequest::Kind::kServe) return;
-    const absl::Status allowed = MayServe(*terms.id.peer, terms.requester, terms.prefix);
+    const absl::Status allowed = MayServe(*terms.id.session, terms.requester, terms.prefix);
     if (!allowed.ok()) parts_.fan_outs.End(terms.id, allowed);
   });
 }

@@ -15,6 +15,7 @@ class SessionChannels final : public SessionTable::ChannelCloser {
   struct Parts {
     const BrokerContext& context;
     const Placement& placement;
+    SessionPort& port;
     TopicRegistry& topics;
     PrefixRegistry& prefixes;
     TopicScans& scans;
@@ -28,7 +29,7 @@ class SessionChannels final : public SessionTable::ChannelCloser {
   template <class Note>
   std::optional<Requester> RequesterOf(ClientSession& session, const Note& note, Time now,
                                        bool local = false) {
-    Close(session, note.channel(), now, {});
+    Close(session, note.channel(), {});
     if (note.via() == nullptr || note.via()->size() == 0) return Requester{session.login.principal};
     absl::StatusOr<Requester> relayed = ReadRelayed(
         session, wire::Text(note.user()), wire::Text(note.claims()), *note.via(), local, now);
@@ -46,10 +47,10 @@ class SessionChannels final : public SessionTable::ChannelCloser {
   absl::Status MayServe(const ClientSession& session, const Requester& requester,
                         std::string_view prefix) const;
 
-  void Close(ClientSession& session, uint32_t channel, Time now, CloseTerms terms) override;
+  void Close(ClientSession& session, uint32_t channel, CloseTerms terms) override;
   void OnSessionEnded(ClientSession& session) override;
   // Ends the channels that the policy no longer allows.
-  void RecheckRights(Time now);
+  void RecheckRights();
 
   // When a request last came back to this broker after going round a loop of relays.
   Time loop_seen() const { return loop_seen_; }

@@ -11,13 +11,14 @@
 #include <vector>
 
 #include "brokers/access/token_verifier.h"
+#include "brokers/common/channel_id.h"
 #include "brokers/common/host_route.h"
+#include "brokers/common/limit_checks.h"
 #include "brokers/common/refusals.h"
 #include "brokers/common/requester.h"
 #include "brokers/sessions/refusal_log.h"
 #include "brokers/sessions/request_budget.h"
 #include "lib/sync/link/link.h"
-#include "lib/wire/log_entry.h"
 #include "mirrorbus/broker.h"
 
 namespace mirrorbus::broker {
@@ -27,25 +28,10 @@ struct ClientSession;
 
 inline constexpr size_t kTopicsPerListing = 64;
 
-// BrokerOptions::client_timeout, bounded so that adding it to a time cannot overflow.
-inline Duration ClientTimeout(const BrokerOptions& options) {
-  return std::min<Duration>(options.client_timeout, std::chrono::hours(24));
-}
-
 // The other end is so far behind with its notes that more subscribers could cost it its session.
 inline bool IsSwamped(const sync::Link& link) {
   return link.notes_unread() >= sync::Link::kMaxNotes / 4 ||
          link.note_bytes_unread() >= sync::Link::kMaxNoteBytes / 4;
-}
-
-// Unless both hold, inputs are dropped, and the authority asks for them when it sees the gap.
-inline bool HasRoomForInputs(const sync::Link& link) {
-  return link.notes_unread() < 4096 && link.note_bytes_unread() < size_t{16} << 20;
-}
-inline bool FitsInANote(const fb::Inputs& inputs) {
-  return wire::EntriesOf(inputs).size() <= wire::kMaxEntriesBytes &&
-         wire::CountDeadlines(inputs) <= wire::kLogWindow &&
-         wire::Text(inputs.refusal()).size() <= wire::kMaxEntriesBytes;
 }
 
 // The sessions that have something to do, by when they are to do it. SessionTable serves them.
@@ -71,7 +57,6 @@ struct ClientSession {
 
   const std::string& user() const { return login.principal.user; }
   bool is_host() const { return IsHostRoute(id.route); }
-  bool swamped() const { return IsSwamped(link); }
   // The session is dropped when it is next flushed, and takes no request until then.
   bool must_end() const { return link.broken() || !cut_off.ok() || reset; }
   Topic* TopicOf(uint32_t channel) const {
@@ -91,9 +76,7 @@ struct ClientSession {
     Wake();
   }
   // For notes that are worth gathering into one envelope.
-  template <class T>
-  void PostSoon(T note) {
-    link.Post(wire::Note(std::move(note)));
+  void WakeSoon() {
     if (!ended && !std::exchange(gathering, true)) queues.gathering.push_back(this);
   }
   // Ends one channel. `paused` tells the client that another credential or token may reopen it.
@@ -110,12 +93,6 @@ struct ClientSession {
     End(channel, refusal.status,
         refusal.reason == Reason::kNotAdmitted || refusal.reason == Reason::kClientId ||
             (refusal.reason == Reason::kNoRight && login.key != nullptr));
-  }
-  // Asks the client to open the channel again, since the topic has moved.
-  void Recall(uint32_t channel, const std::string& topic) {
-    topics.erase(channel);
-    recalled[channel] = topic;
-    Post(fb::ReopenT{.channel = channel});
   }
   // Ends the whole session, for good.
   void CutOff(const Refusal& refusal) {
@@ -159,7 +136,7 @@ struct ClientSession {
   };
 
   const Identity id;
-  uint32_t index = 0;  // For SessionTable::At.
+  uint32_t slot = 0;  // In the SessionPort.
   Login login;
   Time token_expires = wire::kNever;
   sync::ReplicaSet replicas;
@@ -188,15 +165,13 @@ struct ClientSession {
   uint64_t last_batch = 0;  // For GroupCommitTimer.
 };
 
-// One channel of one session.
-struct Seat {
-  ClientSession* peer = nullptr;
+// One channel of one session, for code that works on the session. A topic gets only its ChannelId.
+struct SessionChannel {
+  ClientSession* session = nullptr;
   uint32_t channel = 0;
-  friend bool operator==(Seat, Seat) = default;
 
-  // An order that does not depend on addresses.
-  using Key = std::pair<uint64_t, uint32_t>;
-  Key key() const { return {peer->link.session(), channel}; }
+  operator ChannelId() const { return {session->link.session(), channel, session->slot}; }
+  friend bool operator==(SessionChannel, SessionChannel) = default;
 };
 
 }  // namespace mirrorbus::broker

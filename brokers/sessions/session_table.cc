@@ -34,7 +34,7 @@ void AddTraffic(const ClientSession& session, LinkStats& total) {
 }  // namespace
 
 void SessionTable::CheckInvariants() const {
-  MB_INVARIANT(slots_.size() == live_.size() + closing_.size() + free_slots_.size());
+  MB_INVARIANT(port_.sessions() == live_.size() + closing_.size());
   MB_INVARIANT(map_hosts_count_ + broker_places_ <= live_.size());
   // A session that has ended is in no queue, and a live one is in each at most once.
   MB_INVARIANT(std::max({alarms_.size(), queues_.gathering.size(), queues_.deferred.size()}) <=
@@ -59,13 +59,7 @@ ClientSession& SessionTable::Add(ClientSession::Identity identity, Duration hear
                                .try_emplace(route, std::move(identity), context_.random(),
                                             heartbeat, SinkOf(route), queues_, refusals_, now)
                                .first->second;
-  if (free_slots_.empty()) {
-    free_slots_.push_back(slots_.size());
-    slots_.push_back(nullptr);
-  }
-  session.index = free_slots_.back();
-  free_slots_.pop_back();
-  slots_[session.index] = &session;
+  port_.Add(session);
   session.broker_place = broker_place;
   broker_places_ += broker_place ? 1 : 0;
   map_hosts_count_ += session.is_host() ? 1 : 0;
@@ -73,12 +67,8 @@ ClientSession& SessionTable::Add(ClientSession::Identity identity, Duration hear
   return session;
 }
 
-void SessionTable::FreeSlot(const ClientSession& session) {
-  slots_[session.index] = nullptr;
-  free_slots_.push_back(session.index);
-}
-
 void SessionTable::Drop(ClientSession& session, Time now) {
+  port_.ApplyEffects();
   const sync::Link& link = session.link;
   if (link.overflowed()) {
     refusals_.Record(
@@ -93,9 +83,9 @@ void SessionTable::Drop(ClientSession& session, Time now) {
                          .silent_for = context_.clock.At(now) - session.heard};
   Closing closing{live_.extract(session.id.route), loss.Terms(ClientTimeout(context_.options))};
   session.ended = true;
-  const bool closed = CloseSomeTopics(closing, now);
-  while (!session.serves.empty()) closer_.Close(session, *session.serves.begin(), now, {});
-  while (!session.watches.empty()) closer_.Close(session, session.watches.begin()->first, now, {});
+  const bool closed = CloseSomeTopics(closing);
+  while (!session.serves.empty()) closer_.Close(session, *session.serves.begin(), {});
+  while (!session.watches.empty()) closer_.Close(session, session.watches.begin()->first, {});
   closer_.OnSessionEnded(session);
   Greet(session.id.route, link.session(),
         ResetFor(session.cut_off, session.cut_off.ok() ? 0 : session.id.nonce));
@@ -108,7 +98,7 @@ void SessionTable::Drop(ClientSession& session, Time now) {
   map_hosts_count_ -= session.is_host() ? 1 : 0;
   AddTraffic(session, ended_traffic_);
   if (closed) {
-    FreeSlot(session);
+    port_.Remove(session);
   } else {
     closing_.push_back(std::move(closing));
   }
@@ -121,16 +111,16 @@ void SessionTable::DropAllConnections(Time now) {
   }
 }
 
-bool SessionTable::CloseSomeTopics(Closing& closing, Time now) {
+bool SessionTable::CloseSomeTopics(Closing& closing) {
   ClientSession& session = closing.node.mapped();
   for (size_t left = kChannelsClosedPerTurn; left > 0 && !session.topics.empty(); --left)
-    closer_.Close(session, session.topics.rbegin()->first, now, closing.terms);
+    closer_.Close(session, session.topics.rbegin()->first, closing.terms);
   return session.topics.empty();
 }
 
-void SessionTable::ContinueClosing(Time now) {
-  if (closing_.empty() || !CloseSomeTopics(closing_.front(), now)) return;
-  FreeSlot(closing_.front().node.mapped());
+void SessionTable::ContinueClosing() {
+  if (closing_.empty() || !CloseSomeTopics(closing_.front())) return;
+  port_.Remove(closing_.front().node.mapped());
   closing_.pop_front();
 }
 
@@ -154,7 +144,11 @@ bool SessionTable::FlushNext(Time now) {
   }
   ClientSession* session = std::exchange(queues_.woken[next_woken_++], nullptr);
   if (session == nullptr) return true;
-  if (now >= session->replicas.Deadline()) session->replicas.Step(now);
+  if (now >= session->replicas.Deadline()) {
+    session->replicas.Step(now);
+    port_.ApplyEffects();
+  }
+  MB_INVARIANT(port_.effects.pending.empty());
   session->CutOffIfExpired(now);
   const bool turn_is_full = flushed_bytes_ >= kMostBytesPerTurn;
   if (session->cut_off.ok() && !turn_is_full)

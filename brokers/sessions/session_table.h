@@ -10,6 +10,7 @@
 
 #include "brokers/sessions/client_session.h"
 #include "brokers/sessions/session_loss.h"
+#include "brokers/sessions/session_port.h"
 
 namespace mirrorbus::broker {
 
@@ -21,20 +22,18 @@ class SessionTable {
   class ChannelCloser {
    public:
     virtual ~ChannelCloser() = default;
-    virtual void Close(ClientSession& session, uint32_t channel, Time now, CloseTerms terms) = 0;
+    virtual void Close(ClientSession& session, uint32_t channel, CloseTerms terms) = 0;
     virtual void OnSessionEnded(ClientSession& session) = 0;
   };
 
   // `map_hosts` takes the messages for host routes, and `network` all others.
-  SessionTable(BrokerContext& context, wire::MessageSink& network, wire::MessageSink& map_hosts,
-               ChannelCloser& closer)
-      : context_(context), network_(network), map_hosts_(map_hosts), closer_(closer) {}
+  SessionTable(BrokerContext& context, SessionPort& port, wire::MessageSink& network,
+               wire::MessageSink& map_hosts, ChannelCloser& closer)
+      : context_(context), port_(port), network_(network), map_hosts_(map_hosts), closer_(closer) {}
 
   ByRoute& live() { return live_; }
   const ByRoute& live() const { return live_; }
   ClientSession* Find(std::string_view route);
-  // By ClientSession::index. The session may have ended, and still be closing its channels.
-  ClientSession& At(uint32_t index) const { return *slots_[index]; }
   RefusalLog& refusals() { return refusals_; }
 
   size_t connections() const { return live_.size() - map_hosts_count_; }
@@ -62,11 +61,11 @@ class SessionTable {
   bool WakeDeferred();
   // Wakes the sessions whose alarms are due, and ends those whose clients are silent.
   void RingAlarms(Time now);
-  // Wakes the sessions that have notes from PostSoon, if those are due. `next_batch` is the
+  // Wakes the sessions that have notes to gather, if those are due. `next_batch` is the
   // earliest time at which a batch can go to storage.
   void WakeGathering(Time now, Time next_batch);
   // Closes some more channels of the oldest session that has ended.
-  void ContinueClosing(Time now);
+  void ContinueClosing();
   Time Deadline(Time next_batch) const;
 
  private:
@@ -81,11 +80,11 @@ class SessionTable {
   void SetAlarm(ClientSession& session, Time now);
   Time GatheringDue(Time next_batch) const;
   // Closes a bounded number of the session's channels. True if none is left.
-  bool CloseSomeTopics(Closing& closing, Time now);
-  void FreeSlot(const ClientSession& session);
+  bool CloseSomeTopics(Closing& closing);
   void CheckInvariants() const;
 
   BrokerContext& context_;
+  SessionPort& port_;
   wire::MessageSink& network_;
   wire::MessageSink& map_hosts_;
   ChannelCloser& closer_;
@@ -94,8 +93,6 @@ class SessionTable {
   size_t next_woken_ = 0;  // In queues_.woken.
   ByRoute live_;
   std::deque<Closing> closing_;
-  std::vector<ClientSession*> slots_;
-  std::vector<uint32_t> free_slots_;
   std::map<std::pair<Time, uint64_t>, ClientSession*> alarms_;  // By time and session number.
   size_t map_hosts_count_ = 0;
   size_t broker_places_ = 0;

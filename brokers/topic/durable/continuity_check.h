@@ -9,11 +9,12 @@
 
 namespace mirrorbus::broker {
 
-// For the start of a baseline of `epoch`: it has to continue the stored commit, with types that
-// lose nothing of it.
+// At the start of a baseline of `epoch`: the new state has to continue the stored commit, with
+// types that lose nothing of the stored state.
 std::optional<Refusal> CheckOrigin(const std::string& topic, const state::Store& stored,
                                    const state::Origin& origin, uint64_t epoch);
-// For its end: within the stored epoch, it must not be behind the stored commit or at odds with it.
+// At its end: within the stored epoch, the new state must not be older than the stored commit, or
+// have another digest for that commit.
 std::optional<Refusal> CheckHead(const std::string& topic, const state::Head& stored,
                                  const state::Head& head);
 

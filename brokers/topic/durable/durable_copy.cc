@@ -14,9 +14,9 @@ DurableCopy::~DurableCopy() {
   offloader().Discard(std::move(store_), work);
 }
 
-void DurableCopy::Follow(const state::Store* front) {
+void DurableCopy::Follow(const state::Store* verified) {
   if (offloader().BusyFor(this)) offloader().Wait();
-  unstored_.Reset(front);
+  unstored_.Reset(verified);
 }
 
 bool DurableCopy::Behind() const {
@@ -26,13 +26,8 @@ bool DurableCopy::Behind() const {
 
 bool DurableCopy::FlagsDiffer() const {
   return store_ && !log_suspect_ &&
-         (stored_->claimed != claimed_ || stored_->admits != admits_ ||
+         (OwnershipFlags{stored_->claimed, stored_->admits} != ownership_ ||
           (stored_->published && !published_));
-}
-
-void DurableCopy::SetFlags(bool claimed, bool admits) {
-  claimed_ = claimed;
-  admits_ = admits;
 }
 
 void DurableCopy::Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now) {
@@ -50,7 +45,7 @@ std::optional<storage::Job> DurableCopy::TakeJob() {
 }
 
 std::optional<storage::Job> DurableCopy::MakeJob() {
-  busy_ = true;
+  job_running_ = true;
   freshness_of_job_ = {};
   if (erasing_)
     return storage::Job{
@@ -59,8 +54,8 @@ std::optional<storage::Job> DurableCopy::MakeJob() {
   const bool behind = Behind();
   storage::Job job{JobKind::kAppend,
                    behind ? storage::RecordOf(name_, unstored_.store()) : *stored_};
-  job.record.claimed = claimed_;
-  job.record.admits = admits_;
+  job.record.claimed = ownership_.claimed;
+  job.record.admits = ownership_.admits;
   job.record.published = published_;
   if (!behind) return job;
   freshness_of_job_ = unstored_.store().freshness;
@@ -145,25 +140,25 @@ void DurableCopy::OnStateWritable(const std::function<void(storage::Job&)>& fini
       });
 }
 
-void DurableCopy::Hold(std::unique_ptr<state::Store> store) {
-  audience_.StopServing();
+void DurableCopy::ReplaceStore(std::unique_ptr<state::Store> store) {
+  subscribers_.StopServing();
   const size_t work = store_ ? wire::WorkOf(*store_) : 0;
   offloader().Discard(std::exchange(store_, std::move(store)), work);
-  if (store_) audience_.Serve(*store_);
+  if (store_) subscribers_.Serve(*store_);
 }
 
 void DurableCopy::Apply(const wire::Body& delta, Time now) {
   if (!store_) return;
   absl::StatusOr<wire::Frame> frame =
       replayed_ ? *std::exchange(replayed_, std::nullopt) : sync::Replay(delta, *store_, contents_);
-  // Then the damage is in memory, or loading will say that it is not.
-  if (!frame.ok() || store_->Digest() != frame->head.digest) return Hold(nullptr);
+  // A mismatch drops the copy, which is loaded again. That shows whether the disk is damaged too.
+  if (!frame.ok() || store_->Digest() != frame->head.digest) return ReplaceStore(nullptr);
   frame->work = wire::WorkOf(*frame);
-  audience_.Advance(*frame, contents_.changes, now);
+  subscribers_.Advance(*frame, contents_.changes, now);
 }
 
 void DurableCopy::Finish(storage::Job& job, Time now) {
-  busy_ = false;
+  job_running_ = false;
   if (job.kind == JobKind::kErase) erasing_ = false;
   if (!job.status.ok()) {
     if (job.kind == JobKind::kLoad) damage_ = job.status;
@@ -174,7 +169,7 @@ void DurableCopy::Finish(storage::Job& job, Time now) {
   if (job.kind == JobKind::kErase) {
     stored_.reset();
     Follow(nullptr);
-    return Hold(nullptr);
+    return ReplaceStore(nullptr);
   }
   stored_ = job.record;
   if (job.kind != JobKind::kAppend) {
@@ -184,7 +179,7 @@ void DurableCopy::Finish(storage::Job& job, Time now) {
   if (job.store) {
     damage_ = absl::OkStatus();
     log_suspect_ = false;
-    Hold(std::move(job.store));
+    ReplaceStore(std::move(job.store));
   } else if (!job.frames.empty()) {
     Apply(job.frames.front(), now);
   }
@@ -194,7 +189,7 @@ void DurableCopy::Finish(storage::Job& job, Time now) {
 size_t DurableCopy::Scrub(size_t budget) {
   if (!store_ || offloader().busy()) return 0;
   const size_t bytes = store_->Scrub(budget);
-  if (store_->Digest() != store_->head.digest) Hold(nullptr);
+  if (store_->Digest() != store_->head.digest) ReplaceStore(nullptr);
   return bytes;
 }
 

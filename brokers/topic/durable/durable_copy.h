@@ -8,19 +8,20 @@
 #include <string>
 
 #include "brokers/storage/batch.h"
+#include "brokers/topic/port/service_terms.h"
 #include "brokers/topic/subscribers/subscriber_set.h"
 
 namespace mirrorbus::broker {
 
-// It holds a second copy of the state, which is always the stored one, and serves the audience from
-// that. Nothing queues for the disk: when a write ends, the next is one delta to the present.
+// It holds a second copy of the state, which is always the stored one, and serves the subscribers
+// from that. Nothing queues for the disk: when a write ends, the next is one delta to the present.
 class DurableCopy {
  public:
   // Deltas are compacted once they take more than `compact_bytes`, and more than their snapshot.
-  DurableCopy(std::string name, std::optional<storage::Record> stored, SubscriberSet& audience,
+  DurableCopy(std::string name, std::optional<storage::Record> stored, SubscriberSet& subscribers,
               size_t history_bytes, size_t compact_bytes)
       : name_(std::move(name)),
-        audience_(audience),
+        subscribers_(subscribers),
         compact_bytes_(compact_bytes),
         stored_(std::move(stored)),
         unstored_(history_bytes) {}
@@ -32,21 +33,21 @@ class DurableCopy {
   const state::Store* store() const { return store_.get(); }
   bool loading() const { return stored_ && !store_ && damage_.ok(); }
   bool erasing() const { return erasing_; }
-  // Why it could not be loaded.
+  // Why the stored state could not be loaded.
   const absl::Status& damage() const { return damage_; }
   bool has_job() const {
-    return made_ || (!busy_ && (erasing_ || loading() || Behind() || FlagsDiffer()));
+    return made_ || (!job_running_ && (erasing_ || loading() || Behind() || FlagsDiffer()));
   }
-  bool settled() const { return !busy_ && !has_job(); }
+  bool settled() const { return !job_running_ && !has_job(); }
 
-  // The verified copy of the publisher's state, or null while there is none.
-  void Follow(const state::Store* front);
+  // What to store: the verified replica of the publisher's state, or null while there is none.
+  void Follow(const state::Store* verified);
   bool following() const { return unstored_.ready(); }
   void Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now);
   // While the stored state is the publisher's newest, it is as fresh as that.
   void CopyFreshness();
-  void SetFlags(bool claimed, bool admits);
-  // That it has a publisher is stored along with that one's commits, and costs no write of its own.
+  void SetOwnership(OwnershipFlags flags) { ownership_ = flags; }
+  // That the topic has a publisher is stored along with its commits, and costs no write of its own.
   void SetPublished(bool published) { published_ = published; }
   void Erase() { erasing_ = true; }
 
@@ -55,15 +56,15 @@ class DurableCopy {
   // Takes a job that has run if the offloader has to be waited for. OnStateWritable then passes it
   // to `finish`.
   bool Postpone(storage::Job& job);
-  // `finish` calls Finish, and may drop the keeper.
+  // `finish` calls Finish, and may drop this copy.
   void OnStateWritable(const std::function<void(storage::Job&)>& finish);
-  // After a failure it follows nothing, and serves what it did before.
+  // After a failed job the copy follows nothing, and serves what was stored before.
   void Finish(storage::Job& job, Time now);
   // Rehashes about `budget` bytes, and loads the state again if that shows damage.
   size_t Scrub(size_t budget);
 
  private:
-  sync::Offloader& offloader() const { return audience_.offloader(); }
+  sync::Offloader& offloader() const { return subscribers_.offloader(); }
   std::optional<storage::Job> MakeJob();
   // Gives the job its frames: a delta from `base` if there can be one, or else a snapshot.
   void Encode(storage::Job& job, std::optional<uint64_t> base, bool heavy);
@@ -76,30 +77,29 @@ class DurableCopy {
   bool NeedsReplay(const storage::Job& job) const;
   bool Behind() const;
   bool FlagsDiffer() const;
-  void Hold(std::unique_ptr<state::Store> store);
+  void ReplaceStore(std::unique_ptr<state::Store> store);
   void Apply(const wire::Body& delta, Time now);
 
   const std::string name_;
-  SubscriberSet& audience_;
+  SubscriberSet& subscribers_;
   const size_t compact_bytes_;
   std::optional<storage::Record> stored_;
   std::unique_ptr<state::Store> store_;
   sync::TopicSource unstored_;
   state::Freshness freshness_of_job_;
   wire::Contents contents_;
-  std::optional<storage::Job> made_;       // On the offloader, and not yet taken.
-  std::optional<storage::Job> postponed_;  // It has run.
-  std::optional<absl::StatusOr<wire::Frame>>
-      replayed_;             // Its delta, if the offloader has applied that.
+  std::optional<storage::Job> made_;  // A job that the offloader has made, and nobody has taken.
+  std::optional<storage::Job> postponed_;  // A job that has run, and waits for the offloader.
+  // The delta of that job, once the offloader has applied it.
+  std::optional<absl::StatusOr<wire::Frame>> replayed_;
   bool job_wanted_ = false;  // TakeJob found the offloader in use.
   absl::Status damage_;
   size_t snapshot_bytes_ = 0;
   size_t log_bytes_ = 0;
   size_t job_work_ = 0;  // Of the frames of the last job that had any.
-  bool claimed_ = false;
-  bool admits_ = false;
+  OwnershipFlags ownership_;
   bool published_ = true;
-  bool busy_ = false;
+  bool job_running_ = false;
   bool erasing_ = false;
   bool log_suspect_ = false;  // A write failed, so the next one replaces all that is stored.
 };

@@ -6,32 +6,28 @@
 #include <string>
 
 #include "brokers/storage/batch.h"
+#include "brokers/topic/port/service_terms.h"
 #include "lib/wire/message.h"
 
 namespace mirrorbus::broker {
 
 class StoredOwnership {
  public:
-  struct Flags {
-    bool claimed = false;
-    bool admits = false;
-    friend bool operator==(Flags, Flags) = default;
-  };
-
   StoredOwnership() = default;
-  explicit StoredOwnership(Flags stored) : stored_(stored), wanted_(stored) {}
+  explicit StoredOwnership(OwnershipFlags stored) : stored_(stored), wanted_(stored) {}
 
-  void Set(Flags wanted) { wanted_ = wanted; }
-  // It is stored, and is to stay so.
-  bool holds() const { return stored_ != Flags() && wanted_ != Flags(); }
+  void Set(OwnershipFlags wanted) { wanted_ = wanted; }
+  // Some flag is stored, and is to stay so.
+  bool holds() const { return stored_ != OwnershipFlags() && wanted_ != OwnershipFlags(); }
   bool writing() const { return writing_; }
-  // Its topic may leave memory.
-  bool settled() const { return !writing_ && (stored_ == Flags() || holds()); }
+  // The topic may leave memory.
+  bool settled() const { return !writing_ && (stored_ == OwnershipFlags() || holds()); }
   bool HasJob(wire::Time now) const { return !writing_ && wanted_ != stored_ && now >= retry_at_; }
 
   storage::Job TakeJob(const std::string& topic) {
     writing_ = true;
-    return {.kind = wanted_ == Flags() ? storage::Job::Kind::kErase : storage::Job::Kind::kAppend,
+    return {.kind = wanted_ == OwnershipFlags() ? storage::Job::Kind::kErase
+                                                : storage::Job::Kind::kAppend,
             .record = {.name = topic, .claimed = wanted_.claimed, .admits = wanted_.admits}};
   }
   void Finish(const storage::Job& job, wire::Time now) {
@@ -46,8 +42,8 @@ class StoredOwnership {
  private:
   static constexpr std::chrono::seconds kRetryInterval{3};
 
-  Flags stored_;
-  Flags wanted_;
+  OwnershipFlags stored_;
+  OwnershipFlags wanted_;
   bool writing_ = false;
   wire::Time retry_at_ = wire::Time::min();
 };

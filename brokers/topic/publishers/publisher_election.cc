@@ -2,120 +2,143 @@
 
 #include <algorithm>
 
+#include "schemas/invariant.h"
+
 namespace mirrorbus::broker {
+namespace {
+
+PublisherElection::Rejection RejectionOf(const Candidate& loser, const Candidate& winner) {
+  const bool relayed = loser.requester.relayed() || winner.requester.relayed();
+  return relayed && loser.note.epoch == winner.note.epoch
+             ? PublisherElection::Rejection::kAskAgain
+             : PublisherElection::Rejection::kSuperseded;
+}
+
+}  // namespace
+
+void PublisherElection::CheckInvariants() const {
+  MB_INVARIANT(holder_.has_value() == (state_ == HolderState::kHeld));
+  MB_INVARIANT(!holder_ || holder_->note.epoch == last_epoch_);
+  MB_INVARIANT(waiting_.size() <= kMaxWaiting && superseded_.size() <= kRememberedEpochs);
+}
+
+void PublisherElection::Await(HolderState state, Time until) {
+  holder_.reset();
+  state_ = state;
+  awaited_until_ = until;
+}
 
 void PublisherElection::StopAwaitingHolder() {
-  reserved_until_.reset();
-  expected_since_.reset();
+  if (awaits_holder()) state_ = HolderState::kVacant;
 }
 
-// Whether the claim takes the topic from its holder, present or awaited.
-bool PublisherElection::Outranks(const Claim& claim, Time now) const {
-  if (claim.if_taken == fb::IfTaken::Replace) return true;
-  if (last_epoch_ != 0 && (last_epoch_ == claim.epoch || last_epoch_ == claim.displaced))
-    return holder_ || reserved();
-  return claim.held && claim.may_reclaim && provisional_ && now < since_ + timeout_;
+bool PublisherElection::Outranks(const Candidate& candidate, Time now) const {
+  const fb::PublishT& note = candidate.note;
+  if (note.if_taken == fb::IfTaken::Replace) return true;
+  if (last_epoch_ != 0 && (last_epoch_ == note.epoch || last_epoch_ == note.displaced))
+    return state_ == HolderState::kHeld || state_ == HolderState::kReserved;
+  return note.held && candidate.may_reclaim && provisional_ && now < started_ + timeout_;
 }
 
-Time PublisherElection::TurnOf(const Claim& claim) const {
-  Time turn = reserved_until_.value_or(Time::min());
-  if (claim.held || !provisional_) return turn;
-  const bool standby = claim.if_taken == fb::IfTaken::Standby;
+Time PublisherElection::TurnOf(const Candidate& candidate) const {
+  Time turn = state_ == HolderState::kReserved ? awaited_until_ : Time::min();
+  if (candidate.note.held || !provisional_) return turn;
+  const bool standby = candidate.note.if_taken == fb::IfTaken::Standby;
   const Duration redial = std::min(kRedialTime, timeout_);
-  // A standby that has waited has seen a holder, and one that was delayed may have raced one here.
-  // All standbys heed that, and so keep their order.
-  const auto heed = [&](const Claim& any) {
-    if (!standby || any.if_taken != fb::IfTaken::Standby) return;
-    if (any.waited) turn = std::max(turn, since_ + timeout_);
-    if (any.delayed && !any.served) turn = std::max(turn, since_ + redial);
+  // A standby that has waited has seen a holder, and one that was delayed may have raced a holder
+  // to this broker. Every standby then waits for that holder, so that they keep their order.
+  const auto wait_with = [&](const Candidate& other) {
+    if (!standby || other.note.if_taken != fb::IfTaken::Standby) return;
+    if (other.note.waited) turn = std::max(turn, started_ + timeout_);
+    if (other.note.delayed && !other.served) turn = std::max(turn, started_ + redial);
   };
-  heed(claim);
-  std::ranges::for_each(waiting_, heed);
-  // The expected holder may have died with the broker, so one that is in a hurry waits less.
-  if (expected_since_)
-    turn = std::max(turn, *expected_since_ + (standby && !claim.served ? timeout_ : redial));
-  return turn;
+  wait_with(candidate);
+  std::ranges::for_each(waiting_, wait_with);
+  if (state_ != HolderState::kExpected) return turn;
+  // The expected holder may have died with the broker, so a candidate in a hurry waits less.
+  const bool patient = standby && !candidate.served;
+  return std::max(turn, patient ? awaited_until_ : awaited_until_ - timeout_ + redial);
 }
 
-void PublisherElection::Grant(const Claim& claim, Decisions& decisions) {
-  // A newcomer that comes again on another connection is no surer than before.
-  if (claim.if_taken == fb::IfTaken::Replace || (claim.held && claim.epoch != last_epoch_))
+void PublisherElection::Grant(const Candidate& candidate, Decisions& decisions) {
+  const fb::PublishT& note = candidate.note;
+  // A newcomer that comes again on another connection is no surer to be the latest than before.
+  if (note.if_taken == fb::IfTaken::Replace || (note.held && note.epoch != last_epoch_))
     provisional_ = false;
-  StopAwaitingHolder();
   if (holder_) {
-    decisions.ousted = holder_->seat;
-    decisions.refused.emplace_back(holder_->seat, Refusal::kSuperseded);
+    decisions.ousted = holder_->id;
+    decisions.rejected.emplace_back(holder_->id, RejectionOf(*holder_, candidate));
   }
-  if (last_epoch_ != claim.epoch) {
+  if (last_epoch_ != note.epoch) {
     decisions.displaced = last_epoch_;
     // A publisher's own memory of whom it displaced outlasts a restart of the broker.
-    for (const uint64_t epoch : {last_epoch_, claim.displaced}) {
+    for (const uint64_t epoch : {last_epoch_, note.displaced}) {
       if (epoch != 0) superseded_.push_back(epoch);
       if (superseded_.size() > kRememberedEpochs) superseded_.pop_front();
     }
   }
-  last_epoch_ = claim.epoch;
-  holder_ = claim;
+  last_epoch_ = note.epoch;
+  holder_ = candidate;
+  state_ = HolderState::kHeld;
   decisions.granted = true;
 }
 
-PublisherElection::Decisions PublisherElection::Add(const Claim& claim, Time now) {
+PublisherElection::Decisions PublisherElection::Add(const Candidate& candidate, Time now) {
   Decisions decisions;
-  // The same publisher on a new connection: its old one just has not timed out yet.
-  std::erase_if(waiting_, [&](const Claim& old) {
-    if (old.epoch == claim.epoch) decisions.refused.emplace_back(old.seat, Refusal::kSuperseded);
-    return old.epoch == claim.epoch;
+  // The same publisher may be waiting on an old connection that has not timed out yet.
+  std::erase_if(waiting_, [&](const Candidate& old) {
+    if (old.note.epoch != candidate.note.epoch) return false;
+    decisions.rejected.emplace_back(old.id, RejectionOf(old, candidate));
+    return true;
   });
-  if (std::find(superseded_.begin(), superseded_.end(), claim.epoch) != superseded_.end()) {
-    decisions.refused.emplace_back(claim.seat, Refusal::kSuperseded);
-  } else if (Outranks(claim, now) || (!holder_ && now >= TurnOf(claim))) {
-    Grant(claim, decisions);
+  if (std::ranges::count(superseded_, candidate.note.epoch) != 0) {
+    decisions.rejected.emplace_back(candidate.id, Rejection::kSuperseded);
+  } else if (Outranks(candidate, now) || (!holder_ && now >= TurnOf(candidate))) {
+    Grant(candidate, decisions);
   } else if (waiting_.size() == kMaxWaiting) {
-    decisions.refused.emplace_back(claim.seat, Refusal::kCrowded);
+    decisions.rejected.emplace_back(candidate.id, Rejection::kTooManyWaiting);
   } else {
-    waiting_.push_back(claim);
-    waiting_.back().give_up = claim.if_taken == fb::IfTaken::Fail ? now + kGrace : wire::kNever;
+    waiting_.emplace_back(candidate).give_up =
+        candidate.note.if_taken == fb::IfTaken::Fail ? now + kGrace : wire::kNever;
   }
+  CheckInvariants();
   return decisions;
 }
 
-PublisherElection::Decisions PublisherElection::Withdraw(Seat seat, Duration keep, Time now) {
-  std::erase_if(waiting_, [seat](const Claim& claim) { return claim.seat == seat; });
-  const bool held = holder_ && holder_->seat == seat;
-  if (held) {
-    holder_.reset();
-    reserved_until_ = now + keep;
-  }
+PublisherElection::Decisions PublisherElection::Withdraw(ChannelId id, Duration keep, Time now) {
+  std::erase_if(waiting_, [id](const Candidate& candidate) { return candidate.id == id; });
+  const bool held = holder_ && holder_->id == id;
+  if (held) Await(HolderState::kReserved, now + keep);
   Decisions decisions = OnTimer(now);
-  if (held) decisions.ousted = seat;
+  if (held) decisions.ousted = id;
   return decisions;
 }
 
 PublisherElection::Decisions PublisherElection::OnTimer(Time now) {
-  if (reserved() && now >= *reserved_until_) reserved_until_.reset();
-  if (expected_since_ && now >= *expected_since_ + timeout_) expected_since_.reset();
-  // A newcomer is refused only for a holder that is here.
-  for (Claim& claim : waiting_) {
-    if (!holder_ && !claim.held) claim.give_up = std::max(claim.give_up, now + kGrace);
+  if (now >= awaited_until_) StopAwaitingHolder();
+  // A newcomer is refused only in favour of a holder that is connected.
+  for (Candidate& candidate : waiting_) {
+    if (!holder_ && !candidate.note.held)
+      candidate.give_up = std::max(candidate.give_up, now + kGrace);
   }
   Decisions decisions;
-  std::erase_if(waiting_, [&](const Claim& claim) {
-    if (!holder_ && now >= TurnOf(claim)) {
-      Grant(claim, decisions);
+  std::erase_if(waiting_, [&](const Candidate& candidate) {
+    if (!holder_ && now >= TurnOf(candidate)) {
+      Grant(candidate, decisions);
       return true;
     }
-    if (now >= claim.give_up) decisions.refused.emplace_back(claim.seat, Refusal::kTaken);
-    return now >= claim.give_up;
+    if (now >= candidate.give_up) decisions.rejected.emplace_back(candidate.id, Rejection::kTaken);
+    return now >= candidate.give_up;
   });
+  CheckInvariants();
   return decisions;
 }
 
 Time PublisherElection::Deadline(Time now) const {
-  Time deadline = reserved_until_.value_or(wire::kNever);
-  if (expected_since_) deadline = std::min(deadline, *expected_since_ + timeout_);
-  for (const Claim& claim : waiting_) {
-    if (!holder_) deadline = std::min(deadline, std::max(TurnOf(claim), now));
-    if (claim.give_up != wire::kNever) deadline = std::min(deadline, now + kProbeInterval);
+  Time deadline = awaits_holder() ? awaited_until_ : wire::kNever;
+  for (const Candidate& candidate : waiting_) {
+    if (!holder_) deadline = std::min(deadline, std::max(TurnOf(candidate), now));
+    if (candidate.give_up != wire::kNever) deadline = std::min(deadline, now + kProbeInterval);
   }
   return deadline;
 }

@@ -1,42 +1,33 @@
-// Which publisher has a topic, and which wait for it.
+// Which publisher holds a topic, which ones wait for it, and when a standby gets it.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <deque>
 #include <optional>
 #include <utility>
 #include <vector>
 
-#include "brokers/sessions/client_session.h"
+#include "brokers/topic/port/publisher_request.h"
+#include "lib/wire/message.h"
+#include "mirrorbus/entity.h"
 
 namespace mirrorbus::broker {
 
-struct Claim {
-  Seat seat;
-  uint64_t epoch = 0;
-  fb::IfTaken if_taken = fb::IfTaken::Fail;
-  uint64_t displaced = 0;
-  Time give_up;  // If it fails when the topic is taken, it does so then.
-  bool authority = false;
-  bool claims_topic = false;  // For an application, so that the broker never hosts its maps.
-  bool durable = false;
-  bool maps = false;
-  bool overwrite = false;
-  bool admits = false;
-  bool waited = false;   // It has been on standby.
-  bool held = false;     // It has had the topic.
-  bool delayed = false;  // It had to wait for a broker.
-  bool served = false;   // The topic is under a prefix that an application serves.
-  // With `held`: its state can still follow what the broker has.
-  bool may_reclaim = false;
-  Requester asker;
+using wire::Time;
+
+struct Candidate : PublisherRequest {
+  bool served = false;  // The topic is under a prefix that an application serves.
+  bool may_reclaim =
+      false;     // If it held the topic before, its state can still follow the broker's.
+  Time give_up;  // While it waits: when it is refused, unless it is a standby.
 };
 
-// A holder that was cut off, and not by its own doing, keeps the topic for `timeout`. All times are
-// a ServingClock's.
+// A holder that was cut off, and not by its own doing, keeps the topic for up to `timeout`. All
+// times are a ServingClock's.
 class PublisherElection {
  public:
-  // A claim waits this long to be refused, since the holder's connection may just have closed.
+  // A candidate waits this long to be refused, since the holder's connection may just have closed.
   static constexpr Duration kGrace = std::chrono::milliseconds(300);
   static constexpr Duration kProbeInterval = kGrace / 6;
   // Enough for a holder that polls to find a broker that has come back.
@@ -44,50 +35,66 @@ class PublisherElection {
   static constexpr size_t kMaxWaiting = 64;
   static constexpr size_t kRememberedEpochs = 64;
 
-  enum class Refusal { kTaken, kSuperseded, kCrowded };
+  enum class HolderState {
+    kVacant,
+    kExpected,  // Storage says that the topic had a holder, which this broker has not heard from.
+    kHeld,
+    kReserved,  // For the last holder, which has lost its session.
+  };
+  enum class Rejection {
+    kTaken,
+    kSuperseded,
+    kTooManyWaiting,
+    // The same publisher has asked on two channels, one of them through a relay. A relay may speak
+    // late, so the earlier channel may be the live one: its client is to ask again.
+    kAskAgain,
+  };
   struct Decisions {
-    std::vector<std::pair<Seat, Refusal>> refused;
-    std::optional<Seat> ousted;  // The holder, if it lost the topic.
-    bool granted = false;        // There is a new holder, or the old one on a new channel.
-    uint64_t displaced = 0;
+    std::vector<std::pair<ChannelId, Rejection>> rejected;
+    std::optional<ChannelId> ousted;  // The holder, if it lost the topic.
+    bool granted = false;             // There is a new holder, or the old one on a new channel.
+    uint64_t displaced = 0;           // With `granted`: the epoch of the holder before.
   };
 
-  // The topic may have a holder that this broker has yet to hear from.
-  PublisherElection(Duration timeout, Time now) : timeout_(timeout), since_(now) {}
+  PublisherElection(Duration timeout, Time now) : timeout_(timeout), started_(now) {}
 
-  const std::optional<Claim>& holder() const { return holder_; }
-  const std::deque<Claim>& waiting() const { return waiting_; }
-  // It is kept for a holder that has lost its session.
-  bool reserved() const { return reserved_until_.has_value(); }
-  bool awaits_holder() const { return reserved() || expected_since_; }
-  bool empty() const { return !holder_ && waiting_.empty() && !awaits_holder(); }
+  HolderState state() const { return state_; }
+  const std::optional<Candidate>& holder() const { return holder_; }
+  const std::deque<Candidate>& waiting() const { return waiting_; }
+  bool awaits_holder() const {
+    return state_ == HolderState::kExpected || state_ == HolderState::kReserved;
+  }
+  bool empty() const { return state_ == HolderState::kVacant && waiting_.empty(); }
 
-  // Storage says that the topic had a holder, who has been able to return from `since` on.
-  void ExpectHolder(Time since) { expected_since_ = since; }
+  // Call it first, if at all. The expected holder has been able to return from `since` on.
+  void ExpectHolder(Time since) { Await(HolderState::kExpected, since + timeout_); }
   void StopAwaitingHolder();
 
-  Decisions Add(const Claim& claim, Time now);
-  // If that is the holder, the topic is kept for it for `keep`.
-  Decisions Withdraw(Seat seat, Duration keep, Time now);
-  std::deque<Claim> TakeWaiting() { return std::exchange(waiting_, {}); }
+  Decisions Add(const Candidate& candidate, Time now);
+  // If that is the holder's channel, the topic is reserved for it for `keep`.
+  Decisions Withdraw(ChannelId id, Duration keep, Time now);
   Decisions OnTimer(Time now);
   Time Deadline(Time now) const;
 
  private:
-  bool Outranks(const Claim& claim, Time now) const;
-  // When the claim gets the topic, if that has no holder until then.
-  Time TurnOf(const Claim& claim) const;
-  void Grant(const Claim& claim, Decisions& decisions);
+  // Whether the candidate takes the topic from its holder, present or awaited.
+  bool Outranks(const Candidate& candidate, Time now) const;
+  // When the candidate gets the topic, if that has no holder until then.
+  Time TurnOf(const Candidate& candidate) const;
+  void Grant(const Candidate& candidate, Decisions& decisions);
+  void Await(HolderState state, Time until);
+  void CheckInvariants() const;
 
-  Duration timeout_;
-  Time since_;
-  // No grant has gone to a claim that is sure to be the latest, so a former holder may yet come.
+  const Duration timeout_;
+  const Time started_;
+  HolderState state_ = HolderState::kVacant;
+  Time awaited_until_;  // In kExpected and kReserved.
+  // No grant has gone to a publisher that is sure to be the latest, so a former holder may yet
+  // come.
   bool provisional_ = true;
-  std::optional<Time> expected_since_;
-  std::optional<Time> reserved_until_;  // For `last_epoch_`.
-  std::optional<Claim> holder_;
-  std::deque<Claim> waiting_;
-  uint64_t last_epoch_ = 0;
+  std::optional<Candidate> holder_;
+  std::deque<Candidate> waiting_;
+  uint64_t last_epoch_ = 0;  // Of the present holder, or else the last.
   std::deque<uint64_t> superseded_;
 };
 

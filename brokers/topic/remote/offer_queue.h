@@ -4,7 +4,7 @@
 #include <optional>
 #include <set>
 
-#include "brokers/sessions/client_session.h"
+#include "brokers/common/channel_id.h"
 
 namespace mirrorbus::broker {
 
@@ -13,23 +13,23 @@ namespace mirrorbus::broker {
 class OfferQueue {
  public:
   bool empty() const { return newcomers_.empty() && again_.empty(); }
-  void AddNewcomer(Seat::Key key) { newcomers_.insert(key); }
-  void AddAgain(Seat::Key key) { again_.insert(key); }
-  void Remove(Seat::Key key) {
-    newcomers_.erase(key);
-    again_.erase(key);
+  void AddNewcomer(ChannelId id) { newcomers_.insert(id); }
+  void AddAgain(ChannelId id) { again_.insert(id); }
+  void Remove(ChannelId id) {
+    newcomers_.erase(id);
+    again_.erase(id);
   }
-  std::optional<Seat::Key> Take() {
+  std::optional<ChannelId> Take() {
     if (paused || empty()) return std::nullopt;
-    std::set<Seat::Key>& from = newcomers_.empty() ? again_ : newcomers_;
+    std::set<ChannelId>& from = newcomers_.empty() ? again_ : newcomers_;
     return from.extract(from.begin()).value();
   }
 
-  bool paused = false;  // The home has asked for a rest.
+  bool paused = false;  // The home has said that it takes no more offers for now.
 
  private:
-  std::set<Seat::Key> newcomers_;
-  std::set<Seat::Key> again_;
+  std::set<ChannelId> newcomers_;
+  std::set<ChannelId> again_;
 };
 
 }  // namespace mirrorbus::broker

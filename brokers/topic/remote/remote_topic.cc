@@ -1,224 +1,217 @@
-// A branch's subscribers, and the stream that serves them.
 #include "brokers/topic/remote/remote_topic.h"
 
 #include <algorithm>
 
-namespace mirrorbus::broker {
+#include "schemas/invariant.h"
 
+namespace mirrorbus::broker {
 namespace {
 
 constexpr size_t kOffersPerTurn = 64;
 
 }  // namespace
 
-RemoteTopic::RemoteTopic(Parts parts, Uplink* uplink) : User(uplink), parts_(std::move(parts)) {}
-
 void RemoteTopic::Dissolve() {
-  Recall();
-  for (auto& [key, rider] : riders_) CloseChannel(rider.channel, /*lost=*/true);
-  parts_.gate.Expel();
-  Retire(next_);
-  Retire(stream_);
+  ReopenPublishers();
+  for (auto& [id, offer] : offers_) CloseUpstream(offer, /*lost=*/true);
+  subscriptions_.SuspendAll();
+  Retire(next_copy_);
+  Retire(copy_);
 }
 
-RemoteTopic::Counters RemoteTopic::counters() const {
-  Counters sum = past_;
-  for (const UpstreamReplica* stream : {stream_.get(), next_.get()}) {
-    if (stream == nullptr) continue;
-    sum.commits += stream->commits();
-    sum.bytes += stream->replica().stats().bytes;
-    sum.divergences += stream->replica().stats().divergences;
-    sum.frames_abandoned += stream->replica().stats().frames_abandoned;
+void RemoteTopic::ReopenPublishers() {
+  requests_.ReopenAll();
+  subscriptions_.ReopenTakeovers();
+}
+
+void RemoteTopic::Leave(ChannelId id, bool deliberate, Duration keep) {
+  requests_.Leave(id, deliberate, keep);
+  events_.ReviewListing(/*entry_changed=*/false);
+  events_.MarkDirty();
+}
+
+IngestCounters RemoteTopic::counters() const {
+  IngestCounters sum = past_;
+  sum.inputs_dropped += requests_.inputs_dropped();
+  for (const UpstreamReplica* copy : {copy_.get(), next_copy_.get()}) {
+    if (copy != nullptr) sum = sum + copy->counters();
   }
   return sum;
 }
 
-void RemoteTopic::Retire(std::shared_ptr<UpstreamReplica>& stream) {
-  if (!stream) return;
-  const Counters before = counters();
-  std::exchange(stream, nullptr)->Close();
-  const Counters after = counters();
-  past_.commits += before.commits - after.commits;
-  past_.bytes += before.bytes - after.bytes;
-  past_.divergences += before.divergences - after.divergences;
-  past_.frames_abandoned += before.frames_abandoned - after.frames_abandoned;
+void RemoteTopic::Retire(std::shared_ptr<UpstreamReplica>& copy) {
+  if (!copy) return;
+  past_ = past_ + copy->counters();
+  std::exchange(copy, nullptr)->Close();
 }
 
-// Brokers of a cluster can take each other for the home for a moment. What comes round then waits.
-bool RemoteTopic::CanPass(const Requester& asker) const {
-  return linked() && !asker.HasPassed(parts_.broker_id);
+void RemoteTopic::CloseUpstream(Offer& offer, bool lost) {
+  const uint32_t channel = std::exchange(offer.upstream_channel, 0);
+  if (by_upstream_channel_.erase(channel) != 0) uplink_->Close(channel, lost);
 }
 
-uint32_t RemoteTopic::OpenFor(Seat seat) {
-  const uint32_t channel = uplink_->Open(*this);
-  seats_[channel] = seat;
-  return channel;
-}
-
-void RemoteTopic::CloseChannel(uint32_t channel, bool lost, Duration keep) {
-  if (seats_.erase(channel) != 0) uplink_->Close(channel, lost, keep);
-}
-
-void RemoteTopic::SetNeed(Rider& rider, bool seated) {
-  if (rider.need) --needs_[static_cast<size_t>(*std::exchange(rider.need, std::nullopt))];
-  const Subscription& subscription = *rider.subscription;
-  if (seated) {
-    const ViewRequest& wish = subscription.wish;
-    rider.need = wish.everything ? Need::kEverything : wish.view ? Need::kCells : Need::kPlain;
-    ++needs_[static_cast<size_t>(*rider.need)];
-    outside_.insert(subscription.seat.key());
+void RemoteTopic::SetAdmitted(Offer& offer, bool admitted) {
+  if (offer.need) --needs_[static_cast<size_t>(*std::exchange(offer.need, std::nullopt))];
+  if (admitted) {
+    const ViewRequest& request = offer.subscription->request;
+    offer.need = request.everything ? Need::kEverything
+                 : request.view     ? Need::kCells
+                                    : Need::kPlain;
+    ++needs_[static_cast<size_t>(*offer.need)];
+    awaiting_copy_.insert(offer.subscription->id);
   } else {
-    outside_.erase(subscription.seat.key());
+    awaiting_copy_.erase(offer.subscription->id);
   }
-  parts_.stir();
+  events_.MarkDirty();
 }
 
-void RemoteTopic::Offer(Rider& rider) {
-  const Subscription& subscription = *rider.subscription;
-  if (!CanPass(subscription.asker)) return;
-  // A direct publisher knows no subscribers, and a stream's riders ask for themselves.
-  if (direct() || subscription.wish.stream) return SetNeed(rider, /*seated=*/true);
+void RemoteTopic::SendOffer(Offer& offer) {
+  MB_INVARIANT(offer.upstream_channel == 0);
+  const Subscription& subscription = *offer.subscription;
+  if (!CanForward(subscription.requester, context_.broker_id)) return;
+  // A direct publisher knows no subscribers, and those of a relay's stream ask for themselves.
+  if (direct() || subscription.request.stream) return SetAdmitted(offer, true);
   fb::SubscribeT note;
-  note.channel = rider.channel = OpenFor(subscription.seat);
-  note.topic = parts_.name;
-  if (subscription.wish.view)
-    note.view = std::make_unique<fb::ViewT>(fb::ViewT{.cells = *subscription.wish.view});
+  note.channel = offer.upstream_channel = uplink_->Open(*this);
+  by_upstream_channel_[note.channel] = subscription.id;
+  note.topic = name_;
+  if (subscription.request.view)
+    note.view = std::make_unique<fb::ViewT>(fb::ViewT{.cells = *subscription.request.view});
   note.token = subscription.token;
   note.opener = subscription.opener;
-  note.everything = subscription.wish.everything;
+  note.everything = subscription.request.everything;
   note.maps = subscription.maps;
   note.claimed = subscription.says_claimed;
   note.credential = subscription.credential;
-  note.replayed = rider.replayed || subscription.replayed;
-  uplink_->Post(subscription.asker.Sign(std::move(note), parts_.broker_id));
+  note.replayed = offer.replayed || subscription.replayed;
+  uplink_->Post(subscription.requester.Sign(std::move(note), context_.broker_id));
 }
 
 void RemoteTopic::OnAdded(const Subscription& subscription) {
-  Rider& rider = riders_[subscription.seat.key()] = {&subscription};
+  Offer& offer = offers_[subscription.id] = {&subscription};
   if (!linked()) return;
-  if (direct() || (offers_.empty() && uplink_->HasRoom())) return Offer(rider);
-  offers_.AddNewcomer(subscription.seat.key());
+  if (direct() || (unsent_.empty() && uplink_->HasRoom())) return SendOffer(offer);
+  unsent_.AddNewcomer(subscription.id);
   AwaitRoom();
 }
 
-void RemoteTopic::OnRemoved(Seat seat, bool deliberate) {
-  auto rider = riders_.extract(seat.key());
-  if (!rider) return;
-  offers_.Remove(seat.key());
-  SetNeed(rider.mapped(), /*seated=*/false);
-  CloseChannel(rider.mapped().channel, !deliberate);
+void RemoteTopic::OnRemoved(ChannelId id, bool deliberate) {
+  const auto offer = offers_.extract(id);
+  if (!offer) return;
+  unsent_.Remove(id);
+  SetAdmitted(offer.mapped(), false);
+  CloseUpstream(offer.mapped(), /*lost=*/!deliberate);
 }
 
-void RemoteTopic::OnView(Seat seat) {
-  Rider& rider = riders_.at(seat.key());
-  if (rider.need) SetNeed(rider, /*seated=*/true);
-  if (rider.channel != 0)
-    uplink_->Post(fb::ViewT{.channel = rider.channel, .cells = *rider.subscription->wish.view});
+void RemoteTopic::OnView(ChannelId id) {
+  Offer& offer = offers_.at(id);
+  if (offer.need) SetAdmitted(offer, true);
+  if (const uint32_t channel = offer.upstream_channel; channel != 0)
+    uplink_->Post(fb::ViewT{.channel = channel, .cells = *offer.subscription->request.view});
 }
 
-void RemoteTopic::OnCredential(Seat seat) {
-  const Rider& rider = riders_.at(seat.key());
-  if (rider.channel != 0) {
-    uplink_->Post(
-        fb::RenewT{.channel = rider.channel, .credential = rider.subscription->credential});
-  }
+void RemoteTopic::OnCredential(ChannelId id) {
+  const Offer& offer = offers_.at(id);
+  if (const uint32_t channel = offer.upstream_channel; channel != 0)
+    uplink_->Post(fb::RenewT{.channel = channel, .credential = offer.subscription->credential});
 }
 
-void RemoteTopic::Forward(Seat seat, const fb::Inputs& inputs) {
-  const auto rider = riders_.find(seat.key());
-  if (rider == riders_.end() || !rider->second.subscription->wish.client) return;
-  if (rider->second.channel == 0 || !HasRoomForInputs(uplink_->link()) || !FitsInANote(inputs)) {
+void RemoteTopic::ForwardInputs(ChannelId id, const fb::Inputs& inputs) {
+  const auto offer = offers_.find(id);
+  if (offer == offers_.end() || !offer->second.subscription->request.client) return;
+  const uint32_t channel = offer->second.upstream_channel;
+  if (channel == 0 || !HasRoomForInputs(uplink_->link()) || !FitsInANote(inputs)) {
     ++past_.inputs_dropped;
     return;
   }
   fb::InputsT copy = wire::CopyOf(inputs);
-  copy.channel = rider->second.channel;
+  copy.channel = channel;
   uplink_->Post(std::move(copy));
 }
 
-void RemoteTopic::TellHome(Seat rider, const fb::ClientLink& link) {
-  const auto found = riders_.find(rider.key());
-  if (found != riders_.end() && found->second.channel != 0 && HasRoomForInputs(uplink_->link()))
-    uplink_->Post(fb::ClientLinksT{.channel = found->second.channel, .clients = {link}});
+void RemoteTopic::Sweep() {
+  requests_.Sweep();
+  if (std::exchange(unsent_.paused, false)) AwaitRoom();
+  for (const fb::ClientLink& link : subscribers_.TakeChangedLinks()) {
+    const ChannelId id = subscribers_.OfClient(ClientId{link.client()})->id;
+    const uint32_t channel = offers_.at(id).upstream_channel;
+    if (channel != 0 && HasRoomForInputs(uplink_->link()))
+      uplink_->Post(fb::ClientLinksT{.channel = channel, .clients = {link}});
+  }
 }
 
 void RemoteTopic::OnUp() {
-  Recall();
-  for (auto& [key, rider] : riders_) {
-    rider.replayed = true;
-    offers_.AddAgain(key);
+  ReopenPublishers();
+  for (auto& [id, offer] : offers_) {
+    offer.replayed = true;
+    unsent_.AddAgain(id);
   }
   direct() ? OnRoom() : AwaitRoom();
 }
 
-// The stream comes after the first riders, so that the home knows cells to give it.
+// The copy is asked for after the first offers, so that the home knows cells to give it.
 void RemoteTopic::OnRoom() {
   for (size_t count = 0; count < kOffersPerTurn || direct(); ++count) {
-    const std::optional<Seat::Key> key = offers_.Take();
-    if (!key) break;
-    Offer(riders_.at(*key));
+    const std::optional<ChannelId> id = unsent_.Take();
+    if (!id) break;
+    SendOffer(offers_.at(*id));
   }
-  if (stream_ && !stream_->open()) stream_->Open(*this, parts_.now);
-  if (!offers_.empty() && !offers_.paused) AwaitRoom();
-  parts_.stir();
+  if (copy_ && !copy_->open()) copy_->Open(*this, context_.now);
+  if (!unsent_.empty() && !unsent_.paused) AwaitRoom();
+  events_.MarkDirty();
 }
 
-// Nobody is served until the home has seated them again: without its own cell, a client would take
-// its writes for lost.
+// Nobody is served until the home has admitted them again: without its own cell, a client would
+// take its writes for lost.
 void RemoteTopic::OnDown() {
-  seats_.clear();
-  offers_ = {};
-  Retire(next_);
-  for (auto& [key, rider] : riders_) {
-    rider.channel = 0;
-    SetNeed(rider, /*seated=*/false);
+  unsent_ = {};
+  Retire(next_copy_);
+  for (auto& [id, offer] : offers_) {
+    CloseUpstream(offer, /*lost=*/true);
+    SetAdmitted(offer, false);
   }
-  Recall();
-  parts_.gate.Expel();
-  if (stream_) stream_->OnDown();
-  parts_.stir();
+  ReopenPublishers();
+  subscriptions_.SuspendAll();
+  if (copy_) copy_->OnDown();
+  events_.MarkDirty();
 }
 
 void RemoteTopic::OnNote(uint32_t channel, const fb::Note& note) {
-  if (const auto seat = seats_.find(channel); seat != seats_.end()) {
-    const Seat::Key key = seat->second.key();
-    if (const auto rider = riders_.find(key); rider != riders_.end())
-      return OnRiderNote(rider->second, note);
-    return OnCallerNote(callers_.at(key), note);
-  }
+  if (const auto id = by_upstream_channel_.find(channel); id != by_upstream_channel_.end())
+    return OnAnswer(offers_.at(id->second), note);
   if (const fb::Outcome* outcome = note.body_as_Outcome())
-    return OnStreamEnded(wire::StatusOf(*outcome));
-  (next_ && next_->channel() == channel ? next_ : stream_)->OnNote(note, parts_.now);
+    return EndSubscriptions(wire::StatusOf(*outcome));
+  (next_copy_ && next_copy_->channel() == channel ? next_copy_ : copy_)->OnNote(note, context_.now);
 }
 
-void RemoteTopic::OnRiderNote(Rider& rider, const fb::Note& note) {
-  const Seat seat = rider.subscription->seat;
+void RemoteTopic::OnAnswer(Offer& offer, const fb::Note& note) {
+  const ChannelId id = offer.subscription->id;
   const fb::Seated* seated = note.body_as_Seated();
   if (seated != nullptr && seated->later()) {
-    CloseChannel(std::exchange(rider.channel, 0), /*lost=*/true);
-    offers_.AddAgain(seat.key());
-    offers_.paused = true;
+    CloseUpstream(offer, /*lost=*/true);
+    unsent_.AddAgain(id);
+    unsent_.paused = true;
   } else if (seated != nullptr) {
-    rider.from = {seated->epoch(), seated->commit()};
-    SetNeed(rider, seated->inside());
-    if (!seated->inside()) parts_.gate.Admit(seat, false);
+    offer.admitted_at = {seated->epoch(), seated->commit()};
+    SetAdmitted(offer, seated->inside());
+    if (!seated->inside()) subscriptions_.OnHomeVerdict(id, false);
   } else if (const fb::Outcome* outcome = note.body_as_Outcome()) {
-    parts_.gate.Remove(seat, /*deliberate=*/true);
-    seat.peer->End(seat.channel, wire::StatusOf(*outcome), outcome->paused());
+    subscriptions_.Remove(id, /*deliberate=*/true);
+    context_.effects.End(id, wire::StatusOf(*outcome), outcome->paused());
   } else if (note.body_as_Reopen() != nullptr) {
-    parts_.gate.Recall(seat);
+    subscriptions_.Reopen(id);
   }
 }
 
-void RemoteTopic::OnStreamEnded(const absl::Status& cause) {
-  while (!riders_.empty()) {
-    const Seat seat = riders_.begin()->second.subscription->seat;
-    parts_.gate.Remove(seat, /*deliberate=*/true);
-    seat.peer->End(seat.channel, cause);
+void RemoteTopic::EndSubscriptions(const absl::Status& cause) {
+  while (!offers_.empty()) {
+    const ChannelId id = offers_.begin()->first;
+    subscriptions_.Remove(id, /*deliberate=*/true);
+    context_.effects.End(id, cause);
   }
-  Retire(next_);
-  Retire(stream_);
-  parts_.stir();
+  Retire(next_copy_);
+  Retire(copy_);
+  events_.MarkDirty();
 }
 
 Need RemoteTopic::Needed() const {
@@ -228,72 +221,69 @@ Need RemoteTopic::Needed() const {
                                                                                     : Need::kCells;
 }
 
-bool RemoteTopic::NeedsSettling() const { return parts_.now >= shrink_at_; }
-
 // A view's steps and a topic's commits do not compare, so a change between them takes a new copy.
-void RemoteTopic::ChooseStream() {
+void RemoteTopic::ChooseCopy() {
   if (!linked() || needs_ == decltype(needs_){}) {
     shrink_at_ = wire::kNever;
     return;
   }
-  if (riders_.size() < crowd_ / 2 + 1) crowd_ = 0;
-  if (crowd_ == 0 && ((stream_ && stream_->crowded()) || (next_ && next_->crowded())))
-    crowd_ = riders_.size();
+  if (offers_.size() < crowd_ / 2 + 1) crowd_ = 0;
+  if (crowd_ == 0 && ((copy_ && copy_->crowded()) || (next_copy_ && next_copy_->crowded())))
+    crowd_ = offers_.size();
   const Need needed = Needed();
   const bool whole = store() != nullptr && !store()->view;
-  const bool too_small = !stream_ || (needed > stream_->need() && !whole);
-  shrink_at_ =
-      whole && needed == Need::kCells
-          ? std::min(shrink_at_, parts_.now + std::min<Duration>(parts_.options.unload_after,
-                                                                 std::chrono::hours(24)))
-          : wire::kNever;
-  const bool change = too_small || NeedsSettling();
-  if (next_ && (!change || next_->need() != needed)) Retire(next_);
+  const bool too_small = !copy_ || (needed > copy_->need() && !whole);
+  const auto patience = std::min<Duration>(context_.options.unload_after, std::chrono::hours(24));
+  shrink_at_ = whole && needed == Need::kCells ? std::min(shrink_at_, context_.now + patience)
+                                               : wire::kNever;
+  const bool change = too_small || ShrinkDue();
+  if (next_copy_ && (!change || next_copy_->need() != needed)) Retire(next_copy_);
   if (!change) return;
-  if (!next_) {
-    next_ = std::make_shared<UpstreamReplica>(parts_.name, needed, *uplink_,
-                                              parts_.audience.offloader(), parts_.broker_id,
-                                              [this] { Settle(); });
-    next_->Open(*this, parts_.now);
+  if (!next_copy_) {
+    next_copy_ =
+        std::make_shared<UpstreamReplica>(name_, needed, *uplink_, subscribers_.offloader(),
+                                          context_.broker_id, [this] { ProcessPending(); });
+    next_copy_->Open(*this, context_.now);
   }
-  if (store() != nullptr && (!next_->fresh() || next_->crowded())) return;
-  Retire(stream_);
-  stream_ = std::move(next_);
+  if (store() != nullptr && (!next_copy_->fresh() || next_copy_->crowded())) return;
+  Retire(copy_);
+  copy_ = std::move(next_copy_);
   shrink_at_ = wire::kNever;
 }
 
 // As at the home, a subscriber's first state is no older than its subscription, and has its cells.
-bool RemoteTopic::MayEnter(const Rider& rider) const {
-  if (!parts_.audience.serving()) return true;
+bool RemoteTopic::HasCaughtUp(const Offer& offer) const {
+  if (!subscribers_.serving()) return true;
   const state::Store& held = *store();
-  if (held.head.epoch == rider.from.epoch && held.head.published < rider.from.commit) return false;
-  const ViewRequest& wish = rider.subscription->wish;
+  if (held.head.epoch == offer.admitted_at.epoch && held.head.published < offer.admitted_at.commit)
+    return false;
+  const ViewRequest& request = offer.subscription->request;
   if (!held.view) return true;
-  // A stream of an authority has its riders' cells, though its relay may have asked for no view.
-  if (wish.stream && !wish.view && !wish.IsWhole(held)) return true;
-  return !wish.IsWhole(held) && std::ranges::all_of(wish.Allowed(held), [&held](Cell cell) {
+  // Under an authority, a relay's stream has its subscribers' cells even if it asked for no view.
+  if (request.stream && !request.view && !request.IsWhole(held)) return true;
+  return !request.IsWhole(held) && std::ranges::all_of(request.Allowed(held), [&held](Cell cell) {
     return state::Covers(*held.view, cell);
   });
 }
 
-void RemoteTopic::Settle() {
-  if (parts_.audience.offloader().busy()) return;  // The topic is stirred when it no longer is.
-  ChooseStream();
-  if (!stream_) return;
-  if (!stream_->failure().ok()) return OnStreamEnded(stream_->failure());
-  if (stream_->Serve(parts_.audience)) parts_.gate.CheckClients();
-  SubscriberSet::News news = stream_->News();
-  news.epoch = parts_.audience.serving() ? store()->head.epoch : 0;
-  if (parts_.audience.Announce(news) && direct()) parts_.on_listing_changed();
-  if (!stream_->fresh()) return;
-  // Letting one in can end another.
-  for (auto it = outside_.begin(); it != outside_.end();) {
-    const Seat::Key key = *it;
-    if (const Rider& rider = riders_.at(key); MayEnter(rider)) {
-      outside_.erase(it);
-      parts_.gate.Admit(rider.subscription->seat, true);
+void RemoteTopic::ProcessPending() {
+  if (subscribers_.offloader().busy()) return;  // The topic is marked dirty when that step ends.
+  ChooseCopy();
+  if (!copy_) return;
+  if (!copy_->failure().ok()) return EndSubscriptions(copy_->failure());
+  if (copy_->Serve(subscribers_)) subscriptions_.CheckClientIds();
+  ServingStatus status = copy_->Status();
+  status.epoch = subscribers_.serving() ? store()->head.epoch : 0;
+  if (subscribers_.Announce(status) && direct()) events_.ReviewListing(/*entry_changed=*/true);
+  if (!copy_->fresh()) return;
+  // Serving one subscription can end another.
+  for (auto it = awaiting_copy_.begin(); it != awaiting_copy_.end();) {
+    const ChannelId id = *it;
+    if (HasCaughtUp(offers_.at(id))) {
+      awaiting_copy_.erase(it);
+      subscriptions_.OnHomeVerdict(id, true);
     }
-    it = outside_.upper_bound(key);
+    it = awaiting_copy_.upper_bound(id);
   }
 }
 

@@ -1,137 +1,120 @@
-// A topic whose home is elsewhere. Its subscribers share one stream of frames, and all else that
-// its clients ask goes to the home, which decides.
+// The part of a topic whose home is another broker, or a direct publisher. The subscribers here
+// share one copy of the state. All that clients ask goes to the home, which decides.
 #pragma once
 
 #include <array>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <memory>
 #include <set>
 #include <string>
 
+#include "brokers/topic/remote/forwarded_requests.h"
 #include "brokers/topic/remote/offer_queue.h"
-#include "brokers/topic/remote/publisher_proxy.h"
 #include "brokers/topic/remote/upstream_replica.h"
-#include "brokers/topic/subscribers/subscriber_admission.h"
+#include "brokers/topic/subscribers/subscription_table.h"
 
 namespace mirrorbus::broker {
 
-// Subscribers are in branch.cc, and publishers and removals in branch_callers.cc.
-class RemoteTopic final : Uplink::User, public SubscriberAdmission::Warden {
+// Each subscription is *offered* to the home, which admits it with a Seated note. It is served once
+// the copy here has caught up with what the home had at that moment.
+class RemoteTopic final : public TopicPart,
+                          Uplink::ChannelOwner,
+                          public SubscriptionTable::Forwarder {
  public:
-  // The topic's own, which outlive the branch.
-  struct Parts {
-    const std::string& name;
-    const BrokerOptions& options;
-    uint32_t broker_id = 0;
-    const Time& now;
-    SubscriberAdmission& gate;
-    SubscriberSet& audience;
-    sync::OffloaderSet& offloaders;
-    std::function<void()> stir;                // Call Settle soon.
-    std::function<void()> on_listing_changed;  // Only under a direct publisher.
-    std::function<void()> on_erased;
-  };
+  // No subscriber is being served. `uplink` is null while the home is not known.
+  RemoteTopic(const std::string& name, const TopicContext& context, TopicEvents& events,
+              SubscriptionTable& subscriptions, SubscriberSet& subscribers, Uplink* uplink)
+      : ChannelOwner(uplink),
+        name_(name),
+        context_(context),
+        events_(events),
+        subscriptions_(subscriptions),
+        subscribers_(subscribers),
+        requests_(name, context, events, uplink) {}
 
-  // Nobody is in the audience. `uplink` is null while the home is not known.
-  RemoteTopic(Parts parts, Uplink* uplink);
-  // Leaves nobody in the audience, and sends its publishers round again. Then drop it.
-  void Dissolve();
+  const state::Store* store() const override { return copy_ ? copy_->replica().store() : nullptr; }
+  // A direct publisher has no directory, so its relay lists the topics that it holds.
+  bool listed() const override { return direct() && store() != nullptr; }
+  bool has_publisher() const override { return copy_ && copy_->Status().publishers_epoch != 0; }
+  // Until the home has said otherwise, the topic is taken to need admission.
+  bool admits() const override {
+    return !direct() && (store() == nullptr || subscribers_.status().admits);
+  }
+  bool in_use() const override { return !requests_.empty(); }
+  bool at_rest() const override { return requests_.at_rest(); }
+  bool HeldBy(uint64_t session, std::string_view /*user*/) const override {
+    return requests_.HasPublisher(session);
+  }
+  IngestCounters counters() const override;
+  void Publish(PublisherRequest request) override { requests_.Publish(request); }
+  void Remove(ChannelId id, const Requester& requester) override {
+    requests_.Remove(id, requester);
+  }
+  void OnVerdict(ChannelId id, const fb::Verdict& verdict) override {
+    requests_.OnVerdict(id, verdict);
+  }
+  void ForwardInputs(ChannelId id, const fb::Inputs& inputs) override;
+  void Leave(ChannelId id, bool deliberate, Duration keep) override;
+  void RefusePublishersIf(const PublisherCheck& check) override {
+    requests_.RefusePublishersIf(check);
+  }
+  void Sweep() override;
+  void Dissolve() override;
 
-  bool direct() const { return uplink_ != nullptr && uplink_->direct() != nullptr; }
-  const sync::Replica* replica() const { return stream_ ? &stream_->replica() : nullptr; }
-  const state::Store* store() const { return stream_ ? stream_->replica().store() : nullptr; }
-  bool has_publisher() const { return stream_ && stream_->News().publishers_epoch != 0; }
-  bool has_callers() const { return !callers_.empty(); }
-  // It has no publisher or removal, and waits for none to come back.
-  bool at_rest() const { return callers_.empty() && !interrupted_; }
-  bool HasPublisher(const ClientSession& peer) const;
-  // A smaller stream has been enough for a while.
-  bool NeedsSettling() const;
-
-  struct Counters {
-    uint64_t commits = 0;
-    uint64_t bytes = 0;
-    uint64_t divergences = 0;
-    uint64_t inputs_dropped = 0;
-    uint64_t frames_abandoned = 0;
-  };
-  Counters counters() const;
-
-  void Forward(Seat seat, const fb::Inputs& inputs);
-  void Publish(const Claim& claim);
-  void Remove(Seat seat, const Requester& asker);
-  void OnVerdict(Seat seat, const fb::Verdict& verdict);
-  // For a publisher or a removal. Subscribers leave through the gate.
-  // The home keeps the topic for a holder for `keep`.
-  void Leave(Seat seat, bool deliberate, Duration keep = {});
-  // Ends the publishers for which `judge` gives a refusal.
-  void RefuseIf(const std::function<std::optional<Refusal>(const Claim&)>& judge);
-  // Picks the stream, says what is new, and lets in the subscribers that it has caught up with.
-  void Settle();
-  // Call it a few times a second.
-  void Sweep();
-  void TellHome(Seat rider, const fb::ClientLink& link);
+  // A smaller copy has been enough for a while, so ProcessPending would change to one.
+  bool ShrinkDue() const { return context_.now >= shrink_at_; }
+  // Chooses the copy, announces its status, and serves the subscribers that it has caught up with.
+  void ProcessPending();
 
  private:
-  struct Rider {
+  struct Offer {
     const Subscription* subscription = nullptr;
-    uint32_t channel = 0;
-    std::optional<Need> need;  // Once the home has seated it.
-    sync::Position from;
-    bool replayed = false;  // It is older than the uplink's session.
-  };
-  // A publisher or a removal. With no channel, it waits for a way to the home.
-  struct Caller {
-    Claim claim;  // Epoch 0 for a removal.
-    uint32_t channel = 0;
-    std::shared_ptr<PublisherProxy> passage;
+    uint32_t upstream_channel = 0;
+    std::optional<Need> need;    // Once the home has admitted it.
+    sync::Position admitted_at;  // Where the home's state then was.
+    bool replayed = false;       // It is older than the uplink's session.
   };
 
   void OnAdded(const Subscription& subscription) override;
-  void OnRemoved(Seat seat, bool deliberate) override;
-  void OnView(Seat seat) override;
-  void OnCredential(Seat seat) override;
+  void OnRemoved(ChannelId id, bool deliberate) override;
+  void OnView(ChannelId id) override;
+  void OnCredential(ChannelId id) override;
   void OnUp() override;
   void OnDown() override;
   void OnRoom() override;
   void OnNote(uint32_t channel, const fb::Note& note) override;
-  void OnAck(uint32_t channel, const sync::Sender& sender) override;
 
-  bool CanPass(const Requester& asker) const;
-  uint32_t OpenFor(Seat seat);
-  void CloseChannel(uint32_t channel, bool lost, Duration keep = {});
-  void Offer(Rider& rider);
-  void SetNeed(Rider& rider, bool seated);
-  void OnRiderNote(Rider& rider, const fb::Note& note);
-  void OnStreamEnded(const absl::Status& cause);
-  bool MayEnter(const Rider& rider) const;
+  void SendOffer(Offer& offer);
+  void CloseUpstream(Offer& offer, bool lost);
+  void SetAdmitted(Offer& offer, bool admitted);
+  void OnAnswer(Offer& offer, const fb::Note& note);
+  void ReopenPublishers();
+  void EndSubscriptions(const absl::Status& cause);
+  bool HasCaughtUp(const Offer& offer) const;
   Need Needed() const;
-  void ChooseStream();
-  void Retire(std::shared_ptr<UpstreamReplica>& stream);
+  void ChooseCopy();
+  void Retire(std::shared_ptr<UpstreamReplica>& copy);
 
-  Caller* Call(const Claim& claim);
-  void OnCallerNote(Caller& caller, const fb::Note& note);
-  void Recall(Seat seat);
-  void Recall();
+  const std::string& name_;
+  const TopicContext& context_;
+  TopicEvents& events_;
+  SubscriptionTable& subscriptions_;
+  SubscriberSet& subscribers_;
+  ForwardedRequests requests_;
 
-  const Parts parts_;
-  std::map<uint32_t, Seat> seats_;  // By the channel upstream.
-  std::map<Seat::Key, Rider> riders_;
-  std::map<Seat::Key, Caller> callers_;
-  // Of the last publisher that was cut off in the middle of a transfer.
-  std::shared_ptr<PublisherProxy> interrupted_;
-  Time interrupted_until_;
-  OfferQueue offers_;
-  std::set<Seat::Key> outside_;  // Seated, and waiting for the stream.
-  std::array<size_t, 3> needs_{};
-  size_t crowd_ = 0;  // How many riders there were when their cells became too many.
+  std::map<ChannelId, Offer> offers_;  // One for each subscription.
+  std::map<uint32_t, ChannelId> by_upstream_channel_;
+  OfferQueue unsent_;
+  std::set<ChannelId> awaiting_copy_;  // Admitted, but the copy has yet to catch up with them.
+  std::array<size_t, 3> needs_{};      // How many offers have each Need.
+  // How many offers there were when their cells became too many for the home to list, or 0.
+  size_t crowd_ = 0;
 
-  std::shared_ptr<UpstreamReplica> stream_;
-  std::shared_ptr<UpstreamReplica> next_;  // It takes over once it is fresh.
+  std::shared_ptr<UpstreamReplica> copy_;
+  std::shared_ptr<UpstreamReplica> next_copy_;  // It takes over once it is fresh.
   Time shrink_at_ = wire::kNever;
-  Counters past_;
+  IngestCounters past_;
 };
 
 }  // namespace mirrorbus::broker

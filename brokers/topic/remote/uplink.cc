@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "lib/session/direct/direct_sessions.h"
+#include "schemas/invariant.h"
 
 namespace mirrorbus::broker {
 namespace {
@@ -24,17 +25,17 @@ uint32_t ChannelOf(const fb::Note& note) {
 
 }  // namespace
 
-Uplink::User::User(Uplink* uplink) : uplink_(uplink) {
+Uplink::ChannelOwner::ChannelOwner(Uplink* uplink) : uplink_(uplink) {
   if (uplink == nullptr) return;
-  id_ = ++uplink->last_user_;
-  uplink->users_[id_] = this;
+  id_ = ++uplink->last_owner_;
+  uplink->owners_[id_] = this;
 }
 
-Uplink::User::~User() {
-  if (uplink_ != nullptr) uplink_->users_.erase(id_);
+Uplink::ChannelOwner::~ChannelOwner() {
+  if (uplink_ != nullptr) uplink_->owners_.erase(id_);
 }
 
-void Uplink::User::AwaitRoom() {
+void Uplink::ChannelOwner::AwaitRoom() {
   if (!std::exchange(awaits_room_, true)) uplink_->awaiting_room_.push_back(id_);
 }
 
@@ -74,31 +75,31 @@ void Uplink::ChangeHealth(const absl::Status& health) {
   log_(health.ok() ? absl::StrCat("connected to ", Name()) : std::string(health.message()));
 }
 
-// A user may drop itself, or another.
-void Uplink::Tell(void (User::*event)()) {
-  const uint64_t last = last_user_;
-  for (auto it = users_.begin(); it != users_.end() && it->first <= last;) {
+// An owner may drop itself, or another.
+void Uplink::NotifyOwners(void (ChannelOwner::*event)()) {
+  const uint64_t last = last_owner_;
+  for (auto it = owners_.begin(); it != owners_.end() && it->first <= last;) {
     const uint64_t id = it->first;
     (it->second->*event)();
-    it = users_.upper_bound(id);
+    it = owners_.upper_bound(id);
   }
 }
 
 void Uplink::OnWelcome() {
-  switched_ = false;
+  attempt_ = WiringAttempt::kFirstWiring;
   SetHealth(absl::OkStatus());
-  Tell(&User::OnUp);
+  NotifyOwners(&ChannelOwner::OnUp);
 }
 
 void Uplink::OnLost() {
-  for (const auto& [channel, user] : std::exchange(channels_, {})) replicas.Remove(channel);
-  if (failure_.ok()) SetHealth(absl::UnavailableError("the session was lost"));
-  Tell(&User::OnDown);
+  for (const auto& [channel, owner] : std::exchange(channels_, {})) replicas.Remove(channel);
+  if (state_ != NetworkState::kFailed) SetHealth(absl::UnavailableError("the session was lost"));
+  NotifyOwners(&ChannelOwner::OnDown);
 }
 
-uint32_t Uplink::Open(User& user) {
+uint32_t Uplink::Open(ChannelOwner& owner) {
   while (++last_channel_ == 0 || channels_.contains(last_channel_)) continue;
-  channels_[last_channel_] = &user;
+  channels_[last_channel_] = &owner;
   return last_channel_;
 }
 
@@ -117,11 +118,11 @@ bool Uplink::NotesAreFew() const {
 
 void Uplink::GiveTurns() {
   while (!awaiting_room_.empty() && NotesAreFew()) {
-    const auto user = users_.find(awaiting_room_.front());
+    const auto owner = owners_.find(awaiting_room_.front());
     awaiting_room_.pop_front();
-    if (user == users_.end()) continue;
-    user->second->awaits_room_ = false;
-    user->second->OnRoom();
+    if (owner == owners_.end()) continue;
+    owner->second->awaits_room_ = false;
+    owner->second->OnRoom();
   }
 }
 
@@ -138,61 +139,67 @@ void Uplink::Connect(Time now) {
   absl::StatusOr<std::unique_ptr<transport::Network>> network =
       dial_(absl::StrJoin(endpoints_, ","));
   using transport::Role;
+  const bool direct = wiring_ == UpstreamKind::kDirect;
   const absl::Status opened =
-      network.ok() ? (*network)->Open(try_direct_ ? Role::kDirectSubscriber : Role::kBrokerClient)
+      network.ok() ? (*network)->Open(direct ? Role::kDirectSubscriber : Role::kBrokerClient)
                    : network.status();
   if (!opened.ok()) {
     next_try_ = now + kRetryInterval;
     return SetHealth(opened);
   }
   network_ = *std::move(network);
-  woken_ = true;
-  if (!try_direct_) {
+  state_ = NetworkState::kOpen;
+  inbox_ = Inbox::kSignalled;
+  if (!direct) {
     dialer_.emplace(*network_, options_.timeout, replicas, static_cast<Listener&>(*this), now);
     dialer_->is_broker = true;
     return;
   }
   direct_ = client::MakeDirectSubscriber(*network_, options_, now);
-  Tell(&User::OnUp);
+  NotifyOwners(&ChannelOwner::OnUp);
 }
 
-void Uplink::Fail(Time now) {
+void Uplink::Fail(absl::Status cause) {
+  state_ = NetworkState::kFailed;
+  failure_ = std::move(cause);
+}
+
+void Uplink::DropNetwork(Time now) {
   // That is how a network says that its peer is of the other wiring.
-  const bool wiring = absl::IsFailedPrecondition(failure_);
-  const bool again = wiring && !std::exchange(switched_, true);
-  try_direct_ ^= wiring;
+  const bool wrong_wiring = absl::IsFailedPrecondition(failure_);
+  const bool again = wrong_wiring && attempt_ == WiringAttempt::kFirstWiring;
+  if (wrong_wiring)
+    wiring_ = wiring_ == UpstreamKind::kBroker ? UpstreamKind::kDirect : UpstreamKind::kBroker;
   next_try_ = again ? now : now + kRetryInterval;
   if (!again) SetHealth(failure_);
   const auto failed = std::find(endpoints_.begin(), endpoints_.end(), network_->endpoint());
   if (failed != endpoints_.end())
     std::rotate(endpoints_.begin(), failed + (again ? 0 : 1), endpoints_.end());
-  switched_ = again;
+  attempt_ = again ? WiringAttempt::kOtherWiring : WiringAttempt::kFirstWiring;
   const bool was_up = up();
   replicas.link_stats = link_stats();  // A direct session takes its counters with it.
   dialer_.reset();
   direct_.reset();
   if (was_up) OnLost();
   network_.reset();
-  failure_ = absl::OkStatus();
-  readable_ = disconnected_ = false;
+  state_ = NetworkState::kWaiting;
 }
 
 bool Uplink::Receive(Time now) {
-  if (!network_ || !failure_.ok()) return false;
-  if (std::exchange(woken_, false)) {
+  if (state_ == NetworkState::kWaiting || state_ == NetworkState::kFailed) return false;
+  if (inbox_ == Inbox::kSignalled) {
     const transport::Events events = network_->Wait(Time());
-    failure_ = events.failure;
-    disconnected_ |= events.disconnected;
-    readable_ = true;
+    if (events.disconnected) state_ = NetworkState::kDraining;
+    if (!events.failure.ok()) Fail(events.failure);
   }
   wire::Message message;
-  readable_ = readable_ && network_->Receive(message);
-  if (!readable_) return false;
+  inbox_ = inbox_ != Inbox::kEmpty && network_->Receive(message) ? Inbox::kReadable : Inbox::kEmpty;
+  if (inbox_ == Inbox::kEmpty) return false;
   last_heard_ = now;
   if (direct_) {
     const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
     if (envelope == nullptr) return true;
-    switched_ = false;
+    attempt_ = WiringAttempt::kFirstWiring;
     // As for a broker of another version, subscribers wait, since the upstream may be upgraded.
     if (envelope->version() != wire::kVersion) {
       OnRefused(wire::WrongVersion("relay", "publisher", envelope->version()));
@@ -209,11 +216,13 @@ bool Uplink::Receive(Time now) {
 }
 
 void Uplink::Flush(Time now) {
-  if (!failure_.ok()) Fail(now);
-  if (!network_ && now >= next_try_) Connect(now);
-  if (!network_) return;
-  // What arrived before the connection closed still counts.
-  const bool closed = !readable_ && std::exchange(disconnected_, false);
+  if (state_ == NetworkState::kFailed) DropNetwork(now);
+  if (state_ == NetworkState::kWaiting && now >= next_try_) Connect(now);
+  MB_INVARIANT((state_ == NetworkState::kWaiting) == (network_ == nullptr));
+  MB_INVARIANT(dialer_.has_value() + (direct_ != nullptr) == (network_ != nullptr));
+  if (state_ == NetworkState::kWaiting) return;
+  const bool closed = state_ == NetworkState::kDraining && inbox_ == Inbox::kEmpty;
+  if (closed) state_ = NetworkState::kOpen;
   if (direct_) {
     if (closed) direct_->OnDisconnected(now);
     direct_->replicas.Step(now);
@@ -224,18 +233,18 @@ void Uplink::Flush(Time now) {
     GiveTurns();
     dialer_->Flush(now);
   }
-  if ((direct_ || !up()) && failure_.ok() && network_->troubled()) {
+  if ((direct_ || !up()) && state_ != NetworkState::kFailed && network_->troubled()) {
     ChangeHealth(absl::UnavailableError(absl::StrCat("upstream ", network_->obstacle().message())));
   } else if (direct_ && health_.ok() && (closed || now - last_heard_ >= options_.timeout)) {
     SetHealth(absl::UnavailableError(closed ? "the connection was closed" : "no answer"));
   }
   // A send can use up the descriptor's signal.
-  readable_ = network_->Readable();
+  if (inbox_ != Inbox::kSignalled) inbox_ = network_->Readable() ? Inbox::kReadable : Inbox::kEmpty;
 }
 
 Time Uplink::Deadline() const {
-  if (!network_) return next_try_;
-  if (woken_ || readable_ || disconnected_ || !failure_.ok()) return Time();
+  if (state_ == NetworkState::kWaiting) return next_try_;
+  if (state_ != NetworkState::kOpen || inbox_ != Inbox::kEmpty) return Time();
   if (!awaiting_room_.empty() && NotesAreFew()) return Time();
   return direct_ ? std::min(direct_->Deadline(), direct_->replicas.Deadline())
                  : std::min(dialer_->Deadline(), replicas.Deadline());

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "brokers/common/requester.h"
 #include "lib/session/dialer.h"
 #include "lib/session/session.h"
 
@@ -21,29 +22,36 @@ using wire::Time;
 using Dial = std::function<absl::StatusOr<std::unique_ptr<transport::Network>>(
     const std::string& endpoints)>;
 
-// Unlike a bus it never gives up, and its channels end with its session.
+// Unlike a bus, an uplink never gives up, and its channels end with its session.
 class Uplink final : client::Dialer::Listener {
  public:
   static constexpr Duration kRetryInterval = std::chrono::seconds(1);
 
-  class User {
+  // Opens channels on the uplink, and hears what happens to them and to the uplink.
+  class ChannelOwner {
    public:
-    User(const User&) = delete;
-    User& operator=(const User&) = delete;
-    virtual ~User();
-    virtual void OnUp() = 0;
-    // Its channels are gone.
-    virtual void OnDown() = 0;
+    ChannelOwner(const ChannelOwner&) = delete;
+    ChannelOwner& operator=(const ChannelOwner&) = delete;
+    virtual ~ChannelOwner();
+    virtual void OnUp() {}
+    // The session has ended, and the owner's channels with it.
+    virtual void OnDown() {}
     virtual void OnNote(uint32_t channel, const fb::Note& note) = 0;
     virtual void OnAck(uint32_t /*channel*/, const sync::Sender& /*sender*/) {}
-    // Its turn to post a few notes, after AwaitRoom.
+    // The owner's turn to post a few notes, after AwaitRoom.
     virtual void OnRoom() {}
 
    protected:
-    // Null if there is nowhere to connect to. Otherwise it outlives the user.
-    explicit User(Uplink* uplink);
+    // `uplink` is null if there is nowhere to connect to. Otherwise it outlives the owner.
+    explicit ChannelOwner(Uplink* uplink);
     bool linked() const { return uplink_ != nullptr && uplink_->up(); }
-    // While the uplink is up, to a broker. Users that have much to post take turns.
+    bool direct() const { return uplink_ != nullptr && uplink_->direct() != nullptr; }
+    // Brokers of a cluster can take each other for a topic's home for a moment. A request that has
+    // come round to this broker again then waits.
+    bool CanForward(const Requester& requester, uint32_t this_broker) const {
+      return linked() && !requester.HasPassed(this_broker);
+    }
+    // While the uplink is up, to a broker. Owners that have much to post take turns.
     void AwaitRoom();
     Uplink* const uplink_;
 
@@ -58,9 +66,9 @@ class Uplink final : client::Dialer::Listener {
 
   const std::string& endpoint() const { return endpoints_.front(); }
   bool up() const { return direct_ || (dialer_ && dialer_->link); }
-  bool unused() const { return users_.empty(); }
+  bool unused() const { return owners_.empty(); }
   Time last_heard() const { return last_heard_; }  // Or when it was made.
-  // Why it is not up.
+  // Why the uplink is not up.
   const absl::Status& health() const { return health_; }
   // The bytes are of all its sessions. The times and rates are zero while it is not connected.
   LinkStats link_stats() const;
@@ -71,16 +79,16 @@ class Uplink final : client::Dialer::Listener {
   sync::Link& link() { return *dialer_->link; }
   // Whether more requests would leave room for inputs, and keep nobody else from a turn.
   bool HasRoom() const { return awaiting_room_.empty() && NotesAreFew(); }
-  uint32_t Open(User& user);
+  uint32_t Open(ChannelOwner& owner);
   template <class T>
   void Post(T note) {
     link().Post(wire::Note(std::move(note)));
   }
-  // Harmless for channel 0. `lost` is for a client that did not ask for it.
+  // Harmless for channel 0. `lost` if the client lost its link, and did not close the channel.
   void Close(uint32_t channel, bool lost, Duration keep = {});
 
-  // Its network's descriptor may be readable.
-  void Wake() { woken_ = true; }
+  // The network's descriptor may be readable.
+  void Wake() { inbox_ = Inbox::kSignalled; }
   // Acts on one message. False if there was none.
   bool Receive(Time now);
   void Flush(Time now);
@@ -89,10 +97,22 @@ class Uplink final : client::Dialer::Listener {
   sync::ReplicaSet replicas;
 
  private:
+  // Of the network in hand. A session with the upstream comes and goes while it is kOpen.
+  enum class NetworkState {
+    kWaiting,  // There is no network until `next_try_`.
+    kOpen,
+    kDraining,  // The connection has closed, and what arrived before that is still being read.
+    kFailed,    // The next Flush drops the network.
+  };
+  enum class Inbox { kEmpty, kReadable, kSignalled };
+  // What the upstream is taken to be. If it proves to be the other, that is tried at once.
+  enum class UpstreamKind { kBroker, kDirect };
+  enum class WiringAttempt { kFirstWiring, kOtherWiring };
+
   void OnWelcome() override;
   void OnLost() override;
   void OnRefused(const absl::Status& cause) override {
-    failure_ = absl::UnavailableError(cause.message());
+    Fail(absl::UnavailableError(cause.message()));
   }
   void OnNote(const fb::Note& note) override;
   void OnAck(uint32_t channel, const sync::Sender& sender) override;
@@ -100,12 +120,13 @@ class Uplink final : client::Dialer::Listener {
   bool NotesAreFew() const;
   void GiveTurns();
   void Connect(Time now);
-  void Fail(Time now);
+  void Fail(absl::Status cause);
+  void DropNetwork(Time now);
   std::string Name() const;
   // Puts the upstream's name before the cause.
   void SetHealth(const absl::Status& cause);
   void ChangeHealth(const absl::Status& health);
-  void Tell(void (User::*event)());
+  void NotifyOwners(void (ChannelOwner::*event)());
 
   std::vector<std::string> endpoints_;
   const Dial& dial_;
@@ -114,20 +135,19 @@ class Uplink final : client::Dialer::Listener {
   std::unique_ptr<transport::Network> network_;
   std::optional<client::Dialer> dialer_;
   std::unique_ptr<client::Session> direct_;
-  bool try_direct_ = false;
-  bool switched_ = false;  // The other wiring has just been refused.
-  absl::Status failure_;   // Of the network in hand.
+  NetworkState state_ = NetworkState::kWaiting;
+  Inbox inbox_ = Inbox::kEmpty;
+  UpstreamKind wiring_ = UpstreamKind::kBroker;
+  WiringAttempt attempt_ = WiringAttempt::kFirstWiring;
+  absl::Status failure_;  // In kFailed.
   absl::Status health_;
   Time next_try_;
   Time last_heard_;
-  bool woken_ = false;
-  bool readable_ = false;
-  bool disconnected_ = false;
 
-  std::map<uint64_t, User*> users_;
+  std::map<uint64_t, ChannelOwner*> owners_;
   std::deque<uint64_t> awaiting_room_;
-  uint64_t last_user_ = 0;
-  std::map<uint32_t, User*> channels_;
+  uint64_t last_owner_ = 0;
+  std::map<uint32_t, ChannelOwner*> channels_;
   uint32_t last_channel_ = 0;
 };
 

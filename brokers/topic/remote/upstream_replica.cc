@@ -15,15 +15,16 @@ UpstreamReplica::UpstreamReplica(const std::string& topic, Need need, Uplink& up
 }
 
 bool UpstreamReplica::fresh() const {
-  if (!open_) return false;
+  if (!open()) return false;
   if (replica_.state() == MirrorState::kVerified) return true;
-  if (uplink_.direct() == nullptr) return told_ && replica_.followed() == 0;
+  if (uplink_.direct() == nullptr)
+    return state_ == SubscriptionState::kAnswered && replica_.followed() == 0;
   // As in a broker, a state outlives its publisher.
   return replica_.state() == MirrorState::kAbsent ||
          (replica_.intact() && replica_.followed() == 0);
 }
 
-SubscriberSet::News UpstreamReplica::News() const {
+ServingStatus UpstreamReplica::Status() const {
   const bool current = subscription_.current || uplink_.direct() != nullptr;
   return {.publishers_epoch = !subscription_.has_publisher ? 0
                               : current                    ? replica_.followed()
@@ -33,12 +34,12 @@ SubscriberSet::News UpstreamReplica::News() const {
           .trouble = subscription_.trouble};
 }
 
-void UpstreamReplica::Open(Uplink::User& user, Time now) {
-  open_ = true;
+void UpstreamReplica::Open(Uplink::ChannelOwner& owner, Time now) {
+  state_ = SubscriptionState::kRequested;
   const sync::Position at = subscription_.Reopen(need_ == Need::kCells);
   if (client::Session* direct = uplink_.direct())
     return direct->Add(subscription_, shared_from_this(), now).IgnoreError();
-  channel_ = uplink_.Open(user);
+  channel_ = uplink_.Open(owner);
   uplink_.replicas.Add(channel_, {shared_from_this(), &replica_});
   fb::SubscribeT note;
   note.channel = channel_;
@@ -54,13 +55,14 @@ void UpstreamReplica::Open(Uplink::User& user, Time now) {
 
 void UpstreamReplica::OnDown() {
   channel_ = 0;
-  open_ = told_ = subscription_.has_publisher = false;
+  state_ = SubscriptionState::kClosed;
+  subscription_.has_publisher = false;
   replica_.GoOffline();
 }
 
 void UpstreamReplica::Close() {
   OnDisturbed();
-  if (open_ && uplink_.direct() != nullptr) uplink_.direct()->Remove(subscription_);
+  if (open() && uplink_.direct() != nullptr) uplink_.direct()->Remove(subscription_);
   uplink_.Close(channel_, /*lost=*/false);
   OnDown();
 }
@@ -69,35 +71,35 @@ void UpstreamReplica::OnNote(const fb::Note& note, Time now) {
   if (note.body_as_Recheck() != nullptr) uplink_.replicas.Wake(channel_)->OnRecheck();
   const fb::Serving* serving = note.body_as_Serving();
   if (serving == nullptr) return;
-  told_ = true;
+  state_ = SubscriptionState::kAnswered;
   crowded_ = serving->crowded();
   subscription_.Take(*serving);
   uplink_.replicas.Wake(channel_)->Follow(serving->epoch(), serving->last_frame(), now);
   if (serving->epoch() == 0) OnDisturbed();
 }
 
-bool UpstreamReplica::Serve(SubscriberSet& audience) {
-  if (audience_ != nullptr || replica_.state() != MirrorState::kVerified) return false;
-  audience_ = &audience;
+bool UpstreamReplica::Serve(SubscriberSet& subscribers) {
+  if (subscribers_ != nullptr || replica_.state() != MirrorState::kVerified) return false;
+  subscribers_ = &subscribers;
   published_ = replica_.store()->head.published;
-  audience.Serve(*replica_.store());
+  subscribers.Serve(*replica_.store());
   return true;
 }
 
 void UpstreamReplica::OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time now) {
-  if (audience_ == nullptr) return;
+  if (subscribers_ == nullptr) return;
   commits_ += frame.head.published - std::exchange(published_, frame.head.published);
   const wire::Contents& contents = replica_.contents();
-  audience_->Advance(frame, changes, now,
-                     contents.view ? std::optional(contents.entered) : std::nullopt);
+  subscribers_->Advance(frame, changes, now,
+                        contents.view ? std::optional(contents.entered) : std::nullopt);
 }
 
 void UpstreamReplica::OnDisturbed() {
-  if (audience_ != nullptr) std::exchange(audience_, nullptr)->StopServing();
+  if (subscribers_ != nullptr) std::exchange(subscribers_, nullptr)->StopServing();
 }
 
 void UpstreamReplica::OnStepped() {
-  if (open_) on_stepped_();
+  if (open()) on_stepped_();
 }
 
 }  // namespace mirrorbus::broker

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "brokers/topic/port/topic_part.h"
 #include "brokers/topic/remote/uplink.h"
 #include "brokers/topic/subscribers/subscriber_set.h"
 
@@ -21,34 +22,37 @@ enum class Need {
 class UpstreamReplica final : sync::Replica::Listener,
                               public std::enable_shared_from_this<UpstreamReplica> {
  public:
-  // `on_stepped` may drop the stream.
+  // `on_stepped` may drop this copy.
   UpstreamReplica(const std::string& topic, Need need, Uplink& uplink, sync::Offloader& offloader,
                   uint32_t seed, std::function<void()> on_stepped);
 
   Need need() const { return need_; }
   uint32_t channel() const { return channel_; }
   const sync::Replica& replica() const { return replica_; }
-  uint64_t commits() const { return commits_; }
+  IngestCounters counters() const { return IngestCounters::Of(replica_, commits_); }
   // Why a direct publisher cannot be followed.
   const absl::Status& failure() const { return subscription_.failure; }
-  // Its riders view more cells than the upstream can list.
+  // The relay's subscribers view more cells than the upstream can list.
   bool crowded() const { return crowded_; }
-  // It holds what the upstream now serves, which may be nothing.
+  // The copy holds what the upstream now serves, which may be nothing.
   bool fresh() const;
-  bool open() const { return open_; }
-  // The upstream's word, but for the epoch.
-  SubscriberSet::News News() const;
+  bool open() const { return state_ != SubscriptionState::kClosed; }
+  // What the upstream says of the topic, apart from the epoch.
+  ServingStatus Status() const;
 
-  // The uplink is up.
-  void Open(Uplink::User& user, Time now);
+  // Subscribes upstream. The uplink is up.
+  void Open(Uplink::ChannelOwner& owner, Time now);
   void OnDown();
   void Close();
   void OnNote(const fb::Note& note, Time now);
-  // From now on the audience is served from this copy, whenever that is verified. Returns whether
-  // it has just begun to be.
-  bool Serve(SubscriberSet& audience);
+  // From now on the subscribers are served from this copy, whenever it is verified. Returns whether
+  // that has just begun.
+  bool Serve(SubscriberSet& subscribers);
 
  private:
+  // kAnswered once a broker has sent a Serving note, in this session.
+  enum class SubscriptionState { kClosed, kRequested, kAnswered };
+
   void OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time now) override;
   void OnDisturbed() override;
   void OnReplaced(const state::Store*) override { OnDisturbed(); }
@@ -60,10 +64,9 @@ class UpstreamReplica final : sync::Replica::Listener,
   sync::Replica replica_;
   client::MirrorChannel subscription_;
   uint32_t channel_ = 0;
-  bool open_ = false;
-  bool told_ = false;  // By a Serving, in this session.
+  SubscriptionState state_ = SubscriptionState::kClosed;
   bool crowded_ = false;
-  SubscriberSet* audience_ = nullptr;  // While it is served from this copy.
+  SubscriberSet* subscribers_ = nullptr;  // While they are served from this copy.
   uint64_t published_ = 0;
   uint64_t commits_ = 0;
 };

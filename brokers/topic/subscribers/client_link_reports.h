@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "lib/wire/message.h"
 #include "mirrorbus/link_stats.h"
 
 namespace mirrorbus::broker {
@@ -18,29 +19,39 @@ class ClientLinkReports {
     return found == clients_.end() ? std::nullopt : found->second.relayed;
   }
 
-  // True if these figures are to be passed on.
-  bool IsNews(ClientId client, ClientLink link) {
-    std::optional<ClientLink>& told = clients_[client].told;
-    if (told && Near(told->round_trip, link.round_trip) && Near(told->lag, link.lag)) return false;
-    told = link;
+  // True if a report is due. The next is then due after kInterval.
+  bool StartReport(wire::Time now) {
+    if (now < next_report_) return false;
+    next_report_ = now + kInterval;
+    return true;
+  }
+  // True if these figures belong in the report.
+  bool Report(ClientId client, ClientLink link) {
+    std::optional<ClientLink>& reported = clients_[client].reported;
+    if (reported && Near(reported->round_trip, link.round_trip) && Near(reported->lag, link.lag))
+      return false;
+    reported = link;
     return true;
   }
   void Remove(ClientId client) { clients_.erase(client); }
-  // Whoever is told from now on knows nothing yet.
-  void ForgetTold() {
-    for (auto& [client, entry] : clients_) entry.told.reset();
+  // Reports now go to a receiver that knows nothing yet.
+  void ForgetReported() {
+    for (auto& [client, entry] : clients_) entry.reported.reset();
   }
 
  private:
-  struct Entry {
+  static constexpr Duration kInterval = std::chrono::milliseconds(500);
+
+  struct LinkFigures {
     std::optional<ClientLink> relayed;
-    std::optional<ClientLink> told;
+    std::optional<ClientLink> reported;
   };
-  static bool Near(Duration told, Duration now) {
-    return std::chrono::abs(told - now) <= std::chrono::milliseconds(2) + told / 16;
+  static bool Near(Duration reported, Duration now) {
+    return std::chrono::abs(reported - now) <= std::chrono::milliseconds(2) + reported / 16;
   }
 
-  std::map<ClientId, Entry> clients_;
+  std::map<ClientId, LinkFigures> clients_;
+  wire::Time next_report_;
 };
 
 }  // namespace mirrorbus::broker

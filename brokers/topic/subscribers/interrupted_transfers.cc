@@ -5,8 +5,8 @@
 namespace mirrorbus::broker {
 
 bool InterruptedTransfers::Transfer::Suits(const Subscription& subscription) const {
-  const ViewRequest& then = lens.wish;
-  const ViewRequest& now = subscription.wish;
+  const ViewRequest& then = view.request;
+  const ViewRequest& now = subscription.request;
   return user == subscription.user() && then.client == now.client &&
          then.everything == now.everything && then.stream == now.stream &&
          then.view.has_value() == now.view.has_value();
@@ -29,7 +29,7 @@ std::optional<InterruptedTransfers::Transfer> InterruptedTransfers::Take(uint64_
 }
 
 void InterruptedTransfers::ForgetSteps() {
-  for (Transfer& transfer : transfers_) transfer.lens.steps.clear();
+  for (Transfer& transfer : transfers_) transfer.view.steps.clear();
 }
 
 void InterruptedTransfers::Expire(Time now) {

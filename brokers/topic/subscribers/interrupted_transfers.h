@@ -10,6 +10,8 @@
 
 namespace mirrorbus::broker {
 
+using wire::Time;
+
 // Each is kept for sync::kTransferLife. Past either limit the oldest goes, and its subscriber then
 // fetches again whatever it cannot verify.
 class InterruptedTransfers {
@@ -20,11 +22,11 @@ class InterruptedTransfers {
   struct Transfer {
     uint64_t ticket = 0;
     std::string user;
-    SubscriberView::Memory lens;
+    SubscriberView::Memory view;
     sync::KeptFrames frames;
     Time expiry;
 
-    // Whether it was made for one who may see the same.
+    // Whether the subscription may see just what the interrupted one did.
     bool Suits(const Subscription& subscription) const;
   };
 

@@ -3,93 +3,92 @@
 namespace mirrorbus::broker {
 
 size_t RelayedSubscribers::CountOf(uint64_t relay) const {
-  const auto party = parties_.find(relay);
-  return party == parties_.end() ? 0 : party->second.riders;
+  const auto entry = relays_.find(relay);
+  return entry == relays_.end() ? 0 : entry->second.subscribers;
 }
 
-const Subscription* RelayedSubscribers::Find(Seat seat) const {
-  const auto found = riders_.find(seat.key());
-  return found == riders_.end() ? nullptr : found->second.subscription;
+const Subscription* RelayedSubscribers::Find(ChannelId id) const {
+  const auto found = viewers_.find(id);
+  return found == viewers_.end() ? nullptr : found->second.subscription;
 }
 
 void RelayedSubscribers::Add(const Subscription& subscription) {
-  const Seat::Key key = subscription.seat.key();
-  riders_[key].subscription = &subscription;
-  ++parties_[key.first].riders;
-  changed.insert(key.first);
-  Review(subscription.seat);
+  viewers_[subscription.id].subscription = &subscription;
+  ++relays_[subscription.id.session].subscribers;
+  changed.insert(subscription.id.session);
+  Review(subscription.id);
 }
 
-void RelayedSubscribers::Remove(Seat seat) {
-  auto rider = riders_.extract(seat.key());
-  const uint64_t relay = rider.key().first;
-  unreviewed_.erase(rider.key());
-  Party& party = parties_.at(relay);
-  if (--party.riders == 0 && party.viewers.empty()) parties_.erase(relay);
-  if (!rider.mapped().cells.empty()) departed_.emplace_back(relay, std::move(rider.mapped()));
+void RelayedSubscribers::Remove(ChannelId id) {
+  auto viewer = viewers_.extract(id);
+  const uint64_t relay = viewer.key().session;
+  unreviewed_.erase(viewer.key());
+  Relay& entry = relays_.at(relay);
+  if (--entry.subscribers == 0 && entry.viewer_counts.empty()) relays_.erase(relay);
+  if (!viewer.mapped().cells.empty()) departed_.emplace_back(relay, std::move(viewer.mapped()));
 }
 
-void RelayedSubscribers::ReviewLater(Seat seat) {
-  if (riders_.contains(seat.key())) unreviewed_.insert(seat.key());
+void RelayedSubscribers::ReviewLater(ChannelId id) {
+  if (viewers_.contains(id)) unreviewed_.insert(id);
 }
 
-size_t RelayedSubscribers::CatchUp() {
+size_t RelayedSubscribers::DoOnePostponed() {
   if (!unreviewed_.empty()) {
-    const Rider& rider = riders_.at(unreviewed_.extract(unreviewed_.begin()).value());
-    const size_t before = rider.cells.size();
-    Review(rider.subscription->seat);
-    return before + rider.cells.size();
+    const Viewer& viewer = viewers_.at(unreviewed_.extract(unreviewed_.begin()).value());
+    const size_t before = viewer.cells.size();
+    Review(viewer.subscription->id);
+    return before + viewer.cells.size();
   }
-  auto [relay, rider] = std::move(departed_.back());
+  auto [relay, viewer] = std::move(departed_.back());
   departed_.pop_back();
-  const size_t cells = rider.cells.size();
-  Show(relay, rider, {});
-  if (const Party& party = parties_.at(relay); party.riders == 0 && party.viewers.empty())
-    parties_.erase(relay);
+  const size_t cells = viewer.cells.size();
+  SetCells(relay, viewer, {});
+  if (const Relay& entry = relays_.at(relay); entry.subscribers == 0 && entry.viewer_counts.empty())
+    relays_.erase(relay);
   return cells;
 }
 
-void RelayedSubscribers::Show(uint64_t relay, Rider& rider, state::CellSet cells) {
-  if (cells == rider.cells) return;
-  std::map<Cell, uint32_t>& viewers = parties_.at(relay).viewers;
+void RelayedSubscribers::SetCells(uint64_t relay, Viewer& viewer, state::CellSet cells) {
+  if (cells == viewer.cells) return;
+  std::map<Cell, uint32_t>& viewer_counts = relays_.at(relay).viewer_counts;
   for (const Cell cell : cells) {
-    if (viewers[cell]++ != 0) continue;
+    if (viewer_counts[cell]++ != 0) continue;
     index_.AddRelay(cell);
     changed.insert(relay);
   }
-  for (const Cell cell : std::exchange(rider.cells, std::move(cells))) {
-    if (--viewers[cell] != 0) continue;
-    viewers.erase(cell);
+  for (const Cell cell : std::exchange(viewer.cells, std::move(cells))) {
+    if (--viewer_counts[cell] != 0) continue;
+    viewer_counts.erase(cell);
     index_.RemoveRelay(cell);
     changed.insert(relay);
   }
 }
 
-void RelayedSubscribers::Review(Seat seat) {
-  const auto found = riders_.find(seat.key());
-  if (found == riders_.end() || !source_.ready()) return;
+void RelayedSubscribers::Review(ChannelId id) {
+  const auto found = viewers_.find(id);
+  if (found == viewers_.end() || !source_.ready()) return;
   const state::Store& store = source_.store();
-  const ViewRequest& wish = found->second.subscription->wish;
+  const ViewRequest& request = found->second.subscription->request;
   // The index says whose records a commit touched.
   if (store.origin().assigns_views) index_.Activate(store);
-  // For one that sees it all, its relay asks for a whole stream.
-  Show(found->first.first, found->second,
-       wish.IsWhole(store) ? state::CellSet() : wish.Allowed(store));
+  // A subscriber that sees the whole topic adds no cells: its relay asks for a whole stream.
+  SetCells(found->first.session, found->second,
+           request.IsWhole(store) ? state::CellSet() : request.Allowed(store));
 }
 
 void RelayedSubscribers::ReviewAll() {
-  for (const auto& [key, rider] : riders_) Review(rider.subscription->seat);
+  for (const auto& [key, viewer] : viewers_) Review(viewer.subscription->id);
 }
 
 std::optional<state::CellSet> RelayedSubscribers::CellsOf(uint64_t relay) const {
   state::CellSet cells;
-  const auto party = parties_.find(relay);
-  if (party == parties_.end()) return cells;
-  const std::map<Cell, uint32_t>& viewers = party->second.viewers;
+  const auto entry = relays_.find(relay);
+  if (entry == relays_.end()) return cells;
+  const std::map<Cell, uint32_t>& viewer_counts = entry->second.viewer_counts;
   // The public cells sort before the one that stands for them all.
-  const auto all_public = viewers.find(state::kPublicCells);
-  for (auto it = all_public != viewers.end() ? all_public : viewers.begin(); it != viewers.end();
-       ++it) {
+  const auto all_public = viewer_counts.find(state::kPublicCells);
+  for (auto it = all_public != viewer_counts.end() ? all_public : viewer_counts.begin();
+       it != viewer_counts.end(); ++it) {
     if (cells.size() == state::kMaxSetCells) return std::nullopt;
     cells.push_back(it->first);
   }

@@ -4,44 +4,40 @@
 
 #include "brokers/common/builtins.h"
 #include "brokers/topic/views/lazy_values.h"
+#include "schemas/invariant.h"
 
 namespace mirrorbus::broker {
 namespace {
 
 // Trimming visits every subscriber, so with many it waits for as many commits.
 constexpr size_t kSubscribersPerTrim = 64;
-constexpr size_t kMaxViewedBacklog = 256;
 constexpr size_t kWorkPerSubscriber = 32;  // Beside 1 for each of its cells.
-// More than a client takes to give up on a silent broker. Up to twice as much is kept.
-constexpr Duration kFailoverHistory = std::chrono::seconds(5);
-constexpr Duration kLinkReportInterval = std::chrono::milliseconds(500);
 
-// Nobody else can know it, since nobody else knows the session.
-uint64_t TicketOf(Seat seat) {
-  const std::array<uint64_t, 2> key = {seat.key().first, seat.channel};
+// No other client can work this out, since none knows the session's number.
+uint64_t ResumeTicketOf(ChannelId id) {
+  const std::array<uint64_t, 2> key = {id.session, id.channel};
   return state::Hash({reinterpret_cast<const uint8_t*>(key.data()), sizeof key}) | 1;
 }
 
 }  // namespace
 
-SubscriberSet::Subscriber* SubscriberSet::Find(Seat seat) {
-  const auto found = subscribers_.find(seat.key());
+SubscriberSet::Subscriber* SubscriberSet::Find(ChannelId id) {
+  const auto found = subscribers_.find(id);
   return found == subscribers_.end() ? nullptr : &found->second;
 }
 
-const Subscription* SubscriberSet::SubscriptionAt(Seat seat) {
-  const Subscriber* subscriber = Find(seat);
-  return subscriber != nullptr ? &subscriber->subscription : riders_.Find(seat);
+const sync::Sender* SubscriberSet::SenderOf(ChannelId id) const {
+  const auto found = subscribers_.find(id);
+  return found == subscribers_.end() ? nullptr : found->second.sender.get();
 }
 
-void SubscriberSet::Wake(const Subscriber& subscriber) {
-  subscriber.seat.peer->link.WakeSender(subscriber.seat.channel);
-  subscriber.seat.peer->Wake();
+void SubscriberSet::Wake(const Subscriber& subscriber) const {
+  context_.effects.Add(subscriber.id, effect::WakeSender{});
 }
 
 sync::Sender::Counters SubscriberSet::delivered() const {
   sync::Sender::Counters sum = departed_;
-  for (const auto& [key, subscriber] : subscribers_) sum += subscriber.sender->counters();
+  for (const auto& [id, subscriber] : subscribers_) sum += subscriber.sender->counters();
   return sum;
 }
 
@@ -50,8 +46,8 @@ const Subscription* SubscriberSet::OfClient(std::optional<ClientId> client) cons
   return found == clients_.end() ? nullptr : found->second;
 }
 
-bool SubscriberSet::MayBe(ClientId client, std::string_view user) const {
-  if (user.empty()) return true;  // It has every right.
+bool SubscriberSet::MayUseClientId(ClientId client, std::string_view user) const {
+  if (user.empty()) return true;  // A broker without users gives everyone every right.
   if (const Subscription* holder = OfClient(client); holder != nullptr && holder->user() != user)
     return false;
   const auto record = source_.ready() ? FindClientRecord(source_.store(), client) : std::nullopt;
@@ -59,98 +55,131 @@ bool SubscriberSet::MayBe(ClientId client, std::string_view user) const {
   return !record || record->user.empty() || record->user == user;
 }
 
+std::optional<uint64_t> SubscriberSet::LastTaken(ClientId client, uint64_t log) const {
+  if (!source_.ready() || source_.store().lent()) return std::nullopt;
+  const auto record = FindClientRecord(source_.store(), client);
+  return record && record->log == log ? std::optional<uint64_t>(record->taken) : std::nullopt;
+}
+
 void SubscriberSet::KeepTransfer(Subscriber& subscriber) {
-  const uint64_t ticket = std::exchange(subscriber.ticket, 0);
-  if (by_ticket_.erase(ticket) == 0 || !subscriber.sender->transferring()) return;
-  subscriber.sender->PinHistory(now_);
-  interrupted_.Add({ticket, subscriber.subscription.user(), subscriber.lens.Remember(),
-                    subscriber.sender->kept(), now_ + sync::kTransferLife});
+  const uint64_t ticket = std::exchange(subscriber.resume_ticket, 0);
+  if (by_resume_ticket_.erase(ticket) == 0 || !subscriber.sender->transferring()) return;
+  subscriber.sender->PinHistory(context_.now);
+  interrupted_.Add({ticket, subscriber.subscription.user(), subscriber.view.Remember(),
+                    subscriber.sender->kept(), context_.now + sync::kTransferLife});
 }
 
 std::optional<InterruptedTransfers::Transfer> SubscriberSet::TakeTransfer(
     const Subscription& subscription) {
   if (subscription.resume == 0) return std::nullopt;
-  // A client gives up on a silent link sooner than the broker does.
-  if (const auto old = by_ticket_.find(subscription.resume); old != by_ticket_.end())
+  // A client gives up on a silent link sooner than the broker does, so its old channel may be open.
+  if (const auto old = by_resume_ticket_.find(subscription.resume); old != by_resume_ticket_.end())
     KeepTransfer(*old->second);
   auto transfer = interrupted_.Take(subscription.resume);
   if (!transfer || !transfer->Suits(subscription) ||
-      (source_.ready() && source_.head().epoch != transfer->lens.wish.epoch)) {
+      (source_.ready() && source_.head().epoch != transfer->view.request.epoch)) {
     return std::nullopt;
   }
   return transfer;
 }
 
-void SubscriberSet::AddSubscriber(const Subscription& subscription, uint64_t id) {
-  const Seat seat = subscription.seat;
+void SubscriberSet::AddSubscriber(const Subscription& subscription, uint64_t ticket) {
+  const ChannelId id = subscription.id;
   std::optional<InterruptedTransfers::Transfer> transfer = TakeTransfer(subscription);
-  ViewRequest wish = subscription.wish;
+  ViewRequest request = subscription.request;
   if (transfer) {
-    const ViewRequest& former = transfer->lens.wish;
-    wish.step = std::max(wish.epoch == former.epoch ? wish.step : 0, former.step);
-    wish.epoch = former.epoch;
+    const ViewRequest& former = transfer->view.request;
+    request.step = std::max(request.epoch == former.epoch ? request.step : 0, former.step);
+    request.epoch = former.epoch;
   }
   Subscriber& subscriber =
-      subscribers_.try_emplace(seat.key(), subscription, std::move(wish), *this).first->second;
-  if (transfer) subscriber.lens.Restore(transfer->lens);
-  subscriber.lens.SetOffloader(&offloader_);
-  Spend(subscriber.lens.cells());
-  subscriber.sender = &seat.peer->link.AddSender(
-      seat.channel, subscriber.lens, id, subscription.min_interval,
+      subscribers_.try_emplace(id, subscription, std::move(request), *this).first->second;
+  if (transfer) subscriber.view.Restore(transfer->view);
+  subscriber.view.SetOffloader(&offloader_);
+  CountWork(subscriber.view.cells());
+  subscriber.sender = std::make_shared<sync::Sender>(
+      subscriber.view, ticket, subscription.min_interval,
       transfer ? std::make_shared<sync::KeptFrames>(std::move(transfer->frames)) : nullptr);
+  context_.effects.Add(id, effect::AttachSender{subscriber.sender});
   subscriber.resumed = transfer.has_value();
-  subscriber.ticket = transfer ? transfer->ticket : TicketOf(seat);
-  if (!by_ticket_.try_emplace(subscriber.ticket, &subscriber).second) subscriber.ticket = 0;
-  by_lens_[&subscriber.lens] = &subscriber;
-  if (subscriber.lens.whole()) ListWhole(subscriber);
-  if (subscription.wish.stream) {
+  const uint64_t resume_ticket = transfer ? transfer->ticket : ResumeTicketOf(id);
+  if (by_resume_ticket_.try_emplace(resume_ticket, &subscriber).second)
+    subscriber.resume_ticket = resume_ticket;
+  by_view_[&subscriber.view] = &subscriber;
+  if (subscriber.view.whole()) ListWhole(subscriber);
+  if (subscription.request.stream) {
     streams_.push_back(&subscriber);
-    riders_.changed.insert(seat.key().first);
-    KeepHistory();
+    relayed_.changed.insert(id.session);
+    KeepFailoverHistory();
   }
-  Tell(subscriber);
+  SendStatus(subscriber);
 }
 
-void SubscriberSet::Add(const Subscription& subscription, uint64_t id) {
-  const Seat seat = subscription.seat;
-  if (subscription.rider()) {
-    riders_.Add(subscription);
-    Spend(subscription.wish.view ? subscription.wish.view->size() : 0);
+void SubscriberSet::Add(const Subscription& subscription, uint64_t ticket) {
+  MB_INVARIANT(OfClient(subscription.request.client) == nullptr);
+  if (subscription.relayed()) {
+    relayed_.Add(subscription);
+    CountWork(subscription.request.view ? subscription.request.view->size() : 0);
     const state::Head head = source_.ready() ? source_.head() : state::Head();
-    seat.peer->Post(fb::SeatedT{
-        .channel = seat.channel, .inside = true, .epoch = head.epoch, .commit = head.published});
+    context_.effects.Post(
+        subscription.id,
+        fb::SeatedT{.inside = true, .epoch = head.epoch, .commit = head.published});
   } else {
-    AddSubscriber(subscription, id);
+    AddSubscriber(subscription, ticket);
   }
-  if (const std::optional<ClientId> client = subscription.wish.client) {
+  if (const std::optional<ClientId> client = subscription.request.client) {
     clients_[*client] = &subscription;
-    TellPresence(subscription, fb::ClientState::Present);
+    authority_.SendPresence(subscription, fb::ClientState::Present);
   }
-  TellViewed();
+  OnViewsChanged();
 }
 
-void SubscriberSet::Remove(Seat seat, bool deliberate) {
-  const Subscription* subscription = SubscriptionAt(seat);
-  if (subscription == nullptr) return;
-  if (subscription->wish.client && clients_.erase(*subscription->wish.client) != 0) {
-    link_reports_.Remove(*subscription->wish.client);
-    TellPresence(*subscription, deliberate ? fb::ClientState::Left : fb::ClientState::Lost);
+void SubscriberSet::Remove(const Subscription& subscription, bool deliberate) {
+  const ChannelId id = subscription.id;
+  if (const std::optional<ClientId> client = subscription.request.client) {
+    clients_.erase(*client);
+    link_reports_.Remove(*client);
+    authority_.SendPresence(subscription,
+                            deliberate ? fb::ClientState::Left : fb::ClientState::Lost);
   }
-  if (Subscriber* subscriber = Find(seat)) {
+  if (Subscriber* subscriber = Find(id)) {
     if (!deliberate) KeepTransfer(*subscriber);
-    by_ticket_.erase(subscriber->ticket);
-    departed_ += subscriber->sender->counters();
-    seat.peer->link.RemoveSender(seat.channel);
+    by_resume_ticket_.erase(subscriber->resume_ticket);
+    departed_ += std::exchange(subscriber->sender, nullptr)->counters();
+    context_.effects.Add(id, effect::DetachSender{});
     UnlistWhole(*subscriber);
     std::erase(streams_, subscriber);
-    by_lens_.erase(&subscriber->lens);
-    wanting_views_.erase(seat.key());
-    restarting_.erase(seat.key());
-    leaving_.push_back(subscribers_.extract(seat.key()));
+    by_view_.erase(&subscriber->view);
+    changing_view_.erase(id);
+    restarting_.erase(id);
+    leaving_.push_back(subscribers_.extract(id));
   } else {
-    riders_.Remove(seat);
+    relayed_.Remove(id);
   }
-  CatchUp();
+  MB_INVARIANT(by_view_.size() == subscribers_.size() && whole_.size() <= subscribers_.size());
+  DoPostponed();
+}
+
+// A subscriber's own word that the topic is claimed stands until somebody publishes, so that it
+// outlasts restarts of the broker.
+bool SubscriberSet::IsClaimedFor(const Subscription& subscription) const {
+  return status_.claimed || (subscription.says_claimed && status_.epoch == 0);
+}
+
+void SubscriberSet::Suspend(Subscription& subscription) {
+  subscription.says_claimed = IsClaimedFor(subscription);
+  if (const Subscriber* subscriber = Find(subscription.id)) {
+    subscription.request = subscriber->view.Resume();
+    if (subscriber->wanted_cells) subscription.request.view = subscriber->wanted_cells;
+    subscription.resume = subscriber->resume_ticket;
+    context_.effects.Post(subscription.id,
+                          fb::ServingT{.claimed = subscription.says_claimed || status_.admits,
+                                       .trouble = status_.trouble,
+                                       .admits = status_.admits});
+  } else {
+    context_.effects.Post(subscription.id, fb::SeatedT{.inside = false});
+  }
+  Remove(subscription, /*deliberate=*/false);
 }
 
 void SubscriberSet::ListWhole(Subscriber& subscriber) {
@@ -166,290 +195,201 @@ void SubscriberSet::UnlistWhole(const Subscriber& subscriber) {
   whole_.pop_back();
 }
 
-void SubscriberSet::Spend(size_t cells) {
+void SubscriberSet::CountWork(size_t cells) {
   work_ += kWorkPerSubscriber + cells;
   if (Postpones()) offloader_.AskForTurn();
 }
 
-void SubscriberSet::CatchUp(bool with_views) {
+void SubscriberSet::DoPostponed(bool with_views) {
   while (!Postpones()) {
     if (!restarting_.empty()) {
       Restart(subscribers_.at(restarting_.extract(restarting_.begin()).value()));
-    } else if (with_views && !wanting_views_.empty()) {
+    } else if (with_views && !changing_view_.empty()) {
       Subscriber& subscriber =
-          subscribers_.at(wanting_views_.extract(wanting_views_.begin()).value());
-      ShowView(subscriber, *std::exchange(subscriber.wanted_view, std::nullopt));
-    } else if (riders_.behind()) {
-      Spend(riders_.CatchUp());
+          subscribers_.at(changing_view_.extract(changing_view_.begin()).value());
+      ChangeView(subscriber, *std::exchange(subscriber.wanted_cells, std::nullopt));
+    } else if (relayed_.has_postponed()) {
+      CountWork(relayed_.DoOnePostponed());
     } else if (!leaving_.empty()) {
-      Spend(leaving_.back().mapped().lens.cells());
+      CountWork(leaving_.back().mapped().view.cells());
       leaving_.pop_back();
     } else {
       break;
     }
   }
-  TellViewed();
+  OnViewsChanged();
 }
 
 void SubscriberSet::OnStateReadable() {
   work_ = 0;
-  // A change of view would outdate the frame that was just made for it, and order another. So that
+  // A change of view would outdate the frame that was just made for it, and need another. So that
   // frame is sent, and the publisher's frames are taken, before views change at the next turn.
-  CatchUp(/*with_views=*/!std::exchange(filled_orders_, false));
-  if (!wanting_views_.empty()) offloader_.AskForTurn();
-  for (auto& [key, subscriber] : subscribers_) {
-    if (subscriber.lens.TakeWaitingSender()) Wake(subscriber);
+  DoPostponed(/*with_views=*/!std::exchange(made_frames_, false));
+  if (!changing_view_.empty()) offloader_.AskForTurn();
+  for (auto& [id, subscriber] : subscribers_) {
+    if (subscriber.view.TakeWaitingSender()) Wake(subscriber);
   }
 }
 
 void SubscriberSet::OnStateWritable() {
   if (std::exchange(index_wanted_, false) && source_.ready() && !index_.active()) {
     return offloader_.Start(
-        this, [this] { index_.Build(source_.store()); },
-        [this] {
-          index_.MarkActive();
-          RestartViews();
-        });
+        this, [this] { index_.Build(source_.store()); }, [this] { OnIndexBuilt(); });
   }
-  std::vector<sync::FrameSource*> ordered;
-  for (auto& [key, subscriber] : subscribers_) {
-    if (subscriber.lens.has_deferred_frame()) ordered.push_back(&subscriber.lens);
+  std::vector<sync::FrameSource*> deferred;
+  for (auto& [id, subscriber] : subscribers_) {
+    if (subscriber.view.has_deferred_frame()) deferred.push_back(&subscriber.view);
   }
-  filled_orders_ = !ordered.empty();
-  sync::FrameSource::MakeDeferredFrames(std::move(ordered), this);
+  made_frames_ = !deferred.empty();
+  sync::FrameSource::MakeDeferredFrames(std::move(deferred), this);
 }
 
-bool SubscriberSet::PutOffIndex(const state::Store& store) {
+bool SubscriberSet::PostponeIndex(const state::Store& store) {
   if (!offloader_.Heavy(store.entities())) return false;
   offloader_.AskForTurn();
   return index_wanted_ = true;
 }
 
-// They have waited for the index, and shown nothing.
-void SubscriberSet::RestartViews() {
-  for (auto& [key, subscriber] : subscribers_) {
-    if (!subscriber.lens.whole()) RestartSoon(subscriber);
+// Partial views have shown nothing while they waited for the index.
+void SubscriberSet::OnIndexBuilt() {
+  index_.MarkActive();
+  for (auto& [id, subscriber] : subscribers_) {
+    if (!subscriber.view.whole()) RestartSoon(subscriber);
   }
-  riders_.ReviewAll();
+  relayed_.ReviewAll();
 }
 
 void SubscriberSet::RestartSoon(Subscriber& subscriber) {
-  const ViewRequest& wish = subscriber.subscription.wish;
-  if (!Postpones() || wish.stream || wish.IsWhole(source_.store())) return Restart(subscriber);
-  subscriber.lens.Pause();
-  restarting_.insert(subscriber.seat.key());
+  const ViewRequest& request = subscriber.subscription.request;
+  if (!Postpones() || request.stream || request.IsWhole(source_.store()))
+    return Restart(subscriber);
+  subscriber.view.Pause();
+  restarting_.insert(subscriber.id);
   offloader_.AskForTurn();
 }
 
 void SubscriberSet::Restart(Subscriber& subscriber) {
-  subscriber.lens.Restart();
-  if (subscriber.lens.whole()) {
+  subscriber.view.Restart();
+  if (subscriber.view.whole()) {
     ListWhole(subscriber);
   } else {
-    Spend(subscriber.lens.cells());
+    CountWork(subscriber.view.cells());
   }
   Wake(subscriber);
 }
 
-// Its own word stands until somebody publishes, so that it outlasts restarts.
-bool SubscriberSet::Claimed(const Subscription& subscription) const {
-  return news_.claimed || (subscription.says_claimed && news_.epoch == 0);
-}
-
-void SubscriberSet::Suspend(Subscription& subscription) {
-  const Seat seat = subscription.seat;
-  subscription.says_claimed = Claimed(subscription);
-  if (const Subscriber* subscriber = Find(seat)) {
-    subscription.wish = subscriber->lens.Resume();
-    if (subscriber->wanted_view) subscription.wish.view = subscriber->wanted_view;
-    subscription.resume = subscriber->ticket;
-    seat.peer->Post(fb::ServingT{.channel = seat.channel,
-                                 .claimed = subscription.says_claimed || news_.admits,
-                                 .trouble = news_.trouble,
-                                 .admits = news_.admits});
-  } else {
-    seat.peer->Post(fb::SeatedT{.channel = seat.channel});
-  }
-  Remove(seat, /*deliberate=*/false);
-}
-
-void SubscriberSet::ShowView(Subscriber& subscriber, state::CellSet cells) {
-  Spend(cells.size());
-  subscriber.lens.SetView(std::move(cells));
-  if (!subscriber.lens.whole()) UnlistWhole(subscriber);
+void SubscriberSet::ChangeView(Subscriber& subscriber, state::CellSet cells) {
+  CountWork(cells.size());
+  subscriber.view.SetView(std::move(cells));
+  if (!subscriber.view.whole()) UnlistWhole(subscriber);
   Wake(subscriber);
 }
 
-void SubscriberSet::SetView(Seat seat, state::CellSet cells) {
-  Subscriber* subscriber = Find(seat);
+void SubscriberSet::SetView(ChannelId id, state::CellSet cells) {
+  Subscriber* subscriber = Find(id);
   if (subscriber == nullptr) {
-    riders_.ReviewLater(seat);
-  } else if (Postpones() || subscriber->wanted_view) {
-    subscriber->wanted_view = std::move(cells);
-    wanting_views_.insert(seat.key());
+    relayed_.ReviewLater(id);
+  } else if (Postpones() || subscriber->wanted_cells) {
+    subscriber->wanted_cells = std::move(cells);
+    changing_view_.insert(id);
   } else {
-    ShowView(*subscriber, std::move(cells));
+    ChangeView(*subscriber, std::move(cells));
   }
-  CatchUp();
+  DoPostponed();
 }
 
-void SubscriberSet::SetMinInterval(Seat seat, Duration min_interval) {
-  if (Find(seat) == nullptr) return;
-  seat.peer->link.WakeSender(seat.channel)->SetMinInterval(min_interval);
-  seat.peer->Wake();
+void SubscriberSet::SetMinInterval(ChannelId id, Duration min_interval) {
+  const Subscriber* subscriber = Find(id);
+  if (subscriber == nullptr) return;
+  subscriber->sender->SetMinInterval(min_interval);
+  Wake(*subscriber);
 }
 
-void SubscriberSet::OnClientLinks(Seat seat, const fb::ClientLinks& note) {
-  const Subscription* rider = riders_.Find(seat);
-  if (rider == nullptr || !rider->wish.client) return;
+void SubscriberSet::OnViewsChanged() {
+  if (!relayed_.changed.empty()) events_.MarkDirty();
+  authority_.SendViewed(index_, offloader_.busy());
+}
+
+void SubscriberSet::ProcessPending() {
+  if (relayed_.changed.empty() || offloader_.busy()) return;
+  for (Subscriber* stream : streams_) {
+    const uint64_t relay = stream->id.session;
+    if (!relayed_.changed.contains(relay) || (source_.ready() && stream->view.whole())) continue;
+    std::optional<state::CellSet> cells = relayed_.CellsOf(relay);
+    if (std::exchange(stream->crowded, !cells) != !cells) SendStatus(*stream);
+    if (cells) stream->view.SetStreamCells(*std::move(cells));
+    // A relay's new subscriber waits until the relay has the present commit.
+    stream->view.Refresh();
+    Wake(*stream);
+  }
+  relayed_.changed.clear();
+  OnViewsChanged();
+}
+
+void SubscriberSet::Sweep() {
+  interrupted_.Expire(context_.now);
+  if (offloader_.writable()) source_.ReleaseLatest();
+}
+
+void SubscriberSet::OnClientLinks(ChannelId id, const fb::ClientLinks& note) {
+  const Subscription* subscription = relayed_.Find(id);
+  if (subscription == nullptr || !subscription->request.client) return;
   wire::ForEach(note.clients(), [&](const fb::ClientLink& link) {
-    link_reports_.OnRelayed(*rider->wish.client, sync::FromWire(link));
+    link_reports_.OnRelayed(*subscription->request.client, sync::FromWire(link));
   });
 }
 
-std::optional<ClientLink> SubscriberSet::LinkOf(ClientId client, const Subscription& subscription) {
-  const Duration round_trip = subscription.seat.peer->link.window().round_trip();
+// For a client behind a relay, the relay's figures are added to those of the relay's own link.
+std::optional<ClientLink> SubscriberSet::LinkOf(ClientId client, ChannelId id) const {
+  const Duration round_trip = context_.sessions.LinkOf(id).window().round_trip();
   if (round_trip == Duration::zero()) return std::nullopt;
-  if (const Subscriber* subscriber = Find(subscription.seat))
-    return ClientLink{round_trip, subscriber->sender->LagAt(now_)};
-  std::optional<ClientLink> link = link_reports_.Relayed(client);
-  const auto stream = std::ranges::find(streams_, subscription.seat.peer,
-                                        [](const Subscriber* each) { return each->seat.peer; });
+  if (const sync::Sender* sender = SenderOf(id))
+    return ClientLink{round_trip, sender->LagAt(context_.now)};
+  const std::optional<ClientLink> link = link_reports_.Relayed(client);
+  const auto stream = std::ranges::find(streams_, id.session,
+                                        [](const Subscriber* each) { return each->id.session; });
   if (!link || stream == streams_.end()) return std::nullopt;
-  return ClientLink{link->round_trip + round_trip, link->lag + (*stream)->sender->LagAt(now_)};
+  return ClientLink{link->round_trip + round_trip,
+                    link->lag + (*stream)->sender->LagAt(context_.now)};
 }
 
-void SubscriberSet::Sweep(const std::function<void(Seat, const fb::ClientLink&)>& tell_home) {
-  interrupted_.Expire(now_);
-  if (offloader_.writable()) source_.ReleaseLatest();
-  const bool wanted = tell_home || (authority_ && !authority_->peer->is_host() &&
-                                    authority_->peer->link.notes_unread() < kMaxViewedBacklog);
-  if (!wanted || now_ < next_link_report_) return;
-  next_link_report_ = now_ + kLinkReportInterval;
-  fb::ClientLinksT note;
+std::vector<fb::ClientLink> SubscriberSet::TakeChangedLinks() {
+  std::vector<fb::ClientLink> changed;
+  if (!link_reports_.StartReport(context_.now)) return changed;
   for (const auto& [client, subscription] : clients_) {
-    const std::optional<ClientLink> link = LinkOf(client, *subscription);
-    if (!link || !link_reports_.IsNews(client, *link)) continue;
-    note.clients.push_back(sync::ToWire(client, *link));
-    if (tell_home) tell_home(subscription->seat, note.clients.back());
+    const std::optional<ClientLink> link = LinkOf(client, subscription->id);
+    if (link && link_reports_.Report(client, *link)) changed.push_back(sync::ToWire(client, *link));
   }
-  if (tell_home || note.clients.empty()) return;
-  note.channel = authority_->channel;
-  authority_->peer->Post(std::move(note));
+  return changed;
 }
 
-void SubscriberSet::Settle() {
-  if (riders_.changed.empty() || offloader_.busy()) return;
-  for (Subscriber* stream : streams_) {
-    const uint64_t relay = stream->seat.key().first;
-    if (!riders_.changed.contains(relay) || (source_.ready() && stream->lens.whole())) continue;
-    std::optional<state::CellSet> cells = riders_.CellsOf(relay);
-    if (std::exchange(stream->crowded, !cells) != !cells) Tell(*stream);
-    if (cells) stream->lens.Carry(*std::move(cells));
-    // A new rider waits for the present commit.
-    stream->lens.Refresh();
-    Wake(*stream);
-  }
-  riders_.changed.clear();
-  TellViewed();
-}
-
-std::optional<uint64_t> SubscriberSet::TakenOf(Seat seat, uint64_t log) {
-  const Subscription* subscription = SubscriptionAt(seat);
-  if (subscription == nullptr || !subscription->wish.client || !source_.ready() ||
-      source_.store().lent())
-    return std::nullopt;
-  const auto record = FindClientRecord(source_.store(), *subscription->wish.client);
-  return record && record->log == log ? std::optional<uint64_t>(record->taken) : std::nullopt;
-}
-
-void SubscriberSet::Forward(Seat seat, const fb::Inputs& inputs) {
-  const Subscription* subscription = SubscriptionAt(seat);
-  if (subscription == nullptr || !subscription->wish.client) return;
-  if (!authority_ || !HasRoomForInputs(authority_->peer->link) || !FitsInANote(inputs)) {
-    ++inputs_dropped_;
-    return;
-  }
-  fb::InputsT copy = wire::CopyOf(inputs);
-  copy.channel = authority_->channel;
-  copy.client = static_cast<uint64_t>(*subscription->wish.client);
-  copy.user = subscription->user();
-  authority_->peer->PostSoon(std::move(copy));
-}
-
-void SubscriberSet::Tell(const Subscriber& subscriber) const {
-  subscriber.seat.peer->Post(
-      fb::ServingT{.channel = subscriber.seat.channel,
-                   .epoch = news_.epoch,
-                   .has_publisher = news_.publishers_epoch != 0,
+void SubscriberSet::SendStatus(const Subscriber& subscriber) const {
+  context_.effects.Post(
+      subscriber.id,
+      fb::ServingT{.epoch = status_.epoch,
+                   .has_publisher = status_.publishers_epoch != 0,
                    .last_frame = subscriber.sender->last_frame(),
-                   .current = news_.epoch != 0 && news_.epoch == news_.publishers_epoch,
-                   .claimed = Claimed(subscriber.subscription),
-                   .trouble = news_.trouble,
-                   .admits = news_.admits,
+                   .current = status_.epoch != 0 && status_.epoch == status_.publishers_epoch,
+                   .claimed = IsClaimedFor(subscriber.subscription),
+                   .trouble = status_.trouble,
+                   .admits = status_.admits,
                    .crowded = subscriber.crowded,
-                   .ticket = subscriber.ticket,
+                   .ticket = subscriber.resume_ticket,
                    .resumed = subscriber.resumed});
 }
 
-bool SubscriberSet::Announce(const News& news) {
-  if (news == news_) return false;
-  news_ = news;
-  for (const auto& [key, subscriber] : subscribers_) Tell(subscriber);
+bool SubscriberSet::Announce(const ServingStatus& status) {
+  if (status == status_) return false;
+  status_ = status;
+  for (const auto& [id, subscriber] : subscribers_) SendStatus(subscriber);
   return true;
 }
 
-void SubscriberSet::TellPresence(const Subscription& subscription, fb::ClientState state) const {
-  if (!authority_) return;
-  fb::PresenceT presence{.channel = authority_->channel};
-  presence.clients.emplace_back(static_cast<uint64_t>(*subscription.wish.client),
-                                subscription.opener, state);
-  presence.users.push_back(subscription.user());
-  presence.claims.push_back(subscription.asker.claims_json());
-  authority_->peer->Post(std::move(presence));
-}
-
-void SubscriberSet::PostViewed(const std::map<Cell, bool>& cells, bool afresh) const {
-  fb::ViewedT note{.channel = authority_->channel, .afresh = afresh};
-  for (const auto& [cell, viewed] : cells) {
-    (viewed ? note.gained : note.lost).push_back(cell);
-    if (note.gained.size() + note.lost.size() < kMaxViewCells) continue;
-    note.more = true;
-    authority_->peer->Post(std::exchange(note, {.channel = authority_->channel}));
-  }
-  authority_->peer->Post(std::move(note));
-}
-
-void SubscriberSet::TellViewed() {
-  if (!riders_.changed.empty()) stir_();
-  if (all_viewed_due_) {
-    if (offloader_.busy()) return;
-    all_viewed_due_ = false;
-    index_.TakeViewedChanges();
-    std::map<Cell, bool> viewed;
-    for (const Cell cell : index_.Viewed()) viewed[cell] = true;
-    return PostViewed(viewed, true);
-  }
-  // Changes that wait here cancel out, where notes would pile up. A commit brings us back.
-  if (authority_ && authority_->peer->link.notes_unread() >= kMaxViewedBacklog) return;
-  const std::map<Cell, bool> changes = index_.TakeViewedChanges();
-  if (authority_ && !changes.empty()) PostViewed(changes, false);
-}
-
-void SubscriberSet::SetAuthority(std::optional<Seat> authority) {
-  authority_ = authority;
-  all_viewed_due_ = authority.has_value();
+void SubscriberSet::SetAuthority(std::optional<ChannelId> authority) {
+  authority_.SetAuthority(authority, clients_);
   if (!authority) return;
-  link_reports_.ForgetTold();
-  fb::PresenceT presence{.channel = authority->channel, .afresh = true};
-  for (const auto& [client, subscription] : clients_) {
-    presence.clients.emplace_back(static_cast<uint64_t>(client), subscription->opener,
-                                  fb::ClientState::Present);
-    presence.users.push_back(subscription->user());
-    presence.claims.push_back(subscription->asker.claims_json());
-  }
-  authority->peer->Post(std::move(presence));
-  TellViewed();
+  link_reports_.ForgetReported();
+  OnViewsChanged();
 }
 
 void SubscriberSet::StopServing() {
@@ -465,22 +405,23 @@ void SubscriberSet::StopServing() {
 void SubscriberSet::Serve(const state::Store& store) {
   source_.Reset(&store);
   interrupted_.ForgetSteps();
-  commit_ = kept_from_ = next_kept_from_ = store.head.commit;
-  riders_.ReviewAll();
-  for (const Subscriber* stream : streams_) riders_.changed.insert(stream->seat.key().first);
+  commit_ = store.head.commit;
+  failover_history_.Restart(commit_);
+  relayed_.ReviewAll();
+  for (const Subscriber* stream : streams_) relayed_.changed.insert(stream->id.session);
   whole_.clear();
-  for (auto& [key, subscriber] : subscribers_) RestartSoon(subscriber);
-  Settle();
-  TellViewed();
+  for (auto& [id, subscriber] : subscribers_) RestartSoon(subscriber);
+  ProcessPending();
+  OnViewsChanged();
 }
 
 void SubscriberSet::Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now,
                             std::optional<std::span<const Cell>> entered) {
+  const state::History& history = source_.history();
   const bool merges =
-      source_.MustMerge(changes) &&
-      offloader_.Heavy(source_.history().WorkAfter(source_.history().oldest_base()));
+      source_.MustMerge(changes) && offloader_.Heavy(history.WorkAfter(history.oldest_base()));
   if (!merges && !(index_.active() && offloader_.Heavy(frame.work)))
-    return ShowCommit(frame, changes, now, index_.Update(changes, entered), entered.has_value());
+    return FanOut(frame, changes, now, index_.Update(changes, entered), entered.has_value());
   struct Commit {
     wire::Frame frame;  // `entered` points into it.
     state::ChangeSet changes;
@@ -496,49 +437,45 @@ void SubscriberSet::Advance(const wire::Frame& frame, state::ChangeSet& changes,
       },
       [this, commit, entered, merges, now] {
         if (merges) source_.ReplaceWithMerged(std::move(commit->merged));
-        ShowCommit(commit->frame, commit->changes, now, std::move(commit->touched),
-                   entered.has_value());
+        FanOut(commit->frame, commit->changes, now, std::move(commit->touched),
+               entered.has_value());
       });
 }
 
-void SubscriberSet::ShowCommit(const wire::Frame& frame, state::ChangeSet& changes, Time now,
-                               std::vector<SubscriberView*> touched, bool regrouped) {
+void SubscriberSet::FanOut(const wire::Frame& frame, state::ChangeSet& changes, Time now,
+                           std::vector<SubscriberView*> touched, bool regrouped) {
   const uint64_t previous = std::exchange(commit_, frame.head.commit);
   const bool lazy = !touched.empty() && ChangesLazyValues(changes, source_.store());
   source_.Advance(changes, &frame, now);
   sections_.Clear();
   for (const Subscriber* subscriber : whole_) Wake(*subscriber);
   for (auto it = subscribers_.begin(); regrouped && it != subscribers_.end(); ++it) {
-    if (it->second.lens.lacking()) touched.push_back(&it->second.lens);
+    if (it->second.view.lacking()) touched.push_back(&it->second.view);
   }
-  for (SubscriberView* lens : touched) {
-    if (lens->at() == commit_) continue;
-    const auto subscriber = by_lens_.find(lens);
-    if (subscriber == by_lens_.end()) continue;  // It is leaving.
-    lens->OnCommit(previous, regrouped, lazy);
+  for (SubscriberView* view : touched) {
+    if (view->at() == commit_) continue;
+    const auto subscriber = by_view_.find(view);
+    if (subscriber == by_view_.end()) continue;  // It is in `leaving_`.
+    view->OnCommit(previous, regrouped, lazy);
     Wake(*subscriber->second);
   }
   // A view that a commit assigns reaches the relay in the same frame.
   if (source_.store().origin().assigns_views) {
-    for (const ClientId client : index_.touched_riders()) {
-      if (const Subscription* rider = OfClient(client)) riders_.Review(rider->seat);
+    for (const ClientId client : index_.touched_relayed_clients()) {
+      if (const Subscription* subscription = OfClient(client)) relayed_.Review(subscription->id);
     }
-    Settle();
+    ProcessPending();
   }
-  TellViewed();
-  if (++commits_untrimmed_ > subscribers_.size() / kSubscribersPerTrim) Trim(now);
+  OnViewsChanged();
+  if (++commits_untrimmed_ > subscribers_.size() / kSubscribersPerTrim) TrimHistory(now);
 }
 
-void SubscriberSet::Trim(Time now) {
+void SubscriberSet::TrimHistory(Time now) {
   commits_untrimmed_ = 0;
-  if (keeps_history_ && (now >= next_keep_ || source_.history().bytes() > history_bytes_ / 2)) {
-    kept_from_ = std::exchange(next_kept_from_, commit_);
-    next_keep_ = now + kFailoverHistory;
-  }
-  uint64_t oldest = keeps_history_ ? kept_from_ : UINT64_MAX;
-  for (auto& [key, subscriber] : subscribers_) {
-    oldest = std::min(oldest, subscriber.lens.TrimTo(subscriber.sender->oldest_base()));
-  }
+  const bool large = source_.history().bytes() > context_.options.history_bytes / 2;
+  uint64_t oldest = failover_history_.OldestBase(commit_, large, now);
+  for (auto& [id, subscriber] : subscribers_)
+    oldest = std::min(oldest, subscriber.view.TrimTo(subscriber.sender->oldest_base()));
   source_.TrimTo(oldest);
 }
 

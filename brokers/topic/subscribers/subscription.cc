@@ -45,28 +45,28 @@ std::optional<Refusal> ReadCredential(const flatbuffers::Vector<uint8_t>* given,
 
 std::optional<Refusal> ReadSubscribe(const fb::Subscribe& note, const Limits& limits,
                                      Subscription& subscription) {
-  ViewRequest& wish = subscription.wish;
-  wish = {.everything = note.everything(),
-          .epoch = note.epoch(),
-          .step = std::min<uint64_t>(note.commit(), INT64_MAX),
-          .stream = note.stream()};
-  if (wish.stream && (subscription.rider() || note.token() != nullptr))
+  ViewRequest& request = subscription.request;
+  request = {.everything = note.everything(),
+             .epoch = note.epoch(),
+             .step = std::min<uint64_t>(note.commit(), INT64_MAX),
+             .stream = note.stream()};
+  if (request.stream && (subscription.relayed() || note.token() != nullptr))
     return Refusal{Reason::kMalformed, absl::InvalidArgumentError("a stream is no client's")};
   if (note.view() != nullptr) {
-    if (auto refusal = ReadView(*note.view(), limits, wish.view.emplace())) return refusal;
+    if (auto refusal = ReadView(*note.view(), limits, request.view.emplace())) return refusal;
   }
   if (note.token() != nullptr) {
     const absl::StatusOr<ClientId> client =
         wire::ClientOf({reinterpret_cast<const char*>(note.token()->data()), note.token()->size()});
     if (!client.ok()) return Refusal{Reason::kMalformed, client.status()};
-    wish.client = *client;
+    request.client = *client;
     subscription.token.assign(note.token()->begin(), note.token()->end());
   }
   if (auto refusal = ReadCredential(note.credential(), subscription.credential)) return refusal;
   subscription.min_interval = ReadInterval(note.min_interval_us());
   subscription.resume = note.resume();
   subscription.opener = note.opener();
-  subscription.replayed = note.replayed() && subscription.rider();
+  subscription.replayed = note.replayed() && subscription.relayed();
   subscription.maps = note.maps();
   subscription.says_claimed = note.claimed();
   return std::nullopt;

@@ -37,12 +37,12 @@ void CellIndex::Touch(Entry& entry) {
 
 void CellIndex::Sync(uint32_t collection, uint32_t slot) {
   const uint8_t* row = store_->table(collection).Row(slot);
-  std::vector<Place>& places = places_[collection];
+  std::vector<SlotEntry>& places = places_[collection];
   if (slot >= places.size()) {
     if (row == nullptr) return;
     places.resize(slot + 1);
   }
-  Place& place = places[slot];
+  SlotEntry& place = places[slot];
   const auto count = [this, &place](uint64_t hash) {
     place.entry->digest += hash;
     if (!state::IsPrivate(place.entry->cell)) public_.digest += hash;
@@ -67,7 +67,7 @@ void CellIndex::Sync(uint32_t collection, uint32_t slot) {
 }
 
 void CellIndex::Activate(const state::Store& store) {
-  if (active() || put_off_(store)) return;
+  if (active() || postpone_(store)) return;
   Build(store);
   MarkActive();
 }
@@ -110,11 +110,11 @@ void CellIndex::Reload(std::span<const Cell> entered) {
 std::vector<SubscriberView*> CellIndex::Update(const state::ChangeSet& changes,
                                                std::optional<std::span<const Cell>> entered) {
   std::vector<SubscriberView*> viewers;
-  touched_riders_.clear();
+  touched_relayed_clients_.clear();
   if (!active()) return viewers;
   for (const state::ChangeSet::Group& group : changes.groups) {
     const std::span<const state::Id> ids = changes.IdsOf(group);
-    const std::vector<Place>& places = places_[group.collection];
+    const std::vector<SlotEntry>& places = places_[group.collection];
     for (size_t i = 0; i < ids.size(); ++i) {
       if (i + kAhead < ids.size() && ids[i + kAhead].slot < places.size()) {
         __builtin_prefetch(&places[ids[i + kAhead].slot]);
@@ -126,7 +126,7 @@ std::vector<SubscriberView*> CellIndex::Update(const state::ChangeSet& changes,
   if (entered) Reload(*entered);
   for (const Entry* entry : touched_) {
     if (entry->relays != 0 && state::IsClientCell(entry->cell))
-      touched_riders_.push_back(ClientId{entry->cell - PrivateCellOf({})});
+      touched_relayed_clients_.push_back(ClientId{entry->cell - PrivateCellOf({})});
     entry->viewers.AppendTo(viewers);
     if (entry != &public_ && Unused(*entry)) entries_.erase(Cell(entry->cell));
   }
@@ -150,9 +150,9 @@ void CellIndex::Unview(Entry& entry) {
 }
 
 std::pair<CellIndex::Entry*, ViewerList::Place> CellIndex::AddViewer(Cell cell,
-                                                                     SubscriberView* lens) {
+                                                                     SubscriberView* view) {
   Entry& entry = View(cell);
-  return {&entry, entry.viewers.Add(lens)};
+  return {&entry, entry.viewers.Add(view)};
 }
 
 void CellIndex::RemoveViewer(Entry& entry, ViewerList::Place place) {

@@ -16,7 +16,7 @@
 
 namespace mirrorbus::broker {
 
-// It costs nothing until a topic's first view, and then follows each commit's stamps.
+// The index costs nothing until a topic's first view, and then follows each commit's stamps.
 class CellIndex {
  public:
   // Collection and slot, in that order.
@@ -30,15 +30,16 @@ class CellIndex {
     uint64_t digest = 0;
     std::vector<Member> members;  // In no order. Not kept for state::kPublicCells.
     ViewerList viewers;
-    uint32_t relays = 0;      // Those with riders that view it.
-    uint64_t touched_at = 0;  // The last commit that named it.
-    uint64_t entered_at = 0;  // In a relay: the last that brought it whole.
+    uint32_t relays = 0;      // How many relays have subscribers that view the cell.
+    uint64_t touched_at = 0;  // The last commit that changed the cell.
+    uint64_t entered_at = 0;  // In a relay: the last commit that brought the cell whole.
     bool viewed() const { return !viewers.empty() || relays != 0; }
   };
 
-  // `put_off` says whether building it for a store is too much for now. Its owner then calls Build.
-  explicit CellIndex(std::function<bool(const state::Store&)> put_off)
-      : put_off_(std::move(put_off)) {}
+  // `postpone` says whether building the index for a store is too much for now. Its owner then
+  // calls Build.
+  explicit CellIndex(std::function<bool(const state::Store&)> postpone)
+      : postpone_(std::move(postpone)) {}
 
   bool active() const { return active_; }
   void Activate(const state::Store& store);
@@ -52,10 +53,10 @@ class CellIndex {
   std::vector<SubscriberView*> Update(const state::ChangeSet& changes,
                                       std::optional<std::span<const Cell>> entered);
   // The clients behind relays whose own cells that commit touched.
-  const std::vector<ClientId>& touched_riders() const { return touched_riders_; }
+  const std::vector<ClientId>& touched_relayed_clients() const { return touched_relayed_clients_; }
 
   // The entry stays where it is until its viewer is removed.
-  std::pair<Entry*, ViewerList::Place> AddViewer(Cell cell, SubscriberView* lens);
+  std::pair<Entry*, ViewerList::Place> AddViewer(Cell cell, SubscriberView* view);
   void RemoveViewer(Entry& entry, ViewerList::Place place);
   void AddRelay(Cell cell);
   void RemoveRelay(Cell cell);
@@ -68,7 +69,7 @@ class CellIndex {
   std::map<Cell, bool> TakeViewedChanges() { return std::exchange(viewed_changes_, {}); }
 
  private:
-  struct Place {
+  struct SlotEntry {
     Entry* entry = nullptr;
     uint64_t hash = 0;
     uint32_t position = 0;  // In entry->members.
@@ -81,14 +82,14 @@ class CellIndex {
   void Unview(Entry& entry);
   void NoteViewed(Cell cell, bool viewed);
 
-  const std::function<bool(const state::Store&)> put_off_;
+  const std::function<bool(const state::Store&)> postpone_;
   bool active_ = false;
   const state::Store* store_ = nullptr;
   std::unordered_map<Cell, Entry> entries_;
   Entry public_{state::kPublicCells};
-  std::vector<std::vector<Place>> places_;
+  std::vector<std::vector<SlotEntry>> places_;
   std::vector<Entry*> touched_;
-  std::vector<ClientId> touched_riders_;
+  std::vector<ClientId> touched_relayed_clients_;
   std::map<Cell, bool> viewed_changes_;
 };
 

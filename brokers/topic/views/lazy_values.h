@@ -10,7 +10,7 @@ namespace mirrorbus::broker {
 void DropHiddenLazyCells(state::CellSet& view, const state::Store& store, const CellIndex& index);
 
 // Whether a commit, which the store has, may have changed what that takes from some view. Such a
-// commit also touches the key's cell, so each lens that it matters to hears of it.
+// commit also touches the key's cell, so each view that it matters to hears of it.
 bool ChangesLazyValues(const state::ChangeSet& changes, const state::Store& store);
 
 }  // namespace mirrorbus::broker

@@ -23,7 +23,7 @@ bool WasDestroyed(const ChangeSet& changes, uint32_t collection, state::Id id) {
 }
 
 // The entities that moved out of a cell, by its `stamps`, and were then destroyed in another. Only
-// stamps can tell a relay so, since its store also lacks those that live on in other cells.
+// stamps can show these to a relay, since its store also lacks those that live on in other cells.
 ChangeSet DestroyedElsewhere(const ChangeSet& stamps, std::span<const ChangeSet* const> commits) {
   ChangeSet destroyed;
   for (const ChangeSet::Group& group : stamps.groups) {

@@ -29,8 +29,8 @@ state::MaybeBytes AssignedTo(ClientId client, const state::Store& store) {
 }  // namespace
 
 SubscriberView::SubscriberView(sync::TopicSource& source, CellIndex& index, Sections& sections,
-                               ViewRequest wish)
-    : source_(source), index_(index), sections_(sections), wish_(std::move(wish)) {
+                               ViewRequest request)
+    : source_(source), index_(index), sections_(sections), request_(std::move(request)) {
   if (source.ready()) Restart();
 }
 
@@ -63,7 +63,7 @@ state::CellSet ViewRequest::Allowed(const state::Store& store) const {
 
 // A frame's view lists only cells that its sender holds.
 state::CellSet SubscriberView::Held() {
-  state::CellSet cells = wish_.stream ? carried_ : wish_.Allowed(store());
+  state::CellSet cells = request_.stream ? stream_cells_ : request_.Allowed(store());
   const std::optional<state::CellSet>& held = store().view;
   lacking_ = blind_ = false;
   if (!held) return cells;
@@ -76,8 +76,8 @@ state::CellSet SubscriberView::Held() {
   std::erase_if(cells, [&](Cell cell) {
     if (state::Covers(*held, cell)) return false;
     // A mirror counts on these being there at every commit.
-    blind_ |= !wish_.stream && (cell == 0 || state::IsClientCell(cell) ||
-                                (store().origin().assigns_views && !state::IsLazy(cell)));
+    blind_ |= !request_.stream && (cell == 0 || state::IsClientCell(cell) ||
+                                   (store().origin().assigns_views && !state::IsLazy(cell)));
     lacking_ = true;
     return true;
   });
@@ -86,16 +86,16 @@ state::CellSet SubscriberView::Held() {
 
 state::CellSet SubscriberView::Allowed() {
   state::CellSet cells = Held();
-  if (!wish_.stream) DropHiddenLazyCells(cells, store(), index_);
+  if (!request_.stream) DropHiddenLazyCells(cells, store(), index_);
   return cells;
 }
 
 ViewRequest SubscriberView::Resume() const {
-  ViewRequest wish = wish_;
-  if (head_.epoch == 0) return wish;
-  wish.epoch = head_.epoch;
-  wish.step = head_.commit;
-  return wish;
+  ViewRequest request = request_;
+  if (head_.epoch == 0) return request;
+  request.epoch = head_.epoch;
+  request.step = head_.commit;
+  return request;
 }
 
 SubscriberView::Memory SubscriberView::Remember() const {
@@ -108,7 +108,7 @@ SubscriberView::Memory SubscriberView::Remember() const {
 
 void SubscriberView::Restore(const Memory& memory) {
   if (!source_.ready() || whole_ || memory.steps.empty()) return;
-  if (wish_.stream) Carry(memory.cells);
+  if (request_.stream) SetStreamCells(memory.cells);
   steps_ = memory.steps;
   for (Viewed& viewed : viewed_) {
     const auto place = std::ranges::lower_bound(memory.cells, viewed.entry->cell);
@@ -155,13 +155,13 @@ void SubscriberView::Restart() {
   paused_ = false;
   const uint64_t epoch = source_.head().epoch;
   if (epoch != head_.epoch)
-    head_ = {.epoch = epoch, .commit = epoch == wish_.epoch ? wish_.step : 0};
+    head_ = {.epoch = epoch, .commit = epoch == request_.epoch ? request_.step : 0};
   // Whole until now, its subscriber may hold any commit so far.
   if (whole_) head_.commit = std::max(head_.commit, source_.head().published);
   ++head_.commit;
   steps_.clear();
   whole_until_ = 0;
-  whole_ = wish_.IsWhole(store());
+  whole_ = request_.IsWhole(store());
   lacking_ = false;
   blind_ = whole_ && store().view;
   if (whole_) return Show({});
@@ -173,8 +173,8 @@ void SubscriberView::Restart() {
 }
 
 void SubscriberView::SetView(state::CellSet view) {
-  wish_.view = std::move(view);
-  if (!Following() || wish_.everything) return;
+  request_.view = std::move(view);
+  if (!Following() || request_.everything) return;
   if (whole_) {
     Restart();
     // A relay that holds only some cells counts steps, and has shown it none.
@@ -184,8 +184,8 @@ void SubscriberView::SetView(state::CellSet view) {
   }
 }
 
-void SubscriberView::Carry(state::CellSet cells) {
-  carried_ = std::move(cells);
+void SubscriberView::SetStreamCells(state::CellSet cells) {
+  stream_cells_ = std::move(cells);
   if (Following() && !whole_) Reconsider();
 }
 
@@ -203,9 +203,9 @@ void SubscriberView::OnCommit(uint64_t previous, bool regrouped, bool lazy) {
   const uint64_t commit = source_.head().commit;
   // An assigned view is in the client's record, in its own cell.
   if (regrouped || blind_ ||
-      (lazy && wish_.view && std::ranges::any_of(*wish_.view, state::IsLazy)) ||
-      (store().origin().assigns_views && wish_.client &&
-       index_.Find(PrivateCellOf(*wish_.client))->touched_at == commit)) {
+      (lazy && request_.view && std::ranges::any_of(*request_.view, state::IsLazy)) ||
+      (store().origin().assigns_views && request_.client &&
+       index_.Find(PrivateCellOf(*request_.client))->touched_at == commit)) {
     Show(Allowed());
   }
   // No stamps say what a cell lost before it came whole.
@@ -223,22 +223,23 @@ bool SubscriberView::Refresh() {
   return true;
 }
 
-const SubscriberView::Step* SubscriberView::FindStep(uint64_t number) const {
-  const auto found = std::partition_point(
-      steps_.begin(), steps_.end(), [number](const Step& step) { return step.number < number; });
+const SubscriberView::ViewStep* SubscriberView::FindStep(uint64_t number) const {
+  const auto found =
+      std::partition_point(steps_.begin(), steps_.end(),
+                           [number](const ViewStep& step) { return step.number < number; });
   return found != steps_.end() && found->number == number ? &*found : nullptr;
 }
 
 std::optional<uint64_t> SubscriberView::CommitOf(uint64_t step) const {
   if (whole_ || (step != 0 && step <= whole_until_)) return step;
   if (step == head_.commit) return source_.head().commit;
-  const Step* found = FindStep(step);
+  const ViewStep* found = FindStep(step);
   return found != nullptr ? std::optional(found->commit) : std::nullopt;
 }
 
 std::optional<uint64_t> SubscriberView::DigestAt(uint64_t step) const {
   if (whole_ || step <= whole_until_) return source_.DigestAt(step);
-  const Step* found = FindStep(step);
+  const ViewStep* found = FindStep(step);
   return found != nullptr ? std::optional(found->digest) : std::nullopt;
 }
 
@@ -248,8 +249,8 @@ uint64_t SubscriberView::TrimTo(uint64_t base) {
   return CommitOf(base).value_or(UINT64_MAX);
 }
 
-void SubscriberView::PinHistory(uint64_t asker, std::optional<uint64_t> step, sync::Time now) {
-  source_.PinHistory(asker, step ? CommitOf(*step) : std::nullopt, now);
+void SubscriberView::PinHistory(uint64_t requester, std::optional<uint64_t> step, sync::Time now) {
+  source_.PinHistory(requester, step ? CommitOf(*step) : std::nullopt, now);
 }
 
 wire::Visible SubscriberView::Visible() const {

@@ -18,7 +18,7 @@ struct ViewRequest {
   // Where the mirror is. Steps go on from there, so that it takes them as newer.
   uint64_t epoch = 0;
   uint64_t step = 0;
-  bool stream = false;  // A relay's, whose cells are those of its riders.
+  bool stream = false;  // A relay's, whose cells are those that its subscribers view.
 
   bool IsWhole(const state::Store& store) const {
     return everything || (!view && !store.origin().authority);
@@ -34,43 +34,44 @@ struct ViewRequest {
 class SubscriberView final : public sync::FrameSource {
  public:
   // A step that the subscriber may hold.
-  struct Step {
+  struct ViewStep {
     uint64_t number = 0;
     uint64_t commit = 0;
     uint64_t digest = 0;
   };
-  // What a later lens needs in order to go on from the steps of this one.
+  // What a later view needs in order to go on from the steps of this one.
   struct Memory {
-    ViewRequest wish;  // As Resume gives it.
+    ViewRequest request;  // As Resume gives it.
     state::CellSet cells;
     std::vector<uint64_t> since;  // For each cell, the step at which it entered.
-    std::deque<Step> steps;
+    std::deque<ViewStep> steps;
   };
 
-  SubscriberView(sync::TopicSource& source, CellIndex& index, Sections& sections, ViewRequest wish);
+  SubscriberView(sync::TopicSource& source, CellIndex& index, Sections& sections,
+                 ViewRequest request);
   ~SubscriberView() override;
   SubscriberView(const SubscriberView&) = delete;
   SubscriberView& operator=(const SubscriberView&) = delete;
 
   bool whole() const { return whole_; }
   size_t cells() const { return cells_.size(); }
-  // In a relay: the store lacks some cell that it is to show.
+  // In a relay: the store lacks some cell that the view is to show.
   bool lacking() const { return lacking_; }
-  // The source's commit that it has last heard of.
+  // The last commit of the source that the view has followed.
   uint64_t at() const { return at_; }
-  // For a lens that goes on from this one.
+  // What to ask for in order to resume from this view.
   ViewRequest Resume() const;
   Memory Remember() const;
-  // For a new lens, whose steps are numbered above those remembered.
+  // For a new view, whose steps are numbered above those remembered.
   void Restore(const Memory& memory);
 
-  // The source is ready, with a store that the lens has not shown.
+  // The source is ready, with a store that the view has not shown.
   void Restart();
-  // It shows nothing, and follows no commit, until Restart.
+  // The view shows nothing, and follows no commit, until Restart.
   void Pause() { paused_ = true; }
   void SetView(state::CellSet view);
-  // For a stream.
-  void Carry(state::CellSet cells);
+  // For a relay's stream: the cells that the relay's subscribers view.
+  void SetStreamCells(state::CellSet cells);
   // The commit after `previous` touched a cell of the view or, if `regrouped`, changed which cells
   // a relay's store holds.
   // `lazy` is what ChangesLazyValues says of it.
@@ -85,7 +86,7 @@ class SubscriberView final : public sync::FrameSource {
   const state::Store& store() const override { return source_.store(); }
   wire::FrameSpec Spec(wire::FrameKind kind, bool lasting) override;
   std::optional<wire::Body> Delta(uint64_t base, sync::RequestKind kind) override;
-  void PinHistory(uint64_t asker, std::optional<uint64_t> step, sync::Time now) override;
+  void PinHistory(uint64_t requester, std::optional<uint64_t> step, sync::Time now) override;
   size_t WorkOf(uint64_t base, sync::RequestKind kind) const override;
 
  private:
@@ -96,7 +97,7 @@ class SubscriberView final : public sync::FrameSource {
   };
   bool Following() const { return source_.ready() && !paused_; }
   bool Shown() const { return !steps_.empty() && steps_.back().number == head_.commit; }
-  const Step* FindStep(uint64_t number) const;
+  const ViewStep* FindStep(uint64_t number) const;
   std::optional<uint64_t> CommitOf(uint64_t step) const;
   void NextStep(uint64_t unchanged_until);
   state::CellSet Held();
@@ -109,8 +110,8 @@ class SubscriberView final : public sync::FrameSource {
   sync::TopicSource& source_;
   CellIndex& index_;
   Sections& sections_;
-  ViewRequest wish_;
-  state::CellSet carried_;
+  ViewRequest request_;
+  state::CellSet stream_cells_;
   bool whole_ = true;
   bool paused_ = false;
   bool lacking_ = false;
@@ -121,7 +122,7 @@ class SubscriberView final : public sync::FrameSource {
   state::CellSet cells_;
   std::vector<Viewed> viewed_;  // One for each of `cells_`.
   uint64_t view_since_ = 0;
-  std::deque<Step> steps_;
+  std::deque<ViewStep> steps_;
 };
 
 }  // namespace mirrorbus::broker

@@ -15,14 +15,14 @@ class ViewerList {
 
   bool empty() const { return places_.empty(); }
 
-  Place Add(SubscriberView* lens) {
+  Place Add(SubscriberView* view) {
     if (free_.empty()) {
-      places_.push_back(lens);
+      places_.push_back(view);
       return places_.size() - 1;
     }
     const Place place = free_.back();
     free_.pop_back();
-    places_[place] = lens;
+    places_[place] = view;
     return place;
   }
 
@@ -34,8 +34,8 @@ class ViewerList {
 
   void AppendTo(std::vector<SubscriberView*>& out) const {
     if (free_.empty()) return void(out.insert(out.end(), places_.begin(), places_.end()));
-    for (SubscriberView* lens : places_) {
-      if (lens != nullptr) out.push_back(lens);
+    for (SubscriberView* view : places_) {
+      if (view != nullptr) out.push_back(view);
     }
   }
 

@@ -56,7 +56,10 @@ class Link {
 
   Sender& AddSender(uint32_t channel, FrameSource& source, uint64_t id, Duration min_interval,
                     std::shared_ptr<KeptFrames> kept = nullptr) {
-    return senders_.Add(channel, Sender(source, id, min_interval, std::move(kept)));
+    return AddSender(channel, std::make_shared<Sender>(source, id, min_interval, std::move(kept)));
+  }
+  Sender& AddSender(uint32_t channel, std::shared_ptr<Sender> sender) {
+    return senders_.Add(channel, std::move(sender));
   }
   void RemoveSender(uint32_t channel) { senders_.Remove(channel); }
   const Sender* FindSender(uint32_t channel) const { return senders_.Find(channel); }

@@ -2,25 +2,25 @@
 
 namespace mirrorbus::sync {
 
-Sender& SenderSet::Add(uint32_t channel, Sender sender) {
-  return entries_.try_emplace(channel, ScheduledSender{std::move(sender)}).first->second.sender;
+Sender& SenderSet::Add(uint32_t channel, std::shared_ptr<Sender> sender) {
+  return *entries_.try_emplace(channel, ScheduledSender{std::move(sender)}).first->second.sender;
 }
 
 const Sender* SenderSet::Find(uint32_t channel) const {
   const auto found = entries_.find(channel);
-  return found == entries_.end() ? nullptr : &found->second.sender;
+  return found == entries_.end() ? nullptr : found->second.sender.get();
 }
 
 Sender* SenderSet::Wake(uint32_t channel) {
   const auto found = entries_.find(channel);
   if (found == entries_.end()) return nullptr;
   if (!std::exchange(found->second.queued, true)) woken_.push_back(channel);
-  return &found->second.sender;
+  return found->second.sender.get();
 }
 
 void SenderSet::MakeIdle(uint32_t channel, ScheduledSender& entry) {
   entry.queued = false;
-  const Time deadline = entry.sender.Deadline();
+  const Time deadline = entry.sender->Deadline();
   if (deadline == kNever) return;
   next_timer_ = std::min(next_timer_, deadline);
   if (!std::exchange(entry.timed, true)) timed_.push_back(channel);
@@ -35,9 +35,9 @@ std::optional<std::pair<uint32_t, Piece>> SenderSet::NextPiece(const Sender::Lin
     const auto found = entries_.find(channel);
     if (found == entries_.end()) continue;
     ScheduledSender& entry = found->second;
-    std::optional<Piece> piece = entry.sender.Next(link);
+    std::optional<Piece> piece = entry.sender->Next(link);
     if (piece) woken_bytes_ = ahead && !busy_.empty() ? woken_bytes_ + piece->bytes.size() : 0;
-    if (piece && entry.sender.HasPiece(link.now)) {
+    if (piece && entry.sender->HasPiece(link.now)) {
       busy_.push_back(channel);
     } else {
       MakeIdle(channel, entry);
@@ -53,7 +53,7 @@ void SenderSet::RunTimers(Time now, Visit visit) {
     const auto entry = entries_.find(channel);
     if (entry == entries_.end()) continue;
     entry->second.timed = false;
-    if (entry->second.sender.OnTimer(now)) visit(channel, entry->second.sender);
+    if (entry->second.sender->OnTimer(now)) visit(channel, *entry->second.sender);
     Wake(channel);
   }
 }
@@ -63,8 +63,8 @@ void SenderSet::Rotate(size_t count, Visit visit) {
   for (count = std::min(count, entries_.size()); count > 0; --count, ++next) {
     if (next == entries_.end()) next = entries_.begin();
     beat_channel_ = next->first;
-    if (next->second.sender.Refresh()) Wake(next->first);
-    visit(next->first, next->second.sender);
+    if (next->second.sender->Refresh()) Wake(next->first);
+    visit(next->first, *next->second.sender);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -20,7 +21,7 @@ class SenderSet {
  public:
   using Visit = absl::FunctionRef<void(uint32_t channel, const Sender&)>;
 
-  Sender& Add(uint32_t channel, Sender sender);
+  Sender& Add(uint32_t channel, std::shared_ptr<Sender> sender);
   void Remove(uint32_t channel) { entries_.erase(channel); }
   const Sender* Find(uint32_t channel) const;
   // Schedules the channel's sender for NextPiece, and returns it. Null if there is none.
@@ -37,7 +38,7 @@ class SenderSet {
 
  private:
   struct ScheduledSender {
-    Sender sender;
+    std::shared_ptr<Sender> sender;
     bool queued = false;
     bool timed = false;
   };

@@ -1,10 +1,9 @@
-// Who gets a topic, and whom a direct subscriber follows.
+// Who gets a topic.
 #include "brokers/topic/publishers/publisher_election.h"
 
 #include <gtest/gtest.h>
 
 #include "brokers/common/serving_clock.h"
-#include "lib/session/direct/epoch_choice.h"
 
 namespace mirrorbus::broker {
 namespace {
@@ -15,71 +14,99 @@ using std::chrono::seconds;
 const Time kStart = Time() + std::chrono::hours(1);
 constexpr Duration kTimeout = seconds(10);
 
-Claim ClaimOf(uint32_t epoch, fb::IfTaken if_taken = fb::IfTaken::Fail) {
-  return {{nullptr, epoch}, epoch, if_taken};
+Candidate CandidateOf(uint32_t epoch, fb::IfTaken if_taken = fb::IfTaken::Fail) {
+  return {{.id = {1, epoch}, .note = {.epoch = epoch, .if_taken = if_taken}}};
 }
 
-Claim ReturnOf(uint32_t epoch) {
-  Claim claim = ClaimOf(epoch);
-  claim.held = claim.may_reclaim = true;
-  return claim;
+Candidate ReturnOf(uint32_t epoch) {
+  Candidate candidate = CandidateOf(epoch);
+  candidate.note.held = candidate.may_reclaim = true;
+  return candidate;
+}
+
+TEST(PublisherElection, GoesThroughItsStates) {
+  using HolderState = PublisherElection::HolderState;
+  PublisherElection election(kTimeout, kStart);
+  election.ExpectHolder(kStart);
+  EXPECT_FALSE(election.Add(CandidateOf(1), kStart).granted);
+  EXPECT_EQ(election.state(), HolderState::kExpected);
+  EXPECT_TRUE(election.OnTimer(kStart + PublisherElection::kRedialTime).granted);
+  EXPECT_EQ(election.state(), HolderState::kHeld);
+  election.Withdraw(CandidateOf(1).id, seconds(1), kStart + seconds(3));
+  EXPECT_EQ(election.state(), HolderState::kReserved);
+  EXPECT_EQ(election.Deadline(kStart + seconds(3)), kStart + seconds(4));
+  election.OnTimer(kStart + seconds(4));
+  EXPECT_EQ(election.state(), HolderState::kVacant);
+}
+
+TEST(PublisherElection, APublisherOnTwoChannelsIsAskedAgainOnlyIfARelaySpokeForIt) {
+  for (const bool relayed : {true, false}) {
+    PublisherElection election(kTimeout, kStart);
+    election.Add(CandidateOf(1), kStart);
+    Candidate again = CandidateOf(1);
+    again.id.session = 2;
+    if (relayed) again.requester.via = {9};
+    EXPECT_EQ(election.Add(again, kStart).rejected.at(0).second,
+              relayed ? PublisherElection::Rejection::kAskAgain
+                      : PublisherElection::Rejection::kSuperseded);
+  }
 }
 
 TEST(PublisherElection, ARestartedPublisherWinsIfTheHolderGoesWithinTheGrace) {
-  PublisherElection claims(kTimeout, kStart);
-  EXPECT_TRUE(claims.Add(ClaimOf(1), kStart).granted);
-  EXPECT_FALSE(claims.Add(ClaimOf(2), kStart).granted);
-  EXPECT_EQ(claims.Withdraw(ClaimOf(1).seat, {}, kStart + milliseconds(100)).displaced, 1U);
-  EXPECT_EQ(claims.Add(ClaimOf(1), kStart + seconds(1)).refused.at(0).second,
-            PublisherElection::Refusal::kSuperseded);
+  PublisherElection election(kTimeout, kStart);
+  EXPECT_TRUE(election.Add(CandidateOf(1), kStart).granted);
+  EXPECT_FALSE(election.Add(CandidateOf(2), kStart).granted);
+  EXPECT_EQ(election.Withdraw(CandidateOf(1).id, {}, kStart + milliseconds(100)).displaced, 1U);
+  EXPECT_EQ(election.Add(CandidateOf(1), kStart + seconds(1)).rejected.at(0).second,
+            PublisherElection::Rejection::kSuperseded);
 }
 
 TEST(PublisherElection, AfterABrokerRestartASuccessorStillOustsWhomItDisplaced) {
-  PublisherElection claims(kTimeout, kStart);
-  claims.Add(ClaimOf(1), kStart);
-  Claim successor = ClaimOf(2);
-  successor.displaced = 1;
-  EXPECT_EQ(claims.Add(successor, kStart).ousted, ClaimOf(1).seat);
+  PublisherElection election(kTimeout, kStart);
+  election.Add(CandidateOf(1), kStart);
+  Candidate successor = CandidateOf(2);
+  successor.note.displaced = 1;
+  EXPECT_EQ(election.Add(successor, kStart).ousted, CandidateOf(1).id);
 }
 
 TEST(PublisherElection, AfterABrokerRestartAStandbyLetsTheHolderReturnFirst) {
-  PublisherElection claims(kTimeout, kStart);
-  Claim standby = ClaimOf(2, fb::IfTaken::Standby);
-  standby.waited = true;
-  EXPECT_FALSE(claims.Add(standby, kStart).granted);
-  EXPECT_FALSE(claims.Add(ClaimOf(3, fb::IfTaken::Standby), kStart).granted);
-  EXPECT_EQ(claims.Deadline(kStart), kStart + kTimeout);
-  EXPECT_TRUE(claims.Add(ReturnOf(1), kStart + seconds(1)).granted);
-  EXPECT_TRUE(claims.Withdraw(ClaimOf(1).seat, {}, kStart + seconds(2)).granted);
-  EXPECT_EQ(claims.holder().value_or(Claim()).epoch, 2U);
+  PublisherElection election(kTimeout, kStart);
+  Candidate standby = CandidateOf(2, fb::IfTaken::Standby);
+  standby.note.waited = true;
+  EXPECT_FALSE(election.Add(standby, kStart).granted);
+  EXPECT_FALSE(election.Add(CandidateOf(3, fb::IfTaken::Standby), kStart).granted);
+  EXPECT_EQ(election.Deadline(kStart), kStart + kTimeout);
+  EXPECT_TRUE(election.Add(ReturnOf(1), kStart + seconds(1)).granted);
+  EXPECT_TRUE(election.Withdraw(CandidateOf(1).id, {}, kStart + seconds(2)).granted);
+  EXPECT_EQ(election.holder().value_or(Candidate()).note.epoch, 2U);
 }
 
 TEST(PublisherElection, ANewcomerWaitsOutAReservationAndIsRefusedOnlyIfTheHolderReturns) {
   for (const bool returns : {true, false}) {
-    PublisherElection claims(kTimeout, kStart);
-    claims.Add(ClaimOf(1), kStart);
-    claims.Withdraw(ClaimOf(1).seat, seconds(5), kStart);
-    EXPECT_FALSE(claims.Add(ClaimOf(2), kStart).granted);
-    EXPECT_TRUE(claims.OnTimer(kStart + seconds(4)).refused.empty());
-    if (returns) claims.Add(ReturnOf(1), kStart + seconds(4));
-    EXPECT_EQ(claims.OnTimer(kStart + seconds(5)).refused.size(), returns ? 1U : 0U);
-    EXPECT_EQ(claims.holder().value_or(Claim()).epoch, returns ? 1U : 2U);
+    PublisherElection election(kTimeout, kStart);
+    election.Add(CandidateOf(1), kStart);
+    election.Withdraw(CandidateOf(1).id, seconds(5), kStart);
+    EXPECT_FALSE(election.Add(CandidateOf(2), kStart).granted);
+    EXPECT_TRUE(election.OnTimer(kStart + seconds(4)).rejected.empty());
+    if (returns) election.Add(ReturnOf(1), kStart + seconds(4));
+    EXPECT_EQ(election.OnTimer(kStart + seconds(5)).rejected.size(), returns ? 1U : 0U);
+    EXPECT_EQ(election.holder().value_or(Candidate()).note.epoch, returns ? 1U : 2U);
   }
 }
 
 TEST(PublisherElection, AHolderTakesItsTopicBackFromANewcomerOnlyInTimeAndNeverFromAReplacement) {
-  const auto reclaims = [](const Claim& newcomer, const Claim& holder, Duration after) {
-    PublisherElection claims(kTimeout, kStart);
-    claims.Add(newcomer, kStart);
-    return claims.Add(holder, kStart + after).granted;
+  const auto reclaims = [](const Candidate& newcomer, const Candidate& holder, Duration after) {
+    PublisherElection election(kTimeout, kStart);
+    election.Add(newcomer, kStart);
+    return election.Add(holder, kStart + after).granted;
   };
-  EXPECT_TRUE(reclaims(ClaimOf(2), ReturnOf(1), seconds(9)));
-  EXPECT_FALSE(reclaims(ClaimOf(2), ReturnOf(1), kTimeout));
-  EXPECT_FALSE(reclaims(ClaimOf(2, fb::IfTaken::Replace), ReturnOf(1), {}));
+  EXPECT_TRUE(reclaims(CandidateOf(2), ReturnOf(1), seconds(9)));
+  EXPECT_FALSE(reclaims(CandidateOf(2), ReturnOf(1), kTimeout));
+  EXPECT_FALSE(reclaims(CandidateOf(2, fb::IfTaken::Replace), ReturnOf(1), {}));
   EXPECT_FALSE(reclaims(ReturnOf(2), ReturnOf(1), {}));
-  Claim outdated = ReturnOf(1);
+  Candidate outdated = ReturnOf(1);
   outdated.may_reclaim = false;
-  EXPECT_FALSE(reclaims(ClaimOf(2), outdated, {}));
+  EXPECT_FALSE(reclaims(CandidateOf(2), outdated, {}));
 }
 
 TEST(ServingClock, StandsStillInAPauseAndWhileItIsStopped) {
@@ -96,28 +123,12 @@ TEST(ServingClock, StandsStillInAPauseAndWhileItIsStopped) {
 }
 
 TEST(PublisherElection, TheQueueOfStandbysHasALimit) {
-  PublisherElection claims(kTimeout, kStart);
+  PublisherElection election(kTimeout, kStart);
   for (uint32_t epoch = 1; epoch <= 1 + PublisherElection::kMaxWaiting; ++epoch) {
-    ASSERT_TRUE(claims.Add(ClaimOf(epoch, fb::IfTaken::Standby), kStart).refused.empty());
+    ASSERT_TRUE(election.Add(CandidateOf(epoch, fb::IfTaken::Standby), kStart).rejected.empty());
   }
-  EXPECT_EQ(claims.Add(ClaimOf(999, fb::IfTaken::Standby), kStart).refused.at(0).second,
-            PublisherElection::Refusal::kCrowded);
-}
-
-// Both speak in turn until one is refused.
-uint64_t Contest(client::EpochChoice& choice, Time now) {
-  for (int beat = 0; beat < 100; ++beat, now += milliseconds(250)) {
-    if (const auto verdict = choice.Hear(2 - beat % 2, now)) return verdict->loser;
-  }
-  return 0;
-}
-
-TEST(EpochChoice, RefusesTheYoungerOfTwoUnlessItSawTheOlderSuperseded) {
-  client::EpochChoice newcomer(milliseconds(500));
-  EXPECT_EQ(Contest(newcomer, kStart), 2U);
-  client::EpochChoice veteran(milliseconds(500));
-  veteran.Hear(1, kStart);
-  EXPECT_EQ(Contest(veteran, kStart + seconds(5)), 1U);
+  EXPECT_EQ(election.Add(CandidateOf(999, fb::IfTaken::Standby), kStart).rejected.at(0).second,
+            PublisherElection::Rejection::kTooManyWaiting);
 }
 
 }  // namespace
