@@ -32,7 +32,7 @@ void ApplicantTable::Reset() {
 }
 
 void ApplicantTable::Deliver(const bool& closed) {
-  // A verdict serves the bus, which may bring or drop entries.
+  // The next entry is looked up afresh, since a callback's verdict can add or drop entries.
   for (auto next = entries_.upper_bound(last_reported_); next != entries_.end();
        next = entries_.upper_bound(last_reported_)) {
     last_reported_ = next->first;

@@ -1,4 +1,4 @@
-// The subscribers on whom an authority, or a service, decides.
+// The subscribers that wait for an authority or a service to admit them, and those it has admitted.
 #pragma once
 
 #include <deque>
@@ -14,8 +14,8 @@
 
 namespace mirrorbus::client {
 
-// A broker's tickets hold for one grant of the channel. The application's are never reused, so that
-// a late verdict cannot reach another subscriber.
+// A broker's tickets hold only while it grants the channel, so the application gets tickets of its
+// own. These are never reused, so that a late verdict cannot reach another subscriber.
 class ApplicantTable {
  public:
   ApplicantTable(BusCore& bus, const Channel& channel) : bus_(bus), channel_(channel) {}
@@ -30,7 +30,7 @@ class ApplicantTable {
   std::deque<std::function<void(const Applicant&)>> on_applicant;
 
  private:
-  using BrokersTicket = std::pair<std::string, uint64_t>;  // With the topic, for a service.
+  using BrokersTicket = std::pair<std::string, uint64_t>;  // The topic is set only for a service.
   struct Application {
     Applicant applicant;
     BrokersTicket brokers_ticket;
@@ -41,7 +41,7 @@ class ApplicantTable {
   BusCore& bus_;
   const Channel& channel_;
   std::map<uint64_t, Application> entries_;
-  std::map<BrokersTicket, uint64_t> tickets_;  // Ours, by the broker's.
+  std::map<BrokersTicket, uint64_t> tickets_;  // The application's ticket for each of the broker's.
   uint64_t last_ticket_ = 0;
   uint64_t last_reported_ = 0;
 };

@@ -76,7 +76,8 @@ void Authority::OnNote(const fb::Note& note) {
   if (const fb::Presence* presence = note.body_as_Presence()) OnPresence(*presence);
   if (const fb::Viewed* viewed = note.body_as_Viewed()) OnViewed(*viewed);
   if (const fb::Applicant* applicant = note.body_as_Applicant()) applicants_.OnNote(*applicant);
-  // A state that was taken over is migrated first. Clients resend once it is served.
+  // Inputs are dropped until the first commit, so that a state that was taken over is migrated
+  // first. Clients send them again once that commit is served.
   if (const fb::Inputs* inputs = note.body_as_Inputs()) {
     if (publication_.source.ready()) queue_.OnNote(*inputs);
     if (const auto sender = clients_.find(inputs->client());
@@ -89,7 +90,7 @@ void Authority::OnNote(const fb::Note& note) {
 void Authority::Recheck(bool inherited) {
   for (const auto& [client, presence] : clients_) dirty_.insert(client);
   for (const auto entry : lobby_) {
-    // Unless inherited, this is a client whose leave was abandoned.
+    // After an Abandon, a client that only the lobby knows is one whose leave was undone.
     if (!clients_.contains(entry.client()))
       Disconnect(entry.client(), inherited ? grace_ : Duration::zero());
   }

@@ -1,4 +1,4 @@
-// A publisher's dealings with its clients: who is there, what they view, and what they send.
+// The part of a publisher that serves clients: who is there, what they view and what they send.
 #pragma once
 
 #include <deque>
@@ -20,14 +20,15 @@
 
 namespace mirrorbus::client {
 
-// Notes are only kept as they arrive. The state changes, and callbacks run, in Deliver.
+// Notes from the broker are only queued as they arrive. Deliver edits the state and runs callbacks.
 class Authority {
  public:
-  // `schedule` asks for a call of Deliver at or after a time. It outlives the publisher.
+  // `schedule` asks for a call of Deliver at or after a time. It is safe to call after the
+  // publisher is gone.
   Authority(BusCore& bus, PublisherChannel& publication, const bool& closed,
             const FindWriter& writer, std::function<void(Time)> schedule);
 
-  // The built-in collections have changed under it, by a takeover or an Abandon.
+  // Call this after a takeover (`inherited`) or an Abandon has changed the built-in collections.
   void Recheck(bool inherited);
   void Deliver();
 
@@ -35,7 +36,7 @@ class Authority {
   const RememberedClients& remembered() const { return remembered_; }
   MutatorRunner& runner() { return runner_; }
   ApplicantTable& applicants() { return applicants_; }
-  AuthorityMaps* maps() { return maps_.get(); }  // Null unless it has them.
+  AuthorityMaps* maps() { return maps_.get(); }  // Null unless the topic has shared maps.
   std::string UserOf(ClientId client) const;
   std::string ClaimsOf(ClientId client) const;
   std::vector<LobbyEntry> lobby() const { return ListLobby(lobby_); }

@@ -42,7 +42,7 @@ class AuthorityMaps final : public Maps {
   const bool assigns_views_;
   InputCodec codec_{BuiltinType<builtin::MapWrite>()};
   uint64_t serial_ = 0;
-  std::vector<MapEvent> unreported_;  // In the mutation that is running.
+  std::vector<MapEvent> unreported_;  // The running mutation's changes, for listeners.
 };
 
 }  // namespace mirrorbus::client

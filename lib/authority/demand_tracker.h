@@ -12,8 +12,8 @@ namespace mirrorbus::client {
 template <class Key>
 class DemandTracker {
  public:
-  // Starts a note. A broker that has just started has no subscribers yet, so after a fresh list
-  // nothing counts as lost before `back_by`.
+  // Call this at the start of each note. A broker that has just started has no subscribers yet, so
+  // after a fresh list no key is reported unwanted before `grace_ends`.
   void OnNote(bool afresh, bool more, wire::Time grace_ends) {
     incomplete_ = more;
     if (!afresh) return;
@@ -24,7 +24,7 @@ class DemandTracker {
   bool wanted(const Key& key) const { return reported_.contains(key); }
   void Set(Key key, bool wanted) { changed_[std::move(key)] = wanted; }
 
-  // Calls tell(key, wanted) for each change. Returns when it has more to tell, if it knows.
+  // Calls report(key, wanted) for each change. Returns when to call it again, or kNever.
   template <class Report>
   wire::Time Deliver(wire::Time now, Report report) {
     wire::Time again = wire::kNever;
@@ -42,7 +42,7 @@ class DemandTracker {
 
  private:
   std::set<Key> reported_;
-  std::map<Key, bool> changed_;  // Where that may no longer hold.
+  std::map<Key, bool> changed_;  // The keys whose demand may differ from `reported_`.
   bool incomplete_ = false;
   wire::Time grace_ends_;
 };

@@ -92,7 +92,7 @@ void MutationQueue::TakeBatch(const fb::InputsT& batch) {
   DropAcked(batch.client, batch.acked);
   if (batch.wants_clock || !batch.deadlines.empty())
     records_.Edit(batch.client).set_clock(clock_.Now());
-  // Deadlines by another process's clock say nothing here.
+  // Deadlines that were set by an earlier authority's clock mean nothing on this one.
   if (!batch.deadlines.empty() && batch.epoch != epoch_) return;
   if (!backlogs_.empty()) RunBacklog(batch.client);  // The ack may have made room.
   ClientBacklog* backlog = BacklogOf(batch.client);
@@ -155,7 +155,7 @@ void MutationQueue::Forget(uint64_t client) {
 }
 
 bool MutationQueue::IsFull(const ClientBacklog& backlog) const {
-  // A lane's first entry may be a mutation that has started.
+  // An empty backlog always has room, since its first entry may be a mutation that has started.
   return !backlog.entries.empty() &&
          (backlog.entries.size() == kLogWindow || backlog.bytes >= kMaxBacklogBytes ||
           backlog_bytes_ >= kMaxAllBacklogsBytes);
@@ -193,7 +193,7 @@ void MutationQueue::RunBacklog(uint64_t client) {
        backlog = BacklogOf(client)) {
     const auto last = std::ranges::find_if_not(backlog->entries, &WaitingEntry::starts_arguments);
     if (last == backlog->entries.end()) {
-      // Unfinished arguments must not keep one another from finishing.
+      // When all room is taken, an unfinished mutation is dropped, so that others can finish.
       if (backlog_bytes_ >= kMaxAllBacklogsBytes) Forget(client);
       return;
     }
@@ -214,7 +214,7 @@ void MutationQueue::RunBacklog(uint64_t client) {
       backlog->continuation = Run(context, {last->mutation, last->name, fields});
     }
     WriteUpdate();
-    if (backlog->continuation) return;  // Resume asks for another delivery.
+    if (backlog->continuation) return;  // Deferred::Resume schedules the next Deliver.
     for (size_t i = 0; i < count; ++i, ++backlog->first) {
       backlog->bytes -= backlog->entries.front().cost();
       backlog_bytes_ -= backlog->entries.front().cost();

@@ -1,4 +1,4 @@
-// The authority's end of its clients' logs: takes each entry once, in order.
+// The order in which an authority takes writes: each entry of a client's log once, with no gaps.
 #pragma once
 
 #include <deque>
@@ -24,9 +24,10 @@ class MutationQueue {
  public:
   // Past these limits entries are dropped and counted. A client's next note shows the gap, and its
   // record then asks for them again.
-  static constexpr size_t kMaxQueuedBytes = size_t{16} << 20;        // Waiting for a Poll.
-  static constexpr size_t kMaxBacklogBytes = size_t{8} << 20;        // Held back, of one client.
-  static constexpr size_t kMaxAllBacklogsBytes = size_t{256} << 20;  // The same, of all.
+  // Of notes that wait for a Poll.
+  static constexpr size_t kMaxQueuedBytes = size_t{16} << 20;
+  static constexpr size_t kMaxBacklogBytes = size_t{8} << 20;        // Of one client's backlog.
+  static constexpr size_t kMaxAllBacklogsBytes = size_t{256} << 20;  // Of all backlogs together.
 
   MutationQueue(BusCore& bus, uint64_t epoch, CollectionWriter& records, MutatorRunner& runner,
                 const bool& closed)
@@ -40,7 +41,7 @@ class MutationQueue {
 
   void OnNote(const fb::Inputs& inputs);
   void Deliver();
-  // Whether a mutation of this client's is deferred.
+  // Whether a mutation of this client's has started and waits for Deferred::Resume.
   bool HasDeferredMutation(uint64_t client);
   void Forget(uint64_t client);
 
@@ -49,16 +50,16 @@ class MutationQueue {
   uint64_t skipped() const { return skipped_; }
   uint64_t dropped() const { return dropped_; }
 
-  // After a mutation is taken, and whether it was confirmed. It must call `settle` before it lets
-  // the application run, which may commit or abandon.
+  // Runs after each mutation, with whether it was confirmed. It must call `write_record` before it
+  // lets the application run, since the application may commit or abandon.
   std::function<void(bool, absl::FunctionRef<void()> write_record)> after_mutation;
 
  private:
-  // What a client's record is about to say. A run of mutations writes it once.
+  // What a client's record is about to say. A run of mutations writes the record only once.
   struct RecordUpdate {
     uint64_t client = 0;
     uint64_t taken = 0;
-    size_t recorded_bytes = 0;  // Of outcomes, before `outcomes_`.
+    size_t recorded_bytes = 0;  // The size of the outcomes that the record already holds.
   };
   struct WaitingEntry {
     bool mutation = false;
@@ -70,23 +71,23 @@ class MutationQueue {
     bool starts_arguments() const { return mutation && name == kMoreArguments; }
     size_t cost() const { return sizeof *this + name.size() + fields.size() + refusal.size(); }
   };
-  // Entries that are held back: by a deferred mutation, by outcomes that the client has yet to ack,
-  // or until the rest of their arguments arrive.
+  // One client's entries that cannot run yet. They wait for a deferred mutation, for the client to
+  // ack earlier outcomes, or for the rest of their arguments.
   struct ClientBacklog {
     uint64_t log = 0;
     uint64_t first = 0;
     std::string user;
     std::deque<WaitingEntry> entries;
     size_t bytes = 0;
-    std::shared_ptr<Continuation> continuation;  // Of the first mutation.
+    std::shared_ptr<Continuation> continuation;  // Set while the first mutation is deferred.
   };
   struct EntryContext {
     uint64_t client = 0;
     uint64_t log = 0;
-    uint64_t number = 0;  // Of the last of its entries.
+    uint64_t number = 0;  // A long mutation has the number of its last entry.
     std::string_view user;
     int64_t deadline = 0;      // On `clock_`; 0 for none.
-    std::string_view refusal;  // Why a broker says that it may not run.
+    std::string_view refusal;  // If not empty, why the broker forbids the write.
   };
   struct InputHandler {
     explicit InputHandler(const schema::TypePtr& type) : codec(type) {}
@@ -95,26 +96,26 @@ class MutationQueue {
   };
 
   void TakeBatch(const fb::InputsT& batch);
-  // Whether entries before the batch's are missing. Their client is then asked for them.
+  // Whether entries before the batch are missing. If so, the record asks the client for them.
   bool FindGap(const fb::InputsT& batch, const ClientBacklog* backlog);
-  // False unless the client's record has this log.
+  // Starts a RecordUpdate unless one is open. False if the client's record has another log.
   bool BeginUpdate(uint64_t client, uint64_t log);
   bool HasRoomForOutcomes() const;
   void WriteUpdate();
   void DropAcked(uint64_t client, uint64_t acked);
-  // Null if there is none, or its record has since moved.
+  // Null if the client has no backlog. One that no longer follows on from the record is dropped.
   ClientBacklog* BacklogOf(uint64_t client);
   bool IsFull(const ClientBacklog& backlog) const;
   void AddToBacklog(ClientBacklog& backlog, const EntryContext& context,
                     const wire::LogEntry& entry);
-  // Makes a parked entry one that is rejected in its turn, unless it has started.
+  // Replaces a waiting entry with one that is rejected in its turn, unless it has started.
   void Withdraw(ClientBacklog& backlog, size_t index);
   void RunBacklog(uint64_t client);
   // These return the continuation of a mutation that is deferred, and so not yet taken.
   std::shared_ptr<Continuation> Run(const EntryContext& context, const wire::LogEntry& entry);
   std::shared_ptr<Continuation> RecordOutcome(const EntryContext& context,
                                               const absl::Status& status);
-  // Why an entry is not to run, if so.
+  // Fails if the entry is withdrawn, forbidden, late or too large.
   absl::Status CheckRunnable(const EntryContext& context, const wire::LogEntry& entry);
   static MutatorRunner::MutationCaller CallerOf(const EntryContext& context);
   size_t CountBacklogBytes() const;

@@ -17,11 +17,11 @@ class RememberedClients {
   RememberedClients(transport::Network& network, detail::RowWriter& records, Duration retention,
                     size_t limit);
 
-  // These three are for a client that has a record.
+  // The client must have a record for these three.
   void OnLeft(uint64_t client);
   void OnReturned(uint64_t client);
   void Remove(uint64_t client);
-  // The records have changed under it, by a takeover or else by an Abandon.
+  // Call this after a takeover (`inherited`) or an Abandon has changed the records.
   void Recheck(bool inherited);
 
   // Removes the oldest records while they are too old or too many; when too many, first those of
@@ -37,9 +37,10 @@ class RememberedClients {
   PublishedCollection<builtin::ClientRecord> records_;
   const int64_t retention_us_;
   const size_t limit_;
-  std::set<std::pair<int64_t, uint64_t>> by_age_;       // When each left, and its id.
-  std::set<std::pair<int64_t, uint64_t>> never_wrote_;  // Those of them that never wrote.
-  bool edited_ = false;                                 // Since the last Recheck.
+  std::set<std::pair<int64_t, uint64_t>> by_age_;       // The time each client left, and its id.
+  std::set<std::pair<int64_t, uint64_t>> never_wrote_;  // A subset of `by_age_`.
+  // A record has been edited since the last Recheck.
+  bool edited_ = false;
   wire::Time next_check_;
   uint64_t evicted_ = 0;
 };

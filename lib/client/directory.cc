@@ -28,7 +28,7 @@ class DirectoryCore : public std::enable_shared_from_this<DirectoryCore> {
   std::deque<std::function<void(const TopicInfo&, bool)>> on_change;
 
  private:
-  // Nothing stands for a topic that is gone.
+  // A topic that is gone maps to nullopt.
   using Changes = std::map<std::string, std::optional<TopicInfo>>;
 
   void OnListing(const fb::Listing& listing) {

@@ -9,9 +9,9 @@
 
 namespace mirrorbus::client {
 
-// It continues from what the broker holds, and commits by itself: first when that has arrived, then
-// once for each Poll in which anything changed. It rejects the writes that would pass `limits`,
-// since refusing its commit would stop the topic for everyone.
+// The publisher continues from the state that the broker holds. It commits by itself: first when
+// that state has arrived, then once for each Poll in which anything changed. It rejects writes that
+// would pass `limits`, since a commit that the broker refused would stop the topic for everyone.
 absl::StatusOr<Publisher> HostMaps(Bus& bus, std::string_view topic, bool durable,
                                    const wire::Limits& limits, Duration remember,
                                    size_t max_remembered);

@@ -15,7 +15,7 @@ constexpr int kMessagesPerRound = 256;
 // A bus that is too busy to wait still looks for events this often.
 constexpr Duration kEventInterval = std::chrono::milliseconds(10);
 
-// A closing handle has timers of its own, which the session does not know.
+// Linger checks this often, since a closing handle has timers that the session does not know.
 constexpr Duration kLingerCheckInterval = std::chrono::milliseconds(50);
 
 Time After(Time now, Duration delay) {
@@ -116,7 +116,7 @@ void BusCore::Work(bool callbacks) {
   int count = 0;
   for (; count < kMessagesPerRound && network_->Receive(message); ++count)
     session_->Receive(message, now);
-  // What arrived before the connection closed still counts.
+  // Messages that arrived before the connection closed are read before the session hears of that.
   if (count < kMessagesPerRound && std::exchange(disconnected_, false))
     session_->OnDisconnected(now);
   if (callbacks) {
@@ -137,7 +137,7 @@ bool BusCore::Poll(Duration timeout) {
   bool has_events = false;
   for (bool last = false;;) {
     Work(true);
-    // Flush may have found silence, which mirrors have yet to report.
+    // If Flush has found a peer silent, mirrors need another round to report that they are stale.
     if (session_ && session_->has_events && session_->replicas.Deadline() == Time()) Work(true);
     has_events = std::exchange(woken_, false);
     has_events |= session_ && std::exchange(session_->has_events, false);

@@ -1,4 +1,4 @@
-// What a Bus and its handles share: the loop between the network and the session.
+// The event loop that a Bus and its handles share. It moves messages between network and session.
 #pragma once
 
 #include <exception>
@@ -30,7 +30,7 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
   absl::Status token_status() const {
     return session_ ? session_->token.refusal() : absl::OkStatus();
   }
-  // The error of a wait: why there is no connection, or else that the broker has not answered.
+  // The error for a wait that timed out: why there is no connection, or that no broker answered.
   absl::Status NoAnswer() const;
   Session& session() const { return *session_; }
   LinkStats link_stats() const { return session_ ? session_->replicas.link_stats : LinkStats(); }
@@ -40,7 +40,8 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
   // Polls until `check` gives a result. Nothing, if the timeout passes first.
   std::optional<absl::Status> WaitFor(Duration timeout,
                                       const std::function<std::optional<absl::Status>()>& check);
-  // The same, but it also ends with the channel's pause, after one poll that could lift it.
+  // As WaitFor, but it also ends if the channel is paused, after one poll that could lift the
+  // pause.
   std::optional<absl::Status> WaitUnlessPaused(
       Duration timeout, const Channel& channel,
       const std::function<std::optional<absl::Status>()>& check);
@@ -53,8 +54,8 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
   bool polling() const { return polling_; }
   // Sends and receives, but leaves mirrors and callbacks to Poll.
   void Serve() { Work(false); }
-  // Serves until `done`, or until `progress` has not risen for `linger`. That is by default
-  // BusOptions::linger, which handles that close in a row then share.
+  // Calls Serve until `done`, or until `progress` has not risen for `linger`. The default is
+  // BusOptions::linger, and once that has run out, the handles that close next do not wait again.
   void Linger(const std::function<bool()>& done, const std::function<uint64_t()>& progress,
               std::optional<Duration> linger);
   Time Deadline() const;
@@ -73,7 +74,7 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
     }
   }
 
-  std::vector<ServiceChannel*> served;  // Those of its services.
+  std::vector<ServiceChannel*> served;  // The channels of this bus's services.
 
  private:
   void Work(bool callbacks);
@@ -84,7 +85,7 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
   std::optional<transport::Role> role_;
   std::unique_ptr<Session> session_;
 
-  absl::Status failure_;  // The network's, which is for good.
+  absl::Status failure_;  // The network's failure, which is permanent.
   bool polling_ = false;
   bool woken_ = false;
   bool disconnected_ = false;

@@ -129,7 +129,7 @@ class MapMutation {
     return tx_.Scan<MapEntry>({.prefix = path_.substr(0, name_.size() + 1)});
   }
 
-  // A client may lack a lazy value.
+  // The key's present value. Nothing if it has none, or if it is lazy and this client lacks it.
   MaybeValue Held() const { return entry_ ? Held(*entry_) : std::nullopt; }
   MaybeValue Held(const MapEntryView& entry) const {
     if (entry.kind() != MapKind::Lazy) return InlineValue(entry);

@@ -1,4 +1,4 @@
-// A topic's shared maps, as far as a mirror and the authority treat them alike.
+// What a mirror and the authority have in common in reading, writing and listening to shared maps.
 #pragma once
 
 #include <deque>
@@ -27,17 +27,17 @@ std::vector<schema::TypePtr> MapCollections();
 absl::Status CheckMapName(std::string_view name);
 absl::Status CheckMapKey(std::string_view key);
 uint64_t LazyHash(std::string_view path, state::Bytes packed);
-// Nothing if it is lazy.
+// The value that an entry itself holds. Nothing if the value is lazy.
 std::optional<MapValue> InlineValue(const builtin::mb::MapEntryView& entry);
 
 class Maps : public MapPolicy {
  public:
   absl::StatusOr<SharedMap> Open(std::string_view name, const MapOptions& options);
-  // With no name, for every map.
+  // Adds a listener for one map or, with no name, for every map.
   void Listen(std::optional<std::string_view> name, OnMapChange callback);
 
  protected:
-  // `ground` finds the collections.
+  // `target` finds the built-in collections.
   Maps(BusCore& bus, const bool& closed, const MutatorRunner::FindTarget& target);
 
   bool listening() const { return !on_any_change_.empty() || !on_change_.empty(); }
@@ -51,11 +51,11 @@ class Maps : public MapPolicy {
   virtual absl::Status Write(std::string_view mutator, const detail::Record& arguments,
                              OnOutcome done, const WriteOptions& options) = 0;
   virtual absl::Status status() const { return absl::OkStatus(); }
-  // The application wants to hear of a map's changes, or of every map's.
+  // Runs when the application starts to listen to a map or, with no name, to every map.
   virtual void Follow(std::optional<std::string_view> /*name*/) {}
-  // It is about to read them.
+  // Runs before the application reads a map.
   virtual void Refresh() {}
-  // It wants a lazy value.
+  // Runs when the application needs a lazy value.
   virtual void Want(std::string_view /*path*/, uint64_t /*hash*/) {}
 
   BusCore& bus_;

@@ -1,4 +1,4 @@
-// Mapping a program's type onto a table.
+// Mapping a program's type onto a table, and checking values before they are written to it.
 #pragma once
 
 #include "absl/status/statusor.h"
@@ -26,7 +26,7 @@ CommitInfo InfoOf(const state::Head& head);
 void WriteAbsence(const detail::Binding& binding, uint8_t* row, size_t field, bool absent);
 void WriteStruct(const detail::Binding& binding, uint8_t* row, size_t field,
                  state::MaybeBytes value);
-// The value has passed CheckValue.
+// The value must have passed CheckValue.
 inline void WriteField(const detail::Binding& binding, uint8_t* row, size_t field,
                        state::MaybeBytes value) {
   const detail::Binding::Place& place = binding.places[field];

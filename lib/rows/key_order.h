@@ -28,7 +28,7 @@ class KeyLess {
 
 using KeyOrder = std::set<std::string, KeyLess>;
 
-// Of a row whose type has one.
+// The row's type must have a key.
 inline detail::Bytes KeyOf(const detail::RowView& row) {
   return row.Stored(*row.Type().key).value_or(detail::Bytes());
 }

@@ -19,11 +19,11 @@ uint32_t ShapeHash(const schema::EntityType& entity, const schema::Type& type);
 
 class OutlineWriter {
  public:
-  // The type must outlive it.
+  // The type must outlive the writer.
   explicit OutlineWriter(const schema::EntityType& type);
 
-  // The record's values have been checked. Empty if the type has no table or union in it. Valid
-  // until the next call.
+  // The record's values must have been checked. The outline is empty if the type has no table or
+  // union in it, and is valid until the next call.
   detail::Bytes Write(const detail::Record& record);
 
  private:
@@ -42,7 +42,7 @@ class OutlineWriter {
   void Use(uint32_t item);
   void Visit(const schema::Field& field, detail::MaybeBytes value);
   void VisitElement(const schema::Type& type, detail::Bytes element);
-  // Of a scalar or a struct. Returns whether it holds an enum.
+  // Visits a scalar or a struct, and returns whether it holds an enum.
   bool VisitFixed(const schema::Type& type, detail::Bytes bytes, size_t offset);
 
   const schema::EntityType& type_;

@@ -1,4 +1,4 @@
-// Whole entities on their way into a table.
+// Reading and checking a whole entity before it is written to a table.
 #pragma once
 
 #include "lib/rows/binding.h"
@@ -18,7 +18,7 @@ inline absl::Status CheckRecord(const detail::Record& record, const schema::Enti
   for (size_t field = 0; field < type.fields.size(); ++field) {
     const state::MaybeBytes value = ValueOf(record, type, field);
     const schema::Field& definition = type.fields[field];
-    // Most fields need no more than this.
+    // A fixed field of the right size needs no further check.
     if (definition.storage == schema::Storage::kFixed && value && value->size() == definition.size)
       continue;
     MB_RETURN_IF_ERROR(CheckValue(type, field, value));

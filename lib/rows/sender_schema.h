@@ -19,7 +19,8 @@ struct SenderSchema {
   }
 
   std::map<std::string, std::set<uint16_t>> lacking;  // Ids of fields, and tags of members.
-  std::set<std::string> listed;                       // Those that it can send a vector of.
+  // The types of which the sender can send a vector.
+  std::set<std::string> listed;
 };
 
 // Null if the sender lacks nothing.

@@ -48,7 +48,7 @@ class UnknownPartMerger {
  private:
   static Buffer Copy(Bytes bytes) { return {bytes.begin(), bytes.end()}; }
 
-  // A field or a member, if the writer knows it.
+  // The field or union member with this id. Null if the writer's schema lacks it.
   const schema::Field* Known(const schema::Composite& composite, uint16_t id) const {
     return sender_ != nullptr && sender_->Lacks(composite, id) ? nullptr : composite.FindField(id);
   }
@@ -209,7 +209,8 @@ class UnknownPartMerger {
     const std::vector<ListElement> elements = ElementsOf(place, old);
     if (std::ranges::none_of(elements, &ListElement::has_unknown_parts)) return Copy(written);
     const absl::StatusOr<ElementOrigins> origins = Match(place, elements, written);
-    // A sender with no such vector did not arrange this one: this program did, and it knows more.
+    // If the sender's schema has no such vector, this program arranged it, so only this program's
+    // schema limits what the writer knows.
     if (!origins.ok() && sender_ != nullptr &&
         !sender_->listed.contains(type_.CompositeOf(place.field.type).name)) {
       return UnknownPartMerger(type_, nullptr).List(place, old, written);

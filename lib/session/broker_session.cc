@@ -30,7 +30,8 @@ class BrokerSession final : public Session, Dialer::Listener {
     return absl::OkStatus();
   }
   absl::Status Add(MirrorChannel& subscription, const std::shared_ptr<void>& owner, Time) override {
-    replicas.Add(last_channel_ + 1, {owner, subscription.replica});  // Register may wake it.
+    // Register may wake the replica.
+    replicas.Add(last_channel_ + 1, {owner, subscription.replica});
     Register(subscription);
     return absl::OkStatus();
   }
@@ -82,7 +83,7 @@ class BrokerSession final : public Session, Dialer::Listener {
   void SendToken(Time now) override {
     if (!failure_.ok()) return;
     if (!link_ || token.empty()) dialer_.Restart(now);
-    if (link_) AskForToken(now);  // So that the writes that follow are judged by the new one.
+    if (link_) AskForToken(now);  // The broker must judge the next writes by the new token.
     UpdatePauses();
   }
 
@@ -163,7 +164,7 @@ class BrokerSession final : public Session, Dialer::Listener {
     subscription.credential.OnClosed();
     Present(subscription);
   }
-  // Sends its credential, or has the application asked for one.
+  // Sends the channel's credential, or schedules the callback that gives one.
   void Present(MirrorChannel& subscription) {
     const SecretSource& source = subscription.credential.source();
     source.renewable() ? ScheduleCallback(subscription) : Present(subscription, source.fixed());
@@ -215,7 +216,7 @@ class BrokerSession final : public Session, Dialer::Listener {
     UpdatePauses();
   }
 
-  // For the writes that have waited for a new token.
+  // Lets mirrors send the writes that have waited for a new token.
   void WakeMirrors() {
     for (const auto& [id, entry] : channels_) replicas.Wake(id);
   }

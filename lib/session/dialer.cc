@@ -51,7 +51,8 @@ void Dialer::OnError(const absl::Status& cause, wire::Time now) {
 }
 
 void Dialer::OnDisconnected(wire::Time now) {
-  // Otherwise an endpoint that keeps hanging up would never be given up on.
+  // With no session and other endpoints to try, the timeout keeps running. Restarting it would
+  // never give up on an endpoint that keeps hanging up.
   if (!link && network_.endpoint_count() > 1) return;
   Restart(now);
   MoveOnSoon(now);
@@ -102,7 +103,7 @@ void Dialer::OnAnswer(const fb::Envelope& envelope, wire::Time now) {
 }
 
 void Dialer::Flush(wire::Time now) {
-  if (std::exchange(awaits_token_, false)) silent_at_ = now + timeout_;  // Nobody was asked.
+  if (std::exchange(awaits_token_, false)) silent_at_ = now + timeout_;  // No Hello went out.
   if (now >= move_on_at_ || (link && link->broken())) {
     network_.Reconnect();
     Restart(now);

@@ -1,4 +1,4 @@
-// The calling side of a session with a broker: greets it, and does so again after a loss.
+// Starts a session with a broker by sending Hellos, and starts another when that one is lost.
 #pragma once
 
 #include <cstdint>
@@ -15,22 +15,22 @@ class Dialer {
  public:
   class Listener : public sync::Link::Handler {
    public:
-    // There is a link, with no channels.
+    // A session has begun: `link` is set, and has no channels yet.
     virtual void OnWelcome() = 0;
-    // There no longer is.
+    // The session has ended, and `link` is unset.
     virtual void OnLost() = 0;
     // The broker says not to try again. Stop using the dialer.
     virtual void OnRefused(const absl::Status& cause) = 0;
-    // With nothing, the Hello waits for a later Flush.
+    // The token for the next Hello. If there is none yet, the Hello waits for a later Flush.
     virtual std::optional<std::string> TokenForHello(wire::Time) { return ""; }
     // Returns whether another token is worth a try. If not, OnRefused follows.
     virtual bool OnTokenRefused(const absl::Status& /*cause*/, wire::Time) { return false; }
-    // How many channels it will open in its next session.
+    // How many channels the listener will open in its next session.
     virtual size_t CountChannels() const { return 0; }
   };
 
-  // It ends a session that is silent for `timeout`. How long connecting may take is up to
-  // `network`.
+  // A session that is silent for `timeout` is ended. `network` decides how long connecting may
+  // take.
   Dialer(transport::Network& network, Duration timeout, sync::ReplicaSet& replicas,
          Listener& listener, wire::Time now);
 
@@ -45,10 +45,10 @@ class Dialer {
 
   bool awaits_token() const { return awaits_token_; }
 
-  bool is_broker = false;  // Its Hellos say so.
+  bool is_broker = false;  // Hellos say that the caller is another broker.
   std::optional<sync::Link> link;
   uint64_t token_life_us = 0;        // As the last Welcome said.
-  uint32_t most_pending_writes = 0;  // Likewise.
+  uint32_t most_pending_writes = 0;  // As the last Welcome said.
 
  private:
   Duration heartbeat() const { return timeout_ / sync::kBeatsPerTimeout; }
@@ -65,7 +65,7 @@ class Dialer {
   uint64_t nonce_ = 0;
   uint64_t former_session_ = 0;
   std::set<std::string> found_full_;  // Endpoints with no room, since the last session.
-  wire::Time silent_at_;              // While there is no link.
+  wire::Time silent_at_;              // When to give up waiting for a Welcome.
   wire::Time move_on_at_ = wire::kNever;
   wire::Time next_hello_;
   Duration hello_interval_{};

@@ -13,31 +13,31 @@ namespace mirrorbus::client {
 
 class SecretSource {
  public:
-  // Either member, or neither.
+  // A fixed secret, a callback that gives one, or neither.
   struct Secret {
     std::string fixed;
     GetCredential callback;
   };
 
-  // `noun` is for errors.
+  // `noun` names the secret in errors.
   SecretSource(const char* noun, size_t max_bytes) : noun_(noun), max_bytes_(max_bytes) {}
 
-  // It forgets all refusals. An error changes nothing.
+  // Takes a new secret and forgets all refusals. An error changes nothing.
   absl::Status Replace(Secret given);
   const Secret& given() const { return given_; }
   bool renewable() const { return given_.callback != nullptr; }
   bool empty() const { return !renewable() && given_.fixed.empty(); }
   const std::string& fixed() const { return given_.fixed; }
-  // Why none has been accepted, once that is worth showing.
+  // Why no secret has been accepted. OK until the application should see that.
   const absl::Status& refusal() const { return refusal_; }
-  // None is to be asked for, or tried again, before this.
+  // Before this time, no secret is to be asked for or tried again.
   wire::Time next_try() const { return next_try_; }
 
   // Runs a copy of the callback, so that it may replace or drop this object.
   absl::StatusOr<Credential> Ask() const;
-  // Takes what Ask gave. False if that is no secret to send.
+  // Takes the result of Ask. Returns false if it holds no secret that can be sent.
   bool OnAnswer(const absl::StatusOr<Credential>& answer, wire::Time now);
-  // A callback's first refusal is not shown, since its next answer usually mends that.
+  // The first refusal of a callback's secret is not shown, since its next one usually works.
   void OnRefused(const absl::Status& cause, wire::Time now);
   void OnAccepted();
 
@@ -52,7 +52,7 @@ class SecretSource {
   const size_t max_bytes_;
   Secret given_;
   absl::Status refusal_;
-  bool refused_ = false;  // Since one was last accepted.
+  bool refused_ = false;  // A secret has been refused since one was last accepted.
   wire::Time next_try_;
   Duration wait_{};
 };

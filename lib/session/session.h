@@ -35,7 +35,7 @@ class Session {
   virtual void Add(OneShotRequest&) {}
   virtual void Remove(const Channel& channel) = 0;
   virtual void OnCommit(PublisherChannel&, Time) {}
-  // Asks afresh, so that the other side stops sending frames until the mirror requests some.
+  // Subscribes afresh, so that the other side stops sending frames until the mirror requests some.
   virtual void Resubscribe(MirrorChannel&) {}
   virtual void SendView(const MirrorChannel&) {}
   virtual void SendMinInterval(const MirrorChannel&) {}
@@ -45,11 +45,11 @@ class Session {
   // The broker's limit on one mirror's unconfirmed writes. 0 is none.
   virtual size_t most_pending_writes() const { return 0; }
   virtual void SendVerdict(fb::VerdictT&) {}
-  // Its credential has been replaced.
+  // Call this after the channel's credential has been replaced.
   virtual void SendCredential(MirrorChannel&) {}
-  // `token` has been replaced.
+  // Call this after `token` has been replaced.
   virtual void SendToken(Time) {}
-  // Runs the application's callbacks for tokens and credentials. Call it by NextQuestion.
+  // Runs the application's callbacks for tokens and credentials that are due.
   virtual void AskApplication(Time) {}
   virtual Time NextCallbackTime() const { return wire::kNever; }
 
@@ -63,7 +63,7 @@ class Session {
   virtual Time Deadline() const = 0;
 
   sync::ReplicaSet replicas;
-  SessionToken token;       // Only a broker is shown it.
+  SessionToken token;       // Unused in the direct wiring.
   bool has_events = false;  // Something that an application could be waiting for has changed.
 
  protected:

@@ -16,21 +16,21 @@ class SessionToken {
   absl::Status Replace(std::string token, GetToken get_token);
   bool empty() const { return source_.empty(); }
   const absl::Status& refusal() const { return source_.refusal(); }
-  // The application has replaced it, and the broker may yet end the session for that.
+  // The application has replaced the token, and the broker may yet end the session for that.
   bool replacing() const { return replacing_; }
 
-  // The same until it is accepted or refused. Nothing while there is none to try.
+  // The token for a Hello: the same one until it is accepted or refused. Nothing if there is none.
   std::optional<std::string> ForHello(wire::Time now);
   // `life_us` is as in a Welcome. The broker says how long a token holds, so no clocks need agree.
   void OnWelcome(uint64_t life_us, wire::Time now);
   void OnRefused(const absl::Status& cause, wire::Time now);
   void OnLost();
 
-  // In a session: one to send in a Renew now.
+  // During a session, gives a token if one should be sent in a Renew note now.
   std::optional<std::string> ForRenewal(wire::Time now);
   void OnRenewed(uint64_t life_us, std::string_view error, wire::Time now);
 
-  // When one of those two could give a fixed token that it has held back.
+  // When ForHello or ForRenewal could give a fixed token again, after it was refused.
   wire::Time Deadline() const;
   // When to call Ask.
   wire::Time NextCallbackTime() const;
@@ -44,7 +44,7 @@ class SessionToken {
   std::optional<std::string> next_;
   wire::Time needed_at_ = wire::kNever;
   bool replacing_ = false;
-  size_t unanswered_ = 0;  // Renew notes.
+  size_t unanswered_ = 0;  // Renew notes that the broker has yet to answer.
 };
 
 }  // namespace mirrorbus::client

@@ -19,7 +19,7 @@ class SubscriptionCredential {
   absl::Status refusal() const {
     return stage_ == Stage::kAdmitted ? absl::OkStatus() : source_.refusal();
   }
-  // When the callback is next to be asked, in a session.
+  // When to run the application's callback next, while there is a session.
   wire::Time NextCallbackTime() const {
     if (!source_.renewable()) return wire::kNever;
     return std::max(open() ? renew_at_ : wire::Time(), source_.next_try());

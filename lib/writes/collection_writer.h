@@ -10,7 +10,7 @@
 
 namespace mirrorbus::client {
 
-// What a publisher's collections share.
+// The open edits of a publisher, which all its collections share.
 struct OpenEdits {
   absl::Status CheckWritable() const;
 
@@ -18,7 +18,7 @@ struct OpenEdits {
   std::unique_ptr<state::Draft> draft;
   bool awaiting_state = false;
   absl::Status edit_error;
-  SenderSchemaPtr sender;  // Of the input whose callback is running.
+  SenderSchemaPtr sender;  // Set while an input's callback runs.
 };
 
 class CollectionWriter final : public detail::RowWriter, public TransactionTarget {
@@ -26,7 +26,7 @@ class CollectionWriter final : public detail::RowWriter, public TransactionTarge
   CollectionWriter(OpenEdits& edits, schema::TypePtr type, uint32_t collection);
 
   OpenEdits& edits() const { return edits_; }
-  // The draft is another.
+  // Call this after the draft has been replaced.
   void Rebind();
   void ForgetOrder() { order_.reset(); }
   const state::Store& store() const { return edits_.draft->store(); }
@@ -45,7 +45,7 @@ class CollectionWriter final : public detail::RowWriter, public TransactionTarge
  private:
   uint8_t* Row(EntityId id) const;
   absl::Status Check(const detail::Record& record, std::optional<Cell> cell) const;
-  // `value` gives each field. With no row, it inserts one.
+  // Writes `value(field)` to each field. With no row, it inserts one.
   template <class Value>
   absl::StatusOr<EntityId> Write(uint8_t* row, std::optional<Cell> cell, Value value);
   absl::StatusOr<EntityId> WriteRecord(uint8_t* row, std::optional<Cell> cell,

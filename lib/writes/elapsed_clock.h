@@ -15,7 +15,7 @@ class ElapsedClock {
  public:
   explicit ElapsedClock(transport::Network& network) : network_(network) {}
 
-  // In microseconds, above 0. Readings of two such clocks do not compare.
+  // In microseconds, above 0. Readings of two different ElapsedClocks cannot be compared.
   int64_t Now() {
     const int64_t wall = network_.WallMicros();
     const int64_t steady =

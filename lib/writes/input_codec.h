@@ -21,10 +21,10 @@ class InputCodec {
   const schema::EntityType& type() const { return *binding_.type; }
   // Valid until the next call.
   absl::StatusOr<state::Bytes> Encode(const detail::Record& record, size_t limit);
-  // From untrusted bytes; valid until the next call. A row that does not exist if they do not fit.
+  // Decodes untrusted bytes. The row is valid until the next call, and does not exist on failure.
   detail::RowView Decode(state::Bytes bytes);
 
-  // Of the last Decode: why it failed, or else what the sender's schema lacks.
+  // Why the last Decode failed, or else what its sender's schema lacks.
   const absl::Status& fault() const { return fault_; }
   const SenderSchemaPtr& sender() const { return sender_; }
 

@@ -22,7 +22,7 @@ inline constexpr std::string_view kWithdrawn = "mb.cancel";
 inline constexpr size_t kMaxOutcomesBytes = size_t{64} << 10;
 inline constexpr size_t kMaxReasonBytes = 1024;
 
-// Cuts between characters.
+// Shortens a reason to kMaxReasonBytes, never in the middle of a character.
 inline std::string_view CutReason(std::string_view text) {
   size_t size = std::min(text.size(), kMaxReasonBytes);
   while (size > 0 && size < text.size() && (text[size] & 0xC0) == 0x80) --size;
@@ -43,7 +43,7 @@ struct PackedOutcome {
     out.insert(out.end(), body.begin(), body.end());
   }
 
-  // Takes the first from `bytes`. False if there is none.
+  // Reads the first outcome and removes it from `bytes`. False if there is none.
   bool Read(state::Bytes& bytes) {
     wire::Cursor cursor(bytes);
     const state::Bytes head = cursor.Take(sizeof number);

@@ -144,7 +144,7 @@ class MutatorRunner::OverlaidRows final : public detail::TransactionRows {
     return row.Exists() ? std::optional(overlay_.Add(key, row)) : std::nullopt;
   }
 
-  const schema::EntityType& type_;  // The layer owns it.
+  const schema::EntityType& type_;  // The overlay owns it.
   TransactionTarget* const target_;
   absl::Status& failure_;
   const SenderSchemaPtr& sender_;

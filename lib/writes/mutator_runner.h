@@ -1,4 +1,4 @@
-// Where mutators run, on a client and on the authority alike.
+// Runs mutators in transactions, in the same way on a client and on the authority.
 #pragma once
 
 #include <functional>
@@ -19,10 +19,11 @@ namespace mirrorbus::client {
 using Continuation = std::function<absl::Status(Transaction&)>;
 
 inline bool IsBuiltinMutator(std::string_view name) { return name.starts_with("mb."); }
-// For an application's own mutators.
+// Checks the name of an application's own mutator.
 absl::Status CheckMutatorName(std::string_view name);
 
-// A transaction's writes go to a layer above each collection, and reach it only if all is well.
+// A transaction writes to an overlay of each collection. Its writes reach the collections only if
+// the mutator succeeds and is not deferred.
 class MutatorRunner {
  public:
   struct MutationCaller {
@@ -45,11 +46,11 @@ class MutatorRunner {
   const MutationCaller& caller() const { return *caller_; }
   // Fails the transaction that is running.
   void Fail(absl::Status cause) { failure_.Update(std::move(cause)); }
-  // These are of the last run. The result is packed, and empty if there is none.
+  // These two describe the last run. The result is packed, and empty if there is none.
   state::Bytes result() const { return result_; }
   std::shared_ptr<Continuation> TakeContinuation() { return std::move(continuation_); }
 
-  // Called when a continuation is filled in, perhaps after the workspace is gone.
+  // Called when a continuation is filled in, perhaps after the runner is gone.
   std::function<void()> on_resume;
   std::function<std::string(ClientId)> claims_of;  // Only an authority has it.
 

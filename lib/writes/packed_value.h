@@ -16,7 +16,7 @@ void PackValue(const MapValue& value, std::vector<uint8_t>& out);
 std::optional<MapValue> UnpackValue(detail::Bytes packed);
 // Strings must be UTF-8, and JSON must be JSON.
 absl::Status CheckMapValue(const MapValue& value);
-// Of its contents.
+// The size of the value's contents, without the byte that gives its kind.
 size_t SizeOfValue(const MapValue& value);
 // Doubles compare as bits.
 bool SameValue(const std::optional<MapValue>& a, const std::optional<MapValue>& b);

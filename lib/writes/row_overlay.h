@@ -9,7 +9,7 @@
 
 namespace mirrorbus::client {
 
-// Each key has a place, counted from 0, with an entity or the news that there is none. Every
+// Each key has a place, counted from 0, which holds an entity or says that there is none. Every
 // operation costs the same however large the collection is.
 class RowOverlay {
  public:
@@ -24,14 +24,15 @@ class RowOverlay {
   detail::RowView At(uint32_t place) const;
   EntityId IdAt(uint32_t place) const { return ids_[place]; }
 
-  // For a key that has no place yet. It takes the row's fields, cell and id, if that exists.
+  // Gives a new key a place, with the row's fields, cell and id if the row exists.
   uint32_t Add(state::Bytes key, const detail::RowView& row);
-  // The same but for the id.
+  // Copies the row's fields and cell to a place, which keeps its id.
   void Assign(uint32_t place, const detail::RowView& row);
   // Fields that the record leaves unset take their defaults.
   void Assign(uint32_t place, const detail::Record& record, Cell cell);
   void SetId(uint32_t place, EntityId id) { ids_[place] = id; }
-  // Of nothing, without a place or an entity there. The last two are as in detail::Binding.
+  // With no place, or no entity there, this is an editor of nothing. The last two arguments are as
+  // in detail::Binding.
   detail::RowEditor Edit(std::optional<uint32_t> place, absl::Status& errors,
                          bool has_unknown_parts, const SenderSchemaPtr& sender);
   void Clear();

@@ -1,4 +1,4 @@
-// What a transaction reads, and writes once it has succeeded.
+// The collection that a transaction reads from, and writes to once it has succeeded.
 #pragma once
 
 #include "absl/status/status.h"
@@ -11,7 +11,7 @@ class TransactionTarget {
  public:
   virtual ~TransactionTarget() = default;
   virtual const detail::Rows& rows() const = 0;
-  // Made on first use. It may list keys that are gone.
+  // The keys in order, indexed on first use. It may list keys that are gone.
   virtual const KeyOrder& Order() = 0;
   // Whether Set can add this many entities.
   virtual absl::Status CheckRoom(size_t /*entities*/) const { return absl::OkStatus(); }

@@ -30,7 +30,7 @@ class BackupReader {
   // An `edited` backup's checksum is ignored, and its lines are read with the schema's types.
   BackupReader(Types of_schema, bool edited) : of_schema_(std::move(of_schema)), edited_(edited) {}
 
-  // Each line that is not blank, in order, until one fails.
+  // Call this with each line that is not blank, in order, until a call fails.
   absl::Status Take(std::string_view text);
   absl::StatusOr<BackupState> Finish() &&;
 

@@ -21,7 +21,7 @@ struct SchemaArgs {
   std::vector<std::string> types;
 };
 
-// Each that is given overrides the file.
+// Each argument that is given overrides the configuration file.
 struct BrokerArgs {
   std::string config;
   std::vector<std::string> listen;

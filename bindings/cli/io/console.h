@@ -24,7 +24,7 @@ inline constexpr int kSuccess = 0;
 inline constexpr int kFailure = 1;
 inline constexpr int kBadUsage = 2;
 
-// Notes a failure's cause.
+// Prints the cause of a failure, and returns the exit code for the status.
 int ExitCode(const absl::Status& status, int on_failure = kFailure);
 
 // Standard output, which waits for a slow reader, but only briefly once a stop is requested.

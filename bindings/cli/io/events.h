@@ -30,7 +30,7 @@ bool TakeReloadRequest();
 // These return whether the file has one of its events, or an error. They may return early, and a
 // request to stop ends one wait at once, even if it came just before.
 bool WaitFor(pollfd file, Clock::time_point deadline);
-// Also does the bus's work.
+// As WaitFor, and it polls the bus.
 bool PollBus(Bus& bus, Clock::time_point deadline, pollfd file = kNoFile);
 
 }  // namespace mirrorbus::cli

@@ -9,7 +9,7 @@
 
 namespace mirrorbus::cli {
 
-// Without its byte order mark. A pipe will do.
+// Reads a file or a pipe, and drops any byte order mark.
 absl::StatusOr<std::string> ReadSmallFile(const std::string& path, size_t max_bytes);
 
 // The failure to read a file, in other words if its name looks like the secret itself.

@@ -25,7 +25,7 @@ class LineReader {
 
   // The next line that is not blank, if it has arrived. It is valid until the next Read.
   std::optional<std::string_view> Next();
-  // The same line, which stays the next.
+  // As Next, but the line is not consumed.
   std::optional<std::string_view> Peek();
   // Call it when Next has nothing and fd() is readable.
   absl::Status Read();

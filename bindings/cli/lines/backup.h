@@ -12,7 +12,7 @@
 
 namespace mirrorbus::cli {
 
-// That of release 0.1: ordinary lines, with no types and no checksum. It does not give its number.
+// The format of release 0.1: ordinary lines, with no types, no checksum and no format number.
 inline constexpr uint64_t kUntypedBackupFormat = 1;
 inline constexpr uint64_t kBackupFormat = 2;
 

@@ -42,8 +42,9 @@ T Check(absl::StatusOr<T> result) {
   return *std::move(result);
 }
 
-// Shared by a bus and its handles. The GIL guards it, and with it the bus, except while one of them
-// closes: that may wait for the broker, so other threads run meanwhile, and stop here.
+// Shared by a bus and its handles. The GIL guards this and the bus, except while one of them
+// closes. Closing may wait for the broker, so it lets go of the GIL, and other threads wait in
+// WaitForClose.
 struct CloseGuard {
   void WaitForClose() const {
     while (closer != std::thread::id() && closer != std::this_thread::get_id()) {
@@ -63,7 +64,7 @@ struct CloseGuard {
 
   const transport::ProcessStamp stamp;
   std::thread::id closer;
-  int calls = 0;  // In progress, perhaps on a thread that lost the GIL inside a callback.
+  int calls = 0;  // Calls in progress, perhaps on a thread that lost the GIL inside a callback.
 };
 
 struct Lifetime {

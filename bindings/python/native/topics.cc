@@ -14,7 +14,8 @@ auto CloseTopic(const Handle<T>& self, std::optional<double> seconds) {
   const std::optional<Duration> linger = DurationIn(seconds);
   const Lease<T> lease = self.Use();
   CloseGuard& guard = *self.life->guard;
-  // As in Gate::Destroy, other threads run while it waits, unless another call is in progress.
+  // As in CloseGuard::Destroy, other threads run while it waits, unless another call is in
+  // progress.
   if (guard.calls != 1 || guard.closer != std::thread::id()) return lease->Close(linger);
   decltype(lease->Close()) report;
   guard.closer = std::this_thread::get_id();

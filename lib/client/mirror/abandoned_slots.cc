@@ -17,7 +17,7 @@ AbandonedSlots::~AbandonedSlots() {
 }
 
 void AbandonedSlots::SetCredential(const SecretSource::Secret& given) {
-  // Work closes one that has failed.
+  // An error means that the hidden mirror has failed, and Work will close it.
   for (const auto& [name, mirror] : mirrors_) mirror->PresentCredential(given).IgnoreError();
 }
 

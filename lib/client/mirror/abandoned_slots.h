@@ -33,9 +33,9 @@ class AbandonedSlots {
   // while the topic can be reached: offline, a slot is left for its own program to come back to.
   // Returns when to call it again.
   wire::Time Work(wire::Time now);
-  // For the hidden mirrors that are open.
+  // Passes a new credential on to the hidden mirrors that are open.
   void SetCredential(const SecretSource::Secret& given);
-  // The slots that were another user's may be the present one's.
+  // Searches again, since the slots that were another user's may now be this one's.
   void OnUserChanged();
 
  private:

@@ -69,7 +69,7 @@ bool AuthorityClient::Postponed(std::string_view mutator) const {
   return maps_predicted_ && IsBuiltinMutator(mutator);
 }
 
-// One that fails here has no effect for now. The authority decides.
+// A prediction that fails has no effect. The mutation is still sent, and the authority decides.
 void AuthorityClient::Run(std::string_view mutator, state::Bytes arguments) {
   if (!closed_) runner_.Run({subscription_.client}, mutator, arguments).IgnoreError();
 }
@@ -141,7 +141,7 @@ void AuthorityClient::Announce(CollectionReader::Changes changes) {
   bus_.session().has_events |= has_unreported();
   if (const auto unknown = std::exchange(log_.unknown_inputs, std::nullopt))
     bus_.Notify(on_inputs_unknown, closed_, unknown->first, unknown->second);
-  // What a callback settles is told after the changes that it causes.
+  // Outcomes that these callbacks cause wait for the next round, so that they follow their changes.
   for (size_t count = log_.unreported.size(); count > 0 && !closed_; --count) {
     const InputLog::Settled settled = std::move(log_.unreported.front());
     log_.unreported.pop_front();
@@ -277,22 +277,23 @@ absl::Status AuthorityClient::ReleaseHeld(bool discard) {
 }
 
 Time AuthorityClient::SendDue(Time now, int64_t elapsed) {
-  // Entries that were never sent cannot become unknown, so none goes out on a record that may be
-  // old.
+  // Nothing is sent while the record may be out of date: a write that went to a log that has since
+  // been lost would get an unknown outcome, whereas an unsent one is safe.
   if (!log_.position().log || !subscription_.current || !subscription_.failure.ok() ||
       subscription_.replica->state() != MirrorState::kVerified || !has_verified_) {
     return wire::kNever;
   }
   if (!log_.CheckAuthor().ok()) return wire::kNever;
   Session& session = bus_.session();
-  // A write that went into a session which a new user's token ends would be the former user's.
+  // A new token may be another user's and end the session. A write sent now would be the former
+  // user's.
   if (session.token.replacing()) return wire::kNever;
   notes_.clear();
   const Time again = sender_.Work(
       record_,
       {now, elapsed, session.replicas.link_stats.round_trip, session.most_pending_writes()},
       notes_);
-  // The next process must know all that the authority may have been told.
+  // The log is stored first, so that the next process knows all that may have been sent.
   if (journal != nullptr && !notes_.empty() && !journal->Save(/*sync=*/true).ok()) {
     sender_.Rewind();
     return wire::kNever;

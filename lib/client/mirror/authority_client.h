@@ -1,4 +1,4 @@
-// A mirror's dealings with an authority: the lobby that it sees, and what it sends.
+// The part of a mirror that is an authority's client: the lobby it sees, and the writes it sends.
 #pragma once
 
 #include <deque>
@@ -21,7 +21,7 @@ class WriteJournal;
 
 class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
  public:
-  // Why the mirror is to tell its listeners, and call Transmit, in the next Poll.
+  // Each of these asks the mirror to notify its listeners, and call Transmit, in the next Poll.
   enum class Event {
     kMutated,  // There is a new mutation.
     kChanged,  // The log has changed otherwise, or may have something due.
@@ -31,20 +31,20 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   AuthorityClient(BusCore& bus, MirrorChannel& subscription, const bool& closed,
                   MutatorRunner::FindTarget find_target, std::function<void(Event)> on_event);
 
-  // A state's built-in collections must be ones that we can read.
+  // Fails if this program cannot read the state's lobby or client records.
   static absl::Status Accept(const state::Store& store);
   void Rebind(const state::Store& store);
-  // Before any callback of a frame: settles what a verified state includes.
+  // Settles the writes that a verified state includes. Call it before any of the frame's callbacks.
   void OnVerified();
   // Runs the pending mutations again.
   void Predict();
-  // Writes to maps have no effect but on maps. So until something listens to those, they run only
-  // when this is called, before a read.
+  // A write to a map changes nothing but maps. So until something listens to maps
+  // (PredictMapsAlways), such writes are predicted only when PredictMaps is called, before a read.
   void PredictMaps();
   void PredictMapsAlways();
-  // After the change callbacks.
+  // Reports outcomes and changes of the lobby. Call it after the change callbacks.
   void Announce(CollectionReader::Changes changes);
-  // Whether Announce has something to say of writes.
+  // Whether Announce has an outcome, a loss or a hold to report.
   bool has_unreported() const;
   // Gives a write's callbacks its outcome, unless `muted`.
   void ReportOutcome(const InputLog::Settled& settled, const bool& muted);
@@ -68,9 +68,10 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
 
   // Withdraws the writes that are late, stores the log, and sends the entries that are due.
   void Transmit();
-  // It changes whenever the pending writes get nearer to their outcomes.
+  // A number that rises whenever the pending writes get nearer to their outcomes.
   uint64_t Progress();
-  // Before the channel closes: lets the authority drop its record, unless a store will need that.
+  // Tells the authority to drop this client's record, unless a local store will need it. Call it
+  // before the channel closes.
   void Leave();
 
   InputLog& log() { return log_; }
@@ -87,13 +88,13 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   absl::Status CheckOutsideMutator() const;
   absl::Status CheckSendable() const;
   absl::Status Append(const wire::LogEntry& entry, OnOutcome done, const WriteOptions& options);
-  // For what the application has just changed in the log.
+  // Sends at once what the application has just changed in the log.
   void OnEdited();
   bool Postponed(std::string_view mutator) const;
   void Run(std::string_view mutator, state::Bytes arguments);
   absl::StatusOr<InputCodec*> CodecOf(state::Bytes descriptor);
   void AnnounceHold();
-  // Returns when more may be due.
+  // Sends the entries that are due, and returns when more may be.
   Time SendDue(Time now, int64_t elapsed);
   void TransmitAt(Time time);
   void OnTimer();
@@ -111,9 +112,11 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   WriteSender sender_{log_};
   WriteSender::RecordStatus record_;
   std::vector<fb::InputsT> notes_;
-  uint64_t last_own_mutation_ = 0;              // Of a mutator of the application.
-  std::optional<uint64_t> maps_predicted_ = 0;  // Up to this write, unless they always are.
-  bool has_verified_ = false;  // So the log's position is no longer just what a store held.
+  uint64_t last_own_mutation_ = 0;  // The last that is not a write to a map.
+  // Writes to maps are predicted up to this number. Unset once they are always predicted.
+  std::optional<uint64_t> maps_predicted_ = 0;
+  // A verified state has been seen, so the log's position is not just a local store's.
+  bool has_verified_ = false;
   bool reported_held_ = false;
   PollTask<AuthorityClient> timer_{bus_, *this, &AuthorityClient::OnTimer};
   // For Progress: the last Session::payload_acked, how much of the next gain may be probes, and the

@@ -108,7 +108,7 @@ void CollectionReader::TakeChanges() {
     if (after.Exists()) {
       MoveAttached(before.Id(), after.Id());
     } else if (const RowView hidden = verified_.FindKey(KeyOf(before)); hidden.Exists()) {
-      MoveAttached(hidden.Id(), before.Id());  // Rebind may have moved them there.
+      MoveAttached(hidden.Id(), before.Id());  // Rebind may have moved the attachments there.
     }
   }
 }
@@ -188,7 +188,7 @@ RowView CollectionReader::Counterpart(const uint8_t* row, const Binding& from,
   if (to.table == nullptr) return {};
   if (from.id_salt == to.id_salt) return {to.table->Find(state::IdOf(row)), &to};
   if (!type_->key) return {};
-  // A mirror that was past a gap may hold a key twice. Only one of the two lives on.
+  // A mirror that has missed frames may hold a key twice. Only the indexed row has a counterpart.
   const state::Bytes key = RowView(row, &from).Stored(*type_->key).value_or(state::Bytes());
   return {from.table->FindKey(key) == row ? to.table->FindKey(key) : nullptr, &to};
 }

@@ -1,5 +1,5 @@
-// One collection of a mirror: shows it with its predictions, finds the real changes, and keeps the
-// application's data.
+// One collection of a mirror. It shows the verified rows with the predictions on top, reports real
+// changes, and keeps the application's attachments.
 #pragma once
 
 #include <deque>
@@ -29,7 +29,7 @@ class CollectionReader final : public detail::RowReader, public TransactionTarge
   const schema::TypePtr& type_ptr() const { return type_; }
   const Callbacks& callbacks() const { return callbacks_; }
   bool listening() const { return keeps_changes_ || !callbacks_.empty() || !attachments_.empty(); }
-  // For a caller of the Emit functions that has no callback here.
+  // Keeps old values for a caller of the Emit functions that has added no callback.
   void KeepChanges() { keeps_changes_ = true; }
   bool wants_journal() const { return listening() || order_; }
 
@@ -53,12 +53,12 @@ class CollectionReader final : public detail::RowReader, public TransactionTarge
   // between these two calls, unless the predictions are to be kept as they are.
   void BeginRebase(bool keep);
   void EndRebase(bool replaced);
-  // Before the Emit functions, which tell what the predictions changed as well.
+  // Collects what the predictions have changed. Call it before any of the Emit functions.
   void TakeChanges();
 
-  // Only that.
+  // Reports only what the predictions changed. The other two report that first.
   void EmitPredicted(Pass pass, const Emit& emit);
-  // What changed in the table's journal.
+  // Reports the changes that the last frame made.
   void EmitJournal(Pass pass, const Emit& emit);
   // Moves to another store. The old one must last until EmitReplacement is done.
   void Rebind(const state::Store* store);
@@ -73,7 +73,7 @@ class CollectionReader final : public detail::RowReader, public TransactionTarge
   bool predicts() const { return prediction_ && !prediction_->empty(); }
   bool Covered(const detail::RowView& row) const { return prediction_ && prediction_->Covers(row); }
   void MoveAttached(EntityId from, EntityId to);
-  // The same entity in the other of the old and new tables.
+  // Finds a row's entity in the other table: in the new one for an old row, or the reverse.
   detail::RowView Counterpart(const uint8_t* row, const detail::Binding& from,
                               const detail::Binding& to) const;
   RemovalCause CauseOfRemoval(const uint8_t* before, state::Table::Departure departure) const;
@@ -85,7 +85,7 @@ class CollectionReader final : public detail::RowReader, public TransactionTarge
   detail::Binding old_;
   const state::Store* store_ = nullptr;
   Verified verified_{bound_};
-  std::unique_ptr<Prediction> prediction_;  // From the first write on.
+  std::unique_ptr<Prediction> prediction_;  // Null until the first predicted write.
   bool rebasing_ = false;
   std::optional<KeyOrder> order_;
   bool keeps_changes_ = false;

@@ -76,7 +76,8 @@ absl::StatusOr<std::shared_ptr<MirrorCore>> MirrorCore::Open(std::shared_ptr<Bus
   core->subscription_.min_interval = min_interval;
   core->subscription_.everything = everything;
   core->subscription_.maps = options.maps;
-  // Only an application has types, so a broker that has yet to meet it must not step in.
+  // A topic with types is an application's, so a broker that has yet to meet that application must
+  // not host the maps itself.
   core->subscription_.claimed = options.maps && !core->types_.empty();
   MB_RETURN_IF_ERROR(
       core->subscription_.credential.Replace({options.credential, options.get_credential}));
@@ -122,7 +123,7 @@ void MirrorCore::ForEachReader(Visit visit) const {
 }
 
 CollectionReader* MirrorCore::FindReader(state::Bytes descriptor) const {
-  // Readers that took on the publisher's types may go, so nothing is predicted in them.
+  // Readers for types taken from the publisher can be destroyed, so mutators may not use them.
   const std::span<const std::unique_ptr<CollectionReader>> typed(readers_.data(), types_.size());
   for (const auto readers :
        {std::span<const std::unique_ptr<CollectionReader>>(map_readers_), typed}) {
@@ -189,7 +190,7 @@ void MirrorCore::ShowStoredState() {
     client_->Transmit();  // Writes that have become late are never shown.
   }
   std::unique_ptr<state::Store> stored = local_->TakeState();
-  // A state of types that the program has since left behind is only fetched again.
+  // A stored state whose types no longer fit the program is not shown. It will be fetched again.
   if (!stored || hidden_ || !Accept(*stored).ok()) return;
   stored_state_ = std::move(stored);
   Show(*stored_state_, std::nullopt);
@@ -222,7 +223,7 @@ void MirrorCore::Linger(std::optional<Duration> linger) {
   const InputLog& log = client_->log();
   if (log.pending().empty()) return;
   client_->Transmit();
-  // Inside a callback its replica may be in mid-step, and so cannot take the outcomes.
+  // Inside a callback the replica may be in the middle of a step, so it cannot wait for outcomes.
   if (bus_->polling()) return;
   uint64_t joining_bytes = 0;
   bus_->Linger(
@@ -259,7 +260,7 @@ CloseReport MirrorCore::Close(std::optional<Duration> linger, bool run_callbacks
   if (std::exchange(closed_, true)) return report;
   InputLog& log = client_->log();
   log.reports_all = true;
-  // A mutator that drops its own mirror is reading the log.
+  // The log is left alone if a mutator has dropped its own mirror, since that run is reading it.
   if (!client_->runner().running()) {
     Linger(linger);
     client_->Leave();
@@ -388,7 +389,8 @@ void MirrorCore::OnLogChanged(bool mutated) {
   if (closed_) return;
   // Inside a callback a frame may be half announced, so there it is left to Flush.
   if (client_->log().predictions_outdated && !bus_->polling()) Rebase(/*replaced=*/false);
-  // A lone mutation goes out at once. Those that follow it, or come from callbacks, share notes.
+  // The first mutation after a Poll goes out at once. Later ones, and those made by callbacks, wait
+  // for Flush and share notes.
   const bool first = !std::exchange(predictions_unreported_, true);
   ScheduleFlush();
   if (!mutated || !first || bus_->polling()) return;
@@ -514,7 +516,8 @@ std::vector<std::unique_ptr<CollectionReader>> MirrorCore::AdoptTypes(const stat
 void MirrorCore::OnReplaced(const state::Store* old) {
   const state::Store& store = *replica_.store();
   const bool repair = old != nullptr && old->head.epoch == store.head.epoch;
-  const std::unique_ptr<state::Store> stored = std::move(stored_state_);  // Listeners compare it.
+  // Listeners read old values from it.
+  const std::unique_ptr<state::Store> stored = std::move(stored_state_);
   state_unsaved_ = !hidden_;
   Show(store, repair ? std::optional(RepairMethod::kBaseline) : std::nullopt);
 }
@@ -541,7 +544,8 @@ void MirrorCore::OnStepped() {
   client_->Transmit();
   ScheduleStoreWork();
   if (state() == reported_state_ && subscription_.has_publisher == reported_has_publisher_) return;
-  // A state whose types were refused would otherwise be sent again and again.
+  // Subscribing afresh stops the other side from sending, again and again, a state that was
+  // refused.
   if (replica_.state() == MirrorState::kFailed && reported_state_ != MirrorState::kFailed)
     bus_->session().Resubscribe(subscription_);
   reported_state_ = state();

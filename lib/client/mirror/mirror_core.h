@@ -1,4 +1,4 @@
-// What stands behind a Mirror: turns its replica's steps into the application's callbacks.
+// The implementation of Mirror. It turns each step of its replica into the application's callbacks.
 #pragma once
 
 #include <deque>
@@ -21,8 +21,8 @@ struct Slot;
 
 class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from_this<MirrorCore> {
  public:
-  // With no types, it takes on the publisher's. With a `slot`, it is a hidden mirror that sends
-  // that slot's writes.
+  // With no types, the mirror takes on the publisher's. With a `slot`, it is a hidden mirror that
+  // only sends that slot's writes.
   static absl::StatusOr<std::shared_ptr<MirrorCore>> Open(std::shared_ptr<BusCore> bus,
                                                           std::string_view topic,
                                                           std::vector<schema::TypePtr> types,
@@ -31,7 +31,7 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   MirrorCore(std::shared_ptr<BusCore> bus, std::vector<schema::TypePtr> types,
              const SubscribeOptions& options);
   ~MirrorCore() override;
-  // The session shares ownership until this is called. With `tell`, writes' callbacks run.
+  // The session shares ownership until this is called. `run_callbacks` is for the writes' outcomes.
   CloseReport Close(std::optional<Duration> linger, bool run_callbacks);
 
   BusCore& bus() const { return *bus_; }
@@ -41,7 +41,7 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   const sync::Replica& replica() const { return replica_; }
   MirrorState state() const;
   absl::Status status() const;
-  // The status or, while it is unverified, why the bus cannot connect.
+  // Gives status() or, while the mirror is unverified, why the bus cannot connect.
   absl::Status obstacle() const;
   absl::Status store_status() const;
   // Says that this many writes are unconfirmed, and why.
@@ -50,13 +50,13 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   void RequestBaseline();
   absl::Status SetMaxRate(double max_rate);
   absl::Status SetCredential(SecretSource::Secret given);
-  // The same, but it leaves the bus to its caller to serve.
+  // As SetCredential, but the caller must serve the bus.
   absl::Status PresentCredential(SecretSource::Secret given);
   absl::Status SetView(absl::StatusOr<state::CellSet> view);
   absl::Status ViewAll();
   bool HasCell(Cell cell) const;
   AuthorityClient& client() const { return *client_; }
-  MirrorMaps* maps() const { return maps_.get(); }  // Null unless it has them.
+  MirrorMaps* maps() const { return maps_.get(); }  // Null without SubscribeOptions::maps.
 
   CollectionReader::Callbacks on_any_change;
   std::deque<std::function<void(const CommitInfo&, bool)>> on_commit;
@@ -75,7 +75,7 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   void ForEachReader(Visit visit) const;
   void Rebase(bool replaced);
   void OnLogChanged(bool mutated);
-  // In the next Poll: sends what is due, and tells listeners of new predictions.
+  // Makes the next Poll send what is due, and report new predictions to listeners.
   void ScheduleFlush();
   void Flush();
   void SendView();
@@ -91,13 +91,13 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   absl::Status OpenLocalStore(const SubscribeOptions& options, bool everything, Slot* slot);
   void ShowStoredState();
   void SaveState();
-  // Schedules what the local store has due.
+  // Schedules the next save of the state, and the next search for abandoned slots.
   void ScheduleStoreWork();
   void OnSaveDue();
 
-  // Returns the readers of the types that are gone.
+  // Gives the mirror the store's types, and returns the readers of the types that are gone.
   std::vector<std::unique_ptr<CollectionReader>> AdoptTypes(const state::Store& store);
-  // Without `frame`, only the predictions have changed.
+  // Runs the application's callbacks. If `frame` is false, only the predictions have changed.
   void Announce(const std::vector<std::unique_ptr<CollectionReader>>& retired,
                 CollectionReader::Changes changes, bool frame, std::optional<RepairMethod> repair);
 

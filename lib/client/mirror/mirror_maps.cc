@@ -132,8 +132,8 @@ void MirrorMaps::AddEvent(const std::string& path, EarlierKey earlier) {
   }
   std::optional<MapValue> value = HeldValue(*entry);
   if (earlier.existed && !value) {
-    if (!rewritten && !awaited) return;  // The mirror has let go of it.
-    // With no room for the value, the change is told without it.
+    if (!rewritten && !awaited) return;  // Only this mirror's copy of the value went.
+    // The change waits for its value, unless there is no room. Then it is reported without it.
     if (wanted_.contains(path) || wanted_.size() < kMaxLazyValues) {
       Want(path, entry->integer());
       wanted_.find(path)->second.awaited = std::move(earlier);

@@ -19,15 +19,15 @@ class MirrorMaps final : public Maps {
   // Lazy values that a mirror holds. Past this it lets go of the one least recently read.
   static constexpr size_t kMaxLazyValues = 4096;
 
-  // `reader` finds the built-in collections. `on_wanted` says that LazyCells has news.
+  // `reader` finds the built-in collections. `on_wanted` runs when LazyCells has changed.
   MirrorMaps(BusCore& bus, const bool& closed, const MirrorChannel& subscription,
              AuthorityClient& client, const std::function<CollectionReader*(state::Bytes)>& reader,
              std::function<void()> on_wanted);
 
-  // Before any of the application's callbacks, which may write.
+  // Collects a frame's changes for Announce. Call it before any callback, since those may write.
   void CollectChanges(CollectionReader::Changes changes);
   void Announce();
-  // The most recently read first.
+  // The cells of the lazy values that the mirror wants, the most recently read first.
   std::vector<Cell> LazyCells() const;
 
  private:
@@ -41,10 +41,11 @@ class MirrorMaps final : public Maps {
   struct LazyValue {
     Cell cell = 0;
     uint64_t used = 0;
-    std::optional<EarlierKey> awaited;  // While a change waits for the value.
+    // Set while a change is not reported until its value arrives.
+    std::optional<EarlierKey> awaited;
   };
 
-  // Predictions come after all that is confirmed.
+  // The top bit puts predicted changes after all confirmed ones.
   uint64_t NextSerial() override { return uint64_t{1} << 63 | ++serial_; }
   absl::Status Write(std::string_view mutator, const detail::Record& arguments, OnOutcome done,
                      const WriteOptions& options) override;

@@ -10,7 +10,7 @@
 
 namespace mirrorbus::client {
 
-// It never touches the verified rows below it, and no call costs more for their number.
+// A Prediction never edits the verified rows, and no call costs more when there are more of them.
 class Prediction {
  public:
   Prediction(const schema::TypePtr& type, const detail::Rows& verified);
@@ -22,7 +22,7 @@ class Prediction {
   detail::RowView FindKey(state::Bytes key) const;
   detail::RowView From(uint32_t slot) const;
 
-  // `heard` says that there are listeners, for whom the row that was shown must be kept.
+  // With `has_listeners`, the row that was shown is kept as the old value to report to them.
   void Set(state::Bytes key, const detail::RowView& row, bool has_listeners);
 
   // ---- A rebase: the verified rows have changed, and the mutations run again between these two.
@@ -33,10 +33,10 @@ class Prediction {
 
   // ---- Announcing. The changes are copied out, since a listener may make further ones.
   void TakeChanges();
-  // Whether those changes speak for this row's key, so that its own change is not to be told.
+  // Whether those changes include this row's key, so that the frame's change to it is not reported.
   bool Covers(const detail::RowView& row) const;
   const RowOverlay& before() const { return *before_; }
-  const RowOverlay& after() const { return after_; }  // With the same places.
+  const RowOverlay& after() const { return after_; }  // Has the same places as before().
 
  private:
   detail::RowView Shown(const detail::RowView& verified) const;

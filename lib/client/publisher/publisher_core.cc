@@ -11,10 +11,10 @@ namespace mirrorbus::client {
 
 namespace {
 
-// So that two back ends cannot keep each other busy with claims.
+// A superseded service waits this long, so that two cannot keep each other busy with claims.
 constexpr Duration kBeforeServingAgain = std::chrono::milliseconds(500);
 
-// The starting time in milliseconds, then 20 random bits.
+// An epoch is the starting time in milliseconds, followed by 20 random bits.
 uint64_t NewEpoch(transport::Network& network) {
   return static_cast<uint64_t>(network.WallMicros() / 1000 + 1) << 20 | network.Random() >> 44;
 }
@@ -45,7 +45,7 @@ absl::Status CheckOptions(const BusCore& bus, const PublishOptions& options) {
 
 }  // namespace
 
-// Mirrors the topic, which cannot change now that it is ours, until it has the state.
+// Fetches the state to take over. That state cannot change, since this publisher holds the topic.
 class PublisherCore::Takeover final : public sync::Replica::Listener {
  public:
   explicit Takeover(PublisherCore& core)
@@ -226,7 +226,7 @@ absl::Status PublisherCore::Close(std::optional<Duration> linger) {
 }
 
 PublisherCore::~PublisherCore() {
-  // A failure has been the application's to see.
+  // A failure is not printed, since the application could see it in status().
   const bool failed = !publication_.failure.ok();
   if (const absl::Status report = Close(std::nullopt); absl::IsDeadlineExceeded(report) && !failed)
     std::fputs(absl::StrCat("mirrorbus: ", report.message(), "\n").c_str(), stderr);

@@ -1,4 +1,4 @@
-// What stands behind a Publisher.
+// The implementation of Publisher: its open edits, its commits, and taking over a topic's state.
 #pragma once
 
 #include <deque>
@@ -43,7 +43,7 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   // Null unless the publisher is an authority.
   Authority* authority() const { return authority_.get(); }
 
-  bool closed = false;  // Its handle is gone, though a callback may still be running.
+  bool closed = false;  // No more callbacks may start, though one may still be running.
 
  private:
   class Takeover;
@@ -54,7 +54,7 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   void ReportState();
   void NotifyServices();
   bool HasOpenEdits() const;
-  // Null if the broker holds nothing.
+  // Continues from the state that the broker holds. `held` is null if it holds none.
   absl::Status FinishTakeover(const state::Store* held);
 
   const std::shared_ptr<BusCore> bus_;

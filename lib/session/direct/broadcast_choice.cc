@@ -3,11 +3,11 @@
 namespace mirrorbus::client {
 namespace {
 
-// It leaves when every message has been this late for this long. A program that only paused reads
-// its backlog sooner than that.
+// A subscriber leaves the broadcast when every message has been this late for this long. A program
+// that only paused reads its backlog sooner than that.
 constexpr Duration kLate = std::chrono::milliseconds(500);
 constexpr Duration kLateFor = std::chrono::seconds(1);
-// It returns when no link has been narrow for this long, which doubles each time that it was late.
+// It returns once no link has been narrow for a wait that doubles each time it leaves for lateness.
 constexpr Duration kLeastCalm = std::chrono::seconds(10);
 constexpr Duration kMostCalm = std::chrono::minutes(10);
 // Two clocks drift apart by less than one part in this many.

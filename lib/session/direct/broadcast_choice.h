@@ -21,16 +21,16 @@ class BroadcastChoice {
 
   bool broadcast() const { return mode_ == Mode::kBroadcast; }
 
-  // Each is true if it leaves the broadcast for that: a backlog is then on its way. Beats alone are
-  // no backlog, since they also wait behind what is paced.
+  // These return true if lateness makes the subscriber leave the broadcast now. Late beats alone
+  // never do, since they also wait behind paced frames.
   bool OnPiece(Duration lateness, wire::Time now);
   bool OnBeat(Duration lateness, wire::Time now) {
     return late_since_ != wire::kNever && OnPiece(lateness, now);
   }
   void OnSilence(wire::Time now);
-  // A publisher that it has not heard before cannot have caused the silence.
+  // Returns to the broadcast after a mere silence, which a new publisher cannot have caused.
   void OnNewPublisher();
-  // Call it now and then. `narrow` is what any publisher says of its link to here.
+  // Call this regularly. `narrow` is whether any publisher says that its link to here is narrow.
   void Review(bool narrow, wire::Time now);
 
  private:

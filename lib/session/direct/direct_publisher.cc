@@ -54,7 +54,8 @@ class DirectPublisher final : public Session {
 
   void Receive(const wire::Message& message, Time now) override {
     const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
-    // A subscription shows that a new connection works; subscribers then keep showing it.
+    // A message with no envelope is a ZeroMQ subscription, which shows that a new connection works.
+    // Once envelopes arrive, they must keep arriving, or the connection is made again.
     reconnect_at_ = envelope != nullptr ? now + options_.timeout : wire::kNever;
     if (envelope == nullptr || envelope->greeting() != nullptr) {
       next_beat_ = std::min(next_beat_, last_beat_ + kLeastBeatInterval);
@@ -140,7 +141,7 @@ class DirectPublisher final : public Session {
     }
   }
 
-  // A request that is on no link gets one frame, at once.
+  // Answers a request that came outside any link, with one frame and at once.
   void AnswerUnpaced(const fb::Request& in, uint64_t reply_id, Time now) {
     const auto topic = topics_.find(wire::Text(in.topic()));
     const std::optional<sync::Request> request = sync::FromWire(in);

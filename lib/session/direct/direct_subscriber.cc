@@ -112,7 +112,7 @@ class DirectSubscriber final : public Session {
       }
     }
     FollowChoice(now);
-    // Only a new connection is rid of the backlog. That pays if it is longer than a round trip.
+    // Only a new connection discards the backlog. That pays if it is longer than a round trip.
     if (std::exchange(backlogged_, false)) network_.Reconnect();
     links_.Flush(now);
     if (wants_beat_ || !upstream_.requests.empty() || !upstream_.refused.empty() ||
@@ -132,11 +132,11 @@ class DirectSubscriber final : public Session {
     MirrorChannel* subscription;
     uint64_t hash;
     EpochChoice choice;
-    EpochChoice::Verdict verdict;  // It waits for the winner to answer.
+    EpochChoice::Verdict verdict;  // Sent once the winner has answered a challenge.
     Time next_challenge;
-    uint64_t publisher = 0;  // Of this epoch, as a beat said.
+    uint64_t publisher = 0;  // The publisher that a beat named for `publishers_epoch`.
     uint64_t publishers_epoch = 0;
-    std::optional<sync::Request> request;  // It waits for that beat.
+    std::optional<sync::Request> request;  // Waits for a beat to name the publisher.
     Time last_on_link;
   };
 
@@ -215,11 +215,12 @@ class DirectSubscriber final : public Session {
     for (auto [it, end] = by_hash_.equal_range(hash); it != end; ++it) visit(*it->second);
   }
 
-  // The entry's replica, if it follows this epoch.
+  // Notes that an epoch's publisher was heard. Returns the replica if it follows that epoch.
   sync::Replica* Hear(FollowedTopic& entry, uint64_t epoch, uint64_t last_frame, Time now) {
     if (const auto verdict = entry.choice.Hear(epoch, now);
         verdict && now >= entry.next_challenge) {
-      // What we are reading may be a dead publisher's backlog. Only a live one can answer.
+      // These messages may be a dead publisher's backlog, so the winner must first answer a
+      // challenge.
       entry.verdict = *verdict;
       entry.next_challenge = now + heartbeat() / 2;
       upstream_.requests.push_back(sync::ToWire({.id = kChallenge,
@@ -249,7 +250,7 @@ class DirectSubscriber final : public Session {
     entry.publisher = envelope.publisher();
     entry.publishers_epoch = beat.epoch();
     if (entry.request) Ask(entry, *std::exchange(entry.request, std::nullopt));
-    // While frames are paced, this beat is ahead of them. It counts only if they have stopped.
+    // A beat is ahead of paced frames, so it counts only once they have stopped coming.
     if (!broadcast_ && now - entry.last_on_link < options_.timeout) return;
     replica->OnBeat({beat.epoch(), beat.commit(), beat.digest()},
                     broadcast_ ? beat.last_frame() : 0, false,
@@ -264,7 +265,7 @@ class DirectSubscriber final : public Session {
     }
     if (PublisherLinks::LinkToPublisher* publisher = links_.Find(envelope.publisher()))
       MeasureLateness(*publisher, envelope.time(), /*piece=*/false, now);
-    // Someone is there, and has not mentioned these.
+    // A publisher is there and has not mentioned these topics, so their mirrors become absent.
     for (const uint32_t id : std::exchange(unheard_, {})) {
       const auto entry = entries_.find(id);
       if (entry != entries_.end() && entry->second.choice.epoch() == 0)
@@ -296,7 +297,7 @@ class DirectSubscriber final : public Session {
   const uint64_t reply_id_;
   PublisherLinks links_;
   BroadcastChoice choice_;
-  bool broadcast_ = true;  // The choice, as the socket and the replicas have it.
+  bool broadcast_ = true;  // What the socket and the replicas were last told of `choice_`.
   bool backlogged_ = false;
   std::map<uint32_t, FollowedTopic> entries_;
   std::multimap<uint64_t, FollowedTopic*> by_hash_;

@@ -25,9 +25,9 @@ std::optional<EpochChoice::Verdict> EpochChoice::Hear(uint64_t epoch, wire::Time
   if (epoch != rival_ || now - rival_last_heard_ > silence) rival_first_heard_ = now;
   rival_ = epoch;
   rival_last_heard_ = now;
-  // Both must have been heard well after the rival appeared: late messages of a dead publisher
-  // prove nothing. Those who saw one superseded speak first, so that newcomers do not refuse the
-  // other.
+  // Both must have been heard well after the rival appeared, since a dead publisher's late messages
+  // prove nothing. A subscriber that saw one superseded decides sooner than a newcomer, which might
+  // refuse the other.
   const Duration overlap = last_heard_ - rival_first_heard_;
   const bool superseded = std::find(left_.begin(), left_.end(), epoch) != left_.end();
   if (overlap <= (superseded ? heartbeat_ / 2 : 3 * heartbeat_)) return std::nullopt;

@@ -9,8 +9,9 @@
 
 namespace mirrorbus::client {
 
-// It stays with a publisher until that falls silent. Of two that both live, it refuses one that it
-// has left before, or else the younger; an epoch's high bits are its starting time.
+// A subscriber stays with a publisher until that one falls silent. Of two that are both alive, it
+// refuses one that it has left before, or else the younger. An epoch's high bits are its starting
+// time.
 class EpochChoice {
  public:
   explicit EpochChoice(Duration heartbeat) : heartbeat_(heartbeat) {}
@@ -22,7 +23,7 @@ class EpochChoice {
     uint64_t winner = 0;
     uint64_t loser = 0;
   };
-  // Gives a verdict while two publishers seem to be alive.
+  // Notes a message of this epoch. Gives a verdict while two publishers seem to be alive.
   std::optional<Verdict> Hear(uint64_t epoch, wire::Time now);
   // The connection closed, so a successor need not wait for silence.
   void Lose() { last_heard_ = {}; }

@@ -11,7 +11,7 @@ namespace mirrorbus::client {
 
 inline constexpr std::string_view kBeatPrefix = "\x02";
 
-// Ended, because a subscription to "a" would otherwise receive "ab".
+// The prefix ends in a zero, because a subscription to "a" would otherwise receive "ab".
 inline std::string TopicPrefix(std::string_view topic) { return std::string(topic) + '\0'; }
 
 inline std::string ReplyPrefix(uint64_t reply_id) {

@@ -31,10 +31,10 @@ class PublisherLinks {
   LinkToPublisher* Find(uint64_t id);
   // Null, and counted, once there are kMaxLinks.
   LinkToPublisher* Add(uint64_t id, wire::Time now);
-  // Whether any that has been heard since then says that the way to here is narrow.
+  // Whether a publisher heard since this time says that its link to here is narrow.
   bool AnyNarrow(wire::Time since) const;
 
-  // Sends each one's acks and requests. Those of the replicas have been shared out.
+  // Sends each publisher its acks and requests. The replicas' own must have been moved to these.
   void Flush(wire::Time now);
   wire::Time Deadline() const;
 

@@ -26,7 +26,7 @@ class SubscriberLinks {
                   sync::ReplicaSet& replicas)
       : publisher_(publisher), heartbeat_(heartbeat), outlet_(outlet), replicas_(replicas) {}
 
-  // False, having done nothing, at either limit.
+  // Returns false, having done nothing, if a limit on links or senders has been reached.
   bool Receive(const fb::Envelope& envelope, const wire::Message& message, FindSource find,
                wire::Time now);
   void OnCommit(const sync::TopicSource& source);

@@ -15,7 +15,7 @@ inline constexpr std::string_view kWriterSlots = "writer-";
 
 class LocalStore {
  public:
-  // The slot for a subscription, which has been given an identity if it joins.
+  // Locks a slot for a subscription. One that joins must already have its client id.
   static absl::StatusOr<Slot> TakeSlot(const SlotFolder& folder, const MirrorChannel& subscription,
                                        bool own_token);
   // Gives the subscription the slot's identity, and the log the slot's writes.
@@ -26,9 +26,9 @@ class LocalStore {
   WriteJournal& journal() { return *journal_; }
   // Gives the slot the subscription's new identity.
   void ReplaceClient(const MirrorChannel& subscription);
-  // The state that the slot held, once. Null if there was none that could be read.
+  // Hands over the state that the slot held. Null if none could be read, or on a second call.
   std::unique_ptr<state::Store> TakeState() { return std::move(state_); }
-  // The state must be verified, and the log settled by it.
+  // The state must be verified, and the log must have settled the writes that it includes.
   void SaveState(const state::Store& store, Time now);
   // A state that keeps changing is not saved again before this.
   Time next_state_save() const { return next_state_save_; }

@@ -27,7 +27,7 @@ class FieldWriter {
   std::vector<uint8_t> bytes;
 };
 
-// Past the end it gives zeros and empty fields, and is no longer ok.
+// Past the end of its bytes a reader gives zeros and empty fields, and ok() is false.
 class FieldReader : public wire::Cursor {
  public:
   using Cursor::Cursor;

@@ -34,15 +34,15 @@ class RecordFile {
  public:
   using Record = std::span<const uint8_t>;
 
-  // There is at least one, unless there is no such file. DataLoss if it is damaged, and
-  // FailedPrecondition if it has another format.
+  // Gives no records only if there is no such file. Fails with DataLoss if the file is damaged, and
+  // with FailedPrecondition if it has another format.
   static absl::StatusOr<std::vector<wire::Body>> Read(const std::string& path);
 
   explicit RecordFile(std::string path) : path_(std::move(path)) {}
 
   // Makes these the file's only records, at once and so that they outlast a power cut.
   absl::Status Replace(std::span<const Record> records);
-  // It outlasts the process, and after Sync a power cut too.
+  // The record outlasts the process at once, and a power cut after Sync.
   absl::Status Append(Record record);
   absl::Status Sync();
   // False before the first Replace, and after a failure until the next.

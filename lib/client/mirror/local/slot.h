@@ -19,7 +19,7 @@ struct Slot {
   std::string state_path() const { return base + ".state"; }
 
   std::string base;     // The path of its files, less their endings.
-  FileDescriptor lock;  // The slot is this process's while it is open.
+  FileDescriptor lock;  // The slot belongs to this process while this is open.
   std::unique_ptr<transport::ParentOnlyDescriptor> lock_not_inherited;
   StoredLog log;
 };
@@ -33,9 +33,9 @@ class SlotFolder {
 
   // A free slot whose name starts with `kind`, by preference one with pending writes.
   absl::StatusOr<Slot> TakeAny(std::string_view kind) const;
-  // Nothing if another mirror has it.
+  // Locks the slot of this name. Nothing if another mirror has locked it.
   absl::StatusOr<std::optional<Slot>> Take(std::string_view name) const;
-  // The names of those that exist, in order.
+  // The names of the existing slots that start with `kind`.
   std::set<std::string> List(std::string_view kind) const;
   // The store's own folder, as an absolute path.
   std::string store() const { return path_.substr(0, path_.rfind('/')); }

@@ -37,7 +37,7 @@ void TakePosition(FieldReader& in, StoredLog& stored) {
                      .user = (flags & 16) != 0 ? in.Text() : std::string()};
 }
 
-// With no write, it says that the one of this number has gone.
+// A null `write` records that the write of this number has gone.
 void PutWrite(uint64_t number, const LoggedWrite* write, FieldWriter& out) {
   out.Number(number).Sized(write != nullptr ? wire::Bytes(write->packed) : wire::Bytes());
   if (write == nullptr) return;
@@ -152,7 +152,7 @@ void WriteJournal::Remove(uint64_t number) {
 
 void WriteJournal::OnSettled(const LoggedWrite& write, Fate fate) {
   if (fate != Fate::kConfirmed || !write.mutation) return Remove(write.number);
-  if (write.withdrawn()) {  // Too late, so it is to be shown after all.
+  if (write.withdrawn()) {  // The withdrawal came too late, so the write is shown after all.
     stored_.writes.at(write.number).withdrawal = Withdrawal::kNone;
     changed_.insert(write.number);
   }

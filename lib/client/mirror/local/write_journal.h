@@ -17,7 +17,7 @@ namespace mirrorbus::client {
 
 // What a journal's file holds.
 struct StoredLog {
-  // A log with no token, if there is no such file.
+  // If there is no such file, this gives a log with no token.
   static absl::StatusOr<StoredLog> Read(const std::string& path);
   bool has_pending() const {
     return !writes.empty() && writes.rbegin()->first > position.settled_through;
@@ -64,10 +64,10 @@ class WriteJournal final : public InputLog::LogStorage {
 
   const transport::ProcessStamp stamp_;
   RecordFile file_;
-  StoredLog stored_;  // Its writes are current; the rest is as it was last written.
+  StoredLog stored_;  // Its writes are current. Its other fields are as last written to the file.
   const LogPosition& position_;
   const bool& claimed_;
-  std::set<uint64_t> changed_;  // The numbers of writes that the file has otherwise.
+  std::set<uint64_t> changed_;  // The writes whose copies in the file are out of date.
   size_t confirmed_ = 0;
   size_t room_ = 0;  // How much more may be appended before the file is written afresh.
   bool edits_unsynced_ = false;

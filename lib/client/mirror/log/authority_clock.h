@@ -54,7 +54,7 @@ class AuthorityClock {
   std::optional<int64_t> last_reading_;
   std::optional<ClockReading> sample_;
   wire::Time last_seen_;
-  bool passed_over_ = false;  // A late reading has been ignored, so the next one counts.
+  bool passed_over_ = false;  // A late reading has been ignored, so the next one is used.
 };
 
 }  // namespace mirrorbus::client

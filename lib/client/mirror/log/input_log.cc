@@ -118,7 +118,8 @@ void InputLog::Settle(const WriteIterator& write, Outcome outcome) {
 Cancellation InputLog::Withdraw(const WriteIterator& write, Withdrawal why) {
   if (write->withdrawn()) return Cancellation::kRequested;
   predictions_outdated |= write->mutation;
-  // A store that still has a late write does no harm, since it has the deadline too.
+  // An unsent write ends at once, unless the store cannot drop it. A late one may stay in the
+  // store, which has its deadline too.
   if (!sent(*write) &&
       (storage_ == nullptr || why == Withdrawal::kLate || storage_->Cancel(*write).ok())) {
     Settle(write, RejectionFor(why));
@@ -172,7 +173,7 @@ void InputLog::LoseSent() {
   bool hold = false;
   while (!pending_.empty() && sent(pending_.front())) {
     const LoggedWrite& write = pending_.front();
-    // The application has already agreed to do without a latest-only or withdrawn write.
+    // Losing a latest-only or withdrawn write holds nothing: the application can do without it.
     hold |= (write.mutation || lost_inputs_hold) && write.latest().empty() && !write.withdrawn();
     Settle(pending_.begin(),
            {Fate::kUnknown, absl::DataLossError("the authority lost its record of this client")});

@@ -18,8 +18,8 @@
 
 namespace mirrorbus::client {
 
-// The application's numbers count writes, and run on for ever. Those on the wire count entries, and
-// belong to one log.
+// There are two numberings. The application's counts writes, and never starts again. That on the
+// wire counts entries, and belongs to one log.
 class InputLog {
  public:
   struct VerifiedRecord {
@@ -33,7 +33,7 @@ class InputLog {
     bool sent = false;
     Outcome outcome;
   };
-  // Hears of each change, so that it can store the log. A failure prevents the change.
+  // Is told of each change, so that it can store the log. An error prevents the change.
   class LogStorage {
    public:
     virtual ~LogStorage() = default;
@@ -47,19 +47,21 @@ class InputLog {
   // `confirmed` are the mutations that the stored state is too old to include.
   void Restore(const LogPosition& position, std::vector<LoggedWrite> confirmed,
                std::vector<LoggedWrite> pending, LogStorage& storage);
-  // Gives it the next number.
+  // Gives the write the next number, and replaces any unsent one with the same `latest`.
   absl::Status Append(LoggedWrite write);
-  // The caller marks writes in order.
+  // Marks this write and all earlier ones as sent.
   void MarkSent(const LoggedWrite& write);
   Cancellation Cancel(uint64_t number);
   // Withdraws the writes whose deadlines have come, and returns the next deadline.
   std::optional<int64_t> Expire(int64_t now);
-  // What a verified state says.
+  // Takes this client's record from a verified state. If it has none, or one that does not continue
+  // this log, the writes that were sent get an unknown outcome.
   void OnVerified(std::optional<VerifiedRecord> record);
   void Resume() { position_.held = false; }
   void DiscardHeld();
-  // Whether it can go on as another client's. Only the former client can learn what came of a sent
-  // write, and one from a store needs a known user for CheckAuthor to guard it.
+  // Whether the log can continue under another client id. A write that was sent rules that out,
+  // since only the former client can learn its outcome. So does a stored write whose user is
+  // unknown, since CheckAuthor could not guard it.
   bool transferable() const {
     return pending_.empty() ||
            (!sent(pending_.front()) && (!has_restored() || !position_.user.empty()));
@@ -67,16 +69,16 @@ class InputLog {
   // Fails while writes from a store are pending, and the authority takes this client for another
   // user than the one who made them. Nothing may then be sent or added.
   absl::Status CheckAuthor() const;
-  // For a transferable log whose mirror has become another client.
+  // Call this on a transferable log once its mirror has become another client.
   void ForgetRecord();
   void MarkEnded() { position_.ended = true; }
-  // Settles everything, for a mirror that can send no more, and lets go of the keeper.
+  // Settles every write, for a mirror that can send no more, and stops using the storage.
   void End(const absl::Status& cause);
 
   // Calls visit(mutator, arguments) in order, for those to predict with numbers above `after`.
   void ForEachMutation(uint64_t after,
                        absl::FunctionRef<void(std::string_view, detail::Bytes)> visit) const;
-  // Those that were sent come first.
+  // In order of number, so the writes that were sent come first.
   const std::deque<LoggedWrite>& pending() const { return pending_; }
   const LogPosition& position() const { return position_; }
   bool sent(const LoggedWrite& write) const { return write.number <= position_.sent_through; }
@@ -89,13 +91,14 @@ class InputLog {
   // Whether there is a mutation to predict whose number is not above this one.
   bool PredictsThrough(uint64_t number) const { return !confirmed_.empty() || number > settled(); }
 
-  // ---- What its owner has yet to act on, and takes from here.
+  // ---- Results for the owner, which removes them as it acts on them.
   std::deque<Settled> unreported;
   std::optional<std::pair<uint64_t, uint64_t>> unknown_inputs;  // The first and the last.
-  std::vector<uint64_t> withdrawn;                              // Of those that were sent.
+  // Writes that were withdrawn after being sent.
+  std::vector<uint64_t> withdrawn;
   bool predictions_outdated = false;  // A mutation has gone, other than by a verified state.
 
-  bool reports_all = false;  // Writes with no callback go into `news` too.
+  bool reports_all = false;  // Writes with no callback go into `unreported` too.
   // Restored writes, up to this number, are not predicted until their state is shown too.
   uint64_t unshown_through = 0;
   bool lost_inputs_hold = true;

@@ -23,12 +23,12 @@ enum class Withdrawal : uint8_t { kNone = 0, kCancelled = 1, kLate = 2 };
 // Times are in microseconds.
 struct WriteDeadline {
   int64_t at = 0;  // On this process's ElapsedClock.
-  // For the next process, which has only the wall clock in common with this one.
+  // These two are for the next process, which shares only the wall clock with this one.
   int64_t made_on_wall = 0;
   int64_t timeout = 0;
 };
 
-// What few writes have, so that it is kept apart.
+// The options that few writes have, kept apart so that a LoggedWrite stays small.
 struct WriteTerms {
   std::string latest;
   std::optional<WriteDeadline> deadline;
@@ -48,7 +48,7 @@ struct LoggedWrite {
   }
   std::string_view latest() const { return terms ? terms->latest : std::string_view(); }
   bool withdrawn() const { return withdrawal != Withdrawal::kNone; }
-  // Null if it has none, or no longer needs one.
+  // Null if the write has no deadline, or has been withdrawn.
   const WriteDeadline* deadline() const {
     return terms && terms->deadline && !withdrawn() ? &*terms->deadline : nullptr;
   }
@@ -72,7 +72,7 @@ struct LogPosition {
   // These three are numbers of writes.
   uint64_t last = 0;
   uint64_t sent_through = 0;
-  uint64_t settled_through = 0;  // The last that was sent, and has been settled.
+  uint64_t settled_through = 0;  // The last write that was sent and has been settled.
   // Writes were lost with a record, and the later ones wait for the application.
   bool held = false;
   bool ended = false;  // The authority may have been told that it need not remember this log.

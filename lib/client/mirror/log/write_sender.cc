@@ -75,7 +75,7 @@ void WriteSender::AddCancellations(std::vector<fb::InputsT>& notes) {
 bool WriteSender::WaitsForNewer(size_t place) const {
   const std::deque<LoggedWrite>& writes = log_.pending();
   const auto ahead = latest_in_flight_.find(writes[place].latest());
-  // An ordinary write must not wait behind it.
+  // A latest-only write is not held back if an ordinary write would have to wait behind it.
   return ahead != latest_in_flight_.end() && ahead->second >= kMaxLatestInFlight &&
          std::none_of(writes.begin() + place, writes.end(),
                       [](const LoggedWrite& write) { return write.latest().empty(); });
@@ -141,7 +141,7 @@ wire::Time WriteSender::Work(const RecordStatus& record, const Conditions& condi
   AddCancellations(notes);
   const bool needs_clock = AddWrites(conditions, notes);
 
-  // A probe follows the entries in their channel, so however slow the link, it shows no false gap.
+  // A probe travels behind the entries, so however slow the link is, it shows no false gap.
   const bool waits = !in_flight_.empty() || needs_clock;
   if (!notes.empty() || !waits) waiting_since_.reset();
   if (waits && !waiting_since_) waiting_since_ = now;

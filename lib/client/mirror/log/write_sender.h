@@ -17,12 +17,13 @@ namespace mirrorbus::client {
 
 class WriteSender {
  public:
-  // With this many of a kind on their way, the next latest-only write stays replaceable.
+  // While this many writes with the same `latest` are in flight, the next stays unsent, and so can
+  // be replaced.
   static constexpr size_t kMaxLatestInFlight = 8;
   static constexpr Duration kFirstProbeWait = std::chrono::seconds(1);
   static constexpr Duration kLastProbeWait = std::chrono::seconds(8);
 
-  // What the last verified state says, beyond what the log takes from it.
+  // The parts of this client's record that InputLog does not keep.
   struct RecordStatus {
     uint64_t epoch = 0;
     uint32_t gap = 0;
@@ -31,14 +32,14 @@ class WriteSender {
   };
   struct Conditions {
     wire::Time now;
-    int64_t elapsed = 0;  // The same, on the clock of the writes' deadlines.
+    int64_t elapsed = 0;  // `now` on the clock of the writes' deadlines.
     Duration round_trip{};
     size_t most_pending = 0;  // The broker's limit on unconfirmed writes. 0 is none.
   };
 
   explicit WriteSender(InputLog& log) : log_(log) {}
 
-  // The broker serves the topic anew, and what was sent before may have been dropped.
+  // Call this when the broker serves the topic anew: it may have dropped what was sent before.
   void OnServing();
   // Starts again from the oldest pending write, in a new round.
   void Rewind();
@@ -70,11 +71,12 @@ class WriteSender {
   uint32_t round_ = 1;
   std::deque<SentWrite> in_flight_;  // The log's first writes: those sent in this round.
   std::map<std::string, size_t, std::less<>> latest_in_flight_;
-  // Writes that gathered while none could go are sent within the broker's limit.
+  // True until the writes that gathered while none could go are out. They keep to the broker's
+  // limit.
   bool has_backlog_ = true;
   bool awaits_clock_ = false;
   wire::Time clock_asked_at_;
-  std::optional<wire::Time> waiting_since_;  // For a probe.
+  std::optional<wire::Time> waiting_since_;  // When the wait for the next probe began.
   Duration probe_wait_ = kFirstProbeWait;
   uint64_t acked_ = 0;
   wire::Time acked_at_;
