@@ -68,7 +68,7 @@ CLI::Option* AddText(CLI::App& command, const std::string& name, std::string& ta
   return command.add_option(name, target, help)->type_name(type)->check(filled);
 }
 
-CLI::Option* AddEndpoint(CLI::App& command, const std::string& name, Wiring::Mode kind,
+CLI::Option* AddEndpoint(CLI::App& command, const std::string& name, Wiring::WiringKind kind,
                          Wiring& wiring, const std::string& help) {
   const auto take = [&wiring, kind](const std::string& endpoint) {
     wiring.kind = kind;
@@ -85,16 +85,16 @@ CLI::Option* AddBrokerEndpoint(CLI::App& command, Wiring& wiring) {
           "The other side's public key (default for a broker: $MIRRORBUS_SERVER_KEY)");
   AddText(command, "--jwt-file", wiring.jwt_file, "FILE",
           "A signed token for the broker (default: $MIRRORBUS_JWT_FILE)");
-  return AddEndpoint(command, "--broker", Wiring::Mode::kBroker, wiring,
+  return AddEndpoint(command, "--broker", Wiring::WiringKind::kBroker, wiring,
                      "The broker, or several with commas between (default: $MIRRORBUS_BROKER, "
                      "then tcp://127.0.0.1:7400)");
 }
 
 void AddWiring(CLI::App& command, Wiring& wiring, std::vector<CLI::Option*> need_broker = {}) {
   need_broker.push_back(AddBrokerEndpoint(command, wiring));
-  CLI::Option* bind =
-      AddEndpoint(command, "--bind", Wiring::Mode::kBind, wiring, "With no broker: listen here");
-  CLI::Option* connect = AddEndpoint(command, "--connect", Wiring::Mode::kConnect, wiring,
+  CLI::Option* bind = AddEndpoint(command, "--bind", Wiring::WiringKind::kBind, wiring,
+                                  "With no broker: listen here");
+  CLI::Option* connect = AddEndpoint(command, "--connect", Wiring::WiringKind::kConnect, wiring,
                                      "With no broker: connect to here");
   bind->excludes(connect)->excludes("--server-key");
   need_broker.push_back(command.get_option("--jwt-file"));

@@ -56,7 +56,7 @@ absl::StatusOr<Mirror> Bus::OpenMirror(std::string_view topic,
 absl::Status Bus::RemoveTopic(std::string_view topic, Duration timeout) {
   MB_RETURN_IF_ERROR(core_->NeedBroker("removing a topic"));
   MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
-  return core_->RunOneShot(client::OneShotRequest::Action::kRemove, topic, timeout).status();
+  return core_->RunOneShot(client::OneShotRequest::Operation::kRemove, topic, timeout).status();
 }
 
 absl::StatusOr<Directory> Bus::Watch(std::string_view prefix) {

@@ -24,7 +24,7 @@ absl::StatusOr<std::vector<std::vector<uint8_t>>> Inspect(Bus& bus, std::string_
                                                           Duration timeout) {
   client::BusCore& core = Access::CoreOf(bus);
   MB_RETURN_IF_ERROR(core.CheckPrefix("a report", prefix));
-  return core.RunOneShot(client::OneShotRequest::Action::kInspect, prefix, timeout);
+  return core.RunOneShot(client::OneShotRequest::Operation::kInspect, prefix, timeout);
 }
 
 std::vector<schema::TypePtr> MapTypes() {

@@ -181,13 +181,12 @@ absl::Status BusCore::WaitForAnswer(Duration timeout, const Channel& channel,
   return result ? *result : NoAnswer();
 }
 
-absl::StatusOr<std::vector<std::vector<uint8_t>>> BusCore::RunOneShot(OneShotRequest::Action action,
-                                                                      std::string_view topic,
-                                                                      Duration timeout) {
+absl::StatusOr<std::vector<std::vector<uint8_t>>> BusCore::RunOneShot(
+    OneShotRequest::Operation operation, std::string_view topic, Duration timeout) {
   OneShotRequest request;
   // The channel is closed even if a callback throws, or drops the last handle.
   const absl::Cleanup close = [self = shared_from_this(), &request] { self->Close(request); };
-  request.action = action;
+  request.operation = operation;
   request.topic = topic;
   session_->Add(request);
   MB_RETURN_IF_ERROR(WaitForAnswer(timeout, request, request.done));

@@ -48,7 +48,7 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
   // Polls until `answered`, or until the channel fails or is paused.
   absl::Status WaitForAnswer(Duration timeout, const Channel& channel, const bool& answered);
   // Sends a request to the broker and polls until it is answered. Returns the parts of any report.
-  absl::StatusOr<std::vector<std::vector<uint8_t>>> RunOneShot(OneShotRequest::Action action,
+  absl::StatusOr<std::vector<std::vector<uint8_t>>> RunOneShot(OneShotRequest::Operation operation,
                                                                std::string_view topic,
                                                                Duration timeout);
   bool polling() const { return polling_; }

@@ -28,7 +28,7 @@ void WriteAbsence(const detail::Binding& binding, uint8_t* row, size_t field, bo
 
 void WriteStruct(const detail::Binding& binding, uint8_t* row, size_t field,
                  state::MaybeBytes value) {
-  const detail::Binding::Place& place = binding.places[field];
+  const detail::Binding::FieldPlace& place = binding.places[field];
   WriteAbsence(binding, row, field, !value);
   binding.table->Write(row, place.column, value ? value : place.fallback);
 }
@@ -46,7 +46,7 @@ detail::Binding Bind(const schema::EntityType& type, const state::Store* store) 
     binding.allow_private = store->origin().authority;
   }
   for (const schema::Field& field : type.fields) {
-    detail::Binding::Place& place = binding.places.emplace_back();
+    detail::Binding::FieldPlace& place = binding.places.emplace_back();
     if (field.default_value) place.fallback = *field.default_value;
     if (binding.table == nullptr) continue;
     if (const auto column = state::ColumnWithId(*binding.table->type(), field.id)) {

@@ -29,7 +29,7 @@ void WriteStruct(const detail::Binding& binding, uint8_t* row, size_t field,
 // The value must have passed CheckValue.
 inline void WriteField(const detail::Binding& binding, uint8_t* row, size_t field,
                        state::MaybeBytes value) {
-  const detail::Binding::Place& place = binding.places[field];
+  const detail::Binding::FieldPlace& place = binding.places[field];
   if (place.absence_offset != 0) return WriteStruct(binding, row, field, value);
   binding.table->Write(row, place.column, value);
 }

@@ -10,7 +10,7 @@
 namespace mirrorbus::detail {
 
 MaybeBytes RowView::Stored(size_t field) const {
-  const Binding::Place& place = binding_->places[field];
+  const Binding::FieldPlace& place = binding_->places[field];
   if (place.offset != 0 && (place.absence_offset == 0 || row_[place.absence_offset] == 0))
     return binding_->table->Read(row_, place.column);
   return Type().fields[field].may_be_absent ? std::nullopt : place.fallback;

@@ -19,7 +19,7 @@ void ForgetAbsentLinks(const fb::Presence& presence, std::map<ClientId, ClientLi
   });
 }
 
-class BrokerSession final : public Session, Dialer::Listener {
+class BrokerSession final : public Session, Dialer::SessionListener {
  public:
   BrokerSession(transport::Network& network, const BusOptions& options, Time now)
       : Session(network, options), dialer_(network, options.timeout, replicas, *this, now) {}
@@ -201,7 +201,7 @@ class BrokerSession final : public Session, Dialer::Listener {
   }
   void Open(OneShotRequest& request) {
     request.parts.clear();
-    if (request.action == OneShotRequest::Action::kRemove) {
+    if (request.operation == OneShotRequest::Operation::kRemove) {
       Post(fb::RemoveT{.channel = request.id, .topic = request.topic});
     } else {
       Post(fb::InspectT{.channel = request.id, .prefix = request.topic});

@@ -106,8 +106,8 @@ struct ServiceChannel : Channel {
 
 // A request that the broker answers once, with an Outcome note.
 struct OneShotRequest : Channel {
-  enum class Action { kRemove, kInspect };
-  Action action = Action::kRemove;
+  enum class Operation { kRemove, kInspect };
+  Operation operation = Operation::kRemove;
   bool done = false;
   std::vector<std::vector<uint8_t>> parts;  // Of the report that kInspect asks for.
 };

@@ -19,7 +19,7 @@ absl::Status ErrorOfGreeting(const fb::Greeting& greeting) {
 }  // namespace
 
 Dialer::Dialer(transport::Network& network, Duration timeout, sync::ReplicaSet& replicas,
-               Listener& listener, wire::Time now)
+               SessionListener& listener, wire::Time now)
     : network_(network), timeout_(timeout), replicas_(replicas), listener_(listener) {
   Restart(now);
 }

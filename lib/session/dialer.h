@@ -13,7 +13,7 @@ namespace mirrorbus::client {
 
 class Dialer {
  public:
-  class Listener : public sync::Link::Handler {
+  class SessionListener : public sync::Link::Handler {
    public:
     // A session has begun: `link` is set, and has no channels yet.
     virtual void OnWelcome() = 0;
@@ -32,7 +32,7 @@ class Dialer {
   // A session that is silent for `timeout` is ended. `network` decides how long connecting may
   // take.
   Dialer(transport::Network& network, Duration timeout, sync::ReplicaSet& replicas,
-         Listener& listener, wire::Time now);
+         SessionListener& listener, wire::Time now);
 
   // These are as in Session.
   void Receive(const wire::Message& message, wire::Time now);
@@ -61,7 +61,7 @@ class Dialer {
   transport::Network& network_;
   const Duration timeout_;
   sync::ReplicaSet& replicas_;
-  Listener& listener_;
+  SessionListener& listener_;
   uint64_t nonce_ = 0;
   uint64_t former_session_ = 0;
   std::set<std::string> found_full_;  // Endpoints with no room, since the last session.

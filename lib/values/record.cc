@@ -5,7 +5,7 @@
 namespace mirrorbus::detail {
 
 void Record::Clear() {
-  std::fill(values_.begin(), values_.end(), Value());
+  std::fill(values_.begin(), values_.end(), FieldSlice());
   std::fill_n(bytes_.begin(), std::min(used_, bytes_.size()), 0);  // It may have been moved from.
   used_ = 0;
 }

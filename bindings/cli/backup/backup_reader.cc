@@ -16,14 +16,14 @@
 namespace mirrorbus::cli {
 namespace {
 
-absl::StatusOr<Json> NeedMember(Json object, std::string_view name, Json::Kind kind) {
+absl::StatusOr<Json> NeedMember(Json object, std::string_view name, Json::ValueKind kind) {
   const std::optional<Json> member = object.Find(name);
   if (member && member->Is(kind)) return *member;
   return absl::DataLossError(Quoted(name) + " is missing, or is of the wrong kind");
 }
 
 absl::StatusOr<std::string> NeedBase64(Json object, std::string_view name) {
-  MB_ASSIGN_OR_RETURN(const Json text, NeedMember(object, name, Json::Kind::kString));
+  MB_ASSIGN_OR_RETURN(const Json text, NeedMember(object, name, Json::ValueKind::kString));
   std::string bytes;
   if (absl::Base64Unescape(Absl(text.text()), &bytes)) return bytes;
   return absl::DataLossError(Quoted(name) + " is not base64");
@@ -82,7 +82,7 @@ absl::StatusOr<BackupState> BackupReader::Finish() && {
 
 absl::Status BackupReader::TakeFirst(Json line) {
   if (line.Find("commit")) return absl::DataLossError("the backup's first line is missing");
-  MB_ASSIGN_OR_RETURN(const Json types, NeedMember(line, "types", Json::Kind::kArray));
+  MB_ASSIGN_OR_RETURN(const Json types, NeedMember(line, "types", Json::ValueKind::kArray));
   for (const Json type : types) {
     MB_ASSIGN_OR_RETURN(const std::string descriptor, NeedBase64(type, "descriptor"));
     MB_ASSIGN_OR_RETURN(own_.emplace_back(), schema::ReadDescriptor(codec::BytesOf(descriptor)));
@@ -93,7 +93,7 @@ absl::Status BackupReader::TakeFirst(Json line) {
 }
 
 absl::Status BackupReader::TakePiece(Json line) {
-  MB_ASSIGN_OR_RETURN(const Json field, NeedMember(line, "field", Json::Kind::kString));
+  MB_ASSIGN_OR_RETURN(const Json field, NeedMember(line, "field", Json::ValueKind::kString));
   MB_ASSIGN_OR_RETURN(const std::string piece, NeedBase64(line, "piece"));
   std::string& value = pieces_[std::string(field.text())];
   if (value.size() + piece.size() > state::kMaxValueBytes)
@@ -104,7 +104,7 @@ absl::Status BackupReader::TakePiece(Json line) {
 
 absl::Status BackupReader::TakePut(Json line) {
   MB_RETURN_IF_ERROR(CheckMembers(line, {"put", "type", "cell", "id"}));
-  MB_ASSIGN_OR_RETURN(const Json object, NeedMember(line, "put", Json::Kind::kObject));
+  MB_ASSIGN_OR_RETURN(const Json object, NeedMember(line, "put", Json::ValueKind::kObject));
   BackupState::StoredEntity& entity = state_.entities.emplace_back();
   MB_ASSIGN_OR_RETURN(entity.type, TypeOf(line));
   MB_ASSIGN_OR_RETURN(entity.cell, NumberOrZero(line, "cell"));

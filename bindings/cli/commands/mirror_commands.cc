@@ -129,7 +129,7 @@ absl::Status Watch(const MirrorArgs& args, Command command, Measurements& measur
   MB_ASSIGN_OR_RETURN(
       Mirror mirror,
       dynamic::Subscribe(bus, args.topic, {.options = options, .everything = args.all}));
-  if (args.wiring.kind == Wiring::Mode::kBind) Note("listening on " + bus.endpoint());
+  if (args.wiring.kind == Wiring::WiringKind::kBind) Note("listening on " + bus.endpoint());
   absl::Status status = (MirrorCommand(args, bus, mirror).*command)();
   measured = {mirror.stats(), bus.link(), mirror.age()};
   return status;

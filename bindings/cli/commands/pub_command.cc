@@ -43,7 +43,7 @@ class PubCommand {
 
  private:
   using Condition = absl::FunctionRef<bool()>;
-  using Kind = LineApplier::Effect::Action;
+  using Kind = LineApplier::Effect::LineKind;
 
   absl::Status Conclude(const absl::Status& status) {
     if (status.ok()) return status;
@@ -100,7 +100,7 @@ class PubCommand {
 
   absl::Status AwaitEnd() {
     MB_RETURN_IF_ERROR(AwaitBroker([&] { return Acked(); }));
-    if (!args_.hold && args_.wiring.kind == Wiring::Mode::kBroker) return absl::OkStatus();
+    if (!args_.hold && args_.wiring.kind == Wiring::WiringKind::kBroker) return absl::OkStatus();
     return Await([] { return false; }, kNever);
   }
 
@@ -113,7 +113,7 @@ class PubCommand {
   // Only the broker knows whether there is a state to continue from. Until it says, the first
   // commit's lines are checked and held, so that a bad one does not wait for it.
   absl::Status AwaitState(LineReader& input) {
-    if (args_.wiring.kind != Wiring::Mode::kBroker) return absl::OkStatus();
+    if (args_.wiring.kind != Wiring::WiringKind::kBroker) return absl::OkStatus();
     std::vector<std::pair<std::string, std::string>> held;  // Each line, and where it is.
     for (bool whole = false; !whole && publisher_.state() != PublisherState::kLive;) {
       if (const std::optional<std::string_view> line = input.Next()) {
@@ -187,7 +187,7 @@ class PubCommand {
   }
 
   absl::Status AwaitLive() {
-    if (args_.wiring.kind != Wiring::Mode::kBroker) return absl::OkStatus();
+    if (args_.wiring.kind != Wiring::WiringKind::kBroker) return absl::OkStatus();
     return AwaitBroker([&] { return publisher_.state() == PublisherState::kLive; });
   }
 
@@ -328,7 +328,7 @@ absl::Status Pub(const PubArgs& args) {
   MB_ASSIGN_OR_RETURN(Publisher publisher,
                       dynamic::Publish(bus, args.topic,
                                        {types, args.options, /*continue_stored=*/true, restoring}));
-  if (args.wiring.kind == Wiring::Mode::kBind) Note("listening on " + bus.endpoint());
+  if (args.wiring.kind == Wiring::WiringKind::kBind) Note("listening on " + bus.endpoint());
 
   std::vector<detail::RowWriter*> collections(types.size());
   for (size_t i = 0; i < types.size(); ++i) collections[i] = &dynamic::Writer(publisher, i);

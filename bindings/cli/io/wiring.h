@@ -23,7 +23,7 @@ inline bool Ended(const Mirror& mirror) {
 }
 
 struct Wiring {
-  enum class Mode { kBroker, kBind, kConnect };
+  enum class WiringKind { kBroker, kBind, kConnect };
 
   // Reads the key files. For a broker, the environment names those that no flag does.
   absl::StatusOr<Bus> Open(BusOptions options = {}) const;
@@ -35,10 +35,10 @@ struct Wiring {
     return PeerAt(cause.ok() ? endpoint : std::string(cause.message()));
   }
   std::string PeerAt(const std::string& where) const {
-    return (kind == Mode::kBroker ? "the broker at " : "a publisher on ") + where;
+    return (kind == WiringKind::kBroker ? "the broker at " : "a publisher on ") + where;
   }
 
-  Mode kind = Mode::kBroker;
+  WiringKind kind = WiringKind::kBroker;
   std::string endpoint;
   std::string key_file;
   std::string server_key_file;

@@ -69,26 +69,28 @@ class JsonDocument::Builder final : public nlohmann::json::json_sax_t {
 
   const absl::Status& status() const { return status_; }
 
-  bool null() override { return Add(Json::Kind::kNull, "null"); }
-  bool boolean(bool value) override { return Add(Json::Kind::kBool, value ? "true" : "false"); }
+  bool null() override { return Add(Json::ValueKind::kNull, "null"); }
+  bool boolean(bool value) override {
+    return Add(Json::ValueKind::kBool, value ? "true" : "false");
+  }
   // Only numbers with a minus sign arrive here, and a float field tells -0 from 0.
   bool number_integer(int64_t value) override {
-    return Add(Json::Kind::kNumber, value == 0 ? "-0" : std::to_string(value));
+    return Add(Json::ValueKind::kNumber, value == 0 ? "-0" : std::to_string(value));
   }
   bool number_unsigned(uint64_t value) override {
-    return Add(Json::Kind::kNumber, std::to_string(value));
+    return Add(Json::ValueKind::kNumber, std::to_string(value));
   }
   bool number_float(double /*rounded*/, const std::string& text) override {
-    return Add(Json::Kind::kNumber, text);
+    return Add(Json::ValueKind::kNumber, text);
   }
-  bool string(std::string& text) override { return Add(Json::Kind::kString, text); }
+  bool string(std::string& text) override { return Add(Json::ValueKind::kString, text); }
   bool binary(binary_t& /*never_in_json*/) override { return false; }
   bool key(std::string& name) override {
     key_ = Keep(name);
     return true;
   }
-  bool start_array(size_t /*size*/) override { return Open(Json::Kind::kArray); }
-  bool start_object(size_t /*size*/) override { return Open(Json::Kind::kObject); }
+  bool start_array(size_t /*size*/) override { return Open(Json::ValueKind::kArray); }
+  bool start_object(size_t /*size*/) override { return Open(Json::ValueKind::kObject); }
   bool end_array() override {
     Close();
     return true;
@@ -117,14 +119,14 @@ class JsonDocument::Builder final : public nlohmann::json::json_sax_t {
     document_.texts_.append(text);
     return span;
   }
-  bool Add(Json::Kind kind, std::string_view text) {
+  bool Add(Json::ValueKind kind, std::string_view text) {
     std::vector<JsonNode>& nodes = document_.nodes_;
     if (!open_.empty()) ++nodes[open_.back()].members;
     const auto end = static_cast<uint32_t>(nodes.size() + 1);
     nodes.push_back({.kind = kind, .key = key_, .text = Keep(text), .end = end});
     return true;
   }
-  bool Open(Json::Kind kind) {
+  bool Open(Json::ValueKind kind) {
     if (open_.size() == kMaxJsonDepth) {
       return Fail(absl::StrCat("JSON is nested more than ", kMaxJsonDepth, " deep"));
     }
@@ -163,14 +165,14 @@ absl::StatusOr<Json> JsonDocument::Parse(std::string_view text) {
   return Json(this, 0);
 }
 
-bool Json::Is(Kind kind) const { return document_->nodes_[index_].kind == kind; }
+bool Json::Is(ValueKind kind) const { return document_->nodes_[index_].kind == kind; }
 std::string_view Json::text() const { return document_->Text(document_->nodes_[index_].text); }
 std::string_view Json::key() const { return document_->Text(document_->nodes_[index_].key); }
 size_t Json::size() const { return document_->nodes_[index_].members; }
 Json Json::end() const { return {document_, document_->nodes_[index_].end}; }
 
 std::optional<Json> Json::Find(std::string_view key) const {
-  if (!Is(Kind::kObject)) return std::nullopt;
+  if (!Is(ValueKind::kObject)) return std::nullopt;
   for (const Json member : *this) {
     if (member.key() == key) return member;
   }
@@ -178,11 +180,11 @@ std::optional<Json> Json::Find(std::string_view key) const {
 }
 
 std::string Json::Describe() const {
-  if (Is(Kind::kArray)) return "an array";
-  if (Is(Kind::kObject)) return "an object";
+  if (Is(ValueKind::kArray)) return "an array";
+  if (Is(ValueKind::kObject)) return "an object";
   std::string shown(text().substr(0, kMaxShownBytes));
   if (shown.size() < text().size()) shown += "...";
-  return Is(Kind::kString) ? Quoted(shown) : shown;
+  return Is(ValueKind::kString) ? Quoted(shown) : shown;
 }
 
 bool AppendJsonString(std::string_view text, std::string& out) {

@@ -20,9 +20,9 @@ class JsonDocument;
 // One value of a document. As a range, it gives the members of an array or an object.
 class Json {
  public:
-  enum class Kind : uint8_t { kNull, kBool, kNumber, kString, kArray, kObject };
+  enum class ValueKind : uint8_t { kNull, kBool, kNumber, kString, kArray, kObject };
 
-  bool Is(Kind kind) const;
+  bool Is(ValueKind kind) const;
   // A string's contents, or a scalar as JSON spells it.
   std::string_view text() const;
   // Its name, if it is a member of an object.
@@ -60,7 +60,7 @@ class JsonDocument {
     uint32_t size = 0;
   };
   struct JsonNode {
-    Json::Kind kind;
+    Json::ValueKind kind;
     TextRange key;
     TextRange text;
     uint32_t members = 0;

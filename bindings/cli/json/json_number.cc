@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kMaxDigits = 20;  // Of a 64-bit integer.
 
 bool IsNumberOrString(Json value) {
-  return value.Is(Json::Kind::kNumber) || value.Is(Json::Kind::kString);
+  return value.Is(Json::ValueKind::kNumber) || value.Is(Json::ValueKind::kString);
 }
 
 // A number as digits times a power of ten. Going through a double would round 64-bit integers.
@@ -54,7 +54,7 @@ template <class T>
 absl::StatusOr<T> ReadReal(Json value, const char* type, T (*convert)(const char*, char**)) {
   if (!IsNumberOrString(value)) return Expected("a number", value);
   const std::string text(value.text());
-  if (value.Is(Json::Kind::kString)) {
+  if (value.Is(Json::ValueKind::kString)) {
     if (text == "nan") return std::numeric_limits<T>::quiet_NaN();
     if (text == "inf") return std::numeric_limits<T>::infinity();
     if (text == "-inf") return -std::numeric_limits<T>::infinity();

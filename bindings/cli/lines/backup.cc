@@ -52,7 +52,8 @@ std::string ToJson(const Backup& backup) {
 absl::StatusOr<std::optional<Backup>> FindBackup(Json line) {
   const std::optional<Json> object = line.Find("backup");
   if (!object) return std::nullopt;
-  if (!object->Is(Json::Kind::kObject)) return In(R"("backup")", Expected("an object", *object));
+  if (!object->Is(Json::ValueKind::kObject))
+    return In(R"("backup")", Expected("an object", *object));
   Backup backup;
   for (const Json member : *object) {
     if (member.key() == "format") {
@@ -68,7 +69,7 @@ absl::StatusOr<std::optional<Backup>> FindBackup(Json line) {
       return absl::InvalidArgumentError(absl::StrCat(R"("backup" has )", Quoted(member.key()),
                                                      ", which this version cannot restore"));
     }
-    if (!member.Is(Json::Kind::kBool))
+    if (!member.Is(Json::ValueKind::kBool))
       return In(Quoted(member.key()), Expected("true or false", member));
     backup.*flag->member = member.text() == "true";
   }

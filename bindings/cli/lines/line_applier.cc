@@ -63,18 +63,20 @@ absl::StatusOr<std::optional<uint64_t>> FindUnsigned(Json line, std::string_view
 
 absl::StatusOr<LineApplier::Effect> ReadCommit(Json line) {
   MB_ASSIGN_OR_RETURN(const std::optional<uint64_t> tick, FindUnsigned(line, "tick", UINT64_MAX));
-  LineApplier::Effect effect = {.kind = LineApplier::Effect::Action::kCommit,
+  LineApplier::Effect effect = {.kind = LineApplier::Effect::LineKind::kCommit,
                                 .tick = tick.value_or(0)};
   if (const auto verified = line.Find("verified"); verified && verified->text() == "false")
-    effect.kind = LineApplier::Effect::Action::kUnverifiedCommit;
-  if (const std::optional<Json> time = line.Find("time"); time && time->Is(Json::Kind::kNumber)) {
+    effect.kind = LineApplier::Effect::LineKind::kUnverifiedCommit;
+  if (const std::optional<Json> time = line.Find("time");
+      time && time->Is(Json::ValueKind::kNumber)) {
     MB_ASSIGN_OR_RETURN(effect.seconds, ReadDouble(*time));
   }
   return effect;
 }
 
 absl::StatusOr<std::string> NameOf(Json id) {
-  if (id.Is(Json::Kind::kString) || id.Is(Json::Kind::kNumber)) return std::string(id.text());
+  if (id.Is(Json::ValueKind::kString) || id.Is(Json::ValueKind::kNumber))
+    return std::string(id.text());
   return Expected("an id, which is a string", id);
 }
 
@@ -101,7 +103,7 @@ absl::StatusOr<Json> ParseLine(std::string_view text, JsonDocument& document) {
   if (!line.ok() && absl::StrContains(bare, "}\r{"))
     return WrongForm("the lines end in a carriage return alone; save the file with LF or CRLF");
   if (!line.ok()) return WrongForm(line.status().message());
-  if (!line->Is(Json::Kind::kObject)) return WrongForm("the line is " + line->Describe());
+  if (!line->Is(Json::ValueKind::kObject)) return WrongForm("the line is " + line->Describe());
   return *line;
 }
 
@@ -149,7 +151,7 @@ absl::StatusOr<LineApplier::Effect> LineApplier::TakeEdit(Json line, Json action
   record_.Clear();
   if (action.key() == "remove") {
     MB_ASSIGN_OR_RETURN(const bool removed, Remove(edit));
-    return Effect{.kind = removed ? Effect::Action::kEdit : Effect::Action::kNothingToRemove};
+    return Effect{.kind = removed ? Effect::LineKind::kEdit : Effect::LineKind::kNothingToRemove};
   }
   MB_RETURN_IF_ERROR(action.key() == "put" ? Put(edit) : Patch(edit));
   return Effect();
@@ -199,7 +201,7 @@ absl::Status LineApplier::Patch(const Edit& edit) {
 
   const std::string& key_name = type.key ? type.fields[*type.key].name : "id";
   const std::optional<Json> key = type.key ? edit.value.Find(key_name) : edit.id;
-  if (!key || key->Is(Json::Kind::kNull)) {
+  if (!key || key->Is(Json::ValueKind::kNull)) {
     return absl::InvalidArgumentError(
         absl::StrCat("a patch needs ", Quoted(key_name), ", to tell which entity it is for"));
   }

@@ -22,8 +22,8 @@ class LineApplier {
  public:
   struct Effect {
     // The state at an unverified commit of a recording may be a mix of several.
-    enum class Action { kEdit, kNothingToRemove, kCommit, kUnverifiedCommit };
-    Action kind = Action::kEdit;
+    enum class LineKind { kEdit, kNothingToRemove, kCommit, kUnverifiedCommit };
+    LineKind kind = LineKind::kEdit;
     bool of_backup = false;
     // What a commit line gives. Committing is left to the caller.
     uint64_t tick = 0;

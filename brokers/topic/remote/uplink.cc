@@ -151,7 +151,8 @@ void Uplink::Connect(Time now) {
   state_ = NetworkState::kOpen;
   inbox_ = Inbox::kSignalled;
   if (!direct) {
-    dialer_.emplace(*network_, options_.timeout, replicas, static_cast<Listener&>(*this), now);
+    dialer_.emplace(*network_, options_.timeout, replicas, static_cast<SessionListener&>(*this),
+                    now);
     dialer_->is_broker = true;
     return;
   }

@@ -23,7 +23,7 @@ using Dial = std::function<absl::StatusOr<std::unique_ptr<transport::Network>>(
     const std::string& endpoints)>;
 
 // Unlike a bus, an uplink never gives up, and its channels end with its session.
-class Uplink final : client::Dialer::Listener {
+class Uplink final : client::Dialer::SessionListener {
  public:
   static constexpr Duration kRetryInterval = std::chrono::seconds(1);
 

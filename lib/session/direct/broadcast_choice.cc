@@ -23,8 +23,8 @@ Duration BroadcastChoice::Lateness::Of(wire::Time sent_on_its_clock, wire::Time 
   return delay - least_delay_;
 }
 
-void BroadcastChoice::Leave(Mode mode, wire::Time now) {
-  mode_ = mode;
+void BroadcastChoice::Leave(FramePath path, wire::Time now) {
+  path_ = path;
   late_since_ = wire::kNever;
   returns_at_ = now + std::max(wait_, kLeastCalm);
 }
@@ -33,22 +33,22 @@ bool BroadcastChoice::OnPiece(Duration lateness, wire::Time now) {
   late_since_ = broadcast() && lateness >= kLate ? std::min(late_since_, now) : wire::kNever;
   if (late_since_ == wire::kNever || now - late_since_ < kLateFor) return false;
   wait_ = std::clamp(2 * wait_, kLeastCalm, kMostCalm);
-  Leave(Mode::kPacedOnNarrowLink, now);
+  Leave(FramePath::kPacedOnNarrowLink, now);
   return true;
 }
 
 void BroadcastChoice::OnSilence(wire::Time now) {
-  Leave(broadcast() ? Mode::kPacedAfterSilence : mode_, now);
+  Leave(broadcast() ? FramePath::kPacedAfterSilence : path_, now);
 }
 
 void BroadcastChoice::OnNewPublisher() {
-  if (mode_ == Mode::kPacedAfterSilence) mode_ = Mode::kBroadcast;
+  if (path_ == FramePath::kPacedAfterSilence) path_ = FramePath::kBroadcast;
 }
 
 void BroadcastChoice::Review(bool narrow, wire::Time now) {
   if (broadcast()) return;
-  if (narrow) Leave(Mode::kPacedOnNarrowLink, now);
-  if (now >= returns_at_) mode_ = Mode::kBroadcast;
+  if (narrow) Leave(FramePath::kPacedOnNarrowLink, now);
+  if (now >= returns_at_) path_ = FramePath::kBroadcast;
 }
 
 }  // namespace mirrorbus::client

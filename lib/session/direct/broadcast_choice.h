@@ -19,7 +19,7 @@ class BroadcastChoice {
     wire::Time last_;
   };
 
-  bool broadcast() const { return mode_ == Mode::kBroadcast; }
+  bool broadcast() const { return path_ == FramePath::kBroadcast; }
 
   // These return true if lateness makes the subscriber leave the broadcast now. Late beats alone
   // never do, since they also wait behind paced frames.
@@ -34,14 +34,14 @@ class BroadcastChoice {
   void Review(bool narrow, wire::Time now);
 
  private:
-  enum class Mode {
+  enum class FramePath {
     kBroadcast,
     kPacedAfterSilence,  // Nothing but a silence is known against the broadcast.
     kPacedOnNarrowLink,  // Messages came late, or a publisher said that its link is narrow.
   };
-  void Leave(Mode mode, wire::Time now);
+  void Leave(FramePath path, wire::Time now);
 
-  Mode mode_ = Mode::kBroadcast;
+  FramePath path_ = FramePath::kBroadcast;
   wire::Time late_since_ = wire::kNever;
   wire::Time returns_at_;
   Duration wait_{};

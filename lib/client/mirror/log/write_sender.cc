@@ -81,7 +81,7 @@ bool WriteSender::WaitsForNewer(size_t place) const {
                       [](const LoggedWrite& write) { return write.latest().empty(); });
 }
 
-void WriteSender::AddEntries(const LoggedWrite& write, const Conditions& conditions,
+void WriteSender::AddEntries(const LoggedWrite& write, const SendConditions& conditions,
                              size_t first_note, std::vector<fb::InputsT>& notes) const {
   uint64_t number = next_entry();
   const auto add = [&](const wire::LogEntry& entry, int64_t deadline) {
@@ -107,7 +107,7 @@ void WriteSender::AddEntries(const LoggedWrite& write, const Conditions& conditi
   add(entry, std::max<int64_t>(clock_.BoundAt(conditions.now + left), 1));
 }
 
-bool WriteSender::AddWrites(const Conditions& conditions, std::vector<fb::InputsT>& notes) {
+bool WriteSender::AddWrites(const SendConditions& conditions, std::vector<fb::InputsT>& notes) {
   const size_t first_note = notes.size();
   while (!log_.position().held && in_flight_.size() < log_.pending().size()) {
     const LoggedWrite& write = log_.pending()[in_flight_.size()];
@@ -130,7 +130,7 @@ bool WriteSender::AddWrites(const Conditions& conditions, std::vector<fb::Inputs
   return false;
 }
 
-wire::Time WriteSender::Work(const RecordStatus& record, const Conditions& conditions,
+wire::Time WriteSender::Work(const RecordStatus& record, const SendConditions& conditions,
                              std::vector<fb::InputsT>& notes) {
   const wire::Time now = conditions.now;
   const uint64_t taken = log_.position().taken;

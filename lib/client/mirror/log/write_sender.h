@@ -30,7 +30,7 @@ class WriteSender {
     int64_t clock = 0;
     size_t outcomes_bytes = 0;
   };
-  struct Conditions {
+  struct SendConditions {
     wire::Time now;
     int64_t elapsed = 0;  // `now` on the clock of the writes' deadlines.
     Duration round_trip{};
@@ -44,7 +44,7 @@ class WriteSender {
   // Starts again from the oldest pending write, in a new round.
   void Rewind();
   // Appends the notes that are due, and returns when more may be. The log must have a record.
-  wire::Time Work(const RecordStatus& record, const Conditions& conditions,
+  wire::Time Work(const RecordStatus& record, const SendConditions& conditions,
                   std::vector<fb::InputsT>& notes);
   // Tells the authority that it need not remember this client, whether or not it has a log yet.
   fb::InputsT LastNote() const;
@@ -60,9 +60,9 @@ class WriteSender {
   void ForgetSettled();
   void AddCancellations(std::vector<fb::InputsT>& notes);
   // Returns whether it stopped at a write that needs the authority's clock.
-  bool AddWrites(const Conditions& conditions, std::vector<fb::InputsT>& notes);
+  bool AddWrites(const SendConditions& conditions, std::vector<fb::InputsT>& notes);
   bool WaitsForNewer(size_t place) const;
-  void AddEntries(const LoggedWrite& write, const Conditions& conditions, size_t first_note,
+  void AddEntries(const LoggedWrite& write, const SendConditions& conditions, size_t first_note,
                   std::vector<fb::InputsT>& notes) const;
   void RestartWait();
 

@@ -62,7 +62,7 @@ constexpr uint32_t WrittenBit(uint32_t column) {
 
 // Maps the program's type onto a table, which may hold another version of it.
 struct Binding {
-  struct Place {
+  struct FieldPlace {
     uint32_t offset = 0;  // In the row; 0 if the table lacks the field.
     uint32_t column = 0;
     uint32_t written_bit = 0;
@@ -70,7 +70,7 @@ struct Binding {
         0;                // Of the byte that says that a struct is absent; 0 if it has none.
     MaybeBytes fallback;  // The program's default.
   };
-  std::vector<Place> places;
+  std::vector<FieldPlace> places;
   const schema::EntityType* type = nullptr;  // The program's type.
   state::Table* table = nullptr;
 
@@ -107,7 +107,7 @@ class Record {
   }
 
  private:
-  struct Value {
+  struct FieldSlice {
     size_t offset = 0;
     size_t size = 0;
     bool set = false;
@@ -115,7 +115,7 @@ class Record {
   };
   void Grow(size_t field, size_t size);
 
-  std::vector<Value> values_;
+  std::vector<FieldSlice> values_;
   std::vector<uint8_t> bytes_;  // Zeros past `used_`.
   size_t used_ = 0;
 };
@@ -139,7 +139,7 @@ class RowView {
 
   // A kFixed field. An absent struct gives its default.
   const uint8_t* Fixed(size_t field) const {
-    const Binding::Place& place = binding_->places[field];
+    const Binding::FieldPlace& place = binding_->places[field];
     return place.offset != 0 ? row_ + place.offset : place.fallback->data();
   }
   // A field of any kind.
@@ -201,7 +201,7 @@ class RowEditor : public RowView {
   static void FailMissing(const Binding* binding);
   bool Allowed(const absl::Status& check) const;
 
-  const Binding::Place* places_;
+  const Binding::FieldPlace* places_;
   uint32_t generation_;
 };
 
