@@ -14,6 +14,7 @@ mirrorbus_test(
           schema_commands_test.cc state_folder_test.cc storage_test.cc view_test.cc
   LIBRARIES mirrorbus::mirrorbus mirrorbus_generator mirrorbus_json mirrorbus_test_program cppzmq
             flatbuffers::flatbuffers_shared)
+mirrorbus_generate(cli_test SCHEMAS ../simulation/world.fbs)
 add_dependencies(cli_test mirrorbus_cli)
 target_compile_definitions(
   cli_test PRIVATE FLATC_PROGRAM="$<TARGET_FILE:flatbuffers::flatc>"

@@ -5,6 +5,7 @@
 
 #include "mirrorbus/bus.h"
 #include "tests/cli/program.h"
+#include "world_mirrorbus.h"
 
 namespace mirrorbus::test {
 namespace {
@@ -67,7 +68,7 @@ TEST_F(StateFolderTest, TheClaimOfATopicThatIsNotDurableOutlastsAKillUntilItIsRe
   Restart();
   {
     Bus bus = Bus::ViaBroker(endpoint_).value();
-    Publisher authority = bus.Publish<>("game", {.authority = true}).value();
+    Publisher authority = bus.Publish<::sim::Unit>("game", {.authority = true}).value();
     ASSERT_TRUE(authority.WaitLive(kPatience).ok());
     ASSERT_TRUE(authority.Commit().ok());
     ASSERT_TRUE(authority.WaitAcked(kPatience).ok());

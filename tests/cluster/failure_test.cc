@@ -137,7 +137,7 @@ class ClusterFailures : public ClusterTest {
     }
 
     for (Seat& seat : seats_) seat.process->Kill();
-    StartMember(0);
+    StartMember(0, {"--cluster-allow-async"});  // A promoted database has no standby.
     EXPECT_EQ(Output(Args{"map", "get", kMapTopic, "map", "n"} + Via(0)),
               std::to_string(totals[kMapTopic]).append("\n"));
     Bus bus = Bus::ViaBroker(seats_[0].endpoint).value();

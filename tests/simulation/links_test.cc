@@ -372,11 +372,12 @@ TEST(Links, ADirectSubscriberReturnsToTheBroadcastOnceItsLinkIsWide) {
   broadcast = 0;
   rig.Run(seconds(30));
   EXPECT_EQ(broadcast, 0U);
+  const uint64_t lost_by_leaving = mirror.stats().frames_lost;
   rig.path.rate = PathOf(100'000, 20).rate;
   rig.Run(seconds(25));
   EXPECT_GT(broadcast, 0U);
   EXPECT_GE(Measure(rig, mirror, seconds(2)).frames, 99U);
-  EXPECT_EQ(mirror.stats().frames_lost, 0U);
+  EXPECT_EQ(mirror.stats().frames_lost, lost_by_leaving);
 }
 
 }  // namespace

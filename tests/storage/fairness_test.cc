@@ -181,12 +181,14 @@ TEST_F(Fairness, ACommitsFramesGoToAFewSessionsAtEachTurn) {
     mirrors.push_back(Must(Connect().Subscribe<shop::Item>(kShop)));
   for (Mirror& mirror : mirrors) Ok(mirror.WaitVerified(kPatience));
   std::string note(50'000, 0);
-  std::ranges::generate(note, std::minstd_rand());
-  Must(shop.Collection<shop::Item>().Put({.name = "a", .value = 2, .note = note}));
-  Ok(shop.Commit());
-  const uint64_t before = hub_->stats().deferred_flushes;
-  for (Mirror& mirror : mirrors) Ok(mirror.WaitVerified(2, kPatience));
-  EXPECT_GT(hub_->stats().deferred_flushes, before);
+  // Each session's window has to open first.
+  for (int value = 2; value < 30 && hub_->stats().deferred_flushes == 0; ++value) {
+    std::ranges::generate(note, std::minstd_rand(value));
+    Must(shop.Collection<shop::Item>().Put({.name = "a", .value = value, .note = note}));
+    Ok(shop.Commit());
+    for (Mirror& mirror : mirrors) ASSERT_TRUE(Until([&] { return HoldsMany(mirror, 1, value); }));
+  }
+  EXPECT_GT(hub_->stats().deferred_flushes, 0U);
 }
 
 TEST_F(Fairness, ALostSessionsChannelsCloseOverSeveralTurns) {

@@ -4,7 +4,6 @@ import { once } from "node:events";
 import net from "node:net";
 import { test } from "node:test";
 import { bearer, Bench, HTTP, keysOf, players, tokenOf, until } from "./support/program.js";
-import { connect } from "./support/websocket.js";
 
 const DATA_PATHS = ["/metrics", "/api/report", "/api/entities?topic=t"];
 
@@ -68,7 +67,8 @@ test("a port with no tokens answers nothing but its health through a proxy", asy
       assert.equal(status, 403, name + target);
       assert.match(text, /through a proxy/);
     }
-    await assert.rejects(connect(bench, "", { headers }), /403/);
+    const upgrade = { ...headers, Connection: "Upgrade", Upgrade: "websocket" };
+    assert.equal((await bench.get("/ws", upgrade)).status, 403);
     assert.equal((await bench.get("/healthz", headers)).text, "ok\n");
   }
   assert.equal(await bench.metric('mirrorbus_http_refusals_total{reason="proxy"}'), 30);
