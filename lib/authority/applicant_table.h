@@ -11,6 +11,7 @@
 
 #include "lib/loop/bus_core.h"
 #include "lib/wire/envelope.h"
+#include "mirrorbus/applicant.h"
 
 namespace mirrorbus::client {
 

@@ -8,6 +8,7 @@
 #include "lib/maps/maps.h"
 #include "lib/wire/limits.h"
 #include "lib/writes/collection_writer.h"
+#include "mirrorbus/published_collection.h"
 
 namespace mirrorbus::client {
 

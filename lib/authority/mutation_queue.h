@@ -17,6 +17,7 @@
 #include "lib/writes/elapsed_clock.h"
 #include "lib/writes/log_format.h"
 #include "lib/writes/mutator_runner.h"
+#include "mirrorbus/published_collection.h"
 
 namespace mirrorbus::client {
 

@@ -7,7 +7,7 @@
 
 #include "lib/rows/builtin.h"
 #include "lib/transport/network.h"
-#include "mirrorbus/publisher.h"
+#include "mirrorbus/published_collection.h"
 
 namespace mirrorbus::client {
 

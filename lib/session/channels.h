@@ -18,6 +18,7 @@
 #include "lib/sync/send/kept_frames.h"
 #include "lib/sync/send/topic_source.h"
 #include "lib/wire/envelope.h"
+#include "mirrorbus/link_stats.h"
 
 namespace mirrorbus::client {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "lib/wire/message.h"
-#include "mirrorbus/publisher.h"
+#include "mirrorbus/publish_options.h"
 #include "schemas/descriptor/entity_type.h"
 
 namespace mirrorbus::fb {

@@ -9,7 +9,7 @@
 #include "lib/session/session_token.h"
 #include "lib/sync/receive/replica_set.h"
 #include "lib/transport/network.h"
-#include "mirrorbus/bus.h"
+#include "mirrorbus/bus_options.h"
 
 namespace mirrorbus::fb {
 struct InputsT;

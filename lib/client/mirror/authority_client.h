@@ -14,6 +14,7 @@
 #include "lib/writes/elapsed_clock.h"
 #include "lib/writes/input_codec.h"
 #include "lib/writes/mutator_runner.h"
+#include "mirrorbus/mirror.h"
 
 namespace mirrorbus::client {
 

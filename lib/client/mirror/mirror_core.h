@@ -10,6 +10,7 @@
 #include "lib/client/mirror/collection_reader.h"
 #include "lib/loop/bus_core.h"
 #include "lib/loop/poll_task.h"
+#include "mirrorbus/mirror.h"
 
 namespace mirrorbus::client {
 

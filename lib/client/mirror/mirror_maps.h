@@ -11,6 +11,7 @@
 #include "lib/client/mirror/authority_client.h"
 #include "lib/client/mirror/collection_reader.h"
 #include "lib/maps/maps.h"
+#include "mirrorbus/mirror.h"
 
 namespace mirrorbus::client {
 

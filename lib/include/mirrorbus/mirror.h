@@ -51,10 +51,6 @@ struct SubscribeOptions {
   std::string store;
 };
 
-// Inputs and mutations together. A mutation counts once for each kMaxInputBytes of its arguments.
-inline constexpr size_t kMaxPendingInputs = 4096;
-inline constexpr size_t kMaxInputBytes = 16384;
-
 // Valid during the callback only.
 template <class T>
 class Change {

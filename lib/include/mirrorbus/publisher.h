@@ -1,23 +1,21 @@
 // Writing a topic.
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "mirrorbus/applicant.h"
-#include "mirrorbus/detail/collection.h"
 #include "mirrorbus/entity.h"
 #include "mirrorbus/link_stats.h"
 #include "mirrorbus/mutator.h"
+#include "mirrorbus/publish_options.h"
+#include "mirrorbus/published_collection.h"
 #include "mirrorbus/shared_map.h"
 
 namespace mirrorbus {
@@ -25,130 +23,6 @@ namespace mirrorbus {
 namespace client {
 class PublisherCore;
 }
-
-// What to do when another publisher holds the topic. All but kFail need a broker.
-enum class IfTaken { kFail, kStandby, kReplace };
-
-struct PublishOptions {
-  // By default kStandby for a topic under a prefix that the same bus serves, and otherwise kFail.
-  std::optional<IfTaken> if_taken;
-  // Continue from the state that the broker holds, if any, with the same entity ids. Writes fail
-  // until WaitLive succeeds. Needs a broker.
-  bool take_over = false;
-  // The broker stores each commit before it acks it or shows it to anyone; one with no storage
-  // refuses. Implies `take_over`, unless `overwrite` is set.
-  bool durable = false;
-  // Start afresh, and replace the state that is stored.
-  bool overwrite = false;
-  // Room for change stamps. A mirror that is further behind compares digests instead.
-  size_t history_bytes = size_t{16} << 20;
-
-  // Makes it an authority: it has a lobby, takes inputs and may use private cells. It must poll the
-  // bus, and commit regularly, since joins and inputs reach clients with its next commit. Needs a
-  // broker.
-  bool authority = false;
-  // For an authority: clients see what AssignView gives them, whatever they ask for.
-  bool assign_views = false;
-  // For an authority: how long a client that lost its connection stays in the lobby.
-  Duration grace = std::chrono::seconds(10);
-  // For an authority: the topic has shared maps, and this publisher decides on writes to them. It
-  // implies `take_over` as `durable` does, and a broker with storage stores the topic.
-  bool maps = false;
-  // For an authority: it commits by itself, first when it is live, and then in each Poll in which
-  // it dealt with its clients and has open edits.
-  bool auto_commit = false;
-  // For an authority: subscribers get nothing until it admits them. See Publisher::OnApplicant.
-  bool admit = false;
-  // For an authority: how long it keeps the write record of a client that has left the lobby, and
-  // for how many clients. One that returns within these loses no write.
-  Duration remember = kDefaultRemember;
-  size_t max_remembered = kDefaultMaxRemembered;
-};
-
-enum class PublisherState {
-  kConnecting,  // Commits are kept, and reach the broker as one delta.
-  kStandby,     // Waiting for another publisher to go.
-  kLive,
-  kFailed,  // For good; see Publisher::status.
-};
-
-// The publisher's entities of one type. Reads see open edits. A View or an Editor is valid until
-// its entity is removed; strings and vectors read from it, until that field is next written.
-template <class T>
-class PublishedCollection : public detail::TypedRows<T> {
- public:
-  using Value = typename Traits<T>::Value;
-  using Editor = typename Traits<T>::Editor;
-
-  explicit PublishedCollection(detail::RowWriter& rows) : detail::TypedRows<T>(rows), rows_(rows) {}
-
-  // Inserts, or updates the entity with this key; only the fields that differ are sent. With no
-  // cell, a new entity goes into cell 0 and an existing one stays where it is.
-  absl::StatusOr<EntityId> Put(const Value& value, std::optional<Cell> cell = {}) {
-    if (absl::Status s = Traits<T>::Encode(value, Scratch()); !s.ok()) return s;
-    return rows_.Put(rows_.record_scratch, cell);
-  }
-  // The same, from a finished FlatBuffer whose root is this type's table. It is checked first.
-  absl::StatusOr<EntityId> PutFlatBuffer(std::span<const uint8_t> buffer,
-                                         std::optional<Cell> cell = {}) {
-    if (absl::Status s = Traits<T>::EncodeFlatBuffer(buffer, Scratch()); !s.ok()) return s;
-    return rows_.Put(rows_.record_scratch, cell);
-  }
-  // Overwrites an entity by id, for types with no key. A key cannot change.
-  absl::Status Replace(EntityId id, const Value& value) {
-    if (absl::Status s = Traits<T>::Encode(value, Scratch()); !s.ok()) return s;
-    return rows_.Replace(id, rows_.record_scratch, {});
-  }
-
-  // False if there is no such entity; a write through it then fails the next Commit.
-  Editor Edit(EntityId id) { return Editor(rows_.Edit(id)); }
-  Editor Edit(detail::KeyOf<T> key)
-    requires detail::Keyed<T>
-  {
-    return Edit(IdOf(key));
-  }
-
-  // Calls edit(index, editor) for each id. For many entities it is faster than Edit, since it
-  // fetches their memory ahead.
-  template <class Function>
-  void EditEach(std::span<const EntityId> ids, Function edit) {
-    rows_.EditEach(ids, [&edit](size_t i, const detail::RowEditor& row) { edit(i, Editor(row)); });
-  }
-
-  // Writes one field of many entities, or of none if an id is unknown:
-  //   players.SetEach(&game::mb::PlayerEditor::set_hp, ids, hps);
-  template <class Setter, class Values>
-  absl::Status SetEach(Setter setter, std::span<const EntityId> ids, const Values& values) {
-    if (ids.size() != std::size(values)) {
-      return absl::InvalidArgumentError("SetEach needs as many values as ids");
-    }
-    for (const EntityId id : ids) {
-      if (!rows_.Find(id).Exists()) return absl::NotFoundError("SetEach was given an unknown id");
-    }
-    auto value = std::begin(values);
-    EditEach(ids, [&](size_t, Editor editor) { (editor.*setter)(*value++); });
-    return absl::OkStatus();
-  }
-
-  // False if there is no such entity.
-  bool Remove(EntityId id) { return rows_.Remove(id); }
-  bool Remove(detail::KeyOf<T> key)
-    requires detail::Keyed<T>
-  {
-    return Remove(IdOf(key));
-  }
-
- private:
-  EntityId IdOf(detail::KeyOf<T> key) const {
-    const detail::RowView row = this->FindRow(key);
-    return row.Exists() ? row.Id() : EntityId{};
-  }
-  detail::Record& Scratch() {
-    rows_.record_scratch.Clear();
-    return rows_.record_scratch;
-  }
-  detail::RowWriter& rows_;
-};
 
 // Dropping it does as Close does, and reports unconfirmed commits on standard error.
 class Publisher {

@@ -19,6 +19,10 @@ namespace mirrorbus {
 inline constexpr Duration kDefaultRemember = std::chrono::hours(30 * 24);
 inline constexpr size_t kDefaultMaxRemembered = 10'000;
 
+// Inputs and mutations together. A mutation counts once for each kMaxInputBytes of its arguments.
+inline constexpr size_t kMaxPendingInputs = 4096;
+inline constexpr size_t kMaxInputBytes = 16384;
+
 struct WriteOptions {
   // Unless the authority starts it within this time, it never runs, and is rejected with
   // DeadlineExceeded. The two machines' clocks need not agree.

@@ -6,6 +6,7 @@
 #include "lib/loop/bus_core.h"
 #include "lib/rows/builtin.h"
 #include "lib/writes/collection_writer.h"
+#include "mirrorbus/published_collection.h"
 #include "tests/simulation/network/net.h"
 
 namespace mirrorbus::client {

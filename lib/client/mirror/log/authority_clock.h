@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "lib/wire/message.h"
+#include "mirrorbus/entity.h"
 
 namespace mirrorbus::client {
 

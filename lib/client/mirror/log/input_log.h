@@ -15,6 +15,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "lib/client/mirror/log/logged_write.h"
+#include "mirrorbus/detail/row.h"
 
 namespace mirrorbus::client {
 

@@ -8,7 +8,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "lib/wire/log_entry.h"
-#include "mirrorbus/mirror.h"
+#include "mirrorbus/write.h"
 
 namespace mirrorbus::client {
 
