@@ -1,8 +1,6 @@
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <filesystem>
-#include <fstream>
 
 #include "tests/conformance/producer.h"
 
@@ -15,12 +13,7 @@ class Conformance : public testing::TestWithParam<std::string> {
     return std::filesystem::path(CONFORMANCE_FOLDER) / folder / (GetParam() + extension);
   }
 
-  static std::vector<Step> Committed() {
-    std::vector<Step> steps;
-    std::ifstream file(PathIn("vectors", ".jsonl"));
-    for (std::string line; std::getline(file, line);) steps.push_back(Step::parse(line));
-    return steps;
-  }
+  static std::vector<Step> Committed() { return ReadSteps(PathIn("vectors", ".jsonl")); }
 };
 
 // A frame's bytes vary with the versions of FlatBuffers and zstd, and the offsets of ids with the
@@ -39,11 +32,6 @@ class ConformanceScript : public Conformance {};
 
 TEST_P(ConformanceScript, TheVectorIsCurrent) {
   std::vector<Step> made = Produce(PathIn("scripts", ".txt"));
-  if (std::getenv("MIRRORBUS_WRITE_VECTORS") != nullptr &&  // NOLINT(concurrency-mt-unsafe)
-      !std::filesystem::exists(PathIn("vectors", ".jsonl"))) {
-    std::ofstream file(PathIn("vectors", ".jsonl"));
-    for (const Step& step : made) file << step.dump() << '\n';
-  }
   std::vector<Step> committed = Committed();
   ASSERT_EQ(made.size(), committed.size());
   for (size_t i = 0; i < made.size(); ++i) {

@@ -1,6 +1,5 @@
 #include "tests/conformance/producer.h"
 
-#include <fstream>
 #include <stdexcept>
 
 #include "absl/strings/escaping.h"
@@ -11,10 +10,6 @@
 
 namespace mirrorbus::conformance {
 namespace {
-
-void Must(const absl::Status& status) {
-  if (!status.ok()) throw std::runtime_error(status.ToString());
-}
 
 struct Source {
   Source(const std::filesystem::path& schema, uint64_t seed, bool forgetful) : station(seed) {
@@ -120,10 +115,7 @@ class Production {
 
 std::vector<Step> Produce(const std::filesystem::path& script) {
   Production production;
-  std::ifstream file(script);
-  for (std::string line; std::getline(file, line);) {
-    if (line.starts_with('{')) production.Follow(Step::parse(line), script.parent_path());
-  }
+  for (const Step& line : ReadSteps(script)) production.Follow(line, script.parent_path());
   return production.steps;
 }
 

@@ -1,17 +1,13 @@
 // Gives a vector's steps to a mirror, and says what came of each. README.md has the format.
 #pragma once
 
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 
 #include "tests/conformance/station.h"
+#include "tests/conformance/vector_file.h"
 
 namespace mirrorbus::conformance {
-
-using Step = nlohmann::ordered_json;
-
-inline constexpr char kTopic[] = "vectors";
 
 class Receiver {
  public:

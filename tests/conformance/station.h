@@ -1,4 +1,4 @@
-// A bus of the direct wiring whose messages and clock are moved by hand.
+// A bus whose messages and clock are moved by hand.
 #pragma once
 
 #include <deque>
@@ -18,9 +18,19 @@ struct Letter {
   std::string piece;
 };
 
+struct StationOptions {
+  bool via_broker = false;
+  // Every random number that the bus draws, so that epochs and salts do not depend on their order.
+  uint64_t random = 0;
+  Duration tick = std::chrono::milliseconds(5);  // The time that passes before each Poll.
+  Duration timeout = BusOptions().timeout;
+};
+
 class Station {
  public:
-  explicit Station(uint64_t seed) : Station(std::make_unique<Wires>(seed)) {}
+  explicit Station(const StationOptions& options)
+      : Station(std::make_unique<Wires>(options.random), options) {}
+  explicit Station(uint64_t seed) : Station(StationOptions{.random = seed * 0x9E3779B97F4A7C15}) {}
 
   Bus& bus() { return bus_; }
 
@@ -38,10 +48,11 @@ class Station {
   // Lets a little time pass: enough for the bus to look for events, and for no timeout.
   void Run() {
     for (int i = 0; i < 3; ++i) {
-      wires_.now += std::chrono::milliseconds(5);
+      wires_.now += tick_;
       bus_.Poll();
     }
   }
+  void Wait(Duration time) { wires_.now += time; }
   std::vector<Letter> TakeSent() { return std::exchange(wires_.sent, {}); }
 
  private:
@@ -65,8 +76,7 @@ class Station {
     }
     wire::Time Now() override { return now; }
     int64_t WallMicros() override { return 1'700'000'000'000'000; }
-    // The same whatever else has drawn from it, so that epochs and salts stay as they are.
-    uint64_t Random() override { return chance * 0x9E3779B97F4A7C15; }
+    uint64_t Random() override { return chance; }
     absl::Status Open(transport::Role) override { return absl::OkStatus(); }
     void Reconnect() override {}
     void Subscribe(std::string_view, bool) override {}
@@ -84,10 +94,14 @@ class Station {
     bool disconnected = false;
   };
 
-  explicit Station(std::unique_ptr<Wires> wires)
-      : wires_(*wires),
-        bus_(detail::Access::OnNetwork(std::move(wires), false, {.linger = {}}).value()) {}
+  Station(std::unique_ptr<Wires> wires, const StationOptions& options)
+      : tick_(options.tick),
+        wires_(*wires),
+        bus_(detail::Access::OnNetwork(std::move(wires), options.via_broker,
+                                       {.timeout = options.timeout, .linger = {}})
+                 .value()) {}
 
+  Duration tick_;
   Wires& wires_;
   Bus bus_;
 };

@@ -10,7 +10,15 @@ import { ascending, lazyCell } from "../state/cells.js";
 import type { Row } from "../state/row.js";
 import { pack, tryUnpack } from "../writes/packed-value.js";
 import type { MapValue } from "../writes/packed-value.js";
-import { hashText, isLazy, keyOf, mapMutators, mapOf, valueIn } from "../maps/map-mutators.js";
+import {
+  hashText,
+  isLazy,
+  keyOf,
+  mapMutators,
+  mapOf,
+  predictedSerial,
+  valueIn,
+} from "../maps/map-mutators.js";
 import type { MapChange } from "../maps/map-change.js";
 
 const maxLazyValues = 4096;
@@ -135,12 +143,13 @@ export class MirrorMaps {
   #eventOf(path: string, change: RowChange, oldBlob: Row | undefined): MapEvent | undefined {
     const map = mapOf(path);
     const entry = this.#entries.valueOf(change.after) as MapEntry | undefined;
-    const revertsInsert = change.before?.predictedId !== undefined;
-    const cause =
-      entry ??
-      (revertsInsert
-        ? undefined
-        : (this.find(MapRemoval, hashText(path)) ?? this.find(MapRemoval, hashText(map))));
+    const removal = entry
+      ? undefined
+      : (this.find(MapRemoval, hashText(path)) ?? this.find(MapRemoval, hashText(map)));
+    // When a predicted insert is taken back, an earlier removal of the key is not the cause.
+    const revertsInsert =
+      change.before?.predictedId !== undefined && removal?.serial !== predictedSerial;
+    const cause = entry ?? (revertsInsert ? undefined : removal);
     const old = valueIn(
       this.#entries.valueOf(change.before) as MapEntry | undefined,
       this.#blobs.valueOf(oldBlob) as MapBlob | undefined,

@@ -149,8 +149,7 @@ export class SharedMap extends Handle implements Iterable<[string, MapValue | un
     const args = { path, value, expected, cell: this.#cell, lazy };
     const outcome = this.#maps.subscription.write(name, MapWrite, args, this.#writeOptions);
     // The view goes out before the write, so the value is still here when that is confirmed.
-    if (lazy && this.#maps.find(MapEntry, path)?.integer === lazyHash(path, value))
-      this.#maps.read(path);
+    if (lazy) this.#maps.want(path, lazyHash(path, value));
     return outcome;
   }
 }

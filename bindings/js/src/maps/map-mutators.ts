@@ -19,7 +19,7 @@ export const lazyHash = (path: string, packed: Uint8Array) =>
 export const isLazy = (entry: MapEntry | undefined) => entry?.kind === MapKind.Lazy;
 
 /** Predicted changes come after all that the authority has made. */
-const predictedSerial = 2n ** 64n - 1n;
+export const predictedSerial = 2n ** 64n - 1n;
 
 export function valueIn(
   entry: MapEntry | undefined,
@@ -55,10 +55,12 @@ function fieldsFor(packed: Uint8Array): Init<MapEntry> {
   return { kind, text: typeof value === "string" ? value : value.text };
 }
 
-function holds(entry: MapEntry | undefined, packed: Uint8Array | null): boolean {
+/** Whether the key has this value. A lazy value that is not here equals none. */
+function holds(tx: Transaction, path: string, packed: Uint8Array | null): boolean {
+  const entry = tx.get(MapEntry, path);
   if (!entry || !packed) return !entry && !packed;
-  if (isLazy(entry)) return entry.integer === lazyHash(entry.path, packed);
-  return sameBytes(pack(valueIn(entry, undefined) ?? false), packed);
+  const value = valueIn(entry, tx.get(MapBlob, path));
+  return value !== undefined && sameBytes(pack(value), packed);
 }
 
 function noteRemoval(tx: Transaction, name: string): void {
@@ -81,7 +83,7 @@ function set(tx: Transaction, write: MapWrite): void {
   const { value, lazy } = write;
   const path = write.path ?? "";
   const old = tx.get(MapEntry, path);
-  if (holds(old, value)) return;
+  if (holds(tx, path, value)) return;
   const cell = resize(tx, write, Number(value !== null) - Number(old !== undefined));
   tx.remove(MapBlob, path);
   if (!value) {
@@ -99,7 +101,7 @@ export const mapMutators = {
   "mb.set": set,
 
   "mb.swap": (tx, write) => {
-    if (holds(tx.get(MapEntry, write.path ?? ""), write.expected)) set(tx, write);
+    if (holds(tx, write.path ?? "", write.expected)) set(tx, write);
   },
 
   "mb.increment": (tx, write) => {
@@ -112,11 +114,12 @@ export const mapMutators = {
       : typeof old === "bigint" && typeof step === "bigint"
         ? old + step
         : Number(old) + Number(step);
-    if (Number.isFinite(Number(sum))) set(tx, { ...write, value: pack(sum), lazy: false });
+    set(tx, { ...write, value: pack(sum), lazy: false });
   },
 
   "mb.clear": (tx, write) => {
     const entries = tx.scan(MapEntry, { prefix: write.path ?? "" });
+    if (entries.length === 0) return;
     resize(tx, write, -entries.length);
     for (const { path } of entries) {
       tx.remove(MapEntry, path);

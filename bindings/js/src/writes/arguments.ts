@@ -1,11 +1,18 @@
 // The `fields` of an input or a mutation.
-import { Writer } from "../base/bytes.js";
+import { sameBytes, Writer } from "../base/bytes.js";
+import { MapWrite } from "../schema/builtin_mirrorbus.js";
 import type { Field, Type } from "../schema/type.js";
 import { hash32, outlineOf, writeShape } from "./outline.js";
 
 // An outline travels as a field with this id, which no schema can have.
 const outlineId = 0xffff;
 const shapeHashes = new WeakMap<Field, number>();
+
+export function shapeHashOf(field: Field): number {
+  const hash = shapeHashes.get(field) ?? hash32(writeShape(field, new Writer()).finish());
+  shapeHashes.set(field, hash);
+  return hash;
+}
 
 export function encodeArguments(type: Type, stored: readonly (Uint8Array | null)[]): Uint8Array {
   const out = new Writer();
@@ -16,9 +23,9 @@ export function encodeArguments(type: Type, stored: readonly (Uint8Array | null)
       .varint(value ? 2 * value.length + 1 : 0)
       .add(value ?? []);
   type.fields.forEach((field, i) => {
-    const hash = shapeHashes.get(field) ?? hash32(writeShape(field, new Writer()).finish());
-    shapeHashes.set(field, hash);
-    append(field.id, hash, stored[i]);
+    // An application's type sends every field. A write to a map leaves out those it does not need.
+    if (type === MapWrite.type && sameBytes(stored[i], field.fallback)) return;
+    append(field.id, shapeHashOf(field), stored[i]);
   });
   const outline = outlineOf(type, stored);
   if (outline) append(outlineId, 0, outline);

@@ -4,7 +4,7 @@ import { forwardFromProxies, Handle } from "../base/handle.js";
 import type { EntityType } from "../schema/entity-type.js";
 import type { Type } from "../schema/type.js";
 import { Row } from "../state/row.js";
-import { encodeArguments } from "./arguments.js";
+import { shapeHashOf } from "./arguments.js";
 import type { LoggedWrite } from "./logged-write.js";
 
 function readParts(fields: Uint8Array): Map<number, { shape: number; value: Uint8Array | null }> {
@@ -16,19 +16,14 @@ function readParts(fields: Uint8Array): Map<number, { shape: number; value: Uint
   return parts;
 }
 
-const ownParts = new WeakMap<Type, ReturnType<typeof readParts>>();
-
 /** Reads them as the authority will: rounded, and with defaults. @internal */
 export function decodeArguments(type: Type, fields: Uint8Array): object {
-  const defaults = type.fields.map(({ fallback }) => fallback);
-  const own = ownParts.get(type) ?? readParts(encodeArguments(type, defaults));
-  ownParts.set(type, own);
   const parts = readParts(fields);
-  const stored = type.fields.map(({ id, name }, i) => {
-    const part = parts.get(id);
-    if (part && part.shape !== own.get(id)?.shape)
-      throw new MirrorbusError("InvalidArgument", `${type.name}.${name} was of another type`);
-    return part ? part.value : defaults[i];
+  const stored = type.fields.map((field) => {
+    const part = parts.get(field.id);
+    if (part && part.shape !== shapeHashOf(field))
+      throw new MirrorbusError("InvalidArgument", `${type.name}.${field.name} was of another type`);
+    return part ? part.value : field.fallback;
   });
   return Row.predicted(type, stored, 0n, 0n).value(type);
 }
