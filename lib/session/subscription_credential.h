@@ -14,10 +14,10 @@ class SubscriptionCredential {
  public:
   const SecretSource& source() const { return source_; }
   // Whether the broker has the channel. A credential then goes in Renew, and not in Subscribe.
-  bool open() const { return stage_ != Stage::kClosed; }
+  bool open() const { return stage_ != AdmissionStage::kClosed; }
   // Why the mirror is paused. A renewal that fails does not pause one that is being served.
   absl::Status refusal() const {
-    return stage_ == Stage::kAdmitted ? absl::OkStatus() : source_.refusal();
+    return stage_ == AdmissionStage::kAdmitted ? absl::OkStatus() : source_.refusal();
   }
   // When to run the application's callback next, while there is a session.
   wire::Time NextCallbackTime() const {
@@ -36,13 +36,13 @@ class SubscriptionCredential {
     if (!source_.OnAnswer(answer, now)) return false;
     renew_at_ =
         answer->expires_in ? SecretSource::RenewalTime(*answer->expires_in, now) : wire::kNever;
-    if (stage_ == Stage::kAdmitted) source_.OnAccepted();
+    if (stage_ == AdmissionStage::kAdmitted) source_.OnAccepted();
     return true;
   }
-  void OnSubscribed() { stage_ = Stage::kApplied; }
+  void OnSubscribed() { stage_ = AdmissionStage::kApplied; }
   void OnServing() {
-    if (stage_ != Stage::kApplied) return;
-    stage_ = Stage::kAdmitted;
+    if (stage_ != AdmissionStage::kApplied) return;
+    stage_ = AdmissionStage::kAdmitted;
     source_.OnAccepted();
   }
   // Returns whether to subscribe again in this session.
@@ -53,15 +53,15 @@ class SubscriptionCredential {
     return replaced || source_.renewable();
   }
   void OnClosed() {
-    stage_ = Stage::kClosed;
+    stage_ = AdmissionStage::kClosed;
     replaced_ = false;
   }
 
  private:
-  enum class Stage { kClosed, kApplied, kAdmitted };
+  enum class AdmissionStage { kClosed, kApplied, kAdmitted };
 
   SecretSource source_{"credential", kMaxCredentialBytes};
-  Stage stage_ = Stage::kClosed;
+  AdmissionStage stage_ = AdmissionStage::kClosed;
   wire::Time renew_at_ = wire::kNever;
   bool replaced_ = false;  // A refusal may be of an older credential than the present one.
 };
