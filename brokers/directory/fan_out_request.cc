@@ -8,7 +8,7 @@
 
 namespace mirrorbus::broker {
 
-std::unique_ptr<fb::TopicEntryT> EntryOfRecord(const storage::Record& record) {
+std::unique_ptr<fb::TopicEntryT> EntryOfRecord(const storage::TopicRecord& record) {
   return std::make_unique<fb::TopicEntryT>(fb::TopicEntryT{.name = record.name,
                                                            .types = record.types,
                                                            .commit = record.commit,

@@ -14,7 +14,7 @@
 
 namespace mirrorbus::broker {
 
-std::unique_ptr<fb::TopicEntryT> EntryOfRecord(const storage::Record& record);
+std::unique_ptr<fb::TopicEntryT> EntryOfRecord(const storage::TopicRecord& record);
 std::unique_ptr<fb::TopicEntryT> EntryOfGone(const std::string& topic);
 
 // It outlasts the sessions of its uplinks: an answer that comes again is compared with the last.

@@ -89,7 +89,7 @@ void Reporter::Start(ClientSession& session, const fb::Inspect& note, Time now) 
   fb::BrokerReportT& totals = *broker;  // The writer keeps it until the first part is sent.
   const auto writer = std::make_shared<ReportWriter>(session, id.channel, std::move(broker));
   const auto describe = [this, requester, writer](const std::string& name, const Topic* topic,
-                                                  const storage::Record* record) {
+                                                  const storage::TopicRecord* record) {
     auto report = std::make_unique<fb::TopicReportT>();
     report->name = name;
     report->admin = parts_.context.policy.Allows(requester, Right::kAdmin, name);

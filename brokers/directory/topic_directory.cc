@@ -24,8 +24,9 @@ void TopicDirectory::StartWatch(ClientSession& session, const fb::Watch& note,
   listing->channel = id.channel;
   watch.unsent = listing;
   // Closing the channel cancels the scan, so the scan does not outlive `watch` or `session`.
-  const auto visit = [this, &session, &watch, listing](const std::string& name, const Topic* topic,
-                                                       const storage::Record* record) -> size_t {
+  const auto visit = [this, &session, &watch, listing](
+                         const std::string& name, const Topic* topic,
+                         const storage::TopicRecord* record) -> size_t {
     if (topic != nullptr && !topic->part().listed()) return 0;
     if (topic != nullptr && topics_.NeedsAdmission(*topic) &&
         !context_.policy.Oversees(watch.requester, name))

@@ -32,7 +32,7 @@ TopicRegistry::TopicRegistry(Parts parts, const std::optional<storage::Catalog>&
                      context_.clock,   parts.sessions,     parts.sessions.effects},
       first_visits_(now + std::min<Duration>(context_.options.remember, std::chrono::hours(1))) {
   if (!stored) return;
-  for (const storage::Record& record : stored->topics) unloaded_.emplace(record.name, record);
+  for (const storage::TopicRecord& record : stored->topics) unloaded_.emplace(record.name, record);
 }
 
 Topic* TopicRegistry::Find(std::string_view name) {
@@ -49,7 +49,7 @@ size_t TopicRegistry::Count() const {
   return topics_.size() + unloaded_.size() + cluster_records_.size() - cluster_records_loaded_;
 }
 
-bool TopicRegistry::NeedsAdmission(const storage::Record& record) const {
+bool TopicRegistry::NeedsAdmission(const storage::TopicRecord& record) const {
   return record.admits || parts_.prefixes.Admits(record.name);
 }
 
@@ -59,7 +59,7 @@ bool TopicRegistry::NeedsAdmission(const Topic& topic) const {
 
 Topic& TopicRegistry::Load(std::string_view name, Time now) {
   if (Topic* topic = Find(name)) return *topic;
-  std::optional<storage::Record> record;
+  std::optional<storage::TopicRecord> record;
   if (const auto found = unloaded_.find(name); found != unloaded_.end())
     record = std::move(unloaded_.extract(found).mapped());
   const std::string key(name);
@@ -305,7 +305,7 @@ void TopicRegistry::SetHome(const std::string& name, Home home, Time now) {
 }
 
 void TopicRegistry::SetClusterRecord(const std::string& name,
-                                     std::optional<storage::Record> record) {
+                                     std::optional<storage::TopicRecord> record) {
   bool listed = record && record->durable();
   if (const auto old = cluster_records_.extract(name)) {
     listed |= old.mapped().durable();

@@ -19,7 +19,7 @@
 
 namespace mirrorbus::broker {
 
-using Records = std::map<std::string, storage::Record, std::less<>>;
+using Records = std::map<std::string, storage::TopicRecord, std::less<>>;
 
 class TopicRegistry final : Topic::Observer {
  public:
@@ -56,7 +56,7 @@ class TopicRegistry final : Topic::Observer {
   Topic* Find(std::string_view name);  // Null unless it is in memory.
   bool Knows(std::string_view name) const;
   size_t Count() const;
-  bool NeedsAdmission(const storage::Record& record) const;
+  bool NeedsAdmission(const storage::TopicRecord& record) const;
   bool NeedsAdmission(const Topic& topic) const;
 
   // Makes the topic if it is new. It stays in memory at least until the next ReviewNext.
@@ -87,7 +87,7 @@ class TopicRegistry final : Topic::Observer {
   // Ignored for a topic that is not in memory.
   void SetHome(const std::string& name, Home home, Time now);
   // What listings say of a topic that no broker has in memory. Nothing once it is erased.
-  void SetClusterRecord(const std::string& name, std::optional<storage::Record> record);
+  void SetClusterRecord(const std::string& name, std::optional<storage::TopicRecord> record);
 
  private:
   void OnListingChanged(Topic& topic) override { listings_->OnListingChanged(topic, true); }

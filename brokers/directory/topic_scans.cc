@@ -42,7 +42,7 @@ bool TopicScans::RunSlice(TopicScan& scan) const {
                   !topics_.NeedsAdmission(each) || each.subscriptions().admission().HasAdmitted(
                                                        session.link.session(), scan.requester)))
         rows += scan.visit(name, &each, nullptr);
-    } else if (const storage::Record& each = record++->second;
+    } else if (const storage::TopicRecord& each = record++->second;
                each.durable() && IsShown(visibility, !topics_.NeedsAdmission(each))) {
       rows += scan.visit(name, nullptr, &each);
     }

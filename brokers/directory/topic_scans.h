@@ -25,7 +25,7 @@ struct TopicScan {
   std::string prefix;
   // Called for each topic that the requester may see, which is either loaded or only a record. It
   // returns how many rows it has added beside the topic's own.
-  std::function<size_t(const std::string& name, const Topic*, const storage::Record*)> visit;
+  std::function<size_t(const std::string& name, const Topic*, const storage::TopicRecord*)> visit;
   std::function<void()> finish;
   std::string next_name = prefix;
   size_t visited = 0;

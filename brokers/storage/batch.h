@@ -20,7 +20,7 @@ struct Job {
     kErase,
   };
   Kind kind = Kind::kLoad;
-  Record record;
+  TopicRecord record;
   std::vector<wire::Body> frames;
   std::vector<wire::Body> parts;  // If any, they are stored in place of a large delta.
   bool lengthy = false;           // Other topics should not wait for it.

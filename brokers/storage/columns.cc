@@ -16,14 +16,14 @@ constexpr uint64_t kPublishedFlag = 4;
 
 }  // namespace
 
-uint64_t FlagsOf(const Record& record) {
+uint64_t FlagsOf(const TopicRecord& record) {
   return (record.claimed ? kClaimedFlag : 0) | (record.admits ? kAdmitsFlag : 0) |
          (record.published ? kPublishedFlag : 0);
 }
 
-std::string TypesOf(const Record& record) { return absl::StrJoin(record.types, "\n"); }
+std::string TypesOf(const TopicRecord& record) { return absl::StrJoin(record.types, "\n"); }
 
-uint64_t ChecksumOf(const Record& record) {
+uint64_t ChecksumOf(const TopicRecord& record) {
   return state::Hash(BytesOf(absl::StrCat(
       record.name, "\n", record.epoch, " ", record.commit, " ", record.digest, " ", record.entities,
       " ", FlagsOf(record) & ~kPublishedFlag, "\n", TypesOf(record))));
@@ -33,7 +33,7 @@ uint64_t ChecksumOf(const Prefix& prefix) {
   return state::Hash(BytesOf(absl::StrCat(prefix.text, "\n", prefix.user)));
 }
 
-Record WithColumns(Record record, std::string_view types, uint64_t flags) {
+TopicRecord WithColumns(TopicRecord record, std::string_view types, uint64_t flags) {
   record.types = absl::StrSplit(Absl(types), '\n', absl::SkipEmpty());
   record.claimed = (flags & kClaimedFlag) != 0;
   record.admits = (flags & kAdmitsFlag) != 0;

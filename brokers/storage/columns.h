@@ -14,12 +14,12 @@ inline std::span<const uint8_t> BytesOf(std::string_view text) {
   return {reinterpret_cast<const uint8_t*>(text.data()), text.size()};
 }
 
-uint64_t FlagsOf(const Record& record);
-std::string TypesOf(const Record& record);
-uint64_t ChecksumOf(const Record& record);
+uint64_t FlagsOf(const TopicRecord& record);
+std::string TypesOf(const TopicRecord& record);
+uint64_t ChecksumOf(const TopicRecord& record);
 uint64_t ChecksumOf(const Prefix& prefix);
 
 // Sets what FlagsOf and TypesOf gave.
-Record WithColumns(Record record, std::string_view types, uint64_t flags);
+TopicRecord WithColumns(TopicRecord record, std::string_view types, uint64_t flags);
 
 }  // namespace mirrorbus::storage

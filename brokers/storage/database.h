@@ -15,7 +15,7 @@
 namespace mirrorbus::storage {
 
 // What is known of a stored topic without loading it.
-struct Record {
+struct TopicRecord {
   std::string name;
   uint64_t epoch = 0;
   uint64_t commit = 0;
@@ -29,7 +29,7 @@ struct Record {
 
   // A record that is not durable has no state, and only says who owns the topic.
   bool durable() const { return epoch != 0; }
-  friend bool operator==(const Record&, const Record&) = default;
+  friend bool operator==(const TopicRecord&, const TopicRecord&) = default;
 };
 
 // The topics under it belong to an application, which that user runs.
@@ -40,7 +40,7 @@ struct Prefix {
 };
 
 struct Catalog {
-  std::vector<Record> topics;
+  std::vector<TopicRecord> topics;
   std::vector<Prefix> prefixes;
   bool unpurged = false;  // An earlier run may have left work for Database::Purge.
 };
@@ -52,7 +52,7 @@ struct Write {
     kErase,    // Only the record's name is read.
   };
   Kind kind = Kind::kAppend;
-  Record record;
+  TopicRecord record;
   std::vector<wire::Body> frames;
 };
 

@@ -6,7 +6,8 @@
 namespace mirrorbus::storage {
 namespace {
 
-absl::StatusOr<LoadedSnapshot> Rebuild(const Record& record, std::span<const wire::Body> frames) {
+absl::StatusOr<LoadedSnapshot> Rebuild(const TopicRecord& record,
+                                       std::span<const wire::Body> frames) {
   MB_ASSIGN_OR_RETURN(LoadedSnapshot image, sync::ReadSnapshot(frames));
   const state::Store& store = *image.store;
   if (store.head.epoch != record.epoch || store.head.commit != record.commit) {
@@ -20,14 +21,15 @@ absl::StatusOr<LoadedSnapshot> Rebuild(const Record& record, std::span<const wir
 
 }  // namespace
 
-Record RecordOf(std::string name, const state::Store& store) {
-  Record record{std::move(name), store.head.epoch, store.head.commit, store.head.digest,
-                store.entities()};
+TopicRecord RecordOf(std::string name, const state::Store& store) {
+  TopicRecord record{std::move(name), store.head.epoch, store.head.commit, store.head.digest,
+                     store.entities()};
   for (const schema::TypePtr& type : store.origin().types) record.types.push_back(type->name);
   return record;
 }
 
-absl::StatusOr<LoadedSnapshot> Restore(const Record& record, std::span<const wire::Body> frames) {
+absl::StatusOr<LoadedSnapshot> Restore(const TopicRecord& record,
+                                       std::span<const wire::Body> frames) {
   absl::StatusOr<LoadedSnapshot> image = Rebuild(record, frames);
   if (image.ok()) return image;
   return absl::DataLossError(absl::StrCat("its state is damaged: ", image.status().message()));

@@ -13,9 +13,10 @@ namespace mirrorbus::storage {
 using sync::LoadedSnapshot;
 
 // The record of a store's last commit, with none of the flags set.
-Record RecordOf(std::string name, const state::Store& store);
+TopicRecord RecordOf(std::string name, const state::Store& store);
 
 // DataLoss unless the frames lead to exactly the record's commit and digest.
-absl::StatusOr<LoadedSnapshot> Restore(const Record& record, std::span<const wire::Body> frames);
+absl::StatusOr<LoadedSnapshot> Restore(const TopicRecord& record,
+                                       std::span<const wire::Body> frames);
 
 }  // namespace mirrorbus::storage

@@ -17,7 +17,7 @@ struct Home {
   std::string endpoint;  // If it is away.
   // If it is here: a number that no other tenure of the topic has, and what was stored before it.
   uint64_t fence = 0;
-  std::optional<storage::Record> stored;
+  std::optional<storage::TopicRecord> stored;
 };
 
 // How a hub asks its cluster for homes. None of the functions may block, or call the hub.

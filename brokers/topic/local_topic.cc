@@ -382,7 +382,7 @@ void LocalTopic::OnStepped() {
 
 // ---- Storage, and removal.
 
-void LocalTopic::MakeDurable(std::optional<storage::Record> stored) {
+void LocalTopic::MakeDurable(std::optional<storage::TopicRecord> stored) {
   subscribers_.StopServing();
   durable_ = std::make_unique<DurableCopy>(name_, std::move(stored), subscribers_,
                                            context_.options.history_bytes, context_.compact_bytes);

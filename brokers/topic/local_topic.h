@@ -22,7 +22,7 @@ class LocalTopic final : public TopicPart, sync::Replica::Listener {
  public:
   // What storage has of the topic, and what this broker must show to write more.
   struct Tenure {
-    std::optional<storage::Record> stored;
+    std::optional<storage::TopicRecord> stored;
     uint64_t fence = 0;
     Time since;  // By the serving clock: from when a former holder has been able to return.
   };
@@ -61,7 +61,7 @@ class LocalTopic final : public TopicPart, sync::Replica::Listener {
   const Candidate& holder() const { return *election_.holder(); }
   bool durable() const { return durable_ != nullptr; }
   // Null unless a state of the topic is stored.
-  const storage::Record* stored() const {
+  const storage::TopicRecord* stored() const {
     return durable_ && durable_->stored() ? &*durable_->stored() : nullptr;
   }
   // There is something of the topic to remove, if only a stored record of its owner.
@@ -116,7 +116,7 @@ class LocalTopic final : public TopicPart, sync::Replica::Listener {
   void ProbeHolder();
   void WelcomeHolder();
   bool PrepareStorage();
-  void MakeDurable(std::optional<storage::Record> stored);
+  void MakeDurable(std::optional<storage::TopicRecord> stored);
   absl::Status RecordFault(std::optional<Refusal> refusal);
   void ResetReplica();
   void Complete(storage::Job& job);

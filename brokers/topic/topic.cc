@@ -7,8 +7,8 @@
 
 namespace mirrorbus::broker {
 
-Topic::Topic(std::string name, std::optional<storage::Record> stored, const TopicContext& context,
-             Observer& observer, uint32_t seed)
+Topic::Topic(std::string name, std::optional<storage::TopicRecord> stored,
+             const TopicContext& context, Observer& observer, uint32_t seed)
     : name_(std::move(name)),
       context_(context),
       observer_(observer),

@@ -40,7 +40,7 @@ class Topic final : TopicEvents {
   };
 
   // Its home starts as this broker. `seed` is random.
-  Topic(std::string name, std::optional<storage::Record> stored, const TopicContext& context,
+  Topic(std::string name, std::optional<storage::TopicRecord> stored, const TopicContext& context,
         Observer& observer, uint32_t seed);
   Topic(const Topic&) = delete;
   Topic& operator=(const Topic&) = delete;
@@ -70,7 +70,7 @@ class Topic final : TopicEvents {
   // There is something of it to remove.
   bool exists() const { return local_ ? local_->exists() : remote_->listed(); }
   // Null unless its home is here, and a state of it is stored.
-  const storage::Record* stored() const { return local_ ? local_->stored() : nullptr; }
+  const storage::TopicRecord* stored() const { return local_ ? local_->stored() : nullptr; }
   bool MayHost() const { return local_ && local_->MayHost(); }
   IngestCounters counters() const { return past_ + part().counters(); }
 

@@ -73,7 +73,7 @@ std::unique_ptr<fb::TopicEntryT> EntryOfTopic(const Topic& topic) {
   entry->gone = !topic.part().listed();
   entry->has_publisher = topic.part().has_publisher();
   entry->subscribers = topic.subscriptions().count();
-  if (const storage::Record* record = topic.stored()) {
+  if (const storage::TopicRecord* record = topic.stored()) {
     entry->types = record->types;
     entry->commit = record->commit;
     entry->entities = record->entities;

@@ -251,7 +251,7 @@ TEST_F(SqliteFile, AFlippedBitGivesAnErrorOrTheWholeState) {
 
 TEST_F(SqliteFile, TheDigestIsCheckedOnLoad) {
   const auto database = Must(storage::OpenSqlite(folder_.path()));
-  storage::Record record = Must(database->List()).topics[0];
+  storage::TopicRecord record = Must(database->List()).topics[0];
   std::vector<wire::Body> frames = Must(database->Read(kShop));
   // Both have good checksums, so that only replaying them can tell.
   Ok(database->Commit(

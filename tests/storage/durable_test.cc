@@ -309,7 +309,7 @@ TEST_F(Durable, AFailedWriteFailsItsPublisherAloneAndIsNeverShown) {
 TEST_F(Durable, ADamagedTopicIsAnErrorForEveryoneUntilItIsReplaced) {
   StoreTwo();
   StoreTwo("other");
-  storage::Record record = Must(disk_.List()).topics[1];
+  storage::TopicRecord record = Must(disk_.List()).topics[1];
   ++record.digest;
   Ok(disk_.Commit(std::vector<storage::Write>{{storage::Write::Kind::kAppend, record}}));
   Restart();

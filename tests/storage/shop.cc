@@ -41,7 +41,7 @@ std::string ItemsOf(Mirror& mirror) {
 }
 
 std::string StoredItems(storage::Database& database, const std::string& topic) {
-  for (const storage::Record& record : Must(database.List()).topics) {
+  for (const storage::TopicRecord& record : Must(database.List()).topics) {
     if (record.name != topic) continue;
     const auto frames = database.Read(topic);
     if (!frames.ok()) return Message(frames.status());

@@ -16,7 +16,7 @@ namespace mirrorbus::cluster {
 struct ClusterUpdate {
   std::optional<std::vector<std::string>> members;
   std::optional<std::vector<storage::Prefix>> prefixes;
-  std::map<std::string, std::optional<storage::Record>> stored;
+  std::map<std::string, std::optional<storage::TopicRecord>> stored;
   std::map<std::string, broker::Home> homes;
   std::optional<wire::Time> lease_until;
 

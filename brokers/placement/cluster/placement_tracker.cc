@@ -75,13 +75,13 @@ void PlacementTracker::OnRow(const PlacementRow& row, bool claimed, wire::Time n
   }
 }
 
-void PlacementTracker::OnPage(const std::string& after, const std::vector<storage::Record>& page,
-                              bool last_page) {
+void PlacementTracker::OnPage(const std::string& after,
+                              const std::vector<storage::TopicRecord>& page, bool last_page) {
   const auto first = stored_.upper_bound(after);
   const auto end = last_page ? stored_.end() : stored_.upper_bound(page.back().name);
   for (auto topic = first; topic != end; ++topic) update.stored[*topic].reset();
   stored_.erase(first, end);
-  for (const storage::Record& record : page) {
+  for (const storage::TopicRecord& record : page) {
     stored_.insert(record.name);
     update.stored[record.name] = record;
   }

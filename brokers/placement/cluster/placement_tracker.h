@@ -36,7 +36,8 @@ class PlacementTracker {
   // fence, and the row's record was read after that.
   void OnRow(const PlacementRow& row, bool claimed, wire::Time now);
   // All the stored topics after `after`: up to the last of them, or to the end if `last_page`.
-  void OnPage(const std::string& after, const std::vector<storage::Record>& page, bool last_page);
+  void OnPage(const std::string& after, const std::vector<storage::TopicRecord>& page,
+              bool last_page);
   // Changes may have been missed, so it asks again for the homes that are elsewhere. If this broker
   // was `expelled`, it has also lost the topics that were here.
   void Resynchronise(bool expelled);

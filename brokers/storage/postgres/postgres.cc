@@ -24,7 +24,7 @@ Pq::Statement InsertPrefix(const Prefix& prefix) {
           {prefix.text, prefix.user, ChecksumOf(prefix)}};
 }
 
-Pq::Statement PutRecord(const Record& record, uint64_t frames) {
+Pq::Statement PutRecord(const TopicRecord& record, uint64_t frames) {
   return {"SELECT mirrorbus.put_record($1, $2, $3, $4, $5, $6, $7, $8, $9)",
           {record.name, record.epoch, record.commit, record.digest, record.entities,
            TypesOf(record), FlagsOf(record), ChecksumOf(record), frames}};
@@ -52,7 +52,7 @@ std::vector<Step> StepsOfRows(const Pq::Rows& rows) {
 
 }  // namespace
 
-Record RecordAt(const Pq::Rows& rows, int row) {
+TopicRecord RecordAt(const Pq::Rows& rows, int row) {
   return WithColumns({std::string(rows.Bytes(row, 0)), rows.Number(row, 1), rows.Number(row, 2),
                       rows.Number(row, 3), rows.Number(row, 4)},
                      rows.Bytes(row, 5), rows.Number(row, 6));
@@ -175,7 +175,7 @@ absl::StatusOr<std::vector<wire::Body>> Postgres::Read(const std::string& topic)
 absl::Status Postgres::Commit(std::span<const Write> writes) {
   std::vector<Pq::Statement> statements;
   for (const Write& write : writes) {
-    const Record& record = write.record;
+    const TopicRecord& record = write.record;
     if (write.kind != Write::Kind::kAppend)
       statements.push_back({"SELECT mirrorbus.erase($1)", {record.name}});
     if (write.kind == Write::Kind::kErase) continue;
@@ -257,7 +257,7 @@ absl::Status Postgres::DropStrayFrames(const Pause& pause) {
 }
 
 absl::Status Postgres::CommitInSteps(const Write& write, const Pause& pause) {
-  const Record& record = write.record;
+  const TopicRecord& record = write.record;
   // No other write has this fence, and no topic a negative id.
   const uint64_t staging_id = -record.fence;
   if (std::exchange(strays_possible_, false)) MB_RETURN_IF_ERROR(DropStrayFrames(pause));

@@ -57,7 +57,7 @@ class Postgres final : public Database {
 };
 
 // From `name, epoch, commit_number, digest, entities, types, flags` at the start of a row.
-Record RecordAt(const Pq::Rows& rows, int row);
+TopicRecord RecordAt(const Pq::Rows& rows, int row);
 
 inline constexpr char kSelectPrefixes[] =
     "SELECT prefix, username, checksum FROM mirrorbus.prefixes ORDER BY 1, 2";

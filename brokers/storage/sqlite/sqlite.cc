@@ -284,7 +284,7 @@ class SqliteDatabase final : public Database {
     return sql_->Run("INSERT INTO topics(id, name) VALUES(?, ?)", {id, name});
   }
 
-  absl::Status PutRecord(const Record& record, uint64_t id, uint64_t frames) {
+  absl::Status PutRecord(const TopicRecord& record, uint64_t id, uint64_t frames) {
     return sql_->Run(
         "UPDATE topics SET epoch = ?, commit_number = ?, digest = ?, entities = ?, types = ?, "
         "flags = ?, checksum = ?, frames = ? WHERE id = ?",
@@ -308,7 +308,7 @@ class SqliteDatabase final : public Database {
   }
 
   absl::Status Apply(const Write& write) {
-    const Record& record = write.record;
+    const TopicRecord& record = write.record;
     MB_ASSIGN_OR_RETURN(Place place, Find(record.name));
     if (write.kind == Write::Kind::kErase) {
       purger_.OnErased(place.id);

@@ -18,8 +18,8 @@ namespace mirrorbus::broker {
 class DurableCopy {
  public:
   // Deltas are compacted once they take more than `compact_bytes`, and more than their snapshot.
-  DurableCopy(std::string name, std::optional<storage::Record> stored, SubscriberSet& subscribers,
-              size_t history_bytes, size_t compact_bytes)
+  DurableCopy(std::string name, std::optional<storage::TopicRecord> stored,
+              SubscriberSet& subscribers, size_t history_bytes, size_t compact_bytes)
       : name_(std::move(name)),
         subscribers_(subscribers),
         compact_bytes_(compact_bytes),
@@ -29,7 +29,7 @@ class DurableCopy {
   DurableCopy& operator=(const DurableCopy&) = delete;
   ~DurableCopy();
 
-  const std::optional<storage::Record>& stored() const { return stored_; }
+  const std::optional<storage::TopicRecord>& stored() const { return stored_; }
   const state::Store* store() const { return store_.get(); }
   bool loading() const { return stored_ && !store_ && damage_.ok(); }
   bool erasing() const { return erasing_; }
@@ -83,7 +83,7 @@ class DurableCopy {
   const std::string name_;
   SubscriberSet& subscribers_;
   const size_t compact_bytes_;
-  std::optional<storage::Record> stored_;
+  std::optional<storage::TopicRecord> stored_;
   std::unique_ptr<state::Store> store_;
   sync::TopicSource unstored_;
   state::Freshness freshness_of_job_;

@@ -108,9 +108,9 @@ absl::Status DatabaseSession::Release(std::span<const std::string> topics, uint6
   return absl::OkStatus();
 }
 
-std::optional<storage::Record> DatabaseSession::RecordOf(const std::string& topic) {
-  std::vector<storage::Record> records = List().value().topics;
-  const auto record = std::ranges::find(records, topic, &storage::Record::name);
+std::optional<storage::TopicRecord> DatabaseSession::RecordOf(const std::string& topic) {
+  std::vector<storage::TopicRecord> records = List().value().topics;
+  const auto record = std::ranges::find(records, topic, &storage::TopicRecord::name);
   if (record == records.end()) return std::nullopt;
   record->fence = 0;
   return *record;
@@ -142,12 +142,13 @@ absl::StatusOr<cluster::Registry::Changes> DatabaseSession::Look(
   return changes;
 }
 
-absl::StatusOr<std::vector<storage::Record>> DatabaseSession::Page(const std::string& after,
-                                                                   size_t most) {
-  std::vector<storage::Record> page = List().value().topics;
-  std::erase_if(page, [&after](const storage::Record& record) { return record.name <= after; });
+absl::StatusOr<std::vector<storage::TopicRecord>> DatabaseSession::Page(const std::string& after,
+                                                                        size_t most) {
+  std::vector<storage::TopicRecord> page = List().value().topics;
+  std::erase_if(page,
+                [&after](const storage::TopicRecord& record) { return record.name <= after; });
   page.resize(std::min(page.size(), most));
-  for (storage::Record& record : page) record.fence = 0;
+  for (storage::TopicRecord& record : page) record.fence = 0;
   return page;
 }
 

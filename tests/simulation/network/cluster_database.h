@@ -58,7 +58,8 @@ class DatabaseSession final : public cluster::Registry, public storage::Database
   absl::Status Release(std::span<const std::string> topics, uint64_t highest_fence) override;
   absl::StatusOr<Changes> Look(const std::string& position, std::span<const std::string> topics,
                                bool with_prefixes) override;
-  absl::StatusOr<std::vector<storage::Record>> Page(const std::string& after, size_t most) override;
+  absl::StatusOr<std::vector<storage::TopicRecord>> Page(const std::string& after,
+                                                         size_t most) override;
 
   absl::StatusOr<storage::Catalog> List() override { return net_.disk->List(); }
   absl::StatusOr<std::vector<wire::Body>> Read(const std::string& topic) override {
@@ -76,7 +77,7 @@ class DatabaseSession final : public cluster::Registry, public storage::Database
   std::string Position() const;
   void RemoveBroker(uint64_t id);
   uint64_t ChooseHome(const std::string& topic, std::span<const std::string> avoided) const;
-  std::optional<storage::Record> RecordOf(const std::string& topic);
+  std::optional<storage::TopicRecord> RecordOf(const std::string& topic);
   absl::Status BeginWrite(std::span<const storage::Write> writes);
 
   Net& net_;

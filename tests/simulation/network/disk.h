@@ -31,7 +31,7 @@ class Disk final : public storage::Database {
 
  private:
   struct Stored {
-    storage::Record record;
+    storage::TopicRecord record;
     std::vector<wire::Body> frames;
     uint64_t tick = 0;
   };

@@ -152,12 +152,13 @@ absl::StatusOr<Registry::Changes> Leases::Look(const std::string& position,
   return changes;
 }
 
-absl::StatusOr<std::vector<storage::Record>> Leases::Page(const std::string& after, size_t most) {
+absl::StatusOr<std::vector<storage::TopicRecord>> Leases::Page(const std::string& after,
+                                                               size_t most) {
   MB_ASSIGN_OR_RETURN(const Results rows,
                       pq_.Run({{"SELECT name, epoch, commit_number, digest, entities, types, flags "
                                 "FROM mirrorbus.topics WHERE name > $1 ORDER BY name LIMIT $2",
                                 {after, uint64_t{most}}}}));
-  std::vector<storage::Record> page;
+  std::vector<storage::TopicRecord> page;
   page.reserve(rows[0].size());
   for (int row = 0; row < rows[0].size(); ++row) page.push_back(storage::RecordAt(rows[0], row));
   return page;

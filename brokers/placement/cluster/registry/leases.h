@@ -29,7 +29,8 @@ class Leases final : public Registry {
   absl::Status Release(std::span<const std::string> topics, uint64_t highest_fence) override;
   absl::StatusOr<Changes> Look(const std::string& position, std::span<const std::string> topics,
                                bool with_prefixes) override;
-  absl::StatusOr<std::vector<storage::Record>> Page(const std::string& after, size_t most) override;
+  absl::StatusOr<std::vector<storage::TopicRecord>> Page(const std::string& after,
+                                                         size_t most) override;
 
   storage::Pq& connection() { return pq_; }
 

@@ -17,7 +17,7 @@ namespace mirrorbus::cluster {
 // What the database says of one topic.
 struct PlacementRow {
   std::string topic;
-  std::optional<storage::Record> stored;
+  std::optional<storage::TopicRecord> stored;
   uint64_t broker = 0;  // 0 if it has no home.
   std::string endpoint;
   uint64_t fence = 0;
@@ -75,8 +75,8 @@ class Registry {
   virtual absl::StatusOr<Changes> Look(const std::string& position,
                                        std::span<const std::string> topics, bool with_prefixes) = 0;
   // The stored topics, in order of name.
-  virtual absl::StatusOr<std::vector<storage::Record>> Page(const std::string& after,
-                                                            size_t most) = 0;
+  virtual absl::StatusOr<std::vector<storage::TopicRecord>> Page(const std::string& after,
+                                                                 size_t most) = 0;
 };
 
 }  // namespace mirrorbus::cluster

@@ -29,7 +29,7 @@ struct RegistryCall {
   absl::Status status;
   bool renewed = false;
   Registry::Changes changes;  // For kJoin, only the position.
-  std::vector<storage::Record> page;
+  std::vector<storage::TopicRecord> page;
 
   void Run(Registry& registry);
 };
