@@ -51,7 +51,7 @@ absl::Status ApplicantTable::Decide(uint64_t ticket, bool admit, std::string_vie
                        .topic = theirs.first};
   found->second.admitted = admit;
   if (!admit) Drop(theirs);
-  bus_.session().SendVerdict(verdict);
+  bus_.session().Post(std::move(verdict));
   bus_.Serve();
   return absl::OkStatus();
 }

@@ -9,10 +9,6 @@
 namespace mirrorbus::client {
 namespace {
 
-uint64_t IntervalMicros(const MirrorChannel& subscription) {
-  return std::chrono::ceil<std::chrono::microseconds>(subscription.min_interval).count();
-}
-
 void ForgetAbsentLinks(const fb::Presence& presence, std::map<ClientId, ClientLink>& links) {
   wire::ForEach(presence.clients(), [&links](const fb::Client& client) {
     if (client.state() != fb::ClientState::Present) links.erase(ClientId{client.id()});
@@ -55,24 +51,9 @@ class BrokerSession final : public Session, Dialer::SessionListener {
     if (link_ && channels_.contains(subscription.id)) Open(subscription);
   }
 
-  void SendView(const MirrorChannel& subscription) override {
-    Post(fb::ViewT{.channel = subscription.id, .cells = *subscription.view});
-  }
-
-  void SendMinInterval(const MirrorChannel& subscription) override {
-    Post(fb::PaceT{.channel = subscription.id, .min_interval_us = IntervalMicros(subscription)});
-  }
-
-  void SendInputs(MirrorChannel& subscription, fb::InputsT& inputs) override {
-    inputs.channel = subscription.id;
-    Post(std::move(inputs));
-  }
-
   uint64_t payload_acked() const override { return link_ ? link_->payload_acked() : 0; }
 
   size_t most_pending_writes() const override { return dialer_.most_pending_writes; }
-
-  void SendVerdict(fb::VerdictT& verdict) override { Post(std::move(verdict)); }
 
   void SendCredential(MirrorChannel& subscription) override {
     if (!channels_.contains(subscription.id)) return;
@@ -129,10 +110,8 @@ class BrokerSession final : public Session, Dialer::SessionListener {
   using AnyChannel = std::variant<PublisherChannel*, MirrorChannel*, DirectoryChannel*,
                                   ServiceChannel*, OneShotRequest*>;
 
-  template <class Note>
-  void Post(Note note) {
-    if (!link_) return;
-    link_->Post(wire::Note(std::move(note)));
+  void PostBody(fb::NoteBodyUnion&& body) override {
+    if (link_) link_->Post(std::move(body));
   }
 
   template <class Kind>
@@ -167,7 +146,8 @@ class BrokerSession final : public Session, Dialer::SessionListener {
   // Sends the channel's credential, or schedules the callback that gives one.
   void Present(MirrorChannel& subscription) {
     const SecretSource& source = subscription.credential.source();
-    source.renewable() ? ScheduleCallback(subscription) : Present(subscription, source.fixed());
+    source.renewable() ? ScheduleCallback(subscription)
+                       : Present(subscription, source.given().fixed);
   }
   void Present(MirrorChannel& subscription, const std::string& credential) {
     const std::vector<uint8_t> bytes(credential.begin(), credential.end());
@@ -178,7 +158,7 @@ class BrokerSession final : public Session, Dialer::SessionListener {
     fb::SubscribeT note;
     note.channel = subscription.id;
     note.topic = subscription.topic;
-    note.min_interval_us = IntervalMicros(subscription);
+    note.min_interval_us = subscription.min_interval_us;
     note.resume = subscription.ticket;
     note.epoch = position.epoch;
     note.commit = position.commit;
@@ -414,7 +394,6 @@ class BrokerSession final : public Session, Dialer::SessionListener {
   std::set<std::pair<Time, uint32_t>> credentials_due_;
   Dialer dialer_;
   std::optional<sync::Link>& link_ = dialer_.link;
-  absl::Status failure_;
   Time now_;
 };
 

@@ -69,7 +69,7 @@ struct MirrorChannel : Channel {
   }
 
   sync::Replica* replica = nullptr;
-  Duration min_interval{};
+  uint64_t min_interval_us = 0;
   bool has_publisher = false;
   bool current = false;                // The state being served is that publisher's.
   std::optional<state::CellSet> view;  // Once set, it is never unset.

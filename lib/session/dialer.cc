@@ -1,7 +1,6 @@
 #include "lib/session/dialer.h"
 
 #include <algorithm>
-#include <string>
 
 namespace mirrorbus::client {
 namespace {

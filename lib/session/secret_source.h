@@ -27,7 +27,6 @@ class SecretSource {
   const Secret& given() const { return given_; }
   bool renewable() const { return given_.callback != nullptr; }
   bool empty() const { return !renewable() && given_.fixed.empty(); }
-  const std::string& fixed() const { return given_.fixed; }
   // Why no secret has been accepted. OK until the application should see that.
   const absl::Status& refusal() const { return refusal_; }
   // Before this time, no secret is to be asked for or tried again.

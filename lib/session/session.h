@@ -3,18 +3,15 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "lib/session/channels.h"
 #include "lib/session/session_token.h"
 #include "lib/sync/receive/replica_set.h"
 #include "lib/transport/network.h"
+#include "lib/wire/envelope.h"
 #include "mirrorbus/bus_options.h"
-
-namespace mirrorbus::fb {
-struct InputsT;
-struct VerdictT;
-}  // namespace mirrorbus::fb
 
 namespace mirrorbus::client {
 
@@ -37,14 +34,15 @@ class Session {
   virtual void OnCommit(PublisherChannel&, Time) {}
   // Subscribes afresh, so that the other side stops sending frames until the mirror requests some.
   virtual void Resubscribe(MirrorChannel&) {}
-  virtual void SendView(const MirrorChannel&) {}
-  virtual void SendMinInterval(const MirrorChannel&) {}
-  virtual void SendInputs(MirrorChannel&, fb::InputsT&) {}
+  // Sends a note to the broker. It is dropped while there is no session.
+  template <class Note>
+  void Post(Note note) {
+    PostBody(wire::Note(std::move(note)));
+  }
   // The bytes of frames and notes that the broker has read in this session.
   virtual uint64_t payload_acked() const { return 0; }
   // The broker's limit on one mirror's unconfirmed writes. 0 is none.
   virtual size_t most_pending_writes() const { return 0; }
-  virtual void SendVerdict(fb::VerdictT&) {}
   // Call this after the channel's credential has been replaced.
   virtual void SendCredential(MirrorChannel&) {}
   // Call this after `token` has been replaced.
@@ -67,11 +65,13 @@ class Session {
   bool has_events = false;  // Something that an application could be waiting for has changed.
 
  protected:
+  virtual void PostBody(fb::NoteBodyUnion&& /*body*/) {}
   Duration heartbeat() const { return options_.timeout / sync::kBeatsPerTimeout; }
 
   transport::Network& network_;
   const BusOptions options_;
   uint32_t last_channel_ = 0;
+  absl::Status failure_;  // The cause that Fail was given.
 };
 
 std::unique_ptr<Session> MakeBrokerSession(transport::Network& network, const BusOptions& options,

@@ -26,7 +26,7 @@ absl::Status SessionToken::Replace(std::string token, GetToken get_token) {
 }
 
 const std::optional<std::string>& SessionToken::Obtain(wire::Time now) {
-  if (!source_.renewable() && now >= source_.next_try()) next_ = source_.fixed();
+  if (!source_.renewable() && now >= source_.next_try()) next_ = source_.given().fixed;
   return next_;
 }
 

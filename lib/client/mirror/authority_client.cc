@@ -276,6 +276,11 @@ absl::Status AuthorityClient::ReleaseHeld(bool discard) {
   return journal != nullptr ? journal->Save(/*sync=*/true) : absl::OkStatus();
 }
 
+void AuthorityClient::SendNote(fb::InputsT&& note) {
+  note.channel = subscription_.id;
+  bus_.session().Post(std::move(note));
+}
+
 Time AuthorityClient::SendDue(Time now, int64_t elapsed) {
   // Nothing is sent while the record may be out of date: a write that went to a log that has since
   // been lost would get an unknown outcome, whereas an unsent one is safe.
@@ -300,7 +305,7 @@ Time AuthorityClient::SendDue(Time now, int64_t elapsed) {
   }
   for (fb::InputsT& note : notes_) {
     if (note.entries.empty()) probe_bytes_ = kMostProbeBytes;
-    session.SendInputs(subscription_, note);
+    SendNote(std::move(note));
   }
   return again;
 }
@@ -345,8 +350,7 @@ void AuthorityClient::Leave() {
     log_.MarkEnded();
     if (!journal->Save(/*sync=*/true).ok()) return;
   }
-  fb::InputsT note = sender_.LastNote();
-  bus_.session().SendInputs(subscription_, note);
+  SendNote(sender_.LastNote());
 }
 
 }  // namespace mirrorbus::client

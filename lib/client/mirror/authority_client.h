@@ -95,6 +95,7 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   void Run(std::string_view mutator, state::Bytes arguments);
   absl::StatusOr<InputCodec*> CodecOf(state::Bytes descriptor);
   void AnnounceHold();
+  void SendNote(fb::InputsT&& note);
   // Sends the entries that are due, and returns when more may be.
   Time SendDue(Time now, int64_t elapsed);
   void TransmitAt(Time time);

@@ -20,14 +20,16 @@ constexpr double kLeastRate = 0.001;
 // a dead predecessor after ours, which then takes the client id.
 constexpr int kStoreReclaims = 8;
 
-absl::StatusOr<Duration> IntervalOfRate(const BusCore& bus, double max_rate) {
-  if (max_rate == 0) return Duration::zero();
+// The least time between frames, in microseconds.
+absl::StatusOr<uint64_t> IntervalOfRate(const BusCore& bus, double max_rate) {
+  if (max_rate == 0) return 0;
   if (!(max_rate >= kLeastRate)) {
     return absl::InvalidArgumentError(
         absl::StrCat("a maximum rate is 0, for none, or at least ", kLeastRate));
   }
   MB_RETURN_IF_ERROR(bus.NeedBroker("a maximum rate"));
-  return std::chrono::ceil<Duration>(std::chrono::duration<double>(1 / max_rate));
+  const auto interval = std::chrono::ceil<Duration>(std::chrono::duration<double>(1 / max_rate));
+  return std::chrono::ceil<std::chrono::microseconds>(interval).count();
 }
 
 absl::Status Identify(const std::string& token, transport::Network& network,
@@ -55,7 +57,7 @@ absl::StatusOr<std::shared_ptr<MirrorCore>> MirrorCore::Open(std::shared_ptr<Bus
   MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
   const bool join = options.join || options.maps;
   if (!types.empty()) MB_RETURN_IF_ERROR(state::CheckTypes(types));
-  MB_ASSIGN_OR_RETURN(const Duration min_interval, IntervalOfRate(*bus, options.max_rate));
+  MB_ASSIGN_OR_RETURN(const uint64_t interval, IntervalOfRate(*bus, options.max_rate));
   if (options.view) MB_RETURN_IF_ERROR(bus->NeedBroker("a view"));
   if (options.maps) MB_RETURN_IF_ERROR(bus->NeedBroker("a shared map"));
   if (join) MB_RETURN_IF_ERROR(bus->NeedBroker("joining an authority"));
@@ -73,7 +75,7 @@ absl::StatusOr<std::shared_ptr<MirrorCore>> MirrorCore::Open(std::shared_ptr<Bus
   if (join && options.token.empty() && slot == nullptr)
     core->subscription_.replace_client = std::bind_front(&MirrorCore::ReplaceClient, core.get());
   core->subscription_.topic = topic;
-  core->subscription_.min_interval = min_interval;
+  core->subscription_.min_interval_us = interval;
   core->subscription_.everything = everything;
   core->subscription_.maps = options.maps;
   // A topic with types is an application's, so a broker that has yet to meet that application must
@@ -339,10 +341,9 @@ void MirrorCore::RequestBaseline() {
 
 absl::Status MirrorCore::SetMaxRate(double max_rate) {
   MB_RETURN_IF_ERROR(subscription_.failure);
-  MB_ASSIGN_OR_RETURN(const Duration min_interval, IntervalOfRate(*bus_, max_rate));
-  if (std::exchange(subscription_.min_interval, min_interval) == min_interval)
-    return absl::OkStatus();
-  bus_->session().SendMinInterval(subscription_);
+  MB_ASSIGN_OR_RETURN(const uint64_t interval, IntervalOfRate(*bus_, max_rate));
+  if (std::exchange(subscription_.min_interval_us, interval) == interval) return absl::OkStatus();
+  bus_->session().Post(fb::PaceT{.channel = subscription_.id, .min_interval_us = interval});
   bus_->Serve();
   return absl::OkStatus();
 }
@@ -382,7 +383,7 @@ void MirrorCore::SendView() {
   if (maps_) std::ranges::copy(maps_->LazyCells(), std::back_inserter(cells));
   cells.resize(std::min(cells.size(), kMaxViewCells));
   subscription_.view = state::MakeCellSet(std::move(cells));
-  bus_->session().SendView(subscription_);
+  bus_->session().Post(fb::ViewT{.channel = subscription_.id, .cells = *subscription_.view});
 }
 
 void MirrorCore::OnLogChanged(bool mutated) {

@@ -171,7 +171,6 @@ class DirectPublisher final : public Session {
   std::map<std::string, BroadcastTopic, std::less<>> topics_;
   SubscriberLinks links_;
   wire::EnvelopeWriter writer_;
-  absl::Status failure_;
   Time last_beat_;
   Time next_beat_;
   Time reconnect_at_ = wire::kNever;

@@ -48,7 +48,7 @@ class DirectSubscriber final : public Session {
     replicas.Remove(channel.id);
     if (broadcast_) {
       network_.Subscribe(TopicPrefix(channel.topic), false);
-    } else if (PublisherLinks::LinkToPublisher* publisher = PublisherOf(entry->second)) {
+    } else if (auto* publisher = PublisherOf(entry->second)) {
       // A request about no epoch gets no answer, and ends the pushes.
       publisher->requests.emplace_back(channel.id, sync::Request{.id = 1, .topic = channel.topic});
     }
@@ -147,7 +147,7 @@ class DirectSubscriber final : public Session {
   void Ask(FollowedTopic& entry, sync::Request request) {
     request.topic = entry.subscription->topic;
     request.push = !broadcast_;
-    if (PublisherLinks::LinkToPublisher* publisher = PublisherOf(entry)) {
+    if (auto* publisher = PublisherOf(entry)) {
       publisher->requests.emplace_back(entry.subscription->id, std::move(request));
     } else {
       entry.request = std::move(request);
@@ -160,7 +160,7 @@ class DirectSubscriber final : public Session {
     for (auto& [channel, request] : std::exchange(replicas.requests, {}))
       Ask(entries_.at(channel), std::move(request));
     for (auto it = replicas.acks.begin(); !broadcast_ && it != replicas.acks.end(); ++it) {
-      if (PublisherLinks::LinkToPublisher* publisher = PublisherOf(entries_.at(it->first)))
+      if (auto* publisher = PublisherOf(entries_.at(it->first)))
         publisher->acks[it->first] = it->second;
     }
     replicas.acks.clear();
@@ -202,7 +202,7 @@ class DirectSubscriber final : public Session {
     sync::Replica* replica = Hear(entry, envelope.session(), envelope.piece()->number() - 1, now);
     if (replica == nullptr) return;
     state::Freshness freshness;
-    if (PublisherLinks::LinkToPublisher* publisher = PublisherOf(entry)) {
+    if (auto* publisher = PublisherOf(entry)) {
       MeasureLateness(*publisher, wire::AsOf(envelope), /*piece=*/true, now);
       freshness =
           publisher->link.window().clock().FromWire(wire::AsOf(envelope), envelope.clock(), now);
@@ -263,7 +263,7 @@ class DirectSubscriber final : public Session {
       ForTopic(envelope.beats()->Get(i)->channel(),
                [&](FollowedTopic& entry) { OnBeat(entry, envelope, i, now); });
     }
-    if (PublisherLinks::LinkToPublisher* publisher = links_.Find(envelope.publisher()))
+    if (auto* publisher = links_.Find(envelope.publisher()))
       MeasureLateness(*publisher, envelope.time(), /*piece=*/false, now);
     // A publisher is there and has not mentioned these topics, so their mirrors become absent.
     for (const uint32_t id : std::exchange(unheard_, {})) {
@@ -304,7 +304,6 @@ class DirectSubscriber final : public Session {
   std::vector<uint32_t> unheard_;
   fb::EnvelopeT upstream_;
   wire::EnvelopeWriter writer_;
-  absl::Status failure_;
   bool wants_beat_ = false;
   Time last_heard_;
   Time next_check_;
