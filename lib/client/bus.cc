@@ -2,10 +2,10 @@
 
 #include "lib/client/access.h"
 #include "lib/loop/bus_core.h"
-#include "lib/rows/binding.h"
 #include "lib/transport/keys.h"
 #include "lib/transport/zmq/zmq_network.h"
 #include "lib/wire/envelope.h"
+#include "schemas/descriptor/entity_type.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus {
@@ -25,6 +25,15 @@ absl::StatusOr<Bus> Open(std::string_view endpoints, bool bind, bool via_broker,
   return detail::Access::OnNetwork(std::move(network), via_broker, options);
 }
 
+absl::StatusOr<std::vector<schema::TypePtr>> ReadTypes(
+    const std::vector<detail::Bytes>& descriptors) {
+  std::vector<schema::TypePtr> types;
+  for (const detail::Bytes descriptor : descriptors) {
+    MB_ASSIGN_OR_RETURN(types.emplace_back(), schema::ReadDescriptor(descriptor));
+  }
+  return types;
+}
+
 }  // namespace
 
 absl::StatusOr<Bus> Bus::ViaBroker(std::string_view endpoints, const BusOptions& options) {
@@ -42,14 +51,14 @@ absl::StatusOr<Bus> Bus::Connect(std::string_view endpoint, const BusOptions& op
 absl::StatusOr<Publisher> Bus::OpenPublisher(std::string_view topic,
                                              const std::vector<detail::Bytes>& descriptors,
                                              const PublishOptions& options) {
-  MB_ASSIGN_OR_RETURN(auto types, client::ReadTypes(descriptors));
+  MB_ASSIGN_OR_RETURN(auto types, ReadTypes(descriptors));
   return detail::Access::Publish(*this, topic, {std::move(types), options});
 }
 
 absl::StatusOr<Mirror> Bus::OpenMirror(std::string_view topic,
                                        const std::vector<detail::Bytes>& descriptors,
                                        const SubscribeOptions& options) {
-  MB_ASSIGN_OR_RETURN(auto types, client::ReadTypes(descriptors));
+  MB_ASSIGN_OR_RETURN(auto types, ReadTypes(descriptors));
   return detail::Access::Subscribe(*this, topic, std::move(types), options);
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "lib/maps/maps.h"
 #include "lib/rows/binding.h"
 #include "lib/state/hash.h"
 #include "lib/writes/packed_value.h"
@@ -40,9 +39,9 @@ absl::StatusOr<MapValue> Sum(const MaybeValue& held, const MapValue& addend) {
 // One run of one of the mutators.
 class MapMutation {
  public:
-  MapMutation(MapPolicy& policy, Transaction& tx, const MapWriteView& write,
+  MapMutation(Maps& maps, Transaction& tx, const MapWriteView& write,
               std::optional<ClientId> client)
-      : policy_(policy), tx_(tx), write_(write), path_(write.path()), client_(client) {
+      : maps_(maps), tx_(tx), write_(write), path_(write.path()), client_(client) {
     if (client) writer_ = static_cast<uint64_t>(*client);
   }
 
@@ -63,7 +62,7 @@ class MapMutation {
       const auto info = tx_.Get<MapInfo>(name_);
       cell_ = info ? info->InCell() : asked.value_or(0);
     }
-    if (client_ && !policy_.Sees(*client_, cell_)) {
+    if (client_ && !maps_.Sees(*client_, cell_)) {
       return absl::PermissionDeniedError(
           absl::StrCat("map \"", Absl(name_), "\" is in a cell that this client may not see"));
     }
@@ -103,7 +102,7 @@ class MapMutation {
     const std::vector<MapEntryView> entries = Entries();
     if (entries.empty()) return absl::OkStatus();
     for (const MapEntryView& entry : entries) {
-      if (client_ && policy_.reviews())
+      if (client_ && maps_.reviews())
         MB_RETURN_IF_ERROR(Review(entry.path(), true, Held(entry), {}));
       Erase(entry.path());
     }
@@ -160,7 +159,7 @@ class MapMutation {
     const ChangeKind kind = !existed ? ChangeKind::kAdded
                             : after  ? ChangeKind::kUpdated
                                      : ChangeKind::kRemoved;
-    return policy_.Review(
+    return maps_.Review(
         {std::string(path), {.kind = kind, .before = before, .after = after, .client = client_}});
   }
 
@@ -172,7 +171,7 @@ class MapMutation {
   void NoteRemoval(std::string_view what) {
     tx_.Put<MapRemoval>({.hash = state::Hash(codec::BytesOf(what)),
                          .writer = writer_,
-                         .serial = policy_.NextSerial()},
+                         .serial = maps_.NextSerial()},
                         cell_);
   }
 
@@ -182,18 +181,18 @@ class MapMutation {
     size_t rows = entry_ ? 0 : 1;
     if (lazy && (!entry_ || entry_->kind() != MapKind::Lazy)) ++rows;
     const size_t growth = bytes - std::min(bytes, before) + rows * path_.size();
-    return policy_.CheckRoom(bytes, growth, rows + (entry_ || tx_.Get<MapInfo>(name_) ? 0 : 1));
+    return maps_.CheckRoom(bytes, growth, rows + (entry_ || tx_.Get<MapInfo>(name_) ? 0 : 1));
   }
 
   absl::Status Replace(const MaybeValue& held, const MaybeValue& value, bool lazy) {
     if (entry_.has_value() == value.has_value() && SameValue(held, value)) return absl::OkStatus();
     if (client_ && held && value && !lazy &&
         entry_->kind() == static_cast<MapKind>(value->index()) &&
-        policy_.TryOverwrite(entry_->Id(), *value, *client_)) {
+        maps_.TryOverwrite(entry_->Id(), *value, *client_)) {
       return absl::OkStatus();
     }
     if (value) MB_RETURN_IF_ERROR(CheckRoom(held, *value, lazy));
-    if (client_ && policy_.reviews())
+    if (client_ && maps_.reviews())
       MB_RETURN_IF_ERROR(Review(path_, entry_.has_value(), held, value));
     if (!value) {
       Erase(path_);
@@ -204,7 +203,7 @@ class MapMutation {
     builtin::mb::MapEntry row{.path = std::string(path_),
                               .kind = static_cast<MapKind>(value->index()),
                               .writer = writer_,
-                              .serial = policy_.NextSerial()};
+                              .serial = maps_.NextSerial()};
     if (lazy) {
       const state::Bytes packed = write_.value().bytes();
       row.kind = MapKind::Lazy;
@@ -231,7 +230,7 @@ class MapMutation {
     row.bytes = value;
   }
 
-  MapPolicy& policy_;
+  Maps& maps_;
   Transaction& tx_;
   const MapWriteView write_;
   const std::string_view path_;
@@ -254,14 +253,14 @@ absl::Status CheckAddend(const MapValue& value) {
   return absl::InvalidArgumentError("an increment is an integer or a double");
 }
 
-void AddMapMutators(MutatorRunner& runner, MapPolicy& policy) {
+void AddMapMutators(MutatorRunner& runner, Maps& maps) {
   for (const auto& mutator :
        {std::pair(kMapSet, &MapMutation::Set), std::pair(kMapSwap, &MapMutation::Swap),
         std::pair(kMapIncrement, &MapMutation::Increment),
         std::pair(kMapClear, &MapMutation::Clear)}) {
-    const auto run = [&runner, &policy, step = mutator.second](Transaction& tx,
-                                                               const detail::RowView& write) {
-      MapMutation mutation(policy, tx, MapWriteView(write), runner.caller().client);
+    const auto run = [&runner, &maps, step = mutator.second](Transaction& tx,
+                                                             const detail::RowView& write) {
+      MapMutation mutation(maps, tx, MapWriteView(write), runner.caller().client);
       MB_RETURN_IF_ERROR(mutation.Open());
       return (mutation.*step)();
     };

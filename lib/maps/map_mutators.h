@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "lib/maps/map_policy.h"
+#include "lib/maps/maps.h"
 #include "lib/writes/mutator_runner.h"
 
 namespace mirrorbus::client {
@@ -16,6 +16,6 @@ inline constexpr std::string_view kMapClear = "mb.clear";
 absl::Status CheckMapCell(Cell cell);
 absl::Status CheckAddend(const MapValue& value);
 
-void AddMapMutators(MutatorRunner& runner, MapPolicy& policy);
+void AddMapMutators(MutatorRunner& runner, Maps& maps);
 
 }  // namespace mirrorbus::client

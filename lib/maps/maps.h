@@ -1,6 +1,7 @@
 // What a mirror and the authority have in common in reading, writing and listening to shared maps.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <functional>
 #include <map>
@@ -10,12 +11,14 @@
 #include <vector>
 
 #include "lib/loop/bus_core.h"
-#include "lib/maps/map_policy.h"
 #include "lib/rows/builtin.h"
 #include "lib/writes/mutator_runner.h"
 #include "mirrorbus/shared_map.h"
 
 namespace mirrorbus::client {
+
+// An entry's path is its map's name, this character, and its key.
+inline constexpr char kPathSeparator = '\x1F';
 
 inline std::string PathOf(std::string_view map, std::string_view key) {
   return std::string(map).append(1, kPathSeparator).append(key);
@@ -30,11 +33,47 @@ uint64_t LazyHash(std::string_view path, state::Bytes packed);
 // The value that an entry itself holds. Nothing if the value is lazy.
 std::optional<MapValue> InlineValue(const builtin::mb::MapEntryView& entry);
 
-class Maps : public MapPolicy {
+// A MapChange that owns its text.
+struct MapEvent {
+  MapEvent(std::string path, MapChange change) : path(std::move(path)), change(std::move(change)) {}
+  // Points the change's map and key into `path`, which may have moved, and returns the change.
+  const MapChange& Named() {
+    const std::string_view whole = path;
+    change.map = whole.substr(0, whole.find(kPathSeparator));
+    change.key = whole.substr(std::min(change.map.size() + 1, whole.size()));
+    return change;
+  }
+
+  std::string path;
+  MapChange change;
+};
+
+class Maps {
  public:
+  virtual ~Maps() = default;
+
   absl::StatusOr<SharedMap> Open(std::string_view name, const MapOptions& options);
   // Adds a listener for one map or, with no name, for every map.
   void Listen(std::optional<std::string_view> name, OnMapChange callback);
+
+  // ---- For the map mutators. The defaults are a mirror's, which leaves checks to the authority.
+
+  // A number that puts this change after all earlier ones, for listeners.
+  virtual uint64_t NextSerial() = 0;
+  // Whether a client may write to a map in this cell.
+  virtual bool Sees(ClientId /*client*/, Cell /*cell*/) const { return true; }
+  // Fails unless there is room for a value of `bytes` that adds `growth` bytes and these entities.
+  virtual absl::Status CheckRoom(size_t /*bytes*/, size_t /*growth*/, size_t /*entities*/) const {
+    return absl::OkStatus();
+  }
+  // If this is true, Review gets each change that a client makes, and its error rejects the write.
+  virtual bool reviews() const { return false; }
+  virtual absl::Status Review(MapEvent /*event*/) { return absl::OkStatus(); }  // NOLINT(*-param)
+  // Offers a client's write of a value over one of the same kind, as the mutation's only change and
+  // its last step. A side that returns true has stored it; otherwise the transaction does.
+  virtual bool TryOverwrite(EntityId /*entry*/, const MapValue& /*value*/, ClientId /*writer*/) {
+    return false;
+  }
 
  protected:
   // `target` finds the built-in collections.

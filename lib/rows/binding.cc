@@ -7,7 +7,6 @@
 #include "absl/strings/str_cat.h"
 #include "lib/rows/unknown_parts.h"
 #include "schemas/descriptor/stored_form.h"
-#include "schemas/status_macros.h"
 
 namespace mirrorbus::client {
 
@@ -108,18 +107,9 @@ absl::StatusOr<state::CellSet> CheckView(std::vector<Cell> cells, bool allow_pri
   return view;
 }
 
-absl::StatusOr<std::vector<schema::TypePtr>> ReadTypes(
-    const std::vector<state::Bytes>& descriptors) {
-  std::vector<schema::TypePtr> types;
-  for (const state::Bytes descriptor : descriptors) {
-    MB_ASSIGN_OR_RETURN(types.emplace_back(), schema::ReadDescriptor(descriptor));
-  }
-  return types;
-}
-
 size_t IndexOfType(const std::vector<schema::TypePtr>& types, state::Bytes descriptor) {
   for (size_t i = 0; i < types.size(); ++i) {
-    if (state::SameBytes(state::Bytes(types[i]->descriptor), descriptor)) return i;
+    if (HasDescriptor(*types[i], descriptor)) return i;
   }
   std::fprintf(stderr,
                "mirrorbus: Collection<%s> was not among the types given to Publish or Subscribe\n",

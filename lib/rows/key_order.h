@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "mirrorbus/detail/codec.h"
 #include "mirrorbus/detail/collection.h"
 #include "schemas/descriptor/entity_type.h"
 #include "schemas/descriptor/value_order.h"
@@ -16,11 +17,17 @@ namespace mirrorbus::client {
 class KeyLess {
  public:
   using is_transparent = void;
-  explicit KeyLess(const schema::EntityType& type);
+  explicit KeyLess(const schema::EntityType& type) {
+    const schema::Type& key = type.fields[*type.key].type;
+    if (key.kind != schema::Kind::kString) order_.emplace(type, key);
+  }
+
   // It has no move, since std::set copies its comparator even when it is moved.
   KeyLess(const KeyLess&) = default;
   KeyLess& operator=(const KeyLess&) = default;
-  bool operator()(std::string_view a, std::string_view b) const;
+  bool operator()(std::string_view a, std::string_view b) const {
+    return order_ ? (*order_)(codec::BytesOf(a), codec::BytesOf(b)) : a < b;
+  }
 
  private:
   std::optional<schema::ValueOrder> order_;  // Unless the key is a string.
@@ -33,7 +40,15 @@ inline detail::Bytes KeyOf(const detail::RowView& row) {
   return row.Stored(*row.Type().key).value_or(detail::Bytes());
 }
 
-KeyOrder OrderKeys(const detail::Rows& rows);
-void EraseKey(KeyOrder& order, detail::Bytes key);
+inline KeyOrder OrderKeys(const detail::Rows& rows) {
+  KeyOrder order{KeyLess(rows.type())};
+  for (detail::RowView row = rows.From(0); row.Exists(); row = rows.From(row.Id().slot + 1))
+    order.emplace(codec::TextOf(KeyOf(row)));
+  return order;
+}
+
+inline void EraseKey(KeyOrder& order, detail::Bytes key) {
+  if (const auto found = order.find(codec::TextOf(key)); found != order.end()) order.erase(found);
+}
 
 }  // namespace mirrorbus::client

@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
-#include "lib/rows/records.h"
+#include "lib/rows/binding.h"
 #include "lib/rows/unknown_parts.h"
 #include "lib/state/hash.h"
 #include "lib/wire/columns.h"

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "lib/rows/binding.h"
 #include "lib/rows/element_matching.h"
-#include "lib/rows/records.h"
 #include "mirrorbus/detail/codec.h"
 
 namespace mirrorbus::client {

@@ -1,7 +1,7 @@
 #include "lib/writes/collection_writer.h"
 
 #include "absl/strings/str_cat.h"
-#include "lib/rows/records.h"
+#include "lib/rows/binding.h"
 #include "lib/rows/unknown_parts.h"
 #include "mirrorbus/detail/codec.h"
 

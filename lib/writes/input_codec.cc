@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "lib/rows/records.h"
+#include "lib/rows/binding.h"
 #include "lib/wire/columns.h"
 #include "mirrorbus/detail/codec.h"
 

@@ -6,7 +6,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "lib/rows/records.h"
+#include "lib/rows/binding.h"
 #include "lib/rows/unknown_parts.h"
 #include "lib/writes/packed_value.h"
 #include "lib/writes/row_overlay.h"
@@ -173,7 +173,7 @@ absl::Status MutatorRunner::Add(
 
 MutatorRunner::OverlaidRows& MutatorRunner::Open(state::Bytes descriptor) {
   auto found = std::find_if(collections_.begin(), collections_.end(), [&](const auto& known) {
-    return state::SameBytes(state::Bytes(known->type().descriptor), descriptor);
+    return HasDescriptor(known->type(), descriptor);
   });
   if (found == collections_.end()) {
     found = collections_.insert(

@@ -1,7 +1,6 @@
 #include "lib/writes/row_overlay.h"
 
 #include "lib/rows/binding.h"
-#include "lib/rows/records.h"
 
 namespace mirrorbus::client {
 

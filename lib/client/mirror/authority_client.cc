@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "lib/client/mirror/local/write_journal.h"
 #include "lib/maps/maps.h"
+#include "lib/rows/binding.h"
 #include "lib/rows/builtin.h"
 #include "schemas/status_macros.h"
 
@@ -183,7 +184,7 @@ absl::Status AuthorityClient::CheckSendable() const {
 
 absl::StatusOr<InputCodec*> AuthorityClient::CodecOf(state::Bytes descriptor) {
   for (InputCodec& codec : codecs_) {
-    if (state::SameBytes(state::Bytes(codec.type().descriptor), descriptor)) return &codec;
+    if (HasDescriptor(codec.type(), descriptor)) return &codec;
   }
   MB_ASSIGN_OR_RETURN(const schema::TypePtr type, schema::ReadDescriptor(descriptor));
   return &codecs_.emplace_back(type);

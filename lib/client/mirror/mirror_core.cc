@@ -130,8 +130,7 @@ CollectionReader* MirrorCore::FindReader(state::Bytes descriptor) const {
   for (const auto readers :
        {std::span<const std::unique_ptr<CollectionReader>>(map_readers_), typed}) {
     for (const auto& reader : readers) {
-      if (state::SameBytes(state::Bytes(reader->type().descriptor), descriptor))
-        return reader.get();
+      if (HasDescriptor(reader->type(), descriptor)) return reader.get();
     }
   }
   return nullptr;

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/authority/authority.h"
+#include "lib/rows/binding.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::client {
@@ -128,8 +129,7 @@ PublisherCore::PublisherCore(std::shared_ptr<BusCore> bus, PublishRequest reques
 void PublisherCore::MakeAuthority() {
   const FindWriter find = [this](state::Bytes descriptor) -> CollectionWriter* {
     for (const auto& writer : writers_) {
-      if (state::SameBytes(state::Bytes(writer->type().descriptor), descriptor))
-        return writer.get();
+      if (HasDescriptor(writer->type(), descriptor)) return writer.get();
     }
     return nullptr;
   };

@@ -66,8 +66,8 @@ struct Binding {
     uint32_t offset = 0;  // In the row; 0 if the table lacks the field.
     uint32_t column = 0;
     uint32_t written_bit = 0;
-    uint32_t absence_offset =
-        0;                // Of the byte that says that a struct is absent; 0 if it has none.
+    // Of the byte that says that a struct is absent; 0 if it has none.
+    uint32_t absence_offset = 0;
     MaybeBytes fallback;  // The program's default.
   };
   std::vector<FieldPlace> places;
@@ -78,8 +78,8 @@ struct Binding {
   uint32_t id_salt = 0;
   bool allow_private = false;
   absl::Status* edit_error = nullptr;  // Where editors leave their first failure.
-  const std::vector<EntityId>* ids =
-      nullptr;  // By slot, for rows that stand in for another table's.
+  // By slot, for rows that stand in for another table's.
+  const std::vector<EntityId>* ids = nullptr;
 
   // Nested values may have parts that the program's type lacks.
   bool has_unknown_parts = false;
