@@ -25,8 +25,7 @@ class MutationQueue {
  public:
   // Past these limits entries are dropped and counted. A client's next note shows the gap, and its
   // record then asks for them again.
-  // Of notes that wait for a Poll.
-  static constexpr size_t kMaxQueuedBytes = size_t{16} << 20;
+  static constexpr size_t kMaxQueuedBytes = size_t{16} << 20;        // Of notes awaiting Poll.
   static constexpr size_t kMaxBacklogBytes = size_t{8} << 20;        // Of one client's backlog.
   static constexpr size_t kMaxAllBacklogsBytes = size_t{256} << 20;  // Of all backlogs together.
 

@@ -1,8 +1,9 @@
 #include "lib/authority/remembered_clients.h"
-#include "schemas/invariant.h"
 
 #include <algorithm>
 #include <chrono>
+
+#include "schemas/invariant.h"
 
 namespace mirrorbus::client {
 namespace {

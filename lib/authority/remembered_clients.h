@@ -39,8 +39,7 @@ class RememberedClients {
   const size_t limit_;
   std::set<std::pair<int64_t, uint64_t>> by_age_;       // The time each client left, and its id.
   std::set<std::pair<int64_t, uint64_t>> never_wrote_;  // A subset of `by_age_`.
-  // A record has been edited since the last Recheck.
-  bool edited_ = false;
+  bool edited_ = false;  // A record has been edited since the last Recheck.
   wire::Time next_check_;
   uint64_t evicted_ = 0;
 };

@@ -149,8 +149,7 @@ bool BusCore::Poll(Duration timeout) {
   return has_events;
 }
 
-std::optional<absl::Status> BusCore::WaitFor(
-    Duration timeout, const std::function<std::optional<absl::Status>()>& check) {
+std::optional<absl::Status> BusCore::WaitFor(Duration timeout, const WaitCheck& check) {
   if (network_->inherited()) return network_->obstacle();
   const Time deadline = After(network_->Now(), timeout);
   for (bool last = false;;) {
@@ -161,9 +160,8 @@ std::optional<absl::Status> BusCore::WaitFor(
   }
 }
 
-std::optional<absl::Status> BusCore::WaitUnlessPaused(
-    Duration timeout, const Channel& channel,
-    const std::function<std::optional<absl::Status>()>& check) {
+std::optional<absl::Status> BusCore::WaitUnlessPaused(Duration timeout, const Channel& channel,
+                                                      const WaitCheck& check) {
   if (!channel.pause.ok()) Poll(Duration::zero());
   return WaitFor(timeout, [&]() -> std::optional<absl::Status> {
     std::optional<absl::Status> result = check();

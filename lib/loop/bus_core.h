@@ -37,14 +37,12 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
   void Close(const Channel& channel);
 
   bool Poll(Duration timeout);
+  using WaitCheck = std::function<std::optional<absl::Status>()>;
   // Polls until `check` gives a result. Nothing, if the timeout passes first.
-  std::optional<absl::Status> WaitFor(Duration timeout,
-                                      const std::function<std::optional<absl::Status>()>& check);
-  // As WaitFor, but it also ends if the channel is paused, after one poll that could lift the
-  // pause.
-  std::optional<absl::Status> WaitUnlessPaused(
-      Duration timeout, const Channel& channel,
-      const std::function<std::optional<absl::Status>()>& check);
+  std::optional<absl::Status> WaitFor(Duration timeout, const WaitCheck& check);
+  // As WaitFor, but a paused channel ends it too, after one poll that could lift the pause.
+  std::optional<absl::Status> WaitUnlessPaused(Duration timeout, const Channel& channel,
+                                               const WaitCheck& check);
   // Polls until `answered`, or until the channel fails or is paused.
   absl::Status WaitForAnswer(Duration timeout, const Channel& channel, const bool& answered);
   // Sends a request to the broker and polls until it is answered. Returns the parts of any report.

@@ -24,25 +24,16 @@ constexpr Duration kLongestWriteTimeout = std::chrono::hours(24 * 365 * 30);
 
 AuthorityClient::AuthorityClient(BusCore& bus, MirrorChannel& subscription, const bool& closed,
                                  MutatorRunner::FindTarget find_target,
-                                 std::function<void(Event)> on_event)
+                                 std::function<void(bool mutated)> on_change)
     : bus_(bus),
       subscription_(subscription),
       closed_(closed),
-      on_event_(std::move(on_event)),
+      on_change_(std::move(on_change)),
       lobby_(BuiltinType<builtin::Lobby>()),
       records_(BuiltinType<builtin::ClientRecord>()),
       runner_(/*authority=*/false, std::move(find_target)),
       clock_(bus.network()) {
   subscription.on_serving = [this] { sender_.OnServing(); };
-}
-
-absl::Status AuthorityClient::Accept(const state::Store& store) {
-  for (const schema::TypePtr& type :
-       {BuiltinType<builtin::Lobby>(), BuiltinType<builtin::ClientRecord>()}) {
-    if (const state::Table* table = store.Find(type->name))
-      MB_RETURN_IF_ERROR(schema::CheckCompatible(*type, *table->type()));
-  }
-  return absl::OkStatus();
 }
 
 void AuthorityClient::Rebind(const state::Store& store) {
@@ -150,8 +141,7 @@ void AuthorityClient::Announce(CollectionReader::Changes changes) {
   }
   AnnounceHold();
   if (on_lobby.empty()) return;
-  for (const CollectionReader::Pass pass :
-       {CollectionReader::Pass::kRemovals, CollectionReader::Pass::kRest}) {
+  for (const auto pass : CollectionReader::kPasses) {
     (lobby_.*changes)(pass, [this](CollectionReader&, const detail::RowChange& change) {
       bus_.Notify(on_lobby, closed_, EntryOf(Change<builtin::Lobby>(change).entity()),
                   !change.after.Exists());
@@ -198,7 +188,7 @@ absl::Status AuthorityClient::AddMutator(std::string_view name, state::Bytes des
   // The store's mutations were made before there was a way to predict them.
   last_own_mutation_ = log_.position().last;
   log_.predictions_outdated = true;
-  on_event_(Event::kChanged);
+  on_change_(/*mutated=*/false);
   return absl::OkStatus();
 }
 
@@ -251,7 +241,7 @@ absl::Status AuthorityClient::AppendMutation(std::string_view name, state::Bytes
   MB_RETURN_IF_ERROR(Append(input, std::move(done), options));
   if (!Postponed(name)) Run(name, input.fields);
   if (!IsBuiltinMutator(name)) last_own_mutation_ = log_.position().last;
-  on_event_(Event::kMutated);
+  on_change_(/*mutated=*/true);
   return absl::OkStatus();
 }
 
@@ -321,7 +311,7 @@ void AuthorityClient::Transmit() {
   TransmitAt(SendDue(now, elapsed));
   if (journal != nullptr && !journal->Save(/*sync=*/false).ok())
     TransmitAt(now + kLongestWriteTimer);
-  if (log_.predictions_outdated || has_unreported()) on_event_(Event::kChanged);
+  if (log_.predictions_outdated || has_unreported()) on_change_(/*mutated=*/false);
 }
 
 void AuthorityClient::TransmitAt(Time time) {

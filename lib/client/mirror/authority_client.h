@@ -22,18 +22,13 @@ class WriteJournal;
 
 class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
  public:
-  // Each of these asks the mirror to notify its listeners, and call Transmit, in the next Poll.
-  enum class Event {
-    kMutated,  // There is a new mutation.
-    kChanged,  // The log has changed otherwise, or may have something due.
-  };
-
-  // `subscription` and `closed` are the mirror's, which owns this.
+  // `subscription` and `closed` are the mirror's, which owns this. `on_change` runs when the log
+  // has a new mutation (`mutated`), has changed otherwise, or may have something due. The mirror
+  // must then notify its listeners, and call Transmit, in the next Poll.
   AuthorityClient(BusCore& bus, MirrorChannel& subscription, const bool& closed,
-                  MutatorRunner::FindTarget find_target, std::function<void(Event)> on_event);
+                  MutatorRunner::FindTarget find_target,
+                  std::function<void(bool mutated)> on_change);
 
-  // Fails if this program cannot read the state's lobby or client records.
-  static absl::Status Accept(const state::Store& store);
   void Rebind(const state::Store& store);
   // Settles the writes that a verified state includes. Call it before any of the frame's callbacks.
   void OnVerified();
@@ -104,7 +99,7 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   BusCore& bus_;
   MirrorChannel& subscription_;
   const bool& closed_;
-  const std::function<void(Event)> on_event_;
+  const std::function<void(bool mutated)> on_change_;
   CollectionReader lobby_;
   CollectionReader records_;
   std::list<InputCodec> codecs_;

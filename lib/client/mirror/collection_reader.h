@@ -2,11 +2,11 @@
 // changes, and keeps the application's attachments.
 #pragma once
 
+#include <array>
 #include <deque>
 #include <functional>
 #include <memory>
 #include <unordered_map>
-#include <vector>
 
 #include "lib/client/mirror/prediction.h"
 #include "lib/state/store.h"
@@ -21,8 +21,9 @@ class CollectionReader final : public detail::RowReader, public TransactionTarge
   using Emit = std::function<void(CollectionReader&, const detail::RowChange&)>;
   // Changes come in two passes, so that all of a mirror's removals precede the rest.
   enum class Pass { kRemovals, kRest };
-  using Changes = void (CollectionReader::*)(Pass,
-                                             const Emit&);  // One of the three Emit functions.
+  static constexpr std::array kPasses = {Pass::kRemovals, Pass::kRest};
+  // One of the three Emit functions.
+  using Changes = void (CollectionReader::*)(Pass, const Emit&);
 
   explicit CollectionReader(schema::TypePtr type);
 

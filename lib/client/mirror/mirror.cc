@@ -1,4 +1,3 @@
-// The public Mirror, which only forwards to its core.
 #include "mirrorbus/mirror.h"
 
 #include <algorithm>

@@ -9,6 +9,7 @@
 #include "lib/client/mirror/local/local_store.h"
 #include "lib/client/mirror/mirror_maps.h"
 #include "lib/rows/binding.h"
+#include "lib/rows/builtin.h"
 #include "lib/wire/identity.h"
 #include "schemas/status_macros.h"
 
@@ -98,9 +99,7 @@ MirrorCore::MirrorCore(std::shared_ptr<BusCore> bus, std::vector<schema::TypePtr
       client_(std::make_shared<AuthorityClient>(
           *bus_, subscription_, closed_,
           [this](state::Bytes descriptor) { return FindReader(descriptor); },
-          [this](AuthorityClient::Event event) {
-            OnLogChanged(event == AuthorityClient::Event::kMutated);
-          })) {
+          [this](bool mutated) { OnLogChanged(mutated); })) {
   subscription_.replica = &replica_;
   for (const schema::TypePtr& type : types_)
     readers_.push_back(std::make_unique<CollectionReader>(type));
@@ -126,9 +125,7 @@ void MirrorCore::ForEachReader(Visit visit) const {
 
 CollectionReader* MirrorCore::FindReader(state::Bytes descriptor) const {
   // Readers for types taken from the publisher can be destroyed, so mutators may not use them.
-  const std::span<const std::unique_ptr<CollectionReader>> typed(readers_.data(), types_.size());
-  for (const auto readers :
-       {std::span<const std::unique_ptr<CollectionReader>>(map_readers_), typed}) {
+  for (const auto readers : {std::span(map_readers_), std::span(readers_).first(types_.size())}) {
     for (const auto& reader : readers) {
       if (HasDescriptor(reader->type(), descriptor)) return reader.get();
     }
@@ -422,19 +419,16 @@ bool MirrorCore::HasCell(Cell cell) const {
 }
 
 absl::Status MirrorCore::Accept(const state::Store& store) {
-  MB_RETURN_IF_ERROR(AuthorityClient::Accept(store));
-  for (const auto& reader : map_readers_) {
-    if (const state::Table* table = store.Find(reader->type().name))
-      MB_RETURN_IF_ERROR(schema::CheckCompatible(reader->type(), *table->type()));
-  }
-  bool shared = types_.empty() || maps_;
-  for (const schema::TypePtr& ours : types_) {
-    if (const state::Table* table = store.Find(ours->name)) {
+  std::vector<schema::TypePtr> read = {BuiltinType<builtin::Lobby>(),
+                                       BuiltinType<builtin::ClientRecord>()};
+  if (maps_) std::ranges::copy(MapCollections(), std::back_inserter(read));
+  read.insert(read.end(), types_.begin(), types_.end());
+  for (const schema::TypePtr& ours : read) {
+    if (const state::Table* table = store.Find(ours->name))
       MB_RETURN_IF_ERROR(schema::CheckCompatible(*ours, *table->type()));
-      shared = true;
-    }
   }
-  if (shared) return absl::OkStatus();
+  const auto held = [&store](const auto& type) { return store.Find(type->name) != nullptr; };
+  if (types_.empty() || maps_ || std::ranges::any_of(types_, held)) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat("topic \"", subscription_.topic, "\" holds ",
                                                     Names(store.origin().types), ", not ",
                                                     Names(types_)));
@@ -457,8 +451,7 @@ void MirrorCore::Rebase(bool replaced) {
   ForEachReader([replaced](CollectionReader& reader) { reader.EndRebase(replaced); });
 }
 
-void MirrorCore::Announce(const std::vector<std::unique_ptr<CollectionReader>>& retired,
-                          CollectionReader::Changes changes, bool frame,
+void MirrorCore::Announce(const Readers& retired, CollectionReader::Changes changes, bool frame,
                           std::optional<RepairMethod> repair) {
   predictions_unreported_ = false;
   ForEachReader([](CollectionReader& reader) { reader.TakeChanges(); });
@@ -480,8 +473,7 @@ void MirrorCore::Announce(const std::vector<std::unique_ptr<CollectionReader>>& 
       bus_->Notify(on_any_change, closed_, change);
     };
     for (const auto& reader : retired) (*reader.*changes)(CollectionReader::Pass::kRemovals, emit);
-    for (const CollectionReader::Pass pass :
-         {CollectionReader::Pass::kRemovals, CollectionReader::Pass::kRest}) {
+    for (const auto pass : CollectionReader::kPasses) {
       for (const auto& reader : readers_) {
         if (reader->listening() || report || !on_any_change.empty()) (*reader.*changes)(pass, emit);
       }
@@ -500,8 +492,8 @@ void MirrorCore::OnChanged(std::optional<RepairMethod> repair) {
   Announce({}, &CollectionReader::EmitJournal, /*frame=*/true, repair);
 }
 
-std::vector<std::unique_ptr<CollectionReader>> MirrorCore::AdoptTypes(const state::Store& store) {
-  std::vector<std::unique_ptr<CollectionReader>> old = std::exchange(readers_, {});
+MirrorCore::Readers MirrorCore::AdoptTypes(const state::Store& store) {
+  Readers old = std::exchange(readers_, {});
   for (const schema::TypePtr& type : store.origin().types) {
     const auto same = std::find_if(old.begin(), old.end(), [&](const auto& reader) {
       return reader->type().descriptor == type->descriptor;
@@ -516,14 +508,14 @@ std::vector<std::unique_ptr<CollectionReader>> MirrorCore::AdoptTypes(const stat
 void MirrorCore::OnReplaced(const state::Store* old) {
   const state::Store& store = *replica_.store();
   const bool repair = old != nullptr && old->head.epoch == store.head.epoch;
-  // Listeners read old values from it.
+  // The local store's state lasts through Show, since listeners read old values from it.
   const std::unique_ptr<state::Store> stored = std::move(stored_state_);
   state_unsaved_ = !hidden_;
   Show(store, repair ? std::optional(RepairMethod::kBaseline) : std::nullopt);
 }
 
 void MirrorCore::Show(const state::Store& store, std::optional<RepairMethod> repair) {
-  std::vector<std::unique_ptr<CollectionReader>> retired;
+  Readers retired;
   if (types_.empty()) retired = AdoptTypes(store);
   for (const auto& reader : retired) reader->Rebind(nullptr);
   ForEachReader([&store](CollectionReader& reader) { reader.Rebind(&store); });

@@ -22,6 +22,8 @@ struct Slot;
 
 class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from_this<MirrorCore> {
  public:
+  using Readers = std::vector<std::unique_ptr<CollectionReader>>;
+
   // With no types, the mirror takes on the publisher's. With a `slot`, it is a hidden mirror that
   // only sends that slot's writes.
   static absl::StatusOr<std::shared_ptr<MirrorCore>> Open(std::shared_ptr<BusCore> bus,
@@ -37,7 +39,7 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
 
   BusCore& bus() const { return *bus_; }
   const std::vector<schema::TypePtr>& types() const { return types_; }
-  const std::vector<std::unique_ptr<CollectionReader>>& readers() const { return readers_; }
+  const Readers& readers() const { return readers_; }
   const MirrorChannel& subscription() const { return subscription_; }
   const sync::Replica& replica() const { return replica_; }
   MirrorState state() const;
@@ -97,15 +99,15 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   void OnSaveDue();
 
   // Gives the mirror the store's types, and returns the readers of the types that are gone.
-  std::vector<std::unique_ptr<CollectionReader>> AdoptTypes(const state::Store& store);
+  Readers AdoptTypes(const state::Store& store);
   // Runs the application's callbacks. If `frame` is false, only the predictions have changed.
-  void Announce(const std::vector<std::unique_ptr<CollectionReader>>& retired,
-                CollectionReader::Changes changes, bool frame, std::optional<RepairMethod> repair);
+  void Announce(const Readers& retired, CollectionReader::Changes changes, bool frame,
+                std::optional<RepairMethod> repair);
 
   const std::shared_ptr<BusCore> bus_;
   const std::vector<schema::TypePtr> types_;
-  std::vector<std::unique_ptr<CollectionReader>> readers_;
-  std::vector<std::unique_ptr<CollectionReader>> map_readers_;
+  Readers readers_;
+  Readers map_readers_;
   sync::Replica replica_;
   MirrorChannel subscription_;
   bool closed_ = false;

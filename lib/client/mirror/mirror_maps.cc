@@ -90,8 +90,8 @@ void MirrorMaps::CollectChanges(CollectionReader::Changes changes) {
     EarlierKey* earlier = earlier_of(change);
     if (earlier == nullptr) return;
     if (!change.before.Exists()) {
-      earlier->existed =
-          earlier->rewritten;  // Its key's last entity may have been removed just now.
+      // The key's last entity may have been removed just now.
+      earlier->existed = earlier->rewritten;
       return;
     }
     const MapEntryView before(change.before);
@@ -107,8 +107,7 @@ void MirrorMaps::CollectChanges(CollectionReader::Changes changes) {
     if (change.before.Exists())
       earlier->value = UnpackValue(builtin::mb::MapBlobView(change.before).value().bytes());
   };
-  for (const CollectionReader::Pass pass :
-       {CollectionReader::Pass::kRemovals, CollectionReader::Pass::kRest}) {
+  for (const auto pass : CollectionReader::kPasses) {
     (entry_reader_.*changes)(pass, on_entry);
     (blob_reader_.*changes)(pass, on_blob);
   }

@@ -1,4 +1,3 @@
-// The public Publisher, which only forwards to its core.
 #include "mirrorbus/publisher.h"
 
 #include "absl/strings/str_cat.h"
@@ -46,7 +45,7 @@ void Publisher::Abandon() { core_->Abandon(); }
 absl::Status Publisher::Close(std::optional<Duration> linger) { return core_->Close(linger); }
 void Publisher::OnLoaded(std::function<void()> callback) { core_->OnLoaded(std::move(callback)); }
 void Publisher::OnState(std::function<void(PublisherState)> callback) {
-  core_->OnState(std::move(callback));
+  core_->on_state.push_back(std::move(callback));
 }
 PublisherState Publisher::state() const { return core_->state(); }
 absl::Status Publisher::status() const { return core_->publication().failure; }

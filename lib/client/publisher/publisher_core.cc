@@ -145,10 +145,6 @@ void PublisherCore::OnLoaded(std::function<void()> callback) {
   ScheduleDelivery({});
 }
 
-void PublisherCore::OnState(std::function<void(PublisherState)> callback) {
-  on_state_.push_back(std::move(callback));
-}
-
 absl::Status PublisherCore::AddMutator(std::string_view name, state::Bytes descriptor,
                                        detail::RawMutator mutator) {
   if (!authority_)
@@ -164,7 +160,7 @@ void PublisherCore::ReportState() {
       absl::IsAborted(publication_.failure) || absl::IsAlreadyExists(publication_.failure);
   if (superseded && publication_.request.options.if_taken == IfTaken::kStandby)
     notify_services_.Schedule(bus_->network().Now() + kBeforeServingAgain);
-  bus_->Notify(on_state_, closed, present);
+  bus_->Notify(on_state, closed, present);
 }
 
 // A service whose publisher was superseded opens another, which stands by. Otherwise the topic

@@ -37,12 +37,12 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   void Abandon();
   absl::Status Close(std::optional<Duration> linger);
   void OnLoaded(std::function<void()> callback);
-  void OnState(std::function<void(PublisherState)> callback);
   absl::Status AddMutator(std::string_view name, state::Bytes descriptor,
                           detail::RawMutator mutator);
   // Null unless the publisher is an authority.
   Authority* authority() const { return authority_.get(); }
 
+  std::deque<std::function<void(PublisherState)>> on_state;
   bool closed = false;  // No more callbacks may start, though one may still be running.
 
  private:
@@ -64,7 +64,6 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   std::vector<std::unique_ptr<CollectionWriter>> writers_;
   state::ChangeSet changes_;
   std::deque<std::function<void()>> on_loaded_;
-  std::deque<std::function<void(PublisherState)>> on_state_;
   PublisherState reported_ = PublisherState::kConnecting;
   std::shared_ptr<Takeover> takeover_;
   std::unique_ptr<Authority> authority_;

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "lib/client/mirror/local/slot.h"
-#include "lib/session/session.h"
+#include "lib/session/channels.h"
 #include "lib/writes/elapsed_clock.h"
 
 namespace mirrorbus::client {

@@ -10,9 +10,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/state/hash.h"
-#include "lib/state/table.h"
+#include "lib/state/ids.h"
 #include "mirrorbus/detail/codec.h"
-#include "schemas/status_macros.h"
 
 namespace mirrorbus::client {
 namespace {

@@ -4,10 +4,8 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <set>
 #include <string>
-#include <vector>
 
 #include "lib/client/mirror/local/record_file.h"
 #include "lib/client/mirror/log/input_log.h"

@@ -86,19 +86,18 @@ absl::Status InputLog::Append(LoggedWrite write) {
 
 void InputLog::MarkSent(const LoggedWrite& write) {
   position_.sent_through = write.number;
-  if (const auto own = replaceable_.find(write.latest());
-      own != replaceable_.end() && own->second == write.number) {
-    replaceable_.erase(own);
-  }
+  MakeIrreplaceable(write);
+}
+
+void InputLog::MakeIrreplaceable(const LoggedWrite& write) {
+  const auto own = replaceable_.find(write.latest());
+  if (own != replaceable_.end() && own->second == write.number) replaceable_.erase(own);
 }
 
 void InputLog::Settle(const WriteIterator& write, Outcome outcome) {
   entries_ -= write->entries;
   mutations_ -= write->mutation ? 1 : 0;
-  if (const auto own = replaceable_.find(write->latest());
-      own != replaceable_.end() && own->second == write->number) {
-    replaceable_.erase(own);
-  }
+  MakeIrreplaceable(*write);
   if (write->deadline() != nullptr) deadlines_.erase({write->deadline()->at, write->number});
   const bool was_sent = sent(*write);
   if (was_sent && outcome.fate != Fate::kStored) position_.settled_through = write->number;

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "lib/client/mirror/log/logged_write.h"
 #include "mirrorbus/detail/row.h"
 
@@ -113,6 +113,7 @@ class InputLog {
   void AdoptUser();
   WriteIterator Find(uint64_t number);
   void Insert(LoggedWrite write);
+  void MakeIrreplaceable(const LoggedWrite& write);
   Cancellation Withdraw(const WriteIterator& write, Withdrawal why);
   void Settle(const WriteIterator& write, Outcome outcome);
   // False unless the entries that the record has newly taken are whole writes that were sent.
