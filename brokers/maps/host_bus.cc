@@ -3,7 +3,6 @@
 #include <random>
 
 #include "lib/client/access.h"
-#include "lib/client/map_host.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::broker {
@@ -75,12 +74,21 @@ HostBus::~HostBus() {
 absl::Status HostBus::Open(const std::string& topic, wire::Time now) {
   pipe_->now = now;
   deadline_ = {};
+  // The publisher continues from the state that the broker holds. It commits by itself: first when
+  // that state has arrived, then once for each Poll in which anything changed.
+  const PublishOptions hosting = {.take_over = true,
+                                  .durable = durable_,
+                                  .authority = true,
+                                  .grace = std::chrono::minutes(1),
+                                  .maps = true,
+                                  .auto_commit = true,
+                                  .remember = options_.remember,
+                                  .max_remembered = options_.max_remembered};
+  MB_ASSIGN_OR_RETURN(Publisher publisher, bus_->Publish<>(topic, hosting));
+  // A commit that the broker refused for its limits would stop the topic for everyone.
   const Limits& limits = options_.limits;
-  MB_ASSIGN_OR_RETURN(
-      Publisher publisher,
-      client::HostMaps(*bus_, topic, durable_,
-                       {limits.topic_entities, limits.topic_bytes, limits.value_bytes},
-                       options_.remember, options_.max_remembered));
+  detail::Access::LimitMaps(publisher,
+                            {limits.topic_entities, limits.topic_bytes, limits.value_bytes});
   topics_.emplace(topic, std::move(publisher));
   return absl::OkStatus();
 }

@@ -1,5 +1,6 @@
 #include "lib/client/access.h"
 
+#include "lib/authority/authority.h"
 #include "lib/client/mirror/mirror_core.h"
 #include "lib/client/publisher/publisher_core.h"
 #include "schemas/status_macros.h"
@@ -24,6 +25,10 @@ absl::StatusOr<Mirror> Access::Subscribe(Bus& bus, std::string_view topic,
   MB_ASSIGN_OR_RETURN(
       auto core, client::MirrorCore::Open(bus.core_, topic, std::move(types), options, everything));
   return Mirror(std::move(core));
+}
+
+void Access::LimitMaps(Publisher& publisher, const wire::Limits& limits) {
+  publisher.core_->authority()->maps()->limits = limits;
 }
 
 std::vector<const Rows*> Access::Collections(const Mirror& mirror) {

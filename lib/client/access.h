@@ -7,6 +7,7 @@
 
 #include "lib/session/publish_request.h"
 #include "lib/transport/network.h"
+#include "lib/wire/limits.h"
 #include "mirrorbus/bus.h"
 
 namespace mirrorbus::detail {
@@ -22,6 +23,9 @@ struct Access {
   static absl::StatusOr<Mirror> Subscribe(Bus& bus, std::string_view topic,
                                           std::vector<schema::TypePtr> types,
                                           const SubscribeOptions& options, bool everything = false);
+
+  // Makes an authority of shared maps reject the writes that would pass these limits.
+  static void LimitMaps(Publisher& publisher, const wire::Limits& limits);
 
   static client::BusCore& CoreOf(const Bus& bus) { return *bus.core_; }
   static client::PublisherCore& CoreOf(const Publisher& publisher) { return *publisher.core_; }
