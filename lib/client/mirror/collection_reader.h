@@ -27,7 +27,6 @@ class CollectionReader final : public detail::RowReader, public TransactionTarge
 
   explicit CollectionReader(schema::TypePtr type);
 
-  const schema::TypePtr& type_ptr() const { return type_; }
   const Callbacks& callbacks() const { return callbacks_; }
   bool listening() const { return keeps_changes_ || !callbacks_.empty() || !attachments_.empty(); }
   // Keeps old values for a caller of the Emit functions that has added no callback.
