@@ -56,7 +56,7 @@ size_t MostNoteBytes(const Limits& limits) {
   return std::max(limits.message_bytes, 2 * wire::kMaxEntriesBytes);
 }
 
-wire::Limits FrameLimits(const Limits& limits) {
+wire::ReceiverLimits FrameLimits(const Limits& limits) {
   return {limits.topic_entities, limits.topic_bytes, limits.value_bytes,
           static_cast<int>(limits.nesting), limits.message_bytes};
 }

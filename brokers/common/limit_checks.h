@@ -22,7 +22,7 @@ size_t MostFrameBytes(const Limits& limits);
 size_t MostEnvelopeBytes(const Limits& limits, size_t channels);
 size_t MostNoteBytes(const Limits& limits);
 
-wire::Limits FrameLimits(const Limits& limits);
+wire::ReceiverLimits FrameLimits(const Limits& limits);
 Refusal RefusalOfFrame(const absl::Status& cause, wire::Limit passed);
 
 }  // namespace mirrorbus::broker

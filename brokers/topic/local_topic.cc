@@ -258,7 +258,7 @@ void LocalTopic::WelcomeHolder() {
   const ChannelId id = holder().id;
   effects_.Post(id, fb::ClaimT{.granted = true, .displaced = displaced_, .durable = durable()});
   // A host rejects single writes instead: refusing its commit would stop all its clients.
-  replica_->SetLimits(hosted() ? wire::Limits() : FrameLimits(context_.options.limits));
+  replica_->SetLimits(hosted() ? wire::ReceiverLimits() : FrameLimits(context_.options.limits));
   replica_->Follow(holder().note.epoch, 0, context_.now);
   effects_.Add(id, effect::AttachReplica{replica_});
   Update();

@@ -23,7 +23,7 @@ class AuthorityMaps final : public Maps {
   void AfterMutation(bool confirmed, absl::FunctionRef<void()> before_listeners);
 
   std::deque<std::function<absl::Status(const MapChange&)>> vetoes;
-  wire::Limits limits;
+  wire::ReceiverLimits limits;
 
  private:
   uint64_t NextSerial() override;

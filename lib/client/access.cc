@@ -27,7 +27,7 @@ absl::StatusOr<Mirror> Access::Subscribe(Bus& bus, std::string_view topic,
   return Mirror(std::move(core));
 }
 
-void Access::LimitMaps(Publisher& publisher, const wire::Limits& limits) {
+void Access::LimitMaps(Publisher& publisher, const wire::ReceiverLimits& limits) {
   publisher.core_->authority()->maps()->limits = limits;
 }
 

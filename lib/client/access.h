@@ -25,7 +25,7 @@ struct Access {
                                           const SubscribeOptions& options, bool everything = false);
 
   // Makes an authority of shared maps reject the writes that would pass these limits.
-  static void LimitMaps(Publisher& publisher, const wire::Limits& limits);
+  static void LimitMaps(Publisher& publisher, const wire::ReceiverLimits& limits);
 
   static client::BusCore& CoreOf(const Bus& bus) { return *bus.core_; }
   static client::PublisherCore& CoreOf(const Publisher& publisher) { return *publisher.core_; }

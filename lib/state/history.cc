@@ -44,7 +44,7 @@ std::vector<History::Stamps> History::RecordsAfter(uint64_t base) const {
 
 std::optional<uint64_t> History::DigestAt(uint64_t commit) const {
   const auto after = FirstAfter(commit);
-  const CommitInfo& point = after == records_.begin() ? oldest_ : std::prev(after)->end;
+  const CommitSummary& point = after == records_.begin() ? oldest_ : std::prev(after)->end;
   return point.commit == commit ? std::optional(point.digest) : std::nullopt;
 }
 

@@ -46,13 +46,13 @@ class History {
   void ReplaceWithMerged(ChangeSet merged);
 
  private:
-  struct CommitInfo {
+  struct CommitSummary {
     uint64_t commit = 0;
     uint64_t digest = 0;
     size_t work = 0;  // The sum over all commits up to this one.
   };
   struct StampRecord {
-    CommitInfo end;
+    CommitSummary end;
     ChangeSet changes;
     uint64_t serial = 0;
   };
@@ -60,11 +60,11 @@ class History {
     return sizeof record + record.changes.MemoryBytes();
   }
   std::deque<StampRecord>::const_iterator FirstAfter(uint64_t commit) const;
-  const CommitInfo& newest() const { return records_.empty() ? oldest_ : records_.back().end; }
+  const CommitSummary& newest() const { return records_.empty() ? oldest_ : records_.back().end; }
   void DropOldest();
   void MergeAllButLast(const Store& store);
 
-  CommitInfo oldest_;
+  CommitSummary oldest_;
   std::deque<StampRecord> records_;
   size_t bytes_ = 0;
   uint64_t last_serial_ = 0;

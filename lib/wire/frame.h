@@ -104,7 +104,7 @@ struct Contents {
 
 // Checks a frame against a store, and fills in `contents`. ResourceExhausted if it passes a limit.
 absl::Status CheckFrame(const Frame& frame, const state::Store& store, Contents& contents,
-                        const Limits& limits = {});
+                        const ReceiverLimits& limits = {});
 
 // Applies a checked frame, but not its head. Returns the number of stale references.
 uint64_t ApplyFrame(const Contents& contents, state::Store& store);
@@ -114,7 +114,7 @@ struct BaselineStart {
   std::unique_ptr<state::Store> store;
   std::vector<state::SlotRange> slots;
 };
-absl::StatusOr<BaselineStart> ReadOrigin(const Frame& frame, const Limits& limits = {});
+absl::StatusOr<BaselineStart> ReadOrigin(const Frame& frame, const ReceiverLimits& limits = {});
 
 // The ranges in which a checked frame's range digests differ from the store's.
 std::vector<state::SlotRange> DifferingRanges(const Frame& frame, const state::Store& store);

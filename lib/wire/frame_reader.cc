@@ -68,8 +68,8 @@ const fb::Frame& Root(const Frame& frame) { return *fb::GetFrame(frame.body.byte
   return absl::OkStatus();
 }
 
-absl::Status CheckColumn(const schema::EntityType& type, uint32_t column, const Limits& limits,
-                         Cursor& cursor, Contents& contents) {
+absl::Status CheckColumn(const schema::EntityType& type, uint32_t column,
+                         const ReceiverLimits& limits, Cursor& cursor, Contents& contents) {
   ChangeSet& changes = contents.changes;
   const ChangeSet::Group& group = changes.groups.back();
   const schema::Field& field = type.columns[column];
@@ -110,7 +110,7 @@ absl::Status CheckColumn(const schema::EntityType& type, uint32_t column, const 
 
 // What one frame may still use.
 struct FrameBudget {
-  const Limits& limits;
+  const ReceiverLimits& limits;
   size_t stored = 0;  // Tables that share their contents could otherwise multiply our work.
   size_t expanded = kMaxExpandedBytes;
 };
@@ -221,7 +221,7 @@ absl::Status CheckRangeDigests(const fb::Frame& in, const Store& store) {
 }
 
 absl::Status ReadContents(const Frame& frame, const Store& store, Contents& contents,
-                          const Limits& limits) {
+                          const ReceiverLimits& limits) {
   const fb::Frame& in = Root(frame);
   contents.changes.Clear();
   contents.values.clear();
@@ -266,13 +266,13 @@ absl::StatusOr<Frame> OpenFrame(Body body) {
 }
 
 absl::Status CheckFrame(const Frame& frame, const Store& store, Contents& contents,
-                        const Limits& limits) {
+                        const ReceiverLimits& limits) {
   absl::Status status = ReadContents(frame, store, contents, limits);
   if (!status.ok()) contents = {.passed = contents.passed};  // A refused frame keeps no memory.
   return status;
 }
 
-absl::StatusOr<BaselineStart> ReadOrigin(const Frame& frame, const Limits& limits) {
+absl::StatusOr<BaselineStart> ReadOrigin(const Frame& frame, const ReceiverLimits& limits) {
   const fb::Origin* in = Root(frame).origin();
   if (in == nullptr || in->collections()->size() > state::kMaxCollections)
     return Bad("malformed origin");

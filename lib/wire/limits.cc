@@ -95,8 +95,8 @@ size_t ReplacedBytes(const Contents& contents, const state::Store& store) {
 
 }  // namespace
 
-absl::Status OverLimit(Limit limit, absl::string_view what, size_t count, const Limits& limits,
-                       Contents& contents) {
+absl::Status OverLimit(Limit limit, absl::string_view what, size_t count,
+                       const ReceiverLimits& limits, Contents& contents) {
   contents.passed = limit;
   const size_t most = limit == Limit::kEntities      ? limits.entities
                       : limit == Limit::kBytes       ? limits.bytes
@@ -108,7 +108,7 @@ absl::Status OverLimit(Limit limit, absl::string_view what, size_t count, const 
 }
 
 absl::Status CheckCommitBytes(const Frame& frame, bool has_digests, Contents& contents,
-                              const Limits& limits) {
+                              const ReceiverLimits& limits) {
   if (frame.head.commit - frame.base != 1 || has_digests) return absl::OkStatus();
   // A first commit comes in parts, each of which is within this unless one entity is not.
   const size_t part_bytes = frame.kind == FrameKind::kDelta ? 0 : 2 * kPieceBytes;
@@ -117,7 +117,7 @@ absl::Status CheckCommitBytes(const Frame& frame, bool has_digests, Contents& co
 }
 
 absl::Status CheckGrowth(const Frame& frame, Contents& contents, const state::Store& store,
-                         const Limits& limits) {
+                         const ReceiverLimits& limits) {
   if (limits.entities == SIZE_MAX && limits.bytes == SIZE_MAX) return absl::OkStatus();
   const ChangeSet& changes = contents.changes;
   size_t added = 0;

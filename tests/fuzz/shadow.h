@@ -12,7 +12,7 @@
 
 namespace mirrorbus::fuzz {
 
-inline constexpr wire::Limits kFuzzLimits{
+inline constexpr wire::ReceiverLimits kFuzzLimits{
     .entities = 4096, .bytes = 16 << 20, .value_bytes = 1 << 20};
 
 class Shadow {

@@ -19,7 +19,7 @@ struct ApplyStep {
 
   std::unique_ptr<state::Store> store;  // From Store::Lend.
   wire::Frame frame;                    // A delta, or digests.
-  wire::Limits limits;
+  wire::ReceiverLimits limits;
   std::vector<wire::Frame> ranges;  // Fetched ranges, applied before `frame`.
   bool compares = false;            // Also rehash, and find the ranges that differ.
 

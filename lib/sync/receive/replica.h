@@ -75,7 +75,7 @@ class Replica {
   // The source has this epoch to offer (0 for none), and has sent live frames up to `last_frame`.
   void Follow(uint64_t epoch, uint64_t last_frame, Time now);
   void GoOffline();
-  void SetLimits(const wire::Limits& limits) { limits_ = limits; }
+  void SetLimits(const wire::ReceiverLimits& limits) { limits_ = limits; }
   // Drops what is queued from the last subscription, and returns the position for a new one.
   Position Reopen(bool asks_for_view);
   // Call it before Follow if the new subscription does not continue the last. A view's steps are
@@ -175,7 +175,7 @@ class Replica {
 
   Listener& listener_;
   const bool hold_on_gap_;
-  wire::Limits limits_;
+  wire::ReceiverLimits limits_;
   std::shared_ptr<Offloader> offloader_;
   std::unique_ptr<OffloadedFrame> offloaded_;
   bool offload_just_ended_ = false;      // The next Step reports it, and takes no frames.
