@@ -11,6 +11,8 @@ size_t BytesOfNames(const std::vector<std::string>& names) {
   return bytes;
 }
 
+}  // namespace
+
 // Only the parts that can be large are counted.
 size_t BytesOfNote(const fb::NoteBodyUnion& note) {
   size_t bytes = kBytesOfAnyNote;
@@ -41,19 +43,5 @@ size_t BytesOfNote(const fb::NoteBodyUnion& note) {
   }
   return bytes;
 }
-
-bool IsBulk(fb::NoteBody type) {
-  return type == fb::NoteBody::Inputs || type == fb::NoteBody::Listing ||
-         type == fb::NoteBody::Report;
-}
-
-}  // namespace
-
-const NotePolicy kProtocolNotes{
-    .bytes = BytesOfNote,
-    .is_bulk = IsBulk,
-    // The sender of inputs waits for their effect, not for an ack, which would double the messages.
-    .acked_in_batches = [](fb::NoteBody type) { return type == fb::NoteBody::Inputs; },
-    .on_wrong_digest = [](uint32_t channel) { return Note(fb::RecheckT{.channel = channel}); }};
 
 }  // namespace mirrorbus::wire

@@ -7,18 +7,17 @@ namespace mirrorbus::wire {
 
 inline constexpr size_t kBytesOfAnyNote = 64;
 
-struct NotePolicy {
-  // About how large a note is when encoded, and at least kBytesOfAnyNote.
-  size_t (*bytes)(const fb::NoteBodyUnion& note);
-  // Whether such notes take turns with other channels, giving up their order across channels.
-  bool (*is_bulk)(fb::NoteBody type);
-  // Whether such notes may be acked in batches, and not each at once.
-  bool (*acked_in_batches)(fb::NoteBody type);
-  // The note that answers an ack with a wrong digest.
-  fb::NoteBodyUnion (*on_wrong_digest)(uint32_t channel);
-};
+// About how large a note is when encoded, and at least kBytesOfAnyNote.
+size_t BytesOfNote(const fb::NoteBodyUnion& note);
 
-// The policy for the notes of wire.fbs.
-extern const NotePolicy kProtocolNotes;
+// Whether such notes take turns with other channels, giving up their order across channels.
+constexpr bool IsBulk(fb::NoteBody type) {
+  return type == fb::NoteBody::Inputs || type == fb::NoteBody::Listing ||
+         type == fb::NoteBody::Report;
+}
+
+// Whether such notes may be acked in batches, and not each at once. The sender of inputs waits for
+// their effect, not for an ack, which would double the messages.
+constexpr bool IsAckedInBatches(fb::NoteBody type) { return type == fb::NoteBody::Inputs; }
 
 }  // namespace mirrorbus::wire

@@ -46,14 +46,13 @@ state::Freshness FreshnessOfBeat(const fb::Envelope& envelope, uint32_t place,
 }
 
 Link::Link(uint64_t session, Duration heartbeat, wire::MessageSink& sink, std::string route,
-           ReplicaSet& replicas, Time now, uint64_t publisher, const wire::NotePolicy& note_policy)
+           ReplicaSet& replicas, Time now, uint64_t publisher)
     : session_(session),
       publisher_(publisher),
       heartbeat_(heartbeat),
       sink_(sink),
       route_(std::move(route)),
       replicas_(replicas),
-      note_policy_(note_policy),
       // The peer may remember an earlier link of the direct wiring, so numbers go on from above it.
       window_(publisher != 0 ? ToWire(now) : 0, now),
       last_heard_(now),
@@ -105,7 +104,7 @@ void Link::ReceiveControl(const fb::Envelope& envelope, Time now, Handler& handl
     Sender* sender = senders_.Wake(channel);
     if (sender == nullptr) return;
     if (!sender->OnAck({ack.epoch(), ack.commit(), ack.digest()}, now) && publisher_ == 0)
-      Post(note_policy_.on_wrong_digest(channel));
+      Post(wire::Note(fb::RecheckT{.channel = channel}));
     handler.OnAck(channel, *sender);
   });
   wire::ForEach(envelope.requests(), [&](const fb::Request& in) {

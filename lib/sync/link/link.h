@@ -32,8 +32,7 @@ class Link {
   // `replicas` receive the peer's frames; their owner steps them. A link of the direct wiring,
   // which has no greeting, names its `publisher`.
   Link(uint64_t session, Duration heartbeat, wire::MessageSink& sink, std::string route,
-       ReplicaSet& replicas, Time now, uint64_t publisher = 0,
-       const wire::NotePolicy& note_policy = wire::kProtocolNotes);
+       ReplicaSet& replicas, Time now, uint64_t publisher = 0);
 
   uint64_t session() const { return session_; }
   Time last_heard() const { return last_heard_; }
@@ -102,7 +101,6 @@ class Link {
   wire::MessageSink& sink_;
   const std::string route_;
   ReplicaSet& replicas_;
-  const wire::NotePolicy& note_policy_;
   wire::EnvelopeWriter writer_;
   fb::EnvelopeT control_;
   bool control_due_ = false;
@@ -110,8 +108,8 @@ class Link {
 
   SendWindow window_;
   SenderSet senders_;
-  NoteSender notes_out_{note_policy_};
-  NoteReceiver notes_in_{note_policy_};
+  NoteSender notes_out_;
+  NoteReceiver notes_in_;
 
   uint64_t received_ = 0;  // The highest of the peer's messages,
   Time received_at_;       // and when that was read.

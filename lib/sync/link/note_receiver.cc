@@ -15,7 +15,7 @@ bool NoteReceiver::Receive(const fb::Envelope& envelope,
   uint64_t number = envelope.notes_from();
   wire::ForEach(envelope.notes(), [&](const fb::Note& note) {
     const bool next = number++ == taken_ && oversized_ == 0;
-    ack_due |= !next || !policy_.acked_in_batches(note.body_type()) ||
+    ack_due |= !next || !wire::IsAckedInBatches(note.body_type()) ||
                ++unacked_batched_ >= kNotesPerBatchedAck;
     if (!next) return;
     ++taken_;

@@ -12,8 +12,6 @@ namespace mirrorbus::sync {
 
 class NoteReceiver {
  public:
-  explicit NoteReceiver(const wire::NotePolicy& policy) : policy_(policy) {}
-
   // Calls `deliver` for each note that the envelope brings or completes. Returns whether to ack
   // them at once.
   bool Receive(const fb::Envelope& envelope, absl::FunctionRef<void(const fb::Note&)> deliver);
@@ -30,7 +28,6 @@ class NoteReceiver {
  private:
   void OnFragment(const fb::Fragment& fragment, absl::FunctionRef<void(const fb::Note&)> deliver);
 
-  const wire::NotePolicy& policy_;
   uint64_t taken_ = 0;
   size_t unacked_batched_ = 0;
   std::map<uint32_t, std::vector<uint8_t>> unfinished_;  // By channel.

@@ -36,10 +36,10 @@ bool NoteSender::ready() const {
 void NoteSender::Post(fb::NoteBodyUnion note) {
   const uint32_t channel = ChannelOfNote(note);
   std::list<QueuedNote>& notes = queues_[channel].notes;
-  const bool ordered = !policy_.is_bulk(note.type) && (notes.empty() || notes.back().ordered);
+  const bool ordered = !wire::IsBulk(note.type) && (notes.empty() || notes.back().ordered);
   if (ordered) ordered_.push_back(channel);
   ++waiting_;
-  bytes_ += policy_.bytes(note);
+  bytes_ += wire::BytesOfNote(note);
   notes.push_back({std::move(note), ordered});
   OfferTurn(channel);
 }
@@ -48,7 +48,7 @@ void NoteSender::OfferTurn(uint32_t channel) {
   ChannelQueue& queue = queues_.at(channel);
   if (queue.has_turn || (queue.notes.front().ordered && ordered_.front() != channel)) return;
   queue.has_turn = true;
-  const bool small = policy_.bytes(queue.notes.front().note) <= kSmallNoteBytes;
+  const bool small = wire::BytesOfNote(queue.notes.front().note) <= kSmallNoteBytes;
   (small ? small_turns_ : turns_).push_back(channel);
 }
 
@@ -70,7 +70,7 @@ void NoteSender::NumberNext(size_t budget) {
   turns.pop_front();
   ChannelQueue& queue = queues_.at(channel);
   fb::NoteBodyUnion& note = queue.notes.front().note;
-  const size_t bytes = policy_.bytes(note);
+  const size_t bytes = wire::BytesOfNote(note);
   small_bytes_ = small ? small_bytes_ + bytes : 0;
   if (queue.packed.size() == 0 && bytes <= budget + wire::kBytesOfAnyNote) {
     numbered_.push_back(std::move(note));
@@ -86,7 +86,7 @@ void NoteSender::NumberNext(size_t budget) {
     const bool last = queue.offset == queue.packed.size();
     numbered_.push_back(wire::Note(
         fb::FragmentT{.channel = channel, .bytes = {start, start + size}, .last = last}));
-    bytes_ += policy_.bytes(numbered_.back());
+    bytes_ += wire::BytesOfNote(numbered_.back());
     if (!last) return turns_.push_back(channel);
     bytes_ -= bytes;
     packed_bytes_ -= std::exchange(queue.offset, 0);
@@ -102,7 +102,7 @@ void NoteSender::Lend(fb::EnvelopeT& envelope, size_t budget, uint64_t message) 
   last_message_ = message;
   for (size_t bytes = 0; ready() && envelope.notes.size() < kNotesPerEnvelope;) {
     while (sent_ == numbered_.size()) NumberNext(budget);
-    bytes += policy_.bytes(numbered_[sent_]);
+    bytes += wire::BytesOfNote(numbered_[sent_]);
     if (!envelope.notes.empty() && bytes > budget) return;
     envelope.notes.push_back(std::make_unique<fb::NoteT>());
     std::swap(envelope.notes.back()->body, numbered_[sent_++]);
@@ -118,7 +118,7 @@ void NoteSender::TakeBack(fb::EnvelopeT& envelope) {
 
 void NoteSender::OnAck(uint64_t taken, uint64_t seen) {
   for (; first_number_ < taken && !numbered_.empty(); ++first_number_) {
-    bytes_ -= policy_.bytes(numbered_.front());
+    bytes_ -= wire::BytesOfNote(numbered_.front());
     numbered_.pop_front();
     if (sent_ > 0) --sent_;
   }

@@ -5,23 +5,19 @@
 #include <deque>
 #include <list>
 #include <map>
-#include <memory>
-#include <vector>
 
 #include "lib/wire/note_policy.h"
 
 namespace mirrorbus::sync {
 
-// A channel's notes keep their order. Notes that the policy calls bulk, and any
-// that wait behind one, take turns with other channels; all other notes also keep their order
-// across channels. A note that is larger than a piece goes in fragments.
+// A channel's notes keep their order. Bulk notes (wire::IsBulk), and any that wait behind one, take
+// turns with other channels; all other notes also keep their order across channels. A note that is
+// larger than a piece goes in fragments.
 class NoteSender {
  public:
   // With more notes undelivered than either of these, the link is broken.
   static constexpr size_t kMaxNotes = size_t{1} << 18;
   static constexpr size_t kMaxBytes = size_t{256} << 20;
-
-  explicit NoteSender(const wire::NotePolicy& policy) : policy_(policy) {}
 
   size_t size() const { return waiting_ + numbered_.size(); }
   size_t bytes() const { return bytes_; }
@@ -53,7 +49,6 @@ class NoteSender {
   void NumberNext(size_t budget);
   void PopFront(uint32_t channel, ChannelQueue& queue);
 
-  const wire::NotePolicy& policy_;
   std::map<uint32_t, ChannelQueue> queues_;
   std::deque<uint32_t> ordered_;  // The channel of each waiting note that is ordered.
   // Channels whose first note may go. Small notes go ahead of others, for up to half of the link.

@@ -7,7 +7,6 @@
 #include "lib/sync/link/note_receiver.h"
 #include "lib/sync/link/note_sender.h"
 #include "lib/sync/receive/frame_assembler.h"
-#include "lib/wire/note_policy.h"
 
 namespace mirrorbus::conformance {
 namespace {
@@ -107,8 +106,8 @@ class LinkParts {
     return out;
   }
 
-  sync::NoteSender sender_{wire::kProtocolNotes};
-  sync::NoteReceiver receiver_{wire::kProtocolNotes};
+  sync::NoteSender sender_;
+  sync::NoteReceiver receiver_;
   sync::FrameAssembler assembler_;
   uint64_t message_ = 0;
   std::vector<std::string> envelopes_;  // All that the sender has made, in base64.

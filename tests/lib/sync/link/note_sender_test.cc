@@ -12,7 +12,7 @@ namespace {
 class Notes : public testing::Test {
  protected:
   static constexpr size_t kBudget = 1000;
-  // A note's channel, and the size of its entries.
+  // A note's channel, and the size of its entries or cells.
   using Arrivals = std::vector<std::pair<uint32_t, size_t>>;
 
   void PostInputs(uint32_t channel, size_t bytes) {
@@ -32,6 +32,8 @@ class Notes : public testing::Test {
     receiver_.Receive(*wire::OpenEnvelope(bytes), [this](const fb::Note& note) {
       if (const fb::Inputs* inputs = note.body_as_Inputs()) {
         arrived_.emplace_back(inputs->channel(), inputs->entries()->size());
+      } else if (const fb::View* view = note.body_as_View()) {
+        arrived_.emplace_back(view->channel(), view->cells()->size());
       } else {
         arrived_.emplace_back(note.body_as_Close()->channel(), 0);
       }
@@ -42,9 +44,8 @@ class Notes : public testing::Test {
     for (int i = 0; i < 1000 && sender_.size() != 0; ++i) Exchange();
   }
 
-  wire::NotePolicy policy_ = wire::kProtocolNotes;
-  sync::NoteSender sender_{policy_};
-  sync::NoteReceiver receiver_{policy_};
+  sync::NoteSender sender_;
+  sync::NoteReceiver receiver_;
   wire::EnvelopeWriter writer_;
   uint64_t message_ = 0;
   size_t bytes_sent_ = 0;
@@ -62,12 +63,11 @@ TEST_F(Notes, ALargeOneGoesOnceAndHoldsUpOnlyItsOwnChannel) {
   EXPECT_EQ(sender_.bytes(), 0U);
 }
 
-TEST_F(Notes, ALargeOneThatThePolicyDoesNotCallBulkHoldsUpOtherChannels) {
-  policy_.is_bulk = [](fb::NoteBody) { return false; };
-  PostInputs(1, 50'000);
-  PostInputs(2, 10);
+TEST_F(Notes, ALargeOneThatIsNotBulkHoldsUpOtherChannels) {
+  sender_.Post(wire::Note(fb::ViewT{.channel = 1, .cells = std::vector<uint64_t>(5000)}));
+  sender_.Post(wire::Note(fb::CloseT{.channel = 2}));
   Drain();
-  EXPECT_EQ(arrived_, (Arrivals{{1, 50'000}, {2, 10}}));
+  EXPECT_EQ(arrived_, (Arrivals{{1, 5000}, {2, 0}}));
 }
 
 TEST_F(Notes, EachChannelGetsItsOwnOnceAndInOrderThroughLoss) {
