@@ -1,7 +1,6 @@
 #include "lib/state/draft.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "absl/strings/str_cat.h"

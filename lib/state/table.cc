@@ -1,11 +1,9 @@
 #include "lib/state/table.h"
 
-#include <algorithm>
 #include <array>
 #include <functional>
 
 #include "absl/container/flat_hash_set.h"
-#include "lib/state/hash.h"
 #include "schemas/invariant.h"
 
 namespace mirrorbus::state {

@@ -16,7 +16,7 @@ inline constexpr size_t kHeavyWork = 32768;
 
 class OffloaderSet;
 
-// A *step* is some work for the executor, and a function that then runs on the shared thread. A
+// A *step* is some work for the executor, and a function that then runs on the shared thread. An
 // offloader has one step at a time. While it is busy, those who share the step's data leave that
 // alone: replicas take no frame, and senders make none.
 class Offloader : public std::enable_shared_from_this<Offloader> {

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdint>
 
 #include "lib/wire/message.h"
 #include "mirrorbus/entity.h"

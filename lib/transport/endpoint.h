@@ -24,6 +24,7 @@ struct TcpParts {
 // For an endpoint that has passed CheckEndpoint. Nothing unless it is TCP.
 std::optional<TcpParts> SplitTcp(std::string_view endpoint);
 
+inline bool IsInproc(std::string_view endpoint) { return endpoint.starts_with("inproc://"); }
 // Whether only this machine can reach a listener there.
 bool IsLocal(std::string_view endpoint);
 

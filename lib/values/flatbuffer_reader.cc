@@ -1,5 +1,4 @@
 // Reads an untrusted FlatBuffer by its descriptor. FlatBuffers' own reflection trusts too much.
-#include <algorithm>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"

@@ -1,4 +1,4 @@
-// Estimates of how long frames take, by which a broker decides what to set aside.
+// Estimates of how long frames take, by which a broker decides what to offload.
 #include "lib/wire/frame.h"
 #include "wire_generated.h"
 

@@ -3,7 +3,6 @@
 #include <array>
 #include <map>
 #include <set>
-#include <string_view>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"

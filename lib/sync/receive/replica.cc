@@ -531,10 +531,9 @@ void Replica::OnBaseline(const Frame& frame, bool more, Time now) {
 
 void Replica::OnRanges(const Frame& frame, bool more, Time now) {
   if (!requests_.OnRanges(contents_.ranges, more, now)) return;
-  TrackedStore& copy = staged_.store ? staged_ : live_;
-  if (&copy == &live_) return fetched_ranges_.push_back(frame);
-  wire::ApplyFrame(contents_, *copy.store);
-  copy.newest = std::max(copy.newest, frame.head.commit);
+  if (!staged_.store) return fetched_ranges_.push_back(frame);
+  wire::ApplyFrame(contents_, *staged_.store);
+  staged_.newest = std::max(staged_.newest, frame.head.commit);
 }
 
 void Replica::OnDigests(const Frame& frame, Time now) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 namespace mirrorbus::sync {
 
@@ -70,15 +69,6 @@ constexpr ReplicaState NextState(ReplicaState state, ReplicaEvent event) {
       return {source, kRefused};
   }
   return state;
-}
-
-constexpr std::string_view NameOf(SourceState source) {
-  constexpr std::string_view kNames[] = {"offline", "empty", "serving", "behind"};
-  return kNames[static_cast<int>(source)];
-}
-constexpr std::string_view NameOf(ReplicaPhase phase) {
-  constexpr std::string_view kNames[] = {"joining", "repairing", "live", "refused"};
-  return kNames[static_cast<int>(phase)];
 }
 
 }  // namespace mirrorbus::sync

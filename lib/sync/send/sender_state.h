@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 namespace mirrorbus::sync {
 
@@ -33,11 +32,6 @@ constexpr SenderState NextState(SenderState state, SenderEvent event) {
   // kAckedIdle resumes pushes too: a late copy of a request can have stopped them, though the
   // receiver has since caught up.
   return SenderState::kLive;
-}
-
-constexpr std::string_view NameOf(SenderState state) {
-  constexpr std::string_view kNames[] = {"new", "streaming", "closing", "live"};
-  return kNames[static_cast<int>(state)];
 }
 
 }  // namespace mirrorbus::sync

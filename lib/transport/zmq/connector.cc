@@ -8,16 +8,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "lib/transport/endpoint.h"
 #include "lib/transport/zmq/dial_timing.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::transport {
 namespace {
 
-bool IsInProcess(const std::string& endpoint) { return endpoint.starts_with("inproc://"); }
-
 bool IsUnboundInProcess(const std::string& endpoint) {
-  return IsInProcess(endpoint) && !Socket::BoundInProcess(endpoint);
+  return IsInproc(endpoint) && !Socket::BoundInProcess(endpoint);
 }
 
 }  // namespace
@@ -108,7 +107,7 @@ void Connector::Advance(wire::Time now) {
     if (destinations_.size() > 1 && IsUnboundInProcess(destination.endpoint())) {
       turn_at = now;
       alarm = std::min(alarm, now + kAddressHeadStart);
-    } else if (IsInProcess(destination.endpoint())) {
+    } else if (IsInproc(destination.endpoint())) {
       Adopt(Nth(turn), attempts.front(), now);
     }
   }

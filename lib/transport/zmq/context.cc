@@ -11,7 +11,6 @@
 #include "lib/transport/os/blocked_signals.h"
 #include "lib/transport/os/fork.h"
 #include "lib/transport/zmq/accept_guard.h"
-#include "schemas/mutex.h"
 
 namespace mirrorbus::transport {
 namespace {

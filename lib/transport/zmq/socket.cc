@@ -54,8 +54,6 @@ struct ProcessSockets {
 
 ProcessSockets& ThisProcess() { return PerProcess<ProcessSockets>(); }
 
-bool IsInproc(std::string_view endpoint) { return endpoint.starts_with("inproc://"); }
-
 // inproc has no handshake, so the name itself keeps sockets of the wrong kinds apart.
 std::string InprocName(const std::string& endpoint, SocketKind binder) {
   return absl::StrCat(endpoint, "#", static_cast<int>(binder));

@@ -1,11 +1,11 @@
-#include "schemas/generator/cpp/cpp_macros.h"
-
+// Keeps the including program's macros away from a schema's names.
 #include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/substitute.h"
 #include "schemas/generator/cpp/cpp_names.h"
+#include "schemas/generator/cpp/cpp_parts.h"
 
 namespace mirrorbus::schema::cpp {
 namespace {

@@ -8,7 +8,6 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
 #include "flatbuffers/hash.h"
-#include "schemas/generator/cpp/cpp_macros.h"
 #include "schemas/generator/cpp/cpp_parts.h"
 
 namespace mirrorbus::schema {

@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include <string>
+#include <vector>
 
 namespace mirrorbus::test {
 namespace {
@@ -12,16 +12,14 @@ TEST(SenderState, EachEventLeadsFromEachStateToTheOneInTheTable) {
   using enum sync::SenderEvent;
   using enum sync::SenderState;
   const auto next_states = [](sync::SenderEvent event) {
-    std::string names;
-    for (const sync::SenderState from : {kNew, kStreaming, kClosing, kLive})
-      names.append(names.empty() ? "" : " ").append(NameOf(NextState(from, event)));
-    return names;
+    return std::vector{NextState(kNew, event), NextState(kStreaming, event),
+                       NextState(kClosing, event), NextState(kLive, event)};
   };
-  EXPECT_EQ(next_states(kSentPart), "streaming streaming streaming streaming");
-  EXPECT_EQ(next_states(kSentClosing), "closing closing closing closing");
-  EXPECT_EQ(next_states(kSentComplete), "live live live live");
-  EXPECT_EQ(next_states(kAckedBusy), "new streaming live live");
-  EXPECT_EQ(next_states(kAckedIdle), "live live live live");
+  EXPECT_EQ(next_states(kSentPart), (std::vector{kStreaming, kStreaming, kStreaming, kStreaming}));
+  EXPECT_EQ(next_states(kSentClosing), (std::vector{kClosing, kClosing, kClosing, kClosing}));
+  EXPECT_EQ(next_states(kSentComplete), (std::vector{kLive, kLive, kLive, kLive}));
+  EXPECT_EQ(next_states(kAckedBusy), (std::vector{kNew, kStreaming, kLive, kLive}));
+  EXPECT_EQ(next_states(kAckedIdle), (std::vector{kLive, kLive, kLive, kLive}));
 }
 
 }  // namespace
