@@ -323,8 +323,7 @@ void LocalTopic::OnRefused(const absl::Status& cause, std::optional<wire::Limit>
   if (!welcomed_) return;  // The frame's publisher has gone.
   if (passed) return RecordFault(RefusalOfFrame(cause, *passed)).IgnoreError();
   // The replica asks again, since the frame may only have been damaged on its way.
-  effects_.Add(holder().id,
-               effect::CountRefusal{{Reason::kMalformed, cause}, holder().requester.user});
+  effects_.CountMalformed(holder().id, cause, holder().requester.user);
 }
 
 // A durable topic acks only what is stored.

@@ -86,9 +86,15 @@ struct Effects {
     Add(id, effect::EndChannel{std::move(outcome), paused});
   }
   void Refuse(ChannelId id, Refusal refusal) { Add(id, effect::RefuseChannel{std::move(refusal)}); }
+  void CountMalformed(ChannelId id, const absl::Status& cause, const std::string& user) {
+    effect::CountRefusal count;
+    count.refusal = {Reason::kMalformed, cause};
+    count.user = user;
+    Add(id, std::move(count));
+  }
 
-  std::vector<ChannelEffect>
-      pending;  // It keeps its capacity, so waking a sender allocates nothing.
+  // It keeps its capacity, so waking a sender allocates nothing.
+  std::vector<ChannelEffect> pending;
 };
 
 }  // namespace mirrorbus::broker

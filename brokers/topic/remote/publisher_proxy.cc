@@ -105,7 +105,7 @@ void PublisherProxy::OnRefused(const absl::Status& cause, std::optional<wire::Li
   if (passed) {
     fault_ = RefusalOfFrame(cause, *passed);
   } else {
-    context_.effects.Add(publisher_, effect::CountRefusal{{Reason::kMalformed, cause}, user_});
+    context_.effects.CountMalformed(publisher_, cause, user_);
   }
 }
 
