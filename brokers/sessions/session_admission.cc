@@ -30,8 +30,7 @@ SessionAdmission::Room SessionAdmission::FindRoom(Time now) {
     session.link.Ping();
     session.Wake();
   }
-  while (sessions_.FlushNext(now)) {
-  }
+  process_pending_(now);
   roll_call_found_room_ = has_room();
   return roll_call_found_room_ ? Room::kFree : Room::kFull;
 }

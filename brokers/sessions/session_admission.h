@@ -1,7 +1,9 @@
 // Who gets a session, and keeps it: hellos, tokens, and the limit on connections.
 #pragma once
 
+#include <functional>
 #include <string_view>
+#include <utility>
 
 #include "brokers/sessions/session_table.h"
 
@@ -9,8 +11,10 @@ namespace mirrorbus::broker {
 
 class SessionAdmission {
  public:
-  SessionAdmission(const BrokerContext& context, SessionTable& sessions)
-      : context_(context), sessions_(sessions) {}
+  // `process_pending` flushes the sessions that are woken, each after the topics that are dirty.
+  SessionAdmission(const BrokerContext& context, SessionTable& sessions,
+                   std::function<void(Time)> process_pending)
+      : context_(context), sessions_(sessions), process_pending_(std::move(process_pending)) {}
 
   void OnHello(const fb::Envelope& envelope, const wire::Message& message, Time now);
   void RenewToken(ClientSession& session, std::string_view token, Time now);
@@ -25,6 +29,7 @@ class SessionAdmission {
 
   const BrokerContext& context_;
   SessionTable& sessions_;
+  const std::function<void(Time)> process_pending_;
   Time next_roll_call_;
   bool roll_call_found_room_ = false;
 };
