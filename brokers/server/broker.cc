@@ -8,23 +8,19 @@
 #include <random>
 #include <thread>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-#include "brokers/common/limit_checks.h"
 #include "brokers/common/log.h"
 #include "brokers/common/thread_pool.h"
-#include "brokers/placement/cluster/joining.h"
+#include "brokers/placement/cluster/node.h"
+#include "brokers/server/endpoints.h"
 #include "brokers/server/hub.h"
+#include "brokers/server/option_checks.h"
 #include "brokers/storage/sqlite/endpoint_folder.h"
 #include "brokers/storage/worker.h"
-#include "lib/transport/keys.h"
 #include "lib/transport/os/batch_scheduling.h"
 #include "lib/transport/os/blocked_signals.h"
 #include "lib/transport/os/fork.h"
 #include "lib/transport/os/poller.h"
 #include "lib/transport/zmq/socket.h"
-#include "lib/transport/zmq/zmq_network.h"
 #include "schemas/mutex.h"
 #include "schemas/status_macros.h"
 
@@ -41,107 +37,7 @@ constexpr size_t kMostHeavyThreads = 16;
 wire::Time Now() { return std::chrono::steady_clock::now(); }
 
 int64_t WallMicros() {
-  return std::chrono::floor<std::chrono::microseconds>(
-             std::chrono::system_clock::now().time_since_epoch())
-      .count();
-}
-
-constexpr size_t kMaxIoThreads = 64;
-constexpr size_t kMostDefaultIoThreads = 8;
-
-int IoThreads(const BrokerOptions& options) {
-  if (options.io_threads != 0) return static_cast<int>(options.io_threads);
-  return static_cast<int>(
-      std::clamp<size_t>(std::thread::hardware_concurrency() / 2, 1, kMostDefaultIoThreads));
-}
-
-absl::Status CheckOptions(const BrokerOptions& options) {
-  if (options.listen.empty())
-    return absl::InvalidArgumentError("a broker needs an endpoint to listen on");
-  if (options.client_timeout < std::chrono::milliseconds(10))
-    return absl::InvalidArgumentError("the client timeout must be at least 10 ms");
-  if (options.io_threads > kMaxIoThreads)
-    return absl::InvalidArgumentError(absl::StrCat("io_threads is at most ", kMaxIoThreads));
-  if (options.remember < Duration::zero())
-    return absl::InvalidArgumentError("remember cannot be negative");
-  if (options.unload_after < Duration::zero())
-    return absl::InvalidArgumentError("the time after which topics are unloaded is negative");
-  if (!options.upstream.empty() && !(options.data.empty() && options.cluster.empty()))
-    return absl::InvalidArgumentError("a relay stores nothing: it takes no data folder or cluster");
-  if (!options.upstream_key.empty() &&
-      (options.upstream.empty() || options.access.secret_key.empty())) {
-    return absl::InvalidArgumentError(
-        "an upstream key needs an upstream, and a secret key of the relay's own");
-  }
-  if (!options.cluster.empty() && !options.access.jwt.keys.empty() &&
-      options.access.secret_key.empty()) {
-    return absl::InvalidArgumentError(
-        "a cluster that takes tokens needs a secret key, by which its brokers know each other");
-  }
-  MB_RETURN_IF_ERROR(cluster::CheckClusterOptions(options));
-  return broker::CheckLimits(options.limits);
-}
-
-bool StoresByEndpoint(const BrokerOptions& options) {
-  return !options.state_folder.empty() && options.data.empty() && options.upstream.empty() &&
-         options.cluster.empty();
-}
-
-bool AsksForFreePort(const std::string& endpoint) {
-  return endpoint.starts_with("tcp://") && (endpoint.ends_with(":*") || endpoint.ends_with(":0"));
-}
-
-// Fills `bound`, in the order of BrokerOptions::listen.
-absl::StatusOr<std::unique_ptr<transport::Socket>> Listen(const BrokerOptions& options,
-                                                          const transport::Security& security,
-                                                          std::vector<std::string>& bound) {
-  constexpr int kMostTries = 100;
-  bound.resize(options.listen.size());
-  for (int tries = 0; tries < kMostTries; ++tries) {
-    MB_ASSIGN_OR_RETURN(std::unique_ptr<transport::Socket> socket,
-                        transport::Socket::Make(transport::SocketKind::kRouter, 0,
-                                                /*monitored=*/false, security, IoThreads(options)));
-    // A port that has a data folder is not free: its topics are another broker's.
-    bool taken = false;
-    for (size_t i = 0; i < bound.size(); ++i) {
-      if (!AsksForFreePort(options.listen[i])) continue;
-      MB_ASSIGN_OR_RETURN(bound[i], socket->Bind(options.listen[i]));
-      taken |= StoresByEndpoint(options) &&
-               storage::HoldsFiles(storage::FolderOfEndpoint(options.state_folder, bound[i]));
-    }
-    if (taken) continue;
-    for (size_t i = 0; i < bound.size(); ++i) {
-      if (AsksForFreePort(options.listen[i])) continue;
-      MB_ASSIGN_OR_RETURN(bound[i], socket->Bind(options.listen[i]));
-    }
-    return socket;
-  }
-  return absl::ResourceExhaustedError(
-      absl::StrCat("every free port that was tried has a data folder in ", options.state_folder));
-}
-
-// For connections to other brokers, which are auxiliary descriptors of `poller`.
-absl::StatusOr<broker::Dial> MakeDial(const BrokerOptions& options,
-                                      const std::vector<std::string>& bound,
-                                      const transport::Poller& poller) {
-  transport::Security security{.server_key = options.upstream_key};
-  if (!options.cluster.empty() && !options.access.secret_key.empty()) {
-    MB_ASSIGN_OR_RETURN(security.server_key, transport::PublicKeyOf(options.access.secret_key));
-  }
-  if (!security.server_key.empty()) security.secret_key = options.access.secret_key;
-  broker::Dial dial = [security, &poller](const std::string& endpoints) {
-    auto network =
-        transport::MakeNetwork(endpoints, /*bind=*/false, BusOptions().high_water_mark, security);
-    if (network.ok()) poller.Add((*network)->fd(), /*auxiliary=*/true);
-    return network;
-  };
-  if (options.upstream.empty()) return dial;
-  for (const absl::string_view endpoint : absl::StrSplit(options.upstream, ',')) {
-    if (std::ranges::count(bound, std::string(absl::StripAsciiWhitespace(endpoint))) != 0)
-      return broker::RelayLoop();
-  }
-  MB_RETURN_IF_ERROR(dial(options.upstream).status());
-  return dial;
+  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
 }
 
 }  // namespace
@@ -317,7 +213,7 @@ class Broker::Server {
 };
 
 absl::StatusOr<Broker> Broker::Start(const BrokerOptions& options) {
-  MB_RETURN_IF_ERROR(CheckOptions(options));
+  MB_RETURN_IF_ERROR(broker::CheckOptions(options));
   Server::Parts parts;
   MB_ASSIGN_OR_RETURN(parts.setup.policy, broker::Policy::Make(options.access));
   if (!options.data.empty()) {
@@ -330,21 +226,27 @@ absl::StatusOr<Broker> Broker::Start(const BrokerOptions& options) {
                                      .allowed_keys = parts.setup.policy.keys(),
                                      .any_key = parts.setup.policy.tokens().enabled(),
                                      .insecure = options.access.insecure};
-  MB_ASSIGN_OR_RETURN(parts.socket, Listen(options, security, parts.endpoints));
-  if (StoresByEndpoint(options)) {
+  MB_ASSIGN_OR_RETURN(parts.socket, broker::Listen(options, security, parts.endpoints));
+  if (broker::StoresByEndpoint(options)) {
     MB_ASSIGN_OR_RETURN(parts.data, storage::ChooseFolder(options.state_folder, parts.endpoints));
     MB_ASSIGN_OR_RETURN(parts.database, storage::OpenSqliteAtFirstWrite(parts.data));
     MB_ASSIGN_OR_RETURN(parts.setup.stored, parts.database->List());
   }
-  MB_ASSIGN_OR_RETURN(parts.setup.dial, MakeDial(options, parts.endpoints, *parts.poller));
+  MB_ASSIGN_OR_RETURN(parts.setup.dial, broker::MakeDial(options, parts.endpoints, *parts.poller));
   if (!options.cluster.empty()) {
-    MB_ASSIGN_OR_RETURN(parts.node,
-                        cluster::JoinAs(options, parts.endpoints,
-                                        [poller = parts.poller.get()] { poller->Wake(); }));
+    MB_ASSIGN_OR_RETURN(const std::string endpoint, broker::Advertised(options, parts.endpoints));
+    const cluster::Node::Options joining{
+        .url = options.cluster,
+        .password = options.cluster_password,
+        .allow_async = options.cluster_allow_async,
+        .endpoint = endpoint,
+        .takeover = options.takeover,
+        .log = options.log ? broker::StandardErrorLog() : nullptr,
+        .on_update = [poller = parts.poller.get()] { poller->Wake(); }};
+    MB_ASSIGN_OR_RETURN(parts.node, cluster::Node::Join(joining));
     parts.database = parts.node->database();
     parts.setup.stored.emplace();
-    parts.setup.cluster = {parts.node->endpoint(),
-                           std::bind_front(&cluster::Node::Locate, parts.node.get()),
+    parts.setup.cluster = {endpoint, std::bind_front(&cluster::Node::Locate, parts.node.get()),
                            std::bind_front(&cluster::Node::Forget, parts.node.get()),
                            std::bind_front(&cluster::Node::Avoid, parts.node.get())};
   }
