@@ -4,7 +4,7 @@ find_package(SQLite3 REQUIRED)
 
 # What an option decides on is added further down.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
-list(FILTER sources EXCLUDE REGEX "^http/|/(jwt|postgres)/|/(leases|node|no_node|standby_check)\\.cc$")
+list(FILTER sources EXCLUDE REGEX "^http/|/(jwt|postgres)/|/(postgres_registry|node|no_node)\\.cc$")
 add_library(mirrorbus_broker STATIC ${sources})
 add_library(mirrorbus::broker ALIAS mirrorbus_broker)
 target_include_directories(mirrorbus_broker PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
@@ -30,7 +30,7 @@ endif()
 if(MIRRORBUS_CLUSTER AND PostgreSQL_FOUND)
   file(GLOB sources CONFIGURE_DEPENDS storage/postgres/*.cc)
   target_sources(mirrorbus_broker PRIVATE ${sources} placement/cluster/node.cc
-                 placement/cluster/registry/leases.cc placement/cluster/registry/standby_check.cc)
+                 placement/cluster/registry/postgres_registry.cc)
   target_link_libraries(mirrorbus_broker PRIVATE PostgreSQL::PostgreSQL)
   set_target_properties(mirrorbus_broker PROPERTIES MIRRORBUS_HAS_CLUSTER ON)
 else()

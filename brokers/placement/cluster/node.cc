@@ -5,8 +5,7 @@
 #include <thread>
 
 #include "brokers/placement/cluster/coordinator.h"
-#include "brokers/placement/cluster/registry/leases.h"
-#include "brokers/placement/cluster/registry/standby_check.h"
+#include "brokers/placement/cluster/registry/postgres_registry.h"
 #include "brokers/storage/postgres/postgres.h"
 #include "brokers/storage/postgres/tables.h"
 #include "lib/transport/os/blocked_signals.h"
@@ -18,13 +17,26 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+// Several hosts mean that a standby may be promoted, and only a synchronous one has every commit.
+// So this is FailedPrecondition if there are several, and the primary waits for none.
+absl::Status CheckStandby(const storage::Pq::Target& target, const std::string& session_name) {
+  storage::Pq pq(target, session_name, std::chrono::seconds(30), storage::Pq::Wait::zero());
+  MB_ASSIGN_OR_RETURN(const std::vector<storage::Pq::Rows> rows,
+                      pq.Run({{"SELECT trim(current_setting('synchronous_standby_names'))"}}));
+  if (!pq.HasSeveralHosts() || !rows[0].Bytes(0, 0).empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "it has several hosts and no synchronous standby, so a promotion would lose confirmed "
+      "writes. Set synchronous_standby_names in PostgreSQL, or accept that with "
+      "--cluster-allow-async (cluster_allow_async = true)");
+}
+
 // Runs a Coordinator's calls on PostgreSQL.
 class PostgresNode final : public Node {
  public:
   PostgresNode(Options options, uint64_t id)
       : options_(std::move(options)),
-        leases_({options_.url, options_.password}, id, options_.endpoint,
-                Coordinator::LeaseFor(options_.takeover)),
+        registry_({options_.url, options_.password}, id, options_.endpoint,
+                  Coordinator::LeaseFor(options_.takeover)),
         database_(std::make_shared<storage::Postgres>(
             storage::Pq::Target{options_.url, options_.password}, SessionName(id, "storage"), id,
             std::chrono::ceil<storage::Pq::Wait>(Coordinator::LeaseFor(options_.takeover)),
@@ -46,11 +58,11 @@ class PostgresNode final : public Node {
       const MutexLock lock(mutex_);
       stopping_ = true;
     }
-    leases_.connection().ResetPatience();
+    registry_.connection().ResetPatience();
     changed_.notify_one();
     thread_.join();
     // Leaving frees the topics at once. If that fails, they are freed when the lease runs out.
-    if (leases_.connection().connected()) leases_.Leave().IgnoreError();
+    if (registry_.connection().connected()) registry_.Leave().IgnoreError();
   }
 
   std::shared_ptr<storage::Database> database() override { return database_; }
@@ -101,7 +113,7 @@ class PostgresNode final : public Node {
   void RunRound() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     while (std::optional<RegistryCall> call = coordinator_.TakeCall(Clock::now())) {
       mutex_.unlock();
-      call->Run(leases_);
+      call->Run(registry_);
       mutex_.lock();
       coordinator_.Finish(*std::move(call), Clock::now());
       if (!coordinator_.has_update()) continue;
@@ -109,7 +121,7 @@ class PostgresNode final : public Node {
       options_.on_update();
       mutex_.lock();
     }
-    if (coordinator_.trouble().ok()) leases_.connection().ResetPatience();
+    if (coordinator_.trouble().ok()) registry_.connection().ResetPatience();
   }
 
   void OnStorageTrouble(const absl::Status& cause) {
@@ -120,7 +132,7 @@ class PostgresNode final : public Node {
   }
 
   const Options options_;
-  Leases leases_;  // Only the node's thread makes calls on it.
+  PostgresRegistry registry_;  // Only the node's thread makes calls on it.
   const std::shared_ptr<storage::Postgres> database_;
 
   mutable Mutex mutex_;
@@ -137,14 +149,11 @@ absl::StatusOr<std::unique_ptr<Node>> Node::Join(const Options& options) {
   MB_RETURN_IF_ERROR(storage::Pq::CheckUrl(options.url));
   std::random_device entropy;
   const uint64_t id = std::uniform_int_distribution<uint64_t>(1, INT64_MAX)(entropy);
-  if (!options.allow_async) {
-    MB_RETURN_IF_ERROR(
-        AboutDatabase("cannot use the cluster's database",
-                      CheckStandby({options.url, options.password}, SessionName(id, "standby"))));
-  }
-  MB_RETURN_IF_ERROR(AboutDatabase(
-      "cannot use the cluster's database",
-      storage::PrepareTables({options.url, options.password}, SessionName(id, "tables"))));
+  const storage::Pq::Target target{options.url, options.password};
+  absl::Status usable;
+  if (!options.allow_async) usable = CheckStandby(target, SessionName(id, "standby"));
+  if (usable.ok()) usable = storage::PrepareTables(target, SessionName(id, "tables"));
+  MB_RETURN_IF_ERROR(AboutDatabase("cannot use the cluster's database", usable));
   return std::make_unique<PostgresNode>(options, id);
 }
 

@@ -67,7 +67,7 @@ void PlacementTracker::OnRow(const PlacementRow& row, bool claimed, wire::Time n
     place = {HomeKind::kHere, broker_, row.fence};
     update.homes[topic] = {.kind = HomeKind::kHere, .fence = place.fence, .stored = row.stored};
   } else if (row.endpoint == endpoint_) {
-    // The broker that was at this address before. ClusterUpdate comes when its lease has run out.
+    // The home is the broker that had this address before. The row changes once its lease ends.
     ClearHome(topic, place);
   } else if (place.broker != row.broker) {
     place = {HomeKind::kAway, row.broker};

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "brokers/placement/cluster/registry/registry.h"
@@ -31,7 +32,37 @@ struct RegistryCall {
   Registry::Changes changes;  // For kJoin, only the position.
   std::vector<storage::TopicRecord> page;
 
-  void Run(Registry& registry);
+  void Run(Registry& registry) { status = Call(registry); }
+
+ private:
+  template <class T>
+  static absl::Status KeepAnswer(absl::StatusOr<T> answer, T& into) {
+    if (!answer.ok()) return answer.status();
+    into = *std::move(answer);
+    return absl::OkStatus();
+  }
+
+  absl::Status Call(Registry& registry) {
+    switch (kind) {
+      case Kind::kRenew:
+        return KeepAnswer(registry.Renew(confirmed), renewed);
+      case Kind::kJoin:
+        return KeepAnswer(registry.Join(confirmed, highest_fence), changes.position);
+      case Kind::kExpel:
+        return registry.Expel();
+      case Kind::kRelease:
+        return registry.Release(topics, highest_fence);
+      case Kind::kClaim:
+        return registry.Claim(topics, avoided);
+      case Kind::kLook:
+        return KeepAnswer(registry.Look(after, topics, with_prefixes), changes);
+      case Kind::kPage:
+        return KeepAnswer(registry.Page(after, most), page);
+      case Kind::kPrune:
+        return registry.Prune();
+    }
+    return absl::InternalError("no such call of a registry");
+  }
 };
 
 }  // namespace mirrorbus::cluster

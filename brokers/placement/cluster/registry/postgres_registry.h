@@ -15,9 +15,10 @@ namespace mirrorbus::cluster {
 std::string SessionName(uint64_t broker, const char* purpose);
 
 // A position is the pg_snapshot whose transactions have all been seen.
-class Leases final : public Registry {
+class PostgresRegistry final : public Registry {
  public:
-  Leases(storage::Pq::Target target, uint64_t broker, std::string endpoint, Duration lease);
+  PostgresRegistry(storage::Pq::Target target, uint64_t broker, std::string endpoint,
+                   Duration lease);
 
   absl::StatusOr<std::string> Join(Confirmed confirmed, uint64_t highest_fence) override;
   absl::StatusOr<bool> Renew(Confirmed confirmed) override;

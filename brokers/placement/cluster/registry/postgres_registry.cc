@@ -1,4 +1,4 @@
-#include "brokers/placement/cluster/registry/leases.h"
+#include "brokers/placement/cluster/registry/postgres_registry.h"
 
 #include "absl/strings/str_cat.h"
 #include "brokers/storage/postgres/postgres.h"
@@ -50,14 +50,15 @@ std::string SessionName(uint64_t broker, const char* purpose) {
 }
 
 // After a call that hangs there is still time to connect again and renew.
-Leases::Leases(Pq::Target target, uint64_t broker, std::string endpoint, Duration lease)
+PostgresRegistry::PostgresRegistry(Pq::Target target, uint64_t broker, std::string endpoint,
+                                   Duration lease)
     : pq_(std::move(target), SessionName(broker, "lease"), InMilliseconds(lease / 2),
           InMilliseconds(lease / 6)),
       broker_(broker),
       endpoint_(std::move(endpoint)),
       lease_ms_(InMilliseconds(lease).count()) {}
 
-absl::StatusOr<std::string> Leases::Join(Confirmed confirmed, uint64_t highest_fence) {
+absl::StatusOr<std::string> PostgresRegistry::Join(Confirmed confirmed, uint64_t highest_fence) {
   MB_ASSIGN_OR_RETURN(
       const Results rows,
       pq_.Run({{kTakeSnapshot},
@@ -73,7 +74,7 @@ absl::StatusOr<std::string> Leases::Join(Confirmed confirmed, uint64_t highest_f
   return std::string(rows[0].Bytes(0, 0));
 }
 
-absl::StatusOr<bool> Leases::Renew(Confirmed confirmed) {
+absl::StatusOr<bool> PostgresRegistry::Renew(Confirmed confirmed) {
   MB_ASSIGN_OR_RETURN(
       const Results rows,
       pq_.Run({{"UPDATE mirrorbus.brokers "
@@ -84,9 +85,9 @@ absl::StatusOr<bool> Leases::Renew(Confirmed confirmed) {
   return rows[0].size() == 1;
 }
 
-absl::Status Leases::Leave() { return pq_.Run({{kDeleteBroker, {broker_}}}).status(); }
+absl::Status PostgresRegistry::Leave() { return pq_.Run({{kDeleteBroker, {broker_}}}).status(); }
 
-absl::Status Leases::Expel() {
+absl::Status PostgresRegistry::Expel() {
   return pq_
       .Run({{kEndExpiredSessions},
             {"DELETE FROM mirrorbus.brokers WHERE expires < clock_timestamp() AND id <> $1",
@@ -94,7 +95,7 @@ absl::Status Leases::Expel() {
       .status();
 }
 
-absl::Status Leases::Prune() {
+absl::Status PostgresRegistry::Prune() {
   // Only a database with a publication needs this, and there the deletion says so.
   storage::AllowPublication(pq_).IgnoreError();
   return pq_
@@ -103,8 +104,8 @@ absl::Status Leases::Prune() {
       .status();
 }
 
-absl::Status Leases::Claim(std::span<const std::string> topics,
-                           std::span<const std::string> avoided) {
+absl::Status PostgresRegistry::Claim(std::span<const std::string> topics,
+                                     std::span<const std::string> avoided) {
   return pq_
       .Run({{"UPDATE mirrorbus.homes SET fence = DEFAULT WHERE name = ANY($1) AND broker = $2",
              {topics, broker_}},
@@ -112,16 +113,17 @@ absl::Status Leases::Claim(std::span<const std::string> topics,
       .status();
 }
 
-absl::Status Leases::Release(std::span<const std::string> topics, uint64_t highest_fence) {
+absl::Status PostgresRegistry::Release(std::span<const std::string> topics,
+                                       uint64_t highest_fence) {
   return pq_
       .Run({{"DELETE FROM mirrorbus.homes WHERE name = ANY($1) AND broker = $2 AND fence <= $3",
              {topics, broker_, highest_fence}}})
       .status();
 }
 
-absl::StatusOr<Registry::Changes> Leases::Look(const std::string& position,
-                                               std::span<const std::string> topics,
-                                               bool with_prefixes) {
+absl::StatusOr<Registry::Changes> PostgresRegistry::Look(const std::string& position,
+                                                         std::span<const std::string> topics,
+                                                         bool with_prefixes) {
   MB_ASSIGN_OR_RETURN(const Results rows,
                       pq_.Run({{kTakeSnapshot},
                                {kLookAtTopics, {Pq::Value::Text(position), topics}},
@@ -152,8 +154,8 @@ absl::StatusOr<Registry::Changes> Leases::Look(const std::string& position,
   return changes;
 }
 
-absl::StatusOr<std::vector<storage::TopicRecord>> Leases::Page(const std::string& after,
-                                                               size_t most) {
+absl::StatusOr<std::vector<storage::TopicRecord>> PostgresRegistry::Page(const std::string& after,
+                                                                         size_t most) {
   MB_ASSIGN_OR_RETURN(const Results rows,
                       pq_.Run({{"SELECT name, epoch, commit_number, digest, entities, types, flags "
                                 "FROM mirrorbus.topics WHERE name > $1 ORDER BY name LIMIT $2",
