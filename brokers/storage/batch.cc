@@ -11,10 +11,10 @@ namespace mirrorbus::storage {
 namespace {
 
 absl::Status RestoreInto(Job& job, std::span<const wire::Body> frames) {
-  MB_ASSIGN_OR_RETURN(LoadedSnapshot image, Restore(job.record, frames));
-  job.store = std::move(image.store);
-  job.snapshot_bytes = image.snapshot_bytes;
-  job.log_bytes = image.log_bytes;
+  MB_ASSIGN_OR_RETURN(sync::LoadedSnapshot loaded, Restore(job.record, frames));
+  job.store = std::move(loaded.store);
+  job.snapshot_bytes = loaded.snapshot_bytes;
+  job.log_bytes = loaded.log_bytes;
   return absl::OkStatus();
 }
 
@@ -27,8 +27,8 @@ absl::Status LoadTopic(Job& job, Database& database) {
 absl::StatusOr<Write> Compacted(Job& job, Database& database) {
   MB_ASSIGN_OR_RETURN(std::vector<wire::Body> frames, database.Read(job.record.name));
   frames.insert(frames.end(), job.frames.begin(), job.frames.end());
-  MB_ASSIGN_OR_RETURN(const LoadedSnapshot image, Restore(job.record, frames));
-  MB_ASSIGN_OR_RETURN(frames, sync::Snapshot(*image.store));
+  MB_ASSIGN_OR_RETURN(const sync::LoadedSnapshot loaded, Restore(job.record, frames));
+  MB_ASSIGN_OR_RETURN(frames, sync::Snapshot(*loaded.store));
   for (const wire::Body& frame : frames) job.snapshot_bytes += frame.size();
   return Write{Write::Kind::kReplace, job.record, std::move(frames)};
 }

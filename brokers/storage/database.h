@@ -70,14 +70,10 @@ class Database {
   virtual absl::StatusOr<Catalog> List() = 0;
   // A topic's frames, in order. None if it is not stored.
   virtual absl::StatusOr<std::vector<wire::Body>> Read(const std::string& topic) = 0;
-  // Each of these three writes is all or nothing, and once it returns OK no crash undoes it.
+  // Each of these two writes is all or nothing, and once it returns OK no crash undoes it.
   virtual absl::Status Commit(std::span<const Write> writes) = 0;
-  virtual absl::Status SetPrefixes(std::span<const Prefix> prefixes) = 0;
   // A database that brokers share stores only the difference, and so keeps the others' changes.
-  virtual absl::Status ChangePrefixes(std::span<const Prefix> /*from*/,
-                                      std::span<const Prefix> to) {
-    return SetPrefixes(to);
-  }
+  virtual absl::Status ChangePrefixes(std::span<const Prefix> from, std::span<const Prefix> to) = 0;
   // Whether it takes writes now. It changes no topic.
   virtual absl::Status Probe() { return Commit({}); }
   // One short step of taking what erased topics have left out of its files. True once that is done.

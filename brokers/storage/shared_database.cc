@@ -31,7 +31,9 @@ class SharedDatabase::Stepping final : public Database {
   }
 
   absl::StatusOr<Catalog> List() override { return NotOfOneJob(); }
-  absl::Status SetPrefixes(std::span<const Prefix>) override { return NotOfOneJob(); }
+  absl::Status ChangePrefixes(std::span<const Prefix>, std::span<const Prefix>) override {
+    return NotOfOneJob();
+  }
 
  private:
   static absl::Status NotOfOneJob() {

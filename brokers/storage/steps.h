@@ -2,10 +2,8 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
+#include <functional>
 #include <vector>
-
-#include "lib/wire/body.h"
 
 namespace mirrorbus::storage {
 
@@ -18,13 +16,14 @@ struct Step {
   size_t end = 0;
 };
 
-// Each step has about kStepBytes, or one frame.
-inline std::vector<Step> StepsOf(std::span<const size_t> frame_sizes) {
+// Each step has about kStepBytes, or one frame. `frames` may also be just their sizes.
+template <class Frame, class SizeOf = std::identity>
+std::vector<Step> StepsOf(const std::vector<Frame>& frames, SizeOf size_of = {}) {
   constexpr size_t kBytesPerRow = 512;  // What a row costs beside its bytes.
   std::vector<Step> steps;
   size_t bytes = 0;
-  for (size_t place = 0; place < frame_sizes.size(); ++place) {
-    const size_t size = frame_sizes[place] + kBytesPerRow;
+  for (size_t place = 0; place < frames.size(); ++place) {
+    const size_t size = std::invoke(size_of, frames[place]) + kBytesPerRow;
     if (steps.empty() || bytes + size > kStepBytes) {
       steps.push_back({place, place});
       bytes = 0;
@@ -33,13 +32,6 @@ inline std::vector<Step> StepsOf(std::span<const size_t> frame_sizes) {
     bytes += size;
   }
   return steps;
-}
-
-inline std::vector<Step> StepsOf(const std::vector<wire::Body>& frames) {
-  std::vector<size_t> sizes;
-  sizes.reserve(frames.size());
-  for (const wire::Body& frame : frames) sizes.push_back(frame.size());
-  return StepsOf(sizes);
 }
 
 }  // namespace mirrorbus::storage

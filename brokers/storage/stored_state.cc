@@ -6,17 +6,17 @@
 namespace mirrorbus::storage {
 namespace {
 
-absl::StatusOr<LoadedSnapshot> Rebuild(const TopicRecord& record,
-                                       std::span<const wire::Body> frames) {
-  MB_ASSIGN_OR_RETURN(LoadedSnapshot image, sync::ReadSnapshot(frames));
-  const state::Store& store = *image.store;
+absl::StatusOr<sync::LoadedSnapshot> Rebuild(const TopicRecord& record,
+                                             std::span<const wire::Body> frames) {
+  MB_ASSIGN_OR_RETURN(sync::LoadedSnapshot loaded, sync::ReadSnapshot(frames));
+  const state::Store& store = *loaded.store;
   if (store.head.epoch != record.epoch || store.head.commit != record.commit) {
     return absl::DataLossError(
         absl::StrCat("its frames end at commit ", store.head.commit, ", not ", record.commit));
   }
   if (store.head.digest != record.digest)
     return absl::DataLossError("its entities do not match its digest");
-  return image;
+  return loaded;
 }
 
 }  // namespace
@@ -28,11 +28,11 @@ TopicRecord RecordOf(std::string name, const state::Store& store) {
   return record;
 }
 
-absl::StatusOr<LoadedSnapshot> Restore(const TopicRecord& record,
-                                       std::span<const wire::Body> frames) {
-  absl::StatusOr<LoadedSnapshot> image = Rebuild(record, frames);
-  if (image.ok()) return image;
-  return absl::DataLossError(absl::StrCat("its state is damaged: ", image.status().message()));
+absl::StatusOr<sync::LoadedSnapshot> Restore(const TopicRecord& record,
+                                             std::span<const wire::Body> frames) {
+  absl::StatusOr<sync::LoadedSnapshot> loaded = Rebuild(record, frames);
+  if (loaded.ok()) return loaded;
+  return absl::DataLossError(absl::StrCat("its state is damaged: ", loaded.status().message()));
 }
 
 }  // namespace mirrorbus::storage

@@ -138,8 +138,9 @@ TEST_P(AnyDatabase, AWriteThatStopsBetweenItsStepsLeavesNoTrace) {
 
 TEST_P(AnyDatabase, KeepsPrefixes) {
   const std::vector<storage::Prefix> prefixes = {{"", ""}, {"docs/", "editor"}};
-  Ok(database_->SetPrefixes(std::vector<storage::Prefix>{{"old/", ""}}));
-  Ok(database_->SetPrefixes(prefixes));
+  const std::vector<storage::Prefix> old = {{"old/", ""}};
+  Ok(database_->ChangePrefixes({}, old));
+  Ok(database_->ChangePrefixes(old, prefixes));
   Reopen();
   EXPECT_THAT(Must(database_->List()).prefixes, testing::UnorderedElementsAreArray(prefixes));
 }

@@ -26,8 +26,9 @@ class Member final : public storage::Database {
     return node_->database()->ReadInSteps(topic, pause);
   }
   absl::Status CommitInSteps(const storage::Write& write, const Pause& pause) override;
-  absl::Status SetPrefixes(std::span<const storage::Prefix> prefixes) override {
-    return node_->database()->SetPrefixes(prefixes);
+  absl::Status ChangePrefixes(std::span<const storage::Prefix> from,
+                              std::span<const storage::Prefix> to) override {
+    return node_->database()->ChangePrefixes(from, to);
   }
 
   // Waits until the topic has a home.

@@ -21,8 +21,9 @@ class Rig : public testing::Test, wire::MessageSink {
     absl::StatusOr<storage::Catalog> List() override { return real->List(); }
     absl::StatusOr<std::vector<wire::Body>> Read(const std::string& topic) override;
     absl::Status Commit(std::span<const storage::Write> writes) override;
-    absl::Status SetPrefixes(std::span<const storage::Prefix> prefixes) override {
-      return real->SetPrefixes(prefixes);
+    absl::Status ChangePrefixes(std::span<const storage::Prefix> from,
+                                std::span<const storage::Prefix> to) override {
+      return real->ChangePrefixes(from, to);
     }
     absl::Status Probe() override {
       return full_for.empty() ? real->Probe() : absl::ResourceExhaustedError("the disk is full");

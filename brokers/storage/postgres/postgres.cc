@@ -19,11 +19,6 @@ absl::Status DamageInPostgres() {
   return absl::DataLossError("the database is damaged: a row is missing, or has a wrong checksum");
 }
 
-Pq::Statement InsertPrefix(const Prefix& prefix) {
-  return {"INSERT INTO mirrorbus.prefixes VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-          {prefix.text, prefix.user, ChecksumOf(prefix)}};
-}
-
 Pq::Statement PutRecord(const TopicRecord& record, uint64_t frames) {
   return {"SELECT mirrorbus.put_record($1, $2, $3, $4, $5, $6, $7, $8, $9)",
           {record.name, record.epoch, record.commit, record.digest, record.entities,
@@ -219,7 +214,7 @@ absl::StatusOr<std::vector<wire::Body>> Postgres::ReadInSteps(const std::string&
 }
 
 absl::Status Postgres::Stage(const Write& write, uint64_t id, const Pause& pause) {
-  for (const Step step : StepsOf(write.frames)) {
+  for (const Step step : StepsOf(write.frames, &wire::Body::size)) {
     std::vector<Pq::Statement> statements;
     for (uint64_t number = step.first; number < step.end; ++number) {
       const wire::Body& frame = write.frames[number];
@@ -285,12 +280,6 @@ absl::Status Postgres::CommitInSteps(const Write& write, const Pause& pause) {
   return status;
 }
 
-absl::Status Postgres::SetPrefixes(std::span<const Prefix> prefixes) {
-  std::vector<Pq::Statement> statements = {{"DELETE FROM mirrorbus.prefixes"}};
-  for (const Prefix& prefix : prefixes) statements.push_back(InsertPrefix(prefix));
-  return Store({}, std::move(statements));
-}
-
 absl::Status Postgres::ChangePrefixes(std::span<const Prefix> from, std::span<const Prefix> to) {
   std::vector<Pq::Statement> statements;
   for (const Prefix& prefix : from) {
@@ -299,7 +288,10 @@ absl::Status Postgres::ChangePrefixes(std::span<const Prefix> from, std::span<co
                           {prefix.text, prefix.user}});
   }
   for (const Prefix& prefix : to) {
-    if (std::ranges::find(from, prefix) == from.end()) statements.push_back(InsertPrefix(prefix));
+    if (std::ranges::find(from, prefix) != from.end()) continue;
+    statements.push_back(
+        {"INSERT INTO mirrorbus.prefixes VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+         {prefix.text, prefix.user, ChecksumOf(prefix)}});
   }
   return Store({}, std::move(statements));
 }

@@ -25,7 +25,6 @@ class Postgres final : public Database {
   absl::StatusOr<Catalog> List() override;
   absl::StatusOr<std::vector<wire::Body>> Read(const std::string& topic) override;
   absl::Status Commit(std::span<const Write> writes) override;
-  absl::Status SetPrefixes(std::span<const Prefix> prefixes) override;
   absl::Status ChangePrefixes(std::span<const Prefix> from, std::span<const Prefix> to) override;
   absl::StatusOr<std::vector<wire::Body>> ReadInSteps(const std::string& topic,
                                                       const Pause& pause) override;

@@ -44,10 +44,10 @@ class DeferredDatabase final : public Database {
     MB_RETURN_IF_ERROR(Open());
     return real_->Commit(writes);
   }
-  absl::Status SetPrefixes(std::span<const Prefix> prefixes) override {
-    if (!real_ && prefixes.empty()) return absl::OkStatus();
+  absl::Status ChangePrefixes(std::span<const Prefix> from, std::span<const Prefix> to) override {
+    if (!real_ && to.empty()) return absl::OkStatus();
     MB_RETURN_IF_ERROR(Open());
-    return real_->SetPrefixes(prefixes);
+    return real_->ChangePrefixes(from, to);
   }
   absl::Status Probe() override {
     MB_RETURN_IF_ERROR(Open());

@@ -178,11 +178,12 @@ class SqliteDatabase final : public Database {
     });
   }
 
-  absl::Status SetPrefixes(std::span<const Prefix> prefixes) override {
+  absl::Status ChangePrefixes(std::span<const Prefix> /*from*/,
+                              std::span<const Prefix> to) override {
     // Prefixes are few, and `rm` releases one this way.
     return Counted(/*may_use_reserve=*/true, [&] {
       MB_RETURN_IF_ERROR(sql_->Run("DELETE FROM prefixes"));
-      for (const Prefix& prefix : prefixes) {
+      for (const Prefix& prefix : to) {
         MB_RETURN_IF_ERROR(sql_->Run("INSERT INTO prefixes VALUES(?, ?, ?)",
                                      {prefix.text, prefix.user, ChecksumOf(prefix)}));
       }
@@ -293,7 +294,7 @@ class SqliteDatabase final : public Database {
   }
 
   absl::Status WriteInSteps(const Write& write, Place old, Place place, const Pause& pause) {
-    for (const Step step : StepsOf(write.frames)) {
+    for (const Step step : StepsOf(write.frames, &wire::Body::size)) {
       MB_RETURN_IF_ERROR(
           Counted(/*may_use_reserve=*/false, [&] { return PutFrames(place, write.frames, step); }));
       pause();

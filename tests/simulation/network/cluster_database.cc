@@ -176,12 +176,6 @@ absl::Status DatabaseSession::Commit(std::span<const storage::Write> writes) {
   return net_.disk->Commit(writes);
 }
 
-absl::Status DatabaseSession::SetPrefixes(std::span<const storage::Prefix> prefixes) {
-  MB_RETURN_IF_ERROR(BeginWrite({}));
-  Announce(std::nullopt);
-  return net_.disk->SetPrefixes(prefixes);
-}
-
 absl::Status DatabaseSession::ChangePrefixes(std::span<const storage::Prefix> from,
                                              std::span<const storage::Prefix> to) {
   std::vector<storage::Prefix> prefixes = List().value().prefixes;
@@ -192,7 +186,9 @@ absl::Status DatabaseSession::ChangePrefixes(std::span<const storage::Prefix> fr
     if (std::ranges::count(from, prefix) + std::ranges::count(prefixes, prefix) == 0)
       prefixes.push_back(prefix);
   }
-  return SetPrefixes(prefixes);
+  MB_RETURN_IF_ERROR(BeginWrite({}));
+  Announce(std::nullopt);
+  return net_.disk->ChangePrefixes({}, prefixes);
 }
 
 }  // namespace mirrorbus::sim

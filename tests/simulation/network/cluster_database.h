@@ -66,7 +66,6 @@ class DatabaseSession final : public cluster::Registry, public storage::Database
     return net_.disk->Read(topic);
   }
   absl::Status Commit(std::span<const storage::Write> writes) override;
-  absl::Status SetPrefixes(std::span<const storage::Prefix> prefixes) override;
   absl::Status ChangePrefixes(std::span<const storage::Prefix> from,
                               std::span<const storage::Prefix> to) override;
 

@@ -41,7 +41,8 @@ void Disk::Store(const storage::Write& write) {
   }
 }
 
-absl::Status Disk::SetPrefixes(std::span<const storage::Prefix> prefixes) {
+absl::Status Disk::ChangePrefixes(std::span<const storage::Prefix> /*from*/,
+                                  std::span<const storage::Prefix> prefixes) {
   prefixes_.assign(prefixes.begin(), prefixes.end());
   return absl::OkStatus();
 }

@@ -20,7 +20,8 @@ class Disk final : public storage::Database {
   absl::StatusOr<storage::Catalog> List() override;
   absl::StatusOr<std::vector<wire::Body>> Read(const std::string& topic) override;
   absl::Status Commit(std::span<const storage::Write> writes) override;
-  absl::Status SetPrefixes(std::span<const storage::Prefix> prefixes) override;
+  absl::Status ChangePrefixes(std::span<const storage::Prefix> from,
+                              std::span<const storage::Prefix> prefixes) override;
 
   // Of the topic's last stored commit, or 0.
   uint64_t TickOf(const std::string& topic) const;
