@@ -26,8 +26,7 @@ class FanOutRequest {
     const BrokerContext& context;
     const Placement& placement;
     UplinkPool& uplinks;
-    const TopicRegistry&
-        topics;  // A watch lists its cluster records where no broker lists a topic.
+    const TopicRegistry& topics;  // For the records of topics that no broker lists.
   };
   struct Terms {
     Kind kind = Kind::kWatch;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "absl/strings/str_cat.h"
 #include "brokers/common/broker_context.h"

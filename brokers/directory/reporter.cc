@@ -1,5 +1,6 @@
 #include "brokers/directory/reporter.h"
 
+#include <memory>
 #include <string>
 #include <utility>
 
@@ -51,25 +52,23 @@ class ReportWriter {
   size_t rows_ = 0;
 };
 
-}  // namespace
-
-std::unique_ptr<fb::BrokerReportT> Reporter::Totals(Time now) const {
+std::unique_ptr<fb::BrokerReportT> TotalsOf(const Reporter& reporter, Time now) {
   auto broker = std::make_unique<fb::BrokerReportT>();
-  const LinkStats traffic = parts_.sessions.Traffic();
+  const LinkStats traffic = reporter.sessions.Traffic();
   broker->uptime_us =
-      std::chrono::floor<std::chrono::microseconds>(now - parts_.context.clock.start()).count();
-  broker->connections = parts_.sessions.connections();
+      std::chrono::floor<std::chrono::microseconds>(now - reporter.context.clock.start()).count();
+  broker->connections = reporter.sessions.connections();
   broker->bytes_sent = traffic.bytes_sent;
   broker->bytes_received = traffic.bytes_received;
-  for (const auto& [endpoints, uplink] : parts_.uplinks.all()) {
+  for (const auto& [endpoints, uplink] : reporter.uplinks.all()) {
     auto& upstream = *broker->upstreams.emplace_back(std::make_unique<fb::UpstreamReportT>());
     upstream.endpoint = endpoints;
     upstream.connected = uplink.health().ok();
     upstream.link = LinkReportOf(uplink.link_stats());
   }
-  RefusalCounts counts = parts_.sessions.refusals().counts();
-  if (parts_.keys_refused)
-    counts[static_cast<size_t>(Reason::kUnknownUser)] += parts_.keys_refused();
+  RefusalCounts counts = reporter.sessions.refusals().counts();
+  if (reporter.keys_refused)
+    counts[static_cast<size_t>(Reason::kUnknownUser)] += reporter.keys_refused();
   for (size_t i = 0; i < counts.size(); ++i) {
     broker->refusals.push_back(
         std::make_unique<fb::TallyT>(fb::TallyT{.name = kReasonNames[i], .count = counts[i]}));
@@ -77,22 +76,24 @@ std::unique_ptr<fb::BrokerReportT> Reporter::Totals(Time now) const {
   return broker;
 }
 
-void Reporter::Start(ClientSession& session, const fb::Inspect& note, Time now) {
+}  // namespace
+
+void Reporter::Start(ClientSession& session, const fb::Inspect& note, Time now) const {
   const SessionChannel id{&session, note.channel()};
-  const size_t limit = parts_.context.options.limits.channels;
-  if (parts_.scans.CountOf(session) >= limit) {
+  const size_t limit = context.options.limits.channels;
+  if (scans.CountOf(session) >= limit) {
     return session.Refuse(id.channel, OverLimit(Reason::kChannels, limit,
                                                 "this connection waits for too many reports"));
   }
   const Requester requester{session.login.principal};
-  std::unique_ptr<fb::BrokerReportT> broker = Totals(now);
+  std::unique_ptr<fb::BrokerReportT> broker = TotalsOf(*this, now);
   fb::BrokerReportT& totals = *broker;  // The writer keeps it until the first part is sent.
   const auto writer = std::make_shared<ReportWriter>(session, id.channel, std::move(broker));
   const auto describe = [this, requester, writer](const std::string& name, const Topic* topic,
                                                   const storage::TopicRecord* record) {
     auto report = std::make_unique<fb::TopicReportT>();
     report->name = name;
-    report->admin = parts_.context.policy.Allows(requester, Right::kAdmin, name);
+    report->admin = context.policy.Allows(requester, Right::kAdmin, name);
     if (topic != nullptr) {
       DescribeTopic(*topic, *report);
     } else {
@@ -111,16 +112,16 @@ void Reporter::Start(ClientSession& session, const fb::Inspect& note, Time now) 
                            writer->Flush();
                            session.End(id.channel, absl::OkStatus());
                          }};
-  if (parts_.context.policy.OverseesAll(requester)) {
-    totals.topics = parts_.topics.Count();
-    return parts_.scans.Run(report);
+  if (context.policy.OverseesAll(requester)) {
+    totals.topics = topics.Count();
+    return scans.Run(report);
   }
   // For anyone else the total counts only the topics that it may see, which takes a scan of all.
   const auto count = [&totals](const auto&...) -> size_t {
     ++totals.topics;
     return 0;
   };
-  parts_.scans.Run({id, requester, "", count, [this, report] { parts_.scans.Run(report); }});
+  scans.Run({id, requester, "", count, [this, report] { scans.Run(report); }});
 }
 
 }  // namespace mirrorbus::broker

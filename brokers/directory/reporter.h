@@ -3,37 +3,22 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 
 #include "brokers/directory/topic_scans.h"
 #include "brokers/sessions/session_table.h"
 
-namespace mirrorbus::fb {
-struct BrokerReportT;
-}
-
 namespace mirrorbus::broker {
 
-class Reporter {
- public:
-  struct Parts {
-    const BrokerContext& context;
-    SessionTable& sessions;
-    const UplinkPool& uplinks;
-    const TopicRegistry& topics;
-    TopicScans& scans;
-    // The connections that the socket has refused, which never reach the hub. It may be empty.
-    std::function<uint64_t()> keys_refused;
-  };
+struct Reporter {
+  void Start(ClientSession& session, const fb::Inspect& note, Time now) const;
 
-  explicit Reporter(Parts parts) : parts_(std::move(parts)) {}
-
-  void Start(ClientSession& session, const fb::Inspect& note, Time now);
-
- private:
-  std::unique_ptr<fb::BrokerReportT> Totals(Time now) const;
-
-  const Parts parts_;
+  const BrokerContext& context;
+  SessionTable& sessions;
+  const UplinkPool& uplinks;
+  const TopicRegistry& topics;
+  TopicScans& scans;
+  // The connections that the socket has refused, which never reach the hub. It may be empty.
+  std::function<uint64_t()> keys_refused;
 };
 
 }  // namespace mirrorbus::broker

@@ -1,7 +1,6 @@
 // What one user sees of the broker, through a connection with that user's rights.
 #pragma once
 
-#include <chrono>
 #include <map>
 #include <optional>
 #include <string>

@@ -32,7 +32,7 @@ struct HttpAccessOptions {
 };
 
 struct HttpServerOptions {
-  // HOST:PORT, with an IP address or localhost. HttpListener `*` or 0 takes a free one.
+  // HOST:PORT, with an IP address or localhost. Port `*` or 0 takes a free one.
   std::string listen;
   // One of the broker's inproc endpoints.
   std::string broker;

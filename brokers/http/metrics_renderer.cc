@@ -13,23 +13,21 @@ namespace {
 
 class MetricFamilies {
  public:
-  void Begin(const std::string& name, const char* help, bool counter) {
+  // As is usual in Prometheus, the name of a counter ends in _total, and that of a gauge does not.
+  void Begin(const std::string& name, const char* help) {
     prometheus::MetricFamily& family = families_.emplace_back();
     family.name = absl::StrCat("mirrorbus_", name);
     family.help = help;
-    family.type = counter ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge;
+    family.type =
+        name.ends_with("_total") ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge;
   }
   void Add(double value, std::vector<prometheus::ClientMetric::Label> labels) {
     prometheus::ClientMetric& metric = families_.back().metric.emplace_back();
     metric.label = std::move(labels);
     metric.counter.value = metric.gauge.value = value;
   }
-  void Gauge(const char* name, const char* help, double value) {
-    Begin(name, help, /*counter=*/false);
-    Add(value, {});
-  }
-  void Counter(const char* name, const char* help, double value) {
-    Begin(name, help, /*counter=*/true);
+  void Single(const char* name, const char* help, double value) {
+    Begin(name, help);
     Add(value, {});
   }
   std::string Text() const { return prometheus::TextSerializer().Serialize(families_); }
@@ -41,7 +39,7 @@ class MetricFamilies {
 void AddUpstreams(const fb::BrokerReportT& broker, MetricFamilies& families) {
   using Upstream = const fb::UpstreamReportT&;
   const auto add = [&](std::string_view name, const char* help, const auto& value_of) {
-    families.Begin("upstream_" + std::string(name), help, name.ends_with("_total"));
+    families.Begin("upstream_" + std::string(name), help);
     for (const auto& upstream : broker.upstreams)
       families.Add(value_of(*upstream), {{"endpoint", utf8::replace_invalid(upstream->endpoint)}});
   };
@@ -93,23 +91,24 @@ std::string MetricsRenderer::Render(const FullReport& report, const HttpCounters
                                     bool healthy) {
   AssignLabels(report);
   MetricFamilies families;
-  families.Gauge("healthy", "1 while /healthz answers 200.", healthy ? 1 : 0);
-  families.Gauge("uptime_seconds", "Time since the broker started.", report.broker.uptime_us / 1e6);
-  families.Gauge("connections", "Clients with a session.", report.broker.connections);
-  families.Gauge("topics", "Topics in the broker.", report.broker.topics);
-  families.Gauge("unlabelled_topics", "Topics that share the empty label.", last_of_rest_.size());
-  families.Counter("sent_bytes_total", "Bytes of all messages to clients.",
-                   report.broker.bytes_sent);
-  families.Counter("received_bytes_total", "Bytes of all messages from clients.",
-                   report.broker.bytes_received);
+  families.Single("healthy", "1 while /healthz answers 200.", healthy ? 1 : 0);
+  families.Single("uptime_seconds", "Time since the broker started.",
+                  report.broker.uptime_us / 1e6);
+  families.Single("connections", "Clients with a session.", report.broker.connections);
+  families.Single("topics", "Topics in the broker.", report.broker.topics);
+  families.Single("unlabelled_topics", "Topics that share the empty label.", last_of_rest_.size());
+  families.Single("sent_bytes_total", "Bytes of all messages to clients.",
+                  report.broker.bytes_sent);
+  families.Single("received_bytes_total", "Bytes of all messages from clients.",
+                  report.broker.bytes_received);
   AddUpstreams(report.broker, families);
-  families.Begin("refusals_total", "Refusals by the broker.", /*counter=*/true);
+  families.Begin("refusals_total", "Refusals by the broker.");
   for (const auto& tally : report.broker.refusals) {
     families.Add(tally->count, {{"reason", tally->name}});
   }
-  families.Gauge("http_connections", "Connections to the HTTP port.", port.connections);
-  families.Gauge("http_websockets", "WebSockets among those connections.", port.websockets);
-  families.Begin("http_refusals_total", "Refusals by the HTTP port.", /*counter=*/true);
+  families.Single("http_connections", "Connections to the HTTP port.", port.connections);
+  families.Single("http_websockets", "WebSockets among those connections.", port.websockets);
+  families.Begin("http_refusals_total", "Refusals by the HTTP port.");
   for (size_t i = 0; i < kRefusalNames.size(); ++i) {
     families.Add(port.refusals[i], {{"reason", kRefusalNames[i]}});
   }
@@ -117,8 +116,7 @@ std::string MetricsRenderer::Render(const FullReport& report, const HttpCounters
   const bool has_rest = !last_of_rest_.empty() || rest_ != FigureValues{};
   for (size_t i = 0; i < kFigureCount; ++i) {
     const TopicFigure& figure = Figures()[i];
-    families.Begin(absl::StrCat("topic_", figure.metric), figure.help,
-                   figure.kind == FigureKind::kCounter);
+    families.Begin(absl::StrCat("topic_", figure.metric), figure.help);
     for (const std::string& name : labelled_) {
       const auto topic = std::ranges::lower_bound(report.topics, name, {}, &fb::TopicReportT::name);
       if (const auto value = figure.Of(*topic))

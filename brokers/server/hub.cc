@@ -40,7 +40,7 @@ Hub::Hub(BrokerOptions options, wire::MessageSink& network, Logger logger, uint6
       topics_({context_, session_port_, *placement_, uplinks_, prefixes_, hosting_, storage_}, setup.stored,
               setup.compact_bytes, now),
       sessions_(context_, session_port_, network, hosting_, channels_),
-      reporter_({context_, sessions_, uplinks_, topics_, scans_, std::move(setup.keys_refused)}) {
+      reporter_{context_, sessions_, uplinks_, topics_, scans_, std::move(setup.keys_refused)} {
   context_.clock.SetStopped(lease_.lapsed());
 }
 

@@ -90,10 +90,10 @@ class Hub {
       {context_, *placement_, session_port_, topics_, prefixes_, scans_, fan_outs_, directory_}};
   SessionTable sessions_;
   SessionAdmission admission_{context_, sessions_, [this](Time now) { ProcessPending(now); }};
-  Reporter reporter_;
-  RequestRouter router_{{context_, *placement_, session_port_, sessions_, admission_, channels_,
-                         topics_, prefixes_, fan_outs_, directory_, reporter_,
-                         storage_.group_commit()}};
+  const Reporter reporter_;
+  RequestRouter router_{context_,   *placement_, session_port_, sessions_,
+                        admission_, channels_,   topics_,       prefixes_,
+                        fan_outs_,  directory_,  reporter_,     storage_.group_commit()};
 };
 
 }  // namespace mirrorbus::broker

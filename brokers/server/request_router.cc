@@ -17,7 +17,7 @@ class RequestRouter::NoteHandler final : public sync::Link::Handler {
       : router_(router), session_(session), now_(now) {}
   void OnNote(const fb::Note& note) override {
     router_.OnNote(session_, note, now_);
-    router_.parts_.port.ApplyEffects();
+    router_.port.ApplyEffects();
   }
 
  private:
@@ -27,7 +27,6 @@ class RequestRouter::NoteHandler final : public sync::Link::Handler {
 };
 
 void RequestRouter::Receive(const wire::Message& message, Time now) {
-  SessionTable& sessions = parts_.sessions;
   const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
   if (envelope == nullptr) {
     return sessions.refusals().Record(
@@ -37,11 +36,11 @@ void RequestRouter::Receive(const wire::Message& message, Time now) {
   // Routes are not authenticated: anyone can take one whose connection has closed.
   if (session != nullptr && session->id.key != message.key)
     sessions.Drop(*std::exchange(session, nullptr), now);
-  if (envelope->greeting() != nullptr) return parts_.admission.OnHello(*envelope, message, now);
+  if (envelope->greeting() != nullptr) return admission.OnHello(*envelope, message, now);
   if (session == nullptr || session->link.session() != envelope->session())
     return sessions.Greet(message.route, envelope->session(), {.kind = fb::GreetingKind::Reset});
 
-  session->heard = parts_.context.clock.At(now);
+  session->heard = context.clock.At(now);
   session->CutOffIfExpired(now);
   if (session->cut_off.ok() && WithinLimits(*session, *envelope, message, now)) {
     NoteHandler handler(*this, *session, now);
@@ -53,7 +52,7 @@ void RequestRouter::Receive(const wire::Message& message, Time now) {
   }
   // Stepping wakes the subscribers before this session, since its ack can wait for them.
   session->replicas.Step(now);
-  parts_.port.ApplyEffects();
+  port.ApplyEffects();
   session->Wake();
 }
 
@@ -64,14 +63,14 @@ bool RequestRouter::WithinLimits(ClientSession& session, const fb::Envelope& env
     return OverLimit(Reason::kMessageBytes, limits().message_bytes,
                      absl::StrCat("a message has ", bytes, " bytes"));
   };
-  const size_t channels = session.channels();
+  const size_t open = session.channels();
   // A relay has held each of its own clients to the limits, and adds to what they sent.
   session.link.LimitNotes(session.relay ? SIZE_MAX : MostNoteBytes(limits()));
-  if (!session.relay && message.envelope.size() > MostEnvelopeBytes(limits(), channels)) {
+  if (!session.relay && message.envelope.size() > MostEnvelopeBytes(limits(), open)) {
     session.CutOff(too_large(message.envelope.size()));
     return false;
   }
-  session.requests.OnMessage(channels, now);
+  session.requests.OnMessage(open, now);
   if (const fb::Piece* piece = envelope.piece()) {
     // Whether a single commit is too large shows once its frame is whole.
     const size_t bytes = std::max<size_t>(message.piece.size(), piece->total());
@@ -79,7 +78,7 @@ bool RequestRouter::WithinLimits(ClientSession& session, const fb::Envelope& env
     // The piece then goes to no replica, but still counts as read.
     if (topic != nullptr) {
       topic->Refuse(SessionChannel{&session, piece->channel()}, too_large(bytes));
-      parts_.port.ApplyEffects();
+      port.ApplyEffects();
     }
     return true;
   }
@@ -98,7 +97,6 @@ void RequestRouter::OnNote(ClientSession& session, const fb::Note& note, Time no
   if (!recalled &&
       !session.CheckRate(session.requests.Spend(RequestBudget::KindOf(note)), limits()))
     return;
-  SessionChannels& channels = parts_.channels;
   if (const fb::Inputs* inputs = note.body_as_Inputs()) {
     OnInputs(session, *inputs, now);
   } else if (const fb::View* view = note.body_as_View()) {
@@ -124,24 +122,23 @@ void RequestRouter::OnNote(ClientSession& session, const fb::Note& note, Time no
   } else if (const fb::Watch* watch = note.body_as_Watch()) {
     const auto requester = channels.RequesterOf(session, *watch, now, watch->local());
     if (requester && channels.HasRoom(session, watch->channel()))
-      parts_.directory.StartWatch(session, *watch, *requester, now);
+      directory.StartWatch(session, *watch, *requester, now);
   } else if (const fb::Inspect* inspect = note.body_as_Inspect()) {
     channels.Close(session, inspect->channel(), {});
-    if (channels.HasRoom(session, inspect->channel()))
-      parts_.reporter.Start(session, *inspect, now);
+    if (channels.HasRoom(session, inspect->channel())) reporter.Start(session, *inspect, now);
   } else if (const fb::Remove* remove = note.body_as_Remove()) {
     OnRemove(session, *remove, now);
   } else if (const fb::Close* close = note.body_as_Close()) {
     const Duration keep = std::chrono::milliseconds(close->keep_ms());
     channels.Close(session, close->channel(),
-                   {!close->lost(), std::min(keep, ClientTimeout(parts_.context.options))});
+                   {!close->lost(), std::min(keep, ClientTimeout(context.options))});
   }
 }
 
 void RequestRouter::OnSubscribe(ClientSession& session, const fb::Subscribe& note, Time now) {
   const SessionChannel id{&session, note.channel()};
   const std::string_view name = wire::Text(note.topic());
-  std::optional<Requester> requester = parts_.channels.RequesterOf(session, note, now);
+  std::optional<Requester> requester = channels.RequesterOf(session, note, now);
   if (!requester) return;
   Subscription subscription{.id = id, .requester = *std::move(requester)};
   if (const auto refusal = ReadSubscribe(note, limits(), subscription))
@@ -151,19 +148,18 @@ void RequestRouter::OnSubscribe(ClientSession& session, const fb::Subscribe& not
     if (std::ranges::any_of(session.recalled,
                             [name](const auto& each) { return each.second == name; }))
       return session.Post(fb::ReopenT{.channel = id.channel});
-    const Topic* topic = parts_.topics.Find(name);
+    const Topic* topic = topics.Find(name);
     subscription.takeover =
         topic != nullptr && topic->part().HeldBy(session.link.session(), subscription.user());
   }
   // Saying that a topic is claimed holds up everyone's writes, so only a writer is believed.
-  subscription.says_claimed &=
-      parts_.context.policy.Allows(subscription.requester, Right::kWrite, name);
-  Topic* topic = parts_.channels.Join(session, id.channel, subscription.requester,
-                                      subscription.right(), name, now, subscription.takeover);
+  subscription.says_claimed &= context.policy.Allows(subscription.requester, Right::kWrite, name);
+  Topic* topic = channels.Join(session, id.channel, subscription.requester, subscription.right(),
+                               name, now, subscription.takeover);
   if (topic == nullptr) return;
   // A relay that reconnects offers all its subscribers, and can keep them waiting at no cost here.
   if (subscription.relayed() && !subscription.takeover && AuthorityIsSwamped(*topic)) {
-    parts_.channels.Close(session, id.channel, {});
+    channels.Close(session, id.channel, {});
     return session.Post(fb::SeatedT{.channel = id.channel, .later = true});
   }
   if (subscription.takeover || note.stream() ||
@@ -175,8 +171,8 @@ void RequestRouter::OnSubscribe(ClientSession& session, const fb::Subscribe& not
 bool RequestRouter::AuthorityIsSwamped(const Topic& topic) const {
   const LocalTopic* local = topic.local();
   return (local != nullptr && local->has_publisher() && local->holder().note.authority &&
-          IsSwamped(parts_.port.LinkOf(local->holder().id))) ||
-         parts_.prefixes.Swamped(topic.name());
+          IsSwamped(port.LinkOf(local->holder().id))) ||
+         prefixes.Swamped(topic.name());
 }
 
 bool RequestRouter::RefuseIfSwamped(Topic& topic, ChannelId id, size_t added_bytes) {
@@ -193,8 +189,7 @@ bool RequestRouter::RefuseIfSwamped(Topic& topic, ChannelId id, size_t added_byt
 
 // On channel 0 it renews the session's token, and on any other a subscriber's credential.
 void RequestRouter::OnRenew(ClientSession& session, const fb::Renew& note, Time now) {
-  if (note.channel() == 0)
-    return parts_.admission.RenewToken(session, wire::Text(note.token()), now);
+  if (note.channel() == 0) return admission.RenewToken(session, wire::Text(note.token()), now);
   const SessionChannel id{&session, note.channel()};
   Topic* topic = session.TopicOf(id.channel);
   if (topic == nullptr || topic->subscriptions().Find(id) == nullptr) return;
@@ -209,10 +204,10 @@ void RequestRouter::OnRenew(ClientSession& session, const fb::Renew& note, Time 
 void RequestRouter::OnVerdict(ClientSession& session, const fb::Verdict& note) {
   const SessionChannel id{&session, note.channel()};
   if (Topic* topic = session.TopicOf(id.channel)) return topic->part().OnVerdict(id, note);
-  if (FanOutRequest* request = parts_.fan_outs.Find(id)) return request->OnVerdict(note);
-  if (Topic* served = parts_.topics.Find(wire::Text(note.topic()))) {
+  if (FanOutRequest* request = fan_outs.Find(id)) return request->OnVerdict(note);
+  if (Topic* served = topics.Find(wire::Text(note.topic()))) {
     served->subscriptions().OnServiceVerdict(id, note);
-    parts_.topics.MarkDirty(*served);
+    topics.MarkDirty(*served);
   }
 }
 
@@ -234,7 +229,7 @@ void RequestRouter::OnInputs(ClientSession& session, const fb::Inputs& note, Tim
     const Subscription* relayed = session.relay ? topic->subscriptions().Find(id) : nullptr;
     const Principal& writer = relayed != nullptr ? static_cast<const Principal&>(relayed->requester)
                                                  : session.login.principal;
-    absl::Status allowed = parts_.context.policy.Check(writer, Right::kWrite, topic->name());
+    absl::Status allowed = context.policy.Check(writer, Right::kWrite, topic->name());
     if (!allowed.ok()) {
       // Only the authority knows which of these it has taken already, so it rejects the others.
       fb::InputsT refused = wire::CopyOf(note);
@@ -245,16 +240,16 @@ void RequestRouter::OnInputs(ClientSession& session, const fb::Inputs& note, Tim
       return topic->ForwardInputs(id,
                                   *flatbuffers::GetRoot<fb::Inputs>(builder.GetBufferPointer()));
     }
-    if (topic->stored() != nullptr) parts_.group_commit.OnWrite(session.last_batch, count, now);
+    if (topic->stored() != nullptr) group_commit.OnWrite(session.last_batch, count, now);
   }
   topic->ForwardInputs(id, note);
 }
 
 void RequestRouter::OnPublish(ClientSession& session, const fb::Publish& note, Time now) {
-  const std::optional<Requester> requester = parts_.channels.RequesterOf(session, note, now);
+  const std::optional<Requester> requester = channels.RequesterOf(session, note, now);
   if (!requester) return;
-  Topic* topic = parts_.channels.Join(session, note.channel(), *requester, Right::kPublish,
-                                      wire::Text(note.topic()), now);
+  Topic* topic = channels.Join(session, note.channel(), *requester, Right::kPublish,
+                               wire::Text(note.topic()), now);
   if (topic == nullptr) return;
   using From = PublisherRequest::From;
   const From from = !session.is_host()         ? From::kApplication
@@ -268,16 +263,14 @@ void RequestRouter::OnPublish(ClientSession& session, const fb::Publish& note, T
 void RequestRouter::OnRemove(ClientSession& session, const fb::Remove& note, Time now) {
   const SessionChannel id{&session, note.channel()};
   const std::string_view name = wire::Text(note.topic());
-  SessionChannels& channels = parts_.channels;
   const std::optional<Requester> requester = channels.RequesterOf(session, note, now, note.local());
   if (!requester) return;
-  const Topic* loaded = parts_.topics.Find(name);
-  if (parts_.placement.RemovesTopic(
-          {.name = name,
-           .local = note.local(),
-           .known = parts_.topics.Knows(name),
-           .exists_here = loaded != nullptr && loaded->exists(),
-           .stored_in_cluster = parts_.topics.cluster_records().contains(name)})) {
+  const Topic* loaded = topics.Find(name);
+  if (placement.RemovesTopic({.name = name,
+                              .local = note.local(),
+                              .known = topics.Knows(name),
+                              .exists_here = loaded != nullptr && loaded->exists(),
+                              .stored_in_cluster = topics.cluster_records().contains(name)})) {
     if (Topic* topic = channels.Join(session, id.channel, *requester, Right::kAdmin, name, now))
       topic->part().Remove(id, *requester);
     return;
@@ -285,14 +278,13 @@ void RequestRouter::OnRemove(ClientSession& session, const fb::Remove& note, Tim
   if (!channels.HasRoom(session, id.channel) ||
       !channels.CheckRight(session, id.channel, *requester, Right::kAdmin, name))
     return;
-  if (parts_.placement.ScopeOf(note.local()) != Placement::Scope::kThisBroker)
-    return parts_.fan_outs.Start({FanOutRequest::Kind::kRemove, id, std::string(name), *requester},
-                                 now);
+  if (placement.ScopeOf(note.local()) != Placement::Scope::kThisBroker)
+    return fan_outs.Start({FanOutRequest::Kind::kRemove, id, std::string(name), *requester}, now);
   absl::Status outcome = absl::NotFoundError("");
   const std::string_view prefix = name.substr(0, name.size() - 1);
-  if (name.ends_with('*') && parts_.context.policy.AllowsUnder(*requester, Right::kAdmin, prefix))
-    outcome = parts_.prefixes.Release(prefix);
-  if (outcome.ok()) parts_.topics.RefreshServiceTerms(prefix);
+  if (name.ends_with('*') && context.policy.AllowsUnder(*requester, Right::kAdmin, prefix))
+    outcome = prefixes.Release(prefix);
+  if (outcome.ok()) topics.RefreshServiceTerms(prefix);
   if (absl::IsNotFound(outcome))
     outcome = absl::NotFoundError(absl::StrCat("there is no topic \"", Absl(name), "\""));
   session.End(id.channel, outcome);
@@ -300,22 +292,22 @@ void RequestRouter::OnRemove(ClientSession& session, const fb::Remove& note, Tim
 
 void RequestRouter::OnServe(ClientSession& session, const fb::Serve& note, Time now) {
   const SessionChannel id{&session, note.channel()};
-  const auto requester = parts_.channels.RequesterOf(session, note, now, note.local());
-  if (!requester || !parts_.channels.HasRoom(session, id.channel)) return;
+  const auto requester = channels.RequesterOf(session, note, now, note.local());
+  if (!requester || !channels.HasRoom(session, id.channel)) return;
   const std::string prefix(wire::Text(note.prefix()));
   if (absl::Status valid = prefix.empty() ? absl::OkStatus() : wire::CheckTopicName(prefix);
       !valid.ok())
     return session.Refuse(id.channel, {Reason::kMalformed, std::move(valid)});
-  if (absl::Status allowed = parts_.channels.MayServe(session, *requester, prefix); !allowed.ok())
+  if (absl::Status allowed = channels.MayServe(session, *requester, prefix); !allowed.ok())
     return session.Refuse(id.channel, {Reason::kNoRight, std::move(allowed)});
-  if (parts_.placement.ScopeOf(note.local()) != Placement::Scope::kThisBroker)
-    return parts_.fan_outs.Start(
-        {FanOutRequest::Kind::kServe, id, prefix, *requester, note.admits()}, now);
-  if (absl::Status added = parts_.prefixes.Add(id, *requester, prefix, note.admits()); !added.ok())
+  if (placement.ScopeOf(note.local()) != Placement::Scope::kThisBroker)
+    return fan_outs.Start({FanOutRequest::Kind::kServe, id, prefix, *requester, note.admits()},
+                          now);
+  if (absl::Status added = prefixes.Add(id, *requester, prefix, note.admits()); !added.ok())
     return session.Refuse(id.channel, {Reason::kChannels, std::move(added)});
-  parts_.topics.RefreshServiceTerms(prefix);
-  parts_.port.ApplyEffects();
-  PostDemand(id, parts_.topics.Demanded(prefix));
+  topics.RefreshServiceTerms(prefix);
+  port.ApplyEffects();
+  PostDemand(id, topics.Demanded(prefix));
 }
 
 }  // namespace mirrorbus::broker

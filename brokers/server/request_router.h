@@ -8,32 +8,27 @@
 
 namespace mirrorbus::broker {
 
-class RequestRouter {
- public:
-  struct Parts {
-    const BrokerContext& context;
-    const Placement& placement;
-    SessionPort& port;
-    SessionTable& sessions;
-    SessionAdmission& admission;
-    SessionChannels& channels;
-    TopicRegistry& topics;
-    PrefixRegistry& prefixes;
-    FanOutTable& fan_outs;
-    TopicDirectory& directory;
-    Reporter& reporter;
-    GroupCommitTimer& group_commit;
-  };
-
-  explicit RequestRouter(Parts parts) : parts_(parts) {}
-
+struct RequestRouter {
   // It only queues what follows from the message: the sessions and topics still need processing.
   void Receive(const wire::Message& message, Time now);
+
+  const BrokerContext& context;
+  const Placement& placement;
+  SessionPort& port;
+  SessionTable& sessions;
+  SessionAdmission& admission;
+  SessionChannels& channels;
+  TopicRegistry& topics;
+  PrefixRegistry& prefixes;
+  FanOutTable& fan_outs;
+  TopicDirectory& directory;
+  const Reporter& reporter;
+  GroupCommitTimer& group_commit;
 
  private:
   class NoteHandler;
 
-  const Limits& limits() const { return parts_.context.options.limits; }
+  const Limits& limits() const { return context.options.limits; }
   bool WithinLimits(ClientSession& session, const fb::Envelope& envelope,
                     const wire::Message& message, Time now);
   void OnNote(ClientSession& session, const fb::Note& note, Time now);
@@ -47,8 +42,6 @@ class RequestRouter {
   void OnServe(ClientSession& session, const fb::Serve& note, Time now);
   bool AuthorityIsSwamped(const Topic& topic) const;
   bool RefuseIfSwamped(Topic& topic, ChannelId id, size_t added_bytes);
-
-  const Parts parts_;
 };
 
 }  // namespace mirrorbus::broker

@@ -6,7 +6,6 @@
 #include <map>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "brokers/sessions/client_session.h"
 #include "brokers/sessions/session_loss.h"

@@ -1,7 +1,6 @@
 // When a batch goes to storage. It has no thread, clock or disk: its owner runs the batches.
 #pragma once
 
-#include <algorithm>
 #include <deque>
 #include <optional>
 #include <string>
