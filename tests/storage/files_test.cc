@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "brokers/storage/batch.h"
 #include "brokers/storage/sqlite/endpoint_folder.h"
+#include "brokers/storage/steps.h"
 #include "tests/storage/shop.h"
 #include "tests/support/scratch_folder.h"
 
@@ -217,6 +218,17 @@ TEST_F(SqliteFolder, OneThatIsOpenedAtItsFirstWriteNeverWritesOverAnothersTopics
   EXPECT_TRUE(Fails(late->Commit(writes), absl::StatusCode::kFailedPrecondition, "restart it"));
   Reopen();
   EXPECT_THAT(FramesOf(*database_, "a"), testing::ElementsAre("<a>"));
+}
+
+TEST_F(SqliteFolder, OneThatIsOpenedAtItsFirstWriteStillTakesLargeTopicsInSteps) {
+  database_ = Must(storage::OpenSqliteAtFirstWrite(folder_.path()));
+  const std::vector frames(3, Secret("a", storage::kStepBytes));
+  size_t pauses = 0;
+  Ok(database_->CommitInSteps(WriteOf(Kind::kReplace, "a", 1, frames), [&] { ++pauses; }));
+  EXPECT_GE(pauses, 2U);
+  pauses = 0;
+  EXPECT_EQ(Must(database_->ReadInSteps("a", [&] { ++pauses; })).size(), 3U);
+  EXPECT_GE(pauses, 2U);
 }
 
 TEST(EndpointFolder, NamesStayAsTheyAre) {

@@ -44,6 +44,15 @@ class DeferredDatabase final : public Database {
     MB_RETURN_IF_ERROR(Open());
     return real_->Commit(writes);
   }
+  absl::StatusOr<std::vector<wire::Body>> ReadInSteps(const std::string& topic,
+                                                      const Pause& pause) override {
+    return real_ ? real_->ReadInSteps(topic, pause) : std::vector<wire::Body>();
+  }
+  absl::Status CommitInSteps(const Write& write, const Pause& pause) override {
+    if (write.kind == Write::Kind::kErase) return Commit({&write, 1});
+    MB_RETURN_IF_ERROR(Open());
+    return real_->CommitInSteps(write, pause);
+  }
   absl::Status ChangePrefixes(std::span<const Prefix> from, std::span<const Prefix> to) override {
     if (!real_ && to.empty()) return absl::OkStatus();
     MB_RETURN_IF_ERROR(Open());
