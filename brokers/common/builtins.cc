@@ -1,8 +1,8 @@
 #include "brokers/common/builtins.h"
 
-#include "schemas/builtin_types.h"
-
 #include <algorithm>
+
+#include "schemas/builtin_types.h"
 
 namespace mirrorbus::broker {
 namespace {

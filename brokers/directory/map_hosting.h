@@ -37,10 +37,7 @@ class MapHosting final : public wire::MessageSink {
       Close(topic);
     }
     if (!topic.subscriptions().wants_maps() || !topic.MayHost()) return;
-    if (!hosts_) {
-      hosts_.emplace(context_.options, durable_, context_.wall_micros, context_.offloaders,
-                     context_.random(), now);
-    }
+    if (!hosts_) hosts_.emplace(context_, durable_, context_.random(), now);
     if (const absl::Status opened = hosts_->Open(topic.name(), topic.local()->IsLarge(), now);
         !opened.ok())
       context_.Log(absl::StrCat("cannot host topic \"", topic.name(), "\": ", opened.message()));

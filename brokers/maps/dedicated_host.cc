@@ -31,10 +31,9 @@ struct DedicatedHost::Shared {
   std::deque<HostBus::Packet> outbox;
 };
 
-DedicatedHost::DedicatedHost(const BrokerOptions& options, bool durable,
-                             sync::OffloaderSet& offloaders, uint64_t seed, wire::Time now)
-    : offloader_(offloaders.Make({})),
-      shared_(std::make_shared<Shared>(options, durable, seed, now)) {}
+DedicatedHost::DedicatedHost(BrokerContext& context, bool durable, uint64_t seed, wire::Time now)
+    : offloader_(context.offloaders.Make({})),
+      shared_(std::make_shared<Shared>(context.options, durable, seed, now)) {}
 
 // A step that is under way holds the bus too, and whichever of the two tasks ends last frees it.
 DedicatedHost::~DedicatedHost() { offloader_->Discard(std::move(shared_), SIZE_MAX); }

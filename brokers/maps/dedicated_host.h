@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "brokers/common/broker_context.h"
 #include "brokers/maps/host_bus.h"
 #include "lib/sync/offloader.h"
 
@@ -14,8 +15,7 @@ namespace mirrorbus::broker {
 // No write says beforehand how long it will take, so every poll of its bus is a step.
 class DedicatedHost {
  public:
-  DedicatedHost(const BrokerOptions& options, bool durable, sync::OffloaderSet& offloaders,
-                uint64_t seed, wire::Time now);
+  DedicatedHost(BrokerContext& context, bool durable, uint64_t seed, wire::Time now);
   DedicatedHost(const DedicatedHost&) = delete;
   DedicatedHost& operator=(const DedicatedHost&) = delete;
   // The destructor does not wait for a step: the bus is freed on the executor, once that has ended.

@@ -13,9 +13,9 @@ constexpr Duration kHostRetryInterval = std::chrono::seconds(1);
 
 }  // namespace
 
-class HostBus::Pipe final : public transport::Network {
+class HostBus::MemoryNetwork final : public transport::Network {
  public:
-  Pipe(std::function<int64_t()> wall_micros, uint64_t seed, wire::Time start)
+  MemoryNetwork(std::function<int64_t()> wall_micros, uint64_t seed, wire::Time start)
       : now(start), wall_micros_(std::move(wall_micros)), random_(seed) {}
 
   wire::Time Now() override { return now; }
@@ -56,23 +56,23 @@ class HostBus::Pipe final : public transport::Network {
 HostBus::HostBus(const BrokerOptions& options, bool durable, std::function<int64_t()> wall_micros,
                  uint64_t seed, wire::Time now)
     : options_(options), durable_(durable) {
-  auto pipe = std::make_unique<Pipe>(std::move(wall_micros), seed, now);
-  pipe_ = pipe.get();
+  auto network = std::make_unique<MemoryNetwork>(std::move(wall_micros), seed, now);
+  network_ = network.get();
   // Time stands still while it runs, so it must never wait.
-  bus_ = detail::Access::OnNetwork(std::move(pipe), /*via_broker=*/true,
+  bus_ = detail::Access::OnNetwork(std::move(network), /*via_broker=*/true,
                                    {.timeout = std::chrono::hours(24), .linger = Duration::zero()})
              .value();
 }
 
 // Commits that were not stored were never shown either, so its publishers have no loss to report.
 HostBus::~HostBus() {
-  pipe_->failure = absl::CancelledError("the broker is stopping");
-  pipe_->now += std::chrono::seconds(1);
+  network_->failure = absl::CancelledError("the broker is stopping");
+  network_->now += std::chrono::seconds(1);
   bus_->Poll();
 }
 
 absl::Status HostBus::Open(const std::string& topic, wire::Time now) {
-  pipe_->now = now;
+  network_->now = now;
   deadline_ = {};
   // The publisher continues from the state that the broker holds. It commits by itself: first when
   // that state has arrived, then once for each Poll in which anything changed.
@@ -99,12 +99,12 @@ void HostBus::Close(const std::string& topic) {
 }
 
 void HostBus::Deliver(Packet packet) {
-  pipe_->inbox.push_back(std::move(packet));
+  network_->inbox.push_back(std::move(packet));
   deadline_ = {};
 }
 
 std::deque<HostBus::Packet> HostBus::Poll(wire::Time now) {
-  pipe_->now = now;
+  network_->now = now;
   bus_->Poll();
   std::erase_if(closing_, [](const Publisher& publisher) {
     return publisher.state() == PublisherState::kFailed || publisher.unacked_commits() == 0;
@@ -115,7 +115,7 @@ std::deque<HostBus::Packet> HostBus::Poll(wire::Time now) {
         topics_, [](const auto& topic) { return topic.second.state() == PublisherState::kFailed; });
   }
   deadline_ = std::min(bus_->NextDeadline(), topics_.empty() ? wire::kNever : next_sweep_);
-  return std::exchange(pipe_->outbox, {});
+  return std::exchange(network_->outbox, {});
 }
 
 }  // namespace mirrorbus::broker

@@ -1,5 +1,4 @@
-// An ordinary client that is the authority for some topics' maps, and whose messages stay in
-// memory.
+// An ordinary client that is the authority for some topics' maps. Its messages stay in memory.
 #pragma once
 
 #include <cstdint>
@@ -42,11 +41,11 @@ class HostBus {
   wire::Time Deadline() const { return deadline_; }
 
  private:
-  class Pipe;
+  class MemoryNetwork;
 
   const BrokerOptions& options_;
   const bool durable_;
-  Pipe* pipe_;
+  MemoryNetwork* network_;
   std::optional<Bus> bus_;
   std::map<std::string, Publisher> topics_;
   std::list<Publisher> closing_;

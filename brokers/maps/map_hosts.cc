@@ -7,21 +7,12 @@
 
 namespace mirrorbus::broker {
 
-MapHosts::MapHosts(const BrokerOptions& options, bool durable, std::function<int64_t()> wall_micros,
-                   sync::OffloaderSet& offloaders, uint64_t seed, wire::Time now)
-    : options_(options),
-      durable_(durable),
-      wall_micros_(std::move(wall_micros)),
-      offloaders_(offloaders),
-      shared_(options, durable, wall_micros_, seed, now),
-      random_(~seed) {}
-
 absl::Status MapHosts::Open(const std::string& topic, bool large, wire::Time now) {
   if (!large) return shared_.Open(topic, now);
   const std::string& route = routes_[topic] = HostRoute(++last_dedicated_);
   DedicatedHost& host =
-      dedicated_.try_emplace(route, options_, durable_, offloaders_, random_(), now).first->second;
-  absl::Status opened = host.Open(topic, wall_micros_(), now);
+      dedicated_.try_emplace(route, context_, durable_, random_(), now).first->second;
+  absl::Status opened = host.Open(topic, context_.wall_micros(), now);
   if (!opened.ok()) Close(topic);
   return opened;
 }
@@ -48,7 +39,7 @@ std::deque<MapHosts::Packet> MapHosts::Poll(wire::Time now) {
     const auto& [topic, route] = *it++;
     DedicatedHost& host = dedicated_.at(route);
     if (now < host.Deadline()) continue;
-    for (Packet& packet : host.Poll(wall_micros_(), now)) {
+    for (Packet& packet : host.Poll(context_.wall_micros(), now)) {
       packet.route = route;
       packets.push_back(std::move(packet));
     }

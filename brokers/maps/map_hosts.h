@@ -1,5 +1,4 @@
-// The broker's own authorities for shared maps: one that small topics share, and one for each large
-// one.
+// The broker's own authorities for maps: one that small topics share, and one per large topic.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +8,7 @@
 #include <random>
 #include <string>
 
+#include "brokers/common/broker_context.h"
 #include "brokers/maps/dedicated_host.h"
 
 namespace mirrorbus::broker {
@@ -19,8 +19,11 @@ class MapHosts final : public wire::MessageSink {
  public:
   using Packet = HostBus::Packet;
 
-  MapHosts(const BrokerOptions& options, bool durable, std::function<int64_t()> wall_micros,
-           sync::OffloaderSet& offloaders, uint64_t seed, wire::Time now);
+  MapHosts(BrokerContext& context, bool durable, uint64_t seed, wire::Time now)
+      : context_(context),
+        durable_(durable),
+        shared_(context.options, durable, context.wall_micros, seed, now),
+        random_(~seed) {}
 
   bool Has(const std::string& topic) const { return Shares(topic) || routes_.contains(topic); }
   // The topic is hosted on the broker's own thread, with other topics.
@@ -36,10 +39,8 @@ class MapHosts final : public wire::MessageSink {
   wire::Time Deadline() const;
 
  private:
-  const BrokerOptions& options_;
+  BrokerContext& context_;
   const bool durable_;
-  const std::function<int64_t()> wall_micros_;
-  sync::OffloaderSet& offloaders_;
   HostBus shared_;
   std::mt19937_64 random_;
   std::map<std::string, DedicatedHost, std::less<>> dedicated_;  // By route.

@@ -2,7 +2,6 @@
 // broker which restarts does not open the topic to others. The record has no epoch and no frames.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "brokers/storage/batch.h"

@@ -17,10 +17,9 @@ namespace mirrorbus::broker {
 using wire::Time;
 
 struct Candidate : PublisherRequest {
-  bool served = false;  // The topic is under a prefix that an application serves.
-  bool may_reclaim =
-      false;     // If it held the topic before, its state can still follow the broker's.
-  Time give_up;  // While it waits: when it is refused, unless it is a standby.
+  bool served = false;       // The topic is under a prefix that an application serves.
+  bool may_reclaim = false;  // If it is a former holder, its state can still follow the broker's.
+  Time give_up;              // While it waits: when it is refused, unless it is a standby.
 };
 
 // A holder that was cut off, and not by its own doing, keeps the topic for up to `timeout`. All
@@ -89,8 +88,7 @@ class PublisherElection {
   const Time started_;
   HolderState state_ = HolderState::kVacant;
   Time awaited_until_;  // In kExpected and kReserved.
-  // No grant has gone to a publisher that is sure to be the latest, so a former holder may yet
-  // come.
+  // No holder so far was sure to be the latest publisher, so a former holder may yet return.
   bool provisional_ = true;
   std::optional<Candidate> holder_;
   std::deque<Candidate> waiting_;

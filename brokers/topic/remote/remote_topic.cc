@@ -91,14 +91,15 @@ void RemoteTopic::OnAdded(const Subscription& subscription) {
   Offer& offer = offers_[subscription.id] = {&subscription};
   if (!linked()) return;
   if (direct() || (unsent_.empty() && uplink_->HasRoom())) return SendOffer(offer);
-  unsent_.AddNewcomer(subscription.id);
+  unsent_.emplace(OfferPriority::kNewcomer, subscription.id);
   AwaitRoom();
 }
 
 void RemoteTopic::OnRemoved(ChannelId id, bool deliberate) {
   const auto offer = offers_.extract(id);
   if (!offer) return;
-  unsent_.Remove(id);
+  unsent_.erase({OfferPriority::kNewcomer, id});
+  unsent_.erase({OfferPriority::kRepeat, id});
   SetAdmitted(offer.mapped(), false);
   CloseUpstream(offer.mapped(), /*lost=*/!deliberate);
 }
@@ -131,7 +132,7 @@ void RemoteTopic::ForwardInputs(ChannelId id, const fb::Inputs& inputs) {
 
 void RemoteTopic::Sweep() {
   requests_.Sweep();
-  if (std::exchange(unsent_.paused, false)) AwaitRoom();
+  if (std::exchange(offers_paused_, false)) AwaitRoom();
   for (const fb::ClientLink& link : subscribers_.TakeChangedLinks()) {
     const ChannelId id = subscribers_.OfClient(ClientId{link.client()})->id;
     const uint32_t channel = offers_.at(id).upstream_channel;
@@ -144,7 +145,7 @@ void RemoteTopic::OnUp() {
   ReopenPublishers();
   for (auto& [id, offer] : offers_) {
     offer.replayed = true;
-    unsent_.AddAgain(id);
+    unsent_.emplace(OfferPriority::kRepeat, id);
   }
   direct() ? OnRoom() : AwaitRoom();
 }
@@ -152,19 +153,19 @@ void RemoteTopic::OnUp() {
 // The copy is asked for after the first offers, so that the home knows cells to give it.
 void RemoteTopic::OnRoom() {
   for (size_t count = 0; count < kOffersPerTurn || direct(); ++count) {
-    const std::optional<ChannelId> id = unsent_.Take();
-    if (!id) break;
-    SendOffer(offers_.at(*id));
+    if (offers_paused_ || unsent_.empty()) break;
+    SendOffer(offers_.at(unsent_.extract(unsent_.begin()).value().second));
   }
   if (copy_ && !copy_->open()) copy_->Open(*this, context_.now);
-  if (!unsent_.empty() && !unsent_.paused) AwaitRoom();
+  if (!unsent_.empty() && !offers_paused_) AwaitRoom();
   events_.MarkDirty();
 }
 
 // Nobody is served until the home has admitted them again: without its own cell, a client would
 // take its writes for lost.
 void RemoteTopic::OnDown() {
-  unsent_ = {};
+  unsent_.clear();
+  offers_paused_ = false;
   Retire(next_copy_);
   for (auto& [id, offer] : offers_) {
     CloseUpstream(offer, /*lost=*/true);
@@ -189,8 +190,8 @@ void RemoteTopic::OnAnswer(Offer& offer, const fb::Note& note) {
   const fb::Seated* seated = note.body_as_Seated();
   if (seated != nullptr && seated->later()) {
     CloseUpstream(offer, /*lost=*/true);
-    unsent_.AddAgain(id);
-    unsent_.paused = true;
+    unsent_.emplace(OfferPriority::kRepeat, id);
+    offers_paused_ = true;
   } else if (seated != nullptr) {
     offer.admitted_at = {seated->epoch(), seated->commit()};
     SetAdmitted(offer, seated->inside());

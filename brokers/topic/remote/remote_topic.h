@@ -8,9 +8,9 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <utility>
 
 #include "brokers/topic/remote/forwarded_requests.h"
-#include "brokers/topic/remote/offer_queue.h"
 #include "brokers/topic/remote/upstream_replica.h"
 #include "brokers/topic/subscribers/subscription_table.h"
 
@@ -68,6 +68,8 @@ class RemoteTopic final : public TopicPart,
   void ProcessPending();
 
  private:
+  // Newcomers have no state to show yet, so they go before those that are offered again.
+  enum class OfferPriority { kNewcomer, kRepeat };
   struct Offer {
     const Subscription* subscription = nullptr;
     uint32_t upstream_channel = 0;
@@ -105,7 +107,8 @@ class RemoteTopic final : public TopicPart,
 
   std::map<ChannelId, Offer> offers_;  // One for each subscription.
   std::map<uint32_t, ChannelId> by_upstream_channel_;
-  OfferQueue unsent_;
+  std::set<std::pair<OfferPriority, ChannelId>> unsent_;  // Offers that wait for room upstream.
+  bool offers_paused_ = false;         // The home takes no more offers until the next Sweep.
   std::set<ChannelId> awaiting_copy_;  // Admitted, but the copy has yet to catch up with them.
   std::array<size_t, 3> needs_{};      // How many offers have each Need.
   // How many offers there were when their cells became too many for the home to list, or 0.

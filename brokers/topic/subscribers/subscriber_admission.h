@@ -84,8 +84,7 @@ class SubscriberAdmission {
 
   const std::string& topic_;
   const TopicContext& context_;
-  // A service's channel outlives the topic, so its late verdict must not fit a later topic's
-  // ticket.
+  // A service's channel outlives the topic, so a late verdict must fit no later topic's ticket.
   const uint64_t service_tickets_from_;
   ServiceTerms service_;
   Decider decider_ = Decider::kHome;

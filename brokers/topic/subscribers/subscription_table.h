@@ -122,8 +122,7 @@ class SubscriptionTable {
   std::map<ChannelId, OpenSubscription> entries_;
   std::map<uint64_t, OpenSubscription*> by_ticket_;
   uint64_t last_ticket_ = 0;
-  // Tickets. They are placed in order, since of two subscriptions with one client id the later
-  // wins.
+  // Tickets, placed in order: of two subscriptions with one client id, the later must win.
   std::set<uint64_t> postponed_;
   size_t count_ = 0;
   size_t credential_bytes_ = 0;

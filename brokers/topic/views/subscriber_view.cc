@@ -3,22 +3,21 @@
 #include "absl/container/inlined_vector.h"
 #include "brokers/topic/views/lazy_values.h"
 #include "lib/wire/compression.h"
+#include "schemas/builtin_types.h"
 
 namespace mirrorbus::broker {
 namespace {
 
 // A subscriber that is further behind than this compares digests.
 constexpr size_t kMaxSteps = 1024;
-// Each frame of a stream lists a view anew, so the list of a larger one would cost more than it
-// saves.
+// Each frame of a stream lists its view anew, so listing more entities costs more than it saves.
 constexpr size_t kMostListed = 32768;
 
-// As in schemas/builtin.fbs.
-constexpr std::string_view kRecordType = "mirrorbus.builtin.ClientRecord";
+// The id of ClientRecord's `view` field, as in schemas/builtin.fbs.
 constexpr uint16_t kRecordViewId = 4;
 
 state::MaybeBytes AssignedTo(ClientId client, const state::Store& store) {
-  const state::Table* records = store.Find(kRecordType);
+  const state::Table* records = store.Find(schema::kClientRecordName);
   if (records == nullptr) return std::nullopt;
   const uint8_t* record =
       records->FindKey({reinterpret_cast<const uint8_t*>(&client), sizeof client});
@@ -65,7 +64,7 @@ state::CellSet ViewRequest::Allowed(const state::Store& store) const {
 state::CellSet SubscriberView::Held() {
   state::CellSet cells = request_.stream ? stream_cells_ : request_.Allowed(store());
   const std::optional<state::CellSet>& held = store().view;
-  lacking_ = blind_ = false;
+  lacking_ = lacks_essential_ = false;
   if (!held) return cells;
   // Until all the public cells come, it keeps those that it has.
   if (state::Covers(cells, state::kPublicCells) && !state::Covers(*held, state::kPublicCells)) {
@@ -76,8 +75,9 @@ state::CellSet SubscriberView::Held() {
   std::erase_if(cells, [&](Cell cell) {
     if (state::Covers(*held, cell)) return false;
     // A mirror counts on these being there at every commit.
-    blind_ |= !request_.stream && (cell == 0 || state::IsClientCell(cell) ||
-                                   (store().origin().assigns_views && !state::IsLazy(cell)));
+    lacks_essential_ |=
+        !request_.stream && (cell == 0 || state::IsClientCell(cell) ||
+                             (store().origin().assigns_views && !state::IsLazy(cell)));
     lacking_ = true;
     return true;
   });
@@ -163,7 +163,7 @@ void SubscriberView::Restart() {
   whole_until_ = 0;
   whole_ = request_.IsWhole(store());
   lacking_ = false;
-  blind_ = whole_ && store().view;
+  lacks_essential_ = whole_ && store().view;
   if (whole_) return Show({});
   index_.Activate(store());
   Show(Allowed());
@@ -202,7 +202,7 @@ void SubscriberView::OnCommit(uint64_t previous, bool regrouped, bool lazy) {
   NextStep(previous);
   const uint64_t commit = source_.head().commit;
   // An assigned view is in the client's record, in its own cell.
-  if (regrouped || blind_ ||
+  if (regrouped || lacks_essential_ ||
       (lazy && request_.view && std::ranges::any_of(*request_.view, state::IsLazy)) ||
       (store().origin().assigns_views && request_.client &&
        index_.Find(PrivateCellOf(*request_.client))->touched_at == commit)) {

@@ -79,7 +79,9 @@ class SubscriberView final : public sync::FrameSource {
   // Forgets the steps before `base`, and returns the oldest commit that it needs history from.
   uint64_t TrimTo(uint64_t base);
 
-  bool ready() const override { return Following() && !blind_ && (whole_ || index_.active()); }
+  bool ready() const override {
+    return Following() && !lacks_essential_ && (whole_ || index_.active());
+  }
   const state::Head& head() const override { return whole_ ? source_.head() : head_; }
   std::optional<uint64_t> DigestAt(uint64_t step) const override;
   bool Refresh() override;
@@ -115,7 +117,7 @@ class SubscriberView final : public sync::FrameSource {
   bool whole_ = true;
   bool paused_ = false;
   bool lacking_ = false;
-  bool blind_ = false;  // What the store lacks is not something that a mirror can do without.
+  bool lacks_essential_ = false;  // The store lacks a cell that a mirror cannot do without.
   uint64_t at_ = 0;
   uint64_t whole_until_ = 0;  // Steps up to this were the topic's own commits.
   state::Head head_;
