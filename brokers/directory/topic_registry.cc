@@ -70,7 +70,7 @@ Topic& TopicRegistry::Load(std::string_view name, Time now) {
   cluster_records_loaded_ += cluster_records_.count(name);
   topic.SetService(parts_.prefixes.TermsOf(name));
   topic.marks.listed_openly = topic.part().listed() && !NeedsAdmission(topic);
-  if (Home home = parts_.placement.Locate(key); home.kind != Home::Kind::kHere)
+  if (Home home = parts_.placement.Locate(key); home.kind != HomeKind::kHere)
     Move(topic, std::move(home), now);
   next_timer_ = std::min(next_timer_, next_sweep_);
   return topic;
@@ -291,8 +291,7 @@ void TopicRegistry::Move(Topic& topic, Home home, Time now) {
   if (std::exchange(topic.marks.demanded, false)) parts_.prefixes.OnDemand(topic.name(), false);
   context_.clock.Observe(now, next_timer_);
   damaged_.erase(topic.name());
-  Uplink* uplink =
-      home.kind == Home::Kind::kAway ? &parts_.uplinks.To(home.endpoint, now) : nullptr;
+  Uplink* uplink = home.kind == HomeKind::kAway ? &parts_.uplinks.To(home.endpoint, now) : nullptr;
   topic.Move(std::move(home), uplink);
 }
 

@@ -62,7 +62,7 @@ class Placement {
 // A broker on its own is the home of every topic.
 class StandalonePlacement final : public Placement {
  public:
-  Home Locate(const std::string& /*topic*/) override { return {Home::Kind::kHere}; }
+  Home Locate(const std::string& /*topic*/) override { return {HomeKind::kHere}; }
   Scope ScopeOf(bool /*local*/) const override { return Scope::kThisBroker; }
   bool RemovesTopic(const Removal& removal) const override { return removal.known; }
 };

@@ -11,9 +11,10 @@
 
 namespace mirrorbus::broker {
 
+enum class HomeKind { kUnknown, kHere, kAway };
+
 struct Home {
-  enum class Kind { kUnknown, kHere, kAway };
-  Kind kind = Kind::kUnknown;
+  HomeKind kind = HomeKind::kUnknown;
   std::string endpoint;  // If it is away.
   // If it is here: a number that no other tenure of the topic has, and what was stored before it.
   uint64_t fence = 0;

@@ -32,7 +32,7 @@ void Topic::Move(Home home, Uplink* uplink) {
   remote_.reset();
   home_ = std::move(home);
   subscribers_.KeepFailoverHistory();
-  if (home_.kind == Home::Kind::kHere) {
+  if (home_.kind == HomeKind::kHere) {
     MakeLocal(
         {std::exchange(home_.stored, std::nullopt), home_.fence, context_.clock.At(context_.now)});
   } else {

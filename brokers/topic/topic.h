@@ -109,7 +109,7 @@ class Topic final : TopicEvents {
       context_.offloaders.Make({[this] { OnStateReadable(); }, [this] { OnStateWritable(); }});
   SubscriberSet subscribers_{context_, *this, *offloader_};
   SubscriptionTable subscriptions_{name_, context_, subscribers_, seed_};
-  Home home_{Home::Kind::kHere};
+  Home home_{HomeKind::kHere};
   std::unique_ptr<LocalTopic> local_;
   std::unique_ptr<RemoteTopic> remote_;
   ServiceTerms service_;  // They apply only while the home is here.

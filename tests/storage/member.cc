@@ -23,7 +23,7 @@ const cluster::ClusterUpdate& Member::Heard() {
 
 broker::Home Member::HomeOf(const std::string& topic) {
   if (heard_.homes.try_emplace(topic).second) node_->Locate(topic);
-  if (!WaitFor([&] { return Heard().homes.at(topic).kind != broker::Home::Kind::kUnknown; }))
+  if (!WaitFor([&] { return Heard().homes.at(topic).kind != broker::HomeKind::kUnknown; }))
     throw std::runtime_error(node_->health().ToString());
   return heard_.homes.at(topic);
 }

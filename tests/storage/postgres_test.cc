@@ -28,7 +28,7 @@ SELECT relname FROM pg_class WHERE relnamespace = 'mirrorbus'::regnamespace AND 
 class PostgresNodes : public testing::Test {
  protected:
   static constexpr Duration kTakeover = std::chrono::seconds(1);
-  static constexpr broker::Home::Kind kHere = broker::Home::Kind::kHere;
+  static constexpr broker::HomeKind kHere = broker::HomeKind::kHere;
 
   void SetUp() override {
     if (!WhyNoPostgres().empty()) GTEST_SKIP() << WhyNoPostgres();
@@ -79,7 +79,7 @@ TEST_F(PostgresNodes, AHomeThatWasCutOffInTheMiddleOfAWriteLosesItsTopicAndCanSt
 
   proxy_->Resume();
   EXPECT_EQ(late.get().code(), StatusCode::kAborted);
-  EXPECT_TRUE(WaitFor([&] { return first.HomeOf("t").kind == broker::Home::Kind::kAway; }));
+  EXPECT_TRUE(WaitFor([&] { return first.HomeOf("t").kind == broker::HomeKind::kAway; }));
   EXPECT_EQ(first.Append("t", home.fence, "borrowed").code(), StatusCode::kAborted);
   EXPECT_THAT(FramesOf(second, "t"), ElementsAre("1", "2"));
 }

@@ -21,7 +21,7 @@ class ClusterPlacement final : public Placement {
 
   Home Locate(const std::string& topic) override {
     locator_.locate(topic);
-    return {Home::Kind::kUnknown};
+    return {HomeKind::kUnknown};
   }
   void Forget(const std::string& topic) override { locator_.forget(topic); }
   bool topics_move() const override { return true; }

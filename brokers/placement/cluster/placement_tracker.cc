@@ -4,7 +4,7 @@
 
 namespace mirrorbus::cluster {
 
-using HomeKind = broker::Home::Kind;
+using broker::HomeKind;
 
 void PlacementTracker::Locate(const std::string& topic) {
   places_[topic] = {};

@@ -45,7 +45,7 @@ class PlacementTracker {
 
  private:
   struct Place {
-    broker::Home::Kind kind = broker::Home::Kind::kUnknown;
+    broker::HomeKind kind = broker::HomeKind::kUnknown;
     uint64_t broker = 0;
     uint64_t fence = 0;
   };

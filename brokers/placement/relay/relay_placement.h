@@ -18,7 +18,7 @@ class RelayPlacement final : public Placement {
   RelayPlacement(const std::string& endpoints, UplinkPool& uplinks, Time now)
       : endpoints_(endpoints), upstream_(uplinks.To(endpoints, now)) {}
 
-  Home Locate(const std::string& /*topic*/) override { return {Home::Kind::kAway, endpoints_}; }
+  Home Locate(const std::string& /*topic*/) override { return {HomeKind::kAway, endpoints_}; }
   Scope ScopeOf(bool /*local*/) const override { return Scope::kUpstream; }
   // A direct publisher has no directory, so its relay lists the topics that it holds.
   Scope ScopeOfListing(bool /*local*/) const override {

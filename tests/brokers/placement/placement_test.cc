@@ -30,10 +30,10 @@ class Placements : public testing::Test {
 };
 
 TEST_F(Placements, ATopicLivesHereOrUpstreamOrWhereTheClusterWillSay) {
-  EXPECT_EQ(standalone_.Locate("t").kind, Home::Kind::kHere);
-  EXPECT_EQ(relay_.Locate("t").kind, Home::Kind::kAway);
+  EXPECT_EQ(standalone_.Locate("t").kind, HomeKind::kHere);
+  EXPECT_EQ(relay_.Locate("t").kind, HomeKind::kAway);
   EXPECT_EQ(relay_.Locate("t").endpoint, "root");
-  EXPECT_EQ(cluster_.Locate("t").kind, Home::Kind::kUnknown);
+  EXPECT_EQ(cluster_.Locate("t").kind, HomeKind::kUnknown);
   EXPECT_EQ(located_, std::vector<std::string>{"t"});
 }
 

@@ -55,7 +55,7 @@ TEST_F(LoneTopic, AMoveKeepsTheSubscribersAndNothingElse) {
   TakeEffects();
   topic_.Move({}, nullptr);
   EXPECT_EQ(TakeEffects(), "1:-replica 1:reopen 2:reopen 3:Serving 3:-sender");
-  topic_.Move({.kind = Home::Kind::kHere}, nullptr);
+  topic_.Move({.kind = HomeKind::kHere}, nullptr);
   EXPECT_EQ(TakeEffects(), "3:+sender 3:Serving");
   EXPECT_FALSE(TakenNote(1).AsServing()->has_publisher);
   // The subscriber has heard that the topic is an application's, and remembers that.

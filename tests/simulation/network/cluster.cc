@@ -86,7 +86,7 @@ void Cluster::Tell(size_t number) {
   cluster::ClusterUpdate news = node.placement.TakeUpdate();
   for (const auto& [topic, home] : news.homes) {
     node.homes.erase(topic);
-    if (home.kind != broker::Home::Kind::kHere) continue;
+    if (home.kind != broker::HomeKind::kHere) continue;
     node.homes.insert(topic);
     size_t& last = last_homes_.try_emplace(topic, number).first->second;
     home_changes_ += std::exchange(last, number) != number ? 1 : 0;
