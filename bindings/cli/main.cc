@@ -7,7 +7,6 @@
 
 #include "bindings/cli/commands/commands.h"
 #include "bindings/cli/commands/config.h"
-#include "bindings/cli/commands/stats_command.h"
 #include "bindings/cli/io/console.h"
 #include "schemas/generator/gen_command.h"
 
@@ -20,10 +19,10 @@ constexpr double kMinRate = 1e-6;
 // What each command runs, once the whole command line has been accepted.
 using Actions = std::map<const CLI::App*, std::function<int()>>;
 
-template <class Args>
-Args& Runs(int (*run)(const Args&), const CLI::App& command, Actions& actions) {
+template <class Result, class Args>
+Args& Runs(Result (*run)(const Args&), const CLI::App& command, Actions& actions) {
   const auto args = std::make_shared<Args>();
-  actions[&command] = [run, args] { return run(*args); };
+  actions[&command] = [run, args] { return ExitCode(run(*args)); };
   return *args;
 }
 
@@ -68,6 +67,14 @@ CLI::Option* AddText(CLI::App& command, const std::string& name, std::string& ta
   return command.add_option(name, target, help)->type_name(type)->check(filled);
 }
 
+// Unlike CLI11's own reading of an optional, this takes an empty value as given.
+template <class T>
+CLI::Option* AddOptional(CLI::App& command, const std::string& name, std::optional<T>& target,
+                         const std::string& help = "") {
+  return command.add_option_function<T>(
+      name, [&target](const T& value) { target = value; }, help);
+}
+
 CLI::Option* AddEndpoint(CLI::App& command, const std::string& name, Wiring::WiringKind kind,
                          Wiring& wiring, const std::string& help) {
   const auto take = [&wiring, kind](const std::string& endpoint) {
@@ -85,16 +92,16 @@ CLI::Option* AddBrokerEndpoint(CLI::App& command, Wiring& wiring) {
           "The other side's public key (default for a broker: $MIRRORBUS_SERVER_KEY)");
   AddText(command, "--jwt-file", wiring.jwt_file, "FILE",
           "A signed token for the broker (default: $MIRRORBUS_JWT_FILE)");
-  return AddEndpoint(command, "--broker", Wiring::WiringKind::kBroker, wiring,
+  return AddEndpoint(command, "--broker", Wiring::kBroker, wiring,
                      "The broker, or several with commas between (default: $MIRRORBUS_BROKER, "
                      "then tcp://127.0.0.1:7400)");
 }
 
 void AddWiring(CLI::App& command, Wiring& wiring, std::vector<CLI::Option*> need_broker = {}) {
   need_broker.push_back(AddBrokerEndpoint(command, wiring));
-  CLI::Option* bind = AddEndpoint(command, "--bind", Wiring::WiringKind::kBind, wiring,
-                                  "With no broker: listen here");
-  CLI::Option* connect = AddEndpoint(command, "--connect", Wiring::WiringKind::kConnect, wiring,
+  CLI::Option* bind =
+      AddEndpoint(command, "--bind", Wiring::kBind, wiring, "With no broker: listen here");
+  CLI::Option* connect = AddEndpoint(command, "--connect", Wiring::kConnect, wiring,
                                      "With no broker: connect to here");
   bind->excludes(connect)->excludes("--server-key");
   need_broker.push_back(command.get_option("--jwt-file"));
@@ -169,18 +176,15 @@ void AddBroker(CLI::App& app, Actions& actions) {
   AddSeconds(
       command, "--remember", args.remember,
       "Keep the write record of a shared map's absent client for this long (default: 30 days)");
-  command
-      .add_option_function<size_t>(
-          "--max-remembered", [&args](size_t count) { args.max_remembered = count; },
-          "Keep at most this many such records for a topic (default: 10000)")
-      ->check(CLI::Range(int64_t{0}, int64_t{1} << 40).description(""));
+  const CLI::Validator amount = CLI::Range(int64_t{0}, int64_t{1} << 40).description("");
+  AddOptional(command, "--max-remembered", args.max_remembered,
+              "Keep at most this many such records for a topic (default: 10000)")
+      ->check(amount);
   AddSeconds(command, "--client-timeout", args.client_timeout,
              "End the session of a client that is silent for this long (default: 10)");
-  command
-      .add_option_function<size_t>(
-          "--history-bytes", [&args](size_t bytes) { args.history_bytes = bytes; },
-          "Room for each topic's change stamps (default: 16 MiB)")
-      ->check(CLI::Range(int64_t{0}, int64_t{1} << 40).description(""))
+  AddOptional(command, "--history-bytes", args.history_bytes,
+              "Room for each topic's change stamps (default: 16 MiB)")
+      ->check(amount)
       ->type_name("BYTES");
 }
 
@@ -289,20 +293,13 @@ void AddMapVerb(CLI::App& command, MapArgs::Verb verb, Actions& actions) {
   args.verb = verb;
   command.add_option("TOPIC", args.topic)->required();
   command.add_option("MAP", args.map)->required();
-  if (verb != kList) {
-    command
-        .add_option_function<std::string>("KEY",
-                                          [&args](const std::string& key) { args.key = key; })
-        ->required(verb != kWatch);
-  }
+  if (verb != kList) AddOptional(command, "KEY", args.key)->required(verb != kWatch);
   if (verb == kSet) command.add_option("JSON", args.value, "Or - for standard input")->required();
   if (verb == kSet) command.add_flag("--lazy", args.options.lazy, "Clients get it when they ask");
   if (verb == kIncr) command.add_option("JSON", args.value, "The number to add (default: 1)");
-  if (verb == kWatch) {
-    const auto take = [&args](const std::string& pattern) { args.match = pattern; };
-    command.add_option_function<std::string>("--match", take, "Only keys that match as a whole")
+  if (verb == kWatch)
+    AddOptional(command, "--match", args.match, "Only keys that match as a whole")
         ->type_name("RE2");
-  }
   const auto place = [&args](const std::string& word) { args.options.cell = ReadCell(word); };
   command.add_option_function<std::string>("--cell", place, "The cell that the map is in")
       ->type_name("N");
@@ -326,40 +323,28 @@ void AddMap(CLI::App& app, Actions& actions) {
   AddMapVerb(*map.add_subcommand("watch", "Print them, and then each change"), kWatch, actions);
 }
 
-void AddDirectoryOptions(CLI::App& command, DirectoryArgs& args) {
+void AddDirectoryCommand(CLI::App& command, absl::Status (*run)(const DirectoryArgs&),
+                         Actions& actions, const std::string& prefix_help) {
+  DirectoryArgs& args = Runs(run, command, actions);
+  const bool one_topic = command.get_name() == "rm";
+  command.add_option(one_topic ? "TOPIC" : "PREFIX", args.topic, prefix_help)->required(one_topic);
+  if (command.get_name() == "top")
+    AddSeconds(command, "--interval", args.interval, "Between updates (default: 1)");
   AddBrokerEndpoint(command, args.wiring);
   AddSeconds(command, "--timeout", args.timeout,
              "Fail if there is no answer by then (default: 10)");
   command.add_flag("--json", args.json, "Print JSON Lines");
 }
 
-void AddLsAndRm(CLI::App& app, Actions& actions) {
-  CLI::App& ls = *app.add_subcommand("ls", "List a broker's topics");
-  DirectoryArgs& ls_args = Runs(RunLs, ls, actions);
-  ls.add_option("PREFIX", ls_args.topic, "List only the topics that start with this");
-  AddDirectoryOptions(ls, ls_args);
-
-  CLI::App& rm = *app.add_subcommand("rm", "Drop a topic that has no publisher");
-  DirectoryArgs& rm_args = Runs(RunRm, rm, actions);
-  rm.add_option("TOPIC", rm_args.topic)->required();
-  AddDirectoryOptions(rm, rm_args);
-}
-
-void AddStatsAndTop(CLI::App& app, Actions& actions) {
-  CLI::App& stats = *app.add_subcommand("stats", "Print a broker's counters");
-  DirectoryArgs& stats_args = Runs(RunStats, stats, actions);
-  stats.add_option("PREFIX", stats_args.topic, "Only the topics that start with this");
-  AddDirectoryOptions(stats, stats_args);
-
-  struct TopArgs : DirectoryArgs {
-    Duration interval = std::chrono::seconds(1);
-  };
-  CLI::App& top = *app.add_subcommand("top", "Show a broker's counters live");
-  TopArgs& top_args = Runs(
-      +[](const TopArgs& args) { return RunTop(args, args.interval); }, top, actions);
-  top.add_option("PREFIX", top_args.topic, "Only the topics that start with this");
-  AddSeconds(top, "--interval", top_args.interval, "Between updates (default: 1)");
-  AddDirectoryOptions(top, top_args);
+void AddDirectoryCommands(CLI::App& app, Actions& actions) {
+  AddDirectoryCommand(*app.add_subcommand("ls", "List a broker's topics"), RunLs, actions,
+                      "List only the topics that start with this");
+  AddDirectoryCommand(*app.add_subcommand("rm", "Drop a topic that has no publisher"), RunRm,
+                      actions, "");
+  AddDirectoryCommand(*app.add_subcommand("stats", "Print a broker's counters"), RunStats, actions,
+                      "Only the topics that start with this");
+  AddDirectoryCommand(*app.add_subcommand("top", "Show a broker's counters live"), RunTop, actions,
+                      "Only the topics that start with this");
 }
 
 void AddNew(CLI::App& app, Actions& actions) {
@@ -367,16 +352,13 @@ void AddNew(CLI::App& app, Actions& actions) {
   NewArgs& args = Runs(RunNew, command, actions);
   command.add_option("TYPE", args.type, "The table, as Player or game.Player")->required();
   command.add_option("FIELD", args.fields, "NAME:TYPE[=DEFAULT][:key]")->required();
-  const auto take = [&args](const std::string& folder) { args.project = folder; };
-  command.add_option_function<std::string>("--project", take, "Write a CMake project here")
-      ->type_name("DIR");
+  AddOptional(command, "--project", args.project, "Write a CMake project here")->type_name("DIR");
   command.footer("Example: mirrorbus new Player name:string:key pos:vec3 hp:ushort=100");
 }
 
 void AddGen(CLI::App& app, Actions& actions) {
   CLI::App& command = *app.add_subcommand("gen", "Generate typed code from a schema");
-  const auto run = +[](const schema::GenArguments& args) { return ExitCode(schema::RunGen(args)); };
-  schema::AddGenOptions(command, Runs(run, command, actions));
+  schema::AddGenOptions(command, Runs(schema::RunGen, command, actions));
 }
 
 void AddCheck(CLI::App& app, Actions& actions) {
@@ -401,8 +383,8 @@ int Main(int argc, char** argv) {
   app.set_version_flag("--version", "mirrorbus " MIRRORBUS_VERSION);
   app.require_subcommand(0, 1);
   Actions actions;
-  for (const auto add : {AddBroker, AddPub, AddSubAndDump, AddMap, AddLsAndRm, AddStatsAndTop,
-                         AddKeygen, AddNew, AddGen, AddCheck}) {
+  for (const auto add : {AddBroker, AddPub, AddSubAndDump, AddMap, AddDirectoryCommands, AddKeygen,
+                         AddNew, AddGen, AddCheck}) {
     add(app, actions);
   }
   try {

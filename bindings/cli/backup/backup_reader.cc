@@ -1,7 +1,6 @@
 #include "bindings/cli/backup/backup_reader.h"
 
 #include <algorithm>
-#include <initializer_list>
 #include <optional>
 
 #include "absl/strings/escaping.h"
@@ -23,25 +22,10 @@ absl::StatusOr<Json> NeedMember(Json object, std::string_view name, Json::ValueK
 }
 
 absl::StatusOr<std::string> NeedBase64(Json object, std::string_view name) {
-  MB_ASSIGN_OR_RETURN(const Json text, NeedMember(object, name, Json::ValueKind::kString));
+  MB_ASSIGN_OR_RETURN(const Json text, NeedMember(object, name, Json::kString));
   std::string bytes;
   if (absl::Base64Unescape(Absl(text.text()), &bytes)) return bytes;
   return absl::DataLossError(Quoted(name) + " is not base64");
-}
-
-// 0 if the line has no such member.
-absl::StatusOr<uint64_t> NumberOrZero(Json line, std::string_view name) {
-  const std::optional<Json> value = line.Find(name);
-  const absl::StatusOr<uint64_t> number = value ? ReadInteger(*value, 0, UINT64_MAX) : uint64_t{0};
-  return number.ok() ? number : In(Quoted(name), number.status());
-}
-
-absl::Status CheckMembers(Json line, std::initializer_list<std::string_view> allowed) {
-  for (const Json member : line) {
-    if (std::ranges::find(allowed, member.key()) == allowed.end())
-      return absl::DataLossError(Quoted(member.key()) + " does not belong on this line");
-  }
-  return absl::OkStatus();
 }
 
 std::optional<size_t> FieldNamed(const schema::EntityType& type, const std::string& name) {
@@ -82,7 +66,7 @@ absl::StatusOr<BackupState> BackupReader::Finish() && {
 
 absl::Status BackupReader::TakeFirst(Json line) {
   if (line.Find("commit")) return absl::DataLossError("the backup's first line is missing");
-  MB_ASSIGN_OR_RETURN(const Json types, NeedMember(line, "types", Json::ValueKind::kArray));
+  MB_ASSIGN_OR_RETURN(const Json types, NeedMember(line, "types", Json::kArray));
   for (const Json type : types) {
     MB_ASSIGN_OR_RETURN(const std::string descriptor, NeedBase64(type, "descriptor"));
     MB_ASSIGN_OR_RETURN(own_.emplace_back(), schema::ReadDescriptor(codec::BytesOf(descriptor)));
@@ -93,7 +77,7 @@ absl::Status BackupReader::TakeFirst(Json line) {
 }
 
 absl::Status BackupReader::TakePiece(Json line) {
-  MB_ASSIGN_OR_RETURN(const Json field, NeedMember(line, "field", Json::ValueKind::kString));
+  MB_ASSIGN_OR_RETURN(const Json field, NeedMember(line, "field", Json::kString));
   MB_ASSIGN_OR_RETURN(const std::string piece, NeedBase64(line, "piece"));
   std::string& value = pieces_[std::string(field.text())];
   if (value.size() + piece.size() > state::kMaxValueBytes)
@@ -103,11 +87,15 @@ absl::Status BackupReader::TakePiece(Json line) {
 }
 
 absl::Status BackupReader::TakePut(Json line) {
-  MB_RETURN_IF_ERROR(CheckMembers(line, {"put", "type", "cell", "id"}));
-  MB_ASSIGN_OR_RETURN(const Json object, NeedMember(line, "put", Json::ValueKind::kObject));
+  for (const Json member : line) {
+    const std::string_view key = member.key();
+    if (key != "put" && key != "type" && key != "cell" && key != "id")
+      return absl::DataLossError(Quoted(key) + " does not belong on this line");
+  }
+  MB_ASSIGN_OR_RETURN(const Json object, NeedMember(line, "put", Json::kObject));
   BackupState::StoredEntity& entity = state_.entities.emplace_back();
   MB_ASSIGN_OR_RETURN(entity.type, TypeOf(line));
-  MB_ASSIGN_OR_RETURN(entity.cell, NumberOrZero(line, "cell"));
+  MB_ASSIGN_OR_RETURN(entity.cell, UnsignedMember(line, "cell"));
   const schema::EntityType& type = *state_.types[entity.type];
   MB_RETURN_IF_ERROR(edited_ ? ReadEntity(type, object, FieldsGiven::kSome, entity.record)
                              : ReadExactEntity(type, object, entity.record));
@@ -151,10 +139,10 @@ absl::Status BackupReader::AddPieces(BackupState::StoredEntity& entity) {
 
 absl::Status BackupReader::TakeLast(Json line, std::string_view text) {
   ended_ = true;
-  MB_ASSIGN_OR_RETURN(state_.tick, NumberOrZero(line, "tick"));
+  MB_ASSIGN_OR_RETURN(state_.tick, UnsignedMember(line, "tick"));
   if (!pieces_.empty()) return absl::DataLossError("the pieces above have no put line");
   if (edited_) return absl::OkStatus();
-  MB_ASSIGN_OR_RETURN(const uint64_t lines, NumberOrZero(line, "lines"));
+  MB_ASSIGN_OR_RETURN(const uint64_t lines, UnsignedMember(line, "lines"));
   text = WithoutOuterSpace(text);
   const size_t mark = text.rfind(kBeforeChecksum);
   const size_t covered = mark == std::string_view::npos ? 0 : mark + kBeforeChecksum.size();

@@ -12,11 +12,6 @@
 namespace mirrorbus::cli {
 namespace {
 
-schema::TypePtr TypeNamed(const Types& types, const std::string& name) {
-  const auto found = std::ranges::find(types, name, &schema::EntityType::name);
-  return found == types.end() ? nullptr : *found;
-}
-
 std::string TypeNames(const Types& types) {
   return absl::StrJoin(types, ", ",
                        [](std::string* out, const schema::TypePtr& type) { *out += type->name; });
@@ -67,6 +62,11 @@ bool HasEveryScalar(const schema::EntityType& type, Json entity) {
 }
 
 }  // namespace
+
+schema::TypePtr TypeNamed(const Types& types, const std::string& name) {
+  const auto found = std::ranges::find(types, name, &schema::EntityType::name);
+  return found == types.end() ? nullptr : *found;
+}
 
 absl::Status CheckSchemaFits(const Types& own, const Types& of_schema) {
   absl::Status status = CheckAnyShared(own, of_schema);

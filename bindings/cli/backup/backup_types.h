@@ -1,7 +1,7 @@
 // Which types a backup is restored with, when the command is given a schema too.
 #pragma once
 
-#include <string_view>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -11,6 +11,9 @@
 namespace mirrorbus::cli {
 
 using Types = std::vector<schema::TypePtr>;
+
+// Null if there is none.
+schema::TypePtr TypeNamed(const Types& types, const std::string& name);
 
 // Whether programs built with the schema could use the backup's topic. The schema's other types,
 // such as its mutators' arguments, play no part.

@@ -43,11 +43,9 @@ void BackupWriter::Write(std::string_view topic, const Mirror& mirror) {
       WriteRow(row, collections.size() > 1);
   }
   // "backup" keeps a file that has lost its first line from passing for ordinary lines.
-  Backup format_alone;
-  format_alone.format = kBackupFormat;
   const std::string last = absl::StrCat(OpenCommitLine(mirror.last_commit(), true), R"(,"backup":)",
-                                        ToJson(format_alone), R"(,"lines":)", checksum_.lines() + 1,
-                                        Absl(kBeforeChecksum));
+                                        ToJson({.format = kBackupFormat}), R"(,"lines":)",
+                                        checksum_.lines() + 1, Absl(kBeforeChecksum));
   checksum_.Add(last);
   write_(absl::StrCat(last, checksum_.LineEnd(), "\n"));
 }

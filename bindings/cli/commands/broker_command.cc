@@ -217,15 +217,13 @@ class Daemon {
   std::unique_ptr<http::HttpServer> http_;  // Goes before the broker does.
 };
 
-absl::Status Serve(const BrokerArgs& args) {
+}  // namespace
+
+absl::Status RunBroker(const BrokerArgs& args) {
   MB_ASSIGN_OR_RETURN(Config config, LoadConfig(args));
   MB_RETURN_IF_ERROR(CatchSignals());
   CatchReloadSignal();
   return Daemon(args, std::move(config)).Run();
 }
-
-}  // namespace
-
-int RunBroker(const BrokerArgs& args) { return ExitCode(Serve(args)); }
 
 }  // namespace mirrorbus::cli

@@ -1,21 +1,14 @@
 // `check`: the verdict that a mirror would reach on connecting.
-#include <algorithm>
-
 #include "absl/strings/str_cat.h"
+#include "bindings/cli/backup/backup_types.h"
 #include "bindings/cli/commands/commands.h"
 #include "bindings/cli/io/console.h"
 #include "schemas/generator/parse/parse_schema.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::cli {
-namespace {
 
-const schema::EntityType* FindType(const schema::ParsedSchema& parsed, const std::string& name) {
-  const auto found = std::ranges::find(parsed.types, name, &schema::EntityType::name);
-  return found == parsed.types.end() ? nullptr : found->get();
-}
-
-absl::Status Check(const CheckArgs& args) {
+absl::Status RunCheck(const CheckArgs& args) {
   const auto parse = [&](const std::string& path) {
     return schema::ParseSchema(path, args.schema.include_dirs, args.schema.types);
   };
@@ -26,7 +19,7 @@ absl::Status Check(const CheckArgs& args) {
   bool any_shared = false;
   bool compatible = true;
   for (const schema::TypePtr& old_type : old_schema.types) {
-    const schema::EntityType* new_type = FindType(new_schema, old_type->name);
+    const schema::TypePtr new_type = TypeNamed(new_schema.types, old_type->name);
     if (new_type == nullptr) {
       absl::StrAppend(&findings, "\n", old_type->name, " is only in the old schema");
       continue;
@@ -38,7 +31,7 @@ absl::Status Check(const CheckArgs& args) {
     }
   }
   for (const schema::TypePtr& new_type : new_schema.types) {
-    if (FindType(old_schema, new_type->name) != nullptr) continue;
+    if (TypeNamed(old_schema.types, new_type->name) != nullptr) continue;
     absl::StrAppend(&findings, "\n", new_type->name, " is only in the new schema");
   }
 
@@ -48,9 +41,5 @@ absl::Status Check(const CheckArgs& args) {
   Note(both + " are compatible" + findings);
   return absl::OkStatus();
 }
-
-}  // namespace
-
-int RunCheck(const CheckArgs& args) { return ExitCode(Check(args)); }
 
 }  // namespace mirrorbus::cli

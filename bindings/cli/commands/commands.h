@@ -1,4 +1,5 @@
-// The program's commands, which return its exit code. docs/reference/command.md is the manual.
+// The program's commands. Those that choose their own exit code return it, and the others a status.
+// docs/reference/command.md is the manual.
 #pragma once
 
 #include <chrono>
@@ -50,13 +51,13 @@ struct BrokerArgs {
   std::string http_token_file;
   std::vector<std::string> http_origins;
 };
-int RunBroker(const BrokerArgs& args);
+absl::Status RunBroker(const BrokerArgs& args);
 
 struct KeygenArgs {
   std::string name;
   bool token = false;
 };
-int RunKeygen(const KeygenArgs& args);
+absl::Status RunKeygen(const KeygenArgs& args);
 
 struct PubArgs {
   std::string topic;
@@ -71,7 +72,7 @@ struct PubArgs {
   bool edited = false;
   std::optional<Duration> timeout;
 };
-int RunPub(const PubArgs& args);
+absl::Status RunPub(const PubArgs& args);
 
 struct MirrorArgs {
   std::string topic;
@@ -103,13 +104,16 @@ struct MapArgs {
 int RunMap(const MapArgs& args);
 
 struct DirectoryArgs {
-  std::string topic;  // For `ls`, a prefix.
+  std::string topic;  // A prefix, except for `rm`.
   Wiring wiring;
   std::optional<Duration> timeout;
   bool json = false;
+  Duration interval = std::chrono::seconds(1);  // For `top`.
 };
-int RunLs(const DirectoryArgs& args);
-int RunRm(const DirectoryArgs& args);
+absl::Status RunLs(const DirectoryArgs& args);
+absl::Status RunRm(const DirectoryArgs& args);
+absl::Status RunStats(const DirectoryArgs& args);
+absl::Status RunTop(const DirectoryArgs& args);
 
 struct NewArgs {
   std::string type;
@@ -123,6 +127,6 @@ struct CheckArgs {
   std::string new_path;
   SchemaArgs schema;
 };
-int RunCheck(const CheckArgs& args);
+absl::Status RunCheck(const CheckArgs& args);
 
 }  // namespace mirrorbus::cli

@@ -9,7 +9,6 @@
 #include <optional>
 #include <tuple>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -72,19 +71,13 @@ class ConfigReader {
            absl::StrAppend(&broker.upstream, broker.upstream.empty() ? "" : ",", endpoint);
            return absl::OkStatus();
          }))},
-        {"upstream_key_file", File([&broker](const std::string& path) {
-           return Assign(broker.upstream_key, ReadPublicKey(path));
-         })},
+        {"upstream_key_file", File(broker.upstream_key, ReadPublicKey)},
         {"cluster", Text(broker.cluster)},
-        {"cluster_password_file", File([&broker](const std::string& path) {
-           return Assign(broker.cluster_password, ReadSecretIfAny(path));
-         })},
+        {"cluster_password_file", File(broker.cluster_password, ReadSecretIfAny)},
         {"cluster_allow_async", Flag(broker.cluster_allow_async)},
         {"advertise", Text(broker.advertise)},
         {"takeover", Seconds(broker.takeover)},
-        {"key_file", File([&broker](const std::string& path) {
-           return Assign(broker.access.secret_key, ReadSecretKey(path));
-         })},
+        {"key_file", File(broker.access.secret_key, ReadSecretKey)},
         {"insecure", Flag(broker.access.insecure)},
         {"client_timeout", Seconds(broker.client_timeout)},
         {"keep_abandoned", Seconds(broker.keep_abandoned)},
@@ -207,6 +200,10 @@ class ConfigReader {
       const std::string path = std::filesystem::path(path_).parent_path() / name;
       return WithoutSecret(name, take(path));
     });
+  }
+
+  Setting File(std::string& target, absl::StatusOr<std::string> (*read)(const std::string&)) const {
+    return File([&target, read](const std::string& path) { return Assign(target, read(path)); });
   }
 
   Setting TokenFile(const std::string& user) const {

@@ -47,7 +47,9 @@ std::string AsTable(const std::vector<TopicInfo>& topics) {
   return text;
 }
 
-absl::Status List(const DirectoryArgs& args) {
+}  // namespace
+
+absl::Status RunLs(const DirectoryArgs& args) {
   MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open());
   MB_ASSIGN_OR_RETURN(Directory directory, bus.Watch(args.topic));
   MB_RETURN_IF_ERROR(directory.WaitListed(args.timeout.value_or(kDefaultTimeout)));
@@ -59,15 +61,10 @@ absl::Status List(const DirectoryArgs& args) {
   return Print(args.json ? AsJsonLines(directory.topics()) : AsTable(directory.topics()));
 }
 
-absl::Status Remove(const DirectoryArgs& args) {
+absl::Status RunRm(const DirectoryArgs& args) {
   MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open());
   MB_RETURN_IF_ERROR(bus.RemoveTopic(args.topic, args.timeout.value_or(kDefaultTimeout)));
   return Print(args.json ? absl::StrCat(R"({"removed":)", Quoted(args.topic), "}\n") : "");
 }
-
-}  // namespace
-
-int RunLs(const DirectoryArgs& args) { return ExitCode(List(args)); }
-int RunRm(const DirectoryArgs& args) { return ExitCode(Remove(args)); }
 
 }  // namespace mirrorbus::cli

@@ -41,7 +41,9 @@ absl::Status PrintSecret(const std::string& text) {
   return Print(text);
 }
 
-absl::Status Keygen(const KeygenArgs& args) {
+}  // namespace
+
+absl::Status RunKeygen(const KeygenArgs& args) {
   if (args.token) {
     const std::string token = absl::BytesToHexString(transport::RandomBytes(kTokenBytes)) + '\n';
     return args.name.empty() ? PrintSecret(token)
@@ -57,9 +59,5 @@ absl::Status Keygen(const KeygenArgs& args) {
   if (!status.ok()) unlink(secret_path.c_str());
   return status.ok() ? Print(public_key + '\n') : status;
 }
-
-}  // namespace
-
-int RunKeygen(const KeygenArgs& args) { return ExitCode(Keygen(args)); }
 
 }  // namespace mirrorbus::cli

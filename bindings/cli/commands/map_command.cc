@@ -1,8 +1,6 @@
 // `map`: reading, writing and watching a shared map.
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -18,7 +16,7 @@
 namespace mirrorbus::cli {
 namespace {
 
-using MapVerb = MapArgs::Verb;
+using enum MapArgs::Verb;
 
 class MapClient {
  public:
@@ -26,10 +24,10 @@ class MapClient {
       : args_(args), bus_(bus), mirror_(mirror), map_(std::move(map)) {}
 
   absl::Status Run(const MapValue& value) {
-    if (args_.verb == MapVerb::kWatch) return WatchKeys();
-    if (args_.verb != MapVerb::kGet && args_.verb != MapVerb::kList) return Write(value);
+    if (args_.verb == kWatch) return WatchKeys();
+    if (args_.verb != kGet && args_.verb != kList) return Write(value);
     MB_RETURN_IF_ERROR(Await([this] { return Verified(); }, deadline_));
-    return args_.verb == MapVerb::kGet ? Get() : ListKeys();
+    return args_.verb == kGet ? Get() : ListKeys();
   }
 
  private:
@@ -60,9 +58,9 @@ class MapClient {
 
   absl::Status Write(const MapValue& value) {
     const OnOutcome done = [this](const Outcome& outcome) { outcome_ = outcome; };
-    MB_RETURN_IF_ERROR(args_.verb == MapVerb::kSet   ? map_.Put(*args_.key, value, done)
-                       : args_.verb == MapVerb::kDel ? map_.Remove(*args_.key, done)
-                                                     : map_.Increment(*args_.key, value, done));
+    MB_RETURN_IF_ERROR(args_.verb == kSet   ? map_.Put(*args_.key, value, done)
+                       : args_.verb == kDel ? map_.Remove(*args_.key, done)
+                                            : map_.Increment(*args_.key, value, done));
     absl::Status waited = Await([this] { return outcome_.has_value(); }, deadline_);
     if (absl::IsDeadlineExceeded(waited)) {
       // The mirror knows what holds the write up, such as a full disk.
@@ -78,8 +76,8 @@ class MapClient {
       return In("the write may or may not have happened", cause);
     }
     if (outcome_->fate == Fate::kRejected) return In("the write was rejected", outcome_->reason);
-    return args_.verb == MapVerb::kIncr && outcome_->result ? PrintValue(*outcome_->result)
-                                                            : absl::OkStatus();
+    return args_.verb == kIncr && outcome_->result ? PrintValue(*outcome_->result)
+                                                   : absl::OkStatus();
   }
 
   absl::Status WatchKeys() {
@@ -131,7 +129,7 @@ class MapClient {
 
   absl::Status Await(absl::FunctionRef<bool()> done, Clock::time_point deadline) {
     // With no events asked for, poll() reports only a pipe whose reader has gone.
-    const pollfd reader = args_.verb == MapVerb::kWatch ? pollfd{.fd = STDOUT_FILENO} : kNoFile;
+    const pollfd reader = args_.verb == kWatch ? pollfd{.fd = STDOUT_FILENO} : kNoFile;
     while (!done()) {
       if (Ended(mirror_)) return mirror_.status();
       if (StopRequested()) return absl::CancelledError("stopped");

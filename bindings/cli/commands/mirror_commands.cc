@@ -1,7 +1,6 @@
 // `sub` and `dump`.
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
@@ -129,7 +128,7 @@ absl::Status Watch(const MirrorArgs& args, Command command, Measurements& measur
   MB_ASSIGN_OR_RETURN(
       Mirror mirror,
       dynamic::Subscribe(bus, args.topic, {.options = options, .everything = args.all}));
-  if (args.wiring.kind == Wiring::WiringKind::kBind) Note("listening on " + bus.endpoint());
+  if (args.wiring.kind == Wiring::kBind) Note("listening on " + bus.endpoint());
   absl::Status status = (MirrorCommand(args, bus, mirror).*command)();
   measured = {mirror.stats(), bus.link(), mirror.age()};
   return status;

@@ -43,7 +43,6 @@ class PubCommand {
 
  private:
   using Condition = absl::FunctionRef<bool()>;
-  using Kind = LineApplier::Effect::LineKind;
 
   absl::Status Conclude(const absl::Status& status) {
     if (status.ok()) return status;
@@ -100,7 +99,7 @@ class PubCommand {
 
   absl::Status AwaitEnd() {
     MB_RETURN_IF_ERROR(AwaitBroker([&] { return Acked(); }));
-    if (!args_.hold && args_.wiring.kind == Wiring::WiringKind::kBroker) return absl::OkStatus();
+    if (!args_.hold && args_.wiring.kind == Wiring::kBroker) return absl::OkStatus();
     return Await([] { return false; }, kNever);
   }
 
@@ -113,14 +112,14 @@ class PubCommand {
   // Only the broker knows whether there is a state to continue from. Until it says, the first
   // commit's lines are checked and held, so that a bad one does not wait for it.
   absl::Status AwaitState(LineReader& input) {
-    if (args_.wiring.kind != Wiring::WiringKind::kBroker) return absl::OkStatus();
+    if (args_.wiring.kind != Wiring::kBroker) return absl::OkStatus();
     std::vector<std::pair<std::string, std::string>> held;  // Each line, and where it is.
     for (bool whole = false; !whole && publisher_.state() != PublisherState::kLive;) {
       if (const std::optional<std::string_view> line = input.Next()) {
         const absl::StatusOr<LineApplier::Effect> effect = applier_.Check(*line);
         if (!effect.ok()) return In(input.Where(), effect.status());
         held.emplace_back(*line, input.Where());
-        whole = effect->kind == Kind::kCommit;
+        whole = effect->kind == LineKind::kCommit;
       } else if (input.ended()) {
         whole = true;
       } else {
@@ -141,11 +140,11 @@ class PubCommand {
     }
     ++open_lines_;
     of_backup_ |= effect->of_backup;
-    if (effect->kind == Kind::kNothingToRemove && !std::exchange(noted_removal_, true)) {
+    if (effect->kind == LineKind::kNothingToRemove && !std::exchange(noted_removal_, true)) {
       Note(where() + ": there is no such entity to remove (said only once)");
     }
-    unverified_ |= effect->kind == Kind::kUnverifiedCommit;
-    if (effect->kind != Kind::kCommit) return absl::OkStatus();
+    unverified_ |= effect->kind == LineKind::kUnverifiedCommit;
+    if (effect->kind != LineKind::kCommit) return absl::OkStatus();
     unverified_ = false;
     if (args_.realtime && !effect->seconds) {
       return absl::InvalidArgumentError(
@@ -187,7 +186,7 @@ class PubCommand {
   }
 
   absl::Status AwaitLive() {
-    if (args_.wiring.kind != Wiring::WiringKind::kBroker) return absl::OkStatus();
+    if (args_.wiring.kind != Wiring::kBroker) return absl::OkStatus();
     return AwaitBroker([&] { return publisher_.state() == PublisherState::kLive; });
   }
 
@@ -298,7 +297,9 @@ absl::StatusOr<BackupState> ReadBackup(LineReader& input, BackupReader reader) {
   return state;
 }
 
-absl::Status Pub(const PubArgs& args) {
+}  // namespace
+
+absl::Status RunPub(const PubArgs& args) {
   Types types;
   if (!args.schema_path.empty()) {
     MB_ASSIGN_OR_RETURN(
@@ -328,16 +329,12 @@ absl::Status Pub(const PubArgs& args) {
   MB_ASSIGN_OR_RETURN(Publisher publisher,
                       dynamic::Publish(bus, args.topic,
                                        {types, args.options, /*continue_stored=*/true, restoring}));
-  if (args.wiring.kind == Wiring::WiringKind::kBind) Note("listening on " + bus.endpoint());
+  if (args.wiring.kind == Wiring::kBind) Note("listening on " + bus.endpoint());
 
   std::vector<detail::RowWriter*> collections(types.size());
   for (size_t i = 0; i < types.size(); ++i) collections[i] = &dynamic::Writer(publisher, i);
   PubCommand publishing(args, bus, publisher, collections, restoring);
   return state ? publishing.Run(*state) : publishing.Run(input);
 }
-
-}  // namespace
-
-int RunPub(const PubArgs& args) { return ExitCode(Pub(args)); }
 
 }  // namespace mirrorbus::cli

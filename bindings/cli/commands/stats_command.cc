@@ -1,11 +1,11 @@
-#include "bindings/cli/commands/stats_command.h"
-
+// `stats` and `top`.
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "bindings/cli/commands/commands.h"
 #include "bindings/cli/io/console.h"
 #include "bindings/cli/stats/stats_table.h"
 #include "bindings/cli/stats/top_screen.h"
@@ -24,14 +24,6 @@ std::string ReportLine(const http::FullReport& report) {
   return absl::StrCat(http::ReportJson(report, [](const fb::TopicReportT&) { return true; }), "\n");
 }
 
-absl::Status Stats(const DirectoryArgs& args) {
-  MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open());
-  MB_ASSIGN_OR_RETURN(const http::FullReport report,
-                      http::FetchReport(bus, args.topic, args.timeout.value_or(kDefaultTimeout)));
-  return Print(args.json ? ReportLine(report)
-                         : absl::StrCat(absl::StrJoin(TotalLines(report), "\n"), "\n"));
-}
-
 // False if it is time to stop.
 bool RestUntil(Clock::time_point due, Bus& bus, pollfd keys) {
   while (!StopRequested()) {
@@ -41,7 +33,17 @@ bool RestUntil(Clock::time_point due, Bus& bus, pollfd keys) {
   return false;
 }
 
-absl::Status Top(const DirectoryArgs& args, Duration interval) {
+}  // namespace
+
+absl::Status RunStats(const DirectoryArgs& args) {
+  MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open());
+  MB_ASSIGN_OR_RETURN(const http::FullReport report,
+                      http::FetchReport(bus, args.topic, args.timeout.value_or(kDefaultTimeout)));
+  return Print(args.json ? ReportLine(report)
+                         : absl::StrCat(absl::StrJoin(ReportTables(report), "\n"), "\n"));
+}
+
+absl::Status RunTop(const DirectoryArgs& args) {
   MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open());
   MB_ASSIGN_OR_RETURN(http::FullReport earlier,
                       http::FetchReport(bus, args.topic, args.timeout.value_or(kDefaultTimeout)));
@@ -49,9 +51,9 @@ absl::Status Top(const DirectoryArgs& args, Duration interval) {
   StandardOutput output;
   std::optional<TopScreen> screen;
   if (!args.json && isatty(STDOUT_FILENO) != 0) screen.emplace(output);
-  for (Duration rest = std::min<Duration>(interval, kFirstInterval);
+  for (Duration rest = std::min<Duration>(args.interval, kFirstInterval);
        !output.ended() && RestUntil(After(rest), bus, screen ? screen->keys() : kNoFile);
-       rest = interval) {
+       rest = args.interval) {
     absl::StatusOr<http::FullReport> report =
         http::FetchReport(bus, args.topic, args.timeout.value_or(kTopPatience));
     if (!report.ok()) {
@@ -62,21 +64,17 @@ absl::Status Top(const DirectoryArgs& args, Duration interval) {
       continue;
     }
     if (screen) {
-      screen->Show(RateLines(*report, earlier, TopScreen::Height(), TopScreen::Width()));
+      const winsize size = TopScreen::Size();
+      screen->Show(ReportTables(*report, &earlier, size.ws_row, size.ws_col));
     } else {
-      output.Write(args.json
-                       ? ReportLine(*report)
-                       : absl::StrCat(absl::StrJoin(RateLines(*report, earlier), "\n"), "\n\n"));
+      output.Write(
+          args.json ? ReportLine(*report)
+                    : absl::StrCat(absl::StrJoin(ReportTables(*report, &earlier), "\n"), "\n\n"));
       output.Flush();
     }
     earlier = *std::move(report);
   }
   return output.status();
 }
-
-}  // namespace
-
-int RunStats(const DirectoryArgs& args) { return ExitCode(Stats(args)); }
-int RunTop(const DirectoryArgs& args, Duration interval) { return ExitCode(Top(args, interval)); }
 
 }  // namespace mirrorbus::cli

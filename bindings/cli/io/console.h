@@ -26,6 +26,7 @@ inline constexpr int kBadUsage = 2;
 
 // Prints the cause of a failure, and returns the exit code for the status.
 int ExitCode(const absl::Status& status, int on_failure = kFailure);
+inline int ExitCode(int code) { return code; }
 
 // Standard output, which waits for a slow reader, but only briefly once a stop is requested.
 class StandardOutput {

@@ -23,18 +23,16 @@ std::string DefaultBroker() {
 
 absl::StatusOr<Bus> Wiring::Open(BusOptions options) const {
   const auto file = [this](const std::string& flag, const char* variable) {
-    return flag.empty() && kind == WiringKind::kBroker ? FromEnvironment(variable, "") : flag;
+    return flag.empty() && kind == kBroker ? FromEnvironment(variable, "") : flag;
   };
   const std::string own = file(key_file, "MIRRORBUS_KEY");
   const std::string server = file(server_key_file, "MIRRORBUS_SERVER_KEY");
   const std::string token = file(jwt_file, "MIRRORBUS_JWT_FILE");
   const bool needs_no_key = own.empty() && !token.empty();
-  if (!needs_no_key &&
-      own.empty() != (kind == WiringKind::kBind ? allow_files.empty() : server.empty())) {
+  if (!needs_no_key && own.empty() != (kind == kBind ? allow_files.empty() : server.empty())) {
     return absl::InvalidArgumentError(
-        kind == WiringKind::kBind
-            ? "--key and --allow go together"
-            : "--key and --server-key go together, unless --jwt-file replaces --key");
+        kind == kBind ? "--key and --allow go together"
+                      : "--key and --server-key go together, unless --jwt-file replaces --key");
   }
   if (!own.empty()) {
     MB_ASSIGN_OR_RETURN(options.secret_key, ReadSecretKey(own));
@@ -57,8 +55,8 @@ absl::StatusOr<Bus> Wiring::Open(BusOptions options) const {
     }
   }
   options.insecure = insecure;
-  if (kind == WiringKind::kBroker) return Bus::ViaBroker(endpoint, options);
-  return kind == WiringKind::kBind ? Bus::Bind(endpoint, options) : Bus::Connect(endpoint, options);
+  if (kind == kBroker) return Bus::ViaBroker(endpoint, options);
+  return kind == kBind ? Bus::Bind(endpoint, options) : Bus::Connect(endpoint, options);
 }
 
 }  // namespace mirrorbus::cli

@@ -23,7 +23,7 @@ inline bool Ended(const Mirror& mirror) {
 }
 
 struct Wiring {
-  enum class WiringKind { kBroker, kBind, kConnect };
+  enum WiringKind { kBroker, kBind, kConnect };
 
   // Reads the key files. For a broker, the environment names those that no flag does.
   absl::StatusOr<Bus> Open(BusOptions options = {}) const;
@@ -35,10 +35,10 @@ struct Wiring {
     return PeerAt(cause.ok() ? endpoint : std::string(cause.message()));
   }
   std::string PeerAt(const std::string& where) const {
-    return (kind == WiringKind::kBroker ? "the broker at " : "a publisher on ") + where;
+    return (kind == kBroker ? "the broker at " : "a publisher on ") + where;
   }
 
-  WiringKind kind = WiringKind::kBroker;
+  WiringKind kind = kBroker;
   std::string endpoint;
   std::string key_file;
   std::string server_key_file;

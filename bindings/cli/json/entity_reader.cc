@@ -46,7 +46,7 @@ const Named* FindNamed(const std::vector<Named>& all, std::string_view name) {
 
 // Whether a string holds a name, and not a number in quotes.
 bool IsName(Json value) {
-  return value.Is(Json::ValueKind::kString) && value.text().find_first_of("-0123456789") != 0;
+  return value.Is(Json::kString) && value.text().find_first_of("-0123456789") != 0;
 }
 
 absl::StatusOr<uint64_t> ReadEnumName(const schema::Enum& type, Json value) {
@@ -129,7 +129,7 @@ class EntityJsonReader {
   }
 
   absl::Status EachElement(Json array, absl::FunctionRef<absl::Status(Json, size_t)> read) {
-    if (!array.Is(Json::ValueKind::kArray)) return Expected("an array", array);
+    if (!array.Is(Json::kArray)) return Expected("an array", array);
     path_.emplace_back();
     for (const Json element : array) {
       MB_RETURN_IF_ERROR(read(element, path_.back().index));
@@ -141,7 +141,7 @@ class EntityJsonReader {
 
   // Sorts an object's members by field.
   static absl::StatusOr<Givens> Match(const Composite& type, Json object) {
-    if (!object.Is(Json::ValueKind::kObject)) return Expected("an object for " + type.name, object);
+    if (!object.Is(Json::kObject)) return Expected("an object for " + type.name, object);
     const size_t count = type.fields.size();
     Givens givens(count);
     size_t at = 0;  // Members mostly come in order, so the search goes on from the last one.
@@ -202,7 +202,7 @@ class EntityJsonReader {
   // False if the field has no value.
   absl::StatusOr<bool> Optional(const Field& field, GivenField given, Buffer& out) {
     for (std::optional<Json>* part : {&given.value, &given.tag}) {
-      if (*part && (*part)->Is(Json::ValueKind::kNull)) part->reset();
+      if (*part && (*part)->Is(Json::kNull)) part->reset();
     }
     if (!given.value && !given.tag) return false;
     if (field.type.kind != Kind::kUnion) {
@@ -236,7 +236,7 @@ class EntityJsonReader {
     } else if (tag.text() != "NONE") {
       return Expected(absl::StrCat("a member of ", type.name, " (", Names(type.fields), ")"), tag);
     }
-    const bool has_value = value && !value->Is(Json::ValueKind::kNull);
+    const bool has_value = value && !value->Is(Json::kNull);
     if (number == 0) return has_value ? Invalid("NONE takes no value") : absl::OkStatus();
     if (!has_value) return Invalid("there is no value for the type " + tag.Describe());
     out.push_back(number);
@@ -246,8 +246,8 @@ class EntityJsonReader {
   }
 
   absl::Status Unions(const Composite& type, Json tags, std::optional<Json> values, Buffer& out) {
-    if (!tags.Is(Json::ValueKind::kArray)) return Expected("an array of types", tags);
-    if (!values || (values->Is(Json::ValueKind::kArray) && values->size() != tags.size())) {
+    if (!tags.Is(Json::kArray)) return Expected("an array of types", tags);
+    if (!values || (values->Is(Json::kArray) && values->size() != tags.size())) {
       return Invalid(absl::StrCat("expected ", tags.size(), " values, one for each type"));
     }
     schema::NestedWriter writer(out);
@@ -264,7 +264,7 @@ class EntityJsonReader {
   // Appends a field of any type but a union.
   absl::Status Value(const Field& field, Json value, Buffer& out) {
     if (field.flexbuffer) return ReadFlexBuffer(value, out);
-    if (field.nested_root >= 0 && value.Is(Json::ValueKind::kObject)) {
+    if (field.nested_root >= 0 && value.Is(Json::kObject)) {
       return IsRawBytes(value) ? ReadRawBytes(value, out) : FlatBuffer(field, value, out);
     }
     if (field.type.optional) out.push_back(1);
@@ -340,7 +340,7 @@ class EntityJsonReader {
       };
       path_.push_back({member.name});
       if (!value) return Invalid("it is missing, and a struct needs all its fields");
-      if (length > 0 && value->Is(Json::ValueKind::kArray) && value->size() != length) {
+      if (length > 0 && value->Is(Json::kArray) && value->size() != length) {
         return Invalid(absl::StrCat("expected ", length, " elements, not ", value->size()));
       }
       MB_RETURN_IF_ERROR(length > 0 ? EachElement(*value, read) : read(*value, 0));
@@ -356,7 +356,7 @@ class EntityJsonReader {
       if (value.text() == "false" || value.text() == "0") return 0;
       return Expected("true or false", value);
     }
-    if (!field.hash.empty() && value.Is(Json::ValueKind::kString)) return Hash(field, value);
+    if (!field.hash.empty() && value.Is(Json::kString)) return Hash(field, value);
     if (type.is_enum() && IsName(value)) return ReadEnumName(entity_.EnumOf(type), value);
     const uint64_t max = UINT64_MAX >> (64 - 8 * schema::ScalarSize(type.kind));
     if (!schema::IsSigned(type.kind)) return ReadInteger(value, 0, max);

@@ -69,28 +69,26 @@ class JsonDocument::Builder final : public nlohmann::json::json_sax_t {
 
   const absl::Status& status() const { return status_; }
 
-  bool null() override { return Add(Json::ValueKind::kNull, "null"); }
-  bool boolean(bool value) override {
-    return Add(Json::ValueKind::kBool, value ? "true" : "false");
-  }
+  bool null() override { return Add(Json::kNull, "null"); }
+  bool boolean(bool value) override { return Add(Json::kBool, value ? "true" : "false"); }
   // Only numbers with a minus sign arrive here, and a float field tells -0 from 0.
   bool number_integer(int64_t value) override {
-    return Add(Json::ValueKind::kNumber, value == 0 ? "-0" : std::to_string(value));
+    return Add(Json::kNumber, value == 0 ? "-0" : std::to_string(value));
   }
   bool number_unsigned(uint64_t value) override {
-    return Add(Json::ValueKind::kNumber, std::to_string(value));
+    return Add(Json::kNumber, std::to_string(value));
   }
   bool number_float(double /*rounded*/, const std::string& text) override {
-    return Add(Json::ValueKind::kNumber, text);
+    return Add(Json::kNumber, text);
   }
-  bool string(std::string& text) override { return Add(Json::ValueKind::kString, text); }
+  bool string(std::string& text) override { return Add(Json::kString, text); }
   bool binary(binary_t& /*never_in_json*/) override { return false; }
   bool key(std::string& name) override {
     key_ = Keep(name);
     return true;
   }
-  bool start_array(size_t /*size*/) override { return Open(Json::ValueKind::kArray); }
-  bool start_object(size_t /*size*/) override { return Open(Json::ValueKind::kObject); }
+  bool start_array(size_t /*size*/) override { return Open(Json::kArray); }
+  bool start_object(size_t /*size*/) override { return Open(Json::kObject); }
   bool end_array() override {
     Close();
     return true;
@@ -172,7 +170,7 @@ size_t Json::size() const { return document_->nodes_[index_].members; }
 Json Json::end() const { return {document_, document_->nodes_[index_].end}; }
 
 std::optional<Json> Json::Find(std::string_view key) const {
-  if (!Is(ValueKind::kObject)) return std::nullopt;
+  if (!Is(kObject)) return std::nullopt;
   for (const Json member : *this) {
     if (member.key() == key) return member;
   }
@@ -180,11 +178,11 @@ std::optional<Json> Json::Find(std::string_view key) const {
 }
 
 std::string Json::Describe() const {
-  if (Is(ValueKind::kArray)) return "an array";
-  if (Is(ValueKind::kObject)) return "an object";
+  if (Is(kArray)) return "an array";
+  if (Is(kObject)) return "an object";
   std::string shown(text().substr(0, kMaxShownBytes));
   if (shown.size() < text().size()) shown += "...";
-  return Is(ValueKind::kString) ? Quoted(shown) : shown;
+  return Is(kString) ? Quoted(shown) : shown;
 }
 
 bool AppendJsonString(std::string_view text, std::string& out) {

@@ -20,7 +20,7 @@ class JsonDocument;
 // One value of a document. As a range, it gives the members of an array or an object.
 class Json {
  public:
-  enum class ValueKind : uint8_t { kNull, kBool, kNumber, kString, kArray, kObject };
+  enum ValueKind : uint8_t { kNull, kBool, kNumber, kString, kArray, kObject };
 
   bool Is(ValueKind kind) const;
   // A string's contents, or a scalar as JSON spells it.

@@ -29,14 +29,14 @@ absl::Status BuildFlexNumber(Json value, flexbuffers::Builder& builder) {
 }
 
 absl::Status BuildFlex(Json value, flexbuffers::Builder& builder) {
-  if (value.Is(Json::ValueKind::kNumber)) return BuildFlexNumber(value, builder);
-  if (value.Is(Json::ValueKind::kNull)) {
+  if (value.Is(Json::kNumber)) return BuildFlexNumber(value, builder);
+  if (value.Is(Json::kNull)) {
     builder.Null();
-  } else if (value.Is(Json::ValueKind::kBool)) {
+  } else if (value.Is(Json::kBool)) {
     builder.Bool(value.text() == "true");
-  } else if (value.Is(Json::ValueKind::kString)) {
+  } else if (value.Is(Json::kString)) {
     builder.String(std::string(value.text()));
-  } else if (value.Is(Json::ValueKind::kArray)) {
+  } else if (value.Is(Json::kArray)) {
     const size_t start = builder.StartVector();
     for (const Json element : value) MB_RETURN_IF_ERROR(BuildFlex(element, builder));
     builder.EndVector(start, false, false);
@@ -151,7 +151,7 @@ bool IsRawBytes(Json value) { return value.size() == 1 && value.Find(kRawName); 
 
 absl::Status ReadRawBytes(Json value, std::vector<uint8_t>& out) {
   const Json bytes = *value.begin();
-  if (!bytes.Is(Json::ValueKind::kArray)) return Expected("an array of bytes", bytes);
+  if (!bytes.Is(Json::kArray)) return Expected("an array of bytes", bytes);
   for (const Json element : bytes) {
     MB_ASSIGN_OR_RETURN(const uint64_t byte, ReadInteger(element, 0, UINT8_MAX));
     out.push_back(byte);
@@ -161,7 +161,7 @@ absl::Status ReadRawBytes(Json value, std::vector<uint8_t>& out) {
 
 absl::Status ReadString(Json value, std::vector<uint8_t>& out) {
   if (IsRawBytes(value)) return ReadRawBytes(value, out);
-  if (!value.Is(Json::ValueKind::kString)) return Expected("a string", value);
+  if (!value.Is(Json::kString)) return Expected("a string", value);
   const std::string_view text = value.text();
   out.insert(out.end(), text.begin(), text.end());
   return absl::OkStatus();

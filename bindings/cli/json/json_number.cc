@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
+#include "bindings/cli/json/error_context.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::cli {
@@ -12,9 +13,7 @@ namespace {
 
 constexpr int64_t kMaxDigits = 20;  // Of a 64-bit integer.
 
-bool IsNumberOrString(Json value) {
-  return value.Is(Json::ValueKind::kNumber) || value.Is(Json::ValueKind::kString);
-}
+bool IsNumberOrString(Json value) { return value.Is(Json::kNumber) || value.Is(Json::kString); }
 
 // A number as digits times a power of ten. Going through a double would round 64-bit integers.
 struct Decimal {
@@ -54,7 +53,7 @@ template <class T>
 absl::StatusOr<T> ReadReal(Json value, const char* type, T (*convert)(const char*, char**)) {
   if (!IsNumberOrString(value)) return Expected("a number", value);
   const std::string text(value.text());
-  if (value.Is(Json::ValueKind::kString)) {
+  if (value.Is(Json::kString)) {
     if (text == "nan") return std::numeric_limits<T>::quiet_NaN();
     if (text == "inf") return std::numeric_limits<T>::infinity();
     if (text == "-inf") return -std::numeric_limits<T>::infinity();
@@ -91,6 +90,12 @@ absl::StatusOr<uint64_t> ReadInteger(Json value, int64_t min, uint64_t max) {
         absl::StrCat(value.Describe(), " is out of range (", min, " to ", max, ")"));
   }
   return number->negative ? 0 - magnitude : magnitude;
+}
+
+absl::StatusOr<uint64_t> UnsignedMember(Json object, std::string_view name, uint64_t max) {
+  const std::optional<Json> value = object.Find(name);
+  const absl::StatusOr<uint64_t> number = value ? ReadInteger(*value, 0, max) : uint64_t{0};
+  return number.ok() ? number : In(Quoted(name), number.status());
 }
 
 absl::StatusOr<float> ReadFloat(Json value) { return ReadReal<float>(value, "float", std::strtof); }

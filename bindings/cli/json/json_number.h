@@ -18,6 +18,10 @@ absl::Status Expected(std::string_view what, Json value);
 // A whole number from `min` to `max`, in two's complement. 100.0 and 1e2 are whole.
 absl::StatusOr<uint64_t> ReadInteger(Json value, int64_t min, uint64_t max);
 
+// 0 if the object has no such member. An error names the member.
+absl::StatusOr<uint64_t> UnsignedMember(Json object, std::string_view name,
+                                        uint64_t max = UINT64_MAX);
+
 // The nearest float or double. Also takes "nan", "inf" and "-inf". Overflow is an error.
 absl::StatusOr<float> ReadFloat(Json value);
 absl::StatusOr<double> ReadDouble(Json value);

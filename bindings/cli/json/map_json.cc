@@ -14,9 +14,9 @@ namespace mirrorbus::cli {
 absl::StatusOr<MapValue> ReadMapValue(std::string_view text) {
   JsonDocument document;
   MB_ASSIGN_OR_RETURN(const Json value, document.Parse(text));
-  if (value.Is(Json::ValueKind::kBool)) return MapValue(value.text() == "true");
-  if (value.Is(Json::ValueKind::kString)) return MapValue(std::string(value.text()));
-  if (value.Is(Json::ValueKind::kNumber)) {
+  if (value.Is(Json::kBool)) return MapValue(value.text() == "true");
+  if (value.Is(Json::kString)) return MapValue(std::string(value.text()));
+  if (value.Is(Json::kNumber)) {
     if (value.text().find_first_of(".eE") != std::string_view::npos) {
       MB_ASSIGN_OR_RETURN(const double number, ReadDouble(value));
       return MapValue(number);

@@ -5,7 +5,6 @@
 #include "absl/strings/str_cat.h"
 #include "bindings/cli/json/error_context.h"
 #include "bindings/cli/json/json_number.h"
-#include "lib/dynamic/dynamic.h"
 
 namespace mirrorbus::cli {
 namespace {
@@ -52,8 +51,7 @@ std::string ToJson(const Backup& backup) {
 absl::StatusOr<std::optional<Backup>> FindBackup(Json line) {
   const std::optional<Json> object = line.Find("backup");
   if (!object) return std::nullopt;
-  if (!object->Is(Json::ValueKind::kObject))
-    return In(R"("backup")", Expected("an object", *object));
+  if (!object->Is(Json::kObject)) return In(R"("backup")", Expected("an object", *object));
   Backup backup;
   for (const Json member : *object) {
     if (member.key() == "format") {
@@ -69,8 +67,7 @@ absl::StatusOr<std::optional<Backup>> FindBackup(Json line) {
       return absl::InvalidArgumentError(absl::StrCat(R"("backup" has )", Quoted(member.key()),
                                                      ", which this version cannot restore"));
     }
-    if (!member.Is(Json::ValueKind::kBool))
-      return In(Quoted(member.key()), Expected("true or false", member));
+    if (!member.Is(Json::kBool)) return In(Quoted(member.key()), Expected("true or false", member));
     backup.*flag->member = member.text() == "true";
   }
   return backup;

@@ -40,43 +40,29 @@ absl::StatusOr<Json> ActionOf(Json line) {
     action = member;
   }
   if (!action) return WrongForm(R"(the line has no "put", "patch", "remove" or "commit")");
+  using Names = std::span<const std::string_view>;
+  const Names beside = action->key() == "commit" ? Names(kBesideCommit) : Names(kBesideEdit);
   for (const Json member : line) {
-    if (member == *action) continue;
-    if (action->key() == "commit" ? Has(kBesideCommit, member.key())
-                                  : Has(kBesideEdit, member.key())) {
-      continue;
-    }
+    if (member == *action || Has(beside, member.key())) continue;
     return WrongForm(
         absl::StrCat(Quoted(member.key()), " does not belong beside ", Quoted(action->key())));
   }
   return *action;
 }
 
-absl::StatusOr<std::optional<uint64_t>> FindUnsigned(Json line, std::string_view name,
-                                                     uint64_t max) {
-  const std::optional<Json> value = line.Find(name);
-  if (!value) return std::nullopt;
-  const absl::StatusOr<uint64_t> number = ReadInteger(*value, 0, max);
-  if (!number.ok()) return In(Quoted(name), number.status());
-  return *number;
-}
-
 absl::StatusOr<LineApplier::Effect> ReadCommit(Json line) {
-  MB_ASSIGN_OR_RETURN(const std::optional<uint64_t> tick, FindUnsigned(line, "tick", UINT64_MAX));
-  LineApplier::Effect effect = {.kind = LineApplier::Effect::LineKind::kCommit,
-                                .tick = tick.value_or(0)};
+  LineApplier::Effect effect = {.kind = LineKind::kCommit};
+  MB_ASSIGN_OR_RETURN(effect.tick, UnsignedMember(line, "tick"));
   if (const auto verified = line.Find("verified"); verified && verified->text() == "false")
-    effect.kind = LineApplier::Effect::LineKind::kUnverifiedCommit;
-  if (const std::optional<Json> time = line.Find("time");
-      time && time->Is(Json::ValueKind::kNumber)) {
+    effect.kind = LineKind::kUnverifiedCommit;
+  if (const std::optional<Json> time = line.Find("time"); time && time->Is(Json::kNumber)) {
     MB_ASSIGN_OR_RETURN(effect.seconds, ReadDouble(*time));
   }
   return effect;
 }
 
 absl::StatusOr<std::string> NameOf(Json id) {
-  if (id.Is(Json::ValueKind::kString) || id.Is(Json::ValueKind::kNumber))
-    return std::string(id.text());
+  if (id.Is(Json::kString) || id.Is(Json::kNumber)) return std::string(id.text());
   return Expected("an id, which is a string", id);
 }
 
@@ -103,7 +89,7 @@ absl::StatusOr<Json> ParseLine(std::string_view text, JsonDocument& document) {
   if (!line.ok() && absl::StrContains(bare, "}\r{"))
     return WrongForm("the lines end in a carriage return alone; save the file with LF or CRLF");
   if (!line.ok()) return WrongForm(line.status().message());
-  if (!line->Is(Json::ValueKind::kObject)) return WrongForm("the line is " + line->Describe());
+  if (!line->Is(Json::kObject)) return WrongForm("the line is " + line->Describe());
   return *line;
 }
 
@@ -124,34 +110,34 @@ LineApplier::LineApplier(const std::vector<detail::RowWriter*>& collections,
 }
 
 absl::StatusOr<LineApplier::Effect> LineApplier::Take(std::string_view text, bool write) {
-  const absl::StatusOr<Json> line = ParseLine(text, document_);
-  MB_RETURN_IF_ERROR(line.status());
-  MB_ASSIGN_OR_RETURN(const std::optional<Backup> backup, FindBackup(*line));
+  MB_ASSIGN_OR_RETURN(const Json line, ParseLine(text, document_));
+  MB_ASSIGN_OR_RETURN(const std::optional<Backup> backup, FindBackup(line));
   if (backup && backup->format == kBackupFormat) {
     return absl::FailedPreconditionError(
-        line->Find("commit") ? "this line ends a backup whose first line is missing"
-                             : "this line starts a backup: restore it with --replace, by itself");
+        line.Find("commit") ? "this line ends a backup whose first line is missing"
+                            : "this line starts a backup: restore it with --replace, by itself");
   }
-  MB_ASSIGN_OR_RETURN(const Json action, ActionOf(*line));
+  MB_ASSIGN_OR_RETURN(const Json action, ActionOf(line));
   if (backup && ToJson(*backup) != ToJson(restoring_)) {
     return absl::FailedPreconditionError(
         "this is a backup of an authority's topic: restore it with --replace, from its first line");
   }
-  MB_ASSIGN_OR_RETURN(
-      Effect effect, action.key() == "commit" ? ReadCommit(*line) : TakeEdit(*line, action, write));
+  MB_ASSIGN_OR_RETURN(Effect effect,
+                      action.key() == "commit" ? ReadCommit(line) : TakeEdit(line, action, write));
   effect.of_backup = backup.has_value();
   return effect;
 }
 
 absl::StatusOr<LineApplier::Effect> LineApplier::TakeEdit(Json line, Json action, bool write) {
   MB_ASSIGN_OR_RETURN(InputCollection* const collection, CollectionOf(line));
-  MB_ASSIGN_OR_RETURN(const std::optional<Cell> cell,
-                      FindUnsigned(line, "cell", restoring_.authority ? UINT64_MAX : kMaxCell));
-  const Edit edit = {*collection, action, line.Find("id"), cell, write};
+  MB_ASSIGN_OR_RETURN(const Cell cell,
+                      UnsignedMember(line, "cell", restoring_.authority ? UINT64_MAX : kMaxCell));
+  const Edit edit = {*collection, action, line.Find("id"),
+                     line.Find("cell") ? std::optional(cell) : std::nullopt, write};
   record_.Clear();
   if (action.key() == "remove") {
     MB_ASSIGN_OR_RETURN(const bool removed, Remove(edit));
-    return Effect{.kind = removed ? Effect::LineKind::kEdit : Effect::LineKind::kNothingToRemove};
+    return Effect{.kind = removed ? LineKind::kEdit : LineKind::kNothingToRemove};
   }
   MB_RETURN_IF_ERROR(action.key() == "put" ? Put(edit) : Patch(edit));
   return Effect();
@@ -201,7 +187,7 @@ absl::Status LineApplier::Patch(const Edit& edit) {
 
   const std::string& key_name = type.key ? type.fields[*type.key].name : "id";
   const std::optional<Json> key = type.key ? edit.value.Find(key_name) : edit.id;
-  if (!key || key->Is(Json::ValueKind::kNull)) {
+  if (!key || key->Is(Json::kNull)) {
     return absl::InvalidArgumentError(
         absl::StrCat("a patch needs ", Quoted(key_name), ", to tell which entity it is for"));
   }

@@ -18,11 +18,12 @@ namespace mirrorbus::cli {
 // One line of input, which must be an object. An error says what it is instead.
 absl::StatusOr<Json> ParseLine(std::string_view text, JsonDocument& document);
 
+// The state at an unverified commit of a recording may be a mix of several.
+enum class LineKind { kEdit, kNothingToRemove, kCommit, kUnverifiedCommit };
+
 class LineApplier {
  public:
   struct Effect {
-    // The state at an unverified commit of a recording may be a mix of several.
-    enum class LineKind { kEdit, kNothingToRemove, kCommit, kUnverifiedCommit };
     LineKind kind = LineKind::kEdit;
     bool of_backup = false;
     // What a commit line gives. Committing is left to the caller.

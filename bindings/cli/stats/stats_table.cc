@@ -187,13 +187,10 @@ class Tables {
 
 }  // namespace
 
-std::vector<std::string> TotalLines(const http::FullReport& report) {
-  return Tables(report, nullptr, SIZE_MAX).Lines(SIZE_MAX);
-}
-
-std::vector<std::string> RateLines(const http::FullReport& report, const http::FullReport& earlier,
-                                   size_t max_lines, size_t width) {
-  return Tables(report, &earlier, width).Lines(max_lines);
+std::vector<std::string> ReportTables(const http::FullReport& report,
+                                      const http::FullReport* earlier, size_t max_lines,
+                                      size_t width) {
+  return Tables(report, earlier, width).Lines(max_lines);
 }
 
 }  // namespace mirrorbus::cli

@@ -1,6 +1,5 @@
 #include "bindings/cli/stats/top_screen.h"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "absl/strings/str_cat.h"
@@ -32,16 +31,12 @@ TopScreen::~TopScreen() {
   if (modes_) tcsetattr(STDIN_FILENO, TCSANOW, &*modes_);
 }
 
-size_t TopScreen::Height() {
+winsize TopScreen::Size() {
   winsize size = {};
-  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row != 0 ? size.ws_row
-                                                                          : kUsualHeight;
-}
-
-size_t TopScreen::Width() {
-  winsize size = {};
-  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col != 0 ? size.ws_col
-                                                                          : kUsualWidth;
+  ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+  if (size.ws_row == 0) size.ws_row = kUsualHeight;
+  if (size.ws_col == 0) size.ws_col = kUsualWidth;
+  return size;
 }
 
 void TopScreen::Show(const std::vector<std::string>& lines) {

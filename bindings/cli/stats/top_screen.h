@@ -1,9 +1,9 @@
 // The whole terminal, for as long as `top` runs.
 #pragma once
 
+#include <sys/ioctl.h>
 #include <termios.h>
 
-#include <cstddef>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,8 +19,7 @@ class TopScreen {
   TopScreen& operator=(const TopScreen&) = delete;
   ~TopScreen();
 
-  static size_t Height();
-  static size_t Width();
+  static winsize Size();
   // A line that follows an empty one is a heading.
   void Show(const std::vector<std::string>& lines);
 
