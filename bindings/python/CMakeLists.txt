@@ -1,4 +1,4 @@
-# The module mirrorbus._native. pyproject.toml, at the top, makes a wheel of it and the command.
+# The module mirrorbus._core._native. pyproject.toml makes a wheel of it and the command.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
@@ -17,6 +17,6 @@ set_source_files_properties(native/codec.cc native/collection.cc native/columns.
 
 if(SKBUILD)
   set_target_properties(mirrorbus_python mirrorbus_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS mirrorbus_python DESTINATION mirrorbus)
+  install(TARGETS mirrorbus_python DESTINATION mirrorbus/_core)
   install(TARGETS mirrorbus_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endif()

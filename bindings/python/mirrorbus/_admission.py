@@ -1,9 +1,9 @@
 """Deciding who may subscribe."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import TypeVar
 
-from . import _native
+from ._core import _native
 from ._core.handle import Handle
 from ._core.records import Applicant, applicant_of
 
@@ -12,25 +12,23 @@ OnApplicant = Callable[[Applicant], object]
 N = TypeVar("N", _native.Publisher, _native.Service)
 
 
-class Admitting(Handle, Generic[N]):
+class Admitting(Handle[N]):
     """What the option `admit` gives: to a Publisher for its topic, to a Service for its prefix."""
 
-    _native: N
-
     def on_applicant(self, callback: OnApplicant) -> OnApplicant:
-        """Answer each with admit or refuse, now or later."""
+        """Calls back with each applicant. Answer it with admit or refuse, now or later."""
         return self._listen(
             self._native.on_applicant, callback, lambda plain: (applicant_of(plain),)
         )
 
     def admit(self, ticket: int) -> None:
         self._native.admit(ticket)
-        self._loop.stir()
+        self._loop.wake_waiters()
 
     def refuse(self, ticket: int, reason: str) -> None:
-        """Also evicts one that was admitted. Its mirror pauses with DeniedError."""
+        """Refuses an applicant, or evicts one. Its mirror pauses with DeniedError."""
         self._native.refuse(ticket, reason)
-        self._loop.stir()
+        self._loop.wake_waiters()
 
     @property
     def admitted(self) -> list[Applicant]:

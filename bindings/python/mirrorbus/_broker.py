@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any, Self, TypedDict, Unpack
 
-from . import _native
 from ._bus import checked
+from ._core import _native
 from ._core.errors import Error, InvalidError
-from ._core.handle import error_of
+from ._core.handle import ClosedOnExit, error_of
 from ._core.loop import open_brokers
 from ._entities.schema import listed
 
@@ -52,7 +52,7 @@ class Jwt:
 
 
 class Limits(TypedDict, total=False):
-    """Those that are left out keep the broker's defaults."""
+    """Limits that are left out keep the broker's defaults."""
 
     message_bytes: int
     value_bytes: int
@@ -103,7 +103,7 @@ def _plain_jwt(jwt: Jwt | None) -> dict[str, Any]:
     return {"jwt_keys": keys, "jwt_issuer": jwt.issuer, "jwt_audience": jwt.audience}
 
 
-class Broker:
+class Broker(ClosedOnExit):
     """Runs on threads of its own, with no need of the GIL, until it is closed.
 
     With a `secret_key`, only `users` may connect, except over inproc. With `jwt`, so may the
@@ -147,11 +147,5 @@ class Broker:
         self._jwt = plain_jwt
 
     def close(self) -> None:
-        """Stores the commits that it holds."""
+        """Stores the commits that the broker holds, and stops it."""
         self._native.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()

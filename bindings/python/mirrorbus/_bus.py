@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Self, TypedDict, Unpack
 
-from . import _native
 from ._admission import Admitting
+from ._core import _native
 from ._core.errors import Error, InvalidError
-from ._core.handle import Handle, error_of
+from ._core.handle import ClosedOnExit, Handle, error_of
 from ._core.loop import Loop, deadline_after
 from ._core.records import LinkStats, TopicInfo
 from ._core.secrets import GivenCredential, Token, native_secret
@@ -56,19 +56,15 @@ class SubscribeOptions(TypedDict, total=False):
 
 
 def checked(options: Any, known: type) -> dict[str, Any]:
-    """Options that are left out take their defaults from C++."""
+    """Refuses an option that `known` lacks. Those left out take their defaults from C++."""
     for name in options:
         if name not in known.__annotations__:
             raise TypeError(f"there is no option {name!r}")
     return dict(options)
 
 
-class Directory(Handle):
+class Directory(Handle[_native.Directory]):
     """The broker's topics under a prefix, kept current."""
-
-    def __init__(self, loop: Loop, native: _native.Directory) -> None:
-        super().__init__(loop, native)
-        self._native = native
 
     @property
     def topics(self) -> list[TopicInfo]:
@@ -93,10 +89,6 @@ class Directory(Handle):
 class Service(Admitting[_native.Service]):
     """A claim on the topics under a prefix, to publish them on demand."""
 
-    def __init__(self, loop: Loop, native: _native.Service) -> None:
-        super().__init__(loop, native)
-        self._native = native
-
     @property
     def error(self) -> Error | None:
         return error_of(self._native.check)
@@ -110,7 +102,7 @@ class Service(Admitting[_native.Service]):
         return self._listen(self._native.on_demand, callback)
 
 
-class Bus:
+class Bus(ClosedOnExit):
     """Made by via_broker, bind or connect. It and its handles belong to one thread at a time.
 
     Start order never matters: a peer that is not there yet is a state of the handle. Endpoints are
@@ -169,7 +161,7 @@ class Bus:
         secret = native_secret(token, self._loop.hold_interrupt)
         self._loop.native.set_token(secret)
         self._loop.token = secret
-        self._loop.stir()
+        self._loop.wake_waiters()
 
     @property
     def token_error(self) -> Error | None:
@@ -242,7 +234,7 @@ class Bus:
             directory.wait_listed(timeout)
         left = max(deadline - time.monotonic(), 0)
         self._loop.run(lambda: self._loop.native.remove_topic(topic, left))
-        self._loop.stir()
+        self._loop.wake_waiters()
 
     def poll(self, timeout: float | None = 0) -> bool:
         """Does the bus's work and runs callbacks, whose exceptions leave through it.
@@ -260,18 +252,12 @@ class Bus:
         return self._loop.native.fd()
 
     def idle_time(self) -> float:
-        """Ask after your last call on the bus or its handles."""
+        """Seconds until a poll is due. Ask after your last call on the bus or its handles."""
         return self._loop.native.idle_seconds()
 
     def close(self) -> None:
-        """Closes its handles too."""
+        """Closes the bus and all its handles."""
         self._loop.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     async def __aenter__(self) -> Self:
         """The running event loop polls the bus from now on."""

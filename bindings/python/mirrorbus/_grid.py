@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import Literal, TypeVar
 
-from . import _native
+from ._core import _native
 from ._core.errors import InvalidError
 
 T = TypeVar("T")

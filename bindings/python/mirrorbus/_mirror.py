@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, overload
 
-from . import _native
+from ._core import _native
 from ._core.errors import Error, InvalidError, from_status
 from ._core.handle import error_of
 from ._core.loop import Loop
@@ -35,7 +35,7 @@ from ._writes.outcomes import (
 
 OnChange = Callable[[Change[Any]], object]
 OnCommit = Callable[[CommitInfo, bool], object]
-OnState = Callable[[MirrorState], object]
+OnMirrorState = Callable[[MirrorState], object]
 OnRepair = Callable[[RepairReport], object]
 OnLobby = Callable[[LobbyEntry, bool], object]
 OnSettled = Callable[[PendingWrite, Outcome], object]
@@ -53,8 +53,8 @@ class Mirror(Topic[_native.Mirror]):
         self, loop: Loop, native: _native.Mirror, topic: str, types: list[EntityType]
     ) -> None:
         super().__init__(loop, native, topic)
-        self._credential: object = None  # Keeps its hook alive.
-        self._listeners = Listeners(self, native, self._type_of_change)
+        self._credential: object = None  # Keeps the credential's callback alive.
+        self._listeners = Listeners(self, self._type_of_change)
         self._typed = {known.name: self._open(known, index) for index, known in enumerate(types)}
         self._learnt: dict[bytes, MirroredCollection[Any, Any]] = {}
 
@@ -116,7 +116,7 @@ class Mirror(Topic[_native.Mirror]):
     def set_max_rate(self, max_rate: float) -> None:
         """Changes the option `max_rate`. 0 is no limit."""
         self._native.set_max_rate(max_rate)
-        self._loop.stir()
+        self._loop.wake_waiters()
 
     def _failed(self) -> bool:
         return self.state is MirrorState.FAILED
@@ -150,7 +150,7 @@ class Mirror(Topic[_native.Mirror]):
             self._native.on_commit, callback, lambda info, verified: (CommitInfo(*info), verified)
         )
 
-    def on_state(self, callback: OnState) -> OnState:
+    def on_state(self, callback: OnMirrorState) -> OnMirrorState:
         """Calls back when `state` or `has_publisher` changes."""
         return self._listen(self._native.on_state, callback, lambda state: (MIRROR_STATES[state],))
 
@@ -168,12 +168,12 @@ class Mirror(Topic[_native.Mirror]):
         secret = native_secret(credential, self._loop.hold_interrupt)
         self._native.set_credential(secret)
         self._credential = secret
-        self._loop.stir()
+        self._loop.wake_waiters()
 
     def request_baseline(self) -> None:
         """Fetches the whole state again. The present one stays readable meanwhile."""
         self._native.request_baseline()
-        self._loop.stir()
+        self._loop.wake_waiters()
 
     def close(self, linger: float | None = None) -> CloseReport:
         """Waits for its writes until they make no progress for `linger`, by default the bus's."""
@@ -197,12 +197,12 @@ class Mirror(Topic[_native.Mirror]):
     def set_view(self, cells: Iterable[int]) -> None:
         """Cell 0 and the client's own private cell come with any view."""
         self._native.set_view(list(cells))
-        self._loop.stir()
+        self._loop.wake_waiters()
 
     def view_all(self) -> None:
         """Goes back to all cells that are not private."""
         self._native.view_all()
-        self._loop.stir()
+        self._loop.wake_waiters()
 
     def has_cell(self, cell: int) -> bool:
         """Whether it holds this cell as of its last commit, though the cell may be empty."""
@@ -231,7 +231,7 @@ class Mirror(Topic[_native.Mirror]):
         number = self._native.send(
             type_of(type(value)).codec, value, write_options(timeout, latest)
         )
-        self._loop.stir()
+        self._loop.wake_waiters()
         return number
 
     @property
@@ -262,13 +262,7 @@ class Mirror(Topic[_native.Mirror]):
             taken = self._arguments[name]
         else:
             raise TypeError(f"with no mutator {name!r} here, its arguments cannot be a dict")
-        return self._submit(
-            self._native.mutate,
-            name,
-            taken.codec,
-            arguments,
-            options=write_options(timeout, latest),
-        )
+        return self._submit(self._native.mutate, timeout, latest, name, taken.codec, arguments)
 
     @property
     def pending_mutations(self) -> int:
@@ -307,7 +301,7 @@ class Mirror(Topic[_native.Mirror]):
     def cancel(self, number: int) -> Cancellation:
         """Takes a write back, and its prediction at once."""
         result = self._native.cancel(number)
-        self._loop.stir()
+        self._loop.wake_waiters()
         self._loop.raise_interrupt()
         return CANCELLATIONS[result]
 
@@ -330,9 +324,9 @@ class Mirror(Topic[_native.Mirror]):
 
     def resume_writes(self) -> None:
         self._native.resume_writes()
-        self._loop.stir()
+        self._loop.wake_waiters()
 
     def discard_held_writes(self) -> None:
         self._native.discard_held_writes()
-        self._loop.stir()
+        self._loop.wake_waiters()
         self._loop.raise_interrupt()

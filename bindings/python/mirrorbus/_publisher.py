@@ -4,8 +4,8 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, overload
 
-from . import _native
 from ._admission import Admitting
+from ._core import _native
 from ._core.errors import Error, TimedOutError
 from ._core.handle import error_of
 from ._core.loop import Loop
@@ -17,7 +17,7 @@ from ._topic import Topic, chosen_name
 from ._writes.maps import OnMapChange, map_change
 
 OnClient = Callable[[int], object]
-OnState = Callable[[PublisherState], object]
+OnPublisherState = Callable[[PublisherState], object]
 OnViewed = Callable[[int, bool], object]
 
 
@@ -45,7 +45,7 @@ class Publisher(Topic[_native.Publisher], Admitting[_native.Publisher]):
         """Makes all open edits one numbered step. It never waits, and serves acks and joiners."""
         self._native.commit(tick)
         self._loop.raise_interrupt()
-        self._loop.stir()
+        self._loop.wake_waiters()
 
     def close(self, linger: float | None = None) -> Error | None:
         """Waits for its commits until they make no progress for `linger`, by default the bus's.
@@ -63,7 +63,7 @@ class Publisher(Topic[_native.Publisher], Admitting[_native.Publisher]):
     def abandon(self) -> None:
         """Undoes all open edits."""
         self._native.abandon()
-        self._loop.stir()
+        self._loop.wake_waiters()
 
     @property
     def state(self) -> PublisherState:
@@ -76,7 +76,7 @@ class Publisher(Topic[_native.Publisher], Admitting[_native.Publisher]):
 
     @property
     def connection_error(self) -> Error | None:
-        """That of its bus: why it is still connecting."""
+        """Why the publisher's bus has no connection."""
         return error_of(self._native.check_connection)
 
     def _failed(self) -> bool:
@@ -106,7 +106,7 @@ class Publisher(Topic[_native.Publisher], Admitting[_native.Publisher]):
         await self._loop.until_async(self._is_acked)
         self._native.check()
 
-    def on_state(self, callback: OnState) -> OnState:
+    def on_state(self, callback: OnPublisherState) -> OnPublisherState:
         """Calls back when `state` has changed, but not for `close`."""
         return self._listen(
             self._native.on_state, callback, lambda state: (PUBLISHER_STATES[state],)
@@ -176,8 +176,8 @@ class Publisher(Topic[_native.Publisher], Admitting[_native.Publisher]):
         """Runs before each change that a client makes to a map. Raise an Error to reject it."""
 
         def hook(plain: tuple[Any, ...]) -> tuple[int, str] | None:
-            return self._loop.judge(lambda: veto(map_change(plain)), loud=True)
+            return self._loop.run_for_status(lambda: veto(map_change(plain)), loud=True)
 
         self._check_callback(veto)
-        self._native.add_map_veto(self._keep(hook))
+        self._native.add_map_veto(self._keep_alive(hook))
         return veto

@@ -1,9 +1,9 @@
 """What publishers and mirrors have in common."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
-from . import _native
+from ._core import _native
 from ._core.errors import Error
 from ._core.handle import error_of
 from ._core.loop import Loop
@@ -16,11 +16,10 @@ from ._writes.writer import Writer
 N = TypeVar("N", _native.Publisher, _native.Mirror)
 
 
-class Topic(Writer, Generic[N]):
+class Topic(Writer[N]):
     def __init__(self, loop: Loop, native: N, topic: str) -> None:
-        super().__init__(loop, native)
+        Writer.__init__(self, loop, native)
         self.topic = topic
-        self._native: N = native
         self._arguments: dict[str, EntityType] = {}
 
     def __repr__(self) -> str:
@@ -54,7 +53,7 @@ class Topic(Writer, Generic[N]):
 
         self._check_callback(mutator)
         self._native.add_mutator(name, taken.codec, hook)
-        self._keep(hook)
+        self._keep_alive(hook)
         self._arguments[name] = taken
 
     def map(self, name: str, *, cell: int | None = None, lazy: bool = False) -> SharedMap:

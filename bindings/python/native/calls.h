@@ -1,6 +1,7 @@
 // Calls from Python to a handle's object, and from C++ back.
 #pragma once
 
+#include "absl/cleanup/cleanup.h"
 #include "bindings/python/native/arguments.h"
 #include "bindings/python/native/results.h"
 
@@ -20,8 +21,7 @@ inline auto Mutating(nb::handle function, const std::shared_ptr<CloseGuard>& gua
     const Handle<Transaction> handle{
         std::make_shared<Lifetime>(Lifetime{guard, "transaction", Unowned(transaction)}),
         Unowned(transaction)};
-    const std::unique_ptr<const Handle<Transaction>, void (*)(const Handle<Transaction>*)> closer(
-        &handle, [](const Handle<Transaction>* done) { done->Close(); });
+    const absl::Cleanup close = [&handle] { handle.Close(); };
     return StatusIn(hook(Handle<Transaction>(handle), Py(arguments)...));
   };
 }

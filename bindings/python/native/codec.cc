@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "absl/container/fixed_array.h"
 #include "schemas/descriptor/stored_form.h"

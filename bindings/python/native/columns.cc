@@ -174,7 +174,6 @@ void WriteColumns(const detail::RowWriter& writer, const Buffer& ids,
   writer.EditEach(wanted, [&](size_t, detail::RowEditor editor) {
     for (const ArrayColumn& column : columns) {
       const uint8_t* stored = std::exchange(in, in + column.plain_size);
-
       if (!column.verbatim) {
         packed.resize(column.definition->size);
         schema::Pack(type, column.definition->type, stored, packed.data());

@@ -1,8 +1,7 @@
-// mirrorbus._native: the C++ API with plain arguments. No call waits, except to close. Waiting, and
-// all that users see, is in the Python package; mirrorbus/_native.pyi lists what is here.
+// mirrorbus._core._native: the C++ API with plain arguments. No call waits, except to close.
+// Waiting, and all that users see, is in the Python package. _native.pyi lists what is here.
 #include "bindings/python/native/module.h"
 
-#include "bindings/python/native/collection.h"
 #include "bindings/python/native/finalizing.h"
 
 NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
@@ -12,7 +11,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("begin_exit", [] { py::exiting_thread = std::this_thread::get_id(); });
   module.def("await_calls", py::AwaitCalls);
   py::BindTypes(module);
-  py::BoundCollection::Bind(module);
+  py::BindCollection(module);
   py::BindMap(module);
   py::BindTransaction(module);
   py::BindPublisher(module);

@@ -1,4 +1,4 @@
-// The parts of mirrorbus._native.
+// The parts of mirrorbus._core._native.
 #pragma once
 
 #include "bindings/python/native/handle.h"
@@ -6,6 +6,7 @@
 namespace mirrorbus::python {
 
 void BindTypes(nb::module_& module);
+void BindCollection(nb::module_& module);
 void BindMap(nb::module_& module);
 void BindTransaction(nb::module_& module);
 void BindPublisher(nb::module_& module);

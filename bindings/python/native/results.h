@@ -10,15 +10,9 @@
 
 namespace mirrorbus::python {
 
-inline nb::object Py(const MapValue& value);
-inline nb::object Py(const ClientLink& link);
-inline nb::object Py(const LobbyEntry& entry);
-inline nb::object Py(const TopicInfo& topic);
-inline nb::object Py(const Applicant& applicant);
-inline nb::object Py(const RepairReport::Entity& entity);
-inline nb::object Py(const Outcome& o);
-inline nb::object Py(const PendingWrite& write);
-inline nb::object Py(const UnconfirmedWrite& each);
+// Defined last, where it sees every overload of Py.
+template <class... T>
+nb::object Tuple(const T&... members);
 
 template <class T>
   requires std::is_arithmetic_v<T>
@@ -41,21 +35,6 @@ inline nb::object Py(EntityId id) { return nb::int_(id.bits()); }
 inline nb::object Py(const detail::RowView& row) { return nb::cast(detail::RowView(row)); }
 inline nb::object Py(const detail::RowChange& change) {
   return nb::cast(detail::RowChange(change));
-}
-
-template <class T>
-nb::object Py(const std::optional<T>& value) {
-  return value ? Py(*value) : nb::none();
-}
-template <class T>
-nb::object Py(const std::vector<T>& items) {
-  nb::list list;
-  for (const T& item : items) list.append(Py(item));
-  return list;
-}
-template <class... T>
-nb::object Tuple(const T&... members) {
-  return nb::make_tuple(Py(members)...);
 }
 
 // JSON is a tuple of its text.
@@ -107,6 +86,21 @@ inline nb::object Py(const UnconfirmedWrite& each) { return Tuple(each.write, ea
 inline nb::object Py(const absl::Status& status) {
   Check(status);
   return nb::none();
+}
+
+template <class T>
+nb::object Py(const std::optional<T>& value) {
+  return value ? Py(*value) : nb::none();
+}
+template <class T>
+nb::object Py(const std::vector<T>& items) {
+  nb::list list;
+  for (const T& item : items) list.append(Py(item));
+  return list;
+}
+template <class... T>
+nb::object Tuple(const T&... members) {
+  return nb::make_tuple(Py(members)...);
 }
 
 inline nb::bytes DescriptorOf(const schema::EntityType& type) {

@@ -1,4 +1,4 @@
-// Tokens and credentials: a string, or a hook as _secrets.py makes it.
+// Tokens and credentials: a string, or a hook as _core/secrets.py makes it.
 #pragma once
 
 #include "bindings/python/native/arguments.h"

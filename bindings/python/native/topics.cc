@@ -74,7 +74,7 @@ void BindPublisher(nb::module_& module) {
       .def("rows",
            [](Self self, nb::handle codec, size_t index) {
              detail::RowWriter& writer = dynamic::Writer(*self.Use(), index);
-             return BoundCollection(self.life, codec, {.rows = &writer, .writer = &writer});
+             return OpenCollection(self.life, codec, {.rows = &writer, .writer = &writer});
            })
       .def("on_input",
            [](Self self, const Codec& codec, nb::handle function) {
@@ -158,9 +158,9 @@ void BindMirror(nb::module_& module) {
           "rows",
           [](Self self, nb::handle codec, std::optional<size_t> index) {
             const Lease<Mirror> lease = self.Use();
-            if (!index) return BoundCollection(self.life, codec, {.untyped = &*lease});
-            return BoundCollection(self.life, codec,
-                                   {.rows = dynamic::Collections(*lease).at(*index)});
+            if (!index) return OpenCollection(self.life, codec, {.untyped = &*lease});
+            return OpenCollection(self.life, codec,
+                                  {.rows = dynamic::Collections(*lease).at(*index)});
           },
           any, any)
       .def("cancel", [](Self self, uint64_t number) { return Py(Check(self->Cancel(number))); })

@@ -23,8 +23,8 @@ void BindTransaction(nb::module_& module) {
           throw nb::type_error(
               absl::StrCat("a transaction cannot reach ", type.name, ", which has no key").c_str());
         }
-        return BoundCollection(self.life, codec,
-                               {.transaction = &dynamic::RowsOf(*self.Use(), type)});
+        return OpenCollection(self.life, codec,
+                              {.transaction = &dynamic::RowsOf(*self.Use(), type)});
       });
   Class<Deferred>(module, "Deferred")
       .def("resume", [](const Handle<Deferred>& self, nb::handle rest) {

@@ -2,23 +2,37 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from .errors import ClosedError, Error
 from .loop import Closable, Loop
 
 F = TypeVar("F", bound=Callable[..., Any])
+N = TypeVar("N", bound=Closable)
 
 
-class Handle:
+class ClosedOnExit:
+    """Closes at the end of a `with` block."""
+
+    def close(self) -> Any:
+        raise NotImplementedError
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class Handle(ClosedOnExit, Generic[N]):
     """Open until it or its bus is closed, whether or not the program keeps it."""
 
-    def __init__(self, loop: Loop, native: Closable) -> None:
+    def __init__(self, loop: Loop, native: N) -> None:
         self._loop = loop
-        self._closable = native
+        self._native = native
         self._hooks: set[Callable[..., Any]] = set()
         loop.handles[self] = None
-        loop.stir()
+        loop.wake_waiters()
 
     @property
     def closed(self) -> bool:
@@ -30,18 +44,12 @@ class Handle:
     def _release(self) -> None:
         if not self.closed:
             del self._loop.handles[self]
-            self._closable.close()
+            self._native.close()
             self._hooks.clear()
-            self._loop.stir()
+            self._loop.wake_waiters()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def _keep(self, hook: F) -> F:
-        """C++ holds its callbacks weakly."""
+    def _keep_alive(self, hook: F) -> F:
+        """Holds a callback until the handle closes, since C++ holds it weakly."""
         self._hooks.add(hook)
         return hook
 
@@ -65,8 +73,8 @@ class Handle:
             callback(*convert(*plain))
 
         self._check_callback(callback)
-        register(self._keep(hook))
-        self._loop.stir()
+        register(self._keep_alive(hook))
+        self._loop.wake_waiters()
         return callback
 
 

@@ -15,7 +15,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
-from .. import _native
+from . import _native
 from .errors import Code, Error, InvalidError, TimedOutError
 
 T = TypeVar("T")
@@ -36,13 +36,13 @@ def deadline_after(timeout: float | None) -> float:
 
 
 class Loop:
-    """What a bus and its handles share."""
+    """Polls one bus, for it and for its handles."""
 
     def __init__(self, native: _native.Bus) -> None:
         self.native = native
         self.closed = False
         self.handles: dict[Closable, None] = {}  # In order of opening.
-        self.token: object = None  # Keeps its hook alive.
+        self.token: object = None  # Keeps the token's callback alive.
         self._fd = native.fd()
         self._depth = 0  # Of calls that may run callbacks or mutators.
         self._interrupt: BaseException | None = None
@@ -65,7 +65,7 @@ class Loop:
         self.native.close()
 
     def disown(self) -> None:
-        """In a forked child. The event loop's selector is still shared with the parent."""
+        """Forgets the bus in a forked child, leaving alone the selector that the parent shares."""
         self.closed = True
         self.handles.clear()
         self._asyncio = self._timer = None
@@ -84,7 +84,7 @@ class Loop:
             self._depth -= 1
             self.raise_interrupt()
 
-    def judge(self, function: Callable[[], object], loud: bool) -> tuple[int, str] | None:
+    def run_for_status(self, function: Callable[[], object], loud: bool) -> tuple[int, str] | None:
         """Runs a mutator or a veto, and gives its failure as a status."""
         self._depth += 1
         try:
@@ -104,20 +104,20 @@ class Loop:
 
     @property
     def paused(self) -> bool:
-        """It has no session, because its token was refused."""
+        """Whether the bus has no session because its token was refused."""
         return self.native.paused()
 
     def hold_interrupt(self, interrupt: BaseException) -> None:
         self._interrupt = interrupt
 
     def raise_interrupt(self) -> None:
-        """A KeyboardInterrupt or SystemExit from a callback, which C++ would have swallowed."""
+        """Raises a callback's KeyboardInterrupt or SystemExit, which C++ would have swallowed."""
         if self._interrupt is not None:
             interrupt, self._interrupt = self._interrupt, None
             raise interrupt
 
-    def stir(self) -> None:
-        """After a call that may have moved the deadline, or used up the descriptor's signal."""
+    def wake_waiters(self) -> None:
+        """Call this after any call that may move the deadline or use up the descriptor's signal."""
         waiting = self._sleepers or (self._asyncio is not None and self._asyncio.is_running())
         if waiting and not self.closed:
             self.native.wake()
@@ -132,7 +132,7 @@ class Loop:
             return True
         finally:
             if self._asyncio is not None:
-                self.stir()
+                self.wake_waiters()
 
     def until(self, ready: Callable[[], bool], timeout: float | None) -> None:
         """Polls until `ready`, or until the time is up."""
@@ -141,7 +141,7 @@ class Loop:
             self.run(self.native.poll)
             if ready() or not self._sleep(deadline):
                 break
-        self.stir()
+        self.wake_waiters()
 
     def wait(self, ready: Callable[[], bool], verdict: Callable[[], T], timeout: float | None) -> T:
         """`verdict` is the C++ wait with no time left, which knows what to raise."""
@@ -149,7 +149,7 @@ class Loop:
         return verdict() if ready() else self.run(verdict)
 
     def retry(self, attempt: Callable[[], T], timeout: float | None) -> T:
-        """For a C++ wait whose condition cannot be read."""
+        """Repeats a C++ wait with no time left. For waits whose condition Python cannot read."""
         deadline = deadline_after(timeout)
         while True:
             try:
@@ -158,7 +158,7 @@ class Loop:
                 if not self._sleep(deadline):
                     raise
             else:
-                self.stir()
+                self.wake_waiters()
                 return result
 
     def _sleep(self, deadline: float) -> bool:
@@ -186,8 +186,8 @@ class Loop:
         if running is not self._asyncio:
             self._detach()
             self._asyncio = running
-            running.add_reader(self._fd, self._pump)
-            self.stir()
+            running.add_reader(self._fd, self._poll_in_asyncio)
+            self.wake_waiters()
         return running
 
     async def until_async(self, ready: Callable[[], bool]) -> None:
@@ -208,7 +208,7 @@ class Loop:
             self._asyncio.remove_reader(self._fd)
         self._asyncio = self._timer = None
 
-    def _pump(self) -> None:
+    def _poll_in_asyncio(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
         try:
@@ -216,7 +216,9 @@ class Loop:
         finally:
             self._release_waiters()
             if self._asyncio is not None:
-                self._timer = self._asyncio.call_later(self.native.idle_seconds(), self._pump)
+                self._timer = self._asyncio.call_later(
+                    self.native.idle_seconds(), self._poll_in_asyncio
+                )
 
     def _release_waiters(self) -> None:
         for future, ready in self._waiters.items():

@@ -25,7 +25,7 @@ Hook = Callable[[], tuple[str | bytes, float | None] | str]
 def native_secret(
     given: Token | GivenCredential, on_interrupt: Callable[[BaseException], None]
 ) -> str | bytes | Hook:
-    """C++ holds a hook weakly, and would swallow a KeyboardInterrupt."""
+    """The caller must keep a hook alive. C++ would swallow what `on_interrupt` gets."""
     if isinstance(given, str | bytes):
         return given
     if not callable(given):

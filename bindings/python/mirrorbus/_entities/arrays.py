@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .. import _native
+from .._core import _native
 from .._core.errors import InvalidError
 from .schema import STRING, STRUCT, EntityType, Field
 

@@ -7,7 +7,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import Any, Generic, Self
 
-from .. import _native
+from .._core import _native
 from .._core.errors import InvalidError
 from .._core.handle import Handle
 from .._core.records import MIRROR_STATES, REMOVAL_CAUSES, ChangeKind, MirrorState, RemovalCause
@@ -61,13 +61,12 @@ class Changes(Generic[V]):
     reader gets the net change and the queue stays in proportion to the state.
     """
 
-    def __init__(self, mirror: Handle, native: _native.Mirror, limit: int) -> None:
+    def __init__(self, mirror: Handle[_native.Mirror], limit: int) -> None:
         if limit < 1:
             raise InvalidError("a limit is at least 1")
         self.merged = 0
         """How many changes were merged into earlier ones."""
         self._mirror = mirror
-        self._native = native
         self._limit = limit
         self._numbers = itertools.count()
         self._queue: OrderedDict[int, Change[V]] = OrderedDict()
@@ -95,7 +94,7 @@ class Changes(Generic[V]):
     def _ready(self) -> bool:
         if self._queue or self._mirror.closed:
             return True
-        return MIRROR_STATES[self._native.state()] is MirrorState.FAILED
+        return MIRROR_STATES[self._mirror._native.state()] is MirrorState.FAILED
 
     def __aiter__(self) -> Self:
         return self
@@ -104,7 +103,7 @@ class Changes(Generic[V]):
         await self._mirror._loop.until_async(self._ready)
         if not self._queue:
             if not self._mirror.closed:
-                self._native.check()
+                self._mirror._native.check()
             raise StopAsyncIteration
         number, change = self._queue.popitem(last=False)
         entity = (change.type_name, change.entity_id)
@@ -114,16 +113,14 @@ class Changes(Generic[V]):
 
 
 class Listeners:
-    """Those of one mirror, by the name of a type, or under None for all types."""
+    """One mirror's change listeners, by the name of a type, or under None for all types."""
 
     def __init__(
         self,
-        mirror: Handle,
-        native: _native.Mirror,
+        mirror: Handle[_native.Mirror],
         type_of: Callable[[str, _native.RowChange], EntityType],
     ) -> None:
         self._mirror = mirror
-        self._native = native
         self._type_of = type_of
         self._callbacks: defaultdict[str | None, list[Callable[[Change[Any]], object]]]
         self._callbacks = defaultdict(list)
@@ -137,7 +134,7 @@ class Listeners:
 
     def stream(self, type_name: str | None, limit: int) -> Changes[Any]:
         self._listen()
-        stream: Changes[Any] = Changes(self._mirror, self._native, limit)
+        stream: Changes[Any] = Changes(self._mirror, limit)
         streams = self._streams[type_name]
         streams.append(weakref.ref(stream, streams.remove))
         return stream
@@ -145,10 +142,10 @@ class Listeners:
     def _listen(self) -> None:
         # A mirror keeps old values only once it has a listener.
         if not self._listening:
-            self._native.on_change(self._mirror._keep(self._tell))
+            self._mirror._native.on_change(self._mirror._keep_alive(self._notify))
             self._listening = True
 
-    def _tell(self, row: _native.RowChange) -> None:
+    def _notify(self, row: _native.RowChange) -> None:
         name = row.type_name()
         callbacks = self._callbacks[name] + self._callbacks[None]
         streams = self._streams[name] + self._streams[None]

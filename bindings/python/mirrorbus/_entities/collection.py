@@ -6,7 +6,7 @@ from typing import Any, Generic
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .. import _native
+from .._core import _native
 from .._core.errors import InvalidError, NotFoundError
 from .arrays import Columns, exact_id, id_array
 from .changes import CHANGE_LIMIT, Change, Changes, Listeners

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from .. import _native
+from .._core import _native
 from .._core.errors import Error, InvalidError
 
 V_co = TypeVar("V_co", covariant=True)
@@ -27,11 +27,11 @@ class Entity(Generic[V_co]):
     @property
     def entity_id(self) -> int:
         """The same on the publisher and on every mirror, and never that of another entity."""
-        return self._rows.whereabouts(self._ref)[0]
+        return self._rows.id_and_cell(self._ref)[0]
 
     @property
     def in_cell(self) -> int:
-        return self._rows.whereabouts(self._ref)[1]
+        return self._rows.id_and_cell(self._ref)[1]
 
     @in_cell.setter
     def in_cell(self, cell: int) -> None:

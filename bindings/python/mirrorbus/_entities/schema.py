@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, Self, TypeVar
 
-from .. import _native
+from .._core import _native
 from .entity import Entity, add_fields
 
 V = TypeVar("V")

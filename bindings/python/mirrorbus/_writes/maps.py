@@ -4,12 +4,11 @@ import json
 from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any, NamedTuple
 
-from .. import _native
+from .._core import _native
 from .._core.errors import NotFoundError
 from .._core.records import CHANGE_KINDS, ChangeKind
 from .._core.values import ABSENT, from_native, to_native
 from .mutation import Mutation
-from .outcomes import write_options
 from .writer import Writer
 
 FETCH_TIMEOUT = 10.0
@@ -42,7 +41,7 @@ class SharedMap(MutableMapping[str, Any]):
     copy. `timeout` and `latest` are as for Mirror.mutate.
     """
 
-    def __init__(self, topic: Writer, native: _native.Map, name: str) -> None:
+    def __init__(self, topic: Writer[Any], native: _native.Map, name: str) -> None:
         self.name = name
         self._topic = topic
         self._native = native
@@ -74,7 +73,7 @@ class SharedMap(MutableMapping[str, Any]):
         """Never waits: for a lazy value that has yet to arrive it gives ABSENT, and asks for it."""
         value = self._native.get(key) if isinstance(key, str) else None
         if value is None and key in self:
-            self._topic._loop.stir()
+            self._topic._loop.wake_waiters()
         return from_native(value)
 
     def fetch(self, key: str, timeout: float | None = None) -> Any:
@@ -103,25 +102,20 @@ class SharedMap(MutableMapping[str, Any]):
         if value is ABSENT:
             return self.remove(key, timeout=timeout, latest=latest)
         return self._topic._submit(
-            self._native.put,
-            _checked(key),
-            to_native(value),
-            options=write_options(timeout, latest),
+            self._native.put, timeout, latest, _checked(key), to_native(value)
         )
 
     def remove(
         self, key: str, *, timeout: float | None = None, latest: str | None = None
     ) -> Mutation:
         """Unlike `del`, it is sent even if this mirror has no such key."""
-        return self._topic._submit(
-            self._native.remove, _checked(key), options=write_options(timeout, latest)
-        )
+        return self._topic._submit(self._native.remove, timeout, latest, _checked(key))
 
     def clear(  # type: ignore[override]
         self, *, timeout: float | None = None, latest: str | None = None
     ) -> Mutation:
         """Removes every key, in one write."""
-        return self._topic._submit(self._native.clear, options=write_options(timeout, latest))
+        return self._topic._submit(self._native.clear, timeout, latest)
 
     def increment(
         self, key: str, by: float = 1, *, timeout: float | None = None, latest: str | None = None
@@ -130,10 +124,7 @@ class SharedMap(MutableMapping[str, Any]):
         if by is ABSENT:  # type: ignore[comparison-overlap]
             raise TypeError("ABSENT is no number")
         return self._topic._submit(
-            self._native.increment,
-            _checked(key),
-            to_native(by),
-            options=write_options(timeout, latest),
+            self._native.increment, timeout, latest, _checked(key), to_native(by)
         )
 
     def compare_and_set(
@@ -151,11 +142,7 @@ class SharedMap(MutableMapping[str, Any]):
         if isinstance(held, tuple) and _same_json(from_native(held), from_native(wanted)):
             wanted = held
         return self._topic._submit(
-            self._native.compare_and_set,
-            key,
-            wanted,
-            to_native(desired),
-            options=write_options(timeout, latest),
+            self._native.compare_and_set, timeout, latest, key, wanted, to_native(desired)
         )
 
     def on_change(self, callback: OnMapChange, pattern: str | None = None) -> OnMapChange:

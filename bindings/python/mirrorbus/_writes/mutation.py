@@ -31,7 +31,7 @@ class Mutation:
         self.replaced = False
         """It was latest-only, and is rejected for a later write."""
         self.number = 0
-        """Among its mirror's writes."""
+        """Its number among its mirror's writes."""
         self._queue: Queue | None = None
         self._loop = loop
         self._callbacks: list[Callable[[Any], object]] = []
@@ -58,16 +58,16 @@ class Mutation:
             raise TimedOutError(
                 "the write is still pending, and may still happen: the authority has not answered"
             )
-        return self._verdict()
+        return self._result_or_raise()
 
     def __await__(self) -> Generator[Any, None, Any]:
         yield from self._loop.until_async(self._stops_waiting).__await__()
-        return self._verdict()
+        return self._result_or_raise()
 
     def _stops_waiting(self) -> bool:
         return self.done() or (self._queue is not None and self._queue.writes_held)
 
-    def _verdict(self) -> Any:
+    def _result_or_raise(self) -> Any:
         if not self.done():
             raise Error(
                 "the write is still pending: earlier writes were lost, and it is held until "

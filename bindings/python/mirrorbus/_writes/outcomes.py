@@ -27,7 +27,7 @@ class PendingWrite(NamedTuple):
     """Of its mutator, or of an input's type."""
     mutation: bool
     sent: bool
-    """So it may have run."""
+    """Whether it was sent, and so may have run."""
     map: str
     """Empty unless it is a write to a shared map."""
     key: str
@@ -58,7 +58,7 @@ def outcome_of(plain: tuple[Any, ...]) -> Outcome:
 
 
 def write_options(timeout: float | None, latest: str | None) -> tuple[float | None, str]:
-    """As C++ takes them."""
+    """Checks a write's options, and gives them in the form that C++ takes."""
     if timeout is not None and (isinstance(timeout, bool) or not isinstance(timeout, int | float)):
         raise TypeError(f"a write's timeout is a number of seconds, not {timeout!r}")
     if timeout is not None and not timeout > 0:

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from .. import _native
+from .._core import _native
 from .._core.errors import InvalidError
 from .._core.secrets import parsed_claims
 from .._core.values import ABSENT, to_native
@@ -18,7 +18,7 @@ class Transaction:
     If the mutator raises, none of them happens. It and its entities close when the mutator returns.
     """
 
-    def __init__(self, topic: Writer, native: _native.Transaction) -> None:
+    def __init__(self, topic: Writer[Any], native: _native.Transaction) -> None:
         self._topic = topic
         self._native = native
         self._opened: dict[EntityType, _native.Rows] = {}
@@ -98,7 +98,7 @@ class Transaction:
 class Deferred:
     """A mutation that waits on the authority. Dropping it rejects the mutation."""
 
-    def __init__(self, topic: Writer, native: _native.Deferred, waiting: bool) -> None:
+    def __init__(self, topic: Writer[Any], native: _native.Deferred, waiting: bool) -> None:
         self._topic = topic
         self._native = native
         self._waiting = waiting
@@ -114,17 +114,17 @@ class Deferred:
         topic._check_callback(rest)
         if self._waiting:
             self._waiting = False
-            self._native.resume(topic._keep(hook))
-            topic._loop.stir()
+            self._native.resume(topic._keep_alive(hook))
+            topic._loop.wake_waiters()
 
     def __del__(self) -> None:
         if self._waiting:
             self._native.close()
-            self._topic._loop.stir()
+            self._topic._loop.wake_waiters()
 
 
 def run_mutator(
-    topic: Writer, native: _native.Transaction, body: Callable[[Transaction], Any]
+    topic: Writer[Any], native: _native.Transaction, body: Callable[[Transaction], Any]
 ) -> tuple[int, str] | None:
     def run() -> None:
         result = body(Transaction(topic, native))
@@ -135,6 +135,6 @@ def run_mutator(
 
     topic._mutating += 1
     try:
-        return topic._loop.judge(run, loud=native.is_authority())
+        return topic._loop.run_for_status(run, loud=native.is_authority())
     finally:
         topic._mutating -= 1

@@ -4,22 +4,22 @@ from collections.abc import Callable
 from typing import Any
 
 from .._core.errors import Code, Error
-from .._core.handle import Handle
-from .._core.loop import Closable, Loop
+from .._core.handle import Handle, N
+from .._core.loop import Loop
 from .._core.records import Fate
 from .mutation import Mutation
-from .outcomes import Outcome, outcome_of
+from .outcomes import Outcome, outcome_of, write_options
 
 
-class Writer(Handle):
-    def __init__(self, loop: Loop, native: Closable) -> None:
+class Writer(Handle[N]):
+    def __init__(self, loop: Loop, native: N) -> None:
         super().__init__(loop, native)
         self._mutating = 0
         self._pending: dict[Mutation, Callable[..., None]] = {}
 
     def _release(self) -> None:
         super()._release()
-        # Only a mutator that closes its own mirror leaves any.
+        # Writes are still pending here only if a mutator has closed its own mirror.
         pending, self._pending = self._pending, {}
         for mutation in pending:
             mutation._callbacks.clear()
@@ -27,7 +27,7 @@ class Writer(Handle):
             mutation._settle(Outcome(Fate.UNKNOWN, reason, None, False))
 
     def _on_queued(self, mutation: Mutation) -> None:
-        """For a write that the call which made it did not settle."""
+        """Runs for a new write that is still pending when the call that made it returns."""
 
     def _failed(self) -> bool:
         raise NotImplementedError
@@ -37,8 +37,9 @@ class Writer(Handle):
             raise Error("a mutator writes through its transaction alone")
 
     def _submit(
-        self, write: Callable[..., None], *arguments: object, options: tuple[float | None, str]
+        self, write: Callable[..., None], timeout: float | None, latest: str | None, *arguments: Any
     ) -> Mutation:
+        options = write_options(timeout, latest)
         mutation = Mutation(self._loop)
 
         def hook(outcome: tuple[Any, ...]) -> None:
@@ -54,6 +55,6 @@ class Writer(Handle):
             raise
         if not mutation.done():
             self._on_queued(mutation)
-        self._loop.stir()
+        self._loop.wake_waiters()
         self._loop.raise_interrupt()
         return mutation
