@@ -24,6 +24,12 @@ for (const name of readdirSync(generated, { recursive: true })) {
   const path = `${generated}/${name}`;
   if (name.endsWith(".ts")) writeFileSync(path, `// @ts-nocheck\n${readFileSync(path, "utf8")}`);
 }
+// flatc writes a file for each type, and what else it writes depends on its version.
+const wireFiles = readdirSync(`${generated}/mirrorbus/fb`);
+const reexports = wireFiles.map(
+  (name) => `export * from "./mirrorbus/fb/${name.slice(0, -3)}.js";\n`,
+);
+writeFileSync(`${generated}/wire.ts`, reexports.join(""));
 
 const hashWasm = (path) => readFileSync(`node_modules/hash-wasm/${path}`, "utf8");
 const [, xxh3] = /name:"xxhash3",data:"([^"]+)"/.exec(hashWasm("dist/xxhash3.umd.min.js"));

@@ -13,14 +13,8 @@ export type { Token } from "./session/session-token.js";
 export type { MapChange } from "./maps/map-change.js";
 export type { MapOptions, SharedMap } from "./client/shared-map.js";
 export { isAbsent } from "./schema/absent.js";
-export {
-  entityType,
-  type AnyEntity,
-  type EntityType,
-  type Init,
-  type Key,
-  type KeyRange,
-} from "./schema/entity-type.js";
+export { entityType } from "./schema/entity-type.js";
+export type { AnyEntity, EntityType, Init, Key, KeyRange } from "./schema/entity-type.js";
 export type { RemovalCause } from "./state/removal-cause.js";
 export type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "./sync/status.js";
 export type { Cancellation } from "./writes/input-log.js";

@@ -1,12 +1,7 @@
 // The order of notes, and the frames that are kept in part.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { CloseT } from "../src/generated/mirrorbus/fb/close.js";
-import { EnvelopeT } from "../src/generated/mirrorbus/fb/envelope.js";
-import { InputsT } from "../src/generated/mirrorbus/fb/inputs.js";
-import { NoteBody } from "../src/generated/mirrorbus/fb/note-body.js";
-import { SubscribeT } from "../src/generated/mirrorbus/fb/subscribe.js";
-import { ViewT } from "../src/generated/mirrorbus/fb/view.js";
+import { CloseT, EnvelopeT, InputsT, NoteBody, SubscribeT, ViewT } from "../src/generated/wire.js";
 import { NoteSender } from "../src/link/note-sender.js";
 import { FrameAssembler } from "../src/sync/frame-assembler.js";
 

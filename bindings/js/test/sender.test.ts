@@ -1,7 +1,7 @@
 // The rules of sending that a real broker cannot be made to show on demand.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import type { InputsT } from "../src/generated/mirrorbus/fb/inputs.js";
+import type { InputsT } from "../src/generated/wire.js";
 import type { Link } from "../src/link/link.js";
 import type { ClientRecord } from "../src/schema/builtin_mirrorbus.js";
 import { InputLog } from "../src/writes/input-log.js";

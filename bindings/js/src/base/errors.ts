@@ -35,9 +35,9 @@ export function errorFromWire(code: number, message: string): MirrorbusError {
   return new MirrorbusError(code > 0 && code < codes.length ? codes[code] : "Unknown", message);
 }
 
-export function invalid(message: string): MirrorbusError {
-  return new MirrorbusError("InvalidArgument", message);
-}
+export const invalid = (message: string) => new MirrorbusError("InvalidArgument", message);
+export const unavailable = (message: string) => new MirrorbusError("Unavailable", message);
+export const wrongState = (message: string) => new MirrorbusError("FailedPrecondition", message);
 
 /** For bytes from the network. */
 export function demand(condition: unknown, message: string): asserts condition {

@@ -1,7 +1,7 @@
 // A mirror's writing side. It ties the log to its sender, its predictions, its deadlines' timer and
 // its journal, and gathers what the application is to be told.
 import { Listeners } from "../base/listeners.js";
-import { invalid, MirrorbusError } from "../base/errors.js";
+import { invalid, wrongState, type MirrorbusError } from "../base/errors.js";
 import type { Link } from "../link/link.js";
 import type { WriteJournal } from "../local/write-journal.js";
 import type { ClientRecord } from "../schema/builtin_mirrorbus.js";
@@ -422,10 +422,6 @@ export class AuthorityClient implements LogObserver {
   }
 
   #checkOutsideMutator(): void {
-    if (this.predictor.running)
-      throw new MirrorbusError(
-        "FailedPrecondition",
-        "a mutator writes only through its transaction",
-      );
+    if (this.predictor.running) throw wrongState("a mutator writes only through its transaction");
   }
 }

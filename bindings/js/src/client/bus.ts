@@ -3,8 +3,7 @@ import { forwardFromProxies, Handle } from "../base/handle.js";
 import { BrokerSession } from "../session/broker-session.js";
 import type { LinkStats } from "../link/link-stats.js";
 import type { Token } from "../session/session-token.js";
-import { lingerOf } from "./closing.js";
-import type { CloseOptions, CloseReport } from "./closing.js";
+import { lingerOf, type CloseOptions, type CloseReport } from "./closing.js";
 import { Directory } from "./directory.js";
 import { Mirror } from "./mirror.js";
 import type { SubscribeOptions } from "./options.js";
@@ -65,7 +64,7 @@ export class Bus extends Handle {
 
   /** What it has measured of its connection. */
   get link(): LinkStats {
-    return { ...this.#connection.stats };
+    return Object.assign({}, this.#connection.stats);
   }
 
   /** Replaces the token or its callback. Paused mirrors go on, with their edits. */

@@ -2,8 +2,7 @@ import { invalid } from "../base/errors.js";
 import { forwardFromProxies, Handle } from "../base/handle.js";
 import type { AnyEntity, Key } from "../schema/entity-type.js";
 import type { RemovalCause } from "../state/removal-cause.js";
-import { rowOf } from "../state/row.js";
-import type { Row } from "../state/row.js";
+import { rowOf, type Row } from "../state/row.js";
 import type { RowChange, CollectionReader } from "../rows/collection-reader.js";
 
 /** An entity's id, as `EntityId::bits` in C++. It never names another entity. */

@@ -1,13 +1,11 @@
 import { MirrorbusError } from "../base/errors.js";
-import { ListingT } from "../generated/mirrorbus/fb/listing.js";
-import { WatchT } from "../generated/mirrorbus/fb/watch.js";
+import { ListingT, WatchT } from "../generated/wire.js";
 import { forwardFromProxies, Handle } from "../base/handle.js";
 import type { BrokerSession } from "../session/broker-session.js";
 import type { DialProblem } from "../session/dialer.js";
 import { NoteBody } from "../link/link.js";
 import { compareKeys } from "../state/key-order.js";
-import { Listeners, until } from "../base/listeners.js";
-import type { WaitOptions } from "../base/listeners.js";
+import { Listeners, until, type WaitOptions } from "../base/listeners.js";
 
 export interface TopicInfo {
   readonly name: string;
@@ -45,9 +43,7 @@ export class Directory extends Handle {
       return {
         open: (link) => link.post(NoteBody.Watch, new WatchT(channel, prefix)),
         lost: () => (this.#unlisted = new Set(this.#topics.keys())),
-        end: (error) => {
-          this.#end(error);
-        },
+        end: this.#end.bind(this),
         onTrouble: (trouble) => {
           this.#trouble = trouble;
           this.#news.notify();

@@ -1,10 +1,11 @@
 // Gives a subscription its slot of a local store, and sends what other tabs or runs left in theirs.
 // Only the client that made a write can send it exactly once, so each abandoned slot gets a hidden
 // subscription of its own, under that slot's token, until its writes are settled.
-import { MirrorbusError } from "../base/errors.js";
+import { openStorage } from "#storage";
+import { MirrorbusError, wrongState } from "../base/errors.js";
 import { describe } from "../session/handshake-check.js";
-import { SlotChooser } from "../local/slot-chooser.js";
-import type { LogSlot, SlotKind } from "../local/slot-chooser.js";
+import { takeAbandonedSlots, takeOwnSlot, type SlotKind } from "../local/slot-choice.js";
+import type { Slot, Storage } from "../local/storage.js";
 import type { MirrorCore } from "./mirror-core.js";
 
 /** How often a verified mirror looks for abandoned slots, in milliseconds. */
@@ -34,11 +35,11 @@ export class LocalStore {
 
   async #run(name: string, kind: SlotKind): Promise<void> {
     const { core } = this;
-    let slots: SlotChooser | undefined;
+    let storage: Storage | undefined;
     let timer: ReturnType<typeof setInterval> | undefined;
     try {
-      const opened = (slots = await SlotChooser.open(name, core.topic));
-      const own = await opened.takeOwn(kind);
+      const opened = (storage = await openStorage(name, core.topic));
+      const own = await takeOwnSlot(opened, kind);
       if (core.failure) await own.slot.release();
       else core.restore(own);
       if (kind === "writer") {
@@ -51,19 +52,19 @@ export class LocalStore {
       core.finishLoading();
     } catch (error) {
       const cause = `cannot open the local store ${name}: ${describe(error)}`;
-      core.leave(new MirrorbusError("FailedPrecondition", cause));
+      core.leave(wrongState(cause));
     }
     const reason = await core.stopped;
     clearInterval(timer);
     const { helpers } = this;
     for (const helper of helpers) helper.leave(reason);
     await Promise.allSettled([this.#searching, ...[core, ...helpers].map(({ ended }) => ended)]);
-    slots?.close();
+    storage?.close();
   }
 
-  #search(slots: SlotChooser): Promise<void> {
+  #search(storage: Storage): Promise<void> {
     const search = async () => {
-      for await (const [name, slot] of slots.takeAbandoned(this.#tried)) {
+      for await (const [name, slot] of takeAbandonedSlots(storage, this.#tried)) {
         if (this.core.writes.closing) await slot.release();
         else this.#adopt(name, slot);
       }
@@ -71,7 +72,7 @@ export class LocalStore {
     return (this.#searching ??= search().finally(() => (this.#searching = undefined)));
   }
 
-  #adopt(name: string, slot: LogSlot): void {
+  #adopt(name: string, slot: Slot): void {
     const helper = this.subscribe();
     this.#tried.add(name);
     this.#adopted.set(name, helper);

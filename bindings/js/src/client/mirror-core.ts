@@ -1,40 +1,29 @@
 // A mirror's channel: it ties a replica, the writes and the collections to a session.
 import { checkName } from "../base/bytes.js";
-import { invalid, MirrorbusError } from "../base/errors.js";
-import { PaceT } from "../generated/mirrorbus/fb/pace.js";
-import { RecheckT } from "../generated/mirrorbus/fb/recheck.js";
-import { RenewT } from "../generated/mirrorbus/fb/renew.js";
-import type { RequestT } from "../generated/mirrorbus/fb/request.js";
-import { ServingT } from "../generated/mirrorbus/fb/serving.js";
-import { SubscribeT } from "../generated/mirrorbus/fb/subscribe.js";
-import { ViewT } from "../generated/mirrorbus/fb/view.js";
+import { invalid, MirrorbusError, wrongState } from "../base/errors.js";
+import { PaceT, RecheckT, RenewT, ServingT, SubscribeT, ViewT } from "../generated/wire.js";
+import type { RequestT } from "../generated/wire.js";
 import type { Channel } from "../session/broker-session.js";
 import type { DialProblem } from "../session/dialer.js";
-import { NoteBody } from "../link/link.js";
-import type { Link, Note } from "../link/link.js";
+import { NoteBody, type Link, type Note } from "../link/link.js";
 import { WriteJournal } from "../local/write-journal.js";
-import { restoreLog, restoreState } from "../local/restore.js";
-import type { RestoredState } from "../local/restore.js";
-import type { OwnSlot } from "../local/slot-chooser.js";
+import { restoreLog, restoreState, type RestoredState } from "../local/restore.js";
+import type { OwnSlot } from "../local/slot-choice.js";
 import { snapshotOf } from "../local/snapshot.js";
 import { ClientRecord } from "../schema/builtin_mirrorbus.js";
 import type { EntityType } from "../schema/entity-type.js";
 import type { Type } from "../schema/type.js";
 import { allPublic, ascending, maxViewCells, toCell } from "../state/cells.js";
 import type { Piece } from "../sync/frame-assembler.js";
-import { Replica } from "../sync/replica.js";
-import type { Beat, ReplicaOwner } from "../sync/replica.js";
+import { Replica, type Beat, type ReplicaOwner } from "../sync/replica.js";
 import type { CommitInfo, MirrorState, RepairMethod } from "../sync/status.js";
 import type { Outcome } from "../writes/outcome.js";
 import { Prediction } from "../writes/prediction.js";
 import type { WriteOptions } from "../writes/logged-write.js";
-import { instant, AuthorityClient } from "./authority-client.js";
-import type { AuthorityClientOwner } from "./authority-client.js";
+import { AuthorityClient, instant, type AuthorityClientOwner } from "./authority-client.js";
 import { SubscriptionCredential } from "../session/subscription-credential.js";
-import { CollectionSet } from "../rows/collection-set.js";
-import type { Changes } from "../rows/collection-set.js";
-import { clientIdOf, newIdentity, renewIdentity } from "../session/identity.js";
-import type { Identity } from "../session/identity.js";
+import { CollectionSet, type Changes } from "../rows/collection-set.js";
+import { clientIdOf, newIdentity, renewIdentity, type Identity } from "../session/identity.js";
 import { Listeners } from "../base/listeners.js";
 import type { SubscribeOptions } from "./options.js";
 
@@ -198,8 +187,7 @@ export class MirrorCore implements Channel, ReplicaOwner, AuthorityClientOwner {
   ): Promise<Outcome> {
     if (this.failure) throw this.failure;
     if (this.writes.closing) throw new MirrorbusError("Cancelled", "the mirror is closing");
-    if (this.clientId === undefined)
-      throw new MirrorbusError("FailedPrecondition", "subscribe with `join` to write");
+    if (this.clientId === undefined) throw wrongState("subscribe with `join` to write");
     return this.writes.add(mutator, type, args, options);
   }
 

@@ -8,8 +8,7 @@ import { MapBlob, MapEntry, MapInfo, MapRemoval, MapWrite } from "../schema/buil
 import type { EntityType, Key } from "../schema/entity-type.js";
 import { ascending, lazyCell } from "../state/cells.js";
 import type { Row } from "../state/row.js";
-import { pack, tryUnpack } from "../writes/packed-value.js";
-import type { MapValue } from "../writes/packed-value.js";
+import { pack, tryUnpack, type MapValue } from "../writes/packed-value.js";
 import {
   hashText,
   isLazy,
@@ -55,9 +54,7 @@ export class MirrorMaps {
     for (const type of [MapInfo, MapRemoval]) contents.of(type);
     (this.#entries = contents.of(MapEntry)).watch();
     (this.#blobs = contents.of(MapBlob)).watch();
-    events.changes.add((changes) => {
-      this.#onChanges(changes);
-    });
+    events.changes.add(this.#onChanges.bind(this));
   }
 
   find<T, K extends Key>(type: EntityType<T, K>, key: K): T | undefined {
@@ -85,10 +82,7 @@ export class MirrorMaps {
       if (this.#wanted.size <= maxLazyValues) break;
       const event = this.#waiting.get(oldest);
       this.#forget(oldest);
-      if (event)
-        queueMicrotask(() => {
-          this.#notify(event);
-        });
+      if (event) queueMicrotask(this.#notify.bind(this, event));
     }
     if (changed) this.#sendView();
   }

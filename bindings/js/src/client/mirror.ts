@@ -1,11 +1,10 @@
 import { toUtf8 } from "../base/bytes.js";
-import { invalid, MirrorbusError } from "../base/errors.js";
+import { invalid, wrongState, type MirrorbusError } from "../base/errors.js";
 import { forwardFromProxies, Handle } from "../base/handle.js";
 import { timeAsleep } from "../session/sleep.js";
 import type { MapChange } from "../maps/map-change.js";
 import { MirrorMaps } from "./mirror-maps.js";
-import { SharedMap } from "./shared-map.js";
-import type { MapOptions } from "./shared-map.js";
+import { SharedMap, type MapOptions } from "./shared-map.js";
 import { Lobby } from "../schema/builtin_mirrorbus.js";
 import type { AnyEntity, EntityType, Init, Key } from "../schema/entity-type.js";
 import { allPublic, ascending, inView, toCell } from "../state/cells.js";
@@ -17,11 +16,9 @@ import type { Mutator } from "../writes/transaction.js";
 import type { WriteOptions } from "../writes/logged-write.js";
 import type { Credential } from "../session/subscription-credential.js";
 import { whyHeld } from "./authority-client.js";
-import { close, lingerOf } from "./closing.js";
-import type { CloseOptions, CloseReport } from "./closing.js";
+import { close, lingerOf, type CloseOptions, type CloseReport } from "./closing.js";
 import { Change, Collection } from "./collection.js";
-import { until } from "../base/listeners.js";
-import type { WaitOptions } from "../base/listeners.js";
+import { until, type WaitOptions } from "../base/listeners.js";
 import type { LocalStore } from "./local-store.js";
 import type { MirrorCore } from "./mirror-core.js";
 
@@ -88,7 +85,7 @@ export class Mirror extends Handle {
   }
 
   get stats(): MirrorStats {
-    return { ...this.#core.replica.stats };
+    return Object.assign({}, this.#core.replica.stats);
   }
 
   /**
@@ -172,11 +169,7 @@ export class Mirror extends Handle {
     const core = this.#core;
     let stored: (() => boolean) | undefined;
     const ready = () => {
-      if (!this.#keeper)
-        throw new MirrorbusError(
-          "FailedPrecondition",
-          "subscribe with `localStore` to store writes",
-        );
+      if (!this.#keeper) throw wrongState("subscribe with `localStore` to store writes");
       if (!core.loading && (stored ??= core.writes.checkpoint())()) return true;
       const error = core.writes.journal?.error ?? core.failure;
       if (error) throw error;
@@ -267,7 +260,7 @@ export class Mirror extends Handle {
   /** Waits until no mutation is pending. A timeout takes none back. Rejects while writes are held. */
   waitSettled(options: WaitOptions = {}): Promise<void> {
     return this.#wait(() => {
-      if (this.writesHeld) throw new MirrorbusError("FailedPrecondition", whyHeld);
+      if (this.writesHeld) throw wrongState(whyHeld);
       return !this.#core.loading && !this.#core.writes.unsettled;
     }, options);
   }
@@ -330,8 +323,7 @@ export class Mirror extends Handle {
   }
 
   #needMaps(): MirrorMaps {
-    if (!this.#maps)
-      throw new MirrorbusError("FailedPrecondition", "subscribe with `maps` to use shared maps");
+    if (!this.#maps) throw wrongState("subscribe with `maps` to use shared maps");
     return this.#maps;
   }
 

@@ -1,16 +1,13 @@
 import { checkName, toUtf8 } from "../base/bytes.js";
-import { until } from "../base/listeners.js";
-import type { WaitOptions } from "../base/listeners.js";
+import { until, type WaitOptions } from "../base/listeners.js";
 import { invalid } from "../base/errors.js";
 import { forwardFromProxies, Handle } from "../base/handle.js";
 import { MapBlob, MapEntry, MapInfo, MapWrite } from "../schema/builtin_mirrorbus.js";
 import { toCell } from "../state/cells.js";
 import type { Outcome } from "../writes/outcome.js";
-import { pack } from "../writes/packed-value.js";
-import type { MapValue } from "../writes/packed-value.js";
+import { pack, type MapValue } from "../writes/packed-value.js";
 import type { WriteOptions } from "../writes/logged-write.js";
-import { keyOf, lazyHash, separator, valueIn } from "../maps/map-mutators.js";
-import type { mapMutators } from "../maps/map-mutators.js";
+import { keyOf, lazyHash, separator, valueIn, type mapMutators } from "../maps/map-mutators.js";
 import type { MapChange } from "../maps/map-change.js";
 import type { MirrorMaps } from "./mirror-maps.js";
 

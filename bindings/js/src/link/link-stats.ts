@@ -1,11 +1,11 @@
 /** The times and rates are 0 until they have been measured. */
-export interface LinkStats {
+export class LinkStats {
   /** In milliseconds: smoothed, with any queue on the way. */
-  roundTrip: number;
+  roundTrip = 0;
   /** The bytes a second that the link has been seen to deliver. One that is never filled may carry more. */
-  sendRate: number;
-  receiveRate: number;
+  sendRate = 0;
+  receiveRate = 0;
   /** Of all messages of all sessions, with their envelopes. */
-  bytesSent: number;
-  bytesReceived: number;
+  bytesSent = 0;
+  bytesReceived = 0;
 }

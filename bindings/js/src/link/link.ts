@@ -1,14 +1,10 @@
 // One session's envelopes: what each side has seen, when to say so, and which notes may go.
-import { AckT } from "../generated/mirrorbus/fb/ack.js";
-import { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
-import { NoteBody } from "../generated/mirrorbus/fb/note-body.js";
-import type { RequestT } from "../generated/mirrorbus/fb/request.js";
+import { AckT, EnvelopeT, NoteBody, type RequestT } from "../generated/wire.js";
 import type { Freshness } from "../sync/freshness.js";
 import type { Position } from "../sync/replica.js";
 import type { LinkStats } from "./link-stats.js";
 import { NoteReceiver } from "./note-receiver.js";
-import { NoteSender } from "./note-sender.js";
-import type { Note } from "./note-sender.js";
+import { NoteSender, type Note } from "./note-sender.js";
 import { toWireTime } from "./peer-clock.js";
 import { SendWindow } from "./send-window.js";
 

@@ -1,9 +1,7 @@
 // The notes that the client takes: once, in order, and whole.
 import { CheckedBuffer } from "../base/buffer.js";
 import { Writer } from "../base/bytes.js";
-import type { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
-import { FragmentT } from "../generated/mirrorbus/fb/fragment.js";
-import { Note as PackedNote } from "../generated/mirrorbus/fb/note.js";
+import { FragmentT, Note as PackedNote, type EnvelopeT } from "../generated/wire.js";
 import type { Note } from "./note-sender.js";
 
 const maxUnfinishedBytes = 32 << 20;

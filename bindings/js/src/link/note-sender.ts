@@ -1,9 +1,6 @@
 // The notes that the client has to deliver: their order, their fragments and their repeats.
 import { isBytes } from "../base/bytes.js";
-import type { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
-import { FragmentT } from "../generated/mirrorbus/fb/fragment.js";
-import { NoteBody } from "../generated/mirrorbus/fb/note-body.js";
-import { NoteT } from "../generated/mirrorbus/fb/note.js";
+import { FragmentT, NoteBody, NoteT, type EnvelopeT } from "../generated/wire.js";
 import { pack } from "./builder.js";
 
 export type Note = NonNullable<NoteT["body"]>;

@@ -1,6 +1,6 @@
 // How many bytes of notes may be in flight: about what the uplink delivers in a round trip.
 // The browser's and the kernel's buffers hide a backlog, so nothing else bounds it.
-import type { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
+import type { EnvelopeT } from "../generated/wire.js";
 import { fromWireTime, PeerClock } from "./peer-clock.js";
 import { RateEstimate } from "./rate-estimate.js";
 

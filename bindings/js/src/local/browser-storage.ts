@@ -1,8 +1,8 @@
 // A browser's storage: IndexedDB holds the slots, and a Web Lock marks each one that is in use.
-import { openDB } from "idb";
-import type { IDBPDatabase } from "idb";
+import { openDB, type IDBPDatabase } from "idb";
+import type { SlotHead, StoredWrite } from "./records.js";
 import { applyChanges } from "./storage.js";
-import type { Slot, SlotLog, Storage } from "./storage.js";
+import type { EntryChanges, Slot, SlotLog, Storage } from "./storage.js";
 
 /** Resolves to the function that frees the lock, or to nothing if another has it. */
 function tryLock(name: string): Promise<(() => Promise<unknown>) | undefined> {
@@ -50,9 +50,7 @@ class Database {
       upgrade(fresh) {
         for (const store of ["heads", "entries", "states"]) fresh.createObjectStore(store);
       },
-      terminated: () => {
-        this.close();
-      },
+      terminated: this.close.bind(this),
     }));
     try {
       return await work(await connection);
@@ -76,12 +74,12 @@ class Database {
 const begin = (connection: IDBPDatabase, ...stores: string[]) =>
   connection.transaction(stores, "readwrite", { durability: "strict" });
 
-class DatabaseSlot<Head, Entry> implements Slot<Head, Entry> {
-  readonly #saved: Map<number, Entry>;
+class DatabaseSlot implements Slot {
+  readonly #saved: Map<number, StoredWrite>;
 
   /** `savedBy` is the connection that has seen every entry. Another may find the database empty. */
   constructor(
-    readonly log: SlotLog<Head, Entry>,
+    readonly log: SlotLog,
     private readonly database: Database,
     private readonly key: string[],
     private savedBy: IDBPDatabase,
@@ -90,7 +88,7 @@ class DatabaseSlot<Head, Entry> implements Slot<Head, Entry> {
     this.#saved = new Map(log.entries);
   }
 
-  async saveLog(head: Head, changes: ReadonlyMap<number, Entry | undefined>): Promise<void> {
+  async saveLog(head: SlotHead, changes: EntryChanges): Promise<void> {
     await this.database.use(async (connection) => {
       const due = connection === this.savedBy ? changes : new Map([...this.#saved, ...changes]);
       const tx = begin(connection, "heads", "entries");
@@ -119,10 +117,7 @@ class DatabaseSlot<Head, Entry> implements Slot<Head, Entry> {
   }
 }
 
-export async function openStorage<Head, Entry>(
-  name: string,
-  topic: string,
-): Promise<Storage<Head, Entry>> {
+export async function openStorage(name: string, topic: string): Promise<Storage> {
   if (!("locks" in navigator))
     throw new Error("it needs Web Locks, which only a page from https:// or localhost has");
   const database = new Database(`mirrorbus:${name}`);
@@ -135,8 +130,8 @@ export async function openStorage<Head, Entry>(
       if (!unlock) return undefined;
       try {
         return await database.use(async (connection) => {
-          const head = (await connection.get("heads", key)) as Head | undefined;
-          const entries = await readAll<number, Entry>(connection, "entries", under(...key));
+          const head = (await connection.get("heads", key)) as SlotHead | undefined;
+          const entries = await readAll<number, StoredWrite>(connection, "entries", under(...key));
           return new DatabaseSlot({ head, entries }, database, key, connection, unlock);
         });
       } catch (error) {
@@ -145,8 +140,6 @@ export async function openStorage<Head, Entry>(
       }
     },
     readState: (slot) => database.use((connection) => connection.get("states", [topic, slot])),
-    close() {
-      database.close();
-    },
+    close: database.close.bind(database),
   };
 }

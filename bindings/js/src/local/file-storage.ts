@@ -4,18 +4,18 @@
 import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { access, mkdir, readdir, rename, rm } from "node:fs/promises";
-import { connect, createServer } from "node:net";
-import type { Server } from "node:net";
+import { connect, createServer, type Server } from "node:net";
 import { join, resolve } from "node:path";
 import process from "node:process";
 import { appendRecord, readRecords, replaceRecords } from "./record-file.js";
+import type { SlotHead } from "./records.js";
 import { applyChanges } from "./storage.js";
-import type { Slot, SlotLog, Storage } from "./storage.js";
+import type { EntryChanges, Slot, SlotLog, Storage } from "./storage.js";
 
 /** A log is written afresh once it has grown by this much, and to twice its size. */
 const rewriteBytes = 256 << 10;
 
-type SlotChange<Head, Entry> = [Head | undefined, ReadonlyMap<number, Entry | undefined>];
+type SlotChange = [SlotHead | undefined, EntryChanges];
 
 const codeOf = (error: unknown) => (error as NodeJS.ErrnoException).code;
 
@@ -40,46 +40,40 @@ async function lives(owner: string): Promise<boolean> {
   }
 }
 
-function apply<Head, Entry>(
-  log: SlotLog<Head, Entry>,
-  [head, entries]: SlotChange<Head, Entry>,
-): void {
-  log.head = head;
-  applyChanges(log.entries, entries);
-}
-
-async function readLog<Head, Entry>(path: string): Promise<SlotLog<Head, Entry>> {
-  const log: SlotLog<Head, Entry> = { head: undefined, entries: new Map() };
-  for (const change of await readRecords(path)) apply(log, change as SlotChange<Head, Entry>);
+async function readLog(path: string): Promise<SlotLog> {
+  const log: SlotLog = { head: undefined, entries: new Map() };
+  for (const [head, entries] of (await readRecords(path)) as SlotChange[]) {
+    log.head = head;
+    applyChanges(log.entries, entries);
+  }
   return log;
 }
 
-class FileSlot<Head, Entry> implements Slot<Head, Entry> {
-  readonly #current: SlotLog<Head, Entry>;
+class FileSlot implements Slot {
+  readonly #entries: SlotLog["entries"];
   /** How much more may be appended. It is 0 while the file may end in part of a record. */
   #room = 0;
 
   constructor(
-    readonly log: SlotLog<Head, Entry>,
+    readonly log: SlotLog,
     private readonly base: string,
     private readonly logPath: string,
     private readonly server: Server,
   ) {
-    this.#current = { head: log.head, entries: new Map(log.entries) };
+    this.#entries = new Map(log.entries);
   }
 
-  async saveLog(...change: SlotChange<Head, Entry>): Promise<void> {
+  async saveLog(head: SlotHead, changes: EntryChanges): Promise<void> {
     const room = this.#room;
     this.#room = 0;
-    apply(this.#current, change);
+    applyChanges(this.#entries, changes);
     if (room > 0) {
-      const size = await appendRecord(this.logPath, change);
+      const size = await appendRecord(this.logPath, [head, changes]);
       await this.#checkOwned();
       this.#room = room - size;
     } else {
       await this.#checkOwned();
-      const whole = [this.#current.head, this.#current.entries];
-      const size = await replaceRecords(this.logPath, `${this.base}.new`, whole);
+      const size = await replaceRecords(this.logPath, `${this.base}.new`, [head, this.#entries]);
       this.#room = Math.max(rewriteBytes, size);
     }
   }
@@ -99,19 +93,19 @@ class FileSlot<Head, Entry> implements Slot<Head, Entry> {
   }
 }
 
-class FileStorage<Head, Entry> implements Storage<Head, Entry> {
+class FileStorage implements Storage {
   constructor(private readonly folder: string) {}
 
-  async heads(): Promise<Map<string, Head>> {
-    const heads = new Map<string, Head>();
+  async heads(): Promise<Map<string, SlotHead>> {
+    const heads = new Map<string, SlotHead>();
     for (const { slot, path } of await this.#logs()) {
-      const log = await readLog<Head, Entry>(path).catch(ifMissing);
+      const log = await readLog(path).catch(ifMissing);
       if (log?.head) heads.set(slot, log.head);
     }
     return heads;
   }
 
-  async take(slot: string): Promise<Slot<Head, Entry> | undefined> {
+  async take(slot: string): Promise<Slot | undefined> {
     const former = (await this.#logs()).find((log) => log.slot === slot);
     if (former && (await lives(former.owner))) return undefined;
     const owner = randomBytes(12).toString("hex");
@@ -119,11 +113,11 @@ class FileStorage<Head, Entry> implements Storage<Head, Entry> {
     const path = `${base}.${owner}.log`;
     const server = createServer((socket) => socket.destroy()).unref();
     await once(server.listen({ path: socketOf(owner), exclusive: true }), "listening");
-    let taken: Slot<Head, Entry> | undefined;
+    let taken: Slot | undefined;
     try {
       if (former) await rename(former.path, path);
       else if (!(await this.#create(slot, path))) return undefined;
-      return (taken = new FileSlot(await readLog<Head, Entry>(path), base, path, server));
+      return (taken = new FileSlot(await readLog(path), base, path, server));
     } catch (error) {
       if (codeOf(error) !== "ENOENT" || !former) throw error;
       return undefined;
@@ -156,10 +150,7 @@ class FileStorage<Head, Entry> implements Storage<Head, Entry> {
   }
 }
 
-export async function openStorage<Head, Entry>(
-  name: string,
-  topic: string,
-): Promise<Storage<Head, Entry>> {
+export async function openStorage(name: string, topic: string): Promise<Storage> {
   const folder = resolve(name, createHash("sha256").update(topic).digest("hex").slice(0, 32));
   await mkdir(folder, { recursive: true, mode: 0o700 });
   return new FileStorage(folder);

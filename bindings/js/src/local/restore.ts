@@ -6,7 +6,7 @@ import type { Store } from "../state/store.js";
 import type { CommitInfo } from "../sync/status.js";
 import type { LogPosition } from "../writes/input-log.js";
 import type { SlotHead } from "./records.js";
-import type { OwnSlot } from "./slot-chooser.js";
+import type { OwnSlot } from "./slot-choice.js";
 import { removePrivateRows, storeOf } from "./snapshot.js";
 
 export interface RestoredState {

@@ -43,14 +43,8 @@ function snapshotOfTable(table: Table): TableSnapshot {
   return { descriptor: table.type.descriptor, salt: table.salt, rows, longValues };
 }
 
-export function snapshotOf(store: Store, commit: CommitInfo): Snapshot {
-  const { epoch, view, tables } = store;
-  return {
-    epoch,
-    commit,
-    view,
-    tables: tables.map(snapshotOfTable),
-  };
+export function snapshotOf({ epoch, view, tables }: Store, commit: CommitInfo): Snapshot {
+  return { epoch, commit, view, tables: tables.map(snapshotOfTable) };
 }
 
 function fill(table: Table, { rows, longValues }: TableSnapshot): void {

@@ -1,13 +1,12 @@
 // Keeps one slot in step with a log and a verified state. Saves run one at a time, and each takes
 // all that has changed since the last.
-import { MirrorbusError } from "../base/errors.js";
+import { unavailable, type MirrorbusError } from "../base/errors.js";
 import type { Outcome } from "../writes/outcome.js";
 import type { Durability } from "../writes/write-sender.js";
 import type { Instant, LoggedWrite } from "../writes/logged-write.js";
 import type { SlotHead, StoredWrite } from "./records.js";
-import type { LogSlot } from "./slot-chooser.js";
-import { sizeOf } from "./snapshot.js";
-import type { Snapshot } from "./snapshot.js";
+import { sizeOf, type Snapshot } from "./snapshot.js";
+import type { Slot } from "./storage.js";
 
 export interface JournalSource {
   head(): Omit<SlotHead, "sentThrough" | "confirmedThrough">;
@@ -28,14 +27,8 @@ const maxConfirmedKept = 4096;
 
 let restoredWrites = 0;
 
-function toStored({
-  name,
-  mutation,
-  fields,
-  latest,
-  deadline,
-  withdrawn,
-}: LoggedWrite): StoredWrite {
+function toStored(write: LoggedWrite): StoredWrite {
+  const { name, mutation, fields, latest, deadline, withdrawn } = write;
   const wallDeadline = deadline && { made: deadline.made.wall, timeout: deadline.timeout };
   return { name, mutation, fields, latest, deadline: wallDeadline, withdrawn };
 }
@@ -85,7 +78,7 @@ export class WriteJournal implements Durability {
 
   /** `stateThrough` is the `through` of the slot's stored state. */
   constructor(
-    private readonly slot: LogSlot,
+    private readonly slot: Slot,
     stateThrough: number,
     private readonly source: JournalSource,
     now: Instant,
@@ -221,7 +214,7 @@ export class WriteJournal implements Durability {
       if (snapshot) this.#dropConfirmed(through);
     } catch (error) {
       const cause = error instanceof Error ? error.message : String(error);
-      this.error = new MirrorbusError("Unavailable", `cannot write to the local store: ${cause}`);
+      this.error = unavailable(`cannot write to the local store: ${cause}`);
       this.#stateChanged ||= snapshot !== undefined;
     }
     this.source.saved();

@@ -6,8 +6,7 @@ import type { MapWrite } from "../schema/builtin_mirrorbus.js";
 import type { Init } from "../schema/entity-type.js";
 import { lazyCell } from "../state/cells.js";
 import { rowOf } from "../state/row.js";
-import { JsonText, pack, tryUnpack, unpack } from "../writes/packed-value.js";
-import type { MapValue } from "../writes/packed-value.js";
+import { JsonText, pack, tryUnpack, unpack, type MapValue } from "../writes/packed-value.js";
 import type { Mutator, Transaction } from "../writes/transaction.js";
 
 export const separator = "\x1f";

@@ -2,11 +2,9 @@
 import { sameBytes } from "../base/bytes.js";
 import { encodeField } from "../schema/encode.js";
 import type { Key, KeyRange } from "../schema/entity-type.js";
-import { Kind, rowAt } from "../schema/type.js";
-import type { Type } from "../schema/type.js";
+import { Kind, rowAt, type Type } from "../schema/type.js";
 import { compareKeys, lowerBound, structKey } from "../state/key-order.js";
-import { causeOfRemoval } from "../state/removal-cause.js";
-import type { RemovalCause, View } from "../state/removal-cause.js";
+import { causeOfRemoval, type RemovalCause, type View } from "../state/removal-cause.js";
 import type { Row } from "../state/row.js";
 import type { Table } from "../state/table.js";
 import { Listeners } from "../base/listeners.js";

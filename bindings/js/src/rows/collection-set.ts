@@ -1,14 +1,12 @@
 // A mirror's collections by name, bound to whichever store it now has.
-import { invalid, MirrorbusError } from "../base/errors.js";
+import { invalid, wrongState } from "../base/errors.js";
 import { unproxied } from "../base/handle.js";
 import { checkCompatible } from "../schema/compatible.js";
-import { EntityTypeHandle } from "../schema/entity-type.js";
-import type { EntityType } from "../schema/entity-type.js";
+import { EntityTypeHandle, type EntityType } from "../schema/entity-type.js";
 import type { Type } from "../schema/type.js";
 import type { Store } from "../state/store.js";
 import { Listeners } from "../base/listeners.js";
-import { CollectionReader } from "./collection-reader.js";
-import type { RowChange } from "./collection-reader.js";
+import { CollectionReader, type RowChange } from "./collection-reader.js";
 
 export type Changes = Map<CollectionReader, RowChange[]>;
 
@@ -67,10 +65,7 @@ export class CollectionSet {
     }
     const names = published.map(({ name }) => name).filter((name) => !isBuiltin(name));
     if (this.#types.length > 0 && !this.#types.some(({ name }) => names.includes(name))) {
-      throw new MirrorbusError(
-        "FailedPrecondition",
-        `the topic has none of the mirror's types, but [${names.join(", ")}]`,
-      );
+      throw wrongState(`the topic has none of the mirror's types, but [${names.join(", ")}]`);
     }
   }
 

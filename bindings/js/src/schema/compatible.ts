@@ -1,8 +1,7 @@
 // Whether two versions of a type can read each other. docs/guide/schemas.md has the rules.
 import { sameBytes } from "../base/bytes.js";
-import { MirrorbusError } from "../base/errors.js";
-import { Kind } from "./type.js";
-import type { Composite, Field, Type } from "./type.js";
+import { wrongState } from "../base/errors.js";
+import { Kind, type Composite, type Field, type Type } from "./type.js";
 
 function spell({ kind, vector, arrayLength, optional, quantiser }: Field): string {
   const element = Kind[kind].toLowerCase();
@@ -54,9 +53,6 @@ export function checkCompatible(ours: Type, theirs: Type): void {
     }
   }
   if (faults.length > 0) {
-    throw new MirrorbusError(
-      "FailedPrecondition",
-      `${ours.name} does not match the publisher's: ${faults.join("; ")}`,
-    );
+    throw wrongState(`${ours.name} does not match the publisher's: ${faults.join("; ")}`);
   }
 }

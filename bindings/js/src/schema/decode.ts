@@ -2,8 +2,7 @@
 import { copyOf, fromUtf8, noBytes, Reader } from "../base/bytes.js";
 import { demand } from "../base/errors.js";
 import { asAbsent } from "./absent.js";
-import { Kind, maxDepth, scalarSizes } from "./type.js";
-import type { Composite, Field, Quantiser } from "./type.js";
+import { Kind, maxDepth, scalarSizes, type Composite, type Field, type Quantiser } from "./type.js";
 
 // By Kind. Stored forms are little-endian, as is every platform that runs JavaScript today.
 const arrays = [

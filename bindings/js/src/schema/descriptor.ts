@@ -6,8 +6,8 @@ import { Entity } from "../generated/mirrorbus/descriptor/entity.js";
 import type { Field as FieldTable } from "../generated/mirrorbus/descriptor/field.js";
 import type { Quantiser as QuantiserTable } from "../generated/mirrorbus/descriptor/quantiser.js";
 import { encodeField } from "./encode.js";
-import { handleBytes, isScalar, Kind, maxDepth, rowAt, scalarSizes } from "./type.js";
-import type { Composite, Field, Quantiser, Type } from "./type.js";
+import { Field, handleBytes, isScalar, Kind, maxDepth, rowAt, scalarSizes } from "./type.js";
+import type { Composite, Quantiser, Type } from "./type.js";
 
 const roundUp = (size: number, step: number) => Math.ceil(size / step) * step;
 const roundAway = (value: number) => Math.sign(value) * Math.round(Math.abs(value));
@@ -26,28 +26,9 @@ function makeQuantiser(table: QuantiserTable): Quantiser {
   return { minimum, maximum, precision, scale, lowest, highest, size, least, most, clamp };
 }
 
-function makeField(name: string, id: number, kind: Kind, rest: Partial<Field> = {}): Field {
-  return {
-    // Assigning to this name would set an object's prototype.
-    name: name === "__proto__" ? "__proto___" : name,
-    id,
-    kind,
-    composite: null,
-    wideTag: 0n,
-    enumValues: null,
-    vector: false,
-    arrayLength: 0,
-    optional: false,
-    required: false,
-    mayBeAbsent: false,
-    absenceOffset: 0,
-    quantiser: null,
-    storage: "fixed",
-    size: 0,
-    offset: 0,
-    fallback: null,
-    ...rest,
-  };
+function makeField(name: string, id: number, kind: Kind, rest: Partial<Field>): Field {
+  // Assigning to this name would set an object's prototype.
+  return Object.assign(new Field(name === "__proto__" ? "__proto___" : name, id, kind), rest);
 }
 
 function makeComposite(name: string, kind: Kind, fields: Field[], alignment = 1): Composite {

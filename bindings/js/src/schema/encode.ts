@@ -2,8 +2,7 @@
 import { isBytes, noBytes, sameBytes, toUtf8, viewOf, Writer } from "../base/bytes.js";
 import { invalid, MirrorbusError } from "../base/errors.js";
 import { isAbsent } from "./absent.js";
-import { Kind, maxDepth, scalarSizes } from "./type.js";
-import type { Composite, Field, Quantiser } from "./type.js";
+import { Kind, maxDepth, scalarSizes, type Composite, type Field, type Quantiser } from "./type.js";
 
 function wrong(path: string, wanted: string, value: unknown): Error {
   const shown =
@@ -98,17 +97,24 @@ function writeFixed(
     if (given !== undefined && elements.length !== count)
       throw invalid(`${inner} must have ${count} elements`);
     for (let i = 0; i < count; i++) {
-      next = writeFixed(
-        member,
-        quantiser,
-        elements[i],
-        out,
-        quantiser ? next : at + member.offset + i * member.size,
-        inner,
-      );
+      const to = quantiser ? next : at + member.offset + i * member.size;
+      next = writeFixed(member, quantiser, elements[i], out, to, inner);
     }
   }
   return next;
+}
+
+/** A fixed field, or a vector of such elements. */
+function encodeFixed(field: Field, value: unknown, path: string): Uint8Array {
+  const { vector, optional, quantiser, size } = field;
+  const elements = vector ? elementsOf(value, path) : [value];
+  if (vector && field.kind === Kind.Uint8 && isBytes(value)) return new Uint8Array(value);
+  const bytes = new Uint8Array(elements.length * size);
+  const out = viewOf(bytes);
+  if (optional) bytes[0] = 1;
+  for (let i = 0; i < elements.length; i++)
+    writeFixed(field, quantiser, elements[i], out, i * size + Number(optional), path);
+  return bytes;
 }
 
 function encodeOne(
@@ -147,7 +153,7 @@ export function encodeField(
   if (field.mayBeAbsent && value == null) return null;
   if (field.mayBeAbsent && isAbsent(value)) {
     // It may have been changed in place since it was read.
-    const stored = encodeField({ ...field, mayBeAbsent: false }, value, path, depth);
+    const stored = encodeFixed(field, value, path);
     return sameBytes(stored, field.fallback) ? null : stored;
   }
   if (value == null) {
@@ -156,24 +162,8 @@ export function encodeField(
     if (value === undefined || field.optional || field.storage !== "fixed") return field.fallback;
     throw wrong(path, "given a value", value);
   }
-  if (field.storage === "fixed" || field.storage === "vector") {
-    const elements = field.vector ? elementsOf(value, path) : [value];
-    if (field.vector && field.kind === Kind.Uint8 && isBytes(value)) return new Uint8Array(value);
-    const bytes = new Uint8Array(elements.length * field.size);
-    const out = viewOf(bytes);
-    if (field.optional) bytes[0] = 1;
-    for (let i = 0; i < elements.length; i++) {
-      writeFixed(
-        field,
-        field.quantiser,
-        elements[i],
-        out,
-        i * field.size + Number(field.optional),
-        path,
-      );
-    }
-    return bytes;
-  }
+  if (field.storage === "fixed" || field.storage === "vector")
+    return encodeFixed(field, value, path);
   if (!field.vector) return encodeOne(field, value, path, depth);
   const out = new Writer();
   Array.from(elementsOf(value, path)).forEach((element, i) =>

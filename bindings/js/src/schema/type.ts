@@ -17,30 +17,33 @@ export interface Quantiser {
   clamp: boolean;
 }
 
-export interface Field {
-  name: string;
-  id: number;
-  kind: Kind;
-  composite: Composite | null;
+export class Field {
+  composite: Composite | null = null;
   /** A union member's number in the schema, or 0 if that is its `id`. */
-  wideTag: bigint;
-  enumValues: Map<string, bigint> | null;
-  vector: boolean;
-  arrayLength: number;
-  optional: boolean;
-  required: boolean;
+  wideTag = 0n;
+  enumValues: Map<string, bigint> | null = null;
+  vector = false;
+  arrayLength = 0;
+  optional = false;
+  required = false;
   /** A struct in a table, whose absence is stored. */
-  mayBeAbsent: boolean;
+  mayBeAbsent = false;
   /** In a row, of the byte that says that this struct is absent; 0 if it has none. */
-  absenceOffset: number;
-  quantiser: Quantiser | null;
-  storage: "fixed" | "string" | "vector" | "nested";
+  absenceOffset = 0;
+  quantiser: Quantiser | null = null;
+  storage: "fixed" | "string" | "vector" | "nested" = "fixed";
   /** Of a fixed field, or of one element of a vector or an array. */
-  size: number;
+  size = 0;
   /** In a struct; for the entity's own fields, in a row. */
-  offset: number;
+  offset = 0;
   /** The default's stored form. */
-  fallback: Uint8Array | null;
+  fallback: Uint8Array | null = null;
+
+  constructor(
+    readonly name: string,
+    readonly id: number,
+    readonly kind: Kind,
+  ) {}
 }
 
 export interface Composite {

@@ -1,22 +1,16 @@
 // Keeps a session with a broker, and shares it out among channels. The bus's one timer is here.
 import { errorFromWire, MirrorbusError } from "../base/errors.js";
-import { CloseT } from "../generated/mirrorbus/fb/close.js";
-import { OutcomeT } from "../generated/mirrorbus/fb/outcome.js";
-import { RenewedT } from "../generated/mirrorbus/fb/renewed.js";
-import type { RequestT } from "../generated/mirrorbus/fb/request.js";
+import { CloseT, OutcomeT, RenewedT, type RequestT } from "../generated/wire.js";
 import type { Piece } from "../sync/frame-assembler.js";
 import type { Beat } from "../sync/replica.js";
-import { Dialer } from "./dialer.js";
-import type { NewSession, DialProblem } from "./dialer.js";
+import { Dialer, type NewSession, type DialProblem } from "./dialer.js";
 import { Inboxes } from "./inboxes.js";
-import { Link, NoteBody } from "../link/link.js";
-import type { Note } from "../link/link.js";
-import type { LinkStats } from "../link/link-stats.js";
+import { Link, NoteBody, type Note } from "../link/link.js";
+import { LinkStats } from "../link/link-stats.js";
 import { TokenRenewal } from "./token-renewal.js";
 import { timeAsleep } from "./sleep.js";
 import type { Message } from "./socket.js";
-import { SessionToken } from "./session-token.js";
-import type { Token } from "./session-token.js";
+import { SessionToken, type Token } from "./session-token.js";
 
 /** Times are in milliseconds. */
 export interface Channel {
@@ -44,13 +38,7 @@ interface OpenSession {
 }
 
 export class BrokerSession {
-  readonly stats: LinkStats = {
-    roundTrip: 0,
-    sendRate: 0,
-    receiveRate: 0,
-    bytesSent: 0,
-    bytesReceived: 0,
-  };
+  readonly stats = new LinkStats();
   readonly #channels = new Map<number, Channel>();
   readonly #tokens: SessionToken;
   readonly #dialer: Dialer;
@@ -76,23 +64,13 @@ export class BrokerSession {
     token: Token,
     private readonly timeout: number,
   ) {
-    this.#tokens = new SessionToken(token, () => {
-      this.wake();
-    });
+    this.#tokens = new SessionToken(token, this.wake.bind(this));
     this.#dialer = new Dialer(urls, this.#tokens, timeout, {
       countChannels: () => this.#channels.size,
-      began: (session, now) => {
-        this.#begin(session, now);
-      },
-      received: (message, now) => {
-        this.#receive(message, now);
-      },
-      ended: (now) => {
-        this.#endSession(now);
-      },
-      failed: (error) => {
-        this.close(error);
-      },
+      began: this.#begin.bind(this),
+      received: this.#receive.bind(this),
+      ended: this.#endSession.bind(this),
+      failed: this.close.bind(this),
       changed: () => {
         // A hidden page's timers are slow, but its messages come on time. The first few timers
         // that follow a message are also less slow than those that follow each other.
@@ -192,7 +170,7 @@ export class BrokerSession {
     this.#extended = false;
   }
 
-  #receive({ envelope, piece: bytes, size }: Message, arrived: number): void {
+  #receive({ envelope, piece: bytes, size: messageBytes }: Message, arrived: number): void {
     if (!this.#session) return;
     const { link, renewal } = this.#session;
     const queue = (number: number, merges: boolean, give: (to: Channel, now: number) => void) => {
@@ -205,7 +183,7 @@ export class BrokerSession {
     };
     const asleep = timeAsleep();
     this.#hear(arrived);
-    for (const note of link.receive(envelope, size, arrived)) {
+    for (const note of link.receive(envelope, messageBytes, arrived)) {
       if (note instanceof RenewedT) renewal.onAnswer(note, arrived);
       queue(note.channel, false, (channel, now) => {
         this.#deliverNote(channel, note, now);
@@ -215,17 +193,7 @@ export class BrokerSession {
       const { channel, number, request, offset, total } = envelope.piece;
       const { hash, more } = envelope;
       const freshness = link.freshness(envelope, arrived, asleep);
-      const piece = {
-        number,
-        request,
-        offset,
-        total,
-        bytes,
-        hash,
-        more,
-        freshness,
-        messageBytes: size,
-      };
+      const piece = { number, request, offset, total, bytes, hash, more, freshness, messageBytes };
       queue(channel, true, (to, now) => to.onPiece?.(piece, now));
     }
     for (const [i, { channel, epoch, commit, digest, lastFrame }] of envelope.beats.entries()) {
@@ -278,12 +246,7 @@ export class BrokerSession {
     if (next < this.#timerAt) {
       clearTimeout(this.#timer);
       this.#timerAt = Math.max(next, now);
-      this.#timer = setTimeout(
-        () => {
-          this.#onTimer();
-        },
-        Math.ceil(this.#timerAt - now),
-      );
+      this.#timer = setTimeout(this.#onTimer.bind(this), Math.ceil(this.#timerAt - now));
     }
     this.#notifyTrouble();
   }

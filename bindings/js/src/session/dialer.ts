@@ -2,13 +2,10 @@
 // A slow handshake looks like a dead one, so the oldest attempt is left to run while newer ones
 // are tried beside it. The first to be welcomed wins.
 import { random64 } from "../base/bytes.js";
-import { errorFromWire, MirrorbusError } from "../base/errors.js";
-import { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
-import { GreetingKind } from "../generated/mirrorbus/fb/greeting-kind.js";
-import { GreetingT } from "../generated/mirrorbus/fb/greeting.js";
+import { errorFromWire, MirrorbusError, unavailable } from "../base/errors.js";
+import { EnvelopeT, GreetingKind, GreetingT } from "../generated/wire.js";
 import { checkHandshake } from "./handshake-check.js";
-import { Socket } from "./socket.js";
-import type { Message } from "./socket.js";
+import { Socket, type Message } from "./socket.js";
 import type { SessionToken } from "./session-token.js";
 
 /** Why a bus has no session. While it is `trying`, nothing has gone wrong yet. */
@@ -93,7 +90,7 @@ export class Dialer {
     );
     return {
       kind: this.#endpoints.some(({ cause }) => cause) ? "failing" : "trying",
-      error: new MirrorbusError("Unavailable", `no connection to ${causes.join("; nor to ")}`),
+      error: unavailable(`no connection to ${causes.join("; nor to ")}`),
     };
   }
 
@@ -108,7 +105,7 @@ export class Dialer {
         ? "the WebSocket opened, but no broker has answered on it"
         : "it has not answered";
       if (now >= attempt.since + limit) {
-        this.#fail(attempt, new MirrorbusError("Unavailable", silence), now);
+        this.#fail(attempt, unavailable(silence), now);
         continue;
       }
       if (now >= this.#startAt)
@@ -125,8 +122,7 @@ export class Dialer {
 
   /** Ends the session, and starts on another. */
   hangUp(cause: string, now: number): void {
-    if (this.#current)
-      this.#fail(this.#current.attempt, new MirrorbusError("Unavailable", cause), now);
+    if (this.#current) this.#fail(this.#current.attempt, unavailable(cause), now);
   }
 
   /** For a new token: gives up the attempts that have sent the old one, and waits out no failure. */
@@ -229,7 +225,7 @@ export class Dialer {
       this.#fail(attempt, errorFromWire(greeting.code, String(greeting.error)), now);
     } else if (greeting.kind === GreetingKind.Reset && (ofSession || answers)) {
       const cause = ofSession ? "the broker ended the session" : "the broker cannot serve for now";
-      this.#fail(attempt, new MirrorbusError("Unavailable", cause), now);
+      this.#fail(attempt, unavailable(cause), now);
     }
   }
 

@@ -1,5 +1,5 @@
 // Finds out why a WebSocket handshake failed, where the platform's WebSocket does not say.
-import { MirrorbusError } from "../base/errors.js";
+import { MirrorbusError, unavailable } from "../base/errors.js";
 
 const patience = 15_000;
 
@@ -18,29 +18,25 @@ export function errorOfStatus(status: number): MirrorbusError {
     status === 404 || (status >= 200 && status < 400)
       ? ": the path must lead to the broker's /ws, through a proxy that passes WebSockets on"
       : "";
-  return new MirrorbusError("Unavailable", `it answers with HTTP status ${status}${advice}`);
+  return unavailable(`it answers with HTTP status ${status}${advice}`);
 }
 
 /** Asks the same address over plain HTTP. Only a broker's own refusal is `PermissionDenied`. */
 export async function checkHandshake(url: URL, abort: AbortController): Promise<MirrorbusError> {
-  if (typeof fetch === "undefined")
-    return new MirrorbusError("Unavailable", "the WebSocket did not open");
+  if (typeof fetch === "undefined") return unavailable("the WebSocket did not open");
   const target = new URL(url);
   target.protocol = url.protocol.replace("ws", "http");
   target.searchParams.set("check", "handshake");
   if ("location" in globalThis) target.searchParams.set("origin", location.origin);
   const options = { signal: abort.signal, cache: "no-store" } as const;
-  const timer = setTimeout(() => {
-    abort.abort();
-  }, patience);
+  const timer = setTimeout(abort.abort.bind(abort), patience);
   try {
     const response = await fetch(target, { ...options, redirect: "manual" });
     if (response.type === "opaqueredirect")
-      return new MirrorbusError("Unavailable", "it answers with an HTTP redirection");
+      return unavailable("it answers with an HTTP redirection");
     if (!response.headers.has("Mirrorbus-Check")) return errorOfStatus(response.status);
     if (response.ok) {
-      return new MirrorbusError(
-        "Unavailable",
+      return unavailable(
         "the broker answers HTTP there, but the WebSocket handshake failed: a proxy must pass on the Upgrade and Connection headers",
       );
     }
@@ -57,7 +53,7 @@ export async function checkHandshake(url: URL, abort: AbortController): Promise<
       : membersOf(error).cause
         ? describe(error)
         : "no server answers, or the browser forbids the connection";
-    return new MirrorbusError("Unavailable", cause);
+    return unavailable(cause);
   } finally {
     clearTimeout(timer);
     abort.abort();

@@ -1,9 +1,8 @@
 // A WebSocket to a broker's HTTP port. docs/reference/websocket.md has the framing.
 import { CheckedBuffer } from "../base/buffer.js";
 import { viewOf } from "../base/bytes.js";
-import { demand, MirrorbusError } from "../base/errors.js";
-import { Envelope } from "../generated/mirrorbus/fb/envelope.js";
-import type { EnvelopeT } from "../generated/mirrorbus/fb/envelope.js";
+import { demand, MirrorbusError, unavailable, wrongState } from "../base/errors.js";
+import { Envelope, type EnvelopeT } from "../generated/wire.js";
 import { pack } from "../link/builder.js";
 import { describe, errorOfStatus } from "./handshake-check.js";
 
@@ -64,7 +63,7 @@ function causeOf(error: unknown): MirrorbusError {
       "PermissionDenied",
       "HTTP status 403: it does not allow this origin or host name",
     );
-  return status ? errorOfStatus(status) : new MirrorbusError("Unavailable", text);
+  return status ? errorOfStatus(status) : unavailable(text);
 }
 
 /** After `close` there are no more events. */
@@ -81,7 +80,7 @@ export class Socket {
         if (!this.#ended) this.#listen((this.#socket = new Class(url.href, "mirrorbus.v1")));
       })
       .catch((error: unknown) => {
-        this.#end(new MirrorbusError("FailedPrecondition", describe(error)));
+        this.#end(wrongState(describe(error)));
       });
   }
 
@@ -129,7 +128,7 @@ export class Socket {
       try {
         message = unpack(data);
       } catch {
-        this.#end(new MirrorbusError("Unavailable", "it sent a message that is not of mirrorbus"));
+        this.#end(unavailable("it sent a message that is not of mirrorbus"));
         return;
       }
       if (!this.#ended) this.events.received(message);

@@ -1,8 +1,7 @@
 // A subscription's credential: when to subscribe with one, when to renew it, and what a refusal
 // means. docs/reference/protocol.md, under "Admission", has the rules.
 import { isBytes, toUtf8 } from "../base/bytes.js";
-import { invalid } from "../base/errors.js";
-import type { MirrorbusError } from "../base/errors.js";
+import { invalid, type MirrorbusError } from "../base/errors.js";
 import { SecretSource } from "./secret-source.js";
 
 /** Up to 4,096 bytes. */

@@ -1,9 +1,7 @@
 // Replaces a session's token before it expires.
 import { MirrorbusError } from "../base/errors.js";
-import { RenewT } from "../generated/mirrorbus/fb/renew.js";
-import type { RenewedT } from "../generated/mirrorbus/fb/renewed.js";
-import { NoteBody } from "../link/link.js";
-import type { Link } from "../link/link.js";
+import { RenewT, type RenewedT } from "../generated/wire.js";
+import { NoteBody, type Link } from "../link/link.js";
 import type { SessionToken } from "./session-token.js";
 
 /** Times are in milliseconds. The broker says how long a token holds, so no clocks need agree. */

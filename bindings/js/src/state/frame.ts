@@ -3,10 +3,12 @@ import { decompress } from "fzstd";
 import { CheckedBuffer, listOf } from "../base/buffer.js";
 import { noBytes, Reader } from "../base/bytes.js";
 import { demand } from "../base/errors.js";
-import { FrameKind } from "../generated/mirrorbus/fb/frame-kind.js";
-import { Frame as FrameTable } from "../generated/mirrorbus/fb/frame.js";
-import { GroupKind } from "../generated/mirrorbus/fb/group-kind.js";
-import { Group as GroupTable } from "../generated/mirrorbus/fb/group.js";
+import {
+  Frame as FrameTable,
+  FrameKind,
+  Group as GroupTable,
+  GroupKind,
+} from "../generated/wire.js";
 import { decodeField } from "../schema/decode.js";
 import { readDescriptor } from "../schema/descriptor.js";
 import type { Field, Type } from "../schema/type.js";

@@ -25,15 +25,10 @@ export class Grid {
       }
       const along = centre[coordinates.length];
       const reach = Math.sqrt(reachSquared);
-      for (
-        let k = square(along - reach, centre.length);
-        k <= square(along + reach, centre.length);
-        k++
-      ) {
-        visit(
-          [...coordinates, k],
-          Math.max(0, reachSquared - Math.max(0, k - along, along - k - 1) ** 2),
-        );
+      const last = square(along + reach, centre.length);
+      for (let k = square(along - reach, centre.length); k <= last; k++) {
+        const gap = Math.max(0, k - along, along - k - 1);
+        visit([...coordinates, k], Math.max(0, reachSquared - gap ** 2));
       }
     };
     visit([], (distance / this.side) ** 2);

@@ -1,6 +1,5 @@
 import type { Key } from "../schema/entity-type.js";
-import { Kind, scalarSizes } from "../schema/type.js";
-import type { Field } from "../schema/type.js";
+import { Kind, scalarSizes, type Field } from "../schema/type.js";
 
 const signed: readonly Kind[] = [Kind.Int8, Kind.Int16, Kind.Int32, Kind.Int64];
 

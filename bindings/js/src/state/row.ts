@@ -3,8 +3,7 @@ import { sameBytes, viewOf } from "../base/bytes.js";
 import { hiddenIn, hide } from "../base/handle.js";
 import { decodeField, decodeFixed } from "../schema/decode.js";
 import type { Key } from "../schema/entity-type.js";
-import { handleBytes, rowAt } from "../schema/type.js";
-import type { Field, Type } from "../schema/type.js";
+import { handleBytes, rowAt, type Field, type Type } from "../schema/type.js";
 import { structKey } from "./key-order.js";
 
 /** Values that do not fit in their handle, by the handle's offset. */

@@ -3,12 +3,10 @@ import { copyOf, viewOf } from "../base/bytes.js";
 import { blockSum, xxh3InPlace } from "../base/hash.js";
 import { decodeField, decodeFixed } from "../schema/decode.js";
 import type { Key } from "../schema/entity-type.js";
-import { handleBytes, rowAt } from "../schema/type.js";
-import type { Field, Type } from "../schema/type.js";
+import { handleBytes, rowAt, type Field, type Type } from "../schema/type.js";
 import { compareKeys, lowerBound, structKey } from "./key-order.js";
 import type { Departure } from "./removal-cause.js";
-import { fitsInHandle, longValue, Row, storedIn } from "./row.js";
-import type { Blobs } from "./row.js";
+import { fitsInHandle, longValue, Row, storedIn, type Blobs } from "./row.js";
 
 export interface TouchedSlot {
   before: Row | undefined;

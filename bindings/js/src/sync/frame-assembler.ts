@@ -18,17 +18,6 @@ export interface Piece {
   readonly messageBytes: number;
 }
 
-interface PartialFrame {
-  readonly hash: bigint;
-  readonly total: number;
-  readonly parts: Writer;
-  size: number;
-  lastPiece: number;
-  /** The pieces that came past a gap, in order of offset, and their size together. */
-  readonly ahead: { offset: number; bytes: Uint8Array }[];
-  aheadBytes: number;
-}
-
 const maxFrameBytes = 2 ** 30;
 /** Older unfinished frames than these are given up, and have to come again from their start. */
 const maxHeld = 4;
@@ -36,18 +25,32 @@ const transferLife = 60_000;
 /** Further pieces past a gap are dropped, and come again with the rest. */
 const maxPiecesAhead = 4096;
 
-function addPiece(frame: PartialFrame, offset: number, bytes: Uint8Array): void {
-  const { ahead } = frame;
-  if (offset > frame.size) {
-    const full = ahead.length === maxPiecesAhead || frame.aheadBytes + bytes.length > frame.total;
-    if (full || ahead.some((piece) => piece.offset === offset)) return;
-  }
-  ahead.splice(ahead.filter((piece) => piece.offset < offset).length, 0, { offset, bytes });
-  frame.aheadBytes += bytes.length;
-  for (let next; (next = ahead.at(0)) && next.offset <= frame.size; ahead.shift()) {
-    frame.parts.add(next.bytes.subarray(frame.size - next.offset));
-    frame.size = Math.max(frame.size, next.offset + next.bytes.length);
-    frame.aheadBytes -= next.bytes.length;
+class PartialFrame {
+  readonly parts = new Writer();
+  size = 0;
+  lastPiece = 0;
+  /** The pieces that came past a gap, in order of offset, and their size together. */
+  readonly ahead: { offset: number; bytes: Uint8Array }[] = [];
+  aheadBytes = 0;
+
+  constructor(
+    readonly hash: bigint,
+    readonly total: number,
+  ) {}
+
+  add(offset: number, bytes: Uint8Array): void {
+    const { ahead } = this;
+    if (offset > this.size) {
+      const full = ahead.length === maxPiecesAhead || this.aheadBytes + bytes.length > this.total;
+      if (full || ahead.some((piece) => piece.offset === offset)) return;
+    }
+    ahead.splice(ahead.filter((piece) => piece.offset < offset).length, 0, { offset, bytes });
+    this.aheadBytes += bytes.length;
+    for (let next; (next = ahead.at(0)) && next.offset <= this.size; ahead.shift()) {
+      this.parts.add(next.bytes.subarray(this.size - next.offset));
+      this.size = Math.max(this.size, next.offset + next.bytes.length);
+      this.aheadBytes -= next.bytes.length;
+    }
   }
 }
 
@@ -71,21 +74,13 @@ export class FrameAssembler {
     const whole = offset === 0 && bytes.length === total;
     if (whole && this.#unfinished.length === 0) return bytes;
     const known = this.#unfinished.find((each) => each.hash === hash && each.total === total);
-    const frame = known ?? {
-      hash,
-      total,
-      parts: new Writer(),
-      size: 0,
-      lastPiece: now,
-      ahead: [],
-      aheadBytes: 0,
-    };
+    const frame = known ?? new PartialFrame(hash, total);
     const others = this.#unfinished.filter((other) => other !== frame);
     this.#unfinished = others.filter((other) => now - other.lastPiece <= transferLife);
     this.abandoned += others.length - this.#unfinished.length;
     if (whole) return bytes;
     if (total <= maxFrameBytes && offset + bytes.length <= total) {
-      addPiece(frame, offset, bytes);
+      frame.add(offset, bytes);
       frame.lastPiece = now;
       if (frame.size === total) return frame.parts.finish();
     }

@@ -1,22 +1,15 @@
 // A receiver: it follows one source, verifies, and drives its own recovery. It has no socket and
 // no clock. docs/reference/protocol.md, from "Requests" on, has the rules.
 import { asDataLoss, MirrorbusError } from "../base/errors.js";
-import { HeldT } from "../generated/mirrorbus/fb/held.js";
-import { RequestT } from "../generated/mirrorbus/fb/request.js";
-import type { ServingT } from "../generated/mirrorbus/fb/serving.js";
-import { SlotRangeT } from "../generated/mirrorbus/fb/slot-range.js";
+import { HeldT, RequestT, SlotRangeT, type ServingT } from "../generated/wire.js";
 import type { Type } from "../schema/type.js";
-import { FrameKind, readFrame } from "../state/frame.js";
-import type { Frame as PlainFrame, SlotRange } from "../state/frame.js";
+import { FrameKind, readFrame, type Frame as PlainFrame, type SlotRange } from "../state/frame.js";
 import { Store } from "../state/store.js";
-import { FrameAssembler } from "./frame-assembler.js";
-import type { Piece } from "./frame-assembler.js";
-import { updated } from "./freshness.js";
-import type { Freshness } from "./freshness.js";
+import { FrameAssembler, type Piece } from "./frame-assembler.js";
+import { updated, type Freshness } from "./freshness.js";
 import { countSlots, maxRangesAsked, remainder } from "./ranges.js";
-import { RequestKind, RequestTracker } from "./request-tracker.js";
-import type { Request } from "./request-tracker.js";
-import type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "./status.js";
+import { RequestKind, RequestTracker, type Request } from "./request-tracker.js";
+import { MirrorStats, type CommitInfo, type MirrorState, type RepairMethod } from "./status.js";
 
 export interface Position {
   epoch: bigint;
@@ -53,19 +46,7 @@ const maxWaitingFrames = 1024;
 const maxWaitingBytes = 16 << 20;
 
 export class Replica {
-  readonly stats: MirrorStats = {
-    frames: 0,
-    bytes: 0,
-    framesLost: 0,
-    framesRefused: 0,
-    framesDropped: 0,
-    framesAbandoned: 0,
-    staleRefs: 0,
-    divergences: 0,
-    baselines: 0,
-    repairs: 0,
-    rangeRepairs: 0,
-  };
+  readonly stats = new MirrorStats();
   store: Store | undefined;
   commit: CommitInfo = { number: 0n, tick: 0n, digest: 0n, time: 0n };
   /** The commit, or the view's step, last applied. */

@@ -1,5 +1,5 @@
 // A receiver's one open request: what is asked, what is still to fetch, and when to ask again.
-import { RequestKind } from "../generated/mirrorbus/fb/request-kind.js";
+import { RequestKind } from "../generated/wire.js";
 import type { SlotRange } from "../state/frame.js";
 
 export { RequestKind };

@@ -13,16 +13,16 @@ export interface CommitInfo {
   readonly time: bigint;
 }
 
-export interface MirrorStats {
-  frames: number;
-  bytes: number;
-  framesLost: number;
-  framesRefused: number;
-  framesDropped: number;
-  framesAbandoned: number;
-  staleRefs: number;
-  divergences: number;
-  baselines: number;
-  repairs: number;
-  rangeRepairs: number;
+export class MirrorStats {
+  frames = 0;
+  bytes = 0;
+  framesLost = 0;
+  framesRefused = 0;
+  framesDropped = 0;
+  framesAbandoned = 0;
+  staleRefs = 0;
+  divergences = 0;
+  baselines = 0;
+  repairs = 0;
+  rangeRepairs = 0;
 }

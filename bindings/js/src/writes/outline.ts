@@ -3,8 +3,7 @@
 import { Reader, toUtf8, viewOf, Writer } from "../base/bytes.js";
 import { xxh3 } from "../base/hash.js";
 import { nestedField } from "../schema/decode.js";
-import { Kind, scalarSizes } from "../schema/type.js";
-import type { Composite, Field, Type } from "../schema/type.js";
+import { Kind, scalarSizes, type Composite, type Field, type Type } from "../schema/type.js";
 
 export const hash32 = (bytes: Uint8Array) => Number(xxh3(bytes) & 0xffffffffn);
 

@@ -1,5 +1,5 @@
 import { Reader } from "../base/bytes.js";
-import { MirrorbusError } from "../base/errors.js";
+import { invalid } from "../base/errors.js";
 import { forwardFromProxies, Handle } from "../base/handle.js";
 import type { EntityType } from "../schema/entity-type.js";
 import type { Type } from "../schema/type.js";
@@ -22,7 +22,7 @@ export function decodeArguments(type: Type, fields: Uint8Array): object {
   const stored = type.fields.map((field) => {
     const part = parts.get(field.id);
     if (part && part.shape !== shapeHashOf(field))
-      throw new MirrorbusError("InvalidArgument", `${type.name}.${field.name} was of another type`);
+      throw invalid(`${type.name}.${field.name} was of another type`);
     return part ? part.value : field.fallback;
   });
   return Row.predicted(type, stored, 0n, 0n).value(type);

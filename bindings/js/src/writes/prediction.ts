@@ -3,8 +3,7 @@ import type { CollectionSet } from "../rows/collection-set.js";
 import { invalid, MirrorbusError } from "../base/errors.js";
 import type { EntityType } from "../schema/entity-type.js";
 import { decodeArguments } from "./pending-write.js";
-import { Transaction } from "./transaction.js";
-import type { Mutator } from "./transaction.js";
+import { Transaction, type Mutator } from "./transaction.js";
 import type { LoggedWrite } from "./logged-write.js";
 
 /** What stays the same from one run of a mutation to the next. */

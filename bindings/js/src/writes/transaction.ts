@@ -1,6 +1,6 @@
 import type { CollectionSet } from "../rows/collection-set.js";
 import type { CollectionReader } from "../rows/collection-reader.js";
-import { invalid, MirrorbusError } from "../base/errors.js";
+import { invalid, wrongState } from "../base/errors.js";
 import { encodeTable } from "../schema/encode.js";
 import type { EntityType, Init, Key, KeyRange } from "../schema/entity-type.js";
 import { toCell } from "../state/cells.js";
@@ -103,8 +103,7 @@ export class Transaction {
   }
 
   #of(type: EntityType<unknown>): CollectionReader {
-    if (!this.#undo)
-      throw new MirrorbusError("FailedPrecondition", "a transaction ends when its mutator returns");
+    if (!this.#undo) throw wrongState("a transaction ends when its mutator returns");
     if (!type.type.key) throw invalid(`${type.name} has no key`);
     return this.#contents.of(type);
   }

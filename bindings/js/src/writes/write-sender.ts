@@ -1,9 +1,8 @@
 // Turns a log's writes into Inputs notes: what to send, when to probe, and when to send again.
 // It has no clock. docs/reference/protocol-writes.md has the rules.
 import { noBytes, toUtf8, Writer } from "../base/bytes.js";
-import { InputsT } from "../generated/mirrorbus/fb/inputs.js";
-import { NoteBody } from "../link/link.js";
-import type { Link } from "../link/link.js";
+import { InputsT } from "../generated/wire.js";
+import { NoteBody, type Link } from "../link/link.js";
 import type { ClientRecord } from "../schema/builtin_mirrorbus.js";
 import { AuthorityClock } from "./authority-clock.js";
 import type { InputLog } from "./input-log.js";

@@ -2,12 +2,15 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ByteBuffer } from "flatbuffers";
-import { CloseT } from "../../src/generated/mirrorbus/fb/close.js";
-import { Envelope, EnvelopeT } from "../../src/generated/mirrorbus/fb/envelope.js";
-import { FragmentT } from "../../src/generated/mirrorbus/fb/fragment.js";
-import { InputsT } from "../../src/generated/mirrorbus/fb/inputs.js";
-import { NoteBody } from "../../src/generated/mirrorbus/fb/note-body.js";
-import { ViewT } from "../../src/generated/mirrorbus/fb/view.js";
+import {
+  CloseT,
+  Envelope,
+  EnvelopeT,
+  FragmentT,
+  InputsT,
+  NoteBody,
+  ViewT,
+} from "../../src/generated/wire.js";
 import { NoteReceiver } from "../../src/link/note-receiver.js";
 import { NoteSender } from "../../src/link/note-sender.js";
 import type { Note } from "../../src/link/note-sender.js";

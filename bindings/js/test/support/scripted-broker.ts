@@ -5,18 +5,21 @@ import type { AddressInfo } from "node:net";
 import { Builder, ByteBuffer } from "flatbuffers";
 import { WebSocketServer } from "ws";
 import type { WebSocket } from "ws";
-import { BeatT } from "../../src/generated/mirrorbus/fb/beat.js";
-import { Envelope, EnvelopeT } from "../../src/generated/mirrorbus/fb/envelope.js";
-import { GreetingKind } from "../../src/generated/mirrorbus/fb/greeting-kind.js";
-import { GreetingT } from "../../src/generated/mirrorbus/fb/greeting.js";
-import { NoteBody } from "../../src/generated/mirrorbus/fb/note-body.js";
-import { NoteT } from "../../src/generated/mirrorbus/fb/note.js";
-import { OutcomeT } from "../../src/generated/mirrorbus/fb/outcome.js";
-import { PieceT } from "../../src/generated/mirrorbus/fb/piece.js";
-import { RequestKind } from "../../src/generated/mirrorbus/fb/request-kind.js";
-import type { RequestT } from "../../src/generated/mirrorbus/fb/request.js";
-import { ServingT } from "../../src/generated/mirrorbus/fb/serving.js";
-import { SubscribeT } from "../../src/generated/mirrorbus/fb/subscribe.js";
+import {
+  BeatT,
+  Envelope,
+  EnvelopeT,
+  GreetingKind,
+  GreetingT,
+  NoteBody,
+  NoteT,
+  OutcomeT,
+  PieceT,
+  RequestKind,
+  ServingT,
+  SubscribeT,
+} from "../../src/generated/wire.js";
+import type { RequestT } from "../../src/generated/wire.js";
 import { eventually } from "./programs.js";
 import type { Scope } from "./programs.js";
 import type { Step } from "./vectors.js";
