@@ -184,7 +184,7 @@ void Replica::TakeFrames(Time now) {
       Refuse(frame.status());
     } else if (frame->of_view && !listener_.TakesViews()) {
       Refuse(absl::InvalidArgumentError("bad frame: a publisher sent a view"));
-    } else if (frame->head.epoch != followed_ || followed_ == refused_epoch_) {
+    } else if (frame->head.epoch != followed_ || followed_ == 0 || followed_ == refused_epoch_) {
       continue;
     } else if (arrival.request == 0) {
       OnLiveFrame(*frame, now);

@@ -13,6 +13,7 @@ using sync::RequestKind;
 
 class ReplicaTest : public testing::Test, public sync::Replica::Listener {
  protected:
+  absl::Status Accept(const state::Store&) override { return verdict_on_types_; }
   void OnReplaced(const state::Store*) override {}
 
   void Join(bool hold_on_gap = false) {
@@ -46,6 +47,7 @@ class ReplicaTest : public testing::Test, public sync::Replica::Listener {
   }
   const MirrorStats& stats() const { return replica_->stats(); }
 
+  absl::Status verdict_on_types_;
   Origin origin_;
   std::optional<sync::Replica> replica_;
   wire::Time now_ = wire::Time() + std::chrono::hours(1);
@@ -87,6 +89,23 @@ TEST_F(ReplicaTest, ABeatOfNoEpochIsIgnored) {
   replica_->OnBeat({}, 0, true);
   Step();
   EXPECT_EQ(replica_->state(), MirrorState::kAbsent);
+}
+
+TEST_F(ReplicaTest, AFrameOfNoEpochIsIgnoredAfterTheTypesWereRefused) {
+  verdict_on_types_ = absl::FailedPreconditionError("other types");
+  origin_.Commit();
+  replica_.emplace(*this, false, 1);
+  replica_->Follow(kEpoch, 0, now_);
+  Step();
+  AnswerOne();
+  ASSERT_EQ(replica_->state(), MirrorState::kFailed);
+
+  replica_->Follow(0, 0, now_);
+  origin_.store().head.epoch = 0;
+  origin_.Put("a", 1);
+  Push(origin_.Commit());
+  EXPECT_EQ(replica_->store(), nullptr);
+  EXPECT_EQ(replica_->status(), verdict_on_types_);
 }
 
 TEST_F(ReplicaTest, DeltaOnTheWrongBase) {
