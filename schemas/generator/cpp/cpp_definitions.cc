@@ -118,7 +118,7 @@ std::string TableLayout(const EntityType& entity, int32_t index) {
                        : field.default_value            ? ", Rule::kHasDefault"
                        : field.required                 ? ", Rule::kRequired"
                                                         : "";
-    SubstituteAndAppend(&visits, "    visit(Field<$0>{$1, \"$2\"$3}, &Value::$4);\n",
+    SubstituteAndAppend(&visits, "    visit(FieldSpec<$0>{$1, \"$2\"$3}, &Value::$4);\n",
                         spelling.Codec(), field.id, field.name, rule, Escape(field.name));
   }
   std::string flags;

@@ -182,7 +182,7 @@ std::string FieldSpelling::ElementCodec() const {
     return absl::StrCat(prefix_, "Quantised<", ElementType(), ", ", prefix_, "Layout<",
                         Names(entity_.composites[owner_].name).full, ">::", QuantiserName(), ">");
   }
-  const char* codec = type_.kind == Kind::kTable   ? "Table"
+  const char* codec = type_.kind == Kind::kTable   ? "TableCodec"
                       : type_.kind == Kind::kUnion ? "Union"
                                                    : "Plain";
   return absl::StrCat(prefix_, codec, "<", ElementType(), ">");

@@ -71,16 +71,16 @@ TEST(Corpus, EachVersionReadsTheOthersNestedValues) {
   namespace v1 = Evolution::V1::mb;
   namespace v2 = Evolution::V2::mb;
   codec::Encoder out;
-  codec::Table<v2::Root>::Write(out, {.c = v2::Union::FromTableC({.a = 1}),
-                                      .e = v2::TableA{.b = 2, .c = "new"},
-                                      .ff = {.a = 3},
-                                      .l = 4});
-  const v1::Root old = codec::Table<v1::Root>::Read(out.bytes(), 1);
+  codec::TableCodec<v2::Root>::Write(out, {.c = v2::Union::FromTableC({.a = 1}),
+                                           .e = v2::TableA{.b = 2, .c = "new"},
+                                           .ff = {.a = 3},
+                                           .l = 4});
+  const v1::Root old = codec::TableCodec<v1::Root>::Read(out.bytes(), 1);
   EXPECT_TRUE((old == v1::Root{.e = v1::TableA{.b = 2}, .f = {.a = 3}}));
 
   codec::Encoder back;
-  codec::Table<v1::Root>::Write(back, {.a = 1, .c = v1::Union::FromTableB({.a = 5})});
-  EXPECT_TRUE((codec::Table<v2::Root>::Read(back.bytes(), 1) ==
+  codec::TableCodec<v1::Root>::Write(back, {.a = 1, .c = v1::Union::FromTableB({.a = 5})});
+  EXPECT_TRUE((codec::TableCodec<v2::Root>::Read(back.bytes(), 1) ==
                v2::Root{.c = v2::Union::FromTableB({.a = 5})}));
 }
 

@@ -76,7 +76,7 @@ TEST(Generated, RandomValuesAreCanonicalAndReadBack) {
     const auto animal = RandomValues(seed).Make<Animal>();
     const auto bytes = Nested(animal);
     ASSERT_EQ(Message(schema::CheckNested(*type, FieldNamed(*type, "mate"), bytes)), "") << seed;
-    ASSERT_TRUE(codec::Table<Animal>::Read(bytes, 1) == animal) << seed;
+    ASSERT_TRUE(codec::TableCodec<Animal>::Read(bytes, 1) == animal) << seed;
   }
 }
 
@@ -90,7 +90,7 @@ TEST(Generated, DamagedValuesAreSafeToRead) {
     for (int j = 0; j < 50; ++j) {
       const auto damaged = random.Damaged(sound);
       if (!schema::CheckNested(*type, mate, damaged).ok()) ++refused;
-      const auto rewritten = Nested(codec::Table<Animal>::Read(damaged, 1));
+      const auto rewritten = Nested(codec::TableCodec<Animal>::Read(damaged, 1));
       ASSERT_EQ(Message(schema::CheckNested(*type, mate, rewritten)), "");
     }
   }
@@ -106,7 +106,7 @@ TEST(Generated, DepthIsLimitedAlikeEverywhere) {
   ASSERT_EQ(Message(Traits<zoo::Animal>::Encode(chain, record)), "");
   const auto deepest = Nested(*chain.mate);
   EXPECT_EQ(Message(schema::CheckNested(*type, mate, deepest)), "");
-  EXPECT_TRUE(codec::Table<Animal>::Read(deepest, 1) == *chain.mate);
+  EXPECT_TRUE(codec::TableCodec<Animal>::Read(deepest, 1) == *chain.mate);
 
   EXPECT_THAT(Message(Traits<zoo::Animal>::Encode({.mate = chain}, record)), HasSubstr("64 deep"));
   std::vector<uint8_t> deeper;

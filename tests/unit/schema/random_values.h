@@ -124,7 +124,7 @@ class RandomValues {
 template <class T>
 std::vector<uint8_t> Nested(const T& table) {
   codec::Encoder out;
-  codec::Table<T>::Write(out, table);
+  codec::TableCodec<T>::Write(out, table);
   return {out.bytes().begin(), out.bytes().end()};
 }
 

@@ -28,7 +28,7 @@ using schema::Quantiser;
 
 // Generated code specialises this.
 //   struct  kSize, kFloats, and Members(value, visit), which calls visit(member, offset)
-//   table   Fields(visit), which calls visit(Field<Codec>, member pointer) in order of id; and
+//   table   Fields(visit), which calls visit(FieldSpec<Codec>, member pointer) in order of id; and
 //           AbsenceFlag(id), if it has structs that may be absent
 //   union   Members(visit), which calls visit(tag, Codec)
 template <class T>
@@ -37,7 +37,7 @@ struct Layout;
 enum class Rule { kNone, kRequired, kHasDefault };
 
 template <class Codec>
-struct Field {
+struct FieldSpec {
   uint16_t id;
   const char* name;
   Rule rule = Rule::kNone;
@@ -315,14 +315,14 @@ struct List {
 };
 
 template <class T>
-struct Table {
+struct TableCodec {
   using Value = T;
 
   static T Read(Bytes bytes, int depth) {
     T value{};
     if (depth >= schema::kMaxDepth) return value;
     schema::NestedReader reader(bytes);
-    Layout<T>::Fields([&]<class Codec>(Field<Codec> field, auto member) {
+    Layout<T>::Fields([&]<class Codec>(FieldSpec<Codec> field, auto member) {
       const MaybeBytes stored = reader.Find(field.id);
       if (!stored) return;
       if (!FixedSize<Codec> || !stored->empty()) {
@@ -337,7 +337,7 @@ struct Table {
   static void Write(Encoder& out, const T& value) {
     static const T& defaults = *new T{};  // Threads may outlive other statics.
     if (!out.EnterTable()) return;
-    Layout<T>::Fields([&]<class Codec>(Field<Codec> field, auto member) {
+    Layout<T>::Fields([&]<class Codec>(FieldSpec<Codec> field, auto member) {
       const auto fail = [&](const Quantiser& quantiser, double number) {
         out.FailRange(field.name, quantiser, number);
       };

@@ -131,7 +131,7 @@ T ToValue(const RowView& row) {
   T value{};
   size_t index = 0;
   Layout<T>::Fields(
-      [&]<class Codec, class Member>([[maybe_unused]] Field<Codec> field, Member T::*member) {
+      [&]<class Codec, class Member>([[maybe_unused]] FieldSpec<Codec> field, Member T::*member) {
         if constexpr (FixedSize<Codec>) {
           if (const auto flag = AbsenceFlag<T>(field.id)) value.*flag = !Has(row, index);
           value.*member = Get<Codec>(row, index++);
@@ -150,7 +150,7 @@ template <class T>
 absl::Status Encode(const T& value, Record& record) {
   absl::Status status;
   size_t next = 0;
-  Layout<T>::Fields([&]<class Codec>(Field<Codec> field, auto member) {
+  Layout<T>::Fields([&]<class Codec>(FieldSpec<Codec> field, auto member) {
     const size_t index = next++;
     [[maybe_unused]] const auto fail = [&status, name = field.name](const Quantiser& quantiser,
                                                                     double number) {
