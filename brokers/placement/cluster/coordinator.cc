@@ -175,15 +175,18 @@ void Coordinator::OnChanges(Registry::Changes changes, Time now) {
 
 void Coordinator::OnMembers(const std::vector<Registry::Member>& members, Time now) {
   std::vector<std::string> endpoints;
+  std::set<uint64_t> ids;
   bool twin = false;
   someone_expired_ = false;
   for (const Registry::Member& member : members) {
     if (endpoints.empty() || endpoints.back() != member.endpoint)
       endpoints.push_back(member.endpoint);
+    ids.insert(member.id);
     if (member.id == options_.broker) continue;
     someone_expired_ |= member.expired;
     twin |= !member.expired && member.endpoint == options_.endpoint;
   }
+  tracker_.OnBrokers(std::move(ids));
   if (endpoints != members_) {
     Log(absl::StrCat("the cluster's brokers are ", absl::StrJoin(endpoints, ", ")));
     tracker_.update.members = members_ = std::move(endpoints);

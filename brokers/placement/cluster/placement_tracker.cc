@@ -87,6 +87,15 @@ void PlacementTracker::OnPage(const std::string& after,
   }
 }
 
+void PlacementTracker::OnBrokers(std::set<uint64_t> brokers) {
+  const bool none_left = std::ranges::includes(brokers, brokers_);
+  brokers_ = std::move(brokers);
+  if (none_left) return;
+  for (const auto& [topic, place] : places_) {
+    if (place.kind != HomeKind::kHere && !brokers_.contains(place.broker)) asking_.insert(topic);
+  }
+}
+
 void PlacementTracker::Resynchronise(bool expelled) {
   for (auto& [topic, place] : places_) {
     if (place.kind == HomeKind::kHere && !expelled) continue;

@@ -40,6 +40,10 @@ class PlacementTracker {
   // Changes may have been missed, so it asks again for the homes that are elsewhere. If this broker
   // was `expelled`, it has also lost the topics that were here.
   void Resynchronise(bool expelled);
+  // The ids of the cluster's brokers. It asks again for the homes that were at any other: a
+  // database that has gone back to an earlier state may have had no row to announce when that one
+  // left.
+  void OnBrokers(std::set<uint64_t> brokers);
 
   ClusterUpdate update;
 
@@ -59,6 +63,7 @@ class PlacementTracker {
   std::set<std::string> asking_;                // Those of them that need a home.
   std::map<std::string, wire::Time> unwanted_;  // Topics to give up, and when.
   std::set<std::string> stored_;
+  std::set<uint64_t> brokers_;
   uint64_t highest_fence_ = 0;
 };
 
