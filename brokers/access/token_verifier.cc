@@ -7,7 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "brokers/access/jwt/signature.h"
+#include "brokers/access/token_signature.h"
 #include "mirrorbus/credential.h"
 #include "schemas/status_macros.h"
 

@@ -1,5 +1,5 @@
 // For a build with MIRRORBUS_JWT off.
-#include "brokers/access/jwt/signature.h"
+#include "brokers/access/token_signature.h"
 
 namespace mirrorbus::broker {
 

@@ -1,4 +1,4 @@
-#include "brokers/access/jwt/signature.h"
+#include "brokers/access/token_signature.h"
 
 #include <jwt.h>
 #include <openssl/err.h>
