@@ -52,12 +52,12 @@ LinkStats SessionTable::Traffic() const {
   return total;
 }
 
-ClientSession& SessionTable::Add(ClientSession::Identity identity, Duration heartbeat,
+ClientSession& SessionTable::Add(const ClientSession::Identity& identity, Duration heartbeat,
                                  bool broker_place, Time now) {
-  const std::string route = identity.route;
+  const std::string& route = identity.route;
   ClientSession& session = live_
-                               .try_emplace(route, std::move(identity), context_.random(),
-                                            heartbeat, SinkOf(route), queues_, refusals_, now)
+                               .try_emplace(route, identity, context_.random(), heartbeat,
+                                            SinkOf(route), queues_, refusals_, now)
                                .first->second;
   port_.Add(session);
   session.broker_place = broker_place;

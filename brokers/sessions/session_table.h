@@ -43,7 +43,7 @@ class SessionTable {
   LinkStats Traffic() const;
 
   // The route must have no session. With `broker_place` it takes no client's place.
-  ClientSession& Add(ClientSession::Identity identity, Duration heartbeat, bool broker_place,
+  ClientSession& Add(const ClientSession::Identity& identity, Duration heartbeat, bool broker_place,
                      Time now);
   // Ends the session, and tells its client so. The reference is then invalid.
   void Drop(ClientSession& session, Time now);

@@ -119,7 +119,7 @@ TEST_F(Tokens, StoredWritesGoOnlyAsTheirUserAfterTheAuthorityHasDroppedItsRecord
   bool hidden_mirror_left = false;
   board_->OnLeave([&hidden_mirror_left](ClientId) { hidden_mirror_left = true; });
   Mirror mirror = Join(Connect({.token = Token("bob")}), "board/1", options);
-  AWAIT(mirror.state() == MirrorState::kPaused || notes.size() != 0);
+  AWAIT(mirror.state() == MirrorState::kPaused || !notes.empty());
   EXPECT_TRUE(Names(mirror.WaitVerified(kPatience), "pending writes of another user"));
   EXPECT_TRUE(absl::IsAlreadyExists(mirror.Mutate<Note>("add", {.text = "bob's"})));
   ASSERT_EQ(mirror.pending_writes().size(), 1U);

@@ -104,7 +104,7 @@ absl::Status Purger::MakeShrinkable() {
   if (short_of_room_ || std::exchange(tried_vacuum_, true)) return absl::OkStatus();
   MB_ASSIGN_OR_RETURN(const uint64_t shrinks, sql_.Number("PRAGMA auto_vacuum"));
   if (shrinks != 0) return absl::OkStatus();
-  const absl::Status rewritten = sql_.Script("PRAGMA auto_vacuum=INCREMENTAL; VACUUM");
+  absl::Status rewritten = sql_.Script("PRAGMA auto_vacuum=INCREMENTAL; VACUUM");
   if (rewritten.ok()) return rewritten;
   sql_.EmptyLog().IgnoreError();
   return absl::UnavailableError(absl::StrCat(

@@ -24,7 +24,8 @@ struct ServeOptions {
   bool admit = false;
 };
 
-// An application's claim on the topics under a prefix. Dropping it ends the claim.
+// An application's service of the topics under a prefix. Dropping it ends the service, but the
+// topics stay the application's until `mirrorbus rm 'PREFIX*'`.
 class Service {
  public:
   Service(Service&& other) noexcept;

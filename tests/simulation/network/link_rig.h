@@ -26,7 +26,7 @@ enum class Hop {
 // The two programs' clocks agree with neither each other's nor the brokers'.
 class LinkRig {
  public:
-  LinkRig(Hop hop, const Path& path, uint64_t seed = 1);
+  LinkRig(Hop hop, const Path& slow, uint64_t seed = 1);
   ~LinkRig();
 
   Time now() const { return net.now(); }
