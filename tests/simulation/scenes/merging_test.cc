@@ -114,6 +114,7 @@ TEST_P(Merging, RequestsPerSecondSparesReopeningAndRecovering) {
 TEST_P(Merging, RequestsPerSecondSparesWhatGatheredInAPause) {
   Program& program = StartWith({.requests_per_second = 20});
   std::vector<Directory> watches;
+  watches.reserve(45);
   RunFor(seconds(1));
   for (int i = 0; i < 45; ++i) watches.push_back(program.bus.Watch().value());
   PauseBrokers(milliseconds(2200));
