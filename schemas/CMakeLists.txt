@@ -33,6 +33,8 @@ target_include_directories(mirrorbus_descriptor
                            PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(mirrorbus_descriptor PUBLIC absl::status absl::statusor absl::strings
                       PRIVATE $<BUILD_INTERFACE:mirrorbus_descriptor_fbs>)
+# Each operation is rounded by itself, so that every language and processor gives the same codes.
+target_compile_options(mirrorbus_descriptor PRIVATE -ffp-contract=off)
 
 # Schema files in, types and C++ out.
 file(GLOB_RECURSE generator_sources CONFIGURE_DEPENDS generator/*.cc)

@@ -31,7 +31,8 @@ void AppendOutlineVarint(uint32_t number, std::vector<uint8_t>& out) {
 void AppendShape(const schema::EntityType& entity, const schema::Type& type,
                  std::vector<uint8_t>& out) {
   AppendNumber(type.kind, out);
-  out.push_back((type.vector ? 1 : 0) | (type.optional ? 2 : 0) | (type.quantiser ? 4 : 0));
+  out.push_back((type.vector ? 1 : 0) | (type.optional ? 2 : 0) | (type.quantiser ? 4 : 0) |
+                (type.is_quaternion() ? 8 : 0));
   AppendNumber(type.array_length, out);
   if (type.quantiser) {
     for (const double bound :

@@ -49,7 +49,12 @@ std::string Describe(const EntityType& entity, const Type& type) {
 std::string Describe(const EntityType& entity, const Field& field) {
   std::string text = absl::StrCat(field.name, ":", Describe(entity, field.type),
                                   DefaultText(entity, field), " (id: ", field.id);
-  if (const auto& bounds = field.type.quantiser) {
+  if (field.type.is_quaternion()) {
+    text += ", quaternion";
+    const double precision = field.type.quantiser->precision();
+    if (precision != kDefaultQuaternionPrecision)
+      absl::StrAppend(&text, ", precision: ", DoubleText(precision));
+  } else if (const auto& bounds = field.type.quantiser) {
     absl::StrAppend(&text, ", min: ", DoubleText(bounds->min()),
                     ", max: ", DoubleText(bounds->max()),
                     ", precision: ", DoubleText(bounds->precision()));

@@ -75,8 +75,9 @@ class DescriptorReader {
                .array_length = from.array_length(),
                .optional = from.is_optional()};
     if (const fb::Quantiser* bounds = from.quantiser()) {
-      const auto made =
-          MakeQuantiser(bounds->minimum(), bounds->maximum(), bounds->precision(), bounds->clamp());
+      const auto made = bounds->quaternion() ? MakeQuaternionQuantiser(bounds->precision())
+                                             : MakeQuantiser(bounds->minimum(), bounds->maximum(),
+                                                             bounds->precision(), bounds->clamp());
       if (made.ok()) to.type.quantiser = *made;
       status_.Update(made.status());
     }
@@ -153,7 +154,10 @@ class DescriptorWriter {
     const Type& type = from.type;
     const auto name = out_.CreateString(from.name);
     Offset<fb::Quantiser> quantiser;
-    if (const auto& bounds = type.quantiser) {
+    if (type.is_quaternion()) {
+      quantiser = fb::CreateQuantiser(out_, 0, 0, type.quantiser->precision(), /*clamp=*/false,
+                                      /*quaternion=*/true);
+    } else if (const auto& bounds = type.quantiser) {
       quantiser = fb::CreateQuantiser(out_, bounds->min(), bounds->max(), bounds->precision(),
                                       bounds->clamps());
     }

@@ -57,10 +57,11 @@ struct Type {
   uint16_t array_length = 0;  // Only in a struct.
   // A scalar `= null`. It is stored as the byte 1 and then the value, or as all zeros.
   bool optional = false;
-  // Only in a table, on floats and on structs of nothing but floats.
+  // Only in a table, on floats and on structs of nothing but floats. A quaternion has one too.
   std::optional<Quantiser> quantiser;
 
   bool is_enum() const { return IsInteger(kind) && index >= 0; }
+  bool is_quaternion() const { return quantiser && quantiser->is_quaternion(); }
 };
 
 // A field of a table or a struct, or a member of a union.

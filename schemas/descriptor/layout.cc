@@ -253,6 +253,7 @@ class Layout {
 
   const char* LayOutField(const Composite& owner, Field& field) {
     const Type& type = field.type;
+    if (type.is_quaternion() && !CanBeQuaternion(entity_, type)) return kQuaternionTypeRule;
     if (type.quantiser && !IsFloat(type.kind) &&
         (type.kind != Kind::kStruct || entity_.CompositeOf(type).floats == 0)) {
       return "only floats, and structs of nothing but floats, can be quantised";

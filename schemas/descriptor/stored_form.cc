@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "mirrorbus/detail/quaternion.h"
 
 namespace mirrorbus::schema {
 namespace {
@@ -42,6 +43,12 @@ void CopyScalars(const EntityType& entity, const Type& type, const uint8_t* from
   });
 }
 
+bool IsCanonicalQuaternion(const Quantiser& quantiser, const uint8_t* stored) {
+  std::array<uint8_t, 1 + 3 * sizeof(uint32_t)> again{};
+  PackQuaternion(quantiser, UnpackQuaternion(quantiser, stored), again.data());
+  return std::equal(stored, stored + QuaternionSize(quantiser), again.begin());
+}
+
 template <class Number>
 std::string NumberText(Number number) {
   std::array<char, 32> text{};
@@ -65,6 +72,7 @@ uint32_t PlainAlignment(const EntityType& entity, const Type& type) {
 
 uint32_t StoredSize(const EntityType& entity, const Type& type) {
   if (!type.quantiser) return PlainSize(entity, type);
+  if (type.is_quaternion()) return QuaternionSize(*type.quantiser);
   const uint32_t floats = type.kind == Kind::kStruct ? entity.CompositeOf(type).floats : 1;
   return floats * type.quantiser->size();
 }
@@ -89,6 +97,10 @@ absl::Status RangeError(const std::string& field, const Quantiser& quantiser, do
   const std::string text = std::isnan(value) ? "nan"
                            : narrow == value ? NumberText(narrow)
                                              : NumberText(value);
+  if (quantiser.is_quaternion()) {
+    return absl::OutOfRangeError(absl::StrCat("field ", field, ": ", text,
+                                              " is out of range (a quaternion must be finite)"));
+  }
   return absl::OutOfRangeError(absl::StrCat("field ", field, ": ", text, " is out of range (",
                                             NumberText(quantiser.min()), " to ",
                                             NumberText(quantiser.max()), ")"));
@@ -96,6 +108,14 @@ absl::Status RangeError(const std::string& field, const Quantiser& quantiser, do
 
 void Pack(const EntityType& entity, const Type& type, const uint8_t* plain, uint8_t* stored) {
   if (!type.quantiser) return CopyScalars(entity, type, plain, stored);
+  if (type.is_quaternion()) {
+    QuaternionComponents value{};
+    size_t next = 0;
+    ForEachScalar(entity, type, 0, [&](Kind kind, uint32_t offset) {
+      value[next++] = LoadFloat(kind, plain + offset);
+    });
+    return PackQuaternion(*type.quantiser, value, stored);
+  }
   ForEachScalar(entity, type, 0, [&](Kind kind, uint32_t offset) {
     const uint32_t code = type.quantiser->Encode(LoadFloat(kind, plain + offset));
     std::memcpy(stored, &code, type.quantiser->size());
@@ -106,6 +126,13 @@ void Pack(const EntityType& entity, const Type& type, const uint8_t* plain, uint
 void Unpack(const EntityType& entity, const Type& type, const uint8_t* stored, uint8_t* plain) {
   if (!type.quantiser) return CopyScalars(entity, type, stored, plain);
   std::memset(plain, 0, PlainSize(entity, type));
+  if (type.is_quaternion()) {
+    const QuaternionComponents value = UnpackQuaternion(*type.quantiser, stored);
+    size_t next = 0;
+    return ForEachScalar(entity, type, 0, [&](Kind kind, uint32_t offset) {
+      SaveFloat(kind, value[next++], plain + offset);
+    });
+  }
   ForEachScalar(entity, type, 0, [&](Kind kind, uint32_t offset) {
     SaveFloat(kind, type.quantiser->Decode(LoadCode(*type.quantiser, stored)), plain + offset);
     stored += type.quantiser->size();
@@ -113,6 +140,7 @@ void Unpack(const EntityType& entity, const Type& type, const uint8_t* stored, u
 }
 
 bool IsCanonical(const EntityType& entity, const Type& type, const uint8_t* stored) {
+  if (type.is_quaternion()) return IsCanonicalQuaternion(*type.quantiser, stored);
   const uint32_t size = StoredSize(entity, type);
   if (type.quantiser) {
     for (uint32_t at = 0; at < size; at += type.quantiser->size()) {
@@ -185,6 +213,21 @@ absl::StatusOr<Quantiser> MakeQuantiser(double min, double max, double precision
   if (quantiser.max_code() == 0) return refuse("precision is wider than the range");
   if (quantiser.max_code() > UINT32_MAX) return refuse("the range has more than 2^32 steps");
   return quantiser;
+}
+
+absl::StatusOr<Quantiser> MakeQuaternionQuantiser(double precision) {
+  // Any finer, and a float that was read could be written back as another code.
+  if (precision >= 1e-6 && precision <= 0.1) return Quantiser::ForQuaternion(precision);
+  return absl::InvalidArgumentError(
+      absl::StrCat("a quaternion's precision must be from 0.000001 to 0.1, not ", precision));
+}
+
+bool CanBeQuaternion(const EntityType& entity, const Type& type) {
+  if (type.kind != Kind::kStruct || entity.CompositeOf(type).floats != 4) return false;
+  int doubles = 0;
+  ForEachScalar(entity, type, 0,
+                [&](Kind kind, uint32_t /*offset*/) { doubles += kind == Kind::kDouble ? 1 : 0; });
+  return doubles == 0 || doubles == 4;
 }
 
 void AppendUnlessDefault(NestedWriter& table, const Field& field, MaybeBytes value) {

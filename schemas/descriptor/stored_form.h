@@ -48,6 +48,14 @@ std::string ScalarText(Kind kind, const uint8_t* plain);
 absl::StatusOr<Quantiser> MakeQuantiser(double min, double max, double precision,
                                         bool clamp = false);
 
+// Its codes take 10 bits, and a half is a whole number of steps.
+inline constexpr double kDefaultQuaternionPrecision = 1.0 / 720;
+absl::StatusOr<Quantiser> MakeQuaternionQuantiser(double precision);
+// Whether it is a struct of four floats or of four doubles, at any depth.
+bool CanBeQuaternion(const EntityType& entity, const Type& type);
+inline constexpr char kQuaternionTypeRule[] =
+    "a quaternion must be a struct of four floats or of four doubles";
+
 // Appends a field to a nested table, unless it is absent or equal to its default. An absent struct
 // is appended with no bytes.
 void AppendUnlessDefault(NestedWriter& table, const Field& field, MaybeBytes value);

@@ -78,6 +78,10 @@ absl::Status CheckQuantised(const schema::Quantiser& quantiser, Kind kind, doubl
   if (kind == Kind::kFloat ? quantiser.Accepts(static_cast<float>(number))
                            : quantiser.Accepts(number))
     return absl::OkStatus();
+  if (quantiser.is_quaternion()) {
+    return absl::OutOfRangeError(value.Describe() +
+                                 " is out of range (a quaternion must be finite)");
+  }
   return absl::OutOfRangeError(absl::StrCat(value.Describe(), " is out of range (", quantiser.min(),
                                             " to ", quantiser.max(), ")"));
 }

@@ -107,7 +107,11 @@ std::string TableLayout(const EntityType& entity, int32_t index) {
   std::string visits;
   for (const Field& field : table.fields) {
     const FieldSpelling spelling(entity, index, field);
-    if (const auto& bounds = field.type.quantiser) {
+    if (field.type.is_quaternion()) {
+      SubstituteAndAppend(
+          &quantisers, "  static constexpr Quantiser $0 = Quantiser::ForQuaternion($1);\n",
+          spelling.QuantiserName(), FloatLiteral(Kind::kDouble, field.type.quantiser->precision()));
+    } else if (const auto& bounds = field.type.quantiser) {
       SubstituteAndAppend(&quantisers, "  static constexpr Quantiser $0{$1, $2, $3, $4};\n",
                           spelling.QuantiserName(), FloatLiteral(Kind::kDouble, bounds->min()),
                           FloatLiteral(Kind::kDouble, bounds->max()),

@@ -179,7 +179,8 @@ bool FieldSpelling::MayBeAbsent() const {
 std::string FieldSpelling::ElementCodec() const {
   if (type_.kind == Kind::kString) return prefix_ + "Text";
   if (type_.quantiser) {
-    return absl::StrCat(prefix_, "Quantised<", ElementType(), ", ", prefix_, "Layout<",
+    return absl::StrCat(prefix_, type_.is_quaternion() ? "Quaternion<" : "Quantised<",
+                        ElementType(), ", ", prefix_, "Layout<",
                         Names(entity_.composites[owner_].name).full, ">::", QuantiserName(), ">");
   }
   const char* codec = type_.kind == Kind::kTable   ? "TableCodec"

@@ -31,13 +31,31 @@ std::optional<Kind> KindOf(const fb::Type& type) {
   return std::nullopt;
 }
 
+fb::Type ElementOf(const fb::Type& type) { return fb::IsSeries(type) ? type.VectorType() : type; }
+
 bool HoldsOnlyFloats(const fb::Type& type) {
-  const fb::Type element = fb::IsSeries(type) ? type.VectorType() : type;
+  const fb::Type element = ElementOf(type);
   if (!fb::IsStruct(element)) return fb::IsFloat(element.base_type);
   return std::ranges::all_of(element.struct_def->fields.vec, [](const fb::FieldDef* member) {
     return HoldsOnlyFloats(member->value.type);
   });
 }
+
+// How many scalars of one type a struct holds, at any depth.
+size_t CountScalars(const fb::StructDef& layout, fb::BaseType scalar) {
+  size_t count = 0;
+  for (const fb::FieldDef* member : layout.fields.vec) {
+    const fb::Type& whole = member->value.type;
+    const fb::Type element = ElementOf(whole);
+    const size_t in_each = fb::IsStruct(element)         ? CountScalars(*element.struct_def, scalar)
+                           : element.base_type == scalar ? 1
+                                                         : 0;
+    count += in_each * (fb::IsArray(whole) ? whole.fixed_length : 1);
+  }
+  return count;
+}
+
+bool IsStructOfFloats(const fb::Type& type) { return fb::IsStruct(type) && HoldsOnlyFloats(type); }
 
 // The field that the parser adds before each union.
 bool IsUnionTag(const fb::Type& type) {
@@ -195,7 +213,7 @@ class Converter {
     // Newer parsers give it a base type of its own.
     if (vector64 && whole.element != fb::BASE_TYPE_NONE && !owner.fixed)
       whole.base_type = fb::BASE_TYPE_VECTOR;
-    const fb::Type element = fb::IsSeries(whole) ? whole.VectorType() : whole;
+    const fb::Type element = ElementOf(whole);
     const std::optional<Kind> kind = KindOf(element);
     if (!kind) return file_.ErrorAt(owner, from.name, "this type is not supported");
     Field to{.name = from.name, .type = {.kind = *kind, .index = IndexOf(element)}};
@@ -210,10 +228,12 @@ class Converter {
     to.vector64 = vector64;
     to.offset64 = vector64 || from.attributes.Lookup("offset64") != nullptr;
     to.may_be_absent = IsSingleStruct(to.type) && !to.required;
-    absl::StatusOr<std::optional<Quantiser>> quantiser = QuantiserOf(from);
+    const bool quaternion = IsMarkedQuaternion(from, element);
+    absl::StatusOr<std::optional<Quantiser>> quantiser =
+        quaternion ? QuaternionOf(from, element) : QuantiserOf(from);
     if (quantiser.ok()) {
       to.type.quantiser = *quantiser;
-    } else if (!OwnsBounds() || (HasAllBounds(from) && HoldsOnlyFloats(whole))) {
+    } else if (quaternion || !OwnsBounds() || (HasAllBounds(from) && HoldsOnlyFloats(whole))) {
       return file_.ErrorAt(owner, from.name, std::string(quantiser.status().message()));
     }
     MB_RETURN_IF_ERROR(CheckClamping(owner, from, to.type));
@@ -271,6 +291,10 @@ class Converter {
 
   absl::Status RefuseBounds(const fb::StructDef& owner, const fb::Definition& marked,
                             const std::string& field) const {
+    if (marked.attributes.Lookup(kQuaternionAttribute) != nullptr &&
+        !file_.Declares(kQuaternionAttribute)) {
+      return file_.ErrorAt(owner, field, "put quaternion on a field of a table");
+    }
     if (CountBounds(marked) == 0 || OwnsBounds()) return absl::OkStatus();
     return file_.ErrorAt(owner, field, "put min, max and precision on a field of a table");
   }
@@ -294,6 +318,40 @@ class Converter {
     MB_ASSIGN_OR_RETURN(const Quantiser quantiser,
                         MakeQuantiser(bounds[0], bounds[1], bounds[2],
                                       field.attributes.Lookup("clamp") != nullptr));
+    return std::optional(quantiser);
+  }
+
+  // A schema that declares the attribute may have its own use for it, so there it means anything to
+  // us only on a struct of floats.
+  bool IsMarkedQuaternion(const fb::FieldDef& field, const fb::Type& element) const {
+    return field.attributes.Lookup(kQuaternionAttribute) != nullptr &&
+           (!file_.Declares(kQuaternionAttribute) || IsStructOfFloats(element));
+  }
+
+  static absl::StatusOr<std::optional<Quantiser>> QuaternionOf(const fb::FieldDef& field,
+                                                               const fb::Type& element) {
+    const auto count = [&](fb::BaseType scalar) {
+      return IsStructOfFloats(element) ? CountScalars(*element.struct_def, scalar) : 0;
+    };
+    const size_t floats = count(fb::BASE_TYPE_FLOAT);
+    const size_t doubles = count(fb::BASE_TYPE_DOUBLE);
+    if (floats + doubles != 4 || (floats != 0 && doubles != 0))
+      return absl::InvalidArgumentError(kQuaternionTypeRule);
+    // The parser gives "0" for an attribute with no value.
+    if (field.attributes.Lookup(kQuaternionAttribute)->constant != "0") {
+      return absl::InvalidArgumentError(
+          "quaternion takes no value; for another step, write (quaternion, precision: 0.001)");
+    }
+    for (const char* name : {"min", "max", "clamp"}) {
+      if (field.attributes.Lookup(name) == nullptr) continue;
+      return absl::InvalidArgumentError(
+          absl::StrCat("a quaternion is normalised, so it takes no ", name));
+    }
+    double precision = kDefaultQuaternionPrecision;
+    const fb::Value* given = field.attributes.Lookup("precision");
+    if (given != nullptr && !absl::SimpleAtod(given->constant, &precision))
+      return absl::InvalidArgumentError("precision must be a number");
+    MB_ASSIGN_OR_RETURN(const Quantiser quantiser, MakeQuaternionQuantiser(precision));
     return std::optional(quantiser);
   }
 

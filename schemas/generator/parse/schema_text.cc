@@ -111,7 +111,7 @@ class Adapter {
   // The parser refuses a bare fraction as an attribute's value, which is how anyone would write
   // (precision: 0.05).
   void QuoteBound(size_t name) {
-    if (std::ranges::count(kBounds, At(name)) == 0) return;
+    if (std::ranges::count(kBounds, At(name)) == 0 && At(name) != kQuaternionAttribute) return;
     const std::string value = At(name + 2);
     double number = 0;
     if (StartsAttribute(name) && At(name + 1) == ":" && !absl::ascii_isalpha(value[0]) &&

@@ -8,6 +8,7 @@ namespace mirrorbus::schema {
 
 // The attributes that quantise a field.
 inline constexpr std::array kBounds = {"min", "max", "precision"};
+inline constexpr char kQuaternionAttribute[] = "quaternion";
 
 // What AdaptForParser leaves in the text, in place of what it takes out.
 // On a field: it is a key, of a type that may be a struct or an array.

@@ -17,6 +17,7 @@
 #include "absl/status/status.h"
 #include "mirrorbus/detail/nested.h"
 #include "mirrorbus/detail/quantiser.h"
+#include "mirrorbus/detail/quaternion.h"
 #include "mirrorbus/detail/row.h"
 #include "mirrorbus/values.h"
 
@@ -158,6 +159,33 @@ struct Quantised {
 };
 template <class T, const Quantiser& kQuantiser>
 inline constexpr bool kIsQuantised<Quantised<T, kQuantiser>> = true;
+
+// A struct of four floats that is a rotation.
+template <class T, const Quantiser& kQuantiser>
+struct Quaternion {
+  using Value = T;
+  static constexpr size_t kSize = schema::QuaternionSize(kQuantiser);
+
+  static T Load(const uint8_t* from) {
+    const schema::QuaternionComponents components = schema::UnpackQuaternion(kQuantiser, from);
+    T value{};
+    size_t next = 0;
+    ForEachScalar(value, 0,
+                  [&]<class S>(S& scalar, size_t) { scalar = static_cast<S>(components[next++]); });
+    return value;
+  }
+  static void Save(uint8_t* to, const T& value) {
+    schema::QuaternionComponents components{};
+    size_t next = 0;
+    ForEachScalar(value, 0, [&](auto scalar, size_t) { components[next++] = scalar; });
+    schema::PackQuaternion(kQuantiser, components, to);
+  }
+  static bool InRange(const T& value, const auto& fail) {
+    return Quantised<T, kQuantiser>::InRange(value, fail);
+  }
+};
+template <class T, const Quantiser& kQuantiser>
+inline constexpr bool kIsQuantised<Quaternion<T, kQuantiser>> = true;
 
 template <class Codec>
 struct Optional {

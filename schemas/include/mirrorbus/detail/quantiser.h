@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 namespace mirrorbus::schema {
 
@@ -20,10 +21,24 @@ class Quantiser {
         most_(max > highest_ / scale_ ? max : highest_ / scale_),
         clamp_(clamp) {}
 
+  // For a struct that is stored as mirrorbus/detail/quaternion.h says. The bounds are those of the
+  // three components that are kept.
+  static constexpr Quantiser ForQuaternion(double precision) {
+    constexpr double kRootOfHalf = 0.7071067811865476;
+    Quantiser quantiser(-kRootOfHalf, kRootOfHalf, precision);
+    quantiser.quaternion_ = true;
+    return quantiser;
+  }
+
   constexpr double min() const { return min_; }
   constexpr double max() const { return max_; }
   constexpr double precision() const { return precision_; }
   constexpr bool clamps() const { return clamp_; }
+  constexpr bool is_quaternion() const { return quaternion_; }
+  // Steps in 1.
+  constexpr double scale() const { return scale_; }
+  // The number of steps that the code 0 stands for.
+  constexpr double lowest() const { return lowest_; }
   constexpr uint64_t max_code() const { return static_cast<uint64_t>(highest_ - lowest_); }
   // Bytes in a stored code.
   constexpr uint32_t size() const {
@@ -32,9 +47,12 @@ class Quantiser {
   }
 
   // Whether an application may write the value: it is within the bounds or the steps nearest them,
-  // as its own type rounds those, or the schema says (clamp).
+  // as its own type rounds those, or the schema says (clamp). A quaternion is normalised, so its
+  // components need only be finite.
   template <class Float>
   constexpr bool Accepts(Float value) const {
+    constexpr Float kLargest = std::numeric_limits<Float>::max();
+    if (quaternion_) return value >= -kLargest && value <= kLargest;
     return clamp_ || IsWithinSteps(value * scale_) ||
            (value >= static_cast<Float>(least_) && value <= static_cast<Float>(most_));
   }
@@ -55,7 +73,8 @@ class Quantiser {
 
   // Whether they give the same codes. Clamping is each writer's own affair.
   friend constexpr bool operator==(const Quantiser& a, const Quantiser& b) {
-    return a.min_ == b.min_ && a.max_ == b.max_ && a.precision_ == b.precision_;
+    return a.min_ == b.min_ && a.max_ == b.max_ && a.precision_ == b.precision_ &&
+           a.quaternion_ == b.quaternion_;
   }
 
  private:
@@ -75,6 +94,7 @@ class Quantiser {
   double least_;
   double most_;
   bool clamp_;
+  bool quaternion_ = false;
 };
 
 }  // namespace mirrorbus::schema
