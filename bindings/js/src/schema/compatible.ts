@@ -6,10 +6,11 @@ import { Kind, type Composite, type Field, type Type } from "./type.js";
 function spell({ kind, vector, arrayLength, optional, quantiser }: Field): string {
   const element = Kind[kind].toLowerCase();
   const type = vector ? `[${element}]` : arrayLength ? `[${element}:${arrayLength}]` : element;
-  const steps = quantiser
-    ? ` (min: ${quantiser.minimum}, max: ${quantiser.maximum}, precision: ${quantiser.precision})`
-    : "";
-  return `${type}${optional ? " = null" : ""}${steps}`;
+  const plain = `${type}${optional ? " = null" : ""}`;
+  if (!quantiser) return plain;
+  const { quaternion, minimum, maximum, precision } = quantiser;
+  const range = quaternion ? "quaternion" : `min: ${minimum}, max: ${maximum}`;
+  return `${plain} (${range}, precision: ${precision})`;
 }
 
 export function checkCompatible(ours: Type, theirs: Type): void {

@@ -2,6 +2,7 @@
 import { copyOf, fromUtf8, noBytes, Reader } from "../base/bytes.js";
 import { demand } from "../base/errors.js";
 import { asAbsent } from "./absent.js";
+import { unpackQuaternion } from "./quaternion.js";
 import { Kind, maxDepth, scalarSizes, type Composite, type Field, type Quantiser } from "./type.js";
 
 // By Kind. Stored forms are little-endian, as is every platform that runs JavaScript today.
@@ -50,21 +51,34 @@ function decodeScalar(kind: Kind, bytes: Uint8Array, at: number): unknown {
   }
 }
 
-function decodeQuantised(field: Field, quantiser: Quantiser, codes: Reader): unknown {
-  if (field.composite) {
-    const struct: Record<string, unknown> = {};
-    for (const member of field.composite.fields) {
-      const next = () => decodeQuantised(member, quantiser, codes);
-      struct[member.name] = member.arrayLength
-        ? listFrom(member, member.arrayLength, next)
-        : next();
-    }
-    return struct;
+/** A float, or a struct of them, from numbers that come in order. */
+function fromFloats(field: Field, nextFloat: () => number): unknown {
+  if (!field.composite) return field.kind === Kind.Float ? Math.fround(nextFloat()) : nextFloat();
+  const struct: Record<string, unknown> = {};
+  for (const member of field.composite.fields) {
+    struct[member.name] = member.arrayLength
+      ? listFrom(member, member.arrayLength, () => fromFloats(member, nextFloat))
+      : fromFloats(member, nextFloat);
   }
-  let code = 0;
-  for (let i = 0; i < quantiser.size; i++) code += codes.bytes[codes.at++] * 256 ** i;
-  const value = (quantiser.lowest + code) / quantiser.scale;
-  return field.kind === Kind.Float ? Math.fround(value) : value;
+  return struct;
+}
+
+function decodeQuantised(
+  field: Field,
+  quantiser: Quantiser,
+  bytes: Uint8Array,
+  at: number,
+): unknown {
+  if (quantiser.quaternion) {
+    const components = unpackQuaternion(quantiser, bytes, at);
+    let next = 0;
+    return fromFloats(field, () => components[next++]);
+  }
+  return fromFloats(field, () => {
+    let code = 0;
+    for (let i = 0; i < quantiser.size; i++) code += bytes[at++] * 256 ** i;
+    return (quantiser.lowest + code) / quantiser.scale;
+  });
 }
 
 function listFrom(field: Field, length: number, element: (index: number) => unknown): unknown {
@@ -85,7 +99,7 @@ function decodeElements(field: Field, bytes: Uint8Array): unknown {
 /** A fixed field, or one element of a vector or an array. */
 export function decodeFixed(field: Field, bytes: Uint8Array, at: number): unknown {
   if (field.optional && bytes[at++] === 0) return null;
-  if (field.quantiser) return decodeQuantised(field, field.quantiser, new Reader(bytes, at));
+  if (field.quantiser) return decodeQuantised(field, field.quantiser, bytes, at);
   if (!field.composite) return decodeScalar(field.kind, bytes, at);
   const struct: Record<string, unknown> = {};
   for (const member of field.composite.fields) {

@@ -6,6 +6,7 @@ import { Entity } from "../generated/mirrorbus/descriptor/entity.js";
 import type { Field as FieldTable } from "../generated/mirrorbus/descriptor/field.js";
 import type { Quantiser as QuantiserTable } from "../generated/mirrorbus/descriptor/quantiser.js";
 import { encodeField } from "./encode.js";
+import { componentsOf } from "./quaternion.js";
 import { Field, handleBytes, isScalar, Kind, maxDepth, rowAt, scalarSizes } from "./type.js";
 import type { Composite, Quantiser, Type } from "./type.js";
 
@@ -13,7 +14,13 @@ const roundUp = (size: number, step: number) => Math.ceil(size / step) * step;
 const roundAway = (value: number) => Math.sign(value) * Math.round(Math.abs(value));
 
 function makeQuantiser(table: QuantiserTable): Quantiser {
-  const [minimum, maximum, precision] = [table.minimum(), table.maximum(), table.precision()];
+  const [precision, quaternion] = [table.precision(), table.quaternion()];
+  demand(
+    !quaternion || (precision >= 1e-6 && precision <= 0.1),
+    "a quaternion has a bad precision",
+  );
+  const minimum = quaternion ? -Math.SQRT1_2 : table.minimum();
+  const maximum = quaternion ? Math.SQRT1_2 : table.maximum();
   const scale = 1 / precision;
   const lowest = roundAway(minimum * scale);
   const highest = roundAway(maximum * scale);
@@ -23,7 +30,19 @@ function makeQuantiser(table: QuantiserTable): Quantiser {
   const least = Math.min(minimum, lowest / scale);
   const most = Math.max(maximum, highest / scale);
   const clamp = table.clamp();
-  return { minimum, maximum, precision, scale, lowest, highest, size, least, most, clamp };
+  return {
+    minimum,
+    maximum,
+    precision,
+    scale,
+    lowest,
+    highest,
+    size,
+    least,
+    most,
+    clamp,
+    quaternion,
+  };
 }
 
 function makeField(name: string, id: number, kind: Kind, rest: Partial<Field>): Field {
@@ -68,6 +87,18 @@ function countFloats({ kind, composite, arrayLength }: Field): number {
   );
 }
 
+function quantisedSize(field: Field, { size, quaternion }: Quantiser): number {
+  const floats = countFloats(field);
+  if (!quaternion) return size * floats;
+  demand(
+    field.composite !== null &&
+      floats === 4 &&
+      new Set(componentsOf(field.composite).map(({ isDouble }) => isDouble)).size === 1,
+    "a quaternion is not four floats or four doubles",
+  );
+  return 1 + 3 * size;
+}
+
 function sizeField(field: Field): void {
   demand(field.arrayLength === 0, "an array is outside a struct");
   if (!isScalar(field.kind) && field.kind !== Kind.Struct) {
@@ -76,7 +107,7 @@ function sizeField(field: Field): void {
   }
   const plain = field.composite?.size ?? scalarSizes[field.kind];
   field.size =
-    (field.quantiser ? field.quantiser.size * countFloats(field) : plain) + Number(field.optional);
+    (field.quantiser ? quantisedSize(field, field.quantiser) : plain) + Number(field.optional);
   field.storage = field.vector ? "vector" : "fixed";
   if (field.vector) return;
   field.fallback ??=

@@ -2,6 +2,7 @@
 import { isBytes, noBytes, sameBytes, toUtf8, viewOf, Writer } from "../base/bytes.js";
 import { invalid, MirrorbusError } from "../base/errors.js";
 import { isAbsent } from "./absent.js";
+import { componentsOf, packQuaternion } from "./quaternion.js";
 import { Kind, maxDepth, scalarSizes, type Composite, type Field, type Quantiser } from "./type.js";
 
 function wrong(path: string, wanted: string, value: unknown): Error {
@@ -73,6 +74,20 @@ function writeCode(
   for (let i = 0; i < size; i++) out.setUint8(at + i, code >>> (8 * i));
 }
 
+/** The components of a quaternion, rounded to its members' type. */
+function quaternionOf(field: Field, struct: Composite, value: unknown, path: string): number[] {
+  const plain = viewOf(new Uint8Array(struct.size));
+  writeFixed(field, null, value, plain, 0, path);
+  return componentsOf(struct).map(({ offset, isDouble }) => {
+    const number = isDouble ? plain.getFloat64(offset, true) : plain.getFloat32(offset, true);
+    if (Number.isFinite(number)) return number;
+    throw new MirrorbusError(
+      "OutOfRange",
+      `${path}: ${number} is out of range (a quaternion must be finite)`,
+    );
+  });
+}
+
 /** Returns where the next code goes, if it is quantised. A struct's members are 0 unless given. */
 function writeFixed(
   field: Field,
@@ -86,6 +101,10 @@ function writeFixed(
     if (quantiser) writeCode(field, quantiser, value, out, at, path);
     else if (value !== undefined) writeScalar(field.kind, value, out, at, path);
     return at + (quantiser?.size ?? 0);
+  }
+  if (quantiser?.quaternion) {
+    packQuaternion(quantiser, quaternionOf(field, field.composite, value, path), out, at);
+    return at + field.size;
   }
   const members = membersOf(field.composite, value ?? {}, path);
   let next = at;

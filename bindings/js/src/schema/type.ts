@@ -15,6 +15,8 @@ export interface Quantiser {
   least: number;
   most: number;
   clamp: boolean;
+  /** The struct is stored as quaternion.ts says. The bounds are those of its three codes. */
+  quaternion: boolean;
 }
 
 export class Field {

@@ -14,7 +14,7 @@ export function writeShape(
 ): Writer {
   out.add([
     kind,
-    Number(vector) + 2 * Number(optional) + (quantiser ? 4 : 0),
+    Number(vector) + 2 * Number(optional) + (quantiser ? 4 : 0) + (quantiser?.quaternion ? 8 : 0),
     arrayLength & 255,
     arrayLength >> 8,
   ]);
