@@ -6,7 +6,9 @@ set_target_properties(mirrorbus_bench PROPERTIES OUTPUT_NAME mirrorbus-bench)
 # In a larger unit the compiler inlines less, which would slow the peers.
 file(GLOB systems servers/*.cc systems/*.cc)
 set_source_files_properties(${systems} crowd/raw.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-mirrorbus_generate(mirrorbus_bench SCHEMAS swarm.fbs voxel.fbs)
+# It includes the kernel's tcp.h, which clashes with the C library's.
+set_source_files_properties(crowd/tcp_payload.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+mirrorbus_generate(mirrorbus_bench SCHEMAS games.fbs swarm.fbs voxel.fbs)
 set(flatbuffers_library flatbuffers::flatbuffers) # For its headers.
 mirrorbus_flatc(mirrorbus_hand_rolled hand_rolled)
 pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)

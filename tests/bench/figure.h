@@ -7,8 +7,10 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
+#include "examples/common/processes.h"
 #include "tests/bench/system.h"
 
 namespace mirrorbus::bench {
@@ -49,6 +51,17 @@ struct Figure {
 
 // For a figure that makes buses itself, and would leave later figures a heap that it has used.
 Result InOwnProcess(const std::function<Result()>& measure);
+
+// The same, for a value that holds no pointers.
+template <class Measure, class Value = std::invoke_result_t<Measure>>
+Value PlainInOwnProcess(Measure measure) {
+  const examples::Shared<Value> value;
+  InOwnProcess([&] {
+    *value = measure();
+    return Result{};
+  });
+  return *value;
+}
 
 double Median(std::vector<double> values);
 

@@ -9,6 +9,7 @@
 namespace mirrorbus::bench {
 namespace {
 
+constexpr Effort kOnce = {.rounds = 1, .duration = std::chrono::seconds(1)};
 constexpr Effort kQuick = {.rounds = 5, .duration = std::chrono::milliseconds(600)};
 constexpr Effort kFull = {.rounds = 7, .duration = std::chrono::seconds(2)};
 
@@ -20,8 +21,9 @@ struct Arguments {
 
 void PrintUsage(FILE* stream) {
   std::fputs(
-      "Usage: mirrorbus-bench [--quick] [--json] [NAME...]\n\n"
+      "Usage: mirrorbus-bench [--quick | --once] [--json] [NAME...]\n\n"
       "  --quick  Shorter runs: most figures within 20 s.\n"
+      "  --once   One short round, which is enough for a profile but not for a ratio.\n"
       "  --json   Print one JSON object of name to number, and the table on standard error.\n\n"
       "It exits 1 if a run fails or a mirror ends wrong, but not if a target is missed.\n"
       "With no NAME it measures all of:\n",
@@ -47,12 +49,12 @@ int MeasureAll(const Arguments& arguments) {
     try {
       const Result result = figure.measure(arguments.effort);
       if (!std::isfinite(result.value)) throw std::runtime_error("no number: " + result.detail);
-      absl::FPrintF(table, "%-25s %9.5g  %-23s  %s\n", name, result.value,
+      absl::FPrintF(table, "%-26s %9.5g  %-23s  %s\n", name, result.value,
                     Verdict(figure.target, result.value), result.detail);
       absl::StrAppendFormat(&members, "%s\"%s\": %g", members.empty() ? "" : ", ", name,
                             result.value);
     } catch (const Skipped& reason) {
-      absl::FPrintF(table, "%-25s skipped: %s\n", name, reason.what());
+      absl::FPrintF(table, "%-26s skipped: %s\n", name, reason.what());
     } catch (const std::exception& error) {
       absl::FPrintF(stderr, "mirrorbus-bench: %s: %s\n", name, error.what());
       exit_code = 1;
@@ -68,6 +70,8 @@ int Main(const std::vector<std::string>& words) {
   for (const std::string& word : words) {
     if (word == "--quick") {
       arguments.effort = kQuick;
+    } else if (word == "--once") {
+      arguments.effort = kOnce;
     } else if (word == "--json") {
       arguments.json = true;
     } else if (word == "--help" || word == "-h") {

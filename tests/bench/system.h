@@ -54,8 +54,18 @@ struct System {
   std::function<std::unique_ptr<Sink>(const std::string& endpoint, Wiring, Sink::OnTick)> subscribe;
 };
 
+// How a program hands mirrorbus a tick of the swarm.
+enum class Writing {
+  kEditEach,
+  kEdit,    // One call for each entity that moved.
+  kPutAll,  // One call for every entity, as from a world that does not track its changes.
+};
+
 // mirrorbus, through its public API and with its default settings.
 System Ours();
+System OursWriting(Writing writing);
+// Its subscriber has a listener that reads every change.
+System OursListening();
 System OursQuantised();
 // PUB/SUB with one FlatBuffers table for each changed entity, applied to a hash map.
 System HandRolled();

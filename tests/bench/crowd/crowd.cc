@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kWarmUpTicks = 8;
 // A bus has a connection, a poller, and a descriptor for each of its ZeroMQ sockets.
-constexpr rlim_t kFilesNeeded = 8 * kCrowdSubscribers;
+constexpr rlim_t kFilesNeeded = 8 * kCrowdShape.subscribers;
 
 void RaiseFileLimit() {
   rlimit files{};
@@ -47,7 +47,7 @@ void CrowdStage::Perform(const std::function<void()>& tick,
   const auto run = [&](int64_t ticks) {
     for (; ticks > 0; --ticks) {
       tick();
-      due += kCrowdPeriod;
+      due += shape.period;
       do {
         const Clock::duration left = std::max(due - Clock::now(), Clock::duration::zero());
         serve(std::chrono::ceil<std::chrono::milliseconds>(left));
@@ -55,7 +55,8 @@ void CrowdStage::Perform(const std::function<void()>& tick,
     }
   };
   run(kWarmUpTicks);
-  const int64_t ticks = duration / kCrowdPeriod;
+  board.measuring = true;
+  const int64_t ticks = duration / shape.period;
   const Clock::time_point start = Clock::now();
   Sample(*this, -1 / static_cast<double>(ticks));
   run(ticks);
@@ -67,8 +68,7 @@ void CrowdStage::Perform(const std::function<void()>& tick,
 CrowdOutcome RunCrowd(const CrowdSystem& system, Clock::duration duration) {
   RaiseFileLimit();
   const examples::Shared<CrowdBoard> board;
-  const examples::Shared<Entity> final_entities(kCrowdShape.entities);
-  CrowdStage stage = {test::FreeEndpoint(), duration, *board, final_entities.all()};
+  CrowdStage stage = {system.shape, test::FreeEndpoint(), duration, *board};
 
   std::list<examples::Process> roles;
   stage.relay_pid = roles.emplace_back([&] { system.relay(stage); }).pid();

@@ -1,21 +1,24 @@
-// The crowd workload: a large swarm at 20 Hz, and 1,000 subscribers that each view 1% of it. The
-// relay and the publisher have a process each. The subscribers share a third, with a connection
-// each.
+// Workloads with many subscribers, each with a view. The relay and the publisher have a process
+// each. The subscribers share a third, with a connection each.
 #pragma once
 
 #include <array>
 #include <atomic>
 #include <functional>
-#include <span>
 #include <string>
 
 #include "tests/bench/system.h"
 
 namespace mirrorbus::bench {
 
-inline constexpr SwarmShape kCrowdShape = {.entities = 100'000, .moves = 10'000};
-inline constexpr size_t kCrowdSubscribers = 1'000;
-inline constexpr std::chrono::milliseconds kCrowdPeriod{50};
+struct CrowdShape {
+  size_t subscribers;
+  Clock::duration period;
+  bool inputs;  // Each subscriber sends the publisher one in each period.
+};
+
+inline constexpr CrowdShape kCrowdShape = {1'000, std::chrono::milliseconds(50), false};
+inline constexpr CrowdShape kArenaShape = {200, std::chrono::microseconds(33'333), true};
 
 // As the relay sees them.
 enum Leg { kFromPublisher, kToPublisher, kFromSubscribers, kToSubscribers, kLegs };
@@ -26,12 +29,17 @@ struct Flow {
 };
 using Traffic = std::array<Flow, kLegs>;
 
-// All but the rate are for one tick.
 struct CrowdOutcome {
+  // For one tick.
   Traffic traffic;
   double frames = 0;  // That mirrors applied.
   double relay_cpu_seconds = 0;
+
   double ticks_per_second = 0;
+  // For one subscriber of the arena.
+  double tcp_bytes_a_frame = 0;
+  double tcp_bytes_an_input = 0;
+  double entities_a_view = 0;
 };
 
 // What the processes share. Traffic is counted at the relay's clients, so the relay pays nothing.
@@ -49,8 +57,9 @@ struct CrowdBoard {
   std::atomic<uint64_t> frames;
   std::atomic<bool> publishing;
   std::atomic<bool> gathered;        // Every subscriber has joined.
-  std::atomic<bool> finished;        // The outcome is filled in.
-  std::atomic<uint64_t> final_tick;  // Set once final_entities is filled in.
+  std::atomic<bool> measuring;       // The warm-up is over.
+  std::atomic<bool> finished;        // The publisher has filled in its part of the outcome.
+  std::atomic<uint64_t> final_tick;  // Set once the publisher's entities are ready to compare.
   CrowdOutcome outcome;
 };
 
@@ -60,25 +69,28 @@ struct CrowdStage {
   void Perform(const std::function<void()>& tick,
                const std::function<void(std::chrono::milliseconds)>& serve) const;
 
+  CrowdShape shape;
   std::string endpoint;
   Clock::duration duration;
   CrowdBoard& board;
-  std::span<Entity> final_entities;
   pid_t relay_pid = 0;
 };
 
 // The first two run until they are killed. The last returns once the run has ended well.
 struct CrowdSystem {
   using Role = std::function<void(const CrowdStage&)>;
+  CrowdShape shape;
   Role relay;
   Role publisher;
   Role subscribers;
 };
 
-// Every mirror is compared with the publisher at the end.
+// In these two, every mirror is compared with the publisher at the end. The crowd is a swarm of
+// 100,000 entities, of which each subscriber views 1%.
 CrowdSystem OurCrowd();
+CrowdSystem OurArena();
 // A ROUTER that keeps no state, and moves this much each tick.
-CrowdSystem RawCrowd(const Traffic& traffic);
+CrowdSystem RawCrowd(const CrowdShape& shape, const Traffic& traffic);
 
 CrowdOutcome RunCrowd(const CrowdSystem& system, Clock::duration duration);
 

@@ -29,8 +29,8 @@ Result BytesPerTick(const Effort& effort) {
                           direct, brokered, acks, peer)};
 }
 
-const Figure kLossless("bytes_per_tick", {Target::kAtMost, 15'200}, BytesPerTick<Ours>);
-const Figure kQuantised("bytes_per_tick_quantised", {Target::kAtMost, 9'200},
+const Figure kLossless("bytes_per_tick", {Target::kAtMost, 9'000}, BytesPerTick<Ours>);
+const Figure kQuantised("bytes_per_tick_quantised", {Target::kAtMost, 3'600},
                         BytesPerTick<OursQuantised>);
 
 }  // namespace

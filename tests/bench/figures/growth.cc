@@ -12,7 +12,7 @@ namespace {
 std::vector<Outcome> RunEach(const std::vector<Trial>& trials, const Effort& effort) {
   std::vector<Outcome> medians;
   for (const Trial& trial : trials) {
-    std::vector<Outcome> rounds(effort.rounds - 4);
+    std::vector<Outcome> rounds(std::max(effort.rounds - 4, 1));
     std::ranges::generate(rounds, [&trial] { return Run(trial); });
     std::ranges::sort(rounds, {}, [](const Outcome& o) { return o.cpu_seconds / o.own_frames; });
     medians.push_back(rounds[rounds.size() / 2]);

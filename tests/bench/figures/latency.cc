@@ -1,5 +1,5 @@
-// Median latency of one-entity commits at 1 kHz, ours through the broker over raw through a proxy.
-// It runs from before the edit to the subscriber's callback.
+// Median latency of one-entity commits at 1 kHz, ours over a peer's in the same wiring. It runs
+// from before the edit to the subscriber's callback.
 #include "absl/strings/str_format.h"
 #include "tests/bench/figure.h"
 #include "tests/bench/trial.h"
@@ -7,14 +7,27 @@
 namespace mirrorbus::bench {
 namespace {
 
-Result Latency(const Effort& effort) {
-  const auto run = [&](const System& system) {
-    return Run({.system = system,
-                .wiring = Wiring::kRelayed,
-                .shape = {.moves = 1, .churn = 0},
-                .duration = effort.duration,
-                .period = std::chrono::milliseconds(1)});
+Outcome RunPaced(const System& system, Wiring wiring, const Effort& effort) {
+  return Run({.system = system,
+              .wiring = wiring,
+              .shape = {.moves = 1, .churn = 0},
+              .duration = effort.duration,
+              .period = std::chrono::milliseconds(1)});
+}
+
+template <Wiring kWiring>
+Result LatencyAgainstHandRolled(const Effort& effort) {
+  const auto microseconds = [&](const System& system) {
+    return [=] { return 1e6 * RunPaced(system, kWiring, effort).median_latency_seconds; };
   };
+  const std::vector<double> times =
+      Medians(effort.rounds, {microseconds(Ours()), microseconds(HandRolled())});
+  return {times[0] / times[1],
+          absl::StrFormat("ours %.0f us, hand-rolled %.0f", times[0], times[1])};
+}
+
+Result LatencyAgainstRaw(const Effort& effort) {
+  const auto run = [&](const System& system) { return RunPaced(system, Wiring::kRelayed, effort); };
   size_t message_bytes = 0;
   const auto ours = [&] {
     const Outcome outcome = run(Ours());
@@ -27,7 +40,11 @@ Result Latency(const Effort& effort) {
                                                times[0], times[1], message_bytes)};
 }
 
-const Figure kLatency("latency_vs_raw", {Target::kAtMost, 1.2}, Latency);
+const Figure kLatency("latency_vs_raw", {Target::kAtMost, 1.2}, LatencyAgainstRaw);
+const Figure kDirectLatency("latency_direct", {Target::kAtMost, 1.05},
+                            LatencyAgainstHandRolled<Wiring::kDirect>);
+const Figure kBrokerLatency("latency_broker", {Target::kAtMost, 1.1},
+                            LatencyAgainstHandRolled<Wiring::kRelayed>);
 
 }  // namespace
 }  // namespace mirrorbus::bench

@@ -21,9 +21,10 @@ std::function<double()> TickRate(const System& system, const Effort& effort) {
 
 // These keep and send each entity by itself, so that a client can read or follow any one.
 Result AgainstServers(const Effort& effort) {
-  const std::vector<double> rates = Medians(
-      effort.rounds - 2, {TickRate(Ours(), effort), TickRate(RedisByEntity(), effort),
-                          TickRate(NatsKeyValue(), effort), TickRate(CycloneDds(), effort)});
+  const std::vector<double> rates =
+      Medians(std::max(effort.rounds - 2, 1),
+              {TickRate(Ours(), effort), TickRate(RedisByEntity(), effort),
+               TickRate(NatsKeyValue(), effort), TickRate(CycloneDds(), effort)});
   return {rates[0] / std::max({rates[1], rates[2], rates[3]}),
           absl::StrFormat("ours %.0f ticks/s, Redis %.0f, NATS %.0f, Cyclone DDS %.0f", rates[0],
                           rates[1], rates[2], rates[3])};

@@ -1,5 +1,6 @@
-// The CPU of the broker's whole process under the crowd workload, over that of a bare ROUTER which
-// moves the messages and bytes that were counted in the run just before.
+// The CPU of the broker's whole process under the crowd and in the arena, over that of a bare
+// ROUTER which moves the messages and bytes that were counted in the run just before. And the
+// arena's bytes.
 #include <cmath>
 #include <stdexcept>
 
@@ -32,23 +33,57 @@ void CheckAlike(const Flow& ours, const Flow& raw) {
       raw.bytes, ours.messages, ours.bytes));
 }
 
-Result Views(const Effort& effort) {
-  // A crowd takes seconds to gather, so the rounds make one long run.
-  const Clock::duration duration = effort.rounds * effort.duration;
-  const CrowdOutcome ours = RunCrowd(OurCrowd(), duration);
-  const CrowdOutcome raw = RunCrowd(RawCrowd(ours.traffic), duration);
+// A crowd takes seconds to gather, so the rounds make one long run.
+Clock::duration RunLength(const Effort& effort) { return effort.rounds * effort.duration; }
+
+Result AgainstRouter(const CrowdShape& shape, const CrowdOutcome& ours, const Effort& effort) {
+  const CrowdOutcome raw = RunCrowd(RawCrowd(shape, ours.traffic), RunLength(effort));
   CheckAlike(Total(ours.traffic), Total(raw.traffic));
   const Flow& out = ours.traffic[kToSubscribers];
-  return {ours.relay_cpu_seconds / raw.relay_cpu_seconds,
-          absl::StrFormat("ours %.1f ms a tick, raw %.1f, at %.1f Hz; %.0f messages and %.0f KB a "
-                          "tick to subscribers, %.0f messages back; %.0f%% of ticks as own frames",
-                          1e3 * ours.relay_cpu_seconds, 1e3 * raw.relay_cpu_seconds,
-                          ours.ticks_per_second, out.messages, out.bytes / 1e3,
-                          ours.traffic[kFromSubscribers].messages,
-                          100 * ours.frames / kCrowdSubscribers)};
+  return {
+      ours.relay_cpu_seconds / raw.relay_cpu_seconds,
+      absl::StrFormat("ours %.1f ms a tick, raw %.1f, at %.1f Hz; %.0f messages and %.0f KB a "
+                      "tick to subscribers, %.0f messages back, %.0f to the publisher; %.0f%% of "
+                      "ticks as own frames",
+                      1e3 * ours.relay_cpu_seconds, 1e3 * raw.relay_cpu_seconds,
+                      ours.ticks_per_second, out.messages, out.bytes / 1e3,
+                      ours.traffic[kFromSubscribers].messages, ours.traffic[kToPublisher].messages,
+                      100 * ours.frames / static_cast<double>(shape.subscribers))};
 }
 
-const Figure kViews("views_vs_raw", {Target::kAtMost, 2.0}, Views);
+Result Views(const Effort& effort) {
+  return AgainstRouter(kCrowdShape, RunCrowd(OurCrowd(), RunLength(effort)), effort);
+}
+
+// The arena's figures come from one run.
+const CrowdOutcome& MeasuredArena(const Effort& effort) {
+  static const CrowdOutcome outcome = RunCrowd(OurArena(), RunLength(effort));
+  return outcome;
+}
+
+Result ArenaCpu(const Effort& effort) {
+  return AgainstRouter(kArenaShape, MeasuredArena(effort), effort);
+}
+
+Result ArenaBytesDown(const Effort& effort) {
+  const CrowdOutcome& arena = MeasuredArena(effort);
+  return {arena.tcp_bytes_a_frame,
+          absl::StrFormat("%.0f entities a view; %.2f messages a client and tick",
+                          arena.entities_a_view,
+                          arena.traffic[kToSubscribers].messages / kArenaShape.subscribers)};
+}
+
+Result ArenaBytesUp(const Effort& effort) {
+  const CrowdOutcome& arena = MeasuredArena(effort);
+  return {arena.tcp_bytes_an_input,
+          absl::StrFormat("%.2f messages a client and tick",
+                          arena.traffic[kFromSubscribers].messages / kArenaShape.subscribers)};
+}
+
+const Figure kViews("views_vs_raw", {Target::kAtMost, 1.5}, Views);
+const Figure kArenaCpu("arena_cpu_vs_raw", {Target::kAtMost, 1.3}, ArenaCpu);
+const Figure kArenaDown("arena_bytes_down", {Target::kAtMost, 550}, ArenaBytesDown);
+const Figure kArenaUp("arena_bytes_up", {Target::kAtMost, 130}, ArenaBytesUp);
 
 }  // namespace
 }  // namespace mirrorbus::bench

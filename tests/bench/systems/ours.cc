@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
+#include <optional>
 #include <utility>
 
 #include "mirrorbus/broker.h"
@@ -20,8 +22,9 @@ constexpr float kQuantisedTolerance = 0.0252F;
 template <class T>
 class OurSource : public Source {
  public:
-  OurSource(const std::string& endpoint, Wiring wiring, const Swarm& swarm)
+  OurSource(const std::string& endpoint, Wiring wiring, const Swarm& swarm, Writing writing)
       : swarm_(swarm),
+        writing_(writing),
         bus_((wiring == Wiring::kDirect ? Bus::Bind(endpoint) : Bus::ViaBroker(endpoint)).value()),
         publisher_(bus_.Publish<T>(kTopic).value()),
         drones_(publisher_.Collection<T>()) {
@@ -31,17 +34,16 @@ class OurSource : public Source {
   }
 
   void Publish() override {
-    const std::span<const Entity> entities = swarm_.entities();
-    const std::span<const uint32_t> moved = swarm_.moved();
-    moved_ids_.resize(moved.size());
-    for (size_t i = 0; i < moved.size(); ++i) moved_ids_[i] = ids_[moved[i]];
-    drones_.EditEach(moved_ids_, [values = swarm_.moved_entities()](size_t i, auto drone) {
-      const Entity& entity = values[i];
-      drone.set_x(entity.x).set_y(entity.y).set_z(entity.z);
-    });
-    for (const uint32_t place : swarm_.created()) {
-      drones_.Remove(ids_[place]);
-      ids_[place] = Put(entities[place]);
+    switch (writing_) {
+      case Writing::kEditEach:
+        EditEach();
+        break;
+      case Writing::kEdit:
+        EditOneByOne();
+        break;
+      case Writing::kPutAll:
+        PutAll();
+        break;
     }
     Check(publisher_.Commit(swarm_.tick()));
   }
@@ -70,7 +72,40 @@ class OurSource : public Source {
         .value();
   }
 
+  void EditEach() {
+    const std::span<const uint32_t> moved = swarm_.moved();
+    moved_ids_.resize(moved.size());
+    for (size_t i = 0; i < moved.size(); ++i) moved_ids_[i] = ids_[moved[i]];
+    drones_.EditEach(moved_ids_, [values = swarm_.moved_entities()](size_t i, auto drone) {
+      const Entity& entity = values[i];
+      drone.set_x(entity.x).set_y(entity.y).set_z(entity.z);
+    });
+    ReplaceRemoved();
+  }
+
+  void EditOneByOne() {
+    const std::span<const uint32_t> moved = swarm_.moved();
+    const std::span<const Entity> values = swarm_.moved_entities();
+    for (size_t i = 0; i < moved.size(); ++i) {
+      drones_.Edit(ids_[moved[i]]).set_x(values[i].x).set_y(values[i].y).set_z(values[i].z);
+    }
+    ReplaceRemoved();
+  }
+
+  void ReplaceRemoved() {
+    for (const uint32_t place : swarm_.created()) {
+      drones_.Remove(ids_[place]);
+      ids_[place] = Put(swarm_.entities()[place]);
+    }
+  }
+
+  void PutAll() {
+    for (const uint32_t id : swarm_.removed_ids()) drones_.Remove(id);
+    for (const Entity& entity : swarm_.entities()) Put(entity);
+  }
+
   const Swarm& swarm_;
+  const Writing writing_;
   Bus bus_;
   Publisher publisher_;
   PublishedCollection<T>& drones_;
@@ -78,10 +113,21 @@ class OurSource : public Source {
   std::vector<EntityId> moved_ids_;
 };
 
+// Of an id and a position. Summed over a listener's changes, it shows whether any was missed.
+uint64_t Fingerprint(uint32_t id, float x, float y, float z) {
+  return uint64_t{id} + std::bit_cast<uint32_t>(x) + std::bit_cast<uint32_t>(y) +
+         std::bit_cast<uint32_t>(z);
+}
+
+template <class View>
+uint64_t Fingerprint(const View& drone) {
+  return Fingerprint(drone.id(), drone.x(), drone.y(), drone.z());
+}
+
 template <class T>
 class OurSink : public MirrorSink {
  public:
-  OurSink(const std::string& endpoint, Wiring wiring, OnTick on_tick, float tolerance)
+  OurSink(const std::string& endpoint, Wiring wiring, OnTick on_tick, float tolerance, bool listens)
       : bus_((wiring == Wiring::kDirect ? Bus::Connect(endpoint) : Bus::ViaBroker(endpoint))
                  .value()),
         mirror_(bus_.Subscribe<T>(kTopic).value()),
@@ -92,6 +138,11 @@ class OurSink : public MirrorSink {
       const uint64_t bytes = mirror_.stats().bytes;
       on_tick(commit.tick, bytes - std::exchange(bytes_, bytes));
     });
+    if (!listens) return;
+    mirror_.Collection<T>().OnChange([&sum = heard_.emplace(0)](const Change<T>& change) {
+      if (change.kind() != ChangeKind::kAdded) sum -= Fingerprint(change.before());
+      if (change.kind() != ChangeKind::kRemoved) sum += Fingerprint(change.entity());
+    });
   }
 
   void Poll(std::chrono::milliseconds timeout) override {
@@ -100,7 +151,10 @@ class OurSink : public MirrorSink {
   }
 
   bool Holds(std::span<const Entity> entities) const override {
-    return mirror_.state() == MirrorState::kVerified && drones_.size() == entities.size() &&
+    uint64_t sum = 0;
+    for (const Entity& e : entities) sum += Fingerprint(e.id, e.x, e.y, e.z);
+    return heard_.value_or(sum) == sum && mirror_.state() == MirrorState::kVerified &&
+           drones_.size() == entities.size() &&
            std::ranges::all_of(entities, [this](const Entity& entity) { return Has(entity); });
   }
 
@@ -117,6 +171,7 @@ class OurSink : public MirrorSink {
   const MirroredCollection<T>& drones_;
   float tolerance_;
   uint64_t bytes_ = 0;
+  std::optional<uint64_t> heard_;  // With a listener: the sum of the fingerprints.
 };
 
 void RunBroker(const Endpoints& endpoints) {
@@ -125,22 +180,26 @@ void RunBroker(const Endpoints& endpoints) {
 }
 
 template <class T>
-System SystemOf(float tolerance) {
+System SystemOf(float tolerance, Writing writing = Writing::kEditEach, bool listens = false) {
   return {.run_relay = RunBroker,
           .publish =
-              [](const std::string& endpoint, Wiring wiring, const Swarm& swarm) {
-                return std::make_unique<OurSource<T>>(endpoint, wiring, swarm);
+              [writing](const std::string& endpoint, Wiring wiring, const Swarm& swarm) {
+                return std::make_unique<OurSource<T>>(endpoint, wiring, swarm, writing);
               },
           .subscribe =
-              [tolerance](const std::string& endpoint, Wiring wiring, Sink::OnTick on_tick) {
-                return std::make_unique<OurSink<T>>(endpoint, wiring, std::move(on_tick),
-                                                    tolerance);
+              [=](const std::string& endpoint, Wiring wiring, Sink::OnTick on_tick) {
+                return std::make_unique<OurSink<T>>(endpoint, wiring, std::move(on_tick), tolerance,
+                                                    listens);
               }};
 }
 
 }  // namespace
 
 System Ours() { return SystemOf<swarm::Drone>(0); }
+
+System OursWriting(Writing writing) { return SystemOf<swarm::Drone>(0, writing); }
+
+System OursListening() { return SystemOf<swarm::Drone>(0, Writing::kEditEach, /*listens=*/true); }
 
 System OursQuantised() { return SystemOf<swarm::QuantisedDrone>(kQuantisedTolerance); }
 
