@@ -1,4 +1,5 @@
 // Backups: what `dump --all` writes, `pub --replace` restores exactly, or not at all.
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "lib/dynamic/dynamic.h"
@@ -84,6 +85,23 @@ TEST_F(BackupTest, NeedsNoSchemaAndIgnoresTheOtherTypesOfOne) {
     restored.back() = Lines(backup).back();
     EXPECT_EQ(restored, Lines(backup));
   }
+}
+
+TEST_F(BackupTest, QuaternionsKeepTheirBytes) {
+  const std::string schema = folder_.Write("turns.fbs", R"(
+    struct Quat { x:float; y:float; z:float; w:float; }
+    table Body (entity) { id:int (key); turn:Quat (quaternion); })");
+  // Several components are within a step of being the largest.
+  std::string lines;
+  for (int id = 0; id < 256; ++id) {
+    absl::StrAppend(&lines, R"({"put":{"id":)", id, R"(,"turn":{"x":)", 1000 + id % 4, R"(,"y":)",
+                    -1000 - id / 4 % 4, R"(,"z":)", 1000 + id / 16 % 4, R"(,"w":)", id / 64 * 334,
+                    "}}}\n");
+  }
+  Output({"pub", "t", "--schema", schema}, lines);
+  Output({"pub", "copy", "--replace"}, BackUp());
+  ASSERT_EQ(ValuesOf("t").size(), 256);
+  EXPECT_EQ(ValuesOf("copy"), ValuesOf("t"));
 }
 
 TEST_F(BackupTest, ALargeValueGoesInShortLines) {

@@ -22,6 +22,7 @@ constexpr char kSchema[] = R"(
   struct Pair { a:short; b:bool; }
   struct Grid { cells:[Pair:2]; races:[Race:2]; }
   struct Vec2 { x:float; y:float; }
+  struct Quat { w:float; x:float; y:float; z:float; }
   table Leaf { n:int = 7; tag:string (required); maybe:int = null; }
   union Thing { Leaf, Pair, Note:string }
   table All {
@@ -33,6 +34,7 @@ constexpr char kSchema[] = R"(
     levels:[float] (min: 0, max: 1, precision: 0.1);
     inner:[ubyte] (nested_flatbuffer: "Leaf"); self:[ubyte] (nested_flatbuffer: "All");
     flex:[ubyte] (flexbuffer); hashed:uint (hash: "fnv1a_32");
+    turn:Quat (quaternion);
   }
   root_type All;
 )";
@@ -104,6 +106,13 @@ TEST_F(CodecTest, IntegersAreExactOrRefused) {
     ExpectRefused(members, "expected a whole number");
   }
   ExpectRefused(R"("yes":2)", "true or false");
+}
+
+TEST_F(CodecTest, AQuaternionIsNormalisedOrRefused) {
+  ExpectKept(R"("turn":{"w":0,"x":0,"y":0,"z":0})");
+  ExpectBecomes(R"("turn":{"w":-4,"x":0,"y":3,"z":0})", R"("turn":{"w":0.8,"x":0,"y":-0.6,"z":0})");
+  ExpectRefused(R"("turn":{"w":1,"x":"nan","y":0,"z":0})",
+                "field turn.x: \"nan\" is out of range (a quaternion must be finite)");
 }
 
 TEST_F(CodecTest, FloatsAreRoundedOnceAndWrittenShort) {

@@ -8,7 +8,7 @@ file(CONFIGURE OUTPUT wide.fbs CONTENT
 
 add_library(schema_test_types INTERFACE)
 mirrorbus_generate(schema_test_types SCHEMAS fbs/atlas.fbs fbs/current.fbs fbs/zoo.fbs fbs/macros.fbs fbs/names.fbs
-                   fbs/player.fbs ${CMAKE_CURRENT_BINARY_DIR}/wide.fbs)
+                   fbs/player.fbs fbs/rig.fbs ${CMAKE_CURRENT_BINARY_DIR}/wide.fbs)
 
 # flatc's own code for the same schemas.
 set(flatc_dir ${CMAKE_CURRENT_BINARY_DIR}/flatc)
@@ -22,7 +22,7 @@ add_custom_command(
 
 mirrorbus_test(schema_test
   SOURCES compatible_test.cc corpus_test.cc descriptor_test.cc flatbuffer_test.cc
-          generated_test.cc macros_test.cc parse_test.cc ${flatc_dir}/zoo_generated.h
+          generated_test.cc macros_test.cc parse_test.cc quaternion_test.cc ${flatc_dir}/zoo_generated.h
   LIBRARIES schema_test_types mirrorbus_values mirrorbus_generator mirrorbus_test_support GTest::gmock)
 target_include_directories(schema_test SYSTEM PRIVATE ${flatc_dir})
 
@@ -53,7 +53,7 @@ if(TARGET mirrorbus::broker)
     VERBATIM)
   mirrorbus_test(schema_bus_test
     SOURCES current_flatc_test.cc evolution_test.cc faithful_values_test.cc ids_test.cc typed_bus_test.cc
-            unknown_parts_test.cc ${flatc_dir}/atlas_generated.h
+            quaternion_fields_test.cc unknown_parts_test.cc ${flatc_dir}/atlas_generated.h
     LIBRARIES schema_test_types mirrorbus::mirrorbus mirrorbus::broker mirrorbus_generator
               mirrorbus_json mirrorbus_test_support GTest::gmock)
   target_include_directories(schema_bus_test SYSTEM PRIVATE ${flatc_dir})
