@@ -133,6 +133,8 @@ bool BusCore::Poll(Duration timeout) {
   if (polling_) return false;
   const std::shared_ptr<BusCore> self = shared_from_this();  // A callback may drop the last handle.
   polling_ = true;
+  // Only here has the application no View that is still valid.
+  if (session_) session_->replicas.Repack();
   const Time deadline = After(network_->Now(), timeout);
   bool has_events = false;
   for (bool last = false;;) {

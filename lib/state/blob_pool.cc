@@ -19,6 +19,11 @@ BlobPool::Handle BlobPool::Add(Bytes bytes) {
   return handle;
 }
 
+BlobPool::Handle BlobPool::Adopt(BlobPool& from, Handle handle) {
+  bytes_ += blobs_.emplace_back(std::move(from.blobs_[handle - 1])).counted;
+  return blobs_.size();
+}
+
 void BlobPool::Recount(Handle handle) {
   Blob& blob = blobs_[handle - 1];
   bytes_ += blob.bytes.size() - std::exchange(blob.counted, blob.bytes.size());

@@ -17,6 +17,8 @@ class BlobPool {
   using Handle = uint32_t;  // 0 is none.
 
   Handle Add(Bytes bytes);
+  // Moves a blob that has no shadow out of another pool, which may then only be dropped.
+  Handle Adopt(BlobPool& from, Handle handle);
   size_t bytes() const { return bytes_ + (blobs_.size() - free_.size()) * sizeof(Blob); }
   void Free(Handle handle);
   Bytes Read(Handle handle) const;

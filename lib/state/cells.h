@@ -30,6 +30,14 @@ inline bool Covers(std::span<const Cell> set, Cell cell) {
          (!IsPrivate(cell) && std::binary_search(set.begin(), set.end(), kPublicCells));
 }
 
+// What a frame says of its receiver's view.
+struct ViewChange {
+  std::span<const Cell> view;
+  std::span<const Cell> entered;  // The cells whose entities the frame brings whole.
+  // Whether what the receiver holds of the cell must go.
+  bool Unloads(Cell cell) const { return !Covers(view, cell) || Covers(entered, cell); }
+};
+
 inline CellSet MakeCellSet(std::vector<Cell> cells) {
   std::sort(cells.begin(), cells.end());
   cells.erase(std::unique(cells.begin(), cells.end()), cells.end());

@@ -76,6 +76,24 @@ auto WithSize(size_t size, Visit visit) {
   }
 }
 
+// Copies up to 16 bytes without a call.
+inline void CopyShort(uint8_t* to, Bytes from) {
+  const auto both_ends = [&]<class Word>(Word) {
+    const size_t last = from.size() - sizeof(Word);
+    Save(to, Load<Word>(from.data()));
+    Save(to + last, Load<Word>(from.data() + last));
+  };
+  if (from.size() >= 8) {
+    both_ends(uint64_t{});
+  } else if (from.size() >= 4) {
+    both_ends(uint32_t{});
+  } else if (from.size() >= 2) {
+    both_ends(uint16_t{});
+  } else if (!from.empty()) {
+    *to = from.front();
+  }
+}
+
 inline bool SameBytes(MaybeBytes a, MaybeBytes b) {
   if (!a || !b) return !a && !b;
   return a->size() == b->size() &&

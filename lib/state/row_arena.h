@@ -1,9 +1,8 @@
-// Zeroed memory for a table's rows, which lasts as long as the table.
+// Zeroed memory for rows, which lasts as long as the arena.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
 #include <vector>
 
@@ -13,13 +12,18 @@ namespace mirrorbus::state {
 // missing address translations costs about as much as the work itself.
 class RowArena {
  public:
+  // Up to `large_bytes`, it takes only what it uses.
+  explicit RowArena(size_t large_bytes = size_t{128} << 10) : large_bytes_(large_bytes) {}
+
   uint8_t* Allocate(size_t bytes);
   size_t used() const { return used_; }
 
  private:
   struct Free {
-    void operator()(uint8_t* memory) const { std::free(memory); }
+    void operator()(uint8_t* memory) const;
+    size_t mapped_bytes;  // 0 for memory from the heap.
   };
+  size_t large_bytes_;
   std::vector<std::unique_ptr<uint8_t, Free>> blocks_;
   uint8_t* next_ = nullptr;
   size_t left_ = 0;

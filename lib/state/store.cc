@@ -1,5 +1,6 @@
 #include "lib/state/store.h"
 
+#include <algorithm>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -98,12 +99,26 @@ void Store::ClearJournals() {
   for (const auto& table : tables()) table->ClearJournal();
 }
 
+size_t Store::CountUnloaded(const ViewChange& change) const {
+  size_t sum = 0;
+  for (const auto& table : tables()) sum += table->CountUnloaded(change);
+  return sum;
+}
+
+bool Store::NeedsRepack() const {
+  return view && std::ranges::any_of(tables(), &Table::NeedsRepack);
+}
+
+void Store::Repack() {
+  for (const auto& table : tables()) table->Repack();
+}
+
 size_t Store::Scrub(size_t budget) {
   constexpr int kScrubAhead = 12;
   size_t bytes = 0;
   for (; scrub_collection_ < tables_.size(); ++scrub_collection_, scrub_slot_ = 0) {
     Table& table = *tables()[scrub_collection_];
-    // The rows of a view lie far apart, where the processor would not look for the next.
+    // The rows of a view lie in no order, so the processor would not look for the next.
     uint32_t ahead = scrub_slot_;
     const auto fetch = [&] {
       ahead = table.NextSlot(ahead);

@@ -62,6 +62,12 @@ class Store {
   void SetJournaling(bool on);
   void ClearJournals();
 
+  // About how many entities and cells a change of view would look at.
+  size_t CountUnloaded(const ViewChange& change) const;
+  // As Table's. No pointer to a row, or into a long value, outlasts Repack.
+  bool NeedsRepack() const;
+  void Repack();
+
   // Rehashes entities from scratch until it has read `budget` bytes or the last entity, going on
   // from where it stopped before. Returns the bytes that it read.
   size_t Scrub(size_t budget);
@@ -76,7 +82,7 @@ class Store {
 
   Head head;
   Freshness freshness;
-  std::optional<CellSet> view;  // The cells that a mirror holds, if it has a view.
+  std::optional<CellSet> view;  // The cells that it holds, if it has a view. See SetView.
 
  private:
   using Tables = std::vector<std::shared_ptr<Table>>;

@@ -2,8 +2,10 @@
 
 #include <array>
 #include <functional>
+#include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "lib/state/view/cell_members.h"
 #include "schemas/invariant.h"
 
 namespace mirrorbus::state {
@@ -18,6 +20,15 @@ constexpr size_t kHashAt = 8;
 
 // A journal that one large step grew beyond this gives its memory back.
 constexpr size_t kKeptJournalBytes = size_t{16} << 20;
+
+// So little spare memory is not worth moving a view's rows for.
+constexpr size_t kKeptSpareBytes = size_t{16} << 10;
+
+// Unlike clear(), this frees the memory.
+template <class... Vectors>
+void FreeVectors(Vectors&... vectors) {
+  ((vectors = Vectors()), ...);
+}
 
 Reference ReferenceTo(MaybeBytes value) {
   Reference reference{};
@@ -147,12 +158,17 @@ Table::Table(schema::TypePtr type, uint32_t collection)
 Table::~Table() = default;
 
 size_t Table::MemoryBytes() const {
-  return arena_.used() + DirectoryBytes(slots()) + blobs_.bytes() + (keys_ ? keys_->bytes() : 0);
+  return (sparse_ ? sparse_->MemoryBytes() : arena_.used() + DirectoryBytes(slots())) +
+         blobs_.bytes() + (keys_ ? keys_->bytes() : 0) + (members_ ? members_->MemoryBytes() : 0);
 }
 
 uint64_t Table::RangeDigest(uint32_t first, uint32_t span) const {
   const size_t end = std::min((size_t{first} + span) / kPageSlots, pages_.size());
   uint64_t sum = 0;
+  for (uint32_t slot = sparse_ ? sparse_->Next(first) : SparseRows::kNoSlot;
+       slot != SparseRows::kNoSlot && slot - first < span; slot = sparse_->Next(slot + 1)) {
+    sum += Load<uint64_t>(sparse_->Find(slot) + detail::kRowHash);
+  }
   for (size_t page = first / kPageSlots; page < end; ++page) {
     for (size_t i = 0; pages_[page] != nullptr && i < kPageSlots; ++i)
       sum += Load<uint64_t>(pages_[page] + i * stride_ + detail::kRowHash);
@@ -169,6 +185,12 @@ uint8_t* Table::FindKey(Bytes key) const {
 }
 
 uint32_t Table::NextSlot(uint32_t slot) const {
+  if (sparse_) {
+    slot = sparse_->Next(slot);
+    while (sparse_->size() != size_ && slot != SparseRows::kNoSlot && Row(slot) == nullptr)
+      slot = sparse_->Next(slot + 1);
+    return std::min(slot, slots());
+  }
   uint64_t wanted = ~uint64_t{0} << slot % kPageSlots;
   for (size_t page = slot / kPageSlots; page < pages_.size(); ++page, wanted = ~uint64_t{0}) {
     if (const uint64_t live = live_[page] & wanted)
@@ -186,29 +208,78 @@ void Table::Reserve(size_t entities) {
 }
 
 void Table::SetLive(uint32_t slot, bool live) {
+  size_ += live ? 1 : -1;
+  if (sparse_) return;
   uint64_t& bits = live_[slot / kPageSlots];
   const uint64_t bit = uint64_t{1} << slot % kPageSlots;
   bits = live ? bits | bit : bits & ~bit;
-  size_ += live ? 1 : -1;
+}
+
+void Table::SizeDirectory() {
+  const size_t pages = slots_ / kPageSlots;
+  pages_.resize(pages);
+  live_.resize(pages);
+  touched_.resize(pages);
+  touched_pages_.resize((pages + 63) / 64);
+}
+
+// Gives memory to a slot that has none.
+uint8_t* Table::AddRow(uint32_t slot) {
+  const uint32_t page = slot / kPageSlots;
+  slots_ = std::max(slots_, (page + 1) * kPageSlots);
+  if (sparse_) return sparse_->Add(slot);
+  if (page >= pages_.size()) SizeDirectory();
+  pages_[page] = arena_.Allocate(kPageSlots * stride_);
+  return Address(slot);
+}
+
+// The journal must be empty, since it refers to erased rows.
+void Table::ReleaseErasedRows() {
+  for (const uint32_t slot : erased_) {
+    uint8_t* row = sparse_->Find(slot);
+    if (row == nullptr || GenerationOf(row) != 0) continue;
+    Rehash(row);
+    sparse_->Remove(slot);
+  }
+  erased_.clear();
 }
 
 uint8_t* Table::Create(Id id, Cell cell) {
-  const size_t page = id.slot / kPageSlots;
-  if (page >= pages_.size()) {
-    pages_.resize(page + 1);
-    live_.resize(page + 1);
-    touched_.resize(page + 1);
-    touched_pages_.resize(page / 64 + 1);
-  }
-  if (pages_[page] == nullptr) pages_[page] = arena_.Allocate(kPageSlots * stride_);
+  if (!erased_.empty() && journal_empty()) ReleaseErasedRows();
   uint8_t* row = Address(id.slot);
+  if (row == nullptr) {
+    row = AddRow(id.slot);
+  } else if (GenerationOf(row) != 0) {
+    Erase(row);
+  }
   Save(row + detail::kRowSlot, id.slot);
-  if ((live_[page] >> id.slot % kPageSlots & 1) != 0) Erase(row);
   Touch(row);
   Save(row + detail::kRowGeneration, id.generation);
   Save(row + detail::kRowCell, cell);
   SetLive(id.slot, true);
+  if (members_) members_->Add(cell, id.slot);
   return row;
+}
+
+void Table::Create(std::span<const Id> ids, std::span<const Cell> cells, uint8_t** rows) {
+  const bool plain = !sparse_ && !journaling_;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const Id id = ids[i];
+    const Cell cell = cells.empty() ? 0 : cells[i];
+    const size_t page = id.slot / kPageSlots;
+    const uint64_t bit = uint64_t{1} << id.slot % kPageSlots;
+    if (!plain || page >= pages_.size() || pages_[page] == nullptr || (live_[page] & bit) != 0) {
+      rows[i] = Create(id, cell);
+      continue;
+    }
+    // Nothing here reads the row, which is seldom in the cache.
+    uint8_t* row = rows[i] = pages_[page] + id.slot % kPageSlots * stride_;
+    live_[page] |= bit;
+    ++size_;
+    Save(row + detail::kRowCell, cell);
+    Save(row + detail::kRowSlot, id);
+    if (members_) members_->Add(cell, id.slot);
+  }
 }
 
 void Table::WriteDefaults(uint8_t* row) {
@@ -242,9 +313,80 @@ void Table::Erase(uint8_t* row) {
     keys_->ShardOf(entry.hash).erase(entry);
   }
   for (const uint32_t column : blob_columns_) ReleaseBlob(row, columns_[column]);
+  const Cell cell = CellOf(row);
   Save<Cell>(row + detail::kRowCell, 0);
   std::memset(row + detail::kRowGeneration, 0, stride_ - detail::kRowGeneration);
   SetLive(SlotOf(row), false);
+  if (sparse_) erased_.push_back(SlotOf(row));
+  if (members_) members_->OnLeft(cell);
+}
+
+void Table::SetView(const ViewChange& change) {
+  if (slots_ == 0 && !sparse_ && !Covers(change.view, kPublicCells))
+    sparse_ = std::make_unique<SparseRows>(stride_);
+  const auto unload = [&](uint8_t* row) {
+    if (!change.Unloads(CellOf(row))) return false;
+    Erase(row);
+    Rehash(row);
+    return true;
+  };
+  if (members_ && members_->CanFollow(change)) {
+    for (const uint32_t slot : members_->TakeUnloaded(change)) {
+      if (uint8_t* row = Row(slot)) unload(row);
+    }
+    return;
+  }
+  members_ = std::make_unique<CellMembers>(change.view, [this](uint32_t slot, Cell cell) {
+    const uint8_t* row = Row(slot);
+    return row != nullptr && CellOf(row) == cell;
+  });
+  for (uint8_t* row = From(0); row != nullptr; row = From(SlotOf(row) + 1)) {
+    if (!unload(row)) members_->Add(CellOf(row), SlotOf(row));
+  }
+}
+
+size_t Table::CountUnloaded(const ViewChange& change) const {
+  return members_ && members_->CanFollow(change) ? members_->CountUnloaded(change) : size_;
+}
+
+// Whether pages take about as little memory as sparse rows do. They are quicker.
+bool Table::IsDense() const { return size_ != 0 && 8 * size_ >= size_t{7} * slots_; }
+
+bool Table::NeedsRepack() const {
+  if (!members_ || !journal_empty()) return false;
+  const size_t held = sparse_ ? sparse_->row_bytes() : arena_.used() + DirectoryBytes(slots());
+  const size_t needed = size_ * stride_;
+  return held > needed + needed / 2 + kKeptSpareBytes || (sparse_ && IsDense());
+}
+
+void Table::Repack() {
+  if (!NeedsRepack()) return;
+  std::vector<const uint8_t*> old_rows;
+  old_rows.reserve(size_);
+  for (const uint8_t* row = From(0); row != nullptr; row = From(SlotOf(row) + 1))
+    old_rows.push_back(row);
+  const RowArena old_arena = std::exchange(arena_, RowArena());
+  const std::unique_ptr<SparseRows> old_sparse =
+      std::exchange(sparse_, IsDense() ? nullptr : std::make_unique<SparseRows>(stride_));
+  BlobPool old_blobs = std::exchange(blobs_, {});
+  FreeVectors(pages_, live_, touched_, touched_pages_, erased_, journal_);
+  journal_capacity_ = size_ = digest_ = 0;
+  if (keys_) keys_ = std::make_unique<KeyIndex>(this);
+  Reserve(old_rows.size());
+  members_->ShrinkToFit();
+
+  for (const uint8_t* old : old_rows) {
+    uint8_t* row = Address(SlotOf(old));
+    if (row == nullptr) row = AddRow(SlotOf(old));
+    std::memcpy(row, old, stride_);
+    for (const uint32_t column : blob_columns_) {
+      if (const Handle handle = HandleOf(row, columns_[column]))
+        Save(row + columns_[column].handle_offset, blobs_.Adopt(old_blobs, handle));
+    }
+    SetLive(SlotOf(row), true);
+    Index(row);
+    digest_ += Load<uint64_t>(row + detail::kRowHash);
+  }
 }
 
 void Table::ReleaseBlob(uint8_t* row, const Column& column) {
@@ -398,6 +540,10 @@ void Table::ResetJournal() {
       touched_[word * 64 + std::countr_zero(pages)] = 0;
   }
   journal_size_ = 0;
+  if (sparse_) {
+    sparse_->ClearTouched();
+    ReleaseErasedRows();
+  }
   if (journal_.size() > kKeptJournalBytes) {
     journal_ = std::vector<uint8_t>();
     journal_capacity_ = 0;

@@ -9,12 +9,16 @@
 #include <vector>
 
 #include "lib/state/blob_pool.h"
+#include "lib/state/cells.h"
 #include "lib/state/hash.h"
 #include "lib/state/ids.h"
 #include "lib/state/row_arena.h"
+#include "lib/state/view/sparse_rows.h"
 #include "schemas/descriptor/entity_type.h"
 
 namespace mirrorbus::state {
+
+class CellMembers;
 
 // The place in `type.columns` of the one with this id. A field's is also its place in
 // `type.fields`.
@@ -24,8 +28,12 @@ std::optional<uint32_t> ColumnWithId(const schema::EntityType& type, uint16_t id
 // a pool handle for each field of variable size. Such a field takes 16 bytes: the value if it is
 // short, else its length and hash. So the entity's hash is one pass up to its last field.
 //
-// Rows never move. A write does not update the digests until Rehash is called on its row; that
-// keeps a publisher's digests at its last commit while edits are open.
+// Rows sit in pages of slots, unless the table has a view and holds few of its slots. Then it is
+// *sparse*: only an entity has a row, and an erased one keeps its row until the journal is reset
+// or, with no journal, until the next Create. Only Repack moves rows.
+//
+// A write does not update the digests until Rehash is called on its row; that keeps a publisher's
+// digests at its last commit while edits are open.
 class Table {
  public:
   static constexpr uint32_t kPageSlots = 64;
@@ -48,10 +56,13 @@ class Table {
     uint8_t* const* pages;
     size_t page_count;
     size_t stride;
+    const SparseRows* sparse;  // If there is one, there are no pages.
 
     uint8_t* Address(uint32_t slot) const {
       uint8_t* rows = slot / kPageSlots < page_count ? pages[slot / kPageSlots] : nullptr;
-      return rows == nullptr ? nullptr : rows + slot % kPageSlots * stride;
+      if (rows != nullptr) [[likely]]
+        return rows + slot % kPageSlots * stride;
+      return sparse != nullptr ? sparse->Find(slot) : nullptr;
     }
   };
 
@@ -64,7 +75,7 @@ class Table {
   const std::vector<Column>& columns() const { return columns_; }
   size_t mask_words() const { return columns_.size() / 64 + 1; }  // For a bit a column.
   size_t size() const { return size_; }
-  uint32_t slots() const { return pages_.size() * kPageSlots; }
+  uint32_t slots() const { return slots_; }  // Whole pages, up to the highest slot ever used.
   uint64_t digest() const { return digest_; }
   // The memory of its rows, long values and indexes.
   size_t MemoryBytes() const;
@@ -85,7 +96,7 @@ class Table {
   }
   uint8_t* FindKey(Bytes key) const;
   uint8_t* From(uint32_t slot) const;
-  // The first slot from `slot` on that holds an entity, or slots(). It reads no row.
+  // The first slot from `slot` on that holds an entity, or slots().
   uint32_t NextSlot(uint32_t slot) const;
   // The row as it was before the open journal.
   const uint8_t* Committed(uint32_t slot) const {
@@ -101,7 +112,7 @@ class Table {
     if (at[0] == 0) return std::nullopt;
     return Bytes(at + 1, std::min<size_t>(at[0] - 1, kMaxShortBytes));
   }
-  RowLocator locator() const { return {pages_.data(), pages_.size(), stride_}; }
+  RowLocator locator() const { return {pages_.data(), pages_.size(), stride_, sparse_.get()}; }
   void Prefetch(uint32_t slot) const {
     if (const uint8_t* row = Address(slot)) Fetch(row);
   }
@@ -114,7 +125,16 @@ class Table {
   void Reserve(size_t entities);
   // Replaces whatever the slot holds. Call Index once the key is written.
   uint8_t* Create(Id id, Cell cell);
+  // The same for entities of distinct slots. With no `cells`, all are in cell 0.
+  void Create(std::span<const Id> ids, std::span<const Cell> cells, uint8_t** rows);
   void WriteDefaults(uint8_t* row);  // For a row that was just created.
+  // As Write, for a column of variable size that is still absent in a row that was just created.
+  void WriteFirst(uint8_t* row, uint32_t column, Bytes value) {
+    if (value.size() > kMaxShortBytes) return ReplaceBlob(row, columns_[column], value);
+    uint8_t* at = row + columns_[column].offset;
+    *at++ = value.size() + 1;
+    CopyShort(at, value);
+  }
   void Index(const uint8_t* row);
   void Index(std::span<uint8_t* const> rows);  // kRehashBatch rows at most.
   void Erase(uint8_t* row);
@@ -139,6 +159,16 @@ class Table {
   // Rehashes a row, trusting no stored hash of a long value. Returns the bytes that it read.
   size_t RehashFromScratch(uint8_t* row);
 
+  // ---- Views. Once a table has one, only Create may set a row's cell.
+  // Erases and rehashes the entities that the change unloads.
+  void SetView(const ViewChange& change);
+  // About how many entities and cells SetView would look at.
+  size_t CountUnloaded(const ViewChange& change) const;
+  // Whether it has a view, and its rows take far more memory or time than its entities need.
+  bool NeedsRepack() const;
+  // If so, moves every row to new memory, paged or sparse, and frees all that is spare.
+  void Repack();
+
   // ---- The journal: what each touched row held before.
   void set_journaling(bool on) { journaling_ = on; }
   bool journaling() const { return journaling_; }
@@ -151,7 +181,7 @@ class Table {
         : table_(table),
           stride_(table.stride_),
           size_(table.journal_size_),
-          touched_(table.touched_.data()),
+          touched_(table.sparse_ ? nullptr : table.touched_.data()),
           touched_pages_(table.touched_pages_.data()) {
       if (size_ + rows > table.journal_capacity_) [[unlikely]]
         table.GrowJournal(rows);
@@ -164,8 +194,12 @@ class Table {
     void Add(uint8_t* row) {
       constexpr size_t kChunk = detail::kRowFields;
       const uint32_t slot = SlotOf(row);
-      touched_[slot / kPageSlots] |= uint64_t{1} << slot % kPageSlots;
-      touched_pages_[slot / kPageSlots / 64] |= uint64_t{1} << slot / kPageSlots % 64;
+      if (touched_ != nullptr) [[likely]] {
+        touched_[slot / kPageSlots] |= uint64_t{1} << slot % kPageSlots;
+        touched_pages_[slot / kPageSlots / 64] |= uint64_t{1} << slot / kPageSlots % 64;
+      } else {
+        table_.sparse_->AddTouched(slot);
+      }
       if (stride_ >= 2 * kChunk && stride_ <= 4 * kChunk) {
         std::memcpy(next_, row, 2 * kChunk);
         std::memcpy(next_ + stride_ - 2 * kChunk, row + stride_ - 2 * kChunk, 2 * kChunk);
@@ -228,6 +262,10 @@ class Table {
   uint8_t* Address(uint32_t slot) const { return locator().Address(slot); }
   template <class Visit>
   void ForEachTouchedRow(Visit visit) const {
+    if (sparse_) {
+      for (const uint32_t slot : sparse_->SortedTouched()) visit(sparse_->Find(slot));
+      return;
+    }
     const size_t stride = stride_;
     for (size_t word = 0; word < touched_pages_.size(); ++word) {
       for (uint64_t pages = touched_pages_[word]; pages != 0; pages &= pages - 1) {
@@ -243,7 +281,11 @@ class Table {
   }
   void GrowJournal(size_t rows);
   void FreeReplacedBlobs(const uint8_t* row);
+  uint8_t* AddRow(uint32_t slot);
+  void SizeDirectory();
+  void ReleaseErasedRows();
   void SetLive(uint32_t slot, bool live);
+  bool IsDense() const;
   void ReplaceBlob(uint8_t* row, const Column& column, MaybeBytes value);
   void ReleaseBlob(uint8_t* row, const Column& column);
   template <class Edit>
@@ -258,9 +300,14 @@ class Table {
   std::vector<uint8_t> blank_;
   std::vector<uint8_t> defaults_;  // A row that holds the fixed fields' defaults.
 
+  uint32_t slots_ = 0;
   RowArena arena_;
   std::vector<uint8_t*> pages_;
   std::vector<uint64_t> live_;  // A bit for each slot.
+  // If there is one, it takes the place of the arena, the pages and the bits for slots.
+  std::unique_ptr<SparseRows> sparse_;
+  std::vector<uint32_t> erased_;          // Slots that may still have a sparse row, and no entity.
+  std::unique_ptr<CellMembers> members_;  // Null until there is a view.
   BlobPool blobs_;
   std::unique_ptr<KeyIndex> keys_;
   size_t size_ = 0;

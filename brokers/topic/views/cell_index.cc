@@ -26,7 +26,8 @@ const CellIndex::Entry* CellIndex::Find(Cell cell) const {
 }
 
 const CellIndex::Entry* CellIndex::EntryAt(uint32_t collection, uint32_t slot) const {
-  return slot < places_[collection].size() ? places_[collection][slot].entry : nullptr;
+  const SlotEntry* place = places_[collection].Find(slot);
+  return place != nullptr ? place->entry : nullptr;
 }
 
 void CellIndex::Touch(Entry& entry) {
@@ -37,11 +38,8 @@ void CellIndex::Touch(Entry& entry) {
 
 void CellIndex::Sync(uint32_t collection, uint32_t slot) {
   const uint8_t* row = store_->table(collection).Row(slot);
-  std::vector<SlotEntry>& places = places_[collection];
-  if (slot >= places.size()) {
-    if (row == nullptr) return;
-    places.resize(slot + 1);
-  }
+  SlotMap<SlotEntry>& places = places_[collection];
+  if (row == nullptr && places.Find(slot) == nullptr) return;
   SlotEntry& place = places[slot];
   const auto count = [this, &place](uint64_t hash) {
     place.entry->digest += hash;
@@ -57,7 +55,7 @@ void CellIndex::Sync(uint32_t collection, uint32_t slot) {
       members.pop_back();
     }
   }
-  if (row == nullptr) return;
+  if (row == nullptr) return places.Erase(slot);
   if (place.entry == nullptr) {
     place.entry = &EntryOf(state::CellOf(row));
     place.position = place.entry->members.size();
@@ -74,9 +72,11 @@ void CellIndex::Activate(const state::Store& store) {
 
 void CellIndex::Build(const state::Store& store) {
   store_ = &store;
-  places_.resize(store.collections());
+  places_.assign(store.collections(), SlotMap<SlotEntry>(store.view.has_value()));
   for (uint32_t collection = 0; collection < store.collections(); ++collection) {
-    for (uint32_t slot = 0; slot < store.table(collection).slots(); ++slot) Sync(collection, slot);
+    const state::Table& table = store.table(collection);
+    for (uint32_t slot = table.NextSlot(0); slot < table.slots(); slot = table.NextSlot(slot + 1))
+      Sync(collection, slot);
   }
   touched_.clear();
 }
@@ -114,10 +114,10 @@ std::vector<SubscriberView*> CellIndex::Update(const state::ChangeSet& changes,
   if (!active()) return viewers;
   for (const state::ChangeSet::Group& group : changes.groups) {
     const std::span<const state::Id> ids = changes.IdsOf(group);
-    const std::vector<SlotEntry>& places = places_[group.collection];
+    const SlotMap<SlotEntry>& places = places_[group.collection];
     for (size_t i = 0; i < ids.size(); ++i) {
-      if (i + kAhead < ids.size() && ids[i + kAhead].slot < places.size()) {
-        __builtin_prefetch(&places[ids[i + kAhead].slot]);
+      if (i + kAhead < ids.size()) {
+        places.Prefetch(ids[i + kAhead].slot);
         store_->table(group.collection).Prefetch(ids[i + kAhead].slot);
       }
       Sync(group.collection, ids[i].slot);

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "brokers/topic/views/slot_map.h"
 #include "brokers/topic/views/viewer_list.h"
 #include "lib/state/cells.h"
 #include "lib/state/change_set.h"
@@ -87,7 +88,7 @@ class CellIndex {
   const state::Store* store_ = nullptr;
   std::unordered_map<Cell, Entry> entries_;
   Entry public_{state::kPublicCells};
-  std::vector<std::vector<SlotEntry>> places_;
+  std::vector<SlotMap<SlotEntry>> places_;  // For each collection.
   std::vector<Entry*> touched_;
   std::vector<ClientId> touched_relayed_clients_;
   std::map<Cell, bool> viewed_changes_;

@@ -20,6 +20,7 @@ void ApplyStep::Run() {
   if (compares) store->ScrubAll();
   if (frame.kind == wire::FrameKind::kDelta) stale_refs = wire::ApplyFrame(contents, *store);
   if (compares) differing = wire::DifferingRanges(frame, *store);
+  store->Repack();
 }
 
 }  // namespace mirrorbus::sync

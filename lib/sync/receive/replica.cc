@@ -219,6 +219,11 @@ Replica::Output Replica::Step(Time now, Duration round_trip) {
     const state::Head& head = live_.store->head;
     output.ack = listener_.ToAck({head.epoch, head.commit, head.digest});
   }
+  // A broker keeps no row between steps. A large store is repacked with its next heavy frame.
+  if (offloader_ && !offloader_->busy() && !offloaded_ && live_.store &&
+      live_.store->NeedsRepack() && !Heavy(wire::kWorkPerWholeEntity * live_.store->entities())) {
+    live_.store->Repack();
+  }
   CheckInvariants();
   if (!offloaded_) listener_.OnStepped();
   return output;

@@ -99,6 +99,9 @@ class Replica {
   // Rehashes about `budget` bytes of entities. Returns the bytes that it read.
   size_t Scrub(size_t budget, Time now);
 
+  // Whether the store's owner should repack it. With an offloader, the replica does that itself.
+  bool NeedsRepack() const { return !offloader_ && live_.store && live_.store->NeedsRepack(); }
+
   MirrorState state() const;
   const absl::Status& status() const { return status_; }
   const MirrorStats& stats() const { return stats_; }

@@ -16,6 +16,7 @@ void ReplicaSet::Add(uint32_t channel, std::shared_ptr<Replica> replica) {
 void ReplicaSet::Remove(uint32_t channel) {
   entries_.erase(channel);
   acks.erase(channel);
+  to_repack_.erase(channel);
   std::erase_if(requests, [channel](const auto& request) { return request.first == channel; });
 }
 
@@ -60,10 +61,18 @@ void ReplicaSet::Step(Time now) {
     if (entry == entries_.end()) continue;
     for (Request& request : output.requests) requests.emplace_back(channel, std::move(request));
     if (output.ack) acks[channel] = *output.ack;
+    if (replica->NeedsRepack()) to_repack_.insert(channel);
     if (const Time deadline = replica->Deadline(); deadline != kNever) {
       next_timer_ = std::min(next_timer_, deadline);
       if (!std::exchange(entry->second.timed, true)) timed_.push_back(channel);
     }
+  }
+}
+
+void ReplicaSet::Repack() {
+  while (!to_repack_.empty()) {
+    const Replica& replica = *entries_.at(to_repack_.extract(to_repack_.begin()).value()).replica;
+    if (replica.NeedsRepack()) replica.store()->Repack();
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -25,6 +26,8 @@ class ReplicaSet {
 
   void Step(Time now);
   Time Deadline() const;
+  // Repacks the stores that need it. That moves rows, so call it only where none is in use.
+  void Repack();
 
   // The link sends these and then clears them. Each channel has one ack at most.
   std::vector<std::pair<uint32_t, Request>> requests;
@@ -44,6 +47,7 @@ class ReplicaSet {
   std::vector<uint32_t> awake_;
   std::vector<uint32_t> stepping_;
   std::vector<uint32_t> timed_;  // The channels that wait for a deadline.
+  std::set<uint32_t> to_repack_;
   Time next_timer_ = kNever;
   Time next_scrub_;
   uint32_t scrub_channel_ = 0;
