@@ -240,7 +240,7 @@ void RequestRouter::OnInputs(ClientSession& session, const fb::Inputs& note, Tim
       return topic->ForwardInputs(id,
                                   *flatbuffers::GetRoot<fb::Inputs>(builder.GetBufferPointer()));
     }
-    if (topic->stored() != nullptr) group_commit.OnWrite(session.last_batch, count, now);
+    if (topic->stored() != nullptr) group_commit.OnWrite(session.writer_history, count, now);
   }
   topic->ForwardInputs(id, note);
 }

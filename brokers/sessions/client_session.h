@@ -18,6 +18,7 @@
 #include "brokers/common/requester.h"
 #include "brokers/sessions/refusal_log.h"
 #include "brokers/sessions/request_budget.h"
+#include "brokers/storage/group_commit_timer.h"
 #include "lib/sync/link/link.h"
 #include "mirrorbus/broker.h"
 
@@ -161,8 +162,8 @@ struct ClientSession {
   bool gathering = false;
   bool deferred = false;
   Time alarm = wire::kNever;
-  Time heard;               // By the serving clock.
-  uint64_t last_batch = 0;  // For GroupCommitTimer.
+  Time heard;  // By the serving clock.
+  GroupCommitTimer::WriterHistory writer_history;
 };
 
 // One channel of one session, for code that works on the session. A topic gets only its ChannelId.

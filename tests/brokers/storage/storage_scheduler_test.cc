@@ -17,7 +17,9 @@ class Scheduling : public testing::Test {
     ASSERT_TRUE(scheduler_.Start(batch));
     scheduler_.OnFinished(batch, outcome, now_);
   }
-  void Write(uint64_t& writer) { scheduler_.group_commit().OnWrite(writer, 1, now_); }
+  void Write(GroupCommitTimer::WriterHistory& writer) {
+    scheduler_.group_commit().OnWrite(writer, 1, now_);
+  }
 
   const wire::Time now_ = wire::Time() + std::chrono::hours(1);
   StorageScheduler scheduler_{/*unpurged=*/false, /*lengthy_batches=*/true};
@@ -35,13 +37,15 @@ TEST_F(Scheduling, ABatchGoesWhenThereIsWorkAndNoOtherIsRunning) {
 }
 
 TEST_F(Scheduling, ABatchWaitsBrieflyForTheWritersOfTheLastOne) {
-  uint64_t first = 0;
-  uint64_t second = 0;
+  GroupCommitTimer::WriterHistory first;
+  GroupCommitTimer::WriterHistory second;
+  for (int batch = 0; batch < 2; ++batch) {
+    Write(first);
+    Write(second);
+    RunOne();
+  }
   Write(first);
-  Write(second);
-  RunOne();
-  Write(first);
-  EXPECT_EQ(scheduler_.Due(/*has_jobs=*/true), now_ + GroupCommitTimer::kShortestWait / 4);
+  EXPECT_EQ(scheduler_.Due(/*has_jobs=*/true), now_ + GroupCommitTimer::kShortestWait / 2);
   Write(second);
   EXPECT_LE(scheduler_.Due(/*has_jobs=*/true), now_);
 }
