@@ -36,6 +36,7 @@ Authority::Authority(BusCore& bus, PublisherChannel& publication, const bool& cl
   if (!publication.request.options.maps) return;
   maps_ = std::make_unique<AuthorityMaps>(bus, closed, runner_, writer,
                                           publication.request.options.assign_views);
+  queue_.try_in_place = std::bind_front(&AuthorityMaps::TryWriteNumber, maps_.get());
   queue_.after_mutation = std::bind_front(&AuthorityMaps::AfterMutation, maps_.get());
 }
 

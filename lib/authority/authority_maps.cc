@@ -1,6 +1,7 @@
 #include "lib/authority/authority_maps.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "absl/strings/str_cat.h"
 #include "lib/maps/map_mutators.h"
@@ -58,18 +59,44 @@ absl::Status AuthorityMaps::CheckRoom(size_t bytes, size_t growth, size_t entiti
   return check("the topic's bytes", growth, "topic_bytes", limits.bytes);
 }
 
-// A number takes no more room than the one before it, so unless a veto or a listener must see the
-// write, it can no longer fail. This commonest write therefore skips the transaction's copy of the
-// row.
-bool AuthorityMaps::TryOverwrite(EntityId entry, const MapValue& value, ClientId writer) {
-  if (reviews() || static_cast<builtin::mb::MapKind>(value.index()) > builtin::mb::MapKind::Double)
-    return false;
-  builtin::mb::MapEntryEditor row(entry_writer_.Edit(entry));
-  if (const auto* real = std::get_if<double>(&value)) row.set_real(*real);
-  if (const auto* integer = std::get_if<int64_t>(&value)) row.set_integer(*integer);
-  if (const auto* flag = std::get_if<bool>(&value)) row.set_integer(*flag ? 1 : 0);
-  row.set_writer(static_cast<uint64_t>(writer)).set_serial(NextSerial());
-  return true;
+// A number takes no more room than the one before it, so the broker's limits need no check.
+std::optional<state::Bytes> AuthorityMaps::TryWriteNumber(ClientId client,
+                                                          const wire::LogEntry& entry) {
+  using builtin::mb::MapKind;
+  const bool adds = entry.name == kMapIncrement;
+  const bool swaps = entry.name == kMapSwap;
+  MapWriteFields write;
+  if (!(adds || swaps || entry.name == kMapSet) || reviews() ||
+      !write_codec_.Decode(entry.fields, write) || write.lazy ||
+      write.value.size() != kPackedNumberBytes) {
+    return std::nullopt;
+  }
+  const auto kind = static_cast<MapKind>(write.value[0]);
+  const bool integer = kind == MapKind::Integer;
+  const auto held = FindEntry(write.path);
+  if (!(integer || kind == MapKind::Double) || !held || held->kind() != kind ||
+      write.cell.value_or(held->InCell()) != held->InCell() || !Sees(client, held->InCell())) {
+    return std::nullopt;
+  }
+  // Doubles are kept and compared as their bits.
+  const int64_t before = integer ? held->integer() : std::bit_cast<int64_t>(held->real());
+  if (swaps &&
+      (write.expected.size() != kPackedNumberBytes || write.expected[0] != write.value[0] ||
+       state::Load<int64_t>(&write.expected[1]) != before)) {
+    return std::nullopt;
+  }
+  auto after = state::Load<int64_t>(&write.value[1]);
+  if (adds && integer && __builtin_add_overflow(before, after, &after)) return std::nullopt;
+  if (adds && !integer) after = std::bit_cast<int64_t>(held->real() + std::bit_cast<double>(after));
+  if (after != before) {
+    builtin::mb::MapEntryEditor row(entry_writer_.Edit(held->Id()));
+    integer ? row.set_integer(after) : row.set_real(std::bit_cast<double>(after));
+    row.set_writer(static_cast<uint64_t>(client)).set_serial(NextSerial());
+  }
+  if (!adds) return state::Bytes();
+  sum_[0] = write.value[0];
+  state::Save(&sum_[1], after);
+  return sum_;
 }
 
 absl::Status AuthorityMaps::Review(MapEvent event) {
@@ -97,13 +124,12 @@ void AuthorityMaps::ForgetOldRemovals() {
   for (const auto& [serial, id] : by_serial) removals_.Remove(id);
 }
 
-absl::Status AuthorityMaps::Write(std::string_view mutator, const detail::Record& arguments,
-                                  OnOutcome done, const WriteOptions& /*options*/) {
+absl::Status AuthorityMaps::Write(std::string_view mutator, state::Bytes arguments, OnOutcome done,
+                                  const WriteOptions& /*options*/) {
   if (runner_.running())
     return absl::FailedPreconditionError("a mutator or a veto cannot write to a shared map");
   MB_RETURN_IF_ERROR(entry_writer_.CheckRoom(0));
-  MB_ASSIGN_OR_RETURN(const state::Bytes fields, codec_.Encode(arguments, kMaxMutationBytes));
-  MB_RETURN_IF_ERROR(runner_.Run({}, mutator, fields));
+  MB_RETURN_IF_ERROR(runner_.Run({}, mutator, arguments));
   ForgetOldRemovals();
   if (done) done({.result = UnpackValue(runner_.result())});
   return absl::OkStatus();

@@ -44,9 +44,9 @@ size_t MutationQueue::CountBacklogBytes() const {
 void MutationQueue::DropAcked(uint64_t client, uint64_t acked) {
   auto record = records_.Edit(client);
   const state::Bytes all = record.outcomes().bytes();
-  state::Bytes kept = all;
+  state::Bytes kept = acked >= record.taken() ? state::Bytes() : all;
   PackedOutcome outcome;
-  for (state::Bytes rest = all; outcome.Read(rest) && outcome.number <= acked;) kept = rest;
+  for (state::Bytes rest = kept; outcome.Read(rest) && outcome.number <= acked;) kept = rest;
   if (kept.size() == all.size()) return;
   record.set_outcomes(std::vector<uint8_t>(kept.begin(), kept.end()));
 }
@@ -245,6 +245,12 @@ std::shared_ptr<Continuation> MutationQueue::Run(const EntryContext& context,
                                                  const wire::LogEntry& entry) {
   if (const absl::Status runnable = CheckRunnable(context, entry); !runnable.ok())
     return RecordOutcome(context, runnable);
+  if (entry.mutation && try_in_place) {
+    if (const std::optional<state::Bytes> result = try_in_place(ClientId{context.client}, entry)) {
+      MarkTaken(context, absl::StatusCode::kOk, *result);
+      return nullptr;
+    }
+  }
   if (entry.mutation)
     return RecordOutcome(context, runner_.Run(CallerOf(context), entry.name, entry.fields));
   const auto handler = std::find_if(
@@ -273,16 +279,21 @@ std::shared_ptr<Continuation> MutationQueue::Run(const EntryContext& context,
 std::shared_ptr<Continuation> MutationQueue::RecordOutcome(const EntryContext& context,
                                                            const absl::Status& status) {
   if (auto continuation = runner_.TakeContinuation()) return continuation;
-  if (!BeginUpdate(context.client, context.log)) return nullptr;
-  update_->taken = context.number;
-  if (!status.ok() || !runner_.result().empty()) {
-    const std::string_view reason = CutReason({status.message().data(), status.message().size()});
-    PackedOutcome{context.number, static_cast<uint32_t>(status.code()),
-                  status.ok() ? runner_.result() : codec::BytesOf(reason)}
-        .AppendTo(outcomes_);
+  const std::string_view reason = CutReason({status.message().data(), status.message().size()});
+  if (MarkTaken(context, status.code(), status.ok() ? runner_.result() : codec::BytesOf(reason)) &&
+      after_mutation) {
+    after_mutation(status.ok(), [this] { WriteUpdate(); });
   }
-  if (after_mutation) after_mutation(status.ok(), [this] { WriteUpdate(); });
   return nullptr;
+}
+
+bool MutationQueue::MarkTaken(const EntryContext& context, absl::StatusCode code,
+                              state::Bytes body) {
+  if (!BeginUpdate(context.client, context.log)) return false;
+  update_->taken = context.number;
+  if (code != absl::StatusCode::kOk || !body.empty())
+    PackedOutcome{context.number, static_cast<uint32_t>(code), body}.AppendTo(outcomes_);
+  return true;
 }
 
 void MutationQueue::OnInput(state::Bytes descriptor,

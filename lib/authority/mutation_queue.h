@@ -6,6 +6,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,9 @@ class MutationQueue {
   uint64_t skipped() const { return skipped_; }
   uint64_t dropped() const { return dropped_; }
 
+  // Is offered each mutation first. If it returns a packed result, which is empty for none, the
+  // mutation is confirmed, and neither its mutator nor `after_mutation` runs.
+  std::function<std::optional<state::Bytes>(ClientId, const wire::LogEntry&)> try_in_place;
   // Runs after each mutation, with whether it was confirmed. It must call `write_record` before it
   // lets the application run, since the application may commit or abandon.
   std::function<void(bool, absl::FunctionRef<void()> write_record)> after_mutation;
@@ -115,6 +119,8 @@ class MutationQueue {
   std::shared_ptr<Continuation> Run(const EntryContext& context, const wire::LogEntry& entry);
   std::shared_ptr<Continuation> RecordOutcome(const EntryContext& context,
                                               const absl::Status& status);
+  // Adds the entry to the RecordUpdate. `body` is the packed result or, with an error, its reason.
+  bool MarkTaken(const EntryContext& context, absl::StatusCode code, state::Bytes body);
   // Fails if the entry is withdrawn, forbidden, late or too large.
   absl::Status CheckRunnable(const EntryContext& context, const wire::LogEntry& entry);
   static MutatorRunner::MutationCaller CallerOf(const EntryContext& context);

@@ -186,11 +186,6 @@ class MapMutation {
 
   absl::Status Replace(const MaybeValue& held, const MaybeValue& value, bool lazy) {
     if (entry_.has_value() == value.has_value() && SameValue(held, value)) return absl::OkStatus();
-    if (client_ && held && value && !lazy &&
-        entry_->kind() == static_cast<MapKind>(value->index()) &&
-        maps_.TryOverwrite(entry_->Id(), *value, *client_)) {
-      return absl::OkStatus();
-    }
     if (value) MB_RETURN_IF_ERROR(CheckRoom(held, *value, lazy));
     if (client_ && maps_.reviews())
       MB_RETURN_IF_ERROR(Review(path_, entry_.has_value(), held, value));

@@ -100,29 +100,24 @@ std::optional<MapValue> Maps::HeldValue(const MapEntryView& entry) const {
 
 absl::Status Maps::Submit(const SharedMap& map, std::string_view mutator, const Operands& operands,
                           OnOutcome done, const WriteOptions& options) {
-  using Field = builtin::mb::MapWriteField;
-  const auto set = [this](Field field, state::Bytes value) {
-    arguments_.Set(static_cast<size_t>(field), value);
-  };
   MB_RETURN_IF_ERROR(CheckMapKey(operands.key));
-  const std::string path = PathOf(map.name_, operands.key);
-  arguments_.Clear();
-  set(Field::path, codec::BytesOf(path));
-  for (const auto& [field, value] :
-       {std::pair(Field::expected, operands.expected), std::pair(Field::value, operands.value)}) {
-    if (value == nullptr) continue;
-    MB_RETURN_IF_ERROR(CheckMapValue(*value));
-    PackValue(*value, packed_);
-    set(field, packed_);
+  path_.assign(map.name_).push_back(kPathSeparator);
+  MapWriteFields write{.path = path_.append(operands.key), .cell = map.options_.cell};
+  if (operands.expected != nullptr) {
+    MB_RETURN_IF_ERROR(CheckMapValue(*operands.expected));
+    PackValue(*operands.expected, packed_expected_);
+    write.expected = packed_expected_;
   }
-  if (map.options_.cell)
-    set(Field::cell, codec::Saved<codec::Optional<codec::Plain<Cell>>>(map.options_.cell));
-  if (map.options_.lazy && operands.value != nullptr && mutator != kMapIncrement) {
-    set(Field::lazy, codec::Saved<codec::Plain<bool>>(true));
-    // So that the value is still here when the write is confirmed.
-    Want(path, LazyHash(path, packed_));
+  if (operands.value != nullptr) {
+    MB_RETURN_IF_ERROR(CheckMapValue(*operands.value));
+    PackValue(*operands.value, packed_value_);
+    write.value = packed_value_;
+    write.lazy = map.options_.lazy && mutator != kMapIncrement;
   }
-  return Write(mutator, arguments_, std::move(done), options);
+  MB_ASSIGN_OR_RETURN(const state::Bytes arguments, write_codec_.Encode(write));
+  // The mirror asks for a lazy value now, so that it still has it when the write is confirmed.
+  if (write.lazy) Want(write.path, LazyHash(write.path, write.value));
+  return Write(mutator, arguments, std::move(done), options);
 }
 
 }  // namespace mirrorbus::client

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "lib/loop/bus_core.h"
+#include "lib/maps/map_write_codec.h"
 #include "lib/rows/builtin.h"
 #include "lib/writes/mutator_runner.h"
 #include "mirrorbus/shared_map.h"
@@ -69,11 +70,6 @@ class Maps {
   // If this is true, Review gets each change that a client makes, and its error rejects the write.
   virtual bool reviews() const { return false; }
   virtual absl::Status Review(MapEvent /*event*/) { return absl::OkStatus(); }  // NOLINT(*-param)
-  // Offers a client's write of a value over one of the same kind, as the mutation's only change and
-  // its last step. A side that returns true has stored it; otherwise the transaction does.
-  virtual bool TryOverwrite(EntityId /*entry*/, const MapValue& /*value*/, ClientId /*writer*/) {
-    return false;
-  }
 
  protected:
   // `target` finds the built-in collections.
@@ -86,9 +82,9 @@ class Maps {
   // Nothing for a lazy value that is not here.
   std::optional<MapValue> HeldValue(const builtin::mb::MapEntryView& entry) const;
 
-  // `arguments` are a MapWrite.
-  virtual absl::Status Write(std::string_view mutator, const detail::Record& arguments,
-                             OnOutcome done, const WriteOptions& options) = 0;
+  // `arguments` are an encoded MapWrite.
+  virtual absl::Status Write(std::string_view mutator, state::Bytes arguments, OnOutcome done,
+                             const WriteOptions& options) = 0;
   virtual absl::Status status() const { return absl::OkStatus(); }
   // Runs when the application starts to listen to a map or, with no name, to every map.
   virtual void Follow(std::optional<std::string_view> /*name*/) {}
@@ -99,6 +95,7 @@ class Maps {
 
   BusCore& bus_;
   const bool& closed_;
+  MapWriteCodec write_codec_;
 
  private:
   friend class mirrorbus::SharedMap;
@@ -115,8 +112,10 @@ class Maps {
   TransactionTarget& blobs_;
   std::deque<OnMapChange> on_any_change_;
   std::map<std::string, std::deque<OnMapChange>, std::less<>> on_change_;
-  detail::Record arguments_;
-  std::vector<uint8_t> packed_;
+  // Submit reuses these.
+  std::string path_;
+  std::vector<uint8_t> packed_value_;
+  std::vector<uint8_t> packed_expected_;
 };
 
 }  // namespace mirrorbus::client

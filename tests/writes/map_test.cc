@@ -1,4 +1,5 @@
 #include <limits>
+#include <random>
 #include <set>
 
 #include "lib/client/access.h"
@@ -7,6 +8,7 @@
 #include "lib/dynamic/dynamic.h"
 #include "lib/state/hash.h"
 #include "lib/wire/columns.h"
+#include "lib/writes/packed_value.h"
 #include "tests/writes/fixture.h"
 
 namespace mirrorbus::test {
@@ -196,6 +198,43 @@ TEST_F(Maps, ANumberThatIsOverwrittenKeepsItsKindWriterAndOrder) {
   paused_ = nullptr;
   Sync();
   EXPECT_EQ(heard_, (Lines{"m/n 3>4 by second", "m/later 1>2 by second"}));
+}
+
+// With a veto, every write runs as a transaction.
+TEST_F(Maps, NumbersThatAreWrittenInPlaceEndAsInATransaction) {
+  Claim();
+  const std::vector<MapValue> values = {
+      0, 1, -1, std::numeric_limits<int64_t>::max(), 0.0, -0.0, 0.5, true, "8 bytes!"};
+  const auto run = [&](const char* name) {
+    std::mt19937 random(1);
+    const auto any = [&](size_t count) { return values[random() % count]; };
+    for (int i = 0; i < 400; ++i) {
+      const std::optional<Cell> cell = i % 5 == 4 ? std::optional<Cell>(i % 2) : std::nullopt;
+      const SharedMap map = first_.Map(name, {.cell = cell}).value();
+      const MapValue value = any(values.size());
+      const uint32_t kind = random() % 3;
+      EXPECT_OK(kind == 0   ? map.Increment("n", any(7), Keep())
+                : kind == 1 ? map.CompareAndSet("n", any(7), value, Keep())
+                            : map.Put("n", value, Keep()));
+      EXPECT_OK(map.Increment("n", 0, Keep()));  // Its result shows what the key holds.
+    }
+    Sync();
+    std::vector<std::pair<absl::StatusCode, std::vector<uint8_t>>> results;
+    for (const Outcome& outcome : std::exchange(outcomes_, {})) {
+      results.push_back({outcome.reason.code(), {}});
+      if (outcome.result) client::PackValue(*outcome.result, results.back().second);
+    }
+    return results;
+  };
+  const auto in_place = run("m1");
+  int reviewed = 0;
+  authority_->AddMapVeto([&reviewed](const MapChange&) {
+    ++reviewed;
+    return absl::OkStatus();
+  });
+  EXPECT_EQ(in_place.size(), 800U);
+  EXPECT_EQ(run("m2"), in_place);
+  EXPECT_GT(reviewed, 100);
 }
 
 TEST_F(Maps, TheDotOfAPatternMatchesANewline) {

@@ -228,18 +228,17 @@ absl::Status AuthorityClient::Mutate(std::string_view name, state::Bytes descrip
                                      const detail::Record& record, OnOutcome done,
                                      const WriteOptions& options) {
   MB_RETURN_IF_ERROR(CheckMutatorName(name));
-  return AppendMutation(name, descriptor, record, std::move(done), options);
-}
-
-absl::Status AuthorityClient::AppendMutation(std::string_view name, state::Bytes descriptor,
-                                             const detail::Record& record, OnOutcome done,
-                                             const WriteOptions& options) {
   MB_RETURN_IF_ERROR(CheckSendable());
   MB_ASSIGN_OR_RETURN(InputCodec* const codec, CodecOf(descriptor));
-  wire::LogEntry input{.mutation = true, .name = name};
-  MB_ASSIGN_OR_RETURN(input.fields, codec->Encode(record, kMaxMutationBytes));
-  MB_RETURN_IF_ERROR(Append(input, std::move(done), options));
-  if (!Postponed(name)) Run(name, input.fields);
+  MB_ASSIGN_OR_RETURN(const state::Bytes arguments, codec->Encode(record, kMaxMutationBytes));
+  return AppendMutation(name, arguments, std::move(done), options);
+}
+
+absl::Status AuthorityClient::AppendMutation(std::string_view name, state::Bytes arguments,
+                                             OnOutcome done, const WriteOptions& options) {
+  MB_RETURN_IF_ERROR(CheckSendable());
+  MB_RETURN_IF_ERROR(Append({true, name, arguments}, std::move(done), options));
+  if (!Postponed(name)) Run(name, arguments);
   if (!IsBuiltinMutator(name)) last_own_mutation_ = log_.position().last;
   on_change_(/*mutated=*/true);
   return absl::OkStatus();

@@ -52,9 +52,8 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
                                 OnOutcome done, const WriteOptions& options);
   absl::Status Mutate(std::string_view name, state::Bytes descriptor, const detail::Record& record,
                       OnOutcome done, const WriteOptions& options);
-  // As Mutate, but it takes the built-in mutators' names too.
-  absl::Status AppendMutation(std::string_view name, state::Bytes descriptor,
-                              const detail::Record& record, OnOutcome done,
+  // As Mutate, but with encoded arguments, and it takes the built-in mutators' names too.
+  absl::Status AppendMutation(std::string_view name, state::Bytes arguments, OnOutcome done,
                               const WriteOptions& options);
   absl::StatusOr<Cancellation> Cancel(uint64_t number);
   absl::Status ReleaseHeld(bool discard);

@@ -34,10 +34,9 @@ MirrorMaps::MirrorMaps(BusCore& bus, const bool& closed, const MirrorChannel& su
   AddMapMutators(client.runner(), *this);
 }
 
-absl::Status MirrorMaps::Write(std::string_view mutator, const detail::Record& arguments,
-                               OnOutcome done, const WriteOptions& options) {
-  return client_.AppendMutation(mutator, Traits<builtin::MapWrite>::Descriptor(), arguments,
-                                std::move(done), options);
+absl::Status MirrorMaps::Write(std::string_view mutator, state::Bytes arguments, OnOutcome done,
+                               const WriteOptions& options) {
+  return client_.AppendMutation(mutator, arguments, std::move(done), options);
 }
 
 void MirrorMaps::Follow(std::optional<std::string_view> name) {

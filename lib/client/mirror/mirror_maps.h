@@ -48,7 +48,7 @@ class MirrorMaps final : public Maps {
 
   // The top bit puts predicted changes after all confirmed ones.
   uint64_t NextSerial() override { return uint64_t{1} << 63 | ++serial_; }
-  absl::Status Write(std::string_view mutator, const detail::Record& arguments, OnOutcome done,
+  absl::Status Write(std::string_view mutator, state::Bytes arguments, OnOutcome done,
                      const WriteOptions& options) override;
   absl::Status status() const override { return subscription_.failure; }
   void Follow(std::optional<std::string_view> name) override;

@@ -43,12 +43,12 @@ InputLog::WriteIterator InputLog::Find(uint64_t number) {
   return found != pending_.end() && found->number == number ? found : pending_.end();
 }
 
-void InputLog::Insert(LoggedWrite write) {
+void InputLog::Insert(LoggedWrite&& write) {
   entries_ += write.entries;
   mutations_ += write.mutation ? 1 : 0;
   if (!write.latest().empty() && !sent(write)) replaceable_[write.terms->latest] = write.number;
   if (write.deadline() != nullptr) deadlines_.emplace(write.deadline()->at, write.number);
-  pending_.push_back(std::move(write));
+  pending_.emplace_back(std::move(write));
 }
 
 absl::Status InputLog::CheckAuthor() const {
@@ -61,7 +61,7 @@ void InputLog::AdoptUser() {
     position_.user = present_user_;
 }
 
-absl::Status InputLog::Append(LoggedWrite write) {
+absl::Status InputLog::Append(LoggedWrite&& write) {
   MB_RETURN_IF_ERROR(CheckAuthor());
   const auto rival = replaceable_.find(write.latest());
   const uint64_t replaced = rival != replaceable_.end() ? rival->second : 0;
@@ -90,11 +90,12 @@ void InputLog::MarkSent(const LoggedWrite& write) {
 }
 
 void InputLog::MakeIrreplaceable(const LoggedWrite& write) {
+  if (write.latest().empty()) return;
   const auto own = replaceable_.find(write.latest());
   if (own != replaceable_.end() && own->second == write.number) replaceable_.erase(own);
 }
 
-void InputLog::Settle(const WriteIterator& write, Outcome outcome) {
+void InputLog::Settle(const WriteIterator& write, Outcome&& outcome) {
   entries_ -= write->entries;
   mutations_ -= write->mutation ? 1 : 0;
   MakeIrreplaceable(*write);
@@ -105,12 +106,8 @@ void InputLog::Settle(const WriteIterator& write, Outcome outcome) {
     unknown_inputs = {unknown_inputs ? unknown_inputs->first : write->number, write->number};
   if (storage_ != nullptr) storage_->OnSettled(*write, outcome.fate);
   if (write->done || reports_all)
-    unreported.push_back({std::move(*write), was_sent, std::move(outcome)});
-  if (write == pending_.begin()) {
-    pending_.pop_front();
-  } else {
-    pending_.erase(write);
-  }
+    unreported.emplace_back(std::move(*write), was_sent, std::move(outcome));
+  pending_.erase(write);
   if (restored_through_ != 0) AdoptUser();
 }
 

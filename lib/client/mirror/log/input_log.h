@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <optional>
 #include <set>
@@ -15,6 +14,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "lib/client/mirror/log/logged_write.h"
+#include "lib/client/mirror/log/sliding_queue.h"
 #include "mirrorbus/detail/row.h"
 
 namespace mirrorbus::client {
@@ -30,6 +30,10 @@ class InputLog {
     std::string_view user;  // Empty if the broker has no users.
   };
   struct Settled {
+    Settled() = default;
+    Settled(LoggedWrite&& write, bool sent, Outcome&& outcome)
+        : write(std::move(write)), sent(sent), outcome(std::move(outcome)) {}
+
     LoggedWrite write;
     bool sent = false;
     Outcome outcome;
@@ -49,7 +53,7 @@ class InputLog {
   void Restore(const LogPosition& position, std::vector<LoggedWrite> confirmed,
                std::vector<LoggedWrite> pending, LogStorage& storage);
   // Gives the write the next number, and replaces any unsent one with the same `latest`.
-  absl::Status Append(LoggedWrite write);
+  absl::Status Append(LoggedWrite&& write);
   // Marks this write and all earlier ones as sent.
   void MarkSent(const LoggedWrite& write);
   Cancellation Cancel(uint64_t number);
@@ -80,7 +84,7 @@ class InputLog {
   void ForEachMutation(uint64_t after,
                        absl::FunctionRef<void(std::string_view, detail::Bytes)> visit) const;
   // In order of number, so the writes that were sent come first.
-  const std::deque<LoggedWrite>& pending() const { return pending_; }
+  const SlidingQueue<LoggedWrite>& pending() const { return pending_; }
   const LogPosition& position() const { return position_; }
   bool sent(const LoggedWrite& write) const { return write.number <= position_.sent_through; }
   bool has_deadlines() const { return !deadlines_.empty(); }
@@ -93,7 +97,7 @@ class InputLog {
   bool PredictsThrough(uint64_t number) const { return !confirmed_.empty() || number > settled(); }
 
   // ---- Results for the owner, which removes them as it acts on them.
-  std::deque<Settled> unreported;
+  SlidingQueue<Settled> unreported;
   std::optional<std::pair<uint64_t, uint64_t>> unknown_inputs;  // The first and the last.
   // Writes that were withdrawn after being sent.
   std::vector<uint64_t> withdrawn;
@@ -105,17 +109,17 @@ class InputLog {
   bool lost_inputs_hold = true;
 
  private:
-  using WriteIterator = std::deque<LoggedWrite>::iterator;
+  using WriteIterator = SlidingQueue<LoggedWrite>::iterator;
   bool has_restored() const {
     return !pending_.empty() && pending_.front().number <= restored_through_;
   }
   // The log becomes the present user's, unless it has writes that a store kept for another.
   void AdoptUser();
   WriteIterator Find(uint64_t number);
-  void Insert(LoggedWrite write);
+  void Insert(LoggedWrite&& write);
   void MakeIrreplaceable(const LoggedWrite& write);
   Cancellation Withdraw(const WriteIterator& write, Withdrawal why);
-  void Settle(const WriteIterator& write, Outcome outcome);
+  void Settle(const WriteIterator& write, Outcome&& outcome);
   // False unless the entries that the record has newly taken are whole writes that were sent.
   bool ContinuesLog(const VerifiedRecord& record) const;
   void SettleTaken(const VerifiedRecord& record);
@@ -124,7 +128,7 @@ class InputLog {
 
   LogStorage* storage_ = nullptr;
   LogPosition position_;
-  std::deque<LoggedWrite> pending_;
+  SlidingQueue<LoggedWrite> pending_;
   std::vector<LoggedWrite> confirmed_;
   uint64_t restored_through_ = 0;
   std::string present_user_;  // As the last verified state has it.

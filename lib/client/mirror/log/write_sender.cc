@@ -73,7 +73,7 @@ void WriteSender::AddCancellations(std::vector<fb::InputsT>& notes) {
 }
 
 bool WriteSender::WaitsForNewer(size_t place) const {
-  const std::deque<LoggedWrite>& writes = log_.pending();
+  const SlidingQueue<LoggedWrite>& writes = log_.pending();
   const auto ahead = latest_in_flight_.find(writes[place].latest());
   // A latest-only write is not held back if an ordinary write would have to wait behind it.
   return ahead != latest_in_flight_.end() && ahead->second >= kMaxLatestInFlight &&
