@@ -23,6 +23,7 @@ else()
 endif()
 
 mirrorbus_flatc(mirrorbus_wire wire --gen-object-api --cpp-std c++17)
+mirrorbus_flatc(mirrorbus_stored_format_1 stored_format_1 --cpp-std c++17)
 mirrorbus_flatc(mirrorbus_report report --gen-object-api --cpp-std c++17)
 mirrorbus_flatc(mirrorbus_descriptor_fbs descriptor)
 

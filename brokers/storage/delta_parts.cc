@@ -1,8 +1,5 @@
 #include "brokers/storage/delta_parts.h"
 
-#include <algorithm>
-#include <iterator>
-
 namespace mirrorbus::storage {
 namespace {
 
@@ -30,27 +27,13 @@ size_t BytesOfStamp(const state::Store& store, const ChangeSet& changes,
   return bytes;
 }
 
-void CopyStamp(const ChangeSet& changes, const ChangeSet::Group& group, uint32_t i,
-               ChangeSet& out) {
-  if (i == 0 || out.groups.empty()) {
-    out.AddGroup(group.kind, group.collection).field_count = group.field_count;
-    std::ranges::copy(changes.FieldsOf(group), std::back_inserter(out.fields));
-  }
-  for (const uint16_t column : changes.FieldsOf(group)) {
-    for (const ChangeSet::Run& run : changes.RunsOf(group.first_id + i, column))
-      out.runs.push_back({static_cast<uint32_t>(out.ids.size()), column, run.bytes});
-  }
-  out.ids.push_back(changes.IdsOf(group)[i]);
-  ++out.groups.back().id_count;
-  if (IsDeparture(group.kind)) out.cells.push_back(changes.CellsLeftBy(group)[i]);
-}
-
 }  // namespace
 
 std::vector<wire::Body> DeltaParts(const state::Store& store, uint64_t base,
                                    const ChangeSet& changes, size_t part_bytes) {
   std::vector<wire::Body> parts;
   ChangeSet part;
+  state::StampCopier copier(changes, part);
   size_t bytes = 0;
   const auto end_part = [&] {
     parts.push_back(*wire::EncodeFrame(store, {.base = base, .changes = &part}));
@@ -63,7 +46,7 @@ std::vector<wire::Body> DeltaParts(const state::Store& store, uint64_t base,
     for (const ChangeSet::Group& group : changes.groups) {
       for (uint32_t i = 0; IsDeparture(group.kind) == departures && i < group.id_count; ++i) {
         if (bytes >= part_bytes) end_part();
-        CopyStamp(changes, group, i, part);
+        copier.Copy(group, group.first_id + i);
         bytes += BytesOfStamp(store, changes, group, i);
       }
     }

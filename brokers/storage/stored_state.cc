@@ -1,6 +1,7 @@
 #include "brokers/storage/stored_state.h"
 
 #include "absl/strings/str_cat.h"
+#include "brokers/storage/format_1.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::storage {
@@ -8,7 +9,11 @@ namespace {
 
 absl::StatusOr<sync::LoadedSnapshot> Rebuild(const TopicRecord& record,
                                              std::span<const wire::Body> frames) {
-  MB_ASSIGN_OR_RETURN(sync::LoadedSnapshot loaded, sync::ReadSnapshot(frames));
+  std::vector<wire::Body> upgraded;
+  for (const wire::Body& frame : frames) {
+    MB_ASSIGN_OR_RETURN(upgraded.emplace_back(), UpgradeFrame(frame));
+  }
+  MB_ASSIGN_OR_RETURN(sync::LoadedSnapshot loaded, sync::ReadSnapshot(upgraded));
   const state::Store& store = *loaded.store;
   if (store.head.epoch != record.epoch || store.head.commit != record.commit) {
     return absl::DataLossError(

@@ -1,6 +1,7 @@
 #include "lib/state/change_set.h"
 
 #include <tuple>
+#include <utility>
 
 namespace mirrorbus::state {
 
@@ -17,7 +18,8 @@ ChangeSet::Group& ChangeSet::AddGroup(GroupKind kind, uint32_t collection) {
                                    .collection = collection,
                                    .first_field = static_cast<uint32_t>(fields.size()),
                                    .first_id = static_cast<uint32_t>(ids.size()),
-                                   .first_cell = static_cast<uint32_t>(cells.size())});
+                                   .first_cell = static_cast<uint32_t>(cells.size()),
+                                   .first_bound = bounds.size()});
 }
 
 void ChangeSet::SortRuns() {
@@ -32,13 +34,34 @@ void ChangeSet::Clear() {
   fields.clear();
   ids.clear();
   cells.clear();
+  bounds.clear();
   runs.clear();
 }
 
 size_t ChangeSet::MemoryBytes() const {
   return groups.capacity() * sizeof(Group) + fields.capacity() * sizeof(uint16_t) +
-         ids.capacity() * sizeof(Id) + cells.capacity() * sizeof(Cell) +
+         ids.capacity() * sizeof(Id) + cells.capacity() * sizeof(Cell) + bounds.capacity() +
          runs.capacity() * sizeof(Run);
+}
+
+void StampCopier::Copy(const ChangeSet::Group& group, uint32_t entry) {
+  const std::span<const uint16_t> fields = from_.FieldsOf(group);
+  if (std::exchange(last_group_, &group) != &group || to_.groups.empty()) {
+    ChangeSet::Group& copy = to_.AddGroup(group.kind, group.collection);
+    copy.field_count = group.field_count;
+    copy.number_count = group.number_count;
+    to_.fields.insert(to_.fields.end(), fields.begin(), fields.end());
+  }
+  for (const uint16_t column : from_.runs.empty() ? std::span<const uint16_t>() : fields) {
+    for (const ChangeSet::Run& run : from_.RunsOf(entry, column))
+      to_.runs.push_back({static_cast<uint32_t>(to_.ids.size()), column, run.bytes});
+  }
+  const std::span<const MoveBound> bounds = from_.BoundsOf(group, entry - group.first_id);
+  to_.bounds.insert(to_.bounds.end(), bounds.begin(), bounds.end());
+  to_.ids.push_back(from_.ids[entry]);
+  ++to_.groups.back().id_count;
+  if (IsDeparture(group.kind))
+    to_.cells.push_back(from_.CellsLeftBy(group)[entry - group.first_id]);
 }
 
 void ChangeSetBuilder::Depart(GroupKind kind, Id id, Cell cell) {
@@ -47,7 +70,7 @@ void ChangeSetBuilder::Depart(GroupKind kind, Id id, Cell cell) {
   list.cells.push_back(cell);
 }
 
-void ChangeSetBuilder::ChooseBucket(std::span<const uint64_t> field_mask) {
+void ChangeSetBuilder::ChooseBucket(const Table& table, std::span<const uint64_t> field_mask) {
   const auto place = std::partition_point(by_mask_.begin(), by_mask_.end(), [&](uint32_t bucket) {
     const std::vector<uint64_t>& mask = buckets_[bucket].mask;
     return std::lexicographical_compare(mask.begin(), mask.end(), field_mask.begin(),
@@ -60,7 +83,14 @@ void ChangeSetBuilder::ChooseBucket(std::span<const uint64_t> field_mask) {
   }
   if (used_ == buckets_.size()) buckets_.emplace_back();
   current_ = used_++;
-  buckets_[current_].mask.assign(field_mask.begin(), field_mask.end());
+  Bucket& bucket = buckets_[current_];
+  bucket.mask.assign(field_mask.begin(), field_mask.end());
+  bucket.fields.clear();
+  for (size_t word = 0; word < field_mask.size(); ++word) {
+    for (uint64_t bits = field_mask[word]; bits != 0; bits &= bits - 1)
+      bucket.fields.push_back(word * 64 + std::countr_zero(bits));
+  }
+  bucket.numbers = NumbersOf(table, bucket.fields);
   by_mask_.insert(place, current_);
 }
 
@@ -97,11 +127,11 @@ void ChangeSetBuilder::Finish(uint32_t collection, ChangeSet& out) {
   for (Bucket& bucket : std::span(buckets_).first(used_)) {
     add(GroupKind::kFields, bucket.ids);
     ChangeSet::Group& group = out.groups.back();
-    for (size_t word = 0; word < bucket.mask.size(); ++word) {
-      for (uint64_t bits = bucket.mask[word]; bits != 0; bits &= bits - 1, ++group.field_count) {
-        out.fields.push_back(word * 64 + std::countr_zero(bits));
-      }
-    }
+    group.field_count = bucket.fields.size();
+    out.fields.insert(out.fields.end(), bucket.fields.begin(), bucket.fields.end());
+    group.number_count = bucket.numbers.size();
+    out.bounds.insert(out.bounds.end(), bucket.bounds.begin(), bucket.bounds.end());
+    bucket.bounds.clear();
     for (const ChangeSet::Run& run : bucket.runs) {
       out.runs.push_back({group.first_id + run.entry, run.column, run.bytes});
     }

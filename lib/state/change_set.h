@@ -1,5 +1,5 @@
 // Change stamps: which entities, fields and byte ranges one or more commits touched. They hold no
-// values; a delta pairs them with the present ones.
+// values, only bounds on how far numbers moved; a delta pairs them with the present values.
 #pragma once
 
 #include <algorithm>
@@ -7,11 +7,11 @@
 #include <span>
 #include <vector>
 
+#include "lib/state/moves.h"
 #include "lib/state/store.h"
 
 namespace mirrorbus::state {
 
-// As fb::GroupKind.
 enum class GroupKind : uint8_t { kFields, kWhole, kDestroyed, kMoved };
 
 inline bool IsDeparture(GroupKind kind) { return kind >= GroupKind::kDestroyed; }
@@ -26,6 +26,9 @@ struct ChangeSet {
     uint32_t first_id = 0;
     uint32_t id_count = 0;
     uint32_t first_cell = 0;  // For departures.
+    // For kFields: the numbers of its fields, if their moves are bounded. Otherwise 0.
+    uint32_t number_count = 0;
+    size_t first_bound = 0;
   };
   // A stamped vector that has runs changed only there, and perhaps in length.
   struct Run {
@@ -43,8 +46,13 @@ struct ChangeSet {
   std::span<const Cell> CellsLeftBy(const Group& group) const {
     return std::span(cells).subspan(group.first_cell, group.id_count);
   }
+  // One for each number of the entity at place `i` of a group.
+  std::span<const MoveBound> BoundsOf(const Group& group, size_t i) const {
+    return std::span(bounds).subspan(group.first_bound + i * group.number_count,
+                                     group.number_count);
+  }
   std::span<const Run> RunsOf(uint32_t entry, uint32_t column) const;
-  // Starts a group whose fields, ids and cells are the next to be appended.
+  // Starts a group whose fields, ids, cells and bounds are the next to be appended.
   Group& AddGroup(GroupKind kind, uint32_t collection);
   void SortRuns();
   void Clear();
@@ -54,7 +62,21 @@ struct ChangeSet {
   std::vector<uint16_t> fields;
   std::vector<Id> ids;
   std::vector<Cell> cells;
+  std::vector<MoveBound> bounds;
   std::vector<Run> runs;  // By entry, column and offset.
+};
+
+// Copies stamps, in their order, to the end of another set.
+class StampCopier {
+ public:
+  StampCopier(const ChangeSet& from, ChangeSet& to) : from_(from), to_(to) {}
+  // `entry` is an index into `from.ids`.
+  void Copy(const ChangeSet::Group& group, uint32_t entry);
+
+ private:
+  const ChangeSet& from_;
+  ChangeSet& to_;
+  const ChangeSet::Group* last_group_ = nullptr;
 };
 
 // Sorts one collection's changes into groups. Give it each kind of change in order of slot.
@@ -62,12 +84,20 @@ class ChangeSetBuilder {
  public:
   void Depart(GroupKind kind, Id id, Cell cell);
   void Whole(Id id) { whole_.push_back(id); }
-  void Update(std::span<const Id> ids, std::span<const uint64_t> field_mask) {
+  // Returns room for the bounds on the moves of numbers(), for each entity in turn. Fill it in
+  // before the next call.
+  std::span<MoveBound> Update(const Table& table, std::span<const Id> ids,
+                              std::span<const uint64_t> field_mask) {
     if (used_ == 0 ||
         !std::equal(field_mask.begin(), field_mask.end(), buckets_[current_].mask.begin()))
-      ChooseBucket(field_mask);
-    buckets_[current_].ids.insert(buckets_[current_].ids.end(), ids.begin(), ids.end());
+      ChooseBucket(table, field_mask);
+    Bucket& bucket = buckets_[current_];
+    bucket.ids.insert(bucket.ids.end(), ids.begin(), ids.end());
+    bucket.bounds.resize(bucket.ids.size() * bucket.numbers.size());
+    return std::span(bucket.bounds).last(ids.size() * bucket.numbers.size());
   }
+  // The numbers of the last Update's fields. Empty unless each of those fields has numbers.
+  const NumberList& numbers() const { return buckets_[current_].numbers; }
   // Narrows a vector of the last Update to these bytes, which are in order.
   void Narrow(uint32_t column, std::span<const ByteRange> ranges);
   // Appends the groups to `out`, and is ready for another collection.
@@ -76,7 +106,10 @@ class ChangeSetBuilder {
  private:
   struct Bucket {
     std::vector<uint64_t> mask;
+    std::vector<uint16_t> fields;
+    NumberList numbers;
     std::vector<Id> ids;
+    std::vector<MoveBound> bounds;
     std::vector<ChangeSet::Run> runs;
   };
   struct Departures {
@@ -84,7 +117,7 @@ class ChangeSetBuilder {
     std::vector<Cell> cells;
   };
 
-  void ChooseBucket(std::span<const uint64_t> field_mask);
+  void ChooseBucket(const Table& table, std::span<const uint64_t> field_mask);
 
   Departures destroyed_;
   Departures moved_;

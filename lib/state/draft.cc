@@ -1,6 +1,7 @@
 #include "lib/state/draft.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -131,6 +132,27 @@ void Draft::Remove(uint32_t collection, uint8_t* row) {
   Release(collection, SlotOf(row));
 }
 
+// Stamps the fields of `mask_` in the rows, a batch at most, with how far their numbers have moved.
+void Draft::StampFields(const Table& table, std::span<const uint8_t* const> rows) {
+  std::array<Id, Table::kRehashBatch> ids;
+  std::array<const uint8_t*, Table::kRehashBatch> befores;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    ids[i] = IdOf(rows[i]);
+    befores[i] = table.Before(rows[i]);
+  }
+  MoveBound* bounds = builder_.Update(table, std::span(ids).first(rows.size()), mask_).data();
+  const size_t stride = builder_.numbers().size();
+  for (const NumberPlace place : builder_.numbers()) {
+    WithNumber(place.size, [&befores, rows, bounds, stride, place]<class Number>(Number) {
+      for (size_t i = 0; i < rows.size(); ++i) {
+        bounds[i * stride] = Number::BoundOf(Number::Load(rows[i] + place.offset) -
+                                             Number::Load(befores[i] + place.offset));
+      }
+    });
+    ++bounds;
+  }
+}
+
 // Stamps a change of any kind, by comparing the row with what it held before.
 void Draft::StampAny(const Table& table, const uint8_t* row) {
   const uint8_t* before = table.Before(row);
@@ -145,8 +167,7 @@ void Draft::StampAny(const Table& table, const uint8_t* row) {
   }
   table.Differences(row, mask_);
   if (std::all_of(mask_.begin(), mask_.end(), [](uint64_t word) { return word == 0; })) return;
-  const Id id = IdOf(row);
-  builder_.Update({&id, 1}, mask_);
+  StampFields(table, {&row, 1});
   for (uint32_t column = 0; column < table.columns().size(); ++column) {
     if (table.columns()[column].storage != schema::Storage::kVector ||
         (mask_[column / 64] >> column % 64 & 1) == 0)
@@ -165,14 +186,12 @@ void Draft::Stamp(Table& table, std::span<uint8_t* const> rows) {
       table.Release(*row++);
       continue;
     }
-    size_t count = 0;
-    for (; row != rows.end() && Table::Written(*row) == written; ++row) {
-      alike_[count++] = IdOf(*row);
+    const auto first = row;
+    for (; row != rows.end() && Table::Written(*row) == written; ++row)
       Save<uint32_t>(*row + detail::kRowWritten, 0);
-    }
     std::fill(mask_.begin() + 1, mask_.end(), 0);
     mask_[0] = written & ~detail::kWrittenNothing;
-    if (mask_[0] != 0) builder_.Update(std::span(alike_).first(count), mask_);
+    if (mask_[0] != 0) StampFields(table, {&*first, static_cast<size_t>(row - first)});
   }
 }
 

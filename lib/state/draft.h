@@ -1,8 +1,6 @@
 // A publisher's store: hands out ids, holds open edits, and turns them into commits.
 #pragma once
 
-#include <array>
-
 #include <cstdint>
 #include <vector>
 
@@ -40,6 +38,7 @@ class Draft {
   };
   void Release(uint32_t collection, uint32_t slot);
   void Stamp(Table& table, std::span<uint8_t* const> rows);
+  void StampFields(const Table& table, std::span<const uint8_t* const> rows);
   void StampAny(const Table& table, const uint8_t* row);
 
   Store store_;
@@ -47,7 +46,6 @@ class Draft {
   uint32_t generation_ceiling_ = 0;  // Counts open edits too.
   ChangeSetBuilder builder_;
   std::vector<uint8_t*> touched_;
-  std::array<Id, Table::kRehashBatch> alike_;
   std::vector<uint64_t> mask_;
   std::vector<ByteRange> ranges_;
 };

@@ -71,16 +71,20 @@ class CollectionMerge {
     const SlotSet slots(std::move(updated_slots_));
     FindEntities(slots.slots());
     for (const auto& [part, group] : updates_) Unite(*part, *group, slots);
+    ReserveSums();
+    for (const auto& [part, group] : updates_) AddMoves(*part, *group, slots);
     for (uint32_t place = 0; place < entities_.size(); ++place) AddEntity(place, builder);
   }
 
  private:
   static constexpr size_t kFetchAhead = 16;
+  static constexpr uint64_t kFar = INT64_MAX;  // Stands for any distance.
 
   struct MergedEntity {
     Id id;  // Of what the slot holds now. Stamps of its earlier entities are left out.
     bool stamped = false;
     bool whole = false;
+    size_t first_sum = 0;  // In `sums_`, which has one for each number of its fields.
   };
   struct MergedVector {
     bool whole = false;
@@ -137,11 +141,64 @@ class CollectionMerge {
     }
   }
 
+  std::span<const uint64_t> MaskAt(uint32_t place) const {
+    return std::span(masks_).subspan(place * words_, words_);
+  }
+
+  // Calls visit(column, how many numbers it has) for each of an entity's fields, in order.
+  template <class Visit>
+  void ForEachField(uint32_t place, Visit visit) const {
+    const std::vector<schema::Field>& columns = table_.type()->columns;
+    for (size_t word = 0; word < words_; ++word) {
+      for (uint64_t bits = MaskAt(place)[word]; bits != 0; bits &= bits - 1) {
+        const size_t column = word * 64 + std::countr_zero(bits);
+        visit(column, columns[column].number_sizes.size());
+      }
+    }
+  }
+
+  void ReserveSums() {
+    size_t sums = 0;
+    for (uint32_t place = 0; place < entities_.size(); ++place) {
+      entities_[place].first_sum = sums;
+      ForEachField(place, [&sums](size_t, size_t numbers) { sums += numbers; });
+    }
+    sums_.resize(sums);
+  }
+
+  // A receiver may be at any commit in between, so moves add up even where they cancel out. A group
+  // with no bounds may have moved its numbers any distance.
+  void AddMoves(const ChangeSet& part, const ChangeSet::Group& group, const SlotSet& slots) {
+    const std::span<const Id> ids = part.IdsOf(group);
+    const std::span<const uint16_t> fields = part.FieldsOf(group);
+    for (uint32_t i = 0; !fields.empty() && i < ids.size(); ++i) {
+      const uint32_t place = slots.PlaceOf(ids[i].slot);
+      if (entities_[place].id != ids[i] || ids[i].generation == 0) continue;
+      uint64_t* sum = sums_.data() + entities_[place].first_sum;
+      const MoveBound* bound = part.BoundsOf(group, i).data();
+      auto field = fields.begin();
+      ForEachField(place, [&](size_t column, size_t numbers) {
+        if (field != fields.end() && *field == column) {
+          ++field;
+          for (uint64_t& each : std::span(sum, numbers)) {
+            const uint64_t most = group.number_count != 0 ? (uint64_t{1} << *bound++) - 1 : kFar;
+            each = std::min(each + most, kFar);
+          }
+        }
+        sum += numbers;
+      });
+    }
+  }
+
   void AddEntity(uint32_t place, ChangeSetBuilder& builder) {
     const MergedEntity& entity = entities_[place];
     if (!entity.stamped) return;
     if (entity.whole) return builder.Whole(entity.id);
-    builder.Update({&entity.id, 1}, std::span(masks_).subspan(place * words_, words_));
+    const std::span<MoveBound> bounds = builder.Update(table_, {&entity.id, 1}, MaskAt(place));
+    for (size_t i = 0; i < bounds.size(); ++i) {
+      bounds[i] = std::min<MoveBound>(std::bit_width(sums_[entity.first_sum + i]),
+                                      builder.numbers()[i].any_move());
+    }
     for (auto it = vectors_.lower_bound({place, 0});
          it != vectors_.end() && it->first.first == place; ++it) {
       if (it->second.whole) continue;
@@ -161,6 +218,7 @@ class CollectionMerge {
   std::vector<uint32_t> updated_slots_;
   std::vector<MergedEntity> entities_;  // One for each distinct slot of those, in order.
   std::vector<uint64_t> masks_;
+  std::vector<uint64_t> sums_;  // The most that each number may have moved.
   std::map<std::pair<uint32_t, uint32_t>, MergedVector> vectors_;  // By place and column.
 };
 

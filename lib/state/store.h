@@ -59,6 +59,9 @@ class Store {
   // The digest of what the store holds now. `head.digest` is what that should be.
   uint64_t Digest() const;
 
+  // Unloads the cells that are outside `cells`, and empties those in `entered`, which arrive whole.
+  void SetView(std::span<const Cell> cells, std::span<const Cell> entered);
+
   void SetJournaling(bool on);
   void ClearJournals();
 

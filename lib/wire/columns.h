@@ -36,14 +36,6 @@ class Cursor {
 
   uint32_t Varint() { return at_ != end_ && *at_ < 0x80 ? *at_++ : LongVarint(); }
 
-  // Takes the next eight varints, first in the lowest byte, if each is from 1 to 127.
-  bool EightSmall(uint64_t& values) {
-    if (end_ - at_ < 8) return false;
-    values = state::Load<uint64_t>(at_);
-    if (((values | (values - 0x0101010101010101)) & 0x8080808080808080) != 0) return false;
-    at_ += 8;
-    return true;
-  }
   Bytes Take(size_t size) {
     if (size > static_cast<size_t>(end_ - at_)) {
       Fail();

@@ -11,6 +11,8 @@
 #include "lib/state/change_set.h"
 #include "lib/state/store.h"
 #include "lib/wire/body.h"
+#include "lib/wire/groups/bits.h"
+#include "lib/wire/groups/section.h"
 #include "lib/wire/limits.h"
 
 namespace mirrorbus::wire {
@@ -38,19 +40,17 @@ struct FrameSpec {
   const state::Head* view_head = nullptr;
   const state::CellSet* view = nullptr;
   std::span<const Cell> entered;
-  state::Bytes sections;
+  const Section* groups = nullptr;  // In place of `changes`.
   Visible visible;
 };
 
 // Nothing if the values would exceed spec.max_bytes.
 std::optional<Body> EncodeFrame(const state::Store& store, const FrameSpec& spec);
 
-// Groups as a frame's `sections` hold them.
-struct Section {
-  std::vector<uint8_t> bytes;
-  size_t value_bytes = 0;  // Before compression. If over kMaxExpandedBytes, there are no bytes.
-};
-void EncodeSection(const state::Store& store, const state::ChangeSet& changes, Section& section);
+// The varints with which a frame's `packed` starts.
+inline constexpr size_t kMaxFrameNumbersBytes = 50;
+uint8_t* PutFrameNumbers(uint8_t* out, const state::Head& head, uint64_t base, bool of_view,
+                         size_t work);
 
 // Every slot of every collection.
 std::vector<state::SlotRange> AllSlots(const state::Store& store);
@@ -70,6 +70,8 @@ struct Frame {
   uint64_t base = 0;
   state::Head head;
   bool of_view = false;
+  state::Bytes groups;
+  size_t stated_work = 0;      // CheckFrame refuses groups that exceed it.
   state::Freshness freshness;  // From the envelope that brought it.
   size_t work = 0;             // From WorkOf, in a broker.
 };
@@ -80,34 +82,49 @@ absl::StatusOr<Frame> OpenFrame(Body body);
 bool SetsView(const Frame& frame);
 
 // About how long a frame takes to apply or to make, with 1 for a small change of one entity.
-size_t WorkOf(const Frame& frame);
+inline size_t WorkOf(const Frame& frame) {
+  return frame.stated_work + frame.body.size() / kBytesPerWork;
+}
 // The work of a pass over a whole store, such as rehashing, encoding or freeing it.
-size_t WorkOf(const state::Store& store);
-inline constexpr size_t kBytesPerWork = 64;
-inline constexpr size_t kWorkPerWholeEntity = 4;  // For one that comes or goes.
+inline size_t WorkOf(const state::Store& store) {
+  return store.entities() + store.MemoryBytes() / kBytesPerWork;
+}
 
 // What a frame names, checked against a store's types. It points into the frame.
 struct Contents {
   struct Values {
+    bool packed = false;
+    BitReader blocks;
     state::Bytes columns;
-    std::span<const Cell> cells;  // Empty if all are 0.
+    size_t variable_bytes = 0;         // Those of `columns` that hold no fixed field.
+    std::optional<size_t> first_cell;  // Of a Whole group, in `cells`. Nothing if all are 0.
   };
+  // Where a group has low bits, its generations and bounds are known only after ApplyFrame.
   state::ChangeSet changes;
   std::vector<Values> values;  // One for each group.
+  std::vector<Cell> cells;
+  uint64_t published = 0;  // As in the frame's head.
   std::vector<state::SlotRange> ranges;
   std::optional<std::span<const Cell>> view;
   std::span<const Cell> entered;
   std::vector<std::vector<uint8_t>> expanded;  // The values of compressed groups.
   Limit passed = Limit::kBytes;                // If CheckFrame said ResourceExhausted.
-  mutable std::vector<uint8_t*> rows;          // ApplyFrame reuses this.
+  std::vector<uint8_t*> rows;                  // ApplyFrame reuses this.
 };
 
 // Checks a frame against a store, and fills in `contents`. ResourceExhausted if it passes a limit.
 absl::Status CheckFrame(const Frame& frame, const state::Store& store, Contents& contents,
                         const ReceiverLimits& limits = {});
 
+struct ApplyOptions {
+  // The store may lack changes from before the frame's base, so low bits are skipped.
+  bool past_gap = false;
+  // Completes `contents.changes`, for a caller that makes deltas from them.
+  bool stamps = true;
+};
+
 // Applies a checked frame, but not its head. Returns the number of stale references.
-uint64_t ApplyFrame(const Contents& contents, state::Store& store);
+uint64_t ApplyFrame(Contents& contents, state::Store& store, ApplyOptions options = {});
 
 // For the first frame of a baseline: an empty store of its types, and the slots to fill.
 struct BaselineStart {

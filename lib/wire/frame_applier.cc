@@ -4,6 +4,8 @@
 #include "absl/container/inlined_vector.h"
 #include "lib/wire/columns.h"
 #include "lib/wire/frame.h"
+#include "lib/wire/groups/group_format.h"
+#include "schemas/descriptor/numbers.h"
 
 namespace mirrorbus::wire {
 namespace {
@@ -11,23 +13,15 @@ namespace {
 using state::ChangeSet;
 using state::GroupKind;
 using state::Id;
+using state::MoveBound;
 using state::Table;
+
+// Rows are worked on a block at a time, while they are in the nearest cache.
+static_assert(kBlockEntities <= Table::kRehashBatch);
 
 void Drop(Table& table, uint8_t* row) {
   table.Erase(row);
   table.Rehash(row);
-}
-
-// Unloads the cells that left the view, and empties those that arrive whole.
-void ApplyView(std::span<const Cell> view, std::span<const Cell> entered, state::Store& store) {
-  store.view.emplace(view.begin(), view.end());
-  for (uint32_t collection = 0; collection < store.collections(); ++collection) {
-    Table& table = store.table(collection);
-    for (uint8_t* row = table.From(0); row != nullptr; row = table.From(state::SlotOf(row) + 1)) {
-      if (!state::Covers(view, state::CellOf(row)) || state::Covers(entered, state::CellOf(row)))
-        Drop(table, row);
-    }
-  }
 }
 
 void ApplyPatch(Table& table, uint8_t* row, uint32_t column, size_t size, Cursor& cursor) {
@@ -76,36 +70,69 @@ void SkipColumn(const Table::Column& place, size_t count, Cursor& cursor) {
   }
 }
 
-// In batches, so that each row is filled, indexed and hashed while it is in the nearest cache.
-void ApplyWhole(Table& table, std::span<const Id> ids, const Contents::Values& values) {
-  constexpr size_t kBatch = Table::kRehashBatch;
-  absl::InlinedVector<Cursor, 32> cursors(1, Cursor(values.columns));
-  for (size_t column = 1; column < table.columns().size(); ++column) {
-    cursors.push_back(Cursor(cursors.back()));
-    SkipColumn(table.columns()[column - 1], ids.size(), cursors.back());
+template <class Number>
+uint64_t TakeNumber(BitReader& bits, uint32_t width) {
+  return Number::kBits > kWordBits ? bits.TakeWide(width) : bits.Take(width);
+}
+
+void ApplyCodes(state::NumberPlace place, BitReader& in, std::span<uint8_t* const> rows) {
+  const uint32_t width = in.Take(WidthCodeBits(place)) + 1;
+  state::WithNumber(place.size, [&in, offset = place.offset, width, rows]<class Number>(Number) {
+    BitReader bits = in;
+    for (uint8_t* row : rows) Number::Save(row + offset, TakeNumber<Number>(bits, width));
+    in = bits;
+  });
+}
+
+void ApplyWhole(Table& table, std::span<const Id> ids, const Contents::Values& values,
+                const Cell* cells) {
+  const state::NumberList codes = values.packed ? CodesOf(table) : state::NumberList();
+  absl::InlinedVector<std::pair<uint32_t, Cursor>, 32> columns;
+  Cursor next(values.columns);
+  for (uint32_t column = 0; column < table.columns().size(); ++column) {
+    if (values.packed && HasCodes(table.type()->columns[column])) continue;
+    if (!columns.empty()) SkipColumn(table.columns()[columns.back().first], ids.size(), next);
+    columns.emplace_back(column, next);
   }
-  std::array<uint8_t*, kBatch> batch;
-  for (size_t first = 0; first < ids.size(); first += kBatch) {
-    const auto rows = std::span(batch).first(std::min(kBatch, ids.size() - first));
+  BitReader blocks = values.blocks;
+  std::array<uint8_t*, kBlockEntities> block;
+  for (size_t first = 0; first < ids.size(); first += kBlockEntities) {
+    const auto rows = std::span(block).first(std::min(kBlockEntities, ids.size() - first));
     for (size_t i = first; i < first + rows.size(); ++i) {
-      if (i + kBatch < ids.size()) table.Prefetch(ids[i + kBatch].slot);
-      rows[i - first] = table.Create(ids[i], values.cells.empty() ? 0 : values.cells[i]);
+      if (i + kBlockEntities < ids.size()) table.Prefetch(ids[i + kBlockEntities].slot);
+      rows[i - first] = table.Create(ids[i], cells != nullptr ? cells[i] : 0);
     }
-    for (uint32_t column = 0; column < table.columns().size(); ++column)
-      ApplyColumn(table, column, rows, cursors[column]);
+    for (const state::NumberPlace code : codes) ApplyCodes(code, blocks, rows);
+    for (auto& [column, cursor] : columns) ApplyColumn(table, column, rows, cursor);
     table.Index(rows);
     table.Rehash(rows);
   }
 }
 
-// Touches the rows. Those that hold another entity become the scrap row, and are counted.
-uint64_t OpenRows(Table& table, const Id* ids, std::span<uint8_t*> rows) {
+// Gives each id's memory, or else the scrap row, and then the scrap row for one block more.
+std::span<uint8_t*> LocateRows(Table& table, std::span<const Id> ids, std::vector<uint8_t*>& rows) {
+  rows.resize(std::max(rows.size(), ids.size() + kBlockEntities));
+  const Table::RowLocator locator = table.locator();
+  uint8_t* const scrap = table.scrap();
+  uint8_t** out = rows.data();
+  for (const Id id : ids) {
+    uint8_t* row = locator.Address(id.slot);
+    *out++ = row != nullptr ? row : scrap;
+  }
+  std::fill_n(out, std::min(kBlockEntities, ids.size()), scrap);
+  return std::span(rows).first(ids.size());
+}
+
+// Touches the rows for which held(place, generation) is true. The others become the scrap row, and
+// are counted.
+template <class Held>
+uint64_t OpenRows(Table& table, std::span<uint8_t*> rows, Held held) {
   uint64_t stale_refs = 0;
 #pragma GCC unroll 4
-  for (uint8_t*& row : rows) {
-    if (state::GenerationOf(row) == (ids++)->generation) [[likely]]
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (held(i, state::GenerationOf(rows[i]))) [[likely]]
       continue;
-    row = table.scrap();
+    rows[i] = table.scrap();
     ++stale_refs;
   }
   for (uint8_t* row : table.journaling() ? rows : std::span<uint8_t*>()) {
@@ -114,51 +141,83 @@ uint64_t OpenRows(Table& table, const Id* ids, std::span<uint8_t*> rows) {
   return stale_refs;
 }
 
-// `rows` has room for a batch more than `ids`.
 uint64_t ApplyFields(Table& table, std::span<const Id> ids, std::span<const uint16_t> fields,
-                     Bytes columns, uint8_t** rows) {
-  constexpr size_t kBatch = Table::kRehashBatch;
-  const Table::RowLocator locator = table.locator();
-  uint8_t* const scrap = table.scrap();
-  for (size_t i = 0; i < ids.size(); ++i) {
-    uint8_t* row = locator.Address(ids[i].slot);
-    rows[i] = row != nullptr ? row : scrap;
-  }
-  if (std::any_of(fields.begin(), fields.end(),
-                  [&table](uint16_t column) { return !table.columns()[column].fixed(); })) {
-    const std::span all(rows, ids.size());
-    const uint64_t stale_refs = OpenRows(table, ids.data(), all);
-    Cursor cursor(columns);
-    for (const uint16_t column : fields) ApplyColumn(table, column, all, cursor);
-    table.Rehash(all);
-    return stale_refs;
-  }
-  // Fixed columns can be entered anywhere, so rows go in batches, each fetched while the one before
-  // is hashed.
-  std::fill_n(rows + ids.size(), kBatch, scrap);
-  for (size_t i = 0; i < std::min(kBatch, ids.size()); ++i) state::Fetch(rows[i]);
-  uint64_t stale_refs = 0;
-  for (size_t first = 0; first < ids.size(); first += kBatch) {
-    const std::span batch(rows + first, std::min(kBatch, ids.size() - first));
-    stale_refs += OpenRows(table, &ids[first], batch);
-    const uint8_t* in = columns.data();
-    for (const uint16_t column : fields) {
-      const Table::Column& place = table.columns()[column];
-      CopyColumn(place, in + place.size * first, batch);
-      // Another core has just received these bytes.
-      const size_t ahead = std::min(first + 3 * kBatch, ids.size());
-      const size_t end = place.size * std::min(ahead + kBatch, ids.size());
-      for (size_t at = place.size * ahead; at < end; at += 64) __builtin_prefetch(in + at);
-      in += place.size * ids.size();
+                     Bytes columns, std::span<uint8_t*> rows) {
+  const uint64_t stale_refs = OpenRows(table, rows, [ids](size_t i, uint32_t generation) {
+    return generation == ids[i].generation;
+  });
+  Cursor cursor(columns);
+  for (const uint16_t column : fields) ApplyColumn(table, column, rows, cursor);
+  table.Rehash(rows);
+  return stale_refs;
+}
+
+// Gives each number the nearest value that has the next `width` low bits, and calls moved(place of
+// the row, bound on that move).
+template <class Moved>
+void MoveNumbers(state::NumberPlace place, uint32_t width, BitReader& in,
+                 std::span<uint8_t* const> rows, Moved moved) {
+  state::WithNumber(place.size, [&in, place, width, rows, moved]<class Number>(Number) {
+    BitReader bits = in;
+    for (size_t i = 0; i < rows.size(); ++i) {
+      uint8_t* const at = rows[i] + place.offset;
+      const uint64_t held = Number::Load(at);
+      const int64_t move = Number::SignExtend(TakeNumber<Number>(bits, width) - held, width);
+      Number::Save(at, held + move);
+      moved(i, Number::BoundOf(move));
     }
-    table.Rehash(batch, rows + first + kBatch);
+    in = bits;
+  });
+}
+
+// What a receiver learns of the moves in a frame.
+enum class KnownMoves : uint8_t {
+  kNone,    // It keeps no stamps.
+  kWidths,  // The frame has several commits, whose moves may cancel out. Its widths bound them.
+  kExact,   // The frame takes the store one commit on.
+};
+
+uint64_t ApplyLowBits(Table& table, ChangeSet::Group& group, ChangeSet& changes, BitReader blocks,
+                      KnownMoves known, std::span<uint8_t*> rows) {
+  const state::NumberList numbers = NumbersOf(table, changes.FieldsOf(group));
+  const size_t stride = numbers.size();
+  if (known != KnownMoves::kNone) {
+    group.first_bound = changes.bounds.size();
+    group.number_count = stride;
+    changes.bounds.resize(group.first_bound + rows.size() * stride);
+  }
+  for (const uint8_t* row : rows.first(std::min(kBlockEntities, rows.size()))) state::Fetch(row);
+  uint64_t stale_refs = 0;
+  for (size_t first = 0; first < rows.size(); first += kBlockEntities) {
+    const auto block = rows.subspan(first, std::min(kBlockEntities, rows.size() - first));
+    stale_refs += OpenRows(
+        table, block, [ids = &changes.ids[group.first_id + first]](size_t i, uint32_t generation) {
+          ids[i].generation = generation;
+          return generation != 0;
+        });
+    for (size_t number = 0; number < stride; ++number) {
+      const MoveBound code = blocks.Take(WidthCodeBits(numbers[number]));
+      if (code == 0) continue;
+      const auto move = [&](auto moved) {
+        MoveNumbers(numbers[number], LowBitsFor(code), blocks, block, moved);
+      };
+      if (known == KnownMoves::kNone) {
+        move([](size_t, MoveBound) {});
+        continue;
+      }
+      const MoveBound least = known == KnownMoves::kExact ? 0 : code;
+      MoveBound* const bounds = &changes.bounds[group.first_bound + first * stride + number];
+      move([=](size_t i, MoveBound bound) { bounds[i * stride] = std::max(bound, least); });
+    }
+    // Each block is fetched while the one before is hashed.
+    table.Rehash(block, block.data() + block.size());
   }
   return stale_refs;
 }
 
 }  // namespace
 
-uint64_t ApplyFrame(const Contents& contents, state::Store& store) {
+uint64_t ApplyFrame(Contents& contents, state::Store& store, ApplyOptions options) {
   for (const state::SlotRange& range : contents.ranges) {
     Table& table = store.table(range.collection);
     for (uint8_t* row = table.From(range.first); row != nullptr && state::SlotOf(row) < range.end;
@@ -166,7 +225,7 @@ uint64_t ApplyFrame(const Contents& contents, state::Store& store) {
       Drop(table, row);
     }
   }
-  const ChangeSet& changes = contents.changes;
+  ChangeSet& changes = contents.changes;
   uint64_t stale_refs = 0;
   for (const ChangeSet::Group& group : changes.groups) {
     if (!IsDeparture(group.kind)) continue;
@@ -182,16 +241,27 @@ uint64_t ApplyFrame(const Contents& contents, state::Store& store) {
       }
     }
   }
-  if (contents.view) ApplyView(*contents.view, contents.entered, store);
+  if (contents.view) store.SetView(*contents.view, contents.entered);
+  const KnownMoves known = !options.stamps                                  ? KnownMoves::kNone
+                           : contents.published == store.head.published + 1 ? KnownMoves::kExact
+                                                                            : KnownMoves::kWidths;
   for (size_t i = 0; i < changes.groups.size(); ++i) {
-    const ChangeSet::Group& group = changes.groups[i];
+    ChangeSet::Group& group = changes.groups[i];
+    const Contents::Values& values = contents.values[i];
     Table& table = store.table(group.collection);
+    const std::span<const Id> ids = changes.IdsOf(group);
     if (group.kind == GroupKind::kWhole) {
-      ApplyWhole(table, changes.IdsOf(group), contents.values[i]);
+      ApplyWhole(table, ids, values,
+                 values.first_cell ? &contents.cells[*values.first_cell] : nullptr);
     } else if (group.kind == GroupKind::kFields) {
-      contents.rows.resize(std::max(contents.rows.size(), group.id_count + Table::kRehashBatch));
-      stale_refs += ApplyFields(table, changes.IdsOf(group), changes.FieldsOf(group),
-                                contents.values[i].columns, contents.rows.data());
+      const std::span<uint8_t*> rows = LocateRows(table, ids, contents.rows);
+      if (!values.packed) {
+        stale_refs += ApplyFields(table, ids, changes.FieldsOf(group), values.columns, rows);
+      } else if (options.past_gap) {
+        stale_refs += std::ranges::count(rows, 0U, state::GenerationOf);
+      } else {
+        stale_refs += ApplyLowBits(table, group, changes, values.blocks, known, rows);
+      }
     }
   }
   return stale_refs;

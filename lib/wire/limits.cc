@@ -125,15 +125,11 @@ absl::Status CheckGrowth(const Frame& frame, Contents& contents, const state::St
   for (size_t i = 0; i < changes.groups.size(); ++i) {
     const ChangeSet::Group& group = changes.groups[i];
     const Table& table = store.table(group.collection);
-    size_t fixed = 0;
     if (group.kind == GroupKind::kWhole) {
       added += group.id_count;
       bytes += NewPageBytes(table, changes.IdsOf(group));
-      for (const Table::Column& column : table.columns()) fixed += column.fixed() ? column.size : 0;
     }
-    for (const uint16_t column : changes.FieldsOf(group))
-      fixed += table.columns()[column].fixed() ? table.columns()[column].size : 0;
-    bytes += contents.values[i].columns.size() - fixed * group.id_count;
+    bytes += contents.values[i].variable_bytes;
   }
   if (added != 0 && store.entities() + added > limits.entities) {
     if (const size_t entities = EntitiesAfter(contents, store); entities > limits.entities)

@@ -81,6 +81,7 @@ struct Field {
   bool nested_key = false;  // The key of a struct, or of a table other than the entity's own.
   // A struct in a table that has no value when it is absent. Any other kFixed field always has one.
   bool may_be_absent = false;
+  std::vector<uint8_t> number_sizes;  // In `EntityType::columns`: as NumberSizes gives them.
 
   // Attributes that matter only to JSON and to ordinary FlatBuffers.
   uint8_t alignment = 0;     // (force_align) on a vector.

@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "schemas/descriptor/numbers.h"
 #include "schemas/descriptor/stored_form.h"
 #include "schemas/status_macros.h"
 
@@ -328,6 +329,7 @@ absl::Status CheckAndLayOut(EntityType& entity) {
   entity.name = entity.composites[0].name;
   entity.fields = entity.composites[0].fields;
   entity.columns = ColumnsOf(entity.fields);
+  for (Field& column : entity.columns) column.number_sizes = NumberSizes(entity, column);
   if (!entity.file_identifier.empty() && entity.file_identifier.size() != 4) {
     return Bad(entity.name, "a file identifier has four bytes");
   }

@@ -27,10 +27,7 @@ std::string StableText(Step step) {
   return step.dump();
 }
 
-// The vectors that today's publisher still sends.
-class ConformanceScript : public Conformance {};
-
-TEST_P(ConformanceScript, TheVectorIsCurrent) {
+TEST_P(Conformance, TheVectorIsCurrent) {
   std::vector<Step> made = Produce(PathIn("scripts", ".txt"));
   std::vector<Step> committed = Committed();
   ASSERT_EQ(made.size(), committed.size());
@@ -50,10 +47,7 @@ TEST_P(Conformance, AMirrorPassesTheVector) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Conformance,
-                         testing::Values("types", "fields", "chunks", "loss", "ranges", "schema"),
-                         [](const auto& vector) { return vector.param; });
-INSTANTIATE_TEST_SUITE_P(, ConformanceScript,
-                         testing::Values("fields", "chunks", "loss", "ranges", "schema"),
+                         testing::Values("fields", "moves", "chunks", "loss", "ranges", "schema"),
                          [](const auto& vector) { return vector.param; });
 
 }  // namespace

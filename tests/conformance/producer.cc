@@ -63,6 +63,7 @@ class Production {
     Must(source_->publisher->Commit());
     std::string frame = source_->TakeFrame();
     if (fate == "lost") return;
+    if (fate.starts_with("merged ")) frame = DeltaOfLast(std::stoul(fate.substr(fate.find(' '))));
     if (fate == "cut") frame.resize(frame.size() / 2);
     if (fate == "wrong digest") Spoil(frame);
     if (!std::exchange(announced_, true)) {
@@ -75,14 +76,24 @@ class Production {
     }
     if (fate == "cut") Add("beat");
     while (receiver_.asking()) {
-      // On no link, a request gets one frame, as a step has.
-      Letter request;
-      request.envelope.version = wire::kVersion;
-      request.envelope.requests.push_back(
-          std::make_unique<fb::RequestT>(*receiver_.asking()->envelope.requests.back()));
-      source_->station.Deliver(request);
-      Add("reply", source_->TakeFrame());
+      Add("reply", Answer(*receiver_.asking()->envelope.requests.back()));
     }
+  }
+
+  // On no link, a request gets one frame, as a step has.
+  std::string Answer(const fb::RequestT& request) {
+    Letter letter;
+    letter.envelope.version = wire::kVersion;
+    letter.envelope.requests.push_back(std::make_unique<fb::RequestT>(request));
+    source_->station.Deliver(letter);
+    return source_->TakeFrame();
+  }
+
+  std::string DeltaOfLast(uint64_t commits) {
+    return Answer({.id = 1,
+                   .epoch = source_->epoch,
+                   .base = source_->publisher->last_commit().number - commits,
+                   .topic = kTopic});
   }
 
   void Spoil(std::string& frame) const {

@@ -32,8 +32,8 @@ void Sealer::Seal(sim::Packet& packet) {
   Shadow& shadow = shadows_[{packet.route, envelope->piece()->channel()}];
   if (!shadow.Take(packet.piece) || shadow.store()->head.time % 2 != 0) return;
   Input frame(packet.piece.bytes.begin(), packet.piece.bytes.end());
-  flatbuffers::GetMutableRoot<flatbuffers::Table>(frame.data())
-      ->SetField<uint64_t>(fb::Frame::VT_DIGEST, shadow.store()->Digest(), 0);
+  auto* head = const_cast<fb::Head*>(fb::GetFrame(frame.data())->head());
+  *head = {head->epoch(), head->commit(), shadow.store()->Digest(), head->time()};
   packet.piece = wire::Body::Own(std::move(frame));
 }
 

@@ -195,8 +195,7 @@ TEST_F(StockSocket, SubCannotReadFrames) {
   ASSERT_TRUE(flatbuffers::Verifier(body.data(), body.size()).VerifyBuffer<fb::Frame>(nullptr));
   EXPECT_EQ(flatbuffers::GetRoot<fb::Envelope>(envelope.data())->piece()->total(), body.size());
   const fb::Frame& frame = *fb::GetFrame(body.data());
-  EXPECT_EQ(frame.digest(), digests.at(frame.commit()));
-  EXPECT_EQ(frame.groups()->size(), 1);
+  EXPECT_EQ(frame.head()->digest(), digests.at(frame.head()->commit()));
 }
 
 class ForeignLoop : public WiringTest {

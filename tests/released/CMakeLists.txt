@@ -10,17 +10,15 @@ add_test(NAME Released.Program COMMAND released_program)
 
 set(then ${CMAKE_CURRENT_SOURCE_DIR}/0.1)
 set(now ${PROJECT_SOURCE_DIR}/schemas)
-foreach(name wire report)
-  add_test(NAME Released.Schema/${name} COMMAND flatbuffers::flatc --conform ${then}/${name}.fbs
-                                                ${now}/${name}.fbs)
-endforeach()
+add_test(NAME Released.Schema/report COMMAND flatbuffers::flatc --conform ${then}/report.fbs
+                                             ${now}/report.fbs)
 add_test(NAME Released.Schema/builtin COMMAND mirrorbus_cli check ${then}/builtin.fbs
                                               ${now}/builtin.fbs)
 
 mirrorbus_test(
   stored_test
-  SOURCES stored_test.cc ../operator/fixture.cc
-  LIBRARIES mirrorbus::mirrorbus mirrorbus_test_postgres mirrorbus_test_program GTest::gmock)
+  SOURCES frames_test.cc stored_test.cc ../operator/fixture.cc
+  LIBRARIES mirrorbus::broker mirrorbus_test_postgres mirrorbus_test_program GTest::gmock)
 mirrorbus_generate(stored_test SCHEMAS 0.1/stored/boards.fbs)
 add_dependencies(stored_test mirrorbus_cli)
 target_compile_definitions(stored_test PRIVATE MIRRORBUS_STORED="${then}/stored")

@@ -206,10 +206,17 @@ TEST_F(SqliteFile, OpensTheFixtureOfFormat1) {
   EXPECT_THAT(catalog.prefixes, ElementsAre(storage::Prefix{"docs/", ""}));
 }
 
+TEST_F(SqliteFile, OnceOpenedItHasFormat2SoThatTheReleaseRefusesIt) {
+  constexpr size_t kLastByteOfUserVersion = 63;
+  ASSERT_EQ(ReadFile(path_).at(kLastByteOfUserVersion), 1);
+  Ok(Open());
+  EXPECT_EQ(ReadFile(path_).at(kLastByteOfUserVersion), 2);
+}
+
 TEST_F(SqliteFile, ANewerFormatIsRefusedAndLeftAlone) {
-  Execute("PRAGMA user_version=2");
+  Execute("PRAGMA user_version=3");
   const std::string before = ReadFile(path_);
-  EXPECT_TRUE(Fails(Open(), StatusCode::kFailedPrecondition, "format version 2"));
+  EXPECT_TRUE(Fails(Open(), StatusCode::kFailedPrecondition, "format version 3"));
   EXPECT_EQ(ReadFile(path_), before);
 }
 

@@ -232,9 +232,9 @@ TEST_F(PostgresNodes, DamagedRowsAndANewerFormatAreRefused) {
   EXPECT_TRUE(damaged_by("DELETE FROM mirrorbus.frames WHERE number = 1"));
   EXPECT_TRUE(damaged_by("UPDATE mirrorbus.topics SET flags = 0"));
 
-  server_->Sql("UPDATE mirrorbus.version SET format = 2");
+  server_->Sql("UPDATE mirrorbus.version SET format = 3");
   EXPECT_TRUE(Fails(cluster::Node::Join({.url = server_->url()}).status(),
-                    StatusCode::kFailedPrecondition, "format version 2"));
+                    StatusCode::kFailedPrecondition, "format version 3"));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include "lib/wire/groups/group_writer.h"
 #include "tests/lib/origin.h"
 
 namespace mirrorbus::test {
@@ -38,8 +39,8 @@ class SectionsTest : public testing::Test {
     state::ChangeSet changes;
     expected.Finish(0, changes);
     wire::Section section;
-    wire::EncodeSection(origin_.store(), changes, section);
-    EXPECT_EQ(sections_.Changes(*cell_, 1).bytes, section.bytes);
+    wire::EncodeGroups(origin_.store(), changes, SIZE_MAX, section);
+    EXPECT_TRUE(std::ranges::equal(sections_.Changes(*cell_, 1).bytes(), section.bytes()));
   }
 
   Origin origin_;
@@ -58,7 +59,7 @@ TEST_F(SectionsTest, AnEntityThatLeftShowsNoneOfItsLaterValues) {
 
   state::ChangeSetBuilder expected;
   expected.Depart(state::GroupKind::kMoved, a, kViewed);
-  expected.Update({&b, 1}, std::array{uint64_t{1} << kHp});
+  expected.Update(origin_.table(), {&b, 1}, std::array{uint64_t{1} << kHp})[0] = 2;
   ExpectSinceTheFirstCommit(expected);
 }
 

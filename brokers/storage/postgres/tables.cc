@@ -7,7 +7,7 @@
 namespace mirrorbus::storage {
 namespace {
 
-constexpr uint64_t kTablesFormat = 1;
+constexpr uint64_t kTablesFormat = 2;
 constexpr uint64_t kTablesLock = 0x6d627573;  // "mbus". Brokers may start together.
 constexpr Pq::Wait kTablesPatience = std::chrono::seconds(30);
 
@@ -21,7 +21,7 @@ IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'mirrorbus') THEN
 END IF;
 CREATE TABLE mirrorbus.version(format bigint NOT NULL);
 ALTER TABLE mirrorbus.version REPLICA IDENTITY FULL;
-INSERT INTO mirrorbus.version VALUES (1);
+INSERT INTO mirrorbus.version VALUES (2);
 
 CREATE TABLE mirrorbus.topics(
   name bytea PRIMARY KEY, id bigint GENERATED ALWAYS AS IDENTITY, epoch bigint NOT NULL,
@@ -116,6 +116,11 @@ RETURNS void LANGUAGE plpgsql AS $$ BEGIN
 END $$;
 END $do$)sql";
 
+// Tables of format 1 keep their frames, but release 0.1 could not read those that are added now.
+// The highest row counts, and adding one needs no replica identity, as an update would.
+constexpr char kRaiseFormat[] =
+    "INSERT INTO mirrorbus.version SELECT 2 FROM mirrorbus.version HAVING max(format) = 1";
+
 constexpr char kSetReplicaIdentities[] = R"sql(
 DO $do$ DECLARE
   keyless regclass;
@@ -136,6 +141,7 @@ absl::Status PrepareTables(const Pq::Target& target, const std::string& session_
   MB_ASSIGN_OR_RETURN(const std::vector<Pq::Rows> rows,
                       pq.Run({{"SELECT pg_advisory_xact_lock($1)", {kTablesLock}},
                               {kMakeTables},
+                              {kRaiseFormat},
                               {"SELECT max(format) FROM mirrorbus.version"}}));
   const uint64_t format = rows.back().Number(0, 0);
   if (format == 0) return absl::DataLossError("it is damaged: mirrorbus.version is empty");

@@ -21,7 +21,7 @@ namespace mirrorbus::storage {
 namespace {
 
 constexpr uint64_t kApplicationId = 0x6d627573;  // "mbus"
-constexpr uint64_t kFormat = 1;
+constexpr uint64_t kFormat = 2;
 constexpr mode_t kOwnerOnly = S_IRUSR | S_IWUSR;
 
 constexpr char kTables[] = R"(
@@ -88,6 +88,16 @@ absl::Status CheckFile(Sql& sql, const std::string& path) {
       sql.Run("PRAGMA integrity_check(1)", {}, [&](Sql::Row row) { verdict = row.Blob(0); }));
   if (verdict == "ok") return absl::OkStatus();
   return sql.Damaged(std::string_view(verdict).substr(verdict.rfind('\n') + 1));
+}
+
+// A file of format 1 keeps its frames, but release 0.1 could not read those that are added now.
+absl::Status RaiseFormat(Sql& sql, DiskRoom& room) {
+  MB_ASSIGN_OR_RETURN(const uint64_t format, sql.Number("PRAGMA user_version"));
+  if (format == kFormat) return absl::OkStatus();
+  room.ReleaseReserve();  // The disk may be full.
+  absl::Status status = sql.Script(absl::StrCat("PRAGMA user_version=", kFormat));
+  room.TakeReserve().IgnoreError();
+  return status;
 }
 
 class SqliteDatabase final : public Database {
@@ -374,6 +384,7 @@ absl::StatusOr<std::unique_ptr<Database>> OpenSqlite(const std::string& folder) 
   MB_RETURN_IF_ERROR(
       sql->Script("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;"
                   "PRAGMA journal_size_limit=16777216"));
+  MB_RETURN_IF_ERROR(RaiseFormat(*sql, *room));
   MB_ASSIGN_OR_RETURN(const uint64_t page_bytes, sql->Number("PRAGMA page_size"));
   return std::make_unique<SqliteDatabase>(std::move(lock), std::move(room), std::move(sql),
                                           page_bytes, commits);

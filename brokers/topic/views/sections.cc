@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "lib/wire/groups/compression.h"
+#include "lib/wire/groups/group_writer.h"
+
 namespace mirrorbus::broker {
 namespace {
 
@@ -46,9 +49,8 @@ ChangeSet DestroyedElsewhere(const ChangeSet& stamps, std::span<const ChangeSet*
 
 void Sections::Clear() {
   sections_.resize(encoded_.size());
-  for (wire::Section& section : sections_) {
-    if (section.bytes.capacity() > kMaxSpareBytes) section = {};
-  }
+  for (wire::Section& section : sections_) section.Clear(kMaxSpareBytes);
+  joined_.Clear(kMaxSpareBytes);
   encoded_.erase(encoded_.begin(), encoded_.end());  // Unlike clear(), this keeps the memory.
   encoded_bytes_ = 0;
   if (copied_.MemoryBytes() > kMaxSpareBytes) copied_ = {};
@@ -92,10 +94,15 @@ const wire::Section& Sections::Encode(Key key, const ChangeSet& changes) {
   }
   if (sections_.size() == encoded_.size()) sections_.emplace_back();
   wire::Section& section = sections_[encoded_.size()];
-  wire::EncodeSection(source_.store(), changes, section);
+  wire::EncodeGroups(source_.store(), changes, wire::kMaxExpandedBytes, section);
   encoded_.emplace(key, &section);
-  encoded_bytes_ += sizeof section + section.bytes.size();
+  encoded_bytes_ += sizeof section + section.capacity();
   return section;
+}
+
+wire::Section& Sections::BeginFrame() {
+  joined_.Clear(kMaxSpareBytes);
+  return joined_;
 }
 
 const wire::Section& Sections::Changes(const CellIndex::Entry& cell, uint64_t base) {

@@ -25,8 +25,11 @@ class Sections {
 
   // What changed in a viewed cell after commit `base`, which history reaches. Empty if nothing did.
   const wire::Section& Changes(const CellIndex::Entry& cell, uint64_t base);
-  // All the entities of a cell. Both results are valid until the next call.
+  // All the entities of a cell. Both results are valid until the next call. Past
+  // wire::kMaxExpandedBytes of values, they have only their `value_bytes`.
   const wire::Section& Contents(const CellIndex::Entry& cell);
+  // An empty section, in which to join those of one frame.
+  wire::Section& BeginFrame();
 
  private:
   // What is kept for one record of the history.
@@ -53,6 +56,7 @@ class Sections {
   state::ChangeSet copied_;
 
   const wire::Section nothing_;
+  wire::Section joined_;
   absl::flat_hash_map<Key, const wire::Section*> encoded_;
   size_t encoded_bytes_ = 0;
   // The first `encoded_.size()` are in use. The rest keep their memory for the next commit.

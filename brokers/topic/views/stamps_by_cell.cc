@@ -18,32 +18,6 @@ std::optional<Cell> CellOfStamp(const ChangeSet& changes, const ChangeSet::Group
   return entry != nullptr ? std::optional(entry->cell) : std::nullopt;
 }
 
-// Copies stamps, in their order, to the end of another set.
-class StampCopier {
- public:
-  StampCopier(const ChangeSet& from, ChangeSet& to) : from_(from), to_(to) {}
-
-  void Copy(const ChangeSet::Group& group, uint32_t place, Cell cell) {
-    const std::span<const uint16_t> fields = from_.FieldsOf(group);
-    if (std::exchange(last_group_, &group) != &group) {
-      to_.AddGroup(group.kind, group.collection).field_count = group.field_count;
-      to_.fields.insert(to_.fields.end(), fields.begin(), fields.end());
-    }
-    for (const uint16_t column : from_.runs.empty() ? std::span<const uint16_t>() : fields) {
-      for (const ChangeSet::Run& run : from_.RunsOf(place, column))
-        to_.runs.push_back({static_cast<uint32_t>(to_.ids.size()), column, run.bytes});
-    }
-    to_.ids.push_back(from_.ids[place]);
-    ++to_.groups.back().id_count;
-    if (IsDeparture(group.kind)) to_.cells.push_back(cell);
-  }
-
- private:
-  const ChangeSet& from_;
-  ChangeSet& to_;
-  const ChangeSet::Group* last_group_ = nullptr;
-};
-
 }  // namespace
 
 StampsByCell::StampsByCell(const ChangeSet& changes, const CellIndex& index)
@@ -61,7 +35,7 @@ void StampsByCell::Copy(const ChangeSet& changes, const CellIndex& index,
                         const CellIndex::Entry& cell, ChangeSet& out) const {
   const auto first = first_.find(cell.cell);
   if (first == first_.end()) return;
-  StampCopier copier(changes, out);
+  state::StampCopier copier(changes, out);
   auto group = changes.groups.begin();
   for (uint32_t place = first->second; place != kNoStamp; place = next_[place]) {
     const auto ends_before = [place](const ChangeSet::Group& candidate) {
@@ -70,7 +44,7 @@ void StampsByCell::Copy(const ChangeSet& changes, const CellIndex& index,
     if (ends_before(*group)) group = std::partition_point(group, changes.groups.end(), ends_before);
     if (IsDeparture(group->kind) ||
         index.EntryAt(group->collection, changes.ids[place].slot) == &cell) {
-      copier.Copy(*group, place, cell.cell);
+      copier.Copy(*group, place);
     }
   }
 }
@@ -81,11 +55,11 @@ size_t StampsByCell::MemoryBytes() const {
 }
 
 void CopyPublicStamps(const ChangeSet& changes, const CellIndex& index, ChangeSet& out) {
-  StampCopier copier(changes, out);
+  state::StampCopier copier(changes, out);
   for (const ChangeSet::Group& group : changes.groups) {
     for (uint32_t place = group.first_id; place < group.first_id + group.id_count; ++place) {
       const std::optional<Cell> cell = CellOfStamp(changes, group, place, index);
-      if (cell && !state::IsPrivate(*cell)) copier.Copy(group, place, *cell);
+      if (cell && !state::IsPrivate(*cell)) copier.Copy(group, place);
     }
   }
 }

@@ -1,8 +1,7 @@
 #include "brokers/topic/views/subscriber_view.h"
 
-#include "absl/container/inlined_vector.h"
 #include "brokers/topic/views/lazy_values.h"
-#include "lib/wire/compression.h"
+#include "lib/wire/groups/compression.h"
 #include "schemas/builtin_types.h"
 
 namespace mirrorbus::broker {
@@ -312,24 +311,21 @@ std::optional<wire::Body> SubscriberView::Delta(uint64_t base, sync::RequestKind
   if (whole_) return source_.Delta(base, kind);
   const std::optional<uint64_t> commit = CommitOf(base);
   if (!commit || *commit < source_.history().oldest_base()) return std::nullopt;
-  absl::InlinedVector<uint8_t, 8192> sections;
+  wire::Section& groups = sections_.BeginFrame();
   state::CellSet entered;
-  size_t bytes = 0;
+  const size_t max_bytes = std::min(sync::MaxDeltaBytes(kind), wire::kMaxExpandedBytes);
   for (const Viewed& viewed : viewed_) {
     // Only a cell that has stayed in the view since the base can be given a delta.
     const bool stayed = viewed.since <= base;
     const wire::Section& section =
         stayed ? sections_.Changes(*viewed.entry, *commit) : sections_.Contents(*viewed.entry);
-    bytes += section.value_bytes;
-    if (bytes > std::min(sync::MaxDeltaBytes(kind), wire::kMaxExpandedBytes)) return std::nullopt;
+    if (groups.value_bytes + section.value_bytes > max_bytes) return std::nullopt;
     if (!stayed) entered.push_back(viewed.entry->cell);
-    const size_t end = sections.size();
-    sections.resize(end + section.bytes.size());
-    std::copy(section.bytes.begin(), section.bytes.end(), sections.begin() + end);
+    groups.Append(section);
   }
   wire::FrameSpec spec = Spec(wire::FrameKind::kDelta, true);
   spec.base = base;
-  spec.sections = sections;
+  spec.groups = &groups;
   spec.entered = entered;
   // Ranges bring a mirror the entities of the view at `base`, but not its cells.
   if (view_since_ > base || kind == sync::RequestKind::kClose) spec.view = &cells_;

@@ -332,11 +332,12 @@ void Replica::Apply(const Frame& frame, TrackedStore& copy, Time now) {
   // The listener may have started a step of its own for the previous frame.
   if (offloader_) offloader_->Finish();
   const bool applied = offloaded_ && &frame == &offloaded_->step.frame;
+  const bool gapless = frame.base <= copy.gapless_to;
   stats_.stale_refs +=
-      applied ? offloaded_->step.stale_refs : wire::ApplyFrame(contents_, *copy.store);
+      applied ? offloaded_->step.stale_refs
+              : wire::ApplyFrame(contents_, *copy.store, {!gapless, listener_.WantsStamps()});
   copy.store->head = frame.head;
   copy.newest = std::max(newest, frame.head.commit);
-  const bool gapless = frame.base <= copy.gapless_to;
   // Past a gap a view may have missed a change of its cells, which no digest would show.
   copy.verified = frame.head.commit == copy.newest && (gapless || !frame.of_view) &&
                   copy.store->Digest() == frame.head.digest;

@@ -6,9 +6,10 @@
 #include <cmath>
 #include <random>
 
-#include "lib/wire/compression.h"
+#include "lib/wire/columns.h"
+#include "lib/wire/groups/compression.h"
+#include "lib/wire/groups/group_format.h"
 #include "tests/lib/origin.h"
-#include "wire_generated.h"
 
 namespace mirrorbus::test {
 namespace {
@@ -34,8 +35,17 @@ TEST(Frame, HoldsOnlyTheFieldsThatChanged) {
   origin.Put("a", 1);
   origin.Put("b", 2);
   const state::ChangeSet stamps = Stamps(origin.Commit());
-  EXPECT_EQ(stamps.ids, (std::vector<state::Id>{{1, 1}}));
+  ASSERT_EQ(stamps.ids.size(), 1U);
+  EXPECT_EQ(stamps.ids[0].slot, 1U);
   EXPECT_EQ(stamps.fields, std::vector<uint16_t>{kHp});
+}
+
+TEST(Frame, OneSmallChangeHasASmallHeader) {
+  Origin origin;
+  origin.Put("a", 1);
+  origin.Commit();
+  origin.Put("a", 2);
+  EXPECT_LE(origin.Commit().size(), 66U);
 }
 
 TEST(Frame, ValuesCompareAsBits) {
@@ -101,20 +111,23 @@ TEST(Frame, IsCompressedOnlyWhereThatPaysAndExpandsOnlyToItsLimit) {
   std::generate(chunk.begin(), chunk.end(), std::minstd_rand(1));
   origin.table().Write(origin.Put("noise", 1), kVoxels, BytesOf(chunk));
   const wire::Body noise = origin.Commit();
-  EXPECT_EQ(fb::GetFrame(noise.bytes.data())->groups()->Get(0)->expanded(), 0U);
+  EXPECT_NE(std::ranges::search(noise.bytes, BytesOf(chunk)).size(), 0U);
   state::Store mirror(UnitOrigin());
   ASSERT_TRUE(Apply(flat, mirror).ok() && Apply(noise, mirror).ok());
   EXPECT_EQ(Dump(mirror), Dump(origin.store()));
 
-  const std::unique_ptr<fb::FrameT> bomb = fb::UnPackFrame(flat.bytes.data());
-  const auto refusal = [&](uint32_t expanded) {
-    bomb->groups[0]->expanded = expanded;
-    flatbuffers::FlatBufferBuilder builder;
-    builder.Finish(fb::Frame::Pack(builder, bomb.get()));
-    return Apply(wire::Body::Copy({builder.GetBufferPointer(), builder.GetSize()}), mirror)
-        .status()
-        .ToString();
+  const auto refusal = [&](uint32_t expanded, size_t work = UINT32_MAX) {
+    wire::Section bomb;
+    bomb.AddShape(state::GroupKind::kWhole, /*packed=*/false, 0, {});
+    wire::BitWriter bits(bomb.BeginBody(100));
+    wire::PutEntityList({state::GroupKind::kWhole}, std::array{state::Id{0, 1}}, {}, bits);
+    bits.Put(1, 1);
+    bomb.EndBody(wire::PutVarint(wire::PutVarint(bits.end(), expanded), 0));
+    bomb.work = work;
+    return Apply(*wire::EncodeFrame(origin.store(), {.groups = &bomb}), mirror).status().ToString();
   };
+  EXPECT_NE(refusal(6400, 103).find("more work than it says"), std::string::npos);
+  EXPECT_NE(refusal(6400, 104).find("damaged"), std::string::npos);
   EXPECT_NE(refusal(wire::kMaxExpandedBytes + 1).find("expands to more than"), std::string::npos);
   EXPECT_NE(refusal(wire::kMaxExpandedBytes).find("too short"), std::string::npos);
 }

@@ -131,7 +131,7 @@ TEST_F(ReplicaTest, DeltaOnTheWrongBase) {
 TEST_F(ReplicaTest, LateUpdateForAReusedSlotIsIgnoredAndCounted) {
   origin_.Put("old", 1);
   Join();
-  origin_.Put("old", 2);
+  origin_.table().Write(origin_.Put("old", 2), kNote, BytesOf("late"));
   const wire::Body update = origin_.Commit();
   origin_.Remove("old");
   ASSERT_EQ(state::IdOf(origin_.Put("new", 9)), (state::Id{0, 2}));
@@ -158,6 +158,21 @@ TEST_F(ReplicaTest, UpdateForAnUnknownIdTriggersRepair) {
   EXPECT_EQ(acked_, 3U);
   EXPECT_EQ(stats().stale_refs, 1U);
   EXPECT_EQ(stats().frames_lost, 1U);
+  EXPECT_EQ(stats().divergences, 0U);
+}
+
+TEST_F(ReplicaTest, PastAGapMovedNumbersWaitForTheRepairAndOtherChangesDoNot) {
+  origin_.Put("a", 1);
+  Join();
+  origin_.Put("a", 1000);
+  origin_.Commit();
+  origin_.Put("a", 1001);
+  origin_.Put("b", 1);
+  Push(origin_.Commit());
+  const state::Table& table = replica_->store()->table(0);
+  EXPECT_EQ(state::Load<uint16_t>(table.Read(table.FindKey(BytesOf("a")), kHp)->data()), 1);
+  EXPECT_NE(table.FindKey(BytesOf("b")), nullptr);
+  Recover();
   EXPECT_EQ(stats().divergences, 0U);
 }
 

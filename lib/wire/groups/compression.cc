@@ -1,4 +1,4 @@
-#include "lib/wire/compression.h"
+#include "lib/wire/groups/compression.h"
 
 #include <zstd.h>
 
