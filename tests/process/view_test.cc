@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "tests/process/fixture.h"
+#include "tests/support/row_memory.h"
 
 namespace mirrorbus::test {
 namespace {
@@ -176,6 +177,31 @@ TEST_F(Views, StuckWithTheKindOfViewThatItBeganWith) {
   EXPECT_TRUE(Holds(mirror, "a=4 b=2 c=3 new=5 z=0"));
   EXPECT_TRUE(mirror.HasCell(78));
   EXPECT_EQ(mirror.stats().divergences, 0);
+}
+
+TEST_F(Views, RowsMoveToLessMemoryOnlyWhenThePollThatShrankTheViewIsOver) {
+  for (int i = 0; i < 2000; ++i) Place(std::to_string(i), i, i == 1234 ? 1 : 2);
+  Publish();
+  Bus bus = Bus::ViaBroker(endpoint_).value();
+  Mirror mirror = Subscribe(bus);
+  Check(mirror.WaitVerified(kPatience));
+  auto& items = mirror.Collection<world::Item>();
+  std::optional<world::mb::ItemView> from_callback;
+  items.OnChange([&](const Change<world::Item>&) { from_callback = items.Find("1234"); });
+  const auto memory = [](const world::mb::ItemView& item) {
+    return MemoryOf(item, static_cast<size_t>(world::mb::ItemField::value));
+  };
+
+  Check(mirror.SetView({1}));
+  ASSERT_TRUE(Until([&] {
+    bus.Poll();
+    return items.size() == 1;
+  }));
+  const uint8_t* const before = memory(from_callback.value());
+  EXPECT_EQ(memory(items.Find("1234").value()), before);
+  bus.Poll();
+  EXPECT_NE(memory(items.Find("1234").value()), before);
+  EXPECT_EQ(ContentsOf(mirror), "1234=1234");
 }
 
 TEST_F(Views, ViewForgottenAfterACutOrABrokerRestart) {

@@ -1,5 +1,6 @@
 // What relays hold and send, and what their subscribers see when something fails.
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -134,6 +135,36 @@ TEST_F(RelayTest, ARelayHoldsNoTopicOrCellThatNobodyViews) {
     EXPECT_EQ(one.stats().divergences + two.stats().divergences, 0U);
   }
   EXPECT_TRUE(Until([&] { return ReportAt(endpoint_).subscribers.empty(); }));
+}
+
+TEST_F(RelayTest, ARelaysMemoryFollowsTheEntitiesThatItsSubscribersView) {
+  constexpr Cell kCells = 50;
+  StartBroker();
+  const std::string relay = StartRelay(endpoint_);
+  Writer writer(ViaBroker(), kTopic);
+  for (Cell i = 0; i < 100 * kCells; ++i) PutIn(writer, 1 + i % kCells, absl::StrCat(i), 1);
+  writer.Commit();
+  Mirror mirror = Subscribe(Via(relay), kTopic, {.view = {{1}}});
+  const auto relay_holds_under = [&](uint64_t entities, uint64_t bytes) {
+    return Until([&] {
+      const fb::TopicReportT report = ReportAt(relay);
+      return report.entities == entities && report.state_bytes < bytes;
+    });
+  };
+  ASSERT_TRUE(Until([&] { return mirror.Collection<world::Item>().size() == 100; }));
+  const uint64_t small = ReportAt(endpoint_).state_bytes / 10;
+  EXPECT_TRUE(relay_holds_under(100, small));
+
+  std::vector<Cell> all(kCells);
+  std::iota(all.begin(), all.end(), 1);
+  Check(mirror.SetView(all));
+  ASSERT_TRUE(Until([&] { return mirror.Collection<world::Item>().size() == 100 * kCells; }));
+  Check(mirror.SetView({kCells}));
+  EXPECT_TRUE(relay_holds_under(100, small));
+  PutIn(writer, kCells, "0", 2);
+  writer.Commit();
+  EXPECT_TRUE(Until([&] { return mirror.Collection<world::Item>().size() == 101; }));
+  EXPECT_EQ(mirror.stats().divergences, 0U);
 }
 
 TEST_F(RelayTest, AnEntityThatLeavesARelaysCellsIsNotReportedDestroyed) {

@@ -22,7 +22,7 @@ Result Join(const Effort& effort) {
                           times[1], times[2])};
 }
 
-const Figure kJoin("join_vs_handrolled", {Target::kAtLeast, 2.5}, Join);
+const Figure kJoin("join_vs_handrolled", {Target::kAtLeast, 3.0}, Join);
 
 }  // namespace
 }  // namespace mirrorbus::bench
