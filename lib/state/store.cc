@@ -91,23 +91,17 @@ uint64_t Store::Digest() const {
   return sum;
 }
 
-void Store::SetView(std::span<const Cell> cells, std::span<const Cell> entered) {
-  view.emplace(cells.begin(), cells.end());
-  for (const auto& table : tables()) {
-    for (uint8_t* row = table->From(0); row != nullptr; row = table->From(SlotOf(row) + 1)) {
-      if (Covers(cells, CellOf(row)) && !Covers(entered, CellOf(row))) continue;
-      table->Erase(row);
-      table->Rehash(row);
-    }
-  }
-}
-
 void Store::SetJournaling(bool on) {
   for (const auto& table : tables()) table->set_journaling(on);
 }
 
 void Store::ClearJournals() {
   for (const auto& table : tables()) table->ClearJournal();
+}
+
+void Store::SetView(std::span<const Cell> cells, std::span<const Cell> entered) {
+  for (const auto& table : tables()) table->SetView({cells, entered});
+  view = CellSet(cells.begin(), cells.end());
 }
 
 size_t Store::CountUnloaded(const ViewChange& change) const {

@@ -59,13 +59,12 @@ class Store {
   // The digest of what the store holds now. `head.digest` is what that should be.
   uint64_t Digest() const;
 
-  // Unloads the cells that are outside `cells`, and empties those in `entered`, which arrive whole.
-  void SetView(std::span<const Cell> cells, std::span<const Cell> entered);
-
   void SetJournaling(bool on);
   void ClearJournals();
 
-  // About how many entities and cells a change of view would look at.
+  // Unloads the cells that are outside `cells`, and empties those in `entered`, which arrive whole.
+  void SetView(std::span<const Cell> cells, std::span<const Cell> entered);
+  // About how many entities and cells that would look at.
   size_t CountUnloaded(const ViewChange& change) const;
   // As Table's. No pointer to a row, or into a long value, outlasts Repack.
   bool NeedsRepack() const;

@@ -77,14 +77,13 @@ struct Frame {
 };
 
 absl::StatusOr<Frame> OpenFrame(Body body);
-// Whether the frame lists a view's cells. Applying such a frame looks at every entity, to unload
-// the cells that have left the view.
-bool SetsView(const Frame& frame);
 
 // About how long a frame takes to apply or to make, with 1 for a small change of one entity.
 inline size_t WorkOf(const Frame& frame) {
   return frame.stated_work + frame.body.size() / kBytesPerWork;
 }
+// The further work of unloading the cells that the frame takes out of the store's view.
+size_t WorkOfViewChange(const Frame& frame, const state::Store& store);
 // The work of a pass over a whole store, such as rehashing, encoding or freeing it.
 inline size_t WorkOf(const state::Store& store) {
   return store.entities() + store.MemoryBytes() / kBytesPerWork;

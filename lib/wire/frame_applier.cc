@@ -62,7 +62,17 @@ void ApplyColumn(Table& table, uint32_t column, std::span<uint8_t* const> rows, 
   }
 }
 
-// A whole entity has no patches.
+// As ApplyColumn, for rows that were just created. A whole entity has no patches.
+void FillColumn(Table& table, uint32_t column, std::span<uint8_t* const> rows, Cursor& cursor) {
+  const Table::Column& place = table.columns()[column];
+  if (place.fixed()) return CopyColumn(place, cursor.Take(place.size * rows.size()).data(), rows);
+  Cursor in = cursor;  // A copy stays in registers.
+  for (uint8_t* row : rows) {
+    if (const uint32_t tag = in.Varint()) table.WriteFirst(row, column, in.Take(SizeInTag(tag)));
+  }
+  cursor = in;
+}
+
 void SkipColumn(const Table::Column& place, size_t count, Cursor& cursor) {
   if (place.fixed()) cursor.Take(place.size * count);
   for (size_t i = 0; !place.fixed() && i < count; ++i) {
@@ -98,12 +108,13 @@ void ApplyWhole(Table& table, std::span<const Id> ids, const Contents::Values& v
   std::array<uint8_t*, kBlockEntities> block;
   for (size_t first = 0; first < ids.size(); first += kBlockEntities) {
     const auto rows = std::span(block).first(std::min(kBlockEntities, ids.size() - first));
-    for (size_t i = first; i < first + rows.size(); ++i) {
-      if (i + kBlockEntities < ids.size()) table.Prefetch(ids[i + kBlockEntities].slot);
-      rows[i - first] = table.Create(ids[i], cells != nullptr ? cells[i] : 0);
-    }
+    table.Create(ids.subspan(first, rows.size()),
+                 cells != nullptr ? std::span(cells + first, rows.size()) : std::span<const Cell>(),
+                 rows.data());
+    const size_t next_end = std::min(first + 2 * kBlockEntities, ids.size());
+    for (size_t i = first + kBlockEntities; i < next_end; ++i) table.Prefetch(ids[i].slot);
     for (const state::NumberPlace code : codes) ApplyCodes(code, blocks, rows);
-    for (auto& [column, cursor] : columns) ApplyColumn(table, column, rows, cursor);
+    for (auto& [column, cursor] : columns) FillColumn(table, column, rows, cursor);
     table.Index(rows);
     table.Rehash(rows);
   }

@@ -132,7 +132,11 @@ absl::StatusOr<Frame> OpenFrame(Body body) {
       work};
 }
 
-bool SetsView(const Frame& frame) { return Root(frame).view() != nullptr; }
+size_t WorkOfViewChange(const Frame& frame, const Store& store) {
+  Contents contents;
+  if (Root(frame).view() == nullptr || !CheckViewParts(frame, contents).ok()) return 0;
+  return kWorkPerWholeEntity * store.CountUnloaded({*contents.view, contents.entered});
+}
 
 absl::Status CheckFrame(const Frame& frame, const Store& store, Contents& contents,
                         const ReceiverLimits& limits) {

@@ -156,9 +156,11 @@ Time Replica::Deadline() const {
 
 size_t Replica::WorkOf(const Frame& frame, const Request* request) const {
   const state::Store* store = (request != nullptr && staged_.store ? staged_ : live_).store.get();
-  const bool scans = wire::SetsView(frame) || frame.kind == FrameKind::kDigests ||
+  const bool scans = frame.kind == FrameKind::kDigests ||
                      (request != nullptr && request->kind == RequestKind::kCompare);
-  size_t work = wire::WorkOf(frame) + (scans && store != nullptr ? wire::WorkOf(*store) : 0);
+  size_t work = wire::WorkOf(frame);
+  if (store != nullptr)
+    work += wire::WorkOfViewChange(frame, *store) + (scans ? wire::WorkOf(*store) : 0);
   if (request == nullptr || request->kind != RequestKind::kClose) return work;
   for (const Frame& fetched : fetched_ranges_) work += fetched.work;
   return work;

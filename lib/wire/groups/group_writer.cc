@@ -33,7 +33,10 @@ class ColumnWriter {
     size_ += PutVarint(at, value) - at;
   }
   void Add(Bytes bytes) {
-    if (uint8_t* at = Reserve(bytes.size())) std::copy(bytes.begin(), bytes.end(), at);
+    uint8_t* at = Reserve(bytes.size());
+    if (at == nullptr) return;
+    if (bytes.size() <= Table::kMaxShortBytes) return state::CopyShort(at, bytes);
+    std::copy(bytes.begin(), bytes.end(), at);
   }
   uint8_t* Reserve(size_t size) {
     size_ += size;
@@ -59,6 +62,17 @@ void PutPatch(Bytes value, std::span<const ChangeSet::Run> runs, ColumnWriter& w
     writer.Add(value.subspan(run.bytes.offset, length));
     end = run.bytes.offset + length;
   }
+}
+
+// Values of variable size, none of them patched.
+void PutValues(const Table& table, uint32_t column, RowSpan rows, ColumnWriter& out) {
+  ColumnWriter writer = out;  // A copy stays in registers.
+  for (const uint8_t* row : rows) {
+    const state::MaybeBytes value = table.Read(row, column);
+    writer.Varint(value ? WholeTag(value->size()) : 0);
+    if (value) writer.Add(*value);
+  }
+  out = writer;
 }
 
 void PutNumbers(NumberPlace place, uint32_t width, RowSpan rows, BitWriter& out) {
@@ -248,6 +262,7 @@ class GroupWriter {
       });
       return;
     }
+    if (changes_.runs.empty()) return PutValues(table, column, RowsOf(group), writer);
     for (uint32_t i = group.first_id; i < group.first_id + group.id_count; ++i) {
       const state::MaybeBytes value = table.Read(rows_[i], column);
       if (!value) {

@@ -108,7 +108,8 @@ absl::StatusOr<uint64_t> LocalStore::LoadState() {
     return absl::DataLossError(absl::StrCat(path, " is damaged: ", image.status().message()));
   state_ = std::move(image->store);
   state_->head.published = published;
-  state_->view = std::move(view);
+  if (view) state_->SetView(state::MakeCellSet(*std::move(view)), {});
+  state_->Repack();
   return included;
 }
 
