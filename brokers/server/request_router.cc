@@ -27,7 +27,7 @@ class RequestRouter::NoteHandler final : public sync::Link::Handler {
 };
 
 void RequestRouter::Receive(const wire::Message& message, Time now) {
-  const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
+  const fb::Envelope* envelope = reader.Open(message);
   if (envelope == nullptr) {
     return sessions.refusals().Record(
         {Reason::kMalformed, absl::InvalidArgumentError("a malformed message")}, "");
@@ -37,7 +37,7 @@ void RequestRouter::Receive(const wire::Message& message, Time now) {
   if (session != nullptr && session->id.key != message.key)
     sessions.Drop(*std::exchange(session, nullptr), now);
   if (envelope->greeting() != nullptr) return admission.OnHello(*envelope, message, now);
-  if (session == nullptr || session->link.session() != envelope->session())
+  if (session == nullptr || !wire::NamesSession(envelope->session(), session->link.session()))
     return sessions.Greet(message.route, envelope->session(), {.kind = fb::GreetingKind::Reset});
 
   session->heard = context.clock.At(now);

@@ -24,6 +24,7 @@ struct RequestRouter {
   TopicDirectory& directory;
   const Reporter& reporter;
   GroupCommitTimer& group_commit;
+  wire::EnvelopeReader reader;
 
  private:
   class NoteHandler;

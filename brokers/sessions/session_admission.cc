@@ -84,7 +84,7 @@ void SessionAdmission::OnHello(const fb::Envelope& envelope, const wire::Message
                               "there is no room for another connection"));
     }
     session = &sessions_.Add({std::string(route), std::string(message.key), hello.nonce()},
-                             heartbeat, broker_place, now);
+                             hello.former_session(), heartbeat, broker_place, now);
     session->LogIn(*std::move(login), now);
     session->relay = relay;
     const size_t reopened = hello.former_session() != 0 ? hello.channels() : 0;

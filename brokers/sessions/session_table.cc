@@ -52,13 +52,16 @@ LinkStats SessionTable::Traffic() const {
   return total;
 }
 
-ClientSession& SessionTable::Add(const ClientSession::Identity& identity, Duration heartbeat,
-                                 bool broker_place, Time now) {
+ClientSession& SessionTable::Add(const ClientSession::Identity& identity, uint64_t former,
+                                 Duration heartbeat, bool broker_place, Time now) {
   const std::string& route = identity.route;
-  ClientSession& session = live_
-                               .try_emplace(route, identity, context_.random(), heartbeat,
-                                            SinkOf(route), queues_, refusals_, now)
-                               .first->second;
+  // Messages of the former session may still be on their way, and have only its tag.
+  uint64_t number = context_.random();
+  while (wire::SessionTag(number) == 0 || wire::SessionTag(number) == wire::SessionTag(former))
+    ++number;
+  ClientSession& session =
+      live_.try_emplace(route, identity, number, heartbeat, SinkOf(route), queues_, refusals_, now)
+          .first->second;
   port_.Add(session);
   session.broker_place = broker_place;
   broker_places_ += broker_place ? 1 : 0;

@@ -42,9 +42,10 @@ class SessionTable {
   // Only the counts of bytes, over all connections since the broker started.
   LinkStats Traffic() const;
 
-  // The route must have no session. With `broker_place` it takes no client's place.
-  ClientSession& Add(const ClientSession::Identity& identity, Duration heartbeat, bool broker_place,
-                     Time now);
+  // The route must have no session. With `broker_place` it takes no client's place. `former` is
+  // the client's last session, if any.
+  ClientSession& Add(const ClientSession::Identity& identity, uint64_t former, Duration heartbeat,
+                     bool broker_place, Time now);
   // Ends the session, and tells its client so. The reference is then invalid.
   void Drop(ClientSession& session, Time now);
   void DropAllConnections(Time now);

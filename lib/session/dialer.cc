@@ -58,9 +58,9 @@ void Dialer::OnDisconnected(wire::Time now) {
 }
 
 void Dialer::Receive(const wire::Message& message, wire::Time now) {
-  const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
+  const fb::Envelope* envelope = reader_.Open(message);
   if (envelope == nullptr) return;
-  const bool ours = link && envelope->session() == link->session();
+  const bool ours = link && wire::NamesSession(envelope->session(), link->session());
   const fb::Greeting* greeting = envelope->greeting();
   if (greeting == nullptr) {
     if (ours) link->Receive(*envelope, message, now, listener_);

@@ -62,6 +62,7 @@ class Dialer {
   const Duration timeout_;
   sync::ReplicaSet& replicas_;
   SessionListener& listener_;
+  wire::EnvelopeReader reader_;
   uint64_t nonce_ = 0;
   uint64_t former_session_ = 0;
   std::set<std::string> found_full_;  // Endpoints with no room, since the last session.

@@ -18,6 +18,8 @@ using wire::Time;
 inline constexpr int kBeatsPerTimeout = 6;
 // An ack goes at once after a quiet spell, and otherwise this long after the last.
 inline constexpr Duration kAckInterval = 5ms;
+// While a client's inputs come no further apart than this, its acks wait to go with the next.
+inline constexpr Duration kMostInputGap = 60ms;
 // A receiver that never acks sooner than this is treated as slow, not as far away.
 inline constexpr Duration kMostAckTime = 4s;
 // Both ends keep what an unfinished transfer needs for this long after it last moved.

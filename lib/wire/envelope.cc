@@ -34,8 +34,9 @@ const Root* VerifiedRoot(std::span<const uint8_t> bytes) {
 
 }  // namespace
 
-const fb::Envelope* OpenEnvelope(std::span<const uint8_t> bytes) {
-  const auto* envelope = VerifiedRoot<fb::Envelope>(bytes);
+const fb::Envelope* EnvelopeReader::Open(const Message& message) {
+  if (IsPacked(message.envelope)) return unpacker_.Unpack(message.envelope, message.piece.size());
+  const auto* envelope = VerifiedRoot<fb::Envelope>(message.envelope);
   if (envelope == nullptr) return nullptr;
   bool aligned = Aligned(envelope->acks()) && Aligned(envelope->beats()) &&
                  Aligned(envelope->freshness()) && Aligned(envelope->refused());
@@ -57,30 +58,10 @@ absl::Status WrongVersion(std::string_view ours, std::string_view theirs, uint16
                    Absl(their_version < kVersion ? theirs : ours)));
 }
 
-std::span<const uint8_t> EnvelopeWriter::Finish(flatbuffers::Offset<fb::Envelope> root) {
-  builder_.Finish(root);
-  return {builder_.GetBufferPointer(), builder_.GetSize()};
-}
-
 std::span<const uint8_t> EnvelopeWriter::Write(const fb::EnvelopeT& envelope) {
   builder_.Clear();
-  return Finish(fb::Envelope::Pack(builder_, &envelope));
-}
-
-std::span<const uint8_t> EnvelopeWriter::Write(const PieceEnvelope& envelope) {
-  builder_.Clear();
-  fb::EnvelopeBuilder out(builder_);  // The widest members first, so that none needs padding.
-  out.add_piece(&envelope.piece);
-  out.add_session(envelope.session);
-  out.add_sent(envelope.sent);
-  out.add_as_of(static_cast<uint64_t>(envelope.as_of));
-  out.add_hash(envelope.hash);
-  out.add_clock(envelope.clock);
-  out.add_publisher(envelope.publisher);
-  out.add_version(envelope.version);
-  out.add_probe(envelope.probe);
-  out.add_more(envelope.more);
-  return Finish(out.Finish());
+  builder_.Finish(fb::Envelope::Pack(builder_, &envelope));
+  return {builder_.GetBufferPointer(), builder_.GetSize()};
 }
 
 absl::Status CheckTopicName(std::string_view topic) {

@@ -6,16 +6,23 @@
 
 #include "absl/status/status.h"
 #include "lib/wire/message.h"
+#include "lib/wire/packed_envelope.h"
 #include "wire_generated.h"
 
 namespace mirrorbus::wire {
 
-inline constexpr uint16_t kVersion = 2;
+// Gives every envelope as a table, whichever form it travelled in.
+class EnvelopeReader {
+ public:
+  // Null unless the message, whose bytes are aligned, has a sound envelope. The result is valid
+  // until the next call, and for no longer than the message.
+  const fb::Envelope* Open(const Message& message);
 
-// Null unless the bytes, which are aligned, are a sound envelope.
-const fb::Envelope* OpenEnvelope(std::span<const uint8_t> bytes);
+ private:
+  EnvelopeUnpacker unpacker_;
+};
 
-// Null unless the bytes, put together from fragments, are a sound note.
+// Null unless the bytes, which are aligned, are a sound note.
 const fb::Note* OpenNote(std::span<const uint8_t> bytes);
 
 // The error for a peer of another version. `ours` and `theirs` say what each side is: "broker".
@@ -23,30 +30,22 @@ absl::Status WrongVersion(std::string_view ours, std::string_view theirs, uint16
 
 inline int64_t AsOf(const fb::Envelope& envelope) { return static_cast<int64_t>(envelope.as_of()); }
 
-// The members of an Envelope that go with a piece.
-struct PieceEnvelope {
-  uint16_t version = 0;
-  uint64_t session = 0;
-  uint64_t sent = 0;
-  fb::Piece piece;
-  bool probe = false;
-  int64_t as_of = 0;
-  uint64_t hash = 0;
-  bool more = false;
-  int64_t clock = 0;
-  uint64_t publisher = 0;
-};
-
-// Encodes envelopes into memory that it reuses.
+// Encodes envelopes into memory that it reuses. The bytes are valid until the next call.
 class EnvelopeWriter {
  public:
-  // The bytes are valid until the next call.
+  // As a FlatBuffer, which a peer of any version can open.
   std::span<const uint8_t> Write(const fb::EnvelopeT& envelope);
-  std::span<const uint8_t> Write(const PieceEnvelope& envelope);
+  // A link's control envelope: packed, if it can be.
+  std::span<const uint8_t> WriteControl(const fb::EnvelopeT& control) {
+    return CanPack(control) ? PackControl(control, packed_) : Write(control);
+  }
+  std::span<const uint8_t> WritePiece(const PieceEnvelope& envelope, size_t piece_bytes) {
+    return PackPiece(envelope, piece_bytes, packed_);
+  }
 
  private:
-  std::span<const uint8_t> Finish(flatbuffers::Offset<fb::Envelope> root);
   flatbuffers::FlatBufferBuilder builder_{256};
+  std::vector<uint8_t> packed_;
 };
 
 template <class T>

@@ -18,6 +18,8 @@ size_t BytesOfNote(const fb::NoteBodyUnion& note) {
   size_t bytes = kBytesOfAnyNote;
   if (const fb::InputsT* inputs = note.AsInputs()) {
     bytes += inputs->entries.size();
+  } else if (const fb::DifferenceT* difference = note.AsDifference()) {
+    bytes += difference->bytes.size();
   } else if (const fb::FragmentT* fragment = note.AsFragment()) {
     bytes += fragment->bytes.size();
   } else if (const fb::ListingT* listing = note.AsListing()) {

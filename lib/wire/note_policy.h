@@ -20,4 +20,12 @@ constexpr bool IsBulk(fb::NoteBody type) {
 // their effect, not for an ack, which would double the messages.
 constexpr bool IsAckedInBatches(fb::NoteBody type) { return type == fb::NoteBody::Inputs; }
 
+// Whether these are a client's inputs on their way to the topic's home. Such a note is much like
+// its channel's last, so it goes as a difference, and the next comes soon enough to carry acks.
+// From the home on, one channel has the inputs of all clients, and a publisher waits for the acks.
+inline bool IsClientInput(const fb::NoteBodyUnion& note) {
+  const fb::InputsT* inputs = note.AsInputs();
+  return inputs != nullptr && inputs->client == 0;
+}
+
 }  // namespace mirrorbus::wire

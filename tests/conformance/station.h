@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "lib/client/access.h"
-#include "lib/wire/envelope.h"
+#include "tests/support/unpacked_envelope.h"
 
 namespace mirrorbus::conformance {
 
@@ -63,7 +63,7 @@ class Station {
       Letter& letter = sent.emplace_back();
       letter.route = message.route;
       letter.piece.assign(message.piece.bytes.begin(), message.piece.bytes.end());
-      wire::OpenEnvelope(wire::Body::Copy(message.envelope).bytes)->UnPackTo(&letter.envelope);
+      letter.envelope = test::UnpackedEnvelope(message);
       return true;
     }
     bool Receive(wire::Message& message) override {

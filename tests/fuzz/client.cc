@@ -10,7 +10,7 @@ bool RunClient(InputView input) {
   Studio studio(/*with_broker=*/false);
   const std::unique_ptr<Actor> actor = studio.Cast(static_cast<Role>(input[0] % kRoles));
   actor->port().on_send = [](const wire::Message& message) {
-    Promise(message.envelope.empty() || wire::OpenEnvelope(message.envelope) != nullptr,
+    Promise(message.envelope.empty() || wire::EnvelopeReader().Open(message) != nullptr,
             "a client sends sound envelopes");
   };
   // It steps once it has all the messages of a beat.

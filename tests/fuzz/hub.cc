@@ -1,6 +1,7 @@
 // Clients' messages, to a broker that has storage and no socket.
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <memory>
 
 #include "lib/client/access.h"
@@ -18,8 +19,11 @@ class Connection {
   }
 
   void Send(sim::Packet& packet) {
-    const fb::Envelope* envelope = wire::OpenEnvelope(packet.envelope);
-    if (envelope != nullptr && envelope->version() == 0) {
+    constexpr size_t kTagBytes = 3;
+    const fb::Envelope* envelope = reader_.Open(packet.message());
+    if (envelope != nullptr && wire::IsPacked(packet.envelope)) {
+      std::memcpy(&packet.envelope[1], &session_, kTagBytes);
+    } else if (envelope != nullptr && envelope->version() == 0) {
       flatbuffers::GetMutableRoot<flatbuffers::Table>(packet.envelope.data())
           ->SetField<uint64_t>(fb::Envelope::VT_SESSION, session_, 0);
     }
@@ -28,7 +32,7 @@ class Connection {
 
   void Drain() {
     for (wire::Message message; port_.Receive(message);) {
-      const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
+      const fb::Envelope* envelope = reader_.Open(message);
       Promise(envelope != nullptr, "the broker sends sound envelopes");
       const fb::Greeting* greeting = envelope->greeting();
       if (greeting != nullptr && greeting->kind() == fb::GreetingKind::Welcome)
@@ -45,6 +49,7 @@ class Connection {
 
  private:
   sim::Port port_;
+  wire::EnvelopeReader reader_;
   uint64_t session_ = 0;
 };
 

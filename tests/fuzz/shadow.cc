@@ -27,7 +27,8 @@ bool Shadow::Take(const wire::Body& body) {
 }
 
 void Sealer::Seal(sim::Packet& packet) {
-  const fb::Envelope* envelope = wire::OpenEnvelope(packet.envelope);
+  wire::EnvelopeReader reader;
+  const fb::Envelope* envelope = reader.Open(packet.message());
   if (envelope == nullptr || envelope->piece() == nullptr) return;
   Shadow& shadow = shadows_[{packet.route, envelope->piece()->channel()}];
   if (!shadow.Take(packet.piece) || shadow.store()->head.time % 2 != 0) return;

@@ -69,7 +69,7 @@ TEST_F(Dialling, ConnectsAtARoundTripOfThreeSeconds) {
   };
   int hellos = 0;
   Mirror plain = Subscribe(TappedBus(far(endpoint_), [&](Direction way, const wire::Message& sent) {
-    if (way == Direction::kSent && wire::OpenEnvelope(sent.envelope)->greeting() != nullptr)
+    if (way == Direction::kSent && wire::EnvelopeReader().Open(sent)->greeting() != nullptr)
       ++hellos;
   }));
   Mirror listed = Subscribe(Bus::ViaBroker(far(endpoint_) + "," + far(endpoint_)));

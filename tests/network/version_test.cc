@@ -24,8 +24,9 @@ TEST_F(Version, ABrokerTellsAClientOfVersionOneWhatToUpgrade) {
     network->Send({.envelope = writer.Write(hello)});
     return network->Receive(answer);
   }));
-  EXPECT_EQ(wire::Text(wire::OpenEnvelope(answer.envelope)->greeting()->error()),
-            "the broker speaks protocol version 2, and the client version 1: upgrade the client");
+  EXPECT_EQ(
+      wire::Text(flatbuffers::GetRoot<fb::Envelope>(answer.envelope.data())->greeting()->error()),
+      "the broker speaks protocol version 2, and the client version 1: upgrade the client");
 }
 
 TEST_F(Version, ARelayReportsADirectPublisherOfVersionOneAndRecoversWhenThatIsUpgraded) {

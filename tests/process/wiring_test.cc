@@ -3,6 +3,7 @@
 
 #include <zmq_addon.hpp>
 
+#include "lib/wire/envelope.h"
 #include "tests/process/fixture.h"
 #include "tests/support/scratch_folder.h"
 #include "wire_generated.h"
@@ -180,20 +181,15 @@ TEST_F(StockSocket, SubCannotReadFrames) {
     writer.Set("a", static_cast<int64_t>(digests.size()));
     digests[writer->last_commit().number] = writer->last_commit().digest;
     parts.clear();
-    return zmq::recv_multipart(socket, std::back_inserter(parts), zmq::recv_flags::dontwait) == 3;
+    return zmq::recv_multipart(socket, std::back_inserter(parts), zmq::recv_flags::dontwait) == 2;
   }));
 
   EXPECT_EQ(parts[0].to_string(), prefix);
-  // Copied, because ZeroMQ does not align what it receives.
-  const auto bytes = [&](size_t i) {
-    return std::vector(parts[i].data<uint8_t>(), parts[i].data<uint8_t>() + parts[i].size());
-  };
-  const std::vector<uint8_t> envelope = bytes(1);
-  const std::vector<uint8_t> body = bytes(2);
-  ASSERT_TRUE(
-      flatbuffers::Verifier(envelope.data(), envelope.size()).VerifyBuffer<fb::Envelope>(nullptr));
+  // A small frame follows its envelope in one part. It is copied, to align it.
+  const std::span<const uint8_t> part(parts[1].data<uint8_t>(), parts[1].size());
+  const std::span<const uint8_t> piece = part.subspan(wire::EnvelopeSizeIn(part));
+  const std::vector<uint8_t> body(piece.begin(), piece.end());
   ASSERT_TRUE(flatbuffers::Verifier(body.data(), body.size()).VerifyBuffer<fb::Frame>(nullptr));
-  EXPECT_EQ(flatbuffers::GetRoot<fb::Envelope>(envelope.data())->piece()->total(), body.size());
   const fb::Frame& frame = *fb::GetFrame(body.data());
   EXPECT_EQ(frame.head()->digest(), digests.at(frame.head()->commit()));
 }

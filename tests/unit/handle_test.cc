@@ -228,9 +228,11 @@ TEST_F(Handles, AnAckWithTheWrongDigestMakesTheBrokerAskForARecheck) {
   Deliver();
   auto port = std::make_unique<Port>(net_);
   port->on_send = [forged = false](const wire::Message& message) mutable {
-    const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
-    if (envelope->acks() == nullptr || std::exchange(forged, true)) return;
-    const_cast<uint8_t*>(envelope->acks()->Data())[sizeof(fb::Ack) - 1] ^= 1;
+    if (!wire::IsPacked(message.envelope) ||
+        wire::EnvelopeReader().Open(message)->acks() == nullptr || std::exchange(forged, true)) {
+      return;
+    }
+    const_cast<uint8_t&>(message.envelope.back()) ^= 1;  // It ends with an ack's digest.
   };
   Bus other = detail::Access::OnNetwork(std::move(port), true, {}).value();
   const Mirror mirror = other.Subscribe<Unit>("t").value();

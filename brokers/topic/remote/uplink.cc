@@ -198,7 +198,7 @@ bool Uplink::Receive(Time now) {
   if (inbox_ == Inbox::kEmpty) return false;
   last_heard_ = now;
   if (direct_) {
-    const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
+    const fb::Envelope* envelope = reader_.Open(message);
     if (envelope == nullptr) return true;
     attempt_ = WiringAttempt::kFirstWiring;
     // As for a broker of another version, subscribers wait, since the upstream may be upgraded.

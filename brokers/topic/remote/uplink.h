@@ -137,6 +137,7 @@ class Uplink final : client::Dialer::SessionListener {
   std::unique_ptr<client::Session> direct_;
   NetworkState state_ = NetworkState::kWaiting;
   Inbox inbox_ = Inbox::kEmpty;
+  wire::EnvelopeReader reader_;
   UpstreamKind wiring_ = UpstreamKind::kBroker;
   WiringAttempt attempt_ = WiringAttempt::kFirstWiring;
   absl::Status failure_;  // In kFailed.

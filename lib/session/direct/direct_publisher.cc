@@ -53,7 +53,7 @@ class DirectPublisher final : public Session {
   }
 
   void Receive(const wire::Message& message, Time now) override {
-    const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
+    const fb::Envelope* envelope = reader_.Open(message);
     // A message with no envelope is a ZeroMQ subscription, which shows that a new connection works.
     // Once envelopes arrive, they must keep arriving, or the connection is made again.
     reconnect_at_ = envelope != nullptr ? now + options_.timeout : wire::kNever;
@@ -94,7 +94,7 @@ class DirectPublisher final : public Session {
     if (now < next_beat_) return;
     last_beat_ = now;
     next_beat_ = now + heartbeat();
-    fb::EnvelopeT envelope;
+    fb::EnvelopeT envelope;  // It is never packed, so that it tells any subscriber our version.
     envelope.version = wire::kVersion;
     envelope.publisher = id_;
     envelope.time = sync::ToWire(now);
@@ -135,9 +135,8 @@ class DirectPublisher final : public Session {
     for (sync::FrameCutter frame(std::move(whole)); !frame.done();) {
       sync::Piece piece = frame.Next(wire::kPieceBytes);
       wire::PieceEnvelope envelope = sync::EnvelopeOf(piece, channel, now);
-      envelope.version = wire::kVersion;
       envelope.session = publication.epoch;
-      Send({prefix, writer_.Write(envelope), std::move(piece.bytes)});
+      Send({prefix, writer_.WritePiece(envelope, piece.bytes.size()), std::move(piece.bytes)});
     }
   }
 
@@ -170,6 +169,7 @@ class DirectPublisher final : public Session {
   const uint64_t id_;
   std::map<std::string, BroadcastTopic, std::less<>> topics_;
   SubscriberLinks links_;
+  wire::EnvelopeReader reader_;
   wire::EnvelopeWriter writer_;
   Time last_beat_;
   Time next_beat_;

@@ -56,7 +56,7 @@ class DirectSubscriber final : public Session {
   }
 
   void Receive(const wire::Message& message, Time now) override {
-    const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope);
+    const fb::Envelope* envelope = reader_.Open(message);
     if (envelope == nullptr || !failure_.ok()) return;
     if (envelope->version() != wire::kVersion)
       return Fail(wire::WrongVersion("subscriber", "publisher", envelope->version()));
@@ -303,6 +303,7 @@ class DirectSubscriber final : public Session {
   std::multimap<uint64_t, FollowedTopic*> by_hash_;
   std::vector<uint32_t> unheard_;
   fb::EnvelopeT upstream_;
+  wire::EnvelopeReader reader_;
   wire::EnvelopeWriter writer_;
   bool wants_beat_ = false;
   Time last_heard_;

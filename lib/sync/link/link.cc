@@ -29,8 +29,8 @@ Piece PieceOf(const fb::Envelope& envelope, const wire::Message& message,
           message.piece,   envelope.hash(),  envelope.more(), freshness};
 }
 
-wire::PieceEnvelope EnvelopeOf(const Piece& piece, uint32_t channel, Time now) {
-  const fb::Freshness freshness = ToWire(piece.freshness, now);
+wire::PieceEnvelope EnvelopeOf(const Piece& piece, uint32_t channel, Time now, Time origin) {
+  const fb::Freshness freshness = ToWire(piece.freshness, now, origin);
   return {.piece = {piece.number, channel, piece.request, piece.offset, piece.total},
           .as_of = freshness.as_of(),
           .hash = piece.hash,
@@ -49,6 +49,8 @@ Link::Link(uint64_t session, Duration heartbeat, wire::MessageSink& sink, std::s
            ReplicaSet& replicas, Time now, uint64_t publisher)
     : session_(session),
       publisher_(publisher),
+      // A direct publisher's links share the clock of its broadcast.
+      origin_(publisher != 0 ? Time() : now - 1us),
       heartbeat_(heartbeat),
       sink_(sink),
       route_(std::move(route)),
@@ -66,6 +68,7 @@ Link::Link(uint64_t session, Duration heartbeat, wire::MessageSink& sink, std::s
 
 void Link::Post(fb::NoteBodyUnion note) {
   broken_ |= overflowed();
+  posted_input_ |= wire::IsClientInput(note);
   if (!broken_) notes_out_.Post(std::move(note));
 }
 
@@ -93,7 +96,7 @@ void Link::ReceiveControl(const fb::Envelope& envelope, Time now, Handler& handl
   LinkStats& stats = replicas_.link_stats;
   stats.round_trip = window_.round_trip();
   stats.send_rate = window_.rate();
-  stats.receive_rate = envelope.rate();
+  if (envelope.rate() != 0) stats.receive_rate = envelope.rate();
 
   notes_out_.OnAck(envelope.notes_seen(), envelope.received());
   control_due_ |= notes_in_.Receive(envelope, [&](const fb::Note& note) { handler.OnNote(note); });
@@ -103,7 +106,9 @@ void Link::ReceiveControl(const fb::Envelope& envelope, Time now, Handler& handl
     const auto channel = static_cast<uint32_t>(ack.channel());
     Sender* sender = senders_.Wake(channel);
     if (sender == nullptr) return;
-    if (!sender->OnAck({ack.epoch(), ack.commit(), ack.digest()}, now) && publisher_ == 0)
+    const bool current = wire::EpochTag(ack.epoch()) == wire::EpochTag(sender->epoch());
+    if (current && !sender->OnAck({sender->epoch(), ack.commit(), ack.digest()}, now) &&
+        publisher_ == 0)
       Post(wire::Note(fb::RecheckT{.channel = channel}));
     handler.OnAck(channel, *sender);
   });
@@ -135,7 +140,7 @@ void Link::AddBeat(uint32_t channel, const Sender& sender, Time now) {
   if (!beat) return;
   const Position& at = beat->position;
   control_.beats.emplace_back(channel, at.epoch, at.commit, at.digest, sender.last_frame());
-  control_.freshness.push_back(ToWire(beat->freshness, now));
+  control_.freshness.push_back(ToWire(beat->freshness, now, origin_));
   control_.probe |= !sender.pushing();
 }
 
@@ -162,13 +167,14 @@ void Link::SendControl(Time now) {
   if (with_notes) notes_out_.Lend(control_, window_.piece_bytes(), window_.next_number());
   control_.probe |= window_.NeedsProbe() || (with_notes && window_.NeedsAckAfter(0));
   control_.sent = window_.next_number();
-  control_.time = ToWire(now);
+  control_.time = ToWire(now, origin_);
   control_.received = received_;
-  control_.received_at = ToWire(received_at_);
+  control_.received_at = received_ != 0 ? ToWire(received_at_, origin_) : 0;
   control_.notes_seen = notes_in_.taken();
-  control_.rate = static_cast<uint32_t>(std::min<double>(window_.rate(), UINT32_MAX));
+  const auto rate = static_cast<uint32_t>(std::min<double>(window_.rate(), UINT32_MAX));
+  control_.rate = std::exchange(told_rate_, rate) != rate ? rate : 0;
   control_.narrow = window_.narrow(now);
-  const std::span<const uint8_t> envelope = writer_.Write(control_);
+  const std::span<const uint8_t> envelope = writer_.WriteControl(control_);
   notes_out_.TakeBack(control_);
   Send(with_notes ? SendWindow::MessageKind::kNotes : SendWindow::MessageKind::kControl, envelope,
        {}, now);
@@ -190,19 +196,25 @@ bool Link::SendPiece(Time now) {
   auto& [channel, piece] = *next;
   // A frame of a stream counts at full size, since compressing well makes it no quicker to build.
   flushed_bytes_ += piece.more && piece.offset == 0 ? wire::kPieceBytes : piece.bytes.size();
-  wire::PieceEnvelope envelope = EnvelopeOf(piece, channel, now);
-  envelope.version = control_.version;
+  wire::PieceEnvelope envelope = EnvelopeOf(piece, channel, now, origin_);
   envelope.session = session_;
   envelope.sent = window_.next_number();
   envelope.probe = window_.NeedsAckAfter(piece.bytes.size());
   envelope.publisher = publisher_;
-  Send(SendWindow::MessageKind::kPiece, writer_.Write(envelope), std::move(piece.bytes), now);
+  const std::span<const uint8_t> packed = writer_.WritePiece(envelope, piece.bytes.size());
+  Send(SendWindow::MessageKind::kPiece, packed, std::move(piece.bytes), now);
   return true;
 }
+
+Time Link::NextAck() const { return std::max(last_control_ + kAckInterval, next_input_by_); }
 
 size_t Link::Flush(Time now, size_t most_bytes) {
   last_flush_ = now;
   window_.Advance(now);
+  if (std::exchange(posted_input_, false)) {
+    const bool steady = now <= std::exchange(last_input_, now) + kMostInputGap;
+    next_input_by_ = steady ? now + kMostInputGap : Time();
+  }
   if (now >= senders_.next_timer()) {
     senders_.RunTimers(now, [&](uint32_t channel, const Sender& sender) {
       control_due_ = control_.probe = true;
@@ -211,7 +223,7 @@ size_t Link::Flush(Time now, size_t most_bytes) {
   }
   if (now >= next_beat_) {
     next_beat_ = now + heartbeat_;
-    repeats_ = 0;
+    repeats_ = told_rate_ = 0;
     senders_.Rotate(BeatsPerEnvelope(now),
                     [&](uint32_t channel, const Sender& sender) { AddBeat(channel, sender, now); });
     control_due_ |= !control_.beats.empty() || now - last_control_ >= heartbeat_ / 2;
@@ -219,7 +231,7 @@ size_t Link::Flush(Time now, size_t most_bytes) {
   TakeRequests();
   const bool owes_ack = unacked_pieces_ != 0 || !replicas_.acks.empty();
   const bool ack_due = owes_ack && (unacked_pieces_ >= kAckPieces || unacked_bytes_ >= kAckBytes ||
-                                    now >= last_control_ + kAckInterval);
+                                    now >= NextAck());
   if (control_due_ || ack_due || !control_.requests.empty() || window_.NeedsProbe())
     SendControl(now);
   // Notes go first, since a frame may count on one, and then they and pieces take turns.
@@ -241,8 +253,7 @@ Time Link::Deadline(bool has_acks) const {
     return Time();
   }
   const bool owes_ack = unacked_pieces_ != 0 || has_acks;
-  return std::min(
-      {next_beat_, senders_.next_timer(), owes_ack ? last_control_ + kAckInterval : kNever});
+  return std::min({next_beat_, senders_.next_timer(), owes_ack ? NextAck() : kNever});
 }
 
 }  // namespace mirrorbus::sync

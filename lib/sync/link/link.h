@@ -84,6 +84,7 @@ class Link {
   void AddBeat(uint32_t channel, const Sender& sender, Time now);
   size_t BeatsPerEnvelope(Time now) const;
   void TakeRequests();
+  Time NextAck() const;
   void SendControl(Time now);
   bool SendPiece(Time now);
   void Send(SendWindow::MessageKind kind, std::span<const uint8_t> envelope, wire::Body piece,
@@ -97,6 +98,7 @@ class Link {
 
   const uint64_t session_;
   const uint64_t publisher_;
+  const Time origin_;  // The times in its envelopes count from here.
   const Duration heartbeat_;
   wire::MessageSink& sink_;
   const std::string route_;
@@ -117,18 +119,22 @@ class Link {
   size_t unacked_bytes_ = 0;
   size_t flushed_bytes_ = 0;  // The bytes of frames in this call of Flush.
   size_t repeats_ = 0;        // The requests repeated in this heartbeat.
+  uint32_t told_rate_ = 0;    // The last rate that was sent in this heartbeat.
   bool peer_is_narrow_ = false;
   Time last_heard_;
   Time last_flush_;
   Time last_control_;
   Time next_beat_;
+  bool posted_input_ = false;  // Since the last Flush.
+  Time last_input_ = Time::min();
+  Time next_input_by_;
 };
 
 // The piece of a message, as a replica takes it.
 Piece PieceOf(const fb::Envelope& envelope, const wire::Message& message,
               const state::Freshness& freshness);
 // A piece's envelope, without the members that the link fills in.
-wire::PieceEnvelope EnvelopeOf(const Piece& piece, uint32_t channel, Time now);
+wire::PieceEnvelope EnvelopeOf(const Piece& piece, uint32_t channel, Time now, Time origin = {});
 // The freshness of the envelope's beat at index `place`, on our clock.
 state::Freshness FreshnessOfBeat(const fb::Envelope& envelope, uint32_t place,
                                  const PeerClock& clock, Time now);

@@ -13,16 +13,24 @@ bool NoteReceiver::Receive(const fb::Envelope& envelope,
                            absl::FunctionRef<void(const fb::Note&)> deliver) {
   bool ack_due = false;
   uint64_t number = envelope.notes_from();
-  wire::ForEach(envelope.notes(), [&](const fb::Note& note) {
-    const bool next = number++ == taken_ && oversized_ == 0;
-    ack_due |= !next || !wire::IsAckedInBatches(note.body_type()) ||
-               ++unacked_batched_ >= kNotesPerBatchedAck;
-    if (!next) return;
+  wire::ForEach(envelope.notes(), [&](const fb::Note& sent) {
+    if (number++ != taken_ || oversized_ != 0) {
+      ack_due = true;
+      return;
+    }
     ++taken_;
-    if (const fb::Fragment* fragment = note.body_as_Fragment()) {
+    const fb::Note* note = &sent;
+    if (const fb::Difference* difference = sent.body_as_Difference()) {
+      const auto* bytes = difference->bytes();
+      note = bytes != nullptr ? differences_.Read({bytes->data(), bytes->size()}) : nullptr;
+    }
+    ack_due |= note == nullptr || !wire::IsAckedInBatches(note->body_type()) ||
+               ++unacked_batched_ >= kNotesPerBatchedAck;
+    if (note == nullptr || note->body() == nullptr) return;
+    if (const fb::Fragment* fragment = note->body_as_Fragment()) {
       OnFragment(*fragment, deliver);
-    } else if (note.body() != nullptr) {
-      deliver(note);
+    } else {
+      deliver(*note);
     }
   });
   return ack_due;

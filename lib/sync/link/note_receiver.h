@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "lib/sync/link/note_differences.h"
 #include "lib/wire/note_policy.h"
 
 namespace mirrorbus::sync {
@@ -28,6 +29,7 @@ class NoteReceiver {
  private:
   void OnFragment(const fb::Fragment& fragment, absl::FunctionRef<void(const fb::Note&)> deliver);
 
+  DifferenceReader differences_;
   uint64_t taken_ = 0;
   size_t unacked_batched_ = 0;
   std::map<uint32_t, std::vector<uint8_t>> unfinished_;  // By channel.

@@ -7,13 +7,12 @@
 namespace mirrorbus::sync {
 namespace {
 
-constexpr size_t kNotesPerEnvelope = 64;
 constexpr size_t kNotesInFlight = 1024;
 // With this much going in fragments, further large notes wait. That bounds the peer's memory.
 constexpr size_t kMaxPackedBytes = size_t{1} << 20;
 constexpr size_t kSmallNoteBytes = 512;
 
-// Every note starts with its channel.
+// Every note that is posted starts with its channel.
 uint32_t ChannelOfNote(const fb::NoteBodyUnion& note) {
   uint32_t channel = 0;
   if (note.value != nullptr) std::memcpy(&channel, note.value, sizeof channel);
@@ -63,6 +62,12 @@ void NoteSender::PopFront(uint32_t channel, ChannelQueue& queue) {
   if (!ordered_.empty()) OfferTurn(ordered_.front());
 }
 
+fb::NoteBodyUnion NoteSender::SmallestForm(uint32_t channel, fb::NoteBodyUnion note, size_t bytes) {
+  if (bytes > kSmallNoteBytes || !wire::IsClientInput(note)) return note;
+  std::optional<fb::DifferenceT> difference = differences_.Write(channel, note);
+  return difference ? wire::Note(*std::move(difference)) : std::move(note);
+}
+
 void NoteSender::NumberNext(size_t budget) {
   const bool small = turns_.empty() || (!small_turns_.empty() && small_bytes_ < budget);
   std::deque<uint32_t>& turns = small ? small_turns_ : turns_;
@@ -73,7 +78,8 @@ void NoteSender::NumberNext(size_t budget) {
   const size_t bytes = wire::BytesOfNote(note);
   small_bytes_ = small ? small_bytes_ + bytes : 0;
   if (queue.packed.size() == 0 && bytes <= budget + wire::kBytesOfAnyNote) {
-    numbered_.push_back(std::move(note));
+    numbered_.push_back(SmallestForm(channel, std::move(note), bytes));
+    bytes_ = bytes_ - bytes + wire::BytesOfNote(numbered_.back());
   } else {
     if (queue.packed.size() == 0) {
       if (packed_bytes_ >= kMaxPackedBytes) return turns_.push_back(channel);
@@ -100,7 +106,7 @@ void NoteSender::NumberNext(size_t budget) {
 void NoteSender::Lend(fb::EnvelopeT& envelope, size_t budget, uint64_t message) {
   envelope.notes_from = first_number_ + sent_;
   last_message_ = message;
-  for (size_t bytes = 0; ready() && envelope.notes.size() < kNotesPerEnvelope;) {
+  for (size_t bytes = 0; ready() && envelope.notes.size() < wire::kMaxNotesPerEnvelope;) {
     while (sent_ == numbered_.size()) NumberNext(budget);
     bytes += wire::BytesOfNote(numbered_[sent_]);
     if (!envelope.notes.empty() && bytes > budget) return;

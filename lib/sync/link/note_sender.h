@@ -6,13 +6,14 @@
 #include <list>
 #include <map>
 
+#include "lib/sync/link/note_differences.h"
 #include "lib/wire/note_policy.h"
 
 namespace mirrorbus::sync {
 
 // A channel's notes keep their order. Bulk notes (wire::IsBulk), and any that wait behind one, take
 // turns with other channels; all other notes also keep their order across channels. A note that is
-// larger than a piece goes in fragments.
+// larger than a piece goes in fragments, and a client's small inputs as differences.
 class NoteSender {
  public:
   // With more notes undelivered than either of these, the link is broken.
@@ -47,6 +48,7 @@ class NoteSender {
 
   void OfferTurn(uint32_t channel);
   void NumberNext(size_t budget);
+  fb::NoteBodyUnion SmallestForm(uint32_t channel, fb::NoteBodyUnion note, size_t bytes);
   void PopFront(uint32_t channel, ChannelQueue& queue);
 
   std::map<uint32_t, ChannelQueue> queues_;
@@ -59,6 +61,7 @@ class NoteSender {
   size_t bytes_ = 0;
   size_t packed_bytes_ = 0;
 
+  DifferenceWriter differences_;
   std::deque<fb::NoteBodyUnion> numbered_;  // Notes that the peer has not yet taken.
   uint64_t first_number_ = 0;
   size_t sent_ = 0;  // How many of `numbered_` have been sent.

@@ -13,15 +13,21 @@ int64_t MicrosOf(Duration duration) {
 
 }  // namespace
 
-int64_t ToWire(Time time) { return MicrosOf(time.time_since_epoch()); }
+int64_t ToWire(Time time, Time origin) {
+  return MicrosOf(time.time_since_epoch()) - MicrosOf(origin.time_since_epoch());
+}
 
 Time PeerTime(int64_t micros) {
   return Time(std::chrono::microseconds(std::clamp(micros, -kMostPeerMicros, kMostPeerMicros)));
 }
 
-fb::Freshness ToWire(const state::Freshness& freshness, Time now) {
-  return {freshness.known() ? ToWire(std::min(freshness.as_of, now)) : 0,
-          freshness.publisher_clock.value_or(0)};
+fb::Freshness ToWire(const state::Freshness& freshness, Time now, Time origin) {
+  int64_t as_of = 0;
+  if (freshness.known()) {
+    as_of = ToWire(std::min(freshness.as_of, now), origin);
+    if (as_of == 0) as_of = -1;  // 0 stands for none, and an earlier time is still true.
+  }
+  return {as_of, freshness.publisher_clock ? *freshness.publisher_clock + ToWire(origin) : 0};
 }
 
 fb::ClientLink ToWire(ClientId client, const ClientLink& link) {

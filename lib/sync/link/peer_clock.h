@@ -11,10 +11,11 @@
 
 namespace mirrorbus::sync {
 
-// Conversions to and from envelopes. The result of PeerTime is on the peer's clock.
-int64_t ToWire(Time time);
+// Conversions to and from envelopes. The result of PeerTime is on the peer's clock. A sender's
+// times count from an `origin` of its choice, and are shorter the later that is.
+int64_t ToWire(Time time, Time origin = {});
 Time PeerTime(int64_t micros);
-fb::Freshness ToWire(const state::Freshness& freshness, Time now);
+fb::Freshness ToWire(const state::Freshness& freshness, Time now, Time origin = {});
 fb::ClientLink ToWire(ClientId client, const ClientLink& link);
 ClientLink FromWire(const fb::ClientLink& link);
 

@@ -1,5 +1,6 @@
 #include "lib/transport/zmq/socket.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstring>
@@ -16,6 +17,7 @@
 #include "lib/transport/os/ipc_path.h"
 #include "lib/transport/zmq/context.h"
 #include "lib/transport/zmq/dial_timing.h"
+#include "lib/wire/packed_envelope.h"
 #include "schemas/mutex.h"
 #include "schemas/status_macros.h"
 
@@ -38,7 +40,7 @@ constexpr int kLingerMs = 200;
 constexpr int kInBatchOption = 101;
 constexpr int kOutBatchOption = 102;
 constexpr int kBatchBytes = 65536;
-// Below this, copying a piece is cheaper than sharing it.
+// Below this, copying a piece is cheaper than sharing it, and it goes in its envelope's part.
 constexpr size_t kShareBytes = 4096;
 // ZMQ_ZAP_ENFORCE_DOMAIN, which only the draft API names. With it, a handshake that finds no
 // handler fails; without it, any key would get in.
@@ -202,6 +204,12 @@ class ZmqSocket final : public Socket {
       return zmq_errno() != EHOSTUNREACH;
     }
     const wire::Body& piece = message.piece;
+    if (piece.size() < kShareBytes && wire::IsPackedPiece(message.envelope)) {
+      zmq::message_t both(message.envelope.size() + piece.size());
+      std::ranges::copy(piece.bytes, std::ranges::copy(message.envelope, both.data<uint8_t>()).out);
+      SendPart(std::move(both), false);
+      return true;
+    }
     if (!SendPart({message.envelope.data(), message.envelope.size()}, piece.size() != 0) ||
         piece.size() == 0) {
       return true;
@@ -237,9 +245,13 @@ class ZmqSocket final : public Socket {
     // Only our handler's word counts, and a routing id's part does not always carry it.
     if (allowlist_) message.key = KeyOf(routed ? second : first_);
     if (too_long) return true;
-    envelope_.assign(envelope.begin(), envelope.end());  // Aligns it.
+    const std::span part(reinterpret_cast<const uint8_t*>(envelope.data()), envelope.size());
+    const size_t size = piece.empty() ? wire::EnvelopeSizeIn(part) : part.size();
+    envelope_.assign(part.data(), part.data() + size);  // Aligns it.
     message.envelope = envelope_;
-    if (piece.size() >= kShareBytes) {
+    if (size < part.size()) {
+      message.piece = wire::Body::Copy(part.subspan(size));
+    } else if (piece.size() >= kShareBytes) {
       auto owner = std::make_shared<const zmq::message_t>(std::move(piece));
       message.piece = {owner, {owner->data<uint8_t>(), owner->size()}};
     } else if (!piece.empty()) {

@@ -1,4 +1,4 @@
-// The vectors in this folder: notes and pieces, with no session around them.
+// The vectors in this folder: notes, pieces and packed envelopes, with no session around them.
 #include <gtest/gtest.h>
 
 #include "tests/conformance/link/link_player.h"
@@ -21,7 +21,9 @@ TEST_P(LinkVector, PassesAndIsWhatItsScriptGives) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, LinkVector, testing::Values("notes", "fragments", "pieces"),
+INSTANTIATE_TEST_SUITE_P(, LinkVector,
+                         testing::Values("notes", "fragments", "differences", "pieces",
+                                         "envelopes"),
                          [](const auto& vector) { return vector.param; });
 
 }  // namespace

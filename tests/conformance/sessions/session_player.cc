@@ -36,8 +36,8 @@ Letter LetterIn(const Step& step) {
   Letter letter;
   std::string envelope;
   absl::Base64Unescape(step.at("envelope").get<std::string>(), &envelope);
-  wire::OpenEnvelope(wire::Body::Own({envelope.begin(), envelope.end()}).bytes)
-      ->UnPackTo(&letter.envelope);
+  letter.envelope =
+      test::UnpackedEnvelope({.envelope = std::vector<uint8_t>(envelope.begin(), envelope.end())});
   absl::Base64Unescape(step.value("piece", ""), &letter.piece);
   return letter;
 }
@@ -99,7 +99,11 @@ void SessionPlayer::ReadSent() {  // NOLINT(misc-no-recursion)
     }
     last_message_read_ = envelope.sent;
     notes_read_ += envelope.notes.size();
-    for (const auto& note : envelope.notes) sent_.push_back(DescribeNote(note->body));
+    for (auto& note : envelope.notes) {
+      if (const auto* difference = note->body.AsDifference())
+        note.reset(differences_.Read(difference->bytes)->UnPack());
+      sent_.push_back(DescribeNote(note->body));
+    }
     for (const fb::Ack& ack : envelope.acks)
       sent_.push_back(absl::StrCat("Ack ", ack.commit(), " digest ", ack.digest()));
     for (const auto& request : envelope.requests) {

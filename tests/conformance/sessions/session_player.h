@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "lib/sync/link/note_differences.h"
 #include "tests/conformance/sessions/scripted_client.h"
 #include "tests/conformance/station.h"
 
@@ -22,6 +23,7 @@ class SessionPlayer {
 
   Station station_;
   ScriptedClient client_;
+  sync::DifferenceReader differences_;
   Step sent_ = Step::array();
   uint64_t messages_delivered_ = 0;
   uint64_t notes_delivered_ = 0;

@@ -94,15 +94,9 @@ class SessionRecorder {
     }
   }
 
-  static fb::EnvelopeT Unpacked(const wire::Message& message) {
-    fb::EnvelopeT envelope;
-    wire::OpenEnvelope(wire::Body::Copy(message.envelope).bytes)->UnPackTo(&envelope);
-    return envelope;
-  }
-
   // The client's record holds its opener, so a client that replays must choose the same.
   void NoteOpener(const wire::Message& message) {
-    const fb::EnvelopeT envelope = Unpacked(message);
+    const fb::EnvelopeT envelope = test::UnpackedEnvelope(message);
     for (const auto& note : envelope.notes) {
       if (const auto* subscribe = note->body.AsSubscribe())
         steps.at(0)["opener"] = absl::StrCat(subscribe->opener);
@@ -111,7 +105,7 @@ class SessionRecorder {
 
   // Keeps what concerns the channel. The numbers and times of the link are the player's to fill in.
   void AddMessage(const wire::Message& message) {
-    fb::EnvelopeT whole = Unpacked(message);
+    fb::EnvelopeT whole = test::UnpackedEnvelope(message);
     fb::EnvelopeT kept;
     Step has = Step::array();
     uint64_t number = whole.notes_from;

@@ -145,8 +145,8 @@ void Witness::CheckSecrets(const wire::Frame& frame) const {
 }
 
 void Witness::CheckAcks(const wire::Message& message) {
-  if (const fb::Envelope* envelope = wire::OpenEnvelope(message.envelope)) {
-    session_ = envelope->session();
+  if (const fb::Envelope* envelope = reader_.Open(message)) {
+    session_ = wire::SessionTag(envelope->session());
     wire::ForEach(envelope->acks(), [this](const fb::Ack& ack) {
       Require(verified_digests_.contains(ack.digest()), "an ack names a commit that was verified");
     });
@@ -154,10 +154,10 @@ void Witness::CheckAcks(const wire::Message& message) {
 }
 
 void Witness::Overhear(const wire::Message& message) {
-  const fb::Envelope& envelope = *wire::OpenEnvelope(message.envelope);
+  const fb::Envelope& envelope = *reader_.Open(message);
   // The session or the epoch may end here, and frames of the old one do not count.
   disturbed_ |= envelope.greeting() != nullptr || envelope.notes() != nullptr ||
-                (envelope.sent() != 0 && envelope.session() != session_);
+                (envelope.sent() != 0 && wire::SessionTag(envelope.session()) != session_);
   const fb::Piece* piece = envelope.piece();
   if (piece == nullptr) return;
   const auto whole = assembler_.Add(sync::PieceOf(envelope, message, {}), net_.now());

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "lib/sync/receive/frame_assembler.h"
+#include "lib/wire/envelope.h"
 #include "tests/simulation/programs/model.h"
 #include "tests/simulation/programs/process.h"
 
@@ -52,7 +53,8 @@ class Witness : public Process {
   sync::FrameAssembler assembler_;  // Of the frames that it overhears.
   uint64_t overheard_ = 0;          // The newest live frame that reached it in this step.
   bool disturbed_ = false;
-  uint64_t session_ = 0;
+  wire::EnvelopeReader reader_;
+  uint64_t session_ = 0;  // Its tag.
   int returns_ = 0;
   uint64_t view_changes_ = 0;
   uint64_t inputs_sent_ = 0;

@@ -28,6 +28,8 @@ export interface LinkOptions {
 const ackInterval = 5;
 const ackPieces = 16;
 const ackBytes = 256 << 10;
+/** While inputs come no further apart than this, acks wait to go with the next. */
+const mostInputGap = 60;
 const requestsInEnvelope = 64;
 const repeatsPerHeartbeat = 4;
 /** A bus that closes sends up to this many more envelopes, whatever the window. */
@@ -45,6 +47,11 @@ export class Link {
   #unackedBytes = 0;
   #lastControl = -Infinity;
   #controlDue = true;
+  #postedInput = false;
+  #lastInput = -Infinity;
+  #nextInputBy = -Infinity;
+  /** The last rate that was sent. */
+  #toldRate = 0;
   #repeats = 0;
   #repeatsSince = 0;
 
@@ -73,6 +80,7 @@ export class Link {
 
   /** Returns a ticket for `hasTaken`. */
   post(type: NoteBody, body: Note): number {
+    this.#postedInput ||= type === NoteBody.Inputs;
     return this.#notesOut.post(type, body);
   }
 
@@ -121,7 +129,7 @@ export class Link {
     this.#window.onControl(envelope, now);
     stats.roundTrip = this.#window.roundTrip;
     stats.sendRate = this.#window.rate;
-    stats.receiveRate = envelope.rate;
+    if (envelope.rate !== 0) stats.receiveRate = envelope.rate;
     this.#notesOut.onAck(Number(envelope.notesSeen), Number(envelope.received));
     return this.#notesIn.receive(envelope);
   }
@@ -130,6 +138,11 @@ export class Link {
   flush(requests: RequestT[], now: number): number {
     const window = this.#window;
     window.advance(now);
+    if (this.#postedInput) {
+      this.#nextInputBy = now <= this.#lastInput + mostInputGap ? now + mostInputGap : -Infinity;
+      this.#lastInput = now;
+      this.#postedInput = false;
+    }
     while (
       requests.length > 0 ||
       now >= this.#controlAt() ||
@@ -150,7 +163,12 @@ export class Link {
     if (this.#controlDue || this.#unackedPieces >= ackPieces || this.#unackedBytes >= ackBytes)
       return -Infinity;
     const owesAck = this.#unackedPieces > 0 || this.#acks.size > 0;
-    return this.#lastControl + (owesAck ? ackInterval : this.setting.heartbeat);
+    const heartbeatAt = this.#lastControl + this.setting.heartbeat;
+    const ackAt = Math.max(
+      this.#lastControl + ackInterval,
+      Math.min(this.#nextInputBy, heartbeatAt),
+    );
+    return owesAck ? ackAt : heartbeatAt;
   }
 
   #send(requests: RequestT[], mayHaveNotes: boolean, now: number): void {
@@ -167,7 +185,8 @@ export class Link {
     envelope.notesSeen = this.#notesIn.taken;
     envelope.time = toWireTime(now);
     envelope.receivedAt = this.#seen === 0n ? 0n : toWireTime(this.#seenAt);
-    envelope.rate = Math.min(Math.round(window.rate), 2 ** 32 - 1);
+    const rate = Math.min(Math.round(window.rate), 2 ** 32 - 1);
+    if (rate !== this.#toldRate) envelope.rate = this.#toldRate = rate;
     const size = this.setting.send(envelope);
     window.onSent(size, withNotes, now);
     this.setting.stats.bytesSent += size;

@@ -1,7 +1,14 @@
 // The notes that the client takes: once, in order, and whole.
 import { CheckedBuffer } from "../base/buffer.js";
 import { Writer } from "../base/bytes.js";
-import { FragmentT, Note as PackedNote, type EnvelopeT } from "../generated/wire.js";
+import {
+  DifferenceT,
+  FragmentT,
+  Note as PackedNote,
+  type EnvelopeT,
+  type NoteT,
+} from "../generated/wire.js";
+import { DifferenceReader } from "./note-differences.js";
 import type { Note } from "./note-sender.js";
 
 const maxUnfinishedBytes = 32 << 20;
@@ -10,10 +17,11 @@ const bytesOfAnyFragment = 64;
 
 export class NoteReceiver {
   taken = 0n;
-  /** Fragments passed their limit, or made no note. The session cannot go on. */
+  /** Fragments passed their limit, or they or a difference made no note. The session cannot go on. */
   broken = false;
   /** By channel. */
   readonly #unfinished = new Map<number, { parts: Writer; bytes: number }>();
+  readonly #differences = new DifferenceReader();
   #unfinishedBytes = 0;
 
   /** Returns the notes that the envelope brings or completes. */
@@ -21,10 +29,21 @@ export class NoteReceiver {
     if (notes.length === 0 || notesFrom > this.taken) return [];
     const fresh = notes.slice(Number(this.taken - notesFrom));
     this.taken += BigInt(fresh.length);
-    return fresh.flatMap(({ body }) => (body instanceof FragmentT ? this.#join(body) : body) ?? []);
+    return fresh.flatMap((note) => this.#open(note) ?? []);
   }
 
-  #join({ channel, bytes, last }: FragmentT): Note | null {
+  #open({ body }: NoteT): Note | null {
+    try {
+      if (body instanceof DifferenceT) body = this.#differences.read(body).body;
+      if (body instanceof FragmentT) body = this.#join(body);
+    } catch {
+      this.broken = true;
+      return null;
+    }
+    return body && "channel" in body ? body : null;
+  }
+
+  #join({ channel, bytes, last }: FragmentT): NoteT["body"] {
     const note = this.#unfinished.get(channel) ?? { parts: new Writer(), bytes: 0 };
     this.#unfinished.set(channel, note);
     note.parts.add(Uint8Array.from(bytes));
@@ -34,11 +53,6 @@ export class NoteReceiver {
     if (!last) return null;
     this.#unfinished.delete(channel);
     this.#unfinishedBytes -= note.bytes;
-    try {
-      return PackedNote.getRootAsNote(new CheckedBuffer(note.parts.finish())).unpack().body;
-    } catch {
-      this.broken = true;
-      return null;
-    }
+    return PackedNote.getRootAsNote(new CheckedBuffer(note.parts.finish())).unpack().body;
   }
 }

@@ -2,10 +2,11 @@
 import { isBytes } from "../base/bytes.js";
 import { FragmentT, NoteBody, NoteT, type EnvelopeT } from "../generated/wire.js";
 import { pack } from "./builder.js";
+import { maxNotesInEnvelope } from "./envelope-codec.js";
+import { DifferenceWriter } from "./note-differences.js";
 
-export type Note = NonNullable<NoteT["body"]>;
+export type Note = Extract<NoteT["body"], { channel: number }>;
 
-const notesInEnvelope = 64;
 const notesInFlight = 1024;
 const maxNotes = 1 << 18;
 /** With this much going in fragments, further large notes wait. That bounds the broker's memory. */
@@ -43,8 +44,8 @@ function variableBytes(value: unknown): number {
 
 /**
  * A channel's notes keep their order. Inputs, and any note that waits behind some, take turns with
- * other channels. All others keep their order across channels too. A large note goes in fragments.
- * Small notes go ahead of others, for up to half of the link.
+ * other channels. All others keep their order across channels too. A large note goes in fragments,
+ * and small inputs as differences. Small notes go ahead of others, for up to half of the link.
  */
 export class NoteSender {
   /** By channel, until it is closed. */
@@ -53,6 +54,7 @@ export class NoteSender {
   readonly #lanes = new Map<number, WaitingNote[]>();
   readonly #ordered: WaitingNote[] = [];
   readonly #untaken = new Set<number>();
+  readonly #differences = new DifferenceWriter();
   #lastTicket = -1;
   #packedBytes = 0;
   /** The bytes of small notes that have gone since a large one last had its turn. */
@@ -100,7 +102,7 @@ export class NoteSender {
     envelope.notesFrom = BigInt(this.#firstNumber + this.#sent);
     this.#lastMessage = Number(envelope.sent);
     let bytes = 0;
-    while (this.ready && bytes < budget && envelope.notes.length < notesInEnvelope) {
+    while (this.ready && bytes < budget && envelope.notes.length < maxNotesInEnvelope) {
       if (this.#sent === this.#numbered.length) this.#numberNext(budget);
       const next = this.#numbered[this.#sent];
       if (bytes > 0 && bytes + next.bytes > budget + 4 * bytesOfAnyNote) break;
@@ -115,7 +117,7 @@ export class NoteSender {
   onAck(taken: number, seen: number): void {
     const done = this.#numbered.splice(0, Math.max(0, taken - this.#firstNumber));
     for (const { note, ticket = -1 } of done) {
-      const channel = note.body?.channel ?? 0;
+      const channel = note.body && "channel" in note.body ? note.body.channel : 0;
       this.#untaken.delete(ticket);
       if (note.bodyType === NoteBody.Fragment)
         this.fragmentsTaken.set(channel, (this.fragmentsTaken.get(channel) ?? 0) + 1);
@@ -142,18 +144,28 @@ export class NoteSender {
         first.rest = pack(first.note).slice();
         this.#packedBytes += first.bytes;
       }
-      const next = first.rest ? this.#cut(channel, first, first.rest, budget) : first;
+      const next = first.rest
+        ? this.#cut(channel, first, first.rest, budget)
+        : this.#smallestForm(channel, first);
       this.#numbered.push(next);
       if (next.ticket !== undefined) {
         lane.shift();
         if (first.ordered) this.#ordered.shift();
       }
-      this.#smallBytes = small ? this.#smallBytes + next.bytes : 0;
+      this.#smallBytes = small ? this.#smallBytes + first.bytes : 0;
       this.#lanes.delete(channel);
       if (lane.length > 0) this.#lanes.set(channel, lane);
       return true;
     }
     return false;
+  }
+
+  #smallestForm(channel: number, whole: WaitingNote): NumberedNote {
+    if (whole.note.bodyType !== NoteBody.Inputs || whole.bytes > smallNoteBytes) return whole;
+    const difference = this.#differences.write(channel, whole.note);
+    if (!difference) return whole;
+    const note = new NoteT(NoteBody.Difference, difference);
+    return { note, bytes: bytesOfAnyNote + difference.bytes.length, ticket: whole.ticket };
   }
 
   #cut(channel: number, whole: WaitingNote, rest: Uint8Array, budget: number): NumberedNote {

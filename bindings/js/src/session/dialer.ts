@@ -4,6 +4,7 @@
 import { random64 } from "../base/bytes.js";
 import { errorFromWire, MirrorbusError, unavailable } from "../base/errors.js";
 import { EnvelopeT, GreetingKind, GreetingT } from "../generated/wire.js";
+import { namesSession } from "../link/envelope-codec.js";
 import { checkHandshake } from "./handshake-check.js";
 import { Socket, type Message } from "./socket.js";
 import type { SessionToken } from "./session-token.js";
@@ -207,7 +208,8 @@ export class Dialer {
 
   #onMessage(attempt: Attempt, message: Message, now: number): void {
     const { greeting, session } = message.envelope;
-    const ofSession = attempt === this.#current?.attempt && session === this.#current.session;
+    const ofSession =
+      attempt === this.#current?.attempt && namesSession(session, this.#current.session);
     const answers = !this.#current && greeting?.nonce === attempt.nonce;
     if (!greeting) {
       if (ofSession) this.events.received(message, now);

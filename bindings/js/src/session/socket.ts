@@ -1,9 +1,8 @@
 // A WebSocket to a broker's HTTP port. docs/reference/websocket.md has the framing.
-import { CheckedBuffer } from "../base/buffer.js";
 import { viewOf } from "../base/bytes.js";
 import { demand, MirrorbusError, unavailable, wrongState } from "../base/errors.js";
-import { Envelope, type EnvelopeT } from "../generated/wire.js";
-import { pack } from "../link/builder.js";
+import type { EnvelopeT } from "../generated/wire.js";
+import { readEnvelope, writeEnvelope } from "../link/envelope-codec.js";
 import { describe, errorOfStatus } from "./handshake-check.js";
 
 export interface Message {
@@ -47,11 +46,9 @@ function unpack(data: unknown): Message {
   const bytes = new Uint8Array(data as ArrayBuffer);
   const end = 8 + viewOf(bytes).getUint32(0, true);
   demand(end <= bytes.length, "a message is cut short");
-  return {
-    envelope: Envelope.getRootAsEnvelope(new CheckedBuffer(bytes.subarray(8, end))).unpack(),
-    piece: bytes.subarray(Math.ceil(end / 8) * 8),
-    size: bytes.length,
-  };
+  const piece = bytes.subarray(Math.ceil(end / 8) * 8);
+  const envelope = readEnvelope(bytes.subarray(8, end), piece.length);
+  return { envelope, piece, size: bytes.length };
 }
 
 /** For an error of the `ws` package. */
@@ -90,7 +87,7 @@ export class Socket {
 
   /** Returns the size of the WebSocket message. */
   send(envelope: EnvelopeT): number {
-    const packed = pack(envelope);
+    const packed = writeEnvelope(envelope);
     const message = new Uint8Array(8 + packed.length);
     viewOf(message).setUint32(0, packed.length, true);
     message.set(packed, 8);

@@ -7,6 +7,7 @@ import { WebSocketServer } from "ws";
 import type { WebSocket } from "ws";
 import {
   BeatT,
+  DifferenceT,
   Envelope,
   EnvelopeT,
   GreetingKind,
@@ -20,6 +21,8 @@ import {
   SubscribeT,
 } from "../../src/generated/wire.js";
 import type { RequestT } from "../../src/generated/wire.js";
+import { readEnvelope } from "../../src/link/envelope-codec.js";
+import { DifferenceReader } from "../../src/link/note-differences.js";
 import { eventually } from "./programs.js";
 import type { Scope } from "./programs.js";
 import type { Step } from "./vectors.js";
@@ -28,6 +31,7 @@ export class ScriptedBroker {
   /** The client's token in each Subscribe, in hex. */
   readonly tokens: string[] = [];
   readonly #received: EnvelopeT[] = [];
+  #differences = new DifferenceReader();
   #lastRead = 0n;
   #notesSeen = 0n;
   #socket: WebSocket | undefined;
@@ -44,9 +48,9 @@ export class ScriptedBroker {
       server.close();
     });
     server.on("connection", (socket) => {
+      this.#differences = new DifferenceReader();
       this.#socket = socket.on("message", (data: Buffer, binary) => {
-        if (binary)
-          this.#receive(Envelope.getRootAsEnvelope(new ByteBuffer(data.subarray(8))).unpack());
+        if (binary) this.#receive(readEnvelope(data.subarray(8), 0));
       });
     });
     await once(server, "listening");
@@ -109,6 +113,9 @@ export class ScriptedBroker {
   }
 
   #receive(envelope: EnvelopeT): void {
+    envelope.notes = envelope.notes.map((note) =>
+      note.body instanceof DifferenceT ? this.#differences.read(note.body) : note,
+    );
     const { greeting, notes, requests, received } = envelope;
     this.#received.push(envelope);
     this.#lastRead = envelope.sent;
@@ -116,7 +123,8 @@ export class ScriptedBroker {
       this.#send({
         greeting: new GreetingT(GreetingKind.Welcome, greeting.nonce, greeting.heartbeatUs),
       });
-    this.#channel ||= notes.at(0)?.body?.channel ?? 0;
+    const first = notes.at(0)?.body;
+    if (first && "channel" in first) this.#channel ||= first.channel;
     this.#notesSeen += BigInt(notes.length);
     for (const { body } of notes)
       if (body instanceof SubscribeT) this.tokens.push(Buffer.from(body.token).toString("hex"));

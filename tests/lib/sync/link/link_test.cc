@@ -1,4 +1,4 @@
-// A link: sharing it among topics.
+// A link: sharing it among topics, and when its acks go.
 #include "lib/sync/link/link.h"
 
 #include <gtest/gtest.h>
@@ -6,16 +6,18 @@
 #include <random>
 
 #include "tests/lib/origin.h"
+#include "tests/support/unpacked_envelope.h"
 
 namespace mirrorbus::test {
 namespace {
 
 struct Tap : wire::MessageSink {
   bool Send(const wire::Message& message) override {
-    if (const fb::Piece* piece = wire::OpenEnvelope(message.envelope)->piece())
-      channels.push_back(piece->channel());
+    const fb::EnvelopeT& envelope = sent.emplace_back(UnpackedEnvelope(message));
+    if (envelope.piece) channels.push_back(envelope.piece->channel());
     return true;
   }
+  std::vector<fb::EnvelopeT> sent;
   std::vector<uint32_t> channels;
 };
 
@@ -41,6 +43,61 @@ TEST(Link, ALargeFrameNeitherStarvesAQuietTopicNorOverfillsTheLink) {
   // Nothing is known of the path yet.
   EXPECT_GE(link.window().flight(), sync::SendWindow::kFirstBytes);
   EXPECT_LE(link.window().flight(), 2 * sync::SendWindow::kFirstBytes);
+}
+
+class LinkAcks : public testing::Test {
+ protected:
+  static constexpr Duration kTick = std::chrono::milliseconds(33);
+
+  // In each tick an input goes, and half a tick later a commit is verified.
+  void Play(int ticks, uint64_t client) {
+    for (int tick = 1; tick <= ticks; ++tick) {
+      link_.Post(wire::Note(fb::InputsT{.channel = 1, .client = client}));
+      const size_t before = tap_.sent.size();
+      link_.Flush(now_ += kTick / 2);
+      ASSERT_EQ(tap_.sent.size(), before + 1) << "an input never waits";
+      replicas_.acks[1] = {kEpoch, static_cast<uint64_t>(tick), 0};
+      link_.Flush(now_ += kTick / 2);
+    }
+  }
+
+  sync::Time now_;
+  Tap tap_;
+  sync::ReplicaSet replicas_;
+  sync::Link link_{1, std::chrono::hours(1), tap_, "", replicas_, now_};
+};
+
+TEST_F(LinkAcks, TheyGoWithAClientsSteadyInputsAndAloneOnceThoseStop) {
+  Play(10, /*client=*/0);
+  ASSERT_EQ(tap_.sent.size(), 11U) << "only the first ack goes alone";
+  EXPECT_EQ(tap_.sent.back().acks.at(0).commit(), 9U);
+  EXPECT_LE(link_.Deadline(), now_ + sync::kMostInputGap);
+  link_.Flush(link_.Deadline());
+  EXPECT_EQ(tap_.sent.back().acks.at(0).commit(), 10U);
+}
+
+TEST_F(LinkAcks, ThoseForAnAuthorityDoNotWaitForTheInputsThatItIsSent) {
+  Play(10, /*client=*/5);
+  EXPECT_EQ(tap_.sent.size(), 20U);
+}
+
+TEST_F(LinkAcks, OneCountsOnlyIfTheLowBitsOfItsEpochAreTheSenders) {
+  Origin origin;
+  origin.Commit();
+  const sync::Sender& sender = link_.AddSender(1, origin.source, 1, {});
+  link_.WakeSender(1)->OnRequest({.id = 1, .kind = sync::RequestKind::kBaseline, .epoch = kEpoch},
+                                 1, 0);
+  link_.Flush(now_);
+  for (const uint64_t epoch : {kEpoch ^ uint64_t{1} << 31, uint64_t{kEpoch}}) {
+    fb::EnvelopeT control;
+    control.acks.emplace_back(1, epoch, 1, origin.source.head().digest);
+    wire::EnvelopeWriter writer;
+    wire::EnvelopeReader reader;
+    const wire::Message message{.envelope = writer.WriteControl(control)};
+    sync::Link::Handler ignored;
+    link_.Receive(*reader.Open(message), message, now_, ignored);
+    EXPECT_EQ(sender.confirmed(), epoch == kEpoch ? 1U : 0U);
+  }
 }
 
 }  // namespace

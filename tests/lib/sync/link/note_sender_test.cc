@@ -24,12 +24,12 @@ class Notes : public testing::Test {
     fb::EnvelopeT envelope;
     ++message_;
     if (sender_.ready()) sender_.Lend(envelope, kBudget, message_);
-    const std::span<const uint8_t> bytes = writer_.Write(envelope);
+    const std::span<const uint8_t> bytes = writer_.WriteControl(envelope);
     sender_.TakeBack(envelope);
     bytes_sent_ += bytes.size();
     EXPECT_LE(bytes.size(), 2 * kBudget);
     if (lost) return;
-    receiver_.Receive(*wire::OpenEnvelope(bytes), [this](const fb::Note& note) {
+    receiver_.Receive(*reader_.Open({.envelope = bytes}), [this](const fb::Note& note) {
       if (const fb::Inputs* inputs = note.body_as_Inputs()) {
         arrived_.emplace_back(inputs->channel(), inputs->entries()->size());
       } else if (const fb::View* view = note.body_as_View()) {
@@ -47,6 +47,7 @@ class Notes : public testing::Test {
   sync::NoteSender sender_;
   sync::NoteReceiver receiver_;
   wire::EnvelopeWriter writer_;
+  wire::EnvelopeReader reader_;
   uint64_t message_ = 0;
   size_t bytes_sent_ = 0;
   Arrivals arrived_;
