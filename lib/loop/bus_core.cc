@@ -95,14 +95,14 @@ void BusCore::Close(const Channel& channel) {
   Serve();
 }
 
-bool BusCore::Wait(Time until) {
-  const transport::Events events = network_->Wait(until);
+transport::Events BusCore::Wait(Time until) {
+  transport::Events events = network_->Wait(until);
   next_event_check_ = network_->Now() + kEventInterval;
   woken_ |= events.woken;
   disconnected_ |= events.disconnected;
   failure_.Update(events.failure);
   if (!events.failure.ok()) session_->Fail(events.failure);
-  return !events.interrupted;
+  return events;
 }
 
 void BusCore::Work(bool callbacks) {
@@ -144,7 +144,12 @@ bool BusCore::Poll(Duration timeout) {
     has_events = std::exchange(woken_, false);
     has_events |= session_ && std::exchange(session_->has_events, false);
     if (has_events || last || thrown_) break;
-    last = !Wait(std::min(deadline, Deadline())) || network_->Now() >= deadline;
+    const Time due = Deadline();
+    const transport::Events events = Wait(std::min(deadline, due));
+    const Time now = network_->Now();
+    last = events.interrupted || now >= deadline;
+    if (last && events.idle && events.failure.ok() && now < due)
+      break;  // A round would do nothing.
   }
   polling_ = false;
   if (thrown_) std::rethrow_exception(std::exchange(thrown_, nullptr));

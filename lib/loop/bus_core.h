@@ -76,7 +76,7 @@ class BusCore : public std::enable_shared_from_this<BusCore> {
 
  private:
   void Work(bool callbacks);
-  bool Wait(Time until);
+  transport::Events Wait(Time until);
 
   const std::unique_ptr<transport::Network> network_;
   const BusOptions options_;

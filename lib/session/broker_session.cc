@@ -44,7 +44,9 @@ class BrokerSession final : public Session, Dialer::SessionListener {
 
   void OnCommit(PublisherChannel& publication, Time now) override {
     AskForToken(now);  // A publisher need not poll.
-    if (link_) link_->WakeSender(publication.id);
+    if (!link_) return;
+    link_->WakeSender(publication.id);
+    link_->SendAhead(now);
   }
 
   void Resubscribe(MirrorChannel& subscription) override {

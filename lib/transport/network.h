@@ -18,6 +18,7 @@ enum class Role { kBrokerClient, kDirectPublisher, kDirectSubscriber };
 struct Events {
   bool woken = false;
   bool interrupted = false;   // By a signal.
+  bool idle = false;          // The time passed with no message and no event.
   bool disconnected = false;  // From the one peer of a socket that connects.
   absl::Status failure;       // The peer is of the wrong kind, or the keys do not fit.
 };
@@ -60,6 +61,7 @@ class Network : public wire::MessageSink {
   // The route and the envelope are valid until the next call. A direct publisher gets a message
   // with no envelope for each new subscription.
   virtual bool Receive(wire::Message& message) = 0;
+  // True if a message waits. It may be false for one that `fd` signals.
   virtual bool Readable() = 0;
   // Returns by `until`, or earlier if there is a message or an event.
   virtual Events Wait(wire::Time until) = 0;

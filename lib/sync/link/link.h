@@ -75,6 +75,11 @@ class Link {
   // Sends what is due, and returns the bytes of frames sent. Past `most_bytes` it leaves the rest
   // for the next call, which is then due at once.
   size_t Flush(Time now, size_t most_bytes = SIZE_MAX);
+  // Sends one piece, unless something must go before it. It may be called while the peer's messages
+  // are still unread, so that a new commit does not wait for that.
+  void SendAhead(Time now) {
+    if (!broken_ && !notes_out_.ready() && CanSendPiece()) SendPiece(now);
+  }
   Time Deadline() const { return Deadline(!replicas_.acks.empty()); }
   // For an owner that holds back the replicas' acks between calls of Flush.
   Time Deadline(bool has_acks) const;

@@ -47,7 +47,7 @@ Poller::Ready Poller::Wait(wire::Time until) const {
   std::array<epoll_event, 8> events;
   const int count = epoll_wait(epoll_, events.data(), events.size(),
                                std::chrono::ceil<std::chrono::milliseconds>(wait).count());
-  Ready ready{.interrupted = count < 0};
+  Ready ready{.interrupted = count < 0, .idle = count == 0};
   for (int i = 0; i < count; ++i) {
     ready.auxiliary |= events[i].data.u32 == kAuxiliary;
     eventfd_t wakes = 0;

@@ -15,6 +15,7 @@ class Poller {
   struct Ready {
     bool woken = false;
     bool interrupted = false;
+    bool idle = false;       // No descriptor is ready.
     bool auxiliary = false;  // An auxiliary descriptor (a monitor, timer or probe) is ready.
   };
 

@@ -84,8 +84,9 @@ class ZmqNetwork final : public Network {
     } else {
       prefixes_.erase(prefixes_.find(prefix));
     }
-    if (socket() != nullptr && prefixes_.count(prefix) == (on ? 1 : 0))
-      socket()->Subscribe(prefix, on);
+    if (socket() == nullptr || prefixes_.count(prefix) != (on ? 1 : 0)) return;
+    drained_ = false;
+    socket()->Subscribe(prefix, on);
   }
 
   bool Send(const wire::Message& message) override {
@@ -99,15 +100,17 @@ class ZmqNetwork final : public Network {
     if (!drained_ && connector_) connector_->OnHeard();
     return !drained_;
   }
-  bool Readable() override { return socket() != nullptr && socket()->Readable(); }
+  bool Readable() override {
+    if (!drained_) drained_ = socket() == nullptr || !socket()->Readable();
+    return !drained_;
+  }
 
   Events Wait(wire::Time until) override {
     if (inherited()) return SleepAndFail(until);
-    // ZeroMQ's descriptor signals only once a read has found nothing, and a send can use it up.
-    const bool at_once = until == wire::Time() || (!drained_ && Readable());
+    const bool at_once = until == wire::Time() || Readable();
     const Poller::Ready ready = poller_->Wait(at_once ? wire::Time() : OnSteadyClock(until));
-    drained_ = false;
-    Events events{.woken = ready.woken, .interrupted = ready.interrupted};
+    drained_ &= ready.idle;
+    Events events{.woken = ready.woken, .interrupted = ready.interrupted, .idle = drained_};
     if (!connector_) return events;
     if (ready.auxiliary) connector_->Read(Now(), events);
     if (!connector_->heard()) {
@@ -169,6 +172,8 @@ class ZmqNetwork final : public Network {
   // Once it is open it has one of these two.
   std::unique_ptr<Socket> listener_;
   std::unique_ptr<Connector> connector_;
+  // Whether the socket's descriptor will signal the next message. It does so only once a read has
+  // found nothing, and a send can use the signal up. Each look at the socket costs system calls.
   bool drained_ = false;
   std::multiset<std::string, std::less<>> prefixes_;
 };
