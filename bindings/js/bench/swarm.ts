@@ -1,16 +1,12 @@
 // The swarm tick: applying it to a mirror, against decoding it with @colyseus/schema.
 import assert from "node:assert/strict";
 import { Decoder, Encoder, schema, t } from "@colyseus/schema";
-import { Mirror } from "../src/client/mirror.js";
-import { MirrorCore } from "../src/client/mirror-core.js";
-import { BrokerSession } from "../src/session/broker-session.js";
-import { Broker, patience } from "../test/support/programs.js";
+import { medians, record, timed } from "./recording.js";
 
 const entities = 10_000;
 const moves = 1000;
 const turnover = 10;
 const ticks = 100;
-const rounds = 9;
 
 let seed = 1;
 const random = () => (seed = (seed * 48271) % 2147483647) / 2147483647;
@@ -56,41 +52,7 @@ const Peer = schema(
 );
 const World = schema({ drones: t.map(Peer) }, "World");
 
-// ---- Both systems encode the same ticks. Ours come from a real publisher, through a real broker.
-
-const cleanUps: (() => unknown)[] = [];
-const broker = await new Broker({ after: (cleanUp) => cleanUps.unshift(cleanUp) }).start();
-const commit = broker.publish("swarm", "tests/bench/swarm.fbs");
-const calls: { live: boolean; replay: (to: MirrorCore) => void }[] = [];
-
-class Recorder extends MirrorCore {
-  override onNote(...args: Parameters<MirrorCore["onNote"]>): void {
-    calls.push({
-      live: false,
-      replay: (to) => {
-        to.onNote(...args);
-      },
-    });
-    super.onNote(...args);
-  }
-  override onPiece(...args: Parameters<MirrorCore["onPiece"]>): void {
-    calls.push({
-      live: args[0].request === 0,
-      replay: (to) => {
-        if (args[0].request !== 0) to.replica.takeRequest(args[1], 0, () => false);
-        to.onPiece(...args);
-      },
-    });
-    super.onPiece(...args);
-  }
-}
-const idle = { wake: () => undefined, remove: () => undefined };
-const connection = new BrokerSession([new URL(broker.url + "/ws")], "", 60_000);
-const recorded = new Mirror(
-  connection.add((channel) => new Recorder(channel, "swarm", {}, connection)),
-  false,
-  undefined,
-);
+// ---- Both systems encode the same ticks.
 
 Encoder.BUFFER_SIZE = 4 << 20;
 const world = new World();
@@ -100,12 +62,12 @@ const add = (drone: Drone) => {
   world.drones.set(String(drone.id), new Peer(drone));
   return { type: "Drone", put: drone };
 };
-await recorded.waitVerified({ commit: commit(model.map(add)), ...patience });
+const first = model.map(add);
 const whole = Uint8Array.from(encoder.encodeAll());
 encoder.discardChanges();
 
 const patches: Uint8Array[] = [];
-for (let tick = 0; tick < ticks; tick++) {
+function nextTick(): object[] {
   const chosen = new Set<number>();
   while (chosen.size < moves + turnover) chosen.add(Math.floor(random() * entities));
   const lines = [...chosen].flatMap((index, i): object[] => {
@@ -123,33 +85,24 @@ for (let tick = 0; tick < ticks; tick++) {
       Object.assign(drone, moved);
     return [{ type: "Drone", patch: { id, ...moved } }];
   });
-  await recorded.waitVerified({ commit: commit(lines), ...patience });
   patches.push(Uint8Array.from(encoder.encode()));
   encoder.discardChanges();
+  return lines;
 }
-connection.close();
-for (const cleanUp of cleanUps) await cleanUp();
+const replay = await record("tests/bench/swarm.fbs", async (commit) => {
+  await commit(first);
+  for (let tick = 0; tick < ticks; tick++) await commit(nextTick());
+});
 
 // ---- Each gives microseconds a tick, and must end with the model's state.
 
-function timed(run: () => void): number {
-  const start = performance.now();
-  run();
-  return ((performance.now() - start) * 1000) / ticks;
-}
-
 function ours(readChanges: boolean): number {
-  const core = new MirrorCore(1, "swarm", {}, idle);
-  const mirror = new Mirror(core, false, undefined);
-  const first = calls.findIndex(({ live }) => live);
-  for (const { replay } of calls.slice(0, first)) replay(core);
+  const { mirror, play } = replay();
   const drones = mirror.collection<Drone, number>("swarm.Drone");
   assert.ok(drones.get(1), "a look-up builds the key index, which each tick then keeps up");
   let read = 0;
   if (readChanges) drones.onChange(({ entity }) => (read += Math.sign(entity.id)));
-  const time = timed(() => {
-    for (const { replay } of calls.slice(first)) replay(core);
-  });
+  const time = timed(ticks, play);
   assert.deepEqual(
     [mirror.state, drones.size, read],
     ["verified", entities, readChanges ? ticks * (moves + 2 * turnover) : 0],
@@ -162,7 +115,7 @@ function theirs(): number {
   const copy = new World();
   const decoder = new Decoder(copy);
   decoder.decode(whole);
-  const time = timed(() => {
+  const time = timed(ticks, () => {
     for (const patch of patches) decoder.decode(patch);
   });
   assert.equal(copy.drones.size, entities);
@@ -170,9 +123,10 @@ function theirs(): number {
   return time;
 }
 
-const times = Array.from({ length: rounds }, () => [ours(false), theirs(), ours(true)]);
-const [apply, decode, applyAndRead] = [0, 1, 2].map(
-  (i) => times.map((round) => round[i]).sort((a, b) => a - b)[rounds >> 1],
+const [apply, decode, applyAndRead] = medians(
+  () => ours(false),
+  theirs,
+  () => ours(true),
 );
 console.log(
   JSON.stringify({
@@ -180,5 +134,6 @@ console.log(
     apply_and_read_us: Math.round(applyAndRead),
     colyseus_decode_us: Math.round(decode),
     apply_vs_colyseus: Number((apply / decode).toFixed(3)),
+    apply_and_read_vs_colyseus: Number((applyAndRead / decode).toFixed(3)),
   }),
 );

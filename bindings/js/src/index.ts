@@ -1,12 +1,14 @@
 export { Bus, type BusOptions } from "./client/bus.js";
 export type { Credential } from "./session/subscription-credential.js";
 export type { CloseOptions, CloseReport, UnconfirmedWrite } from "./client/closing.js";
-export { cellOf, idOf, type Change, type Collection } from "./client/collection.js";
+export type { Change, Collection } from "./client/collection.js";
 export type { Directory, TopicInfo } from "./client/directory.js";
 export type { WaitOptions } from "./base/listeners.js";
 export type { LobbyEntry, Mirror } from "./client/mirror.js";
 export type { SubscribeOptions } from "./client/options.js";
 export { MirrorbusError, type StatusCode } from "./base/errors.js";
+export type { ElementRange } from "./state/element-ranges.js";
+export { cellOf, idOf, refOf } from "./state/entity-builder.js";
 export { Grid } from "./state/grid.js";
 export type { LinkStats } from "./link/link-stats.js";
 export type { Token } from "./session/session-token.js";
@@ -14,7 +16,14 @@ export type { MapChange } from "./maps/map-change.js";
 export type { MapOptions, SharedMap } from "./client/shared-map.js";
 export { isAbsent } from "./schema/absent.js";
 export { entityType } from "./schema/entity-type.js";
-export type { AnyEntity, EntityType, Init, Key, KeyRange } from "./schema/entity-type.js";
+export type {
+  AnyEntity,
+  EntityRef,
+  EntityType,
+  Init,
+  Key,
+  KeyRange,
+} from "./schema/entity-type.js";
 export type { RemovalCause } from "./state/removal-cause.js";
 export type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "./sync/status.js";
 export type { Cancellation } from "./writes/input-log.js";

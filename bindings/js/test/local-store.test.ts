@@ -5,6 +5,8 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import type { Mirror } from "mirrorbus";
+import { readRecords, replaceRecords } from "../src/local/record-file.js";
+import type { StoredState } from "../src/local/records.js";
 import { connect } from "./support/clients.js";
 import { Move, Point, Shape } from "./generated/whiteboard_mirrorbus.js";
 import { eventually, patience, Program } from "./support/programs.js";
@@ -296,6 +298,27 @@ await test("a store that cannot be used fails the mirror with the cause, and is 
   const last = open({ localStore, token });
   await last.waitStored(patience);
   assert.deepEqual([last.state, last.pendingMutations, shown(last)], ["connecting", 2, { k: 2n }]);
+});
+
+await test("a state in another layout is dropped, and the pending writes are kept", async (t) => {
+  const { proxy, open } = await startRoom(t);
+  const localStore = newStore();
+  const first = open({ localStore });
+  await first.map("m").set("old", 1n);
+  await cut(proxy, first);
+  void first.map("m").set("new", 2n);
+  await first.close({ linger: 0 });
+  const [path] = filesIn(localStore, ".state");
+  const [state] = (await readRecords(path)) as StoredState[];
+  for (const table of state.snapshot.tables) table.rows = table.rows.slice(4);
+  await replaceRecords(path, `${path}.new`, state);
+
+  const second = open({ localStore });
+  await second.waitStored(patience);
+  assert.deepEqual([second.state, shown(second)], ["connecting", { new: 2n }]);
+  proxy.mend();
+  await second.waitSettled(patience);
+  assert.deepEqual(shown(second), { old: 1n, new: 2n });
 });
 
 await test("while the store cannot be written, the mirror says so and sends nothing", async (t) => {

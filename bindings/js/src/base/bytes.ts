@@ -9,12 +9,19 @@ const encoder = new TextEncoder();
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
 export const toUtf8 = (text: string): Uint8Array => encoder.encode(text);
-export function fromUtf8(bytes: Uint8Array): string {
+
+// By length, a list to gather the letters of a short text in.
+const letterLists = Array.from({ length: 16 }, (_, length) => Array.from({ length }, () => 0));
+
+export function fromUtf8(bytes: Uint8Array, at = 0, end = bytes.length): string {
   // For short ASCII, calling the decoder costs more than this.
-  if (bytes.length < 16 && bytes.every((byte) => byte < 0x80)) {
-    return String.fromCharCode.apply(null, bytes as unknown as number[]);
+  if (end - at < letterLists.length) {
+    const letters = letterLists[end - at];
+    let all = 0;
+    for (let i = at; i < end; i++) all |= letters[i - at] = bytes[i];
+    if (all < 0x80) return String.fromCharCode.apply(null, letters);
   }
-  return decoder.decode(bytes);
+  return decoder.decode(bytes.subarray(at, end));
 }
 
 /** Unlike `instanceof`, this knows the arrays of another realm: a frame, or Node around a test. */
@@ -59,14 +66,28 @@ export class Reader {
     return this.at >= this.bytes.length;
   }
 
+  byte(): number {
+    demand(this.at < this.bytes.length, "a number is cut short");
+    return this.bytes[this.at++];
+  }
+
   varint(): number {
     let value = 0;
     for (let shift = 0; ; shift += 7) {
-      demand(this.at < this.bytes.length, "a number is cut short");
-      const byte = this.bytes[this.at++];
+      const byte = this.byte();
       demand(shift < 28 || byte < 16, "a number has over 32 bits");
       value |= (byte & 0x7f) << shift;
       if (byte < 0x80) return value >>> 0;
+    }
+  }
+
+  wideVarint(): bigint {
+    let value = 0n;
+    for (let shift = 0n; ; shift += 7n) {
+      const byte = this.byte();
+      demand(shift < 63n || byte < 2, "a number has over 64 bits");
+      value |= BigInt(byte & 0x7f) << shift;
+      if (byte < 0x80) return value;
     }
   }
 

@@ -3,25 +3,16 @@
 
 const selfKey = Symbol("mirrorbus.self");
 
-/** Gives `object` a hidden member that `hiddenIn` reads, also through a proxy. @internal */
-export function hide(object: object, key: symbol, value: unknown): void {
-  // It is kept in a function, since a deep proxy would wrap an object.
-  Object.defineProperty(object, key, { value: () => value, configurable: true });
-}
-
-/** @internal */
-export const hiddenIn = (object: object, key: symbol): unknown =>
-  (object as Partial<Record<symbol, () => unknown>>)[key]?.();
-
 /** The handle behind a proxy. Any other value is returned as it is. @internal */
 export const unproxied = <T>(value: T): T =>
-  value instanceof Handle ? (hiddenIn(value, selfKey) as T) : value;
+  value instanceof Handle ? (value as unknown as Record<symbol, () => T>)[selfKey]() : value;
 
 /** A subclass calls `forwardFromProxies` in a static block. */
 // eslint-disable-next-line @typescript-eslint/no-extraneous-class
 export abstract class Handle {
   protected constructor() {
-    hide(this, selfKey, this);
+    // It is kept in a function, since a deep proxy would wrap an object.
+    Object.defineProperty(this, selfKey, { value: () => this, configurable: true });
   }
 }
 

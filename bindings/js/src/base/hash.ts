@@ -56,10 +56,23 @@ export function xxh3InPlace(
   words[to + 1] = bufferView.getInt32(0);
 }
 
-export function blockSum(value: Uint8Array): bigint {
-  let sum = 0n;
-  for (let i = 0; i * 256 < value.length; i++) {
-    sum += xxh3(value.subarray(i * 256, i * 256 + 256)) * BigInt(2 * i + 1);
+export const blockBytes = 256;
+
+/** The part of a value's block sum that comes from the blocks `first` up to `end`. */
+export function blockSum(value: Uint8Array, first = 0, end = Infinity): bigint {
+  // The halves are summed apart, in numbers that doubles hold exactly.
+  let low = 0;
+  let high = 0;
+  for (let i = first; i < end && i * blockBytes < value.length; i++) {
+    const block = value.subarray(i * blockBytes, (i + 1) * blockBytes);
+    bufferWords[0] = bufferWords[1] = 0;
+    wasm.Hash_Init();
+    buffer.set(block);
+    wasm.Hash_Update(block.length);
+    wasm.Hash_Final();
+    const sum = low + bufferView.getUint32(4) * (2 * i + 1);
+    low = sum >>> 0;
+    high = (high + (sum - low) / 2 ** 32 + Math.imul(bufferView.getInt32(0), 2 * i + 1)) | 0;
   }
-  return BigInt.asUintN(64, sum);
+  return (BigInt(high >>> 0) << 32n) | BigInt(low);
 }

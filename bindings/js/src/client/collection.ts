@@ -1,19 +1,23 @@
 import { invalid } from "../base/errors.js";
 import { forwardFromProxies, Handle } from "../base/handle.js";
-import type { AnyEntity, Key } from "../schema/entity-type.js";
+import type { AnyEntity, EntityRef, Key } from "../schema/entity-type.js";
+import type { Field } from "../schema/type.js";
+import type { ElementRange } from "../state/element-ranges.js";
 import type { RemovalCause } from "../state/removal-cause.js";
-import { rowOf, type Row } from "../state/row.js";
+import type { Row } from "../state/row.js";
 import type { RowChange, CollectionReader } from "../rows/collection-reader.js";
 
-/** An entity's id, as `EntityId::bits` in C++. It never names another entity. */
-export const idOf = (entity: object): bigint => rowOf(entity).id;
-export const cellOf = (entity: object): bigint => rowOf(entity).cell;
+const selfKey = Symbol("mirrorbus.change");
 
-export class Change<T = AnyEntity> extends Handle {
+// One is made for every change, so it finds itself behind a proxy more cheaply than a Handle does.
+export class Change<T = AnyEntity> {
   static {
-    forwardFromProxies(this, "Change");
+    // Vue makes no proxy of an object that has this.
+    Object.defineProperty(this.prototype, Symbol.toStringTag, { value: "Change" });
   }
 
+  /** @internal */
+  readonly [selfKey] = () => this;
   readonly kind: "added" | "updated" | "removed";
   /** Of a removal. */
   readonly cause: RemovalCause | undefined;
@@ -25,7 +29,6 @@ export class Change<T = AnyEntity> extends Handle {
 
   /** @internal */
   constructor(shown: CollectionReader, { before, after, cause = "destroyed" }: RowChange) {
-    super();
     const either = after ?? before;
     if (!either) throw new TypeError("a change needs an entity");
     this.kind = !before ? "added" : after ? "updated" : "removed";
@@ -38,24 +41,44 @@ export class Change<T = AnyEntity> extends Handle {
 
   /** The entity type's full name. */
   get type(): string {
-    return this.#shown.name;
+    return this[selfKey]().#shown.name;
   }
 
   /** As it is now or, if removed, as it last was. */
   get entity(): T {
-    return this.#shown.valueOf(this.#after) as T;
+    const self = this[selfKey]();
+    return self.#shown.valueOf(self.#after) as T;
   }
 
   /** As it was or, if added, as it is now. */
   get before(): T {
-    return this.#shown.valueOf(this.#before) as T;
+    const self = this[selfKey]();
+    return self.#shown.valueOf(self.#before) as T;
   }
 
   /** True of every field of an entity that was added or removed. */
   changed(name: keyof T & string): boolean {
-    const field = this.#shown.typeOf(this.#after).fields.find((other) => other.name === name);
-    if (!field) throw invalid(`${this.type} has no field ${name}`);
-    return this.kind !== "updated" || !this.#before.sameField(this.#after, field);
+    const self = this[selfKey]();
+    const field = self.#field(name);
+    return self.kind !== "updated" || !self.#before.sameField(self.#after, field);
+  }
+
+  /**
+   * The elements of a vector of scalars, enums or structs that differ from `before` or are new, in
+   * ascending ranges. An added entity has the whole vector, and a removed one has none.
+   */
+  changedRanges(name: keyof T & string): ElementRange[] {
+    const self = this[selfKey]();
+    const field = self.#field(name);
+    if (field.storage !== "vector")
+      throw invalid(`${self.type}.${name} is not a vector of scalars, enums or structs`);
+    return self.#after.rangesChangedSince(self.kind === "added" ? undefined : self.#before, field);
+  }
+
+  #field(name: string): Field {
+    for (const field of this.#shown.typeOf(this.#after).fields)
+      if (field.name === name) return field;
+    throw invalid(`${this.type} has no field ${name}`);
   }
 }
 
@@ -81,7 +104,8 @@ export class Collection<T = AnyEntity, K extends Key = Key> extends Handle imple
     return this.#shown.valueOf(this.#shown.find(this.#shown.toKey(key))) as T | undefined;
   }
 
-  find(id: bigint): T | undefined {
+  /** Takes any id, but for a reference to another type. */
+  find(id: EntityRef<string extends keyof T ? unknown : T>): T | undefined {
     return this.#shown.valueOf(this.#shown.findId(id)) as T | undefined;
   }
 

@@ -28,16 +28,18 @@ const variableFields = ({ type }: Table) =>
   type.fields.filter(({ storage }) => storage !== "fixed");
 
 function snapshotOfTable(table: Table): TableSnapshot {
-  const { stride, bytes } = table;
+  const { stride } = table;
+  const { bytes } = table.memory;
   const fields = variableFields(table);
   const rows = new Uint8Array(table.size * stride);
   const longValues = [];
-  for (let slot = 0, to = 0; slot < table.slots; slot++) {
+  let to = 0;
+  for (const slot of table.slots()) {
     const place = table.placeOf(slot);
-    if (place < 0) continue;
     rows.set(bytes.subarray(place * stride, (place + 1) * stride), to);
     for (const field of fields)
-      if (rows[to + field.offset] === longValue) longValues.push(table.stored(place, field));
+      if (rows[to + field.offset] === longValue)
+        longValues.push(table.longAt(place, field)?.keep() ?? null);
     to += stride;
   }
   return { descriptor: table.type.descriptor, salt: table.salt, rows, longValues };
@@ -54,9 +56,10 @@ function fill(table: Table, { rows, longValues }: TableSnapshot): void {
     const place = table.insert(
       view.getUint32(at + rowAt.slot, true),
       view.getUint32(at + rowAt.generation, true),
-      view.getBigUint64(at + rowAt.cell, true),
+      view.getInt32(at + rowAt.cell, true),
+      view.getInt32(at + rowAt.cell + 4, true),
     );
-    table.bytes.set(
+    table.memory.bytes.set(
       rows.subarray(at + rowAt.fields, at + table.stride),
       place * table.stride + rowAt.fields,
     );
@@ -80,10 +83,8 @@ export function storeOf({ epoch, commit, view, tables }: Snapshot): Store {
 /** For a state that another client stored. */
 export function removePrivateRows(store: Store): void {
   for (const table of store.tables) {
-    for (let slot = 0; slot < table.slots; slot++) {
-      const place = table.placeOf(slot);
-      if (place >= 0 && table.cellAt(place) > allPublic) table.remove(slot);
-    }
+    for (const slot of table.slots())
+      if (table.cellAt(table.placeOf(slot)) > allPublic) table.remove(slot);
   }
 }
 

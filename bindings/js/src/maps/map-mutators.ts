@@ -5,7 +5,7 @@ import { MapBlob, MapEntry, MapInfo, MapKind, MapRemoval } from "../schema/built
 import type { MapWrite } from "../schema/builtin_mirrorbus.js";
 import type { Init } from "../schema/entity-type.js";
 import { lazyCell } from "../state/cells.js";
-import { rowOf } from "../state/row.js";
+import { cellOf } from "../state/entity-builder.js";
 import { JsonText, pack, tryUnpack, unpack, type MapValue } from "../writes/packed-value.js";
 import type { Mutator, Transaction } from "../writes/transaction.js";
 
@@ -70,7 +70,7 @@ function noteRemoval(tx: Transaction, name: string): void {
 function resize(tx: Transaction, write: MapWrite, by: number): bigint {
   const name = mapOf(write.path ?? "");
   const info = tx.get(MapInfo, name);
-  const cell = info ? rowOf(info).cell : (write.cell ?? 0n);
+  const cell = info ? cellOf(info) : (write.cell ?? 0n);
   if (cell !== (write.cell ?? cell)) throw new Error("the map is in another cell");
   const size = (info?.size ?? 0n) + BigInt(by);
   if (size <= 0n && cell === 0n) tx.remove(MapInfo, name);

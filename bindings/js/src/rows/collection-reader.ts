@@ -2,7 +2,8 @@
 import { sameBytes } from "../base/bytes.js";
 import { encodeField } from "../schema/encode.js";
 import type { Key, KeyRange } from "../schema/entity-type.js";
-import { Kind, rowAt, type Type } from "../schema/type.js";
+import { Kind, type Type } from "../schema/type.js";
+import { Journal } from "../state/journal.js";
 import { compareKeys, lowerBound, structKey } from "../state/key-order.js";
 import { causeOfRemoval, type RemovalCause, type View } from "../state/removal-cause.js";
 import type { Row } from "../state/row.js";
@@ -43,7 +44,7 @@ export class CollectionReader {
   /** From now on, old values are kept. */
   watch(): void {
     this.#watched = true;
-    if (this.#table) this.#table.journal ??= new Map();
+    if (this.#table) this.#table.journal ??= new Journal();
   }
 
   bind(table: Table | undefined): void {
@@ -135,9 +136,10 @@ export class CollectionReader {
 
   #journalChanges(view: View): RowChange[] {
     const changes: RowChange[] = [];
-    for (const [slot, { before, departure }] of this.#table?.journal ?? []) {
-      const after = this.#table?.row(slot);
-      if (before && after?.sameSpan(before, rowAt.generation, 4)) {
+    const table = this.#table;
+    for (const { slot, before, departure } of table?.journal?.take() ?? []) {
+      const after = table?.row(slot);
+      if (before && after?.sameGeneration(before)) {
         changes.push({ before, after });
         continue;
       }
@@ -149,7 +151,6 @@ export class CollectionReader {
         });
       if (after) changes.push({ before: undefined, after });
     }
-    this.#table?.journal?.clear();
     return changes;
   }
 
@@ -205,10 +206,7 @@ export class CollectionReader {
       const type = this.typeOf(after);
       if (type !== this.typeOf(before) && !sameBytes(type.descriptor, before.type.descriptor)) {
         real.push({ ...change, after: undefined }, { ...change, before: undefined });
-      } else if (
-        !before.sameSpan(after, rowAt.cell, 8) ||
-        type.fields.some((field) => !before.sameField(after, field))
-      ) {
+      } else if (!before.sameEntity(after, type)) {
         real.push(change);
       }
     }

@@ -8,9 +8,17 @@ export type Key = string | number | bigint | boolean | object;
 /** An entity whose type is known only at run time. */
 export type AnyEntity = Readonly<Record<string, unknown>>;
 
+declare const target: unique symbol;
+
+/**
+ * The id of a `T`, as a field with `entity_ref` holds it. A plain `bigint` passes for one, and a
+ * reference to another type does not.
+ */
+export type EntityRef<T> = bigint & { readonly [target]?: T };
+
 /** What may be given for a `T`. Fields may be left out, and a `bigint` may be an exact number. */
 export type Init<T> = T extends bigint
-  ? bigint | number
+  ? T | number
   : T extends string | number | boolean | null
     ? T
     : T extends ArrayLike<infer Element>

@@ -1,38 +1,31 @@
 // A topic's state, and how a checked frame changes it.
 import { Reader, viewOf } from "../base/bytes.js";
 import type { Field, Type } from "../schema/type.js";
-import { inView } from "./cells.js";
-import { GroupKind, isDeparture, maxSlots } from "./frame.js";
-import type { Frame, Group, Origin, SlotRange } from "./frame.js";
+import { applyBlocks } from "./blocks.js";
+import type { Frame, Origin, SlotRange } from "./frame.js";
+import { isDeparture, maxSlots, type Group } from "./groups.js";
+import type { Run } from "./long-value.js";
+import type { Departure } from "./removal-cause.js";
 import { Table } from "./table.js";
 
-/** Nothing if the patch was made for another value. */
-function patched(held: Uint8Array | null, size: number, reader: Reader): Uint8Array | undefined {
-  const runs: [number, Uint8Array][] = [];
-  let known = held?.length ?? 0;
+function readRuns(reader: Reader): Run[] {
+  const runs: Run[] = [];
   for (let count = reader.varint(), end = 0; count > 0; count--) {
     const at = end + reader.varint();
-    const run = reader.take(reader.varint());
-    runs.push([at, run]);
-    end = at + run.length;
-    known += run.length;
+    const bytes = reader.take(reader.varint());
+    if (bytes.length > 0) runs.push({ at, bytes });
+    end = at + bytes.length;
   }
-  if (size > known) return undefined;
-  const value = new Uint8Array(size);
-  if (held) value.set(held.subarray(0, size));
-  for (const [at, run] of runs) value.set(run, at);
-  return value;
+  return runs;
 }
 
 function writeFixed(
-  table: Table,
-  places: Int32Array,
+  { memory: { view }, stride }: Table,
+  places: readonly number[],
   { size, offset }: Field,
-  reader: Reader,
+  values: DataView,
+  from: number,
 ): void {
-  const { view, stride } = table;
-  const values = viewOf(reader.bytes);
-  let from = reader.at;
   for (const place of places) {
     if (place >= 0) {
       const to = place * stride + offset;
@@ -42,20 +35,37 @@ function writeFixed(
     }
     from += size;
   }
-  reader.at = from;
 }
 
-function writeVariable(table: Table, places: Int32Array, field: Field, reader: Reader): void {
+function writeVariable(
+  table: Table,
+  places: readonly number[],
+  field: Field,
+  reader: Reader,
+): void {
   for (const place of places) {
     const tag = reader.varint();
     const size = (tag - 1) >>> 1;
-    const value =
-      tag === 0
-        ? null
-        : tag % 2 === 1
-          ? reader.take(size)
-          : patched(place < 0 ? null : table.stored(place, field), size, reader);
-    if (place >= 0 && value !== undefined) table.write(place, field, value);
+    if (tag > 0 && tag % 2 === 0) {
+      const runs = readRuns(reader);
+      if (place >= 0) table.patch(place, field, size, runs);
+    } else {
+      const value = tag === 0 ? null : reader.take(size);
+      if (place >= 0) table.write(place, field, value);
+    }
+  }
+}
+
+function writeColumns(table: Table, places: readonly number[], { shape, values }: Group): void {
+  const reader = new Reader(values);
+  const view = viewOf(values);
+  for (const field of shape.columns) {
+    if (field.storage === "fixed") {
+      writeFixed(table, places, field, view, reader.at);
+      reader.at += field.size * places.length;
+    } else {
+      writeVariable(table, places, field, reader);
+    }
   }
 }
 
@@ -80,16 +90,26 @@ export class Store {
     );
   }
 
-  /** Returns how many updates and removals named an entity that is not the one held. */
-  apply(frame: Frame): number {
+  /**
+   * Returns how many updates and removals named an entity that is not the one held. Low bits are
+   * right only from a delta's base on, so they are skipped in one that is past a gap.
+   */
+  apply(frame: Frame, pastGap = false): number {
     let stale = 0;
-    for (const { collection, first, end } of frame.ranges) {
-      const table = this.tables[collection];
-      for (let slot = first; slot < Math.min(end, table.slots); slot++) table.remove(slot);
+    for (const { collection, first, end } of frame.ranges)
+      this.tables[collection].removeRange(first, end);
+    for (const group of frame.groups)
+      if (isDeparture(group.shape.kind)) stale += this.#depart(group, group.shape.kind);
+    if (frame.view) {
+      this.view = frame.view;
+      for (const table of this.tables) table.changeView(frame.view, frame.entered);
     }
-    for (const group of frame.groups) if (isDeparture(group.kind)) stale += this.#depart(group);
-    if (frame.view) this.#changeView(frame.view, frame.entered);
-    for (const group of frame.groups) if (!isDeparture(group.kind)) stale += this.#write(group);
+    for (const group of frame.groups) {
+      const { kind, packed } = group.shape;
+      if (kind === "whole") this.#create(group);
+      else if (kind === "fields" && !(packed && pastGap)) stale += this.#update(group);
+    }
+    for (const table of this.tables) table.shrink();
     return stale;
   }
 
@@ -112,17 +132,16 @@ export class Store {
     return ranges;
   }
 
-  #depart({ kind, collection, ids }: Group): number {
-    const table = this.tables[collection];
+  #depart({ shape, slots, generations }: Group, departure: Departure): number {
+    const table = this.tables[shape.collection];
     let stale = 0;
-    for (let i = 0; i < ids.length; i += 2) {
-      const place = table.placeOf(ids[i]);
-      const touch = table.journal?.get(ids[i]);
+    for (let i = 0; i < slots.length; i++) {
+      const place = table.placeOf(slots[i]);
       if (place < 0) {
         // It may have moved first, and been destroyed in its new cell.
-        if (touch && kind === GroupKind.Destroyed) touch.departure = "destroyed";
-      } else if (table.generationAt(place) === ids[i + 1]) {
-        table.remove(ids[i], kind === GroupKind.Destroyed ? "destroyed" : "moved");
+        if (departure === "destroyed") table.journal?.depart(slots[i], departure);
+      } else if (table.generationAt(place) === generations[i]) {
+        table.remove(slots[i], departure);
       } else {
         stale++;
       }
@@ -130,40 +149,36 @@ export class Store {
     return stale;
   }
 
-  #changeView(view: ReadonlySet<bigint>, entered: ReadonlySet<bigint>): void {
-    this.view = view;
-    for (const table of this.tables) {
-      for (let slot = 0; slot < table.slots; slot++) {
-        const place = table.placeOf(slot);
-        if (place < 0) continue;
-        const cell = table.cellAt(place);
-        if (!inView(view, cell) || inView(entered, cell)) table.remove(slot);
-      }
-    }
+  #create(group: Group): void {
+    const { shape, slots, generations, cells } = group;
+    const table = this.tables[shape.collection];
+    const step = cells.length > 2 ? 2 : 0;
+    for (const slot of slots) table.remove(slot);
+    const places = [];
+    for (let i = 0; i < slots.length; i++)
+      places.push(table.insert(slots[i], generations[i], cells[i * step], cells[i * step + 1]));
+    this.#fill(table, places, group);
+    for (let i = 0; i < places.length; i++) table.indexKey(slots[i], places[i]);
   }
 
-  #write({ kind, collection, ids, cells, fields, values }: Group): number {
-    const table = this.tables[collection];
-    const places = new Int32Array(ids.length / 2);
+  #update(group: Group): number {
+    const { shape, slots, generations } = group;
+    const table = this.tables[shape.collection];
+    const places = [];
     let stale = 0;
-    if (kind === GroupKind.Whole) for (let i = 0; i < ids.length; i += 2) table.remove(ids[i]);
-    for (let i = 0; i < ids.length; i += 2) {
-      const place = table.placeOf(ids[i]);
-      if (kind === GroupKind.Whole) {
-        places[i >> 1] = table.insert(ids[i], ids[i + 1], cells.length > 0 ? cells[i / 2] : 0n);
-      } else if (place >= 0 && table.generationAt(place) === ids[i + 1]) {
-        table.touch(ids[i], place);
-        places[i >> 1] = place;
-      } else {
-        places[i >> 1] = -1;
-        stale++;
-      }
+    for (let i = 0; i < slots.length; i++) {
+      const place = table.placeOf(slots[i]);
+      const held = place >= 0 && (shape.packed || table.generationAt(place) === generations[i]);
+      if (held) table.touch(slots[i], place);
+      else stale++;
+      places.push(held ? place : -1);
     }
-    const reader = new Reader(values);
-    for (const field of fields)
-      (field.storage === "fixed" ? writeFixed : writeVariable)(table, places, field, reader);
-    if (kind === GroupKind.Whole)
-      for (let i = 0; i < places.length; i++) table.indexKey(ids[2 * i], places[i]);
+    this.#fill(table, places, group);
     return stale;
+  }
+
+  #fill(table: Table, places: readonly number[], group: Group): void {
+    if (group.blocks) applyBlocks(group.blocks, places, table.memory.view, table.stride);
+    if (group.shape.columns.length > 0) writeColumns(table, places, group);
   }
 }

@@ -1,61 +1,50 @@
 // One collection's entities, kept as the bytes that are hashed. Nothing is decoded until it is read.
-import { copyOf, viewOf } from "../base/bytes.js";
-import { blockSum, xxh3InPlace } from "../base/hash.js";
+import { copyOf } from "../base/bytes.js";
+import { xxh3InPlace } from "../base/hash.js";
 import { decodeField, decodeFixed } from "../schema/decode.js";
 import type { Key } from "../schema/entity-type.js";
 import { handleBytes, rowAt, type Field, type Type } from "../schema/type.js";
+import { CellIndex } from "./cell-index.js";
+import type { Journal } from "./journal.js";
 import { compareKeys, lowerBound, structKey } from "./key-order.js";
+import { LongValue, withRuns, type Run } from "./long-value.js";
 import type { Departure } from "./removal-cause.js";
+import { RowMemory } from "./row-memory.js";
 import { fitsInHandle, longValue, Row, storedIn, type Blobs } from "./row.js";
-
-export interface TouchedSlot {
-  before: Row | undefined;
-  departure?: Departure;
-}
 
 const cellWord = rowAt.cell >> 2;
 const slotWord = rowAt.slot >> 2;
 const generationWord = rowAt.generation >> 2;
 // Beyond this many changes in a frame, sorting the keys again is cheaper than keeping them sorted.
 const maxSortedEdits = 256;
+const leastRoom = 4;
 
-// A buffer for each copy of a row would cost more than all the rest of a change, so they share slabs.
-const slabWords = 512;
-let slab = new Int32Array(0);
-let slabBuffer = slab.buffer;
-let slabUsed = 0;
-
-function snapshot(words: Int32Array, from: number, count: number): Uint8Array {
-  if (slabUsed + count > slab.length) {
-    slab = new Int32Array(Math.max(slabWords, count));
-    slabBuffer = slab.buffer;
-    slabUsed = 0;
-  }
-  for (let i = 0; i < count; i++) slab[slabUsed + i] = words[from + i];
-  slabUsed += count;
-  return new Uint8Array(slabBuffer, 4 * (slabUsed - count), 4 * count);
-}
-
-/** Rows lie close together whatever their slots are. A `place` is a row's number. */
+/**
+ * Rows lie close together whatever their slots are. A `place` is a row's number, and holds until
+ * `shrink`.
+ */
 export class Table {
-  size = 0;
-  /** By slot, what each entity was before it was first touched. Kept only if someone listens. */
-  journal: Map<number, TouchedSlot> | undefined;
-  bytes = new Uint8Array(0);
-  view = viewOf(this.bytes);
+  /** Kept only if someone listens. */
+  journal: Journal | undefined;
+  /** It is replaced when the table grows or shrinks. */
+  memory = new RowMemory(0);
   readonly stride: number;
 
   readonly #strideWords: number;
-  #words = new Int32Array(0);
-  /** By slot: the place plus 1. */
-  #places = new Int32Array(0);
-  #isDirty = new Uint8Array(0);
+  /** By slot. */
+  readonly #places = new Map<number, number>();
   readonly #dirty: number[] = [];
-  readonly #free: number[] = [];
-  readonly #blobs = new Map<number, Blobs>();
-  readonly #rows: (Row | undefined)[] = [];
+  #free: number[] = [];
+  // These are by place.
+  #isDirty = new Uint8Array(0);
+  /** The journal's `round` in which it last heard of the row, or 0. */
+  #journaled = new Float64Array(0);
+  #blobs: (Blobs | undefined)[] = [];
+  #rows: (Row | undefined)[] = [];
   #digest = 0n;
-  // Both are built on first use.
+  // These are built on first use.
+  #slots: Int32Array | undefined;
+  #byCell: CellIndex | undefined;
   #byKey: Map<Key, number> | undefined;
   #sorted: Key[] | undefined;
   #sortedEdits = 0;
@@ -69,40 +58,43 @@ export class Table {
     this.#strideWords = this.stride >> 2;
   }
 
-  get slots(): number {
-    return this.#places.length;
+  get size(): number {
+    return this.#places.size;
+  }
+
+  /** Those that hold an entity now, ascending. */
+  slots(): Iterable<number> {
+    if (this.#slots) return this.#slots;
+    const slots = new Int32Array(this.size);
+    let count = 0;
+    for (const slot of this.#places.keys()) slots[count++] = slot;
+    return (this.#slots = slots.sort());
   }
 
   /** -1 if the slot is empty. */
   placeOf(slot: number): number {
-    return slot < this.#places.length ? this.#places[slot] - 1 : -1;
+    return this.#places.get(slot) ?? -1;
   }
 
   generationAt(place: number): number {
-    return this.#words[place * this.#strideWords + generationWord] >>> 0;
+    return this.memory.words[place * this.#strideWords + generationWord] >>> 0;
   }
 
   cellAt(place: number): bigint {
-    return this.#wideAt(place * this.#strideWords + cellWord);
+    return this.memory.view.getBigUint64(place * this.stride + rowAt.cell, true);
   }
 
-  stored(place: number, field: Field): Uint8Array | null {
-    return storedIn(this.bytes, place * this.stride, this.#blobs.get(place), field);
+  longAt(place: number, field: Field): LongValue | undefined {
+    return this.#blobs[place]?.get(field.offset);
   }
 
   row(slot: number): Row | undefined {
     const place = this.placeOf(slot);
-    if (place < 0) return undefined;
-    return (this.#rows[place] ??= new Row(
-      this.type,
-      snapshot(this.#words, place * this.#strideWords, this.#strideWords),
-      this.#blobs.get(place),
-      this.salt,
-    ));
+    return place < 0 ? undefined : this.#rowAt(place);
   }
 
   *[Symbol.iterator](): Generator<Row> {
-    for (let slot = 0; slot < this.slots; slot++) {
+    for (const slot of this.slots()) {
       const row = this.row(slot);
       if (row) yield row;
     }
@@ -119,30 +111,31 @@ export class Table {
 
   /** Call it before writing to a row. */
   touch(slot: number, place: number): void {
-    if (this.journal && !this.journal.has(slot))
-      this.journal.set(slot, { before: this.row(slot), departure: undefined });
+    const { journal } = this;
+    if (journal && this.#journaled[place] !== journal.round) {
+      this.#journaled[place] = journal.round;
+      journal.update(slot, this.#rowAt(place));
+    }
+    this.#rows[place]?.detach();
     this.#rows[place] = undefined;
     this.#markDirty(place);
   }
 
   /** Gives an empty slot a row of zeros. Call `indexKey` once it is filled. */
-  insert(slot: number, generation: number, cell: bigint): number {
+  insert(slot: number, generation: number, cellLow: number, cellHigh: number): number {
     const place = this.#free.pop() ?? this.#addPlace();
-    this.touch(slot, place);
-    if (slot >= this.#places.length) {
-      const places = new Int32Array(Math.max(64, slot + 1 + (slot >> 1)));
-      places.set(this.#places);
-      this.#places = places;
-    }
-    this.#places[slot] = place + 1;
+    this.journal?.insert(slot);
+    this.#journaled[place] = this.journal?.round ?? 0;
+    this.#markDirty(place);
+    this.#places.set(slot, place);
+    this.#slots = undefined;
+    const { words } = this.memory;
     const word = place * this.#strideWords;
-    if (cell !== 0n) {
-      this.#words[word + cellWord] = Number(cell & 0xffffffffn);
-      this.#words[word + cellWord + 1] = Number(cell >> 32n);
-    }
-    this.#words[word + slotWord] = slot;
-    this.#words[word + generationWord] = generation;
-    this.size++;
+    words[word + cellWord] = cellLow;
+    words[word + cellWord + 1] = cellHigh;
+    words[word + slotWord] = slot;
+    words[word + generationWord] = generation;
+    this.#byCell?.add(this.cellAt(place), slot);
     return place;
   }
 
@@ -158,8 +151,8 @@ export class Table {
     const place = this.placeOf(slot);
     if (place < 0) return;
     this.touch(slot, place);
-    const touch = this.journal?.get(slot);
-    if (touch && touch.departure !== "destroyed") touch.departure = departure;
+    this.journal?.remove(slot, departure);
+    this.#byCell?.delete(this.cellAt(place), slot);
     if (this.#byKey?.size === this.size) {
       const key = this.#keyAt(place);
       this.#byKey.delete(key);
@@ -168,39 +161,70 @@ export class Table {
       // After a gap two entities may share a key, and the other must then be found again.
       this.#byKey = this.#sorted = undefined;
     }
-    this.bytes.fill(0, place * this.stride + rowAt.cell, (place + 1) * this.stride);
-    this.#blobs.delete(place);
-    this.#places[slot] = 0;
+    this.memory.bytes.fill(0, place * this.stride + rowAt.cell, (place + 1) * this.stride);
+    this.#blobs[place] = undefined;
+    this.#places.delete(slot);
+    this.#slots = undefined;
     this.#free.push(place);
-    this.size--;
+  }
+
+  removeRange(first: number, end: number): void {
+    if (end - first <= this.size) for (let slot = first; slot < end; slot++) this.remove(slot);
+    else for (const slot of this.#places.keys()) if (slot >= first && slot < end) this.remove(slot);
+  }
+
+  /** Removes the entities of the cells that are outside the view, or among those entered. */
+  changeView(view: ReadonlySet<bigint>, entered: ReadonlySet<bigint>): void {
+    if (!this.#byCell) {
+      this.#byCell = new CellIndex();
+      for (const [slot, place] of this.#places) this.#byCell.add(this.cellAt(place), slot);
+    }
+    for (const slot of this.#byCell.unloaded(view, entered)) this.remove(slot);
   }
 
   /** For a field of variable size. */
   write(place: number, field: Field, value: Uint8Array | null): void {
-    const at = place * this.stride + field.offset;
-    const long = value && !fitsInHandle(value.length) ? copyOf(value) : null;
-    if (long || this.bytes[at] === longValue) {
-      // Earlier versions of the row share the old map.
-      const blobs = new Map(this.#blobs.get(place));
-      if (long) blobs.set(field.offset, long);
-      else blobs.delete(field.offset);
-      this.#blobs.set(place, blobs);
+    if (value && !fitsInHandle(value.length)) {
+      this.#setLong(place, field, new LongValue(copyOf(value)));
+      return;
     }
-    this.bytes.fill(0, at, at + handleBytes);
-    if (long) {
-      const handle = viewOf(this.bytes.subarray(at, at + handleBytes));
-      handle.setUint8(0, longValue);
-      handle.setUint32(4, long.length, true);
-      handle.setBigUint64(8, blockSum(long), true);
-    } else if (value) {
-      this.bytes[at] = value.length + 1;
-      this.bytes.set(value, at + 1);
+    this.#setLong(place, field, undefined);
+    if (!value) return;
+    const at = place * this.stride + field.offset;
+    this.memory.bytes[at] = value.length + 1;
+    this.memory.bytes.set(value, at + 1);
+  }
+
+  /** For a vector. It does nothing if the patch was made for another value. */
+  patch(place: number, field: Field, size: number, runs: readonly Run[]): void {
+    const held = this.#stored(place, field);
+    if (size > runs.reduce((known, run) => known + run.bytes.length, held?.length ?? 0)) return;
+    const long = this.longAt(place, field);
+    if (long && !fitsInHandle(size)) this.#setLong(place, field, long.patched(size, runs));
+    else this.write(place, field, withRuns(held, size, runs));
+  }
+
+  /** Gives back the memory of removed rows, once three quarters of the room is empty. */
+  shrink(): void {
+    if (this.#isDirty.length <= Math.max(leastRoom, 4 * this.size)) return;
+    this.digest();
+    const { stride } = this;
+    const [old, journaled, blobs, rows] = [this.memory, this.#journaled, this.#blobs, this.#rows];
+    this.#makeRoom(Math.max(leastRoom, 2 * this.size));
+    [this.#blobs, this.#rows, this.#free] = [[], [], []];
+    for (const [slot, from] of this.#places) {
+      const to = this.#rows.push(rows[from]) - 1;
+      this.#blobs.push(blobs[from]);
+      this.#journaled[to] = journaled[from];
+      this.memory.bytes.set(old.bytes.subarray(from * stride, (from + 1) * stride), to * stride);
+      rows[from]?.moveTo(this.memory, to * stride);
+      this.#places.set(slot, to);
     }
   }
 
   /** Hashes what was touched since the last call. */
   digest(): bigint {
-    const words = this.#words;
+    const { words } = this.memory;
     // The halves are summed apart, in numbers that doubles hold exactly.
     let low = 0;
     let high = 0;
@@ -227,10 +251,11 @@ export class Table {
   rehash(): void {
     this.#digest = 0n;
     for (let place = 0; place < this.#rows.length; place++) {
-      this.bytes.fill(0, place * this.stride, place * this.stride + rowAt.cell);
-      for (const field of this.#blobs.has(place) ? this.type.fields : []) {
-        const long = this.#blobs.get(place)?.get(field.offset);
-        if (long) this.write(place, field, long);
+      this.memory.bytes.fill(0, place * this.stride, place * this.stride + rowAt.cell);
+      for (const field of this.#blobs[place] ? this.type.fields : []) {
+        const long = this.longAt(place, field);
+        long?.forgetSum();
+        if (long) this.#setLong(place, field, long);
       }
       this.#markDirty(place);
     }
@@ -238,16 +263,44 @@ export class Table {
 
   rangeDigests(span: number): BigUint64Array {
     this.digest();
-    const digests = new BigUint64Array(Math.ceil(this.slots / span));
-    for (let slot = 0; slot < this.slots; slot++) {
-      const place = this.placeOf(slot);
-      if (place >= 0) digests[Math.floor(slot / span)] += this.#wideAt(place * this.#strideWords);
-    }
+    let end = 0;
+    for (const slot of this.#places.keys()) end = Math.max(end, slot + 1);
+    const digests = new BigUint64Array(Math.ceil(end / span));
+    for (const [slot, place] of this.#places)
+      digests[Math.floor(slot / span)] += this.memory.view.getBigUint64(place * this.stride, true);
     return digests;
   }
 
-  #wideAt(word: number): bigint {
-    return (BigInt(this.#words[word + 1] >>> 0) << 32n) | BigInt(this.#words[word] >>> 0);
+  #rowAt(place: number): Row {
+    return (this.#rows[place] ??= new Row(
+      this.type,
+      this.memory,
+      place * this.stride,
+      this.#blobs[place],
+      this.salt,
+    ));
+  }
+
+  #stored(place: number, field: Field): Uint8Array | null {
+    return storedIn(this.memory.bytes, place * this.stride, this.#blobs[place], field);
+  }
+
+  /** With no value, it leaves the field absent. */
+  #setLong(place: number, { offset }: Field, long: LongValue | undefined): void {
+    const { bytes, view } = this.memory;
+    const at = place * this.stride + offset;
+    if (long || bytes[at] === longValue) {
+      // Earlier versions of the row share the old map.
+      const blobs = new Map(this.#blobs[place]);
+      if (long) blobs.set(offset, long);
+      else blobs.delete(offset);
+      this.#blobs[place] = blobs;
+    }
+    bytes.fill(0, at, at + handleBytes);
+    if (!long) return;
+    bytes[at] = longValue;
+    view.setUint32(at + 4, long.length, true);
+    view.setBigUint64(at + 8, long.sum, true);
   }
 
   #markDirty(place: number): void {
@@ -258,35 +311,37 @@ export class Table {
 
   #addPlace(): number {
     const place = this.#rows.push(undefined) - 1;
+    this.#blobs.push(undefined);
     if (place === this.#isDirty.length) {
-      const room = Math.max(4, 2 * place);
-      const bytes = new Uint8Array(room * this.stride);
-      const isDirty = new Uint8Array(room);
-      bytes.set(this.bytes);
-      isDirty.set(this.#isDirty);
-      this.bytes = bytes;
-      this.view = viewOf(bytes);
-      this.#words = new Int32Array(bytes.buffer);
-      this.#isDirty = isDirty;
+      const [old, isDirty, journaled] = [this.memory, this.#isDirty, this.#journaled];
+      this.#makeRoom(Math.max(leastRoom, 2 * place));
+      this.memory.bytes.set(old.bytes);
+      this.#isDirty.set(isDirty);
+      this.#journaled.set(journaled);
+      for (let i = 0; i < place; i++) this.#rows[i]?.moveTo(this.memory, i * this.stride);
     }
     return place;
   }
 
+  /** Starts with empty arrays for this many rows. */
+  #makeRoom(rows: number): void {
+    this.memory = new RowMemory(rows * this.stride);
+    this.#isDirty = new Uint8Array(rows);
+    this.#journaled = new Float64Array(rows);
+  }
+
   #keyAt(place: number): Key {
     const { key } = this.type;
-    if (key?.composite) return structKey(key, this.bytes, place * this.stride + key.offset);
+    if (key?.composite) return structKey(key, this.memory.bytes, place * this.stride + key.offset);
     if (key?.storage === "fixed")
-      return decodeFixed(key, this.bytes, place * this.stride + key.offset) as Key;
-    return (key && decodeField(key, this.stored(place, key))) as Key;
+      return decodeFixed(key, this.memory.bytes, place * this.stride + key.offset) as Key;
+    return (key && decodeField(key, this.#stored(place, key))) as Key;
   }
 
   #index(): Map<Key, number> {
     if (this.#byKey) return this.#byKey;
     const index = new Map<Key, number>();
-    for (let slot = 0; slot < this.slots; slot++) {
-      const place = this.placeOf(slot);
-      if (place >= 0) index.set(this.#keyAt(place), slot);
-    }
+    for (const slot of this.slots()) index.set(this.#keyAt(this.placeOf(slot)), slot);
     return (this.#byKey = index);
   }
 

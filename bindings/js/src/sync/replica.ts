@@ -300,7 +300,7 @@ export class Replica {
   }
 
   #applyDelta(store: Store, frame: ReceivedFrame): void {
-    this.stats.staleRefs += store.apply(frame);
+    this.stats.staleRefs += store.apply(frame, frame.base > this.#chain);
     const agrees = store.digest() === frame.digest;
     // Past a gap, a view may have missed a change of cells that no digest shows.
     if (frame.base <= this.#chain || (agrees && frame.published === 0n)) this.#chain = frame.commit;

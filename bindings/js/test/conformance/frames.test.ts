@@ -161,7 +161,7 @@ await test("a mirror that holds on gaps never shows a mix of commits", async (t)
 });
 
 await test("a damaged frame is never shown as verified, and breaks nothing", async (t) => {
-  const steps = readVector("types.jsonl");
+  const steps = readVector("fields.jsonl");
   const whole = Buffer.from(steps[2].frame ?? "", "base64");
   const replay = async (frame: Buffer) => {
     const [mirror, broker] = await subscribe(t);

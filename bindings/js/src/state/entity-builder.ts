@@ -1,0 +1,119 @@
+// Makes the plain objects that applications see, from rows.
+import { fromUtf8 } from "../base/bytes.js";
+import { decodeFixed } from "../schema/decode.js";
+import type { EntityRef } from "../schema/entity-type.js";
+import { handleBytes, Kind, type Field, type Type } from "../schema/type.js";
+import type { RowMemory } from "./row-memory.js";
+
+const identityKey = Symbol("mirrorbus.identity");
+
+/** An entity's id, plus its cell times 2^64. As a primitive, it shows through any proxy. */
+function identityOf(entity: object): bigint {
+  const identity = (entity as Partial<Record<symbol, bigint>>)[identityKey];
+  if (identity === undefined) throw new TypeError("that is not an entity from a mirror");
+  return identity;
+}
+
+/** An entity's id, as `EntityId::bits` in C++. It never names another entity. */
+export const idOf = (entity: object): bigint => BigInt.asUintN(64, identityOf(entity));
+/** The id, typed as a reference to an entity of this type. */
+export const refOf = <T extends object>(entity: T): EntityRef<T> => idOf(entity);
+export const cellOf = (entity: object): bigint => identityOf(entity) >> 64n;
+
+/** How one field is read. */
+interface FieldStep {
+  name: string;
+  field: Field;
+  /** In the row. */
+  offset: number;
+  /** A scalar's or a string's kind, `Struct` for any other fixed form, and otherwise `Table`. */
+  form: Kind;
+}
+
+function stepOf(field: Field, own: Field | undefined): FieldStep {
+  let form = Kind.Table;
+  if (own?.storage === "string") form = Kind.String;
+  else if (own?.storage === "fixed" && own.absenceOffset === 0)
+    form = own.optional || own.quantiser ? Kind.Struct : own.kind;
+  return { name: field.name, field, offset: own?.offset ?? 0, form };
+}
+
+export class EntityBuilder {
+  static readonly #known = new WeakMap<Type, EntityBuilder>();
+
+  readonly #steps: FieldStep[];
+  /** Copying an object that has every member is much faster than adding them one by one. */
+  readonly #blank: Record<string, unknown>;
+
+  private constructor(
+    stored: Type,
+    readonly type: Type,
+  ) {
+    this.#steps = type.fields.map((field) => stepOf(field, stored.byId.get(field.id)));
+    const members = Object.fromEntries(type.fields.map(({ name }) => [name, null]));
+    // The parser makes an object with room for all its members inside it.
+    this.#blank = JSON.parse(JSON.stringify(members)) as Record<string, unknown>;
+  }
+
+  /** For rows of the type `stored`, read as `type`. */
+  static of(stored: Type, type: Type): EntityBuilder {
+    let builder = this.#known.get(stored);
+    if (builder?.type !== type) this.#known.set(stored, (builder = new this(stored, type)));
+    return builder;
+  }
+
+  /** `row` decodes the fields that are not simply in its bytes. */
+  build(
+    { bytes, view }: RowMemory,
+    start: number,
+    identity: bigint,
+    row: { decode(field: Field): unknown },
+  ): object {
+    const entity = { ...this.#blank };
+    for (const { name, field, offset, form } of this.#steps) {
+      const at = start + offset;
+      let value: unknown;
+      switch (form) {
+        case Kind.Bool:
+          value = bytes[at] !== 0;
+          break;
+        case Kind.Int8:
+          value = view.getInt8(at);
+          break;
+        case Kind.Uint8:
+          value = bytes[at];
+          break;
+        case Kind.Int16:
+          value = view.getInt16(at, true);
+          break;
+        case Kind.Uint16:
+          value = view.getUint16(at, true);
+          break;
+        case Kind.Int32:
+          value = view.getInt32(at, true);
+          break;
+        case Kind.Uint32:
+          value = view.getUint32(at, true);
+          break;
+        case Kind.Float:
+          value = view.getFloat32(at, true);
+          break;
+        case Kind.Double:
+          value = view.getFloat64(at, true);
+          break;
+        case Kind.Int64:
+        case Kind.Uint64:
+        case Kind.Struct:
+          value = decodeFixed(field, bytes, at);
+          break;
+        default:
+          value =
+            form === Kind.String && bytes[at] > 0 && bytes[at] <= handleBytes
+              ? fromUtf8(bytes, at + 1, at + bytes[at])
+              : row.decode(field);
+      }
+      entity[name] = value;
+    }
+    return Object.defineProperty(entity, identityKey, { value: identity, configurable: true });
+  }
+}
