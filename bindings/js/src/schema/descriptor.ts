@@ -143,7 +143,9 @@ function makeType(composites: Composite[], key: number, descriptor: Uint8Array):
     );
   }
   demand(key < 0 || entity.byId.has(key), "the key is not a field");
-  return { ...entity, key: entity.byId.get(key) ?? null, columns, descriptor, rowBytes };
+  // A spread would give each type a shape of its own, and slow down all the code that reads types.
+  const rest = { key: entity.byId.get(key) ?? null, columns, descriptor, rowBytes };
+  return Object.assign({}, entity, rest);
 }
 
 export function readDescriptor(bytes: Uint8Array): Type {

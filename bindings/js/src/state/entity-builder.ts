@@ -38,12 +38,25 @@ function stepOf(field: Field, own: Field | undefined): FieldStep {
   return { name: field.name, field, offset: own?.offset ?? 0, form };
 }
 
+type PlainConstructor = new () => Record<string, unknown>;
+
+/**
+ * Its objects are as plain as `{}`, but start with room for more members. A spread copy of a blank
+ * entity would too, but V8 gives each such copy a shape of its own when the identity is added.
+ */
+function plainConstructor(): PlainConstructor {
+  return Object.assign(function () {}, {
+    prototype: Object.prototype,
+  }) as unknown as PlainConstructor;
+}
+
 export class EntityBuilder {
   static readonly #known = new WeakMap<Type, EntityBuilder>();
 
   readonly #steps: FieldStep[];
-  /** Copying an object that has every member is much faster than adding them one by one. */
-  readonly #blank: Record<string, unknown>;
+  readonly #Entity = plainConstructor();
+  /** While this lives, the engine keeps one shape for all entities, however many fields they have. */
+  readonly sample: object;
 
   private constructor(
     stored: Type,
@@ -51,8 +64,7 @@ export class EntityBuilder {
   ) {
     this.#steps = type.fields.map((field) => stepOf(field, stored.byId.get(field.id)));
     const members = Object.fromEntries(type.fields.map(({ name }) => [name, null]));
-    // The parser makes an object with room for all its members inside it.
-    this.#blank = JSON.parse(JSON.stringify(members)) as Record<string, unknown>;
+    this.sample = Object.assign(new this.#Entity(), members);
   }
 
   /** For rows of the type `stored`, read as `type`. */
@@ -69,7 +81,7 @@ export class EntityBuilder {
     identity: bigint,
     row: { decode(field: Field): unknown },
   ): object {
-    const entity = { ...this.#blank };
+    const entity = new this.#Entity();
     for (const { name, field, offset, form } of this.#steps) {
       const at = start + offset;
       let value: unknown;

@@ -11,6 +11,7 @@ import { LongValue, withRuns, type Run } from "./long-value.js";
 import type { Departure } from "./removal-cause.js";
 import { RowMemory } from "./row-memory.js";
 import { fitsInHandle, longValue, Row, storedIn, type Blobs } from "./row.js";
+import { SlotIndex } from "./slot-index.js";
 
 const cellWord = rowAt.cell >> 2;
 const slotWord = rowAt.slot >> 2;
@@ -31,8 +32,7 @@ export class Table {
   readonly stride: number;
 
   readonly #strideWords: number;
-  /** By slot. */
-  readonly #places = new Map<number, number>();
+  #places = new SlotIndex(leastRoom);
   readonly #dirty: number[] = [];
   #free: number[] = [];
   // These are by place.
@@ -67,13 +67,13 @@ export class Table {
     if (this.#slots) return this.#slots;
     const slots = new Int32Array(this.size);
     let count = 0;
-    for (const slot of this.#places.keys()) slots[count++] = slot;
+    this.#places.forEach((slot) => (slots[count++] = slot));
     return (this.#slots = slots.sort());
   }
 
   /** -1 if the slot is empty. */
   placeOf(slot: number): number {
-    return this.#places.get(slot) ?? -1;
+    return this.#places.placeOf(slot);
   }
 
   generationAt(place: number): number {
@@ -127,7 +127,7 @@ export class Table {
     this.journal?.insert(slot);
     this.#journaled[place] = this.journal?.round ?? 0;
     this.#markDirty(place);
-    this.#places.set(slot, place);
+    this.#places.add(slot, place);
     this.#slots = undefined;
     const { words } = this.memory;
     const word = place * this.#strideWords;
@@ -163,21 +163,26 @@ export class Table {
     }
     this.memory.bytes.fill(0, place * this.stride + rowAt.cell, (place + 1) * this.stride);
     this.#blobs[place] = undefined;
-    this.#places.delete(slot);
+    this.#places.delete(place);
     this.#slots = undefined;
     this.#free.push(place);
   }
 
   removeRange(first: number, end: number): void {
-    if (end - first <= this.size) for (let slot = first; slot < end; slot++) this.remove(slot);
-    else for (const slot of this.#places.keys()) if (slot >= first && slot < end) this.remove(slot);
+    if (end - first <= this.size) {
+      for (let slot = first; slot < end; slot++) this.remove(slot);
+      return;
+    }
+    this.#places.forEach((slot) => {
+      if (slot >= first && slot < end) this.remove(slot);
+    });
   }
 
   /** Removes the entities of the cells that are outside the view, or among those entered. */
   changeView(view: ReadonlySet<bigint>, entered: ReadonlySet<bigint>): void {
     if (!this.#byCell) {
       this.#byCell = new CellIndex();
-      for (const [slot, place] of this.#places) this.#byCell.add(this.cellAt(place), slot);
+      for (const slot of this.slots()) this.#byCell.add(this.cellAt(this.placeOf(slot)), slot);
     }
     for (const slot of this.#byCell.unloaded(view, entered)) this.remove(slot);
   }
@@ -210,16 +215,17 @@ export class Table {
     this.digest();
     const { stride } = this;
     const [old, journaled, blobs, rows] = [this.memory, this.#journaled, this.#blobs, this.#rows];
-    this.#makeRoom(Math.max(leastRoom, 2 * this.size));
+    const places = this.#places;
+    this.#makeRoom(Math.max(leastRoom, 2 * places.size));
     [this.#blobs, this.#rows, this.#free] = [[], [], []];
-    for (const [slot, from] of this.#places) {
+    places.forEach((slot, from) => {
       const to = this.#rows.push(rows[from]) - 1;
       this.#blobs.push(blobs[from]);
       this.#journaled[to] = journaled[from];
       this.memory.bytes.set(old.bytes.subarray(from * stride, (from + 1) * stride), to * stride);
       rows[from]?.moveTo(this.memory, to * stride);
-      this.#places.set(slot, to);
-    }
+      this.#places.add(slot, to);
+    });
   }
 
   /** Hashes what was touched since the last call. */
@@ -264,10 +270,11 @@ export class Table {
   rangeDigests(span: number): BigUint64Array {
     this.digest();
     let end = 0;
-    for (const slot of this.#places.keys()) end = Math.max(end, slot + 1);
+    this.#places.forEach((slot) => (end = Math.max(end, slot + 1)));
     const digests = new BigUint64Array(Math.ceil(end / span));
-    for (const [slot, place] of this.#places)
+    this.#places.forEach((slot, place) => {
       digests[Math.floor(slot / span)] += this.memory.view.getBigUint64(place * this.stride, true);
+    });
     return digests;
   }
 
@@ -314,11 +321,15 @@ export class Table {
     this.#blobs.push(undefined);
     if (place === this.#isDirty.length) {
       const [old, isDirty, journaled] = [this.memory, this.#isDirty, this.#journaled];
+      const places = this.#places;
       this.#makeRoom(Math.max(leastRoom, 2 * place));
       this.memory.bytes.set(old.bytes);
       this.#isDirty.set(isDirty);
       this.#journaled.set(journaled);
-      for (let i = 0; i < place; i++) this.#rows[i]?.moveTo(this.memory, i * this.stride);
+      places.forEach((slot, i) => {
+        this.#places.add(slot, i);
+        this.#rows[i]?.moveTo(this.memory, i * this.stride);
+      });
     }
     return place;
   }
@@ -326,6 +337,7 @@ export class Table {
   /** Starts with empty arrays for this many rows. */
   #makeRoom(rows: number): void {
     this.memory = new RowMemory(rows * this.stride);
+    this.#places = new SlotIndex(rows);
     this.#isDirty = new Uint8Array(rows);
     this.#journaled = new Float64Array(rows);
   }

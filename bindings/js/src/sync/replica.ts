@@ -206,7 +206,10 @@ export class Replica {
     let frame: ReceivedFrame;
     try {
       const { more, freshness } = piece;
-      frame = { ...readFrame(whole, (epoch) => this.#typesOf(epoch)), more, freshness };
+      frame = Object.assign(
+        readFrame(whole, (epoch) => this.#typesOf(epoch)),
+        { more, freshness },
+      );
     } catch (error) {
       this.#refuse(error);
       return;
