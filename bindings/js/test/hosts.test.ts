@@ -40,6 +40,7 @@ for (const [name, wrap] of Object.entries(wrappers)) {
     await mirror.waitVerified({ commit: last, ...patience });
     const [change] = wrap(changes);
     assert.deepEqual([mirror.state, mobs.size, change.changed("hp")], ["verified", 2, true]);
+    assert.throws(() => change.changedRanges("hp"), /vectors.Mob.hp is not a vector/);
     const entity = wrap([...mobs])[1];
     assert.deepEqual([mobs.find(idOf(entity)), cellOf(entity)], [{ id: 2, hp: 7 }, 1n]);
     assert.equal(idOf(change.entity), idOf(entity));
