@@ -38,6 +38,11 @@ detail::Binding Bind(const schema::EntityType& type, const state::Store* store) 
     binding.table = store->Find(type.name);
     if (binding.table != nullptr) {
       binding.blank = binding.table->blank();
+      binding.memory = &binding.table->memory();
+      if (std::ranges::equal(type.columns, binding.table->type()->columns, {}, &schema::Field::id,
+                             &schema::Field::id)) {
+        binding.compared_end = binding.table->hashed_end();
+      }
       binding.has_unknown_parts = std::ranges::any_of(type.fields, HoldsTablesOrUnions) &&
                                   binding.table->type()->descriptor != type.descriptor;
     }

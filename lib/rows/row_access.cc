@@ -1,5 +1,6 @@
 // The untyped views, editors and collections that the headers in mirrorbus/detail declare.
 #include <algorithm>
+#include <bit>
 
 #include "absl/strings/str_cat.h"
 #include "lib/rows/binding.h"
@@ -17,7 +18,21 @@ MaybeBytes RowView::Stored(size_t field) const {
 }
 
 bool RowView::SameField(const RowView& other, size_t field) const {
+  const Binding::FieldPlace& place = binding_->places[field];
+  if (binding_ == other.binding_ && place.offset != 0 && place.absence_offset == 0)
+    return binding_->table->SameValue(row_, other.row_, place.column);
   return state::SameBytes(Stored(field), other.Stored(field));
+}
+
+Difference CompareLong(const Binding& binding, const uint8_t* row, size_t field, Bytes value) {
+  if (value.size() > state::kMaxValueBytes) return Difference::kNeedsRecord;
+  return state::SameBytes(binding.table->Read(row, binding.places[field].column), value)
+             ? Difference::kNone
+             : Difference::kDirect;
+}
+
+void StoreField(const Binding& binding, uint8_t* row, size_t field, MaybeBytes value) {
+  client::WriteField(binding, row, field, value);
 }
 
 void RowEditor::Fail(absl::Status cause) const { binding_->edit_error->Update(std::move(cause)); }
@@ -49,7 +64,7 @@ bool RowEditor::Allowed(const absl::Status& check) const {
 void RowEditor::Journal(const Binding* binding, uint8_t* row) { binding->table->AddToJournal(row); }
 
 void RowEditor::MoveToCell(Cell cell) {
-  if (!Allowed(client::CheckCell(cell, binding_->allow_private))) return;
+  if (!Allowed(client::CheckCell(cell, binding_->allow_private)) || cell == InCell()) return;
   auto* row = const_cast<uint8_t*>(row_);
   binding_->table->Touch(row);
   Save(row + kRowCell, cell);
@@ -108,37 +123,37 @@ RowView Rows::From(uint32_t slot) const {
   return {binding_->table != nullptr ? binding_->table->From(slot) : nullptr, binding_};
 }
 
-void RowWriter::Locate(std::span<const EntityId> ids, uint8_t** rows) const {
-  const state::Table::RowLocator locator = binding_->table->locator();
-  uint8_t* const blank = binding_->blank;
-  for (const EntityId id : ids) {
-    uint8_t* row = locator.Address(id.slot);
-    *rows++ = row != nullptr ? row : blank;
-  }
+uint8_t* RowWriter::RowWithKey(Bytes key) const { return bound_.table->FindKey(key); }
+
+void RowWriter::LearnOrder(const uint8_t* row) {
+  const uint32_t slot = state::SlotOf(row);
+  if (slot >= put_after_.size()) put_after_.resize(bound_.table->slots());
+  put_after_[last_put_] = slot;
+  last_put_ = slot;
 }
 
-void RowWriter::Open(std::span<const EntityId> ids, Opened* opened) const {
-  constexpr size_t kAhead = 16;
-  const size_t count = std::min(kOpenBatch, ids.size());
-  const size_t located = std::min(count + kAhead, ids.size());
-  std::array<uint8_t*, kOpenBatch + kAhead> rows;
-  uint8_t* const blank = binding_->blank;
-  Locate(ids.first(located), rows.data());
-  std::fill(rows.begin() + located, rows.begin() + count + kAhead, blank);
-  const uint32_t salt = binding_->id_salt;
-  state::Table::JournalWriter journal(*binding_->table, count);
-  for (size_t i = 0; i < count; ++i) {
-    state::Fetch(rows[i + kAhead]);
-    uint8_t* const row = rows[i];
-    const uint32_t generation = ids[i].generation - salt;
-    if (generation == 0 || state::GenerationOf(row) != generation) [[unlikely]] {
-      opened[i] = {blank, 1};
-      continue;
+uint8_t* RowWriter::FindAndLearnOrder(Bytes key) {
+  uint8_t* row = RowWithKey(key);
+  if (row != nullptr) LearnOrder(row);
+  return row;
+}
+
+bool RowWriter::AllowsCell(Cell cell) const {
+  return cell <= kMaxCell || client::CheckCell(cell, bound_.allow_private).ok();
+}
+
+void RowWriter::Touch(uint8_t* row, std::optional<Cell> cell) const {
+  bound_.table->Touch(row, cell ? kWrittenOther : kWrittenNothing);
+  if (cell) Save(row + kRowCell, *cell);
+}
+
+// From the last slot down, so that new entities take the freed slots in order of iteration.
+void RowWriter::RemoveAllBut(const SlotSet& kept) {
+  const state::Table& table = *bound_.table;
+  for (size_t word = (size_t{table.slots()} + 63) / 64; word-- > 0;) {
+    for (uint64_t rest = ~kept.Word(word); rest != 0; rest ^= std::bit_floor(rest)) {
+      if (const uint8_t* row = table.Row(word * 64 + std::bit_width(rest) - 1)) Remove(IdOf(row));
     }
-    opened[i] = {row, generation};
-    if (state::Table::Written(row) != 0) continue;
-    journal.Add(row);
-    Save(row + kRowWritten, kWrittenNothing);
   }
 }
 

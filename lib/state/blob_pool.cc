@@ -48,6 +48,21 @@ Bytes BlobPool::Read(Handle handle) const {
   return blob.bytes;
 }
 
+std::vector<uint8_t> BlobPool::ReadPart(Handle handle, size_t offset, size_t size) const {
+  const Shadow* shadow = blobs_[handle - 1].shadow.get();
+  const Bytes held = PartOf(Read(shadow != nullptr ? shadow->of : handle), offset, size);
+  std::vector<uint8_t> part(held.begin(), held.end());
+  if (shadow == nullptr) return part;
+  part.resize(std::min(size, shadow->size - std::min(offset, shadow->size)));
+  for (auto block = shadow->blocks.lower_bound(offset - offset % kBlockBytes);
+       block != shadow->blocks.end() && block->first < offset + part.size(); ++block) {
+    const size_t from = std::max(offset, block->first);
+    const Bytes saved = PartOf(block->second, from - block->first, offset + part.size() - from);
+    std::copy(saved.begin(), saved.end(), part.data() + (from - offset));
+  }
+  return part;
+}
+
 BlobPool::Handle BlobPool::AddShadow(Handle of) {
   const Handle handle = Add({});
   blobs_[handle - 1].shadow = std::make_unique<Shadow>(Shadow{.of = of, .size = Read(of).size()});

@@ -22,6 +22,8 @@ class BlobPool {
   size_t bytes() const { return bytes_ + (blobs_.size() - free_.size()) * sizeof(Blob); }
   void Free(Handle handle);
   Bytes Read(Handle handle) const;
+  // Copies those of the bytes that the blob has, and does not fill in a shadow.
+  std::vector<uint8_t> ReadPart(Handle handle, size_t offset, size_t size) const;
   // Call Preserve first if the blob has a shadow, and Recount after.
   std::vector<uint8_t>& Edit(Handle handle) { return blobs_[handle - 1].bytes; }
   void Recount(Handle handle);

@@ -94,6 +94,12 @@ inline void CopyShort(uint8_t* to, Bytes from) {
   }
 }
 
+// Those of the bytes that the value has.
+inline Bytes PartOf(Bytes value, size_t offset, size_t size) {
+  value = value.subspan(std::min(offset, value.size()));
+  return value.first(std::min(size, value.size()));
+}
+
 inline bool SameBytes(MaybeBytes a, MaybeBytes b) {
   if (!a || !b) return !a && !b;
   return a->size() == b->size() &&

@@ -43,6 +43,19 @@ Reference ReferenceTo(MaybeBytes value) {
   return reference;
 }
 
+// Only a table's own index uses this, so it need not be the same everywhere.
+uint64_t HashNumberKey(uint64_t key) {
+  key *= 0x9e3779b97f4a7c15;
+  key = (key ^ key >> 32) * 0xd6e8feb86659fd93;
+  return key ^ key >> 32;
+}
+
+uint64_t HashKey(Bytes key) {
+  if (key.size() == sizeof(uint32_t)) return HashNumberKey(Load<uint32_t>(key.data()));
+  if (key.size() == sizeof(uint64_t)) return HashNumberKey(Load<uint64_t>(key.data()));
+  return Hash(key);
+}
+
 bool Overlaps(Bytes a, Bytes b) {
   return std::less<>()(a.data(), b.data() + b.size()) &&
          std::less<>()(b.data(), a.data() + a.size());
@@ -71,11 +84,22 @@ class Table::KeyIndex {
     uint32_t slot;
     size_t hash;
   };
+  // A fixed key of 4 or 8 bytes to look for. The comparison notes the row that has it.
+  template <class Number>
+  struct NumberKey {
+    Number key;
+    uint32_t offset;
+    uint8_t** found;
+  };
   struct Hasher {
     using is_transparent = void;
     size_t operator()(Hashed entry) const { return entry.hash; }
-    size_t operator()(Bytes key) const { return Hash(key); }
-    size_t operator()(uint32_t slot) const { return Hash(KeyAt(table, slot)); }
+    size_t operator()(Bytes key) const { return HashKey(key); }
+    template <class Number>
+    size_t operator()(NumberKey<Number> wanted) const {
+      return HashNumberKey(wanted.key);
+    }
+    size_t operator()(uint32_t slot) const { return HashKey(KeyAt(table, slot)); }
     const Table* table;
   };
   struct Equal {
@@ -88,15 +112,24 @@ class Table::KeyIndex {
       return table->Row(slot) != nullptr && SameBytes(KeyAt(table, slot), key);
     }
     bool operator()(Bytes key, uint32_t slot) const { return (*this)(slot, key); }
+    template <class Number>
+    bool operator()(uint32_t slot, NumberKey<Number> wanted) const {
+      uint8_t* row = table->Row(slot);
+      if (row == nullptr || Load<Number>(row + wanted.offset) != wanted.key) return false;
+      *wanted.found = row;
+      return true;
+    }
     const Table* table;
   };
   using Shard = absl::flat_hash_set<uint32_t, Hasher, Equal>;
 
   explicit KeyIndex(const Table* table)
-      : table_(table), shards_(1, Shard(0, Hasher{table}, Equal{table})) {}
+      : table_(table),
+        key_column_(table->columns_[*table->type_->key]),
+        shards_(1, Shard(0, Hasher{table}, Equal{table})) {}
 
   Hashed EntryOf(const uint8_t* row) const {
-    return {SlotOf(row), Hash(table_->Read(row, *table_->type_->key).value_or(Bytes()))};
+    return {SlotOf(row), HashKey(table_->Read(row, *table_->type_->key).value_or(Bytes()))};
   }
   // The hash's top bits choose, since each table goes by its low ones.
   Shard& ShardOf(size_t hash) { return shards_[hash >> (8 * sizeof hash - 8) & mask_]; }
@@ -104,6 +137,26 @@ class Table::KeyIndex {
     ShardOf(entry.hash).lazy_emplace(entry, [entry](const auto& construct) {
       construct(entry.slot);
     });
+  }
+  template <class Number>
+  [[gnu::flatten]] uint8_t* FindNumber(Number key) {
+    const size_t hash = HashNumberKey(key);
+    uint8_t* row = nullptr;
+    ShardOf(hash).find(NumberKey<Number>{key, key_column_.offset, &row}, hash);
+    return row;
+  }
+  [[gnu::noinline]] uint8_t* FindBytes(Bytes key) {
+    const size_t hash = HashKey(key);
+    const Shard& shard = ShardOf(hash);
+    const auto found = shard.find(key, hash);
+    return found == shard.end() ? nullptr : table_->Address(*found);
+  }
+  uint8_t* Find(Bytes key) {
+    if (key_column_.fixed() && key.size() == key_column_.size) {
+      if (key.size() == sizeof(uint32_t)) return FindNumber(Load<uint32_t>(key.data()));
+      if (key.size() == sizeof(uint64_t)) return FindNumber(Load<uint64_t>(key.data()));
+    }
+    return FindBytes(key);
   }
   void SplitIfLarge(size_t keys) {
     if (mask_ != 0 || keys < kKeysToSplit) return;
@@ -126,6 +179,7 @@ class Table::KeyIndex {
   static constexpr size_t kKeysToSplit = 57'344;  // A table of 65,535 would grow here.
 
   const Table* table_;
+  Column key_column_;
   std::vector<Shard> shards_;
   size_t mask_ = 0;
 };
@@ -176,13 +230,7 @@ uint64_t Table::RangeDigest(uint32_t first, uint32_t span) const {
   return sum;
 }
 
-uint8_t* Table::FindKey(Bytes key) const {
-  if (!keys_) return nullptr;
-  const size_t hash = Hash(key);
-  const KeyIndex::Shard& shard = keys_->ShardOf(hash);
-  const auto found = shard.find(key, hash);
-  return found == shard.end() ? nullptr : Address(*found);
-}
+uint8_t* Table::FindKey(Bytes key) const { return keys_ ? keys_->Find(key) : nullptr; }
 
 uint32_t Table::NextSlot(uint32_t slot) const {
   if (sparse_) {
@@ -221,6 +269,18 @@ void Table::SizeDirectory() {
   live_.resize(pages);
   touched_.resize(pages);
   touched_pages_.resize((pages + 63) / 64);
+  UpdateMemory();
+}
+
+void Table::UpdateMemory() {
+  memory_ = {.pages = pages_.data(),
+             .page_count = pages_.size(),
+             .stride = stride_,
+             .journal = journal_.data(),
+             .journal_size = memory_.journal_size,
+             .journal_room = sparse_ ? 0 : journal_capacity_,
+             .touched = touched_.data(),
+             .touched_pages = touched_pages_.data()};
 }
 
 // Gives memory to a slot that has none.
@@ -322,8 +382,10 @@ void Table::Erase(uint8_t* row) {
 }
 
 void Table::SetView(const ViewChange& change) {
-  if (slots_ == 0 && !sparse_ && !Covers(change.view, kPublicCells))
+  if (slots_ == 0 && !sparse_ && !Covers(change.view, kPublicCells)) {
     sparse_ = std::make_unique<SparseRows>(stride_);
+    UpdateMemory();
+  }
   const auto unload = [&](uint8_t* row) {
     if (!change.Unloads(CellOf(row))) return false;
     Erase(row);
@@ -371,6 +433,7 @@ void Table::Repack() {
   BlobPool old_blobs = std::exchange(blobs_, {});
   FreeVectors(pages_, live_, touched_, touched_pages_, erased_, journal_);
   journal_capacity_ = size_ = digest_ = 0;
+  UpdateMemory();
   if (keys_) keys_ = std::make_unique<KeyIndex>(this);
   Reserve(old_rows.size());
   members_->ShrinkToFit();
@@ -497,13 +560,19 @@ size_t Table::RehashFromScratch(uint8_t* row) {
   return bytes;
 }
 
-void Table::GrowJournal(size_t rows) {
-  journal_capacity_ = std::max({size_t{4}, 2 * journal_size_, journal_size_ + rows});
-  journal_.resize(journal_capacity_ * stride_);
+void Table::AddToFullOrSparseJournal(uint8_t* row) {
+  if (memory_.journal_size == journal_capacity_) {
+    journal_capacity_ = std::max<size_t>(4, 2 * journal_capacity_);
+    journal_.resize(journal_capacity_ * stride_);
+    UpdateMemory();
+  }
+  if (!sparse_) return memory_.AddToJournal(row);
+  sparse_->AddTouched(SlotOf(row));
+  memory_.CopyToJournal(row);
 }
 
 void Table::ListTouched(std::vector<uint8_t*>& rows) const {
-  rows.resize(journal_size_);
+  rows.resize(memory_.journal_size);
   ForEachTouchedRow([out = rows.data()](uint8_t* row) mutable { *out++ = row; });
 }
 
@@ -516,6 +585,24 @@ void Table::Differences(const uint8_t* row, std::span<uint64_t> mask) const {
                     place.fixed() ? place.size : sizeof(Reference)) != 0)
       mask[column / 64] |= uint64_t{1} << column % 64;
   }
+}
+
+bool Table::SameValue(const uint8_t* a, const uint8_t* b, uint32_t column) const {
+  const Column& place = columns_[column];
+  const bool same_in_row = WithSize(place.fixed() ? place.size : sizeof(Reference), [&](auto size) {
+    return std::memcmp(a + place.offset, b + place.offset, size) == 0;
+  });
+  return same_in_row && (place.fixed() || HandleOf(a, place) == HandleOf(b, place) ||
+                         SameBytes(Read(a, column), Read(b, column)));
+}
+
+std::vector<uint8_t> Table::ReadPart(const uint8_t* row, uint32_t column, size_t offset,
+                                     size_t size) const {
+  const Column& place = columns_[column];
+  if (const Handle handle = place.fixed() ? 0 : HandleOf(row, place))
+    return blobs_.ReadPart(handle, offset, size);
+  const Bytes part = PartOf(Read(row, column).value_or(Bytes()), offset, size);
+  return {part.begin(), part.end()};
 }
 
 void Table::FreeReplacedBlobs(const uint8_t* row) {
@@ -533,13 +620,13 @@ bool Table::EditedRanges(const uint8_t* row, uint32_t column, std::vector<ByteRa
 }
 
 void Table::ResetJournal() {
-  MB_INVARIANT(journal_size_ <= journal_capacity_ && size_ <= slots());
+  MB_INVARIANT(memory_.journal_size <= journal_capacity_ && size_ <= slots());
   MB_INVARIANT(live_.size() == pages_.size() && touched_.size() == pages_.size());
   for (size_t word = 0; word < touched_pages_.size(); ++word) {
     for (uint64_t& pages = touched_pages_[word]; pages != 0; pages &= pages - 1)
       touched_[word * 64 + std::countr_zero(pages)] = 0;
   }
-  journal_size_ = 0;
+  memory_.journal_size = 0;
   if (sparse_) {
     sparse_->ClearTouched();
     ReleaseErasedRows();
@@ -547,11 +634,12 @@ void Table::ResetJournal() {
   if (journal_.size() > kKeptJournalBytes) {
     journal_ = std::vector<uint8_t>();
     journal_capacity_ = 0;
+    UpdateMemory();
   }
 }
 
 void Table::ClearJournal() {
-  if (journal_size_ == 0) return;
+  if (memory_.journal_size == 0) return;
   ForEachTouchedRow([this](uint8_t* row) { Release(row); });
   ResetJournal();
 }

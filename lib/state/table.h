@@ -24,7 +24,7 @@ class CellMembers;
 // `type.fields`.
 std::optional<uint32_t> ColumnWithId(const schema::EntityType& type, uint16_t id);
 
-// A row holds all that one entity needs, side by side: the header of detail/row.h, each field, then
+// A row holds all that one entity needs, side by side: the header of row_layout.h, each field, then
 // a pool handle for each field of variable size. Such a field takes 16 bytes: the value if it is
 // short, else its length and hash. So the entity's hash is one pass up to its last field.
 //
@@ -36,11 +36,10 @@ std::optional<uint32_t> ColumnWithId(const schema::EntityType& type, uint16_t id
 // digests at its last commit while edits are open.
 class Table {
  public:
-  static constexpr uint32_t kPageSlots = 64;
+  static constexpr uint32_t kPageSlots = detail::TableMemory::kPageSlots;
   // Rows that are worked on together stay in the nearest cache between passes.
   static constexpr size_t kRehashBatch = 32;
-  // A value of variable size that is no longer than this sits in its row.
-  static constexpr size_t kMaxShortBytes = 15;
+  static constexpr size_t kMaxShortBytes = detail::kMaxShortBytes;
 
   struct Column {
     schema::Storage storage;
@@ -74,6 +73,7 @@ class Table {
   const schema::TypePtr& type() const { return type_; }
   const std::vector<Column>& columns() const { return columns_; }
   size_t mask_words() const { return columns_.size() / 64 + 1; }  // For a bit a column.
+  size_t hashed_end() const { return hashed_end_; }               // Where a row's last field ends.
   size_t size() const { return size_; }
   uint32_t slots() const { return slots_; }  // Whole pages, up to the highest slot ever used.
   uint64_t digest() const { return digest_; }
@@ -112,6 +112,12 @@ class Table {
     if (at[0] == 0) return std::nullopt;
     return Bytes(at + 1, std::min<size_t>(at[0] - 1, kMaxShortBytes));
   }
+  // Copies those of the bytes that the value has. It does not rebuild an old value, as Read does.
+  std::vector<uint8_t> ReadPart(const uint8_t* row, uint32_t column, size_t offset,
+                                size_t size) const;
+  // For two rows of the table or its journal. It reads long values only if their hashes are equal.
+  bool SameValue(const uint8_t* a, const uint8_t* b, uint32_t column) const;
+  detail::TableMemory& memory() { return memory_; }
   RowLocator locator() const { return {pages_.data(), pages_.size(), stride_, sparse_.get()}; }
   void Prefetch(uint32_t slot) const {
     if (const uint8_t* row = Address(slot)) Fetch(row);
@@ -172,53 +178,15 @@ class Table {
   // ---- The journal: what each touched row held before.
   void set_journaling(bool on) { journaling_ = on; }
   bool journaling() const { return journaling_; }
-  bool journal_empty() const { return journal_size_ == 0; }
-  // Adds up to `rows` rows that are not in it yet, with its state in registers. The caller then
-  // sets their kRowWritten.
-  class JournalWriter {
-   public:
-    JournalWriter(Table& table, size_t rows)
-        : table_(table),
-          stride_(table.stride_),
-          size_(table.journal_size_),
-          touched_(table.sparse_ ? nullptr : table.touched_.data()),
-          touched_pages_(table.touched_pages_.data()) {
-      if (size_ + rows > table.journal_capacity_) [[unlikely]]
-        table.GrowJournal(rows);
-      next_ = table.journal_.data() + size_ * stride_;
+  bool journal_empty() const { return memory_.journal_size == 0; }
+  // For a row that is not in it yet. The caller then sets its kRowWritten.
+  void AddToJournal(uint8_t* row) {
+    if (memory_.journal_size < memory_.journal_room) [[likely]] {
+      memory_.AddToJournal(row);
+    } else {
+      AddToFullOrSparseJournal(row);
     }
-    JournalWriter(const JournalWriter&) = delete;
-    JournalWriter& operator=(const JournalWriter&) = delete;
-    ~JournalWriter() { table_.journal_size_ = size_; }
-
-    void Add(uint8_t* row) {
-      constexpr size_t kChunk = detail::kRowFields;
-      const uint32_t slot = SlotOf(row);
-      if (touched_ != nullptr) [[likely]] {
-        touched_[slot / kPageSlots] |= uint64_t{1} << slot % kPageSlots;
-        touched_pages_[slot / kPageSlots / 64] |= uint64_t{1} << slot / kPageSlots % 64;
-      } else {
-        table_.sparse_->AddTouched(slot);
-      }
-      if (stride_ >= 2 * kChunk && stride_ <= 4 * kChunk) {
-        std::memcpy(next_, row, 2 * kChunk);
-        std::memcpy(next_ + stride_ - 2 * kChunk, row + stride_ - 2 * kChunk, 2 * kChunk);
-      } else {
-        std::memcpy(next_, row, stride_);
-      }
-      Save<uint32_t>(row + detail::kRowJournal, size_++);
-      next_ += stride_;
-    }
-
-   private:
-    Table& table_;
-    const size_t stride_;
-    size_t size_;
-    uint64_t* const touched_;
-    uint64_t* const touched_pages_;
-    uint8_t* next_;
-  };
-  void AddToJournal(uint8_t* row) { JournalWriter(*this, 1).Add(row); }
+  }
   static uint32_t Written(const uint8_t* row) { return Load<uint32_t>(row + detail::kRowWritten); }
   // What a touched row held. It may be a free row.
   uint8_t* Before(const uint8_t* row) const {
@@ -279,7 +247,9 @@ class Table {
   static Handle HandleOf(const uint8_t* row, const Column& column) {
     return Load<Handle>(row + column.handle_offset);
   }
-  void GrowJournal(size_t rows);
+  void AddToFullOrSparseJournal(uint8_t* row);
+  // Call this when the directory or the journal has moved, or the table has become sparse.
+  void UpdateMemory();
   void FreeReplacedBlobs(const uint8_t* row);
   uint8_t* AddRow(uint32_t slot);
   void SizeDirectory();
@@ -314,11 +284,11 @@ class Table {
   uint64_t digest_ = 0;
 
   bool journaling_ = false;
-  size_t journal_size_ = 0;
   size_t journal_capacity_ = 0;
   std::vector<uint8_t> journal_;
   std::vector<uint64_t> touched_;  // A bit for each slot.
   std::vector<uint64_t> touched_pages_;
+  detail::TableMemory memory_;
 };
 
 }  // namespace mirrorbus::state

@@ -14,8 +14,7 @@ absl::Status OpenEdits::CheckWritable() const {
 }
 
 CollectionWriter::CollectionWriter(OpenEdits& edits, schema::TypePtr type, uint32_t collection)
-    : edits_(edits), type_(std::move(type)), collection_(collection) {
-  binding_ = &bound_;
+    : RowWriter(edits.failure), edits_(edits), type_(std::move(type)), collection_(collection) {
   Rebind();
 }
 
@@ -26,8 +25,16 @@ void CollectionWriter::Rebind() {
   ForgetOrder();
 }
 
-uint8_t* CollectionWriter::Row(EntityId id) const {
-  return bound_.table->Find({id.slot, id.generation - bound_.id_salt});
+absl::StatusOr<uint8_t*> CollectionWriter::BeginInsert(Cell cell) {
+  MB_RETURN_IF_ERROR(edits_.CheckWritable());
+  MB_RETURN_IF_ERROR(CheckCell(cell, bound_.allow_private));
+  return edits_.draft->Insert(collection_, cell);
+}
+
+void CollectionWriter::EndInsert(uint8_t* row) {
+  bound_.table->Index(row);
+  if (order_) order_->emplace(codec::TextOf(KeyOf({row, binding_})));
+  if (type_->key) LearnOrder(row);
 }
 
 absl::Status CollectionWriter::Check(const detail::Record& record, std::optional<Cell> cell) const {
@@ -46,10 +53,8 @@ absl::StatusOr<EntityId> CollectionWriter::Write(uint8_t* row, std::optional<Cel
     WriteField(bound_, row, field, value(field));
   if (cell && *cell != state::CellOf(row))
     detail::RowEditor(row, binding_, state::GenerationOf(row)).MoveToCell(*cell);
-  const detail::RowView view(row, binding_);
-  if (added) bound_.table->Index(row);
-  if (added && order_) order_->emplace(codec::TextOf(KeyOf(view)));
-  return view.Id();
+  if (added) EndInsert(row);
+  return IdOf(row);
 }
 
 absl::StatusOr<EntityId> CollectionWriter::WriteRecord(uint8_t* row, std::optional<Cell> cell,

@@ -32,10 +32,13 @@ class CollectionWriter final : public detail::RowWriter, public TransactionTarge
   const state::Store& store() const { return edits_.draft->store(); }
   const state::Table& table() const { return *bound_.table; }
 
+  absl::Status CheckWritable() const override { return edits_.CheckWritable(); }
   absl::StatusOr<EntityId> Put(const detail::Record& record, std::optional<Cell> cell) override;
   absl::Status Replace(EntityId id, const detail::Record& record,
                        std::optional<Cell> cell) override;
   bool Remove(EntityId id) override;
+  absl::StatusOr<uint8_t*> BeginInsert(Cell cell) override;
+  void EndInsert(uint8_t* row) override;
 
   const detail::Rows& rows() const override { return *this; }
   const KeyOrder& Order() override;
@@ -43,7 +46,6 @@ class CollectionWriter final : public detail::RowWriter, public TransactionTarge
   void Set(detail::Bytes key, const detail::RowView& row) override;
 
  private:
-  uint8_t* Row(EntityId id) const;
   absl::Status Check(const detail::Record& record, std::optional<Cell> cell) const;
   // Writes `value(field)` to each field. With no row, it inserts one.
   template <class Value>
@@ -55,7 +57,6 @@ class CollectionWriter final : public detail::RowWriter, public TransactionTarge
   OpenEdits& edits_;
   const schema::TypePtr type_;
   const uint32_t collection_;
-  detail::Binding bound_;
   std::optional<KeyOrder> order_;
 };
 

@@ -87,6 +87,7 @@ class DescriptorReader {
     to.nested_root = from.nested_root();
     to.flexbuffer = from.is_flexbuffer();
     Copy(from.hash(), to.hash);
+    Copy(from.entity_ref(), to.entity_ref);
     to.nested_key = from.is_key();
     to.offset64 = from.offset64();
     to.vector64 = from.vector64();
@@ -166,11 +167,12 @@ class DescriptorWriter {
       default_value = out_.CreateVector(*from.default_value);
     }
     const auto hash = UnlessEmpty(from.hash);
+    const auto entity_ref = UnlessEmpty(from.entity_ref);
     return fb::CreateField(out_, name, from.id, static_cast<fb::Kind>(type.kind), type.index,
                            type.vector, type.array_length, type.optional, from.required, quantiser,
                            default_value, from.alignment, from.nested_root, from.flexbuffer, hash,
                            from.nested_key, from.may_be_absent, from.offset64, from.vector64,
-                           from.wide_tag);
+                           from.wide_tag, entity_ref);
   }
 
   Offset<fb::Deprecated> Write(const DeprecatedField& from) {

@@ -91,6 +91,8 @@ struct Field {
   bool offset64 = false;
   bool vector64 = false;  // It comes with `offset64`.
   int64_t wide_tag = 0;   // A union member's number in the schema, if that is not from 1 to 255.
+  // (entity_ref) on a ulong: the full name of the table whose ids it holds. Only generators use it.
+  std::string entity_ref;
 
   int64_t member_number() const { return wide_tag != 0 ? wide_tag : id; }
 };

@@ -139,6 +139,8 @@ class Module {
   std::string Annotation(const EntityType& entity, const Field& field) {
     const Type& type = field.type;
     std::string text = ElementType(entity, type);
+    if (entity_classes_.contains(field.entity_ref))
+      text = absl::StrCat("_mb.EntityRef[", Class(field.entity_ref), "]");
     if (type.kind == Kind::kUnion && !type.vector) return text;
     if (type.array_length != 0) return absl::StrCat(Builtin("tuple"), "[", text, ", ...]");
     if (type.vector)

@@ -57,8 +57,10 @@ struct System {
 // How a program hands mirrorbus a tick of the swarm.
 enum class Writing {
   kEditEach,
-  kEdit,    // One call for each entity that moved.
-  kPutAll,  // One call for every entity, as from a world that does not track its changes.
+  kEdit,  // One call for each entity that moved.
+  kEditByKey,
+  kPutAll,      // One call for every entity, as from a world that does not track its changes.
+  kReplaceAll,  // The same in one pass, which also finds the removals.
 };
 
 // mirrorbus, through its public API and with its default settings.

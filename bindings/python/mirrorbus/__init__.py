@@ -31,6 +31,7 @@ from ._core.values import ABSENT
 from ._entities.changes import Change, Changes
 from ._entities.collection import MirroredCollection, PublishedCollection
 from ._entities.entity import Entity
+from ._entities.refs import EntityRef
 from ._entities.schema import OpenEnum, Schema, Table, Variant, is_absent, load_schema
 from ._grid import Grid, GridView, private_cell, private_cell_of
 from ._mirror import Mirror
@@ -59,6 +60,7 @@ __all__ = [
     "DeniedError",
     "Directory",
     "Entity",
+    "EntityRef",
     "Error",
     "Fate",
     "Grid",

@@ -140,11 +140,25 @@ nb::object Codec::Get(const detail::RowView& row, size_t field) const {
   return Read(definition, CopiedValue(row.Stored(field)).bytes(), 1);
 }
 
-nb::object Codec::Value(const detail::RowView& row) const {
+nb::object Codec::Value(const detail::RowView& row, const std::vector<size_t>& skipped) const {
   std::vector<CopiedValue> held;
   held.reserve(type_->fields.size());
-  for (size_t i = 0; i < type_->fields.size(); ++i) held.emplace_back(row.Stored(i));
+  for (size_t i = 0; i < type_->fields.size(); ++i)
+    held.emplace_back(std::ranges::binary_search(skipped, i) ? std::nullopt : row.Stored(i));
   return Build(0, [&](const Field& field, size_t i) { return Read(field, held[i].bytes(), 1); });
+}
+
+nb::object Codec::FromStored(size_t field, schema::Bytes stored) const {
+  return Read(type_->fields.at(field), stored, 1);
+}
+
+nb::object Codec::FromPlain(size_t field, schema::Bytes plain) const {
+  const Field& definition = type_->fields.at(field);
+  if (definition.storage != schema::Storage::kFixed ||
+      plain.size() != schema::PlainSize(*type_, definition.type)) {
+    throw nb::value_error("the bytes do not fit the field");
+  }
+  return ReadPlain(definition.type, plain.data());
 }
 
 nb::object Codec::Default(size_t composite, size_t field) const {

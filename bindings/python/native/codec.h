@@ -51,7 +51,11 @@ class Codec {
   void SetClasses(nb::handle classes) { classes_ = classes; }
 
   nb::object Get(const detail::RowView& row, size_t field) const;
-  nb::object Value(const detail::RowView& row) const;
+  // The fields in `skipped`, which is ascending, read as absent.
+  nb::object Value(const detail::RowView& row, const std::vector<size_t>& skipped = {}) const;
+  // One of the entity's fields, from its stored form, or from FlatBuffers' layout.
+  nb::object FromStored(size_t field, schema::Bytes stored) const;
+  nb::object FromPlain(size_t field, schema::Bytes plain) const;
   nb::object Default(size_t composite, size_t field) const;
 
   // False for an absent value.

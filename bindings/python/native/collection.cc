@@ -181,6 +181,22 @@ class BoundCollection {
     RemoveEach(BulkWriter(), Buffer(ids, 0));
   }
 
+  void RemoveAllBut(nb::handle ids) const {
+    const auto lease = Use();
+    RemoveOthers(BulkWriter(), Buffer(ids, 0));
+  }
+
+  void MoveAll(nb::handle ids, nb::handle cells) const {
+    const auto lease = Use();
+    MoveEach(BulkWriter(), Buffer(ids, 0), Buffer(cells, 0));
+  }
+
+  nb::bytearray LocateAll(nb::handle keys) const {
+    const auto lease = Use();
+    const std::vector<EntityId> ids = IdsOfKeys(BulkWriter(), Buffer(keys, 0));
+    return nb::bytearray(ids.data(), ids.size() * sizeof(EntityId));
+  }
+
   void Read(nb::handle ids, const std::vector<size_t>& fields, nb::handle array) const {
     const Buffer id_array(ids, 0);
     const Buffer values(array, PyBUF_WRITABLE);
@@ -292,6 +308,9 @@ void BindCollection(nb::module_& module) {
       .def("ids", &BoundCollection::Ids)
       .def("put_all", &BoundCollection::PutAll, any, any)
       .def("remove_all", &BoundCollection::RemoveAll)
+      .def("remove_all_but", &BoundCollection::RemoveAllBut)
+      .def("move_all", &BoundCollection::MoveAll)
+      .def("locate_all", &BoundCollection::LocateAll)
       .def("read", &BoundCollection::Read)
       .def("write", &BoundCollection::Write);
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "lib/rows/binding.h"
 #include "lib/state/ids.h"
 #include "schemas/descriptor/stored_form.h"
 
@@ -48,10 +49,10 @@ std::vector<ArrayColumn> ColumnsOf(const schema::EntityType& type,
 std::vector<uint8_t*> RowsOf(const detail::RowWriter& writer, std::span<const EntityId> ids) {
   constexpr size_t kAhead = 12;
   std::vector<uint8_t*> rows(ids.size());
-  writer.Locate(ids, rows.data());
   for (size_t i = 0; i < rows.size(); ++i) {
-    if (i + kAhead < rows.size()) state::Fetch(rows[i + kAhead]);
-    if (!writer.EditAt(rows[i], ids[i])) Missing(writer.type(), ids[i]);
+    if (i + kAhead < rows.size()) writer.Prefetch(ids[i + kAhead]);
+    rows[i] = writer.Row(ids[i]);
+    if (rows[i] == nullptr) Missing(writer.type(), ids[i]);
   }
   return rows;
 }
@@ -65,7 +66,7 @@ void Gather(const detail::RowWriter& writer, std::span<const EntityId> ids,
     const auto batch = std::span(rows).subspan(first, std::min(kBatch, rows.size() - first));
     uint8_t* start = out + first * width;
     for (const ArrayColumn& column : columns) {
-      const ptrdiff_t offset = writer.EditAt(rows[0], ids[0]).Fixed(column.field) - rows[0];
+      const ptrdiff_t offset = writer.binding().places[column.field].offset;
       state::WithSize(column.plain_size, [batch, offset, width, start](auto size) {
         for (size_t i = 0; i < batch.size(); ++i)
           std::memcpy(start + i * width, batch[i] + offset, size);
@@ -123,6 +124,36 @@ void RemoveEach(detail::RowWriter& writer, const Buffer& ids) {
   const std::span<const EntityId> wanted = IdsIn(ids);
   RowsOf(writer, wanted);  // So that an unknown id changes nothing.
   for (const EntityId id : wanted) writer.Remove(id);
+}
+
+void RemoveOthers(detail::RowWriter& writer, const Buffer& ids) {
+  Check(writer.CheckWritable());
+  detail::SlotSet kept;
+  for (const uint8_t* row : RowsOf(writer, IdsIn(ids))) kept.Add(state::SlotOf(row));
+  writer.RemoveAllBut(kept);
+}
+
+void MoveEach(const detail::RowWriter& writer, const Buffer& ids, const Buffer& cells) {
+  const std::vector<uint8_t*> rows = RowsOf(writer, IdsIn(ids));
+  const std::span<const uint8_t> bytes = cells.bytes();
+  if (bytes.size() != rows.size() * sizeof(Cell)) throw nb::value_error("each id needs a cell");
+  const auto cell_at = [bytes](size_t i) { return detail::Load<Cell>(&bytes[i * sizeof(Cell)]); };
+  for (size_t i = 0; i < rows.size(); ++i)
+    Check(client::CheckCell(cell_at(i), writer.binding().allow_private));
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (cell_at(i) != state::CellOf(rows[i])) writer.Touch(rows[i], cell_at(i));
+  }
+}
+
+std::vector<EntityId> IdsOfKeys(const detail::RowWriter& writer, const Buffer& keys) {
+  const schema::Field& key = writer.type().fields[writer.type().key.value()];
+  if (!schema::IsScalar(key.type.kind)) throw nb::type_error("the key is not a number");
+  const std::span<const uint8_t> bytes = keys.bytes();
+  std::vector<EntityId> ids(bytes.size() / key.size);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (const auto row = writer.EditKey(bytes.subspan(i * key.size, key.size))) ids[i] = row.Id();
+  }
+  return ids;
 }
 
 void ReadColumns(const schema::EntityType& type, const detail::Rows* rows,

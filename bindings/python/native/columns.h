@@ -16,5 +16,10 @@ void ReadColumns(const schema::EntityType& type, const detail::Rows* rows,
 void WriteColumns(const detail::RowWriter& writer, const Buffer& ids,
                   const std::vector<size_t>& fields, const Buffer& values);
 void RemoveEach(detail::RowWriter& writer, const Buffer& ids);
+void RemoveOthers(detail::RowWriter& writer, const Buffer& ids);
+// Also changes nothing if a cell is not allowed.
+void MoveEach(const detail::RowWriter& writer, const Buffer& ids, const Buffer& cells);
+// For a key that is a number. A key that no entity has gives the default id.
+std::vector<EntityId> IdsOfKeys(const detail::RowWriter& writer, const Buffer& keys);
 
 }  // namespace mirrorbus::python

@@ -264,6 +264,7 @@ def test_a_bad_schema_names_its_file_and_line(tmp_path):
 TYPED_USE = """
 import mirrorbus
 import names_mirrorbus, zoo_mirrorbus
+from hunt_mirrorbus import Deer, Wolf
 from shop_mirrorbus import Item, Order
 
 def take(tx: mirrorbus.Transaction, order: Order) -> int:
@@ -282,11 +283,20 @@ items.put(Item(count=1))  # wrong
 mirror.add_mutator("take", Item, take)  # wrong
 mirror.collection(Item).on_change(lambda change: change.entity.colour)  # wrong
 bus.subscribe("shop", jion=True)  # wrong
+
+forest = bus.publish("forest", Deer, Wolf)
+deer, wolves = forest.collection(Deer), forest.collection(Wolf)
+prey = deer.put(Deer(tag=1)).entity_id
+wolf = wolves.put(Wolf(name="w", target=prey))
+wolves.find(wolf.leader)
+wolves.remove(int(prey))
+wolves.find(prey)  # wrong
+wolf.target = wolf.entity_id  # wrong
 """
 
 
 def test_mypy_accepts_generated_classes_and_finds_their_misuse(tmp_path):
-    for schema in (SHOP, SCHEMAS / "zoo.fbs", SCHEMAS / "names.fbs"):
+    for schema in (SHOP, SCHEMAS / "zoo.fbs", SCHEMAS / "names.fbs", SCHEMAS / "hunt.fbs"):
         generate(schema, tmp_path)
     (tmp_path / "use.py").write_text(TYPED_USE)
     command = [sys.executable, "-m", "mypy", "--strict", "use.py"]

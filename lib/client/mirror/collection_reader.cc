@@ -21,6 +21,15 @@ void ForEachRow(const Binding& binding, Visit visit) {
   }
 }
 
+// Whether two rows differ between the start of their cells and `end`. It reads whole words, so it
+// can miss a difference in the last few bytes.
+bool DifferInBytes(const uint8_t* a, const uint8_t* b, size_t end) {
+  for (size_t at = detail::kRowCell; at + 8 <= end; at += 8) {
+    if (detail::DifferingBits<8>(a + at, b + at) != 0) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 CollectionReader::CollectionReader(schema::TypePtr type)
@@ -178,7 +187,13 @@ void CollectionReader::EmitJournal(Pass pass, const Emit& emit) {
                     emit);
       }
     } else if (GenerationOf(row) != 0 && !Covered({row, binding_})) {
-      EmitIfChanged({same_entity ? before : nullptr, binding_}, {row, binding_}, emit);
+      const detail::RowChange change = {{same_entity ? before : nullptr, binding_},
+                                        {row, binding_}};
+      if (DifferInBytes(before, row, bound_.compared_end)) {
+        emit(*this, change);
+      } else {
+        EmitIfChanged(change.before, change.after, emit);
+      }
     }
   });
 }

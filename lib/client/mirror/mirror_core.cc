@@ -470,7 +470,7 @@ void MirrorCore::Announce(const Readers& retired, CollectionReader::Changes chan
             {reader.type().name, (change.after.Exists() ? change.after : change.before).Id()});
       }
       bus_->Notify(reader.callbacks(), closed_, change);
-      bus_->Notify(on_any_change, closed_, change);
+      if (!on_any_change.empty()) bus_->Notify(on_any_change, closed_, change);
     };
     for (const auto& reader : retired) (*reader.*changes)(CollectionReader::Pass::kRemovals, emit);
     for (const auto pass : CollectionReader::kPasses) {

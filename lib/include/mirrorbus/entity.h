@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <compare>
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -23,6 +24,17 @@ struct EntityId {
   }
   friend constexpr bool operator==(EntityId, EntityId) = default;
   friend constexpr auto operator<=>(EntityId, EntityId) = default;
+};
+
+// The id of an entity of type T. It converts to and from EntityId, but not to a reference to
+// another type. It does not keep its entity: look it up at each use.
+template <class T>
+struct EntityRef : EntityId {
+  constexpr EntityRef() = default;
+  template <std::same_as<EntityId> Id>
+  constexpr EntityRef(Id id) : EntityId(id) {}
+
+  static constexpr EntityRef FromBits(uint64_t bits) { return EntityId::FromBits(bits); }
 };
 
 // A label on each entity, such as a map square or a team. Subscribers choose what they see by
@@ -48,6 +60,13 @@ struct LobbyEntry {
 };
 
 enum class ChangeKind { kAdded, kUpdated, kRemoved };
+
+// Consecutive elements of a vector.
+struct ElementRange {
+  size_t first = 0;
+  size_t count = 0;
+  friend bool operator==(ElementRange, ElementRange) = default;
+};
 
 enum class RemovalCause {
   kDestroyed,
@@ -78,3 +97,6 @@ template <>
 struct std::hash<mirrorbus::EntityId> {
   size_t operator()(mirrorbus::EntityId id) const { return std::hash<uint64_t>{}(id.bits()); }
 };
+
+template <class T>
+struct std::hash<mirrorbus::EntityRef<T>> : std::hash<mirrorbus::EntityId> {};

@@ -1,6 +1,7 @@
 // Reading a topic.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -51,6 +52,20 @@ struct SubscribeOptions {
   std::string store;
 };
 
+// A field of T that is a vector of scalars, enums or structs. Any other does not compile.
+template <class T>
+class VectorField {
+ public:
+  consteval VectorField(typename Traits<T>::Field field) : index_(static_cast<size_t>(field)) {
+    if (!Traits<T>::HasRanges(field)) OnlyAVectorOfScalarsEnumsOrStructsHasRanges();
+  }
+  size_t index() const { return index_; }
+
+ private:
+  static void OnlyAVectorOfScalarsEnumsOrStructsHasRanges() {}
+  size_t index_;
+};
+
 // Valid during the callback only.
 template <class T>
 class Change {
@@ -76,6 +91,12 @@ class Change {
   bool Changed(typename Traits<T>::Field field) const {
     return kind() != ChangeKind::kUpdated ||
            !rows_.before.SameField(rows_.after, static_cast<size_t>(field));
+  }
+  // Ascending ranges of the vector as it is now, which cover each element that differs or is new,
+  // and may hold others between them. A removed entity has none. For a long vector that was edited
+  // in place, this costs only what changed, whereas reading it from before() copies it whole.
+  std::vector<ElementRange> ChangedRanges(VectorField<T> field) const {
+    return rows_.ChangedRanges(field.index());
   }
 
  private:
@@ -112,9 +133,11 @@ class MirroredCollection : public detail::TypedRows<T> {
 
   // Adds a listener for real changes from now on. It runs inside Poll, after a whole frame is
   // applied, for removals first. Old values are kept only once there is a listener.
-  void OnChange(std::function<void(const Change<T>&)> callback) {
-    rows_.OnChange([callback = std::move(callback)](const detail::RowChange& rows) {
-      callback(Change<T>(rows));
+  template <std::invocable<const Change<T>&> Callback = std::function<void(const Change<T>&)>>
+  void OnChange(Callback callback) {
+    rows_.OnChange([callback = std::move(callback)](const detail::RowChange& rows) mutable {
+      const Change<T> change(rows);
+      static_cast<void>(std::invoke(callback, change));
     });
   }
 

@@ -62,7 +62,6 @@ class TransactionRows {
   virtual bool Remove(Bytes key) = 0;
   virtual std::vector<RowView> Scan(const KeyRange<Bytes>& range) = 0;
 
-  std::vector<uint8_t> key_scratch;
   Record record_scratch;
 };
 
@@ -82,7 +81,7 @@ class Transaction {
   template <detail::Keyed T>
   std::optional<typename Traits<T>::View> Get(typename Traits<T>::Key key) {
     detail::TransactionRows& rows = Rows(Traits<T>::Descriptor());
-    const detail::RowView row = rows.Get(Encoded<T>(key, rows.key_scratch));
+    const detail::RowView row = rows.Get(Traits<T>::StoredKey(key));
     return row.Exists() ? std::optional(typename Traits<T>::View(row)) : std::nullopt;
   }
   // Inserts, or overwrites. With no cell, a new entity goes into cell 0 and another stays put.
@@ -98,13 +97,13 @@ class Transaction {
   template <detail::Keyed T>
   typename Traits<T>::Editor Edit(typename Traits<T>::Key key) {
     detail::TransactionRows& rows = Rows(Traits<T>::Descriptor());
-    return typename Traits<T>::Editor(rows.Edit(Encoded<T>(key, rows.key_scratch)));
+    return typename Traits<T>::Editor(rows.Edit(Traits<T>::StoredKey(key)));
   }
   // False if there is no such entity.
   template <detail::Keyed T>
   bool Remove(typename Traits<T>::Key key) {
     detail::TransactionRows& rows = Rows(Traits<T>::Descriptor());
-    return rows.Remove(Encoded<T>(key, rows.key_scratch));
+    return rows.Remove(Traits<T>::StoredKey(key));
   }
   // In order of key: numbers by value, strings by byte. A collection's first scan indexes it; after
   // that a scan costs what it returns.
@@ -148,7 +147,8 @@ class Transaction {
 
   template <class T>
   static detail::Bytes Encoded(typename Traits<T>::Key key, std::vector<uint8_t>& out) {
-    Traits<T>::EncodeKey(key, out);
+    const auto stored = Traits<T>::StoredKey(key);
+    out.assign(stored.begin(), stored.end());
     return out;
   }
   detail::TransactionRows& Rows(detail::Bytes descriptor);

@@ -18,12 +18,13 @@ constexpr const char* kClasses = R"(namespace codec = ::mirrorbus::codec;
 enum class @Field {
 @fields};
 
-// What @View and @Editor can read, beside Id() and InCell().
+// What @View and @Editor can read, beside InCell().
 template <class Row>
 class @Getters : public Row {
  public:
   explicit @Getters(const Row& row) : Row(row) {}
 
+  ::mirrorbus::EntityRef<@Tag> Id() const { return Row::Id(); }
 @getters
   @Value ToValue() const { return codec::ToValue<@Value>(*this); }
   ::absl::StatusOr<std::vector<uint8_t>> ToFlatBuffer() const { return codec::ToFlatBuffer(*this); }
@@ -47,6 +48,7 @@ struct Traits<@Tag> {
   using Editor = ::@space::@Editor;
   using Field = ::@space::@Field;
 @key
+  static constexpr bool HasRanges([[maybe_unused]] Field field) { return @ranges; }
   static ::absl::Status Encode(const Value& value, codec::Record& record) {
     return codec::Encode(value, record);
   }
@@ -118,12 +120,14 @@ class EntityMembers {
     const FieldSpelling spelling(entity_, 0, field, "codec::");
     const auto add = [&](const std::string& setter, const std::string& parameters,
                          const std::string& function, const std::string& arguments) {
-      SubstituteAndAppend(&setters, R"(  $0& $1($2) {
+      SubstituteAndAppend(&setters, R"(  $6$0& $1($2) {
     codec::$3(*this, $4$5);
     return *this;
   }
 )",
-                          editor_, scope_.Take(setter), parameters, function, index, arguments);
+                          editor_, scope_.Take(setter), parameters, function, index, arguments,
+                          // Inlined, a chain of these setters keeps its editor in registers.
+                          function.starts_with("Set<") ? "[[__gnu__::__always_inline__]] " : "");
     };
     const auto parameter = [&](const std::string& type) {
       return (IsScalar(field.type.kind) ? type : "const " + type + "&") + " value";
@@ -167,11 +171,23 @@ std::string KeyMembers(const EntityType& entity) {
   const bool is_text = key.storage == Storage::kString;
   return Substitute(R"(  using Key = $0;
 
-  static void EncodeKey(Key key, std::vector<uint8_t>& out) {
-    codec::EncodeKey(codec::$1(key), out);
-  })",
+  static constexpr size_t kKeyField = $2;
+  static Key KeyOf(const Value& value) { return value.$3; }
+  static auto StoredKey(Key key) { return codec::$1(key); })",
                     is_text ? "std::string_view" : spelling.ValueType(),
-                    is_text ? "BytesOf" : "Saved<" + spelling.Codec() + ">");
+                    is_text ? "BytesOf" : "Saved<" + spelling.Codec() + ">", *entity.key,
+                    Escape(key.name));
+}
+
+// The condition that `field` is a vector of scalars, enums or structs.
+std::string HasRanges(const EntityType& entity) {
+  std::string condition;
+  for (const Field& field : entity.fields) {
+    if (field.storage == Storage::kVector)
+      StrAppend(&condition, condition.empty() ? "" : " || ",
+                "field == Field::", Escape(field.name));
+  }
+  return condition.empty() ? "false" : condition;
 }
 
 std::string ByteList(const std::vector<uint8_t>& bytes) {
@@ -205,19 +221,13 @@ std::string EntityPart(const ParsedSchema& parsed, const EntityType& entity, Cpp
   for (const Field& field : entity.fields) StrAppend(&fields, "  ", Escape(field.name), ",\n");
 
   const std::vector<std::pair<std::string, std::string>> words = {
-      {"@Tag", (names.tag_space.empty() ? "" : "::" + names.tag_space) + "::" + names.tag},
-      {"@space", names.space},
-      {"@Value", names.full},
-      {"@Field", field_enum},
-      {"@Getters", getters},
-      {"@View", view},
-      {"@Editor", editor},
-      {"@comment", Comment(parsed, entity.name)},
-      {"@fields", fields},
-      {"@getters", members.getters},
-      {"@setters", members.setters},
-      {"@key", KeyMembers(entity)},
-      {"@descriptor", ByteList(entity.descriptor)}};
+      {"@Tag", names.full_tag},      {"@space", names.space},
+      {"@Value", names.full},        {"@Field", field_enum},
+      {"@Getters", getters},         {"@View", view},
+      {"@Editor", editor},           {"@comment", Comment(parsed, entity.name)},
+      {"@fields", fields},           {"@getters", members.getters},
+      {"@setters", members.setters}, {"@ranges", HasRanges(entity)},
+      {"@key", KeyMembers(entity)},  {"@descriptor", ByteList(entity.descriptor)}};
   return InNamespace(names.tag_space,
                      "struct " + names.tag + ";  // Only a tag; flatc's header may define it.\n") +
          InNamespace(names.space, absl::StrReplaceAll(kClasses, words)) +

@@ -33,7 +33,10 @@ std::set<std::string> SpelledNames(const ParsedSchema& parsed) {
     for (const Composite& composite : entity->composites) {
       add_definition(composite.name);
       if (composite.kind == Kind::kUnion) add_enumerators(composite.fields);
-      for (const Field& field : composite.fields) names.insert(Escape(field.name));
+      for (const Field& field : composite.fields) {
+        names.insert(Escape(field.name));
+        if (!field.entity_ref.empty()) add_definition(field.entity_ref);
+      }
     }
   }
   names.erase("defined");  // No macro can have this name, and no directive may say it.

@@ -122,6 +122,7 @@ Names::Names(const std::string& full_name) {
     parts[0] += "_";
   tag = parts.back();
   tag_space = absl::StrJoin(parts.begin(), parts.end() - 1, "::");
+  full_tag = (tag_space.empty() ? "" : "::" + tag_space) + "::" + tag;
   space = tag_space.empty() ? "mb" : tag_space + "::mb";
   full = "::" + space + "::" + own;
 }
@@ -150,6 +151,8 @@ FieldSpelling::FieldSpelling(const EntityType& entity, int32_t owner, const Fiel
       prefix_(std::move(codec_prefix)) {}
 
 std::string FieldSpelling::ElementType() const {
+  if (!field_.entity_ref.empty())
+    return "::mirrorbus::EntityRef<" + Names(field_.entity_ref).full_tag + ">";
   if (IsComposite(type_.kind)) return Names(entity_.CompositeOf(type_).name).full;
   if (type_.is_enum()) return Names(entity_.EnumOf(type_).name).full;
   return type_.kind == Kind::kString ? "std::string" : ScalarTypeName(type_.kind);
@@ -211,6 +214,8 @@ std::string FieldSpelling::Initialiser() const {
   if (type_.kind == Kind::kBool) return " = " + ScalarText(type_.kind, plain);
   if (IsFloat(type_.kind)) return " = " + FloatLiteral(type_.kind, LoadFloat(type_.kind, plain));
   const int64_t number = LoadInteger(type_.kind, plain);
+  if (!field_.entity_ref.empty())
+    return " = " + ElementType() + "::FromBits(" + IntegerLiteral(type_.kind, number) + ")";
   return " = " + (type_.is_enum() ? EnumLiteral(entity_.EnumOf(type_), number)
                                   : IntegerLiteral(type_.kind, number));
 }

@@ -42,6 +42,7 @@ struct Names {
 
   std::string tag_space;  // game
   std::string tag;        // Player
+  std::string full_tag;   // ::game::Player
   std::string space;      // game::mb
   std::string own;        // Player
   std::string full;       // ::game::mb::Player

@@ -107,6 +107,9 @@ class Header {
     if (!Declare(composite.name)) return;
     for (const Field& field : composite.fields) {
       if (IsComposite(field.type.kind)) Define(entity, field.type.index);
+      if (field.entity_ref.empty()) continue;
+      const cpp::Names target(field.entity_ref);
+      absl::StrAppend(&declarations_[target.tag_space], "struct ", target.tag, ";\n");
     }
     if (composite.kind == Kind::kTable) {
       const cpp::Names names(composite.name);

@@ -217,6 +217,7 @@ class Converter {
     const std::optional<Kind> kind = KindOf(element);
     if (!kind) return file_.ErrorAt(owner, from.name, "this type is not supported");
     Field to{.name = from.name, .type = {.kind = *kind, .index = IndexOf(element)}};
+    MB_ASSIGN_OR_RETURN(to.entity_ref, TargetOf(owner, from, to.type));
     if (owner.fixed) {
       if (fb::IsArray(whole)) to.type.array_length = whole.fixed_length;
       MB_RETURN_IF_ERROR(RefuseBounds(owner, from, from.name));
@@ -240,6 +241,27 @@ class Converter {
     if (from.IsDefault()) to.default_value = DefaultOf(to.type, from.value.constant);
     KeepAttributes(from, to);
     return to;
+  }
+
+  // The table that (entity_ref) names, looked up as a field's type is. Empty with no such
+  // attribute.
+  absl::StatusOr<std::string> TargetOf(const fb::StructDef& owner, const fb::FieldDef& field,
+                                       const Type& type) const {
+    const fb::Value* name = field.attributes.Lookup("entity_ref");
+    if (name == nullptr) return "";
+    if (owner.fixed || field.key || type.kind != Kind::kUint64 || type.is_enum()) {
+      return file_.ErrorAt(owner, field.name,
+                           "entity_ref is for a table's ulong or [ulong] that is not its key");
+    }
+    const fb::Namespace& space = *owner.defined_namespace;
+    for (size_t depth = space.components.size() + 1; depth-- > 0;) {
+      const fb::StructDef* target =
+          file_.parser().structs_.Lookup(space.GetFullyQualifiedName(name->constant, depth));
+      if (target != nullptr && !target->fixed) return FullName(*target);
+    }
+    return file_.ErrorAt(
+        owner, field.name,
+        absl::StrCat("entity_ref must name a table, and \"", name->constant, "\" is none"));
   }
 
   absl::Status CheckClamping(const fb::StructDef& owner, const fb::FieldDef& field,

@@ -89,7 +89,7 @@ absl::StatusOr<SchemaFile> SchemaFile::Parse(const std::string& path,
   SchemaFile schema;
   schema.parser_ = std::make_unique<flatbuffers::Parser>(options);
   // A declaration in the schema turns these to false.
-  for (const char* name : {"entity", "clamp", kQuaternionAttribute})
+  for (const char* name : {"entity", "entity_ref", "clamp", kQuaternionAttribute})
     schema.parser_->known_attributes_[name] = true;
   for (const char* name :
        {"offset64", "vector64", kAnyKeyAttribute, kTagTypeAttribute, kTagNumbersAttribute}) {

@@ -42,10 +42,14 @@ const Figure kDirect("direct_vs_handrolled", {Target::kAtLeast, 3.0},
                      Throughput<Wiring::kDirect, 1>);
 const Figure kByEdit("edit_vs_handrolled", {Target::kAtLeast, 2.5},
                      Throughput<Wiring::kDirect, 1, Written<Writing::kEdit>>);
+const Figure kByKey("edit_by_key_vs_handrolled", {Target::kAtLeast, 2.5},
+                    Throughput<Wiring::kDirect, 1, Written<Writing::kEditByKey>>);
 const Figure kListening("listener_vs_handrolled", {Target::kAtLeast, 2.0},
                         Throughput<Wiring::kDirect, 1, OursListening>);
 const Figure kByPut("put_all_vs_handrolled", {Target::kAtLeast, 0.35},
                     Throughput<Wiring::kDirect, 1, Written<Writing::kPutAll>>);
+const Figure kByReplacing("replace_all_vs_handrolled", {Target::kAtLeast, 0.35},
+                          Throughput<Wiring::kDirect, 1, Written<Writing::kReplaceAll>>);
 const Figure kBroker("broker_vs_proxy", {Target::kAtLeast, 2.2}, Throughput<Wiring::kRelayed, 1>);
 const Figure kFanout("fanout_vs_proxy", {Target::kAtLeast, 4.5}, Throughput<Wiring::kRelayed, 16>);
 

@@ -41,6 +41,14 @@ class OurSource : public Source {
       case Writing::kEdit:
         EditOneByOne();
         break;
+      case Writing::kEditByKey:
+        EditByKey();
+        break;
+      case Writing::kReplaceAll:
+        Check(drones_.ReplaceAll([this](auto put) {
+          for (const Entity& entity : swarm_.entities()) put(ValueOf(entity));
+        }));
+        break;
       case Writing::kPutAll:
         PutAll();
         break;
@@ -65,12 +73,23 @@ class OurSource : public Source {
   }
 
  private:
-  EntityId Put(const Entity& e) {
-    return drones_
-        .Put({e.id, e.x, e.y, e.z, e.vx, e.vy, e.vz, e.yaw, e.hp, e.kind, e.flags, e.owner,
-              std::string(e.Name())})
-        .value();
+  static typename Traits<T>::Value ValueOf(const Entity& e) {
+    return {e.id,
+            e.x,
+            e.y,
+            e.z,
+            e.vx,
+            e.vy,
+            e.vz,
+            e.yaw,
+            e.hp,
+            e.kind,
+            e.flags,
+            e.owner,
+            std::string(e.Name())};
   }
+
+  EntityId Put(const Entity& entity) { return drones_.Put(ValueOf(entity)).value(); }
 
   void EditEach() {
     const std::span<const uint32_t> moved = swarm_.moved();
@@ -90,6 +109,13 @@ class OurSource : public Source {
       drones_.Edit(ids_[moved[i]]).set_x(values[i].x).set_y(values[i].y).set_z(values[i].z);
     }
     ReplaceRemoved();
+  }
+
+  void EditByKey() {
+    for (const Entity& e : swarm_.moved_entities())
+      drones_.Edit(e.id).set_x(e.x).set_y(e.y).set_z(e.z);
+    for (const uint32_t id : swarm_.removed_ids()) drones_.Remove(id);
+    for (const uint32_t place : swarm_.created()) Put(swarm_.entities()[place]);
   }
 
   void ReplaceRemoved() {

@@ -7,7 +7,7 @@ file(CONFIGURE OUTPUT wide.fbs CONTENT
      "namespace wide;\ntable Wide {\n${wide_fields}  last:string;\n}\nroot_type Wide;\n")
 
 add_library(schema_test_types INTERFACE)
-mirrorbus_generate(schema_test_types SCHEMAS fbs/atlas.fbs fbs/current.fbs fbs/zoo.fbs fbs/macros.fbs fbs/names.fbs
+mirrorbus_generate(schema_test_types SCHEMAS fbs/atlas.fbs fbs/current.fbs fbs/hunt.fbs fbs/zoo.fbs fbs/macros.fbs fbs/names.fbs
                    fbs/player.fbs fbs/rig.fbs ${CMAKE_CURRENT_BINARY_DIR}/wide.fbs)
 
 # flatc's own code for the same schemas.
@@ -52,7 +52,8 @@ if(TARGET mirrorbus::broker)
     DEPENDS fbs/atlas.fbs
     VERBATIM)
   mirrorbus_test(schema_bus_test
-    SOURCES current_flatc_test.cc evolution_test.cc faithful_values_test.cc ids_test.cc typed_bus_test.cc
+    SOURCES changed_ranges_test.cc entity_ref_test.cc put_test.cc
+            current_flatc_test.cc evolution_test.cc faithful_values_test.cc ids_test.cc typed_bus_test.cc
             quaternion_fields_test.cc unknown_parts_test.cc ${flatc_dir}/atlas_generated.h
     LIBRARIES schema_test_types mirrorbus::mirrorbus mirrorbus::broker mirrorbus_generator
               mirrorbus_json mirrorbus_test_support GTest::gmock)

@@ -13,6 +13,8 @@ from .schema import STRING, STRUCT, EntityType, Field
 
 # By schema::Kind.
 SCALARS = ("?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")
+# The bits of an EntityId that names no entity.
+NO_ID = np.uint64(0xFFFF_FFFF)
 
 
 def plain_dtype(entity: EntityType, field: Field) -> np.dtype[Any]:
@@ -48,6 +50,7 @@ class Columns:
         for name in names:
             if name not in entity.names:
                 raise InvalidError(f"{entity.name} has no field {name!r}")
+        self.entity = entity
         self.label = f"{entity.name}.{', '.join(names)}"
         self.places = [entity.names.index(name) for name in names]
         chosen = [entity.fields[place] for place in self.places]
@@ -74,19 +77,42 @@ class Columns:
         return array
 
     def write(self, rows: _native.Rows, ids: NDArray[np.uint64], values: Any) -> None:
+        checked = self.checked(values, len(ids))
+        if self.plain:
+            rows.write(ids, self.places, checked)
+        else:
+            self._write_objects(rows, ids.tolist(), checked)
+
+    def checked(self, values: Any, count: int) -> Any:
+        """The values for this many entities: if they are plain, as a contiguous array."""
         if not self.plain:
-            return self._write_objects(rows, ids.tolist(), values)
+            if values is None or isinstance(values, str) or len(values) != count:
+                raise InvalidError(f"{self.label} needs a sequence of {count} values")
+            return list(values)
         array = np.asarray(values)
         if array.dtype != self.dtype:
             array = self._converted(array, values)
-        shape = (len(ids), *self.shape)
+        shape = (count, *self.shape)
         if array.shape != shape:
-            if array.shape not in ((), self.shape):
+            if array.shape not in ((), self.shape) and (count != 0 or array.size != 0):
                 raise InvalidError(
                     f"{self.label} needs an array of shape {shape}, not {array.shape}"
                 )
-            array = np.broadcast_to(array, shape)
-        return rows.write(ids, self.places, np.ascontiguousarray(array))
+            array = np.broadcast_to(array, shape) if count else np.empty(shape, self.dtype)
+        return np.ascontiguousarray(array)
+
+    def item(self, checked: Any, row: int) -> Any:
+        """One row of a single field, as a value to put."""
+        if not self.plain:
+            return checked[row]
+        return self.entity.codec.read_plain(self.places[0], checked[row].tobytes())
+
+    def locate(self, rows: _native.Rows, keys: Any) -> NDArray[np.uint64]:
+        """The id of each of the checked keys, or NO_ID."""
+        if self.plain and self.shape == () and self.dtype.names is None:
+            return np.frombuffer(rows.locate_all(keys), np.uint64)
+        found = (rows.locate(self.item(keys, row)) for row in range(len(keys)))
+        return np.fromiter((NO_ID if ref is None else ref for ref in found), np.uint64)
 
     def _converted(self, array: NDArray[Any], values: Any) -> NDArray[Any]:
         """Refuses what would wrap around or be cut off."""
@@ -109,8 +135,6 @@ class Columns:
         raise TypeError(f"{self.label} is of type {self.dtype}, and cannot take {array.dtype}")
 
     def _write_objects(self, rows: _native.Rows, ids: list[int], values: Any) -> None:
-        if values is None or isinstance(values, str) or len(values) != len(ids):
-            raise InvalidError(f"{self.label} needs a sequence of {len(ids)} values")
         place = self.places[0]
         before = [rows.get(entity_id, place) for entity_id in ids]
         written = 0
@@ -132,6 +156,21 @@ def exact_id(value: Any) -> int:
     if not 0 <= number < 1 << 64:
         raise InvalidError(f"an entity id is from 0 to 2**64 - 1, not {number}")
     return number
+
+
+def cell_array(cell: Any, count: int) -> NDArray[np.uint64] | None:
+    """A cell for each of this many entities, from one for all or one for each."""
+    if cell is None:
+        return None
+    try:
+        cells = id_array(cell)
+    except (TypeError, InvalidError):
+        raise InvalidError("cells are integers from 0 to 2**64 - 1, in one dimension") from None
+    if np.ndim(cell) == 0:
+        return np.repeat(cells, count)
+    if len(cells) != count:
+        raise InvalidError(f"{count} values need one cell or {count}, not {len(cells)}")
+    return cells
 
 
 def id_array(ids: ArrayLike) -> NDArray[np.uint64]:

@@ -5,13 +5,15 @@ import itertools
 import weakref
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
-from typing import Any, Generic, Self
+from typing import TYPE_CHECKING, Any, Generic, Self
 
 from .._core import _native
 from .._core.errors import InvalidError
 from .._core.handle import Handle
 from .._core.records import MIRROR_STATES, REMOVAL_CAUSES, ChangeKind, MirrorState, RemovalCause
-from .schema import EntityType, V
+from .refs import EntityRef
+from .schema import STRING, STRUCT, EntityType, V, type_of
+from .vector_changes import Undo, joined
 
 CHANGE_LIMIT = 65536
 # The lobby and the maps have collections too, but their own API.
@@ -24,24 +26,59 @@ class Change(Generic[V]):
 
     kind: ChangeKind
     type_name: str
-    entity_id: int
+    entity_id: EntityRef[V]
     cell: int
     entity: V
     """As it is now or, if removed, as it last was."""
     before: V | None
-    """None if it was added."""
+    """None if it was added. Its long vectors are rebuilt when it is first read."""
     changed: frozenset[str]
     """The fields that differ: all of them for an addition or a removal."""
     cause: RemovalCause | None
     """Only a removal has one."""
+    _ranges: dict[str, list[range]] | None = dataclasses.field(
+        default=None, repr=False, compare=False
+    )
+    """Of the vectors that an update changed. None stands for all of each."""
+    _unbuilt: tuple[Any, dict[str, Undo]] | None = dataclasses.field(
+        default=None, repr=False, compare=False
+    )
+    """While `before` is unset: that value without its long vectors, and how to rebuild those."""
 
     @property
     def left_view(self) -> bool:
         return self.cause is RemovalCause.LEFT_VIEW
 
+    def changed_ranges(self, field: str) -> list[range]:
+        """Ascending ranges of a vector of `entity` that cover each changed or new element.
+
+        They may hold others between those. A removed entity has none.
+        """
+        known = type_of(type(self.entity))
+        if not any(
+            each.name == field and each.vector and (each.kind < STRING or each.kind == STRUCT)
+            for each in known.fields
+        ):
+            raise InvalidError(f"{known.name} has no vector of scalars, enums or structs {field!r}")
+        if self.kind is ChangeKind.REMOVED:
+            return []
+        size = len(getattr(self.entity, field) or ())
+        return joined([range(size)] if self._ranges is None else self._ranges.get(field, ()), size)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name != "before" or self._unbuilt is None:
+                raise AttributeError(f"'Change' object has no attribute {name!r}")
+            value, undos = self._unbuilt
+            for field, undo in undos.items():
+                object.__setattr__(value, field, undo.apply(getattr(self.entity, field)))
+            self.before, self._unbuilt = value, None
+            return value
+
 
 def read_change(entity_type: EntityType, row: _native.RowChange) -> Change[Any]:
-    entity_id, cell, before, after, places, number = row.read(entity_type.codec)
+    entity_id, cell, before, after, places, number, vectors = row.read(entity_type.codec)
     names = entity_type.names
     if before is None or after is None:
         kind = ChangeKind.ADDED if before is None else ChangeKind.REMOVED
@@ -51,7 +88,27 @@ def read_change(entity_type: EntityType, row: _native.RowChange) -> Change[Any]:
         changed = frozenset([names[place] for place in places])
     entity = before if after is None else after
     cause = REMOVAL_CAUSES[number] if after is None else None
-    return Change(kind, entity_type.name, entity_id, cell, entity, before, changed, cause)
+    change = Change(kind, entity_type.name, entity_id, cell, entity, before, changed, cause)
+    if kind is ChangeKind.UPDATED:
+        change._ranges = {}
+        undos = {}
+        for place, bounds, pieces in vectors:
+            change._ranges[names[place]] = ranges = [range(*pair) for pair in bounds]
+            if pieces is not None:
+                undos[names[place]] = Undo(ranges, pieces)
+        if undos:
+            change._unbuilt = (before, undos)
+            del change.before
+    return change
+
+
+def ranges_of_both(earlier: Change[Any], later: Change[Any]) -> dict[str, list[range]] | None:
+    if earlier._ranges is None or later._ranges is None:
+        return None
+    both = dict(earlier._ranges)
+    for name, ranges in later._ranges.items():
+        both[name] = joined([*both.get(name, ()), *ranges], len(getattr(later.entity, name) or ()))
+    return both
 
 
 class Changes(Generic[V]):
@@ -78,15 +135,23 @@ class Changes(Generic[V]):
         if last is not None and len(self._queue) >= self._limit:
             self.merged += 1
             earlier = self._queue[last]
+            kind, changed, ranges = change.kind, change.changed, None
             if change.kind is not ChangeKind.REMOVED:
                 returned = earlier.kind is ChangeKind.REMOVED
                 kind = ChangeKind.UPDATED if returned else earlier.kind
                 changed = earlier.changed | change.changed
-                change = dataclasses.replace(change, kind=kind, changed=changed)
+                ranges = ranges_of_both(earlier, change)
             elif earlier.kind is ChangeKind.ADDED:
                 del self._queue[last], self._last[entity]
                 return
-            self._queue[last] = dataclasses.replace(change, before=earlier.before)
+            self._queue[last] = dataclasses.replace(
+                change,
+                kind=kind,
+                before=earlier.before,
+                changed=changed,
+                _ranges=ranges,
+                _unbuilt=None,
+            )
             return
         self._last[entity] = number = next(self._numbers)
         self._queue[number] = change

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._core import _native
 from .._core.errors import InvalidError, NotFoundError
-from .arrays import Columns, exact_id, id_array
+from .arrays import NO_ID, Columns, cell_array, exact_id, id_array
 from .changes import CHANGE_LIMIT, Change, Changes, Listeners
+from .refs import IdOf
 from .schema import E, EntityType, V
 
 
@@ -52,7 +53,7 @@ class Collection(Mapping[Any, E], Generic[V, E]):
     def __repr__(self) -> str:
         return f"<collection of {self._type.name}>"
 
-    def find(self, entity_id: int) -> E | None:
+    def find(self, entity_id: IdOf[V]) -> E | None:
         """The entity with this id, if it still exists."""
         try:
             ref = self._rows.confirm(exact_id(entity_id))
@@ -89,7 +90,7 @@ class PublishedCollection(Collection[V, E]):
         entity: E = self._entity(self._rows, self._rows.put(value, cell, None))
         return entity
 
-    def replace(self, entity_id: int, value: V | dict[str, Any]) -> None:
+    def replace(self, entity_id: IdOf[V], value: V | dict[str, Any]) -> None:
         """Overwrites an entity by id, for types with no key."""
         self._rows.put(value, None, exact_id(entity_id))
 
@@ -98,7 +99,7 @@ class PublishedCollection(Collection[V, E]):
         if ref is None or not self._rows.remove(ref):
             raise KeyError(key)
 
-    def remove(self, entity_id: int) -> None:
+    def remove(self, entity_id: IdOf[V]) -> None:
         """Removes an entity by id. By key, use `del`."""
         if not self._rows.remove(exact_id(entity_id)):
             raise NotFoundError(f"no {self._type.name} has the id {entity_id}")
@@ -115,6 +116,70 @@ class PublishedCollection(Collection[V, E]):
         # An iterator may block, and a thread must not be inside C++ when the interpreter exits.
         ids = bytearray().join(self._rows.put_all((value,), cell) for value in values)
         return np.frombuffer(ids, np.uint64)
+
+    def replace_all(
+        self, values: Iterable[V | dict[str, Any]], cell: ArrayLike | None = None
+    ) -> NDArray[np.uint64]:
+        """Puts each in turn, removes every other entity, and gives the values' ids.
+
+        `cell` is one for all, or one for each. For a type with no key, each value overwrites the
+        next entity in order of iteration, or is inserted once there is none. After an error nothing
+        is removed, and the earlier values stay put.
+        """
+        if isinstance(values, Mapping):
+            raise TypeError("replace_all takes values: for a dict of arrays, use replace_columns")
+        listed = list(values)
+        cells = cell_array(cell, len(listed))
+        if self._type.key is not None:
+            ids = self.put_all(listed)
+        else:
+            reused = self.ids()[: len(listed)]
+            for entity_id, value in zip(reused.tolist(), listed, strict=False):
+                self._rows.put(value, None, entity_id)
+            ids = np.concatenate((reused, self.put_all(listed[len(reused) :])))
+        self._keep_only(ids, cells)
+        return ids
+
+    def replace_columns(
+        self, columns: Mapping[Any, Any], cell: ArrayLike | None = None
+    ) -> NDArray[np.uint64]:
+        """As replace_all, from an array for each field, or tuple of fields, as write takes them.
+
+        The key must be among them. Other fields keep their values, or in a new entity the defaults.
+        """
+        key = self._type.key
+        if key is not None and key not in columns:
+            raise InvalidError(f"replace_columns needs the key of {self._type.name}, {key!r}")
+        if not columns:
+            raise InvalidError("replace_columns needs at least one column")
+        first = key or next(iter(columns))
+        count = len(columns[first])
+        arrays = {name: self._select(name).checked(columns[name], count) for name in columns}
+        cells = cell_array(cell, count)
+
+        ids = np.full(count, NO_ID, np.uint64)
+        if key is None:
+            reused = self.ids()[:count]
+            ids[: len(reused)] = reused
+        else:
+            ids[:] = self._select(key).locate(self._rows, arrays[key])
+        # An entity cannot be made without its key and its required fields.
+        needed = {f.name for f in self._type.fields if f.required or f.name == key}
+        for row in np.flatnonzero(ids == NO_ID).tolist():
+            value = {
+                name: self._select(name).item(arrays[name], row) for name in needed & arrays.keys()
+            }
+            ids[row] = self._rows.put(value, None, None)
+        for name, array in arrays.items():
+            if name != key:
+                self._select(name).write(self._rows, ids, array)
+        self._keep_only(ids, cells)
+        return ids
+
+    def _keep_only(self, ids: NDArray[np.uint64], cells: NDArray[np.uint64] | None) -> None:
+        if cells is not None:
+            self._rows.move_all(ids, cells)
+        self._rows.remove_all_but(ids)
 
     def remove_all(self, ids: ArrayLike) -> None:
         """Removes entities by id. An error removes nothing."""

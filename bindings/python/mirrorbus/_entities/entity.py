@@ -1,11 +1,10 @@
 """Live entities."""
 
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic
 
 from .._core import _native
 from .._core.errors import Error, InvalidError
-
-V_co = TypeVar("V_co", covariant=True)
+from .refs import EntityRef, V_co
 
 
 class Entity(Generic[V_co]):
@@ -25,9 +24,10 @@ class Entity(Generic[V_co]):
         self._ref = ref
 
     @property
-    def entity_id(self) -> int:
+    def entity_id(self) -> EntityRef[V_co]:
         """The same on the publisher and on every mirror, and never that of another entity."""
-        return self._rows.id_and_cell(self._ref)[0]
+        ref: EntityRef[V_co] = self._rows.id_and_cell(self._ref)[0]
+        return ref
 
     @property
     def in_cell(self) -> int:

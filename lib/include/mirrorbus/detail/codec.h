@@ -93,7 +93,17 @@ struct Layout<std::array<T, kLength>> {
   }
 };
 
-// A scalar, an enum or a struct.
+// A ulong field with (entity_ref).
+template <class T>
+struct Layout<EntityRef<T>> {
+  static constexpr size_t kSize = sizeof(uint64_t);
+  static void Members(auto& value, const auto& visit) {
+    visit(value.slot, 0);
+    visit(value.generation, sizeof value.slot);
+  }
+};
+
+// A scalar, an enum, a struct or an EntityRef.
 template <class T>
 struct Plain {
   using Value = T;

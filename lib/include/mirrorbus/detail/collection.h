@@ -4,17 +4,22 @@
 //   static Bytes Descriptor();
 //   static absl::Status Encode(const Value&, Record&);
 //   static absl::Status EncodeFlatBuffer(Bytes, Record&);
-//   using Key;  static void EncodeKey(Key, std::vector<uint8_t>&);   where the type has a key
+//   static constexpr bool HasRanges(Field);
+// and, where the type has a key:
+//   using Key;  static constexpr size_t kKeyField;  static Key KeyOf(const Value&);
+//   static auto StoredKey(Key);   an array, or Bytes that point into a string
 // View is constructible from a RowView, and Editor from a RowEditor.
 #pragma once
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <functional>
 #include <iterator>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -34,56 +39,124 @@ class Rows {
   const schema::EntityType& type() const { return *binding_->type; }
   bool has_unknown_parts() const { return binding_->has_unknown_parts; }
 
-  std::shared_ptr<void> typed;               // The typed handle, made on first use.
-  mutable std::vector<uint8_t> key_scratch;  // Reused, so that a look-up allocates nothing.
+  std::shared_ptr<void> typed;  // The typed handle, made on first use.
 
  protected:
   const Binding* binding_ = nullptr;
 };
 
+class SlotSet {
+ public:
+  void Add(uint32_t slot) {
+    if (slot / 64 >= words_.size()) [[unlikely]]
+      words_.resize(size_t{slot} / 32 + 1);
+    words_[slot / 64] |= uint64_t{1} << slot % 64;
+  }
+  // A bit for each of the 64 slots from `index` * 64.
+  uint64_t Word(size_t index) const { return index < words_.size() ? words_[index] : 0; }
+
+ private:
+  std::vector<uint64_t> words_;
+};
+
+// A publisher's table is always in pages.
 class RowWriter : public Rows {
  public:
+  virtual absl::Status CheckWritable() const = 0;
   // Inserts, or updates the entity with the record's key. With no cell, an update stays where it
   // is.
   virtual absl::StatusOr<EntityId> Put(const Record& record, std::optional<Cell> cell) = 0;
   // Overwrites an entity, whose key the record must keep.
   virtual absl::Status Replace(EntityId id, const Record& record, std::optional<Cell> cell) = 0;
   virtual bool Remove(EntityId id) = 0;
-  // Gives the memory of each id's slot, or else the blank row.
-  void Locate(std::span<const EntityId> ids, uint8_t** rows) const;
-  RowEditor EditAt(uint8_t* row, EntityId id) const {
-    const uint32_t generation = id.generation - binding_->id_salt;
-    const bool found = generation != 0 && Load<uint32_t>(row + kRowGeneration) == generation;
-    return {found ? row : binding_->blank, binding_, found ? generation : 1};
-  }
-  RowEditor Edit(EntityId id) const {
-    uint8_t* row = nullptr;
-    Locate({&id, 1}, &row);
-    return EditAt(row, id);
-  }
+  void RemoveAllBut(const SlotSet& kept);
 
-  template <class Function>
-  void EditEach(std::span<const EntityId> ids, Function edit) const {
-    std::array<Opened, kOpenBatch> opened;
-    const Binding* const binding = binding_;
-    for (size_t first = 0; first < ids.size(); first += kOpenBatch) {
-      const size_t count = std::min(kOpenBatch, ids.size() - first);
-      Open(ids.subspan(first), opened.data());
-      for (size_t i = 0; i < count; ++i)
-        edit(first + i, RowEditor(opened[i].row, binding, opened[i].generation));
+  // Null if there is no such entity.
+  uint8_t* Row(EntityId id) const {
+    uint8_t* row = bound_.memory->Address(id.slot);
+    const uint32_t generation = id.generation - bound_.id_salt;
+    return row != nullptr && generation != 0 && Load<uint32_t>(row + kRowGeneration) == generation
+               ? row
+               : nullptr;
+  }
+  EntityId IdOf(const uint8_t* row) const {
+    return {Load<uint32_t>(row + kRowSlot), Load<uint32_t>(row + kRowGeneration) + bound_.id_salt};
+  }
+  void Prefetch(EntityId id) const {
+    if (const uint8_t* row = bound_.memory->Address(id.slot)) {
+      __builtin_prefetch(row, 1);
+      __builtin_prefetch(row + 64, 1);
+      asm volatile("");  // GCC drops calls to a function that does nothing but prefetch.
     }
   }
 
+  RowEditor Edit(EntityId id) const { return EditRow(Row(id)); }
+  RowEditor EditKey(Bytes key) const { return EditRow(RowWithKey(key)); }
+  template <class Id, class Function>
+  void EditEach(std::span<const Id> ids, Function edit) const {
+    constexpr size_t kAhead = 16;
+    for (size_t i = 0; i < std::min(kAhead, ids.size()); ++i) Prefetch(ids[i]);
+    for (size_t i = 0; i < ids.size(); ++i) {
+      if (i + kAhead < ids.size()) Prefetch(ids[i + kAhead]);
+      edit(i, Edit(ids[i]));
+    }
+  }
+
+  // ---- For putting a generated aggregate, with no Record.
+
+  const Binding& binding() const { return bound_; }
+  // False if the publisher has failed, or writes for a client that lacks parts of the schema.
+  bool WritesDirectly() const { return failure_->ok() && *bound_.sender == nullptr; }
+  bool AllowsCell(Cell cell) const;
+
+  template <size_t kSize>
+  bool HasKey(const uint8_t* row, size_t field, const std::array<uint8_t, kSize>& key) const {
+    return DifferingBits<kSize>(row + bound_.places[field].offset, key.data()) == 0;
+  }
+  bool HasKey(const uint8_t* row, size_t field, Bytes key) const {
+    return key.size() <= kMaxShortBytes ? HoldsShort(row + bound_.places[field].offset, key)
+                                        : CompareLong(bound_, row, field, key) == Difference::kNone;
+  }
+  // Before the index, it tries the entity that last followed the one that was put last.
+  template <class StoredKey>
+  uint8_t* FindToPut(size_t field, const StoredKey& key) {
+    const uint32_t slot = put_after_[last_put_];
+    uint8_t* row = bound_.memory->Address(slot);
+    if (row == nullptr || !HasKey(row, field, key) || Load<uint32_t>(row + kRowGeneration) == 0)
+        [[unlikely]] {
+      return FindAndLearnOrder(key);
+    }
+    last_put_ = slot;
+    return row;
+  }
+
+  // Puts a row into the journal, and into the cell if one is given.
+  void Touch(uint8_t* row, std::optional<Cell> cell) const;
+  // A row of defaults, which is in the journal. Call EndInsert once its key is written.
+  virtual absl::StatusOr<uint8_t*> BeginInsert(Cell cell) = 0;
+  virtual void EndInsert(uint8_t* row) = 0;
+
   Record record_scratch;
 
+ protected:
+  explicit RowWriter(const absl::Status& failure) : failure_(&failure) { binding_ = &bound_; }
+  void LearnOrder(const uint8_t* row);
+
+  Binding bound_;
+
  private:
-  static constexpr size_t kOpenBatch = 64;
-  struct Opened {
-    uint8_t* row;
-    uint32_t generation;
-  };
-  // Readies the rows of the first batch of ids for writing, and starts fetching the next.
-  void Open(std::span<const EntityId> ids, Opened* opened) const;
+  RowEditor EditRow(uint8_t* row) const {
+    if (row == nullptr) [[unlikely]]
+      return {bound_.blank, &bound_, 1};
+    return {row, &bound_, Load<uint32_t>(row + kRowGeneration)};
+  }
+  uint8_t* RowWithKey(Bytes key) const;
+  uint8_t* FindAndLearnOrder(Bytes key);
+
+  const absl::Status* failure_;
+  // By slot, the slot that was put next. It has an entry for each slot that it or last_put_ names.
+  std::vector<uint32_t> put_after_ = {0};
+  uint32_t last_put_ = 0;
 };
 
 // One of the two is missing for an addition or a removal.
@@ -91,6 +164,12 @@ struct RowChange {
   RowView before;
   RowView after;
   RemovalCause cause = RemovalCause::kDestroyed;  // Of a removal.
+
+  // These are for a kVector field, and do not rebuild the old value of one that was patched.
+  // As Change::ChangedRanges.
+  std::vector<ElementRange> ChangedRanges(size_t field) const;
+  // The stored bytes that `before` has among these.
+  std::vector<uint8_t> BytesBefore(size_t field, size_t offset, size_t size) const;
 };
 
 class RowReader : public Rows {
@@ -104,6 +183,13 @@ class RowReader : public Rows {
 
 template <class T>
 concept Keyed = requires { typename Traits<T>::Key; };
+
+template <class Other, class T>
+concept OtherThan = !std::same_as<Other, T>;
+
+template <class Range, class T>
+concept RefsTo = std::ranges::contiguous_range<Range> &&
+                 std::same_as<std::ranges::range_value_t<Range>, EntityRef<T>>;
 
 template <class T>
 struct KeyOfImpl {
@@ -168,14 +254,14 @@ class TypedRows {
   {
     return Typed(FindRow(key));
   }
+  // A reference to an entity of another type does not compile.
+  template <OtherThan<T> Other>
+  std::optional<View> Find(EntityRef<Other>) const = delete;
 
  protected:
   explicit TypedRows(const Rows& rows) : rows_(rows) {}
 
-  RowView FindRow(KeyOf<T> key) const {
-    Traits<T>::EncodeKey(key, rows_.key_scratch);
-    return rows_.FindKey(rows_.key_scratch);
-  }
+  RowView FindRow(KeyOf<T> key) const { return rows_.FindKey(Traits<T>::StoredKey(key)); }
 
  private:
   static std::optional<View> Typed(const RowView& row) {

@@ -50,7 +50,8 @@ inline bool Accepted(const RowEditor& row, size_t field, const auto& value) {
 }
 
 template <FixedSize Codec>
-inline void Set(RowEditor& row, size_t field, const typename Codec::Value& value) {
+[[gnu::always_inline]] inline void Set(RowEditor& row, size_t field,
+                                       const typename Codec::Value& value) {
   if (!Accepted<Codec>(row, field, value)) return;
   row.StoreFixed<Codec::kSize>(field, Saved<Codec>(value).data());
   if constexpr (requires { Layout<typename Codec::Value>::kSize; }) row.MarkPresent(field);
@@ -177,8 +178,6 @@ absl::Status Encode(const T& value, Record& record) {
   });
   return status;
 }
-
-inline void EncodeKey(Bytes key, std::vector<uint8_t>& out) { out.assign(key.begin(), key.end()); }
 
 // The getter is passed in so that mirrorbus_values links without the store.
 using StoredGetter = MaybeBytes (RowView::*)(size_t) const;

@@ -3,7 +3,6 @@
 // program's own type, and values are in their stored form.
 #pragma once
 
-#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <memory>
@@ -12,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "mirrorbus/detail/row_layout.h"
 #include "mirrorbus/entity.h"
 
 namespace mirrorbus::client {
@@ -26,40 +26,6 @@ class Table;
 
 namespace mirrorbus::detail {
 
-static_assert(std::endian::native == std::endian::little);
-
-using Bytes = std::span<const uint8_t>;
-using MaybeBytes = std::optional<Bytes>;
-
-template <class T>
-T Load(const uint8_t* from) {
-  T value;
-  std::memcpy(&value, from, sizeof value);
-  return value;
-}
-
-template <class T>
-void Save(uint8_t* to, T value) {
-  std::memcpy(to, &value, sizeof value);
-}
-
-// Every stored row starts with these, unaligned. A free row has generation 0.
-inline constexpr uint32_t kRowHash = 0;
-inline constexpr uint32_t kRowJournal = 8;
-inline constexpr uint32_t kRowWritten = 12;
-inline constexpr uint32_t kRowCell = 16;
-inline constexpr uint32_t kRowSlot = 24;
-inline constexpr uint32_t kRowGeneration = 28;
-inline constexpr uint32_t kRowFields = 32;
-
-// kRowWritten is 0 unless the row is in its table's journal. Then it has a bit for each of the
-// first fixed columns that was written, one for any other change, and one that only says so.
-inline constexpr uint32_t kWrittenOther = uint32_t{1} << 31;
-inline constexpr uint32_t kWrittenNothing = uint32_t{1} << 30;
-constexpr uint32_t WrittenBit(uint32_t column) {
-  return column < 30 ? 1U << column : kWrittenOther;
-}
-
 // Maps the program's type onto a table, which may hold another version of it.
 struct Binding {
   struct FieldPlace {
@@ -73,6 +39,7 @@ struct Binding {
   std::vector<FieldPlace> places;
   const schema::EntityType* type = nullptr;  // The program's type.
   state::Table* table = nullptr;
+  TableMemory* memory = nullptr;  // The table's.
 
   uint8_t* blank = nullptr;  // A row of zeros.
   uint32_t id_salt = 0;
@@ -83,10 +50,24 @@ struct Binding {
 
   // Nested values may have parts that the program's type lacks.
   bool has_unknown_parts = false;
+  // If the program's type reads every column, a row's cell and fields end here. Otherwise 0.
+  uint32_t compared_end = 0;
   // Where to find what the client lacks on whose behalf rows are read or written just now.
   const std::shared_ptr<const client::SenderSchema>* sender = nullptr;
   const client::SenderSchema* Sender() const { return sender != nullptr ? sender->get() : nullptr; }
 };
+
+// How a value differs from a row, in order of what it takes to write it.
+enum class Difference : uint8_t {
+  kNone,
+  kDirect,       // It is valid, and each field can be stored as it is.
+  kNeedsRecord,  // It is not valid, or a nested value differs, whose unknown parts must be kept.
+};
+
+// For a value of variable size that is too long to sit in a row.
+Difference CompareLong(const Binding& binding, const uint8_t* row, size_t field, Bytes value);
+// Writes a valid value, with no check.
+void StoreField(const Binding& binding, uint8_t* row, size_t field, MaybeBytes value);
 
 // A whole entity outside any store. A field that is never set takes its default.
 class Record {
@@ -147,6 +128,8 @@ class RowView {
   bool SameField(const RowView& other, size_t field) const;
 
  protected:
+  friend struct RowChange;
+
   const uint8_t* row_ = nullptr;
   const Binding* binding_ = nullptr;
 };
@@ -164,16 +147,23 @@ class RowEditor : public RowView {
   void MoveToCell(Cell cell);
 
   template <size_t kSize>
-  void StoreFixed(size_t field, const uint8_t* value) {
+  [[gnu::always_inline]] void StoreFixed(size_t field, const uint8_t* value) {
     // Nothing here takes the editor's address, so that a chain of setters keeps it in registers.
     if (!Exists()) [[unlikely]] {
       return FailMissing(binding_);
     }
     auto* row = const_cast<uint8_t*>(row_);
     uint8_t* at = row + places_[field].offset;
-    if (std::memcmp(at, value, kSize) == 0) return;
+    if (DifferingBits<kSize>(at, value) == 0) return;
     const auto written = Load<uint32_t>(row + kRowWritten);
-    if (written == 0) Journal(binding_, row);
+    if (written == 0) {
+      TableMemory& memory = *binding_->memory;
+      if (memory.journal_size < memory.journal_room) [[likely]] {
+        memory.AddToJournal(row);
+      } else {
+        Journal(binding_, row);
+      }
+    }
     Save(row + kRowWritten, written | places_[field].written_bit);
     std::memcpy(at, value, kSize);
   }
@@ -195,10 +185,10 @@ class RowEditor : public RowView {
   void FailRange(size_t field, double number) const { FailRange(binding_, field, number); }
 
  private:
-  static void Journal(const Binding* binding, uint8_t* row);
+  [[gnu::cold]] static void Journal(const Binding* binding, uint8_t* row);
   static void ClearAbsence(const Binding* binding, uint8_t* row, size_t field);
-  static void FailRange(const Binding* binding, size_t field, double number);
-  static void FailMissing(const Binding* binding);
+  [[gnu::cold]] static void FailRange(const Binding* binding, size_t field, double number);
+  [[gnu::cold]] static void FailMissing(const Binding* binding);
   bool Allowed(const absl::Status& check) const;
 
   const Binding::FieldPlace* places_;
