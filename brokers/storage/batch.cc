@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "absl/strings/str_cat.h"
+#include "brokers/storage/compressed_frame.h"
 #include "brokers/storage/stored_state.h"
 #include "schemas/status_macros.h"
 
@@ -69,6 +70,7 @@ void Batch::Run(Database& database) {
     if (job.kind == Job::Kind::kLoad) {
       job.status = LoadTopic(job, database);
     } else if (absl::StatusOr<Write> write = WriteFor(job, database); write.ok()) {
+      for (wire::Body& frame : write->frames) frame = CompressFrame(std::move(frame));
       writes.push_back(*std::move(write));
       writers.push_back(&job);
     } else {

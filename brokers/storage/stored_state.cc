@@ -1,6 +1,7 @@
 #include "brokers/storage/stored_state.h"
 
 #include "absl/strings/str_cat.h"
+#include "brokers/storage/compressed_frame.h"
 #include "brokers/storage/format_1.h"
 #include "schemas/status_macros.h"
 
@@ -10,7 +11,8 @@ namespace {
 absl::StatusOr<sync::LoadedSnapshot> Rebuild(const TopicRecord& record,
                                              std::span<const wire::Body> frames) {
   std::vector<wire::Body> upgraded;
-  for (const wire::Body& frame : frames) {
+  for (const wire::Body& stored : frames) {
+    MB_ASSIGN_OR_RETURN(const wire::Body frame, ExpandFrame(stored));
     MB_ASSIGN_OR_RETURN(upgraded.emplace_back(), UpgradeFrame(frame));
   }
   MB_ASSIGN_OR_RETURN(sync::LoadedSnapshot loaded, sync::ReadSnapshot(upgraded));

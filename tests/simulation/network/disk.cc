@@ -1,5 +1,6 @@
 #include "tests/simulation/network/disk.h"
 
+#include "brokers/storage/compressed_frame.h"
 #include "lib/wire/frame.h"
 
 namespace mirrorbus::sim {
@@ -37,7 +38,8 @@ void Disk::Store(const storage::Write& write) {
   topic.record = write.record;
   for (const wire::Body& frame : write.frames) {
     topic.frames.push_back(wire::Body::Copy(frame.bytes));
-    topic.tick = wire::OpenFrame(topic.frames.back()).value().head.tick;
+    topic.tick =
+        wire::OpenFrame(storage::ExpandFrame(topic.frames.back()).value()).value().head.tick;
   }
 }
 
