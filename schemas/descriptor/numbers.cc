@@ -26,7 +26,7 @@ void AppendPlainSizes(const EntityType& entity, const Type& type, std::vector<ui
 std::vector<uint8_t> NumberSizes(const EntityType& entity, const Field& column) {
   if (column.storage != Storage::kFixed || column.size > kMaxColumnNumbers * sizeof(uint64_t))
     return {};
-  std::vector<uint8_t> sizes(column.type.optional ? 1 : 0, 1);
+  std::vector<uint8_t> sizes(column.type.optional || column.type.is_quaternion() ? 1 : 0, 1);
   if (const std::optional<Quantiser>& quantiser = column.type.quantiser) {
     sizes.insert(sizes.end(), (column.size - sizes.size()) / quantiser->size(), quantiser->size());
   } else {

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
+#include "schemas/descriptor/numbers.h"
 #include "schemas/descriptor/stored_form.h"
 #include "tests/unit/schema/schema_text.h"
 
@@ -58,6 +59,14 @@ TEST(Quaternion, IsTheOmittedPlaceAndThreeCodes) {
   EXPECT_THAT(StoredQuaternion({0, 0.6, 0, 0.8}), ElementsAre(3, 0xFD, 1, 0xAD, 3, 0xFD, 1));
   EXPECT_THAT(StoredQuaternion({0.6, -0.8, 0, 0}, schema::Quantiser::ForQuaternion(0.01)),
               ElementsAre(1, 71 - 60, 71, 71));
+}
+
+TEST(Quaternion, IsFourNumbersThatFramesSendAsBits) {
+  const auto type = TypeWithQuat("(quaternion)");
+  EXPECT_THAT(type->columns[0].number_sizes, ElementsAre(1, 2, 2, 2));
+  EXPECT_TRUE(schema::HasCodes(type->columns[0]));
+  EXPECT_THAT(TypeWithQuat("(quaternion, precision: 0.000001)")->columns[0].number_sizes,
+              ElementsAre(1, 3, 3, 3));
 }
 
 TEST(Quaternion, ZerosHalvesAndEachIdentityAreExact) {
