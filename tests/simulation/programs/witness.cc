@@ -129,12 +129,14 @@ void Witness::CheckSecrets(const wire::Frame& frame) const {
           "a view's frames are sound");
   const std::optional<ClientId> client = mirror_.client_id();
   const std::string own = client ? SecretOf(*client) : "none";
-  for (const wire::Contents::Values& values : contents.values) {
-    for (const Cell cell : values.cells) {
+  for (const std::vector<Cell>* cells : {&contents.cells, &contents.changes.cells}) {
+    for (const Cell cell : *cells) {
       Require(!state::IsPrivate(cell) || (client && cell == PrivateCellOf(*client)) ||
                   (client && assigned_ && cell == PrivateCell(1)),
               "no entity of a private cell is named to another client");
     }
+  }
+  for (const wire::Contents::Values& values : contents.values) {
     const std::string_view text(reinterpret_cast<const char*>(values.columns.data()),
                                 values.columns.size());
     for (size_t at = text.find(kSecret); at != std::string_view::npos;
