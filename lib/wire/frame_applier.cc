@@ -139,8 +139,9 @@ std::span<uint8_t*> LocateRows(Table& table, std::span<const Id> ids, std::vecto
 template <class Held>
 uint64_t OpenRows(Table& table, std::span<uint8_t*> rows, Held held) {
   uint64_t stale_refs = 0;
+  const size_t count = rows.size();
 #pragma GCC unroll 4
-  for (size_t i = 0; i < rows.size(); ++i) {
+  for (size_t i = 0; i < count; ++i) {
     if (held(i, state::GenerationOf(rows[i]))) [[likely]]
       continue;
     rows[i] = table.scrap();
