@@ -156,3 +156,21 @@ test("a ninth topic waits for one of eight to be left", async (t) => {
   );
   for (const topic of topics) await until(async () => (await ask(topic)).status === 200);
 });
+
+test("a quaternion can be shown and filtered, and is not plotted as a position", async (t) => {
+  const bench = await new Bench(t).startBroker(...HTTP);
+  bench.write(
+    "game.fbs",
+    `struct Quat { x:float; y:float; z:float; w:float; }
+     table Body (entity) { id:int (key); turn:Quat (quaternion); x:float; y:float; }`,
+  );
+  const turned = { put: { id: 1, turn: { x: 0, y: 3, z: 0, w: 4 } } };
+  await bench.publish("bodies", [turned, { put: { id: 2 } }]);
+  const response = await bench.entities({ topic: "bodies", filter: "turn.w>0.7" });
+  const { rows, plot } = response.json().collection;
+  assert.deepEqual(
+    rows.map(({ values }) => values[1]),
+    ['{"x":0,"y":0.6,"z":0,"w":0.8}'],
+  );
+  assert.deepEqual([plot.x.name, plot.y.name], ["x", "y"]);
+});

@@ -39,8 +39,10 @@ const NumberField& ChooseAxis(const schema::EntityType& type, const std::vector<
                               const NumberField* other) {
   const auto rank = [&](const NumberField& field) {
     const std::string leaf = absl::AsciiStrToLower(field.name.substr(field.name.rfind('.') + 1));
-    return std::array{field.name == name, &field != other, std::ranges::count(usual, leaf) != 0,
-                      type.key != field.index};
+    // A rotation has an x and a y too, but they are no position.
+    const bool is_position =
+        std::ranges::count(usual, leaf) != 0 && !field.path.back()->type.is_quaternion();
+    return std::array{field.name == name, &field != other, is_position, type.key != field.index};
   };
   return *std::ranges::max_element(all, {}, rank);
 }
