@@ -17,6 +17,10 @@ struct ChannelId {
   friend std::strong_ordering operator<=>(ChannelId a, ChannelId b) {
     return std::pair(a.session, a.channel) <=> std::pair(b.session, b.channel);
   }
+  template <class Hash>
+  friend Hash AbslHashValue(Hash hash, ChannelId id) {
+    return Hash::combine(std::move(hash), id.session, id.channel);
+  }
 };
 
 }  // namespace mirrorbus::broker

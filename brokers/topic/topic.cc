@@ -51,7 +51,7 @@ void Topic::Subscribe(Subscription subscription) {
 
 void Topic::ForwardInputs(ChannelId id, const fb::Inputs& inputs) {
   const size_t limit = context_.options.limits.pending_writes;
-  const uint64_t pending = subscriptions_.PendingWith(id, inputs);
+  const uint64_t pending = subscriptions_.PendingWith(id, inputs, limit);
   if (pending <= limit) return part().ForwardInputs(id, inputs);
   subscriptions_.Refuse(id,
                         OverLimit(Reason::kPendingWrites, limit,

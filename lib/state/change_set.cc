@@ -44,7 +44,8 @@ size_t ChangeSet::MemoryBytes() const {
          runs.capacity() * sizeof(Run);
 }
 
-void StampCopier::Copy(const ChangeSet::Group& group, uint32_t entry) {
+void StampCopier::Copy(const ChangeSet::Group& group, uint32_t entry, Id id,
+                       std::span<const MoveBound> bounds) {
   const std::span<const uint16_t> fields = from_.FieldsOf(group);
   if (std::exchange(last_group_, &group) != &group || to_.groups.empty()) {
     ChangeSet::Group& copy = to_.AddGroup(group.kind, group.collection);
@@ -56,9 +57,8 @@ void StampCopier::Copy(const ChangeSet::Group& group, uint32_t entry) {
     for (const ChangeSet::Run& run : from_.RunsOf(entry, column))
       to_.runs.push_back({static_cast<uint32_t>(to_.ids.size()), column, run.bytes});
   }
-  const std::span<const MoveBound> bounds = from_.BoundsOf(group, entry - group.first_id);
   to_.bounds.insert(to_.bounds.end(), bounds.begin(), bounds.end());
-  to_.ids.push_back(from_.ids[entry]);
+  to_.ids.push_back(id);
   ++to_.groups.back().id_count;
   if (IsDeparture(group.kind))
     to_.cells.push_back(from_.CellsLeftBy(group)[entry - group.first_id]);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -71,7 +72,12 @@ class StampCopier {
  public:
   StampCopier(const ChangeSet& from, ChangeSet& to) : from_(from), to_(to) {}
   // `entry` is an index into `from.ids`.
-  void Copy(const ChangeSet::Group& group, uint32_t entry);
+  void Copy(const ChangeSet::Group& group, uint32_t entry) {
+    Copy(group, entry, from_.ids[entry], from_.BoundsOf(group, entry - group.first_id));
+  }
+  // For a caller that has the entry's id and bounds at hand.
+  void Copy(const ChangeSet::Group& group, uint32_t entry, Id id,
+            std::span<const MoveBound> bounds);
 
  private:
   const ChangeSet& from_;
@@ -130,5 +136,18 @@ class ChangeSetBuilder {
 
 // The union of `parts`, less what no longer exists in the store's last commit.
 ChangeSet Merge(std::span<const ChangeSet* const> parts, const Store& store);
+
+// Merges as Merge does, and keeps its memory from one small merge to the next.
+class StampMerger {
+ public:
+  StampMerger();
+  ~StampMerger();
+  // Replaces `merged`, which is none of `parts`.
+  void Merge(std::span<const ChangeSet* const> parts, const Store& store, ChangeSet& merged);
+
+ private:
+  struct Workspace;
+  std::unique_ptr<Workspace> workspace_;
+};
 
 }  // namespace mirrorbus::state

@@ -3,6 +3,7 @@
 #include <bit>
 #include <map>
 
+#include "absl/container/inlined_vector.h"
 #include "lib/state/change_set.h"
 
 namespace mirrorbus::state {
@@ -12,7 +13,13 @@ namespace {
 // sorting.
 class SlotSet {
  public:
-  explicit SlotSet(std::vector<uint32_t> slots) : slots_(std::move(slots)) {
+  void Clear() {
+    slots_.clear();
+    words_.clear();
+  }
+  void Add(uint32_t slot) { slots_.push_back(slot); }
+  // Call it after the last Add, and before the rest.
+  void Sort() {
     const size_t words = slots_.empty() ? 0 : std::ranges::max(slots_) / 64 + 1;
     if (words > kMostWordsPerSlot * slots_.size()) {
       std::ranges::sort(slots_);
@@ -50,13 +57,21 @@ class SlotSet {
 
 class CollectionMerge {
  public:
-  CollectionMerge(const Table& table, bool partial)
-      : table_(table), partial_(partial), words_(table.mask_words()) {}
+  void Start(const Table& table, bool partial) {
+    table_ = &table;
+    partial_ = partial;
+    words_ = table.mask_words();
+    destroyed_.clear();
+    departures_.clear();
+    updates_.clear();
+    slots_.Clear();
+    vectors_.clear();
+  }
 
   void Add(const ChangeSet& part, const ChangeSet::Group& group) {
     const std::span<const Id> ids = part.IdsOf(group);
     if (!IsDeparture(group.kind)) {
-      for (const Id id : ids) updated_slots_.push_back(id.slot);
+      for (const Id id : ids) slots_.Add(id.slot);
       updates_.emplace_back(&part, &group);
       return;
     }
@@ -68,11 +83,11 @@ class CollectionMerge {
 
   void Finish(ChangeSetBuilder& builder) {
     AddDepartures(builder);
-    const SlotSet slots(std::move(updated_slots_));
-    FindEntities(slots.slots());
-    for (const auto& [part, group] : updates_) Unite(*part, *group, slots);
+    slots_.Sort();
+    FindEntities(slots_.slots());
+    for (const auto& [part, group] : updates_) Unite(*part, *group);
     ReserveSums();
-    for (const auto& [part, group] : updates_) AddMoves(*part, *group, slots);
+    for (const auto& [part, group] : updates_) AddMoves(*part, *group);
     for (uint32_t place = 0; place < entities_.size(); ++place) AddEntity(place, builder);
   }
 
@@ -93,7 +108,7 @@ class CollectionMerge {
 
   // The generation is 0 if the slot is free.
   Id IdAt(uint32_t slot) const {
-    const uint8_t* row = table_.Committed(slot);
+    const uint8_t* row = table_->Committed(slot);
     return {slot, row != nullptr ? GenerationOf(row) : 0};
   }
 
@@ -109,24 +124,24 @@ class CollectionMerge {
   }
 
   void FindEntities(std::span<const uint32_t> slots) {
-    entities_.resize(slots.size());
-    masks_.resize(slots.size() * words_);
+    entities_.assign(slots.size(), {});
+    masks_.assign(slots.size() * words_, 0);
     for (size_t place = 0; place < slots.size(); ++place) {
-      if (place + kFetchAhead < slots.size()) table_.Prefetch(slots[place + kFetchAhead]);
+      if (place + kFetchAhead < slots.size()) table_->Prefetch(slots[place + kFetchAhead]);
       entities_[place].id = IdAt(slots[place]);
     }
   }
 
-  void Unite(const ChangeSet& part, const ChangeSet::Group& group, const SlotSet& slots) {
-    std::vector<uint64_t> mask(words_);
-    std::vector<uint32_t> vectors;
+  void Unite(const ChangeSet& part, const ChangeSet::Group& group) {
+    absl::InlinedVector<uint64_t, 2> mask(words_);
+    absl::InlinedVector<uint32_t, 4> vectors;
     for (const uint16_t column : part.FieldsOf(group)) {
       mask[column / 64] |= uint64_t{1} << column % 64;
-      if (table_.columns()[column].storage == schema::Storage::kVector) vectors.push_back(column);
+      if (table_->columns()[column].storage == schema::Storage::kVector) vectors.push_back(column);
     }
     const std::span<const Id> ids = part.IdsOf(group);
     for (uint32_t i = 0; i < ids.size(); ++i) {
-      const uint32_t place = slots.PlaceOf(ids[i].slot);
+      const uint32_t place = slots_.PlaceOf(ids[i].slot);
       MergedEntity& entity = entities_[place];
       if (entity.id != ids[i] || entity.id.generation == 0) continue;
       entity.stamped = true;
@@ -148,7 +163,7 @@ class CollectionMerge {
   // Calls visit(column, how many numbers it has) for each of an entity's fields, in order.
   template <class Visit>
   void ForEachField(uint32_t place, Visit visit) const {
-    const std::vector<schema::Field>& columns = table_.type()->columns;
+    const std::vector<schema::Field>& columns = table_->type()->columns;
     for (size_t word = 0; word < words_; ++word) {
       for (uint64_t bits = MaskAt(place)[word]; bits != 0; bits &= bits - 1) {
         const size_t column = word * 64 + std::countr_zero(bits);
@@ -163,16 +178,16 @@ class CollectionMerge {
       entities_[place].first_sum = sums;
       ForEachField(place, [&sums](size_t, size_t numbers) { sums += numbers; });
     }
-    sums_.resize(sums);
+    sums_.assign(sums, 0);
   }
 
   // A receiver may be at any commit in between, so moves add up even where they cancel out. A group
   // with no bounds may have moved its numbers any distance.
-  void AddMoves(const ChangeSet& part, const ChangeSet::Group& group, const SlotSet& slots) {
+  void AddMoves(const ChangeSet& part, const ChangeSet::Group& group) {
     const std::span<const Id> ids = part.IdsOf(group);
     const std::span<const uint16_t> fields = part.FieldsOf(group);
     for (uint32_t i = 0; !fields.empty() && i < ids.size(); ++i) {
-      const uint32_t place = slots.PlaceOf(ids[i].slot);
+      const uint32_t place = slots_.PlaceOf(ids[i].slot);
       if (entities_[place].id != ids[i] || ids[i].generation == 0) continue;
       uint64_t* sum = sums_.data() + entities_[place].first_sum;
       const MoveBound* bound = part.BoundsOf(group, i).data();
@@ -194,7 +209,7 @@ class CollectionMerge {
     const MergedEntity& entity = entities_[place];
     if (!entity.stamped) return;
     if (entity.whole) return builder.Whole(entity.id);
-    const std::span<MoveBound> bounds = builder.Update(table_, {&entity.id, 1}, MaskAt(place));
+    const std::span<MoveBound> bounds = builder.Update(*table_, {&entity.id, 1}, MaskAt(place));
     for (size_t i = 0; i < bounds.size(); ++i) {
       bounds[i] = std::min<MoveBound>(std::bit_width(sums_[entity.first_sum + i]),
                                       builder.numbers()[i].any_move());
@@ -209,14 +224,14 @@ class CollectionMerge {
     }
   }
 
-  const Table& table_;
-  const bool partial_;  // A relay's, which lacks entities that exist in other cells.
-  size_t words_;
+  const Table* table_ = nullptr;
+  bool partial_ = false;  // A relay's, which lacks entities that exist in other cells.
+  size_t words_ = 0;
   std::vector<Id> destroyed_;
   std::vector<std::pair<Id, Cell>> departures_;
   std::vector<std::pair<const ChangeSet*, const ChangeSet::Group*>> updates_;
-  std::vector<uint32_t> updated_slots_;
-  std::vector<MergedEntity> entities_;  // One for each distinct slot of those, in order.
+  SlotSet slots_;                       // Of the updates.
+  std::vector<MergedEntity> entities_;  // One for each of those, in order.
   std::vector<uint64_t> masks_;
   std::vector<uint64_t> sums_;  // The most that each number may have moved.
   std::map<std::pair<uint32_t, uint32_t>, MergedVector> vectors_;  // By place and column.
@@ -224,21 +239,48 @@ class CollectionMerge {
 
 }  // namespace
 
-ChangeSet Merge(std::span<const ChangeSet* const> parts, const Store& store) {
-  std::map<uint32_t, CollectionMerge> collections;
+struct StampMerger::Workspace {
+  std::vector<uint32_t> collections;
+  CollectionMerge merge;
+  ChangeSetBuilder builder;
+};
+
+StampMerger::StampMerger() = default;
+StampMerger::~StampMerger() = default;
+
+void StampMerger::Merge(std::span<const ChangeSet* const> parts, const Store& store,
+                        ChangeSet& merged) {
+  // After a merge of more stamps than this, the memory is freed.
+  constexpr size_t kMostKeptStamps = 1024;
+  if (!workspace_) workspace_ = std::make_unique<Workspace>();
+  auto& [collections, merge, builder] = *workspace_;
+  collections.clear();
+  size_t stamps = 0;
   for (const ChangeSet* part : parts) {
+    stamps += part->ids.size() + part->runs.size();
     for (const ChangeSet::Group& group : part->groups) {
-      collections
-          .try_emplace(group.collection, store.table(group.collection), store.view.has_value())
-          .first->second.Add(*part, group);
+      const auto place = std::ranges::lower_bound(collections, group.collection);
+      if (place == collections.end() || *place != group.collection)
+        collections.insert(place, group.collection);
     }
   }
-  ChangeSet merged;
-  ChangeSetBuilder builder;
-  for (auto& [collection, merge] : collections) {
+  merged.Clear();
+  for (const uint32_t collection : collections) {
+    merge.Start(store.table(collection), store.view.has_value());
+    for (const ChangeSet* part : parts) {
+      for (const ChangeSet::Group& group : part->groups) {
+        if (group.collection == collection) merge.Add(*part, group);
+      }
+    }
     merge.Finish(builder);
     builder.Finish(collection, merged);
   }
+  if (stamps > kMostKeptStamps) workspace_.reset();
+}
+
+ChangeSet Merge(std::span<const ChangeSet* const> parts, const Store& store) {
+  ChangeSet merged;
+  StampMerger().Merge(parts, store, merged);
   return merged;
 }
 

@@ -40,7 +40,7 @@ class SectionsTest : public testing::Test {
     expected.Finish(0, changes);
     wire::Section section;
     wire::EncodeGroups(origin_.store(), changes, SIZE_MAX, section);
-    EXPECT_TRUE(std::ranges::equal(sections_.Changes(*cell_, 1).bytes(), section.bytes()));
+    EXPECT_TRUE(std::ranges::equal(sections_.Changes(*cell_, 1).bytes, section.bytes()));
   }
 
   Origin origin_;

@@ -19,6 +19,7 @@ class PendingWrites {
     const uint64_t first = std::min<uint64_t>(inputs.first(), INT64_MAX);
     const uint64_t oldest = taken && *taken < first ? *taken + 1 : first;
     if (std::exchange(log_, inputs.log()) != inputs.log()) parts_.clear();
+    taken_ = taken;
     if (taken) parts_.erase(parts_.begin(), parts_.upper_bound(*taken));
     uint64_t earlier = first - oldest;
     earlier -=
@@ -37,7 +38,15 @@ class PendingWrites {
     return number == first ? 0 : earlier + here;
   }
 
+  // The same count by what was confirmed at the last CountWith, which spares a look at the state.
+  // Nothing if that is unknown, or if some write has several entries.
+  std::optional<uint64_t> MostWith(const fb::Inputs& inputs) {
+    if (!taken_ || log_ != inputs.log() || !parts_.empty()) return std::nullopt;
+    return CountWith(inputs, taken_);
+  }
+
  private:
+  std::optional<uint64_t> taken_;
   uint64_t log_ = 0;
   std::set<uint64_t> parts_;  // The entries that only carry part of a later one's arguments.
 };

@@ -444,8 +444,11 @@ void SubscriberSet::Advance(const wire::Frame& frame, state::ChangeSet& changes,
 
 void SubscriberSet::FanOut(const wire::Frame& frame, state::ChangeSet& changes, Time now,
                            std::vector<SubscriberView*> touched, bool regrouped) {
-  const uint64_t previous = std::exchange(commit_, frame.head.commit);
-  const bool lazy = !touched.empty() && ChangesLazyValues(changes, source_.store());
+  CommitNews news = {.previous = std::exchange(commit_, frame.head.commit), .regrouped = regrouped};
+  if (!touched.empty()) {
+    news.lazy = ChangesLazyValues(changes, source_.store());
+    news.reassigned = ReassignedBy(changes, source_.store());
+  }
   source_.Advance(changes, &frame, now);
   sections_.Clear();
   for (const Subscriber* subscriber : whole_) Wake(*subscriber);
@@ -456,7 +459,7 @@ void SubscriberSet::FanOut(const wire::Frame& frame, state::ChangeSet& changes, 
     if (view->at() == commit_) continue;
     const auto subscriber = by_view_.find(view);
     if (subscriber == by_view_.end()) continue;  // It is in `leaving_`.
-    view->OnCommit(previous, regrouped, lazy);
+    view->OnCommit(news);
     Wake(*subscriber->second);
   }
   // A view that a commit assigns reaches the relay in the same frame.

@@ -24,10 +24,11 @@ const Subscription* SubscriptionTable::FindServed(ChannelId id) const {
   return found == entries_.end() || !found->second.served ? nullptr : &found->second.subscription;
 }
 
-uint64_t SubscriptionTable::PendingWith(ChannelId id, const fb::Inputs& inputs) {
+uint64_t SubscriptionTable::PendingWith(ChannelId id, const fb::Inputs& inputs, uint64_t limit) {
   const auto found = entries_.find(id);
   if (found == entries_.end() || wire::EntriesOf(inputs).empty()) return 0;
   OpenSubscription& entry = found->second;
+  if (const auto most = entry.pending.MostWith(inputs); most && *most <= limit) return *most;
   const std::optional<ClientId> client = entry.subscription.request.client;
   return entry.pending.CountWith(inputs, entry.served && client
                                              ? subscribers_.LastTaken(*client, inputs.log())

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/node_hash_map.h"
 #include "brokers/topic/subscribers/pending_writes.h"
 #include "brokers/topic/subscribers/subscriber_admission.h"
 #include "brokers/topic/subscribers/subscriber_set.h"
@@ -55,8 +56,9 @@ class SubscriptionTable {
   const Subscription* Find(ChannelId id) const;
   // Null unless the subscription is in the SubscriberSet.
   const Subscription* FindServed(ChannelId id) const;
-  // How many of that client's writes would be unconfirmed, with these.
-  uint64_t PendingWith(ChannelId id, const fb::Inputs& inputs);
+  // How many of that client's writes would be unconfirmed, with these. Up to `limit`, the count may
+  // include some that were confirmed lately.
+  uint64_t PendingWith(ChannelId id, const fb::Inputs& inputs, uint64_t limit);
   // Calls visit(subscription, ticket).
   template <class Visit>
   void ForEach(Visit visit) const {
@@ -119,7 +121,7 @@ class SubscriptionTable {
   SubscriberAdmission admission_;
   Forwarder* forwarder_ = nullptr;
   std::optional<Readiness> readiness_;  // Nothing while there is a forwarder.
-  std::map<ChannelId, OpenSubscription> entries_;
+  absl::node_hash_map<ChannelId, OpenSubscription> entries_;
   std::map<uint64_t, OpenSubscription*> by_ticket_;
   uint64_t last_ticket_ = 0;
   // Tickets, placed in order: of two subscriptions with one client id, the later must win.

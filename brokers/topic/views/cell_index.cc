@@ -25,15 +25,16 @@ const CellIndex::Entry* CellIndex::Find(Cell cell) const {
   return found == entries_.end() ? nullptr : &found->second;
 }
 
-const CellIndex::Entry* CellIndex::EntryAt(uint32_t collection, uint32_t slot) const {
-  const SlotEntry* place = places_[collection].Find(slot);
-  return place != nullptr ? place->entry : nullptr;
-}
-
 void CellIndex::Touch(Entry& entry) {
   if (std::exchange(entry.touched_at, store_->head.commit) == store_->head.commit) return;
   touched_.push_back(&entry);
   if (!state::IsPrivate(entry.cell)) Touch(public_);
+}
+
+void CellIndex::Count(Entry& entry, uint64_t hash) {
+  entry.digest += hash;
+  if (!state::IsPrivate(entry.cell)) public_.digest += hash;
+  if (entry.touched_at != store_->head.commit) Touch(entry);
 }
 
 void CellIndex::Sync(uint32_t collection, uint32_t slot) {
@@ -41,27 +42,22 @@ void CellIndex::Sync(uint32_t collection, uint32_t slot) {
   SlotMap<SlotEntry>& places = places_[collection];
   if (row == nullptr && places.Find(slot) == nullptr) return;
   SlotEntry& place = places[slot];
-  const auto count = [this, &place](uint64_t hash) {
-    place.entry->digest += hash;
-    if (!state::IsPrivate(place.entry->cell)) public_.digest += hash;
-    Touch(*place.entry);
-  };
+  if (row != nullptr && place.entry != nullptr && state::CellOf(row) == place.entry->cell) {
+    const uint64_t hash = state::Load<uint64_t>(row + detail::kRowHash);
+    return Count(*place.entry, hash - std::exchange(place.hash, hash));
+  }
   if (place.entry != nullptr) {
-    count(-place.hash);
-    if (row == nullptr || state::CellOf(row) != place.entry->cell) {
-      std::vector<Member>& members = std::exchange(place.entry, nullptr)->members;
-      const Member last = members[place.position] = members.back();
-      places_[last >> 32][static_cast<uint32_t>(last)].position = place.position;
-      members.pop_back();
-    }
+    Count(*place.entry, -place.hash);
+    std::vector<Member>& members = std::exchange(place.entry, nullptr)->members;
+    const Member last = members[place.position] = members.back();
+    places_[last >> 32][static_cast<uint32_t>(last)].position = place.position;
+    members.pop_back();
   }
   if (row == nullptr) return places.Erase(slot);
-  if (place.entry == nullptr) {
-    place.entry = &EntryOf(state::CellOf(row));
-    place.position = place.entry->members.size();
-    place.entry->members.push_back(MemberAt(collection, slot));
-  }
-  count(place.hash = state::Load<uint64_t>(row + detail::kRowHash));
+  place.entry = &EntryOf(state::CellOf(row));
+  place.position = place.entry->members.size();
+  place.entry->members.push_back(MemberAt(collection, slot));
+  Count(*place.entry, place.hash = state::Load<uint64_t>(row + detail::kRowHash));
 }
 
 void CellIndex::Activate(const state::Store& store) {
@@ -87,7 +83,7 @@ void CellIndex::Deactivate() {
   places_.clear();
   public_.digest = public_.touched_at = public_.entered_at = 0;
   for (auto& [cell, entry] : entries_)
-    entry = {.cell = cell, .viewers = std::move(entry.viewers), .relays = entry.relays};
+    entry = {.cell = cell, .relays = entry.relays, .viewers = std::move(entry.viewers)};
   std::erase_if(entries_, [](const auto& entry) { return Unused(entry.second); });
 }
 

@@ -26,14 +26,17 @@ class CellIndex {
     return uint64_t{collection} << 32 | slot;
   }
 
+  // What every commit and frame needs comes first, to share a cache line.
   struct Entry {
     Cell cell = 0;
     uint64_t digest = 0;
-    std::vector<Member> members;  // In no order. Not kept for state::kPublicCells.
-    ViewerList viewers;
-    uint32_t relays = 0;      // How many relays have subscribers that view the cell.
     uint64_t touched_at = 0;  // The last commit that changed the cell.
-    uint64_t entered_at = 0;  // In a relay: the last commit that brought the cell whole.
+    // Sections keeps the place of the cell's newest section here.
+    mutable uint32_t section_place = 0;
+    uint32_t relays = 0;  // How many relays have subscribers that view the cell.
+    ViewerList viewers;
+    std::vector<Member> members;  // In no order. Not kept for state::kPublicCells.
+    uint64_t entered_at = 0;      // In a relay: the last commit that brought the cell whole.
     bool viewed() const { return !viewers.empty() || relays != 0; }
   };
 
@@ -62,7 +65,10 @@ class CellIndex {
   void AddRelay(Cell cell);
   void RemoveRelay(Cell cell);
   // Null for a free slot.
-  const Entry* EntryAt(uint32_t collection, uint32_t slot) const;
+  const Entry* EntryAt(uint32_t collection, uint32_t slot) const {
+    const SlotEntry* place = places_[collection].Find(slot);
+    return place != nullptr ? place->entry : nullptr;
+  }
   const Entry* Find(Cell cell) const;
 
   // The application's cells that are viewed, and those for which that changed since the last call.
@@ -78,6 +84,7 @@ class CellIndex {
   Entry& EntryOf(Cell cell);
   void Sync(uint32_t collection, uint32_t slot);
   void Touch(Entry& entry);
+  void Count(Entry& entry, uint64_t hash);  // Adds to its digest, and touches it.
   void Reload(std::span<const Cell> entered);
   Entry& View(Cell cell);
   void Unview(Entry& entry);

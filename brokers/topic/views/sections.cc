@@ -16,7 +16,9 @@ constexpr uint64_t kNoBase = UINT64_MAX;
 // Past either, that cache starts again; only time is lost.
 constexpr size_t kMaxListedBytes = size_t{32} << 20;
 constexpr size_t kMaxEncodedBytes = size_t{32} << 20;
-constexpr size_t kMaxSpareBytes = 16384;  // For one section.
+// What is kept for the next commit: of each piece of working memory, and of the sections' cache.
+constexpr size_t kMaxSpareBytes = 16384;
+constexpr size_t kMaxSpareEncodedBytes = size_t{1} << 20;
 
 bool WasDestroyed(const ChangeSet& changes, uint32_t collection, state::Id id) {
   return std::ranges::any_of(changes.groups, [&](const ChangeSet::Group& group) {
@@ -48,12 +50,13 @@ ChangeSet DestroyedElsewhere(const ChangeSet& stamps, std::span<const ChangeSet*
 }  // namespace
 
 void Sections::Clear() {
-  sections_.resize(encoded_.size());
-  for (wire::Section& section : sections_) section.Clear(kMaxSpareBytes);
+  cached_.clear();
+  bytes_.clear();
+  if (cached_.capacity() * sizeof(CachedSection) > kMaxSpareEncodedBytes) cached_.shrink_to_fit();
+  if (bytes_.capacity() > kMaxSpareEncodedBytes) bytes_.shrink_to_fit();
   joined_.Clear(kMaxSpareBytes);
-  encoded_.erase(encoded_.begin(), encoded_.end());  // Unlike clear(), this keeps the memory.
-  encoded_bytes_ = 0;
   if (copied_.MemoryBytes() > kMaxSpareBytes) copied_ = {};
+  if (merged_.MemoryBytes() > kMaxSpareBytes) merged_ = {};
   parts_base_.reset();
   const uint64_t oldest = source_.ready() ? source_.history().oldest_base() : UINT64_MAX;
   for (auto it = listed_.begin(); it != listed_.end() && it->first <= oldest;
@@ -86,18 +89,42 @@ const StampsByCell& Sections::ListOf(Part& part) {
   return *part.by_cell;
 }
 
-const wire::Section& Sections::Encode(Key key, const ChangeSet& changes) {
-  if (encoded_bytes_ > kMaxEncodedBytes) {
-    encoded_.clear();
-    sections_.clear();
-    encoded_bytes_ = 0;
+// A cell's place may be left from an earlier commit, and is then another cell's or nobody's.
+bool Sections::HasCached(const CellIndex::Entry& cell) const {
+  return cell.section_place < cached_.size() && cached_[cell.section_place].cell == cell.cell;
+}
+
+const Sections::CachedSection* Sections::FindCached(const CellIndex::Entry& cell,
+                                                    uint64_t base) const {
+  if (!HasCached(cell)) return nullptr;
+  for (uint32_t place = cell.section_place;; place = cached_[place].earlier) {
+    if (cached_[place].base == base) return &cached_[place];
+    if (cached_[place].earlier == place) return nullptr;
   }
-  if (sections_.size() == encoded_.size()) sections_.emplace_back();
-  wire::Section& section = sections_[encoded_.size()];
-  wire::EncodeGroups(source_.store(), changes, wire::kMaxExpandedBytes, section);
-  encoded_.emplace(key, &section);
-  encoded_bytes_ += sizeof section + section.capacity();
+}
+
+wire::SectionRef Sections::RefTo(const CachedSection& cached) const {
+  wire::SectionRef section = cached.section;
+  section.bytes = std::span(bytes_).subspan(cached.offset, cached.size);
   return section;
+}
+
+wire::SectionRef Sections::Encode(const CellIndex::Entry& cell, uint64_t base,
+                                  const ChangeSet& changes) {
+  if (bytes_.size() + cached_.size() * sizeof(CachedSection) > kMaxEncodedBytes) {
+    cached_.clear();
+    bytes_.clear();
+  }
+  wire::EncodeGroups(source_.store(), changes, wire::kMaxExpandedBytes, encoding_);
+  wire::SectionRef section = encoding_.ref();
+  const state::Bytes bytes = std::exchange(section.bytes, {});
+  const uint32_t place = cached_.size();
+  cached_.push_back({cell.cell, base, HasCached(cell) ? cell.section_place : place, bytes_.size(),
+                     bytes.size(), section});
+  cell.section_place = place;
+  bytes_.insert(bytes_.end(), bytes.begin(), bytes.end());
+  encoding_.Clear(kMaxSpareBytes);
+  return RefTo(cached_.back());
 }
 
 wire::Section& Sections::BeginFrame() {
@@ -105,30 +132,30 @@ wire::Section& Sections::BeginFrame() {
   return joined_;
 }
 
-const wire::Section& Sections::Changes(const CellIndex::Entry& cell, uint64_t base) {
-  if (base == source_.head().commit) return nothing_;
-  const Key key(cell.cell, base);
-  if (const auto found = encoded_.find(key); found != encoded_.end()) return *found->second;
+wire::SectionRef Sections::Changes(const CellIndex::Entry& cell, uint64_t base) {
+  if (base == source_.head().commit) return {};
+  if (const CachedSection* cached = FindCached(cell, base)) return RefTo(*cached);
+  const state::Store& store = source_.store();
   const std::span<Part> parts = PartsAfter(base);
   copied_.Clear();
-  for (Part& part : parts) {
-    if (cell.cell == state::kPublicCells) {
-      CopyPublicStamps(*part.record.changes, index_, copied_);
-    } else {
-      ListOf(part).Copy(*part.record.changes, index_, cell, copied_);
+  if (cell.cell == state::kPublicCells) {
+    for (const Part& part : parts) CopyPublicStamps(*part.record.changes, index_, copied_);
+  } else {
+    for (Part& part : parts) ListOf(part).FetchRows(*part.record.changes, store, cell.cell);
+    for (Part& part : parts) {
+      const state::Store* later = &part != &parts.back() ? &store : nullptr;
+      ListOf(part).Copy(*part.record.changes, cell.cell, later, copied_);
     }
   }
-  if (copied_.ids.empty()) return nothing_;
-  if (parts.size() == 1) return Encode(key, copied_);
-  const state::Store& store = source_.store();
+  if (parts.size() == 1 || copied_.ids.empty()) return Encode(cell, base, copied_);
   const ChangeSet destroyed =
       store.view ? DestroyedElsewhere(copied_, source_.history().After(base)) : ChangeSet();
-  return Encode(key, Merge(std::array<const ChangeSet*, 2>{&copied_, &destroyed}, store));
+  merger_.Merge(std::array<const ChangeSet*, 2>{&copied_, &destroyed}, store, merged_);
+  return Encode(cell, base, merged_);
 }
 
-const wire::Section& Sections::Contents(const CellIndex::Entry& cell) {
-  const Key key(cell.cell, kNoBase);
-  if (const auto found = encoded_.find(key); found != encoded_.end()) return *found->second;
+wire::SectionRef Sections::Contents(const CellIndex::Entry& cell) {
+  if (const CachedSection* cached = FindCached(cell, kNoBase)) return RefTo(*cached);
   const state::Store& store = source_.store();
   ChangeSet changes;
   const auto add = [&](uint32_t collection, const uint8_t* row) {
@@ -149,7 +176,7 @@ const wire::Section& Sections::Contents(const CellIndex::Entry& cell) {
       if (!state::IsPrivate(state::CellOf(row))) add(collection, row);
     }
   }
-  return changes.ids.empty() ? nothing_ : Encode(key, changes);
+  return Encode(cell, kNoBase, changes);
 }
 
 }  // namespace mirrorbus::broker

@@ -2,14 +2,11 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <optional>
 #include <span>
-#include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "brokers/topic/views/stamps_by_cell.h"
 #include "lib/sync/send/topic_source.h"
 
@@ -24,10 +21,10 @@ class Sections {
   void Clear();
 
   // What changed in a viewed cell after commit `base`, which history reaches. Empty if nothing did.
-  const wire::Section& Changes(const CellIndex::Entry& cell, uint64_t base);
+  wire::SectionRef Changes(const CellIndex::Entry& cell, uint64_t base);
   // All the entities of a cell. Both results are valid until the next call. Past
   // wire::kMaxExpandedBytes of values, they have only their `value_bytes`.
-  const wire::Section& Contents(const CellIndex::Entry& cell);
+  wire::SectionRef Contents(const CellIndex::Entry& cell);
   // An empty section, in which to join those of one frame.
   wire::Section& BeginFrame();
 
@@ -41,11 +38,22 @@ class Sections {
     state::History::Stamps record;
     const StampsByCell* by_cell = nullptr;  // Null until a cell needs it.
   };
-  using Key = std::pair<Cell, uint64_t>;  // With the base, or kNoBase for the contents.
+  struct CachedSection {
+    Cell cell = 0;
+    uint64_t base = 0;     // kNoBase for the contents.
+    uint32_t earlier = 0;  // The place of the cell's section before this one, or else its own.
+    size_t offset = 0;     // In `bytes_`, which may move.
+    size_t size = 0;
+    wire::SectionRef section;  // With no bytes.
+  };
 
   std::span<Part> PartsAfter(uint64_t base);
   const StampsByCell& ListOf(Part& part);
-  const wire::Section& Encode(Key key, const state::ChangeSet& changes);
+  bool HasCached(const CellIndex::Entry& cell) const;
+  const CachedSection* FindCached(const CellIndex::Entry& cell, uint64_t base) const;
+  wire::SectionRef RefTo(const CachedSection& cached) const;
+  wire::SectionRef Encode(const CellIndex::Entry& cell, uint64_t base,
+                          const state::ChangeSet& changes);
 
   const sync::TopicSource& source_;
   const CellIndex& index_;
@@ -54,13 +62,15 @@ class Sections {
   std::optional<uint64_t> parts_base_;
   std::vector<Part> parts_;
   state::ChangeSet copied_;
+  state::StampMerger merger_;
+  state::ChangeSet merged_;
 
-  const wire::Section nothing_;
+  wire::Section encoding_;
   wire::Section joined_;
-  absl::flat_hash_map<Key, const wire::Section*> encoded_;
-  size_t encoded_bytes_ = 0;
-  // The first `encoded_.size()` are in use. The rest keep their memory for the next commit.
-  std::deque<wire::Section> sections_;
+  // The sections of the present commit. They lie side by side, so that writing the next one and
+  // reading another miss the processor's cache seldom.
+  std::vector<CachedSection> cached_;
+  std::vector<uint8_t> bytes_;
 };
 
 }  // namespace mirrorbus::broker

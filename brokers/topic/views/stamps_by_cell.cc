@@ -8,7 +8,7 @@ namespace {
 
 using state::ChangeSet;
 
-constexpr uint32_t kNoStamp = UINT32_MAX;
+constexpr uint32_t kUnlisted = UINT32_MAX;
 
 // Nothing for a slot that is free now.
 std::optional<Cell> CellOfStamp(const ChangeSet& changes, const ChangeSet::Group& group,
@@ -20,38 +20,77 @@ std::optional<Cell> CellOfStamp(const ChangeSet& changes, const ChangeSet::Group
 
 }  // namespace
 
-StampsByCell::StampsByCell(const ChangeSet& changes, const CellIndex& index)
-    : next_(changes.ids.size()) {
-  for (size_t left = changes.groups.size(); left > 0; --left) {
-    const ChangeSet::Group& group = changes.groups[left - 1];
-    for (uint32_t place = group.first_id + group.id_count; place-- > group.first_id;) {
-      if (const std::optional<Cell> cell = CellOfStamp(changes, group, place, index))
-        next_[place] = std::exchange(first_.try_emplace(*cell, kNoStamp).first->second, place);
+// A counting sort. Until the end, a share's `first` is the cell's number in `counted`.
+StampsByCell::StampsByCell(const ChangeSet& changes, const CellIndex& index) {
+  std::vector<CellShare> counted;
+  std::vector<uint32_t> numbers(changes.ids.size(), kUnlisted);
+  for (const ChangeSet::Group& group : changes.groups) {
+    for (uint32_t entry = group.first_id; entry < group.first_id + group.id_count; ++entry) {
+      const std::optional<Cell> cell = CellOfStamp(changes, group, entry, index);
+      if (!cell) continue;
+      const auto [share, added] = shares_.try_emplace(*cell);
+      if (added) {
+        share->second.first = counted.size();
+        counted.emplace_back();
+      }
+      CellShare& sizes = counted[numbers[entry] = share->second.first];
+      ++sizes.count;
+      sizes.first_bound += group.number_count;
+    }
+  }
+  CellShare end;
+  for (CellShare& share : counted) {
+    share.first = std::exchange(end.first, end.first + share.count);
+    share.first_bound = std::exchange(end.first_bound, end.first_bound + share.first_bound);
+  }
+  for (auto& [cell, share] : shares_) share = counted[share.first];
+  stamps_.resize(end.first);
+  bounds_.resize(end.first_bound);
+  for (uint32_t place = 0; place < changes.groups.size(); ++place) {
+    const ChangeSet::Group& group = changes.groups[place];
+    for (uint32_t entry = group.first_id; entry < group.first_id + group.id_count; ++entry) {
+      if (numbers[entry] == kUnlisted) continue;
+      CellShare& next = counted[numbers[entry]];
+      stamps_[next.first++] = {changes.ids[entry], place, entry};
+      std::ranges::copy(changes.BoundsOf(group, entry - group.first_id),
+                        bounds_.data() + next.first_bound);
+      next.first_bound += group.number_count;
     }
   }
 }
 
-void StampsByCell::Copy(const ChangeSet& changes, const CellIndex& index,
-                        const CellIndex::Entry& cell, ChangeSet& out) const {
-  const auto first = first_.find(cell.cell);
-  if (first == first_.end()) return;
+StampsByCell::CellShare StampsByCell::ShareOf(Cell cell) const {
+  const auto found = shares_.find(cell);
+  return found != shares_.end() ? found->second : CellShare();
+}
+
+void StampsByCell::FetchRows(const ChangeSet& changes, const state::Store& store, Cell cell) const {
+  const CellShare share = ShareOf(cell);
+  __builtin_prefetch(bounds_.data() + share.first_bound);
+  for (const ListedStamp& stamp : std::span(stamps_).subspan(share.first, share.count))
+    store.table(changes.groups[stamp.group].collection).Prefetch(stamp.id.slot);
+}
+
+void StampsByCell::Copy(const ChangeSet& changes, Cell cell, const state::Store* later,
+                        ChangeSet& out) const {
+  const CellShare share = ShareOf(cell);
   state::StampCopier copier(changes, out);
-  auto group = changes.groups.begin();
-  for (uint32_t place = first->second; place != kNoStamp; place = next_[place]) {
-    const auto ends_before = [place](const ChangeSet::Group& candidate) {
-      return candidate.first_id + candidate.id_count <= place;
-    };
-    if (ends_before(*group)) group = std::partition_point(group, changes.groups.end(), ends_before);
-    if (IsDeparture(group->kind) ||
-        index.EntryAt(group->collection, changes.ids[place].slot) == &cell) {
-      copier.Copy(*group, place);
+  size_t next_bound = share.first_bound;
+  for (const ListedStamp& stamp : std::span(stamps_).subspan(share.first, share.count)) {
+    const ChangeSet::Group& group = changes.groups[stamp.group];
+    const auto bounds = std::span(bounds_).subspan(next_bound, group.number_count);
+    next_bound += bounds.size();
+    if (later != nullptr && !IsDeparture(group.kind)) {
+      const uint8_t* row = later->table(group.collection).Row(stamp.id.slot);
+      if (row == nullptr || state::CellOf(row) != cell) continue;
     }
+    copier.Copy(group, stamp.entry, stamp.id, bounds);
   }
 }
 
 size_t StampsByCell::MemoryBytes() const {
-  return sizeof *this + first_.capacity() * sizeof(decltype(first_)::value_type) +
-         next_.capacity() * sizeof(uint32_t);
+  return sizeof *this + shares_.capacity() * sizeof(decltype(shares_)::value_type) +
+         stamps_.capacity() * sizeof(ListedStamp) + bounds_.capacity();
 }
 
 void CopyPublicStamps(const ChangeSet& changes, const CellIndex& index, ChangeSet& out) {

@@ -11,20 +11,36 @@ namespace mirrorbus::broker {
 
 // A departure is listed under the cell that was left, and any other stamp under the cell that its
 // entity is in when the list is made. An entity that moves later is stamped whole by that commit.
+//
+// A cell's stamps are copied side by side, since they are read when little is in the cache.
 class StampsByCell {
  public:
   StampsByCell(const state::ChangeSet& changes, const CellIndex& index);
 
-  // Appends to `out` the departures from `cell`, and the stamps of the entities that are still in
-  // it. `changes` are those that it was made from.
-  void Copy(const state::ChangeSet& changes, const CellIndex& index, const CellIndex::Entry& cell,
+  // Starts fetching the rows that a cell's stamps name.
+  void FetchRows(const state::ChangeSet& changes, const state::Store& store, Cell cell) const;
+  // Appends a cell's stamps to `out`. `changes` are those that it was made from. Given a store that
+  // has taken later commits, it leaves out the entities that are no longer in the cell there.
+  void Copy(const state::ChangeSet& changes, Cell cell, const state::Store* later,
             state::ChangeSet& out) const;
   size_t MemoryBytes() const;
 
  private:
-  // These are places in ChangeSet::ids.
-  absl::flat_hash_map<Cell, uint32_t> first_;
-  std::vector<uint32_t> next_;  // In the same cell.
+  struct ListedStamp {
+    state::Id id;
+    uint32_t group = 0;
+    uint32_t entry = 0;  // Its index in ChangeSet::ids.
+  };
+  struct CellShare {
+    uint32_t first = 0;
+    uint32_t count = 0;
+    size_t first_bound = 0;
+  };
+  CellShare ShareOf(Cell cell) const;
+
+  absl::flat_hash_map<Cell, CellShare> shares_;
+  std::vector<ListedStamp> stamps_;       // By cell, and then in their own order.
+  std::vector<state::MoveBound> bounds_;  // Those of each of `stamps_` in turn.
 };
 
 // The same as Copy for state::kPublicCells, which needs no list.

@@ -26,6 +26,29 @@ state::MaybeBytes AssignedTo(ClientId client, const state::Store& store) {
 
 }  // namespace
 
+std::vector<ClientId> ReassignedBy(const state::ChangeSet& changes, const state::Store& store) {
+  std::vector<ClientId> clients;
+  const state::Table* records =
+      store.origin().assigns_views ? store.Find(schema::kClientRecordName) : nullptr;
+  if (records == nullptr) return clients;
+  const std::optional<uint32_t> column = state::ColumnWithId(*records->type(), kRecordViewId);
+  // A record is in its client's own cell.
+  const auto add = [&clients](Cell cell) { clients.push_back(ClientId{cell - PrivateCellOf({})}); };
+  for (const state::ChangeSet::Group& group : changes.groups) {
+    if (&store.table(group.collection) != records) continue;
+    if (IsDeparture(group.kind)) {
+      std::ranges::for_each(changes.CellsLeftBy(group), add);
+    } else if (group.kind == state::GroupKind::kWhole ||
+               (column && std::ranges::binary_search(changes.FieldsOf(group), *column))) {
+      for (const state::Id id : changes.IdsOf(group)) {
+        if (const uint8_t* row = records->Row(id.slot)) add(state::CellOf(row));
+      }
+    }
+  }
+  std::ranges::sort(clients);
+  return clients;
+}
+
 SubscriberView::SubscriberView(sync::TopicSource& source, CellIndex& index, Sections& sections,
                                ViewRequest request)
     : source_(source), index_(index), sections_(sections), request_(std::move(request)) {
@@ -196,19 +219,17 @@ void SubscriberView::Reconsider() {
   UpdateHead();
 }
 
-void SubscriberView::OnCommit(uint64_t previous, bool regrouped, bool lazy) {
+void SubscriberView::OnCommit(const CommitNews& news) {
   if (paused_) return;
-  NextStep(previous);
+  NextStep(news.previous);
   const uint64_t commit = source_.head().commit;
-  // An assigned view is in the client's record, in its own cell.
-  if (regrouped || lacks_essential_ ||
-      (lazy && request_.view && std::ranges::any_of(*request_.view, state::IsLazy)) ||
-      (store().origin().assigns_views && request_.client &&
-       index_.Find(PrivateCellOf(*request_.client))->touched_at == commit)) {
+  if (news.regrouped || lacks_essential_ ||
+      (news.lazy && request_.view && std::ranges::any_of(*request_.view, state::IsLazy)) ||
+      (request_.client && std::ranges::binary_search(news.reassigned, *request_.client))) {
     Show(Allowed());
   }
   // No stamps say what a cell lost before it came whole.
-  for (Viewed& viewed : regrouped ? viewed_ : std::span<Viewed>()) {
+  for (Viewed& viewed : news.regrouped ? viewed_ : std::span<Viewed>()) {
     if (viewed.entry->entered_at == commit) viewed.since = view_since_ = head_.commit;
   }
   UpdateHead();
@@ -223,6 +244,8 @@ bool SubscriberView::Refresh() {
 }
 
 const SubscriberView::ViewStep* SubscriberView::FindStep(uint64_t number) const {
+  // A subscriber that keeps up is at the newest.
+  if (!steps_.empty() && steps_.back().number == number) return &steps_.back();
   const auto found =
       std::partition_point(steps_.begin(), steps_.end(),
                            [number](const ViewStep& step) { return step.number < number; });
@@ -317,7 +340,7 @@ std::optional<wire::Body> SubscriberView::Delta(uint64_t base, sync::RequestKind
   for (const Viewed& viewed : viewed_) {
     // Only a cell that has stayed in the view since the base can be given a delta.
     const bool stayed = viewed.since <= base;
-    const wire::Section& section =
+    const wire::SectionRef section =
         stayed ? sections_.Changes(*viewed.entry, *commit) : sections_.Contents(*viewed.entry);
     if (groups.value_bytes + section.value_bytes > max_bytes) return std::nullopt;
     if (!stayed) entered.push_back(viewed.entry->cell);

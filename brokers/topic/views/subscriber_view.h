@@ -28,6 +28,17 @@ struct ViewRequest {
   state::CellSet Allowed(const state::Store& store) const;
 };
 
+// What a commit means for views, beside the cells that it touched.
+struct CommitNews {
+  uint64_t previous = 0;             // The commit before it.
+  bool regrouped = false;            // It changed which cells a relay's store holds.
+  bool lazy = false;                 // As ChangesLazyValues says.
+  std::vector<ClientId> reassigned;  // As ReassignedBy says.
+};
+
+// In order, the clients whose assigned views a commit may have changed. The store has the commit.
+std::vector<ClientId> ReassignedBy(const state::ChangeSet& changes, const state::Store& store);
+
 // A subscriber that sees all of a topic gets the publisher's own frames. Any other gets a state of
 // its own, whose numbered *steps* take the place of commits, since a view can change when the topic
 // does not. So acks, windows and recovery work on a view just as they do on a topic.
@@ -72,10 +83,8 @@ class SubscriberView final : public sync::FrameSource {
   void SetView(state::CellSet view);
   // For a relay's stream: the cells that the relay's subscribers view.
   void SetStreamCells(state::CellSet cells);
-  // The commit after `previous` touched a cell of the view or, if `regrouped`, changed which cells
-  // a relay's store holds.
-  // `lazy` is what ChangesLazyValues says of it.
-  void OnCommit(uint64_t previous, bool regrouped, bool lazy);
+  // The commit touched a cell of the view, or regrouped cells that it lacks.
+  void OnCommit(const CommitNews& news);
   // Forgets the steps before `base`, and returns the oldest commit that it needs history from.
   uint64_t TrimTo(uint64_t base);
 

@@ -9,7 +9,7 @@ namespace mirrorbus::wire {
 
 void Section::Clear(size_t kept_bytes) {
   if (buffer_.size() > kept_bytes) buffer_ = std::vector<uint8_t>();
-  work = value_bytes = size_ = first_shape_bytes_ = last_shape_at_ = last_shape_bytes_ = 0;
+  work = value_bytes = size_ = last_shape_at_ = first_shape_bytes_ = last_shape_bytes_ = 0;
 }
 
 uint8_t* Section::BeginBody(size_t most_bytes) {
@@ -34,18 +34,18 @@ void Section::AddShape(state::GroupKind kind, bool packed, uint32_t collection,
   size_ += shape.size();
 }
 
-void Section::Append(const Section& other) {
+void Section::Append(const SectionRef& other) {
   work += other.work;
   value_bytes += other.value_bytes;
-  if (other.size_ == 0) return;
-  const bool same = std::ranges::equal(other.bytes().first(other.first_shape_bytes_), last_shape());
-  const size_t skipped = same ? other.first_shape_bytes_ : 0;
-  if (size_ == 0) first_shape_bytes_ = other.first_shape_bytes_;
-  if (other.last_shape_at_ >= skipped) {
-    last_shape_at_ = size_ + other.last_shape_at_ - skipped;
-    last_shape_bytes_ = other.last_shape_bytes_;
+  if (other.bytes.empty()) return;
+  const bool same = std::ranges::equal(other.bytes.first(other.first_shape_bytes), last_shape());
+  const size_t skipped = same ? other.first_shape_bytes : 0;
+  if (size_ == 0) first_shape_bytes_ = other.first_shape_bytes;
+  if (other.last_shape_at >= skipped) {
+    last_shape_at_ = size_ + other.last_shape_at - skipped;
+    last_shape_bytes_ = other.last_shape_bytes;
   }
-  const state::Bytes added = other.bytes().subspan(skipped);
+  const state::Bytes added = other.bytes.subspan(skipped);
   EndBody(std::ranges::copy(added, BeginBody(added.size())).out);
 }
 

@@ -19,11 +19,24 @@ inline size_t WorkOfGroup(state::GroupKind kind, size_t entities, size_t expande
          expanded_bytes / kBytesPerWork;
 }
 
+// A finished section whose bytes are kept elsewhere.
+struct SectionRef {
+  state::Bytes bytes;
+  size_t work = 0;
+  size_t value_bytes = 0;
+  size_t last_shape_at = 0;
+  uint32_t last_shape_bytes = 0;
+  uint32_t first_shape_bytes = 0;
+};
+
 // It leaves out each shape that is the same as the one before.
 class Section {
  public:
   state::Bytes bytes() const { return {buffer_.data(), size_}; }
-  size_t capacity() const { return buffer_.size(); }
+  // Valid until it next changes.
+  SectionRef ref() const {
+    return {bytes(), work, value_bytes, last_shape_at_, last_shape_bytes_, first_shape_bytes_};
+  }
   // Empties it. It keeps its memory if that is at most `kept_bytes`.
   void Clear(size_t kept_bytes);
 
@@ -32,7 +45,7 @@ class Section {
   // Gives room for a body of up to `most_bytes`, with what a BitWriter needs after it.
   uint8_t* BeginBody(size_t most_bytes);
   void EndBody(const uint8_t* end) { size_ = end - buffer_.data(); }
-  void Append(const Section& other);
+  void Append(const SectionRef& other);
 
   size_t work = 0;
   size_t value_bytes = 0;  // Before packing and compression.
@@ -42,9 +55,9 @@ class Section {
 
   std::vector<uint8_t> buffer_;  // The first `size_` bytes are in use.
   size_t size_ = 0;
-  size_t first_shape_bytes_ = 0;
+  uint32_t first_shape_bytes_ = 0;
   size_t last_shape_at_ = 0;
-  size_t last_shape_bytes_ = 0;
+  uint32_t last_shape_bytes_ = 0;
 };
 
 }  // namespace mirrorbus::wire

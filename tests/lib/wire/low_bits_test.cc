@@ -180,7 +180,7 @@ TEST_F(LowBitsTest, JoinedSectionsHaveTheirShapeOnce) {
   wire::Section one;
   ASSERT_TRUE(wire::EncodeGroups(draft_.store(), source_.history().last(), SIZE_MAX, one));
   wire::Section joined;
-  for (int i = 0; i < 3; ++i) joined.Append(one);
+  for (int i = 0; i < 3; ++i) joined.Append(one.ref());
   constexpr size_t kShapeBytes = 2;
   EXPECT_EQ(joined.bytes().size(), 3 * one.bytes().size() - 2 * kShapeBytes);
   wire::Contents contents;
