@@ -46,6 +46,7 @@ class StorageScheduler {
         batch.jobs.push_back(std::move(job));
       }
     }
+    assembled_at_ = now;
     upkeep_.AddTo(batch, now);
     return batch;
   }
@@ -54,7 +55,7 @@ class StorageScheduler {
   bool Start(const storage::Batch& batch) {
     MB_INVARIANT(!running_);
     running_ = !batch.jobs.empty() || batch.prefixes || batch.probe || batch.purge;
-    if (running_) group_commit_.OnStarted();
+    if (running_) group_commit_.OnStarted(assembled_at_);
     return running_;
   }
 
@@ -82,6 +83,7 @@ class StorageScheduler {
   GroupCommitTimer group_commit_;
   StorageUpkeep upkeep_;
   const bool lengthy_batches_;
+  wire::Time assembled_at_;
   bool running_ = false;
   std::deque<storage::Batch> lengthy_;  // A topic has one job at a time, which bounds these.
   size_t unfinished_lengthy_ = 0;       // Waiting or running.

@@ -144,7 +144,7 @@ void DurableCopy::ReplaceStore(std::unique_ptr<state::Store> store) {
   subscribers_.StopServing();
   const size_t work = store_ ? wire::WorkOf(*store_) : 0;
   offloader().Discard(std::exchange(store_, std::move(store)), work);
-  if (store_) subscribers_.Serve(*store_);
+  if (store_) subscribers_.Serve(*store_, /*stored=*/true);
 }
 
 void DurableCopy::Apply(const wire::Body& delta, Time now) {

@@ -402,7 +402,8 @@ void SubscriberSet::StopServing() {
   sections_.Clear();
 }
 
-void SubscriberSet::Serve(const state::Store& store) {
+void SubscriberSet::Serve(const state::Store& store, bool stored) {
+  writer_pacing_ = stored ? std::optional(WriterPacing()) : std::nullopt;
   source_.Reset(&store);
   interrupted_.ForgetSteps();
   commit_ = store.head.commit;
@@ -455,12 +456,19 @@ void SubscriberSet::FanOut(const wire::Frame& frame, state::ChangeSet& changes, 
   for (auto it = subscribers_.begin(); regrouped && it != subscribers_.end(); ++it) {
     if (it->second.view.lacking()) touched.push_back(&it->second.view);
   }
+  std::vector<const Subscriber*> writers;
   for (SubscriberView* view : touched) {
     if (view->at() == commit_) continue;
     const auto subscriber = by_view_.find(view);
     if (subscriber == by_view_.end()) continue;  // It is in `leaving_`.
     view->OnCommit(news);
+    if (writer_pacing_ && view->TouchedOwnCell()) writers.push_back(subscriber->second);
     Wake(*subscriber->second);
+  }
+  if (!writers.empty()) {
+    const Time until = now + writer_pacing_->OnCommit(std::ssize(writers), now);
+    for (const Subscriber* writer : writers)
+      writer->sender->HoldPushesAfter(writer->view.head().commit, until);
   }
   // A view that a commit assigns reaches the relay in the same frame.
   if (source_.store().origin().assigns_views) {

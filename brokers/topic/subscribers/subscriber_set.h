@@ -16,6 +16,7 @@
 #include "brokers/topic/subscribers/failover_history.h"
 #include "brokers/topic/subscribers/interrupted_transfers.h"
 #include "brokers/topic/subscribers/relayed_subscribers.h"
+#include "brokers/topic/subscribers/writer_pacing.h"
 
 namespace mirrorbus::broker {
 
@@ -85,8 +86,9 @@ class SubscriberSet {
   // Sends the status to every subscriber if it has changed, and returns whether it has.
   bool Announce(const ServingStatus& status);
 
-  // Subscribers are served from this store, which outlives the call of StopServing.
-  void Serve(const state::Store& store);
+  // Subscribers are served from this store, which outlives the call of StopServing. `stored` says
+  // that its commits are batches of storage.
+  void Serve(const state::Store& store, bool stored = false);
   void StopServing();
   // The store has taken a commit. `entered` is as for CellIndex::Update.
   void Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now,
@@ -143,6 +145,7 @@ class SubscriberSet {
   InterruptedTransfers interrupted_;
   ClientLinkReports link_reports_;
   FailoverHistory failover_history_;
+  std::optional<WriterPacing> writer_pacing_;  // While it serves a stored state.
   ServingStatus status_;
   uint64_t commit_ = 0;
   size_t commits_untrimmed_ = 0;

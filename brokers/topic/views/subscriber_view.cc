@@ -235,6 +235,14 @@ void SubscriberView::OnCommit(const CommitNews& news) {
   UpdateHead();
 }
 
+bool SubscriberView::TouchedOwnCell() const {
+  if (!request_.client) return false;
+  const Cell own = PrivateCellOf(*request_.client);
+  const auto place = std::ranges::lower_bound(cells_, own);
+  return place != cells_.end() && *place == own &&
+         viewed_[place - cells_.begin()].entry->touched_at == at_;
+}
+
 // Commits that touch nothing in the view cost it nothing, until a heartbeat tells of them.
 bool SubscriberView::Refresh() {
   if (whole_ || !ready() || head_.published == source_.head().published) return false;

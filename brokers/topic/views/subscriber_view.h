@@ -70,6 +70,8 @@ class SubscriberView final : public sync::FrameSource {
   bool lacking() const { return lacking_; }
   // The last commit of the source that the view has followed.
   uint64_t at() const { return at_; }
+  // Whether that commit changed the private cell of the view's client.
+  bool TouchedOwnCell() const;
   // What to ask for in order to resume from this view.
   ViewRequest Resume() const;
   Memory Remember() const;

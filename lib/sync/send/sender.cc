@@ -89,7 +89,10 @@ bool Sender::CanReply() const {
          !source_.WaitsForOffloader();
 }
 
-Time Sender::NextPush() const { return last_push_ + min_interval_; }
+Time Sender::NextPush() const {
+  return std::max(last_push_ + min_interval_,
+                  sent_.commit >= hold_after_ ? hold_until_ : Time::min());
+}
 
 bool Sender::HasPiece(Time now) const {
   return !outgoing_.done() || CanReply() || (CanPush() && now >= NextPush());

@@ -55,6 +55,11 @@ class Sender {
   // Returns false if the ack's digest is wrong for its commit.
   bool OnAck(const Position& ack, Time now);
   void SetMinInterval(Duration min_interval);
+  // Once `commit` has been sent, no push starts before `until`. This replaces any earlier hold.
+  void HoldPushesAfter(uint64_t commit, Time until) {
+    hold_after_ = commit;
+    hold_until_ = until;
+  }
   // For a publisher's sender: acks come from the topic's home, which may be far beyond the link.
   void ExpectDistantAcks() { distant_acks_ = true; }
 
@@ -137,6 +142,8 @@ class Sender {
   uint64_t confirmed_ = 0;
   uint64_t last_frame_ = 0;
   Time last_push_ = Time::min();
+  uint64_t hold_after_ = 0;
+  Time hold_until_ = Time::min();
   std::deque<UnackedFrame> unacked_;
   Time in_flight_since_;  // Frames sent after this cannot have been acked yet.
   bool distant_acks_ = false;

@@ -17,8 +17,8 @@ class GroupCommit : public testing::Test {
       timer_.OnWrite(writer, writes, now_);
   }
   void Store() {
-    timer_.OnStarted();
-    timer_.OnFinished(now_ += 1ms);
+    timer_.OnStarted(now_);
+    timer_.OnFinished(now_ += storage_time_);
   }
   // Two batches show that these clients loop.
   void Loop(size_t count) {
@@ -30,6 +30,7 @@ class GroupCommit : public testing::Test {
   bool waits() const { return timer_.due() > now_; }
 
   wire::Time now_ = wire::Time() + 1h;
+  Duration storage_time_ = 1ms;
   GroupCommitTimer timer_;
   std::vector<GroupCommitTimer::WriterHistory> writers_{50};
 };
@@ -59,10 +60,23 @@ TEST_F(GroupCommit, NobodyWaitsForClientsThatWriteNowAndThen) {
   }
 }
 
-// One group's writes are in while the other's frames, one for each client, have yet to be sent.
-TEST_F(GroupCommit, TwoGroupsThatTakeTurnsMerge) {
-  for (int turn = 0; turn < 4; ++turn) {
-    Write(turn % 2 == 0 ? 0 : 25, 25);
+TEST_F(GroupCommit, ACrowdGoesInHalvesWhileStorageIsQuick) {
+  Loop(50);
+  for (size_t turn = 0; turn < 20; ++turn) {
+    const size_t first = turn % 2 * 25;
+    Write(first, 24);
+    now_ += 2ms;
+    EXPECT_TRUE(waits());
+    Write(first + 24, 1);
+    EXPECT_FALSE(waits());
+    Store();
+  }
+}
+
+TEST_F(GroupCommit, TheHalvesMergeWhenStorageIsSlow) {
+  storage_time_ = 10ms;
+  for (size_t turn = 0; turn < 20; ++turn) {
+    Write(turn % 2 * 25, 25);
     Store();
   }
   Write(0, 25);
@@ -84,7 +98,8 @@ TEST_F(GroupCommit, GivesUpOnWritersThatHaveStopped) {
 TEST_F(GroupCommit, WritersThatTrickleInCannotHoldABatchPastTheLongestWait) {
   Loop(50);
   const wire::Time finished = now_;
-  for (size_t writer = 0; writer < 49; ++writer, now_ += 1ms) Write(writer, 1);
+  for (size_t writer = 0; writer < 20; ++writer, now_ += 1ms) Write(writer, 1);
+  EXPECT_GT(timer_.due(), finished);
   EXPECT_LE(timer_.due(), finished + GroupCommitTimer::kLongestWait);
 }
 
