@@ -7,11 +7,15 @@
 namespace mirrorbus::bench {
 namespace {
 
+// Latency differs more between runs than within one, with the cores that its threads settle on. So
+// the time goes to many short runs.
+constexpr int kRunsPerRound = 5;
+
 Outcome RunPaced(const System& system, Wiring wiring, const Effort& effort) {
   return Run({.system = system,
               .wiring = wiring,
               .shape = {.moves = 1, .churn = 0},
-              .duration = effort.duration,
+              .duration = effort.duration / kRunsPerRound,
               .period = std::chrono::milliseconds(1)});
 }
 
@@ -21,7 +25,7 @@ Result LatencyAgainstHandRolled(const Effort& effort) {
     return [=] { return 1e6 * RunPaced(system, kWiring, effort).median_latency_seconds; };
   };
   const std::vector<double> times =
-      Medians(effort.rounds, {microseconds(Ours()), microseconds(HandRolled())});
+      Medians(effort.rounds * kRunsPerRound, {microseconds(Ours()), microseconds(HandRolled())});
   return {times[0] / times[1],
           absl::StrFormat("ours %.0f us, hand-rolled %.0f", times[0], times[1])};
 }
@@ -35,7 +39,7 @@ Result LatencyAgainstRaw(const Effort& effort) {
     return 1e6 * outcome.median_latency_seconds;
   };
   const auto raw = [&] { return 1e6 * run(Raw(message_bytes)).median_latency_seconds; };
-  const std::vector<double> times = Medians(effort.rounds, {ours, raw});
+  const std::vector<double> times = Medians(effort.rounds * kRunsPerRound, {ours, raw});
   return {times[0] / times[1], absl::StrFormat("ours %.0f us, raw %.0f, with %d bytes a message",
                                                times[0], times[1], message_bytes)};
 }
