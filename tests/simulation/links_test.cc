@@ -270,7 +270,8 @@ TEST(Links, TheBusMeasuresItsRateAndCountsItsBytes) {
   const LinkStats link = rig.subscribing().link();
   EXPECT_NEAR(link.receive_rate / rig.path.rate, 1, 0.05);
   EXPECT_NEAR(static_cast<double>(link.bytes_received) / rig.path.bytes_down, 1, 0.01);
-  EXPECT_NEAR(static_cast<double>(link.bytes_sent) / rig.path.bytes_up, 1, 0.1);
+  // The path also counts ZeroMQ's 2 bytes a message, which are about a tenth of a packed ack.
+  EXPECT_NEAR(static_cast<double>(link.bytes_sent) / rig.path.bytes_up, 0.9, 0.05);
 }
 
 TEST(Links, AProgramThatPollsRarelyStillFillsAFastLink) {
