@@ -35,6 +35,7 @@ void AddTraffic(const ClientSession& session, LinkStats& total) {
 
 void SessionTable::CheckInvariants() const {
   MB_INVARIANT(port_.sessions() == live_.size() + closing_.size());
+  MB_INVARIANT(index_.size() == live_.size());
   MB_INVARIANT(map_hosts_count_ + broker_places_ <= live_.size());
   // A session that has ended is in no queue, and a live one is in each at most once.
   MB_INVARIANT(std::max({alarms_.size(), queues_.gathering.size(), queues_.deferred.size()}) <=
@@ -42,8 +43,8 @@ void SessionTable::CheckInvariants() const {
 }
 
 ClientSession* SessionTable::Find(std::string_view route) {
-  const auto found = live_.find(route);
-  return found == live_.end() ? nullptr : &found->second;
+  const auto found = index_.find(route);
+  return found == index_.end() ? nullptr : found->second;
 }
 
 LinkStats SessionTable::Traffic() const {
@@ -62,6 +63,7 @@ ClientSession& SessionTable::Add(const ClientSession::Identity& identity, uint64
   ClientSession& session =
       live_.try_emplace(route, identity, number, heartbeat, SinkOf(route), queues_, refusals_, now)
           .first->second;
+  index_.emplace(session.id.route, &session);
   port_.Add(session);
   session.broker_place = broker_place;
   broker_places_ += broker_place ? 1 : 0;
@@ -85,6 +87,7 @@ void SessionTable::Drop(ClientSession& session, Time now) {
                                         link.overflowed() || link.PeerMayHaveTimedOut(now),
                          .silent_for = context_.clock.At(now) - session.heard};
   Closing closing{live_.extract(session.id.route), loss.Terms(ClientTimeout(context_.options))};
+  index_.erase(session.id.route);
   session.ended = true;
   const bool closed = CloseSomeTopics(closing);
   while (!session.serves.empty()) closer_.Close(session, *session.serves.begin(), {});

@@ -5,8 +5,10 @@
 #include <deque>
 #include <map>
 #include <string>
+#include <string_view>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "brokers/sessions/client_session.h"
 #include "brokers/sessions/session_loss.h"
 #include "brokers/sessions/session_port.h"
@@ -92,6 +94,8 @@ class SessionTable {
   SessionQueues queues_;
   size_t next_woken_ = 0;  // In queues_.woken.
   ByRoute live_;
+  // The same sessions, for the look-up that every message needs. A key is its session's own route.
+  absl::flat_hash_map<std::string_view, ClientSession*, std::hash<std::string_view>> index_;
   std::deque<Closing> closing_;
   std::map<std::pair<Time, uint64_t>, ClientSession*> alarms_;  // By time and session number.
   size_t map_hosts_count_ = 0;

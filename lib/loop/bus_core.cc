@@ -114,8 +114,14 @@ void BusCore::Work(bool callbacks) {
   if (!session_) return;
   wire::Message message;
   int count = 0;
-  for (; count < kMessagesPerRound && network_->Receive(message); ++count)
+  for (; count < kMessagesPerRound && network_->Receive(message); ++count) {
     session_->Receive(message, now);
+    // A frame usually comes alone, and finding that out takes system calls. So it is applied first.
+    if (count == 0 && callbacks && message.piece.size() != 0) {
+      session_->replicas.Step(now);
+      now = network_->Now();
+    }
+  }
   // Messages that arrived before the connection closed are read before the session hears of that.
   if (count < kMessagesPerRound && std::exchange(disconnected_, false))
     session_->OnDisconnected(now);

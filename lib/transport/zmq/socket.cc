@@ -86,6 +86,13 @@ bool ReceivePart(zmq::socket_t& socket, zmq::message_t& part) {
   return true;
 }
 
+// Unlike Body::Copy, this takes one allocation.
+wire::Body AlignedCopy(std::span<const uint8_t> bytes) {
+  const auto words = std::make_shared_for_overwrite<uint64_t[]>((bytes.size() + 7) / 8);
+  std::memcpy(words.get(), bytes.data(), bytes.size());
+  return {{words, words.get()}, {reinterpret_cast<const uint8_t*>(words.get()), bytes.size()}};
+}
+
 class ZmqSocket final : public Socket {
  public:
   ZmqSocket(SocketKind kind, int high_water_mark, bool monitored, Security security, int io_threads)
@@ -250,12 +257,12 @@ class ZmqSocket final : public Socket {
     envelope_.assign(part.data(), part.data() + size);  // Aligns it.
     message.envelope = envelope_;
     if (size < part.size()) {
-      message.piece = wire::Body::Copy(part.subspan(size));
+      message.piece = AlignedCopy(part.subspan(size));
     } else if (piece.size() >= kShareBytes) {
       auto owner = std::make_shared<const zmq::message_t>(std::move(piece));
       message.piece = {owner, {owner->data<uint8_t>(), owner->size()}};
     } else if (!piece.empty()) {
-      message.piece = wire::Body::Copy({piece.data<uint8_t>(), piece.size()});
+      message.piece = AlignedCopy({piece.data<uint8_t>(), piece.size()});
     }
     return true;
   }
