@@ -130,6 +130,7 @@ void ChangeSetBuilder::Finish(uint32_t collection, ChangeSet& out) {
     group.field_count = bucket.fields.size();
     out.fields.insert(out.fields.end(), bucket.fields.begin(), bucket.fields.end());
     group.number_count = bucket.numbers.size();
+    group.block_bounds = block_bounds_;
     out.bounds.insert(out.bounds.end(), bucket.bounds.begin(), bucket.bounds.end());
     bucket.bounds.clear();
     for (const ChangeSet::Run& run : bucket.runs) {

@@ -29,6 +29,7 @@ struct ChangeSet {
     uint32_t first_cell = 0;  // For departures.
     // For kFields: the numbers of its fields, if their moves are bounded. Otherwise 0.
     uint32_t number_count = 0;
+    bool block_bounds = false;  // Each block of its entities shares its bounds.
     size_t first_bound = 0;
   };
   // A stamped vector that has runs changed only there, and perhaps in length.
@@ -49,7 +50,8 @@ struct ChangeSet {
   }
   // One for each number of the entity at place `i` of a group.
   std::span<const MoveBound> BoundsOf(const Group& group, size_t i) const {
-    return std::span(bounds).subspan(group.first_bound + i * group.number_count,
+    const size_t place = group.block_bounds ? i / kBlockEntities : i;
+    return std::span(bounds).subspan(group.first_bound + place * group.number_count,
                                      group.number_count);
   }
   std::span<const Run> RunsOf(uint32_t entry, uint32_t column) const;
@@ -88,22 +90,27 @@ class StampCopier {
 // Sorts one collection's changes into groups. Give it each kind of change in order of slot.
 class ChangeSetBuilder {
  public:
+  explicit ChangeSetBuilder(bool block_bounds = false) : block_bounds_(block_bounds) {}
+
   void Depart(GroupKind kind, Id id, Cell cell);
   void Whole(Id id) { whole_.push_back(id); }
-  // Returns room for the bounds on the moves of numbers(), for each entity in turn. Fill it in
-  // before the next call.
-  std::span<MoveBound> Update(const Table& table, std::span<const Id> ids,
-                              std::span<const uint64_t> field_mask) {
+  // Chooses the fields that the next Update stamps. Returns how many entities that may take.
+  size_t SelectFields(const Table& table, std::span<const uint64_t> field_mask) {
     if (used_ == 0 ||
         !std::equal(field_mask.begin(), field_mask.end(), buckets_[current_].mask.begin()))
       ChooseBucket(table, field_mask);
-    Bucket& bucket = buckets_[current_];
-    bucket.ids.insert(bucket.ids.end(), ids.begin(), ids.end());
-    bucket.bounds.resize(bucket.ids.size() * bucket.numbers.size());
-    return std::span(bucket.bounds).last(ids.size() * bucket.numbers.size());
+    return block_bounds_ ? kBlockEntities - buckets_[current_].ids.size() % kBlockEntities : 1;
   }
-  // The numbers of the last Update's fields. Empty unless each of those fields has numbers.
+  // The numbers of those fields. Empty unless each of the fields has numbers.
   const NumberList& numbers() const { return buckets_[current_].numbers; }
+  // Returns a bound for each of numbers(), which the caller raises to cover these entities.
+  std::span<MoveBound> Update(std::span<const Id> ids) {
+    Bucket& bucket = buckets_[current_];
+    if (!block_bounds_ || bucket.ids.size() % kBlockEntities == 0)
+      bucket.bounds.resize(bucket.bounds.size() + bucket.numbers.size());
+    bucket.ids.insert(bucket.ids.end(), ids.begin(), ids.end());
+    return std::span(bucket.bounds).last(bucket.numbers.size());
+  }
   // Narrows a vector of the last Update to these bytes, which are in order.
   void Narrow(uint32_t column, std::span<const ByteRange> ranges);
   // Appends the groups to `out`, and is ready for another collection.
@@ -125,6 +132,7 @@ class ChangeSetBuilder {
 
   void ChooseBucket(const Table& table, std::span<const uint64_t> field_mask);
 
+  bool block_bounds_;
   Departures destroyed_;
   Departures moved_;
   std::vector<Id> whole_;

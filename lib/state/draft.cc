@@ -132,24 +132,29 @@ void Draft::Remove(uint32_t collection, uint8_t* row) {
   Release(collection, SlotOf(row));
 }
 
-// Stamps the fields of `mask_` in the rows, a batch at most, with how far their numbers have moved.
+// Stamps the fields of `mask_` in the rows, with how far their numbers have moved.
 void Draft::StampFields(const Table& table, std::span<const uint8_t* const> rows) {
-  std::array<Id, Table::kRehashBatch> ids;
-  std::array<const uint8_t*, Table::kRehashBatch> befores;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    ids[i] = IdOf(rows[i]);
-    befores[i] = table.Before(rows[i]);
-  }
-  MoveBound* bounds = builder_.Update(table, std::span(ids).first(rows.size()), mask_).data();
-  const size_t stride = builder_.numbers().size();
-  for (const NumberPlace place : builder_.numbers()) {
-    WithNumber(place.size, [&befores, rows, bounds, stride, place]<class Number>(Number) {
-      for (size_t i = 0; i < rows.size(); ++i) {
-        bounds[i * stride] = Number::BoundOf(Number::Load(rows[i] + place.offset) -
-                                             Number::Load(befores[i] + place.offset));
-      }
-    });
-    ++bounds;
+  std::array<Id, kBlockEntities> ids;
+  std::array<const uint8_t*, kBlockEntities> befores;
+  while (!rows.empty()) {
+    const size_t count = std::min(rows.size(), builder_.SelectFields(table, mask_));
+    for (size_t i = 0; i < count; ++i) {
+      ids[i] = IdOf(rows[i]);
+      befores[i] = table.Before(rows[i]);
+    }
+    MoveBound* bound = builder_.Update(std::span(ids).first(count)).data();
+    for (const NumberPlace place : builder_.numbers()) {
+      uint64_t distances = 0;
+      WithNumber(place.size, [&]<class Number>(Number) {
+        for (size_t i = 0; i < count; ++i) {
+          distances |= Number::Distance(Number::Load(rows[i] + place.offset) -
+                                        Number::Load(befores[i] + place.offset));
+        }
+      });
+      *bound = std::max(*bound, place.BoundOn(distances));
+      ++bound;
+    }
+    rows = rows.subspan(count);
   }
 }
 
@@ -206,6 +211,8 @@ void Draft::Commit(int64_t time, uint64_t tick, ChangeSet& changes) {
     touched_.resize(count + kBatch, table.blank());
     for (size_t first = 0; first < count; first += kBatch) {
       const auto batch = std::span(touched_).subspan(first, std::min(kBatch, count - first));
+      // The journal is in the order of the edits, so the processor cannot foresee these reads.
+      for (const uint8_t* row : batch) __builtin_prefetch(table.Before(row) + detail::kRowFields);
       table.Rehash(batch, &touched_[first + kBatch]);
       Stamp(table, batch);
     }

@@ -44,7 +44,7 @@ class Draft {
   Store store_;
   std::vector<Slots> slots_;
   uint32_t generation_ceiling_ = 0;  // Counts open edits too.
-  ChangeSetBuilder builder_;
+  ChangeSetBuilder builder_{/*block_bounds=*/true};
   std::vector<uint8_t*> touched_;
   std::vector<uint64_t> mask_;
   std::vector<ByteRange> ranges_;

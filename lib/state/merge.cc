@@ -209,11 +209,10 @@ class CollectionMerge {
     const MergedEntity& entity = entities_[place];
     if (!entity.stamped) return;
     if (entity.whole) return builder.Whole(entity.id);
-    const std::span<MoveBound> bounds = builder.Update(*table_, {&entity.id, 1}, MaskAt(place));
-    for (size_t i = 0; i < bounds.size(); ++i) {
-      bounds[i] = std::min<MoveBound>(std::bit_width(sums_[entity.first_sum + i]),
-                                      builder.numbers()[i].any_move());
-    }
+    builder.SelectFields(*table_, MaskAt(place));
+    const std::span<MoveBound> bounds = builder.Update({&entity.id, 1});
+    for (size_t i = 0; i < bounds.size(); ++i)
+      bounds[i] = builder.numbers()[i].BoundOn(sums_[entity.first_sum + i]);
     for (auto it = vectors_.lower_bound({place, 0});
          it != vectors_.end() && it->first.first == place; ++it) {
       if (it->second.whole) continue;

@@ -16,10 +16,16 @@ namespace mirrorbus::state {
 // number of n bits, n - 1 stands for any distance.
 using MoveBound = uint8_t;
 
+// In a frame, this many entities share a bound for each of their numbers.
+inline constexpr size_t kBlockEntities = 32;
+
 struct NumberPlace {
   uint32_t offset = 0;  // In the row.
   uint32_t size = 0;
   MoveBound any_move() const { return 8 * size - 1; }
+  MoveBound BoundOn(uint64_t distance) const {
+    return std::min<MoveBound>(std::bit_width(distance), any_move());
+  }
 };
 using NumberList = absl::InlinedVector<NumberPlace, 16>;
 
@@ -56,10 +62,10 @@ struct RowNumber {
   }
   static void Save(uint8_t* to, uint64_t value) { std::memcpy(to, &value, kSize); }
   // `difference` counts modulo 2^kBits, so a move goes the short way round.
-  static MoveBound BoundOf(uint64_t difference) {
-    const auto move = static_cast<uint64_t>(SignExtend(difference, kBits));
-    const uint64_t distance = std::min(move, -move);
-    return std::min<uint32_t>(std::bit_width(distance), kBits - 1);
+  static uint64_t Distance(uint64_t difference) {
+    const int64_t move = SignExtend(difference, kBits);
+    const uint64_t sign = move >> 63;  // A branch here would be mispredicted half the time.
+    return (move ^ sign) - sign;
   }
   // Reads the low `bits` bits, 1 to 64, as a signed number.
   static int64_t SignExtend(uint64_t value, uint32_t bits) {

@@ -118,8 +118,8 @@ absl::Status CheckFrame(const Frame& frame, const state::Store& store, Contents&
 struct ApplyOptions {
   // The store may lack changes from before the frame's base, so low bits are skipped.
   bool past_gap = false;
-  // Completes `contents.changes`, for a caller that makes deltas from them.
-  bool stamps = true;
+  // The stamps may be sorted into cells' sections, which a block's shared bounds would widen.
+  bool sections = true;
 };
 
 // Applies a checked frame, but not its head. Returns the number of stale references.

@@ -120,9 +120,12 @@ void ApplyWhole(Table& table, std::span<const Id> ids, const Contents::Values& v
   }
 }
 
-// Gives each id's memory, or else the scrap row, and then the scrap row for one block more.
+// How far ahead of their use rows are fetched.
+constexpr size_t kRowsAhead = 2 * kBlockEntities;
+
+// Gives each id's memory, or else the scrap row, and then the scrap row for kRowsAhead more.
 std::span<uint8_t*> LocateRows(Table& table, std::span<const Id> ids, std::vector<uint8_t*>& rows) {
-  rows.resize(std::max(rows.size(), ids.size() + kBlockEntities));
+  rows.resize(std::max(rows.size(), ids.size() + kRowsAhead));
   const Table::RowLocator locator = table.locator();
   uint8_t* const scrap = table.scrap();
   uint8_t** out = rows.data();
@@ -130,7 +133,7 @@ std::span<uint8_t*> LocateRows(Table& table, std::span<const Id> ids, std::vecto
     uint8_t* row = locator.Address(id.slot);
     *out++ = row != nullptr ? row : scrap;
   }
-  std::fill_n(out, std::min(kBlockEntities, ids.size()), scrap);
+  std::fill_n(out, kRowsAhead, scrap);
   return std::span(rows).first(ids.size());
 }
 
@@ -165,40 +168,44 @@ uint64_t ApplyFields(Table& table, std::span<const Id> ids, std::span<const uint
 }
 
 // Gives each number the nearest value that has the next `width` low bits, and calls moved(place of
-// the row, bound on that move).
+// the row, distance).
 template <class Moved>
 void MoveNumbers(state::NumberPlace place, uint32_t width, BitReader& in,
                  std::span<uint8_t* const> rows, Moved moved) {
   state::WithNumber(place.size, [&in, place, width, rows, moved]<class Number>(Number) {
-    BitReader bits = in;
-    for (size_t i = 0; i < rows.size(); ++i) {
+    const auto move_to = [=](size_t i, uint64_t low_bits) {
       uint8_t* const at = rows[i] + place.offset;
       const uint64_t held = Number::Load(at);
-      const int64_t move = Number::SignExtend(TakeNumber<Number>(bits, width) - held, width);
+      const int64_t move = Number::SignExtend(low_bits - held, width);
       Number::Save(at, held + move);
-      moved(i, Number::BoundOf(move));
+      moved(i, Number::Distance(move));
+    };
+    BitReader bits = in;
+    size_t i = 0;
+    for (; 2 * width <= kWordBits && i + 1 < rows.size(); i += 2) {
+      const uint64_t pair = bits.Peek();
+      bits.Skip(size_t{2} * width);
+      move_to(i, pair);
+      move_to(i + 1, pair >> width);
     }
+    for (; i < rows.size(); ++i) move_to(i, TakeNumber<Number>(bits, width));
     in = bits;
   });
 }
 
-// What a receiver learns of the moves in a frame.
-enum class KnownMoves : uint8_t {
-  kNone,    // It keeps no stamps.
-  kWidths,  // The frame has several commits, whose moves may cancel out. Its widths bound them.
-  kExact,   // The frame takes the store one commit on.
-};
-
+// With `exact`, each entity gets bounds of its own, from how far its numbers move here. Otherwise
+// each block keeps those that the frame gives.
 uint64_t ApplyLowBits(Table& table, ChangeSet::Group& group, ChangeSet& changes, BitReader blocks,
-                      KnownMoves known, std::span<uint8_t*> rows) {
+                      bool exact, std::span<uint8_t*> rows) {
   const state::NumberList numbers = NumbersOf(table, changes.FieldsOf(group));
   const size_t stride = numbers.size();
-  if (known != KnownMoves::kNone) {
-    group.first_bound = changes.bounds.size();
-    group.number_count = stride;
-    changes.bounds.resize(group.first_bound + rows.size() * stride);
-  }
-  for (const uint8_t* row : rows.first(std::min(kBlockEntities, rows.size()))) state::Fetch(row);
+  group.first_bound = changes.bounds.size();
+  group.number_count = stride;
+  group.block_bounds = !exact;
+  const size_t bounded = exact ? rows.size() : (rows.size() - 1) / kBlockEntities + 1;
+  changes.bounds.resize(group.first_bound + bounded * stride);
+  MoveBound* bounds = &changes.bounds[group.first_bound];
+  for (const uint8_t* row : rows.first(std::min(kRowsAhead, rows.size()))) state::Fetch(row);
   uint64_t stale_refs = 0;
   for (size_t first = 0; first < rows.size(); first += kBlockEntities) {
     const auto block = rows.subspan(first, std::min(kBlockEntities, rows.size() - first));
@@ -208,21 +215,20 @@ uint64_t ApplyLowBits(Table& table, ChangeSet::Group& group, ChangeSet& changes,
           return generation != 0;
         });
     for (size_t number = 0; number < stride; ++number) {
-      const MoveBound code = blocks.Take(WidthCodeBits(numbers[number]));
+      const state::NumberPlace place = numbers[number];
+      const MoveBound code = blocks.Take(WidthCodeBits(place));
       if (code == 0) continue;
-      const auto move = [&](auto moved) {
-        MoveNumbers(numbers[number], LowBitsFor(code), blocks, block, moved);
-      };
-      if (known == KnownMoves::kNone) {
-        move([](size_t, MoveBound) {});
-        continue;
+      if (exact) {
+        MoveNumbers(place, LowBitsFor(code), blocks, block, [=](size_t i, uint64_t distance) {
+          bounds[i * stride + number] = place.BoundOn(distance);
+        });
+      } else {
+        MoveNumbers(place, LowBitsFor(code), blocks, block, [](size_t, uint64_t) {});
+        bounds[number] = code;
       }
-      const MoveBound least = known == KnownMoves::kExact ? 0 : code;
-      MoveBound* const bounds = &changes.bounds[group.first_bound + first * stride + number];
-      move([=](size_t i, MoveBound bound) { bounds[i * stride] = std::max(bound, least); });
     }
-    // Each block is fetched while the one before is hashed.
-    table.Rehash(block, block.data() + block.size());
+    bounds += (exact ? block.size() : 1) * stride;
+    table.Rehash(block, block.data() + kRowsAhead);
   }
   return stale_refs;
 }
@@ -254,9 +260,8 @@ uint64_t ApplyFrame(Contents& contents, state::Store& store, ApplyOptions option
     }
   }
   if (contents.view) store.SetView(*contents.view, contents.entered);
-  const KnownMoves known = !options.stamps                                  ? KnownMoves::kNone
-                           : contents.published == store.head.published + 1 ? KnownMoves::kExact
-                                                                            : KnownMoves::kWidths;
+  // Over several commits moves may cancel out, so only those of one can be measured here.
+  const bool measures = options.sections && contents.published == store.head.published + 1;
   for (size_t i = 0; i < changes.groups.size(); ++i) {
     ChangeSet::Group& group = changes.groups[i];
     const Contents::Values& values = contents.values[i];
@@ -272,7 +277,8 @@ uint64_t ApplyFrame(Contents& contents, state::Store& store, ApplyOptions option
       } else if (options.past_gap) {
         stale_refs += std::ranges::count(rows, 0U, state::GenerationOf);
       } else {
-        stale_refs += ApplyLowBits(table, group, changes, values.blocks, known, rows);
+        const bool exact = measures && state::CellOf(rows.front()) != 0;
+        stale_refs += ApplyLowBits(table, group, changes, values.blocks, exact, rows);
       }
     }
   }

@@ -59,7 +59,8 @@ TEST_F(SectionsTest, AnEntityThatLeftShowsNoneOfItsLaterValues) {
 
   state::ChangeSetBuilder expected;
   expected.Depart(state::GroupKind::kMoved, a, kViewed);
-  expected.Update(origin_.table(), {&b, 1}, std::array{uint64_t{1} << kHp})[0] = 2;
+  expected.SelectFields(origin_.table(), std::array{uint64_t{1} << kHp});
+  expected.Update({&b, 1})[0] = 2;
   ExpectSinceTheFirstCommit(expected);
 }
 

@@ -69,7 +69,7 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
  private:
   absl::Status Accept(const state::Store& store) override;
   bool WantsOldValues() const override;
-  bool WantsStamps() const override { return false; }
+  bool MakesSections() const override { return false; }
   void OnChanged(std::optional<RepairMethod> repair) override;
   void OnReplaced(const state::Store* old) override;
   void OnStepped() override;

@@ -337,7 +337,7 @@ void Replica::Apply(const Frame& frame, TrackedStore& copy, Time now) {
   const bool gapless = frame.base <= copy.gapless_to;
   stats_.stale_refs +=
       applied ? offloaded_->step.stale_refs
-              : wire::ApplyFrame(contents_, *copy.store, {!gapless, listener_.WantsStamps()});
+              : wire::ApplyFrame(contents_, *copy.store, {!gapless, listener_.MakesSections()});
   copy.store->head = frame.head;
   copy.newest = std::max(newest, frame.head.commit);
   // Past a gap a view may have missed a change of its cells, which no digest would show.

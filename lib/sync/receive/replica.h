@@ -40,8 +40,8 @@ class Replica {
     virtual bool TakesViews() const { return true; }
     // Whether OnChanged needs the store's journals.
     virtual bool WantsOldValues() const { return false; }
-    // Whether OnAdvanced uses its `changes`.
-    virtual bool WantsStamps() const { return true; }
+    // Whether OnAdvanced's `changes` may be sorted into cells' sections.
+    virtual bool MakesSections() const { return true; }
     // A delta took the store from one verified commit to another. The listener may take `changes`.
     virtual void OnAdvanced(const wire::Frame& /*frame*/, state::ChangeSet& /*changes*/,
                             Time /*now*/) {}

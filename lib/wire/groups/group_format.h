@@ -31,8 +31,7 @@ struct ShapeTag {
 inline constexpr uint32_t kColumnsPerByte = 7;
 inline constexpr uint8_t kMoreColumns = 0x80;
 
-// This many entities share a width for each of their numbers.
-inline constexpr size_t kBlockEntities = 32;
+using state::kBlockEntities;
 
 inline uint32_t WidthCodeBits(state::NumberPlace number) {
   return std::bit_width(uint32_t{number.any_move()});

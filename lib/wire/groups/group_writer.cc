@@ -78,29 +78,35 @@ void PutValues(const Table& table, uint32_t column, RowSpan rows, ColumnWriter& 
 void PutNumbers(NumberPlace place, uint32_t width, RowSpan rows, BitWriter& out) {
   state::WithNumber(place.size, [&out, offset = place.offset, width, rows]<class Number>(Number) {
     BitWriter bits = out;
-    for (const uint8_t* row : rows) {
-      if constexpr (Number::kBits > kWordBits) {
-        bits.PutWide(Number::Load(row + offset), width);
+    const auto low = [=](size_t i) { return LowBits(Number::Load(rows[i] + offset), width); };
+    size_t i = 0;
+    for (; 2 * width <= kWordBits && i + 1 < rows.size(); i += 2)
+      bits.Put(low(i) | low(i + 1) << width, 2 * width);
+    for (; i < rows.size(); ++i) {
+      if (width <= kWordBits) {
+        bits.Put(low(i), width);
       } else {
-        bits.Put(LowBits(Number::Load(row + offset), width), width);
+        bits.PutWide(Number::Load(rows[i] + offset), width);
       }
     }
     out = bits;
   });
 }
 
-// `bounds` has those of each row in turn, `stride` apart.
-void PutLowBits(const NumberList& numbers, const MoveBound* bounds, size_t stride, RowSpan rows,
+// `bounds` has those of each block in turn, or else of each row.
+void PutLowBits(const NumberList& numbers, const MoveBound* bounds, bool block_bounds, RowSpan rows,
                 BitWriter& bits) {
+  const size_t stride = numbers.size();
   for (size_t first = 0; first < rows.size(); first += kBlockEntities) {
     const RowSpan block = rows.subspan(first, std::min(kBlockEntities, rows.size() - first));
-    for (size_t i = 0; i < numbers.size(); ++i) {
+    const size_t count = block_bounds ? 1 : block.size();
+    for (size_t number = 0; number < stride; ++number) {
       MoveBound bound = 0;
-      for (size_t row = first; row < first + block.size(); ++row)
-        bound = std::max(bound, bounds[row * stride + i]);
-      bits.Put(bound, WidthCodeBits(numbers[i]));
-      if (bound != 0) PutNumbers(numbers[i], LowBitsFor(bound), block, bits);
+      for (size_t i = 0; i < count; ++i) bound = std::max(bound, bounds[i * stride + number]);
+      bits.Put(bound, WidthCodeBits(numbers[number]));
+      if (bound != 0) PutNumbers(numbers[number], LowBitsFor(bound), block, bits);
     }
+    bounds += count * stride;
   }
 }
 
@@ -164,13 +170,13 @@ class GroupWriter {
         absl::InlinedVector<const uint8_t*, kBlockEntities> rows;
         for (const uint32_t entry : joined->entries) rows.push_back(rows_[entry]);
         WriteLowBits(group.collection, joined->columns, joined->ids, rows, joined->bounds.data(),
-                     /*stride=*/0, section);
+                     /*block_bounds=*/true, section);
         i += joined->groups;
         continue;
       }
       if (group.number_count != 0) {
         WriteLowBits(group.collection, changes_.FieldsOf(group), changes_.IdsOf(group),
-                     RowsOf(group), changes_.BoundsOf(group, 0).data(), group.number_count,
+                     RowsOf(group), changes_.BoundsOf(group, 0).data(), group.block_bounds,
                      section);
       } else {
         WriteOther(group, column_bytes_[i], section);
@@ -192,12 +198,12 @@ class GroupWriter {
 
   void WriteLowBits(uint32_t collection, std::span<const uint16_t> columns,
                     std::span<const state::Id> ids, RowSpan rows, const MoveBound* bounds,
-                    size_t stride, Section& section) const {
+                    bool block_bounds, Section& section) const {
     const NumberList numbers = NumbersOf(store_.table(collection), columns);
     section.AddShape(GroupKind::kFields, /*packed=*/true, collection, columns);
     BitWriter bits(section.BeginBody(MostBodyBytes(ids.size(), numbers)));
     PutEntityList({GroupKind::kFields, /*packed=*/true}, ids, {}, bits);
-    PutLowBits(numbers, bounds, stride, rows, bits);
+    PutLowBits(numbers, bounds, block_bounds, rows, bits);
     section.EndBody(bits.end());
     section.work += WorkOfGroup(GroupKind::kFields, ids.size(), 0);
   }

@@ -37,7 +37,7 @@ size_t RaiseBounds(const schema::EntityType& type, const ChangeSet& changes,
     for (; *column != field; ++column) shared += type.columns[*column].number_sizes.size();
     for (size_t number = 0; number < type.columns[field].number_sizes.size(); ++number, ++own) {
       MoveBound bound = 0;
-      for (size_t i = 0; i < group.id_count; ++i)
+      for (size_t i = 0; i < (group.block_bounds ? 1 : group.id_count); ++i)
         bound = std::max(bound, own[i * group.number_count]);
       shared[number] = std::max(shared[number], bound);
       bits += kUsualCodeBits + size_t{group.id_count} * LowBitsFor(bound);
