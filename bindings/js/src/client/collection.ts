@@ -9,6 +9,10 @@ import type { RowChange, CollectionReader } from "../rows/collection-reader.js";
 
 const selfKey = Symbol("mirrorbus.change");
 
+function itself(this: unknown): unknown {
+  return this;
+}
+
 // One is made for every change, so it finds itself behind a proxy more cheaply than a Handle does.
 export class Change<T = AnyEntity> {
   static {
@@ -17,7 +21,7 @@ export class Change<T = AnyEntity> {
   }
 
   /** @internal */
-  readonly [selfKey] = () => this;
+  readonly [selfKey] = itself.bind(this) as () => this;
   readonly kind: "added" | "updated" | "removed";
   /** Of a removal. */
   readonly cause: RemovalCause | undefined;

@@ -3,26 +3,22 @@ import { sameBytes } from "../base/bytes.js";
 import { encodeField } from "../schema/encode.js";
 import type { Key, KeyRange } from "../schema/entity-type.js";
 import { Kind, type Type } from "../schema/type.js";
-import { Journal } from "../state/journal.js";
+import { Journal, type RowChange } from "../state/journal.js";
 import { compareKeys, lowerBound, structKey } from "../state/key-order.js";
-import { causeOfRemoval, type RemovalCause, type View } from "../state/removal-cause.js";
+import { causeOfRemoval, type View } from "../state/removal-cause.js";
 import type { Row } from "../state/row.js";
 import type { Table } from "../state/table.js";
 import { Listeners } from "../base/listeners.js";
 
-/** One of the two rows is missing for an addition or a removal. */
-export interface RowChange {
-  before: Row | undefined;
-  after: Row | undefined;
-  /** Of a removal. With none, it was destroyed. */
-  cause?: RemovalCause;
-}
+export type { RowChange };
 
 export class CollectionReader {
   readonly listeners = new Listeners<[RowChange]>();
   /** By key. A key with no row is predicted to be removed. */
   readonly predicted = new Map<Key, Row | undefined>();
   #table: Table | undefined;
+  /** Its own type, if that is not the same version as the table's. */
+  #otherType: Type | undefined;
   #watched = false;
   /** As of the last `takeChanges`. */
   #toldTable: Table | undefined;
@@ -49,6 +45,8 @@ export class CollectionReader {
 
   bind(table: Table | undefined): void {
     this.#table = table;
+    const same = sameBytes(this.ownType?.descriptor ?? null, table?.type.descriptor ?? null);
+    this.#otherType = same ? undefined : this.ownType;
     if (this.#watched) this.watch();
   }
 
@@ -119,10 +117,11 @@ export class CollectionReader {
     let changes: RowChange[] = [];
     if (this.#watched) {
       changes =
-        this.#toldTable === this.#table ? this.#journalChanges(view) : this.#swapChanges(view);
+        this.#toldTable === this.#table
+          ? this.#journalChanges(view)
+          : this.#realOnes(this.#swapChanges(view));
       if (this.predicted.size + this.#toldPredicted.size > 0)
-        changes = this.#withPredictions(changes);
-      changes = this.#realOnes(changes);
+        changes = this.#realOnes(this.#withPredictions(changes));
     }
     this.#toldTable = this.#table;
     if (this.predicted.size + this.#toldPredicted.size > 0)
@@ -137,20 +136,23 @@ export class CollectionReader {
   #journalChanges(view: View): RowChange[] {
     const changes: RowChange[] = [];
     const table = this.#table;
-    for (const { slot, before, departure } of table?.journal?.take() ?? []) {
-      const after = table?.row(slot);
+    if (!table?.journal) return changes;
+    const type = this.#otherType;
+    for (const entry of table.journal.entries) {
+      const { slot, before } = entry;
+      const after = (entry.after = table.row(slot));
       if (before && after?.sameGeneration(before)) {
-        changes.push({ before, after });
+        const same = type ? before.sameEntity(after, type) : before.sameWords(after);
+        if (!same) changes.push(entry);
         continue;
       }
-      if (before)
-        changes.push({
-          before,
-          after: undefined,
-          cause: causeOfRemoval(before.cell, view, departure),
-        });
+      if (before) {
+        const cause = causeOfRemoval(before.cell, view, table.journal.departureOf(slot));
+        changes.push({ before, after: undefined, cause });
+      }
       if (after) changes.push({ before: undefined, after });
     }
+    table.journal.clear();
     return changes;
   }
 

@@ -6,6 +6,7 @@ import { handleBytes, Kind, type Field, type Type } from "../schema/type.js";
 import type { RowMemory } from "./row-memory.js";
 
 const identityKey = Symbol("mirrorbus.identity");
+const identityProperty = { value: 0n, configurable: true };
 
 /** An entity's id, plus its cell times 2^64. As a primitive, it shows through any proxy. */
 function identityOf(entity: object): bigint {
@@ -38,16 +39,21 @@ function stepOf(field: Field, own: Field | undefined): FieldStep {
   return { name: field.name, field, offset: own?.offset ?? 0, form };
 }
 
-type PlainConstructor = new () => Record<string, unknown>;
+type Members = Record<string, unknown>;
 
 /**
- * Its objects are as plain as `{}`, but start with room for more members. A spread copy of a blank
- * entity would too, but V8 gives each such copy a shape of its own when the identity is added.
+ * Its objects are as plain as `{}`, but have room inside for more members: V8 sizes them by the
+ * constructor's assignments, even ones that never run. A spread copy of a blank entity would have
+ * the room too, but V8 gives each such copy a shape of its own when the identity is added.
  */
-function plainConstructor(): PlainConstructor {
-  return Object.assign(function () {}, {
-    prototype: Object.prototype,
-  }) as unknown as PlainConstructor;
+function plainConstructor(): new () => Members {
+  // With a name, it would show in a debugger as the entities' class.
+  return Object.assign(
+    function (this: Members, never?: boolean) {
+      if (never) this.a = this.b = this.c = this.d = this.e = this.f = this.g = this.h = null;
+    },
+    { prototype: Object.prototype },
+  ) as unknown as new () => Members;
 }
 
 export class EntityBuilder {
@@ -64,7 +70,7 @@ export class EntityBuilder {
   ) {
     this.#steps = type.fields.map((field) => stepOf(field, stored.byId.get(field.id)));
     const members = Object.fromEntries(type.fields.map(({ name }) => [name, null]));
-    this.sample = Object.assign(new this.#Entity(), members);
+    this.sample = Object.assign(this.#start(0n), members);
   }
 
   /** For rows of the type `stored`, read as `type`. */
@@ -81,7 +87,7 @@ export class EntityBuilder {
     identity: bigint,
     row: { decode(field: Field): unknown },
   ): object {
-    const entity = new this.#Entity();
+    const entity = this.#start(identity);
     for (const { name, field, offset, form } of this.#steps) {
       const at = start + offset;
       let value: unknown;
@@ -126,6 +132,11 @@ export class EntityBuilder {
       }
       entity[name] = value;
     }
-    return Object.defineProperty(entity, identityKey, { value: identity, configurable: true });
+    return entity;
+  }
+
+  #start(identity: bigint): Members {
+    identityProperty.value = identity;
+    return Object.defineProperty(new this.#Entity(), identityKey, identityProperty);
   }
 }

@@ -1,23 +1,30 @@
 // What a table's entities were before the changes that listeners have yet to hear of.
-import type { Departure } from "./removal-cause.js";
+import type { Departure, RemovalCause } from "./removal-cause.js";
 import type { Row } from "./row.js";
 
-export interface TouchedSlot {
-  slot: number;
+/** One of the two rows is missing for an addition or a removal. */
+export interface RowChange {
   before: Row | undefined;
-  departure: Departure | undefined;
+  after: Row | undefined;
+  /** Of a removal. With none, it was destroyed. */
+  cause?: RemovalCause;
+}
+
+/** `after` is for the reader to fill in. */
+export interface TouchedSlot extends RowChange {
+  slot: number;
 }
 
 /** It has one entry for each slot. The table calls `update` once a round for each of its rows. */
 export class Journal {
-  /** Rises with each `take`. */
+  /** Rises with each `clear`. */
   round = 1;
-  #entries: TouchedSlot[] = [];
+  entries: TouchedSlot[] = [];
   /** By slot, each entity that was removed in this round, with what the frame said of it. */
   readonly #removed = new Map<number, Departure | undefined>();
 
   update(slot: number, before: Row | undefined): void {
-    this.#entries.push({ slot, before, departure: undefined });
+    this.entries.push({ slot, before, after: undefined });
   }
 
   insert(slot: number): void {
@@ -34,14 +41,13 @@ export class Journal {
     if (this.#removed.has(slot)) this.remove(slot, departure);
   }
 
-  take(): TouchedSlot[] {
-    const entries = this.#entries;
-    if (this.#removed.size > 0) {
-      for (const entry of entries) entry.departure = this.#removed.get(entry.slot);
-      this.#removed.clear();
-    }
-    this.#entries = [];
+  departureOf(slot: number): Departure | undefined {
+    return this.#removed.get(slot);
+  }
+
+  clear(): void {
+    this.entries = [];
+    this.#removed.clear();
     this.round++;
-    return entries;
   }
 }

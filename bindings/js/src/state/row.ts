@@ -29,7 +29,7 @@ export function storedIn(
 }
 
 // A buffer for each copy of a row would cost more than all the rest of a change, so they share slabs.
-const slabBytes = 8192;
+const slabBytes = 32768;
 let slab = new RowMemory(0);
 let slabUsed = 0;
 
@@ -71,6 +71,11 @@ export class Row {
       }
     });
     return new Row(type, memory, 0, blobs, 0, id);
+  }
+
+  /** Where it starts in its memory. */
+  get at(): number {
+    return this.#at;
   }
 
   get cell(): bigint {
@@ -139,6 +144,17 @@ export class Row {
     const [long, otherLong] = [this.#long(field), other.#long(field)];
     if (long && otherLong) return long.equals(otherLong);
     return sameBytes(this.#borrow(field), other.#borrow(field));
+  }
+
+  /** For two rows of one table. Long values are compared by their lengths and block sums. */
+  sameWords(other: Row): boolean {
+    const ours = this.#memory.words;
+    const theirs = other.#memory.words;
+    const shift = (other.#at - this.#at) >> 2;
+    const end = (this.#at + this.type.rowBytes + 3) >> 2;
+    for (let i = (this.#at + rowAt.cell) >> 2; i < end; i++)
+      if (ours[i] !== theirs[i + shift]) return false;
+    return true;
   }
 
   /** Whether the cell is the same, and every field that `type` has. */

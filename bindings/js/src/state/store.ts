@@ -169,10 +169,10 @@ export class Store {
     for (let i = 0; i < slots.length; i++) {
       const place = table.placeOf(slots[i]);
       const held = place >= 0 && (shape.packed || table.generationAt(place) === generations[i]);
-      if (held) table.touch(slots[i], place);
-      else stale++;
+      if (!held) stale++;
       places.push(held ? place : -1);
     }
+    table.touchAll(slots, places);
     this.#fill(table, places, group);
     return stale;
   }

@@ -19,6 +19,8 @@ const generationWord = rowAt.generation >> 2;
 // Beyond this many changes in a frame, sorting the keys again is cheaper than keeping them sorted.
 const maxSortedEdits = 256;
 const leastRoom = 4;
+/** Written to so that the compiler keeps reads whose only purpose is to fill the cache. */
+const fetchSink = new Int32Array(1);
 
 /**
  * Rows lie close together whatever their slots are. A `place` is a row's number, and holds until
@@ -109,16 +111,18 @@ export class Table {
     return (this.#sorted ??= [...this.#index().keys()].sort(compareKeys));
   }
 
-  /** Call it before writing to a row. */
-  touch(slot: number, place: number): void {
-    const { journal } = this;
-    if (journal && this.#journaled[place] !== journal.round) {
-      this.#journaled[place] = journal.round;
-      journal.update(slot, this.#rowAt(place));
+  /** Call it before writing to rows. A place of -1 is passed over. */
+  touchAll(slots: readonly number[], places: readonly number[]): void {
+    // A loop this short lets the processor fetch many rows from memory at once.
+    const { words } = this.memory;
+    let fetched = 0;
+    for (const place of places) {
+      if (place < 0) continue;
+      const word = place * this.#strideWords;
+      fetched ^= words[word] ^ words[word + this.#strideWords - 1] ^ (this.#rows[place]?.at ?? 0);
     }
-    this.#rows[place]?.detach();
-    this.#rows[place] = undefined;
-    this.#markDirty(place);
+    fetchSink[0] = fetched;
+    for (let i = 0; i < places.length; i++) if (places[i] >= 0) this.#touch(slots[i], places[i]);
   }
 
   /** Gives an empty slot a row of zeros. Call `indexKey` once it is filled. */
@@ -150,7 +154,7 @@ export class Table {
   remove(slot: number, departure?: Departure): void {
     const place = this.placeOf(slot);
     if (place < 0) return;
-    this.touch(slot, place);
+    this.#touch(slot, place);
     this.journal?.remove(slot, departure);
     this.#byCell?.delete(this.cellAt(place), slot);
     if (this.#byKey?.size === this.size) {
@@ -276,6 +280,17 @@ export class Table {
       digests[Math.floor(slot / span)] += this.memory.view.getBigUint64(place * this.stride, true);
     });
     return digests;
+  }
+
+  #touch(slot: number, place: number): void {
+    const { journal } = this;
+    if (journal && this.#journaled[place] !== journal.round) {
+      this.#journaled[place] = journal.round;
+      journal.update(slot, this.#rowAt(place));
+    }
+    this.#rows[place]?.detach();
+    this.#rows[place] = undefined;
+    this.#markDirty(place);
   }
 
   #rowAt(place: number): Row {
