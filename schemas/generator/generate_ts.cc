@@ -90,6 +90,9 @@ class TsModule {
   std::string TypeOf(const EntityType& entity, const Field& field) const {
     const Type& type = field.type;
     std::string name = Element(entity, type);
+    // The target has no name here if no entity of this schema is it or holds it.
+    if (const auto target = names_.find(field.entity_ref); target != names_.end())
+      name = absl::StrCat("mirrorbus.EntityRef<", target->second, ">");
     const bool is_union = type.kind == Kind::kUnion;
     if (type.vector || type.array_length > 0) {
       if (IsScalar(type.kind) && type.kind != Kind::kBool) {

@@ -85,7 +85,7 @@ await test("past a gap, low bits are skipped and other groups are applied", () =
     stale: fed.apply(groups, { pastGap }),
     hp: Array.from(fed.collection, ({ hp }) => hp),
   });
-  assert.deepEqual(play(true), { stale: 0, hp: [100, 7] });
+  assert.deepEqual(play(true), { stale: 1, hp: [100, 7] });
   assert.deepEqual(play(false), { stale: 1, hp: [101, 7] });
   assert.deepEqual(play(false), { stale: 1, hp: [101, 7] });
 });

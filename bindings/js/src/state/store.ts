@@ -107,7 +107,7 @@ export class Store {
     for (const group of frame.groups) {
       const { kind, packed } = group.shape;
       if (kind === "whole") this.#create(group);
-      else if (kind === "fields" && !(packed && pastGap)) stale += this.#update(group);
+      else if (kind === "fields") stale += this.#update(group, packed && pastGap);
     }
     for (const table of this.tables) table.shrink();
     return stale;
@@ -161,7 +161,7 @@ export class Store {
     for (let i = 0; i < places.length; i++) table.indexKey(slots[i], places[i]);
   }
 
-  #update(group: Group): number {
+  #update(group: Group, skip: boolean): number {
     const { shape, slots, generations } = group;
     const table = this.tables[shape.collection];
     const places = [];
@@ -172,6 +172,7 @@ export class Store {
       if (!held) stale++;
       places.push(held ? place : -1);
     }
+    if (skip) return stale;
     table.touchAll(slots, places);
     this.#fill(table, places, group);
     return stale;
