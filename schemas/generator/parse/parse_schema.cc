@@ -244,12 +244,17 @@ class Converter {
   }
 
   // The table that (entity_ref) names, looked up as a field's type is. Empty with no such
-  // attribute.
+  // attribute. A schema that declares the attribute may have its own use for it, so there it counts
+  // only with a value, on a field that can hold ids.
   absl::StatusOr<std::string> TargetOf(const fb::StructDef& owner, const fb::FieldDef& field,
                                        const Type& type) const {
     const fb::Value* name = field.attributes.Lookup("entity_ref");
     if (name == nullptr) return "";
-    if (owner.fixed || field.key || type.kind != Kind::kUint64 || type.is_enum()) {
+    const bool holds_ids =
+        !owner.fixed && !field.key && type.kind == Kind::kUint64 && !type.is_enum();
+    // The parser gives "0" for an attribute with no value.
+    if (file_.Declares("entity_ref") && (!holds_ids || name->constant == "0")) return "";
+    if (!holds_ids) {
       return file_.ErrorAt(owner, field.name,
                            "entity_ref is for a table's ulong or [ulong] that is not its key");
     }

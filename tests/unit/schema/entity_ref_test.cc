@@ -17,29 +17,16 @@ template <class Id>
 constexpr int CallsThatTake() {
   using Wolves = PublishedCollection<Wolf>;
   using Editor = hunt::mb::WolfEditor;
-  return int{requires(Wolves & wolves, Id id){wolves.Find(id);
-}
-}  // namespace
-+ int{requires(Wolves & wolves, Id id){wolves.Edit(id);
-}  // namespace mirrorbus::test
-}
-+ int{requires(Wolves & wolves, Id id){wolves.Remove(id);
-}
-}
-+ int{requires(Wolves & wolves, Id id){wolves.Replace(id, {});
-}
-}
-+ int{requires(Wolves & wolves, std::vector<Id> ids,
-               void (*edit)(size_t, Editor)){wolves.EditEach(ids, edit);
-}
-}
-+ int{requires(MirroredCollection<Wolf> & wolves, Id id){wolves.Find(id);
-}
-}
-+ int{requires(Editor wolf, Id id){wolf.set_leader(id);
-}
-}
-;
+  using Edit = void (*)(size_t, Editor);
+  constexpr bool kFinds = requires(Wolves& wolves, Id id) { wolves.Find(id); };
+  constexpr bool kEdits = requires(Wolves& wolves, Id id) { wolves.Edit(id); };
+  constexpr bool kRemoves = requires(Wolves& wolves, Id id) { wolves.Remove(id); };
+  constexpr bool kReplaces = requires(Wolves& wolves, Id id) { wolves.Replace(id, {}); };
+  constexpr bool kEditsEach =
+      requires(Wolves& wolves, std::vector<Id> ids, Edit edit) { wolves.EditEach(ids, edit); };
+  constexpr bool kMirrors = requires(MirroredCollection<Wolf>& wolves, Id id) { wolves.Find(id); };
+  constexpr bool kSets = requires(Editor wolf, Id id) { wolf.set_leader(id); };
+  return kFinds + kEdits + kRemoves + kReplaces + kEditsEach + kMirrors + kSets;
 }
 static_assert(CallsThatTake<EntityRef<Wolf>>() == 7);
 static_assert(CallsThatTake<EntityId>() == 7);
@@ -81,6 +68,19 @@ TEST(EntityRefAttribute, DoesNotChangeWhoCanReadAType) {
   const schema::TypePtr marked = TypeFrom(R"(table A { a:ulong (entity_ref: "A"); })", "A");
   EXPECT_EQ(marked->fields[0].entity_ref, "A");
   EXPECT_EQ(Message(schema::CheckCompatible(*marked, *TypeFrom("table A { a:ulong; }", "A"))), "");
+}
+
+TEST(EntityRefAttribute, ASchemaMayDeclareItForFlatcOrForItsOwnUse) {
+  const std::string declared = R"(attribute "entity_ref"; )";
+  const auto target = [&](const std::string& text) {
+    return TypeFrom(declared + text, "A")->fields[0].entity_ref;
+  };
+  EXPECT_EQ(target(R"(table A { a:ulong (entity_ref: "A"); })"), "A");
+  EXPECT_EQ(target(R"(table A { a:uint (entity_ref: "A"); })"), "");
+  EXPECT_EQ(target("table A { a:ulong (entity_ref); }"), "");
+  EXPECT_THAT(
+      Message(ParseText(declared + R"(table A { a:ulong (entity_ref: "B"); })", {"A"}).status()),
+      HasSubstr("\"B\" is none"));
 }
 
 TEST(EntityRefAttribute, IsRefusedWhereItCannotWork) {
