@@ -14,6 +14,10 @@ using state::GroupKind;
 
 // zstd needs four bytes for each block of 128 KiB.
 constexpr size_t kMostCompression = 32768;
+// A group can be two bytes of a frame, and takes far more once it is read. That counts towards the
+// limit on bytes, except for so few groups that a topic's limit need not allow for them.
+constexpr size_t kBytesPerGroup = sizeof(ChangeSet::Group) + sizeof(Contents::Values);
+constexpr size_t kUncountedGroups = 1024;
 
 absl::Status CheckColumn(const schema::EntityType& type, uint32_t column,
                          const ReceiverLimits& limits, Cursor& cursor, Contents& contents) {
@@ -129,12 +133,15 @@ class GroupReader {
     if (count == 0) return BadFrame("malformed ids");
     const size_t stamp_bytes =
         sizeof(state::Id) + (shape_.kind == GroupKind::kFields ? numbers_.size() : sizeof(Cell));
-    MB_RETURN_IF_ERROR(Spend(WorkOfGroup(shape_.kind, count, 0), count * stamp_bytes));
+    const size_t group_bytes = contents_.values.size() < kUncountedGroups ? 0 : kBytesPerGroup;
+    MB_RETURN_IF_ERROR(
+        Spend(WorkOfGroup(shape_.kind, count, 0), group_bytes + count * stamp_bytes));
     MB_RETURN_IF_ERROR(ReadEntities(count, bits));
     Contents::Values& values = contents_.values.back();
     const bool compressed = shape_.has_columns() && bits.Take(1) != 0;
     values.blocks = bits;
     if (!SkipBlocks(count, bits)) return Mismatch();
+    if (bits.Take(bits.bits_left() % 8) != 0) return BadFrame("a group's padding is not zero");
     rest_ = bits.rest();
     if (!shape_.has_columns()) return absl::OkStatus();
     if (compressed) MB_RETURN_IF_ERROR(ExpandColumns());

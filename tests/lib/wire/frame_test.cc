@@ -102,6 +102,36 @@ TEST(Frame, OneThatIsRefusedChangesNothing) {
   EXPECT_GT(refused, 1000);
 }
 
+// Each group removes the entity in slot 0, and has `padding` as the first bit after its end.
+absl::Status CheckRemovals(size_t groups, bool padding, const wire::ReceiverLimits& limits = {}) {
+  constexpr state::GroupKind kKind = state::GroupKind::kDestroyed;
+  Origin origin;
+  origin.Commit();
+  wire::Section section;
+  section.AddShape(kKind, /*packed=*/false, 0, {});
+  for (size_t i = 0; i < groups; ++i) {
+    wire::BitWriter bits(section.BeginBody(wire::MostEntityListBytes(1)));
+    wire::PutEntityList({kKind}, std::array{state::Id{0, 1}}, {}, bits);
+    bits.Put(padding ? 1 : 0, 1);
+    section.EndBody(bits.end());
+  }
+  section.work = wire::WorkOfGroup(kKind, groups, 0);
+  const wire::Body frame = *wire::EncodeFrame(origin.store(), {.groups = &section});
+  wire::Contents contents;
+  return wire::CheckFrame(wire::OpenFrame(frame).value(), origin.store(), contents, limits);
+}
+
+TEST(Frame, PaddingMustBeZeros) {
+  EXPECT_EQ(CheckRemovals(1, /*padding=*/false), absl::OkStatus());
+  EXPECT_NE(CheckRemovals(1, /*padding=*/true).ToString().find("padding"), std::string::npos);
+}
+
+TEST(Frame, ManySmallGroupsCountTowardsTheLimitOnBytes) {
+  const wire::ReceiverLimits limits{.bytes = 1 << 20};
+  EXPECT_EQ(CheckRemovals(2000, /*padding=*/false, limits), absl::OkStatus());
+  EXPECT_TRUE(absl::IsResourceExhausted(CheckRemovals(20000, /*padding=*/false, limits)));
+}
+
 TEST(Frame, IsCompressedOnlyWhereThatPaysAndExpandsOnlyToItsLimit) {
   Origin origin;
   std::string chunk(32768, 'x');
