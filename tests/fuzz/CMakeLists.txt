@@ -10,8 +10,7 @@ set_target_properties(fuzz_targets PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 mirrorbus_generate(fuzz_targets SCHEMAS ../simulation/bank.fbs)
 target_link_libraries(fuzz_targets PUBLIC simulated_net mirrorbus_generator mirrorbus_json
                                           absl::flat_hash_map)
-target_compile_definitions(
-  fuzz_targets PRIVATE MIRRORBUS_ZOO="${PROJECT_SOURCE_DIR}/tests/unit/schema/fbs/zoo.fbs")
+target_compile_definitions(fuzz_targets PRIVATE MIRRORBUS_TESTS="${PROJECT_SOURCE_DIR}/tests")
 
 add_custom_target(fuzzers)
 # fuzzer(NAME RUNS): the program, and a test that makes that many runs from its seeds alone.

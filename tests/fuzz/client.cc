@@ -5,6 +5,17 @@
 namespace mirrorbus::fuzz {
 namespace {
 
+// A socket sends a small piece in its envelope's part, and its peer finds where the envelope ends.
+void CheckSharedPart(const sim::Packet& packet) {
+  Input part = packet.envelope;
+  part.insert(part.end(), packet.piece.bytes.begin(), packet.piece.bytes.end());
+  const size_t size = wire::EnvelopeSizeIn(part);
+  const bool sound = wire::IsPackedPiece(packet.envelope) &&
+                     wire::EnvelopeReader().Open(packet.message()) != nullptr;
+  Promise(sound ? size == packet.envelope.size() : size <= part.size(),
+          "a part divides where its envelope ends");
+}
+
 bool RunClient(InputView input) {
   if (input.empty()) return false;
   Studio studio(/*with_broker=*/false);
@@ -22,6 +33,7 @@ bool RunClient(InputView input) {
   Sealer sealer;
   for (Cue& cue : ReadScript(input.subspan(1))) {
     Pass(cue.pause, step);
+    CheckSharedPart(cue.packet);
     sealer.Seal(cue.packet);
     actor->port().Deliver(std::move(cue.packet));
   }

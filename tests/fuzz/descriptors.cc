@@ -5,6 +5,7 @@
 #include "bank_mirrorbus.h"
 #include "lib/dynamic/dynamic.h"
 #include "lib/state/store.h"
+#include "schemas/generator/parse/parse_schema.h"
 #include "tests/fuzz/target.h"
 #include "tests/fuzz/zoo.h"
 
@@ -16,6 +17,9 @@ const std::vector<schema::TypePtr>& KnownTypes() {
     std::vector<schema::TypePtr> types = dynamic::MapTypes();
     types.insert(types.end(), ZooTypes().begin(), ZooTypes().end());
     types.push_back(schema::ReadDescriptor(Traits<bank::Account>::Descriptor()).value());
+    // This type has quaternions.
+    types.push_back(
+        schema::ParseSchema(MIRRORBUS_TESTS "/unit/schema/fbs/rig.fbs").value().types[0]);
     return types;
   }();
   return known;

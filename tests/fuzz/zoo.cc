@@ -10,7 +10,10 @@ namespace mirrorbus::fuzz {
 
 const std::vector<schema::TypePtr>& ZooTypes() {
   static const std::vector<schema::TypePtr> types =
-      schema::ParseSchema(MIRRORBUS_ZOO, {}, {"zoo.Animal", "parts.Item"}).value().types;
+      schema::ParseSchema(MIRRORBUS_TESTS "/unit/schema/fbs/zoo.fbs", {},
+                          {"zoo.Animal", "parts.Item"})
+          .value()
+          .types;
   return types;
 }
 
