@@ -1,11 +1,31 @@
 #include "tests/simulation/programs/author.h"
 
 #include <cmath>
+#include <cstring>
 
 namespace mirrorbus::sim {
 namespace {
 
 std::string AwayNote(ClientId client) { return SecretOf(client) + "?"; }
+
+// Deltas carry a number's low bits, so this moves its bits: by a step either way, which from near 0
+// wraps around, or by a teleport. Or it gives one of the `usual` values, so that some change back.
+template <class Number>
+Number MovedNumber(Number number, uint64_t chance, std::initializer_list<Number> usual) {
+  const uint64_t way = chance % 8;
+  if (way < 3) return usual.begin()[chance / 8 % usual.size()];
+  const uint64_t step = uint64_t{1} << (chance >> 3) % 12;
+  const uint64_t distance = way == 3 ? chance : step - (chance >> 32) % 2;
+  uint64_t bits = 0;
+  std::memcpy(&bits, &number, sizeof number);
+  bits = way % 2 == 0 ? bits + distance : bits - distance;
+  std::memcpy(&number, &bits, sizeof number);
+  return number;
+}
+
+float MovedHeight(float height, uint64_t chance) {
+  return MovedNumber<uint16_t>(static_cast<uint16_t>(height), chance >> 16, {0, 1});
+}
 
 }  // namespace
 
@@ -181,10 +201,11 @@ void Author::EditUnit(Entry<mb::Unit>& entry) {
   switch (dice_.Below(7)) {
     case 0:
     case 1:
-      editor.set_hp(unit.hp = dice_.Below(2));
+      editor.set_hp(unit.hp = MovedNumber<uint16_t>(unit.hp, dice_.Bits(), {0, 1}));
       break;
     case 2:
-      editor.set_pos(unit.pos = {dice_.Pick({0.0F, -0.0F}), dice_.Pick({1.5F, std::nanf("")})});
+      editor.set_pos(unit.pos = {MovedNumber(unit.pos.x, dice_.Bits(), {0.0F, -0.0F}),
+                                 MovedNumber(unit.pos.y, dice_.Bits(), {1.5F, std::nanf("")})});
       break;
     case 3:
       editor.set_note(
@@ -224,7 +245,8 @@ void Author::EditVoxels(mb::Unit& unit, mb::UnitEditor& editor) {
 
 void Author::EditMarker() {
   auto& markers = publisher_.Collection<Marker>();
-  Entry<mb::Marker> entry{{static_cast<double>(dice_.Below(3))}, RandomCell()};
+  const uint64_t chance = dice_.Bits();
+  Entry<mb::Marker> entry{{static_cast<double>(chance % 3), MovedHeight(0, chance)}, RandomCell()};
   if (world_.markers.size() <= dice_.Below(6)) {
     entry.Reprint();
     world_.markers[markers.Put(entry.value, entry.cell).value()] = entry;
@@ -235,7 +257,10 @@ void Author::EditMarker() {
     Require(markers.Remove(chosen->first), "an id resolves while its entity lives");
     world_.markers.erase(chosen);
   } else {
-    markers.Edit(chosen->first).set_weight(chosen->second.value.weight = entry.value.weight);
+    mb::Marker& marker = chosen->second.value;
+    mb::MarkerEditor editor = markers.Edit(chosen->first);
+    editor.set_weight(marker.weight = MovedNumber(marker.weight, chance, {0.0, 1.0, 2.0}));
+    editor.set_height(marker.height = MovedHeight(marker.height, chance));
     chosen->second.Reprint();
   }
 }
