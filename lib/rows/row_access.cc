@@ -127,9 +127,9 @@ uint8_t* RowWriter::RowWithKey(Bytes key) const { return bound_.table->FindKey(k
 
 void RowWriter::LearnOrder(const uint8_t* row) {
   const uint32_t slot = state::SlotOf(row);
-  if (slot >= put_after_.size()) put_after_.resize(bound_.table->slots());
-  put_after_[last_put_] = slot;
-  last_put_ = slot;
+  if (slot >= put_order_.size()) put_order_.resize(bound_.table->slots());
+  put_order_[recent_puts_[puts_ % kPutsAhead]].next = slot;
+  NotePut(slot);
 }
 
 uint8_t* RowWriter::FindAndLearnOrder(Bytes key) {
@@ -142,9 +142,11 @@ bool RowWriter::AllowsCell(Cell cell) const {
   return cell <= kMaxCell || client::CheckCell(cell, bound_.allow_private).ok();
 }
 
-void RowWriter::Touch(uint8_t* row, std::optional<Cell> cell) const {
-  bound_.table->Touch(row, cell ? kWrittenOther : kWrittenNothing);
-  if (cell) Save(row + kRowCell, *cell);
+void RowWriter::Touch(uint8_t* row) const { bound_.table->Touch(row, kWrittenNothing); }
+
+void RowWriter::Move(uint8_t* row, Cell cell) const {
+  bound_.table->Touch(row);
+  Save(row + kRowCell, cell);
 }
 
 // From the last slot down, so that new entities take the freed slots in order of iteration.

@@ -114,8 +114,10 @@ class Table::KeyIndex {
     bool operator()(Bytes key, uint32_t slot) const { return (*this)(slot, key); }
     template <class Number>
     bool operator()(uint32_t slot, NumberKey<Number> wanted) const {
-      uint8_t* row = table->Row(slot);
-      if (row == nullptr || Load<Number>(row + wanted.offset) != wanted.key) return false;
+      uint8_t* row = table->Address(slot);
+      if (row == nullptr) return false;
+      Fetch(row);
+      if (GenerationOf(row) == 0 || Load<Number>(row + wanted.offset) != wanted.key) return false;
       *wanted.found = row;
       return true;
     }
@@ -277,10 +279,9 @@ void Table::UpdateMemory() {
              .page_count = pages_.size(),
              .stride = stride_,
              .journal = journal_.data(),
+             .journal_slots = journal_slots_.data(),
              .journal_size = memory_.journal_size,
-             .journal_room = sparse_ ? 0 : journal_capacity_,
-             .touched = touched_.data(),
-             .touched_pages = touched_pages_.data()};
+             .journal_capacity = journal_slots_.size()};
 }
 
 // Gives memory to a slot that has none.
@@ -382,10 +383,8 @@ void Table::Erase(uint8_t* row) {
 }
 
 void Table::SetView(const ViewChange& change) {
-  if (slots_ == 0 && !sparse_ && !Covers(change.view, kPublicCells)) {
+  if (slots_ == 0 && !sparse_ && !Covers(change.view, kPublicCells))
     sparse_ = std::make_unique<SparseRows>(stride_);
-    UpdateMemory();
-  }
   const auto unload = [&](uint8_t* row) {
     if (!change.Unloads(CellOf(row))) return false;
     Erase(row);
@@ -431,8 +430,8 @@ void Table::Repack() {
   const std::unique_ptr<SparseRows> old_sparse =
       std::exchange(sparse_, IsDense() ? nullptr : std::make_unique<SparseRows>(stride_));
   BlobPool old_blobs = std::exchange(blobs_, {});
-  FreeVectors(pages_, live_, touched_, touched_pages_, erased_, journal_);
-  journal_capacity_ = size_ = digest_ = 0;
+  FreeVectors(pages_, live_, touched_, touched_pages_, erased_, journal_, journal_slots_);
+  size_ = digest_ = 0;
   UpdateMemory();
   if (keys_) keys_ = std::make_unique<KeyIndex>(this);
   Reserve(old_rows.size());
@@ -560,15 +559,25 @@ size_t Table::RehashFromScratch(uint8_t* row) {
   return bytes;
 }
 
-void Table::AddToFullOrSparseJournal(uint8_t* row) {
-  if (memory_.journal_size == journal_capacity_) {
-    journal_capacity_ = std::max<size_t>(4, 2 * journal_capacity_);
-    journal_.resize(journal_capacity_ * stride_);
-    UpdateMemory();
+void Table::GrowJournal() {
+  journal_slots_.resize(std::max<size_t>(4, 2 * journal_slots_.size()));
+  journal_.resize(journal_slots_.size() * stride_);
+  UpdateMemory();
+}
+
+void Table::MarkTouched() const {
+  const std::span<const uint32_t> slots =
+      std::span(journal_slots_)
+          .first(memory_.journal_size)
+          .subspan(std::exchange(marked_, memory_.journal_size));
+  if (sparse_) {
+    for (const uint32_t slot : slots) sparse_->AddTouched(slot);
+    return;
   }
-  if (!sparse_) return memory_.AddToJournal(row);
-  sparse_->AddTouched(SlotOf(row));
-  memory_.CopyToJournal(row);
+  for (const uint32_t slot : slots) {
+    touched_[slot / kPageSlots] |= uint64_t{1} << slot % kPageSlots;
+    touched_pages_[slot / kPageSlots / 64] |= uint64_t{1} << slot / kPageSlots % 64;
+  }
 }
 
 void Table::ListTouched(std::vector<uint8_t*>& rows) const {
@@ -620,20 +629,19 @@ bool Table::EditedRanges(const uint8_t* row, uint32_t column, std::vector<ByteRa
 }
 
 void Table::ResetJournal() {
-  MB_INVARIANT(memory_.journal_size <= journal_capacity_ && size_ <= slots());
+  MB_INVARIANT(memory_.journal_size <= journal_slots_.size() && size_ <= slots());
   MB_INVARIANT(live_.size() == pages_.size() && touched_.size() == pages_.size());
   for (size_t word = 0; word < touched_pages_.size(); ++word) {
     for (uint64_t& pages = touched_pages_[word]; pages != 0; pages &= pages - 1)
       touched_[word * 64 + std::countr_zero(pages)] = 0;
   }
-  memory_.journal_size = 0;
+  memory_.journal_size = marked_ = 0;
   if (sparse_) {
     sparse_->ClearTouched();
     ReleaseErasedRows();
   }
   if (journal_.size() > kKeptJournalBytes) {
-    journal_ = std::vector<uint8_t>();
-    journal_capacity_ = 0;
+    FreeVectors(journal_, journal_slots_);
     UpdateMemory();
   }
 }

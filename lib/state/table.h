@@ -181,11 +181,9 @@ class Table {
   bool journal_empty() const { return memory_.journal_size == 0; }
   // For a row that is not in it yet. The caller then sets its kRowWritten.
   void AddToJournal(uint8_t* row) {
-    if (memory_.journal_size < memory_.journal_room) [[likely]] {
-      memory_.AddToJournal(row);
-    } else {
-      AddToFullOrSparseJournal(row);
-    }
+    if (memory_.journal_size == memory_.journal_capacity) [[unlikely]]
+      GrowJournal();
+    memory_.AddToJournal(row);
   }
   static uint32_t Written(const uint8_t* row) { return Load<uint32_t>(row + detail::kRowWritten); }
   // What a touched row held. It may be a free row.
@@ -230,6 +228,7 @@ class Table {
   uint8_t* Address(uint32_t slot) const { return locator().Address(slot); }
   template <class Visit>
   void ForEachTouchedRow(Visit visit) const {
+    MarkTouched();
     if (sparse_) {
       for (const uint32_t slot : sparse_->SortedTouched()) visit(sparse_->Find(slot));
       return;
@@ -247,8 +246,10 @@ class Table {
   static Handle HandleOf(const uint8_t* row, const Column& column) {
     return Load<Handle>(row + column.handle_offset);
   }
-  void AddToFullOrSparseJournal(uint8_t* row);
-  // Call this when the directory or the journal has moved, or the table has become sparse.
+  void GrowJournal();
+  // Enters the journal's newest slots into the sets that give them in order.
+  void MarkTouched() const;
+  // Call this when the directory or the journal has moved.
   void UpdateMemory();
   void FreeReplacedBlobs(const uint8_t* row);
   uint8_t* AddRow(uint32_t slot);
@@ -284,10 +285,11 @@ class Table {
   uint64_t digest_ = 0;
 
   bool journaling_ = false;
-  size_t journal_capacity_ = 0;
   std::vector<uint8_t> journal_;
-  std::vector<uint64_t> touched_;  // A bit for each slot.
-  std::vector<uint64_t> touched_pages_;
+  std::vector<uint32_t> journal_slots_;
+  mutable size_t marked_ = 0;              // How many of those MarkTouched has entered.
+  mutable std::vector<uint64_t> touched_;  // A bit for each slot.
+  mutable std::vector<uint64_t> touched_pages_;
   detail::TableMemory memory_;
 };
 

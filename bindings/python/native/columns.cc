@@ -141,7 +141,7 @@ void MoveEach(const detail::RowWriter& writer, const Buffer& ids, const Buffer& 
   for (size_t i = 0; i < rows.size(); ++i)
     Check(client::CheckCell(cell_at(i), writer.binding().allow_private));
   for (size_t i = 0; i < rows.size(); ++i) {
-    if (cell_at(i) != state::CellOf(rows[i])) writer.Touch(rows[i], cell_at(i));
+    if (cell_at(i) != state::CellOf(rows[i])) writer.Move(rows[i], cell_at(i));
   }
 }
 

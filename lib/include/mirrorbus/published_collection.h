@@ -161,7 +161,8 @@ class PublishedCollection : public detail::TypedRows<T> {
         (moves && !rows_.AllowsCell(*cell))) [[unlikely]] {
       if (absl::Status s = ReplaceWithRecord(rows_.IdOf(row), value, cell); !s.ok()) return s;
     } else if (moves || difference != Difference::kNone) {
-      rows_.Touch(row, moves ? cell : std::nullopt);
+      rows_.Touch(row);
+      if (moves) rows_.Move(row, *cell);
       codec::WriteRow(rows_.binding(), row, value);
     }
     return EntityRef<T>(rows_.IdOf(row));

@@ -82,13 +82,7 @@ class RowWriter : public Rows {
   EntityId IdOf(const uint8_t* row) const {
     return {Load<uint32_t>(row + kRowSlot), Load<uint32_t>(row + kRowGeneration) + bound_.id_salt};
   }
-  void Prefetch(EntityId id) const {
-    if (const uint8_t* row = bound_.memory->Address(id.slot)) {
-      __builtin_prefetch(row, 1);
-      __builtin_prefetch(row + 64, 1);
-      asm volatile("");  // GCC drops calls to a function that does nothing but prefetch.
-    }
-  }
+  void Prefetch(EntityId id) const { PrefetchSlot(id.slot); }
 
   RowEditor Edit(EntityId id) const { return EditRow(Row(id)); }
   RowEditor EditKey(Bytes key) const { return EditRow(RowWithKey(key)); }
@@ -120,18 +114,23 @@ class RowWriter : public Rows {
   // Before the index, it tries the entity that last followed the one that was put last.
   template <class StoredKey>
   uint8_t* FindToPut(size_t field, const StoredKey& key) {
-    const uint32_t slot = put_after_[last_put_];
+    const uint32_t slot = put_order_[recent_puts_[puts_ % kPutsAhead]].next;
     uint8_t* row = bound_.memory->Address(slot);
     if (row == nullptr || !HasKey(row, field, key) || Load<uint32_t>(row + kRowGeneration) == 0)
         [[unlikely]] {
       return FindAndLearnOrder(key);
     }
-    last_put_ = slot;
+    const uint32_t ahead = put_order_[slot].ahead;
+    PrefetchSlot(ahead);
+    __builtin_prefetch(&put_order_[ahead]);
+    NotePut(slot);
     return row;
   }
 
-  // Puts a row into the journal, and into the cell if one is given.
-  void Touch(uint8_t* row, std::optional<Cell> cell) const;
+  // Puts a row into the journal.
+  void Touch(uint8_t* row) const;
+  // The cell must be allowed.
+  void Move(uint8_t* row, Cell cell) const;
   // A row of defaults, which is in the journal. Call EndInsert once its key is written.
   virtual absl::StatusOr<uint8_t*> BeginInsert(Cell cell) = 0;
   virtual void EndInsert(uint8_t* row) = 0;
@@ -145,6 +144,25 @@ class RowWriter : public Rows {
   Binding bound_;
 
  private:
+  static constexpr size_t kPutsAhead = 8;
+  // The slots that were put after one, the last time.
+  struct PutOrder {
+    uint32_t next = 0;
+    uint32_t ahead = 0;  // By kPutsAhead.
+  };
+
+  void PrefetchSlot(uint32_t slot) const {
+    if (const uint8_t* row = bound_.memory->Address(slot)) [[likely]] {
+      __builtin_prefetch(row, 1);
+      __builtin_prefetch(row + 64, 1);
+      asm volatile("");  // GCC drops calls to a function that does nothing but prefetch.
+    }
+  }
+  void NotePut(uint32_t slot) {
+    uint32_t& oldest = recent_puts_[++puts_ % kPutsAhead];
+    put_order_[oldest].ahead = slot;
+    oldest = slot;
+  }
   RowEditor EditRow(uint8_t* row) const {
     if (row == nullptr) [[unlikely]]
       return {bound_.blank, &bound_, 1};
@@ -154,9 +172,10 @@ class RowWriter : public Rows {
   uint8_t* FindAndLearnOrder(Bytes key);
 
   const absl::Status* failure_;
-  // By slot, the slot that was put next. It has an entry for each slot that it or last_put_ names.
-  std::vector<uint32_t> put_after_ = {0};
-  uint32_t last_put_ = 0;
+  // By slot. It has an entry for each slot that it or recent_puts_ names.
+  std::vector<PutOrder> put_order_ = std::vector<PutOrder>(1);
+  std::array<uint32_t, kPutsAhead> recent_puts_{};  // A ring, whose newest is at puts_.
+  size_t puts_ = 0;
 };
 
 // One of the two is missing for an addition or a removal.

@@ -158,7 +158,7 @@ class RowEditor : public RowView {
     const auto written = Load<uint32_t>(row + kRowWritten);
     if (written == 0) {
       TableMemory& memory = *binding_->memory;
-      if (memory.journal_size < memory.journal_room) [[likely]] {
+      if (memory.journal_size < memory.journal_capacity) [[likely]] {
         memory.AddToJournal(row);
       } else {
         Journal(binding_, row);

@@ -90,18 +90,14 @@ struct TableMemory {
     return page != nullptr ? page + slot % kPageSlots * stride : nullptr;
   }
 
-  // Adds a row of a page, which is not in the journal yet. The journal must have room. The caller
-  // then sets the row's kRowWritten.
+  // Adds a row that is not in the journal yet, and for which it has room. The caller then sets the
+  // row's kRowWritten. No address here depends on the row's contents, so the processor can go on to
+  // the next row while this one is being fetched.
   [[gnu::always_inline]] void AddToJournal(uint8_t* row) {
-    const auto slot = Load<uint32_t>(row + kRowSlot);
-    touched[slot / kPageSlots] |= uint64_t{1} << slot % kPageSlots;
-    touched_pages[slot / kPageSlots / 64] |= uint64_t{1} << slot / kPageSlots % 64;
-    CopyToJournal(row);
-  }
-  [[gnu::always_inline]] void CopyToJournal(uint8_t* row) {
     const size_t size = stride;
     const size_t place = journal_size++;
     uint8_t* copy = journal + place * size;
+    journal_slots[place] = Load<uint32_t>(row + kRowSlot);
     if (size - kCopyBytes <= kCopyBytes) [[likely]] {
       constexpr size_t kHalf = kCopyBytes / 2;
       std::memcpy(copy, row, kCopyBytes);
@@ -117,10 +113,9 @@ struct TableMemory {
   size_t page_count = 0;
   size_t stride = 0;
   uint8_t* journal = nullptr;
-  size_t journal_size = 0;      // In rows.
-  size_t journal_room = 0;      // The size up to which AddToJournal may be used.
-  uint64_t* touched = nullptr;  // A bit for each slot.
-  uint64_t* touched_pages = nullptr;
+  uint32_t* journal_slots = nullptr;  // The slot of each row of the journal.
+  size_t journal_size = 0;            // In rows.
+  size_t journal_capacity = 0;
 };
 
 }  // namespace mirrorbus::detail
