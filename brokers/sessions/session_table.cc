@@ -1,7 +1,9 @@
 #include "brokers/sessions/session_table.h"
 
 #include <algorithm>
+#include <span>
 
+#include "lib/sync/fetch_ahead.h"
 #include "schemas/invariant.h"
 
 namespace mirrorbus::broker {
@@ -44,7 +46,10 @@ void SessionTable::CheckInvariants() const {
 
 ClientSession* SessionTable::Find(std::string_view route) {
   const auto found = index_.find(route);
-  return found == index_.end() ? nullptr : found->second;
+  if (found == index_.end()) return nullptr;
+  sync::FetchAhead(found->second, sizeof(ClientSession));
+  found->second->link.FetchSendersAhead();
+  return found->second;
 }
 
 LinkStats SessionTable::Traffic() const {
@@ -142,6 +147,13 @@ void SessionTable::TurnAway(std::string_view route, uint64_t nonce, const absl::
   Greet(route, 0, ResetFor(cause, nonce));
 }
 
+// A session's senders are fetched one turn after the session, which says where they are.
+void SessionTable::FetchWokenAhead() const {
+  const auto next = std::span(queues_.woken).subspan(next_woken_);
+  if (next.size() > 1 && next[1] != nullptr) sync::FetchAhead(next[1], sizeof(ClientSession));
+  if (!next.empty() && next[0] != nullptr) next[0]->link.FetchSendersAhead();
+}
+
 bool SessionTable::FlushNext(Time now) {
   if (next_woken_ == queues_.woken.size()) {
     queues_.woken.clear();
@@ -150,6 +162,7 @@ bool SessionTable::FlushNext(Time now) {
   }
   ClientSession* session = std::exchange(queues_.woken[next_woken_++], nullptr);
   if (session == nullptr) return true;
+  FetchWokenAhead();
   if (now >= session->replicas.Deadline()) {
     session->replicas.Step(now);
     port_.ApplyEffects();

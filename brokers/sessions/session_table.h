@@ -34,6 +34,7 @@ class SessionTable {
 
   ByRoute& live() { return live_; }
   const ByRoute& live() const { return live_; }
+  // The caller is taken to be about to use the session.
   ClientSession* Find(std::string_view route);
   RefusalLog& refusals() { return refusals_; }
 
@@ -79,6 +80,7 @@ class SessionTable {
   wire::MessageSink& SinkOf(std::string_view route) const {
     return IsHostRoute(route) ? map_hosts_ : network_;
   }
+  void FetchWokenAhead() const;
   void SetAlarm(ClientSession& session, Time now);
   Time GatheringDue(Time next_batch) const;
   // Closes a bounded number of the session's channels. True if none is left.

@@ -116,6 +116,8 @@ std::vector<SubscriberView*> CellIndex::Update(const state::ChangeSet& changes,
         places.Prefetch(ids[i + kAhead].slot);
         store_->table(group.collection).Prefetch(ids[i + kAhead].slot);
       }
+      if (i + kAhead / 2 < ids.size())
+        __builtin_prefetch(EntryAt(group.collection, ids[i + kAhead / 2].slot));
       Sync(group.collection, ids[i].slot);
     }
   }

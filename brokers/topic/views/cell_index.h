@@ -45,6 +45,7 @@ class CellIndex {
   explicit CellIndex(std::function<bool(const state::Store&)> postpone)
       : postpone_(std::move(postpone)) {}
 
+  size_t cells() const { return entries_.size(); }
   bool active() const { return active_; }
   void Activate(const state::Store& store);
   // Any thread may run this while nothing else uses the entries. Call MarkActive after it.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "lib/sync/fetch_ahead.h"
 #include "lib/wire/groups/compression.h"
 #include "lib/wire/groups/group_writer.h"
 
@@ -13,6 +14,7 @@ using state::ChangeSet;
 using state::GroupKind;
 
 constexpr uint64_t kNoBase = UINT64_MAX;
+constexpr size_t kMostFetchedBytes = 256;  // Of one section.
 // Past either, that cache starts again; only time is lost.
 constexpr size_t kMaxListedBytes = size_t{32} << 20;
 constexpr size_t kMaxEncodedBytes = size_t{32} << 20;
@@ -130,6 +132,15 @@ wire::SectionRef Sections::Encode(const CellIndex::Entry& cell, uint64_t base,
 wire::Section& Sections::BeginFrame() {
   joined_.Clear(kMaxSpareBytes);
   return joined_;
+}
+
+void Sections::FetchAhead(const CellIndex::Entry& cell, uint64_t base) {
+  if (cell.touched_at <= base || cell.cell == state::kPublicCells) return;
+  if (const CachedSection* cached = FindCached(cell, base)) {
+    return sync::FetchAhead(bytes_.data() + cached->offset,
+                            std::min(cached->size, kMostFetchedBytes));
+  }
+  for (Part& part : PartsAfter(base)) ListOf(part).FetchStamps(cell.cell);
 }
 
 wire::SectionRef Sections::Changes(const CellIndex::Entry& cell, uint64_t base) {

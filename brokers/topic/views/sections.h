@@ -20,6 +20,9 @@ class Sections {
   // Call it whenever the source changes.
   void Clear();
 
+  // Starts fetching what Changes will read. A view calls it for all its cells first, so that their
+  // waits for memory overlap.
+  void FetchAhead(const CellIndex::Entry& cell, uint64_t base);
   // What changed in a viewed cell after commit `base`, which history reaches. Empty if nothing did.
   wire::SectionRef Changes(const CellIndex::Entry& cell, uint64_t base);
   // All the entities of a cell. Both results are valid until the next call. Past

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <optional>
 
+#include "lib/sync/fetch_ahead.h"
+
 namespace mirrorbus::broker {
 namespace {
 
 using state::ChangeSet;
 
 constexpr uint32_t kUnlisted = UINT32_MAX;
+constexpr uint32_t kMostFetched = 64;  // Of one cell's stamps.
 
 // Nothing for a slot that is free now.
 std::optional<Cell> CellOfStamp(const ChangeSet& changes, const ChangeSet::Group& group,
@@ -22,13 +25,19 @@ std::optional<Cell> CellOfStamp(const ChangeSet& changes, const ChangeSet::Group
 
 // A counting sort. Until the end, a share's `first` is the cell's number in `counted`.
 StampsByCell::StampsByCell(const ChangeSet& changes, const CellIndex& index) {
+  // This pass waits on memory, and is kept short so that many of its reads overlap.
+  std::vector<std::optional<Cell>> cells(changes.ids.size());
+  for (const ChangeSet::Group& group : changes.groups) {
+    for (uint32_t entry = group.first_id; entry < group.first_id + group.id_count; ++entry)
+      cells[entry] = CellOfStamp(changes, group, entry, index);
+  }
+  shares_.reserve(std::min(cells.size(), index.cells()));
   std::vector<CellShare> counted;
   std::vector<uint32_t> numbers(changes.ids.size(), kUnlisted);
   for (const ChangeSet::Group& group : changes.groups) {
     for (uint32_t entry = group.first_id; entry < group.first_id + group.id_count; ++entry) {
-      const std::optional<Cell> cell = CellOfStamp(changes, group, entry, index);
-      if (!cell) continue;
-      const auto [share, added] = shares_.try_emplace(*cell);
+      if (!cells[entry]) continue;
+      const auto [share, added] = shares_.try_emplace(*cells[entry]);
       if (added) {
         share->second.first = counted.size();
         counted.emplace_back();
@@ -64,10 +73,17 @@ StampsByCell::CellShare StampsByCell::ShareOf(Cell cell) const {
   return found != shares_.end() ? found->second : CellShare();
 }
 
+void StampsByCell::FetchStamps(Cell cell) const {
+  const CellShare share = ShareOf(cell);
+  sync::FetchAhead(stamps_.data() + share.first,
+                   std::min(share.count, kMostFetched) * sizeof(ListedStamp));
+  sync::FetchAhead(bounds_.data() + share.first_bound, 0);
+}
+
 void StampsByCell::FetchRows(const ChangeSet& changes, const state::Store& store, Cell cell) const {
   const CellShare share = ShareOf(cell);
-  __builtin_prefetch(bounds_.data() + share.first_bound);
-  for (const ListedStamp& stamp : std::span(stamps_).subspan(share.first, share.count))
+  for (const ListedStamp& stamp :
+       std::span(stamps_).subspan(share.first, std::min(share.count, kMostFetched)))
     store.table(changes.groups[stamp.group].collection).Prefetch(stamp.id.slot);
 }
 

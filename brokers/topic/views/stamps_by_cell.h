@@ -17,7 +17,8 @@ class StampsByCell {
  public:
   StampsByCell(const state::ChangeSet& changes, const CellIndex& index);
 
-  // Starts fetching the rows that a cell's stamps name.
+  // These start fetching a cell's stamps, and the rows that those name.
+  void FetchStamps(Cell cell) const;
   void FetchRows(const state::ChangeSet& changes, const state::Store& store, Cell cell) const;
   // Appends a cell's stamps to `out`. `changes` are those that it was made from. Given a store that
   // has taken later commits, it leaves out the entities that are no longer in the cell there.

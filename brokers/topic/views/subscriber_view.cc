@@ -1,6 +1,7 @@
 #include "brokers/topic/views/subscriber_view.h"
 
 #include "brokers/topic/views/lazy_values.h"
+#include "lib/sync/fetch_ahead.h"
 #include "lib/wire/groups/compression.h"
 #include "schemas/builtin_types.h"
 
@@ -11,6 +12,7 @@ namespace {
 constexpr size_t kMaxSteps = 1024;
 // Each frame of a stream lists its view anew, so listing more entities costs more than it saves.
 constexpr size_t kMostListed = 32768;
+constexpr size_t kMostFetchedCells = 32;
 
 // The id of ClientRecord's `view` field, as in schemas/builtin.fbs.
 constexpr uint16_t kRecordViewId = 4;
@@ -323,6 +325,8 @@ wire::FrameSpec SubscriberView::Spec(wire::FrameKind kind, bool lasting) {
 
 size_t SubscriberView::WorkOf(uint64_t base, sync::RequestKind kind) const {
   if (whole_) return source_.WorkOf(base, kind);
+  // Delta comes next.
+  sync::FetchAhead(viewed_.data(), std::min(viewed_.size(), kMostFetchedCells) * sizeof(Viewed));
   const size_t work = source_.WorkOf(CommitOf(base).value_or(0), kind);
   if (view_since_ <= base && work < sync::kHeavyWork) return work;
   const size_t entities = std::max<size_t>(store().entities(), 1);
@@ -342,6 +346,10 @@ std::optional<wire::Body> SubscriberView::Delta(uint64_t base, sync::RequestKind
   if (whole_) return source_.Delta(base, kind);
   const std::optional<uint64_t> commit = CommitOf(base);
   if (!commit || *commit < source_.history().oldest_base()) return std::nullopt;
+  for (const Viewed& viewed :
+       std::span(viewed_).first(std::min(viewed_.size(), kMostFetchedCells))) {
+    if (viewed.since <= base) sections_.FetchAhead(*viewed.entry, *commit);
+  }
   wire::Section& groups = sections_.BeginFrame();
   state::CellSet entered;
   const size_t max_bytes = std::min(sync::MaxDeltaBytes(kind), wire::kMaxExpandedBytes);

@@ -65,6 +65,7 @@ class Link {
   // Schedules the channel's sender for the next Flush, and returns it, or null. Call it when the
   // sender's source has changed, or before changing the sender.
   Sender* WakeSender(uint32_t channel) { return senders_.Wake(channel); }
+  void FetchSendersAhead() const { senders_.FetchAhead(); }
 
   void Post(fb::NoteBodyUnion note);
   // Makes the next Flush send something.

@@ -1,9 +1,23 @@
 #include "lib/sync/link/sender_set.h"
 
+#include "lib/sync/fetch_ahead.h"
+
 namespace mirrorbus::sync {
 
 Sender& SenderSet::Add(uint32_t channel, std::shared_ptr<Sender> sender) {
-  return *entries_.try_emplace(channel, ScheduledSender{std::move(sender)}).first->second.sender;
+  const ScheduledSender& entry =
+      entries_.try_emplace(channel, ScheduledSender{std::move(sender)}).first->second;
+  newest_ = {&entry, entry.sender.get(), &entry.sender->source()};
+  return *entry.sender;
+}
+
+void SenderSet::FetchAhead() const {
+  constexpr size_t kUsualSourceBytes = 384;
+  if (entries_.empty()) return;
+  sync::FetchAhead(newest_.entry, sizeof(ScheduledSender));
+  sync::FetchAhead(newest_.sender, sizeof(Sender));
+  sync::FetchAhead(newest_.source, kUsualSourceBytes);
+  if (!woken_.empty()) sync::FetchAhead(&woken_.front(), 0);
 }
 
 const Sender* SenderSet::Find(uint32_t channel) const {

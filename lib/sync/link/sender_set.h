@@ -27,6 +27,9 @@ class SenderSet {
   // Schedules the channel's sender for NextPiece, and returns it. Null if there is none.
   Sender* Wake(uint32_t channel);
 
+  // Starts fetching the newest sender, which on most links is the only one.
+  void FetchAhead() const;
+
   bool awake() const { return !woken_.empty() || !busy_.empty(); }
   std::optional<std::pair<uint32_t, Piece>> NextPiece(const Sender::LinkStatus& link);
 
@@ -51,6 +54,12 @@ class SenderSet {
   std::vector<uint32_t> timed_;
   Time next_timer_ = kNever;
   uint32_t beat_channel_ = 0;
+  // For FetchAhead, which must not wait for one of these in order to find the next.
+  struct {
+    const void* entry = nullptr;
+    const void* sender = nullptr;
+    const void* source = nullptr;
+  } newest_;
 };
 
 }  // namespace mirrorbus::sync

@@ -86,6 +86,7 @@ class Sender {
   // Lets the source move on at a heartbeat. True if there is then something to push.
   bool Refresh() { return !source_.busy() && source_.Refresh(); }
   uint64_t epoch() const { return sent_.epoch; }
+  const FrameSource& source() const { return source_; }
   uint64_t last_frame() const { return last_frame_; }
   // The newest commit that the receiver is known to hold, or 0.
   uint64_t confirmed() const { return current() ? confirmed_ : 0; }

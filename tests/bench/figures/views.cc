@@ -1,6 +1,7 @@
 // The CPU of the broker's whole process under the crowd and in the arena, over that of a bare
 // ROUTER which moves the messages and bytes that were counted in the run just before. And the
 // arena's bytes.
+#include <algorithm>
 #include <cmath>
 #include <stdexcept>
 
@@ -33,11 +34,8 @@ void CheckAlike(const Flow& ours, const Flow& raw) {
       raw.bytes, ours.messages, ours.bytes));
 }
 
-// A crowd takes seconds to gather, so the rounds make one long run.
-Clock::duration RunLength(const Effort& effort) { return effort.rounds * effort.duration; }
-
-Result AgainstRouter(const CrowdShape& shape, const CrowdOutcome& ours, const Effort& effort) {
-  const CrowdOutcome raw = RunCrowd(RawCrowd(shape, ours.traffic), RunLength(effort));
+Result AgainstRouter(const CrowdShape& shape, const CrowdOutcome& ours, Clock::duration duration) {
+  const CrowdOutcome raw = RunCrowd(RawCrowd(shape, ours.traffic), duration);
   CheckAlike(Total(ours.traffic), Total(raw.traffic));
   const Flow& out = ours.traffic[kToSubscribers];
   return {
@@ -51,18 +49,29 @@ Result AgainstRouter(const CrowdShape& shape, const CrowdOutcome& ours, const Ef
                       100 * ours.frames / static_cast<double>(shape.subscribers))};
 }
 
+// The crowd takes seconds to gather, so the rounds make one long run.
 Result Views(const Effort& effort) {
-  return AgainstRouter(kCrowdShape, RunCrowd(OurCrowd(), RunLength(effort)), effort);
+  const Clock::duration duration = effort.rounds * effort.duration;
+  return AgainstRouter(kCrowdShape, RunCrowd(OurCrowd(), duration), duration);
 }
 
-// The arena's figures come from one run.
-const CrowdOutcome& MeasuredArena(const Effort& effort) {
-  static const CrowdOutcome outcome = RunCrowd(OurArena(), RunLength(effort));
-  return outcome;
-}
-
+// The median round. Each has its own run of the peer, since a machine's speed drifts.
 Result ArenaCpu(const Effort& effort) {
-  return AgainstRouter(kArenaShape, MeasuredArena(effort), effort);
+  std::vector<Result> rounds(std::max(effort.rounds - 2, 1));
+  const Clock::duration duration = 2 * effort.duration;
+  for (Result& round : rounds)
+    round = AgainstRouter(kArenaShape, RunCrowd(OurArena(), duration), duration);
+  std::ranges::sort(rounds, {}, &Result::value);
+  Result median = rounds[rounds.size() / 2];
+  absl::StrAppendFormat(&median.detail, "; rounds from %.2f to %.2f", rounds.front().value,
+                        rounds.back().value);
+  return median;
+}
+
+// Both figures of bytes come from one run.
+const CrowdOutcome& MeasuredArena(const Effort& effort) {
+  static const CrowdOutcome outcome = RunCrowd(OurArena(), effort.rounds * effort.duration);
+  return outcome;
 }
 
 Result ArenaBytesDown(const Effort& effort) {
