@@ -1,6 +1,8 @@
 // Who is a topic's authority: the broker for shared maps, or an application that serves or admits.
+#include <deque>
 #include <map>
 
+#include "brokers/topic/subscribers/writer_pacing.h"
 #include "tests/storage/rig.h"
 
 namespace mirrorbus::test {
@@ -54,6 +56,23 @@ TEST_F(Hosting, AWriteIsConfirmedOnlyOnceStoredAndCountsOnceAcrossACrash) {
   Restart();
   Mirror other = JoinMaps();
   EXPECT_TRUE(Counts(other, 2));
+}
+
+TEST_F(Hosting, ACrowdOfWritersHearsOfOthersWritesLaterThanAReaderDoes) {
+  Mirror reader = JoinMaps();
+  std::deque<Mirror> writers;
+  while (writers.size() < 40) writers.push_back(JoinMaps());
+  Pass(seconds(1));
+  tick_ = std::chrono::microseconds(500);
+  for (Mirror& writer : writers) Add(writer);
+  ASSERT_TRUE(Counts(writers.back(), 40));
+  Add(writers.front());
+  ASSERT_TRUE(Counts(writers.front(), 41));
+  ASSERT_TRUE(Counts(reader, 41));
+  const SharedMap held = Must(writers.back().Map("m"));
+  EXPECT_EQ(held.Get("n"), MapValue(40));
+  Pass(broker::WriterPacing::kLongestHold);
+  EXPECT_EQ(held.Get("n"), MapValue(41));
 }
 
 TEST_F(Hosting, WorksInMemoryWithNoStorage) {

@@ -65,6 +65,20 @@ TEST_F(SenderTest, AShutWindowQueuesNothingAndOpensWithOneDelta) {
   EXPECT_EQ(sender_.counters().conflated, 200 - Sender::kWindowFrames - 1);
 }
 
+TEST_F(SenderTest, AHoldDelaysOnlyTheCommitsAfterItsOwn) {
+  const wire::Time until = now_ + std::chrono::milliseconds(10);
+  for (int hold = 0; hold < 2; ++hold) {
+    Tick();
+    sender_.HoldPushesAfter(Head().commit, until);
+    EXPECT_EQ(Drain().size(), 1U);
+    Tick();
+    EXPECT_TRUE(Drain().empty());
+  }
+  EXPECT_EQ(sender_.Deadline(), until);
+  now_ = until;
+  EXPECT_EQ(Drain().size(), 1U);
+}
+
 TEST_F(SenderTest, OnlyATrueAckOfThisEpochMovesTheBaseline) {
   Tick();
   Drain();
