@@ -93,7 +93,8 @@ Body JoinFrame(Bytes front, Bytes numbers, Bytes groups) {
   auto* const bytes = reinterpret_cast<uint8_t*>(words.get());
   uint8_t* const packed = std::ranges::copy(front, bytes).out;
   state::Save<uint32_t>(packed - sizeof(uint32_t), numbers.size() + groups.size());
-  std::ranges::copy(groups, std::ranges::copy(numbers, packed).out);
+  // With g++ 12, std::ranges::copy from a span is a loop, which is slower than memmove.
+  std::copy(groups.begin(), groups.end(), std::ranges::copy(numbers, packed).out);
   return {std::move(words), {bytes, size}};
 }
 
