@@ -72,12 +72,10 @@ function membersOf(envelope: EnvelopeT): string[] {
     const { asOf, clock } = envelope.freshness[i];
     members.push(["beat", channel, epoch, commit, digest, lastFrame, asOf, clock]);
   }
-  for (const [i, { body }] of envelope.notes.entries())
-    members.push([
-      "difference",
-      envelope.notesFrom + BigInt(i),
-      sizeAndSum((body as DifferenceT).bytes),
-    ]);
+  for (const [i, { body }] of envelope.notes.entries()) {
+    assert.ok(body instanceof DifferenceT);
+    members.push(["difference", envelope.notesFrom + BigInt(i), sizeAndSum(body.bytes)]);
+  }
   for (const { channel, epoch, commit, digest } of envelope.acks)
     members.push(["ack", channel, epoch, commit, digest]);
   return members.map((member) => member.join(" "));
