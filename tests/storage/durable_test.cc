@@ -140,7 +140,8 @@ TEST_F(Durable, AStateThatDoesNotDescendIsRefusedUnlessItOverwrites) {
   StoreTwo();
   Mirror mirror = Follow();
   Publisher fresh = OpenShop(bus_, {});
-  Stock(fresh, "z", 9);
+  Must(fresh.Collection<shop::Item>().Put({.name = "z", .value = 9}));
+  fresh.Commit().IgnoreError();  // The refusal may arrive before this returns.
   EXPECT_TRUE(Fails(fresh.WaitAcked(kPatience), StatusCode::kFailedPrecondition, "descend"));
   EXPECT_TRUE(Shows(mirror, "a=1 b=2"));
   EXPECT_EQ(StoredItems(disk_), "a=1 b=2");
@@ -221,8 +222,12 @@ TEST_F(Durable, CompactionBoundsTheLogAndKeepsMirrorsOnDeltas) {
   for (int value = 0; value < 100; ++value) {
     Stock(shop, "a", value);
     ASSERT_TRUE(Shows(mirror, absl::StrCat("a=", value)));
-    ASSERT_LT(Must(disk_.Read(kShop)).size(), 25U);
+    const std::vector<wire::Body> frames = Must(disk_.Read(kShop));
+    size_t log_bytes = 0;
+    for (const wire::Body& delta : std::span(frames).subspan(1)) log_bytes += delta.size();
+    ASSERT_LE(log_bytes, compact_bytes_);
   }
+  EXPECT_LT(Must(disk_.Read(kShop)).size(), 50U);
   EXPECT_EQ(StoredItems(disk_), "a=99");
   EXPECT_EQ(mirror.stats().baselines, 1U);
   EXPECT_EQ(mirror.stats().repairs, 0U);
