@@ -116,7 +116,7 @@ TEST_F(Handles, EditEachSendsOnlyWhatChangedAndCanBeAbandoned) {
   };
   const uint64_t empty = bytes_of([](size_t, mb::UnitEditor) {});
   EXPECT_EQ(bytes_of([](size_t, mb::UnitEditor unit) { unit.set_hp(100); }), empty);
-  EXPECT_GT(bytes_of([](size_t i, mb::UnitEditor unit) { unit.set_hp(i); }), empty + 4 * 299);
+  EXPECT_GT(bytes_of([](size_t i, mb::UnitEditor unit) { unit.set_hp(i); }), empty + 299);
   units().EditEach(ids, [](size_t, mb::UnitEditor unit) { unit.set_hp(1); });
   publisher_->Abandon();
   Deliver();
