@@ -8,7 +8,7 @@ export type { LobbyEntry, Mirror } from "./client/mirror.js";
 export type { SubscribeOptions } from "./client/options.js";
 export { MirrorbusError, type StatusCode } from "./base/errors.js";
 export type { ElementRange } from "./state/element-ranges.js";
-export { cellOf, idOf, refOf } from "./state/entity-builder.js";
+export { cellOf, idOf, refOf } from "./state/entity-identity.js";
 export { Grid } from "./state/grid.js";
 export type { LinkStats } from "./link/link-stats.js";
 export type { Token } from "./session/session-token.js";

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { BitReader } from "../src/base/bits.js";
 import { applyBlocks, checkBlocks } from "../src/state/blocks.js";
-import { idOf } from "../src/state/entity-builder.js";
+import { idOf } from "../src/state/entity-identity.js";
 import { Chunk } from "./generated/chunks_mirrorbus.js";
 import { Mob } from "./generated/old_mirrorbus.js";
 import { Body, FedStore, littleEndian, seededRandom, shape, whole } from "./support/frames.js";

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import type { Change } from "../src/client/collection.js";
 import { allPublic } from "../src/state/cells.js";
 import type { ElementRange } from "../src/state/element-ranges.js";
-import { cellOf, idOf } from "../src/state/entity-builder.js";
+import { cellOf, idOf } from "../src/state/entity-identity.js";
 import { LongValue } from "../src/state/long-value.js";
 import { Chunk } from "./generated/chunks_mirrorbus.js";
 import { Mob } from "./generated/old_mirrorbus.js";

@@ -5,7 +5,7 @@ import { MapBlob, MapEntry, MapInfo, MapKind, MapRemoval } from "../schema/built
 import type { MapWrite } from "../schema/builtin_mirrorbus.js";
 import type { Init } from "../schema/entity-type.js";
 import { lazyCell } from "../state/cells.js";
-import { cellOf } from "../state/entity-builder.js";
+import { cellOf } from "../state/entity-identity.js";
 import { JsonText, pack, tryUnpack, unpack, type MapValue } from "../writes/packed-value.js";
 import type { Mutator, Transaction } from "../writes/transaction.js";
 

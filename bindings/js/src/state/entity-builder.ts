@@ -1,25 +1,11 @@
 // Makes the plain objects that applications see, from rows.
 import { fromUtf8 } from "../base/bytes.js";
 import { decodeFixed } from "../schema/decode.js";
-import type { EntityRef } from "../schema/entity-type.js";
 import { handleBytes, Kind, type Field, type Type } from "../schema/type.js";
+import { identityKey } from "./entity-identity.js";
 import type { RowMemory } from "./row-memory.js";
 
-const identityKey = Symbol("mirrorbus.identity");
 const identityProperty = { value: 0n, configurable: true };
-
-/** An entity's id, plus its cell times 2^64. As a primitive, it shows through any proxy. */
-function identityOf(entity: object): bigint {
-  const identity = (entity as Partial<Record<symbol, bigint>>)[identityKey];
-  if (identity === undefined) throw new TypeError("that is not an entity from a mirror");
-  return identity;
-}
-
-/** An entity's id, as `EntityId::bits` in C++. It never names another entity. */
-export const idOf = (entity: object): bigint => BigInt.asUintN(64, identityOf(entity));
-/** The id, typed as a reference to an entity of this type. */
-export const refOf = <T extends object>(entity: T): EntityRef<T> => idOf(entity);
-export const cellOf = (entity: object): bigint => identityOf(entity) >> 64n;
 
 /** How one field is read. */
 interface FieldStep {
