@@ -304,7 +304,8 @@ await test("a state in another layout is dropped, and the pending writes are kep
   const { proxy, open } = await startRoom(t);
   const localStore = newStore();
   const first = open({ localStore });
-  await first.map("m").set("old", 1n);
+  await open({}).map("m").set("old", 1n);
+  await eventually("the other client's write", () => first.map("m").has("old"));
   await cut(proxy, first);
   void first.map("m").set("new", 2n);
   await first.close({ linger: 0 });

@@ -81,7 +81,8 @@ await describe("a narrow link", { concurrency: true }, () => {
     within(proxy.down.bytes / 160_000, 1, 1.2, "the share that crossed");
     within(mirror.stats.bytes, 160_000, far.link.bytesReceived, "the mirror's count");
     within(far.link.bytesReceived / proxy.down.bytes, 0.97, 1, "the bus's count");
-    within(far.link.bytesSent / proxy.up.bytes, 0.8, 1.2, "the count of what was sent");
+    // The proxy also counts the HTTP request, and 6 bytes of WebSocket framing for each small ack.
+    within(far.link.bytesSent / proxy.up.bytes, 0.6, 1.2, "the count of what was sent");
     within(rate, narrow / 4, narrow * 4, "the rate");
     within(far.link.roundTrip, 40, 2000, "the round trip");
   });
