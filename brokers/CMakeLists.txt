@@ -11,8 +11,8 @@ target_include_directories(mirrorbus_broker PUBLIC $<BUILD_INTERFACE:${CMAKE_CUR
 target_link_libraries(mirrorbus_broker PUBLIC mirrorbus
                       PRIVATE $<BUILD_INTERFACE:mirrorbus_wire> $<BUILD_INTERFACE:mirrorbus_report>
                               $<BUILD_INTERFACE:mirrorbus_stored_format_1>
-                              absl::flat_hash_map absl::inlined_vector absl::node_hash_map
-                              spdlog::spdlog SQLite::SQLite3
+                              absl::flat_hash_map absl::flat_hash_set absl::inlined_vector
+                              absl::node_hash_map spdlog::spdlog SQLite::SQLite3
                               $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> OpenSSL::Crypto
                               Threads::Threads)
 

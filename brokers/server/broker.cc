@@ -12,6 +12,7 @@
 #include "brokers/common/thread_pool.h"
 #include "brokers/placement/cluster/node.h"
 #include "brokers/server/endpoints.h"
+#include "brokers/server/held_pieces.h"
 #include "brokers/server/hub.h"
 #include "brokers/server/option_checks.h"
 #include "brokers/storage/sqlite/endpoint_folder.h"
@@ -64,7 +65,7 @@ class Broker::Server {
         socket_(std::move(parts.socket)),
         poller_(std::move(parts.poller)),
         node_(std::move(parts.node)),
-        hub_(options, *socket_, options.log ? broker::StandardErrorLog() : nullptr,
+        hub_(options, outlet_, options.log ? broker::StandardErrorLog() : nullptr,
              std::uniform_int_distribution<uint64_t>()(entropy_), Now(),
              WithThreads(std::move(parts.setup))) {
     if (parts.database) worker_.emplace(std::move(parts.database), [this] { poller_->Wake(); });
@@ -139,6 +140,7 @@ class Broker::Server {
       if (!socket_->Receive(message)) return false;
       const wire::Time now = Now();
       hub_.Receive(message, now);
+      outlet_.EndTurn();
       if (now >= end) break;
       end = std::min(end, now + kLongestRound);
     }
@@ -149,6 +151,7 @@ class Broker::Server {
     const transport::Poller::Ready ready = poller_->Wait(until);
     if (ready.auxiliary) hub_.WakeUplinks();
     if (ready.woken) OnWoken();
+    outlet_.EndTurn();
   }
 
   // True if it may have sent something.
@@ -156,6 +159,7 @@ class Broker::Server {
     const wire::Time now = Now();
     const bool timer = now >= hub_.Deadline();
     if (timer) hub_.OnTimer(now);
+    outlet_.EndTurn();
     if (timer && has_uplinks_) {
       const MutexLock lock(mutex_);
       health_ = hub_.health();
@@ -201,6 +205,7 @@ class Broker::Server {
   const std::unique_ptr<cluster::Node> node_;  // It holds the lease until the hub has gone.
   std::random_device entropy_;
   broker::ThreadPool heavy_threads_{kMostHeavyThreads, [this] { poller_->Wake(); }};
+  broker::HeldPieces outlet_{*socket_};
   broker::Hub hub_;
   std::optional<storage::Worker> worker_;
 

@@ -64,6 +64,20 @@ TEST_F(SectionsTest, AnEntityThatLeftShowsNoneOfItsLaterValues) {
   ExpectSinceTheFirstCommit(expected);
 }
 
+TEST_F(SectionsTest, EachCellAndBaseKeepsItsOwnSection) {
+  const broker::CellIndex::Entry* other = index_.AddViewer(kOther, nullptr).first;
+  origin_.Put("a", 2);
+  Commit();
+  origin_.Put("b", 2);
+  Commit();
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_EQ(sections_.Changes(*other, 2).work, 0U);
+    EXPECT_EQ(sections_.Changes(*cell_, 2).work, 1U);
+    EXPECT_EQ(sections_.Changes(*cell_, 1).work, 2U);
+    EXPECT_EQ(sections_.Contents(*cell_).work, 2 * wire::kWorkPerWholeEntity);
+  }
+}
+
 TEST_F(SectionsTest, ARelayKnowsWhatWasDestroyedInAnotherCell) {
   origin_.store().view = state::CellSet{kViewed, kOther};
   const state::Id a = state::IdOf(origin_.Find("a"));
