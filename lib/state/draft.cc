@@ -134,26 +134,15 @@ void Draft::Remove(uint32_t collection, uint8_t* row) {
 
 // Stamps the fields of `mask_` in the rows, with how far their numbers have moved.
 void Draft::StampFields(const Table& table, std::span<const uint8_t* const> rows) {
-  std::array<Id, kBlockEntities> ids;
   std::array<const uint8_t*, kBlockEntities> befores;
   while (!rows.empty()) {
     const size_t count = std::min(rows.size(), builder_.SelectFields(table, mask_));
     for (size_t i = 0; i < count; ++i) {
-      ids[i] = IdOf(rows[i]);
+      block_ids_[i] = IdOf(rows[i]);
       befores[i] = table.Before(rows[i]);
     }
-    MoveBound* bound = builder_.Update(std::span(ids).first(count)).data();
-    for (const NumberPlace place : builder_.numbers()) {
-      uint64_t distances = 0;
-      WithNumber(place.size, [&]<class Number>(Number) {
-        for (size_t i = 0; i < count; ++i) {
-          distances |= Number::Distance(Number::Load(rows[i] + place.offset) -
-                                        Number::Load(befores[i] + place.offset));
-        }
-      });
-      *bound = std::max(*bound, place.BoundOn(distances));
-      ++bound;
-    }
+    const std::span<MoveBound> bounds = builder_.Update(std::span(block_ids_).first(count));
+    RaiseToMoves(builder_.numbers(), rows.first(count), befores.data(), bounds);
     rows = rows.subspan(count);
   }
 }

@@ -1,11 +1,12 @@
 // A publisher's store: hands out ids, holds open edits, and turns them into commits.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "lib/state/change_set.h"
+#include "lib/state/stamps/change_set.h"
 #include "lib/state/store.h"
 
 namespace mirrorbus::state {
@@ -46,6 +47,7 @@ class Draft {
   uint32_t generation_ceiling_ = 0;  // Counts open edits too.
   ChangeSetBuilder builder_{/*block_bounds=*/true};
   std::vector<uint8_t*> touched_;
+  std::array<Id, kBlockEntities> block_ids_;
   std::vector<uint64_t> mask_;
   std::vector<ByteRange> ranges_;
 };

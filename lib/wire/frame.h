@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "lib/state/change_set.h"
+#include "lib/state/stamps/change_set.h"
 #include "lib/state/store.h"
 #include "lib/wire/body.h"
 #include "lib/wire/groups/bits.h"

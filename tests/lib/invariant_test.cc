@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "lib/state/history.h"
+#include "lib/state/stamps/history.h"
 
 namespace mirrorbus::test {
 namespace {

@@ -13,7 +13,7 @@
 #include "brokers/topic/views/slot_map.h"
 #include "brokers/topic/views/viewer_list.h"
 #include "lib/state/cells.h"
-#include "lib/state/change_set.h"
+#include "lib/state/stamps/change_set.h"
 
 namespace mirrorbus::broker {
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "lib/state/history.h"
+#include "lib/state/stamps/history.h"
 #include "lib/sync/send/frame_source.h"
 
 namespace mirrorbus::sync {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "lib/state/change_set.h"
+#include "lib/state/stamps/change_set.h"
 #include "lib/wire/groups/bits.h"
 
 namespace mirrorbus::wire {

@@ -1,7 +1,7 @@
 // Turns stamps into groups, with the values of a store's last commit.
 #pragma once
 
-#include "lib/state/change_set.h"
+#include "lib/state/stamps/change_set.h"
 #include "lib/wire/groups/section.h"
 
 namespace mirrorbus::wire {

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "absl/container/inlined_vector.h"
-#include "lib/state/change_set.h"
+#include "lib/state/stamps/change_set.h"
 #include "lib/wire/groups/group_format.h"
 
 namespace mirrorbus::wire {

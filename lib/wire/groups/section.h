@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "lib/state/change_set.h"
+#include "lib/state/stamps/change_set.h"
 
 namespace mirrorbus::wire {
 

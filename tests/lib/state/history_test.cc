@@ -1,5 +1,5 @@
 // What a history does when it is full.
-#include "lib/state/history.h"
+#include "lib/state/stamps/history.h"
 
 #include <gtest/gtest.h>
 

@@ -19,6 +19,7 @@ schema::TypePtr NumbersType() {
                                            {.kind = Kind::kInt16},
                                            {.kind = Kind::kFloat, .quantiser = three_bytes},
                                            {.kind = Kind::kFloat},
+                                           {.kind = Kind::kUint32},
                                            {.kind = Kind::kUint64},
                                            {.kind = Kind::kInt32, .optional = true},
                                            {.kind = Kind::kString}};
@@ -34,7 +35,7 @@ schema::TypePtr NumbersType() {
   return schema::BuildType(draft).value();
 }
 constexpr uint32_t kShort = 1;
-constexpr uint32_t kText = 6;
+constexpr uint32_t kText = 7;
 
 // A store with the history of the frames that it has applied, as a broker has.
 struct Hop {

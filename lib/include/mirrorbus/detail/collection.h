@@ -88,7 +88,7 @@ class RowWriter : public Rows {
   RowEditor EditKey(Bytes key) const { return EditRow(RowWithKey(key)); }
   template <class Id, class Function>
   void EditEach(std::span<const Id> ids, Function edit) const {
-    constexpr size_t kAhead = 16;
+    constexpr size_t kAhead = 32;
     for (size_t i = 0; i < std::min(kAhead, ids.size()); ++i) Prefetch(ids[i]);
     for (size_t i = 0; i < ids.size(); ++i) {
       if (i + kAhead < ids.size()) Prefetch(ids[i + kAhead]);

@@ -49,6 +49,10 @@ inline NumberList NumbersOf(const Table& table, std::span<const uint16_t> column
   return numbers;
 }
 
+// Raises each number's bound to cover its moves between the rows and what they held before.
+void RaiseToMoves(std::span<const NumberPlace> numbers, std::span<const uint8_t* const> rows,
+                  const uint8_t* const* befores, std::span<MoveBound> bounds);
+
 // A number of kSize bytes.
 template <size_t kSize>
 struct RowNumber {

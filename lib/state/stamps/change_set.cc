@@ -1,4 +1,4 @@
-#include "lib/state/change_set.h"
+#include "lib/state/stamps/change_set.h"
 
 #include <tuple>
 #include <utility>
@@ -92,6 +92,16 @@ void ChangeSetBuilder::ChooseBucket(const Table& table, std::span<const uint64_t
   }
   bucket.numbers = NumbersOf(table, bucket.fields);
   by_mask_.insert(place, current_);
+}
+
+// Inlined where the count is known to be small, the copy becomes a string instruction, which is
+// slow to start.
+[[gnu::noinline]] std::span<MoveBound> ChangeSetBuilder::Update(std::span<const Id> ids) {
+  Bucket& bucket = buckets_[current_];
+  if (!block_bounds_ || bucket.ids.size() % kBlockEntities == 0)
+    bucket.bounds.resize(bucket.bounds.size() + bucket.numbers.size());
+  bucket.ids.insert(bucket.ids.end(), ids.begin(), ids.end());
+  return std::span(bucket.bounds).last(bucket.numbers.size());
 }
 
 void ChangeSetBuilder::Narrow(uint32_t column, std::span<const ByteRange> ranges) {

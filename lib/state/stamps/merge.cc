@@ -4,7 +4,7 @@
 #include <map>
 
 #include "absl/container/inlined_vector.h"
-#include "lib/state/change_set.h"
+#include "lib/state/stamps/change_set.h"
 
 namespace mirrorbus::state {
 namespace {

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "lib/state/moves.h"
+#include "lib/state/stamps/moves.h"
 #include "lib/state/store.h"
 
 namespace mirrorbus::state {
@@ -104,13 +104,7 @@ class ChangeSetBuilder {
   // The numbers of those fields. Empty unless each of the fields has numbers.
   const NumberList& numbers() const { return buckets_[current_].numbers; }
   // Returns a bound for each of numbers(), which the caller raises to cover these entities.
-  std::span<MoveBound> Update(std::span<const Id> ids) {
-    Bucket& bucket = buckets_[current_];
-    if (!block_bounds_ || bucket.ids.size() % kBlockEntities == 0)
-      bucket.bounds.resize(bucket.bounds.size() + bucket.numbers.size());
-    bucket.ids.insert(bucket.ids.end(), ids.begin(), ids.end());
-    return std::span(bucket.bounds).last(bucket.numbers.size());
-  }
+  std::span<MoveBound> Update(std::span<const Id> ids);
   // Narrows a vector of the last Update to these bytes, which are in order.
   void Narrow(uint32_t column, std::span<const ByteRange> ranges);
   // Appends the groups to `out`, and is ready for another collection.

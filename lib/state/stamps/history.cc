@@ -1,4 +1,4 @@
-#include "lib/state/history.h"
+#include "lib/state/stamps/history.h"
 
 #include <utility>
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "lib/state/change_set.h"
+#include "lib/state/stamps/change_set.h"
 
 namespace mirrorbus::state {
 
