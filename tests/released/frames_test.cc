@@ -18,7 +18,8 @@ TEST_P(ReleasedFrames, LeadToTheirDigestsOnceUpgraded) {
   std::vector<wire::Body> frames;
   for (std::string line, bytes; std::getline(file, line);) {
     const nlohmann::json step = nlohmann::json::parse(line);
-    if (!step.contains("frame")) continue;
+    // These are a mirror's steps, so a frame may lie past a gap, which no stored one does.
+    if (!step.contains("frame") || step["out"]["state"].get<std::string>() != "verified") continue;
     ASSERT_TRUE(absl::Base64Unescape(step["frame"].get<std::string>(), &bytes));
     frames.push_back(storage::UpgradeFrame(wire::Body::Own({bytes.begin(), bytes.end()})).value());
     EXPECT_TRUE(

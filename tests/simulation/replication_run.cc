@@ -160,7 +160,7 @@ class ReplicationRun : Stage {
 
   void CheckBounds(const broker::Hub::Stats& stats) const {
     // Beyond its limit, history may hold the last commit and a stream's stamps.
-    Require(stats.history_bytes <= broker_options_.history_bytes + 64 * (workload_.entities + 64),
+    Require(stats.history_bytes <= broker_options_.history_bytes + 64 * (workload_.entities + 128),
             "history is bounded");
     Require(stats.most_unread_bytes <= sync::SendWindow::kMaxBytes, "a peer's backlog is bounded");
   }

@@ -182,7 +182,7 @@ TEST_F(PostgresNodes, TwoBrokersWithOneAddressSaySoAndNeitherRelaysToItself) {
 
 TEST_F(PostgresNodes, AFailedBrokerOfTheReleaseIsExpelledUnderAPublicationOfAllTables) {
   server_->Sql(ReadFile(MIRRORBUS_STORED_FIXTURES "/../../released/0.1/stored/postgresql.sql"));
-  const std::string stored = "SELECT * FROM mirrorbus.topics, mirrorbus.version ORDER BY name";
+  const std::string stored = "SELECT * FROM mirrorbus.topics ORDER BY name";
   const std::string before = server_->Sql(stored);
   server_->Sql(absl::StrCat("CREATE PUBLICATION everything FOR ALL TABLES;", kFailedHome));
   Member member(server_->url(), kTakeover);
@@ -190,6 +190,7 @@ TEST_F(PostgresNodes, AFailedBrokerOfTheReleaseIsExpelledUnderAPublicationOfAllT
   EXPECT_EQ(server_->Sql("SELECT count(*) FROM mirrorbus.news WHERE name = 'old'"), "0");
   EXPECT_EQ(server_->Sql(kUnpublishable), "");
   EXPECT_EQ(server_->Sql(stored), before);
+  EXPECT_EQ(server_->Sql("SELECT max(format) FROM mirrorbus.version"), "2");
 }
 
 TEST_F(PostgresNodes, AllTablesCanBePublishedAndNewsThatCannotBeDeletedStopsNoTakeover) {

@@ -9,8 +9,19 @@ constexpr size_t kMaxCachedFrames = 8;
 constexpr size_t kMaxKeptFrameBytes = size_t{1} << 20;
 // A stream beyond this many, or one that has not moved for kTransferLife, closes by range digests.
 constexpr size_t kMaxPins = 1024;
-// While a stream lives, history has room for every entity's stamp as well.
-constexpr size_t kPinnedBytesPerEntity = 2 * sizeof(state::Id);
+// What a merged record and the last one take beside their entities' stamps.
+constexpr size_t kPinnedRecordBytes = 4096;
+
+// While a stream lives, history has room for every entity's stamp as well, twice over.
+size_t PinnedBytes(const state::Store& store) {
+  size_t most_numbers = 0;
+  for (const schema::TypePtr& type : store.origin().types) {
+    size_t numbers = 0;
+    for (const schema::Field& column : type->columns) numbers += column.number_sizes.size();
+    most_numbers = std::max(most_numbers, numbers);
+  }
+  return kPinnedRecordBytes + 2 * (sizeof(state::Id) + most_numbers) * store.entities();
+}
 
 }  // namespace
 
@@ -34,7 +45,7 @@ void TopicSource::Advance(state::ChangeSet& changes, const wire::Frame* received
 }
 
 size_t TopicSource::HistoryLimit() const {
-  return history_limit_ + (pins_.empty() ? 0 : kPinnedBytesPerEntity * store_->entities());
+  return history_limit_ + (pins_.empty() ? 0 : PinnedBytes(*store_));
 }
 
 bool TopicSource::MustMerge(const state::ChangeSet& changes) const {
