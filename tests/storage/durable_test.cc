@@ -250,6 +250,26 @@ TEST_F(Durable, AStateOfManyFramesAndAHistoryThatOverflowsAreStoredWhole) {
   EXPECT_EQ(Must(wire::OpenFrame(Must(disk_.Read(kShop)).at(1))).kind, wire::FrameKind::kRanges);
 }
 
+TEST_F(Durable, HistoryThatOverflowsAtEachWriteCostsOnlyOneSnapshot) {
+  options_.history_bytes = 1;
+  Restart();
+  Publisher shop = OpenShop(bus_);
+  Stock(shop, "a", 0);
+  Ok(shop.WaitAcked(kPatience));
+  for (int round = 0; round < 2; ++round) {
+    hold_batches_ = true;
+    for (int count = 1; count <= 4; ++count) {
+      Stock(shop, "a", count);
+      Pass(seconds(1));
+    }
+    hold_batches_ = false;
+    Ok(shop.WaitAcked(kPatience));
+    const wire::Frame last = Must(wire::OpenFrame(Must(disk_.Read(kShop)).back()));
+    EXPECT_EQ(last.kind, round == 0 ? wire::FrameKind::kBaseline : wire::FrameKind::kDelta);
+  }
+  EXPECT_EQ(StoredItems(disk_), "a=4");
+}
+
 TEST_F(Durable, IdleTopicsAreUnloadedStillListedAndLoadedOnDemand) {
   options_.keep_abandoned = seconds(1);
   Restart();

@@ -31,7 +31,11 @@ bool DurableCopy::FlagsDiffer() const {
 }
 
 void DurableCopy::Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now) {
-  if (following()) unstored_.Advance(changes, &frame, now);
+  if (!following()) return;
+  // Stamps that overflow cost a snapshot, after which subscribers start again. If that happened at
+  // each write they would never catch up, so from the first time on the stamps are merged instead.
+  if (unstored_.history_overflows() != 0) unstored_.PinHistory(0, commit_of_job_, now);
+  unstored_.Advance(changes, &frame, now);
 }
 
 void DurableCopy::CopyFreshness() {
@@ -59,6 +63,7 @@ std::optional<storage::Job> DurableCopy::MakeJob() {
   job.record.published = published_;
   if (!behind) return job;
   freshness_of_job_ = unstored_.store().freshness;
+  commit_of_job_ = job.record.commit;
   std::optional<uint64_t> base;
   if (store_ && !log_suspect_ && store_->head.epoch == job.record.epoch &&
       store_->head.commit >= unstored_.history().oldest_base()) {

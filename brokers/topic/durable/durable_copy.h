@@ -86,6 +86,7 @@ class DurableCopy {
   std::optional<storage::TopicRecord> stored_;
   std::unique_ptr<state::Store> store_;
   sync::TopicSource unstored_;
+  uint64_t commit_of_job_ = 0;  // The last commit that was given to storage.
   state::Freshness freshness_of_job_;
   wire::Contents contents_;
   std::optional<storage::Job> made_;  // A job that the offloader has made, and nobody has taken.
