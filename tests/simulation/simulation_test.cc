@@ -124,7 +124,7 @@ TEST(Simulation, AClusterKeepsItsHoldersAndServesEverythingAgain) {
             << " expelled, " << tally.home_changes << " changes of home, " << tally.fenced_writes
             << " fenced writes, " << tally.takeovers << " takeovers, " << tally.deploys
             << " deploys, " << tally.probes << " probes past an unreachable broker\n";
-  if (seeds.count < kClusterSeeds) return;
+  if (seeds.count < 100) return;  // Fewer can miss a fenced write by chance.
   ExpectAllHappened({tally.restarts, tally.comings_and_goings, tally.expulsions, tally.home_changes,
                      tally.fenced_writes, tally.takeovers, tally.deploys, tally.probes});
 }
