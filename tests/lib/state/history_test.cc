@@ -19,7 +19,8 @@ TEST(History, IsMergedRatherThanDroppedWhileAStreamLives) {
     for (uint16_t hp = 1; hp < 500; ++hp) {
       origin.Put(std::to_string(hp % 10), hp);
       origin.Commit();
-      ASSERT_LE(origin.source.history().bytes(), 4096U + 10 * 16);
+      // The limit, room for two records, and two stamps for each entity: an id and four bounds.
+      ASSERT_LE(origin.source.history().bytes(), 2 * 4096U + 10 * 2 * (8 + 4));
     }
     EXPECT_EQ(origin.source.history().oldest_base() == 1, streaming);
     ASSERT_TRUE(Apply(origin.source.Push(1), mirror).ok());
