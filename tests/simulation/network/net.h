@@ -72,6 +72,7 @@ class Port final : public transport::Network {
   void Deliver(Packet packet) { inbox_.push_back(std::move(packet)); }
   bool has_input() const { return !inbox_.empty() || disconnected_; }
   bool dead() const { return dead_; }
+  bool subscribed_to(std::string_view route) const { return prefixes_.contains(route); }
 
   Time deaf_until;  // Partitions, in each direction.
   Time mute_until;

@@ -167,6 +167,8 @@ void Witness::Overhear(const wire::Message& message) {
   const wire::Frame frame = wire::OpenFrame(whole->bytes).value();
   if (via_broker_) CheckSecrets(frame);
   if (piece->request() != 0 || piece->total() != message.piece.size() || !last_) return;
+  // A mirror that has left the broadcast ignores what was still on its way there.
+  if (!via_broker_ && !port_.subscribed_to(message.route)) return;
   if (frame.kind == wire::FrameKind::kDelta &&
       ledger_[frame.head.tick].publisher == ledger_[last_->tick].publisher) {
     overheard_ = std::max(overheard_, frame.head.tick);
