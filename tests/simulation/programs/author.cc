@@ -27,6 +27,22 @@ float MovedHeight(float height, uint64_t chance) {
   return MovedNumber<uint16_t>(static_cast<uint16_t>(height), chance >> 16, {0, 1});
 }
 
+// A small step, which near the diagonals changes the component that is left out, or a jump.
+mb::Turn MovedTurn(const mb::Turn& turn, uint64_t chance) {
+  const float reach = chance % 4 == 0 ? 2.0F : 0.02F;
+  const auto moved = [&](float part, int shift) {
+    return part + reach * (static_cast<float>(chance >> shift & 0xff) - 127.5F) / 128;
+  };
+  const mb::Turn from = chance % 16 == 1 ? mb::Turn{0.5F, -0.5F, 0.5F, -0.5F} : turn;
+  const mb::Turn to = {moved(from.x, 8), moved(from.y, 16), moved(from.z, 24), moved(from.w, 32)};
+  const float length = std::sqrt(to.x * to.x + to.y * to.y + to.z * to.z + to.w * to.w);
+  return {to.x / length, to.y / length, to.z / length, to.w / length};
+}
+
+bool SameRotation(const mb::Turn& a, const mb::Turn& b) {
+  return std::abs(a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w) > 0.9999F;
+}
+
 }  // namespace
 
 Author::Author(Net& net, bool via_broker, const PublishOptions& options, const Workload& workload,
@@ -261,6 +277,10 @@ void Author::EditMarker() {
     mb::MarkerEditor editor = markers.Edit(chosen->first);
     editor.set_weight(marker.weight = MovedNumber(marker.weight, chance, {0.0, 1.0, 2.0}));
     editor.set_height(marker.height = MovedHeight(marker.height, chance));
+    // The model has no quantiser, so it keeps the publisher's rounding.
+    const mb::Turn turn = MovedTurn(marker.turn, chance);
+    editor.set_turn(turn);
+    Require(SameRotation(marker.turn = editor.turn(), turn), "a quaternion keeps its rotation");
     chosen->second.Reprint();
   }
 }

@@ -71,7 +71,7 @@ inline Print PrintOf(const mb::UnitView& unit) {
 }
 
 inline Print PrintOf(const mb::Marker& marker, Cell cell) {
-  return Printer(cell).Bits(marker.weight).Bits(marker.height).print();
+  return Printer(cell).Bits(marker.weight).Bits(marker.height).Bits(marker.turn).print();
 }
 inline Print PrintOf(const mb::MarkerView& marker) {
   return PrintOf(marker.ToValue(), marker.InCell());
