@@ -1,7 +1,6 @@
 // A collection's keys in order, for scans.
 #pragma once
 
-#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -13,24 +12,21 @@
 
 namespace mirrorbus::client {
 
-// Compares keys in their stored form: numbers by value, structs by member, strings by byte.
+// Compares keys in their stored form.
 class KeyLess {
  public:
   using is_transparent = void;
-  explicit KeyLess(const schema::EntityType& type) {
-    const schema::Type& key = type.fields[*type.key].type;
-    if (key.kind != schema::Kind::kString) order_.emplace(type, key);
-  }
+  explicit KeyLess(const schema::EntityType& type) : order_(type, type.fields[*type.key].type) {}
 
   // It has no move, since std::set copies its comparator even when it is moved.
   KeyLess(const KeyLess&) = default;
   KeyLess& operator=(const KeyLess&) = default;
   bool operator()(std::string_view a, std::string_view b) const {
-    return order_ ? (*order_)(codec::BytesOf(a), codec::BytesOf(b)) : a < b;
+    return order_(codec::BytesOf(a), codec::BytesOf(b));
   }
 
  private:
-  std::optional<schema::ValueOrder> order_;  // Unless the key is a string.
+  schema::ValueOrder order_;
 };
 
 using KeyOrder = std::set<std::string, KeyLess>;

@@ -31,6 +31,7 @@ uint64_t ValueOrder::Rank(Scalar scalar, Bytes value) {
 }
 
 bool ValueOrder::operator()(Bytes a, Bytes b) const {
+  if (scalars_.empty()) return std::lexicographical_compare(a.begin(), a.end(), b.begin(), b.end());
   for (const Scalar scalar : scalars_) {
     const uint64_t first = Rank(scalar, a);
     const uint64_t second = Rank(scalar, b);

@@ -1,4 +1,4 @@
-// The order of keys that are scalars or structs.
+// The order of keys.
 #pragma once
 
 #include <cstdint>
@@ -8,11 +8,14 @@
 
 namespace mirrorbus::schema {
 
-// Compares stored values of one type: numbers by value, and structs member by member. A value that
-// is too short comes first. It does not refer to the entity type once it is made.
+// Compares stored values of one type: numbers by value, structs member by member, and strings by
+// byte. A value that is too short comes first. It does not refer to the entity type once it is
+// made.
 class ValueOrder {
  public:
-  ValueOrder(const EntityType& entity, const Type& type) { Add(entity, type, 0); }
+  ValueOrder(const EntityType& entity, const Type& type) {
+    if (type.kind != Kind::kString) Add(entity, type, 0);
+  }
   bool operator()(Bytes a, Bytes b) const;
 
  private:
@@ -23,7 +26,7 @@ class ValueOrder {
   void Add(const EntityType& entity, const Type& type, uint32_t offset);
   static uint64_t Rank(Scalar scalar, Bytes value);
 
-  std::vector<Scalar> scalars_;
+  std::vector<Scalar> scalars_;  // Empty for a string.
 };
 
 }  // namespace mirrorbus::schema
