@@ -33,7 +33,7 @@ lint() {
 (lint) &
 linting=$!
 
-esbuild test/*.test.ts test/conformance/*.test.ts --bundle --packages=external --format=esm --platform=node \
+esbuild test/*.test.ts test/*/*.test.ts --bundle --packages=external --format=esm --platform=node \
   --entry-names='[name]' --out-extension:.js=.mjs --outdir="$clean" --log-level=warning
 cp test/generated/*.ts "$clean"
 released=$MIRRORBUS_SOURCE/tests/released/0.1

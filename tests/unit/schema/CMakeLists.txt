@@ -51,10 +51,9 @@ if(TARGET mirrorbus::broker)
             ${CMAKE_CURRENT_SOURCE_DIR}/fbs/atlas.fbs
     DEPENDS fbs/atlas.fbs
     VERBATIM)
+  file(GLOB bus_tests CONFIGURE_DEPENDS bus/*.cc)
   mirrorbus_test(schema_bus_test
-    SOURCES changed_ranges_test.cc entity_ref_test.cc put_test.cc
-            current_flatc_test.cc evolution_test.cc faithful_values_test.cc ids_test.cc typed_bus_test.cc
-            quaternion_fields_test.cc unknown_parts_test.cc ${flatc_dir}/atlas_generated.h
+    SOURCES ${bus_tests} ${flatc_dir}/atlas_generated.h
     LIBRARIES schema_test_types mirrorbus::mirrorbus mirrorbus::broker mirrorbus_generator
               mirrorbus_json mirrorbus_test_support GTest::gmock)
   target_include_directories(schema_bus_test SYSTEM PRIVATE ${flatc_dir})

@@ -1,13 +1,13 @@
 // The order and form of notes, when acks go, and the frames that are kept in part.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { CloseT, EnvelopeT, InputsT, NoteBody, SubscribeT, ViewT } from "../src/generated/wire.js";
-import { readEnvelope, writeEnvelope } from "../src/link/envelope-codec.js";
-import { Link } from "../src/link/link.js";
-import { LinkStats } from "../src/link/link-stats.js";
-import { NoteReceiver } from "../src/link/note-receiver.js";
-import { NoteSender } from "../src/link/note-sender.js";
-import { FrameAssembler } from "../src/sync/frame-assembler.js";
+import { CloseT, EnvelopeT, InputsT, NoteBody, SubscribeT, ViewT } from "../../src/generated/wire.js";
+import { readEnvelope, writeEnvelope } from "../../src/link/envelope-codec.js";
+import { Link } from "../../src/link/link.js";
+import { LinkStats } from "../../src/link/link-stats.js";
+import { NoteReceiver } from "../../src/link/note-receiver.js";
+import { NoteSender } from "../../src/link/note-sender.js";
+import { FrameAssembler } from "../../src/sync/frame-assembler.js";
 
 /** Each note's type and channel. A run of one channel's fragments is listed once. */
 function drain(sender: NoteSender): string[] {

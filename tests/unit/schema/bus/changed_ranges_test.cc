@@ -1,5 +1,5 @@
 // What a listener hears of the changes to a vector.
-#include "tests/unit/schema/bus_fixture.h"
+#include "tests/unit/schema/bus/bus_fixture.h"
 #include "tests/unit/schema/random_values.h"
 
 namespace mirrorbus::test {

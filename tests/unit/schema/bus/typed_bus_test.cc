@@ -2,7 +2,7 @@
 #include <map>
 
 #include "names_mirrorbus.h"
-#include "tests/unit/schema/bus_fixture.h"
+#include "tests/unit/schema/bus/bus_fixture.h"
 #include "tests/unit/schema/random_values.h"
 #include "wide_mirrorbus.h"
 

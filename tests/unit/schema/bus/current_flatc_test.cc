@@ -1,7 +1,7 @@
 // Schemas that current flatc takes, whichever FlatBuffers this was built with.
 #include "absl/strings/escaping.h"
 #include "current_mirrorbus.h"
-#include "tests/unit/schema/bus_fixture.h"
+#include "tests/unit/schema/bus/bus_fixture.h"
 
 namespace mirrorbus::test {
 namespace {

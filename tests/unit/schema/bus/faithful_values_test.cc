@@ -2,7 +2,7 @@
 #include "atlas_generated.h"
 #include "atlas_mirrorbus.h"
 #include "lib/dynamic/dynamic.h"
-#include "tests/unit/schema/bus_fixture.h"
+#include "tests/unit/schema/bus/bus_fixture.h"
 #include "zoo_mirrorbus.h"
 
 namespace mirrorbus::test {

@@ -3,7 +3,7 @@
 
 #include "lib/state/draft.h"
 #include "player_mirrorbus.h"
-#include "tests/unit/schema/bus_fixture.h"
+#include "tests/unit/schema/bus/bus_fixture.h"
 
 namespace mirrorbus::test {
 namespace {

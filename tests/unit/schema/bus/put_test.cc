@@ -5,7 +5,7 @@
 
 #include "hunt_mirrorbus.h"
 #include "lib/dynamic/dynamic.h"
-#include "tests/unit/schema/bus_fixture.h"
+#include "tests/unit/schema/bus/bus_fixture.h"
 #include "tests/unit/schema/random_values.h"
 
 namespace mirrorbus::test {

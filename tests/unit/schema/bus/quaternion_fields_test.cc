@@ -3,7 +3,7 @@
 
 #include "flatbuffers/flatbuffers.h"
 #include "rig_mirrorbus.h"
-#include "tests/unit/schema/bus_fixture.h"
+#include "tests/unit/schema/bus/bus_fixture.h"
 
 namespace mirrorbus::test {
 namespace {

@@ -2,7 +2,7 @@
 #include <unordered_set>
 
 #include "hunt_mirrorbus.h"
-#include "tests/unit/schema/bus_fixture.h"
+#include "tests/unit/schema/bus/bus_fixture.h"
 
 namespace mirrorbus::test {
 namespace {

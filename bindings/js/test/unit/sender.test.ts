@@ -1,12 +1,12 @@
 // The rules of sending that a real broker cannot be made to show on demand.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import type { InputsT } from "../src/generated/wire.js";
-import type { Link } from "../src/link/link.js";
-import type { ClientRecord } from "../src/schema/builtin_mirrorbus.js";
-import { InputLog } from "../src/writes/input-log.js";
-import { WriteSender } from "../src/writes/write-sender.js";
-import type { LoggedWrite } from "../src/writes/logged-write.js";
+import type { InputsT } from "../../src/generated/wire.js";
+import type { Link } from "../../src/link/link.js";
+import type { ClientRecord } from "../../src/schema/builtin_mirrorbus.js";
+import { InputLog } from "../../src/writes/input-log.js";
+import { WriteSender } from "../../src/writes/write-sender.js";
+import type { LoggedWrite } from "../../src/writes/logged-write.js";
 
 function start(handlesLostInputs = false) {
   const store = { knowsSent: true, taken: 0n };

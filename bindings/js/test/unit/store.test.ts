@@ -1,15 +1,15 @@
 // What the store gives applications: entities, patched vectors, and views that move.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import type { Change } from "../src/client/collection.js";
-import { allPublic } from "../src/state/cells.js";
-import type { ElementRange } from "../src/state/element-ranges.js";
-import { cellOf, idOf } from "../src/state/entity-identity.js";
-import { LongValue } from "../src/state/long-value.js";
-import { Chunk } from "./generated/chunks_mirrorbus.js";
-import { Mob } from "./generated/old_mirrorbus.js";
-import { Body, FedStore, littleEndian, seededRandom } from "./support/frames.js";
-import { shape, varint, whole } from "./support/frames.js";
+import type { Change } from "../../src/client/collection.js";
+import { allPublic } from "../../src/state/cells.js";
+import type { ElementRange } from "../../src/state/element-ranges.js";
+import { cellOf, idOf } from "../../src/state/entity-identity.js";
+import { LongValue } from "../../src/state/long-value.js";
+import { Chunk } from "../generated/chunks_mirrorbus.js";
+import { Mob } from "../generated/old_mirrorbus.js";
+import { Body, FedStore, littleEndian, seededRandom } from "../support/frames.js";
+import { shape, varint, whole } from "../support/frames.js";
 
 const range = (length: number, first = 0) => Array.from({ length }, (_, i) => first + i);
 const bytesOf = (numbers: number[]) => [...new Uint8Array(Uint32Array.from(numbers).buffer)];

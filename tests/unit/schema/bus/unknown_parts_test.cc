@@ -2,7 +2,7 @@
 #include "bindings/cli/json/entity_json.h"
 #include "lib/dynamic/dynamic.h"
 #include "lib/writes/input_codec.h"
-#include "tests/unit/schema/bus_fixture.h"
+#include "tests/unit/schema/bus/bus_fixture.h"
 
 namespace mirrorbus::test {
 namespace {

@@ -1,12 +1,12 @@
 // The packed groups of a frame: their codes, their low bits, and those that are malformed.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { BitReader } from "../src/base/bits.js";
-import { applyBlocks, checkBlocks } from "../src/state/blocks.js";
-import { idOf } from "../src/state/entity-identity.js";
-import { Chunk } from "./generated/chunks_mirrorbus.js";
-import { Mob } from "./generated/old_mirrorbus.js";
-import { Body, FedStore, littleEndian, seededRandom, shape, whole } from "./support/frames.js";
+import { BitReader } from "../../src/base/bits.js";
+import { applyBlocks, checkBlocks } from "../../src/state/blocks.js";
+import { idOf } from "../../src/state/entity-identity.js";
+import { Chunk } from "../generated/chunks_mirrorbus.js";
+import { Mob } from "../generated/old_mirrorbus.js";
+import { Body, FedStore, littleEndian, seededRandom, shape, whole } from "../support/frames.js";
 
 const mobs = (slots: number[], order?: number) =>
   whole(

@@ -4,7 +4,7 @@
 
 #include "lib/dynamic/dynamic.h"
 #include "player_mirrorbus.h"
-#include "tests/unit/schema/bus_fixture.h"
+#include "tests/unit/schema/bus/bus_fixture.h"
 
 namespace mirrorbus::test {
 namespace {
