@@ -20,7 +20,8 @@ npm pack --pack-destination "$clean"
 
 board=../../examples/whiteboard
 for schema in ../../tests/conformance/scripts/*.fbs ../../tests/unit/schema/fbs/current.fbs \
-  ../../tests/unit/schema/fbs/rig.fbs ../../tests/unit/schema/fbs/hunt.fbs $board/whiteboard.fbs; do
+  ../../tests/unit/schema/fbs/rig.fbs ../../tests/unit/schema/fbs/hunt.fbs $board/whiteboard.fbs \
+  ../../tests/endurance/counter.fbs; do
   "$MIRRORBUS_BIN/mirrorbus" gen "$schema" --lang ts --out test/generated
 done
 cp test/generated/whiteboard_mirrorbus.ts $board/page/

@@ -96,6 +96,7 @@ void Authority::Recheck(bool inherited) {
       Disconnect(entry.client(), inherited ? grace_ : Duration::zero());
   }
   remembered_.Recheck(inherited);
+  queue_.calls().Recheck(inherited);
   schedule_({});
 }
 
@@ -129,8 +130,8 @@ void Authority::Reconcile(uint64_t client) {
   if (found == clients_.end()) return;
   const ClientPresence presence = found->second;
   const bool joined = InLobby(ClientId{client});
-  const LobbyStep step =
-      presence.NextStep(joined, joined && queue_.HasDeferredMutation(client), bus_.network().Now());
+  const LobbyStep step = presence.NextStep(joined, joined && queue_.HasDeferredMutation(client),
+                                           bus_.network().Now(), queue_.calls().HasOpen(client));
   if (step == LobbyStep::kEnter) return Enter(client, presence, joined);
   if (step == LobbyStep::kLeave) return Leave(client, presence, joined);
   lobby_.Edit(client).set_connected(presence.connected());
@@ -144,6 +145,7 @@ void Authority::Leave(uint64_t client, const ClientPresence& presence, bool join
   if (clients_.contains(client)) return;  // The callback abandoned the leave.
   lobby_.Remove(client);
   queue_.Forget(client);
+  queue_.calls().OnLeft(client);
   const auto record = records_.Find(client);
   if (!record) return;
   if (presence.HasEnded(record->log(), record->opener())) return remembered_.Remove(client);
@@ -159,6 +161,8 @@ void Authority::Deliver() {
     dirty_.erase(client);
     Reconcile(client);
   }
+  // Calls that were taken over wait for the first commit, as inputs do.
+  if (publication_.source.ready()) queue_.calls().Deliver();
   queue_.Deliver();
   for (const uint64_t client : std::exchange(dirty_, {})) Reconcile(client);
   schedule_(remembered_.Expire());

@@ -13,6 +13,7 @@ namespace mirrorbus::client {
 enum class LobbyStep {
   kEnter,            // The client is connected, so it joins or stays.
   kWaitForMutation,  // It stays, since its log must outlast a mutation that has started.
+  kWaitForCall,      // It has gone, and stays so that an open call finds it in the lobby.
   kWaitInGrace,      // It has lost its connection, and stays until `leaves_at`.
   kLeave,
 };
@@ -23,9 +24,11 @@ struct ClientPresence {
   // Hearing again that the client has gone can shorten its grace time, but never lengthens it.
   void Disconnect(wire::Time grace_ends) { leaves_at = std::min(leaves_at, grace_ends); }
 
-  LobbyStep NextStep(bool in_lobby, bool mutation_started, wire::Time now) const {
+  LobbyStep NextStep(bool in_lobby, bool mutation_started, wire::Time now,
+                     bool call_open = false) const {
     if (in_lobby && mutation_started) return LobbyStep::kWaitForMutation;
     if (connected()) return LobbyStep::kEnter;
+    if (in_lobby && call_open) return LobbyStep::kWaitForCall;
     return in_lobby && now < leaves_at ? LobbyStep::kWaitInGrace : LobbyStep::kLeave;
   }
   // Whether the client has said that it will not return to this record, so that it can be removed.

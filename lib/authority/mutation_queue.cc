@@ -90,6 +90,11 @@ void MutationQueue::TakeBatch(const fb::InputsT& batch) {
     return;
   }
   DropAcked(batch.client, batch.acked);
+  wire::LogEntry entry;
+  if (state::Bytes all = batch.entries;
+      entry.Read(all) && entry.mutation && entry.name == kHeardAnswers) {
+    return calls_.OnHeard(batch.client, entry.fields);
+  }
   if (batch.wants_clock || !batch.deadlines.empty())
     records_.Edit(batch.client).set_clock(clock_.Now());
   // Deadlines that were set by an earlier authority's clock mean nothing on this one.
@@ -104,7 +109,6 @@ void MutationQueue::TakeBatch(const fb::InputsT& batch) {
   }
   EntryContext context{batch.client, batch.log, batch.first - 1, batch.user};
   context.refusal = CutReason(batch.refusal);
-  wire::LogEntry entry;
   for (state::Bytes rest = batch.entries; entry.Read(rest);) {
     const size_t index = ++context.number - batch.first;
     context.deadline = index < batch.deadlines.size() ? batch.deadlines[index] : 0;
@@ -253,6 +257,10 @@ std::shared_ptr<Continuation> MutationQueue::Run(const EntryContext& context,
   }
   if (entry.mutation)
     return RecordOutcome(context, runner_.Run(CallerOf(context), entry.name, entry.fields));
+  if (IsCall(entry)) {
+    StartCall(context, entry);
+    return nullptr;
+  }
   const auto handler = std::find_if(
       handlers_.begin(), handlers_.end(),
       [&entry](const InputHandler& known) { return known.codec.type().name == entry.name; });
@@ -274,6 +282,15 @@ std::shared_ptr<Continuation> MutationQueue::Run(const EntryContext& context,
   bus_.Notify(handler->callbacks, closed_, ClientId{context.client}, row);
   edits_.sender.reset();
   return nullptr;
+}
+
+void MutationQueue::StartCall(const EntryContext& context, const wire::LogEntry& entry) {
+  const absl::StatusOr<std::vector<uint8_t>> result = calls_.Start(CallerOf(context), entry);
+  if (result.ok()) {
+    MarkTaken(context, absl::StatusCode::kOk, *result);
+  } else {
+    RecordOutcome(context, result.status());
+  }
 }
 
 std::shared_ptr<Continuation> MutationQueue::RecordOutcome(const EntryContext& context,

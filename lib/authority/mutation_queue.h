@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/authority/open_calls.h"
 #include "lib/loop/bus_core.h"
 #include "lib/rows/builtin.h"
 #include "lib/wire/envelope.h"
@@ -38,7 +39,8 @@ class MutationQueue {
         edits_(records.edits()),
         runner_(runner),
         closed_(closed),
-        clock_(bus.network()) {}
+        clock_(bus.network()),
+        calls_(records, runner, closed) {}
 
   void OnNote(const fb::Inputs& inputs);
   void Deliver();
@@ -48,6 +50,7 @@ class MutationQueue {
 
   void OnInput(state::Bytes descriptor,
                std::function<void(ClientId, const detail::RowView&)> callback);
+  OpenCalls& calls() { return calls_; }
   uint64_t skipped() const { return skipped_; }
   uint64_t dropped() const { return dropped_; }
 
@@ -115,6 +118,7 @@ class MutationQueue {
   // Replaces a waiting entry with one that is rejected in its turn, unless it has started.
   void Withdraw(ClientBacklog& backlog, size_t index);
   void RunBacklog(uint64_t client);
+  void StartCall(const EntryContext& context, const wire::LogEntry& entry);
   // These return the continuation of a mutation that is deferred, and so not yet taken.
   std::shared_ptr<Continuation> Run(const EntryContext& context, const wire::LogEntry& entry);
   std::shared_ptr<Continuation> RecordOutcome(const EntryContext& context,
@@ -133,6 +137,7 @@ class MutationQueue {
   MutatorRunner& runner_;
   const bool& closed_;
   ElapsedClock clock_;
+  OpenCalls calls_;
 
   std::vector<fb::InputsT> batches_;
   size_t queued_bytes_ = 0;

@@ -34,6 +34,9 @@ struct Access {
   static TransactionRows& RowsOf(Transaction& transaction, Bytes descriptor) {
     return transaction.Rows(descriptor);
   }
+  static void SetAnswer(Transaction& transaction, Bytes descriptor, const Record& answer) {
+    transaction.SetAnswerRecord(descriptor, answer);
+  }
 };
 
 }  // namespace mirrorbus::detail

@@ -48,6 +48,11 @@ absl::Status AddMutator(Publisher& publisher, std::string_view name, const Type&
   return Access::CoreOf(publisher).AddMutator(name, arguments.descriptor, std::move(mutator));
 }
 
+absl::Status AddCallHandler(Publisher& publisher, std::string_view name, const Type& request,
+                            Mutator handler) {
+  return Access::CoreOf(publisher).AddCallHandler(name, request.descriptor, std::move(handler));
+}
+
 std::vector<const Rows*> Collections(const Mirror& mirror) { return Access::Collections(mirror); }
 
 TopicShape ShapeOf(const Mirror& mirror) {
@@ -80,12 +85,22 @@ absl::StatusOr<uint64_t> Send(Mirror& mirror, const Type& type, const Record& in
   return Access::CoreOf(mirror).client().Send(type.descriptor, input, std::move(done), options);
 }
 
+absl::Status Call(Mirror& mirror, std::string_view name, const Type& type, const Record& request,
+                  const Type& answer, Duration timeout, detail::OnRawAnswer done) {
+  return Access::CoreOf(mirror).client().Call(name, type.descriptor, request, answer.descriptor,
+                                              timeout, std::move(done));
+}
+
 RowView ArgumentsOf(const Mirror& mirror, const Type& type, const PendingWrite& write) {
   return Access::CoreOf(mirror).client().Decode(type.descriptor, write.arguments);
 }
 
 TransactionRows& RowsOf(Transaction& transaction, const Type& type) {
   return Access::RowsOf(transaction, type.descriptor);
+}
+
+void SetAnswer(Transaction& transaction, const Type& type, const Record& answer) {
+  Access::SetAnswer(transaction, type.descriptor, answer);
 }
 
 }  // namespace mirrorbus::dynamic

@@ -56,6 +56,9 @@ void OnInput(Publisher& publisher, const Type& type,
              std::function<void(ClientId, const RowView&)> callback);
 absl::Status AddMutator(Publisher& publisher, std::string_view name, const Type& arguments,
                         Mutator mutator);
+// As Publisher::AddCallHandler.
+absl::Status AddCallHandler(Publisher& publisher, std::string_view name, const Type& request,
+                            Mutator handler);
 
 // ---- Mirrors.
 
@@ -73,6 +76,9 @@ absl::Status Mutate(Mirror& mirror, std::string_view name, const Type& type,
                     const Record& arguments, OnOutcome done, const WriteOptions& options = {});
 absl::StatusOr<uint64_t> Send(Mirror& mirror, const Type& type, const Record& input,
                               OnOutcome done = {}, const WriteOptions& options = {});
+// As Mirror::Call.
+absl::Status Call(Mirror& mirror, std::string_view name, const Type& type, const Record& request,
+                  const Type& answer, Duration timeout, detail::OnRawAnswer done);
 // Valid until the mirror is next used. The row does not exist if the arguments have another type.
 RowView ArgumentsOf(const Mirror& mirror, const Type& type, const PendingWrite& write);
 
@@ -81,5 +87,7 @@ RowView ArgumentsOf(const Mirror& mirror, const Type& type, const PendingWrite& 
 // The type must have a key. Valid until the mutator returns. On an authority that does not publish
 // the type, this call fails the mutation.
 TransactionRows& RowsOf(Transaction& transaction, const Type& type);
+// As Transaction::SetAnswer.
+void SetAnswer(Transaction& transaction, const Type& type, const Record& answer);
 
 }  // namespace mirrorbus::dynamic

@@ -114,4 +114,12 @@ absl::StatusOr<SenderSchemaPtr> InputCodec::CompareSchemas(state::Bytes outline)
   return compared_.emplace(received_, std::move(result)).first->second;
 }
 
+absl::StatusOr<InputCodec*> InputCodecs::Of(state::Bytes descriptor) {
+  for (InputCodec& codec : codecs_) {
+    if (HasDescriptor(codec.type(), descriptor)) return &codec;
+  }
+  MB_ASSIGN_OR_RETURN(const schema::TypePtr type, schema::ReadDescriptor(descriptor));
+  return &codecs_.emplace_back(type);
+}
+
 }  // namespace mirrorbus::client

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <map>
 #include <string>
 #include <vector>
@@ -46,6 +47,15 @@ class InputCodec {
   std::string received_;  // For each field, whether it came; then the outline, in CompareSchemas.
   std::map<std::string, absl::StatusOr<SenderSchemaPtr>> compared_;  // By `received_`.
   size_t compared_bytes_ = 0;
+};
+
+// A codec for each type that is asked for. They last as long as this does.
+class InputCodecs {
+ public:
+  absl::StatusOr<InputCodec*> Of(state::Bytes descriptor);
+
+ private:
+  std::list<InputCodec> codecs_;
 };
 
 }  // namespace mirrorbus::client

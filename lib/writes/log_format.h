@@ -18,6 +18,16 @@ inline constexpr std::string_view kMoreArguments = "mb.more";
 // An entry with this for a mutator stands in place of one that its client has withdrawn.
 inline constexpr std::string_view kWithdrawn = "mb.cancel";
 
+// An input whose name starts with this is a call, and the rest is the name of its handler.
+inline constexpr std::string_view kCallPrefix = "call:";
+inline bool IsCall(const wire::LogEntry& entry) {
+  return !entry.mutation && entry.name.starts_with(kCallPrefix);
+}
+
+// A note whose first entry has this for a mutator is outside the log. The entry's fields are the
+// ids of calls whose answers the client has heard.
+inline constexpr std::string_view kHeardAnswers = "mb.heard";
+
 // While a record's outcomes take this much, the authority takes nothing more from its client.
 inline constexpr size_t kMaxOutcomesBytes = size_t{64} << 10;
 inline constexpr size_t kMaxReasonBytes = 1024;
@@ -55,5 +65,16 @@ struct PackedOutcome {
     return true;
   }
 };
+
+// In ClientRecord.calls, an outcome's number is a call's id. With this code the call is open, and
+// the body is its entry.
+inline constexpr uint32_t kOpenCallCode = 127;
+inline bool IsOpenCall(const PackedOutcome& call) { return call.code == kOpenCallCode; }
+
+inline std::vector<PackedOutcome> ReadCalls(state::Bytes bytes) {
+  std::vector<PackedOutcome> calls;
+  for (PackedOutcome call; !bytes.empty() && call.Read(bytes);) calls.push_back(call);
+  return calls;
+}
 
 }  // namespace mirrorbus::client

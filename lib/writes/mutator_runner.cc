@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "lib/rows/binding.h"
 #include "lib/rows/unknown_parts.h"
+#include "lib/writes/log_format.h"
 #include "lib/writes/packed_value.h"
 #include "lib/writes/row_overlay.h"
 #include "mirrorbus/detail/codec.h"
@@ -157,6 +158,12 @@ absl::Status CheckMutatorName(std::string_view name) {
       R"(a mutator's name has 1 to 255 bytes, and does not start with "mb.")");
 }
 
+absl::StatusOr<std::string> EntryNameOfCall(std::string_view name) {
+  if (name.empty() || name.size() > 255)
+    return absl::InvalidArgumentError("a call's name has 1 to 255 bytes");
+  return std::string(kCallPrefix).append(name);
+}
+
 MutatorRunner::MutatorRunner(bool authority, FindTarget find_target)
     : authority_(authority), find_target_(std::move(find_target)) {}
 
@@ -169,6 +176,17 @@ absl::Status MutatorRunner::Add(
   if (mutators_.try_emplace(std::string(name), type, std::move(mutator)).second)
     return absl::OkStatus();
   return absl::AlreadyExistsError(absl::StrCat("there is already a mutator \"", Absl(name), "\""));
+}
+
+absl::Status MutatorRunner::AddCallHandler(
+    std::string_view name, state::Bytes descriptor,
+    detail::RawMutator handler) {  // NOLINT(*-value-param): it is moved.
+  MB_ASSIGN_OR_RETURN(const std::string entry_name, EntryNameOfCall(name));
+  MB_ASSIGN_OR_RETURN(const schema::TypePtr type, schema::ReadDescriptor(descriptor));
+  if (call_handlers_.try_emplace(entry_name, type, std::move(handler)).second)
+    return absl::OkStatus();
+  return absl::AlreadyExistsError(
+      absl::StrCat("there is already a call handler \"", Absl(name), "\""));
 }
 
 MutatorRunner::OverlaidRows& MutatorRunner::Open(state::Bytes descriptor) {
@@ -191,10 +209,13 @@ MutatorRunner::OverlaidRows& MutatorRunner::Open(state::Bytes descriptor) {
 absl::Status MutatorRunner::Run(const MutationCaller& caller, std::string_view name,
                                 state::Bytes arguments) {
   return Run(caller, [&](Transaction& transaction) {
-    const auto found = mutators_.find(name);
-    if (found == mutators_.end()) {
-      return absl::UnimplementedError(absl::StrCat(
-          "the authority has no mutator \"", absl::CHexEscape(Absl(name.substr(0, 255))), "\""));
+    auto& registered = caller.call ? call_handlers_ : mutators_;
+    const auto found = registered.find(name);
+    if (caller.call) name.remove_prefix(kCallPrefix.size());
+    if (found == registered.end()) {
+      return absl::UnimplementedError(
+          absl::StrCat("the authority has no ", caller.call ? "call handler" : "mutator", " \"",
+                       absl::CHexEscape(Absl(name.substr(0, 255))), "\""));
     }
     Registered& mutator = found->second;
     const detail::RowView row = mutator.codec.Decode(arguments);
@@ -222,6 +243,8 @@ absl::Status MutatorRunner::Run(const MutationCaller& caller,
   }
   status.Update(std::exchange(failure_, absl::OkStatus()));
   for (const auto& collection : collections_) status.Update(collection->CheckRoom());
+  if (caller.call && !continuation_ && result_.empty())
+    status.Update(absl::InternalError("the call's handler gave no answer"));
   if (!status.ok()) continuation_.reset();
   for (const auto& collection : collections_) collection->Finish(status.ok() && !continuation_);
   caller_ = nullptr;
@@ -253,12 +276,27 @@ uint64_t Transaction::id() const { return runner_.caller().id; }
 
 void Transaction::SetResult(const MapValue& result) {
   if (!is_authority()) return;
+  if (runner_.caller().call)
+    return Fail(absl::FailedPreconditionError("a call has a typed answer, and no result"));
   Fail(client::CheckMapValue(result));
   client::PackValue(result, runner_.result_);
   if (const size_t size = runner_.result_.size() - 1; size > kMaxResultBytes) {
     Fail(absl::OutOfRangeError(
         absl::StrCat("the result has ", size, " bytes, over the limit of ", kMaxResultBytes)));
   }
+}
+
+void Transaction::SetAnswerRecord(detail::Bytes descriptor, const detail::Record& record) {
+  if (!runner_.caller().call)
+    return Fail(
+        absl::FailedPreconditionError("only a call has an answer: a mutation has a result"));
+  const absl::StatusOr<client::InputCodec*> codec = runner_.answer_codecs_.Of(descriptor);
+  if (!codec.ok()) return Fail(codec.status());
+  const absl::StatusOr<detail::Bytes> fields = (*codec)->Encode(record, kMaxResultBytes);
+  if (!fields.ok()) return Fail(fields.status());
+  std::vector<uint8_t> answer;
+  wire::LogEntry{.name = (*codec)->type().name, .fields = *fields}.AppendTo(answer);
+  client::PackValue(std::move(answer), runner_.result_);
 }
 
 Deferred Transaction::Defer() {

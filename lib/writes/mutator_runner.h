@@ -21,6 +21,8 @@ using Continuation = std::function<absl::Status(Transaction&)>;
 inline bool IsBuiltinMutator(std::string_view name) { return name.starts_with("mb."); }
 // Checks the name of an application's own mutator.
 absl::Status CheckMutatorName(std::string_view name);
+// The name of the entries that call the handler of this name.
+absl::StatusOr<std::string> EntryNameOfCall(std::string_view name);
 
 // A transaction writes to an overlay of each collection. Its writes reach the collections only if
 // the mutator succeeds and is not deferred.
@@ -30,6 +32,7 @@ class MutatorRunner {
     std::optional<ClientId> client;  // Absent for the authority's own writes to maps.
     std::string_view user;
     uint64_t id = 0;
+    bool call = false;  // It is a call, which has a handler for a mutator and must be answered.
   };
   // Null for a type that the handle lacks.
   using FindTarget = std::function<TransactionTarget*(state::Bytes descriptor)>;
@@ -38,6 +41,8 @@ class MutatorRunner {
   ~MutatorRunner();
 
   absl::Status Add(std::string_view name, state::Bytes descriptor, detail::RawMutator mutator);
+  absl::Status AddCallHandler(std::string_view name, state::Bytes descriptor,
+                              detail::RawMutator handler);
   absl::Status Run(const MutationCaller& caller, std::string_view name, state::Bytes arguments);
   absl::Status Run(const MutationCaller& caller,
                    absl::FunctionRef<absl::Status(Transaction&)> body);
@@ -68,6 +73,8 @@ class MutatorRunner {
   const bool authority_;
   const FindTarget find_target_;
   std::map<std::string, Registered, std::less<>> mutators_;
+  std::map<std::string, Registered, std::less<>> call_handlers_;  // By their entries' names.
+  InputCodecs answer_codecs_;
   std::vector<std::unique_ptr<OverlaidRows>> collections_;
 
   const MutationCaller* caller_ = nullptr;

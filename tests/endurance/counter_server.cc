@@ -5,6 +5,9 @@
 #include <unistd.h>
 
 #include <iostream>
+#include <memory>
+#include <utility>
+#include <vector>
 
 #include "mirrorbus/broker.h"
 #include "tests/endurance/counter.h"
@@ -18,6 +21,32 @@ absl::Status RunBroker(const std::string& endpoint, const std::string& folder) {
   return broker.status();
 }
 
+absl::Status AddAndAnswer(Transaction& transaction, endurance::mb::Counter by) {
+  if (by.value < 0) return absl::OutOfRangeError("a counter only rises");
+  if (const auto counter = transaction.Get<Counter>(by.name)) by.value += counter->value();
+  transaction.Put<Counter>(by);
+  transaction.SetAnswer<Counter>(by);
+  return absl::OkStatus();
+}
+
+// The call "add" is answered at once. The call "add later" waits for an input of a Counter.
+absl::Status AddCallHandlers(Publisher& publisher) {
+  const auto waiting = std::make_shared<std::vector<std::pair<Deferred, endurance::mb::Counter>>>();
+  publisher.OnInput<Counter>([waiting](ClientId, const auto&) {
+    for (const auto& [later, by] : std::exchange(*waiting, {}))
+      later.Resume([by = by](Transaction& transaction) { return AddAndAnswer(transaction, by); });
+  });
+  absl::Status status = publisher.AddCallHandler<Counter>(
+      "add",
+      [](Transaction& transaction, auto by) { return AddAndAnswer(transaction, by.ToValue()); });
+  status.Update(
+      publisher.AddCallHandler<Counter>("add later", [waiting](Transaction& transaction, auto by) {
+        waiting->emplace_back(transaction.Defer(), by.ToValue());
+        return absl::OkStatus();
+      }));
+  return status;
+}
+
 absl::Status RunAuthority(const std::string& endpoint) {
   Bus bus = Bus::ViaBroker(endpoint).value();
   Publisher publisher = bus.Publish<Counter>(kCounterTopic, {.if_taken = IfTaken::kReplace,
@@ -27,6 +56,7 @@ absl::Status RunAuthority(const std::string& endpoint) {
                                                              .auto_commit = true})
                             .value();
   absl::Status status = publisher.AddMutator<Counter>(kAddMutator, AddToCounter);
+  status.Update(AddCallHandlers(publisher));
   for (; status.ok(); status = publisher.status()) bus.Poll(std::chrono::seconds(1));
   return status;
 }

@@ -29,6 +29,7 @@ export type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "./sync/
 export type { Cancellation } from "./writes/input-log.js";
 export type { Outcome } from "./writes/outcome.js";
 export { JsonText, type MapValue } from "./writes/packed-value.js";
+export type { CallOptions, CallOutcome } from "./writes/waiting-calls.js";
 export type { PendingWrite } from "./writes/pending-write.js";
 export type { WriteOptions } from "./writes/logged-write.js";
 export type { Mutator, Transaction } from "./writes/transaction.js";

@@ -36,6 +36,7 @@ from ._entities.schema import OpenEnum, Schema, Table, Variant, is_absent, load_
 from ._grid import Grid, GridView, private_cell, private_cell_of
 from ._mirror import Mirror
 from ._publisher import Publisher
+from ._writes.calls import Call, Caller
 from ._writes.maps import MapChange, SharedMap
 from ._writes.mutation import Mutation
 from ._writes.outcomes import Cancellation, CloseReport, Outcome, PendingWrite
@@ -46,6 +47,8 @@ __all__ = [
     "Applicant",
     "Broker",
     "Bus",
+    "Call",
+    "Caller",
     "Cancellation",
     "Change",
     "ChangeKind",

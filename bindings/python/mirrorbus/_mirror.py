@@ -9,6 +9,7 @@ from ._core.errors import Error, InvalidError, from_status
 from ._core.handle import error_of
 from ._core.loop import Loop
 from ._core.records import (
+    FATES,
     MIRROR_STATES,
     CommitInfo,
     Fate,
@@ -22,6 +23,7 @@ from ._entities.changes import BUILTIN_PREFIX, CHANGE_LIMIT, Change, Changes, Li
 from ._entities.collection import MirroredCollection
 from ._entities.schema import E, EntityType, Table, V, type_of
 from ._topic import Topic, chosen_name
+from ._writes.calls import Call
 from ._writes.mutation import Mutation
 from ._writes.outcomes import (
     CANCELLATIONS,
@@ -263,6 +265,28 @@ class Mirror(Topic[_native.Mirror]):
         else:
             raise TypeError(f"with no mutator {name!r} here, its arguments cannot be a dict")
         return self._submit(self._native.mutate, timeout, latest, name, taken.codec, arguments)
+
+    def call(
+        self, name: str, request: Table[Any, Any], answer: type[Table[V, E]], *, timeout: float
+    ) -> Call[V]:
+        """Asks the authority for an answer of this type, and holds up no write meanwhile."""
+        codec, answer_codec = type_of(type(request)).codec, type_of(answer).codec
+        seconds, _ = write_options(timeout, None)
+        if seconds is None:
+            raise TypeError("a call needs a timeout, in seconds")
+        call = Call[V](self._loop)
+
+        def hook(fate: int, code: int, reason: str, row: _native.Row | None) -> None:
+            self._pending.pop(call, None)
+            if row is None:
+                call._settle(Outcome(FATES[fate], from_status(code, reason), None, False))
+            else:
+                call._settle(Outcome(FATES[fate], None, row.value(answer_codec), False))
+
+        self._queue(
+            call, hook, lambda: self._native.call(name, codec, request, answer_codec, seconds, hook)
+        )
+        return call
 
     @property
     def pending_mutations(self) -> int:

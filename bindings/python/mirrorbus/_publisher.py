@@ -1,7 +1,9 @@
 """Writing a topic."""
 
+import asyncio
+import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, overload
 
 from ._admission import Admitting
@@ -14,7 +16,9 @@ from ._core.secrets import parsed_claims
 from ._entities.collection import PublishedCollection
 from ._entities.schema import E, EntityType, Table, V, type_of
 from ._topic import Topic, chosen_name
+from ._writes.calls import Caller, as_task
 from ._writes.maps import OnMapChange, map_change
+from ._writes.transaction import Transaction, run_mutator
 
 OnClient = Callable[[int], object]
 OnPublisherState = Callable[[PublisherState], object]
@@ -28,6 +32,7 @@ class Publisher(Topic[_native.Publisher], Admitting[_native.Publisher]):
         self, loop: Loop, native: _native.Publisher, topic: str, types: list[EntityType]
     ) -> None:
         super().__init__(loop, native, topic)
+        self._call_tasks: set[asyncio.Task[Any]] = set()
         self._types = {known.name: known for known in types}
         self._collections = {
             known.name: PublishedCollection[Any, Any](known, native.rows(known.codec, index))
@@ -59,6 +64,12 @@ class Publisher(Topic[_native.Publisher], Admitting[_native.Publisher]):
         if isinstance(error, TimedOutError):
             print(f"mirrorbus: {error}", file=sys.stderr)
         return error
+
+    def _release(self) -> None:
+        super()._release()
+        for task in list(self._call_tasks):
+            if not task.get_loop().is_closed():
+                task.cancel()
 
     def abandon(self) -> None:
         """Undoes all open edits."""
@@ -147,6 +158,34 @@ class Publisher(Topic[_native.Publisher], Admitting[_native.Publisher]):
     def clients_forgotten(self) -> int:
         """Write records that went early, because of the option `max_remembered`."""
         return self._native.clients_forgotten()
+
+    def add_call_handler(
+        self,
+        name: str,
+        request: type[Table[V, E]],
+        handler: Callable[[Transaction, V], Any] | Callable[[Caller, V], Awaitable[Any]],
+    ) -> None:
+        """Says how to run the calls of this name. A handler is a mutator that returns the answer.
+
+        An `async` one runs as a task, and gets a Caller in place of the transaction. It returns
+        the answer, or a function that takes a transaction and returns that.
+        """
+        codec = type_of(request).codec
+        is_async = inspect.iscoroutinefunction(handler)
+        given: Any = handler
+        plain = as_task(given, self._call_tasks) if is_async else given
+
+        def hook(native: _native.Transaction, row: _native.Row) -> tuple[int, str] | None:
+            return run_mutator(self, native, lambda tx: plain(tx, row.value(codec)), call=True)
+
+        self._check_callback(plain)
+        self._native.add_call_handler(name, codec, hook)
+        self._keep_alive(hook)
+
+    @property
+    def calls_refused(self) -> int:
+        """Calls that were rejected because their client had too many open."""
+        return self._native.calls_refused()
 
     def on_viewed(self, callback: OnViewed) -> OnViewed:
         """Calls back with a cell, and True for its first viewer or False after its last."""

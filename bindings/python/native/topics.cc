@@ -59,6 +59,7 @@ void BindPublisher(nb::module_& module) {
       .Call("unacked_commits", &Publisher::unacked_commits)
       .Call("inputs_skipped", &Publisher::inputs_skipped)
       .Call("inputs_dropped", &Publisher::inputs_dropped)
+      .Call("calls_refused", &Publisher::calls_refused)
       .Call("clients_forgotten", &Publisher::clients_forgotten)
       .Call("admit", &Publisher::Admit)
       .Call("refuse", &Publisher::Refuse)
@@ -79,6 +80,11 @@ void BindPublisher(nb::module_& module) {
       .def("on_input",
            [](Self self, const Codec& codec, nb::handle function) {
              dynamic::OnInput(*self.Use(), codec.type(), Callback(function));
+           })
+      .def("add_call_handler",
+           [](Self self, std::string_view name, const Codec& codec, nb::handle function) {
+             Check(dynamic::AddCallHandler(*self.Use(), name, codec.type(),
+                                           Mutating(function, self.life->guard)));
            })
       .def("add_map_veto",
            [](Self self, nb::handle function) {
@@ -184,6 +190,17 @@ void BindMirror(nb::module_& module) {
              const detail::Record record = RecordIn(codec, value);
              return Check(
                  dynamic::Send(*self.Use(), codec.type(), record, {}, WriteOptionsIn(options)));
+           })
+      .def("call",
+           [](Self self, std::string_view name, const Codec& codec, nb::handle value,
+              const Codec& answer, double timeout, nb::handle function) {
+             const detail::Record record = RecordIn(codec, value);
+             Check(dynamic::Call(
+                 *self.Use(), name, codec.type(), record, answer.type(), DurationIn(timeout),
+                 [done = Callback(function)](Fate fate, const auto& row) {
+                   done(fate, row.status().code(), std::string(row.status().message()),
+                        row.ok() ? std::optional(*row) : std::nullopt);
+                 }));
            })
       .def("mutate", [](Self self, std::string_view name, const Codec& codec, nb::handle value,
                         nb::handle done, nb::handle options) {

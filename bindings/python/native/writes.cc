@@ -16,6 +16,11 @@ void BindTransaction(nb::module_& module) {
       .def("user", [](Self self) { return Text(self->user()); })
       .def("set_result",
            [](Self self, nb::handle result) { self->SetResult(MapValueIn(result).value()); })
+      .def("set_answer",
+           [](Self self, const Codec& codec, nb::handle value) {
+             const detail::Record record = RecordIn(codec, value);
+             dynamic::SetAnswer(*self.Use(), codec.type(), record);
+           })
       .def("defer", [](Self self) { return Own(self->Defer(), "mutation", self.life->guard); })
       .def("rows", [](Self self, nb::handle codec) {
         const schema::EntityType& type = nb::cast<const Codec&>(codec).type();

@@ -20,6 +20,22 @@ constexpr uint64_t kMostProbeBytes = 512;
 // A timeout beyond this is none.
 constexpr Duration kLongestWriteTimeout = std::chrono::hours(24 * 365 * 30);
 
+absl::StatusOr<detail::RowView> DecodeAnswer(InputCodec& codec, const Outcome& outcome) {
+  if (outcome.fate != Fate::kConfirmed) return outcome.reason;
+  const auto* packed =
+      outcome.result ? std::get_if<std::vector<uint8_t>>(&*outcome.result) : nullptr;
+  state::Bytes bytes = packed != nullptr ? state::Bytes(*packed) : state::Bytes();
+  wire::LogEntry answer;
+  if (!answer.Read(bytes)) return absl::DataLossError("the call ran, but its answer is malformed");
+  if (answer.name != codec.type().name) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the call ran, but its answer is a ", Absl(answer.name), ", not a ", codec.type().name));
+  }
+  if (const detail::RowView row = codec.Decode(answer.fields); row.Exists()) return row;
+  return absl::InvalidArgumentError(
+      absl::StrCat("the call ran, but its answer does not fit: ", codec.fault().message()));
+}
+
 }  // namespace
 
 AuthorityClient::AuthorityClient(BusCore& bus, MirrorChannel& subscription, const bool& closed,
@@ -33,7 +49,11 @@ AuthorityClient::AuthorityClient(BusCore& bus, MirrorChannel& subscription, cons
       records_(BuiltinType<builtin::ClientRecord>()),
       runner_(/*authority=*/false, std::move(find_target)),
       clock_(bus.network()) {
-  subscription.on_serving = [this] { sender_.OnServing(); };
+  subscription.on_serving = [this] {
+    sender_.OnServing();
+    calls_.OnServing();
+  };
+  log_.on_call_settled = std::bind_front(&WaitingCalls::OnSettled, &calls_);
 }
 
 void AuthorityClient::Rebind(const state::Store& store) {
@@ -55,6 +75,7 @@ void AuthorityClient::OnVerified() {
   log_.OnVerified(ours ? std::optional(InputLog::VerifiedRecord{
                              row->log(), row->taken(), row->outcomes().bytes(), row->user()})
                        : std::nullopt);
+  calls_.OnVerified(ours ? row->calls().bytes() : state::Bytes());
 }
 
 bool AuthorityClient::Postponed(std::string_view mutator) const {
@@ -105,18 +126,29 @@ PendingWrite AuthorityClient::Describe(const LoggedWrite& write, bool sent) {
 }
 
 detail::RowView AuthorityClient::Decode(state::Bytes descriptor, state::Bytes arguments) {
-  const absl::StatusOr<InputCodec*> codec = CodecOf(descriptor);
+  const absl::StatusOr<InputCodec*> codec = codecs_.Of(descriptor);
   return codec.ok() ? (*codec)->Decode(arguments) : detail::RowView();
 }
 
 bool AuthorityClient::has_unreported() const {
-  return !log_.unreported.empty() || log_.unknown_inputs || reported_held_ != log_.position().held;
+  return !log_.unreported.empty() || !calls_.unreported.empty() || log_.unknown_inputs ||
+         reported_held_ != log_.position().held;
 }
 
 void AuthorityClient::ReportOutcome(const InputLog::Settled& settled, const bool& muted) {
   if (settled.write.done) bus_.Notify(std::span(&settled.write.done, 1), muted, settled.outcome);
   if (!on_settled.empty())
     bus_.Notify(on_settled, muted, Describe(settled.write, settled.sent), settled.outcome);
+}
+
+void AuthorityClient::ReportCalls(const bool& muted) {
+  // A callback that closes the mirror reports the rest.
+  for (size_t count = calls_.unreported.size(); count > 0 && !calls_.unreported.empty() && !muted;
+       --count) {
+    const WaitingCalls::EndedCall ended = std::move(calls_.unreported.front());
+    calls_.unreported.pop_front();
+    bus_.Notify(std::span(&ended.done, 1), muted, ended.outcome);
+  }
 }
 
 void AuthorityClient::AnnounceHold() {
@@ -139,6 +171,7 @@ void AuthorityClient::Announce(CollectionReader::Changes changes) {
     log_.unreported.pop_front();
     ReportOutcome(settled, closed_);
   }
+  ReportCalls(closed_);
   AnnounceHold();
   if (on_lobby.empty()) return;
   for (const auto pass : CollectionReader::kPasses) {
@@ -170,14 +203,6 @@ absl::Status AuthorityClient::CheckSendable() const {
         absl::StrCat("the publisher of topic \"", subscription_.topic, "\" is not an authority"));
   }
   return CheckOutsideMutator();
-}
-
-absl::StatusOr<InputCodec*> AuthorityClient::CodecOf(state::Bytes descriptor) {
-  for (InputCodec& codec : codecs_) {
-    if (HasDescriptor(codec.type(), descriptor)) return &codec;
-  }
-  MB_ASSIGN_OR_RETURN(const schema::TypePtr type, schema::ReadDescriptor(descriptor));
-  return &codecs_.emplace_back(type);
 }
 
 absl::Status AuthorityClient::AddMutator(std::string_view name, state::Bytes descriptor,
@@ -214,7 +239,7 @@ absl::StatusOr<uint64_t> AuthorityClient::Send(state::Bytes descriptor,
                                                const detail::Record& record, OnOutcome done,
                                                const WriteOptions& options) {
   MB_RETURN_IF_ERROR(CheckSendable());
-  MB_ASSIGN_OR_RETURN(InputCodec* const codec, CodecOf(descriptor));
+  MB_ASSIGN_OR_RETURN(InputCodec* const codec, codecs_.Of(descriptor));
   wire::LogEntry input{.name = codec->type().name};
   MB_ASSIGN_OR_RETURN(
       input.fields,
@@ -229,7 +254,7 @@ absl::Status AuthorityClient::Mutate(std::string_view name, state::Bytes descrip
                                      const WriteOptions& options) {
   MB_RETURN_IF_ERROR(CheckMutatorName(name));
   MB_RETURN_IF_ERROR(CheckSendable());
-  MB_ASSIGN_OR_RETURN(InputCodec* const codec, CodecOf(descriptor));
+  MB_ASSIGN_OR_RETURN(InputCodec* const codec, codecs_.Of(descriptor));
   MB_ASSIGN_OR_RETURN(const state::Bytes arguments, codec->Encode(record, kMaxMutationBytes));
   return AppendMutation(name, arguments, std::move(done), options);
 }
@@ -241,6 +266,27 @@ absl::Status AuthorityClient::AppendMutation(std::string_view name, state::Bytes
   if (!Postponed(name)) Run(name, arguments);
   if (!IsBuiltinMutator(name)) last_own_mutation_ = log_.position().last;
   on_change_(/*mutated=*/true);
+  return absl::OkStatus();
+}
+
+absl::Status AuthorityClient::Call(std::string_view name, state::Bytes descriptor,
+                                   const detail::Record& record, state::Bytes answer_descriptor,
+                                   Duration timeout, detail::OnRawAnswer done) {
+  MB_ASSIGN_OR_RETURN(const std::string entry_name, EntryNameOfCall(name));
+  MB_RETURN_IF_ERROR(CheckSendable());
+  MB_RETURN_IF_ERROR(calls_.CheckRoom());
+  MB_ASSIGN_OR_RETURN(InputCodec* const codec, codecs_.Of(descriptor));
+  MB_ASSIGN_OR_RETURN(InputCodec* const answer_codec, codecs_.Of(answer_descriptor));
+  MB_ASSIGN_OR_RETURN(const state::Bytes request,
+                      codec->Encode(record, kMaxInputBytes - entry_name.size()));
+  MB_RETURN_IF_ERROR(Append({false, entry_name, request}, {}, {.timeout = timeout}));
+  const LoggedWrite& write = log_.pending().back();
+  calls_.Add(write.number,
+             write.deadline() != nullptr ? std::optional(write.deadline()->at) : std::nullopt,
+             [answer_codec, done = std::move(done)](const Outcome& outcome) {
+               done(outcome.fate, DecodeAnswer(*answer_codec, outcome));
+             });
+  OnEdited();
   return absl::OkStatus();
 }
 
@@ -288,6 +334,9 @@ Time AuthorityClient::SendDue(Time now, int64_t elapsed) {
       record_,
       {now, elapsed, session.replicas.link_stats.round_trip, session.most_pending_writes()},
       notes_);
+  // This goes first, since it makes room for the calls that follow.
+  if (const std::vector<uint8_t> heard = calls_.TakeHeard(now); !heard.empty())
+    notes_.insert(notes_.begin(), sender_.HeardNote(heard));
   // The log is stored first, so that the next process knows all that may have been sent.
   if (journal != nullptr && !notes_.empty() && !journal->Save(/*sync=*/true).ok()) {
     sender_.Rewind();
@@ -297,16 +346,18 @@ Time AuthorityClient::SendDue(Time now, int64_t elapsed) {
     if (note.entries.empty()) probe_bytes_ = kMostProbeBytes;
     SendNote(std::move(note));
   }
-  return again;
+  return std::min(again, calls_.next_heard());
 }
 
 void AuthorityClient::Transmit() {
   if (!subscription_.client) return;
   const Time now = bus_.network().Now();
-  const int64_t elapsed = log_.has_deadlines() ? clock_.Now() : 0;
-  if (const std::optional<int64_t> next = log_.Expire(elapsed))
+  const int64_t elapsed = log_.has_deadlines() || !calls_.empty() ? clock_.Now() : 0;
+  for (const std::optional<int64_t> next : {log_.Expire(elapsed), calls_.Expire(elapsed)}) {
+    if (!next) continue;
     TransmitAt(now +
                std::min<Duration>(std::chrono::microseconds(*next - elapsed), kLongestWriteTimer));
+  }
   TransmitAt(SendDue(now, elapsed));
   if (journal != nullptr && !journal->Save(/*sync=*/false).ok())
     TransmitAt(now + kLongestWriteTimer);

@@ -3,11 +3,11 @@
 
 #include <deque>
 #include <functional>
-#include <list>
 #include <memory>
 
 #include "lib/client/mirror/collection_reader.h"
 #include "lib/client/mirror/log/input_log.h"
+#include "lib/client/mirror/log/waiting_calls.h"
 #include "lib/client/mirror/log/write_sender.h"
 #include "lib/loop/bus_core.h"
 #include "lib/loop/poll_task.h"
@@ -44,6 +44,8 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   bool has_unreported() const;
   // Gives a write's callbacks its outcome, unless `muted`.
   void ReportOutcome(const InputLog::Settled& settled, const bool& muted);
+  // The same for the calls that have ended.
+  void ReportCalls(const bool& muted);
 
   std::vector<LobbyEntry> lobby();
   absl::Status AddMutator(std::string_view name, state::Bytes descriptor,
@@ -55,6 +57,8 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   // As Mutate, but with encoded arguments, and it takes the built-in mutators' names too.
   absl::Status AppendMutation(std::string_view name, state::Bytes arguments, OnOutcome done,
                               const WriteOptions& options);
+  absl::Status Call(std::string_view name, state::Bytes descriptor, const detail::Record& record,
+                    state::Bytes answer_descriptor, Duration timeout, detail::OnRawAnswer done);
   absl::StatusOr<Cancellation> Cancel(uint64_t number);
   absl::Status ReleaseHeld(bool discard);
   PendingWrite Describe(const LoggedWrite& write, bool sent);
@@ -70,6 +74,7 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   void Leave();
 
   InputLog& log() { return log_; }
+  WaitingCalls& calls() { return calls_; }
   MutatorRunner& runner() { return runner_; }
   ElapsedClock& clock() { return clock_; }
 
@@ -87,7 +92,6 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   void OnEdited();
   bool Postponed(std::string_view mutator) const;
   void Run(std::string_view mutator, state::Bytes arguments);
-  absl::StatusOr<InputCodec*> CodecOf(state::Bytes descriptor);
   void AnnounceHold();
   void SendNote(fb::InputsT&& note);
   // Sends the entries that are due, and returns when more may be.
@@ -101,10 +105,11 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   const std::function<void(bool mutated)> on_change_;
   CollectionReader lobby_;
   CollectionReader records_;
-  std::list<InputCodec> codecs_;
+  InputCodecs codecs_;
   MutatorRunner runner_;
   ElapsedClock clock_;
   InputLog log_;
+  WaitingCalls calls_;
   WriteSender sender_{log_};
   WriteSender::RecordStatus record_;
   std::vector<fb::InputsT> notes_;

@@ -153,6 +153,13 @@ absl::Status Mirror::MutateRecord(std::string_view name, detail::Bytes descripto
   return core_->client().Mutate(name, descriptor, record, std::move(done), options);
 }
 
+absl::Status Mirror::CallRecord(std::string_view name, detail::Bytes descriptor,
+                                const detail::Record& record, detail::Bytes answer_descriptor,
+                                Duration timeout, detail::OnRawAnswer done) {
+  return core_->client().Call(name, descriptor, record, answer_descriptor, timeout,
+                              std::move(done));
+}
+
 size_t Mirror::pending_mutations() const { return core_->client().log().mutations(); }
 
 absl::Status Mirror::WaitSettled(Duration timeout) {

@@ -249,6 +249,7 @@ void MirrorCore::EndWrites(const absl::Status& cause, bool save_state) {
   // If this fails, the next mirror only learns some outcomes again.
   if (local_) local_->journal().Save(/*sync=*/true).IgnoreError();
   client_->log().End(cause);
+  client_->calls().End(cause.ok() ? absl::CancelledError("the mirror has closed") : cause);
   client_->journal = nullptr;
   local_.reset();
 }
@@ -278,6 +279,7 @@ CloseReport MirrorCore::Close(std::optional<Duration> linger, bool run_callbacks
     report.status.Update(settled.outcome.reason);
     report.unconfirmed.push_back({client_->Describe(settled.write, settled.sent), settled.outcome});
   }
+  if (run_callbacks) client_->ReportCalls(/*muted=*/false);
   return report;
 }
 
@@ -526,7 +528,8 @@ void MirrorCore::Show(const state::Store& store, std::optional<RepairMethod> rep
 
 void MirrorCore::OnStepped() {
   if (local_) ShowStoredState();
-  if (!subscription_.failure.ok() && (local_ || !client_->log().pending().empty()) && !closed_) {
+  const bool waits = !client_->log().pending().empty() || !client_->calls().empty();
+  if (!subscription_.failure.ok() && (local_ || waits) && !closed_) {
     EndWrites(subscription_.failure, /*save_state=*/true);
     Rebase(/*replaced=*/false);
     bus_->session().has_events = true;

@@ -130,6 +130,15 @@ absl::Status Publisher::AddRawMutator(std::string_view name, detail::Bytes descr
   return core_->AddMutator(name, descriptor, std::move(mutator));
 }
 
+absl::Status Publisher::AddRawCallHandler(std::string_view name, detail::Bytes descriptor,
+                                          detail::RawMutator handler) {
+  return core_->AddCallHandler(name, descriptor, std::move(handler));
+}
+
+uint64_t Publisher::calls_refused() const {
+  return core_->authority() != nullptr ? core_->authority()->queue().calls().refused() : 0;
+}
+
 absl::StatusOr<SharedMap> Publisher::Map(std::string_view name, const MapOptions& options) {
   if (client::Maps* maps = MapsOf(*core_)) return maps->Open(name, options);
   return absl::FailedPreconditionError("a shared map needs PublishOptions::maps");

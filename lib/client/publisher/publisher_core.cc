@@ -153,6 +153,13 @@ absl::Status PublisherCore::AddMutator(std::string_view name, state::Bytes descr
   return authority_->runner().Add(name, descriptor, std::move(mutator));
 }
 
+absl::Status PublisherCore::AddCallHandler(std::string_view name, state::Bytes descriptor,
+                                           detail::RawMutator handler) {
+  if (!authority_)
+    return absl::FailedPreconditionError("a call handler needs PublishOptions::authority");
+  return authority_->runner().AddCallHandler(name, descriptor, std::move(handler));
+}
+
 void PublisherCore::ReportState() {
   const PublisherState present = state();
   if (std::exchange(reported_, present) == present) return;
@@ -287,6 +294,7 @@ absl::Status PublisherCore::Commit(uint64_t tick) {
   sync::TopicSource& source = publication_.source;
   // Nothing is served before the first commit, even of a state that was taken over.
   if (!source.ready()) source.Reset(&edits_.draft->store());
+  if (authority_ && authority_->queue().calls().needs_recheck()) ScheduleDelivery({});
   const int64_t wall_micros = network.WallMicros();
   const Time now = network.Now();
   edits_.draft->Commit(wall_micros, tick, changes_);

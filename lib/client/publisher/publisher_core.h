@@ -39,6 +39,8 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   void OnLoaded(std::function<void()> callback);
   absl::Status AddMutator(std::string_view name, state::Bytes descriptor,
                           detail::RawMutator mutator);
+  absl::Status AddCallHandler(std::string_view name, state::Bytes descriptor,
+                              detail::RawMutator handler);
   // Null unless the publisher is an authority.
   Authority* authority() const { return authority_.get(); }
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "mirrorbus/call.h"
 #include "mirrorbus/credential.h"
 #include "mirrorbus/detail/collection.h"
 #include "mirrorbus/entity.h"
@@ -277,6 +278,19 @@ class Mirror {
   // Polls the bus until none is pending. A timeout takes none back: they may still happen.
   absl::Status WaitSettled(Duration timeout);
 
+  // ---- Calls. One starts in its turn among this client's writes, and holds none of them up.
+
+  // Unless this fails, `done` runs once, inside a Poll, with the answer, an error or, after
+  // `timeout`, DeadlineExceeded. ResourceExhausted says that kMaxOpenCalls already wait.
+  template <class Request, class Answer>
+  absl::Status Call(std::string_view name, const typename Traits<Request>::Value& request,
+                    Duration timeout, OnCallOutcome<Answer> done) {
+    detail::Record record;
+    if (absl::Status s = Traits<Request>::Encode(request, record); !s.ok()) return s;
+    return CallRecord(name, Traits<Request>::Descriptor(), record, Traits<Answer>::Descriptor(),
+                      timeout, detail::UntypedAnswer<Answer>(std::move(done)));
+  }
+
   // ---- Writes of every kind: inputs, mutations, and writes to maps. They share one numbering.
 
   uint64_t last_write() const;  // The number of the newest, or 0.
@@ -313,6 +327,9 @@ class Mirror {
   detail::RowReader& Reader(detail::Bytes descriptor);
   absl::StatusOr<uint64_t> SendRecord(detail::Bytes descriptor, const detail::Record& record,
                                       OnOutcome done, const WriteOptions& options);
+  absl::Status CallRecord(std::string_view name, detail::Bytes descriptor,
+                          const detail::Record& record, detail::Bytes answer_descriptor,
+                          Duration timeout, detail::OnRawAnswer done);
   detail::RowView DecodeArguments(detail::Bytes descriptor, const PendingWrite& write) const;
   absl::Status AddRawMutator(std::string_view name, detail::Bytes descriptor,
                              detail::RawMutator mutator);

@@ -37,8 +37,8 @@ struct KeyRange {
 
 class Transaction;
 
-// A mutation that waits on the authority. Like the publisher, it belongs to the bus's thread.
-// Copies share it, and if the last is dropped before Resume the mutation is rejected.
+// A mutation or call that waits on the authority. Like the publisher, it belongs to the bus's
+// thread. Copies share it, and if the last is dropped before Resume the mutation is rejected.
 class Deferred {
  public:
   // In the next Poll, `rest` runs as the mutation, in a new transaction. Only the first call
@@ -136,8 +136,16 @@ class Transaction {
   uint64_t id() const;
   // For the caller's Outcome. A result over kMaxResultBytes fails the mutation.
   void SetResult(const MapValue& result);
-  // Makes this mutation, and its client's later ones, wait for Deferred::Resume. The writes made so
-  // far are discarded. On a client it does nothing, and they stand as the prediction.
+  // Answers a call, with a value of any entity type of up to kMaxResultBytes.
+  template <class T>
+  void SetAnswer(const typename Traits<T>::Value& answer) {
+    detail::Record record;
+    if (absl::Status s = Traits<T>::Encode(answer, record); !s.ok()) return Fail(std::move(s));
+    SetAnswerRecord(Traits<T>::Descriptor(), record);
+  }
+  // Makes this mutation, and its client's later writes, wait for Deferred::Resume. A call waits
+  // alone. The writes made so far are discarded. On a client it does nothing, and they stand as the
+  // prediction.
   Deferred Defer();
 
  private:
@@ -152,6 +160,7 @@ class Transaction {
     return out;
   }
   detail::TransactionRows& Rows(detail::Bytes descriptor);
+  void SetAnswerRecord(detail::Bytes descriptor, const detail::Record& record);
   void Fail(absl::Status cause);
 
   client::MutatorRunner& runner_;

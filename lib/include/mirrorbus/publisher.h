@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "mirrorbus/applicant.h"
+#include "mirrorbus/call.h"
 #include "mirrorbus/entity.h"
 #include "mirrorbus/link_stats.h"
 #include "mirrorbus/mutator.h"
@@ -111,6 +112,17 @@ class Publisher {
                          detail::Untyped<Arguments>(std::move(mutator)));
   }
 
+  // How to run the calls of this name. A handler is a mutator that must either fail, or end with
+  // Transaction::SetAnswer. If it defers, its client's later writes go on. It runs again, with the
+  // same Transaction::id, for a call that is open after a takeover or an Abandon.
+  template <class Request>
+  absl::Status AddCallHandler(std::string_view name, Mutator<Request> handler) {
+    return AddRawCallHandler(name, Traits<Request>::Descriptor(),
+                             detail::Untyped<Request>(std::move(handler)));
+  }
+  // Calls that were rejected because their client had kMaxOpenCalls open.
+  uint64_t calls_refused() const;
+
   // ---- With PublishOptions::maps.
 
   absl::StatusOr<SharedMap> Map(std::string_view name, const MapOptions& options = {});
@@ -139,6 +151,8 @@ class Publisher {
                   std::function<void(ClientId, const detail::RowView&)> callback);
   absl::Status AddRawMutator(std::string_view name, detail::Bytes descriptor,
                              detail::RawMutator mutator);
+  absl::Status AddRawCallHandler(std::string_view name, detail::Bytes descriptor,
+                                 detail::RawMutator handler);
 
   std::shared_ptr<client::PublisherCore> core_;
 };

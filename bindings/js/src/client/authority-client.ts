@@ -15,10 +15,17 @@ import type { Cancellation, LogObserver, LogPosition } from "../writes/input-log
 import type { Outcome } from "../writes/outcome.js";
 import { PendingWrite } from "../writes/pending-write.js";
 import type { Prediction } from "../writes/prediction.js";
+import { entryNameOfCall, WaitingCalls } from "../writes/waiting-calls.js";
+import type { CallOptions, CallOutcome } from "../writes/waiting-calls.js";
 import { WriteSender } from "../writes/write-sender.js";
 import type { Mutator } from "../writes/transaction.js";
 import { guardUnload } from "../writes/unload-guard.js";
-import type { Instant, LoggedWrite, WriteOptions } from "../writes/logged-write.js";
+import {
+  isCall,
+  type Instant,
+  type LoggedWrite,
+  type WriteOptions,
+} from "../writes/logged-write.js";
 
 export interface StatePosition {
   epoch: bigint;
@@ -76,6 +83,9 @@ export class AuthorityClient implements LogObserver {
   readonly authorship = new Authorship(this.log);
 
   readonly #sender: WriteSender;
+  readonly #calls = new WaitingCalls(() => {
+    this.owner.writesChanged();
+  });
   readonly #promises = new WeakMap<LoggedWrite, (outcome: Outcome) => void>();
   /** Logs that other tabs or runs left. Their writes come before this one's. */
   readonly #adopted = new Set<AuthorityClient>();
@@ -158,17 +168,54 @@ export class AuthorityClient implements LogObserver {
     args: unknown,
     options: WriteOptions,
   ): Promise<Outcome> {
+    const write = this.#append(
+      mutator ?? entityType.type.name,
+      mutator !== undefined,
+      entityType,
+      args,
+      options,
+    );
+    const outcome = new Promise<Outcome>((resolve) => this.#promises.set(write, resolve));
+    if (write.deadline) this.#expire();
+    return outcome;
+  }
+
+  /** It throws if it cannot queue the call. */
+  call(
+    name: string,
+    requestType: EntityType<unknown>,
+    request: unknown,
+    answerType: EntityType<unknown>,
+    options: Partial<CallOptions> | undefined,
+  ): Promise<CallOutcome<object>> {
+    const timeout = options?.timeout;
+    if (timeout === undefined) throw invalid("a call needs a timeout, in milliseconds");
+    this.#calls.checkRoom();
+    const { type } = answerType;
+    const write = this.#append(entryNameOfCall(name), false, requestType, request, { timeout });
+    const outcome = this.#calls.add(write, type);
+    this.#expire();
+    return outcome;
+  }
+
+  #append(
+    name: string,
+    mutation: boolean,
+    entityType: EntityType<unknown>,
+    args: unknown,
+    options: WriteOptions,
+  ): LoggedWrite {
     this.#checkOutsideMutator();
     // The write would be stored, and later sent, as the other user's.
     if (this.authorship.conflict) throw this.authorship.conflict;
     checkOptions(options);
-    if (mutator !== undefined) this.predictor.checkType(mutator, entityType);
+    if (mutation) this.predictor.checkType(name, entityType);
     const { type } = entityType;
     const { timeout = Infinity, latest } = options;
     const write: LoggedWrite = {
       number: this.lastNumber + 1,
-      name: mutator ?? type.name,
-      mutation: mutator !== undefined,
+      name,
+      mutation,
       fields: encodeArguments(type, encodeTable(type, args)),
       latest,
       deadline: timeout <= longestTimeout ? { made: instant(), timeout } : undefined,
@@ -179,12 +226,10 @@ export class AuthorityClient implements LogObserver {
     this.lastNumber++;
     if (this.#predictionsStale) this.predictAll();
     else this.predictor.predict(write, this.owner.clientId ?? 0n);
-    const outcome = new Promise<Outcome>((resolve) => this.#promises.set(write, resolve));
-    if (write.deadline) this.#expire();
     this.#stopGuard ??= guardUnload(() =>
       this.journal ? !this.checkpoint()() : this.mutations > 0,
     );
-    return outcome;
+    return write;
   }
 
   addMutator<T>(name: string, type: EntityType<T>, mutator: Mutator<T>): void {
@@ -261,6 +306,7 @@ export class AuthorityClient implements LogObserver {
       this.#hasRecord = true;
       this.settledAt = at;
       this.log.settle(record);
+      this.#calls.onVerified(record?.calls);
       this.#sender.onRecord(record, at.epoch, performance.now());
       const newUser = this.authorship.onRecord(record);
       if (newUser || id !== this.log.position.id) this.journal?.headChanged();
@@ -285,6 +331,7 @@ export class AuthorityClient implements LogObserver {
 
   onServing(): void {
     this.#sender.onServing();
+    this.#calls.onServing();
   }
 
   /** Posts what is due, and returns when more may be. */
@@ -292,7 +339,12 @@ export class AuthorityClient implements LogObserver {
     this.#expire();
     // What it shows of an adopted log may be what its own writes build on, so that log goes first.
     const waits = [...this.#adopted].some(({ owner }) => owner.state !== "paused");
-    return this.#hasRecord && !waits ? this.#sender.work(link, instant()) : Infinity;
+    if (!this.#hasRecord || waits) return Infinity;
+    const now = instant();
+    // This goes first, since it makes room for the calls that follow.
+    const heard = this.#calls.takeHeard(now.monotonic);
+    if (heard) this.#sender.postHeard(link, heard);
+    return Math.min(this.#sender.work(link, now), this.#calls.nextHeard);
   }
 
   /** Before the channel is closed. */
@@ -320,6 +372,7 @@ export class AuthorityClient implements LogObserver {
     this.predictAll();
     if (journal) await journal.close();
     this.#stopGuard?.();
+    this.#calls.end(reason, (write) => write.sent || (journal?.has(write) ?? false));
     for (const { write, outcome } of this.#unsaved.splice(0))
       this.#queue({
         write,
@@ -335,13 +388,16 @@ export class AuthorityClient implements LogObserver {
   /** Tells the application, which has already heard of the changes to the collections. */
   notify(): void {
     const untold = this.#untold.splice(0);
-    const unknown = untold.filter(([write, { fate }]) => fate === "unknown" && write.number > 0);
+    const unknown = untold.filter(
+      ([write, { fate }]) => fate === "unknown" && write.number > 0 && !isCall(write),
+    );
     if (unknown.some(([write]) => !write.mutation))
       this.events.inputsUnknown.notify(unknown[0][0].number, unknown[unknown.length - 1][0].number);
     for (const [write, outcome] of untold) {
       this.#promises.get(write)?.(outcome);
       if (this.events.settled.any) this.events.settled.notify(new PendingWrite(write), outcome);
     }
+    this.#calls.notify();
     const wasHeld = this.#toldHeld;
     this.#toldHeld = this.held;
     if (this.#toldHeld && !wasHeld) {
@@ -390,6 +446,7 @@ export class AuthorityClient implements LogObserver {
 
   #queue({ write, outcome, atClose }: Settlement): void {
     const shown = this.#adopter ?? this;
+    this.#calls.onSettled(write, outcome);
     const replaced = outcome.fate === "rejected" && outcome.replaced;
     if (atClose && outcome.fate !== "confirmed" && !replaced)
       shown.unconfirmed.push([write, outcome]);
@@ -414,7 +471,8 @@ export class AuthorityClient implements LogObserver {
   }
 
   #expire(): void {
-    const wait = this.log.expire(instant());
+    const now = instant();
+    const wait = Math.min(this.log.expire(now), this.#calls.expire(now));
     this.#refreshPredictions();
     clearTimeout(this.#timer);
     if (wait < Infinity)

@@ -185,10 +185,14 @@ export class MirrorCore implements Channel, ReplicaOwner, AuthorityClientOwner {
     args: unknown,
     options: WriteOptions,
   ): Promise<Outcome> {
+    this.checkWritable();
+    return this.writes.add(mutator, type, args, options);
+  }
+
+  checkWritable(): void {
     if (this.failure) throw this.failure;
     if (this.writes.closing) throw new MirrorbusError("Cancelled", "the mirror is closing");
     if (this.clientId === undefined) throw wrongState("subscribe with `join` to write");
-    return this.writes.add(mutator, type, args, options);
   }
 
   /** Ends it at once. */

@@ -13,6 +13,7 @@ import type { Cancellation } from "../writes/input-log.js";
 import type { Outcome } from "../writes/outcome.js";
 import { PendingWrite } from "../writes/pending-write.js";
 import type { Mutator } from "../writes/transaction.js";
+import type { CallOptions, CallOutcome } from "../writes/waiting-calls.js";
 import type { WriteOptions } from "../writes/logged-write.js";
 import type { Credential } from "../session/subscription-credential.js";
 import { whyHeld } from "./authority-client.js";
@@ -263,6 +264,22 @@ export class Mirror extends Handle {
       if (this.writesHeld) throw wrongState(whyHeld);
       return !this.#core.loading && !this.#core.writes.unsettled;
     }, options);
+  }
+
+  // ---- Calls. One starts in its turn among this client's writes, and holds none of them up.
+
+  /** Asks the authority for an answer. It throws if it cannot queue the call; the promise never rejects. */
+  call<T, A>(
+    name: string,
+    requestType: EntityType<T>,
+    request: NoInfer<Init<T>>,
+    answerType: EntityType<A>,
+    options: CallOptions,
+  ): Promise<CallOutcome<A>> {
+    this.#core.checkWritable();
+    return this.#core.writes.call(name, requestType, request, answerType, options) as Promise<
+      CallOutcome<A>
+    >;
   }
 
   // ---- Pending writes: inputs and mutations alike.

@@ -1,11 +1,10 @@
 // A client's pending writes, and what came of them. It has no clock, and sends nothing.
 // docs/reference/protocol-writes.md has the rules.
-import { fromUtf8, noBytes, Reader, toUtf8, viewOf } from "../base/bytes.js";
-import { errorFromWire, MirrorbusError } from "../base/errors.js";
+import { toUtf8 } from "../base/bytes.js";
+import { MirrorbusError } from "../base/errors.js";
 import type { ClientRecord } from "../schema/builtin_mirrorbus.js";
-import type { Outcome } from "./outcome.js";
-import { tryUnpack } from "./packed-value.js";
-import { entriesOf, maxEntryBytes, timeLeft } from "./logged-write.js";
+import { outcomeOf, readPackedOutcomes, type Outcome } from "./outcome.js";
+import { entriesOf, isCall, maxEntryBytes, timeLeft } from "./logged-write.js";
 import type { Instant, Withdrawal, LoggedWrite } from "./logged-write.js";
 
 /** "requested": it was sent, or the local store still has it. Its outcome will say what came of it. */
@@ -42,26 +41,6 @@ const replaced: Outcome = {
   ...rejection("Cancelled", "a later write replaced it"),
   replaced: true,
 };
-
-function readOutcomes(bytes: Uint8Array): Map<bigint, Outcome> {
-  const outcomes = new Map<bigint, Outcome>();
-  try {
-    for (const reader = new Reader(bytes); !reader.done;) {
-      const number = viewOf(reader.take(8)).getBigUint64(0, true);
-      const code = reader.varint();
-      const body = reader.take(reader.varint());
-      outcomes.set(
-        number,
-        code === 0
-          ? { fate: "confirmed", result: tryUnpack(body) }
-          : { fate: "rejected", reason: errorFromWire(code, fromUtf8(body)) },
-      );
-    }
-  } catch {
-    // The outcomes before the malformed one still count.
-  }
-  return outcomes;
-}
 
 function checkSize({ mutation, name, fields }: LoggedWrite): void {
   const size = fields.length + (mutation ? 0 : toUtf8(name).length);
@@ -151,16 +130,21 @@ export class InputLog {
     this.position = { ...this.position, id: record?.log, taken: record?.taken ?? 0n };
     if (count === undefined) {
       const { handlesLostInputs } = this.observer;
-      this.position.held ||= this.#writes.some(
-        ({ sent, mutation, latest, withdrawn }) =>
-          sent && (mutation || !handlesLostInputs) && latest === undefined && !withdrawn,
-      );
+      this.position.held ||= this.#writes
+        .filter((write) => !isCall(write))
+        .some(
+          ({ sent, mutation, latest, withdrawn }) =>
+            sent && (mutation || !handlesLostInputs) && latest === undefined && !withdrawn,
+        );
       this.#loseSent();
     } else if (count > 0) {
-      const outcomes = readOutcomes(record?.outcomes ?? noBytes);
+      const outcomes = readPackedOutcomes(record?.outcomes);
       this.#removeFirst(count, (write) => {
         number += BigInt(entriesOf(write));
-        const outcome = outcomes.get(number) ?? { fate: "confirmed", result: undefined };
+        const packed = outcomes.get(number);
+        const outcome: Outcome = packed
+          ? outcomeOf(packed)
+          : { fate: "confirmed", result: undefined };
         const skipped = outcome.fate === "rejected" && outcome.reason.code === "Cancelled";
         return skipped && write.withdrawn ? rejection(write.withdrawn) : outcome;
       });
@@ -176,9 +160,9 @@ export class InputLog {
   }
 
   /** Ends every write, and any hold. */
-  end(outcomeOf: (write: LoggedWrite) => Outcome): void {
+  end(outcomeFor: (write: LoggedWrite) => Outcome): void {
     this.position.held = false;
-    this.#removeFirst(Infinity, outcomeOf);
+    this.#removeFirst(Infinity, outcomeFor);
   }
 
   /** How many writes the record has newly taken; nothing if it is not this log's record. */
@@ -208,8 +192,8 @@ export class InputLog {
     this.#forget(write, outcome);
   }
 
-  #removeFirst(count: number, outcomeOf: (write: LoggedWrite) => Outcome): void {
-    for (const write of this.#writes.splice(0, count)) this.#forget(write, outcomeOf(write));
+  #removeFirst(count: number, outcomeFor: (write: LoggedWrite) => Outcome): void {
+    for (const write of this.#writes.splice(0, count)) this.#forget(write, outcomeFor(write));
   }
 
   #forget(write: LoggedWrite, outcome: Outcome): void {

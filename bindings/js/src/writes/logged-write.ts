@@ -34,6 +34,11 @@ export interface LoggedWrite {
   withdrawn: Withdrawal | undefined;
 }
 
+/** An input whose name starts with this is a call, and the rest is the name of its handler. */
+export const callPrefix = "call:";
+
+export const isCall = ({ mutation, name }: LoggedWrite) => !mutation && name.startsWith(callPrefix);
+
 export const maxEntryBytes = 16384;
 
 /** How many entries of the log it takes. */

@@ -6,7 +6,7 @@ import { NoteBody, type Link } from "../link/link.js";
 import type { ClientRecord } from "../schema/builtin_mirrorbus.js";
 import { AuthorityClock } from "./authority-clock.js";
 import type { InputLog } from "./input-log.js";
-import { entriesOf, maxEntryBytes, timeLeft } from "./logged-write.js";
+import { entriesOf, isCall, maxEntryBytes, timeLeft } from "./logged-write.js";
 import type { Instant, LoggedWrite } from "./logged-write.js";
 
 /** What a restart would know. Nothing is sent, and no outcome is acked, ahead of that. */
@@ -41,6 +41,9 @@ function pack(name: string, mutation: boolean, fields: Uint8Array): Uint8Array {
 }
 
 const cancelEntry = (): LogEntry => ({ packed: pack("mb.cancel", true, noBytes), deadline: 0n });
+
+/** A call's stays with its client: reading the authority's clock would hold up later writes. */
+const deadlineToSend = (write: LoggedWrite) => (isCall(write) ? undefined : write.deadline);
 
 export class WriteSender {
   /** How many entries the broker has taken, repeats included. */
@@ -152,6 +155,13 @@ export class WriteSender {
     link.post(NoteBody.Inputs, note);
   }
 
+  /** Tells the authority that it can drop the answers of the calls with these ids. */
+  postHeard(link: Link, ids: Uint8Array): void {
+    const { id = 0n, taken } = this.log.position;
+    const entry = { packed: pack("mb.heard", true, ids), deadline: 0n };
+    link.post(NoteBody.Inputs, this.#note(id, taken + 1n, [entry], false));
+  }
+
   #rewind(): void {
     this.#round++;
     this.#hasBacklog = true;
@@ -190,7 +200,7 @@ export class WriteSender {
       last += BigInt(entriesOf(write));
       if (last - position.taken > maxEntriesInFlight) break;
       if (!write.sent && this.#waitsForNewer(i, marked)) break;
-      if (write.deadline && !write.withdrawn && !this.#clock.isKnown(now.monotonic))
+      if (deadlineToSend(write) && !write.withdrawn && !this.#clock.isKnown(now.monotonic))
         return { entries, needsClock: true };
       if (!write.sent) this.log.markSent(write);
       if (marked.length > 0 || !this.durability.knowsSent(write)) {
@@ -218,7 +228,8 @@ export class WriteSender {
   }
 
   #entriesOf(write: LoggedWrite, now: Instant): LogEntry[] {
-    const { name, mutation, fields, deadline, withdrawn } = write;
+    const { name, mutation, fields, withdrawn } = write;
+    const deadline = deadlineToSend(write);
     const count = entriesOf(write);
     const part = (i: number) => fields.subarray(i * maxEntryBytes, (i + 1) * maxEntryBytes);
     const entries = Array.from({ length: count - 1 }, (_, i) => ({

@@ -18,9 +18,10 @@ class Transaction:
     If the mutator raises, none of them happens. It and its entities close when the mutator returns.
     """
 
-    def __init__(self, topic: Writer[Any], native: _native.Transaction) -> None:
+    def __init__(self, topic: Writer[Any], native: _native.Transaction, call: bool) -> None:
         self._topic = topic
         self._native = native
+        self._call = call
         self._opened: dict[EntityType, _native.Rows] = {}
 
     def _open(self, table: object) -> tuple[_native.Rows, Any]:
@@ -90,27 +91,30 @@ class Transaction:
     def defer(self) -> "Deferred":
         """Discards the writes so far, and holds this client's mutations until Deferred.resume.
 
-        On a client it does nothing, and the writes stand as the prediction.
+        A call waits alone. On a client it does nothing, and the writes stand as the prediction.
         """
-        return Deferred(self._topic, self._native.defer(), self.is_authority)
+        return Deferred(self._topic, self._native.defer(), self.is_authority, self._call)
 
 
 class Deferred:
-    """A mutation that waits on the authority. Dropping it rejects the mutation."""
+    """A mutation or call that waits on the authority. Dropping this rejects it."""
 
-    def __init__(self, topic: Writer[Any], native: _native.Deferred, waiting: bool) -> None:
+    def __init__(
+        self, topic: Writer[Any], native: _native.Deferred, waiting: bool, call: bool
+    ) -> None:
         self._topic = topic
         self._native = native
         self._waiting = waiting
+        self._call = call
 
     def resume(self, rest: Callable[[Transaction], Any]) -> None:
         """Runs `rest` as the mutation, in the next poll. Only the first call counts."""
 
         def hook(native: _native.Transaction) -> tuple[int, str] | None:
             topic._hooks.discard(hook)
-            return run_mutator(topic, native, rest)
+            return run_mutator(topic, native, rest, call=call)
 
-        topic = self._topic
+        topic, call = self._topic, self._call
         topic._check_callback(rest)
         if self._waiting:
             self._waiting = False
@@ -124,13 +128,21 @@ class Deferred:
 
 
 def run_mutator(
-    topic: Writer[Any], native: _native.Transaction, body: Callable[[Transaction], Any]
+    topic: Writer[Any],
+    native: _native.Transaction,
+    body: Callable[[Transaction], Any],
+    *,
+    call: bool = False,
 ) -> tuple[int, str] | None:
     def run() -> None:
-        result = body(Transaction(topic, native))
+        result = body(Transaction(topic, native, call))
         if inspect.isawaitable(result):
             raise TypeError("a mutator cannot await: use Transaction.defer")
-        if result is not None and result is not ABSENT and native.is_authority():
+        if call and result is not None:
+            if not isinstance(result, Table):
+                raise TypeError(f"a call's answer is a value of an entity type, not {result!r}")
+            native.set_answer(type_of(type(result)).codec, result)
+        elif result is not None and result is not ABSENT and native.is_authority():
             native.set_result(to_native(result))
 
     topic._mutating += 1

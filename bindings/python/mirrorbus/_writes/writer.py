@@ -46,10 +46,17 @@ class Writer(Handle[N]):
             self._pending.pop(mutation, None)
             mutation._settle(outcome_of(outcome))
 
+        self._queue(mutation, hook, lambda: write(*arguments, hook, options))
+        return mutation
+
+    def _queue(
+        self, mutation: Mutation, hook: Callable[..., None], write: Callable[[], None]
+    ) -> None:
+        """Makes a write, and keeps its hook until that has the outcome."""
         self._refuse_in_mutator()
         self._pending[mutation] = hook
         try:
-            write(*arguments, hook, options)
+            write()
         except BaseException:
             self._pending.pop(mutation, None)
             raise
@@ -57,4 +64,3 @@ class Writer(Handle[N]):
             self._on_queued(mutation)
         self._loop.wake_waiters()
         self._loop.raise_interrupt()
-        return mutation

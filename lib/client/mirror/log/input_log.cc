@@ -12,15 +12,6 @@
 namespace mirrorbus::client {
 namespace {
 
-Outcome Unpack(const PackedOutcome& packed) {
-  if (packed.code == 0) return {.result = UnpackValue(packed.body)};
-  const auto last = static_cast<uint32_t>(absl::StatusCode::kUnauthenticated);
-  return {Fate::kRejected,
-          absl::Status(packed.code <= last ? static_cast<absl::StatusCode>(packed.code)
-                                           : absl::StatusCode::kUnknown,
-                       Absl(codec::TextOf(packed.body)))};
-}
-
 Outcome RejectionFor(Withdrawal why) {
   return {Fate::kRejected, why == Withdrawal::kLate ? absl::DeadlineExceededError(
                                                           "its deadline passed before it could run")
@@ -28,6 +19,15 @@ Outcome RejectionFor(Withdrawal why) {
 }
 
 }  // namespace
+
+Outcome UnpackOutcome(const PackedOutcome& packed) {
+  if (packed.code == 0) return {.result = UnpackValue(packed.body)};
+  const auto last = static_cast<uint32_t>(absl::StatusCode::kUnauthenticated);
+  return {Fate::kRejected,
+          absl::Status(packed.code <= last ? static_cast<absl::StatusCode>(packed.code)
+                                           : absl::StatusCode::kUnknown,
+                       Absl(codec::TextOf(packed.body)))};
+}
 
 void InputLog::Restore(const LogPosition& position, std::vector<LoggedWrite> confirmed,
                        std::vector<LoggedWrite> pending, LogStorage& storage) {
@@ -102,7 +102,8 @@ void InputLog::Settle(const WriteIterator& write, Outcome&& outcome) {
   if (write->deadline() != nullptr) deadlines_.erase({write->deadline()->at, write->number});
   const bool was_sent = sent(*write);
   if (was_sent && outcome.fate != Fate::kStored) position_.settled_through = write->number;
-  if (!write->mutation && outcome.fate == Fate::kUnknown)
+  if (write->call && on_call_settled) on_call_settled(write->number, outcome);
+  if (!write->mutation && !write->call && outcome.fate == Fate::kUnknown)
     unknown_inputs = {unknown_inputs ? unknown_inputs->first : write->number, write->number};
   if (storage_ != nullptr) storage_->OnSettled(*write, outcome.fate);
   if (write->done || reports_all)
@@ -158,7 +159,7 @@ void InputLog::SettleTaken(const VerifiedRecord& record) {
     while (packed.number < position_.taken && !rest.empty()) {
       if (!packed.Read(rest)) rest = {};
     }
-    Outcome outcome = packed.number == position_.taken ? Unpack(packed) : Outcome();
+    Outcome outcome = packed.number == position_.taken ? UnpackOutcome(packed) : Outcome();
     if (write.withdrawn() && absl::IsCancelled(outcome.reason))
       outcome = RejectionFor(write.withdrawal);
     Settle(pending_.begin(), std::move(outcome));
@@ -170,7 +171,9 @@ void InputLog::LoseSent() {
   while (!pending_.empty() && sent(pending_.front())) {
     const LoggedWrite& write = pending_.front();
     // Losing a latest-only or withdrawn write holds nothing: the application can do without it.
-    hold |= (write.mutation || lost_inputs_hold) && write.latest().empty() && !write.withdrawn();
+    // Nor does losing a call, since no write ever waits for one.
+    hold |= (write.mutation || lost_inputs_hold) && !write.call && write.latest().empty() &&
+            !write.withdrawn();
     Settle(pending_.begin(),
            {Fate::kUnknown, absl::DataLossError("the authority lost its record of this client")});
   }

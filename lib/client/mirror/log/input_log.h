@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -18,6 +19,8 @@
 #include "mirrorbus/detail/row.h"
 
 namespace mirrorbus::client {
+
+Outcome UnpackOutcome(const PackedOutcome& packed);
 
 // There are two numberings. The application's counts writes, and never starts again. That on the
 // wire counts entries, and belongs to one log.
@@ -103,6 +106,8 @@ class InputLog {
   std::vector<uint64_t> withdrawn;
   bool predictions_outdated = false;  // A mutation has gone, other than by a verified state.
 
+  // Hears of each call's write as it is settled.
+  std::function<void(uint64_t number, const Outcome&)> on_call_settled;
   bool reports_all = false;  // Writes with no callback go into `unreported` too.
   // Restored writes, up to this number, are not predicted until their state is shown too.
   uint64_t unshown_through = 0;

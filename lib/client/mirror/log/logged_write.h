@@ -8,6 +8,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "lib/wire/log_entry.h"
+#include "lib/writes/log_format.h"
 #include "mirrorbus/write.h"
 
 namespace mirrorbus::client {
@@ -43,6 +44,7 @@ struct LoggedWrite {
   }
   void Pack(const wire::LogEntry& entry) {
     mutation = entry.mutation;
+    call = IsCall(entry);
     entries = EntriesFor(entry.fields.size());
     entry.AppendTo(packed);
   }
@@ -55,6 +57,7 @@ struct LoggedWrite {
 
   uint64_t number = 0;
   bool mutation = false;
+  bool call = false;
   Withdrawal withdrawal = Withdrawal::kNone;
   uint32_t entries = 1;
   absl::InlinedVector<uint8_t, 64> packed;  // One wire::LogEntry, however long its fields are.

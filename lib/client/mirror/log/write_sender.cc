@@ -13,6 +13,10 @@ constexpr Duration kPromptReading = std::chrono::milliseconds(250);
 // What an entry takes at most, beyond its name and its fields.
 constexpr size_t kEntryHeadBytes = 2 * wire::kMaxVarintBytes;
 
+// A call's deadline stays with its client. Reading the authority's clock for it would hold up the
+// writes behind it.
+bool SendsDeadline(const LoggedWrite& write) { return write.deadline() != nullptr && !write.call; }
+
 }  // namespace
 
 void WriteSender::OnServing() {
@@ -49,6 +53,12 @@ fb::InputsT WriteSender::NoteFrom(uint64_t first) const {
 fb::InputsT WriteSender::LastNote() const {
   fb::InputsT note = NoteFrom(log_.position().taken + 1);
   note.last = true;
+  return note;
+}
+
+fb::InputsT WriteSender::HeardNote(wire::Bytes ids) const {
+  fb::InputsT note = NoteFrom(log_.position().taken + 1);
+  wire::LogEntry{true, kHeardAnswers, ids}.AppendTo(note.entries);
   return note;
 }
 
@@ -102,7 +112,7 @@ void WriteSender::AddEntries(const LoggedWrite& write, const SendConditions& con
   for (; entry.fields.size() > kMaxInputBytes; entry.fields = entry.fields.subspan(kMaxInputBytes))
     add({true, kMoreArguments, entry.fields.first(write.withdrawn() ? 0 : kMaxInputBytes)}, 0);
   if (write.withdrawn()) return add({true, kWithdrawn}, 0);
-  if (write.deadline() == nullptr) return add(entry, 0);
+  if (!SendsDeadline(write)) return add(entry, 0);
   const std::chrono::microseconds left(write.deadline()->at - conditions.elapsed);
   add(entry, std::max<int64_t>(clock_.BoundAt(conditions.now + left), 1));
 }
@@ -117,7 +127,7 @@ bool WriteSender::AddWrites(const SendConditions& conditions, std::vector<fb::In
         in_flight_.size() >= conditions.most_pending)
       break;
     if (!log_.sent(write) && WaitsForNewer(in_flight_.size())) break;
-    if (write.deadline() != nullptr) {
+    if (SendsDeadline(write)) {
       if (!clock_.Known(conditions.now)) return true;
       clock_asked_at_ = conditions.now;
     }

@@ -48,6 +48,8 @@ class WriteSender {
                   std::vector<fb::InputsT>& notes);
   // Tells the authority that it need not remember this client, whether or not it has a log yet.
   fb::InputsT LastNote() const;
+  // Tells the authority that it can drop the answers of the calls with these ids.
+  fb::InputsT HeardNote(wire::Bytes ids) const;
 
  private:
   struct SentWrite {
