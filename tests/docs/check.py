@@ -12,6 +12,7 @@ Each code block of those pages has a mark after its language:
     output       The page must print these lines, in order. "..." stands for any text.
     file=NAME    Is saved under this name, for the blocks that run.
     compile      C++ statements, which may use context.h; or TypeScript, which is type-checked.
+    from=PATH    Is quoted, but for its indentation, from this file of the tests.
     skip=REASON  Is not checked.
 """
 
@@ -31,7 +32,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/guide/*.md"))]
 FENCE = re.compile(r"^([ \t]*)```(.*)\n((?s:.*?))^\1```$", re.MULTILINE)
-MARK = re.compile(r"(sh|python|ts) run|(cpp|ts) compile|text output|\w+ (file|skip)=\S+")
+MARK = re.compile(r"(sh|python|ts) run|(cpp|ts) compile|text output|\w+ (file|from|skip)=\S+")
 PATIENCE_SECONDS = 900  # One page builds the whole library.
 
 
@@ -65,12 +66,19 @@ def language_of(page):
     return "python" if "python" in languages else "typescript" if "ts" in languages else "cpp"
 
 
+def unindented(code):
+    return re.sub(r"(?m)^ +", "", code)
+
+
 def wrong_marks():
     for page in PAGES:
         blocks = blocks_of(page)
         for block in blocks:
             if not MARK.fullmatch(block.info):
                 yield f"{page}:{block.line}: the block needs a mark; see {HERE}/check.py"
+            path = block.info.partition(" from=")[2]
+            if path and unindented(block.code) not in unindented((ROOT / path).read_text()):
+                yield f"{page}:{block.line}: the block is not in {path}"
         infos = {block.info for block in blocks}
         if any("file=" in info for info in infos) and not any(" run" in info for info in infos):
             yield f"{page}: nothing runs that could use its files"
