@@ -5,6 +5,8 @@
 #include <map>
 #include <memory>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "bindings/cli/commands/commands.h"
 #include "bindings/cli/commands/config.h"
 #include "bindings/cli/io/console.h"
@@ -248,11 +250,11 @@ void AddMirrorOptions(CLI::App& command, MirrorArgs& args, const std::string& de
 }
 
 // CLI11 would read "010" as octal, and wrap a negative number.
-Cell ReadCell(const std::string& word) {
+Cell ReadCell(const std::string& word, const std::string& option = "--cell") {
   Cell cell = 0;
   const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), cell);
   if (error != std::errc() || end != word.data() + word.size() || cell > kMaxCell) {
-    throw CLI::ValidationError("--cell", "expected 0 to " + std::to_string(kMaxCell));
+    throw CLI::ValidationError(option, "expected 0 to " + std::to_string(kMaxCell));
   }
   return cell;
 }
@@ -269,6 +271,26 @@ CLI::Option* AddCells(CLI::App& command, std::optional<std::vector<Cell>>& view)
       ->type_name("N");
 }
 
+// The cells of --cell, which is read first, become the first tier.
+CLI::Option* AddTiers(CLI::App& command, SubscribeOptions& options) {
+  const auto take = [&options](const std::vector<std::string>& words) {
+    options.tiers = {{std::exchange(options.view, std::nullopt).value_or(std::vector<Cell>())}};
+    for (const std::string& word : words) {
+      const std::vector<std::string> parts = absl::StrSplit(word, ':');
+      Tier& tier = options.tiers.emplace_back();
+      if (parts.size() != 2 || !absl::SimpleAtod(parts[0], &tier.max_rate))
+        throw CLI::ValidationError("--tier", "expected a rate and cells, such as 2:10,11");
+      for (const auto cell : absl::StrSplit(parts[1], ','))
+        tier.cells.push_back(ReadCell(std::string(cell), "--tier"));
+    }
+  };
+  return command
+      .add_option_function<std::vector<std::string>>(
+          "--tier", take, "See these cells too, at most so often; repeatable, from the nearest")
+      ->allow_extra_args(false)
+      ->type_name("HZ:N,N");
+}
+
 void AddSubAndDump(CLI::App& app, Actions& actions) {
   CLI::App& sub = *app.add_subcommand("sub", "Print a topic's changes as JSON Lines");
   MirrorArgs& args = Runs(RunSub, sub, actions);
@@ -276,7 +298,8 @@ void AddSubAndDump(CLI::App& app, Actions& actions) {
   sub.add_flag("--hold-on-gap", args.options.hold_on_gap, "Print only verified states");
   AddWiring(sub, args.wiring,
             {AddRate(sub, "--max-rate", args.options.max_rate, "At most so many frames a second"),
-             AddCells(sub, args.options.view), AddCredential(sub, args.credential_file)});
+             AddCells(sub, args.options.view), AddTiers(sub, args.options),
+             AddCredential(sub, args.credential_file)});
 
   CLI::App& dump = *app.add_subcommand("dump", "Print one verified state as JSON Lines");
   MirrorArgs& dump_args = Runs(RunDump, dump, actions);

@@ -37,7 +37,8 @@ std::optional<ClientRecord> FindClientRecord(const state::Store& store, ClientId
   const state::Bytes user = FieldNamed(*table, row, "user");
   return ClientRecord{NumberNamed(*table, row, "log"),
                       NumberNamed(*table, row, "taken"),
-                      {reinterpret_cast<const char*>(user.data()), user.size()}};
+                      {reinterpret_cast<const char*>(user.data()), user.size()},
+                      FieldNamed(*table, row, "calls")};
 }
 
 bool HasClients(const state::Store& store) {

@@ -12,6 +12,7 @@ struct ClientRecord {
   uint64_t log = 0;
   uint64_t taken = 0;
   std::string_view user;
+  state::Bytes calls;
 };
 std::optional<ClientRecord> FindClientRecord(const state::Store& store, ClientId client);
 

@@ -215,7 +215,7 @@ void RequestRouter::OnView(ClientSession& session, const fb::View& note) {
   const SessionChannel id{&session, note.channel()};
   Topic* topic = session.TopicOf(id.channel);
   if (topic == nullptr) return;
-  state::CellSet cells;
+  state::TieredCells cells;
   if (const auto refusal = ReadView(note, limits(), cells)) return topic->Refuse(id, *refusal);
   topic->subscriptions().SetView(id, std::move(cells));
 }

@@ -50,6 +50,7 @@ void Topic::Subscribe(Subscription subscription) {
 }
 
 void Topic::ForwardInputs(ChannelId id, const fb::Inputs& inputs) {
+  subscribers_.OnInputs(id, inputs);
   const size_t limit = context_.options.limits.pending_writes;
   const uint64_t pending = subscriptions_.PendingWith(id, inputs, limit);
   if (pending <= limit) return part().ForwardInputs(id, inputs);

@@ -1,7 +1,6 @@
 #include "lib/authority/authority.h"
 
 #include "absl/strings/str_cat.h"
-#include "lib/rows/binding.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::client {
@@ -188,13 +187,11 @@ absl::Status Authority::SetPlayer(ClientId client, EntityId player) {
   return absl::OkStatus();
 }
 
-absl::Status Authority::AssignView(ClientId client, std::vector<Cell> cells) {
+absl::Status Authority::AssignView(ClientId client, const absl::StatusOr<std::vector<Cell>>& view) {
   auto record = records_.Edit(static_cast<uint64_t>(client));
   if (!InLobby(client)) return NotInLobby(client);
-  MB_ASSIGN_OR_RETURN(const state::CellSet view,
-                      CheckView(std::move(cells), /*allow_private=*/true));
-  record.set_view(view);
-  return absl::OkStatus();
+  if (view.ok()) record.set_view(*view);
+  return view.status();
 }
 
 }  // namespace mirrorbus::client

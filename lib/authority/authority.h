@@ -41,7 +41,8 @@ class Authority {
   std::string ClaimsOf(ClientId client) const;
   std::vector<LobbyEntry> lobby() const { return ListLobby(lobby_); }
   absl::Status SetPlayer(ClientId client, EntityId player);
-  absl::Status AssignView(ClientId client, std::vector<Cell> cells);
+  // The list is from CheckView or ListTiers.
+  absl::Status AssignView(ClientId client, const absl::StatusOr<std::vector<Cell>>& view);
 
   std::deque<std::function<void(ClientId)>> on_join;
   std::deque<std::function<void(ClientId)>> on_leave;

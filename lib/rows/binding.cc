@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/rows/unknown_parts.h"
+#include "lib/state/view/tier_plan.h"
 #include "schemas/descriptor/stored_form.h"
 
 namespace mirrorbus::client {
@@ -93,8 +94,9 @@ absl::Status CheckValue(const schema::EntityType& type, size_t field, state::May
 }
 
 absl::Status CheckCell(Cell cell, bool allow_private) {
-  if (cell <= kMaxCell || (allow_private && state::IsPrivate(cell))) return absl::OkStatus();
-  if (state::IsPrivate(cell))
+  const bool is_private = state::IsPrivate(cell) && !state::IsTierMark(cell);
+  if (cell <= kMaxCell || (allow_private && is_private)) return absl::OkStatus();
+  if (is_private)
     return absl::InvalidArgumentError(
         absl::StrCat("cell ", cell, " is private: only an authority can use or assign it"));
   return absl::InvalidArgumentError(

@@ -71,11 +71,11 @@ struct MirrorChannel : Channel {
   sync::Replica* replica = nullptr;
   uint64_t min_interval_us = 0;
   bool has_publisher = false;
-  bool current = false;                // The state being served is that publisher's.
-  std::optional<state::CellSet> view;  // Once set, it is never unset.
-  std::optional<ClientId> client;      // Set if the mirror joins the authority's lobby.
-  std::string token;                   // The secret from which `client` derives.
-  uint64_t opener = 0;                 // Tells this mirror's log from others of the same client.
+  bool current = false;                   // The state being served is that publisher's.
+  std::optional<std::vector<Cell>> view;  // As in a View note. Once set, it is never unset.
+  std::optional<ClientId> client;         // Set if the mirror joins the authority's lobby.
+  std::string token;                      // The secret from which `client` derives.
+  uint64_t opener = 0;                    // Tells this mirror's log from others of the same client.
   // How many more times the mirror subscribes again, instead of failing, when another takes its id.
   int reclaims = 0;
   uint64_t ticket = 0;      // The broker's name for the last subscription that it served.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "mirrorbus/tier.h"
 #include "schemas/invariant.h"
 
 namespace mirrorbus::state {
@@ -102,6 +103,32 @@ void Store::ClearJournals() {
 void Store::SetView(std::span<const Cell> cells, std::span<const Cell> entered) {
   for (const auto& table : tables()) table->SetView({cells, entered});
   view = CellSet(cells.begin(), cells.end());
+  tiers.count = 1;
+  tiers.of_cells.clear();
+}
+
+size_t Store::TierOf(Cell cell) const {
+  if (tiers.of_cells.empty()) return 0;
+  const auto found = std::lower_bound(view->begin(), view->end(), cell);
+  return found != view->end() && *found == cell ? tiers.of_cells[found - view->begin()] : 0;
+}
+
+void Store::SetHead(const Head& next, size_t trailing_from) {
+  tiers.trailing_digest = 0;
+  if (trailing_from != 0) {
+    tiers.trailing.resize(kMaxTiers);
+    for (size_t tier = trailing_from; tier < kMaxTiers && !tiers.Trails(tier); ++tier)
+      tiers.trailing[tier] = {head, freshness.as_of};
+    std::vector<Cell> brought;
+    for (size_t i = 0; i < tiers.of_cells.size(); ++i) {
+      if (tiers.of_cells[i] < trailing_from) brought.push_back((*view)[i]);
+    }
+    for (const auto& table : tables())
+      tiers.trailing_digest += table->digest() - table->DigestOfCells(brought);
+  }
+  tiers.trailing_from = trailing_from;
+  head = next;
+  head.digest += tiers.trailing_digest;
 }
 
 size_t Store::CountUnloaded(const ViewChange& change) const {

@@ -45,6 +45,23 @@ struct Head {
   uint64_t published = 0;
 };
 
+// Where the tiers of a mirror's view are.
+struct HeldTiers {
+  struct Trailing {
+    Head head;
+    Freshness::Time as_of;
+  };
+  size_t count = 1;
+  std::vector<uint8_t> of_cells;  // For each cell of the view. Empty if it has no tiers.
+  // The first tier that is behind the store's head, or 0 if none is.
+  size_t trailing_from = 0;
+  std::vector<Trailing> trailing;  // By tier. Only those from `trailing_from` on are in use.
+  // The part of `head.digest` that the trailing tiers make up, and that the source leaves out.
+  uint64_t trailing_digest = 0;
+
+  bool Trails(size_t tier) const { return trailing_from != 0 && tier >= trailing_from; }
+};
+
 class Store {
  public:
   explicit Store(Origin origin);
@@ -66,6 +83,14 @@ class Store {
   void SetView(std::span<const Cell> cells, std::span<const Cell> entered);
   // About how many entities and cells that would look at.
   size_t CountUnloaded(const ViewChange& change) const;
+  // 0 for a cell outside the view.
+  size_t TierOf(Cell cell) const;
+  const Head& HeadOfTier(size_t tier) const {
+    return tiers.Trails(tier) ? tiers.trailing[tier].head : head;
+  }
+  // Takes the head of a frame that has been applied, and that left the tiers from `trailing_from`
+  // on as they were. The digests then agree if those of the other tiers do.
+  void SetHead(const Head& next, size_t trailing_from);
   // As Table's. No pointer to a row, or into a long value, outlasts Repack.
   bool NeedsRepack() const;
   void Repack();
@@ -85,6 +110,7 @@ class Store {
   Head head;
   Freshness freshness;
   std::optional<CellSet> view;  // The cells that it holds, if it has a view. See SetView.
+  HeldTiers tiers;
 
  private:
   using Tables = std::vector<std::shared_ptr<Table>>;

@@ -410,6 +410,15 @@ size_t Table::CountUnloaded(const ViewChange& change) const {
   return members_ && members_->CanFollow(change) ? members_->CountUnloaded(change) : size_;
 }
 
+uint64_t Table::DigestOfCells(std::span<const Cell> cells) {
+  uint64_t sum = 0;
+  for (const Cell cell : members_&& size_ != 0 ? cells : std::span<const Cell>()) {
+    for (const uint32_t slot : members_->SlotsOf(cell))
+      sum += Load<uint64_t>(Row(slot) + detail::kRowHash);
+  }
+  return sum;
+}
+
 // Whether pages take about as little memory as sparse rows do. They are quicker.
 bool Table::IsDense() const { return size_ != 0 && 8 * size_ >= size_t{7} * slots_; }
 

@@ -170,6 +170,8 @@ class Table {
   void SetView(const ViewChange& change);
   // About how many entities and cells SetView would look at.
   size_t CountUnloaded(const ViewChange& change) const;
+  // The sum of the hashes in these cells, of a view that names its cells one by one.
+  uint64_t DigestOfCells(std::span<const Cell> cells);
   // Whether it has a view, and its rows take far more memory or time than its entities need.
   bool NeedsRepack() const;
   // If so, moves every row to new memory, paged or sparse, and frees all that is spare.

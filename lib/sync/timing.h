@@ -26,6 +26,12 @@ inline constexpr Duration kMostAckTime = 4s;
 inline constexpr Duration kTransferLife = 60s;
 inline constexpr Duration kPinRenewal = kTransferLife / 4;
 
+// ---- Tiers.
+// A tier that is due waits this long for a commit, in whose frame it can go.
+inline constexpr Duration kTierCommitWait = 50ms;
+// A far tier yields to nearer ones for no longer than this at a time.
+inline constexpr Duration kMostTierRest = 4s;
+
 // ---- Replicas.
 // On the slowest link, the pieces of a reply come no further apart than this.
 inline constexpr Duration kPieceGap = 500ms;

@@ -146,9 +146,43 @@ absl::StatusOr<bool> GridView<N>::MoveTo(const typename Grid<N>::Position& posit
   return true;
 }
 
+template <size_t N>
+absl::StatusOr<bool> GridTiers<N>::MoveTo(const typename Grid<N>::Position& position) {
+  if (std::isnan(margin_) || margin_ < 0) {
+    return absl::InvalidArgumentError("a view's margin must be zero or more");
+  }
+  if (rings_.empty() || rings_.size() > kMaxTiers) {
+    return absl::InvalidArgumentError("a view has 1 to " + std::to_string(kMaxTiers) +
+                                      " tiers, not " + std::to_string(rings_.size()));
+  }
+  const double slack = margin_ / 2;
+  double squared_move = 0;
+  for (size_t axis = 0; axis < N; ++axis)
+    squared_move += (position[axis] - centre_[axis]) * (position[axis] - centre_[axis]);
+  if (!tiers_.empty() && squared_move <= slack * slack) return false;
+
+  std::vector<Tier> tiers;
+  std::vector<Cell> nearer;
+  for (size_t i = 0; i < rings_.size(); ++i) {
+    if (i == 0 ? !(rings_[i].distance >= 0) : !(rings_[i].distance > rings_[i - 1].distance))
+      return absl::InvalidArgumentError("the distances of tiers must rise, from zero or more");
+    auto within = grid_.Within(position, rings_[i].distance + slack);
+    if (!within.ok()) return within.status();
+    tiers.push_back({{}, rings_[i].max_rate});
+    std::ranges::set_difference(*within, nearer, std::back_inserter(tiers.back().cells));
+    nearer = *std::move(within);
+  }
+  centre_ = position;
+  if (tiers == tiers_) return false;
+  tiers_ = std::move(tiers);
+  return true;
+}
+
 template class Grid<2>;
 template class Grid<3>;
 template class GridView<2>;
 template class GridView<3>;
+template class GridTiers<2>;
+template class GridTiers<3>;
 
 }  // namespace mirrorbus

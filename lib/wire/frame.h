@@ -39,6 +39,9 @@ struct FrameSpec {
   // For a view.
   const state::Head* view_head = nullptr;
   const state::CellSet* view = nullptr;
+  std::span<const uint8_t> tiers;  // With `view`, these two are as in fb::Frame.
+  uint8_t tier_count = 0;
+  uint8_t trailing_from = 0;
   std::span<const Cell> entered;
   const Section* groups = nullptr;  // In place of `changes`.
   Visible visible;
@@ -74,6 +77,7 @@ struct Frame {
   size_t stated_work = 0;      // CheckFrame refuses groups that exceed it.
   state::Freshness freshness;  // From the envelope that brought it.
   size_t work = 0;             // From WorkOf, in a broker.
+  uint8_t trailing_from = 0;   // The first tier that it leaves as it is, or 0 for none.
 };
 
 absl::StatusOr<Frame> OpenFrame(Body body);
@@ -106,6 +110,8 @@ struct Contents {
   std::vector<state::SlotRange> ranges;
   std::optional<std::span<const Cell>> view;
   std::span<const Cell> entered;
+  std::span<const uint8_t> tiers;  // One for each cell of `view`, or none.
+  uint8_t tier_count = 0;
   std::vector<std::vector<uint8_t>> expanded;  // The values of compressed groups.
   Limit passed = Limit::kBytes;                // If CheckFrame said ResourceExhausted.
   std::vector<uint8_t*> rows;                  // ApplyFrame reuses this.

@@ -259,7 +259,11 @@ uint64_t ApplyFrame(Contents& contents, state::Store& store, ApplyOptions option
       }
     }
   }
-  if (contents.view) store.SetView(*contents.view, contents.entered);
+  if (contents.view) {
+    store.SetView(*contents.view, contents.entered);
+    store.tiers.count = std::max<size_t>(contents.tier_count, 1);
+    store.tiers.of_cells.assign(contents.tiers.begin(), contents.tiers.end());
+  }
   // Over several commits moves may cancel out, so only those of one can be measured here.
   const bool measures = options.sections && contents.published == store.head.published + 1;
   for (size_t i = 0; i < changes.groups.size(); ++i) {

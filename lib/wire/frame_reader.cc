@@ -5,6 +5,7 @@
 #include "lib/wire/columns.h"
 #include "lib/wire/frame.h"
 #include "lib/wire/group_reader.h"
+#include "mirrorbus/tier.h"
 #include "schemas/status_macros.h"
 #include "wire_generated.h"
 
@@ -56,6 +57,14 @@ absl::Status CheckViewParts(const Frame& frame, Contents& contents) {
         !std::is_sorted(cells.begin(), cells.end())) {
       return BadFrame("malformed view");
     }
+  }
+  contents.tiers = Span(in.tiers());
+  contents.tier_count = in.tier_count();
+  if (in.tier_count() > kMaxTiers ||
+      contents.tiers.size() != (in.tier_count() != 0 ? Span(in.view()).size() : 0) ||
+      std::ranges::any_of(contents.tiers,
+                          [&in](uint8_t tier) { return tier >= in.tier_count(); })) {
+    return BadFrame("malformed tiers");
   }
   return absl::OkStatus();
 }
@@ -121,7 +130,11 @@ absl::StatusOr<Frame> OpenFrame(Body body) {
   const fb::Head& head = *in.head();
   if (head.commit() == 0 || span > head.commit())
     return BadFrame(span, " commits lead to commit ", head.commit());
-  return Frame{
+  if (in.trailing_from() != 0 && (in.trailing_from() >= kMaxTiers || published == 0 ||
+                                  in.kind() != fb::FrameKind::Delta || in.view() != nullptr)) {
+    return BadFrame("tiers trail in a frame that must bring them all");
+  }
+  Frame frame{
       std::move(body),
       static_cast<FrameKind>(in.kind()),
       head.commit() - span,
@@ -130,6 +143,8 @@ absl::StatusOr<Frame> OpenFrame(Body body) {
       published != 0,
       groups,
       work};
+  frame.trailing_from = in.trailing_from();
+  return frame;
 }
 
 size_t WorkOfViewChange(const Frame& frame, const Store& store) {

@@ -73,6 +73,8 @@ void WriteFront(const Store& store, const FrameSpec& spec, const state::Head& he
   const auto view = spec.view != nullptr ? builder.CreateVector(*spec.view) : 0;
   const auto entered =
       spec.entered.empty() ? 0 : builder.CreateVector(spec.entered.data(), spec.entered.size());
+  const bool tiered = spec.view != nullptr && spec.tier_count != 0;
+  const auto tiers = tiered ? builder.CreateVector(spec.tiers.data(), spec.tiers.size()) : 0;
   const fb::Head fixed(head.epoch, head.commit, head.digest, head.time);
   fb::FrameBuilder frame(builder);  // In this order, a plain delta needs no padding.
   frame.add_packed(packed);
@@ -82,6 +84,9 @@ void WriteFront(const Store& store, const FrameSpec& spec, const state::Head& he
   frame.add_range_digests(digest_list);
   frame.add_view(view);
   frame.add_entered(entered);
+  frame.add_tiers(tiers);
+  frame.add_tier_count(tiered ? spec.tier_count : 0);
+  frame.add_trailing_from(spec.trailing_from);
   frame.add_kind(static_cast<fb::FrameKind>(spec.kind));
   builder.Finish(frame.Finish());
 }

@@ -262,9 +262,9 @@ bool RemoteTopic::HasCaughtUp(const Offer& offer) const {
   if (!held.view) return true;
   // Under an authority, a relay's stream has its subscribers' cells even if it asked for no view.
   if (request.stream && !request.view && !request.IsWhole(held)) return true;
-  return !request.IsWhole(held) && std::ranges::all_of(request.Allowed(held), [&held](Cell cell) {
-    return state::Covers(*held.view, cell);
-  });
+  return !request.IsWhole(held) &&
+         std::ranges::all_of(request.Allowed(held).cells,
+                             [&held](Cell cell) { return state::Covers(*held.view, cell); });
 }
 
 void RemoteTopic::ProcessPending() {

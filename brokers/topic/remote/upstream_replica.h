@@ -53,6 +53,7 @@ class UpstreamReplica final : sync::Replica::Listener,
   enum class SubscriptionState { kClosed, kRequested, kAnswered };
 
   void OnAdvanced(const wire::Frame& frame, state::ChangeSet& changes, Time now) override;
+  bool TakesTiers() const override { return false; }
   void OnDisturbed() override;
   void OnReplaced(const state::Store*) override { OnDisturbed(); }
   void OnStepped() override;

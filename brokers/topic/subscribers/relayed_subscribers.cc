@@ -73,7 +73,7 @@ void RelayedSubscribers::Review(ChannelId id) {
   if (store.origin().assigns_views) index_.Activate(store);
   // A subscriber that sees the whole topic adds no cells: its relay asks for a whole stream.
   SetCells(found->first.session, found->second,
-           request.IsWhole(store) ? state::CellSet() : request.Allowed(store));
+           request.IsWhole(store) ? state::CellSet() : request.Allowed(store).cells);
 }
 
 void RelayedSubscribers::ReviewAll() {

@@ -170,7 +170,7 @@ void SubscriberSet::Suspend(Subscription& subscription) {
   subscription.says_claimed = IsClaimedFor(subscription);
   if (const Subscriber* subscriber = Find(subscription.id)) {
     subscription.request = subscriber->view.Resume();
-    if (subscriber->wanted_cells) subscription.request.view = subscriber->wanted_cells;
+    if (subscriber->wanted_cells) subscription.request.SetView(*subscriber->wanted_cells);
     subscription.resume = subscriber->resume_ticket;
     context_.effects.Post(subscription.id,
                           fb::ServingT{.claimed = subscription.says_claimed || status_.admits,
@@ -278,14 +278,14 @@ void SubscriberSet::Restart(Subscriber& subscriber) {
   Wake(subscriber);
 }
 
-void SubscriberSet::ChangeView(Subscriber& subscriber, state::CellSet cells) {
-  CountWork(cells.size());
+void SubscriberSet::ChangeView(Subscriber& subscriber, state::TieredCells cells) {
+  CountWork(cells.cells.size());
   subscriber.view.SetView(std::move(cells));
   if (!subscriber.view.whole()) UnlistWhole(subscriber);
   Wake(subscriber);
 }
 
-void SubscriberSet::SetView(ChannelId id, state::CellSet cells) {
+void SubscriberSet::SetView(ChannelId id, state::TieredCells cells) {
   Subscriber* subscriber = Find(id);
   if (subscriber == nullptr) {
     relayed_.ReviewLater(id);
@@ -303,6 +303,12 @@ void SubscriberSet::SetMinInterval(ChannelId id, Duration min_interval) {
   if (subscriber == nullptr) return;
   subscriber->sender->SetMinInterval(min_interval);
   Wake(*subscriber);
+}
+
+void SubscriberSet::OnInputs(ChannelId id, const fb::Inputs& inputs) {
+  const AwaitedWrites::Span writes = AwaitedWrites::In(inputs);
+  if (Subscriber* subscriber = writes.last != 0 ? Find(id) : nullptr)
+    subscriber->view.Await(writes);
 }
 
 void SubscriberSet::OnViewsChanged() {
@@ -446,6 +452,7 @@ void SubscriberSet::Advance(const wire::Frame& frame, state::ChangeSet& changes,
 void SubscriberSet::FanOut(const wire::Frame& frame, state::ChangeSet& changes, Time now,
                            std::vector<SubscriberView*> touched, bool regrouped) {
   CommitNews news = {.previous = std::exchange(commit_, frame.head.commit), .regrouped = regrouped};
+  news.time = now;
   if (!touched.empty()) {
     news.lazy = ChangesLazyValues(changes, source_.store());
     news.reassigned = ReassignedBy(changes, source_.store());

@@ -69,8 +69,10 @@ class SubscriberSet {
   // Removes the subscriber, which hears that there is nothing to follow for now. The subscription
   // is updated to what its client would ask for if it subscribed again.
   void Suspend(Subscription& subscription);
-  void SetView(ChannelId id, state::CellSet cells);
+  void SetView(ChannelId id, state::TieredCells cells);
   void SetMinInterval(ChannelId id, Duration min_interval);
+  // The subscriber's client has sent these entries of its log.
+  void OnInputs(ChannelId id, const fb::Inputs& inputs);
 
   const Subscription* OfClient(std::optional<ClientId> client) const;
   // False if another user is subscribed with that id, or has the state's record of it.
@@ -107,9 +109,9 @@ class SubscriberSet {
     std::shared_ptr<sync::Sender> sender;  // Its session's link has it too.
     uint64_t resume_ticket = 0;            // 0 once another subscriber has resumed from this one.
     bool resumed = false;
-    bool crowded = false;                        // A stream whose cells are too many to list.
-    size_t whole_place = 0;                      // In `whole_`, if its view is whole.
-    std::optional<state::CellSet> wanted_cells;  // While that change of view is postponed.
+    bool crowded = false;                            // A stream whose cells are too many to list.
+    size_t whole_place = 0;                          // In `whole_`, if its view is whole.
+    std::optional<state::TieredCells> wanted_cells;  // While that change of view is postponed.
   };
   Subscriber* Find(ChannelId id);
   void AddSubscriber(const Subscription& subscription, uint64_t ticket);
@@ -123,7 +125,7 @@ class SubscriberSet {
   void TrimHistory(Time now);
   void ListWhole(Subscriber& subscriber);
   void UnlistWhole(const Subscriber& subscriber);
-  void ChangeView(Subscriber& subscriber, state::CellSet cells);
+  void ChangeView(Subscriber& subscriber, state::TieredCells cells);
   void CountWork(size_t cells);
   void DoPostponed(bool with_views = true);
   void RestartSoon(Subscriber& subscriber);

@@ -15,19 +15,22 @@ Duration ReadInterval(uint64_t micros) {
   return std::chrono::microseconds(std::min(micros, kMostIntervalUs));
 }
 
-std::optional<Refusal> ReadView(const fb::View& note, const Limits& limits, state::CellSet& cells) {
+std::optional<Refusal> ReadView(const fb::View& note, const Limits& limits,
+                                state::TieredCells& view) {
   const size_t count = note.cells() != nullptr ? note.cells()->size() : 0;
   // They may be misaligned.
-  std::vector<Cell> listed(std::min(count, kMaxViewCells));
+  std::vector<Cell> listed(std::min(count, kMaxViewCells + kMaxTiers));
   for (size_t i = 0; i < listed.size(); ++i)
     listed[i] = state::Load<Cell>(note.cells()->Data() + i * sizeof(Cell));
-  // The library asks for lazy values by itself.
+  const size_t marks =
+      std::min<size_t>(std::count_if(listed.begin(), listed.end(), state::IsTierMark), kMaxTiers);
+  // The library asks for lazy values by itself. IsLazy holds for the marks of tiers too.
   const size_t chosen = count - std::count_if(listed.begin(), listed.end(), state::IsLazy);
-  if (count > kMaxViewCells || chosen > limits.view_cells) {
+  if (count - marks > kMaxViewCells || chosen > limits.view_cells) {
     return OverLimit(Reason::kViewCells, limits.view_cells,
-                     absl::StrCat("the view has ", count, " cells"));
+                     absl::StrCat("the view has ", count - marks, " cells"));
   }
-  cells = state::MakeCellSet(std::move(listed));
+  view = state::ReadTieredCells(std::move(listed));
   return std::nullopt;
 }
 
@@ -53,7 +56,9 @@ std::optional<Refusal> ReadSubscribe(const fb::Subscribe& note, const Limits& li
   if (request.stream && (subscription.relayed() || note.token() != nullptr))
     return Refusal{Reason::kMalformed, absl::InvalidArgumentError("a stream is no client's")};
   if (note.view() != nullptr) {
-    if (auto refusal = ReadView(*note.view(), limits, request.view.emplace())) return refusal;
+    state::TieredCells view;
+    if (auto refusal = ReadView(*note.view(), limits, view)) return refusal;
+    request.SetView(std::move(view));
   }
   if (note.token() != nullptr) {
     const absl::StatusOr<ClientId> client =

@@ -47,6 +47,7 @@ std::optional<Refusal> ReadSubscribe(const fb::Subscribe& note, const Limits& li
 std::optional<Refusal> ReadCredential(const flatbuffers::Vector<uint8_t>* given,
                                       std::vector<uint8_t>& credential);
 Duration ReadInterval(uint64_t micros);
-std::optional<Refusal> ReadView(const fb::View& note, const Limits& limits, state::CellSet& cells);
+std::optional<Refusal> ReadView(const fb::View& note, const Limits& limits,
+                                state::TieredCells& view);
 
 }  // namespace mirrorbus::broker

@@ -87,10 +87,10 @@ void SubscriptionTable::ReopenTakeovers() {
   }
 }
 
-void SubscriptionTable::SetView(ChannelId id, state::CellSet cells) {
+void SubscriptionTable::SetView(ChannelId id, state::TieredCells cells) {
   const auto found = entries_.find(id);
   if (found == entries_.end()) return;
-  found->second.subscription.request.view = cells;
+  found->second.subscription.request.SetView(cells);
   subscribers_.SetView(id, std::move(cells));
   if (forwarder_ != nullptr) forwarder_->OnView(id);
 }

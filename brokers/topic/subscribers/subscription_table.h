@@ -73,7 +73,7 @@ class SubscriptionTable {
   // Ends the subscription in such a way that its client, if still there, subscribes again.
   void Reopen(ChannelId id);
   void ReopenTakeovers();
-  void SetView(ChannelId id, state::CellSet cells);
+  void SetView(ChannelId id, state::TieredCells cells);
   void SetMinInterval(ChannelId id, Duration min_interval);
   void SetCredential(ChannelId id, std::vector<uint8_t> credential);
   // The topic was removed, so what its subscribers remember of its owner no longer counts.

@@ -165,6 +165,18 @@ wire::SectionRef Sections::Changes(const CellIndex::Entry& cell, uint64_t base) 
   return Encode(cell, base, merged_);
 }
 
+void Sections::ListDepartures(const CellIndex::Entry& cell, uint64_t base,
+                              std::vector<Departure>& departures) {
+  departures.clear();
+  if (cell.touched_at <= base) return;
+  for (Part& part : PartsAfter(base)) {
+    ListOf(part).VisitDepartures(
+        *part.record.changes, cell.cell, [&](const ChangeSet::Group& group, state::Id id) {
+          departures.push_back({group.kind, group.collection, id, part.record.last_commit});
+        });
+  }
+}
+
 wire::SectionRef Sections::Contents(const CellIndex::Entry& cell) {
   if (const CachedSection* cached = FindCached(cell, kNoBase)) return RefTo(*cached);
   const state::Store& store = source_.store();

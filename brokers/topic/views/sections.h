@@ -14,6 +14,13 @@ namespace mirrorbus::broker {
 
 class Sections {
  public:
+  struct Departure {
+    state::GroupKind kind = state::GroupKind::kMoved;
+    uint32_t collection = 0;
+    state::Id id;
+    uint64_t commit = 0;  // The last of the history's record that has it.
+  };
+
   Sections(const sync::TopicSource& source, const CellIndex& index)
       : source_(source), index_(index) {}
 
@@ -28,6 +35,9 @@ class Sections {
   // All the entities of a cell. Both results are valid until the next call. Past
   // wire::kMaxExpandedBytes of values, they have only their `value_bytes`.
   wire::SectionRef Contents(const CellIndex::Entry& cell);
+  // Replaces `departures` with those from a viewed cell after commit `base`.
+  void ListDepartures(const CellIndex::Entry& cell, uint64_t base,
+                      std::vector<Departure>& departures);
   // An empty section, in which to join those of one frame.
   wire::Section& BeginFrame();
 

@@ -24,6 +24,15 @@ class StampsByCell {
   // has taken later commits, it leaves out the entities that are no longer in the cell there.
   void Copy(const state::ChangeSet& changes, Cell cell, const state::Store* later,
             state::ChangeSet& out) const;
+  // Calls visit(group, id) for each departure from a cell.
+  template <class Visit>
+  void VisitDepartures(const state::ChangeSet& changes, Cell cell, Visit visit) const {
+    const CellShare share = ShareOf(cell);
+    for (const ListedStamp& stamp : std::span(stamps_).subspan(share.first, share.count)) {
+      if (IsDeparture(changes.groups[stamp.group].kind))
+        visit(changes.groups[stamp.group], stamp.id);
+    }
+  }
   size_t MemoryBytes() const;
 
  private:

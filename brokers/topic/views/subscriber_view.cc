@@ -1,5 +1,6 @@
 #include "brokers/topic/views/subscriber_view.h"
 
+#include "brokers/common/builtins.h"
 #include "brokers/topic/views/lazy_values.h"
 #include "lib/sync/fetch_ahead.h"
 #include "lib/wire/groups/compression.h"
@@ -59,8 +60,9 @@ SubscriberView::SubscriberView(sync::TopicSource& source, CellIndex& index, Sect
 
 SubscriberView::~SubscriberView() { Show({}); }
 
-state::CellSet ViewRequest::Allowed(const state::Store& store) const {
+state::TieredCells ViewRequest::Allowed(const state::Store& store) const {
   std::vector<Cell> cells;
+  std::shared_ptr<const state::TierPlan> plan;
   if (!store.origin().assigns_views) {
     cells = view.value_or(state::CellSet{state::kPublicCells});
     std::erase_if(cells, state::IsPrivate);
@@ -68,12 +70,17 @@ state::CellSet ViewRequest::Allowed(const state::Store& store) const {
       cells = {state::kPublicCells};
     } else {
       cells.push_back(0);
+      plan = tiers;
     }
   } else if (const state::MaybeBytes assigned =
                  client ? AssignedTo(*client, store) : std::nullopt) {
-    for (size_t i = 0; i < std::min(assigned->size() / sizeof(Cell), kMaxViewCells); ++i) {
-      cells.push_back(state::Load<Cell>(&(*assigned)[i * sizeof(Cell)]));
-    }
+    cells.resize(std::min(assigned->size() / sizeof(Cell), kMaxViewCells + kMaxTiers));
+    for (size_t i = 0; i < cells.size(); ++i)
+      cells[i] = state::Load<Cell>(&(*assigned)[i * sizeof(Cell)]);
+    state::TieredCells listed = state::ReadTieredCells(std::move(cells));
+    cells = std::move(listed.cells);
+    cells.resize(std::min(cells.size(), kMaxViewCells));
+    plan = std::move(listed.tiers);
     std::erase(cells, state::kPublicCells);
     cells.push_back(0);
   }
@@ -81,15 +88,17 @@ state::CellSet ViewRequest::Allowed(const state::Store& store) const {
     if (state::IsLazy(cell) && cells.size() <= kMaxViewCells) cells.push_back(cell);
   }
   if (client) cells.push_back(PrivateCellOf(*client));
-  return state::MakeCellSet(std::move(cells));
+  return {state::MakeCellSet(std::move(cells)), std::move(plan)};
 }
 
 // A frame's view lists only cells that its sender holds.
-state::CellSet SubscriberView::Held() {
-  state::CellSet cells = request_.stream ? stream_cells_ : request_.Allowed(store());
+state::TieredCells SubscriberView::Held() {
+  state::TieredCells view =
+      request_.stream ? state::TieredCells{stream_cells_} : request_.Allowed(store());
+  state::CellSet& cells = view.cells;
   const std::optional<state::CellSet>& held = store().view;
   lacking_ = lacks_essential_ = false;
-  if (!held) return cells;
+  if (!held) return view;
   // Until all the public cells come, it keeps those that it has.
   if (state::Covers(cells, state::kPublicCells) && !state::Covers(*held, state::kPublicCells)) {
     std::ranges::remove_copy_if(cells_, std::back_inserter(cells), state::IsPrivate);
@@ -105,13 +114,13 @@ state::CellSet SubscriberView::Held() {
     lacking_ = true;
     return true;
   });
-  return cells;
+  return view;
 }
 
-state::CellSet SubscriberView::Allowed() {
-  state::CellSet cells = Held();
-  if (!request_.stream) DropHiddenLazyCells(cells, store(), index_);
-  return cells;
+state::TieredCells SubscriberView::Allowed() {
+  state::TieredCells view = Held();
+  if (!request_.stream) DropHiddenLazyCells(view.cells, store(), index_);
+  return view;
 }
 
 ViewRequest SubscriberView::Resume() const {
@@ -141,9 +150,23 @@ void SubscriberView::Restore(const Memory& memory) {
   }
 }
 
+bool SubscriberView::Shows(const state::TieredCells& view) const {
+  return view.cells == cells_ &&
+         (tiers_ ? view.tiers && *view.tiers == tiers_->plan() : !view.tiers);
+}
+
 // Call NextStep first.
-void SubscriberView::Show(state::CellSet cells) {
-  if (cells == cells_) return;
+void SubscriberView::Show(state::TieredCells view) {
+  if (Shows(view)) return;
+  SetCells(std::move(view.cells));
+  view_since_ = head_.commit;
+  set_tiered(view.tiers != nullptr);
+  if (!view.tiers) return tiers_.reset();
+  if (!tiers_) tiers_ = std::make_unique<ViewTiers>(source_, sections_, viewed_);
+  tiers_->SetPlan(std::move(view.tiers));
+}
+
+void SubscriberView::SetCells(state::CellSet cells) {
   std::vector<Viewed> viewed;
   auto old = viewed_.begin();
   for (const Cell cell : cells) {
@@ -159,7 +182,6 @@ void SubscriberView::Show(state::CellSet cells) {
   for (; old != viewed_.end(); ++old) index_.RemoveViewer(*old->entry, old->place);
   viewed_ = std::move(viewed);
   cells_ = std::move(cells);
-  view_since_ = head_.commit;
 }
 
 void SubscriberView::UpdateHead() {
@@ -171,7 +193,7 @@ void SubscriberView::UpdateHead() {
 
 void SubscriberView::NextStep(uint64_t unchanged_until) {
   // With nothing changed since, a later base serves as well, and is one that other views share.
-  if (Shown()) steps_.back().commit = unchanged_until;
+  if (Shown() && TrailingFrom() == 0) steps_.back().commit = unchanged_until;
   ++head_.commit;
 }
 
@@ -184,6 +206,8 @@ void SubscriberView::Restart() {
   if (whole_) head_.commit = std::max(head_.commit, source_.head().published);
   ++head_.commit;
   steps_.clear();
+  tiers_.reset();
+  set_tiered(false);
   whole_until_ = 0;
   whole_ = request_.IsWhole(store());
   lacking_ = false;
@@ -196,8 +220,8 @@ void SubscriberView::Restart() {
   UpdateHead();
 }
 
-void SubscriberView::SetView(state::CellSet view) {
-  request_.view = std::move(view);
+void SubscriberView::SetView(state::TieredCells view) {
+  request_.SetView(std::move(view));
   if (!Following() || request_.everything) return;
   if (whole_) {
     Restart();
@@ -214,10 +238,10 @@ void SubscriberView::SetStreamCells(state::CellSet cells) {
 }
 
 void SubscriberView::Reconsider() {
-  state::CellSet cells = Allowed();
-  if (cells == cells_) return;
+  state::TieredCells view = Allowed();
+  if (Shows(view)) return;
   NextStep(source_.head().commit);
-  Show(std::move(cells));
+  Show(std::move(view));
   UpdateHead();
 }
 
@@ -234,6 +258,37 @@ void SubscriberView::OnCommit(const CommitNews& news) {
   for (Viewed& viewed : news.regrouped ? viewed_ : std::span<Viewed>()) {
     if (viewed.entry->entered_at == commit) viewed.since = view_since_ = head_.commit;
   }
+  if (tiers_) tiers_->OnCommit(news.time);
+  UpdateHead();
+}
+
+sync::Time SubscriberView::NextTieredPush(uint64_t base) const {
+  if (base < head_.commit) return tiers_->due(0);
+  return TrailingFrom() != 0 ? std::max(tiers_->due(0), tiers_->due(TrailingFrom())) : sync::kNever;
+}
+
+void SubscriberView::ChooseTiers(uint64_t base, sync::Time allowed_at, sync::Time now) {
+  // A step never changes once a subscriber may hold it, or its frame has been made.
+  if (Shown() && base < head_.commit &&
+      (TrailingFrom() == 0 || tiers_->trailing_base().step == base))
+    return;
+  if (Shown() || base == head_.commit) NextStep(source_.head().commit);
+  UpdateHead();
+  if (request_.client) {
+    const auto record = FindClientRecord(store(), *request_.client);
+    if (record && awaited_.Settle(*record)) tiers_->HurryAll();
+  }
+  // A frame that changes the view brings all of it.
+  const std::optional<uint64_t> commit = view_since_ <= base ? CommitOf(base) : std::nullopt;
+  head_.digest = tiers_->Choose(
+      head_.commit, commit ? std::optional(ViewTiers::Base{base, *commit}) : std::nullopt,
+      allowed_at, now);
+}
+
+void SubscriberView::ChooseAllTiers() {
+  tiers_->OnReply();
+  if (TrailingFrom() == 0) return;
+  NextStep(source_.head().commit);
   UpdateHead();
 }
 
@@ -264,7 +319,8 @@ const SubscriberView::ViewStep* SubscriberView::FindStep(uint64_t number) const 
 
 std::optional<uint64_t> SubscriberView::CommitOf(uint64_t step) const {
   if (whole_ || (step != 0 && step <= whole_until_)) return step;
-  if (step == head_.commit) return source_.head().commit;
+  if (step == head_.commit)
+    return TrailingFrom() != 0 ? tiers_->trailing_base().commit : source_.head().commit;
   const ViewStep* found = FindStep(step);
   return found != nullptr ? std::optional(found->commit) : std::nullopt;
 }
@@ -315,9 +371,14 @@ wire::FrameSpec SubscriberView::Spec(wire::FrameKind kind, bool lasting) {
   if (whole_) return source_.Spec(kind, lasting);
   if (lasting && !Shown()) {
     if (steps_.size() == kMaxSteps) steps_.pop_front();
-    steps_.push_back({head_.commit, source_.head().commit, head_.digest});
+    steps_.push_back({head_.commit, *CommitOf(head_.commit), head_.digest});
   }
   wire::FrameSpec spec{.kind = kind, .view_head = &head_};
+  if (tiers_) {
+    spec.tiers = tiers_->cell_tiers();
+    spec.tier_count = tiers_->count();
+    spec.trailing_from = kind == wire::FrameKind::kDelta ? TrailingFrom() : 0;
+  }
   if (kind == wire::FrameKind::kBaseline) spec.view = &cells_;
   if (kind != wire::FrameKind::kDelta && kind != wire::FrameKind::kMark) spec.visible = Visible();
   return spec;
@@ -327,7 +388,9 @@ size_t SubscriberView::WorkOf(uint64_t base, sync::RequestKind kind) const {
   if (whole_) return source_.WorkOf(base, kind);
   // Delta comes next.
   sync::FetchAhead(viewed_.data(), std::min(viewed_.size(), kMostFetchedCells) * sizeof(Viewed));
-  const size_t work = source_.WorkOf(CommitOf(base).value_or(0), kind);
+  const uint64_t commit = CommitOf(base).value_or(0);
+  const size_t work =
+      source_.WorkOf(tiers_ ? tiers_->FirstCommitOf(head_.commit, {base, commit}) : commit, kind);
   if (view_since_ <= base && work < sync::kHeavyWork) return work;
   const size_t entities = std::max<size_t>(store().entities(), 1);
   size_t stayed = 0;
@@ -342,25 +405,35 @@ size_t SubscriberView::WorkOf(uint64_t base, sync::RequestKind kind) const {
          entered * wire::WorkOf(store()) / entities;
 }
 
-std::optional<wire::Body> SubscriberView::Delta(uint64_t base, sync::RequestKind kind) {
-  if (whole_) return source_.Delta(base, kind);
-  const std::optional<uint64_t> commit = CommitOf(base);
-  if (!commit || *commit < source_.history().oldest_base()) return std::nullopt;
+// As ViewTiers::AddGroups, for a view with no tiers.
+bool SubscriberView::AddGroups(uint64_t base, uint64_t commit, size_t max_bytes,
+                               wire::Section& groups, state::CellSet& entered) {
   for (const Viewed& viewed :
        std::span(viewed_).first(std::min(viewed_.size(), kMostFetchedCells))) {
-    if (viewed.since <= base) sections_.FetchAhead(*viewed.entry, *commit);
+    if (viewed.since <= base) sections_.FetchAhead(*viewed.entry, commit);
   }
-  wire::Section& groups = sections_.BeginFrame();
-  state::CellSet entered;
-  const size_t max_bytes = std::min(sync::MaxDeltaBytes(kind), wire::kMaxExpandedBytes);
   for (const Viewed& viewed : viewed_) {
     // Only a cell that has stayed in the view since the base can be given a delta.
     const bool stayed = viewed.since <= base;
     const wire::SectionRef section =
-        stayed ? sections_.Changes(*viewed.entry, *commit) : sections_.Contents(*viewed.entry);
-    if (groups.value_bytes + section.value_bytes > max_bytes) return std::nullopt;
+        stayed ? sections_.Changes(*viewed.entry, commit) : sections_.Contents(*viewed.entry);
+    if (groups.value_bytes + section.value_bytes > max_bytes) return false;
     if (!stayed) entered.push_back(viewed.entry->cell);
     groups.Append(section);
+  }
+  return true;
+}
+
+std::optional<wire::Body> SubscriberView::Delta(uint64_t base, sync::RequestKind kind) {
+  if (whole_) return source_.Delta(base, kind);
+  const std::optional<uint64_t> commit = CommitOf(base);
+  if (!commit || *commit < source_.history().oldest_base()) return std::nullopt;
+  wire::Section& groups = sections_.BeginFrame();
+  state::CellSet entered;
+  const size_t max_bytes = std::min(sync::MaxDeltaBytes(kind), wire::kMaxExpandedBytes);
+  if (tiers_ ? !tiers_->AddGroups(head_.commit, {base, *commit}, max_bytes, groups, entered)
+             : !AddGroups(base, *commit, max_bytes, groups, entered)) {
+    return std::nullopt;
   }
   wire::FrameSpec spec = Spec(wire::FrameKind::kDelta, true);
   spec.base = base;

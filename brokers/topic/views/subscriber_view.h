@@ -3,10 +3,13 @@
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <optional>
 #include <vector>
 
+#include "brokers/topic/views/awaited_writes.h"
 #include "brokers/topic/views/sections.h"
+#include "brokers/topic/views/view_tiers.h"
 
 namespace mirrorbus::broker {
 
@@ -19,13 +22,18 @@ struct ViewRequest {
   uint64_t epoch = 0;
   uint64_t step = 0;
   bool stream = false;  // A relay's, whose cells are those that its subscribers view.
+  std::shared_ptr<const state::TierPlan> tiers;  // Those of `view`, if it has any.
 
+  void SetView(state::TieredCells asked) {
+    view = std::move(asked.cells);
+    tiers = std::move(asked.tiers);
+  }
   bool IsWhole(const state::Store& store) const {
     return everything || (!view && !store.origin().authority);
   }
   // Its view, unless it is whole or a stream. It has every lazy cell that was named, which a
   // relay may hold, but a subscriber is shown only those that DropHiddenLazyCells leaves.
-  state::CellSet Allowed(const state::Store& store) const;
+  state::TieredCells Allowed(const state::Store& store) const;
 };
 
 // What a commit means for views, beside the cells that it touched.
@@ -34,6 +42,7 @@ struct CommitNews {
   bool regrouped = false;            // It changed which cells a relay's store holds.
   bool lazy = false;                 // As ChangesLazyValues says.
   std::vector<ClientId> reassigned;  // As ReassignedBy says.
+  sync::Time time;                   // When it came.
 };
 
 // In order, the clients whose assigned views a commit may have changed. The store has the commit.
@@ -47,7 +56,7 @@ class SubscriberView final : public sync::FrameSource {
   // A step that the subscriber may hold.
   struct ViewStep {
     uint64_t number = 0;
-    uint64_t commit = 0;
+    uint64_t commit = 0;  // That of its oldest tier.
     uint64_t digest = 0;
   };
   // What a later view needs in order to go on from the steps of this one.
@@ -82,11 +91,13 @@ class SubscriberView final : public sync::FrameSource {
   void Restart();
   // The view shows nothing, and follows no commit, until Restart.
   void Pause() { paused_ = true; }
-  void SetView(state::CellSet view);
+  void SetView(state::TieredCells view);
   // For a relay's stream: the cells that the relay's subscribers view.
   void SetStreamCells(state::CellSet cells);
   // The commit touched a cell of the view, or regrouped cells that it lacks.
   void OnCommit(const CommitNews& news);
+  // The view's client has sent these mutations or calls.
+  void Await(const AwaitedWrites::Span& writes) { awaited_.Add(writes); }
   // Forgets the steps before `base`, and returns the oldest commit that it needs history from.
   uint64_t TrimTo(uint64_t base);
 
@@ -101,22 +112,29 @@ class SubscriberView final : public sync::FrameSource {
   std::optional<wire::Body> Delta(uint64_t base, sync::RequestKind kind) override;
   void PinHistory(uint64_t requester, std::optional<uint64_t> step, sync::Time now) override;
   size_t WorkOf(uint64_t base, sync::RequestKind kind) const override;
+  sync::Time NextTieredPush(uint64_t base) const override;
+  void ChooseTiers(uint64_t base, sync::Time allowed_at, sync::Time now) override;
+  void ChooseAllTiers() override;
+  void OnTiersPushed(size_t frame_bytes, sync::Time now) override {
+    tiers_->OnPushed(frame_bytes, now);
+  }
 
  private:
-  struct Viewed {
-    CellIndex::Entry* entry;
-    uint64_t since;  // The step at which it entered.
-    ViewerList::Place place;
-  };
+  using Viewed = ViewedCell;
   bool Following() const { return source_.ready() && !paused_; }
   bool Shown() const { return !steps_.empty() && steps_.back().number == head_.commit; }
   const ViewStep* FindStep(uint64_t number) const;
   std::optional<uint64_t> CommitOf(uint64_t step) const;
   void NextStep(uint64_t unchanged_until);
-  state::CellSet Held();
-  state::CellSet Allowed();
+  size_t TrailingFrom() const { return tiers_ ? tiers_->TrailingFrom(head_.commit) : 0; }
+  state::TieredCells Held();
+  state::TieredCells Allowed();
+  bool Shows(const state::TieredCells& view) const;
   void Reconsider();
-  void Show(state::CellSet cells);
+  void Show(state::TieredCells view);
+  void SetCells(state::CellSet cells);
+  bool AddGroups(uint64_t base, uint64_t commit, size_t max_bytes, wire::Section& groups,
+                 state::CellSet& entered);
   void UpdateHead();
   wire::Visible Visible() const;
 
@@ -136,6 +154,8 @@ class SubscriberView final : public sync::FrameSource {
   std::vector<Viewed> viewed_;  // One for each of `cells_`.
   uint64_t view_since_ = 0;
   std::deque<ViewStep> steps_;
+  std::unique_ptr<ViewTiers> tiers_;  // Null for a view with no tiers.
+  AwaitedWrites awaited_;
 };
 
 }  // namespace mirrorbus::broker

@@ -9,6 +9,7 @@
 #include "lib/client/mirror/mirror_core.h"
 #include "lib/client/mirror/mirror_maps.h"
 #include "lib/rows/binding.h"
+#include "lib/rows/view_list.h"
 #include "lib/transport/os/fork.h"
 
 namespace mirrorbus {
@@ -91,8 +92,10 @@ absl::Status Mirror::WaitVerified(uint64_t commit, Duration timeout) {
   const auto result = core->bus().WaitUnlessPaused(
       timeout, core->subscription(), [&core, commit]() -> std::optional<absl::Status> {
         if (core->state() == MirrorState::kFailed) return core->status();
-        if (core->state() == MirrorState::kVerified && core->last_commit().number >= commit)
+        if (core->state() == MirrorState::kVerified &&
+            core->replica().store()->HeadOfTier(kMaxTiers - 1).published >= commit) {
           return absl::OkStatus();
+        }
         // After SetToken, the state that named the user may be about to go.
         const absl::Status author = core->client().log().CheckAuthor();
         if (!author.ok() && core->replica().state() == MirrorState::kVerified &&
@@ -125,6 +128,29 @@ void Mirror::OnRepair(std::function<void(const RepairReport&)> callback) {
 absl::Status Mirror::SetView(std::vector<Cell> cells) {
   return core_->SetView(client::CheckView(std::move(cells), /*allow_private=*/false));
 }
+absl::Status Mirror::SetTiers(const std::vector<Tier>& tiers) {
+  return core_->SetView(client::ListTiers(tiers, /*allow_private=*/false));
+}
+
+std::vector<TierStatus> Mirror::tiers() const {
+  const state::Store* store = core_->replica().store();
+  std::vector<TierStatus> tiers(store != nullptr ? store->tiers.count : 1, {last_commit(), age()});
+  for (size_t tier = 1; tier < tiers.size(); ++tier) {
+    if (!store->tiers.Trails(tier)) continue;
+    const auto& [head, as_of] = store->tiers.trailing[tier];
+    tiers[tier] = {client::InfoOf(head), as_of == wire::Time::min()
+                                             ? Duration::max()
+                                             : core_->bus().network().Now() - as_of};
+  }
+  return tiers;
+}
+
+std::optional<size_t> Mirror::TierOf(Cell cell) const {
+  if (!HasCell(cell)) return std::nullopt;
+  const state::Store* store = core_->replica().store();
+  return store != nullptr ? store->TierOf(cell) : 0;
+}
+
 absl::Status Mirror::ViewAll() { return core_->ViewAll(); }
 bool Mirror::HasCell(Cell cell) const { return core_->HasCell(cell); }
 

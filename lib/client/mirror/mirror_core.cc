@@ -10,27 +10,23 @@
 #include "lib/client/mirror/mirror_maps.h"
 #include "lib/rows/binding.h"
 #include "lib/rows/builtin.h"
+#include "lib/rows/view_list.h"
+#include "lib/state/view/tier_plan.h"
 #include "lib/wire/identity.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::client {
 namespace {
 
-constexpr double kLeastRate = 0.001;
 // A slot's lock shows that no other mirror has its token. But a relay can deliver the Subscribe of
 // a dead predecessor after ours, which then takes the client id.
 constexpr int kStoreReclaims = 8;
 
 // The least time between frames, in microseconds.
-absl::StatusOr<uint64_t> IntervalOfRate(const BusCore& bus, double max_rate) {
-  if (max_rate == 0) return 0;
-  if (!(max_rate >= kLeastRate)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("a maximum rate is 0, for none, or at least ", kLeastRate));
-  }
-  MB_RETURN_IF_ERROR(bus.NeedBroker("a maximum rate"));
-  const auto interval = std::chrono::ceil<Duration>(std::chrono::duration<double>(1 / max_rate));
-  return std::chrono::ceil<std::chrono::microseconds>(interval).count();
+absl::StatusOr<uint64_t> FrameInterval(const BusCore& bus, double max_rate) {
+  MB_ASSIGN_OR_RETURN(const auto interval, IntervalOfRate(max_rate));
+  if (max_rate != 0) MB_RETURN_IF_ERROR(bus.NeedBroker("a maximum rate"));
+  return interval.count();
 }
 
 absl::Status Identify(const std::string& token, transport::Network& network,
@@ -58,8 +54,11 @@ absl::StatusOr<std::shared_ptr<MirrorCore>> MirrorCore::Open(std::shared_ptr<Bus
   MB_RETURN_IF_ERROR(wire::CheckTopicName(topic));
   const bool join = options.join || options.maps;
   if (!types.empty()) MB_RETURN_IF_ERROR(state::CheckTypes(types));
-  MB_ASSIGN_OR_RETURN(const uint64_t interval, IntervalOfRate(*bus, options.max_rate));
-  if (options.view) MB_RETURN_IF_ERROR(bus->NeedBroker("a view"));
+  MB_ASSIGN_OR_RETURN(const uint64_t interval, FrameInterval(*bus, options.max_rate));
+  const bool tiered = !options.tiers.empty();
+  if (options.view && tiered)
+    return absl::InvalidArgumentError("give a view or tiers, not both: tiers list their own cells");
+  if (options.view || tiered) MB_RETURN_IF_ERROR(bus->NeedBroker("a view"));
   if (options.maps) MB_RETURN_IF_ERROR(bus->NeedBroker("a shared map"));
   if (join) MB_RETURN_IF_ERROR(bus->NeedBroker("joining an authority"));
   if (!options.credential.empty() || options.get_credential)
@@ -68,8 +67,9 @@ absl::StatusOr<std::shared_ptr<MirrorCore>> MirrorCore::Open(std::shared_ptr<Bus
     return absl::InvalidArgumentError("a token needs SubscribeOptions::join");
   MB_RETURN_IF_ERROR(bus->TakeRole(transport::Role::kDirectSubscriber));
   auto core = std::make_shared<MirrorCore>(std::move(bus), std::move(types), options);
-  if (options.view) {
-    MB_ASSIGN_OR_RETURN(core->view_, CheckView(*options.view, /*allow_private=*/false));
+  if (options.view || tiered) {
+    MB_ASSIGN_OR_RETURN(core->view_, tiered ? ListTiers(options.tiers, /*allow_private=*/false)
+                                            : CheckView(*options.view, /*allow_private=*/false));
     core->subscription_.view = core->view_;
   }
   if (join) MB_RETURN_IF_ERROR(Identify(options.token, core->bus_->network(), core->subscription_));
@@ -149,6 +149,7 @@ absl::Status MirrorCore::OpenLocalStore(const SubscribeOptions& options, bool ev
   if (hidden_) return absl::OkStatus();
   SubscribeOptions narrow = options;
   narrow.view.emplace();
+  narrow.tiers.clear();
   narrow.store = folder.store();
   abandoned_ = std::make_unique<AbandonedSlots>(
       std::move(folder),
@@ -339,7 +340,7 @@ void MirrorCore::RequestBaseline() {
 
 absl::Status MirrorCore::SetMaxRate(double max_rate) {
   MB_RETURN_IF_ERROR(subscription_.failure);
-  MB_ASSIGN_OR_RETURN(const uint64_t interval, IntervalOfRate(*bus_, max_rate));
+  MB_ASSIGN_OR_RETURN(const uint64_t interval, FrameInterval(*bus_, max_rate));
   if (std::exchange(subscription_.min_interval_us, interval) == interval) return absl::OkStatus();
   bus_->session().Post(fb::PaceT{.channel = subscription_.id, .min_interval_us = interval});
   bus_->Serve();
@@ -361,7 +362,7 @@ absl::Status MirrorCore::PresentCredential(SecretSource::Secret given) {
   return absl::OkStatus();
 }
 
-absl::Status MirrorCore::SetView(absl::StatusOr<state::CellSet> view) {
+absl::Status MirrorCore::SetView(absl::StatusOr<std::vector<Cell>> view) {
   MB_RETURN_IF_ERROR(bus_->NeedBroker("a view"));
   MB_RETURN_IF_ERROR(subscription_.failure);
   if (!view.ok() || view_ == *view) return view.status();
@@ -378,9 +379,10 @@ absl::Status MirrorCore::ViewAll() {
 void MirrorCore::SendView() {
   view_changed_ = false;
   std::vector<Cell> cells = view_.value_or(state::CellSet{state::kPublicCells});
+  const size_t marks = std::ranges::count_if(cells, state::IsTierMark);
   if (maps_) std::ranges::copy(maps_->LazyCells(), std::back_inserter(cells));
-  cells.resize(std::min(cells.size(), kMaxViewCells));
-  subscription_.view = state::MakeCellSet(std::move(cells));
+  cells.resize(std::min(cells.size(), kMaxViewCells + marks));
+  subscription_.view = marks != 0 ? std::move(cells) : state::MakeCellSet(std::move(cells));
   bus_->session().Post(fb::ViewT{.channel = subscription_.id, .cells = *subscription_.view});
 }
 

@@ -55,7 +55,8 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   absl::Status SetCredential(SecretSource::Secret given);
   // As SetCredential, but the caller must serve the bus.
   absl::Status PresentCredential(SecretSource::Secret given);
-  absl::Status SetView(absl::StatusOr<state::CellSet> view);
+  // The list is from CheckView or ListTiers.
+  absl::Status SetView(absl::StatusOr<std::vector<Cell>> view);
   absl::Status ViewAll();
   bool HasCell(Cell cell) const;
   AuthorityClient& client() const { return *client_; }
@@ -114,7 +115,7 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   bool closed_ = false;
   const std::shared_ptr<AuthorityClient> client_;
   std::unique_ptr<MirrorMaps> maps_;
-  std::optional<state::CellSet> view_;  // The application's, without the cells of lazy values.
+  std::optional<std::vector<Cell>> view_;  // The application's, without the cells of lazy values.
   std::unique_ptr<LocalStore> local_;
   std::unique_ptr<AbandonedSlots> abandoned_;
   std::unique_ptr<state::Store> stored_state_;

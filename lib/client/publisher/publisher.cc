@@ -4,6 +4,7 @@
 #include "lib/authority/authority.h"
 #include "lib/client/publisher/publisher_core.h"
 #include "lib/rows/binding.h"
+#include "lib/rows/view_list.h"
 #include "lib/transport/os/fork.h"
 
 namespace mirrorbus {
@@ -176,7 +177,14 @@ absl::Status Publisher::SetPlayer(ClientId client, EntityId player) {
 absl::Status Publisher::AssignView(ClientId client, std::vector<Cell> cells) {
   if (core_->authority() == nullptr || !core_->origin().assigns_views)
     return absl::FailedPreconditionError("assigning a view needs PublishOptions::assign_views");
-  return core_->authority()->AssignView(client, std::move(cells));
+  return core_->authority()->AssignView(
+      client, client::CheckView(std::move(cells), /*allow_private=*/true));
+}
+
+absl::Status Publisher::AssignTiers(ClientId client, const std::vector<Tier>& tiers) {
+  if (core_->authority() == nullptr || !core_->origin().assigns_views)
+    return absl::FailedPreconditionError("assigning tiers needs PublishOptions::assign_views");
+  return core_->authority()->AssignView(client, client::ListTiers(tiers, /*allow_private=*/true));
 }
 
 }  // namespace mirrorbus

@@ -5,10 +5,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "mirrorbus/entity.h"
+#include "mirrorbus/tier.h"
 
 namespace mirrorbus {
 
@@ -67,6 +69,36 @@ class GridView {
   double distance_;
   double margin_;
   std::vector<Cell> cells_;
+};
+
+// One tier of a GridTiers: the cells within `distance` that no earlier tier has.
+struct GridRing {
+  double distance = 0;
+  double max_rate = 0;  // As in Tier.
+};
+
+// The tiers of something that moves. A cell within a ring's distance is in that tier or an earlier
+// one, and a cell beyond `distance + margin` is not. The tiers change only after a move of half the
+// margin, since each change costs a frame that brings them all.
+//   if (tiers.MoveTo({x, y}).value()) status = mirror.SetTiers(tiers.tiers());
+template <size_t N>
+class GridTiers {
+ public:
+  GridTiers(Grid<N> grid, std::vector<GridRing> rings, double margin)
+      : grid_(grid), rings_(std::move(rings)), margin_(margin) {}
+
+  // Whether tiers() changed. Fails, changing nothing, as GridView::MoveTo does, and unless there
+  // are 1 to kMaxTiers rings whose distances rise.
+  absl::StatusOr<bool> MoveTo(const typename Grid<N>::Position& position);
+  // One for each ring. Empty before the first move.
+  const std::vector<Tier>& tiers() const { return tiers_; }
+
+ private:
+  Grid<N> grid_;
+  std::vector<GridRing> rings_;
+  double margin_;
+  typename Grid<N>::Position centre_{};  // Of the present tiers.
+  std::vector<Tier> tiers_;
 };
 
 using Grid2 = Grid<2>;

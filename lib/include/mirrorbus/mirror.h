@@ -19,6 +19,7 @@
 #include "mirrorbus/mirror_status.h"
 #include "mirrorbus/mutator.h"
 #include "mirrorbus/shared_map.h"
+#include "mirrorbus/tier.h"
 
 namespace mirrorbus {
 
@@ -36,6 +37,8 @@ struct SubscribeOptions {
   double max_rate = 0;
   // The cells to see at first; by default all that are not private. See Mirror::SetView.
   std::optional<std::vector<Cell>> view;
+  // In its place: the tiers to see at first. See Mirror::SetTiers.
+  std::vector<Tier> tiers;
   // Join the authority's lobby, which allows Send and Mutate. Needs a broker.
   bool join = false;
   // The secret behind the client id: 16 to 256 bytes. By default it is random; keep one to come
@@ -230,6 +233,16 @@ class Mirror {
   absl::Status ViewAll();
   // Whether the mirror holds this cell as of last_commit(), though it may be empty.
   bool HasCell(Cell cell) const;
+
+  // As SetView, with the cells in 1 to kMaxTiers tiers. Each tier holds the state of its own
+  // commit, but for entities that have crossed tiers since, which are newer, or have gone from the
+  // view. last_commit() and age() are the first tier's. WaitVerified waits for all to reach its
+  // commit.
+  absl::Status SetTiers(const std::vector<Tier>& tiers);
+  // The tiers that it holds, set or assigned, from the nearest. A view with no tiers counts as one.
+  std::vector<TierStatus> tiers() const;
+  // The place in tiers() of a cell that it holds.
+  std::optional<size_t> TierOf(Cell cell) const;
 
   // ---- Clients of an authority.
 

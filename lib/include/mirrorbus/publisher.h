@@ -18,6 +18,7 @@
 #include "mirrorbus/publish_options.h"
 #include "mirrorbus/published_collection.h"
 #include "mirrorbus/shared_map.h"
+#include "mirrorbus/tier.h"
 
 namespace mirrorbus {
 
@@ -96,6 +97,8 @@ class Publisher {
   absl::Status SetPlayer(ClientId client, EntityId player);
   // Cell 0 and its own private cell come with any view. Until it has one, it sees only the latter.
   absl::Status AssignView(ClientId client, std::vector<Cell> cells);
+  // As AssignView, with the cells in tiers. See Mirror::SetTiers.
+  absl::Status AssignTiers(ClientId client, const std::vector<Tier>& tiers);
   // As the broker authenticated it. Empty if it has no users, or the client is not in the lobby.
   std::string UserOf(ClientId client) const;
   // As Transaction::claims. Empty too for a client that has not connected to this publisher.

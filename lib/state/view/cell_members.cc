@@ -10,12 +10,9 @@ void CellMembers::Add(Cell cell, uint32_t slot) {
   ++listed_;
 }
 
-void CellMembers::OnLeft(Cell cell) {
-  const auto found = Lists(cell) ? lists_.find(cell) : lists_.end();
-  if (found == lists_.end()) return;
-  auto& [slots, left] = found->second;
-  if (2 * ++left <= slots.size()) return;
-  left = 0;
+void CellMembers::Sweep(Cell cell, SlotList& list) {
+  auto& slots = list.slots;
+  list.left = 0;
   listed_ -= slots.size();
   const auto end = std::remove_if(slots.begin(), slots.end(),
                                   [&](uint32_t slot) { return !is_member_(slot, cell); });
@@ -23,11 +20,26 @@ void CellMembers::OnLeft(Cell cell) {
   std::sort(slots.begin(), end);
   slots.erase(std::unique(slots.begin(), end), slots.end());
   listed_ += slots.size();
+}
+
+void CellMembers::OnLeft(Cell cell) {
+  const auto found = Lists(cell) ? lists_.find(cell) : lists_.end();
+  if (found == lists_.end()) return;
+  auto& [slots, left] = found->second;
+  if (2 * ++left <= slots.size()) return;
+  Sweep(cell, found->second);
   if (slots.empty()) {
     lists_.erase(found);
   } else if (4 * slots.size() < slots.capacity()) {
     slots.shrink_to_fit();
   }
+}
+
+std::span<const uint32_t> CellMembers::SlotsOf(Cell cell) {
+  const auto found = lists_.find(cell);
+  if (found == lists_.end()) return {};
+  if (found->second.left != 0) Sweep(cell, found->second);
+  return found->second.slots;
 }
 
 bool CellMembers::CanFollow(const ViewChange& change) const {

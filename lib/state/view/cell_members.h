@@ -35,6 +35,9 @@ class CellMembers {
   // Forgets the cells that the change unloads, and returns their lists.
   std::vector<uint32_t> TakeUnloaded(const ViewChange& change);
 
+  // Exactly the slots of a cell that is listed. Valid until the next call.
+  std::span<const uint32_t> SlotsOf(Cell cell);
+
   size_t MemoryBytes() const;
   void ShrinkToFit() { lists_.rehash(0); }
 
@@ -43,6 +46,7 @@ class CellMembers {
     absl::InlinedVector<uint32_t, 4> slots;
     size_t left = 0;  // The entities that have gone since the last sweep.
   };
+  void Sweep(Cell cell, SlotList& list);
   bool Lists(Cell cell) const { return lists_public_ || IsPrivate(cell); }
 
   const bool lists_public_;

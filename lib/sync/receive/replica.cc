@@ -186,6 +186,8 @@ void Replica::TakeFrames(Time now) {
       Refuse(frame.status());
     } else if (frame->of_view && !listener_.TakesViews()) {
       Refuse(absl::InvalidArgumentError("bad frame: a publisher sent a view"));
+    } else if (frame->trailing_from != 0 && !listener_.TakesTiers()) {
+      Refuse(absl::InvalidArgumentError("bad frame: a relay's stream has no tiers"));
     } else if (frame->head.epoch != followed_ || followed_ == 0 || followed_ == refused_epoch_) {
       continue;
     } else if (arrival.request == 0) {
@@ -219,7 +221,8 @@ Replica::Output Replica::Step(Time now, Duration round_trip) {
   }
   if (std::exchange(ack_due_, false) && live_.verified) {
     const state::Head& head = live_.store->head;
-    output.ack = listener_.ToAck({head.epoch, head.commit, head.digest});
+    output.ack = listener_.ToAck(
+        {head.epoch, head.commit, head.digest - live_.store->tiers.trailing_digest});
   }
   // A broker keeps no row between steps. A large store is repacked with its next heavy frame.
   if (offloader_ && !offloader_->busy() && !offloaded_ && live_.store &&
@@ -338,11 +341,11 @@ void Replica::Apply(const Frame& frame, TrackedStore& copy, Time now) {
   stats_.stale_refs +=
       applied ? offloaded_->step.stale_refs
               : wire::ApplyFrame(contents_, *copy.store, {!gapless, listener_.MakesSections()});
-  copy.store->head = frame.head;
+  copy.store->SetHead(frame.head, frame.trailing_from);
   copy.newest = std::max(newest, frame.head.commit);
   // Past a gap a view may have missed a change of its cells, which no digest would show.
   copy.verified = frame.head.commit == copy.newest && (gapless || !frame.of_view) &&
-                  copy.store->Digest() == frame.head.digest;
+                  copy.store->Digest() == copy.store->head.digest;
   if (gapless || copy.verified) copy.gapless_to = frame.head.commit;
   if (copy.verified) copy.store->freshness.Update(frame.freshness);
   if (&copy != &live_) return;
@@ -382,7 +385,7 @@ void Replica::QueueUntilReply(const Frame& frame) {
 void Replica::ApplyWaiting(Time now) {
   for (const Frame& frame : waiting_) {
     if (frame.head.commit <= live_.store->head.commit) continue;
-    if (hold_on_gap_ && frame.base > live_.gapless_to) continue;
+    if ((hold_on_gap_ && frame.base > live_.gapless_to) || live_.TooEarlyFor(frame)) continue;
     if (Check(frame, live_)) Apply(frame, live_, now);
   }
   while (!waiting_.empty() && waiting_.front().head.commit <= live_.gapless_to) {
@@ -409,8 +412,9 @@ void Replica::OnLiveFrame(const Frame& frame, Time now) {
   if (gap && Heavy(frame.work)) return CatchUp(now);
   if (Offload(frame, nullptr, now)) return;
   if (!Check(frame, live_)) return CatchUp(now);
-  if (gap) QueueUntilReply(frame);
-  if (gap && hold_on_gap_) return CatchUp(now);
+  const bool held = (gap && hold_on_gap_) || live_.TooEarlyFor(frame);
+  if (gap || held) QueueUntilReply(frame);
+  if (held) return CatchUp(now);
 
   BeginChange();
   Apply(frame, live_, now);
@@ -430,14 +434,14 @@ void Replica::OnLiveFrame(const Frame& frame, Time now) {
 void Replica::OnHeartbeat(const PendingBeat& beat, Time now) {
   const Position& source = beat.position;
   if (!live_.store || source.epoch != live_.epoch() || source.epoch != followed_) return;
-  if (live_.verified && source.commit == live_.newest && source.digest == live_.store->head.digest)
+  const uint64_t digest = source.digest + live_.store->tiers.trailing_digest;
+  if (live_.verified && source.commit == live_.newest && digest == live_.store->head.digest)
     live_.store->freshness.Update(beat.freshness);
   if (state_.source == SourceState::kBehind && source.commit >= live_.newest)
     requests_.RepeatNow(now);
   if (requests_.active()) return;
   if (source.commit > live_.newest) return CatchUp(now);
-  if (source.commit == live_.newest && source.digest != live_.store->Digest())
-    return OnDivergence(now);
+  if (source.commit == live_.newest && digest != live_.store->Digest()) return OnDivergence(now);
   ack_due_ |= beat.wants_ack;
 }
 
@@ -562,6 +566,9 @@ std::vector<state::SlotRange> Replica::DifferingRanges(const Frame& frame, state
 
 // A delta can close a transfer only if it is no older than the ranges that were fetched.
 bool Replica::CanTake(const Frame& delta) const {
+  // A live frame that was cut off is finished as the reply to a request for a delta.
+  if (delta.trailing_from != 0)
+    return requests_.Is(RequestKind::kDelta) && !live_.TooEarlyFor(delta);
   if (staged_.store) return delta.head.commit >= staged_.newest;
   return fetched_ranges_.empty() || delta.head.commit >= fetched_ranges_.back().head.commit;
 }

@@ -38,6 +38,8 @@ class Replica {
     virtual std::optional<Position> ToAck(const Position& held) const { return held; }
     // Whether frames of a view are allowed. Such a frame can unload entities without naming them.
     virtual bool TakesViews() const { return true; }
+    // Whether a frame may leave some of a view's tiers trailing.
+    virtual bool TakesTiers() const { return true; }
     // Whether OnChanged needs the store's journals.
     virtual bool WantsOldValues() const { return false; }
     // Whether OnAdvanced's `changes` may be sorted into cells' sections.
@@ -127,6 +129,10 @@ class Replica {
     uint64_t epoch() const { return store ? store->head.epoch : 0; }
     // No frame is missing, so only damage can explain a wrong digest.
     bool complete() const { return gapless_to == newest; }
+    // A frame in which tiers trail does not verify those, so it can only follow a verified state.
+    bool TooEarlyFor(const wire::Frame& frame) const {
+      return frame.trailing_from != 0 && (!verified || frame.base > gapless_to);
+    }
   };
   struct PendingBeat {
     Position position;

@@ -15,6 +15,7 @@ wire::Body FrameSource::Push(uint64_t base) {
 
 // The frames of a stream are never heavy, since each has about kReplyBytes.
 bool FrameSource::PrepareAnswer(const Request& request, uint64_t sender_id, Time now) {
+  if (tiered_) ChooseAllTiers();
   if (offloader_ == nullptr) return true;
   if (request.kind != RequestKind::kBaseline && request.kind != RequestKind::kRanges &&
       request.epoch == head().epoch && request.base <= head().commit) {
@@ -49,7 +50,11 @@ void FrameSource::MakeDeferredFrames(std::vector<FrameSource*> sources, const vo
   if (sources.empty()) return;
   // Spec makes a view record its present step. That is done here, not on the other thread.
   for (FrameSource* source : sources) {
-    if (source->ready()) source->Spec(FrameKind::kDelta, /*lasting=*/true);
+    if (!source->ready()) continue;
+    const DeferredFrame& deferred = *source->deferred_;
+    if (source->tiered_ && !deferred.request)
+      source->ChooseTiers(deferred.base, deferred.time, deferred.time);
+    source->Spec(FrameKind::kDelta, /*lasting=*/true);
   }
   const auto work = [sources] {
     const Reply* last = nullptr;

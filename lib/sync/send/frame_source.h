@@ -47,6 +47,16 @@ class FrameSource {
   // Nothing for a request that is malformed or about another epoch. `sender_id` names the pin.
   std::optional<Reply> Answer(const Request& request, uint64_t sender_id, Time now);
 
+  // ---- For a view with tiers, whose head may be a step at which some of them trail.
+  bool tiered() const { return tiered_; }
+  // When it next has something to push after `base`, or kNever.
+  virtual Time NextTieredPush(uint64_t /*base*/) const { return kNever; }
+  // Makes the head the step to push now. Only the link has kept that back since `allowed_at`.
+  virtual void ChooseTiers(uint64_t /*base*/, Time /*allowed_at*/, Time /*now*/) {}
+  // Makes the head a step at which no tier trails, for a reply.
+  virtual void ChooseAllTiers() {}
+  virtual void OnTiersPushed(size_t /*frame_bytes*/, Time /*now*/) {}
+
   // ---- For a source with one sender, whose heavy frames are made in a step of `offloader`.
   void SetOffloader(Offloader* offloader) { offloader_ = offloader; }
   bool busy() const { return offloader_ != nullptr && offloader_->busy(); }
@@ -59,8 +69,8 @@ class FrameSource {
   // Whether the sender is to be woken, now that the offloader is free.
   bool TakeWaitingSender() { return std::exchange(sender_waits_, false); }
   // False if the frame is heavy, and not made yet. It is then deferred to MakeDeferredFrames.
-  bool PreparePush(uint64_t base) {
-    return offloader_ == nullptr || Prepare(base, RequestKind::kDelta, std::nullopt, 0, {});
+  bool PreparePush(uint64_t base, Time now) {
+    return offloader_ == nullptr || Prepare(base, RequestKind::kDelta, std::nullopt, 0, now);
   }
   bool PrepareAnswer(const Request& request, uint64_t sender_id, Time now);
   // After either Prepare call has returned true: the frame, if it had been deferred.
@@ -82,6 +92,9 @@ class FrameSource {
   // The work of making a Delta, or digests in its place.
   virtual size_t WorkOf(uint64_t /*base*/, RequestKind /*kind*/) const { return 0; }
 
+ protected:
+  void set_tiered(bool tiered) { tiered_ = tiered; }
+
  private:
   struct DeferredFrame {
     uint64_t base = 0;
@@ -100,6 +113,7 @@ class FrameSource {
   Offloader* offloader_ = nullptr;
   std::unique_ptr<DeferredFrame> deferred_;
   bool sender_waits_ = false;
+  bool tiered_ = false;
 };
 
 }  // namespace mirrorbus::sync

@@ -5,6 +5,12 @@
 #include "schemas/invariant.h"
 
 namespace mirrorbus::sync {
+namespace {
+
+// The rest of a narrow link is for envelopes, and lets any queue drain.
+constexpr double kTieredShareOfLink = 0.9;
+
+}  // namespace
 
 Sender::Counters& Sender::Counters::operator+=(const Counters& other) {
   frames += other.frames;
@@ -79,8 +85,10 @@ bool Sender::window_open() const {
 }
 
 bool Sender::CanPush() const {
-  return pushing() && sent_.commit < source_.head().commit && window_open() &&
-         !source_.WaitsForOffloader();
+  return pushing() &&
+         (sent_.commit < source_.head().commit ||
+          (source_.tiered() && source_.NextTieredPush(sent_.commit) != kNever)) &&
+         window_open() && !source_.WaitsForOffloader();
 }
 
 // A new request cuts short whatever is going out. Requests wait for the source's first commit.
@@ -89,9 +97,17 @@ bool Sender::CanReply() const {
          !source_.WaitsForOffloader();
 }
 
-Time Sender::NextPush() const {
+Time Sender::PushAllowedAt() const {
   return std::max(last_push_ + min_interval_,
                   sent_.commit >= hold_after_ ? hold_until_ : Time::min());
+}
+
+// The link's window allows a short queue. A view with tiers makes none, since its first tier would
+// age there, and its far tiers could not tell that they were the cause.
+Time Sender::NextPush() const {
+  if (!source_.tiered()) return PushAllowedAt();
+  return std::max({PushAllowedAt(), source_.NextTieredPush(sent_.commit),
+                   unacked_.empty() ? Time::min() : link_free_at_});
 }
 
 bool Sender::HasPiece(Time now) const {
@@ -170,6 +186,24 @@ void Sender::Reply(Time now) {
   Start(std::move(answer->frame), std::move(whole), now);
 }
 
+void Sender::Push(const LinkStatus& link) {
+  const Time now = link.now;
+  if (source_.tiered()) source_.ChooseTiers(sent_.commit, PushAllowedAt(), now);
+  if (!source_.PreparePush(sent_.commit, now)) return;
+  counters_.conflated += source_.head().commit - sent_.commit - 1;
+  std::optional<FrameSource::Reply> push = source_.TakePrepared();
+  if (!push) push = {source_.Push(sent_.commit), sent_.commit};
+  if (source_.tiered()) {
+    source_.OnTiersPushed(push->frame.size(), now);
+    const double seconds = link.narrow_rate > 0 ? static_cast<double>(push->frame.size()) /
+                                                      (kTieredShareOfLink * link.narrow_rate)
+                                                : 0;
+    link_free_at_ = now + std::chrono::ceil<Duration>(std::chrono::duration<double>(std::min(
+                              seconds, std::chrono::duration<double>(kMostRoundTrip).count())));
+  }
+  Start(Describe(*std::move(push), RequestKind::kDelta, now), {.number = ++last_frame_}, now);
+}
+
 void Sender::PinHistory(Time now) const {
   // Only a sender that has left kNew can be current.
   if (current() && !source_.busy()) source_.PinHistory(id_, live() ? base_ : stream_base_, now);
@@ -188,12 +222,7 @@ std::optional<Piece> Sender::Next(const LinkStatus& link) {
   round_trip_ = std::max(link.round_trip, quickest_ack_.value_or(Duration::zero()));
   in_flight_since_ = now - 2 * round_trip_;
   while (CanReply() && source_.PrepareAnswer(request_ ? *request_ : *rest_, id_, now)) Reply(now);
-  if (outgoing_.done() && CanPush() && now >= NextPush() && source_.PreparePush(sent_.commit)) {
-    counters_.conflated += source_.head().commit - sent_.commit - 1;
-    std::optional<FrameSource::Reply> push = source_.TakePrepared();
-    if (!push) push = {source_.Push(sent_.commit), sent_.commit};
-    Start(Describe(*std::move(push), RequestKind::kDelta, now), {.number = ++last_frame_}, now);
-  }
+  if (outgoing_.done() && CanPush() && now >= NextPush()) Push(link);
   if (outgoing_.done()) return std::nullopt;
 
   // A frame that is not much larger than a piece is not worth a second message.

@@ -43,6 +43,7 @@ class Sender {
     uint64_t seen = 0;     // The last message that the peer has read.
     size_t piece_bytes = wire::kPieceBytes;
     Duration round_trip{};
+    double narrow_rate = 0;  // The bytes a second that the link carries, if it is narrow.
   };
 
   // `id` differs among the senders of one source. `kept` is from an earlier sender to this
@@ -115,7 +116,9 @@ class Sender {
   void CheckInvariants() const;
   bool CanPush() const;
   bool CanReply() const;
+  Time PushAllowedAt() const;
   Time NextPush() const;
+  void Push(const LinkStatus& link);
   KeptFrame Describe(FrameSource::Reply reply, RequestKind kind, Time now) const;
   void Reply(Time now);
   void Start(KeptFrame frame, Piece whole, Time now);
@@ -145,6 +148,7 @@ class Sender {
   Time last_push_ = Time::min();
   uint64_t hold_after_ = 0;
   Time hold_until_ = Time::min();
+  Time link_free_at_ = Time::min();  // For tiers: when a narrow link has carried the last push.
   std::deque<UnackedFrame> unacked_;
   Time in_flight_since_;  // Frames sent after this cannot have been acked yet.
   bool distant_acks_ = false;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <numeric>
 #include <optional>
 #include <vector>
 
@@ -32,6 +33,11 @@ class TopicSource final : public FrameSource {
   void ReplaceWithMerged(state::ChangeSet merged);
 
   const state::History& history() const { return history_; }
+  // Whether the history is nearly full, and this commit is in its older half.
+  bool WillSoonDrop(uint64_t base) const {
+    return history_.bytes() > history_limit_ - history_limit_ / 4 &&
+           base <= std::midpoint(history_.oldest_base(), head().commit);
+  }
   uint64_t history_overflows() const { return history_overflows_; }
 
   bool ready() const override { return store_ != nullptr && store_->head.commit != 0; }
