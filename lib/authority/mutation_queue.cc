@@ -249,6 +249,7 @@ std::shared_ptr<Continuation> MutationQueue::Run(const EntryContext& context,
                                                  const wire::LogEntry& entry) {
   if (const absl::Status runnable = CheckRunnable(context, entry); !runnable.ok())
     return RecordOutcome(context, runnable);
+  if (before_write) before_write(ClientId{context.client}, entry.fields);
   if (entry.mutation && try_in_place) {
     if (const std::optional<state::Bytes> result = try_in_place(ClientId{context.client}, entry)) {
       MarkTaken(context, absl::StatusCode::kOk, *result);

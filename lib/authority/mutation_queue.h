@@ -54,6 +54,8 @@ class MutationQueue {
   uint64_t skipped() const { return skipped_; }
   uint64_t dropped() const { return dropped_; }
 
+  // Is given the fields of each write that is about to run.
+  std::function<void(ClientId, state::Bytes)> before_write;
   // Is offered each mutation first. If it returns a packed result, which is empty for none, the
   // mutation is confirmed, and neither its mutator nor `after_mutation` runs.
   std::function<std::optional<state::Bytes>(ClientId, const wire::LogEntry&)> try_in_place;

@@ -95,6 +95,20 @@ RowView ArgumentsOf(const Mirror& mirror, const Type& type, const PendingWrite& 
   return Access::CoreOf(mirror).client().Decode(type.descriptor, write.arguments);
 }
 
+absl::StatusOr<detail::MotionRows*> Smooth(Mirror& mirror, const Type& type,
+                                           const detail::MotionRequest& request) {
+  return Access::CoreOf(mirror).Smooth(type.descriptor, request);
+}
+
+absl::StatusOr<detail::PastRows*> Remember(Publisher& publisher, const Type& type,
+                                           const detail::MotionRequest& request, Duration history) {
+  return Access::CoreOf(publisher).Remember(type.descriptor, request, history);
+}
+
+void Replay(const Mirror& mirror, const detail::ReplayRequest& request) {
+  Access::CoreOf(mirror).Replay(request);
+}
+
 TransactionRows& RowsOf(Transaction& transaction, const Type& type) {
   return Access::RowsOf(transaction, type.descriptor);
 }

@@ -82,6 +82,16 @@ absl::Status Call(Mirror& mirror, std::string_view name, const Type& type, const
 // Valid until the mirror is next used. The row does not exist if the arguments have another type.
 RowView ArgumentsOf(const Mirror& mirror, const Type& type, const PendingWrite& write);
 
+// ---- Smooth motion. The type must be one that the handle was opened with.
+
+// As Mirror::Smooth and Publisher::Remember. The handle owns the result.
+absl::StatusOr<detail::MotionRows*> Smooth(Mirror& mirror, const Type& type,
+                                           const detail::MotionRequest& request);
+absl::StatusOr<detail::PastRows*> Remember(Publisher& publisher, const Type& type,
+                                           const detail::MotionRequest& request, Duration history);
+// As Mirror::Replay.
+void Replay(const Mirror& mirror, const detail::ReplayRequest& request);
+
 // ---- Mutators.
 
 // The type must have a key. Valid until the mutator returns. On an authority that does not publish

@@ -31,6 +31,7 @@ from ._core.values import ABSENT
 from ._entities.changes import Change, Changes
 from ._entities.collection import MirroredCollection, PublishedCollection
 from ._entities.entity import Entity
+from ._entities.motion import MotionOptions, PastCollection, SmoothCollection
 from ._entities.refs import EntityRef
 from ._entities.schema import OpenEnum, Schema, Table, Variant, is_absent, load_schema
 from ._grid import Grid, GridView, private_cell, private_cell_of
@@ -79,10 +80,12 @@ __all__ = [
     "MirrorState",
     "MirrorStats",
     "MirroredCollection",
+    "MotionOptions",
     "Mutation",
     "NotFoundError",
     "OpenEnum",
     "Outcome",
+    "PastCollection",
     "PendingWrite",
     "PublishedCollection",
     "Publisher",
@@ -92,6 +95,7 @@ __all__ = [
     "Schema",
     "Service",
     "SharedMap",
+    "SmoothCollection",
     "Table",
     "TimedOutError",
     "TopicInfo",

@@ -1,8 +1,8 @@
 """Reading a topic."""
 
 import sys
-from collections.abc import Callable, Iterable
-from typing import Any, overload
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Unpack, overload
 
 from ._core import _native
 from ._core.errors import Error, InvalidError, from_status
@@ -19,8 +19,11 @@ from ._core.records import (
     RepairReport,
 )
 from ._core.secrets import GivenCredential, native_secret
+from ._entities.arrays import exact_id
 from ._entities.changes import BUILTIN_PREFIX, CHANGE_LIMIT, Change, Changes, Listeners
 from ._entities.collection import MirroredCollection
+from ._entities.motion import MotionOptions, SmoothCollection, motion_request
+from ._entities.refs import IdOf
 from ._entities.schema import E, EntityType, Table, V, type_of
 from ._topic import Topic, chosen_name
 from ._writes.calls import Call
@@ -216,6 +219,12 @@ class Mirror(Topic[_native.Mirror]):
     def client_id(self) -> int | None:
         return self._native.client_id()
 
+    @property
+    def player_id(self) -> int | None:
+        """The entity that the lobby gives as this client's player."""
+        client = self.client_id
+        return next((entry.player for entry in self.lobby if entry.client == client), None)
+
     def on_lobby(self, callback: OnLobby) -> OnLobby:
         """Calls back with an entry that changed, and whether its client left."""
         return self._listen(
@@ -223,15 +232,20 @@ class Mirror(Topic[_native.Mirror]):
         )
 
     def send(
-        self, value: Table[V, E], *, timeout: float | None = None, latest: str | None = None
+        self,
+        value: Table[V, E],
+        *,
+        timeout: float | None = None,
+        latest: str | None = None,
+        with_moment: bool = False,
     ) -> int:
         """Queues an input for the authority, through any outage, and gives its number.
 
-        `timeout` and `latest` are as for mutate. on_settled hears its outcome.
+        The options are as for mutate. on_settled hears its outcome.
         """
         self._refuse_in_mutator()
         number = self._native.send(
-            type_of(type(value)).codec, value, write_options(timeout, latest)
+            type_of(type(value)).codec, value, write_options(timeout, latest, with_moment)
         )
         self._loop.wake_waiters()
         return number
@@ -252,11 +266,13 @@ class Mirror(Topic[_native.Mirror]):
         *,
         timeout: float | None = None,
         latest: str | None = None,
+        with_moment: bool = False,
     ) -> Mutation:
         """Predicts a mutation at once, if it has the mutator, and queues it for the authority.
 
         Unless the authority starts it within `timeout`, it never runs. The next write with the
-        same `latest` replaces it, if it is still unsent.
+        same `latest` replaces it, if it is still unsent. `with_moment` tells the authority which
+        moment the mirror is showing, for PastCollection.seen_by.
         """
         if not isinstance(arguments, dict):
             taken = type_of(type(arguments))
@@ -264,7 +280,15 @@ class Mirror(Topic[_native.Mirror]):
             taken = self._arguments[name]
         else:
             raise TypeError(f"with no mutator {name!r} here, its arguments cannot be a dict")
-        return self._submit(self._native.mutate, timeout, latest, name, taken.codec, arguments)
+        return self._submit(
+            self._native.mutate,
+            timeout,
+            latest,
+            name,
+            taken.codec,
+            arguments,
+            with_moment=with_moment,
+        )
 
     def call(
         self, name: str, request: Table[Any, Any], answer: type[Table[V, E]], *, timeout: float
@@ -303,6 +327,51 @@ class Mirror(Topic[_native.Mirror]):
     async def settled(self) -> None:
         await self._loop.until_async(self._is_settled)
         self._native.try_settled()
+
+    # ---- Smooth motion. The types must be among those given to subscribe.
+
+    def _given_type(self, table: object) -> EntityType:
+        given = {name: each._type for name, each in self._typed.items()}
+        return given[chosen_name(table, given)]
+
+    def smooth(
+        self, table: type[Table[V, E]], **options: Unpack[MotionOptions]
+    ) -> SmoothCollection[V]:
+        """Shows the entities a moment ago, with these fields interpolated. Each call adds one."""
+        known = self._given_type(table)
+        request = motion_request(known, options)
+        return SmoothCollection(known, _native.smooth(self._native, known.codec, request))
+
+    def advance_motion(self) -> int | None:
+        """Moves on the moment that all smooth collections show. Call it once for each picture.
+
+        It gives that moment, which trails `publisher_time_us` by a delay that covers the frames'
+        interval and their jitter. While there is none, the collections show the newest state.
+        """
+        return _native.advance_motion(self._native)
+
+    def replay(
+        self,
+        table: type[Table[V, E]],
+        steps: Mapping[Any, Callable[[E, Any], object]],
+        entity_id: IdOf[V] | None = None,
+    ) -> V | None:
+        """An entity as it will be after this client's pending inputs; by default its player.
+
+        `steps` has a function for each type of input. It is given a copy of the entity, which
+        rounds what is assigned to it as the authority's does, and the input.
+        """
+        known = self._given_type(table)
+        functions = list(steps.values())
+
+        def step(rows: _native.Rows, ref: int, which: int, value: Any) -> None:
+            entity: Any = known.entity_class(rows, ref)
+            functions[which](entity, value)
+
+        inputs = [type_of(each).codec for each in steps]
+        wanted = None if entity_id is None else exact_id(entity_id)
+        result: V | None = _native.replay(self._native, known.codec, wanted, inputs, step)
+        return result
 
     # ---- Writes of every kind: inputs, mutations, and writes to maps. They share one numbering.
 

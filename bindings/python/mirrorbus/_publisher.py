@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import sys
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, overload
+from typing import Any, Unpack, overload
 
 from ._admission import Admitting
 from ._core import _native
@@ -14,6 +14,7 @@ from ._core.loop import Loop
 from ._core.records import PUBLISHER_STATES, ClientLink, PublisherState
 from ._core.secrets import parsed_claims
 from ._entities.collection import PublishedCollection
+from ._entities.motion import MotionOptions, PastCollection, motion_request
 from ._entities.schema import E, EntityType, Table, V, type_of
 from ._topic import Topic, chosen_name
 from ._writes.calls import Caller, as_task
@@ -210,6 +211,17 @@ class Publisher(Topic[_native.Publisher], Admitting[_native.Publisher]):
         """As of the last second or so. None while it is not connected, or not yet measured."""
         plain = self._native.link_of(client)
         return None if plain is None else ClientLink(*plain)
+
+    def remember(
+        self, table: type[Table[V, E]], *, history: float = 1, **options: Unpack[MotionOptions]
+    ) -> PastCollection[V]:
+        """Keeps these fields for `history` seconds, so that a hit test sees them as a client did.
+
+        It starts with the next commit. Give it the options that clients give to Mirror.smooth.
+        """
+        known = self._types[chosen_name(table, self._types)]
+        request = motion_request(known, options)
+        return PastCollection(known, _native.remember(self._native, known.codec, request, history))
 
     def add_map_veto(self, veto: OnMapChange) -> OnMapChange:
         """Runs before each change that a client makes to a map. Raise an Error to reject it."""

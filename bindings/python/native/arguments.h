@@ -38,9 +38,10 @@ inline std::optional<Duration> DurationIn(std::optional<double> seconds) {
   return seconds ? std::optional(DurationIn(*seconds)) : std::nullopt;
 }
 
-// A timeout or None, and the text of `latest`.
+// A timeout or None, the text of `latest`, and `with_moment`.
 inline WriteOptions WriteOptionsIn(nb::handle options) {
-  return {DurationIn(nb::cast<std::optional<double>>(options[0])), BytesIn(options[1])};
+  return {DurationIn(nb::cast<std::optional<double>>(options[0])), BytesIn(options[1]),
+          nb::cast<bool>(options[2])};
 }
 
 // Sets C++ options from the attributes or keyword arguments of the same names.

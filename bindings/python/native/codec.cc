@@ -148,6 +148,34 @@ nb::object Codec::Value(const detail::RowView& row, const std::vector<size_t>& s
   return Build(0, [&](const Field& field, size_t i) { return Read(field, held[i].bytes(), 1); });
 }
 
+nb::object Codec::ReadShown(const Field& field, bool chosen, schema::MaybeBytes value) const {
+  if (!chosen || !value) return Read(field, value, 1);
+  Field plain{.size = schema::PlainSize(*type_, field.type), .type = field.type};
+  plain.type.optional = false;
+  plain.type.quantiser.reset();
+  return Read(plain, value, 1);
+}
+
+nb::object Codec::Get(const detail::ShownRow& row, size_t field) const {
+  const Field& definition = type_->fields.at(field);
+  const bool chosen = row.chosen.IsSet(field);
+  const CopiedValue held(chosen ? row.chosen.Get(field) : row.newest.Stored(field));
+  return ReadShown(definition, chosen, held.bytes());
+}
+
+nb::object Codec::Value(const detail::ShownRow& row) const {
+  std::vector<CopiedValue> held;
+  std::vector<bool> chosen;
+  held.reserve(type_->fields.size());
+  for (size_t i = 0; i < type_->fields.size(); ++i) {
+    chosen.push_back(row.chosen.IsSet(i));
+    held.emplace_back(chosen[i] ? row.chosen.Get(i) : row.newest.Stored(i));
+  }
+  return Build(0, [&](const Field& field, size_t i) {
+    return ReadShown(field, chosen[i], held[i].bytes());
+  });
+}
+
 nb::object Codec::FromStored(size_t field, schema::Bytes stored) const {
   return Read(type_->fields.at(field), stored, 1);
 }

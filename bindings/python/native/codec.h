@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "bindings/python/native/handle.h"
-#include "mirrorbus/detail/row.h"
+#include "mirrorbus/detail/motion_rows.h"
 #include "schemas/descriptor/entity_type.h"
 
 namespace mirrorbus::python {
@@ -53,6 +53,8 @@ class Codec {
   nb::object Get(const detail::RowView& row, size_t field) const;
   // The fields in `skipped`, which is ascending, read as absent.
   nb::object Value(const detail::RowView& row, const std::vector<size_t>& skipped = {}) const;
+  nb::object Get(const detail::ShownRow& row, size_t field) const;
+  nb::object Value(const detail::ShownRow& row) const;
   // One of the entity's fields, from its stored form, or from FlatBuffers' layout.
   nb::object FromStored(size_t field, schema::Bytes stored) const;
   nb::object FromPlain(size_t field, schema::Bytes plain) const;
@@ -74,6 +76,8 @@ class Codec {
   template <class Member>
   nb::object Build(size_t composite, Member member) const;
   nb::object Read(const schema::Field& field, schema::MaybeBytes stored, int depth) const;
+  // The value of a ShownRow's field, which is in plain form if it is `chosen`.
+  nb::object ReadShown(const schema::Field& field, bool chosen, schema::MaybeBytes value) const;
   nb::object ReadElement(const schema::Type& type, schema::Bytes stored, int depth) const;
   nb::object ReadPlain(const schema::Type& type, const uint8_t* plain) const;
 

@@ -105,6 +105,8 @@ void StoreWords(const detail::RowWriter& writer, std::span<const EntityId> ids,
   });
 }
 
+}  // namespace
+
 size_t RowWidth(const schema::EntityType& type, const std::vector<size_t>& fields, size_t entities,
                 size_t bytes) {
   size_t width = 0;
@@ -117,8 +119,6 @@ size_t RowWidth(const schema::EntityType& type, const std::vector<size_t>& field
   if (width * entities != bytes) throw nb::value_error("the array does not fit the fields");
   return width;
 }
-
-}  // namespace
 
 void RemoveEach(detail::RowWriter& writer, const Buffer& ids) {
   const std::span<const EntityId> wanted = IdsIn(ids);

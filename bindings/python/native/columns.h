@@ -9,6 +9,9 @@
 
 namespace mirrorbus::python {
 
+// The bytes of one entity's row. Raises unless the fields are plain, and fill an array of `bytes`.
+size_t RowWidth(const schema::EntityType& type, const std::vector<size_t>& fields, size_t entities,
+                size_t bytes);
 // `rows` is null if the topic no longer has the type, and `writer` unless they are a publisher's.
 void ReadColumns(const schema::EntityType& type, const detail::Rows* rows,
                  const detail::RowWriter* writer, const Buffer& ids,

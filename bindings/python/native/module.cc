@@ -16,6 +16,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   py::BindTransaction(module);
   py::BindPublisher(module);
   py::BindMirror(module);
+  py::BindMotion(module);
   py::BindBus(module);
   py::BindBroker(module);
   py::BindGrids(module);

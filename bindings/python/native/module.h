@@ -11,6 +11,7 @@ void BindMap(nb::module_& module);
 void BindTransaction(nb::module_& module);
 void BindPublisher(nb::module_& module);
 void BindMirror(nb::module_& module);
+void BindMotion(nb::module_& module);
 void BindBus(nb::module_& module);
 void BindBroker(nb::module_& module);
 void BindGrids(nb::module_& module);

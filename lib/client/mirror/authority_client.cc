@@ -7,6 +7,7 @@
 #include "lib/maps/maps.h"
 #include "lib/rows/binding.h"
 #include "lib/rows/builtin.h"
+#include "lib/writes/shown_moment.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::client {
@@ -186,6 +187,24 @@ std::vector<LobbyEntry> AuthorityClient::lobby() {
   return ListLobby(MirroredCollection<builtin::Lobby>(lobby_));
 }
 
+std::optional<EntityId> AuthorityClient::player() {
+  if (!subscription_.client) return std::nullopt;
+  const auto row =
+      MirroredCollection<builtin::Lobby>(lobby_).Find(static_cast<uint64_t>(*subscription_.client));
+  return row ? EntryOf(*row).player : std::nullopt;
+}
+
+void AuthorityClient::ForEachInput(state::Bytes descriptor,
+                                   absl::FunctionRef<void(uint64_t, state::Bytes)> visit) {
+  const absl::StatusOr<InputCodec*> codec = codecs_.Of(descriptor);
+  if (!codec.ok()) return;
+  for (const LoggedWrite& write : log_.pending()) {
+    if (write.mutation || write.withdrawn()) continue;
+    if (const wire::LogEntry entry = write.entry(); entry.name == (*codec)->type().name)
+      visit(write.number, entry.fields);
+  }
+}
+
 absl::Status AuthorityClient::CheckOutsideMutator() const {
   if (!runner_.running()) return absl::OkStatus();
   return absl::FailedPreconditionError("a mutator writes through its transaction alone");
@@ -217,6 +236,17 @@ absl::Status AuthorityClient::AddMutator(std::string_view name, state::Bytes des
   return absl::OkStatus();
 }
 
+absl::StatusOr<state::Bytes> AuthorityClient::EncodeFields(InputCodec& codec,
+                                                           const detail::Record& record,
+                                                           size_t limit,
+                                                           const WriteOptions& options) {
+  if (!options.with_moment || !shown_moment) return codec.Encode(record, limit);
+  MB_ASSIGN_OR_RETURN(const state::Bytes fields,
+                      codec.Encode(record, limit - std::min(limit, kShownMomentBytes)));
+  WriteShownMoment(shown_moment->time_since_epoch().count(), fields, fields_with_moment_);
+  return state::Bytes(fields_with_moment_);
+}
+
 absl::Status AuthorityClient::Append(const wire::LogEntry& entry, OnOutcome done,
                                      const WriteOptions& options) {
   LoggedWrite write{.done = std::move(done)};
@@ -243,7 +273,8 @@ absl::StatusOr<uint64_t> AuthorityClient::Send(state::Bytes descriptor,
   wire::LogEntry input{.name = codec->type().name};
   MB_ASSIGN_OR_RETURN(
       input.fields,
-      codec->Encode(record, kMaxInputBytes - std::min(input.name.size(), kMaxInputBytes)));
+      EncodeFields(*codec, record, kMaxInputBytes - std::min(input.name.size(), kMaxInputBytes),
+                   options));
   MB_RETURN_IF_ERROR(Append(input, std::move(done), options));
   OnEdited();
   return log_.position().last;
@@ -255,7 +286,8 @@ absl::Status AuthorityClient::Mutate(std::string_view name, state::Bytes descrip
   MB_RETURN_IF_ERROR(CheckMutatorName(name));
   MB_RETURN_IF_ERROR(CheckSendable());
   MB_ASSIGN_OR_RETURN(InputCodec* const codec, codecs_.Of(descriptor));
-  MB_ASSIGN_OR_RETURN(const state::Bytes arguments, codec->Encode(record, kMaxMutationBytes));
+  MB_ASSIGN_OR_RETURN(const state::Bytes arguments,
+                      EncodeFields(*codec, record, kMaxMutationBytes, options));
   return AppendMutation(name, arguments, std::move(done), options);
 }
 

@@ -48,6 +48,9 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   void ReportCalls(const bool& muted);
 
   std::vector<LobbyEntry> lobby();
+  std::optional<EntityId> player();  // This client's.
+  // Calls visit(number, fields) in order, for the pending inputs of a type that may yet be taken.
+  void ForEachInput(state::Bytes descriptor, absl::FunctionRef<void(uint64_t, state::Bytes)> visit);
   absl::Status AddMutator(std::string_view name, state::Bytes descriptor,
                           detail::RawMutator mutator);
   absl::StatusOr<uint64_t> Send(state::Bytes descriptor, const detail::Record& record,
@@ -78,7 +81,8 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   MutatorRunner& runner() { return runner_; }
   ElapsedClock& clock() { return clock_; }
 
-  WriteJournal* journal = nullptr;  // Of the mirror's local store, while it has one.
+  std::optional<PublisherTime> shown_moment;  // For WriteOptions::with_moment.
+  WriteJournal* journal = nullptr;            // Of the mirror's local store, while it has one.
   std::deque<std::function<void(const LobbyEntry&, bool)>> on_lobby;
   std::deque<std::function<void(uint64_t, uint64_t)>> on_inputs_unknown;
   std::deque<OnSettledWrite> on_settled;
@@ -87,6 +91,10 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
  private:
   absl::Status CheckOutsideMutator() const;
   absl::Status CheckSendable() const;
+  // The fields of a write, with the shown moment if the options ask for it. Valid until the next
+  // call.
+  absl::StatusOr<state::Bytes> EncodeFields(InputCodec& codec, const detail::Record& record,
+                                            size_t limit, const WriteOptions& options);
   absl::Status Append(const wire::LogEntry& entry, OnOutcome done, const WriteOptions& options);
   // Sends at once what the application has just changed in the log.
   void OnEdited();
@@ -106,6 +114,7 @@ class AuthorityClient : public std::enable_shared_from_this<AuthorityClient> {
   CollectionReader lobby_;
   CollectionReader records_;
   InputCodecs codecs_;
+  std::vector<uint8_t> fields_with_moment_;
   MutatorRunner runner_;
   ElapsedClock clock_;
   InputLog log_;

@@ -168,6 +168,16 @@ void Mirror::OnInputsUnknown(std::function<void(uint64_t first, uint64_t last)> 
   core_->client().on_inputs_unknown.push_back(std::move(callback));
 }
 
+absl::StatusOr<detail::MotionRows*> Mirror::SmoothRows(detail::Bytes descriptor,
+                                                       const detail::MotionRequest& request) {
+  return core_->Smooth(descriptor, request);
+}
+std::optional<PublisherTime> Mirror::AdvanceMotion() { return core_->AdvanceMotion(); }
+void Mirror::ReplayRows(const detail::ReplayRequest& request) const {
+  const auto core = core_;  // A step may drop this handle.
+  core->Replay(request);
+}
+
 absl::Status Mirror::AddRawMutator(std::string_view name, detail::Bytes descriptor,
                                    detail::RawMutator mutator) {
   return core_->client().AddMutator(name, descriptor, std::move(mutator));

@@ -8,6 +8,8 @@
 #include "lib/client/mirror/authority_client.h"
 #include "lib/client/mirror/local/local_store.h"
 #include "lib/client/mirror/mirror_maps.h"
+#include "lib/motion/input_replay.h"
+#include "lib/motion/mirror_motion.h"
 #include "lib/rows/binding.h"
 #include "lib/rows/builtin.h"
 #include "lib/rows/view_list.h"
@@ -422,6 +424,39 @@ bool MirrorCore::HasCell(Cell cell) const {
          (store->view ? state::Covers(*store->view, cell) : !state::IsPrivate(cell));
 }
 
+absl::StatusOr<detail::MotionRows*> MirrorCore::Smooth(state::Bytes descriptor,
+                                                       const detail::MotionRequest& request) {
+  if (!motion_) motion_ = std::make_unique<motion::MirrorMotion>();
+  return motion_->Add(types_[IndexOfType(types_, descriptor)], request, shown(), ShowsWholeCommit(),
+                      bus_->network().Now());
+}
+
+std::optional<PublisherTime> MirrorCore::AdvanceMotion() {
+  if (!motion_ || shown() == nullptr) return std::nullopt;
+  return client_->shown_moment = motion_->Advance(*shown(), bus_->network().Now());
+}
+
+void MirrorCore::Replay(const detail::ReplayRequest& request) const {
+  const size_t index = IndexOfType(types_, request.type);
+  const std::optional<EntityId> id = request.id ? request.id : client_->player();
+  const detail::RowView entity = id ? readers_[index]->Find(*id) : detail::RowView();
+  if (!entity.Exists()) return;
+  // The inputs are copied, since a step may send more.
+  std::vector<motion::ReplayedInput> inputs;
+  for (size_t which = 0; which < request.inputs.size(); ++which) {
+    client_->ForEachInput(request.inputs[which], [&](uint64_t number, state::Bytes fields) {
+      inputs.push_back({number, which, {fields.begin(), fields.end()}});
+    });
+  }
+  std::ranges::sort(inputs, {}, &motion::ReplayedInput::number);
+  motion::ReplayInputs(
+      types_[index], shown(), entity, inputs,
+      [&](const motion::ReplayedInput& input) {
+        return client_->Decode(request.inputs[input.which], input.fields);
+      },
+      request);
+}
+
 absl::Status MirrorCore::Accept(const state::Store& store) {
   std::vector<schema::TypePtr> read = {BuiltinType<builtin::Lobby>(),
                                        BuiltinType<builtin::ClientRecord>()};
@@ -439,7 +474,8 @@ absl::Status MirrorCore::Accept(const state::Store& store) {
 }
 
 bool MirrorCore::WantsOldValues() const {
-  bool wanted = !on_any_change.empty() || !client_->on_lobby.empty() || !on_repair.empty();
+  bool wanted =
+      motion_ || !on_any_change.empty() || !client_->on_lobby.empty() || !on_repair.empty();
   ForEachReader([&wanted](const CollectionReader& reader) { wanted |= reader.wants_journal(); });
   return wanted;
 }
@@ -492,6 +528,7 @@ void MirrorCore::Announce(const Readers& retired, CollectionReader::Changes chan
 
 void MirrorCore::OnChanged(std::optional<RepairMethod> repair) {
   state_unsaved_ = !hidden_;
+  if (motion_) motion_->OnFrame(*replica_.store(), replica_.intact(), bus_->network().Now());
   Rebase(/*replaced=*/false);
   Announce({}, &CollectionReader::EmitJournal, /*frame=*/true, repair);
 }
@@ -524,6 +561,10 @@ void MirrorCore::Show(const state::Store& store, std::optional<RepairMethod> rep
   for (const auto& reader : retired) reader->Rebind(nullptr);
   ForEachReader([&store](CollectionReader& reader) { reader.Rebind(&store); });
   client_->Rebind(store);
+  if (motion_) {
+    motion_->Rebind(store);
+    motion_->OnFrame(store, ShowsWholeCommit(), bus_->network().Now());
+  }
   Rebase(/*replaced=*/true);
   Announce(retired, &CollectionReader::EmitReplacement, /*frame=*/true, repair);
 }

@@ -12,6 +12,10 @@
 #include "lib/loop/poll_task.h"
 #include "mirrorbus/mirror.h"
 
+namespace mirrorbus::motion {
+class MirrorMotion;
+}
+
 namespace mirrorbus::client {
 
 class AbandonedSlots;
@@ -59,6 +63,10 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   absl::Status SetView(absl::StatusOr<std::vector<Cell>> view);
   absl::Status ViewAll();
   bool HasCell(Cell cell) const;
+  absl::StatusOr<detail::MotionRows*> Smooth(state::Bytes descriptor,
+                                             const detail::MotionRequest& request);
+  std::optional<PublisherTime> AdvanceMotion();
+  void Replay(const detail::ReplayRequest& request) const;
   AuthorityClient& client() const { return *client_; }
   MirrorMaps* maps() const { return maps_.get(); }  // Null without SubscribeOptions::maps.
 
@@ -92,6 +100,7 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
 
   // What the collections show: the replica's state, or until there is one the local store's.
   const state::Store* shown() const;
+  bool ShowsWholeCommit() const { return replica_.store() == nullptr || replica_.intact(); }
   void Show(const state::Store& store, std::optional<RepairMethod> repair);
   absl::Status OpenLocalStore(const SubscribeOptions& options, bool everything, Slot* slot);
   void ShowStoredState();
@@ -116,6 +125,7 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   const std::shared_ptr<AuthorityClient> client_;
   std::unique_ptr<MirrorMaps> maps_;
   std::optional<std::vector<Cell>> view_;  // The application's, without the cells of lazy values.
+  std::unique_ptr<motion::MirrorMotion> motion_;  // Null until Smooth.
   std::unique_ptr<LocalStore> local_;
   std::unique_ptr<AbandonedSlots> abandoned_;
   std::unique_ptr<state::Store> stored_state_;

@@ -41,6 +41,12 @@ detail::RowWriter& Publisher::Writer(detail::Bytes descriptor) {
   return core_->writer(client::IndexOfType(core_->types(), descriptor));
 }
 
+absl::StatusOr<detail::PastRows*> Publisher::RememberRows(detail::Bytes descriptor,
+                                                          const detail::MotionRequest& request,
+                                                          Duration history) {
+  return core_->Remember(descriptor, request, history);
+}
+
 absl::Status Publisher::Commit(uint64_t tick) { return core_->Commit(tick); }
 void Publisher::Abandon() { core_->Abandon(); }
 absl::Status Publisher::Close(std::optional<Duration> linger) { return core_->Close(linger); }

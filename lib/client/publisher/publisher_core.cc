@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/authority/authority.h"
+#include "lib/motion/publisher_motion.h"
 #include "lib/rows/binding.h"
 #include "schemas/status_macros.h"
 
@@ -160,6 +161,21 @@ absl::Status PublisherCore::AddCallHandler(std::string_view name, state::Bytes d
   return authority_->runner().AddCallHandler(name, descriptor, std::move(handler));
 }
 
+absl::StatusOr<detail::PastRows*> PublisherCore::Remember(state::Bytes descriptor,
+                                                          const detail::MotionRequest& request,
+                                                          Duration history) {
+  if (!motion_) {
+    motion_ =
+        std::make_unique<motion::PublisherMotion>([this] { return bus_->network().WallMicros(); });
+    if (authority_) {
+      authority_->queue().before_write =
+          std::bind_front(&motion::PublisherMotion::OnWrite, motion_.get());
+      authority_->on_leave.emplace_back([this](ClientId client) { motion_->OnLeave(client); });
+    }
+  }
+  return motion_->Add(types()[IndexOfType(types(), descriptor)], request, history);
+}
+
 void PublisherCore::ReportState() {
   const PublisherState present = state();
   if (std::exchange(reported_, present) == present) return;
@@ -297,6 +313,7 @@ absl::Status PublisherCore::Commit(uint64_t tick) {
   if (authority_ && authority_->queue().calls().needs_recheck()) ScheduleDelivery({});
   const int64_t wall_micros = network.WallMicros();
   const Time now = network.Now();
+  if (motion_) motion_->OnCommit(edits_.draft->store(), wall_micros);
   edits_.draft->Commit(wall_micros, tick, changes_);
   edits_.draft->store().freshness = {
       state::Freshness::kAlways,

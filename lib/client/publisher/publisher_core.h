@@ -10,7 +10,12 @@
 #include "lib/loop/bus_core.h"
 #include "lib/loop/poll_task.h"
 #include "lib/writes/collection_writer.h"
+#include "mirrorbus/motion.h"
 #include "mirrorbus/mutator.h"
+
+namespace mirrorbus::motion {
+class PublisherMotion;
+}
 
 namespace mirrorbus::client {
 
@@ -41,6 +46,9 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
                           detail::RawMutator mutator);
   absl::Status AddCallHandler(std::string_view name, state::Bytes descriptor,
                               detail::RawMutator handler);
+  absl::StatusOr<detail::PastRows*> Remember(state::Bytes descriptor,
+                                             const detail::MotionRequest& request,
+                                             Duration history);
   // Null unless the publisher is an authority.
   Authority* authority() const { return authority_.get(); }
 
@@ -69,6 +77,7 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   PublisherState reported_ = PublisherState::kConnecting;
   std::shared_ptr<Takeover> takeover_;
   std::unique_ptr<Authority> authority_;
+  std::unique_ptr<motion::PublisherMotion> motion_;  // Null until Remember.
   bool close_has_run_ = false;
   PollTask<PublisherCore> deliver_{*bus_, *this, &PublisherCore::Deliver};
   PollTask<PublisherCore> report_state_{*bus_, *this, &PublisherCore::ReportState};

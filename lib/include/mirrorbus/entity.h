@@ -81,6 +81,7 @@ struct CommitInfo {
   std::chrono::sys_time<std::chrono::microseconds> time;  // On the publisher's clock.
 };
 
+using PublisherTime = decltype(CommitInfo::time);
 using Duration = std::chrono::nanoseconds;
 
 // Generated code specialises this for each entity type, with:

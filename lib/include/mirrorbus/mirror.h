@@ -17,6 +17,7 @@
 #include "mirrorbus/detail/collection.h"
 #include "mirrorbus/entity.h"
 #include "mirrorbus/mirror_status.h"
+#include "mirrorbus/motion.h"
 #include "mirrorbus/mutator.h"
 #include "mirrorbus/shared_map.h"
 #include "mirrorbus/tier.h"
@@ -26,8 +27,6 @@ namespace mirrorbus {
 namespace client {
 class MirrorCore;
 }
-
-using PublisherTime = decltype(CommitInfo::time);
 
 struct SubscribeOptions {
   // After a lost frame, keep the last verified commit until the catch-up arrives, instead of
@@ -267,6 +266,44 @@ class Mirror {
   // taken. They are not sent again. With a listener here, lost inputs hold no later writes.
   void OnInputsUnknown(std::function<void(uint64_t first, uint64_t last)> callback);
 
+  // ---- Smooth motion.
+
+  // Shows the entities of T, which must be one of the types given to Bus::Subscribe, a moment ago
+  // and with these fields interpolated. Each call adds a collection.
+  template <class T>
+  absl::StatusOr<SmoothCollection<T>> Smooth(const MotionOptions<T>& options) {
+    const auto rows = SmoothRows(Traits<T>::Descriptor(), detail::RequestOf(options));
+    if (!rows.ok()) return rows.status();
+    return SmoothCollection<T>(**rows);
+  }
+  // Moves on the moment that all smooth collections show, and returns it. Call it once for each
+  // picture. The moment trails publisher_time() by a delay that covers the frames' interval and
+  // their jitter. While there is none, the collections show the newest state.
+  std::optional<PublisherTime> AdvanceMotion();
+
+  // An entity as it will be once the authority has taken this client's pending inputs of these
+  // types; by default its player in the lobby. It calls step(editor, input) for each, in order, on
+  // a copy whose setters round as the authority's do. Nothing if there is no such entity.
+  template <class T, class... Inputs, class Step>
+  std::optional<Shown<T>> Replay(Step step, std::optional<EntityRef<T>> id = {}) const {
+    std::optional<Shown<T>> result;
+    ReplayRows({Traits<T>::Descriptor(),
+                id,
+                {Traits<Inputs>::Descriptor()...},
+                [&]([[maybe_unused]] detail::RowWriter& copy, [[maybe_unused]] EntityId self,
+                    [[maybe_unused]] size_t which, [[maybe_unused]] const detail::RowView& input) {
+                  ((which-- == 0
+                        ? static_cast<void>(step(typename Traits<T>::Editor(copy.Edit(self)),
+                                                 typename Traits<Inputs>::View(input)))
+                        : void()),
+                   ...);
+                },
+                [&result, time = last_commit().time](const detail::RowView& row) {
+                  result.emplace(detail::ShownRow{row.Id(), time, row, {}});
+                }});
+    return result;
+  }
+
   // ---- Mutations. The collections show the verified state with the pending ones run on top.
 
   // How to predict the mutations of this name from now on. A name has 1 to 255 bytes, and those
@@ -338,6 +375,9 @@ class Mirror {
   friend struct detail::Access;
   explicit Mirror(std::shared_ptr<client::MirrorCore> core);
   detail::RowReader& Reader(detail::Bytes descriptor);
+  absl::StatusOr<detail::MotionRows*> SmoothRows(detail::Bytes descriptor,
+                                                 const detail::MotionRequest& request);
+  void ReplayRows(const detail::ReplayRequest& request) const;
   absl::StatusOr<uint64_t> SendRecord(detail::Bytes descriptor, const detail::Record& record,
                                       OnOutcome done, const WriteOptions& options);
   absl::Status CallRecord(std::string_view name, detail::Bytes descriptor,

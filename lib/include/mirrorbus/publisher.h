@@ -14,6 +14,7 @@
 #include "mirrorbus/call.h"
 #include "mirrorbus/entity.h"
 #include "mirrorbus/link_stats.h"
+#include "mirrorbus/motion.h"
 #include "mirrorbus/mutator.h"
 #include "mirrorbus/publish_options.h"
 #include "mirrorbus/published_collection.h"
@@ -126,6 +127,16 @@ class Publisher {
   // Calls that were rejected because their client had kMaxOpenCalls open.
   uint64_t calls_refused() const;
 
+  // Keeps these fields of T for `history`, from the next commit on, so that a hit test can see them
+  // as a client did. Give it the options that clients give to Mirror::Smooth.
+  template <class T>
+  absl::StatusOr<PastCollection<T>> Remember(const MotionOptions<T>& options,
+                                             Duration history = kDefaultMotionHistory) {
+    const auto rows = RememberRows(Traits<T>::Descriptor(), detail::RequestOf(options), history);
+    if (!rows.ok()) return rows.status();
+    return PastCollection<T>(**rows);
+  }
+
   // ---- With PublishOptions::maps.
 
   absl::StatusOr<SharedMap> Map(std::string_view name, const MapOptions& options = {});
@@ -150,6 +161,9 @@ class Publisher {
   friend struct detail::Access;
   explicit Publisher(std::shared_ptr<client::PublisherCore> core);
   detail::RowWriter& Writer(detail::Bytes descriptor);
+  absl::StatusOr<detail::PastRows*> RememberRows(detail::Bytes descriptor,
+                                                 const detail::MotionRequest& request,
+                                                 Duration history);
   void OnRawInput(detail::Bytes descriptor,
                   std::function<void(ClientId, const detail::RowView&)> callback);
   absl::Status AddRawMutator(std::string_view name, detail::Bytes descriptor,

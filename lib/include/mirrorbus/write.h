@@ -30,6 +30,9 @@ struct WriteOptions {
   // Makes it latest-only: the next write with the same text here replaces it, if it is still
   // unsent.
   std::string latest;
+  // Tells the authority which moment the mirror is showing, for PastCollection::SeenBy. It adds 13
+  // bytes to an input or a mutation, once Mirror::AdvanceMotion has given a moment.
+  bool with_moment = false;
 };
 
 enum class Fate {

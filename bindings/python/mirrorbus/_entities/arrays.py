@@ -67,7 +67,9 @@ class Columns:
         self.dtype = dtype.base
         self.shape = dtype.shape if isinstance(fields, str) else (len(names), *dtype.shape)
 
-    def read(self, rows: _native.Rows, ids: NDArray[np.uint64]) -> NDArray[Any]:
+    def read(
+        self, rows: _native.Rows | _native.MotionRows, ids: NDArray[np.uint64]
+    ) -> NDArray[Any]:
         array = np.zeros((len(ids), *self.shape), self.dtype)
         if self.plain:
             rows.read(ids, self.places, array)

@@ -57,7 +57,9 @@ def outcome_of(plain: tuple[Any, ...]) -> Outcome:
     return Outcome(FATES[fate], error, None if result is None else from_native(result), replaced)
 
 
-def write_options(timeout: float | None, latest: str | None) -> tuple[float | None, str]:
+def write_options(
+    timeout: float | None, latest: str | None, with_moment: bool = False
+) -> tuple[float | None, str, bool]:
     """Checks a write's options, and gives them in the form that C++ takes."""
     if timeout is not None and (isinstance(timeout, bool) or not isinstance(timeout, int | float)):
         raise TypeError(f"a write's timeout is a number of seconds, not {timeout!r}")
@@ -67,4 +69,4 @@ def write_options(timeout: float | None, latest: str | None) -> tuple[float | No
         raise TypeError(f"`latest` is a str that names what the write sets, not {latest!r}")
     if latest == "":
         raise InvalidError("`latest` cannot be empty")
-    return None if timeout is None else float(timeout), latest or ""
+    return None if timeout is None else float(timeout), latest or "", bool(with_moment)

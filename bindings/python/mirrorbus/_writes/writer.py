@@ -37,9 +37,14 @@ class Writer(Handle[N]):
             raise Error("a mutator writes through its transaction alone")
 
     def _submit(
-        self, write: Callable[..., None], timeout: float | None, latest: str | None, *arguments: Any
+        self,
+        write: Callable[..., None],
+        timeout: float | None,
+        latest: str | None,
+        *arguments: Any,
+        with_moment: bool = False,
     ) -> Mutation:
-        options = write_options(timeout, latest)
+        options = write_options(timeout, latest, with_moment)
         mutation = Mutation(self._loop)
 
         def hook(outcome: tuple[Any, ...]) -> None:
