@@ -21,7 +21,7 @@ struct PlaybackCommit {
   uint64_t number = 0;
   Micros time = 0;
   // For a view with tiers: the time of the commit at which each is held, and each cell's tier.
-  // The function is not called after End, but by Seed.
+  // The function must last until the next commit.
   std::vector<Micros> tier_times;
   std::function<size_t(Cell)> tier_of;
 };

@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "tests/conformance/link/link_player.h"
+#include "tests/conformance/motion/motion_player.h"
 #include "tests/conformance/producer.h"
 #include "tests/conformance/sessions/session_recorder.h"
 
@@ -11,6 +12,7 @@ namespace {
 std::vector<Step> RecordVector(const std::filesystem::path& script) {
   const std::filesystem::path folder = script.parent_path().filename();
   if (folder == "link") return PlayLink(ReadSteps(script));
+  if (folder == "motion") return PlayMotion(ReadSteps(script));
   return folder == "sessions" ? RecordSession(ReadSteps(script)) : Produce(script);
 }
 
