@@ -76,6 +76,8 @@ void Dialer::OnAnswer(const fb::Envelope& envelope, wire::Time now) {
   const fb::Greeting& greeting = *envelope.greeting();
   if (greeting.error() != nullptr) {
     if (link) return;
+    if (envelope.version() != wire::kVersion)
+      return OnError(wire::WrongVersion("client", "broker", envelope.version()), now);
     const absl::Status cause = ErrorOfGreeting(greeting);
     if (!absl::IsResourceExhausted(cause)) return OnError(cause, now);
     found_full_.insert(network_.endpoint());

@@ -10,6 +10,7 @@ import { connect, startMobs } from "./support/clients.js";
 import { openPage } from "./support/page.js";
 import { eventually } from "./support/programs.js";
 import { LinkProxy } from "./support/proxy.js";
+import { ScriptedBroker } from "./support/scripted-broker.js";
 
 /** Runs in another process or in a page, so it uses nothing around it. */
 async function attempt(Class: typeof Bus, url: string, cause: string): Promise<string> {
@@ -47,6 +48,13 @@ async function inChromium(t: TestContext): Promise<Client> {
 }
 
 await describe("connecting", { concurrency: true }, () => {
+  void test("a refusal by a broker of version 1 says what to upgrade", async (t) => {
+    const url = await Object.assign(new ScriptedBroker(), { version: 1 }).start(t);
+    const mirror = connect(t, url).subscribe("mobs");
+    await eventually("the failure", () => mirror.state === "failed");
+    assert.match(String(mirror.error), /the broker version 1: upgrade the broker$/);
+  });
+
   const clients = {
     ws: () => inNode("delete globalThis.WebSocket"),
     "Node's own WebSocket": () => inNode("WebSocket"),

@@ -2,7 +2,7 @@
 // A slow handshake looks like a dead one, so the oldest attempt is left to run while newer ones
 // are tried beside it. The first to be welcomed wins.
 import { random64 } from "../base/bytes.js";
-import { errorFromWire, MirrorbusError, unavailable } from "../base/errors.js";
+import { errorFromWire, MirrorbusError, unavailable, wrongState } from "../base/errors.js";
 import { EnvelopeT, GreetingKind, GreetingT } from "../generated/wire.js";
 import { namesSession } from "../link/envelope-codec.js";
 import { checkHandshake } from "./handshake-check.js";
@@ -55,6 +55,13 @@ interface Attempt {
 }
 
 const version = 2;
+
+const wrongVersion = (theirs: number) =>
+  wrongState(
+    `the client speaks protocol version ${version}, and the broker version ${theirs}: ` +
+      `upgrade the ${theirs < version ? "broker" : "client"}`,
+  );
+
 const helloInterval = 250;
 /** For a name, TCP, TLS and the upgrade, at a round trip of 3 s; and as long again for the Welcome. */
 const patience = 20_000;
@@ -223,6 +230,8 @@ export class Dialer {
       this.tokens.clearRefusals();
       const roundTrip = now - (attempt.greeting?.first ?? now);
       this.events.began({ id: session, socket: attempt.socket, welcome: greeting, roundTrip }, now);
+    } else if (greeting.error && message.envelope.version !== version) {
+      this.#fail(attempt, wrongVersion(message.envelope.version), now);
     } else if (greeting.kind === GreetingKind.Reset && greeting.error) {
       this.#fail(attempt, errorFromWire(greeting.code, String(greeting.error)), now);
     } else if (greeting.kind === GreetingKind.Reset && (ofSession || answers)) {

@@ -30,6 +30,8 @@ import type { Step } from "./vectors.js";
 export class ScriptedBroker {
   /** The client's token in each Subscribe, in hex. */
   readonly tokens: string[] = [];
+  /** Of the protocol. With any but the client's, it refuses the client. */
+  version = 2;
   readonly #received: EnvelopeT[] = [];
   #differences = new DifferenceReader();
   #lastRead = 0n;
@@ -119,10 +121,12 @@ export class ScriptedBroker {
     const { greeting, notes, requests, received } = envelope;
     this.#received.push(envelope);
     this.#lastRead = envelope.sent;
-    if (greeting)
-      this.#send({
-        greeting: new GreetingT(GreetingKind.Welcome, greeting.nonce, greeting.heartbeatUs),
-      });
+    if (greeting) {
+      const answer = new GreetingT(GreetingKind.Welcome, greeting.nonce, greeting.heartbeatUs);
+      if (envelope.version !== this.version)
+        Object.assign(answer, { kind: GreetingKind.Reset, code: 9, error: "another version" });
+      this.#send({ greeting: answer });
+    }
     const first = notes.at(0)?.body;
     if (first && "channel" in first) this.#channel ||= first.channel;
     this.#notesSeen += BigInt(notes.length);
@@ -137,7 +141,7 @@ export class ScriptedBroker {
     const builder = new Builder();
     builder.finish(
       Object.assign(
-        new EnvelopeT(2, 7n, this.#sent),
+        new EnvelopeT(this.version, 7n, this.#sent),
         { notesSeen: this.#notesSeen, received: this.#lastRead },
         members,
       ).pack(builder),

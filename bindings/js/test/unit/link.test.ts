@@ -1,7 +1,14 @@
 // The order and form of notes, when acks go, and the frames that are kept in part.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { CloseT, EnvelopeT, InputsT, NoteBody, SubscribeT, ViewT } from "../../src/generated/wire.js";
+import {
+  CloseT,
+  EnvelopeT,
+  InputsT,
+  NoteBody,
+  SubscribeT,
+  ViewT,
+} from "../../src/generated/wire.js";
 import { readEnvelope, writeEnvelope } from "../../src/link/envelope-codec.js";
 import { Link } from "../../src/link/link.js";
 import { LinkStats } from "../../src/link/link-stats.js";
