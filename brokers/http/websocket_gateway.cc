@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "brokers/http/user_connection.h"
+#include "lib/wire/columns.h"
 #include "mirrorbus/detail/row.h"
 
 namespace mirrorbus::http {
@@ -25,8 +26,8 @@ std::vector<uint8_t> Pack(const wire::Message& message) {
   const size_t offset = PieceOffset(message.envelope.size());
   std::vector<uint8_t> packed(offset + message.piece.size());
   detail::Save<uint64_t>(packed.data(), message.envelope.size());
-  std::ranges::copy(message.envelope, packed.data() + kHeaderBytes);
-  std::ranges::copy(message.piece.bytes, packed.data() + offset);
+  wire::PutBytes(packed.data() + kHeaderBytes, message.envelope);
+  wire::PutBytes(packed.data() + offset, message.piece.bytes);
   return packed;
 }
 

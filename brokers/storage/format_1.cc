@@ -58,7 +58,7 @@ bool AppendOldGroup(const OldGroup& group, wire::Section& section) {
   uint8_t* out = bits.end();
   if (group.expanded() != 0)
     out = wire::PutVarint(wire::PutVarint(out, group.expanded()), values.size());
-  section.EndBody(std::ranges::copy(values, out).out);
+  section.EndBody(wire::PutBytes(out, values));
   section.work += wire::WorkOfGroup(kind, ids.size(), group.expanded());
   return true;
 }
@@ -91,7 +91,7 @@ absl::StatusOr<wire::Body> UpgradeFrame(wire::Body frame) {
       .commit = old.commit(), .tick = old.tick(), .generation_ceiling = old.generation_ceiling()};
   uint8_t* out =
       wire::PutFrameNumbers(packed.data(), head, old.base(), /*of_view=*/false, groups.work);
-  packed.resize(std::ranges::copy(groups.bytes(), out).out - packed.data());
+  packed.resize(wire::PutBytes(out, groups.bytes()) - packed.data());
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(fb::Frame::Pack(builder, &upgraded));
   return wire::Body::Copy({builder.GetBufferPointer(), builder.GetSize()});

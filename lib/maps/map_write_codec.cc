@@ -35,7 +35,7 @@ uint8_t* MapWriteCodec::PutField(uint8_t* at, FieldId field, state::Bytes conten
   const FieldHead& head = heads_[field];
   std::ranges::copy(head.bytes, at);
   at = wire::PutVarint(at + head.size, wire::WholeTag(contents.size()));
-  return std::ranges::copy(contents, at).out;
+  return wire::PutBytes(at, contents);
 }
 
 absl::StatusOr<state::Bytes> MapWriteCodec::Encode(const MapWriteFields& write) {

@@ -1,6 +1,7 @@
-// The packed parts of a group: varints, and values of variable size.
+// The parts of packed encodings: varints, and values of variable size.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -11,12 +12,18 @@ namespace mirrorbus::wire {
 using state::Bytes;
 using state::WithSize;
 
-inline constexpr size_t kMaxVarintBytes = 5;
+inline constexpr size_t kMaxVarintBytes = 5;  // For a number below 2^32.
+inline constexpr size_t kMaxVarint64Bytes = 10;
 
-inline uint8_t* PutVarint(uint8_t* out, uint32_t value) {
+inline uint8_t* PutVarint(uint8_t* out, uint64_t value) {
   for (; value >= 0x80; value >>= 7) *out++ = value | 0x80;
   *out++ = value;
   return out;
+}
+
+// With g++ 12, std::ranges::copy from a span is a loop, which is far slower than this.
+inline uint8_t* PutBytes(uint8_t* out, Bytes bytes) {
+  return std::copy(bytes.begin(), bytes.end(), out);
 }
 
 // A value of variable size starts with a varint: 0 if it is absent, else one of these.
@@ -34,7 +41,13 @@ class Cursor {
   bool done() const { return at_ == end_; }
   Bytes rest() const { return {at_, end_}; }
 
-  uint32_t Varint() { return at_ != end_ && *at_ < 0x80 ? *at_++ : LongVarint(); }
+  // Unless `holds`, it fails as it does past the end.
+  void Require(bool holds) {
+    if (!holds) Fail();
+  }
+
+  uint32_t Varint() { return VarintUpTo(kMaxVarintBytes, UINT32_MAX); }
+  uint64_t Varint64() { return VarintUpTo(kMaxVarint64Bytes, UINT64_MAX); }
 
   Bytes Take(size_t size) {
     if (size > static_cast<size_t>(end_ - at_)) {
@@ -58,11 +71,15 @@ class Cursor {
   }
 
  private:
-  uint32_t LongVarint() {
+  uint64_t VarintUpTo(size_t most_bytes, uint64_t most) {
+    if (at_ != end_ && *at_ < 0x80) [[likely]]
+      return *at_++;
     uint64_t value = 0;
-    for (size_t i = 0; i < kMaxVarintBytes && at_ != end_; ++i) {
-      value |= uint64_t{*at_ & 0x7fU} << 7 * i;
-      if (*at_++ < 0x80 && value <= UINT32_MAX) return value;
+    for (size_t shift = 0; shift < 7 * most_bytes && at_ != end_; shift += 7) {
+      const uint64_t bits = *at_ & 0x7fU;
+      if (bits > most >> shift) break;
+      value |= bits << shift;
+      if (*at_++ < 0x80) return value;
     }
     Fail();
     return 0;

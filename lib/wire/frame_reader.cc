@@ -1,6 +1,5 @@
 // Checks frames from the network. Nothing here changes a store.
 #include <algorithm>
-#include <array>
 
 #include "lib/wire/columns.h"
 #include "lib/wire/frame.h"
@@ -29,21 +28,6 @@ bool Aligned(std::span<const uint64_t> values) {
 }
 
 const fb::Frame& Root(const Frame& frame) { return *fb::GetFrame(frame.body.bytes.data()); }
-
-// Reads the varints with which `packed` starts, and leaves the groups.
-bool ReadFrameNumbers(Bytes& packed, std::span<uint64_t> numbers) {
-  for (uint64_t& number : numbers) {
-    number = 0;
-    for (int shift = 0;; shift += 7) {
-      if (packed.empty() || (shift == 63 && packed.front() > 1)) return false;
-      const uint8_t byte = packed.front();
-      packed = packed.subspan(1);
-      number |= uint64_t{byte & 0x7fU} << shift;
-      if (byte < 0x80) break;
-    }
-  }
-  return true;
-}
 
 absl::Status CheckViewParts(const Frame& frame, Contents& contents) {
   const fb::Frame& in = Root(frame);
@@ -113,10 +97,13 @@ absl::StatusOr<Frame> OpenFrame(Body body) {
     return BadFrame("it is truncated, or not a FlatBuffer");
   const fb::Frame& in = *fb::GetFrame(body.bytes.data());
   if (in.kind() > fb::FrameKind::MAX) return BadFrame("unknown kind of frame");
-  Bytes groups = Span(in.packed());
-  std::array<uint64_t, 5> numbers;
-  const auto& [span, tick, generation_ceiling, published, work] = numbers;
-  if (!ReadFrameNumbers(groups, numbers) || std::max(generation_ceiling, work) > UINT32_MAX)
+  Cursor packed(Span(in.packed()));
+  const uint64_t span = packed.Varint64();
+  const uint64_t tick = packed.Varint64();
+  const uint64_t generation_ceiling = packed.Varint64();
+  const uint64_t published = packed.Varint64();
+  const uint64_t work = packed.Varint64();
+  if (!packed.ok() || std::max(generation_ceiling, work) > UINT32_MAX)
     return BadFrame("malformed header");
   const fb::Head& head = *in.head();
   if (head.commit() == 0 || span > head.commit())
@@ -128,7 +115,7 @@ absl::StatusOr<Frame> OpenFrame(Body body) {
       {head.epoch(), head.commit(), head.digest(), head.time(), tick,
        static_cast<uint32_t>(generation_ceiling), published != 0 ? published : head.commit()},
       published != 0,
-      groups,
+      packed.rest(),
       work};
 }
 

@@ -91,10 +91,9 @@ Body JoinFrame(Bytes front, Bytes numbers, Bytes groups) {
   const size_t size = front.size() + numbers.size() + groups.size();
   auto words = std::make_shared_for_overwrite<uint64_t[]>((size + 7) / 8);
   auto* const bytes = reinterpret_cast<uint8_t*>(words.get());
-  uint8_t* const packed = std::ranges::copy(front, bytes).out;
+  uint8_t* const packed = PutBytes(bytes, front);
   state::Save<uint32_t>(packed - sizeof(uint32_t), numbers.size() + groups.size());
-  // With g++ 12, std::ranges::copy from a span is a loop, which is slower than memmove.
-  std::copy(groups.begin(), groups.end(), std::ranges::copy(numbers, packed).out);
+  PutBytes(PutBytes(packed, numbers), groups);
   return {std::move(words), {bytes, size}};
 }
 
@@ -104,8 +103,7 @@ uint8_t* PutFrameNumbers(uint8_t* out, const state::Head& head, uint64_t base, b
                          size_t work) {
   for (uint64_t number : {head.commit - base, head.tick, uint64_t{head.generation_ceiling},
                           of_view ? head.published : 0, uint64_t{work}}) {
-    for (; number >= 0x80; number >>= 7) *out++ = number | 0x80;
-    *out++ = number;
+    out = PutVarint(out, number);
   }
   return out;
 }

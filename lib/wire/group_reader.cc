@@ -190,6 +190,7 @@ class GroupReader {
     const size_t size = cursor.Varint();
     const Bytes compressed = cursor.Take(cursor.Varint());
     if (!cursor.ok()) return Mismatch();
+    if (size == 0) return BadFrame("a group expands to nothing");
     rest_ = cursor.rest();
     expanded_ += size;
     if (expanded_ > kMaxExpandedBytes)

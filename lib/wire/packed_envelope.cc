@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "lib/wire/columns.h"
+
 namespace mirrorbus::wire {
 namespace {
 
@@ -23,9 +25,8 @@ constexpr uint8_t kNotesFlag = 128;
 
 constexpr size_t kSessionTagBytes = 3;
 constexpr size_t kEpochTagBytes = 4;
-constexpr size_t kMaxNumberBytes = 10;
 // Neither an envelope's own members, nor an ack or a beat, take more than this.
-constexpr size_t kMaxRecordBytes = 12 * kMaxNumberBytes;
+constexpr size_t kMaxRecordBytes = 12 * kMaxVarint64Bytes;
 
 constexpr uint8_t FlagIf(bool set, uint8_t flag) { return set ? flag : 0; }
 
@@ -44,13 +45,10 @@ class PackedOutput {
     std::memcpy(at_, &value, size);
     at_ += size;
   }
-  void Number(uint64_t value) {
-    for (; value >= 0x80; value >>= 7) *at_++ = value | 0x80;
-    *at_++ = value;
-  }
+  void Number(uint64_t value) { at_ = PutVarint(at_, value); }
   void Sized(const std::vector<uint8_t>& bytes) {
     Number(bytes.size());
-    at_ = std::ranges::copy(bytes, at_).out;
+    at_ = PutBytes(at_, bytes);
   }
   void Link(uint64_t session, uint64_t publisher, uint64_t sent) {
     Fixed(session, publisher != 0 ? sizeof session : kSessionTagBytes);
@@ -64,51 +62,22 @@ class PackedOutput {
   uint8_t* at_;
 };
 
-// Reads untrusted bytes. After a fault it gives zeros, and is done.
-class PackedInput {
+class PackedInput : public Cursor {
  public:
-  explicit PackedInput(std::span<const uint8_t> bytes) : rest_(bytes) {}
+  using Cursor::Cursor;
 
-  bool ok() const { return ok_; }
-  size_t left() const { return rest_.size(); }
-
-  void Require(bool holds) {
-    if (holds) return;
-    ok_ = false;
-    rest_ = {};
-  }
-  std::span<const uint8_t> Take(uint64_t size) {
-    Require(size <= rest_.size());
-    const std::span<const uint8_t> taken = rest_.first(ok_ ? size : 0);
-    rest_ = rest_.subspan(taken.size());
-    return taken;
-  }
   uint64_t Fixed(size_t size = sizeof(uint64_t)) {
     uint64_t value = 0;
-    const std::span<const uint8_t> bytes = Take(size);
-    if (ok_) std::memcpy(&value, bytes.data(), size);
+    const Bytes bytes = Take(size);
+    if (ok()) std::memcpy(&value, bytes.data(), size);
     return value;
   }
-  uint64_t Number() {
-    uint64_t value = 0;
-    for (size_t i = 0; i < rest_.size() && (i + 1 < kMaxNumberBytes || rest_[i] <= 1); ++i) {
-      value |= uint64_t{rest_[i] & 0x7fU} << 7 * i;
-      if (rest_[i] >= 0x80) continue;
-      rest_ = rest_.subspan(i + 1);
-      return value;
-    }
-    Require(false);
-    return 0;
-  }
+  // Unlike Varint, it allows as many bytes as any number of an envelope may have.
   uint32_t Number32() {
-    const uint64_t value = Number();
+    const uint64_t value = Varint64();
     Require(value <= UINT32_MAX);
     return static_cast<uint32_t>(value);
   }
-
- private:
-  std::span<const uint8_t> rest_;
-  bool ok_ = true;
 };
 
 struct LinkHeader {
@@ -118,8 +87,8 @@ struct LinkHeader {
 };
 
 LinkHeader ReadLinkHeader(PackedInput& in, uint8_t flags) {
-  if ((flags & kDirectFlag) == 0) return {in.Fixed(kSessionTagBytes), 0, in.Number()};
-  return {in.Fixed(), in.Fixed(), in.Number()};
+  if ((flags & kDirectFlag) == 0) return {in.Fixed(kSessionTagBytes), 0, in.Varint64()};
+  return {in.Fixed(), in.Fixed(), in.Varint64()};
 }
 
 PieceEnvelope ReadPieceEnvelope(PackedInput& in, size_t piece_bytes) {
@@ -134,9 +103,9 @@ PieceEnvelope ReadPieceEnvelope(PackedInput& in, size_t piece_bytes) {
                          .more = (flags & kMoreFlag) != 0};
   const uint32_t channel = on_link || reply ? in.Number32() : 0;
   const uint32_t request = reply ? in.Number32() : 0;
-  if (reply) envelope.clock = static_cast<int64_t>(in.Number());
-  const uint64_t number = reply ? 0 : in.Number();
-  envelope.as_of = static_cast<int64_t>(in.Number());
+  if (reply) envelope.clock = static_cast<int64_t>(in.Varint64());
+  const uint64_t number = reply ? 0 : in.Varint64();
+  envelope.as_of = static_cast<int64_t>(in.Varint64());
   const bool part = (flags & kPartFlag) != 0;
   const uint32_t offset = part ? in.Number32() : 0;
   const uint32_t total = part ? in.Number32() : static_cast<uint32_t>(piece_bytes);
@@ -165,10 +134,10 @@ void WriteBeats(const fb::EnvelopeT& control, PackedOutput& out) {
 void ReadBeats(PackedInput& in, uint64_t time, std::vector<fb::Beat>& beats,
                std::vector<fb::Freshness>& freshness) {
   uint64_t clock = 0;
-  for (uint64_t count = in.Number(); count > 0 && in.ok(); --count) {
-    beats.push_back({in.Number(), in.Fixed(), in.Number(), in.Fixed(), in.Number()});
-    const uint64_t as_of = time - in.Number();
-    clock += UnfoldSign(in.Number());
+  for (uint64_t count = in.Varint64(); count > 0 && in.ok(); --count) {
+    beats.push_back({in.Varint64(), in.Fixed(), in.Varint64(), in.Fixed(), in.Varint64()});
+    const uint64_t as_of = time - in.Varint64();
+    clock += UnfoldSign(in.Varint64());
     freshness.emplace_back(static_cast<int64_t>(as_of), static_cast<int64_t>(clock));
   }
 }
@@ -186,7 +155,7 @@ size_t EnvelopeSizeIn(std::span<const uint8_t> part) {
   if (!IsPackedPiece(part)) return part.size();
   PackedInput in(part);
   ReadPieceEnvelope(in, 0);
-  return part.size() - in.left();
+  return part.size() - in.rest().size();
 }
 
 bool CanPack(const fb::EnvelopeT& control) {
@@ -229,7 +198,7 @@ std::span<const uint8_t> PackPiece(const PieceEnvelope& envelope, size_t piece_b
 std::span<const uint8_t> PackControl(const fb::EnvelopeT& control, std::vector<uint8_t>& buffer) {
   size_t most_bytes = (1 + control.acks.size() + control.beats.size()) * kMaxRecordBytes;
   for (const auto& note : control.notes)
-    most_bytes += kMaxNumberBytes + note->body.AsDifference()->bytes.size();
+    most_bytes += kMaxVarint64Bytes + note->body.AsDifference()->bytes.size();
   PackedOutput out(buffer, most_bytes);
   out.Fixed(kLinkControl | FlagIf(control.publisher != 0, kDirectFlag) |
                 FlagIf(control.probe, kProbeFlag) | FlagIf(control.narrow, kNarrowFlag) |
@@ -267,7 +236,7 @@ const fb::Envelope* EnvelopeUnpacker::UnpackPiece(std::span<const uint8_t> bytes
                                                   size_t piece_bytes) {
   PackedInput in(bytes);
   const PieceEnvelope envelope = ReadPieceEnvelope(in, piece_bytes);
-  if (!in.ok() || in.left() != 0) return nullptr;
+  if (!in.ok() || !in.done()) return nullptr;
   fb::EnvelopeBuilder out(builder_);
   out.add_piece(&envelope.piece);
   out.add_session(envelope.session);
@@ -290,23 +259,23 @@ const fb::Envelope* EnvelopeUnpacker::UnpackControl(std::span<const uint8_t> byt
   PackedInput in(bytes);
   const auto flags = static_cast<uint8_t>(in.Fixed(1));
   const LinkHeader link = ReadLinkHeader(in, flags);
-  const uint64_t time = in.Number();
-  const uint64_t received = in.Number();
-  const uint64_t received_at = time - in.Number();
-  const uint64_t notes_seen = in.Number();
+  const uint64_t time = in.Varint64();
+  const uint64_t received = in.Varint64();
+  const uint64_t received_at = time - in.Varint64();
+  const uint64_t notes_seen = in.Varint64();
   const uint32_t rate = (flags & kRateFlag) != 0 ? in.Number32() : 0;
   if ((flags & kBeatsFlag) != 0) ReadBeats(in, time, beats_, freshness_);
-  const uint64_t notes_from = (flags & kNotesFlag) != 0 ? in.Number() : 0;
-  const uint64_t note_count = (flags & kNotesFlag) != 0 ? in.Number() : 0;
+  const uint64_t notes_from = (flags & kNotesFlag) != 0 ? in.Varint64() : 0;
+  const uint64_t note_count = (flags & kNotesFlag) != 0 ? in.Varint64() : 0;
   in.Require(note_count <= kMaxNotesPerEnvelope);
   while (notes_.size() < note_count && in.ok()) {
-    const std::span<const uint8_t> note = in.Take(in.Number());
+    const std::span<const uint8_t> note = in.Take(in.Varint64());
     const auto body =
         fb::CreateDifference(builder_, builder_.CreateVector(note.data(), note.size()));
     notes_.push_back(fb::CreateNote(builder_, fb::NoteBody::Difference, body.Union()));
   }
-  while (in.left() != 0)
-    acks_.push_back({in.Number(), in.Fixed(kEpochTagBytes), in.Number(), in.Fixed()});
+  while (!in.done())
+    acks_.push_back({in.Varint64(), in.Fixed(kEpochTagBytes), in.Varint64(), in.Fixed()});
   if (!in.ok()) return nullptr;
 
   const auto acks = StructsOrAbsent(builder_, acks_);

@@ -395,8 +395,9 @@ TEST_F(Maps, AVetoedLazyWriteRevertsToItsValueUnderAssignedViews) {
 TEST_F(Maps, TheAuthorityChecksWhatTheLibraryWouldNotHaveSent) {
   const auto field = [](uint8_t id, std::vector<uint8_t> shape, std::string_view value) {
     std::vector<uint8_t> bytes(3 * wire::kMaxVarintBytes, id);
+    const auto shape_hash = static_cast<uint32_t>(state::Hash(shape));
     const uint8_t* end =
-        wire::PutVarint(wire::PutVarint(&bytes[1], state::Hash(shape)), 2 * value.size() + 1);
+        wire::PutVarint(wire::PutVarint(&bytes[1], shape_hash), 2 * value.size() + 1);
     return std::string(reinterpret_cast<const char*>(bytes.data()), end - bytes.data())
         .append(value);
   };

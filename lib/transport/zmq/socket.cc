@@ -17,6 +17,7 @@
 #include "lib/transport/os/ipc_path.h"
 #include "lib/transport/zmq/context.h"
 #include "lib/transport/zmq/dial_timing.h"
+#include "lib/wire/columns.h"
 #include "lib/wire/packed_envelope.h"
 #include "schemas/mutex.h"
 #include "schemas/status_macros.h"
@@ -213,7 +214,7 @@ class ZmqSocket final : public Socket {
     const wire::Body& piece = message.piece;
     if (piece.size() < kShareBytes && wire::IsPackedPiece(message.envelope)) {
       zmq::message_t both(message.envelope.size() + piece.size());
-      std::ranges::copy(piece.bytes, std::ranges::copy(message.envelope, both.data<uint8_t>()).out);
+      wire::PutBytes(wire::PutBytes(both.data<uint8_t>(), message.envelope), piece.bytes);
       SendPart(std::move(both), false);
       return true;
     }

@@ -36,7 +36,7 @@ class ColumnWriter {
     uint8_t* at = Reserve(bytes.size());
     if (at == nullptr) return;
     if (bytes.size() <= Table::kMaxShortBytes) return state::CopyShort(at, bytes);
-    std::copy(bytes.begin(), bytes.end(), at);
+    PutBytes(at, bytes);
   }
   uint8_t* Reserve(size_t size) {
     size_ += size;
@@ -234,7 +234,7 @@ class GroupWriter {
     if (!compressed) return section.EndBody(columns + column_bytes);
     *compression_flag.byte() |= 1 << compression_flag.bit();
     uint8_t* const out = PutVarint(PutVarint(columns, column_bytes), compressed->size());
-    section.EndBody(std::ranges::copy(*compressed, out).out);
+    section.EndBody(PutBytes(out, *compressed));
     section.work += WorkOfGroup(group.kind, 0, column_bytes);
   }
 

@@ -46,7 +46,7 @@ void Section::Append(const SectionRef& other) {
     last_shape_bytes_ = other.last_shape_bytes;
   }
   const state::Bytes added = other.bytes.subspan(skipped);
-  EndBody(std::ranges::copy(added, BeginBody(added.size())).out);
+  EndBody(PutBytes(BeginBody(added.size()), added));
 }
 
 }  // namespace mirrorbus::wire

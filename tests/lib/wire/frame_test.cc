@@ -156,6 +156,7 @@ TEST(Frame, IsCompressedOnlyWhereThatPaysAndExpandsOnlyToItsLimit) {
     bomb.work = work;
     return Apply(*wire::EncodeFrame(origin.store(), {.groups = &bomb}), mirror).status().ToString();
   };
+  EXPECT_NE(refusal(0).find("expands to nothing"), std::string::npos);
   EXPECT_NE(refusal(6400, 103).find("more work than it says"), std::string::npos);
   EXPECT_NE(refusal(6400, 104).find("damaged"), std::string::npos);
   EXPECT_NE(refusal(wire::kMaxExpandedBytes + 1).find("expands to more than"), std::string::npos);

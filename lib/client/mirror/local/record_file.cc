@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "lib/state/hash.h"
 #include "lib/state/ids.h"
+#include "lib/wire/columns.h"
 #include "mirrorbus/detail/codec.h"
 
 namespace mirrorbus::client {
@@ -37,7 +38,7 @@ int WriteRecord(int fd, RecordFile::Record body) {
   const auto size = static_cast<uint32_t>(body.size());
   state::Save(bytes.data(), size);
   state::Save(bytes.data() + sizeof size, ~size);
-  state::Save(std::ranges::copy(body, bytes.data() + kRecordHeadBytes).out, state::Hash(body));
+  state::Save(wire::PutBytes(bytes.data() + kRecordHeadBytes, body), state::Hash(body));
   return WriteWhole(fd, bytes);
 }
 
