@@ -20,6 +20,7 @@ struct Piece {
   uint64_t hash = 0;           // Of a frame that has several pieces.
   bool more = false;           // Another frame follows, in answer to the same request.
   state::Freshness freshness;  // With the last piece.
+  uint32_t cells = 0;          // That making the frame visited. It does not travel.
 };
 
 class FrameCutter {

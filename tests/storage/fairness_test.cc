@@ -29,6 +29,12 @@ bool HoldsMany(Mirror& mirror, size_t count, int64_t value) {
   return true;
 }
 
+SubscribeOptions ViewOf(Cell first, size_t cells) {
+  SubscribeOptions options{.view = std::vector<Cell>(cells)};
+  std::iota(options.view->begin(), options.view->end(), first);
+  return options;
+}
+
 class Fairness : public Rig {
  protected:
   Fairness() {
@@ -87,6 +93,15 @@ class Fairness : public Rig {
     Mirror mirror = Follow(kShop, options);
     Ok(mirror.WaitVerified(kPatience));
     return mirror;
+  }
+  // They share a bus, and view the cells from 1 on.
+  std::vector<Mirror> JoinedCrowd(size_t viewers, size_t cells) {
+    Bus& bus = Connect();
+    std::vector<Mirror> crowd;
+    while (crowd.size() < viewers)
+      crowd.push_back(Must(bus.Subscribe<shop::Item>(kShop, ViewOf(1, cells))));
+    for (Mirror& viewer : crowd) Ok(viewer.WaitVerified(kPatience));
+    return crowd;
   }
 
   Bus& bus_ = Connect();
@@ -157,11 +172,8 @@ TEST_F(Fairness, ViewersThatCameBeforeTheFirstCommitAreServedAFewAtEachTurn) {
   Publisher shop = OpenShop(bus_, {.authority = true});
   Bus& crowd = Connect();
   std::vector<Mirror> viewers;
-  for (Cell i = 0; i < kViewers; ++i) {
-    std::vector<Cell> cells(kHeavyInTests);
-    std::iota(cells.begin(), cells.end(), 1);
-    viewers.push_back(Must(crowd.Subscribe<shop::Item>(kShop, {.view = cells})));
-  }
+  while (viewers.size() < kViewers)
+    viewers.push_back(Must(crowd.Subscribe<shop::Item>(kShop, ViewOf(1, kHeavyInTests))));
   Pass(std::chrono::milliseconds(100));
   Stock(shop, "a", 1);
   std::set<size_t> seen;
@@ -170,6 +182,57 @@ TEST_F(Fairness, ViewersThatCameBeforeTheFirstCommitAreServedAFewAtEachTurn) {
     return *seen.insert(verified).first == kViewers;
   }));
   EXPECT_GE(seen.size(), kViewers / 2);
+}
+
+TEST_F(Fairness, WideViewsFollowACommitAFewAtEachTurnAndOthersHearNothing) {
+  constexpr size_t kViewers = 20;
+  Publisher shop = OpenShop(bus_, {});
+  StockMany(shop, 1, 2);
+  std::vector<Mirror> crowd = JoinedCrowd(kViewers, kHeavyInTests);
+  Mirror elsewhere = Joined(ViewOf(3, kHeavyInTests));
+  StockMany(shop, 2, 2);
+  std::set<size_t> seen;
+  EXPECT_TRUE(Until([&] {
+    const auto served = [](Mirror& viewer) { return HoldsMany(viewer, 2, 2); };
+    return *seen.insert(std::ranges::count_if(crowd, served)).first == kViewers;
+  }));
+  EXPECT_GE(seen.size(), kViewers / 2);
+  Pass(2 * tick_);
+  EXPECT_EQ(elsewhere.last_commit().number, 1U);
+}
+
+TEST_F(Fairness, WideViewsThatLagSkipCommitsAndShutOutNoNewcomer) {
+  constexpr int64_t kCommits = 100;
+  Publisher shop = OpenShop(bus_, {});
+  Stock(shop, "0", 0);
+  std::vector<Mirror> crowd = JoinedCrowd(20, kHeavyInTests);
+  Mirror newcomer = Follow(kShop, ViewOf(1, kHeavyInTests));
+  for (int64_t value = 1; value <= kCommits; ++value) {
+    shop.Collection<shop::Item>().Remove(absl::StrCat(value - 1));
+    Must(shop.Collection<shop::Item>().Put({.name = absl::StrCat(value), .value = value}, value));
+    Ok(shop.Commit());
+    Ok(crowd.front().SetView(*ViewOf(1, kHeavyInTests + value % 2).view));
+    Pass(tick_);
+  }
+  EXPECT_EQ(newcomer.state(), MirrorState::kVerified);
+  for (Mirror& viewer : crowd) {
+    EXPECT_GT(viewer.last_commit().number, kCommits / 2);
+    EXPECT_TRUE(Until([&] { return HoldsMany(viewer, 1, kCommits); }));
+    EXPECT_EQ(viewer.stats().repairs, 0U);
+  }
+}
+
+TEST_F(Fairness, TheSmallFramesOfWideViewsFillATurn) {
+  heavy_work_ = 0;
+  Restart();
+  Publisher shop = OpenShop(bus_, {});
+  StockMany(shop, 1, 2);
+  std::vector<std::vector<Mirror>> crowds;
+  while (crowds.size() < 3) crowds.push_back(JoinedCrowd(16, 4096));
+  const uint64_t deferred = hub_->stats().deferred_flushes;
+  StockMany(shop, 2, 2);
+  EXPECT_TRUE(Until([&] { return HoldsMany(crowds.back().back(), 2, 2); }));
+  EXPECT_GT(hub_->stats().deferred_flushes, deferred);
 }
 
 TEST_F(Fairness, ACommitsFramesGoToAFewSessionsAtEachTurn) {
@@ -339,9 +402,8 @@ TEST_F(Fairness, ViewersJoinAndLeaveAFewAtEachTurn) {
   Bus& crowd = Connect();
   std::vector<Mirror> viewers;
   for (Cell i = 0; i < kViewers; ++i) {
-    std::vector<Cell> cells(kHeavyInTests);
-    std::iota(cells.begin(), cells.end(), 1 + i * kHeavyInTests);
-    viewers.push_back(Must(crowd.Subscribe<shop::Item>(kShop, {.view = cells})));
+    viewers.push_back(
+        Must(crowd.Subscribe<shop::Item>(kShop, ViewOf(1 + i * kHeavyInTests, kHeavyInTests))));
   }
   EXPECT_GE(turns_until(kViewers * kHeavyInTests), kViewers / 2);
   Cut(crowd, true);

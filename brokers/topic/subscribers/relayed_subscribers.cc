@@ -76,8 +76,8 @@ void RelayedSubscribers::Review(ChannelId id) {
            request.IsWhole(store) ? state::CellSet() : request.Allowed(store));
 }
 
-void RelayedSubscribers::ReviewAll() {
-  for (const auto& [key, viewer] : viewers_) Review(viewer.subscription->id);
+void RelayedSubscribers::ReviewAllLater() {
+  for (const auto& [id, viewer] : viewers_) unreviewed_.insert(id);
 }
 
 std::optional<state::CellSet> RelayedSubscribers::CellsOf(uint64_t relay) const {

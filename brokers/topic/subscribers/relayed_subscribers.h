@@ -32,8 +32,8 @@ class RelayedSubscribers {
   // Does one of the things that were left for later, and returns how many cells that concerned.
   size_t DoOnePostponed();
   bool has_postponed() const { return !departed_.empty() || !unreviewed_.empty(); }
-  // The source has another state.
-  void ReviewAll();
+  // The source has another state, so DoOnePostponed is to review every subscriber.
+  void ReviewAllLater();
 
   // The cells that the relay's subscribers view. Nothing if a frame could not list them.
   std::optional<state::CellSet> CellsOf(uint64_t relay) const;

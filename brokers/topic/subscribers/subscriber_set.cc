@@ -12,6 +12,8 @@ namespace {
 // Trimming visits every subscriber, so with many it waits for as many commits.
 constexpr size_t kSubscribersPerTrim = 64;
 constexpr size_t kWorkPerSubscriber = 32;  // Beside 1 for each of its cells.
+// A view is wide if this many like it make heavy work.
+constexpr size_t kWideViewsPerHeavyWork = 1024;
 
 // No other client can work this out, since none knows the session's number.
 uint64_t ResumeTicketOf(ChannelId id) {
@@ -222,6 +224,7 @@ void SubscriberSet::DoPostponed(bool with_views) {
 
 void SubscriberSet::OnStateReadable() {
   work_ = 0;
+  CatchUpSomeViews();
   // A change of view would outdate the frame that was just made for it, and need another. So that
   // frame is sent, and the publisher's frames are taken, before views change at the next turn.
   DoPostponed(/*with_views=*/!std::exchange(made_frames_, false));
@@ -238,7 +241,9 @@ void SubscriberSet::OnStateWritable() {
   }
   std::vector<sync::FrameSource*> deferred;
   for (auto& [id, subscriber] : subscribers_) {
-    if (subscriber.view.has_deferred_frame()) deferred.push_back(&subscriber.view);
+    if (!subscriber.view.has_deferred_frame()) continue;
+    subscriber.view.CatchUp();
+    deferred.push_back(&subscriber.view);
   }
   made_frames_ = !deferred.empty();
   sync::FrameSource::MakeDeferredFrames(std::move(deferred), this);
@@ -256,7 +261,7 @@ void SubscriberSet::OnIndexBuilt() {
   for (auto& [id, subscriber] : subscribers_) {
     if (!subscriber.view.whole()) RestartSoon(subscriber);
   }
-  relayed_.ReviewAll();
+  relayed_.ReviewAllLater();
 }
 
 void SubscriberSet::RestartSoon(Subscriber& subscriber) {
@@ -397,6 +402,7 @@ void SubscriberSet::StopServing() {
   if (offloader_.BusyFor(this)) offloader_.Finish();
   source_.Reset(nullptr);
   restarting_.clear();
+  lagging_.clear();
   interrupted_.ForgetSteps();
   index_.Deactivate();
   sections_.Clear();
@@ -408,10 +414,11 @@ void SubscriberSet::Serve(const state::Store& store, bool stored) {
   interrupted_.ForgetSteps();
   commit_ = store.head.commit;
   failover_history_.Restart(commit_);
-  relayed_.ReviewAll();
+  relayed_.ReviewAllLater();
   for (const Subscriber* stream : streams_) relayed_.changed.insert(stream->id.session);
   whole_.clear();
   for (auto& [id, subscriber] : subscribers_) RestartSoon(subscriber);
+  DoPostponed();
   ProcessPending();
   OnViewsChanged();
 }
@@ -426,7 +433,7 @@ void SubscriberSet::Advance(const wire::Frame& frame, state::ChangeSet& changes,
   struct Commit {
     wire::Frame frame;  // `entered` points into it.
     state::ChangeSet changes;
-    std::vector<SubscriberView*> touched;
+    CellIndex::TouchedViewers touched;
     state::ChangeSet merged;
   };
   const auto commit = std::make_shared<Commit>(Commit{frame, std::exchange(changes, {})});
@@ -438,30 +445,74 @@ void SubscriberSet::Advance(const wire::Frame& frame, state::ChangeSet& changes,
       },
       [this, commit, entered, merges, now] {
         if (merges) source_.ReplaceWithMerged(std::move(commit->merged));
-        FanOut(commit->frame, commit->changes, now, std::move(commit->touched),
-               entered.has_value());
+        FanOut(commit->frame, commit->changes, now, commit->touched, entered.has_value());
       });
 }
 
+bool SubscriberSet::IsWide(size_t cells) const {
+  return offloader_.Heavy(cells * kWideViewsPerHeavyWork);
+}
+
+std::vector<SubscriberView*> SubscriberSet::ViewsToTell(const CellIndex::TouchedViewers& touched,
+                                                        bool regrouped) {
+  std::vector<SubscriberView*> views;
+  // Where the lists name each viewer many times, it is quicker to let every view look for itself.
+  const bool all = IsWide(touched.places / std::max<size_t>(subscribers_.size(), 1));
+  if (!all) {
+    views.reserve(touched.places);
+    for (const ViewerList* list : touched.lists) list->AppendTo(views);
+  }
+  for (auto it = subscribers_.begin(); (all || regrouped) && it != subscribers_.end(); ++it) {
+    SubscriberView& view = it->second.view;
+    if ((all && !view.whole()) || (regrouped && view.lacking())) views.push_back(&view);
+  }
+  return views;
+}
+
+bool SubscriberSet::Tell(SubscriberView& view, const Subscriber& subscriber,
+                         const CommitNews& news) {
+  const bool queued = view.lags();
+  view.OnCommit(news);
+  if (queued || !view.lags()) return false;
+  // A relay's stream never waits, since it has to bring a view with the commit that assigns it.
+  if (!IsWide(view.cells()) || subscriber.subscription.request.stream) return view.CatchUp();
+  if (!offloader_.Heavy(following_work_)) {
+    following_work_ += view.cells();
+    return view.CatchUp();
+  }
+  lagging_.push_back(subscriber.id);
+  offloader_.AskForTurn();
+  return false;
+}
+
+void SubscriberSet::CatchUpSomeViews() {
+  for (following_work_ = 0; !lagging_.empty() && !offloader_.Heavy(following_work_);
+       lagging_.pop_front()) {
+    Subscriber* subscriber = Find(lagging_.front());
+    if (subscriber == nullptr) continue;
+    following_work_ += subscriber->view.cells();
+    subscriber->view.CatchUp();
+    Wake(*subscriber);
+  }
+  if (!lagging_.empty()) offloader_.AskForTurn();
+}
+
 void SubscriberSet::FanOut(const wire::Frame& frame, state::ChangeSet& changes, Time now,
-                           std::vector<SubscriberView*> touched, bool regrouped) {
+                           const CellIndex::TouchedViewers& touched, bool regrouped) {
   CommitNews news = {.previous = std::exchange(commit_, frame.head.commit), .regrouped = regrouped};
-  if (!touched.empty()) {
+  if (touched.places != 0) {
     news.lazy = ChangesLazyValues(changes, source_.store());
     news.reassigned = ReassignedBy(changes, source_.store());
   }
   source_.Advance(changes, &frame, now);
   sections_.Clear();
   for (const Subscriber* subscriber : whole_) Wake(*subscriber);
-  for (auto it = subscribers_.begin(); regrouped && it != subscribers_.end(); ++it) {
-    if (it->second.view.lacking()) touched.push_back(&it->second.view);
-  }
   std::vector<const Subscriber*> writers;
-  for (SubscriberView* view : touched) {
+  for (SubscriberView* view : ViewsToTell(touched, regrouped)) {
     if (view->at() == commit_) continue;
     const auto subscriber = by_view_.find(view);
     if (subscriber == by_view_.end()) continue;  // It is in `leaving_`.
-    view->OnCommit(news);
+    if (!Tell(*view, *subscriber->second, news)) continue;
     if (writer_pacing_ && view->TouchedOwnCell()) writers.push_back(subscriber->second);
     Wake(*subscriber->second);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -132,7 +133,14 @@ class SubscriberSet {
   void OnIndexBuilt();
   // The rest of Advance, once the index has followed the commit.
   void FanOut(const wire::Frame& frame, state::ChangeSet& changes, Time now,
-              std::vector<SubscriberView*> touched, bool regrouped);
+              const CellIndex::TouchedViewers& touched, bool regrouped);
+  // The views that a commit may concern, some of them repeatedly.
+  std::vector<SubscriberView*> ViewsToTell(const CellIndex::TouchedViewers& touched,
+                                           bool regrouped);
+  bool IsWide(size_t cells) const;
+  // Tells a view of the commit. True if it has followed that at once, and has a new step.
+  bool Tell(SubscriberView& view, const Subscriber& subscriber, const CommitNews& news);
+  void CatchUpSomeViews();
 
   const TopicContext& context_;
   TopicEvents& events_;
@@ -163,6 +171,10 @@ class SubscriberSet {
   std::vector<std::map<ChannelId, Subscriber>::node_type> leaving_;
   std::set<ChannelId> changing_view_;
   std::set<ChannelId> restarting_;  // Their views are paused meanwhile.
+  std::deque<ChannelId> lagging_;   // Wide views that have yet to follow a commit, oldest first.
+  // Of wide views that have followed commits since the last turn. It is apart from `work_`, so that
+  // a stream of commits shuts out no join.
+  size_t following_work_ = 0;
   bool index_wanted_ = false;
   bool made_frames_ = false;  // The offloader's last step made frames for subscribers.
   size_t work_ = 0;           // Of joins, departures and changes of view, since the last turn.

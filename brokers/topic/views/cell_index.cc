@@ -103,9 +103,9 @@ void CellIndex::Reload(std::span<const Cell> entered) {
   reload(public_);
 }
 
-std::vector<SubscriberView*> CellIndex::Update(const state::ChangeSet& changes,
-                                               std::optional<std::span<const Cell>> entered) {
-  std::vector<SubscriberView*> viewers;
+CellIndex::TouchedViewers CellIndex::Update(const state::ChangeSet& changes,
+                                            std::optional<std::span<const Cell>> entered) {
+  TouchedViewers viewers;
   touched_relayed_clients_.clear();
   if (!active()) return viewers;
   for (const state::ChangeSet::Group& group : changes.groups) {
@@ -125,7 +125,8 @@ std::vector<SubscriberView*> CellIndex::Update(const state::ChangeSet& changes,
   for (const Entry* entry : touched_) {
     if (entry->relays != 0 && state::IsClientCell(entry->cell))
       touched_relayed_clients_.push_back(ClientId{entry->cell - PrivateCellOf({})});
-    entry->viewers.AppendTo(viewers);
+    if (!entry->viewers.empty()) viewers.lists.push_back(&entry->viewers);
+    viewers.places += entry->viewers.places();
     if (entry != &public_ && Unused(*entry)) entries_.erase(Cell(entry->cell));
   }
   touched_.clear();
@@ -150,7 +151,8 @@ void CellIndex::Unview(Entry& entry) {
 std::pair<CellIndex::Entry*, ViewerList::Place> CellIndex::AddViewer(Cell cell,
                                                                      SubscriberView* view) {
   Entry& entry = View(cell);
-  return {&entry, entry.viewers.Add(view)};
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;  // It spreads cells that are close.
+  return {&entry, entry.viewers.Add(view, /*salt=*/cell * kGoldenRatio >> 32)};
 }
 
 void CellIndex::RemoveViewer(Entry& entry, ViewerList::Place place) {

@@ -40,6 +40,12 @@ class CellIndex {
     bool viewed() const { return !viewers.empty() || relays != 0; }
   };
 
+  // The viewers of the cells that a commit touched. It is valid until a viewer is added or removed.
+  struct TouchedViewers {
+    std::vector<const ViewerList*> lists;
+    size_t places = 0;  // In all the lists. A viewer has one for each touched cell of its own.
+  };
+
   // `postpone` says whether building the index for a store is too much for now. Its owner then
   // calls Build.
   explicit CellIndex(std::function<bool(const state::Store&)> postpone)
@@ -53,10 +59,9 @@ class CellIndex {
   void MarkActive() { active_ = true; }
   // Forgets the entities, and keeps the viewers.
   void Deactivate();
-  // Follows a commit. Returns the viewers of the cells that it touched, some of them repeatedly.
-  // `entered` is given if it changed which cells a relay's store holds.
-  std::vector<SubscriberView*> Update(const state::ChangeSet& changes,
-                                      std::optional<std::span<const Cell>> entered);
+  // Follows a commit. `entered` is given if it changed which cells a relay's store holds.
+  TouchedViewers Update(const state::ChangeSet& changes,
+                        std::optional<std::span<const Cell>> entered);
   // The clients behind relays whose own cells that commit touched.
   const std::vector<ClientId>& touched_relayed_clients() const { return touched_relayed_clients_; }
 

@@ -177,6 +177,7 @@ void SubscriberView::NextStep(uint64_t unchanged_until) {
 
 void SubscriberView::Restart() {
   paused_ = false;
+  SetLags(false);
   const uint64_t epoch = source_.head().epoch;
   if (epoch != head_.epoch)
     head_ = {.epoch = epoch, .commit = epoch == request_.epoch ? request_.step : 0};
@@ -214,6 +215,7 @@ void SubscriberView::SetStreamCells(state::CellSet cells) {
 }
 
 void SubscriberView::Reconsider() {
+  CatchUp();
   state::CellSet cells = Allowed();
   if (cells == cells_) return;
   NextStep(source_.head().commit);
@@ -223,18 +225,36 @@ void SubscriberView::Reconsider() {
 
 void SubscriberView::OnCommit(const CommitNews& news) {
   if (paused_) return;
-  NextStep(news.previous);
-  const uint64_t commit = source_.head().commit;
-  if (news.regrouped || lacks_essential_ ||
-      (news.lazy && request_.view && std::ranges::any_of(*request_.view, state::IsLazy)) ||
-      (request_.client && std::ranges::binary_search(news.reassigned, *request_.client))) {
+  if (!lags()) missed_ = {.after = news.previous};
+  SetLags(true);
+  at_ = source_.head().commit;
+  missed_.regrouped |= news.regrouped;
+  missed_.lazy |= news.lazy;
+  missed_.reassigned |=
+      request_.client && std::ranges::binary_search(news.reassigned, *request_.client);
+}
+
+bool SubscriberView::CatchUp() {
+  if (!lags()) return false;
+  SetLags(false);
+  const auto touched = [this](const Viewed& each) {
+    return each.entry->touched_at > missed_.after;
+  };
+  if (!missed_.heartbeat && !(missed_.regrouped && lacking_) &&
+      std::ranges::none_of(viewed_, touched)) {
+    return false;
+  }
+  NextStep(missed_.after);
+  if (missed_.regrouped || missed_.reassigned || lacks_essential_ ||
+      (missed_.lazy && request_.view && std::ranges::any_of(*request_.view, state::IsLazy))) {
     Show(Allowed());
   }
   // No stamps say what a cell lost before it came whole.
-  for (Viewed& viewed : news.regrouped ? viewed_ : std::span<Viewed>()) {
-    if (viewed.entry->entered_at == commit) viewed.since = view_since_ = head_.commit;
+  for (Viewed& viewed : missed_.regrouped ? viewed_ : std::span<Viewed>()) {
+    if (viewed.entry->entered_at > missed_.after) viewed.since = view_since_ = head_.commit;
   }
   UpdateHead();
+  return true;
 }
 
 bool SubscriberView::TouchedOwnCell() const {
@@ -248,6 +268,10 @@ bool SubscriberView::TouchedOwnCell() const {
 // Commits that touch nothing in the view cost it nothing, until a heartbeat tells of them.
 bool SubscriberView::Refresh() {
   if (whole_ || !ready() || head_.published == source_.head().published) return false;
+  if (lags()) {
+    missed_.heartbeat = true;
+    return false;
+  }
   NextStep(source_.head().commit);
   UpdateHead();
   return true;
@@ -264,7 +288,7 @@ const SubscriberView::ViewStep* SubscriberView::FindStep(uint64_t number) const 
 
 std::optional<uint64_t> SubscriberView::CommitOf(uint64_t step) const {
   if (whole_ || (step != 0 && step <= whole_until_)) return step;
-  if (step == head_.commit) return source_.head().commit;
+  if (step == head_.commit) return lags() ? missed_.after : source_.head().commit;
   const ViewStep* found = FindStep(step);
   return found != nullptr ? std::optional(found->commit) : std::nullopt;
 }

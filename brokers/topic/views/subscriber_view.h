@@ -65,10 +65,10 @@ class SubscriberView final : public sync::FrameSource {
   SubscriberView& operator=(const SubscriberView&) = delete;
 
   bool whole() const { return whole_; }
-  size_t cells() const { return cells_.size(); }
+  size_t cells() const override { return cells_.size(); }
   // In a relay: the store lacks some cell that the view is to show.
   bool lacking() const { return lacking_; }
-  // The last commit of the source that the view has followed.
+  // The last commit of the source that the view has heard of.
   uint64_t at() const { return at_; }
   // Whether that commit changed the private cell of the view's client.
   bool TouchedOwnCell() const;
@@ -81,12 +81,18 @@ class SubscriberView final : public sync::FrameSource {
   // The source is ready, with a store that the view has not shown.
   void Restart();
   // The view shows nothing, and follows no commit, until Restart.
-  void Pause() { paused_ = true; }
+  void Pause() {
+    paused_ = true;
+    SetLags(false);
+  }
   void SetView(state::CellSet view);
   // For a relay's stream: the cells that the relay's subscribers view.
   void SetStreamCells(state::CellSet cells);
-  // The commit touched a cell of the view, or regrouped cells that it lacks.
+  // The commit may have touched a cell of the view, or regrouped cells that it lacks. This takes
+  // the same time however wide the view is, and leaves it lagging until CatchUp.
   void OnCommit(const CommitNews& news);
+  // Follows all the commits since the view began to lag. False if none of them concerned it.
+  bool CatchUp();
   // Forgets the steps before `base`, and returns the oldest commit that it needs history from.
   uint64_t TrimTo(uint64_t base);
 
@@ -107,6 +113,14 @@ class SubscriberView final : public sync::FrameSource {
     CellIndex::Entry* entry;
     uint64_t since;  // The step at which it entered.
     ViewerList::Place place;
+  };
+  // What happened while the view lagged.
+  struct Missed {
+    uint64_t after = 0;  // The view's head shows this commit.
+    bool regrouped = false;
+    bool lazy = false;
+    bool reassigned = false;
+    bool heartbeat = false;
   };
   bool Following() const { return source_.ready() && !paused_; }
   bool Shown() const { return !steps_.empty() && steps_.back().number == head_.commit; }
@@ -130,6 +144,7 @@ class SubscriberView final : public sync::FrameSource {
   bool lacking_ = false;
   bool lacks_essential_ = false;  // The store lacks a cell that a mirror cannot do without.
   uint64_t at_ = 0;
+  Missed missed_;
   uint64_t whole_until_ = 0;  // Steps up to this were the topic's own commits.
   state::Head head_;
   state::CellSet cells_;

@@ -14,9 +14,14 @@ class ViewerList {
   using Place = uint32_t;
 
   bool empty() const { return places_.empty(); }
+  size_t places() const { return places_.size(); }  // Free ones too.
 
-  Place Add(SubscriberView* view) {
+  // Lists with different salts grow at different lengths. Otherwise one viewer of a crowd would
+  // have the lists of all its cells copied.
+  Place Add(SubscriberView* view, uint64_t salt) {
     if (free_.empty()) {
+      if (const size_t size = places_.size(); size != 0 && size == places_.capacity())
+        places_.reserve(size + size / 2 + 1 + salt % size);
       places_.push_back(view);
       return places_.size() - 1;
     }

@@ -19,6 +19,8 @@ constexpr double kShareOfBeats = 0.1;
 // A request that waits behind other topics looks lost to its replica. Its source ignores the
 // repeats, and no more than this many go in a heartbeat.
 constexpr size_t kRepeatsPerHeartbeat = 4;
+// A wide view's frame takes long to make even if it is small, so it counts as this for each cell.
+constexpr size_t kBytesPerViewedCell = 16;
 
 }  // namespace
 
@@ -195,7 +197,8 @@ bool Link::SendPiece(Time now) {
   if (!next) return false;
   auto& [channel, piece] = *next;
   // A frame of a stream counts at full size, since compressing well makes it no quicker to build.
-  flushed_bytes_ += piece.more && piece.offset == 0 ? wire::kPieceBytes : piece.bytes.size();
+  const size_t bytes = piece.more && piece.offset == 0 ? wire::kPieceBytes : piece.bytes.size();
+  flushed_bytes_ += std::max(bytes, piece.offset == 0 ? piece.cells * kBytesPerViewedCell : 0);
   wire::PieceEnvelope envelope = EnvelopeOf(piece, channel, now, origin_);
   envelope.session = session_;
   envelope.sent = window_.next_number();

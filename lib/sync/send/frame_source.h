@@ -41,6 +41,11 @@ class FrameSource {
   virtual std::optional<uint64_t> DigestAt(uint64_t commit) const = 0;
   // Called at heartbeats. True if the head has advanced.
   virtual bool Refresh() { return false; }
+  // The head has yet to follow a commit of the store, so no frame can be made. Whoever ends that
+  // wakes the sender.
+  bool lags() const { return lags_; }
+  // How many cells each frame has to visit.
+  virtual size_t cells() const { return 0; }
 
   // A delta from `base` to the present or, if there can be none, a mark.
   wire::Body Push(uint64_t base);
@@ -82,6 +87,9 @@ class FrameSource {
   // The work of making a Delta, or digests in its place.
   virtual size_t WorkOf(uint64_t /*base*/, RequestKind /*kind*/) const { return 0; }
 
+ protected:
+  void SetLags(bool lags) { lags_ = lags; }
+
  private:
   struct DeferredFrame {
     uint64_t base = 0;
@@ -100,6 +108,7 @@ class FrameSource {
   Offloader* offloader_ = nullptr;
   std::unique_ptr<DeferredFrame> deferred_;
   bool sender_waits_ = false;
+  bool lags_ = false;
 };
 
 }  // namespace mirrorbus::sync

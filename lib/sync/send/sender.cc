@@ -80,13 +80,13 @@ bool Sender::window_open() const {
 
 bool Sender::CanPush() const {
   return pushing() && sent_.commit < source_.head().commit && window_open() &&
-         !source_.WaitsForOffloader();
+         !source_.WaitsForOffloader() && !source_.lags();
 }
 
 // A new request cuts short whatever is going out. Requests wait for the source's first commit.
 bool Sender::CanReply() const {
   return (request_ || (rest_ && outgoing_.done())) && source_.ready() &&
-         !source_.WaitsForOffloader();
+         !source_.WaitsForOffloader() && !source_.lags();
 }
 
 Time Sender::NextPush() const {
@@ -122,6 +122,7 @@ void Sender::Start(KeptFrame frame, Piece whole, Time now) {
   }
   whole.bytes = frame.reply.frame;
   whole.hash = frame.hash;
+  whole.cells = source_.cells();
   whole.freshness = frame.freshness;
   outgoing_ = FrameCutter(std::move(whole));
   unkept_ = std::move(frame);
@@ -249,6 +250,7 @@ std::optional<Sender::Beat> Sender::NextBeat() const {
     beat.position = sent_;
     beat.freshness.as_of = Time::min();
   }
+  if (source_.lags()) beat.freshness.as_of = Time::min();
   return beat;
 }
 
