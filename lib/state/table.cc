@@ -201,6 +201,7 @@ Table::Table(schema::TypePtr type, uint32_t collection)
     offset += sizeof(Handle);
   }
   stride_ = (offset + 7) / 8 * 8;
+  journal_.SetPages(pages_, stride_);
   blank_.resize(2 * stride_);
   defaults_.resize(hashed_end_);
   for (size_t i = 0; i < columns_.size(); ++i) {
@@ -269,19 +270,7 @@ void Table::SizeDirectory() {
   const size_t pages = slots_ / kPageSlots;
   pages_.resize(pages);
   live_.resize(pages);
-  touched_.resize(pages);
-  touched_pages_.resize((pages + 63) / 64);
-  UpdateMemory();
-}
-
-void Table::UpdateMemory() {
-  memory_ = {.pages = pages_.data(),
-             .page_count = pages_.size(),
-             .stride = stride_,
-             .journal = journal_.data(),
-             .journal_slots = journal_slots_.data(),
-             .journal_size = memory_.journal_size,
-             .journal_capacity = journal_slots_.size()};
+  journal_.SetPages(pages_, stride_);
 }
 
 // Gives memory to a slot that has none.
@@ -369,6 +358,7 @@ void Table::Index(std::span<uint8_t* const> rows) {
 
 void Table::Erase(uint8_t* row) {
   Touch(row);
+  if (Written(row) != 0) journal_.OnErase(row);
   if (keys_) {
     const KeyIndex::Hashed entry = keys_->EntryOf(row);
     keys_->ShardOf(entry.hash).erase(entry);
@@ -430,9 +420,10 @@ void Table::Repack() {
   const std::unique_ptr<SparseRows> old_sparse =
       std::exchange(sparse_, IsDense() ? nullptr : std::make_unique<SparseRows>(stride_));
   BlobPool old_blobs = std::exchange(blobs_, {});
-  FreeVectors(pages_, live_, touched_, touched_pages_, erased_, journal_, journal_slots_);
+  FreeVectors(pages_, live_, erased_);
   size_ = digest_ = 0;
-  UpdateMemory();
+  journal_.Reset(/*kept_bytes=*/0);
+  journal_.SetPages(pages_, stride_);
   if (keys_) keys_ = std::make_unique<KeyIndex>(this);
   Reserve(old_rows.size());
   members_->ShrinkToFit();
@@ -559,30 +550,9 @@ size_t Table::RehashFromScratch(uint8_t* row) {
   return bytes;
 }
 
-void Table::GrowJournal() {
-  journal_slots_.resize(std::max<size_t>(4, 2 * journal_slots_.size()));
-  journal_.resize(journal_slots_.size() * stride_);
-  UpdateMemory();
-}
-
-void Table::MarkTouched() const {
-  const std::span<const uint32_t> slots =
-      std::span(journal_slots_)
-          .first(memory_.journal_size)
-          .subspan(std::exchange(marked_, memory_.journal_size));
-  if (sparse_) {
-    for (const uint32_t slot : slots) sparse_->AddTouched(slot);
-    return;
-  }
-  for (const uint32_t slot : slots) {
-    touched_[slot / kPageSlots] |= uint64_t{1} << slot % kPageSlots;
-    touched_pages_[slot / kPageSlots / 64] |= uint64_t{1} << slot / kPageSlots % 64;
-  }
-}
-
 void Table::ListTouched(std::vector<uint8_t*>& rows) const {
-  rows.resize(memory_.journal_size);
-  ForEachTouchedRow([out = rows.data()](uint8_t* row) mutable { *out++ = row; });
+  rows.resize(journal_.slots().size());
+  ForEachRowIn(journal_.SortedSlots(), [out = rows.data()](uint8_t* row) mutable { *out++ = row; });
 }
 
 void Table::Differences(const uint8_t* row, std::span<uint64_t> mask) const {
@@ -629,26 +599,14 @@ bool Table::EditedRanges(const uint8_t* row, uint32_t column, std::vector<ByteRa
 }
 
 void Table::ResetJournal() {
-  MB_INVARIANT(memory_.journal_size <= journal_slots_.size() && size_ <= slots());
-  MB_INVARIANT(live_.size() == pages_.size() && touched_.size() == pages_.size());
-  for (size_t word = 0; word < touched_pages_.size(); ++word) {
-    for (uint64_t& pages = touched_pages_[word]; pages != 0; pages &= pages - 1)
-      touched_[word * 64 + std::countr_zero(pages)] = 0;
-  }
-  memory_.journal_size = marked_ = 0;
-  if (sparse_) {
-    sparse_->ClearTouched();
-    ReleaseErasedRows();
-  }
-  if (journal_.size() > kKeptJournalBytes) {
-    FreeVectors(journal_, journal_slots_);
-    UpdateMemory();
-  }
+  MB_INVARIANT(size_ <= slots() && live_.size() == pages_.size());
+  journal_.Reset(kKeptJournalBytes);
+  if (sparse_) ReleaseErasedRows();
 }
 
 void Table::ClearJournal() {
-  if (memory_.journal_size == 0) return;
-  ForEachTouchedRow([this](uint8_t* row) { Release(row); });
+  if (journal_.empty()) return;
+  ForEachRowIn(journal_.slots(), [this](uint8_t* row) { Release(row); });
   ResetJournal();
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -13,6 +12,7 @@
 #include "lib/state/hash.h"
 #include "lib/state/ids.h"
 #include "lib/state/row_arena.h"
+#include "lib/state/row_journal.h"
 #include "lib/state/view/sparse_rows.h"
 #include "schemas/descriptor/entity_type.h"
 
@@ -117,7 +117,7 @@ class Table {
                                 size_t size) const;
   // For two rows of the table or its journal. It reads long values only if their hashes are equal.
   bool SameValue(const uint8_t* a, const uint8_t* b, uint32_t column) const;
-  detail::TableMemory& memory() { return memory_; }
+  detail::TableMemory& memory() { return journal_.memory(); }
   RowLocator locator() const { return {pages_.data(), pages_.size(), stride_, sparse_.get()}; }
   void Prefetch(uint32_t slot) const {
     if (const uint8_t* row = Address(slot)) Fetch(row);
@@ -178,23 +178,23 @@ class Table {
   // ---- The journal: what each touched row held before.
   void set_journaling(bool on) { journaling_ = on; }
   bool journaling() const { return journaling_; }
-  bool journal_empty() const { return memory_.journal_size == 0; }
+  bool journal_empty() const { return journal_.empty(); }
   // For a row that is not in it yet. The caller then sets its kRowWritten.
-  void AddToJournal(uint8_t* row) {
-    if (memory_.journal_size == memory_.journal_capacity) [[unlikely]]
-      GrowJournal();
-    memory_.AddToJournal(row);
-  }
+  void AddToJournal(uint8_t* row) { journal_.Add(row); }
   static uint32_t Written(const uint8_t* row) { return Load<uint32_t>(row + detail::kRowWritten); }
   // What a touched row held. It may be a free row.
-  uint8_t* Before(const uint8_t* row) const {
-    return const_cast<uint8_t*>(journal_.data()) +
-           Load<uint32_t>(row + detail::kRowJournal) * stride_;
-  }
+  uint8_t* Before(const uint8_t* row) const { return journal_.Before(row); }
   // Calls visit(before, row) in order of slot. Either may be a free row.
   template <class Visit>
   void ForEachTouched(Visit visit) const {
-    ForEachTouchedRow([&](uint8_t* row) { visit(Before(row), row); });
+    ForEachRowIn(journal_.SortedSlots(), [&](uint8_t* row) { visit(Before(row), row); });
+  }
+  // The same for the slots whose entity is gone, or has made way for another.
+  template <class Visit>
+  void ForEachRemoved(Visit visit) const {
+    ForEachRowIn(journal_.ErasedSlots(), [&](uint8_t* row) {
+      if (GenerationOf(Before(row)) != GenerationOf(row)) visit(Before(row), row);
+    });
   }
   // Replaces `rows` with the touched ones, in order of slot.
   void ListTouched(std::vector<uint8_t*>& rows) const;
@@ -227,30 +227,13 @@ class Table {
 
   uint8_t* Address(uint32_t slot) const { return locator().Address(slot); }
   template <class Visit>
-  void ForEachTouchedRow(Visit visit) const {
-    MarkTouched();
-    if (sparse_) {
-      for (const uint32_t slot : sparse_->SortedTouched()) visit(sparse_->Find(slot));
-      return;
-    }
-    const size_t stride = stride_;
-    for (size_t word = 0; word < touched_pages_.size(); ++word) {
-      for (uint64_t pages = touched_pages_[word]; pages != 0; pages &= pages - 1) {
-        const size_t page = word * 64 + std::countr_zero(pages);
-        uint8_t* const first = pages_[page];
-        for (uint64_t rows = touched_[page]; rows != 0; rows &= rows - 1)
-          visit(first + std::countr_zero(rows) * stride);
-      }
-    }
+  void ForEachRowIn(std::span<const uint32_t> slots, Visit visit) const {
+    const RowLocator rows = locator();
+    for (const uint32_t slot : slots) visit(rows.Address(slot));
   }
   static Handle HandleOf(const uint8_t* row, const Column& column) {
     return Load<Handle>(row + column.handle_offset);
   }
-  void GrowJournal();
-  // Enters the journal's newest slots into the sets that give them in order.
-  void MarkTouched() const;
-  // Call this when the directory or the journal has moved.
-  void UpdateMemory();
   void FreeReplacedBlobs(const uint8_t* row);
   uint8_t* AddRow(uint32_t slot);
   void SizeDirectory();
@@ -285,12 +268,7 @@ class Table {
   uint64_t digest_ = 0;
 
   bool journaling_ = false;
-  std::vector<uint8_t> journal_;
-  std::vector<uint32_t> journal_slots_;
-  mutable size_t marked_ = 0;              // How many of those MarkTouched has entered.
-  mutable std::vector<uint64_t> touched_;  // A bit for each slot.
-  mutable std::vector<uint64_t> touched_pages_;
-  detail::TableMemory memory_;
+  RowJournal journal_;
 };
 
 }  // namespace mirrorbus::state

@@ -92,9 +92,8 @@ void CollectionReader::EndRebase(bool replaced) {
   if (!prediction_) return;
   std::unordered_map<std::string_view, const uint8_t*> departed;
   if (!replaced && listening() && predicts() && bound_.table != nullptr) {
-    bound_.table->ForEachTouched([&](const uint8_t* before, const uint8_t* row) {
-      if (GenerationOf(before) != 0 && GenerationOf(before) != GenerationOf(row))
-        departed[codec::TextOf(KeyOf({before, binding_}))] = before;
+    bound_.table->ForEachRemoved([&](const uint8_t* before, const uint8_t* /*row*/) {
+      departed[codec::TextOf(KeyOf({before, binding_}))] = before;
     });
   }
   prediction_->EndRebase(listening(), [&](state::Bytes key) -> RowView {
@@ -179,21 +178,21 @@ void CollectionReader::EmitIfChanged(const RowView& before, const RowView& after
 void CollectionReader::EmitJournal(Pass pass, const Emit& emit) {
   EmitPredicted(pass, emit);
   if (bound_.table == nullptr || bound_.table->journal_empty()) return;
-  bound_.table->ForEachTouched([&](const uint8_t* before, const uint8_t* row) {
+  const state::Table& table = *bound_.table;
+  if (pass == Pass::kRemovals) {
+    return table.ForEachRemoved([&](const uint8_t* before, const uint8_t* row) {
+      if (!Covered({before, binding_}))
+        EmitRemoval({before, binding_}, CauseOfRemoval(before, table.DepartureOf(row)), emit);
+    });
+  }
+  table.ForEachTouched([&](const uint8_t* before, const uint8_t* row) {
+    if (GenerationOf(row) == 0 || Covered({row, binding_})) return;
     const bool same_entity = GenerationOf(before) == GenerationOf(row);
-    if (pass == Pass::kRemovals) {
-      if (!same_entity && GenerationOf(before) != 0 && !Covered({before, binding_})) {
-        EmitRemoval({before, binding_}, CauseOfRemoval(before, bound_.table->DepartureOf(row)),
-                    emit);
-      }
-    } else if (GenerationOf(row) != 0 && !Covered({row, binding_})) {
-      const detail::RowChange change = {{same_entity ? before : nullptr, binding_},
-                                        {row, binding_}};
-      if (DifferInBytes(before, row, bound_.compared_end)) {
-        emit(*this, change);
-      } else {
-        EmitIfChanged(change.before, change.after, emit);
-      }
+    const detail::RowChange change = {{same_entity ? before : nullptr, binding_}, {row, binding_}};
+    if (DifferInBytes(before, row, bound_.compared_end)) {
+      emit(*this, change);
+    } else {
+      EmitIfChanged(change.before, change.after, emit);
     }
   });
 }

@@ -96,20 +96,4 @@ void SparseRows::Remove(uint32_t slot) {
   block_bytes_ += block->MemoryBytes();
 }
 
-void SparseRows::AddTouched(uint32_t slot) {
-  touched_sorted_ &= touched_.empty() || touched_.back() < slot;
-  touched_.push_back(slot);
-}
-
-std::span<const uint32_t> SparseRows::SortedTouched() {
-  if (!touched_sorted_) std::sort(touched_.begin(), touched_.end());
-  touched_sorted_ = true;
-  return touched_;
-}
-
-void SparseRows::ClearTouched() {
-  touched_.clear();
-  touched_sorted_ = true;
-}
-
 }  // namespace mirrorbus::state

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "lib/state/row_arena.h"
@@ -32,11 +31,6 @@ class SparseRows {
   // Takes back a slot's row. Its memory stays readable.
   void Remove(uint32_t slot);
 
-  // The slots whose rows are in the table's journal.
-  void AddTouched(uint32_t slot);
-  std::span<const uint32_t> SortedTouched();
-  void ClearTouched();
-
  private:
   static constexpr uint32_t kBlockWords = 8;
   static constexpr uint32_t kBlockSlots = 64 * kBlockWords;
@@ -56,8 +50,6 @@ class SparseRows {
   std::vector<std::unique_ptr<Block>> blocks_;  // Null for a block with no rows.
   size_t block_bytes_ = 0;
   size_t size_ = 0;
-  std::vector<uint32_t> touched_;
-  bool touched_sorted_ = true;
 };
 
 }  // namespace mirrorbus::state

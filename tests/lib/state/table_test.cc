@@ -3,6 +3,9 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
+#include <set>
+
 #include "tests/lib/origin.h"
 
 namespace mirrorbus::test {
@@ -23,6 +26,39 @@ TEST(Table, FreesLongValuesOfARowThatOnlyAnEditorJournalled) {
     table.ClearJournal();
     if (round == 0) bytes = table.MemoryBytes();
     EXPECT_EQ(table.MemoryBytes(), bytes);
+  }
+}
+
+TEST(Table, ListsTouchedAndRemovedRowsInOrderOfSlot) {
+  constexpr uint32_t kSlots = 5000;
+  std::mt19937 random(1);
+  state::Store store(UnitOrigin());
+  state::Table& table = store.table(0);
+  for (uint32_t slot = 0; slot < kSlots; ++slot) table.Create({slot, 1}, 0);
+  store.SetJournaling(true);
+  // A few rows, fewer than there are pages, and many in each page.
+  for (const int count : {3, 40, 3000}) {
+    std::set<uint32_t> touched;
+    std::set<uint32_t> removed;
+    std::vector<uint32_t> listed;
+    const auto list = [&](const uint8_t* before, const uint8_t* row) {
+      EXPECT_EQ(state::SlotOf(before), state::SlotOf(row));
+      listed.push_back(state::SlotOf(row));
+    };
+    for (int i = 0; i < count; ++i) {
+      const uint32_t slot = *touched.insert(random() % kSlots).first;
+      const uint32_t generation = state::GenerationOf(table.Row(slot));
+      if (i % 3 == 0) table.Touch(table.Row(slot));
+      if (i % 3 == 1) table.Create({slot, generation}, 1);  // The same entity, in another cell.
+      if (i % 3 == 2) table.Create({*removed.insert(slot).first, generation + 1}, 0);
+      if (i == count / 2) table.ForEachTouched(list);
+    }
+    listed.clear();
+    table.ForEachTouched(list);
+    EXPECT_EQ(std::exchange(listed, {}), std::vector(touched.begin(), touched.end()));
+    table.ForEachRemoved(list);
+    EXPECT_EQ(listed, std::vector(removed.begin(), removed.end()));
+    table.ClearJournal();
   }
 }
 
