@@ -12,21 +12,21 @@ constexpr size_t kMaxPins = 1024;
 // What a merged record and the last one take beside their entities' stamps.
 constexpr size_t kPinnedRecordBytes = 4096;
 
-// While a stream lives, history has room for every entity's stamp as well, twice over.
-size_t PinnedBytes(const state::Store& store) {
+size_t MostBytesPerStamp(const state::Store& store) {
   size_t most_numbers = 0;
   for (const schema::TypePtr& type : store.origin().types) {
     size_t numbers = 0;
     for (const schema::Field& column : type->columns) numbers += column.number_sizes.size();
     most_numbers = std::max(most_numbers, numbers);
   }
-  return kPinnedRecordBytes + 2 * (sizeof(state::Id) + most_numbers) * store.entities();
+  return sizeof(state::Id) + most_numbers;
 }
 
 }  // namespace
 
 void TopicSource::Reset(const state::Store* store) {
   store_ = store;
+  stamp_bytes_ = store != nullptr ? MostBytesPerStamp(*store) : 0;
   history_.Reset(store != nullptr ? store->head : state::Head());
   exact_base_.reset();
   cache_.clear();
@@ -44,8 +44,10 @@ void TopicSource::Advance(state::ChangeSet& changes, const wire::Frame* received
   if (history_.Fit(HistoryLimit(), OldestPin(), *store_)) ++history_overflows_;
 }
 
+// While a stream lives, history has room for every entity's stamp as well, twice over.
 size_t TopicSource::HistoryLimit() const {
-  return history_limit_ + (pins_.empty() ? 0 : PinnedBytes(*store_));
+  if (pins_.empty()) return history_limit_;
+  return history_limit_ + kPinnedRecordBytes + 2 * stamp_bytes_ * store_->entities();
 }
 
 bool TopicSource::MustMerge(const state::ChangeSet& changes) const {

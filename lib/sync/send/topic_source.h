@@ -62,6 +62,7 @@ class TopicSource final : public FrameSource {
   const state::Store* store_ = nullptr;
   state::History history_;
   size_t history_limit_;
+  size_t stamp_bytes_ = 0;  // The most that one entity's stamp takes, with its bounds.
   uint64_t history_overflows_ = 0;
   // The base of a commit made in this process. Its stamps name only what exists, so need no merge.
   std::optional<uint64_t> exact_base_;
