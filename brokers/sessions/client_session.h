@@ -161,7 +161,6 @@ struct ClientSession {
   bool woken = false;         // These three say which of `queues` it is in.
   bool gathering = false;
   bool deferred = false;
-  Time alarm = wire::kNever;
   Time heard;  // By the serving clock.
   GroupCommitTimer::WriterHistory writer_history;
 };

@@ -17,6 +17,7 @@ class SessionPort final : public SessionFacts {
   void Remove(const ClientSession& session);
   size_t sessions() const { return slots_.size() - free_slots_.size(); }
   const ClientSession& At(ChannelId id) const;
+  ClientSession& InSlot(uint32_t slot) const { return *slots_[slot]; }
 
   const sync::Link& LinkOf(ChannelId id) const override { return At(id).link; }
   const LinkStats& LinkStatsOf(ChannelId id) const override { return At(id).replicas.link_stats; }

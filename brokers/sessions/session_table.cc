@@ -40,8 +40,7 @@ void SessionTable::CheckInvariants() const {
   MB_INVARIANT(index_.size() == live_.size());
   MB_INVARIANT(map_hosts_count_ + broker_places_ <= live_.size());
   // A session that has ended is in no queue, and a live one is in each at most once.
-  MB_INVARIANT(std::max({alarms_.size(), queues_.gathering.size(), queues_.deferred.size()}) <=
-               live_.size());
+  MB_INVARIANT(std::max(queues_.gathering.size(), queues_.deferred.size()) <= live_.size());
 }
 
 ClientSession* SessionTable::Find(std::string_view route) {
@@ -101,7 +100,7 @@ void SessionTable::Drop(ClientSession& session, Time now) {
   Greet(session.id.route, link.session(),
         ResetFor(session.cut_off, session.cut_off.ok() ? 0 : session.id.nonce));
 
-  alarms_.erase({session.alarm, link.session()});
+  alarms_.Set(session.slot, wire::kNever);
   if (session.gathering) std::erase(queues_.gathering, &session);
   if (session.deferred) std::erase(queues_.deferred, &session);
   if (session.woken) std::ranges::replace(queues_.woken, &session, nullptr);
@@ -193,21 +192,18 @@ bool SessionTable::WakeDeferred() {
   return true;
 }
 
-// An alarm is only ever brought forward: one that rings early just sets the next.
 void SessionTable::SetAlarm(ClientSession& session, Time now) {
   Time due = std::min({session.link.Deadline(), session.replicas.Deadline(), session.token_expires,
                        session.link.last_heard() + ClientTimeout(context_.options)});
-  due = std::max(due, now + std::chrono::milliseconds(1));
+  // What is due now waits a moment, but a session that is flushed more often still gets its alarm.
+  due = std::max(due, std::min(alarms_.At(session.slot), now + std::chrono::milliseconds(1)));
   if (due - now > 2 * kAlarmGrain) due += kAlarmGrain - due.time_since_epoch() % kAlarmGrain;
-  if (due >= session.alarm) return;
-  alarms_.erase({std::exchange(session.alarm, due), session.link.session()});
-  alarms_[{due, session.link.session()}] = &session;
+  alarms_.Set(session.slot, due);
 }
 
 void SessionTable::RingAlarms(Time now) {
-  while (!alarms_.empty() && alarms_.begin()->first.first <= now) {
-    ClientSession& session = *alarms_.extract(alarms_.begin()).mapped();
-    session.alarm = wire::kNever;
+  for (const uint32_t slot : alarms_.TakeDue(now)) {
+    ClientSession& session = port_.InSlot(slot);
     session.Wake();
     if (now - session.link.last_heard() < context_.options.client_timeout || session.is_host())
       continue;
@@ -238,8 +234,7 @@ void SessionTable::WakeGathering(Time now, Time next_batch) {
 
 Time SessionTable::Deadline(Time next_batch) const {
   if (!queues_.woken.empty() || !queues_.deferred.empty() || !closing_.empty()) return Time();
-  return std::min(GatheringDue(next_batch),
-                  alarms_.empty() ? wire::kNever : alarms_.begin()->first.first);
+  return std::min(GatheringDue(next_batch), alarms_.next());
 }
 
 }  // namespace mirrorbus::broker

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "brokers/sessions/alarm_table.h"
 #include "brokers/sessions/client_session.h"
 #include "brokers/sessions/session_loss.h"
 #include "brokers/sessions/session_port.h"
@@ -99,7 +100,7 @@ class SessionTable {
   // The same sessions, for the look-up that every message needs. A key is its session's own route.
   absl::flat_hash_map<std::string_view, ClientSession*, std::hash<std::string_view>> index_;
   std::deque<Closing> closing_;
-  std::map<std::pair<Time, uint64_t>, ClientSession*> alarms_;  // By time and session number.
+  AlarmTable alarms_;
   size_t map_hosts_count_ = 0;
   size_t broker_places_ = 0;
   size_t flushed_bytes_ = 0;  // In this turn.

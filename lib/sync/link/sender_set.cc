@@ -35,6 +35,8 @@ Sender* SenderSet::Wake(uint32_t channel) {
 void SenderSet::MakeIdle(uint32_t channel, ScheduledSender& entry) {
   entry.queued = false;
   const Time deadline = entry.sender->Deadline();
+  // An ack puts off the timer of a link's only sender, so that it does not ring for nothing.
+  if (entry.timed && timed_.size() == 1) next_timer_ = deadline;
   if (deadline == kNever) return;
   next_timer_ = std::min(next_timer_, deadline);
   if (!std::exchange(entry.timed, true)) timed_.push_back(channel);

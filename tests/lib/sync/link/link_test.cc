@@ -81,6 +81,27 @@ TEST_F(LinkAcks, ThoseForAnAuthorityDoNotWaitForTheInputsThatItIsSent) {
   EXPECT_EQ(tap_.sent.size(), 20U);
 }
 
+TEST_F(LinkAcks, OneForTheLastFrameLeavesNoTimerButTheHeartbeat) {
+  Origin origin;
+  origin.Commit();
+  link_.AddSender(1, origin.source, 1, {});
+  link_.WakeSender(1)->OnRequest({.id = 1, .kind = sync::RequestKind::kBaseline, .epoch = kEpoch},
+                                 1, 0);
+  link_.Flush(now_);
+  const auto ack = [&] {
+    const state::Head& head = origin.source.head();
+    link_.WakeSender(1)->OnAck({head.epoch, head.commit, head.digest}, now_);
+    link_.Flush(now_);
+  };
+  ack();
+  origin.Commit();
+  link_.WakeSender(1);
+  link_.Flush(now_);
+  EXPECT_LT(link_.Deadline(), now_ + std::chrono::seconds(1));
+  ack();
+  EXPECT_EQ(link_.Deadline(), now_ + std::chrono::hours(1));
+}
+
 TEST_F(LinkAcks, OneCountsOnlyIfTheLowBitsOfItsEpochAreTheSenders) {
   Origin origin;
   origin.Commit();
