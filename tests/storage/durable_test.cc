@@ -233,14 +233,21 @@ TEST_F(Durable, CompactionBoundsTheLogAndKeepsMirrorsOnDeltas) {
   EXPECT_EQ(mirror.stats().repairs, 0U);
 }
 
-TEST_F(Durable, AStateOfManyFramesAndAHistoryThatOverflowsAreStoredWhole) {
+TEST_F(Durable, AHistoryThatOverflowsEvenMergedIsStoredAsAStateOfManyFrames) {
+  constexpr int kPassing = 1000;
   options_.history_bytes = 1;
   Restart();
   Publisher shop = OpenShop(bus_);
+  auto& items = shop.Collection<shop::Item>();
+  for (int i = 0; i < kPassing; ++i) Must(items.Put({.name = std::to_string(i)}));
   Stock(shop, "a", 0);
   Ok(shop.WaitAcked(kPatience));
   hold_batches_ = true;
-  for (const char* name : {"a", "b", "c", "d"}) {
+  Stock(shop, "a", 1, 700'000);
+  Pass(seconds(1));
+  // The room for stamps goes by the entities that are left.
+  for (int i = 0; i < kPassing; ++i) items.Remove(std::to_string(i));
+  for (const char* name : {"b", "c", "d"}) {
     Stock(shop, name, 1, 700'000);
     Pass(seconds(1));
   }
@@ -250,7 +257,7 @@ TEST_F(Durable, AStateOfManyFramesAndAHistoryThatOverflowsAreStoredWhole) {
   EXPECT_EQ(Must(wire::OpenFrame(Must(disk_.Read(kShop)).at(1))).kind, wire::FrameKind::kRanges);
 }
 
-TEST_F(Durable, HistoryThatOverflowsAtEachWriteCostsOnlyOneSnapshot) {
+TEST_F(Durable, UnstoredStampsThatDoNotFitAreMergedAndCostNoSnapshot) {
   options_.history_bytes = 1;
   Restart();
   Publisher shop = OpenShop(bus_);
@@ -258,16 +265,16 @@ TEST_F(Durable, HistoryThatOverflowsAtEachWriteCostsOnlyOneSnapshot) {
   Ok(shop.WaitAcked(kPatience));
   for (int round = 0; round < 2; ++round) {
     hold_batches_ = true;
-    for (int count = 1; count <= 4; ++count) {
+    for (int count = 1; count <= 100; ++count) {
       Stock(shop, "a", count);
-      Pass(seconds(1));
+      Pass(4 * tick_);
     }
     hold_batches_ = false;
     Ok(shop.WaitAcked(kPatience));
     const wire::Frame last = Must(wire::OpenFrame(Must(disk_.Read(kShop)).back()));
-    EXPECT_EQ(last.kind, round == 0 ? wire::FrameKind::kBaseline : wire::FrameKind::kDelta);
+    EXPECT_EQ(last.kind, wire::FrameKind::kDelta);
   }
-  EXPECT_EQ(StoredItems(disk_), "a=4");
+  EXPECT_EQ(StoredItems(disk_), "a=100");
 }
 
 TEST_F(Durable, IdleTopicsAreUnloadedStillListedAndLoadedOnDemand) {

@@ -8,14 +8,19 @@ namespace mirrorbus::broker {
 
 using JobKind = storage::Job::Kind;
 
+namespace {
+constexpr uint64_t kUnstoredPin = 0;
+}  // namespace
+
 DurableCopy::~DurableCopy() {
-  if (offloader().BusyFor(this)) offloader().Cancel();
+  if (offloader().BusyFor(this) || merging()) offloader().Cancel();
   const size_t work = store_ ? wire::WorkOf(*store_) : 0;
   offloader().Discard(std::move(store_), work);
 }
 
 void DurableCopy::Follow(const state::Store* verified) {
   if (offloader().BusyFor(this)) offloader().Wait();
+  if (merging()) offloader().Cancel();
   unstored_.Reset(verified);
 }
 
@@ -30,12 +35,31 @@ bool DurableCopy::FlagsDiffer() const {
           (stored_->published && !published_));
 }
 
+// Stamps that overflowed would cost a snapshot, after which subscribers start again. So they are
+// pinned while a commit is added, and merged if they do not fit.
 void DurableCopy::Advance(const wire::Frame& frame, state::ChangeSet& changes, Time now) {
   if (!following()) return;
-  // Stamps that overflow cost a snapshot, after which subscribers start again. If that happened at
-  // each write they would never catch up, so from the first time on the stamps are merged instead.
-  if (unstored_.history_overflows() != 0) unstored_.PinHistory(0, commit_of_job_, now);
+  const state::History& history = unstored_.history();
+  unstored_.PinHistory(kUnstoredPin, history.oldest_base(), now);
+  if (!unstored_.MustMerge(changes) || !offloader().Heavy(history.WorkAfter(history.oldest_base())))
+    return AddStamps(frame, changes, now);
+  struct Merging {
+    wire::Frame frame;
+    state::ChangeSet changes;
+    state::ChangeSet merged;
+  };
+  const auto step = std::make_shared<Merging>(Merging{frame, std::exchange(changes, {})});
+  offloader().Start(
+      &unstored_, [this, step] { step->merged = unstored_.MergedHistory(); },
+      [this, step, now] {
+        unstored_.ReplaceWithMerged(std::move(step->merged));
+        AddStamps(step->frame, step->changes, now);
+      });
+}
+
+void DurableCopy::AddStamps(const wire::Frame& frame, state::ChangeSet& changes, Time now) {
   unstored_.Advance(changes, &frame, now);
+  unstored_.PinHistory(kUnstoredPin, std::nullopt, now);
 }
 
 void DurableCopy::CopyFreshness() {
@@ -63,7 +87,6 @@ std::optional<storage::Job> DurableCopy::MakeJob() {
   job.record.published = published_;
   if (!behind) return job;
   freshness_of_job_ = unstored_.store().freshness;
-  commit_of_job_ = job.record.commit;
   std::optional<uint64_t> base;
   if (store_ && !log_suspect_ && store_->head.epoch == job.record.epoch &&
       store_->head.commit >= unstored_.history().oldest_base()) {
@@ -100,6 +123,7 @@ void DurableCopy::Encode(storage::Job& job, std::optional<uint64_t> base, bool h
   absl::StatusOr<std::vector<wire::Body>> frames = sync::Snapshot(unstored_.store());
   job.status = frames.status();
   if (frames.ok()) job.frames = *std::move(frames);
+  unstored_.TrimTo(job.record.commit);
 }
 
 void DurableCopy::Classify(storage::Job& job) {

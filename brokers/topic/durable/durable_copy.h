@@ -65,6 +65,8 @@ class DurableCopy {
 
  private:
   sync::Offloader& offloader() const { return subscribers_.offloader(); }
+  bool merging() const { return offloader().BusyFor(&unstored_); }
+  void AddStamps(const wire::Frame& frame, state::ChangeSet& changes, Time now);
   std::optional<storage::Job> MakeJob();
   // Gives the job its frames: a delta from `base` if there can be one, or else a snapshot.
   void Encode(storage::Job& job, std::optional<uint64_t> base, bool heavy);
@@ -85,8 +87,7 @@ class DurableCopy {
   const size_t compact_bytes_;
   std::optional<storage::TopicRecord> stored_;
   std::unique_ptr<state::Store> store_;
-  sync::TopicSource unstored_;
-  uint64_t commit_of_job_ = 0;  // The last commit that was given to storage.
+  sync::TopicSource unstored_;  // Its history has the commits that no job has been given.
   state::Freshness freshness_of_job_;
   wire::Contents contents_;
   std::optional<storage::Job> made_;  // A job that the offloader has made, and nobody has taken.
