@@ -190,6 +190,7 @@ Hub::Stats Hub::stats() const {
               .heavy = context_.offloaders.counters()};
   for (const auto& [name, topic] : topics_.loaded()) {
     stats.history_bytes += topic.subscribers().source().history().bytes();
+    stats.served_subscribers += topic.subscribers().size();
     stats.divergences += topic.counters().divergences;
   }
   for (const auto& [route, session] : sessions_.live()) {

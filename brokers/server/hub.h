@@ -60,6 +60,7 @@ class Hub {
     size_t most_unread_bytes = 0;  // By any one client.
     uint64_t divergences = 0;      // Of its own replicas.
     size_t loaded_topics = 0;
+    size_t served_subscribers = 0;
     size_t closing_sessions = 0;
     uint64_t deferred_flushes = 0;
     sync::OffloaderSet::StepCounts heavy;

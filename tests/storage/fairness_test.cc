@@ -254,6 +254,19 @@ TEST_F(Fairness, ACommitsFramesGoToAFewSessionsAtEachTurn) {
   EXPECT_GT(hub_->stats().deferred_flushes, 0U);
 }
 
+TEST_F(Fairness, ACrowdHearsThatItsPublisherHasLeftAFewAtEachTurn) {
+  constexpr size_t kViewers = 64;
+  std::optional shop = OpenShop(bus_, {});
+  Stock(*shop, "a", 1);
+  const std::vector<Mirror> crowd = JoinedCrowd(kViewers, 1);
+  shop.reset();
+  std::set<size_t> seen;
+  EXPECT_TRUE(Until([&] {
+    return *seen.insert(std::ranges::count(crowd, false, &Mirror::has_publisher)).first == kViewers;
+  }));
+  EXPECT_GE(seen.size(), 5U);
+}
+
 TEST_F(Fairness, ALostSessionsChannelsCloseOverSeveralTurns) {
   options_.limits.channels = 3000;
   options_.limits.requests_per_second = 1'000'000;
@@ -321,6 +334,28 @@ TEST_F(Fairness, ASnapshotIsEncodedAsideAndStoredInABatchOfItsOwn) {
   const Held held = HoldEachStep([&] { return shop.unacked_commits() == 0; });
   EXPECT_EQ(held.tasks, 1);
   EXPECT_EQ(held.batches, 1);
+}
+
+TEST_F(Fairness, UnstoredStampsAreMergedAside) {
+  constexpr int kItemsPerCommit = 30;  // No commit is heavy, but those that fill the history are.
+  constexpr int64_t kLast = 50;
+  options_.history_bytes = 8192;
+  Restart();
+  Publisher shop = OpenShop(bus_);
+  StockMany(shop, 0, kItemsPerCommit);
+  Ok(shop.WaitAcked(kPatience));
+  Mirror mirror = Joined();
+  hold_batches_ = true;
+  const uint64_t steps = hub_->stats().heavy.steps;
+  for (int64_t value = 1; value <= kLast; ++value) {
+    StockMany(shop, value, kItemsPerCommit);
+    Pass(4 * tick_);
+  }
+  EXPECT_GT(hub_->stats().heavy.steps, steps);
+  hold_batches_ = false;
+  EXPECT_TRUE(Until([&] { return HoldsMany(mirror, kItemsPerCommit, kLast); }));
+  EXPECT_EQ(mirror.stats().repairs, 0U);
+  EXPECT_EQ(Must(wire::OpenFrame(Must(disk_.Read(kShop)).back())).kind, wire::FrameKind::kDelta);
 }
 
 TEST_F(Fairness, CompactionHasABatchOfItsOwn) {

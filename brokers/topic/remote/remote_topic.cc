@@ -8,6 +8,8 @@ namespace mirrorbus::broker {
 namespace {
 
 constexpr size_t kOffersPerTurn = 64;
+constexpr size_t kWorkPerRelease = 32;
+constexpr size_t kCopiedCellsPerWork = wire::kBytesPerWork / sizeof(Cell);
 
 }  // namespace
 
@@ -87,9 +89,15 @@ void RemoteTopic::SendOffer(Offer& offer) {
   uplink_->Post(subscription.requester.Sign(std::move(note), context_.broker_id));
 }
 
+void RemoteTopic::OfferInNextSession(Offer& offer) {
+  offer.replayed = true;
+  unsent_.erase({OfferPriority::kNewcomer, offer.subscription->id});
+  unsent_.emplace(OfferPriority::kRepeat, offer.subscription->id);
+}
+
 void RemoteTopic::OnAdded(const Subscription& subscription) {
   Offer& offer = offers_[subscription.id] = {&subscription};
-  if (!linked()) return;
+  if (!linked()) return OfferInNextSession(offer);
   if (direct() || (unsent_.empty() && uplink_->HasRoom())) return SendOffer(offer);
   unsent_.emplace(OfferPriority::kNewcomer, subscription.id);
   AwaitRoom();
@@ -107,20 +115,20 @@ void RemoteTopic::OnRemoved(ChannelId id, bool deliberate) {
 void RemoteTopic::OnView(ChannelId id) {
   Offer& offer = offers_.at(id);
   if (offer.need) SetAdmitted(offer, true);
-  if (const uint32_t channel = offer.upstream_channel; channel != 0)
+  if (const uint32_t channel = UpstreamChannelOf(offer); channel != 0)
     uplink_->Post(fb::ViewT{.channel = channel, .cells = *offer.subscription->request.view});
 }
 
 void RemoteTopic::OnCredential(ChannelId id) {
   const Offer& offer = offers_.at(id);
-  if (const uint32_t channel = offer.upstream_channel; channel != 0)
+  if (const uint32_t channel = UpstreamChannelOf(offer); channel != 0)
     uplink_->Post(fb::RenewT{.channel = channel, .credential = offer.subscription->credential});
 }
 
 void RemoteTopic::ForwardInputs(ChannelId id, const fb::Inputs& inputs) {
   const auto offer = offers_.find(id);
   if (offer == offers_.end() || !offer->second.subscription->request.client) return;
-  const uint32_t channel = offer->second.upstream_channel;
+  const uint32_t channel = UpstreamChannelOf(offer->second);
   if (channel == 0 || !HasRoomForInputs(uplink_->link()) || !FitsInANote(inputs)) {
     ++past_.inputs_dropped;
     return;
@@ -135,7 +143,7 @@ void RemoteTopic::Sweep() {
   if (std::exchange(offers_paused_, false)) AwaitRoom();
   for (const fb::ClientLink& link : subscribers_.TakeChangedLinks()) {
     const ChannelId id = subscribers_.OfClient(ClientId{link.client()})->id;
-    const uint32_t channel = offers_.at(id).upstream_channel;
+    const uint32_t channel = UpstreamChannelOf(offers_.at(id));
     if (channel != 0 && HasRoomForInputs(uplink_->link()))
       uplink_->Post(fb::ClientLinksT{.channel = channel, .clients = {link}});
   }
@@ -143,10 +151,6 @@ void RemoteTopic::Sweep() {
 
 void RemoteTopic::OnUp() {
   ReopenPublishers();
-  for (auto& [id, offer] : offers_) {
-    offer.replayed = true;
-    unsent_.emplace(OfferPriority::kRepeat, id);
-  }
   direct() ? OnRoom() : AwaitRoom();
 }
 
@@ -161,20 +165,32 @@ void RemoteTopic::OnRoom() {
   events_.MarkDirty();
 }
 
-// Nobody is served until the home has admitted them again: without its own cell, a client would
-// take its writes for lost.
 void RemoteTopic::OnDown() {
-  unsent_.clear();
   offers_paused_ = false;
   Retire(next_copy_);
-  for (auto& [id, offer] : offers_) {
+  ReopenPublishers();
+  if (copy_) copy_->OnDown();
+  next_release_ = ChannelId{};
+  ReleaseLater();
+}
+
+// Nobody is served until the home has admitted them again: without its own cell, a client would
+// take its writes for lost.
+bool RemoteTopic::ReleaseSome(size_t& work) {
+  for (auto it = offers_.lower_bound(*next_release_); it != offers_.end(); ++it) {
+    auto& [id, offer] = *it;
+    next_release_ = id;
+    if (subscribers_.offloader().Heavy(work)) return false;
+    const std::optional<state::CellSet>& view = offer.subscription->request.view;
+    work += kWorkPerRelease + (view ? view->size() / kCopiedCellsPerWork : 0);
     CloseUpstream(offer, /*lost=*/true);
     SetAdmitted(offer, false);
+    OfferInNextSession(offer);
+    subscriptions_.OnHomeVerdict(id, false);
   }
-  ReopenPublishers();
-  subscriptions_.SuspendAll();
-  if (copy_) copy_->OnDown();
+  next_release_.reset();
   events_.MarkDirty();
+  return true;
 }
 
 void RemoteTopic::OnNote(uint32_t channel, const fb::Note& note) {
@@ -269,6 +285,7 @@ bool RemoteTopic::HasCaughtUp(const Offer& offer) const {
 
 void RemoteTopic::ProcessPending() {
   if (subscribers_.offloader().busy()) return;  // The topic is marked dirty when that step ends.
+  if (next_release_) return;                    // The same goes for the last release.
   ChooseCopy();
   if (!copy_) return;
   if (!copy_->failure().ok()) return EndSubscriptions(copy_->failure());

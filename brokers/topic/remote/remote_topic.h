@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -84,10 +85,16 @@ class RemoteTopic final : public TopicPart,
   void OnCredential(ChannelId id) override;
   void OnUp() override;
   void OnDown() override;
+  bool ReleaseSome(size_t& work) override;
   void OnRoom() override;
   void OnNote(uint32_t channel, const fb::Note& note) override;
 
+  // 0 if the offer has none, or only one of a session that has ended.
+  uint32_t UpstreamChannelOf(const Offer& offer) const {
+    return linked() ? offer.upstream_channel : 0;
+  }
   void SendOffer(Offer& offer);
+  void OfferInNextSession(Offer& offer);
   void CloseUpstream(Offer& offer, bool lost);
   void SetAdmitted(Offer& offer, bool admitted);
   void OnAnswer(Offer& offer, const fb::Note& note);
@@ -108,6 +115,8 @@ class RemoteTopic final : public TopicPart,
   std::map<ChannelId, Offer> offers_;  // One for each subscription.
   std::map<uint32_t, ChannelId> by_upstream_channel_;
   std::set<std::pair<OfferPriority, ChannelId>> unsent_;  // Offers that wait for room upstream.
+  // The offers from this one on still stand as the uplink's last session left them.
+  std::optional<ChannelId> next_release_;
   bool offers_paused_ = false;         // The home takes no more offers until the next Sweep.
   std::set<ChannelId> awaiting_copy_;  // Admitted, but the copy has yet to catch up with them.
   std::array<size_t, 3> needs_{};      // How many offers have each Need.

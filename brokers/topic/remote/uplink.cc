@@ -86,6 +86,7 @@ void Uplink::NotifyOwners(void (ChannelOwner::*event)()) {
 }
 
 void Uplink::OnWelcome() {
+  MB_INVARIANT(releasing_.empty());
   attempt_ = WiringAttempt::kFirstWiring;
   SetHealth(absl::OkStatus());
   NotifyOwners(&ChannelOwner::OnUp);
@@ -95,6 +96,15 @@ void Uplink::OnLost() {
   for (const auto& [channel, owner] : std::exchange(channels_, {})) replicas.Remove(channel);
   if (state_ != NetworkState::kFailed) SetHealth(absl::UnavailableError("the session was lost"));
   NotifyOwners(&ChannelOwner::OnDown);
+  ContinueReleasing();
+}
+
+bool Uplink::ContinueReleasing() {
+  for (size_t work = 0; !releasing_.empty(); releasing_.pop_front()) {
+    const auto owner = owners_.find(releasing_.front());
+    if (owner != owners_.end() && !owner->second->ReleaseSome(work)) return false;
+  }
+  return true;
 }
 
 uint32_t Uplink::Open(ChannelOwner& owner) {
@@ -188,6 +198,7 @@ void Uplink::DropNetwork(Time now) {
 
 bool Uplink::Receive(Time now) {
   if (state_ == NetworkState::kWaiting || state_ == NetworkState::kFailed) return false;
+  if (!releasing_.empty()) return false;
   if (inbox_ == Inbox::kSignalled) {
     const transport::Events events = network_->Wait(Time());
     if (events.disconnected) state_ = NetworkState::kDraining;
@@ -218,6 +229,7 @@ bool Uplink::Receive(Time now) {
 
 void Uplink::Flush(Time now) {
   if (state_ == NetworkState::kFailed) DropNetwork(now);
+  if (!ContinueReleasing()) return;
   if (state_ == NetworkState::kWaiting && now >= next_try_) Connect(now);
   MB_INVARIANT((state_ == NetworkState::kWaiting) == (network_ == nullptr));
   MB_INVARIANT(dialer_.has_value() + (direct_ != nullptr) == (network_ != nullptr));
@@ -244,6 +256,7 @@ void Uplink::Flush(Time now) {
 }
 
 Time Uplink::Deadline() const {
+  if (!releasing_.empty()) return Time();
   if (state_ == NetworkState::kWaiting) return next_try_;
   if (state_ != NetworkState::kOpen || inbox_ != Inbox::kEmpty) return Time();
   if (!awaiting_room_.empty() && NotesAreFew()) return Time();

@@ -36,6 +36,9 @@ class Uplink final : client::Dialer::SessionListener {
     virtual void OnUp() {}
     // The session has ended, and the owner's channels with it.
     virtual void OnDown() {}
+    // The owner's turn to go on from OnDown, after ReleaseLater. It adds to the turn's `work`, and
+    // returns false if it has stopped because that is heavy.
+    virtual bool ReleaseSome(size_t& /*work*/) { return true; }
     virtual void OnNote(uint32_t channel, const fb::Note& note) = 0;
     virtual void OnAck(uint32_t /*channel*/, const sync::Sender& /*sender*/) {}
     // The owner's turn to post a few notes, after AwaitRoom.
@@ -53,6 +56,8 @@ class Uplink final : client::Dialer::SessionListener {
     }
     // While the uplink is up, to a broker. Owners that have much to post take turns.
     void AwaitRoom();
+    // From OnDown. No new session starts until ReleaseSome has returned true.
+    void ReleaseLater() { uplink_->releasing_.push_back(id_); }
     Uplink* const uplink_;
 
    private:
@@ -119,6 +124,8 @@ class Uplink final : client::Dialer::SessionListener {
 
   bool NotesAreFew() const;
   void GiveTurns();
+  // True once no owner has anything left of the last session.
+  bool ContinueReleasing();
   void Connect(Time now);
   void Fail(absl::Status cause);
   void DropNetwork(Time now);
@@ -147,6 +154,7 @@ class Uplink final : client::Dialer::SessionListener {
 
   std::map<uint64_t, ChannelOwner*> owners_;
   std::deque<uint64_t> awaiting_room_;
+  std::deque<uint64_t> releasing_;
   uint64_t last_owner_ = 0;
   std::map<uint32_t, ChannelOwner*> channels_;
   uint32_t last_channel_ = 0;

@@ -224,6 +224,7 @@ void SubscriberSet::DoPostponed(bool with_views) {
 
 void SubscriberSet::OnStateReadable() {
   work_ = 0;
+  ContinueAnnouncing();
   CatchUpSomeViews();
   // A change of view would outdate the frame that was just made for it, and need another. So that
   // frame is sent, and the publisher's frames are taken, before views change at the next turn.
@@ -368,7 +369,8 @@ std::vector<fb::ClientLink> SubscriberSet::TakeChangedLinks() {
   return changed;
 }
 
-void SubscriberSet::SendStatus(const Subscriber& subscriber) const {
+void SubscriberSet::SendStatus(Subscriber& subscriber) const {
+  subscriber.announced = announcements_;
   context_.effects.Post(
       subscriber.id,
       fb::ServingT{.epoch = status_.epoch,
@@ -386,8 +388,26 @@ void SubscriberSet::SendStatus(const Subscriber& subscriber) const {
 bool SubscriberSet::Announce(const ServingStatus& status) {
   if (status == status_) return false;
   status_ = status;
-  for (const auto& [id, subscriber] : subscribers_) SendStatus(subscriber);
+  ++announcements_;
+  next_to_hear_ = next_to_hear_.value_or(ChannelId{});
+  ContinueAnnouncing();
   return true;
+}
+
+// It goes round from where it stopped, so a status that keeps changing still reaches everyone.
+void SubscriberSet::ContinueAnnouncing() {
+  if (!next_to_hear_) return;
+  auto it = subscribers_.lower_bound(*std::exchange(next_to_hear_, std::nullopt));
+  for (size_t left = subscribers_.size(), work = 0; left > 0; --left, ++it) {
+    if (it == subscribers_.end()) it = subscribers_.begin();
+    if (it->second.announced == announcements_) continue;
+    if (offloader_.Heavy(work)) {
+      next_to_hear_ = it->first;
+      return offloader_.AskForTurn();
+    }
+    work += kWorkPerSubscriber;
+    SendStatus(it->second);
+  }
 }
 
 void SubscriberSet::SetAuthority(std::optional<ChannelId> authority) {

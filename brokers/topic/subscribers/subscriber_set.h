@@ -40,6 +40,7 @@ class SubscriberSet {
   sync::Offloader& offloader() const { return offloader_; }
   const sync::TopicSource& source() const { return source_; }
   bool serving() const { return source_.ready(); }
+  size_t size() const { return subscribers_.size(); }  // Without those that relays serve.
   const ServingStatus& status() const { return status_; }
   const RelayedSubscribers& relayed() const { return relayed_; }
   const InterruptedTransfers& interrupted() const { return interrupted_; }
@@ -84,7 +85,8 @@ class SubscriberSet {
   std::vector<fb::ClientLink> TakeChangedLinks();
 
   void SetAuthority(std::optional<ChannelId> authority);
-  // Sends the status to every subscriber if it has changed, and returns whether it has.
+  // Sends the status to every subscriber if it has changed, and returns whether it has. Those of a
+  // crowd hear of it over several turns, and then only of the latest.
   bool Announce(const ServingStatus& status);
 
   // Subscribers are served from this store, which outlives the call of StopServing. `stored` says
@@ -107,6 +109,7 @@ class SubscriberSet {
     SubscriberView view;
     std::shared_ptr<sync::Sender> sender;  // Its session's link has it too.
     uint64_t resume_ticket = 0;            // 0 once another subscriber has resumed from this one.
+    uint64_t announced = 0;                // The last of `announcements_` that it was sent.
     bool resumed = false;
     bool crowded = false;                        // A stream whose cells are too many to list.
     size_t whole_place = 0;                      // In `whole_`, if its view is whole.
@@ -119,7 +122,8 @@ class SubscriberSet {
   std::optional<ClientLink> LinkOf(ClientId client, ChannelId id) const;
   bool IsClaimedFor(const Subscription& subscription) const;
   void Wake(const Subscriber& subscriber) const;
-  void SendStatus(const Subscriber& subscriber) const;
+  void SendStatus(Subscriber& subscriber) const;
+  void ContinueAnnouncing();
   void OnViewsChanged();
   void TrimHistory(Time now);
   void ListWhole(Subscriber& subscriber);
@@ -155,6 +159,7 @@ class SubscriberSet {
   FailoverHistory failover_history_;
   std::optional<WriterPacing> writer_pacing_;  // While it serves a stored state.
   ServingStatus status_;
+  uint64_t announcements_ = 0;
   uint64_t commit_ = 0;
   size_t commits_untrimmed_ = 0;
   sync::Sender::Counters departed_;
@@ -175,6 +180,7 @@ class SubscriberSet {
   // Of wide views that have followed commits since the last turn. It is apart from `work_`, so that
   // a stream of commits shuts out no join.
   size_t following_work_ = 0;
+  std::optional<ChannelId> next_to_hear_;  // Of the status, while some subscriber has yet to.
   bool index_wanted_ = false;
   bool made_frames_ = false;  // The offloader's last step made frames for subscribers.
   size_t work_ = 0;           // Of joins, departures and changes of view, since the last turn.

@@ -1,4 +1,5 @@
 // A relay that gets its upstream back passes its subscribers on again.
+#include <set>
 #include <string>
 #include <vector>
 
@@ -97,6 +98,66 @@ TEST_F(RelayRecovery, ALiveClientThatIsReplayedStillEvictsItsPredecessor) {
   const Mirror successor = Join(Start("1"));
   EXPECT_TRUE(Verifies(successor)) << successor.status();
   EXPECT_TRUE(RunUntil([&] { return absl::IsAborted(predecessor.status()); }));
+}
+
+using SlicedRelay = Scene;
+
+TEST_F(SlicedRelay, SubscribersAreReleasedAFewAtEachTurnAndAllComeBack) {
+  constexpr size_t kMirrors = 60;
+  net_.StartBroker({});
+  net_.heavy_work = 64;
+  net_.StartBroker({.upstream = "0"}, 1);
+  Bus& crowd = Start("1").bus;
+  std::vector<Mirror> mirrors;
+  const auto join = [&] {
+    mirrors.push_back(
+        crowd.Subscribe<>(std::to_string(mirrors.size() % 3), {.maps = true}).value());
+  };
+  const auto settled = [&] {
+    return std::ranges::all_of(mirrors, [](const Mirror& mirror) {
+      return mirror.state() == MirrorState::kVerified && mirror.pending_mutations() == 0;
+    });
+  };
+  const auto served = [this] { return net_.hub(1)->stats().served_subscribers; };
+  while (mirrors.size() < kMirrors) join();
+  ASSERT_TRUE(RunUntil(settled));
+  net_.KillBroker(/*closed=*/true);
+  net_.StartBroker({});
+  ASSERT_TRUE(RunUntil([&] { return served() < kMirrors; }));
+  // These reach the relay while some of its subscribers still have channels of the old session.
+  for (Mirror& mirror : mirrors) {
+    ASSERT_TRUE(mirror.SetView({1}).ok());
+    ASSERT_TRUE(mirror.Map("m")->Increment("n").ok());
+  }
+  mirrors.pop_back();
+  join();
+  std::set<size_t> seen;
+  EXPECT_TRUE(RunUntil([&] { return *seen.insert(served()).first == 0; }));
+  EXPECT_GE(seen.size(), 10U);
+  EXPECT_TRUE(RunUntil([&] { return served() == kMirrors && settled(); }));
+  EXPECT_TRUE(RunUntil([&] { return mirrors[0].Map("m")->Get("n") == MapValue(int64_t{20}); }));
+}
+
+TEST_F(SlicedRelay, TheHomeTakesUpTheCellsOfRelayedViewersAFewAtEachTurn) {
+  constexpr Cell kViewers = 20;
+  net_.heavy_work = 32;
+  net_.StartBroker({});
+  net_.heavy_work = 0;
+  net_.StartBroker({.upstream = "0"}, 1);
+  Bus& crowd = Start("1").bus;
+  std::vector<Mirror> viewers;
+  for (Cell cell = 1; cell <= kViewers; ++cell)
+    viewers.push_back(crowd.Subscribe<::sim::Unit>("t", {.view = {{cell}}}).value());
+  RunFor(seconds(2));
+  Publisher authority = Start().bus.Publish<::sim::Unit>("t", {.authority = true}).value();
+  size_t viewed = 0;
+  authority.OnViewed([&](Cell, bool gained) { viewed += gained ? 1 : -1; });
+  RunFor(seconds(1));
+  ASSERT_EQ(authority.Commit(), absl::OkStatus());
+  std::set<size_t> seen;
+  EXPECT_TRUE(RunUntil([&] { return *seen.insert(viewed).first == kViewers; }));
+  EXPECT_GE(seen.size(), kViewers / 2);
+  EXPECT_TRUE(RunUntil([&] { return viewers.back().state() == MirrorState::kVerified; }));
 }
 
 }  // namespace
