@@ -242,7 +242,7 @@ size_t Link::Flush(Time now, size_t most_bytes) {
   for (bool sent = true; sent && !broken_ && flushed_bytes_ < most_bytes;) {
     sent = CanSendNotes();
     if (sent) SendControl(now);
-    sent |= CanSendPiece() && SendPiece(now);
+    sent |= CanSendPiece(now) && SendPiece(now);
   }
   // Whatever was gathered for a control envelope has gone, and every lent note is back.
   MB_INVARIANT(control_.beats.empty() && control_.requests.empty());
@@ -251,12 +251,12 @@ size_t Link::Flush(Time now, size_t most_bytes) {
 }
 
 Time Link::Deadline(bool has_acks) const {
-  if (control_due_ || CanSendNotes() || CanSendPiece() || window_.NeedsProbe() ||
-      !replicas_.requests.empty()) {
+  if (control_due_ || CanSendNotes() || window_.NeedsProbe() || !replicas_.requests.empty()) {
     return Time();
   }
   const bool owes_ack = unacked_pieces_ != 0 || has_acks;
-  return std::min({next_beat_, senders_.next_timer(), owes_ack ? NextAck() : kNever});
+  return std::min(
+      {next_beat_, NextPieceAt(), senders_.next_timer(), owes_ack ? NextAck() : kNever});
 }
 
 }  // namespace mirrorbus::sync

@@ -79,7 +79,7 @@ class Link {
   // Sends one piece, unless something must go before it. It may be called while the peer's messages
   // are still unread, so that a new commit does not wait for that.
   void SendAhead(Time now) {
-    if (!broken_ && !notes_out_.ready() && CanSendPiece()) SendPiece(now);
+    if (!broken_ && !notes_out_.ready() && CanSendPiece(now)) SendPiece(now);
   }
   Time Deadline() const { return Deadline(!replicas_.acks.empty()); }
   // For an owner that holds back the replicas' acks between calls of Flush.
@@ -98,9 +98,11 @@ class Link {
   bool CanSendNotes() const {
     return notes_out_.ready() && window_.Allows(SendWindow::MessageKind::kNotes);
   }
-  bool CanSendPiece() const {
-    return senders_.awake() && window_.Allows(SendWindow::MessageKind::kPiece);
+  Time NextPieceAt() const {
+    const bool allowed = senders_.awake() && window_.Allows(SendWindow::MessageKind::kPiece);
+    return allowed ? window_.NextPieceAt() : kNever;
   }
+  bool CanSendPiece(Time now) const { return now >= NextPieceAt(); }
 
   const uint64_t session_;
   const uint64_t publisher_;

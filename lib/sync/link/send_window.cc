@@ -21,6 +21,17 @@ bool SendWindow::Allows(MessageKind kind) const {
          flight() - paced_.front().bytes < limit_;
 }
 
+// On a narrow path the oldest message can be far longer than the window. A frame made at once would
+// grow old behind it, so only the part of it that should have been read by now is left uncounted.
+Time SendWindow::RoomAt() const {
+  if (rate_.limit() == 0 || 2 * flight_[static_cast<size_t>(MessageKind::kPiece)] < limit_)
+    return {};
+  const std::chrono::duration<double> excess(
+      std::min(static_cast<double>(flight() - limit_) / rate_.rate(), Seconds(kMostAckTime)));
+  return std::max(paced_.front().sent_at, seen_left_at_) + clock_.least_round_trip() +
+         std::chrono::ceil<Duration>(excess);
+}
+
 void SendWindow::OnSent(MessageKind kind, size_t bytes, Time now) {
   SentMessage message{++last_number_, now, static_cast<uint32_t>(bytes), 0, kind};
   if (kind == MessageKind::kControl) {
@@ -80,6 +91,7 @@ void SendWindow::OnSeen(uint64_t seen, Time seen_at, Duration inbound_wait, Time
   if (last.number != seen) return;
 
   const Duration wait = clock_.OnOutboundDelay(seen_at - last.sent_at);
+  seen_left_at_ = std::min(last.sent_at + wait, now);
   if (wait == Duration::zero()) timed_bytes_ = sample.bytes;
   const Duration least = clock_.least_round_trip();
   const Duration round_trip = std::clamp(least + wait + inbound_wait, Duration(1),

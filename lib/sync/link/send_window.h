@@ -35,6 +35,9 @@ class SendWindow {
   // When the newest message that the peer has said it read was sent.
   Time seen_sent_at() const { return seen_sent_at_; }
   bool Allows(MessageKind kind) const;
+  // A piece that the window allows still waits until this time, when the path will have carried
+  // enough of the oldest message.
+  Time NextPieceAt() const { return flight() < limit_ ? Time() : RoomAt(); }
   size_t piece_bytes() const { return piece_bytes_; }
   // Whether the peer should ack at once a message that adds this much.
   bool NeedsAckAfter(size_t bytes) const { return 2 * (flight() + bytes) >= limit_; }
@@ -76,10 +79,12 @@ class SendWindow {
 
   void OnSeen(uint64_t seen, Time seen_at, Duration inbound_wait, Time now);
   void Resize();
+  Time RoomAt() const;
 
   uint64_t last_number_;
   uint64_t seen_;
   Time seen_sent_at_;
+  Time seen_left_at_;                 // When that message got past the queues on its way.
   std::deque<SentMessage> paced_;     // Unseen pieces and notes.
   std::deque<SentMessage> controls_;  // The other unseen messages, but for any past kMaxMessages.
   std::array<size_t, 2> flight_{};
