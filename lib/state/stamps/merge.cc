@@ -17,7 +17,11 @@ class SlotSet {
     slots_.clear();
     words_.clear();
   }
-  void Add(uint32_t slot) { slots_.push_back(slot); }
+  void Add(std::span<const Id> ids) {
+    slots_.resize(slots_.size() + ids.size());
+    std::ranges::transform(ids, slots_.end() - std::ssize(ids), &Id::slot);
+  }
+  size_t size() const { return slots_.size(); }
   // Call it after the last Add, and before the rest.
   void Sort() {
     const size_t words = slots_.empty() ? 0 : std::ranges::max(slots_) / 64 + 1;
@@ -27,7 +31,13 @@ class SlotSet {
       return;
     }
     words_.resize(words);
-    for (const uint32_t slot : slots_) words_[slot / 64].bits |= uint64_t{1} << slot % 64;
+    for (size_t i = 0; i < slots_.size();) {
+      const uint32_t word = slots_[i] / 64;
+      uint64_t bits = 0;
+      for (; i < slots_.size() && slots_[i] / 64 == word; ++i)
+        bits |= uint64_t{1} << slots_[i] % 64;
+      words_[word].bits |= bits;
+    }
     slots_.clear();
     for (uint32_t word = 0; word < words; ++word) {
       words_[word].before = slots_.size();
@@ -41,6 +51,7 @@ class SlotSet {
   uint32_t PlaceOf(uint32_t slot) const {
     if (words_.empty()) return std::ranges::lower_bound(slots_, slot) - slots_.begin();
     const Word& word = words_[slot / 64];
+    if (word.bits == UINT64_MAX) return word.before + slot % 64;
     return word.before + std::popcount(word.bits & ((uint64_t{1} << slot % 64) - 1));
   }
 
@@ -71,8 +82,8 @@ class CollectionMerge {
   void Add(const ChangeSet& part, const ChangeSet::Group& group) {
     const std::span<const Id> ids = part.IdsOf(group);
     if (!IsDeparture(group.kind)) {
-      for (const Id id : ids) slots_.Add(id.slot);
-      updates_.emplace_back(&part, &group);
+      updates_.push_back({&part, &group, slots_.size()});
+      slots_.Add(ids);
       return;
     }
     for (size_t i = 0; i < ids.size(); ++i)
@@ -83,11 +94,12 @@ class CollectionMerge {
 
   void Finish(ChangeSetBuilder& builder) {
     AddDepartures(builder);
+    places_.resize(slots_.size());
     slots_.Sort();
     FindEntities(slots_.slots());
-    for (const auto& [part, group] : updates_) Unite(*part, *group);
+    for (const StampedGroup& update : updates_) Unite(update);
     ReserveSums();
-    for (const auto& [part, group] : updates_) AddMoves(*part, *group);
+    for (const StampedGroup& update : updates_) AddMoves(update);
     for (uint32_t place = 0; place < entities_.size(); ++place) AddEntity(place, builder);
   }
 
@@ -95,10 +107,18 @@ class CollectionMerge {
   static constexpr size_t kFetchAhead = 16;
   static constexpr uint64_t kFar = INT64_MAX;  // Stands for any distance.
 
+  static constexpr uint32_t kNoPlace = UINT32_MAX;
+
+  struct StampedGroup {
+    const ChangeSet* part = nullptr;
+    const ChangeSet::Group* group = nullptr;
+    size_t first_stamp = 0;  // In `places_`.
+  };
   struct MergedEntity {
     Id id;  // Of what the slot holds now. Stamps of its earlier entities are left out.
     bool stamped = false;
     bool whole = false;
+    bool mixed = false;    // Its stamps differ in their fields.
     size_t first_sum = 0;  // In `sums_`, which has one for each number of its fields.
   };
   struct MergedVector {
@@ -132,7 +152,9 @@ class CollectionMerge {
     }
   }
 
-  void Unite(const ChangeSet& part, const ChangeSet::Group& group) {
+  void Unite(const StampedGroup& update) {
+    const ChangeSet& part = *update.part;
+    const ChangeSet::Group& group = *update.group;
     absl::InlinedVector<uint64_t, 2> mask(words_);
     absl::InlinedVector<uint32_t, 4> vectors;
     for (const uint16_t column : part.FieldsOf(group)) {
@@ -143,10 +165,18 @@ class CollectionMerge {
     for (uint32_t i = 0; i < ids.size(); ++i) {
       const uint32_t place = slots_.PlaceOf(ids[i].slot);
       MergedEntity& entity = entities_[place];
-      if (entity.id != ids[i] || entity.id.generation == 0) continue;
+      const bool current = entity.id == ids[i] && entity.id.generation != 0;
+      places_[update.first_stamp + i] = current ? place : kNoPlace;
+      if (!current) continue;
+      uint64_t differing = 0;
+      for (size_t word = 0; word < words_; ++word) {
+        uint64_t& united = masks_[place * words_ + word];
+        differing |= united ^ mask[word];
+        united |= mask[word];
+      }
+      entity.mixed |= entity.stamped && differing != 0;
       entity.stamped = true;
       entity.whole |= group.kind == GroupKind::kWhole;
-      for (size_t word = 0; word < words_; ++word) masks_[place * words_ + word] |= mask[word];
       for (const uint32_t column : vectors) {
         MergedVector& stamps = vectors_[{place, column}];
         const auto runs = part.RunsOf(group.first_id + i, column);
@@ -172,33 +202,51 @@ class CollectionMerge {
     }
   }
 
+  bool HasFieldsOfPrevious(uint32_t place) const {
+    uint64_t differing = place == 0 ? 1 : 0;
+    for (size_t word = 0; place != 0 && word < words_; ++word)
+      differing |= MaskAt(place)[word] ^ MaskAt(place - 1)[word];
+    return differing == 0;
+  }
+
   void ReserveSums() {
     size_t sums = 0;
+    size_t count = 0;
     for (uint32_t place = 0; place < entities_.size(); ++place) {
+      if (!HasFieldsOfPrevious(place)) {
+        count = 0;
+        ForEachField(place, [&count](size_t, size_t numbers) { count += numbers; });
+      }
       entities_[place].first_sum = sums;
-      ForEachField(place, [&sums](size_t, size_t numbers) { sums += numbers; });
+      sums += count;
     }
     sums_.assign(sums, 0);
   }
 
   // A receiver may be at any commit in between, so moves add up even where they cancel out. A group
   // with no bounds may have moved its numbers any distance.
-  void AddMoves(const ChangeSet& part, const ChangeSet::Group& group) {
-    const std::span<const Id> ids = part.IdsOf(group);
-    const std::span<const uint16_t> fields = part.FieldsOf(group);
-    for (uint32_t i = 0; !fields.empty() && i < ids.size(); ++i) {
-      const uint32_t place = slots_.PlaceOf(ids[i].slot);
-      if (entities_[place].id != ids[i] || ids[i].generation == 0) continue;
+  void AddMoves(const StampedGroup& update) {
+    const ChangeSet::Group& group = *update.group;
+    const std::span<const uint16_t> fields = update.part->FieldsOf(group);
+    const uint32_t bounded = group.number_count;
+    for (uint32_t i = 0; !fields.empty() && i < group.id_count; ++i) {
+      const uint32_t place = places_[update.first_stamp + i];
+      if (place == kNoPlace) continue;
       uint64_t* sum = sums_.data() + entities_[place].first_sum;
-      const MoveBound* bound = part.BoundsOf(group, i).data();
+      const MoveBound* bound = update.part->BoundsOf(group, i).data();
+      const auto add = [&](size_t numbers) {
+        for (uint64_t& each : std::span(sum, numbers))
+          each = std::min(each + (bounded != 0 ? (uint64_t{1} << *bound++) - 1 : kFar), kFar);
+      };
+      if (bounded != 0 && !entities_[place].mixed) {
+        add(bounded);
+        continue;
+      }
       auto field = fields.begin();
       ForEachField(place, [&](size_t column, size_t numbers) {
         if (field != fields.end() && *field == column) {
           ++field;
-          for (uint64_t& each : std::span(sum, numbers)) {
-            const uint64_t most = group.number_count != 0 ? (uint64_t{1} << *bound++) - 1 : kFar;
-            each = std::min(each + most, kFar);
-          }
+          add(numbers);
         }
         sum += numbers;
       });
@@ -228,7 +276,8 @@ class CollectionMerge {
   size_t words_ = 0;
   std::vector<Id> destroyed_;
   std::vector<std::pair<Id, Cell>> departures_;
-  std::vector<std::pair<const ChangeSet*, const ChangeSet::Group*>> updates_;
+  std::vector<StampedGroup> updates_;
+  std::vector<uint32_t> places_;        // Of each update's entity, or kNoPlace if that is gone.
   SlotSet slots_;                       // Of the updates.
   std::vector<MergedEntity> entities_;  // One for each of those, in order.
   std::vector<uint64_t> masks_;
