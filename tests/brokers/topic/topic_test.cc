@@ -1,7 +1,11 @@
 // A whole topic, driven by requests alone, and judged by its effects.
 #include "brokers/topic/topic.h"
 
+#include <random>
+
+#include "brokers/topic/topic_report.h"
 #include "tests/brokers/topic/topic_rig.h"
+#include "tests/lib/origin.h"
 
 namespace mirrorbus::broker {
 namespace {
@@ -12,6 +16,16 @@ class LoneTopic : public TopicRig, Topic::Observer {
     note.epoch = session;
     topic_.Publish(PublisherRequest::Read(Session(session), *Packed<fb::Publish>(note), {},
                                           PublisherRequest::From::kApplication));
+  }
+
+  // The action of this kind among the effects, all of which it drops.
+  template <class Action>
+  Action Take() {
+    Action found;
+    for (const ChannelEffect& effect : std::exchange(effects_.pending, {})) {
+      if (const auto* action = std::get_if<Action>(&effect.action)) found = *action;
+    }
+    return found;
   }
 
   Topic topic_{"t", std::nullopt, context_, *this, 1};
@@ -45,6 +59,41 @@ TEST_F(LoneTopic, ASubscriberGetsNoSenderUntilItsAuthorityAdmitsIt) {
   EXPECT_EQ(TakeEffects(), "2:+sender 2:Serving");
   topic_.part().OnVerdict(Session(1), *Packed<fb::Verdict>({.ticket = ticket, .admit = false}));
   EXPECT_EQ(TakeEffects(), "2:-sender 1:Applicant 2:not_admitted");
+}
+
+TEST_F(LoneTopic, ItReportsTheInterruptedTransfersThatItHasNoRoomFor) {
+  test::Origin origin;
+  std::string noise(1000, 0);
+  std::ranges::generate(noise, std::minstd_rand(1));
+  origin.table().Write(origin.Put("a", 1), test::kVoxels, test::BytesOf(noise));
+  origin.Commit();
+  Publish(test::kEpoch, {});
+  const std::shared_ptr<sync::Replica> replica = Take<effect::AttachReplica>().replica;
+  const sync::Request join = replica->Step(now_).requests.at(0);
+  sync::Sender publisher(origin.source, 1, {});
+  publisher.OnRequest(join, 1, 0);
+  replica->OnPiece(publisher.Next({now_}).value(), 0, now_);
+  replica->Step(now_);
+
+  uint64_t session = test::kEpoch;
+  const auto dropped_after_cuts = [&](size_t cuts) {
+    for (; cuts > 0; --cuts) {
+      topic_.Subscribe({.id = Session(++session)});
+      const std::shared_ptr<sync::Sender> sender = Take<effect::AttachSender>().sender;
+      sender->OnRequest(join, 1, 0);
+      EXPECT_TRUE(sender->Next({.now = now_, .piece_bytes = 100}));
+      topic_.Leave(Session(session), /*deliberate=*/false);
+    }
+    fb::TopicReportT report;
+    DescribeTopic(topic_, report);
+    return report.transfers_dropped;
+  };
+  EXPECT_EQ(dropped_after_cuts(InterruptedTransfers::kMaxTransfers), 0U);
+  EXPECT_EQ(dropped_after_cuts(2), 2U);
+  // Those that expire make room, and do not count.
+  now_ += sync::kTransferLife;
+  topic_.Sweep();
+  EXPECT_EQ(dropped_after_cuts(1), 2U);
 }
 
 TEST_F(LoneTopic, AMoveKeepsTheSubscribersAndNothingElse) {
