@@ -91,6 +91,7 @@ void Authority::OnNote(const fb::Note& note) {
 void Authority::Recheck(bool inherited) {
   for (const auto& [client, presence] : clients_) dirty_.insert(client);
   for (const auto entry : lobby_) {
+    if (inherited) queue_.RecordParts(entry.client());
     // After an Abandon, a client that only the lobby knows is one whose leave was undone.
     if (!clients_.contains(entry.client()))
       Disconnect(entry.client(), inherited ? grace_ : Duration::zero());
@@ -116,6 +117,7 @@ void Authority::Enter(uint64_t client, const ClientPresence& presence, bool join
         .set_log(bus_.network().Random())
         .set_taken(0)
         .set_gap(0)
+        .set_last_part(0)
         .clear_outcomes();
     queue_.Forget(client);
   }
@@ -144,6 +146,7 @@ void Authority::Leave(uint64_t client, const ClientPresence& presence, bool join
   if (clients_.contains(client)) return;  // The callback abandoned the leave.
   lobby_.Remove(client);
   queue_.Forget(client);
+  queue_.RecordParts(client);
   const auto record = records_.Find(client);
   if (!record) return;
   if (presence.HasEnded(record->log(), record->opener())) return remembered_.Remove(client);

@@ -96,7 +96,8 @@ void MutationQueue::TakeBatch(const fb::InputsT& batch) {
   if (!batch.deadlines.empty() && batch.epoch != epoch_) return;
   if (!backlogs_.empty()) RunBacklog(batch.client);  // The ack may have made room.
   ClientBacklog* backlog = BacklogOf(batch.client);
-  if (closed_ || !records_.Find(batch.client) || FindGap(batch, backlog)) return;
+  if (closed_ || !records_.Find(batch.client)) return;
+  if (FindGap(batch, backlog)) return RecordParts(batch.client);
   if (auto record = records_.Edit(batch.client); !batch.entries.empty()) {
     const bool first = record.taken() == 0 && backlog == nullptr;
     const bool refused_only = !batch.refusal.empty() && (first || record.refused_only());
@@ -129,7 +130,21 @@ void MutationQueue::TakeBatch(const fb::InputsT& batch) {
     }
   }
   WriteUpdate();
-  if (backlog != nullptr) RunBacklog(batch.client);
+  if (backlog == nullptr) return;
+  RunBacklog(batch.client);
+  if (!closed_) RecordParts(batch.client);
+}
+
+void MutationQueue::RecordParts(uint64_t client) {
+  const auto record = records_.Find(client);
+  if (!record) return;
+  uint64_t last_part = record->taken();
+  if (const ClientBacklog* backlog = BacklogOf(client)) {
+    last_part += std::ranges::find_if_not(backlog->entries, &WaitingEntry::starts_arguments) -
+                 backlog->entries.begin();
+  }
+  if (last_part != std::max(record->last_part(), record->taken()))
+    records_.Edit(client).set_last_part(last_part);
 }
 
 MutationQueue::ClientBacklog* MutationQueue::BacklogOf(uint64_t client) {

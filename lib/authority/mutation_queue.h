@@ -45,6 +45,8 @@ class MutationQueue {
   // Whether a mutation of this client's has started and waits for Deferred::Resume.
   bool HasDeferredMutation(uint64_t client);
   void Forget(uint64_t client);
+  // Makes the client's record say which parts of its next write need not be sent again.
+  void RecordParts(uint64_t client);
 
   void OnInput(state::Bytes descriptor,
                std::function<void(ClientId, const detail::RowView&)> callback);

@@ -159,6 +159,27 @@ TEST_P(OnEachHop, AnOverloadedLinkCarriesFreshStatesAndIsFull) {
   }
 }
 
+// With no queue at all, the median age is half a round trip, half a tick, and one and a half
+// frames.
+TEST_P(OnEachHop, ANewFrameDoesNotWaitBehindAWholeOne) {
+  for (const Path& path : Paths({PathOf(64, 20), PathOf(64, 150), PathOf(256, 20)})) {
+    for (const int frame_ms : {65, 150}) {
+      SCOPED_TRACE(NameOf(path) + ", frames of " + std::to_string(frame_ms) + " ms");
+      LinkRig rig(GetParam(), path);
+      Publisher publisher = rig.Publish("t");
+      const Mirror mirror = rig.Subscribe("t");
+      const auto value_bytes = static_cast<size_t>(path.rate * frame_ms / 1000) - 90;
+      rig.Every(milliseconds(33), [&] { rig.Write(publisher, 1, value_bytes); });
+      rig.Run(seconds(6));
+      const Overload seen = Measure(rig, mirror, seconds(6));
+      const double most_queue_ms = Millis(path.round_trip) / 4 + 55;
+      EXPECT_LE(seen.median_age_ms,
+                (Millis(path.round_trip) + 33 + 3 * frame_ms) / 2 + most_queue_ms);
+      EXPECT_GE(seen.use, 0.9);
+    }
+  }
+}
+
 TEST_P(OnEachHop, TheRateFollowsALinkThatNarrowsAndWidens) {
   LinkRig rig(GetParam(), PathOf(20'000, 150));
   Publisher publisher = rig.Publish("t");
@@ -356,6 +377,36 @@ TEST(Links, SmallInputsDoNotWaitBehindLargeOnesWhichGoOnce) {
     EXPECT_LT(bulk.inputs_included(), 10U);
     ASSERT_TRUE(rig.RunUntil([&] { return bulk.inputs_included() == 10; }, seconds(40)));
     EXPECT_LE(input_bytes() - before, 1.3 * 160'000);
+  }
+}
+
+TEST(Links, ALargeWriteThatIsCutGoesOnFromWhereItWas) {
+  for (const Hop hop : {Hop::kToSubscriber, Hop::kFromPublisher, Hop::kToRelay}) {
+    for (const bool closed : {true, false}) {
+      SCOPED_TRACE(testing::Message() << static_cast<int>(hop) << ", closed " << closed);
+      constexpr size_t kBytes = 600'000;
+      LinkRig rig(hop, PathOf(1000, 150));
+      Publisher authority = rig.Publish("t", {.authority = true, .auto_commit = true});
+      std::vector<uint8_t> sent(kBytes);
+      std::ranges::generate(sent, [&] { return static_cast<uint8_t>(rig.dice.Bits()); });
+      int runs = 0;
+      const auto check = [&](Transaction&, const auto& unit) {
+        ++runs;
+        EXPECT_TRUE(std::ranges::equal(unit.voxels().bytes(), sent));
+        return absl::OkStatus();
+      };
+      ASSERT_TRUE(authority.AddMutator<::sim::Unit>("check", check).ok());
+      Mirror mirror = rig.Subscribe("t", {.join = true});
+      ASSERT_TRUE(mirror.Mutate<::sim::Unit>("check", {.voxels = sent}).ok());
+      const uint64_t& bytes = hop == Hop::kFromPublisher ? rig.path.bytes_down : rig.path.bytes_up;
+      for (size_t cut = 1; cut <= 3; ++cut) {
+        ASSERT_TRUE(rig.RunUntil([&] { return bytes > cut * kBytes / 4; }, seconds(30)));
+        rig.net.Cut(rig.path, closed);
+      }
+      ASSERT_TRUE(rig.RunUntil([&] { return mirror.pending_writes().empty(); }, seconds(60)));
+      EXPECT_EQ(runs, 1);
+      EXPECT_LE(bytes, 1.2 * kBytes);
+    }
   }
 }
 

@@ -17,8 +17,12 @@ class PendingWrites {
   // Up to the last of `inputs`. `taken` is the last entry of that log that is confirmed, if known.
   uint64_t CountWith(const fb::Inputs& inputs, std::optional<uint64_t> taken) {
     const uint64_t first = std::min<uint64_t>(inputs.first(), INT64_MAX);
-    const uint64_t oldest = taken && *taken < first ? *taken + 1 : first;
-    if (std::exchange(log_, inputs.log()) != inputs.log()) parts_.clear();
+    if (std::exchange(log_, inputs.log()) != inputs.log()) {
+      parts_.clear();
+      lowest_ = first;
+    }
+    lowest_ = std::min(lowest_, first);
+    const uint64_t oldest = taken && *taken < first ? std::max(*taken + 1, lowest_) : first;
     taken_ = taken;
     if (taken) parts_.erase(parts_.begin(), parts_.upper_bound(*taken));
     uint64_t earlier = first - oldest;
@@ -48,6 +52,8 @@ class PendingWrites {
  private:
   std::optional<uint64_t> taken_;
   uint64_t log_ = 0;
+  // The lowest entry that has come. Any before it are parts that a former subscription brought.
+  uint64_t lowest_ = UINT64_MAX;
   std::set<uint64_t> parts_;  // The entries that only carry part of a later one's arguments.
 };
 

@@ -48,7 +48,7 @@ void AuthorityClient::OnVerified() {
   const bool ours = row && row->opener() == subscription_.opener;
   if (ours) {
     record_ = {subscription_.replica->store()->head.epoch, row->gap(), row->clock(),
-               row->outcomes().size()};
+               row->outcomes().size(), row->last_part()};
   }
   has_verified_ = true;
   log_.lost_inputs_hold = on_inputs_unknown.empty();

@@ -62,6 +62,17 @@ TEST_F(MutationQueueTest, AsksForWhatIsMissingBeforeItTakesMore) {
   EXPECT_THAT(ran, ElementsAre("a", "b"));
 }
 
+TEST_F(MutationQueueTest, TheRecordNamesOnlyPartsThatAreHeld) {
+  Receive(1, 1, {"a", "mb.more", "mb.more"});
+  EXPECT_EQ(records.Edit(1).last_part(), 3U);
+  queue.Forget(1);
+  Receive(1, 4, {"b"});
+  EXPECT_EQ(records.Edit(1).gap(), 3U);
+  EXPECT_LE(records.Edit(1).last_part(), records.Edit(1).taken());
+  Receive(1, 2, {"mb.more", "mb.more", "b"});
+  EXPECT_THAT(ran, ElementsAre("a", "b"));
+}
+
 TEST_F(MutationQueueTest, ADeferredMutationHoldsUpOnlyItsOwnClient) {
   Receive(1, 1, {"wait", "a"});
   Receive(2, 1, {"b"});

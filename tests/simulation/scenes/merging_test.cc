@@ -92,6 +92,21 @@ TEST_P(Merging, ALargeWriteCountsOnce) {
   EXPECT_TRUE(mirror.Map("m")->Get("b").has_value());
 }
 
+TEST_P(Merging, ALargeWriteThatResumesCountsOnce) {
+  Program& program = StartWith({.pending_writes = 2});
+  Mirror mirror = program.bus.Subscribe<>("t", {.maps = true}).value();
+  ASSERT_TRUE(mirror.Map("m")->Increment("n").ok());
+  ASSERT_EQ(Settled(mirror), absl::OkStatus());
+  Path narrow{.rate = 100'000};
+  program.port.path = &narrow;
+  ASSERT_TRUE(mirror.Map("m")->Put("a", std::string(300'000, 'x')).ok());
+  ASSERT_TRUE(RunUntil([&] { return narrow.bytes_up > 200'000; }));
+  net_.Cut(narrow, /*closed=*/true);
+  EXPECT_EQ(Settled(mirror), absl::OkStatus());
+  EXPECT_LT(narrow.bytes_up, 400'000U);
+  program.port.path = nullptr;
+}
+
 TEST_P(Merging, RequestsPerSecondSparesReopeningAndRecovering) {
   Program& program = StartWith({.requests_per_second = 20});
   Bus& publishing = Start().bus;

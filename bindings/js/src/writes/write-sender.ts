@@ -60,6 +60,8 @@ export class WriteSender {
   #waitingSince: number | undefined;
   #probeWait = firstProbeWait;
   #outcomeBytes = 0;
+  /** The authority holds the parts of the oldest write up to this entry. */
+  #lastPart = 0n;
   #acked = 0n;
   #ackedAt = 0;
 
@@ -79,6 +81,7 @@ export class WriteSender {
   /** After the log has settled with the same record. */
   onRecord(record: ClientRecord | undefined, epoch: bigint, now: number): void {
     this.#outcomeBytes = record?.outcomes?.length ?? 0;
+    this.#lastPart = record?.last_part ?? 0n;
     this.#clock.observe(epoch, record?.clock, now);
     if (record?.gap === this.#round) this.#rewind();
   }
@@ -118,6 +121,11 @@ export class WriteSender {
     const { entries, needsClock } = held
       ? { entries: [], needsClock: false }
       : this.#takeSendable(next, this.#hasBacklog ? link.mostPendingWrites : Infinity, now);
+    if (!lastInFlight && entries.length > 0 && this.#lastPart > taken) {
+      const parts = Math.min(Number(this.#lastPart - taken), entriesOf(this.log.writes[0]) - 1);
+      entries.splice(0, parts);
+      next += BigInt(parts);
+    }
     this.#hasBacklog &&= this.#inFlight.size < this.log.writes.length;
     while (entries.length > 0) {
       let size = 0;

@@ -68,6 +68,20 @@ await test("silence brings probes at growing intervals, and only a gap brings th
   assert.deepEqual(work(24_000), []);
 });
 
+await test("a large write goes on after the parts that the authority holds", () => {
+  const { sender, see, add, work } = start();
+  const part = 16_384;
+  add({ fields: new Uint8Array(4 * part).map((_, i) => i / part) });
+  /** Each note's first entry, and the value of its last byte. */
+  const sent = () => work(0).map(({ first, entries }) => `${first}:${entries.at(-1)}`);
+  assert.deepEqual(sent(), ["1:0", "2:1", "3:2", "4:3"]);
+  sender.onServing();
+  see({ last_part: 2n });
+  assert.deepEqual(sent(), ["3:2", "4:3"]);
+  see({ last_part: 0n, gap: 2 });
+  assert.deepEqual(sent(), ["1:0", "2:1", "3:2", "4:3"]);
+});
+
 await test("writes that gathered while the mirror was not served go within the broker's limit", () => {
   const { link, see, add, work } = start();
   link.mostPendingWrites = 2;

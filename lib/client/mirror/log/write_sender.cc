@@ -98,6 +98,10 @@ void WriteSender::AddEntries(const LoggedWrite& write, const SendConditions& con
     ++number;
   };
   wire::LogEntry entry = write.entry();
+  // The parts of the oldest write that the authority holds do not go again.
+  for (; in_flight_.empty() && number <= last_part_ && entry.fields.size() > kMaxInputBytes;
+       ++number)
+    entry.fields = entry.fields.subspan(kMaxInputBytes);
   // A withdrawn write keeps its count of entries, but needs none of its bytes.
   for (; entry.fields.size() > kMaxInputBytes; entry.fields = entry.fields.subspan(kMaxInputBytes))
     add({true, kMoreArguments, entry.fields.first(write.withdrawn() ? 0 : kMaxInputBytes)}, 0);
@@ -136,6 +140,7 @@ wire::Time WriteSender::Work(const RecordStatus& record, const SendConditions& c
   const uint64_t taken = log_.position().taken;
   const bool prompt = now - clock_asked_at_ <= kPromptReading + 2 * conditions.round_trip;
   if (clock_.Observe(record.epoch, record.clock, prompt, now)) awaits_clock_ = false;
+  last_part_ = record.last_part;
   ForgetSettled();
   if (record.gap == round_) Rewind();
   AddCancellations(notes);

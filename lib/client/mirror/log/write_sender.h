@@ -29,6 +29,7 @@ class WriteSender {
     uint32_t gap = 0;
     int64_t clock = 0;
     size_t outcomes_bytes = 0;
+    uint64_t last_part = 0;
   };
   struct SendConditions {
     wire::Time now;
@@ -69,6 +70,7 @@ class WriteSender {
   InputLog& log_;
   AuthorityClock clock_;
   uint32_t round_ = 1;
+  uint64_t last_part_ = 0;           // As in the record.
   std::deque<SentWrite> in_flight_;  // The log's first writes: those sent in this round.
   std::map<std::string, size_t, std::less<>> latest_in_flight_;
   // True until the writes that gathered while none could go are out. They keep to the broker's
