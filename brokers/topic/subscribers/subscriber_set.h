@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -39,6 +40,7 @@ class SubscriberSet {
   sync::Offloader& offloader() const { return offloader_; }
   const sync::TopicSource& source() const { return source_; }
   bool serving() const { return source_.ready(); }
+  size_t size() const { return subscribers_.size(); }  // Without those that relays serve.
   const ServingStatus& status() const { return status_; }
   const RelayedSubscribers& relayed() const { return relayed_; }
   const InterruptedTransfers& interrupted() const { return interrupted_; }
@@ -85,7 +87,8 @@ class SubscriberSet {
   std::vector<fb::ClientLink> TakeChangedLinks();
 
   void SetAuthority(std::optional<ChannelId> authority);
-  // Sends the status to every subscriber if it has changed, and returns whether it has.
+  // Sends the status to every subscriber if it has changed, and returns whether it has. Those of a
+  // crowd hear of it over several turns, and then only of the latest.
   bool Announce(const ServingStatus& status);
 
   // Subscribers are served from this store, which outlives the call of StopServing. `stored` says
@@ -108,6 +111,7 @@ class SubscriberSet {
     SubscriberView view;
     std::shared_ptr<sync::Sender> sender;  // Its session's link has it too.
     uint64_t resume_ticket = 0;            // 0 once another subscriber has resumed from this one.
+    uint64_t announced = 0;                // The last of `announcements_` that it was sent.
     bool resumed = false;
     bool crowded = false;                            // A stream whose cells are too many to list.
     size_t whole_place = 0;                          // In `whole_`, if its view is whole.
@@ -120,7 +124,8 @@ class SubscriberSet {
   std::optional<ClientLink> LinkOf(ClientId client, ChannelId id) const;
   bool IsClaimedFor(const Subscription& subscription) const;
   void Wake(const Subscriber& subscriber) const;
-  void SendStatus(const Subscriber& subscriber) const;
+  void SendStatus(Subscriber& subscriber) const;
+  void ContinueAnnouncing();
   void OnViewsChanged();
   void TrimHistory(Time now);
   void ListWhole(Subscriber& subscriber);
@@ -134,7 +139,14 @@ class SubscriberSet {
   void OnIndexBuilt();
   // The rest of Advance, once the index has followed the commit.
   void FanOut(const wire::Frame& frame, state::ChangeSet& changes, Time now,
-              std::vector<SubscriberView*> touched, bool regrouped);
+              const CellIndex::TouchedViewers& touched, bool regrouped);
+  // The views that a commit may concern, some of them repeatedly.
+  std::vector<SubscriberView*> ViewsToTell(const CellIndex::TouchedViewers& touched,
+                                           bool regrouped);
+  bool IsWide(size_t cells) const;
+  // Tells a view of the commit. True if it has followed that at once, and has a new step.
+  bool Tell(SubscriberView& view, const Subscriber& subscriber, const CommitNews& news);
+  void CatchUpSomeViews();
 
   const TopicContext& context_;
   TopicEvents& events_;
@@ -149,6 +161,7 @@ class SubscriberSet {
   FailoverHistory failover_history_;
   std::optional<WriterPacing> writer_pacing_;  // While it serves a stored state.
   ServingStatus status_;
+  uint64_t announcements_ = 0;
   uint64_t commit_ = 0;
   size_t commits_untrimmed_ = 0;
   sync::Sender::Counters departed_;
@@ -165,6 +178,11 @@ class SubscriberSet {
   std::vector<std::map<ChannelId, Subscriber>::node_type> leaving_;
   std::set<ChannelId> changing_view_;
   std::set<ChannelId> restarting_;  // Their views are paused meanwhile.
+  std::deque<ChannelId> lagging_;   // Wide views that have yet to follow a commit, oldest first.
+  // Of wide views that have followed commits since the last turn. It is apart from `work_`, so that
+  // a stream of commits shuts out no join.
+  size_t following_work_ = 0;
+  std::optional<ChannelId> next_to_hear_;  // Of the status, while some subscriber has yet to.
   bool index_wanted_ = false;
   bool made_frames_ = false;  // The offloader's last step made frames for subscribers.
   size_t work_ = 0;           // Of joins, departures and changes of view, since the last turn.

@@ -160,7 +160,7 @@ void SubscriberView::Show(state::TieredCells view) {
   if (Shows(view)) return;
   SetCells(std::move(view.cells));
   view_since_ = head_.commit;
-  set_tiered(view.tiers != nullptr);
+  SetTiered(view.tiers != nullptr);
   if (!view.tiers) return tiers_.reset();
   if (!tiers_) tiers_ = std::make_unique<ViewTiers>(source_, sections_, viewed_);
   tiers_->SetPlan(std::move(view.tiers));
@@ -199,6 +199,7 @@ void SubscriberView::NextStep(uint64_t unchanged_until) {
 
 void SubscriberView::Restart() {
   paused_ = false;
+  SetLags(false);
   const uint64_t epoch = source_.head().epoch;
   if (epoch != head_.epoch)
     head_ = {.epoch = epoch, .commit = epoch == request_.epoch ? request_.step : 0};
@@ -207,7 +208,7 @@ void SubscriberView::Restart() {
   ++head_.commit;
   steps_.clear();
   tiers_.reset();
-  set_tiered(false);
+  SetTiered(false);
   whole_until_ = 0;
   whole_ = request_.IsWhole(store());
   lacking_ = false;
@@ -238,6 +239,7 @@ void SubscriberView::SetStreamCells(state::CellSet cells) {
 }
 
 void SubscriberView::Reconsider() {
+  CatchUp();
   state::TieredCells view = Allowed();
   if (Shows(view)) return;
   NextStep(source_.head().commit);
@@ -247,19 +249,37 @@ void SubscriberView::Reconsider() {
 
 void SubscriberView::OnCommit(const CommitNews& news) {
   if (paused_) return;
-  NextStep(news.previous);
-  const uint64_t commit = source_.head().commit;
-  if (news.regrouped || lacks_essential_ ||
-      (news.lazy && request_.view && std::ranges::any_of(*request_.view, state::IsLazy)) ||
-      (request_.client && std::ranges::binary_search(news.reassigned, *request_.client))) {
+  if (!lags()) missed_ = {.after = news.previous, .since = news.time};
+  SetLags(true);
+  at_ = source_.head().commit;
+  missed_.regrouped |= news.regrouped;
+  missed_.lazy |= news.lazy;
+  missed_.reassigned |=
+      request_.client && std::ranges::binary_search(news.reassigned, *request_.client);
+}
+
+bool SubscriberView::CatchUp() {
+  if (!lags()) return false;
+  SetLags(false);
+  const auto touched = [this](const Viewed& each) {
+    return each.entry->touched_at > missed_.after;
+  };
+  if (!missed_.heartbeat && !(missed_.regrouped && lacking_) &&
+      std::ranges::none_of(viewed_, touched)) {
+    return false;
+  }
+  NextStep(missed_.after);
+  if (missed_.regrouped || missed_.reassigned || lacks_essential_ ||
+      (missed_.lazy && request_.view && std::ranges::any_of(*request_.view, state::IsLazy))) {
     Show(Allowed());
   }
   // No stamps say what a cell lost before it came whole.
-  for (Viewed& viewed : news.regrouped ? viewed_ : std::span<Viewed>()) {
-    if (viewed.entry->entered_at == commit) viewed.since = view_since_ = head_.commit;
+  for (Viewed& viewed : missed_.regrouped ? viewed_ : std::span<Viewed>()) {
+    if (viewed.entry->entered_at > missed_.after) viewed.since = view_since_ = head_.commit;
   }
-  if (tiers_) tiers_->OnCommit(news.time);
+  if (tiers_) tiers_->OnCommit(missed_.since);
   UpdateHead();
+  return true;
 }
 
 sync::Time SubscriberView::NextTieredPush(uint64_t base) const {
@@ -303,6 +323,10 @@ bool SubscriberView::TouchedOwnCell() const {
 // Commits that touch nothing in the view cost it nothing, until a heartbeat tells of them.
 bool SubscriberView::Refresh() {
   if (whole_ || !ready() || head_.published == source_.head().published) return false;
+  if (lags()) {
+    missed_.heartbeat = true;
+    return false;
+  }
   NextStep(source_.head().commit);
   UpdateHead();
   return true;
@@ -319,8 +343,8 @@ const SubscriberView::ViewStep* SubscriberView::FindStep(uint64_t number) const 
 
 std::optional<uint64_t> SubscriberView::CommitOf(uint64_t step) const {
   if (whole_ || (step != 0 && step <= whole_until_)) return step;
-  if (step == head_.commit)
-    return TrailingFrom() != 0 ? tiers_->trailing_base().commit : source_.head().commit;
+  if (step == head_.commit && TrailingFrom() != 0) return tiers_->trailing_base().commit;
+  if (step == head_.commit) return lags() ? missed_.after : source_.head().commit;
   const ViewStep* found = FindStep(step);
   return found != nullptr ? std::optional(found->commit) : std::nullopt;
 }

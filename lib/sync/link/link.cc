@@ -19,6 +19,8 @@ constexpr double kShareOfBeats = 0.1;
 // A request that waits behind other topics looks lost to its replica. Its source ignores the
 // repeats, and no more than this many go in a heartbeat.
 constexpr size_t kRepeatsPerHeartbeat = 4;
+// A wide view's frame takes long to make even if it is small, so it counts as this for each cell.
+constexpr size_t kBytesPerViewedCell = 16;
 
 }  // namespace
 
@@ -196,7 +198,8 @@ bool Link::SendPiece(Time now) {
   if (!next) return false;
   auto& [channel, piece] = *next;
   // A frame of a stream counts at full size, since compressing well makes it no quicker to build.
-  flushed_bytes_ += piece.more && piece.offset == 0 ? wire::kPieceBytes : piece.bytes.size();
+  const size_t bytes = piece.more && piece.offset == 0 ? wire::kPieceBytes : piece.bytes.size();
+  flushed_bytes_ += std::max(bytes, piece.offset == 0 ? piece.cells * kBytesPerViewedCell : 0);
   wire::PieceEnvelope envelope = EnvelopeOf(piece, channel, now, origin_);
   envelope.session = session_;
   envelope.sent = window_.next_number();
@@ -240,7 +243,7 @@ size_t Link::Flush(Time now, size_t most_bytes) {
   for (bool sent = true; sent && !broken_ && flushed_bytes_ < most_bytes;) {
     sent = CanSendNotes();
     if (sent) SendControl(now);
-    sent |= CanSendPiece() && SendPiece(now);
+    sent |= CanSendPiece(now) && SendPiece(now);
   }
   // Whatever was gathered for a control envelope has gone, and every lent note is back.
   MB_INVARIANT(control_.beats.empty() && control_.requests.empty());
@@ -249,12 +252,12 @@ size_t Link::Flush(Time now, size_t most_bytes) {
 }
 
 Time Link::Deadline(bool has_acks) const {
-  if (control_due_ || CanSendNotes() || CanSendPiece() || window_.NeedsProbe() ||
-      !replicas_.requests.empty()) {
+  if (control_due_ || CanSendNotes() || window_.NeedsProbe() || !replicas_.requests.empty()) {
     return Time();
   }
   const bool owes_ack = unacked_pieces_ != 0 || has_acks;
-  return std::min({next_beat_, senders_.next_timer(), owes_ack ? NextAck() : kNever});
+  return std::min(
+      {next_beat_, NextPieceAt(), senders_.next_timer(), owes_ack ? NextAck() : kNever});
 }
 
 }  // namespace mirrorbus::sync

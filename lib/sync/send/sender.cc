@@ -88,13 +88,13 @@ bool Sender::CanPush() const {
   return pushing() &&
          (sent_.commit < source_.head().commit ||
           (source_.tiered() && source_.NextTieredPush(sent_.commit) != kNever)) &&
-         window_open() && !source_.WaitsForOffloader();
+         window_open() && !source_.WaitsForOffloader() && !source_.lags();
 }
 
 // A new request cuts short whatever is going out. Requests wait for the source's first commit.
 bool Sender::CanReply() const {
   return (request_ || (rest_ && outgoing_.done())) && source_.ready() &&
-         !source_.WaitsForOffloader();
+         !source_.WaitsForOffloader() && !source_.lags();
 }
 
 Time Sender::PushAllowedAt() const {
@@ -138,6 +138,7 @@ void Sender::Start(KeptFrame frame, Piece whole, Time now) {
   }
   whole.bytes = frame.reply.frame;
   whole.hash = frame.hash;
+  whole.cells = source_.cells();
   whole.freshness = frame.freshness;
   outgoing_ = FrameCutter(std::move(whole));
   unkept_ = std::move(frame);
@@ -278,6 +279,7 @@ std::optional<Sender::Beat> Sender::NextBeat() const {
     beat.position = sent_;
     beat.freshness.as_of = Time::min();
   }
+  if (source_.lags()) beat.freshness.as_of = Time::min();
   return beat;
 }
 
