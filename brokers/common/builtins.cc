@@ -58,7 +58,7 @@ std::optional<int64_t> LastWriterLeft(const state::Store& store, int64_t in_lobb
   return last;
 }
 
-bool IsBuiltinType(std::string_view name) { return name.starts_with("mirrorbus.builtin."); }
+bool IsBuiltinType(std::string_view name) { return schema::IsBuiltinName(name); }
 
 bool IsVacant(const state::Store& store) {
   for (uint32_t i = 0; i < store.collections(); ++i) {

@@ -30,8 +30,8 @@ absl::StatusOr<sync::LoadedSnapshot> Rebuild(const TopicRecord& record,
 
 TopicRecord RecordOf(std::string name, const state::Store& store) {
   TopicRecord record{std::move(name), store.head.epoch, store.head.commit, store.head.digest,
-                     store.entities()};
-  for (const schema::TypePtr& type : store.origin().types) record.types.push_back(type->name);
+                     store.ListedEntities()};
+  record.types = store.ListedTypes();
   return record;
 }
 

@@ -78,9 +78,9 @@ std::unique_ptr<fb::TopicEntryT> EntryOfTopic(const Topic& topic) {
     entry->commit = record->commit;
     entry->entities = record->entities;
   } else if (const state::Store* held = topic.part().store()) {
-    for (const schema::TypePtr& type : held->origin().types) entry->types.push_back(type->name);
+    entry->types = held->ListedTypes();
     entry->commit = held->head.published;
-    entry->entities = held->entities();
+    entry->entities = held->ListedEntities();
   }
   return entry;
 }

@@ -31,6 +31,10 @@ struct Access {
   static client::PublisherCore& CoreOf(const Publisher& publisher) { return *publisher.core_; }
   static client::MirrorCore& CoreOf(const Mirror& mirror) { return *mirror.core_; }
   static std::vector<const Rows*> Collections(const Mirror& mirror);
+  static void Emit(Transaction& transaction, Bytes descriptor, const Record& record,
+                   const EmitOptions& options) {
+    transaction.EmitRecord(descriptor, record, options);
+  }
   static TransactionRows& RowsOf(Transaction& transaction, Bytes descriptor) {
     return transaction.Rows(descriptor);
   }

@@ -37,6 +37,11 @@ RowWriter& Writer(Publisher& publisher, size_t index) {
   return Access::CoreOf(publisher).writer(index);
 }
 
+absl::Status Emit(Publisher& publisher, const Type& type, const Record& event,
+                  const EmitOptions& options) {
+  return Access::CoreOf(publisher).Emit(type.descriptor, event, options);
+}
+
 void OnInput(Publisher& publisher, const Type& type,
              std::function<void(ClientId, const RowView&)> callback) {
   if (client::Authority* authority = Access::CoreOf(publisher).authority())
@@ -67,6 +72,10 @@ TopicShape ShapeOf(const Mirror& mirror) {
 
 void OnAnyChange(Mirror& mirror, std::function<void(const RowChange&)> callback) {
   Access::CoreOf(mirror).on_any_change.push_back(std::move(callback));
+}
+
+void OnAnyEvent(Mirror& mirror, std::function<void(const RowView&, const EventInfo&)> callback) {
+  Access::CoreOf(mirror).on_event.push_back(std::move(callback));
 }
 
 absl::Status AddMutator(Mirror& mirror, std::string_view name, const Type& arguments,
@@ -115,6 +124,11 @@ TransactionRows& RowsOf(Transaction& transaction, const Type& type) {
 
 void SetAnswer(Transaction& transaction, const Type& type, const Record& answer) {
   Access::SetAnswer(transaction, type.descriptor, answer);
+}
+
+void Emit(Transaction& transaction, const Type& type, const Record& event,
+          const EmitOptions& options) {
+  Access::Emit(transaction, type.descriptor, event, options);
 }
 
 }  // namespace mirrorbus::dynamic

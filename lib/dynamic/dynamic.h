@@ -51,6 +51,9 @@ std::vector<schema::TypePtr> MapTypes();
 
 // The collection of `request.types[index]`, which must exist. The publisher owns it.
 RowWriter& Writer(Publisher& publisher, size_t index);
+// As Publisher::Emit.
+absl::Status Emit(Publisher& publisher, const Type& type, const Record& event,
+                  const EmitOptions& options = {});
 // As Publisher::OnInput and Publisher::AddMutator.
 void OnInput(Publisher& publisher, const Type& type,
              std::function<void(ClientId, const RowView&)> callback);
@@ -69,6 +72,8 @@ std::vector<const Rows*> Collections(const Mirror& mirror);
 TopicShape ShapeOf(const Mirror& mirror);
 // Adds a listener for the changes of all collections. RowView::Type says which one changed.
 void OnAnyChange(Mirror& mirror, std::function<void(const RowChange&)> callback);
+// As Mirror::OnEvent, for the events of all its types. RowView::Type says which one each has.
+void OnAnyEvent(Mirror& mirror, std::function<void(const RowView&, const EventInfo&)> callback);
 // As Mirror::AddMutator, Mutate and Send. After a failure nothing is queued and `done` never runs.
 absl::Status AddMutator(Mirror& mirror, std::string_view name, const Type& arguments,
                         Mutator mutator);
@@ -99,5 +104,8 @@ void Replay(const Mirror& mirror, const detail::ReplayRequest& request);
 TransactionRows& RowsOf(Transaction& transaction, const Type& type);
 // As Transaction::SetAnswer.
 void SetAnswer(Transaction& transaction, const Type& type, const Record& answer);
+// As Transaction::Emit.
+void Emit(Transaction& transaction, const Type& type, const Record& event,
+          const EmitOptions& options = {});
 
 }  // namespace mirrorbus::dynamic

@@ -114,13 +114,13 @@ absl::StatusOr<state::CellSet> CheckView(std::vector<Cell> cells, bool allow_pri
   return view;
 }
 
-size_t IndexOfType(const std::vector<schema::TypePtr>& types, state::Bytes descriptor) {
+size_t IndexOfType(const std::vector<schema::TypePtr>& types, state::Bytes descriptor,
+                   const char* call) {
   for (size_t i = 0; i < types.size(); ++i) {
     if (HasDescriptor(*types[i], descriptor)) return i;
   }
-  std::fprintf(stderr,
-               "mirrorbus: Collection<%s> was not among the types given to Publish or Subscribe\n",
-               schema::ReadDescriptor(descriptor).value()->name.c_str());
+  std::fprintf(stderr, "mirrorbus: %s<%s> was not among the types given to Publish or Subscribe\n",
+               call, schema::ReadDescriptor(descriptor).value()->name.c_str());
   std::abort();
 }
 

@@ -40,7 +40,8 @@ inline bool HasDescriptor(const schema::EntityType& type, state::Bytes descripto
   return state::SameBytes(state::Bytes(type.descriptor), descriptor);
 }
 // Asking for a type that the handle was not opened with is a bug in the program, and aborts it.
-size_t IndexOfType(const std::vector<schema::TypePtr>& types, state::Bytes descriptor);
+size_t IndexOfType(const std::vector<schema::TypePtr>& types, state::Bytes descriptor,
+                   const char* call = "Collection");
 
 CommitInfo InfoOf(const state::Head& head);
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "mirrorbus/tier.h"
+#include "schemas/builtin_types.h"
 #include "schemas/invariant.h"
 
 namespace mirrorbus::state {
@@ -61,6 +62,20 @@ size_t Store::entities() const {
   return sum;
 }
 
+size_t Store::ListedEntities() const {
+  if (loan_) return loan_->listed_entities;
+  const Table* batches = Find(schema::kEventBatchName);
+  return entities() - (batches != nullptr ? batches->size() : 0);
+}
+
+std::vector<std::string> Store::ListedTypes() const {
+  std::vector<std::string> names;
+  for (const schema::TypePtr& type : origin_.types) {
+    if (type->name != schema::kEventBatchName) names.push_back(type->name);
+  }
+  return names;
+}
+
 size_t Store::MemoryBytes() const {
   if (loan_) return loan_->bytes;
   size_t sum = 0;
@@ -75,7 +90,8 @@ std::unique_ptr<Store> Store::Lend(std::function<void()> wait) {
   borrower->tables_ = tables_;
   borrower->head = head;
   borrower->view = view;
-  loan_ = std::make_unique<Loan>(Loan{std::move(wait), entities(), MemoryBytes()});
+  loan_ =
+      std::make_unique<Loan>(Loan{std::move(wait), entities(), MemoryBytes(), ListedEntities()});
   return borrower;
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -72,6 +73,9 @@ class Store {
   Table* Find(std::string_view type_name) const;
   uint32_t IdOffsetOf(std::string_view type_name) const;  // 0 if there is no such type.
   size_t entities() const;
+  // These two are as listings show them: without the collection of events.
+  size_t ListedEntities() const;
+  std::vector<std::string> ListedTypes() const;
   size_t MemoryBytes() const;
   // The digest of what the store holds now. `head.digest` is what that should be.
   uint64_t Digest() const;
@@ -101,7 +105,7 @@ class Store {
   void ScrubAll();
 
   // Gives a store that shares this one's tables, for another thread to change. Until TakeBack,
-  // entities() and MemoryBytes() stay as they are, and any other use of the tables first calls
+  // its counts of entities and bytes stay as they are, and any other use of the tables first calls
   // `wait`, which returns once that thread is done.
   std::unique_ptr<Store> Lend(std::function<void()> wait);
   void TakeBack(Store& borrower);
@@ -118,6 +122,7 @@ class Store {
     std::function<void()> wait;
     size_t entities = 0;
     size_t bytes = 0;
+    size_t listed_entities = 0;
   };
   const Tables& tables() const {
     if (loan_) [[unlikely]]

@@ -6,6 +6,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "lib/events/event_writer.h"
 #include "lib/rows/binding.h"
 #include "lib/rows/unknown_parts.h"
 #include "lib/writes/log_format.h"
@@ -232,6 +233,7 @@ absl::Status MutatorRunner::Run(const MutationCaller& caller,
   caller_ = &caller;
   result_.clear();
   continuation_.reset();
+  const size_t earlier_events = events != nullptr ? events->open_events() : 0;
   Transaction transaction(*this);
   absl::Status status;
   try {
@@ -247,6 +249,7 @@ absl::Status MutatorRunner::Run(const MutationCaller& caller,
     status.Update(absl::InternalError("the call's handler gave no answer"));
   if (!status.ok()) continuation_.reset();
   for (const auto& collection : collections_) collection->Finish(status.ok() && !continuation_);
+  if (events != nullptr && (!status.ok() || continuation_)) events->TruncateOpen(earlier_events);
   caller_ = nullptr;
   sender_.reset();
   suspension_.reset();
@@ -273,6 +276,13 @@ std::string Transaction::claims() const {
   return caller && runner_.claims_of ? runner_.claims_of(*caller) : "";
 }
 uint64_t Transaction::id() const { return runner_.caller().id; }
+
+void Transaction::EmitRecord(detail::Bytes descriptor, const detail::Record& record,
+                             const EmitOptions& options) {
+  if (!is_authority()) return;
+  Fail(runner_.events != nullptr ? runner_.events->Emit(descriptor, record, options)
+                                 : client::EventsNotEnabledError());
+}
 
 void Transaction::SetResult(const MapValue& result) {
   if (!is_authority()) return;

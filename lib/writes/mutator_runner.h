@@ -15,6 +15,8 @@
 
 namespace mirrorbus::client {
 
+class EventWriter;
+
 // What is left to run of a deferred mutation. It is empty until Deferred::Resume.
 using Continuation = std::function<absl::Status(Transaction&)>;
 
@@ -58,6 +60,7 @@ class MutatorRunner {
   // Called when a continuation is filled in, perhaps after the runner is gone.
   std::function<void()> on_resume;
   std::function<std::string(ClientId)> claims_of;  // Only an authority has it.
+  EventWriter* events = nullptr;                   // Only an authority that can emit has it.
 
  private:
   friend class mirrorbus::Transaction;

@@ -29,6 +29,14 @@ class MirrorCommand {
   absl::Status Sub() {
     dynamic::OnAnyChange(mirror_,
                          [this](const detail::RowChange& change) { printer_.PrintChange(change); });
+    dynamic::OnAnyEvent(mirror_, [this](const detail::RowView& row, const EventInfo& info) {
+      printer_.PrintEvent(row, info);
+    });
+    mirror_.OnEventsMissed([this](uint64_t count) {
+      if (count != mirror_.events_missed()) return;
+      Note(absl::StrCat("missed ", count, " event(s) of ", Topic(),
+                        R"( (said only once: see "events_missed" in the commit lines))"));
+    });
     mirror_.OnCommit([this](const CommitInfo& commit, bool verified) {
       printer_.PrintCommit(commit, verified);
       output_.Flush();

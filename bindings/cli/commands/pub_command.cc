@@ -30,12 +30,13 @@ constexpr double kMaxPauseSeconds = 1e9;
 class PubCommand {
  public:
   PubCommand(const PubArgs& args, Bus& bus, Publisher& publisher,
-             const std::vector<detail::RowWriter*>& collections, const Backup& restoring)
+             const std::vector<detail::RowWriter*>& collections, const Backup& restoring,
+             LineApplier::Emit emit)
       : args_(args),
         bus_(bus),
         publisher_(publisher),
         collections_(collections),
-        applier_(collections, restoring) {}
+        applier_(collections, restoring, std::move(emit)) {}
 
   absl::Status Run(LineReader& input) { return Conclude(Publish(input)); }
   // The publisher has the state's types.
@@ -311,9 +312,12 @@ absl::Status RunPub(const PubArgs& args) {
   MB_RETURN_IF_ERROR(input.Open(args.input));
   MB_RETURN_IF_ERROR(CatchSignals());
   Backup restoring;
+  PublishOptions options = args.options;
+  options.events = true;
   if (args.options.overwrite) {
     MB_ASSIGN_OR_RETURN(const std::optional<Backup> backup, PeekAtBackup(input, types));
     restoring = backup.value_or(Backup());
+    options.events = !backup;
   }
   std::optional<BackupState> state;
   if (restoring.format == kBackupFormat) {
@@ -326,14 +330,18 @@ absl::Status RunPub(const PubArgs& args) {
   }
   // Publishing does its own waiting for acks.
   MB_ASSIGN_OR_RETURN(Bus bus, args.wiring.Open({.linger = Duration::zero()}));
-  MB_ASSIGN_OR_RETURN(Publisher publisher,
-                      dynamic::Publish(bus, args.topic,
-                                       {types, args.options, /*continue_stored=*/true, restoring}));
+  MB_ASSIGN_OR_RETURN(
+      Publisher publisher,
+      dynamic::Publish(bus, args.topic, {types, options, /*continue_stored=*/true, restoring}));
   if (args.wiring.kind == Wiring::kBind) Note("listening on " + bus.endpoint());
 
   std::vector<detail::RowWriter*> collections(types.size());
   for (size_t i = 0; i < types.size(); ++i) collections[i] = &dynamic::Writer(publisher, i);
-  PubCommand publishing(args, bus, publisher, collections, restoring);
+  LineApplier::Emit emit = [&publisher](const auto&... event) {
+    return dynamic::Emit(publisher, event...);
+  };
+  PubCommand publishing(args, bus, publisher, collections, restoring,
+                        options.events ? std::move(emit) : nullptr);
   return state ? publishing.Run(*state) : publishing.Run(input);
 }
 

@@ -15,9 +15,11 @@
 namespace mirrorbus::cli {
 namespace {
 
-constexpr std::string_view kActions[] = {"put", "patch", "remove", "commit"};
+constexpr std::string_view kActions[] = {"put", "patch", "remove", "event", "commit"};
 constexpr std::string_view kBesideEdit[] = {"type", "cell", "id", "backup"};
-constexpr std::string_view kBesideCommit[] = {"verified", "digest", "time", "tick", "backup"};
+constexpr std::string_view kBesideEvent[] = {"type", "cell", "lifetime"};
+constexpr std::string_view kBesideCommit[] = {"verified", "digest", "time",
+                                              "tick",     "backup", "events_missed"};
 
 bool Has(std::span<const std::string_view> names, std::string_view name) {
   return std::find(names.begin(), names.end(), name) != names.end();
@@ -26,7 +28,8 @@ bool Has(std::span<const std::string_view> names, std::string_view name) {
 absl::Status WrongForm(absl::string_view cause) {
   return absl::InvalidArgumentError(absl::StrCat(
       cause, "\nExpected one whole JSON object on each line, in one of these forms:\n",
-      R"({"put": {"FIELD": VALUE, ...}}  {"patch": {...}}  {"remove": KEY}  {"commit": true})"));
+      R"({"put": {"FIELD": VALUE, ...}}  {"patch": {...}}  {"remove": KEY}  {"commit": true})",
+      R"(  {"event": {...}})"));
 }
 
 absl::StatusOr<Json> ActionOf(Json line) {
@@ -39,9 +42,11 @@ absl::StatusOr<Json> ActionOf(Json line) {
     }
     action = member;
   }
-  if (!action) return WrongForm(R"(the line has no "put", "patch", "remove" or "commit")");
+  if (!action) return WrongForm(R"(the line has no "put", "patch", "remove", "event" or "commit")");
   using Names = std::span<const std::string_view>;
-  const Names beside = action->key() == "commit" ? Names(kBesideCommit) : Names(kBesideEdit);
+  const Names beside = action->key() == "commit"  ? Names(kBesideCommit)
+                       : action->key() == "event" ? Names(kBesideEvent)
+                                                  : Names(kBesideEdit);
   for (const Json member : line) {
     if (member == *action || Has(beside, member.key())) continue;
     return WrongForm(
@@ -59,6 +64,14 @@ absl::StatusOr<LineApplier::Effect> ReadCommit(Json line) {
     MB_ASSIGN_OR_RETURN(effect.seconds, ReadDouble(*time));
   }
   return effect;
+}
+
+absl::StatusOr<Duration> ReadLifetime(Json value) {
+  const std::chrono::duration<double> seconds(
+      value.Is(Json::kNumber) ? ReadDouble(value).value_or(0) : 0);
+  if (seconds.count() <= 0 || seconds > kMaxEventLifetime)
+    return In(R"("lifetime")", Expected("a number of seconds, above 0 and up to 86400", value));
+  return std::max(Duration(1), std::chrono::round<Duration>(seconds));
 }
 
 absl::StatusOr<std::string> NameOf(Json id) {
@@ -104,8 +117,8 @@ struct LineApplier::Edit {
 };
 
 LineApplier::LineApplier(const std::vector<detail::RowWriter*>& collections,
-                         const Backup& restoring)
-    : restoring_(restoring) {
+                         const Backup& restoring, Emit emit)
+    : restoring_(restoring), emit_(std::move(emit)) {
   for (detail::RowWriter* rows : collections) collections_.push_back({.rows = rows});
 }
 
@@ -139,7 +152,9 @@ absl::StatusOr<LineApplier::Effect> LineApplier::TakeEdit(Json line, Json action
     MB_ASSIGN_OR_RETURN(const bool removed, Remove(edit));
     return Effect{.kind = removed ? LineKind::kEdit : LineKind::kNothingToRemove};
   }
-  MB_RETURN_IF_ERROR(action.key() == "put" ? Put(edit) : Patch(edit));
+  MB_RETURN_IF_ERROR(action.key() == "event" ? EmitEvent(edit, line)
+                     : action.key() == "put" ? Put(edit)
+                                             : Patch(edit));
   return Effect();
 }
 
@@ -207,6 +222,16 @@ absl::Status LineApplier::Patch(const Edit& edit) {
     if (!record_.IsSet(field)) record_.Set(field, row.Stored(field));
   }
   return rows->Replace(row.Id(), record_, edit.cell);
+}
+
+absl::Status LineApplier::EmitEvent(const Edit& edit, Json line) {
+  if (!emit_) return absl::InvalidArgumentError("a backup has no events");
+  MB_RETURN_IF_ERROR(ReadEntity(edit.type(), edit.value, FieldsGiven::kAll, record_));
+  EmitOptions options = {.cell = edit.cell};
+  if (const std::optional<Json> lifetime = line.Find("lifetime")) {
+    MB_ASSIGN_OR_RETURN(options.lifetime, ReadLifetime(*lifetime));
+  }
+  return edit.write ? emit_(edit.type(), record_, options) : absl::OkStatus();
 }
 
 absl::StatusOr<bool> LineApplier::Remove(const Edit& edit) {

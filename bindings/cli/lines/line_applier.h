@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +13,7 @@
 #include "bindings/cli/json/json.h"
 #include "bindings/cli/lines/backup.h"
 #include "mirrorbus/detail/collection.h"
+#include "mirrorbus/event.h"
 
 namespace mirrorbus::cli {
 
@@ -31,9 +33,12 @@ class LineApplier {
     std::optional<double> seconds;
   };
 
-  // `restoring` is what the publisher was opened for.
+  using Emit = std::function<absl::Status(const schema::EntityType&, const detail::Record&,
+                                          const EmitOptions&)>;
+
+  // `restoring` is what the publisher was opened for. With no `emit`, events are refused.
   explicit LineApplier(const std::vector<detail::RowWriter*>& collections,
-                       const Backup& restoring = {});
+                       const Backup& restoring = {}, Emit emit = {});
 
   // A line that fails changes nothing.
   absl::StatusOr<Effect> Apply(std::string_view text) { return Take(text, true); }
@@ -53,10 +58,12 @@ class LineApplier {
   absl::StatusOr<InputCollection*> CollectionOf(Json line);
   absl::Status Put(const Edit& edit);
   absl::Status Patch(const Edit& edit);
+  absl::Status EmitEvent(const Edit& edit, Json line);
   absl::StatusOr<bool> Remove(const Edit& edit);
 
   std::vector<InputCollection> collections_;
   Backup restoring_;
+  Emit emit_;
   JsonDocument document_;
   detail::Record record_;
 };

@@ -64,9 +64,26 @@ void LinePrinter::PrintChange(const detail::RowChange& change) {
   if (after.Exists()) PrintPut(after, before.Exists() && before.InCell() != 0);
 }
 
+void LinePrinter::PrintEvent(const RowView& row, const EventInfo& info) {
+  PrintSurvivors();
+  line_ = R"({"event":)";
+  WriteEntity(
+      row.Type(), [&](size_t field) { return row.Stored(field); }, line_);
+  if (info.cell != 0) absl::StrAppend(&line_, R"(,"cell":)", info.cell);
+  if (info.lifetime) {
+    absl::StrAppendFormat(&line_, R"(,"lifetime":%.8g)",
+                          std::chrono::duration<double>(*info.lifetime).count());
+  }
+  EndLine(row.Type());
+}
+
 void LinePrinter::PrintCommit(const CommitInfo& commit, bool verified) {
   PrintSurvivors();
-  write_(OpenCommitLine(commit, verified) + "}\n");
+  line_ = OpenCommitLine(commit, verified);
+  const uint64_t earlier = std::exchange(events_missed_, mirror_.events_missed());
+  if (events_missed_ != earlier)
+    absl::StrAppend(&line_, R"(,"events_missed":)", events_missed_ - earlier);
+  write_(line_ += "}\n");
 }
 
 void LinePrinter::PrintPut(const RowView& row, bool with_cell) {

@@ -1,4 +1,4 @@
-// Writes a mirror's state and changes as the lines that `pub` reads.
+// Writes a mirror's state, changes and events as the lines that `pub` reads.
 #pragma once
 
 #include <cstdint>
@@ -28,6 +28,7 @@ class LinePrinter {
   void PrintState();
   // Call these from the mirror's callbacks.
   void PrintChange(const detail::RowChange& change);
+  void PrintEvent(const detail::RowView& row, const EventInfo& info);
   void PrintCommit(const CommitInfo& commit, bool verified);
 
  private:
@@ -47,6 +48,7 @@ class LinePrinter {
   // The one type met so far; empty until the first line.
   std::string only_type_;
   bool several_types_ = false;
+  uint64_t events_missed_ = 0;  // As of the last commit line.
 };
 
 }  // namespace mirrorbus::cli

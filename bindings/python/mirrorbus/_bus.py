@@ -46,6 +46,9 @@ class PublishOptions(TypedDict, total=False):
     admit: bool
     remember: float
     max_remembered: int
+    events: bool
+    event_retention: float
+    event_bytes: int
 
 
 class SubscribeOptions(TypedDict, total=False):

@@ -12,6 +12,7 @@ from ._core.records import (
     FATES,
     MIRROR_STATES,
     CommitInfo,
+    EventInfo,
     Fate,
     LobbyEntry,
     MirrorState,
@@ -24,7 +25,7 @@ from ._entities.changes import BUILTIN_PREFIX, CHANGE_LIMIT, Change, Changes, Li
 from ._entities.collection import MirroredCollection
 from ._entities.motion import MotionOptions, SmoothCollection, motion_request
 from ._entities.refs import IdOf
-from ._entities.schema import E, EntityType, Table, V, type_of
+from ._entities.schema import E, EntityType, Table, V, short_name, type_of
 from ._topic import Topic, chosen_name
 from ._writes.calls import Call
 from ._writes.mutation import Mutation
@@ -44,6 +45,7 @@ OnMirrorState = Callable[[MirrorState], object]
 OnRepair = Callable[[RepairReport], object]
 OnLobby = Callable[[LobbyEntry, bool], object]
 OnSettled = Callable[[PendingWrite, Outcome], object]
+OnMissed = Callable[[int], object]
 OnHeld = Callable[[], object]
 OnUnknown = Callable[[int, int], object]
 
@@ -59,7 +61,7 @@ class Mirror(Topic[_native.Mirror]):
     ) -> None:
         super().__init__(loop, native, topic)
         self._credential: object = None  # Keeps the credential's callback alive.
-        self._listeners = Listeners(self, self._type_of_change)
+        self._listeners = Listeners(self, self._type_of_row)
         self._typed = {known.name: self._open(known, index) for index, known in enumerate(types)}
         self._learnt: dict[bytes, MirroredCollection[Any, Any]] = {}
 
@@ -73,7 +75,7 @@ class Mirror(Topic[_native.Mirror]):
             self._learnt[descriptor] = self._open(EntityType(descriptor, {}), None)
         return self._learnt[descriptor]
 
-    def _type_of_change(self, name: str, row: _native.RowChange) -> EntityType:
+    def _type_of_row(self, name: str, row: _native.RowChange | _native.Row) -> EntityType:
         return (self._typed[name] if self._typed else self._learn(row.descriptor()))._type
 
     @property
@@ -196,6 +198,39 @@ class Mirror(Topic[_native.Mirror]):
     def store_error(self) -> Error | None:
         """Why the local store cannot be written, or why its state could not be shown."""
         return error_of(self._native.check_store)
+
+    # ---- Events
+
+    @overload
+    def on_event(
+        self, table: type[Table[V, E]], callback: Callable[[V, EventInfo], object]
+    ) -> None: ...
+    @overload
+    def on_event(self, table: str, callback: Callable[[Any, EventInfo], object]) -> None: ...
+    def on_event(self, table: object, callback: Callable[[Any, EventInfo], object]) -> None:
+        """Calls back with each event of a type, once and in order, after its commit's changes.
+
+        The type is one of those given to subscribe or, if there were none, any type's name.
+        """
+        types = {name: each._type for name, each in self._typed.items()}
+        wanted = table if isinstance(table, str) and not types else chosen_name(table, types)
+
+        def hook(row: _native.Row, info: tuple[Any, ...]) -> None:
+            name = row.type_name()
+            if name == wanted or (not types and short_name(name) == wanted):
+                callback(row.value(self._type_of_row(name, row).codec), EventInfo(*info))
+
+        self._check_callback(callback)
+        self._listen(self._native.on_event, hook)
+
+    def on_events_missed(self, callback: OnMissed) -> OnMissed:
+        """Calls back with a count of events that came too late, or were no longer kept."""
+        return self._listen(self._native.on_events_missed, callback)
+
+    @property
+    def events_missed(self) -> int:
+        """The sum of those counts."""
+        return self._native.events_missed()
 
     # ---- Views, which need a broker
 

@@ -128,6 +128,28 @@ class Publisher(Topic[_native.Publisher], Admitting[_native.Publisher]):
         """Runs once, when it is first live and any state to take over is here."""
         return self._listen(self._native.on_loaded, callback)
 
+    # ---- With the option `events`
+
+    def emit(
+        self,
+        event: Table[V, E],
+        *,
+        cell: int | None = None,
+        client: int | None = None,
+        lifetime: float | None = None,
+    ) -> None:
+        """Adds an event, of one of the topic's types, to the open edits.
+
+        It goes to everyone, to the viewers of `cell`, or to one `client` of an authority. A mirror
+        that would get it more than `lifetime` seconds after its commit counts it as missed.
+        """
+        self._native.emit(type_of(type(event)).codec, event, (cell, client, lifetime))
+
+    @property
+    def events_dropped(self) -> int:
+        """Events that went early, because of the option `event_bytes`."""
+        return self._native.events_dropped()
+
     # ---- For an authority
 
     def on_join(self, callback: OnClient) -> OnClient:

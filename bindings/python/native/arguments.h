@@ -44,6 +44,16 @@ inline WriteOptions WriteOptionsIn(nb::handle options) {
           nb::cast<bool>(options[2])};
 }
 
+// A cell, a client and a lifetime, each of which may be None.
+inline EmitOptions EmitOptionsIn(nb::handle given) {
+  EmitOptions options{.lifetime = DurationIn(nb::cast<std::optional<double>>(given[2]))};
+  std::optional<uint64_t> client;
+  if (!nb::try_cast(given[0], options.cell) || !nb::try_cast(given[1], client))
+    throw nb::type_error("an event's cell or client is an integer from 0 to 2**64 - 1");
+  if (client) options.client = ClientId{*client};
+  return options;
+}
+
 // Sets C++ options from the attributes or keyword arguments of the same names.
 class OptionReader {
  public:

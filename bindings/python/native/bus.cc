@@ -32,7 +32,8 @@ Handle<Publisher> Publish(const Handle<Bus>& bus, nb::handle topic, const nb::li
   OptionReader{given}("take_over", o.take_over)("durable", o.durable)("overwrite", o.overwrite)(
       "history_bytes", o.history_bytes)("authority", o.authority)("assign_views", o.assign_views)(
       "grace", o.grace)("maps", o.maps)("auto_commit", o.auto_commit)("admit", o.admit)(
-      "remember", o.remember)("max_remembered", o.max_remembered);
+      "remember", o.remember)("max_remembered", o.max_remembered)("events", o.events)(
+      "event_retention", o.event_retention)("event_bytes", o.event_bytes);
   Publisher publisher = Check(dynamic::Publish(*bus.Use(), BytesIn(topic), {TypesIn(types), o}));
   return Own(std::move(publisher), "publisher", bus.life->guard);
 }

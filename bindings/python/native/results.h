@@ -64,6 +64,9 @@ inline nb::object Py(const RepairReport& r) {
 inline nb::object Py(const CommitInfo& c) {
   return Tuple(c.number, c.tick, c.digest, c.time.time_since_epoch().count());
 }
+inline nb::object Py(const EventInfo& e) {
+  return Tuple(e.cell, e.commit, e.tick, e.time, e.lifetime);
+}
 inline nb::object Py(const MirrorStats& s) {
   return Tuple(s.frames, s.bytes, s.frames_lost, s.frames_refused, s.frames_dropped, s.stale_refs,
                s.divergences, s.baselines, s.repairs, s.range_repairs, s.frames_abandoned);

@@ -61,6 +61,7 @@ void BindPublisher(nb::module_& module) {
       .Call("inputs_dropped", &Publisher::inputs_dropped)
       .Call("calls_refused", &Publisher::calls_refused)
       .Call("clients_forgotten", &Publisher::clients_forgotten)
+      .Call("events_dropped", &Publisher::events_dropped)
       .Call("admit", &Publisher::Admit)
       .Call("refuse", &Publisher::Refuse)
       .Call("admitted", &Publisher::admitted)
@@ -76,6 +77,11 @@ void BindPublisher(nb::module_& module) {
            [](Self self, nb::handle codec, size_t index) {
              detail::RowWriter& writer = dynamic::Writer(*self.Use(), index);
              return OpenCollection(self.life, codec, {.rows = &writer, .writer = &writer});
+           })
+      .def("emit",
+           [](Self self, const Codec& codec, nb::handle value, nb::handle options) {
+             const detail::Record record = RecordIn(codec, value);
+             Check(dynamic::Emit(*self.Use(), codec.type(), record, EmitOptionsIn(options)));
            })
       .def("on_input",
            [](Self self, const Codec& codec, nb::handle function) {
@@ -134,6 +140,8 @@ void BindMirror(nb::module_& module) {
       .Call("resume_writes", &Mirror::ResumeWrites)
       .Call("discard_held_writes", &Mirror::DiscardHeldWrites)
       .Call("check_store", &Mirror::store_status)
+      .Call("events_missed", &Mirror::events_missed)
+      .On("on_events_missed", &Mirror::OnEventsMissed)
       .On("on_settled", &Mirror::OnSettled)
       .On("on_held", &Mirror::OnHeld)
       .Try("try_settled", &Mirror::WaitSettled)
@@ -152,6 +160,10 @@ void BindMirror(nb::module_& module) {
       .def("on_change",
            [](Self self, nb::handle function) {
              dynamic::OnAnyChange(*self.Use(), Callback(function));
+           })
+      .def("on_event",
+           [](Self self, nb::handle function) {
+             dynamic::OnAnyEvent(*self.Use(), Callback(function));
            })
       .def("descriptors",
            [](Self self) {

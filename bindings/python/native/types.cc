@@ -90,9 +90,10 @@ void BindTypes(nb::module_& module) {
       });
 
   // These two are valid only during the callback that gets them.
-  nb::class_<RowView>(module, "Row").def("value", [](const RowView& row, const Codec& codec) {
-    return codec.Value(row);
-  });
+  nb::class_<RowView>(module, "Row")
+      .def("type_name", [](const RowView& row) { return Py(row.Type().name); })
+      .def("descriptor", [](const RowView& row) { return DescriptorOf(row.Type()); })
+      .def("value", [](const RowView& row, const Codec& codec) { return codec.Value(row); });
   nb::class_<RowChange>(module, "RowChange")
       .def("type_name", [](const RowChange& self) { return Py(PresentRow(self).Type().name); })
       .def("descriptor",

@@ -21,6 +21,11 @@ void BindTransaction(nb::module_& module) {
              const detail::Record record = RecordIn(codec, value);
              dynamic::SetAnswer(*self.Use(), codec.type(), record);
            })
+      .def("emit",
+           [](Self self, const Codec& codec, nb::handle value, nb::handle options) {
+             const detail::Record record = RecordIn(codec, value);
+             dynamic::Emit(*self.Use(), codec.type(), record, EmitOptionsIn(options));
+           })
       .def("defer", [](Self self) { return Own(self->Defer(), "mutation", self.life->guard); })
       .def("rows", [](Self self, nb::handle codec) {
         const schema::EntityType& type = nb::cast<const Codec&>(codec).type();

@@ -125,6 +125,20 @@ void Mirror::OnRepair(std::function<void(const RepairReport&)> callback) {
   core_->on_repair.push_back(std::move(callback));
 }
 
+void Mirror::OnRawEvent(detail::Bytes descriptor,
+                        std::function<void(const detail::RowView&, const EventInfo&)> callback) {
+  const std::vector<schema::TypePtr>& types = core_->types();
+  const schema::EntityType* type = types[client::IndexOfType(types, descriptor, "OnEvent")].get();
+  core_->on_event.emplace_back(
+      [type, callback = std::move(callback)](const detail::RowView& row, const EventInfo& info) {
+        if (&row.Type() == type) callback(row, info);
+      });
+}
+void Mirror::OnEventsMissed(std::function<void(uint64_t count)> callback) {
+  core_->on_events_missed.push_back(std::move(callback));
+}
+uint64_t Mirror::events_missed() const { return core_->events_missed(); }
+
 absl::Status Mirror::SetView(std::vector<Cell> cells) {
   return core_->SetView(client::CheckView(std::move(cells), /*allow_private=*/false));
 }

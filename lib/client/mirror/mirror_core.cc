@@ -15,6 +15,7 @@
 #include "lib/rows/view_list.h"
 #include "lib/state/view/tier_plan.h"
 #include "lib/wire/identity.h"
+#include "schemas/builtin_types.h"
 #include "schemas/status_macros.h"
 
 namespace mirrorbus::client {
@@ -469,8 +470,8 @@ absl::Status MirrorCore::Accept(const state::Store& store) {
   const auto held = [&store](const auto& type) { return store.Find(type->name) != nullptr; };
   if (types_.empty() || maps_ || std::ranges::any_of(types_, held)) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat("topic \"", subscription_.topic, "\" holds ",
-                                                    Names(store.origin().types), ", not ",
-                                                    Names(types_)));
+                                                    absl::StrJoin(store.ListedTypes(), ", "),
+                                                    ", not ", Names(types_)));
 }
 
 bool MirrorCore::WantsOldValues() const {
@@ -522,11 +523,32 @@ void MirrorCore::Announce(const Readers& retired, CollectionReader::Changes chan
   if (maps_) maps_->Announce();
   client_->Announce(changes);
   if (!frame) return;
+  if (replica_.intact()) AnnounceEvents();
   bus_->Notify(on_commit, closed_, last_commit(), replica_.intact());
   if (report) bus_->Notify(on_repair, closed_, *report);
 }
 
+void MirrorCore::AnnounceEvents() {
+  const auto report_missed = [this](uint64_t count) {
+    events_missed_ += count;
+    if (count != 0) bus_->Notify(on_events_missed, closed_, count);
+  };
+  const EventReader::News news = events_.TakeNews(
+      {view_, subscription_.client, subscription_.opener, /*opener_is_stored=*/local_ != nullptr},
+      bus_->network().Now());
+  report_missed(news.missed);
+  for (const EventReader::DueEvent& event : news.events) {
+    if (on_event.empty() || !events_.Reads(event)) continue;
+    if (const detail::RowView row = events_.Decode(event); row.Exists()) {
+      bus_->Notify(on_event, closed_, row, event.info);
+    } else {
+      report_missed(1);
+    }
+  }
+}
+
 void MirrorCore::OnChanged(std::optional<RepairMethod> repair) {
+  events_.AfterChange();
   state_unsaved_ = !hidden_;
   if (motion_) motion_->OnFrame(*replica_.store(), replica_.intact(), bus_->network().Now());
   Rebase(/*replaced=*/false);
@@ -536,6 +558,7 @@ void MirrorCore::OnChanged(std::optional<RepairMethod> repair) {
 MirrorCore::Readers MirrorCore::AdoptTypes(const state::Store& store) {
   Readers old = std::exchange(readers_, {});
   for (const schema::TypePtr& type : store.origin().types) {
+    if (type->name == schema::kEventBatchName) continue;
     const auto same = std::find_if(old.begin(), old.end(), [&](const auto& reader) {
       return reader->type().descriptor == type->descriptor;
     });
@@ -552,6 +575,7 @@ void MirrorCore::OnReplaced(const state::Store* old) {
   // The local store's state lasts through Show, since listeners read old values from it.
   const std::unique_ptr<state::Store> stored = std::move(stored_state_);
   state_unsaved_ = !hidden_;
+  events_.Rebind(store, types_);
   Show(store, repair ? std::optional(RepairMethod::kBaseline) : std::nullopt);
 }
 
@@ -570,6 +594,7 @@ void MirrorCore::Show(const state::Store& store, std::optional<RepairMethod> rep
 }
 
 void MirrorCore::OnStepped() {
+  if (replica_.state() == MirrorState::kAbsent) events_.OnAbsent();
   if (local_) ShowStoredState();
   const bool waits = !client_->log().pending().empty() || !client_->calls().empty();
   if (!subscription_.failure.ok() && (local_ || waits) && !closed_) {

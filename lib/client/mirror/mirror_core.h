@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lib/client/mirror/collection_reader.h"
+#include "lib/events/event_reader.h"
 #include "lib/loop/bus_core.h"
 #include "lib/loop/poll_task.h"
 #include "mirrorbus/mirror.h"
@@ -74,10 +75,13 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   std::deque<std::function<void(const CommitInfo&, bool)>> on_commit;
   std::deque<std::function<void(MirrorState)>> on_state;
   std::deque<std::function<void(const RepairReport&)>> on_repair;
+  std::deque<std::function<void(const detail::RowView&, const EventInfo&)>> on_event;
+  std::deque<std::function<void(uint64_t)>> on_events_missed;
 
  private:
   absl::Status Accept(const state::Store& store) override;
   bool WantsOldValues() const override;
+  void BeforeChange() override { events_.BeforeChange(); }
   bool MakesSections() const override { return false; }
   void OnChanged(std::optional<RepairMethod> repair) override;
   void OnReplaced(const state::Store* old) override;
@@ -114,6 +118,7 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   // Runs the application's callbacks. If `frame` is false, only the predictions have changed.
   void Announce(const Readers& retired, CollectionReader::Changes changes, bool frame,
                 std::optional<RepairMethod> repair);
+  void AnnounceEvents();
 
   const std::shared_ptr<BusCore> bus_;
   const std::vector<schema::TypePtr> types_;
@@ -126,6 +131,7 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   std::unique_ptr<MirrorMaps> maps_;
   std::optional<std::vector<Cell>> view_;  // The application's, without the cells of lazy values.
   std::unique_ptr<motion::MirrorMotion> motion_;  // Null until Smooth.
+  uint64_t events_missed_ = 0;
   std::unique_ptr<LocalStore> local_;
   std::unique_ptr<AbandonedSlots> abandoned_;
   std::unique_ptr<state::Store> stored_state_;

@@ -97,6 +97,12 @@ absl::Status Publisher::WaitAcked(Duration timeout) {
                    cause.ok() ? "" : ": ", cause.message()));
 }
 
+absl::Status Publisher::EmitRecord(detail::Bytes descriptor, const detail::Record& record,
+                                   const EmitOptions& options) {
+  return core_->Emit(descriptor, record, options);
+}
+uint64_t Publisher::events_dropped() const { return core_->events_dropped(); }
+
 // A publisher that is no authority has no clients, so callbacks for them would never run.
 void Publisher::OnJoin(std::function<void(ClientId)> callback) {
   if (auto* authority = core_->authority()) authority->on_join.push_back(std::move(callback));

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "lib/authority/authority.h"
 #include "lib/motion/publisher_motion.h"
+#include "lib/events/event_writer.h"
 #include "lib/rows/binding.h"
 #include "schemas/status_macros.h"
 
@@ -36,6 +37,7 @@ absl::Status CheckOptions(const BusCore& bus, const PublishOptions& options) {
     if (options.remember < Duration::zero())
       return absl::InvalidArgumentError("the time to remember a client cannot be negative");
   }
+  MB_RETURN_IF_ERROR(CheckEventOptions(options));
   if (options.take_over && options.overwrite)
     return absl::InvalidArgumentError("a publisher cannot both take over a state and overwrite it");
   if (options.durable) MB_RETURN_IF_ERROR(bus.NeedBroker("a durable topic"));
@@ -94,6 +96,10 @@ absl::StatusOr<std::shared_ptr<PublisherCore>> PublisherCore::Open(std::shared_p
     if (options.maps) std::ranges::copy(MapCollections(), std::back_inserter(types));
     MB_RETURN_IF_ERROR(state::CheckTypes(types));
   }
+  if (options.events) {
+    types.push_back(EventBatchType());
+    MB_RETURN_IF_ERROR(state::CheckTypes(types));
+  }
   if (request.restored.authority) MB_RETURN_IF_ERROR(bus->NeedBroker("a topic with private cells"));
   MB_RETURN_IF_ERROR(bus->TakeRole(transport::Role::kDirectPublisher));
   const bool served = std::ranges::any_of(bus->served, [topic](const ServiceChannel* service) {
@@ -103,6 +109,7 @@ absl::StatusOr<std::shared_ptr<PublisherCore>> PublisherCore::Open(std::shared_p
   request.continue_stored &= bus->via_broker();
   auto core = std::make_shared<PublisherCore>(std::move(bus), std::move(request));
   if (core->publication_.request.options.authority) core->MakeAuthority();
+  core->MakeEventWriter();
   core->publication_.topic = topic;
   MB_RETURN_IF_ERROR(core->bus_->session().Add(core->publication_, core->bus_->network().Now()));
   if (!core->report_state_.scheduled()) core->reported_ = core->state();
@@ -140,6 +147,23 @@ void PublisherCore::MakeAuthority() {
                                                self->ScheduleDelivery(time);
                                            });
 }
+
+// A publisher that emits none still has to pass on, and then drop, the events that it takes over.
+void PublisherCore::MakeEventWriter() {
+  if (FindEventBatches(edits_.draft->store()) == nullptr) return;
+  const PublishOptions& options = publication_.request.options;
+  events_ = std::make_unique<EventWriter>(*edits_.draft, types(), options);
+  if (authority_ && options.events) authority_->runner().events = events_.get();
+}
+
+absl::Status PublisherCore::Emit(state::Bytes descriptor, const detail::Record& record,
+                                 const EmitOptions& options) {
+  if (!publication_.request.options.events) return EventsNotEnabledError();
+  MB_RETURN_IF_ERROR(edits_.CheckWritable());
+  return events_->Emit(descriptor, record, options);
+}
+
+uint64_t PublisherCore::events_dropped() const { return events_ ? events_->dropped() : 0; }
 
 void PublisherCore::OnLoaded(std::function<void()> callback) {
   on_loaded_.push_back(std::move(callback));
@@ -217,7 +241,7 @@ bool PublisherCore::HasOpenEdits() const {
   for (uint32_t i = 0; i < store.collections(); ++i) {
     if (!store.table(i).journal_empty()) return true;
   }
-  return false;
+  return events_ && events_->open_events() != 0;
 }
 
 absl::Status PublisherCore::Close(std::optional<Duration> linger) {
@@ -297,6 +321,8 @@ absl::Status PublisherCore::FinishTakeover(const state::Store* held) {
   placeholder_ = std::exchange(
       edits_.draft, std::make_unique<state::Draft>(*held, std::move(origin), publication_.epoch));
   for (const auto& writer : writers_) writer->Rebind();
+  MakeEventWriter();
+  if (events_) events_->Inherit(*held);
   if (authority_) authority_->Recheck(/*inherited=*/true);
   return absl::OkStatus();
 }
@@ -314,6 +340,7 @@ absl::Status PublisherCore::Commit(uint64_t tick) {
   const int64_t wall_micros = network.WallMicros();
   const Time now = network.Now();
   if (motion_) motion_->OnCommit(edits_.draft->store(), wall_micros);
+  if (events_) events_->Commit(wall_micros, tick, now);
   edits_.draft->Commit(wall_micros, tick, changes_);
   edits_.draft->store().freshness = {
       state::Freshness::kAlways,
@@ -328,6 +355,7 @@ void PublisherCore::Abandon() {
   if (authority_ && authority_->runner().running())
     return authority_->runner().Fail(absl::FailedPreconditionError("a mutator cannot abandon"));
   edits_.draft->Abandon();
+  if (events_) events_->TruncateOpen(0);
   for (const auto& writer : writers_) writer->ForgetOrder();
   if (authority_) authority_->Recheck(/*inherited=*/false);
   edits_.edit_error = absl::OkStatus();

@@ -20,6 +20,7 @@ class PublisherMotion;
 namespace mirrorbus::client {
 
 class Authority;
+class EventWriter;
 
 class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
  public:
@@ -49,6 +50,9 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   absl::StatusOr<detail::PastRows*> Remember(state::Bytes descriptor,
                                              const detail::MotionRequest& request,
                                              Duration history);
+  absl::Status Emit(state::Bytes descriptor, const detail::Record& record,
+                    const EmitOptions& options);
+  uint64_t events_dropped() const;
   // Null unless the publisher is an authority.
   Authority* authority() const { return authority_.get(); }
 
@@ -58,6 +62,7 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
  private:
   class Takeover;
   void MakeAuthority();
+  void MakeEventWriter();
   void OnGranted();
   void ScheduleDelivery(Time time);
   void Deliver();
@@ -72,6 +77,7 @@ class PublisherCore : public std::enable_shared_from_this<PublisherCore> {
   OpenEdits edits_;
   std::unique_ptr<state::Draft> placeholder_;  // Editors from before a takeover point into it.
   std::vector<std::unique_ptr<CollectionWriter>> writers_;
+  std::unique_ptr<EventWriter> events_;  // Null unless the state has a collection of events.
   state::ChangeSet changes_;
   std::deque<std::function<void()>> on_loaded_;
   PublisherState reported_ = PublisherState::kConnecting;

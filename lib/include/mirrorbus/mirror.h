@@ -16,6 +16,7 @@
 #include "mirrorbus/credential.h"
 #include "mirrorbus/detail/collection.h"
 #include "mirrorbus/entity.h"
+#include "mirrorbus/event.h"
 #include "mirrorbus/mirror_status.h"
 #include "mirrorbus/motion.h"
 #include "mirrorbus/mutator.h"
@@ -223,6 +224,30 @@ class Mirror {
   // Why the local store cannot be written, or why its state could not be shown.
   absl::Status store_status() const;
 
+  // ---- Events. A mirror gets none from before it joined, or before its view had their cell.
+
+  // Calls callback(view) or callback(view, const EventInfo&) for each event of type T, once and in
+  // order: after the change callbacks of a verified state that includes its commit, and before
+  // OnCommit. T must be one of the types given to Bus::Subscribe. The view is valid during the
+  // call.
+  template <class T, class Callback>
+  void OnEvent(Callback callback) {
+    using View = typename Traits<T>::View;
+    OnRawEvent(Traits<T>::Descriptor(),
+               [callback = std::move(callback)](const detail::RowView& row,
+                                                [[maybe_unused]] const EventInfo& info) mutable {
+                 if constexpr (std::invocable<Callback&, View, const EventInfo&>) {
+                   callback(View(row), info);
+                 } else {
+                   callback(View(row));
+                 }
+               });
+  }
+  // Events of any type, for this mirror, that it will never get: their lifetime passed, or the
+  // publisher no longer kept them. It runs before the events that came with the same state.
+  void OnEventsMissed(std::function<void(uint64_t count)> callback);
+  uint64_t events_missed() const;  // The sum of those counts.
+
   // ---- Views, which need a broker. Cell 0 and the client's own private cell come with any view.
 
   // Cells that enter arrive whole, and those that leave are unloaded. The mirror stays verified on
@@ -378,6 +403,8 @@ class Mirror {
   absl::StatusOr<detail::MotionRows*> SmoothRows(detail::Bytes descriptor,
                                                  const detail::MotionRequest& request);
   void ReplayRows(const detail::ReplayRequest& request) const;
+  void OnRawEvent(detail::Bytes descriptor,
+                  std::function<void(const detail::RowView&, const EventInfo&)> callback);
   absl::StatusOr<uint64_t> SendRecord(detail::Bytes descriptor, const detail::Record& record,
                                       OnOutcome done, const WriteOptions& options);
   absl::Status CallRecord(std::string_view name, detail::Bytes descriptor,

@@ -13,6 +13,7 @@
 #include "absl/status/status.h"
 #include "mirrorbus/detail/collection.h"
 #include "mirrorbus/entity.h"
+#include "mirrorbus/event.h"
 #include "mirrorbus/map_value.h"
 #include "mirrorbus/write.h"
 
@@ -134,6 +135,14 @@ class Transaction {
   // The same whenever this mutation runs, as it does again if its commit is lost. Give it to an
   // outside service to have repeats ignored.
   uint64_t id() const;
+  // As Publisher::Emit, as one of the transaction's writes. A client predicts no events.
+  template <class T>
+  void Emit(const typename Traits<T>::Value& event, const EmitOptions& options = {}) {
+    if (!is_authority()) return;
+    detail::Record record;
+    if (absl::Status s = Traits<T>::Encode(event, record); !s.ok()) return Fail(std::move(s));
+    EmitRecord(Traits<T>::Descriptor(), record, options);
+  }
   // For the caller's Outcome. A result over kMaxResultBytes fails the mutation.
   void SetResult(const MapValue& result);
   // Answers a call, with a value of any entity type of up to kMaxResultBytes.
@@ -161,6 +170,8 @@ class Transaction {
   }
   detail::TransactionRows& Rows(detail::Bytes descriptor);
   void SetAnswerRecord(detail::Bytes descriptor, const detail::Record& record);
+  void EmitRecord(detail::Bytes descriptor, const detail::Record& record,
+                  const EmitOptions& options);
   void Fail(absl::Status cause);
 
   client::MutatorRunner& runner_;

@@ -46,6 +46,13 @@ struct PublishOptions {
   // for how many clients. One that returns within these loses no write.
   Duration remember = kDefaultRemember;
   size_t max_remembered = kDefaultMaxRemembered;
+
+  // Allows Emit, for values of any of the topic's types.
+  bool events = false;
+  // An event that has no lifetime is kept this long, for mirrors that are behind or reconnecting.
+  Duration event_retention = std::chrono::seconds(10);
+  // Room for the events that are kept. Beyond it the oldest go early.
+  size_t event_bytes = size_t{4} << 20;
 };
 
 enum class PublisherState {

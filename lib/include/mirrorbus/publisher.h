@@ -13,6 +13,7 @@
 #include "mirrorbus/applicant.h"
 #include "mirrorbus/call.h"
 #include "mirrorbus/entity.h"
+#include "mirrorbus/event.h"
 #include "mirrorbus/link_stats.h"
 #include "mirrorbus/motion.h"
 #include "mirrorbus/mutator.h"
@@ -68,8 +69,21 @@ class Publisher {
   // Runs inside Poll when state() has changed, but not for Close. Each call adds a callback.
   void OnState(std::function<void(PublisherState)> callback);
 
+  // ---- With PublishOptions::events.
+
+  // Adds an event to the open edits. T must be one of the types given to Bus::Publish. Mirrors get
+  // it once and in order, after the state of its commit, or else count it as missed.
+  template <class T>
+  absl::Status Emit(const typename Traits<T>::Value& event, const EmitOptions& options = {}) {
+    detail::Record record;
+    if (absl::Status s = Traits<T>::Encode(event, record); !s.ok()) return s;
+    return EmitRecord(Traits<T>::Descriptor(), record, options);
+  }
+  // Events that went early, because of PublishOptions::event_bytes.
+  uint64_t events_dropped() const;
+
   // ---- For an authority. Callbacks run inside Poll, and each call adds one. Their edits go into
-  // the same commit as the event itself: if that is abandoned, the event happens again.
+  // the same commit as what they report: if that is abandoned, it is reported again.
 
   // A client that reconnects within the grace time neither leaves nor joins.
   void OnJoin(std::function<void(ClientId)> callback);
@@ -164,6 +178,8 @@ class Publisher {
   absl::StatusOr<detail::PastRows*> RememberRows(detail::Bytes descriptor,
                                                  const detail::MotionRequest& request,
                                                  Duration history);
+  absl::Status EmitRecord(detail::Bytes descriptor, const detail::Record& record,
+                          const EmitOptions& options);
   void OnRawInput(detail::Bytes descriptor,
                   std::function<void(ClientId, const detail::RowView&)> callback);
   absl::Status AddRawMutator(std::string_view name, detail::Bytes descriptor,

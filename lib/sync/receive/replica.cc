@@ -357,7 +357,10 @@ void Replica::Apply(const Frame& frame, TrackedStore& copy, Time now) {
   }
 }
 
-void Replica::BeginChange() { live_.store->SetJournaling(listener_.WantsOldValues()); }
+void Replica::BeginChange() {
+  live_.store->SetJournaling(listener_.WantsOldValues());
+  listener_.BeforeChange();
+}
 
 void Replica::EndChange(std::optional<RepairMethod> repair) {
   if (repair) ++stats_.repairs;

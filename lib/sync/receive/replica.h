@@ -42,6 +42,8 @@ class Replica {
     virtual bool TakesTiers() const { return true; }
     // Whether OnChanged needs the store's journals.
     virtual bool WantsOldValues() const { return false; }
+    // Called before each change in place. It may turn on the journals of single tables.
+    virtual void BeforeChange() {}
     // Whether OnAdvanced's `changes` may be sorted into cells' sections.
     virtual bool MakesSections() const { return true; }
     // A delta took the store from one verified commit to another. The listener may take `changes`.

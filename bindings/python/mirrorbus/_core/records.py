@@ -74,6 +74,15 @@ class CommitInfo(NamedTuple):
     """Microseconds since 1970, on the publisher's clock."""
 
 
+class EventInfo(NamedTuple):
+    cell: int
+    commit: int
+    """The number of the commit that emitted it. The mirror may be at a later one."""
+    tick: int
+    time_us: int
+    lifetime: float | None
+
+
 class MirrorStats(NamedTuple):
     frames: int
     bytes: int

@@ -88,6 +88,17 @@ class Transaction:
         """On the authority: the same whenever this mutation runs, for services to spot repeats."""
         return self._native.id()
 
+    def emit(
+        self,
+        event: Table[V, E],
+        *,
+        cell: int | None = None,
+        client: int | None = None,
+        lifetime: float | None = None,
+    ) -> None:
+        """As Publisher.emit, as one of the transaction's writes. A client predicts no events."""
+        self._native.emit(type_of(type(event)).codec, event, (cell, client, lifetime))
+
     def defer(self) -> "Deferred":
         """Discards the writes so far, and holds this client's mutations until Deferred.resume.
 
