@@ -1,7 +1,7 @@
 #include "lib/events/event_reader.h"
 
 #include <algorithm>
-#include <array>
+#include <iterator>
 #include <limits>
 #include <set>
 
@@ -161,20 +161,18 @@ int64_t EventReader::JoinedAt(Time now) const {
 }
 
 // A relay may lack a cell for a while. As long as the mirror wishes for it, it keeps its place.
-void EventReader::FollowView(const std::optional<state::CellSet>& wished_view) {
-  static constexpr std::array kAllPublic = {state::kPublicCells};
-  using Cells = std::span<const Cell>;
+void EventReader::FollowView(const std::optional<std::vector<Cell>>& wished_view) {
   if (!store_->view) return followed_.reset();
   if (followed_ == store_->view) return;
   std::vector<Cell> cells = *store_->view;
   if (states_ > 1 && !store_->origin().assigns_views) {
-    const Cells wished = wished_view ? Cells(*wished_view) : Cells(kAllPublic);
-    const Cells followed = followed_ ? Cells(*followed_) : Cells(kAllPublic);
-    for (const auto& [some, others] : {std::pair(wished, followed), std::pair(followed, wished)}) {
-      for (const Cell cell : some) {
-        if (state::Covers(others, cell)) cells.push_back(cell);
-      }
-    }
+    const state::CellSet all_public = {state::kPublicCells};
+    const state::CellSet wished = state::MakeCellSet(wished_view.value_or(all_public));
+    const state::CellSet& followed = followed_ ? *followed_ : all_public;
+    std::ranges::copy_if(wished, std::back_inserter(cells),
+                         [&followed](Cell cell) { return state::Covers(followed, cell); });
+    std::ranges::copy_if(followed, std::back_inserter(cells),
+                         [&wished](Cell cell) { return state::Covers(wished, cell); });
   }
   followed_ = state::MakeCellSet(std::move(cells));
 }

@@ -23,7 +23,7 @@ class EventReader {
 
   // What it needs to know of its mirror.
   struct Subscriber {
-    const std::optional<state::CellSet>& wished_view;
+    const std::optional<std::vector<Cell>>& wished_view;  // In any order.
     std::optional<ClientId> client;
     uint64_t opener = 0;
     bool opener_is_stored = false;  // An earlier mirror may have had the same one.
@@ -79,7 +79,7 @@ class EventReader {
   // These are in microseconds on the publisher's clock.
   int64_t PublisherNow(Time now, Duration doubt) const;
   int64_t JoinedAt(Time now) const;
-  void FollowView(const std::optional<state::CellSet>& wished_view);
+  void FollowView(const std::optional<std::vector<Cell>>& wished_view);
   void ForgetEndedSeries();
 
   const Time subscribed_at_;

@@ -10,7 +10,8 @@ target_compile_definitions(mirrorbus_test_program
 
 mirrorbus_test(
   cli_test
-  SOURCES backup_test.cc codec_test.cc commands_test.cc connecting_test.cc corpus_test.cc gap_test.cc map_test.cc pub_test.cc
+  SOURCES backup_test.cc codec_test.cc commands_test.cc connecting_test.cc corpus_test.cc events_test.cc
+          gap_test.cc map_test.cc pub_test.cc
           schema_commands_test.cc state_folder_test.cc storage_test.cc view_test.cc
   LIBRARIES mirrorbus::mirrorbus mirrorbus_generator mirrorbus_json mirrorbus_test_program cppzmq
             flatbuffers::flatbuffers_shared)

@@ -29,6 +29,9 @@ class ReplicationRun : Stage {
               .authority = via_broker_ && dice_.Percent(50),
               .grace = dice_.Pick({seconds(0), seconds(2), seconds(10)})};
     topic_.assign_views = topic_.authority && dice_.Percent(40);
+    topic_.events = true;
+    if (dice_.Percent(40)) topic_.event_retention = std::chrono::milliseconds(300);
+    if (dice_.Percent(20)) topic_.event_bytes = 1024;
     topic_.durable = layout_ == Layout::kCluster || (via_broker_ && !steady_ && dice_.Percent(35));
     if (topic_.durable) AddDisk();
     StartBrokers(/*direct=*/!via_broker_);
@@ -91,6 +94,8 @@ class ReplicationRun : Stage {
     }
     ++tally_.mirror_count;
     tally_.returns_to_verified += witness->returns_to_verified();
+    tally_.events += witness->events_delivered();
+    tally_.events_missed += witness->mirror().events_missed();
     tally_.damages += witness->damages();
     tally_.view_changes += witness->view_changes();
     tally_.inputs += witness->mirror().inputs_included();

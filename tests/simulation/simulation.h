@@ -20,6 +20,8 @@ struct Tally {
   uint64_t view_changes = 0;
   uint64_t inputs = 0;
   uint64_t inputs_unknown = 0;
+  uint64_t events = 0;
+  uint64_t events_missed = 0;
 
   uint64_t confirmed = 0;
   uint64_t rejected = 0;

@@ -60,13 +60,14 @@ TEST(Simulation, EveryPromiseHoldsUnderFaults) {
   std::cout << seeds.count << " seeds: " << tally.commits << " commits, "
             << tally.mirrors.frames_lost << " frames lost, " << tally.restarts << " restarts, "
             << tally.damages << " bits flipped, " << tally.view_changes << " view changes, "
-            << tally.inputs << " inputs, " << tally.mirrors.repairs << " repairs ("
-            << tally.mirrors.range_repairs << " by ranges), " << tally.mirrors.baselines
-            << " baselines\n";
+            << tally.inputs << " inputs, " << tally.events << " events (" << tally.events_missed
+            << " missed), " << tally.mirrors.repairs << " repairs (" << tally.mirrors.range_repairs
+            << " by ranges), " << tally.mirrors.baselines << " baselines\n";
   if (seeds.count < kSeeds) return;
   ExpectAllHappened({tally.mirrors.frames_lost, tally.mirrors.stale_refs, tally.mirrors.divergences,
                      tally.mirrors.range_repairs, tally.restarts, tally.takeovers,
                      tally.view_changes, tally.inputs, tally.inputs_unknown, tally.compactions});
+  ExpectAllHappened({tally.events, tally.events_missed});
 }
 
 TEST(Simulation, WritesTakeEffectOnceThroughVetoesAndCrashes) {

@@ -14,6 +14,7 @@ export type { LinkStats } from "./link/link-stats.js";
 export type { Token } from "./session/session-token.js";
 export type { MapChange } from "./maps/map-change.js";
 export type { MapOptions, SharedMap } from "./client/shared-map.js";
+export type { EventInfo } from "./rows/event-reader.js";
 export { isAbsent } from "./schema/absent.js";
 export { entityType } from "./schema/entity-type.js";
 export type {

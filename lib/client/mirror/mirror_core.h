@@ -68,6 +68,7 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
                                              const detail::MotionRequest& request);
   std::optional<PublisherTime> AdvanceMotion();
   void Replay(const detail::ReplayRequest& request) const;
+  uint64_t events_missed() const { return events_missed_; }
   AuthorityClient& client() const { return *client_; }
   MirrorMaps* maps() const { return maps_.get(); }  // Null without SubscribeOptions::maps.
 
@@ -131,6 +132,7 @@ class MirrorCore final : sync::Replica::Listener, public std::enable_shared_from
   std::unique_ptr<MirrorMaps> maps_;
   std::optional<std::vector<Cell>> view_;  // The application's, without the cells of lazy values.
   std::unique_ptr<motion::MirrorMotion> motion_;  // Null until Smooth.
+  EventReader events_{bus_->network().Now()};
   uint64_t events_missed_ = 0;
   std::unique_ptr<LocalStore> local_;
   std::unique_ptr<AbandonedSlots> abandoned_;

@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/authority/authority.h"
-#include "lib/motion/publisher_motion.h"
 #include "lib/events/event_writer.h"
+#include "lib/motion/publisher_motion.h"
 #include "lib/rows/binding.h"
 #include "schemas/status_macros.h"
 

@@ -87,6 +87,12 @@ ScriptedClient::ScriptedClient(Bus& bus, const Step& subscribe)
       events_.push_back({{"key", change.entity().name()},
                          {"kind", change.left_view() ? "left view" : NameOfChange(change.kind())}});
     });
+    mirror_.OnEvent<Account>([this](::vectors::mb::AccountView event, const EventInfo& info) {
+      emitted_.push_back(absl::StrCat(std::string(event.name()), " of commit ", info.commit,
+                                      ", with ", event.padding().size(), " bytes"));
+    });
+    mirror_.OnEventsMissed(
+        [this](uint64_t count) { emitted_.push_back(absl::StrCat(count, " missed")); });
     return;
   }
   for (const auto& entry : subscribe["maps"].items()) {
@@ -165,6 +171,7 @@ Step ScriptedClient::Observe() {
                    [](const Step& a, const Step& b) { return a.at("key") < b.at("key"); });
   out["events"] = std::exchange(events_, Step::array());
   out["outcomes"] = std::exchange(outcomes_, Step::array());
+  if (!emitted_.empty()) out["emitted"] = std::exchange(emitted_, Step::array());
   return out;
 }
 

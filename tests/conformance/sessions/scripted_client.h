@@ -32,6 +32,7 @@ class ScriptedClient {
 
   Step events_ = Step::array();
   Step outcomes_ = Step::array();
+  Step emitted_ = Step::array();
   std::map<std::string, SharedMap> maps_;
   Mirror mirror_;
 };

@@ -75,9 +75,19 @@ class SessionRecorder {
     if (line.contains("publish")) {
       StartBus();
       const bool authority = line["publish"] == "authority";
-      publisher_ = buses_.back()
-                       .Publish<Account>(kTopic, {.authority = authority, .auto_commit = authority})
-                       .value();
+      const bool take_over = line.value("take_over", false);
+      const PublishOptions options = {.if_taken = take_over ? IfTaken::kReplace : IfTaken::kFail,
+                                      .take_over = take_over,
+                                      .authority = authority,
+                                      .auto_commit = authority,
+                                      .events = line.value("events", false),
+                                      .event_retention = std::chrono::milliseconds(100)};
+      publisher_ = buses_.back().Publish<Account>(kTopic, options).value();
+      if (options.events) {
+        publisher_->OnJoin([this](ClientId client) {
+          Must(publisher_->Emit<Account>({.name = "welcome"}, {.client = client}));
+        });
+      }
       if (authority) Must(publisher_->AddMutator<::vectors::Transfer>("transfer", RunTransfer));
     } else if (line.contains("put")) {
       std::vector<uint8_t> padding(line.value("padding", size_t{0}));
@@ -87,6 +97,12 @@ class SessionRecorder {
                .Put({.name = line["put"], .balance = line.at("balance"), .padding = padding},
                     line.value("cell", Cell{0}))
                .status());
+    } else if (line.contains("emit")) {
+      EmitOptions options = {.cell = line.value("cell", Cell{0})};
+      if (line.contains("lifetime_ms"))
+        options.lifetime = std::chrono::milliseconds(line["lifetime_ms"].get<int>());
+      const std::vector<uint8_t> padding(line.value("padding", size_t{0}));
+      Must(publisher_.value().Emit<Account>({.name = line["emit"], .padding = padding}, options));
     } else if (line.contains("remove")) {
       publisher_.value().Collection<Account>().Remove(line["remove"].get<std::string>());
     } else {

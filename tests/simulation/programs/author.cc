@@ -70,6 +70,7 @@ void Author::ServeClients() {
     }
     PutSecret(client, unit);
     if (assigns_views_ && dice_.Percent(80)) Assign(client);
+    Emit(client);
   });
   publisher_.OnLeave([this](ClientId client) {
     Begin();
@@ -90,6 +91,7 @@ void Author::ServeClients() {
     unit.pos.x = static_cast<float>(input.weight());
     unit.note = SecretOf(client) + std::string(dice_.Below(3), '!');
     PutSecret(client, unit);
+    if (dice_.Percent(30)) Emit(client);
   });
 }
 
@@ -99,6 +101,23 @@ void Author::PutSecret(ClientId client, const mb::Unit& unit) {
   Require(publisher_.Collection<Unit>().Put(unit, entry.cell).ok(),
           "an authority may use private cells");
   owes_commit_ = true;
+}
+
+void Author::Emit(std::optional<ClientId> client) {
+  mb::Unit event{.name = std::to_string(number_) + "/" + std::to_string(++emitted_)};
+  EmitOptions options{.client = client};
+  if (client) {
+    event.note = SecretOf(*client);
+  } else if (dice_.Percent(80)) {
+    options.cell = RandomCell();
+  }
+  if (dice_.Percent(30)) event.voxels = RandomBytes(dice_.Below(40));
+  if (dice_.Percent(30)) options.lifetime = std::chrono::milliseconds(dice_.Pick({30, 500, 20000}));
+  const absl::Status status = publisher_.Emit<Unit>(event, options);
+  if (absl::IsResourceExhausted(status)) return;
+  Require(status.ok(), "an event can be emitted while there is room");
+  const Cell cell = client ? PrivateCellOf(*client) : options.cell.value_or(0);
+  open_events_.push_back({PrintOf(event, cell), options.lifetime});
 }
 
 void Author::Assign(ClientId client) {
@@ -135,9 +154,11 @@ void Author::Step(bool writing) {
   if (dice_.Percent(25)) {
     for (int edits = dice_.Below(workload_.edits_per_commit + 1); edits > 0; --edits) Edit();
   }
+  while (dice_.Percent(15)) Emit(std::nullopt);
   if (dice_.Percent(25)) return Commit();
   if (dice_.Below(100) == 0 && committed_) {
     publisher_.Abandon();
+    open_events_.clear();
     if (!publisher_.lobby().empty()) idle_commit_at_ = net_.now();
     Require(ContentsOf(publisher_) == last_, "Abandon restores the last commit");
     ReadBack();
@@ -178,7 +199,12 @@ Prints Author::Expected() const {
 void Author::Commit() {
   if (idle_commit_at_ != wire::kNever) idle_commit_at_ = net_.now() + std::chrono::seconds(5);
   last_ = Expected();
-  ledger_.push_back({number_, last_});
+  const CommitInfo parent = publisher_.last_commit();
+  ledger_.push_back({.publisher = number_,
+                     .prints = last_,
+                     .parent = parent.number != 0 ? std::optional(parent.tick) : std::nullopt,
+                     .time = net_.now(),
+                     .events = std::exchange(open_events_, {})});
   Require(publisher_.Commit(ledger_.size() - 1).ok(), "a commit succeeds");
   committed_ = true;
   owes_commit_ = false;

@@ -48,6 +48,7 @@ class Author : public Process {
   void EditMarker();
   std::vector<uint8_t> RandomBytes(size_t size);
   Cell RandomCell() { return authority_ && dice_.Percent(15) ? PrivateCell(1) : dice_.Below(4); }
+  void Emit(std::optional<ClientId> client);
   void ServeClients();
   void PutSecret(ClientId client, const mb::Unit& unit);
   void Assign(ClientId client);
@@ -67,6 +68,8 @@ class Author : public Process {
   bool owes_commit_ = true;
   Prints last_;
   World world_;
+  std::vector<Emitted> open_events_;
+  uint64_t emitted_ = 0;
 };
 
 }  // namespace mirrorbus::sim

@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -87,9 +89,18 @@ Prints ContentsOf(Handle& handle) {
   return prints;
 }
 
+// An event, which is a Unit with a name of its own.
+struct Emitted {
+  Print print;
+  std::optional<Duration> lifetime;
+};
+
 struct Snapshot {
   int publisher = 0;
   Prints prints;
+  std::optional<uint64_t> parent;  // The tick of the commit that it follows, or took over.
+  std::chrono::steady_clock::time_point time;
+  std::vector<Emitted> events;
 };
 
 // By tick, which counts the commits of all publishers in turn.

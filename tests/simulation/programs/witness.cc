@@ -1,5 +1,6 @@
 #include "tests/simulation/programs/witness.h"
 
+#include "lib/events/event_batch.h"
 #include "lib/rows/builtin.h"
 #include "lib/sync/link/link.h"
 #include "tests/support/row_memory.h"
@@ -21,7 +22,8 @@ Witness::Witness(Net& net, bool via_broker, const SubscribeOptions& options,
       authority_(topic.authority),
       assigned_(topic.assign_views),
       wish_(options.view),
-      mirror_(bus_.Subscribe<Unit, Marker>(kTopic, options).value()) {
+      mirror_(bus_.Subscribe<Unit, Marker>(kTopic, options).value()),
+      events_(net, mirror_, topic, ledger) {
   mirror_.Collection<Unit>().OnChange([this](const auto& change) { Replay(change); });
   mirror_.Collection<Marker>().OnChange([this](const auto& change) { Replay(change); });
   mirror_.OnCommit([this](const CommitInfo& commit, bool verified) { OnCommit(commit, verified); });
@@ -64,7 +66,7 @@ void Witness::OnCommit(const CommitInfo& commit, bool verified) {
   last_verified_ = verified;
   Require(verified || !hold_on_gap_ || damages_ != 0,
           "a mirror that holds on a gap shows only verified commits");
-  if (!verified) return;
+  if (!verified) return events_.OnUnverified();
   verified_digests_.insert(commit.digest);
   if (flaw_) {
     *std::find(contents.begin(), contents.end(), flaw_->bad) = flaw_->good;
@@ -73,6 +75,7 @@ void Witness::OnCommit(const CommitInfo& commit, bool verified) {
   Require(contents == Visible(snapshot.prints),
           "a verified mirror holds exactly its commit's state");
   CheckViewAndInputs();
+  events_.OnVerified([&commit](Cell) { return commit.tick; }, wish_);
 }
 
 Prints Witness::Visible(Prints prints) const {
@@ -120,10 +123,12 @@ void Witness::Act(Dice& dice) {
 
 // On the frame as it travelled, after decompression.
 void Witness::CheckSecrets(const wire::Frame& frame) const {
-  static const state::Store plain({{client::BuiltinType<Unit>(), client::BuiltinType<Marker>()}});
+  static const state::Store plain(
+      {{client::BuiltinType<Unit>(), client::BuiltinType<Marker>(), client::EventBatchType()}});
   static const state::Store with_lobby(
       {{client::BuiltinType<Unit>(), client::BuiltinType<Marker>(),
-        client::BuiltinType<builtin::Lobby>(), client::BuiltinType<builtin::ClientRecord>()}});
+        client::BuiltinType<builtin::Lobby>(), client::BuiltinType<builtin::ClientRecord>(),
+        client::EventBatchType()}});
   wire::Contents contents;
   Require(wire::CheckFrame(frame, authority_ ? with_lobby : plain, contents).ok(),
           "a view's frames are sound");

@@ -6,6 +6,7 @@
 
 #include "lib/sync/receive/frame_assembler.h"
 #include "lib/wire/envelope.h"
+#include "tests/simulation/programs/event_judge.h"
 #include "tests/simulation/programs/model.h"
 #include "tests/simulation/programs/process.h"
 
@@ -24,6 +25,7 @@ class Witness : public Process {
   bool Converged();
 
   Mirror& mirror() { return mirror_; }
+  uint64_t events_delivered() const { return events_.delivered(); }
   int damages() const { return damages_; }
   uint64_t view_changes() const { return view_changes_; }
   uint64_t inputs_unknown() const { return inputs_unknown_; }
@@ -46,6 +48,7 @@ class Witness : public Process {
   const bool assigned_;
   std::optional<std::vector<Cell>> wish_;
   Mirror mirror_;
+  EventJudge events_;
   std::multiset<Print> replayed_;
   std::set<uint64_t> verified_digests_;
   std::optional<CommitInfo> last_;

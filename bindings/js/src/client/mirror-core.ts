@@ -14,6 +14,7 @@ import { ClientRecord } from "../schema/builtin_mirrorbus.js";
 import type { EntityType } from "../schema/entity-type.js";
 import type { Type } from "../schema/type.js";
 import { allPublic, ascending, maxViewCells, toCell } from "../state/cells.js";
+import type { Store } from "../state/store.js";
 import type { Piece } from "../sync/frame-assembler.js";
 import { Replica, type Beat, type ReplicaOwner } from "../sync/replica.js";
 import type { CommitInfo, MirrorState, RepairMethod } from "../sync/status.js";
@@ -23,6 +24,8 @@ import type { WriteOptions } from "../writes/logged-write.js";
 import { AuthorityClient, instant, type AuthorityClientOwner } from "./authority-client.js";
 import { SubscriptionCredential } from "../session/subscription-credential.js";
 import { CollectionSet, type Changes } from "../rows/collection-set.js";
+import { EventReader } from "../rows/event-reader.js";
+import { timeAsleep } from "../session/sleep.js";
 import { clientIdOf, newIdentity, renewIdentity, type Identity } from "../session/identity.js";
 import { Listeners } from "../base/listeners.js";
 import type { SubscribeOptions } from "./options.js";
@@ -43,6 +46,7 @@ export class MirrorCore implements Channel, ReplicaOwner, AuthorityClientOwner {
   readonly contents: CollectionSet;
   readonly writes: AuthorityClient;
   readonly admission: SubscriptionCredential;
+  readonly emitted = new EventReader(timeAsleep() + performance.now());
   readonly events = {
     changes: new Listeners<[Changes]>(),
     commit: new Listeners<[CommitInfo, boolean]>(),
@@ -309,6 +313,7 @@ export class MirrorCore implements Channel, ReplicaOwner, AuthorityClientOwner {
       this.admission.onServing();
       this.replica.onServing(note, now);
       this.writes.onServing();
+      this.emitted.wasAbsent ||= this.replica.state === "absent";
     }
     this.notifyState();
   }
@@ -359,6 +364,7 @@ export class MirrorCore implements Channel, ReplicaOwner, AuthorityClientOwner {
       this.writes.onVerified(own, { epoch: store.epoch, commit: commit.number });
     }
     this.#notifyChanges();
+    if (exact && store) this.#announceEvents(store);
     this.events.commit.notify(commit, exact);
     if (repair) this.events.repair.notify(repair);
     this.writes.notify();
@@ -420,6 +426,19 @@ export class MirrorCore implements Channel, ReplicaOwner, AuthorityClientOwner {
     if (!this.#cells) return null;
     const lazy = [...this.#lazyCells()].reverse().slice(0, maxViewCells - this.#cells.length);
     return new ViewT(this.channel, [...new Set([...this.#cells, ...lazy])].sort(ascending));
+  }
+
+  #announceEvents(store: Store): void {
+    this.emitted.announce({
+      store,
+      commitTime: this.replica.commit.time,
+      now: timeAsleep() + performance.now(),
+      publisherAhead: this.replica.freshness.publisherAhead,
+      wishedView: this.#cells,
+      client: this.clientId,
+      opener: this.#identity.opener,
+      openerIsStored: this.writes.journal !== undefined,
+    });
   }
 
   #notifyWrites(): void {

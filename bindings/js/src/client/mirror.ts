@@ -5,6 +5,7 @@ import { timeAsleep } from "../session/sleep.js";
 import type { MapChange } from "../maps/map-change.js";
 import { MirrorMaps } from "./mirror-maps.js";
 import { SharedMap, type MapOptions } from "./shared-map.js";
+import type { EventInfo } from "../rows/event-reader.js";
 import { Lobby } from "../schema/builtin_mirrorbus.js";
 import type { AnyEntity, EntityType, Init, Key } from "../schema/entity-type.js";
 import { allPublic, ascending, inView, toCell } from "../state/cells.js";
@@ -177,6 +178,32 @@ export class Mirror extends Handle {
       return false;
     };
     return until(core.events.news, ready, options, () => "the local store has not answered");
+  }
+
+  // ---- Events. A mirror gets none from before it joined, or before its view had their cell.
+
+  /**
+   * For each event of a type, once and in order, after the changes of its commit and before
+   * `onCommit`. The type is given as for `collection`.
+   */
+  onEvent<T = AnyEntity>(
+    type: EntityType<T> | string,
+    listener: (event: T, info: EventInfo) => void,
+  ): () => void {
+    const shown = this.#core.contents.of(type);
+    return this.#core.emitted.listen(shown.name, (row, info) => {
+      listener(shown.valueOf(row) as T, info);
+    });
+  }
+
+  /** With a count of events, of any type, that came too late or were no longer kept. */
+  onEventsMissed(listener: (count: number) => void): () => void {
+    return this.#core.emitted.missedListeners.add(listener);
+  }
+
+  /** The sum of those counts. */
+  get eventsMissed(): number {
+    return this.#core.emitted.missed;
   }
 
   // ---- Views. Cell 0 and the client's own private cell come with any view.

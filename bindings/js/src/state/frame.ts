@@ -19,6 +19,7 @@ export interface Origin {
   slots: number[];
   /** What applications see added to each collection's generations. */
   salts: number[];
+  assignsViews?: boolean;
 }
 
 export interface Frame {
@@ -54,7 +55,7 @@ function readOrigin(root: FrameTable): Origin | undefined {
     "a collection has too many slots",
   );
   const salts = collections.map((collection) => (origin.idSalt() + collection.idOffset()) >>> 0);
-  return { types, slots, salts };
+  return { types, slots, salts, assignsViews: origin.assignsViews() };
 }
 
 /** `typesOf` gives an epoch's types. If it has none, and the frame neither, groups are not read. */

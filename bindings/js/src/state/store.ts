@@ -72,6 +72,7 @@ function writeColumns(table: Table, places: readonly number[], { shape, values }
 export class Store {
   readonly types: readonly Type[];
   readonly tables: Table[];
+  readonly assignsViews: boolean;
   /** The cells held, unless it holds the publisher's own frames. */
   view: ReadonlySet<bigint> | undefined;
 
@@ -80,6 +81,7 @@ export class Store {
     origin: Origin,
   ) {
     this.types = origin.types;
+    this.assignsViews = origin.assignsViews ?? false;
     this.tables = origin.types.map((type, number) => new Table(type, number, origin.salts[number]));
   }
 

@@ -68,6 +68,7 @@ class ScriptedClient {
   readonly #maps = new Map<string, SharedMap>();
   readonly #events: { key: string; [more: string]: unknown }[] = [];
   readonly #outcomes: object[] = [];
+  readonly #emitted: string[] = [];
 
   constructor(bus: Bus, { token, view, maps }: SubscribeStep) {
     const mirror = (this.#mirror = bus.subscribe("vectors", {
@@ -87,6 +88,10 @@ class ScriptedClient {
     });
     if (!maps) {
       mirror.addMutator("transfer", Transfer, transfer);
+      mirror.onEvent(Account, ({ name, padding }, { commit }) => {
+        this.#emitted.push(`${name} of commit ${commit}, with ${padding?.length ?? 0} bytes`);
+      });
+      mirror.onEventsMissed((count) => this.#emitted.push(`${count} missed`));
       mirror.collection(Account).onChange(({ entity, kind, leftView }) => {
         this.#events.push({ key: entity.name, kind: leftView ? "left view" : kind });
       });
@@ -145,6 +150,7 @@ class ScriptedClient {
       shown,
       events: this.#events.splice(0).sort((a, b) => Number(a.key > b.key) - Number(a.key < b.key)),
       outcomes: this.#outcomes.splice(0),
+      ...(this.#emitted.length > 0 && { emitted: this.#emitted.splice(0) }),
     };
   }
 }
