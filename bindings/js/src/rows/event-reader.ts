@@ -137,7 +137,9 @@ export class EventReader {
     const table = this.#table;
     if (!table) return [];
     const journal = (table.journal ??= new Journal());
-    const rows = replaced ? [...table] : journal.entries.flatMap(({ slot }) => table.row(slot) ?? []);
+    const rows = replaced
+      ? [...table]
+      : journal.entries.flatMap(({ slot }) => table.row(slot) ?? []);
     journal.clear();
     return rows
       .flatMap((row) => parseBatch(row, store.epoch) ?? [])
@@ -165,7 +167,8 @@ export class EventReader {
         progress.next = larger(progress.next, end);
         return false;
       }
-      if (!since(startOfEpoch(epoch) + 1000n * series)) progress.next = larger(progress.next, first);
+      if (!since(startOfEpoch(epoch) + 1000n * series))
+        progress.next = larger(progress.next, first);
       progress.joiningIn = 0;
     }
     if (first < progress.next) return false;
