@@ -330,7 +330,7 @@ class Mirror(Topic[_native.Mirror]):
     ) -> Call[V]:
         """Asks the authority for an answer of this type, and holds up no write meanwhile."""
         codec, answer_codec = type_of(type(request)).codec, type_of(answer).codec
-        seconds, _ = write_options(timeout, None)
+        seconds = write_options(timeout, None)[0]
         if seconds is None:
             raise TypeError("a call needs a timeout, in seconds")
         call = Call[V](self._loop)

@@ -85,7 +85,8 @@ class SmoothCollection(Mapping[int, V], Generic[V]):
         return value
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self.ids().tolist())
+        ids: list[int] = self.ids().tolist()
+        return iter(ids)
 
     def __len__(self) -> int:
         return len(self.ids())
