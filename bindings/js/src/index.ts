@@ -9,7 +9,8 @@ export type { SubscribeOptions } from "./client/options.js";
 export { MirrorbusError, type StatusCode } from "./base/errors.js";
 export type { ElementRange } from "./state/element-ranges.js";
 export { cellOf, idOf, refOf } from "./state/entity-identity.js";
-export { Grid } from "./state/grid.js";
+export { Grid, GridTiers, type GridRing } from "./state/grid.js";
+export type { Tier } from "./state/tiers.js";
 export type { LinkStats } from "./link/link-stats.js";
 export type { Token } from "./session/session-token.js";
 export type { MapChange } from "./maps/map-change.js";
@@ -26,7 +27,7 @@ export type {
   KeyRange,
 } from "./schema/entity-type.js";
 export type { RemovalCause } from "./state/removal-cause.js";
-export type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "./sync/status.js";
+export type { CommitInfo, MirrorState, MirrorStats, RepairMethod, TierStatus } from "./sync/status.js";
 export type { Cancellation } from "./writes/input-log.js";
 export type { Outcome } from "./writes/outcome.js";
 export { JsonText, type MapValue } from "./writes/packed-value.js";

@@ -25,6 +25,7 @@ from ._core.records import (
     PublisherState,
     RemovalCause,
     RepairReport,
+    TierStatus,
     TopicInfo,
 )
 from ._core.secrets import Credential
@@ -35,7 +36,7 @@ from ._entities.entity import Entity
 from ._entities.motion import MotionOptions, PastCollection, SmoothCollection
 from ._entities.refs import EntityRef
 from ._entities.schema import OpenEnum, Schema, Table, Variant, is_absent, load_schema
-from ._grid import Grid, GridView, private_cell, private_cell_of
+from ._grid import Grid, GridRing, GridTiers, GridView, Tier, private_cell, private_cell_of
 from ._mirror import Mirror
 from ._publisher import Publisher
 from ._writes.calls import Call, Caller
@@ -70,6 +71,8 @@ __all__ = [
     "EventInfo",
     "Fate",
     "Grid",
+    "GridRing",
+    "GridTiers",
     "GridView",
     "InvalidError",
     "Jwt",
@@ -99,6 +102,8 @@ __all__ = [
     "SharedMap",
     "SmoothCollection",
     "Table",
+    "Tier",
+    "TierStatus",
     "TimedOutError",
     "TopicInfo",
     "Transaction",

@@ -13,6 +13,7 @@ from ._core.loop import Loop, deadline_after
 from ._core.records import LinkStats, TopicInfo
 from ._core.secrets import GivenCredential, Token, native_secret
 from ._entities.schema import Table, listed, type_of
+from ._grid import Tier, native_tiers
 from ._mirror import Mirror
 from ._publisher import Publisher
 
@@ -198,6 +199,7 @@ class Bus(ClosedOnExit):
         topic: str,
         *tables: type[Table[Any, Any]],
         view: Iterable[int] | None = None,
+        tiers: Iterable[Tier] | None = None,
         token: str | bytes = "",
         credential: GivenCredential = "",
         store: str | os.PathLike[str] | None = None,
@@ -211,6 +213,8 @@ class Bus(ClosedOnExit):
         given = checked(options, SubscribeOptions)
         if view is not None:
             given["view"] = list(view)
+        if tiers is not None:
+            given["tiers"] = native_tiers(tiers)
         if store is not None:
             given["store"] = os.fsencode(store)
             if not given["store"]:

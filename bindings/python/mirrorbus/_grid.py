@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Iterable
-from typing import Literal, TypeVar
+from itertools import pairwise
+from typing import Literal, NamedTuple, TypeVar
 
 from ._core import _native
 from ._core.errors import InvalidError
 
 T = TypeVar("T")
+
+MAX_TIERS = 8
 
 
 def private_cell(cell: int) -> int:
@@ -18,6 +21,28 @@ def private_cell(cell: int) -> int:
 def private_cell_of(client: int) -> int:
     """The cell that is always in this client's view, and in no other."""
     return 3 << 62 | client
+
+
+class Tier(NamedTuple):
+    """Cells of a view that update at one rate.
+
+    A view's tiers are listed from the nearest, and none has a higher rate than the one before it.
+    When the link cannot carry them all, later tiers yield to earlier ones. A cell that is listed
+    twice is in the earlier tier. Cell 0 and clients' own cells are always in the first.
+    """
+
+    cells: Iterable[int]
+    max_rate: float = 0
+    """The most updates a second; 0 for no limit."""
+
+
+def native_tiers(tiers: Iterable[Tier]) -> list[tuple[list[int], float]]:
+    given = list(tiers)
+    if not given:
+        raise InvalidError(f"a view has 1 to {MAX_TIERS} tiers, not 0")
+    if not all(isinstance(tier, Tier) for tier in given):
+        raise TypeError("each tier must be a mirrorbus.Tier")
+    return [(list(tier.cells), tier.max_rate) for tier in given]
 
 
 class Grid:
@@ -74,3 +99,47 @@ class GridView:
         near, far = (set(self._grid.within(point, reach)) for reach in self._reach)
         before, self.cells = self.cells, sorted(near | far.intersection(self.cells))
         return self.cells != before
+
+
+class GridRing(NamedTuple):
+    """One tier of a GridTiers: the cells within `distance` that no earlier tier has."""
+
+    distance: float
+    max_rate: float = 0
+
+
+class GridTiers:
+    """The tiers of something that moves.
+
+    A cell within a ring's distance is in that tier or an earlier one, and a cell beyond `distance +
+    margin` is not. The tiers change only after a move of half the margin, since each change costs a
+    frame that brings them all.
+    """
+
+    def __init__(self, grid: Grid, rings: Iterable[GridRing], margin: float) -> None:
+        self._rings = [GridRing(*ring) for ring in rings]
+        if not margin >= 0:
+            raise InvalidError("a view's margin must be zero or more")
+        if not 1 <= len(self._rings) <= MAX_TIERS:
+            raise InvalidError(f"a view has 1 to {MAX_TIERS} tiers, not {len(self._rings)}")
+        distances = [ring.distance for ring in self._rings]
+        if not (distances[0] >= 0 and all(near < far for near, far in pairwise(distances))):
+            raise InvalidError("the distances of tiers must rise, from zero or more")
+        self.tiers: list[Tier] = []
+        self._grid = grid
+        self._slack = margin / 2
+        self._centre: list[float] = []
+
+    def move_to(self, position: Iterable[float]) -> bool:
+        """Returns whether `tiers` changed."""
+        point = self._grid._point(position)
+        if self.tiers and math.dist(point, self._centre) <= self._slack:
+            return False
+        tiers = []
+        nearer: set[int] = set()
+        for distance, max_rate in self._rings:
+            within = self._grid.within(point, distance + self._slack)
+            tiers.append(Tier([cell for cell in within if cell not in nearer], max_rate))
+            nearer.update(within)
+        before, self.tiers, self._centre = self.tiers, tiers, point
+        return tiers != before

@@ -18,6 +18,7 @@ from ._core.records import (
     MirrorState,
     MirrorStats,
     RepairReport,
+    TierStatus,
 )
 from ._core.secrets import GivenCredential, native_secret
 from ._entities.arrays import exact_id
@@ -26,6 +27,7 @@ from ._entities.collection import MirroredCollection
 from ._entities.motion import MotionOptions, SmoothCollection, motion_request
 from ._entities.refs import IdOf
 from ._entities.schema import E, EntityType, Table, V, short_name, type_of
+from ._grid import Tier, native_tiers
 from ._topic import Topic, chosen_name
 from ._writes.calls import Call
 from ._writes.mutation import Mutation
@@ -129,7 +131,7 @@ class Mirror(Topic[_native.Mirror]):
         return self.state is MirrorState.FAILED
 
     def _reached(self, commit: int) -> bool:
-        verified = self.state is MirrorState.VERIFIED and self.last_commit.number >= commit
+        verified = self.state is MirrorState.VERIFIED and self.tiers[-1].commit.number >= commit
         return verified or self._failed() or self.state is MirrorState.PAUSED
 
     def wait_verified(self, timeout: float | None = None, *, commit: int = 0) -> None:
@@ -247,6 +249,25 @@ class Mirror(Topic[_native.Mirror]):
     def has_cell(self, cell: int) -> bool:
         """Whether it holds this cell as of its last commit, though the cell may be empty."""
         return self._native.has_cell(cell)
+
+    def set_tiers(self, tiers: Iterable[Tier]) -> None:
+        """As set_view, with the cells in 1 to 8 tiers.
+
+        Each tier holds the state of its own commit, but for entities that have crossed tiers since,
+        which are newer, or have gone from the view. `last_commit` and `age` are the first tier's.
+        `wait_verified` waits for all to reach its commit.
+        """
+        self._native.set_tiers(native_tiers(tiers))
+        self._loop.wake_waiters()
+
+    @property
+    def tiers(self) -> list[TierStatus]:
+        """Those that it holds, set or assigned. A view with no tiers counts as one."""
+        return [TierStatus(CommitInfo(*commit), age) for commit, age in self._native.tiers()]
+
+    def tier_of(self, cell: int) -> int | None:
+        """The place in `tiers` of a cell that it holds."""
+        return self._native.tier_of(cell)
 
     # ---- With the option `join`
 

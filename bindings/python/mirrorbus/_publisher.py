@@ -16,6 +16,7 @@ from ._core.secrets import parsed_claims
 from ._entities.collection import PublishedCollection
 from ._entities.motion import MotionOptions, PastCollection, motion_request
 from ._entities.schema import E, EntityType, Table, V, type_of
+from ._grid import Tier, native_tiers
 from ._topic import Topic, chosen_name
 from ._writes.calls import Caller, as_task
 from ._writes.maps import OnMapChange, map_change
@@ -220,6 +221,10 @@ class Publisher(Topic[_native.Publisher], Admitting[_native.Publisher]):
     def assign_view(self, client: int, cells: Iterable[int]) -> None:
         """This needs the option `assign_views`."""
         self._native.assign_view(client, list(cells))
+
+    def assign_tiers(self, client: int, tiers: Iterable[Tier]) -> None:
+        """As assign_view, with the cells in tiers. See Mirror.set_tiers."""
+        self._native.assign_tiers(client, native_tiers(tiers))
 
     def user_of(self, client: int) -> str:
         """As the broker authenticated it; empty if it has no users."""

@@ -3,6 +3,7 @@
 
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -52,6 +53,15 @@ inline EmitOptions EmitOptionsIn(nb::handle given) {
     throw nb::type_error("an event's cell or client is an integer from 0 to 2**64 - 1");
   if (client) options.client = ClientId{*client};
   return options;
+}
+
+// Each tier's cells and rate.
+using PlainTiers = std::vector<std::pair<std::vector<Cell>, double>>;
+
+inline std::vector<Tier> TiersIn(PlainTiers plain) {
+  std::vector<Tier> tiers;
+  for (auto& [cells, max_rate] : plain) tiers.push_back({std::move(cells), max_rate});
+  return tiers;
 }
 
 // Sets C++ options from the attributes or keyword arguments of the same names.

@@ -48,6 +48,9 @@ Handle<Mirror> Subscribe(const Handle<Bus>& bus, nb::handle topic, const nb::lis
   }
   OptionReader{given}("hold_on_gap", o.hold_on_gap)("max_rate", o.max_rate)("view", o.view)(
       "join", o.join)("maps", o.maps);
+  PlainTiers tiers;
+  OptionReader{given}("tiers", tiers);
+  o.tiers = TiersIn(std::move(tiers));
   if (given.contains("store")) o.store = BytesIn(given["store"]);
   Mirror mirror = Check(dynamic::Subscribe(*bus.Use(), BytesIn(topic), {TypesIn(types), o}));
   return Own(std::move(mirror), "mirror", bus.life->guard);

@@ -67,6 +67,7 @@ inline nb::object Py(const CommitInfo& c) {
 inline nb::object Py(const EventInfo& e) {
   return Tuple(e.cell, e.commit, e.tick, e.time, e.lifetime);
 }
+inline nb::object Py(const TierStatus& tier) { return Tuple(tier.commit, tier.age); }
 inline nb::object Py(const MirrorStats& s) {
   return Tuple(s.frames, s.bytes, s.frames_lost, s.frames_refused, s.frames_dropped, s.stale_refs,
                s.divergences, s.baselines, s.repairs, s.range_repairs, s.frames_abandoned);

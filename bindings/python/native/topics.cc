@@ -110,6 +110,10 @@ void BindPublisher(nb::module_& module) {
            [](Self self, uint64_t client, std::vector<Cell> cells) {
              Check(self->AssignView(ClientId{client}, std::move(cells)));
            })
+      .def("assign_tiers",
+           [](Self self, uint64_t client, PlainTiers tiers) {
+             Check(self->AssignTiers(ClientId{client}, TiersIn(std::move(tiers))));
+           })
       .def("link_of", [](Self self, uint64_t client) { return Py(self->LinkOf(ClientId{client})); })
       .def("claims_of",
            [](Self self, uint64_t client) { return Py(self->ClaimsOf(ClientId{client})); })
@@ -122,6 +126,8 @@ void BindMirror(nb::module_& module) {
   const auto any = nb::arg().none();
   Class<Mirror> mirror(module, "Mirror");
   BindTopic(mirror);
+  mirror.def("set_tiers",
+             [](Self self, PlainTiers tiers) { Check(self->SetTiers(TiersIn(std::move(tiers)))); });
   mirror.Call("has_publisher", &Mirror::has_publisher)
       .Call("stats", &Mirror::stats)
       .Call("age", &Mirror::age)
@@ -129,6 +135,8 @@ void BindMirror(nb::module_& module) {
       .Call("set_max_rate", &Mirror::SetMaxRate)
       .Call("request_baseline", &Mirror::RequestBaseline)
       .Call("set_view", &Mirror::SetView)
+      .Call("tiers", &Mirror::tiers)
+      .Call("tier_of", &Mirror::TierOf)
       .Call("view_all", &Mirror::ViewAll)
       .Call("has_cell", &Mirror::HasCell)
       .Call("client_id", &Mirror::client_id)

@@ -46,11 +46,19 @@ const char* NameOfChange(ChangeKind kind) {
   return kind == ChangeKind::kUpdated ? "updated" : "removed";
 }
 
+std::vector<Tier> TiersOfStep(const Step& step) {
+  std::vector<Tier> tiers;
+  for (const Step& tier : step.value("tiers", Step::array()))
+    tiers.push_back({tier.at("cells").get<std::vector<Cell>>(), tier.value("maxRate", 0.0)});
+  return tiers;
+}
+
 Mirror SubscribeAsIn(const Step& step, Bus& bus) {
   SubscribeOptions options{.join = step.contains("token"),
                            .token = step.value("token", ""),
                            .maps = step.contains("maps")};
   if (step.contains("view")) options.view = step["view"].get<std::vector<Cell>>();
+  options.tiers = TiersOfStep(step);
   return (options.maps ? bus.Subscribe<>(kTopic, options) : bus.Subscribe<Account>(kTopic, options))
       .value();
 }
@@ -116,6 +124,8 @@ void ScriptedClient::Call(const Step& step) {
   if (in == "view") {
     Must(step.contains("cells") ? mirror_.SetView(step["cells"].get<std::vector<Cell>>())
                                 : mirror_.ViewAll());
+  } else if (in == "tiers") {
+    Must(mirror_.SetTiers(TiersOfStep(step)));
   } else if (in == "transfer") {
     Must(mirror_.Mutate<Transfer>(
         "transfer",
@@ -154,6 +164,14 @@ Step ScriptedClient::Observe() {
               {"pending", mirror_.pending_mutations()}};
   for (Cell cell = 0; cell < kReportedCells; ++cell) {
     if (mirror_.HasCell(cell)) out["cells"].push_back(cell);
+  }
+  const std::vector<TierStatus> tiers = mirror_.tiers();
+  for (size_t tier = 0; tiers.size() > 1 && tier < tiers.size(); ++tier) {
+    Step cells = Step::array();
+    for (Cell cell = 0; cell < kReportedCells; ++cell) {
+      if (mirror_.TierOf(cell) == tier) cells.push_back(cell);
+    }
+    out["tiers"].push_back({{"commit", absl::StrCat(tiers[tier].commit.number)}, {"cells", cells}});
   }
   std::map<std::string, Step> shown;
   if (maps_.empty()) {

@@ -34,7 +34,7 @@ TEST_P(SessionVector, AClientPassesIt) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, SessionVector,
-                         testing::Values("requests", "views", "prediction", "maps", "lazy",
+                         testing::Values("requests", "views", "tiers", "prediction", "maps", "lazy",
                                          "events"),
                          [](const auto& vector) { return vector.param; });
 

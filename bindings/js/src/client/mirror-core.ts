@@ -15,6 +15,7 @@ import type { EntityType } from "../schema/entity-type.js";
 import type { Type } from "../schema/type.js";
 import { allPublic, ascending, maxViewCells, toCell } from "../state/cells.js";
 import type { Store } from "../state/store.js";
+import { isTierMark, listTiers, type Tier } from "../state/tiers.js";
 import type { Piece } from "../sync/frame-assembler.js";
 import { Replica, type Beat, type ReplicaOwner } from "../sync/replica.js";
 import type { CommitInfo, MirrorState, RepairMethod } from "../sync/status.js";
@@ -113,7 +114,10 @@ export class MirrorCore implements Channel, ReplicaOwner, AuthorityClientOwner {
       await this.#writesEnded;
       this.#notifyWrites();
     });
+    if (options.view && options.tiers)
+      throw invalid("give a view or tiers, not both: tiers list their own cells");
     if (options.view) this.setView(options.view);
+    if (options.tiers) this.setTiers(options.tiers);
   }
 
   get state(): MirrorState {
@@ -169,7 +173,17 @@ export class MirrorCore implements Channel, ReplicaOwner, AuthorityClientOwner {
     const wanted = [...new Set(Array.from(cells, toCell))];
     if (wanted.length > maxViewCells)
       throw new MirrorbusError("OutOfRange", `a view has at most ${maxViewCells} cells`);
-    this.#cells = wanted;
+    const mark = wanted.find(isTierMark);
+    if (mark !== undefined) throw invalid(`cell ${mark} is reserved`);
+    this.#setCells(wanted);
+  }
+
+  setTiers(tiers: Iterable<Tier>): void {
+    this.#setCells(listTiers(tiers));
+  }
+
+  #setCells(list: bigint[]): void {
+    this.#cells = list;
     this.#viewChanged = true;
     this.wake();
   }
@@ -424,8 +438,10 @@ export class MirrorCore implements Channel, ReplicaOwner, AuthorityClientOwner {
   #takeView(): ViewT | null {
     this.#viewChanged = false;
     if (!this.#cells) return null;
-    const lazy = [...this.#lazyCells()].reverse().slice(0, maxViewCells - this.#cells.length);
-    return new ViewT(this.channel, [...new Set([...this.#cells, ...lazy])].sort(ascending));
+    const marks = this.#cells.filter(isTierMark).length;
+    const room = maxViewCells + marks - this.#cells.length;
+    const list = [...this.#cells, ...[...this.#lazyCells()].reverse().slice(0, room)];
+    return new ViewT(this.channel, marks > 0 ? list : [...new Set(list)].sort(ascending));
   }
 
   #announceEvents(store: Store): void {

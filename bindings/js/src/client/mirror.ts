@@ -9,7 +9,8 @@ import type { EventInfo } from "../rows/event-reader.js";
 import { Lobby } from "../schema/builtin_mirrorbus.js";
 import type { AnyEntity, EntityType, Init, Key } from "../schema/entity-type.js";
 import { allPublic, ascending, inView, toCell } from "../state/cells.js";
-import type { CommitInfo, MirrorState, MirrorStats, RepairMethod } from "../sync/status.js";
+import { maxTiers, type Tier } from "../state/tiers.js";
+import type { CommitInfo, MirrorState, MirrorStats, RepairMethod, TierStatus } from "../sync/status.js";
 import type { Cancellation } from "../writes/input-log.js";
 import type { Outcome } from "../writes/outcome.js";
 import { PendingWrite } from "../writes/pending-write.js";
@@ -113,7 +114,7 @@ export class Mirror extends Handle {
   /** Waits until it is verified, at or after a commit if one is given. Rejects if it fails or is paused. */
   waitVerified(options: WaitOptions & { commit?: bigint | number } = {}): Promise<void> {
     return this.#wait(
-      () => this.state === "verified" && this.lastCommit.number >= (options.commit ?? 0),
+      () => this.state === "verified" && this.#core.replica.tier(maxTiers - 1).commit.number >= (options.commit ?? 0),
       options,
     );
   }
@@ -222,6 +223,31 @@ export class Mirror extends Handle {
   hasCell(cell: bigint | number): boolean {
     const { store } = this.#core.shown;
     return store !== undefined && inView(store.view ?? new Set([allPublic]), toCell(cell));
+  }
+
+  /**
+   * As `setView`, with the cells in 1 to 8 tiers. Each tier holds the state of its own commit, but
+   * for entities that have crossed tiers since, which are newer, or have gone from the view.
+   * `lastCommit` and `age` are the first tier's. `waitVerified` waits for all to reach its commit.
+   */
+  setTiers(tiers: Iterable<Tier>): void {
+    this.#core.setTiers(tiers);
+  }
+
+  /** The tiers that it holds, set or assigned, from the nearest. A view with no tiers counts as one. */
+  get tiers(): TierStatus[] {
+    const { replica } = this.#core;
+    if (!replica.store) return [{ commit: this.lastCommit, age: this.age() }];
+    const now = timeAsleep() + performance.now();
+    return Array.from({ length: replica.store.tierCount }, (_, number) => {
+      const { commit, freshness } = replica.tier(number);
+      return { commit, age: now - (freshness.asOf ?? -Infinity) };
+    });
+  }
+
+  /** The place in `tiers` of a cell that it holds. */
+  tierOf(cell: bigint | number): number | undefined {
+    return this.hasCell(cell) ? this.#core.shown.store?.tierOf(toCell(cell)) : undefined;
   }
 
   // ---- Clients of an authority.

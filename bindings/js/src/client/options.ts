@@ -1,4 +1,5 @@
 import type { EntityType } from "../schema/entity-type.js";
+import type { Tier } from "../state/tiers.js";
 import type { Credential } from "../session/subscription-credential.js";
 
 export interface SubscribeOptions {
@@ -10,6 +11,8 @@ export interface SubscribeOptions {
   maxRate?: number;
   /** The cells to see at first; by default all that are not private. */
   view?: Iterable<bigint | number>;
+  /** In its place: the tiers to see at first. */
+  tiers?: Iterable<Tier>;
   /** Join the authority's lobby, which allows `send` and `mutate`. It implies `holdOnGap`. */
   join?: boolean;
   /** The secret behind the client id: 16 to 256 bytes, and by default random. */

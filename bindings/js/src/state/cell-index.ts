@@ -19,6 +19,10 @@ export class CellIndex {
     if (slots?.delete(slot) && slots.size === 0) cells.delete(cell);
   }
 
+  slotsIn(cell: bigint): Iterable<number> {
+    return this.#cellsLike(cell).get(cell) ?? [];
+  }
+
   /** The slots in cells that are outside the view, or among those entered. */
   unloaded(view: ReadonlySet<bigint>, entered: ReadonlySet<bigint>): number[] {
     // A view of all public cells may hold far more of them than it lists.

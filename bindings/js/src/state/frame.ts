@@ -6,6 +6,7 @@ import { Frame as FrameTable, FrameKind } from "../generated/wire.js";
 import { readDescriptor } from "../schema/descriptor.js";
 import type { Type } from "../schema/type.js";
 import { maxSlots, readGroups, type Group } from "./groups.js";
+import { maxTiers } from "./tiers.js";
 
 export { FrameKind };
 
@@ -37,6 +38,11 @@ export interface Frame {
   ranges: SlotRange[];
   rangeDigests: { span: number; digests: bigint[] }[];
   view: Set<bigint> | undefined;
+  /** With `view`: the tier of each of its cells, if it has tiers, and how many those are. */
+  tiers: Map<bigint, number>;
+  tierCount: number;
+  /** The first tier that it leaves as it is, and out of its digest; or 0 for none. */
+  trailingFrom: number;
   entered: Set<bigint>;
   groups: Group[];
 }
@@ -102,6 +108,19 @@ export function readFrame(
   );
 
   demand(Math.max(root.viewLength(), root.enteredLength()) <= 16386, "a view has too many cells");
+  const view = hasView(root) ? listOf(root.viewLength(), (i) => root.view(i)) : undefined;
+  const [tierCount, trailingFrom] = [root.tierCount(), root.trailingFrom()];
+  demand(
+    tierCount <= maxTiers && root.tiersLength() === (tierCount > 0 ? root.viewLength() : 0),
+    "a view's tiers are malformed",
+  );
+  const tiers = listOf(root.tiersLength(), (i) => root.tiers(i));
+  demand(tiers.every((tier) => tier < tierCount), "a view's tiers are malformed");
+  demand(
+    trailingFrom === 0 ||
+      (trailingFrom < maxTiers && kind === FrameKind.Delta && published !== 0n && !view),
+    "tiers trail in a frame that must bring them all",
+  );
   return {
     kind,
     origin,
@@ -115,7 +134,10 @@ export function readFrame(
     tick,
     published,
     size: bytes.length,
-    view: hasView(root) ? new Set(listOf(root.viewLength(), (i) => root.view(i))) : undefined,
+    view: view && new Set(view),
+    tiers: new Map(tiers.map((tier, i) => [view?.[i] ?? 0n, tier])),
+    tierCount: Math.max(tierCount, 1),
+    trailingFrom,
     entered: new Set(listOf(root.enteredLength(), (i) => root.entered(i))),
     groups: types ? readGroups(reader, types) : [],
   };

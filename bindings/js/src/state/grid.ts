@@ -1,5 +1,6 @@
 import { invalid, MirrorbusError } from "../base/errors.js";
 import { maxViewCells } from "./cells.js";
+import { checkTierCount } from "./tiers.js";
 
 /** The cells of `Grid2` and `Grid3` in C++. A position has two numbers for squares, and three for cubes. */
 export class Grid {
@@ -33,6 +34,53 @@ export class Grid {
     };
     visit([], (distance / this.side) ** 2);
     return cells;
+  }
+}
+
+/** One tier of a `GridTiers`: the cells within `distance` that no earlier tier has. */
+export interface GridRing {
+  readonly distance: number;
+  /** As in `Tier`. */
+  readonly maxRate?: number;
+}
+
+/**
+ * The tiers of something that moves. A cell within a ring's distance is in that tier or an earlier
+ * one, and a cell beyond `distance + margin` is not. The tiers change only after a move of half the
+ * margin, since each change costs a frame that brings them all.
+ */
+export class GridTiers {
+  /** One for each ring. Empty before the first move. */
+  tiers: readonly { readonly cells: readonly bigint[]; readonly maxRate: number }[] = [];
+  private centre: readonly number[] = [];
+
+  constructor(
+    private readonly grid: Grid,
+    private readonly rings: readonly GridRing[],
+    private readonly margin: number,
+  ) {
+    if (!(margin >= 0)) throw invalid("a view's margin must be zero or more");
+    checkTierCount(rings.length);
+    if (!rings.every(({ distance }, i) => (i ? distance > rings[i - 1].distance : distance >= 0)))
+      throw invalid("the distances of tiers must rise, from zero or more");
+  }
+
+  /** Returns whether `tiers` changed. */
+  moveTo(position: readonly number[]): boolean {
+    const slack = this.margin / 2;
+    const moved = Math.hypot(...position.map((along, axis) => along - this.centre[axis]));
+    if (position.length === this.centre.length && position.length > 0 && moved <= slack) return false;
+    let nearer = new Set<bigint>();
+    const tiers = this.rings.map(({ distance, maxRate = 0 }) => {
+      const within = this.grid.within(position, distance + slack);
+      const cells = within.filter((cell) => !nearer.has(cell));
+      nearer = new Set(within);
+      return { cells, maxRate };
+    });
+    this.centre = [...position];
+    if (tiers.every(({ cells }, i) => cells.join() === this.tiers.at(i)?.cells.join())) return false;
+    this.tiers = tiers;
+    return true;
   }
 }
 

@@ -75,6 +75,9 @@ export class Store {
   readonly assignsViews: boolean;
   /** The cells held, unless it holds the publisher's own frames. */
   view: ReadonlySet<bigint> | undefined;
+  /** A view with no tiers counts as one. */
+  tierCount = 1;
+  #tiers: ReadonlyMap<bigint, number> = new Map();
 
   constructor(
     readonly epoch: bigint,
@@ -92,6 +95,20 @@ export class Store {
     );
   }
 
+  /** 0 for a cell outside the view. */
+  tierOf(cell: bigint): number {
+    return this.#tiers.get(cell) ?? 0;
+  }
+
+  /** The part of the digest that this tier and the later ones make up. */
+  digestFromTier(first: number): bigint {
+    const nearer = [...this.#tiers].filter(([, tier]) => tier < first).map(([cell]) => cell);
+    return BigInt.asUintN(
+      64,
+      this.tables.reduce((sum, table) => sum + table.digest() - table.digestOfCells(nearer), 0n),
+    );
+  }
+
   /**
    * Returns how many updates and removals named an entity that is not the one held. Low bits are
    * right only from a delta's base on, so they are skipped in one that is past a gap.
@@ -104,6 +121,8 @@ export class Store {
       if (isDeparture(group.shape.kind)) stale += this.#depart(group, group.shape.kind);
     if (frame.view) {
       this.view = frame.view;
+      this.tierCount = frame.tierCount;
+      this.#tiers = frame.tiers;
       for (const table of this.tables) table.changeView(frame.view, frame.entered);
     }
     for (const group of frame.groups) {

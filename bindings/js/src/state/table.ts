@@ -257,6 +257,22 @@ export class Table {
     return (this.#digest = BigInt.asUintN(64, this.#digest + (BigInt(high) << 32n) + BigInt(low)));
   }
 
+  /** The sum of the hashes in these cells of its view. */
+  digestOfCells(cells: readonly bigint[]): bigint {
+    this.digest();
+    const { words } = this.memory;
+    let low = 0;
+    let high = 0;
+    for (const cell of this.size > 0 ? cells : []) {
+      for (const slot of this.#byCell?.slotsIn(cell) ?? []) {
+        const word = this.placeOf(slot) * this.#strideWords;
+        low += words[word] >>> 0;
+        high = (high + words[word + 1]) | 0;
+      }
+    }
+    return BigInt.asUintN(64, (BigInt(high) << 32n) + BigInt(low));
+  }
+
   /** Forgets every hash, so that the next digest comes from the values alone. */
   rehash(): void {
     this.#digest = 0n;

@@ -5,6 +5,7 @@ import { HeldT, RequestT, SlotRangeT, type ServingT } from "../generated/wire.js
 import type { Type } from "../schema/type.js";
 import { FrameKind, readFrame, type Frame as PlainFrame, type SlotRange } from "../state/frame.js";
 import { Store } from "../state/store.js";
+import { maxTiers } from "../state/tiers.js";
 import { FrameAssembler, type Piece } from "./frame-assembler.js";
 import { updated, type Freshness } from "./freshness.js";
 import { countSlots, maxRangesAsked, remainder } from "./ranges.js";
@@ -33,6 +34,11 @@ export interface ReplicaOwner {
 
 /** With what the envelope of its last piece said. */
 type ReceivedFrame = PlainFrame & Pick<Piece, "more" | "freshness">;
+
+interface TierPosition {
+  readonly commit: CommitInfo;
+  readonly freshness: Freshness;
+}
 
 interface RangeTransfer {
   /** The state that a baseline builds. A repair has none, and keeps `frames` until it closes. */
@@ -69,6 +75,10 @@ export class Replica {
   #viewReopened = false;
   #ackDue = false;
   #chain = 0n;
+  /** By tier: where it is, if that is behind `commit`. */
+  #trailing: (TierPosition | undefined)[] = [];
+  /** The digest by which the source knows `newest`. It leaves out the tiers that trail. */
+  #sentDigest = 0n;
   #lastFrame = 0n;
   #stream: RangeTransfer | undefined;
   #wantsBaseline = false;
@@ -92,6 +102,10 @@ export class Replica {
     return this.exact && !this.#requests.open ? "verified" : "repairing";
   }
 
+  tier(number: number): TierPosition {
+    return this.#trailing.at(number) ?? { commit: this.commit, freshness: this.freshness };
+  }
+
   get merging(): boolean {
     return this.#untold !== undefined;
   }
@@ -111,7 +125,7 @@ export class Replica {
     const due = this.#ackDue && this.state === "verified";
     this.#ackDue = false;
     return due
-      ? { epoch: this.epoch ?? 0n, commit: this.newest, digest: this.commit.digest }
+      ? { epoch: this.epoch ?? 0n, commit: this.newest, digest: this.#sentDigest }
       : undefined;
   }
 
@@ -177,12 +191,12 @@ export class Replica {
     if (beat.epoch !== this.epoch) return;
     this.#countLoss(beat.lastFrame, 0n);
     this.#ackDue ||= beat.probe;
-    const here = beat.commit === this.newest && beat.digest === this.commit.digest;
+    const here = beat.commit === this.newest && beat.digest === this.#sentDigest;
     if (here && this.exact && beat.epoch === this.store?.epoch)
       this.freshness = updated(this.freshness, beat.freshness);
     if (this.state !== "verified") return;
     if (beat.commit > this.newest) this.#catchUp(now);
-    else if (beat.commit === this.newest && beat.digest !== this.commit.digest) this.recheck(now);
+    else if (beat.commit === this.newest && beat.digest !== this.#sentDigest) this.recheck(now);
   }
 
   recheck(now: number): void {
@@ -277,7 +291,7 @@ export class Replica {
       this.#keep(frame);
     } else if (frame.commit <= this.newest) {
       this.#ackDue = true;
-    } else if (this.holdOnGap && frame.base > this.#chain) {
+    } else if ((this.holdOnGap && frame.base > this.#chain) || this.#tooEarlyFor(frame)) {
       this.#keep(frame);
       this.#catchUp(now);
     } else {
@@ -286,6 +300,11 @@ export class Replica {
       else this.#recover(now);
       this.#finish(this.exact && this.#recovering ? "delta" : undefined, now);
     }
+  }
+
+  /** A frame in which tiers trail does not verify those, so it can only follow a verified state. */
+  #tooEarlyFor(frame: ReceivedFrame): boolean {
+    return frame.trailingFrom !== 0 && (!this.exact || frame.base > this.#chain);
   }
 
   #keep(frame: ReceivedFrame): void {
@@ -304,18 +323,25 @@ export class Replica {
 
   #applyDelta(store: Store, frame: ReceivedFrame): void {
     this.stats.staleRefs += store.apply(frame, frame.base > this.#chain);
-    const agrees = store.digest() === frame.digest;
+    const trailing = frame.trailingFrom === 0 ? 0n : store.digestFromTier(frame.trailingFrom);
+    const digest = BigInt.asUintN(64, frame.digest + trailing);
+    const agrees = store.digest() === digest;
     // Past a gap, a view may have missed a change of cells that no digest shows.
     if (frame.base <= this.#chain || (agrees && frame.published === 0n)) this.#chain = frame.commit;
-    this.#arrive(frame, agrees && this.#chain === frame.commit);
+    this.#arrive(frame, agrees && this.#chain === frame.commit, digest);
   }
 
-  #arrive(frame: ReceivedFrame, exact: boolean): void {
+  #arrive(frame: ReceivedFrame, exact: boolean, digest = frame.digest): void {
+    const { trailingFrom } = frame;
+    this.#trailing = Array.from({ length: trailingFrom === 0 ? 0 : maxTiers }, (_, number) =>
+      number >= trailingFrom ? this.tier(number) : undefined,
+    );
+    this.#sentDigest = frame.digest;
     this.newest = frame.commit;
     this.commit = {
       number: frame.published || frame.commit,
       tick: frame.tick,
-      digest: frame.digest,
+      digest,
       time: frame.time,
     };
     this.exact = exact;
@@ -357,6 +383,9 @@ export class Replica {
       if (request.kind !== RequestKind.Baseline) this.requestBaseline(now);
       return;
     }
+    // A live frame that was cut off is finished as the reply to a request for a delta.
+    if (frame.trailingFrom !== 0 && (request.kind !== RequestKind.Delta || this.#tooEarlyFor(frame)))
+      return;
     const fits =
       request.kind === RequestKind.Baseline
         ? frame.kind === FrameKind.Baseline

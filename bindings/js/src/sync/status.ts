@@ -13,6 +13,14 @@ export interface CommitInfo {
   readonly time: bigint;
 }
 
+/** Where one tier of a mirror is. */
+export interface TierStatus {
+  /** The commit whose state it holds. */
+  readonly commit: CommitInfo;
+  /** In milliseconds, as `Mirror.age`. */
+  readonly age: number;
+}
+
 export class MirrorStats {
   frames = 0;
   bytes = 0;

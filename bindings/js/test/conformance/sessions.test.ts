@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Bus, cellOf, JsonText } from "mirrorbus";
-import type { MapOptions, MapValue, Mirror, Mutator, SharedMap } from "mirrorbus";
+import type { MapOptions, MapValue, Mirror, Mutator, SharedMap, Tier } from "mirrorbus";
 import { InputsT, NoteBody, RequestKind, SubscribeT, ViewT } from "../../src/generated/wire.js";
 import type { EnvelopeT, NoteT } from "../../src/generated/wire.js";
 import { Account, Transfer } from "../generated/accounts_mirrorbus.js";
@@ -15,12 +15,14 @@ interface SubscribeStep {
   opener: string;
   token?: string;
   view?: number[];
+  tiers?: Tier[];
   maps?: Record<string, MapOptions>;
 }
 
 type CallStep =
   | { in: "subscribe" | "baseline" }
   | { in: "view"; cells?: number[] }
+  | { in: "tiers"; tiers: Tier[] }
   | { in: "transfer"; payer: string; payee: string; amount: number }
   | { in: "cancel"; write: number }
   | {
@@ -70,10 +72,11 @@ class ScriptedClient {
   readonly #outcomes: object[] = [];
   readonly #emitted: string[] = [];
 
-  constructor(bus: Bus, { token, view, maps }: SubscribeStep) {
+  constructor(bus: Bus, { token, view, tiers, maps }: SubscribeStep) {
     const mirror = (this.#mirror = bus.subscribe("vectors", {
       token,
       view,
+      tiers,
       join: Boolean(token),
       maps: Boolean(maps),
       types: maps ? [] : [Account],
@@ -117,6 +120,7 @@ class ScriptedClient {
     if (step.in === "cancel") mirror.cancel(step.write);
     if (step.in === "view" && step.cells) mirror.setView(step.cells);
     else if (step.in === "view") mirror.viewAll();
+    if (step.in === "tiers") mirror.setTiers(step.tiers);
     if (step.in === "transfer") {
       const { payer, payee, amount } = step;
       void mirror.mutate("transfer", Transfer, { payer, payee, amount });
@@ -142,10 +146,16 @@ class ScriptedClient {
       shown[name] = map.size;
       for (const [key, value] of map) shown[`${name}/${key}`] = tagged(value);
     }
+    const cells = [0, 1, 2, 3, 4, 5, 6, 7].filter((cell) => mirror.hasCell(cell));
+    const tiers = mirror.tiers.map(({ commit }, tier) => ({
+      commit: String(commit.number),
+      cells: cells.filter((cell) => mirror.tierOf(cell) === tier),
+    }));
     return {
+      ...(tiers.length > 1 && { tiers }),
       state: mirror.state,
       commit: String(mirror.lastCommit.number),
-      cells: [0, 1, 2, 3, 4, 5, 6, 7].filter((cell) => mirror.hasCell(cell)),
+      cells,
       pending: mirror.pendingMutations,
       shown,
       events: this.#events.splice(0).sort((a, b) => Number(a.key > b.key) - Number(a.key < b.key)),

@@ -83,6 +83,15 @@ class EventInfo(NamedTuple):
     lifetime: float | None
 
 
+class TierStatus(NamedTuple):
+    """Where one tier of a mirror is."""
+
+    commit: CommitInfo
+    """The commit whose state it holds."""
+    age: float
+    """Seconds, as Mirror.age."""
+
+
 class MirrorStats(NamedTuple):
     frames: int
     bytes: int
