@@ -53,6 +53,25 @@ TEST_F(ViewTest, SubFollowsEntitiesIntoAcrossAndOutOfItsCells) {
   EXPECT_EQ(Keys(seen.entities()), "ac");
 }
 
+TEST_F(ViewTest, SubTakesFurtherCellsInTiers) {
+  StartBroker();
+  const Process pub = Start(Pub());
+  const Process sub = Start({"sub", "--tier", "0.001:10,11", "--cell", "1", "t"});
+  Replay seen("name");
+  pub->Write(kFourCells);
+  ASSERT_TRUE(seen.Follow(*sub, 1));
+  EXPECT_EQ(Keys(seen.entities()), "abc");
+  // The far tier is due at first, and then once in a long while.
+  for (int commit = 2; commit <= 4; ++commit) {
+    const std::string number = std::to_string(commit);
+    pub->Write(R"({"put":{"name":"f)" + number + R"("},"cell":11})" + "\n{\"commit\":" + number +
+               "}\n");
+    ASSERT_TRUE(seen.Follow(*sub, commit));
+  }
+  EXPECT_TRUE(Keys(seen.entities()).starts_with("abcf2"));
+  EXPECT_NE(Keys(seen.entities()), "abcf2f3f4");
+}
+
 TEST_F(ViewTest, OutputForAnAuthorityReplaysWithTheApplicationsSchema) {
   StartBroker();
   Bus bus = Bus::ViaBroker(endpoint_).value();

@@ -96,6 +96,8 @@ class ReplicationRun : Stage {
     tally_.returns_to_verified += witness->returns_to_verified();
     tally_.events += witness->events_delivered();
     tally_.events_missed += witness->mirror().events_missed();
+    tally_.trailing_states += witness->tiers().trailing_states();
+    tally_.tier_crossings += witness->tiers().crossings();
     tally_.damages += witness->damages();
     tally_.view_changes += witness->view_changes();
     tally_.inputs += witness->mirror().inputs_included();

@@ -22,6 +22,8 @@ struct Tally {
   uint64_t inputs_unknown = 0;
   uint64_t events = 0;
   uint64_t events_missed = 0;
+  uint64_t trailing_states = 0;  // Verified states in which a tier was behind the first.
+  uint64_t tier_crossings = 0;
 
   uint64_t confirmed = 0;
   uint64_t rejected = 0;

@@ -60,14 +60,16 @@ TEST(Simulation, EveryPromiseHoldsUnderFaults) {
   std::cout << seeds.count << " seeds: " << tally.commits << " commits, "
             << tally.mirrors.frames_lost << " frames lost, " << tally.restarts << " restarts, "
             << tally.damages << " bits flipped, " << tally.view_changes << " view changes, "
-            << tally.inputs << " inputs, " << tally.events << " events (" << tally.events_missed
-            << " missed), " << tally.mirrors.repairs << " repairs (" << tally.mirrors.range_repairs
+            << tally.trailing_states << " states with trailing tiers, " << tally.inputs
+            << " inputs, " << tally.events << " events (" << tally.events_missed << " missed), "
+            << tally.mirrors.repairs << " repairs (" << tally.mirrors.range_repairs
             << " by ranges), " << tally.mirrors.baselines << " baselines\n";
   if (seeds.count < kSeeds) return;
   ExpectAllHappened({tally.mirrors.frames_lost, tally.mirrors.stale_refs, tally.mirrors.divergences,
                      tally.mirrors.range_repairs, tally.restarts, tally.takeovers,
                      tally.view_changes, tally.inputs, tally.inputs_unknown, tally.compactions});
-  ExpectAllHappened({tally.events, tally.events_missed});
+  ExpectAllHappened(
+      {tally.events, tally.events_missed, tally.trailing_states, tally.tier_crossings});
 }
 
 TEST(Simulation, WritesTakeEffectOnceThroughVetoesAndCrashes) {

@@ -114,5 +114,33 @@ TEST(GridView, ACellEntersAtTheDistanceAndLeavesBeyondTheMargin) {
   EXPECT_EQ(view.cells(), Cells({{-100, 0}}));
 }
 
+TEST(GridTiers, KeepsEachCellWithinItsRingAndMarginAndChangesSeldom) {
+  constexpr double kMargin = 8;
+  const std::vector<GridRing> rings = {{12}, {40, 2}};
+  GridTiers<2> view(Squares(), rings, kMargin);
+  int changes = 0;
+  for (int step = 0; step < 100; ++step) {
+    const Grid2::Position position = {0.8 * step, -0.6 * step};
+    changes += view.MoveTo(position).value() ? 1 : 0;
+    std::vector<Cell> cells;
+    for (size_t i = 0; i < rings.size(); ++i) {
+      const Tier& tier = view.tiers().at(i);
+      ASSERT_EQ(tier.max_rate, rings[i].max_rate);
+      cells.insert(cells.end(), tier.cells.begin(), tier.cells.end());
+      std::ranges::sort(cells);
+      ASSERT_TRUE(std::ranges::includes(cells, *Squares().Within(position, rings[i].distance)));
+      ASSERT_TRUE(
+          std::ranges::includes(*Squares().Within(position, rings[i].distance + kMargin), cells));
+    }
+  }
+  EXPECT_NEAR(changes, 22, 3);
+  const std::vector<Tier> before = view.tiers();
+  EXPECT_FALSE(view.MoveTo({kNan, 0}).ok());
+  EXPECT_EQ(view.tiers(), before);
+  EXPECT_FALSE(GridTiers<2>(Squares(), {{40}, {12}}, 0).MoveTo({0, 0}).ok());
+  EXPECT_FALSE(GridTiers<2>(Squares(), {}, 0).MoveTo({0, 0}).ok());
+  EXPECT_FALSE(GridTiers<2>(Squares(), rings, -1).MoveTo({0, 0}).ok());
+}
+
 }  // namespace
 }  // namespace mirrorbus

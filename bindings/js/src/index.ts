@@ -27,7 +27,13 @@ export type {
   KeyRange,
 } from "./schema/entity-type.js";
 export type { RemovalCause } from "./state/removal-cause.js";
-export type { CommitInfo, MirrorState, MirrorStats, RepairMethod, TierStatus } from "./sync/status.js";
+export type {
+  CommitInfo,
+  MirrorState,
+  MirrorStats,
+  RepairMethod,
+  TierStatus,
+} from "./sync/status.js";
 export type { Cancellation } from "./writes/input-log.js";
 export type { Outcome } from "./writes/outcome.js";
 export { JsonText, type MapValue } from "./writes/packed-value.js";

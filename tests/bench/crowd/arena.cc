@@ -1,6 +1,7 @@
 // The arena on mirrorbus: an authority moves a player for each client, by its inputs, among walkers
 // that wander over rolling ground. It assigns each client the cells near its player.
 #include <cmath>
+#include <deque>
 #include <map>
 #include <memory>
 #include <numbers>
@@ -10,6 +11,7 @@
 #include "mirrorbus/grid.h"
 #include "tests/bench/crowd/audience.h"
 #include "tests/bench/crowd/input_schedule.h"
+#include "tests/bench/crowd/narrow_client.h"
 #include "tests/bench/crowd/tcp_payload.h"
 
 namespace mirrorbus::bench {
@@ -19,8 +21,7 @@ constexpr std::string_view kArenaTopic = "arena";
 constexpr size_t kWalkers = 5'000;
 constexpr size_t kUnits = kWalkers + kArenaShape.subscribers;
 constexpr float kHalfMap = 2000;  // Distances are in metres, and times in seconds.
-constexpr double kCellSide = 128;
-constexpr double kViewDistance = 150;
+constexpr float kHalfPlaza = 50;
 constexpr float kTopSpeed = 10;
 constexpr float kTopAcceleration = 5;
 constexpr float kTopTurn = 1.5;  // In radians.
@@ -98,22 +99,27 @@ struct ArenaEnd {
 
 class ArenaServer {
  public:
-  explicit ArenaServer(const CrowdStage& stage)
+  ArenaServer(const CrowdStage& stage, const ArenaPlan& plan)
       : stage_(stage),
+        plan_(plan),
         bus_(CountedBus(stage, kFromPublisher, kToPublisher)),
         world_(bus_.Publish<games::Unit>(kArenaTopic, {.authority = true, .assign_views = true})
                    .value()),
         units_(world_.Collection<games::Unit>()) {
-    for (size_t i = 0; i < kWalkers; ++i) walkers_.emplace_back(Spawn(), Wanderer(random_));
+    for (size_t i = 0; i < kWalkers; ++i) walkers_.emplace_back(Spawn(kHalfMap), Wanderer(random_));
     world_.OnJoin([this](ClientId client) {
-      const Player player = {Spawn(), {grid_, kViewDistance, /*margin=*/0}};
+      const Player player = {Spawn(plan_.one_place ? kHalfPlaza : kHalfMap),
+                             {grid_, kArenaViewDistance, /*margin=*/0},
+                             {grid_, plan_.rings, plan_.margin}};
       Check(world_.SetPlayer(client, player.body.id));
       players_.emplace(client, player);
     });
     world_.OnInput<games::Input>([this](ClientId client, games::mb::InputView input) {
-      Body& body = players_.at(client).body;
-      body.Move(input.aim_yaw(), kTopSpeed * std::hypot(input.move_x(), input.move_y()));
-      Write(body);
+      Player& player = players_.at(client);
+      const float heading =
+          plan_.one_place ? player.HeadingInPlaza(input.aim_yaw()) : input.aim_yaw();
+      player.body.Move(heading, kTopSpeed * std::hypot(input.move_x(), input.move_y()));
+      Write(player.body);
       ++inputs_;
     });
   }
@@ -142,16 +148,27 @@ class ArenaServer {
 
  private:
   struct Player {
+    // A player who is leaving the plaza turns about, and so never stands still at its edge.
+    float HeadingInPlaza(float aim) {
+      const games::mb::Vec3& at = body.position;
+      const bool outside = std::max(std::abs(at.x), std::abs(at.y)) > kHalfPlaza;
+      if (outside && at.x * std::cos(aim + turned) + at.y * std::sin(aim + turned) > 0)
+        turned = kHalfTurn - turned;
+      return aim + turned;
+    }
+
     Body body;
     GridView<2> view;
+    GridTiers<2> tiers;
+    float turned = 0;
   };
 
   Cell CellUnder(const Body& body) const {
     return grid_.CellAt({body.position.x, body.position.y});
   }
 
-  Body Spawn() {
-    Body body = {.position = {kHalfMap * Signed(random_), kHalfMap * Signed(random_)}};
+  Body Spawn(float half_side) {
+    Body body = {.position = {half_side * Signed(random_), half_side * Signed(random_)}};
     body.position.z = Body::Height(body.position.x, body.position.y);
     body.id =
         units_.Put({.position = body.position, .rotation = body.rotation}, CellUnder(body)).value();
@@ -171,14 +188,20 @@ class ArenaServer {
       Write(body);
     }
     for (auto& [client, player] : players_) {
-      if (player.view.MoveTo({player.body.position.x, player.body.position.y}).value())
-        Check(world_.AssignView(client, player.view.cells()));
+      const Grid2::Position position = {player.body.position.x, player.body.position.y};
+      if (plan_.rings.empty()) {
+        if (player.view.MoveTo(position).value())
+          Check(world_.AssignView(client, player.view.cells()));
+      } else if (player.tiers.MoveTo(position).value()) {
+        Check(world_.AssignTiers(client, player.tiers.tiers()));
+      }
     }
     Check(world_.Commit(++tick_));
   }
 
   const CrowdStage& stage_;
-  const Grid2 grid_ = Grid2::Create(kCellSide).value();
+  const ArenaPlan plan_;
+  const Grid2 grid_ = Grid2::Create(plan_.cell_side).value();
   std::minstd_rand random_;
   Bus bus_;
   Publisher world_;
@@ -189,10 +212,15 @@ class ArenaServer {
   uint64_t inputs_ = 0;
 };
 
-void CompareWithAuthority(Mirror& mirror, const ArenaEnd& end) {
+void CompareWithAuthority(Mirror& mirror, const ArenaPlan& plan, const ArenaEnd& end) {
   const std::map<ClientId, Grid2::Position> players(end.players.begin(), end.players.end());
   const Grid2::Position& position = players.at(mirror.client_id().value());
-  const std::vector<Cell> view = Grid2::Create(kCellSide)->Within(position, kViewDistance).value();
+  const Grid2 grid = Grid2::Create(plan.cell_side).value();
+  const std::vector<Cell> least = grid.Within(position, kArenaViewDistance).value();
+  std::vector<Cell> view = grid.Within(position, kArenaViewDistance + plan.margin).value();
+  std::erase_if(view, [&](Cell cell) {
+    return !std::ranges::binary_search(least, cell) && !mirror.HasCell(cell);
+  });
   const auto& units = mirror.Collection<games::Unit>();
   size_t expected = 0;
   bool equal = mirror.stats().divergences == 0;
@@ -207,17 +235,22 @@ void CompareWithAuthority(Mirror& mirror, const ArenaEnd& end) {
   }
 }
 
-void PlayArena(const CrowdStage& stage, const ArenaEnd& end) {
+void PlayArena(const CrowdStage& stage, const ArenaPlan& plan, const ArenaEnd& end) {
   constexpr size_t kClients = kArenaShape.subscribers;
   CrowdBoard& board = stage.board;
   Audience audience(stage);
   std::minstd_rand random(2);
   std::vector<Wanderer> minds;
   minds.reserve(kClients);
+  std::deque<NarrowClient> narrow;
   for (size_t i = 0; i < kClients; ++i) {
-    audience.Add<games::Unit>(kArenaTopic, {.join = true});
+    const bool is_narrow = plan.one_place && i < kNarrowRoundTrips.size();
+    if (is_narrow) narrow.emplace_back(stage.endpoint, kNarrowRoundTrips[i]);
+    audience.Add<games::Unit>(kArenaTopic, {.join = true},
+                              is_narrow ? narrow.back().endpoint() : "");
     minds.emplace_back(random);
   }
+  for (size_t i = 0; i < narrow.size(); ++i) narrow[i].Follow(audience.mirror(i));
   for (size_t i = 0; i < kClients; ++i) {
     while (audience.mirror(i).Collection<games::Unit>().empty()) audience.Step();
   }
@@ -253,7 +286,13 @@ void PlayArena(const CrowdStage& stage, const ArenaEnd& end) {
   const TcpPayload before = TcpPayloadOfProcess();
   const uint64_t frames_before = board.frames;
   inputs = 0;
+  for (NarrowClient& client : narrow) client.Start();
   play_until(board.finished);
+  for (size_t i = 0; i < narrow.size(); ++i) {
+    NarrowClientOutcome& outcome = board.outcome.narrow_clients[i] = narrow[i].Finish();
+    for (const auto unit : audience.mirror(i).Collection<games::Unit>())
+      outcome.first_tier_entities += audience.mirror(i).TierOf(unit.InCell()) == 0U ? 1 : 0;
+  }
   const TcpPayload after = TcpPayloadOfProcess();
   // A second frame in one tick must not make frames seem smaller.
   const double frames = std::min(static_cast<double>(board.frames - frames_before), inputs);
@@ -263,7 +302,7 @@ void PlayArena(const CrowdStage& stage, const ArenaEnd& end) {
   while (board.final_tick == 0) audience.Step();
   audience.AwaitTick(board.final_tick);
   for (size_t i = 0; i < kClients; ++i) {
-    CompareWithAuthority(audience.mirror(i), end);
+    CompareWithAuthority(audience.mirror(i), plan, end);
     board.outcome.entities_a_view +=
         static_cast<double>(audience.mirror(i).Collection<games::Unit>().size()) / kClients;
   }
@@ -273,11 +312,11 @@ void PlayArena(const CrowdStage& stage, const ArenaEnd& end) {
 
 }  // namespace
 
-CrowdSystem OurArena() {
+CrowdSystem OurArena(const ArenaPlan& plan) {
   const auto end = std::make_shared<examples::Shared<ArenaEnd>>();
   return {kArenaShape, RunCrowdBroker,
-          [end](const CrowdStage& stage) { ArenaServer(stage).Run(**end); },
-          [end](const CrowdStage& stage) { PlayArena(stage, **end); }};
+          [plan, end](const CrowdStage& stage) { ArenaServer(stage, plan).Run(**end); },
+          [plan, end](const CrowdStage& stage) { PlayArena(stage, plan, **end); }};
 }
 
 }  // namespace mirrorbus::bench

@@ -30,9 +30,13 @@ class Audience {
  public:
   explicit Audience(const CrowdStage& stage) : stage_(stage) {}
 
+  // By default it connects to the broker itself.
   template <class T>
-  void Add(std::string_view topic, const SubscribeOptions& options) {
-    Bus bus = CountedBus(stage_, kFromSubscribers, kToSubscribers);
+  void Add(std::string_view topic, const SubscribeOptions& options,
+           const std::string& endpoint = "") {
+    CrowdStage stage = stage_;
+    if (!endpoint.empty()) stage.endpoint = endpoint;
+    Bus bus = CountedBus(stage, kFromSubscribers, kToSubscribers);
     Mirror mirror = bus.Subscribe<T>(topic, options).value();
     mirror.OnCommit([&board = stage_.board](const CommitInfo&, bool) { ++board.frames; });
     ready_.Add(bus.fd(), members_.size());
@@ -64,7 +68,8 @@ class Audience {
   void AwaitTick(uint64_t tick) {
     for (const Member& member : members_) {
       const Mirror& mirror = member.mirror;
-      while (mirror.state() != MirrorState::kVerified || mirror.last_commit().tick < tick) Step();
+      while (mirror.state() != MirrorState::kVerified || mirror.tiers().back().commit.tick < tick)
+        Step();
     }
   }
 

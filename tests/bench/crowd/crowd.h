@@ -6,7 +6,9 @@
 #include <atomic>
 #include <functional>
 #include <string>
+#include <vector>
 
+#include "mirrorbus/grid.h"
 #include "tests/bench/system.h"
 
 namespace mirrorbus::bench {
@@ -29,6 +31,28 @@ struct Flow {
 };
 using Traffic = std::array<Flow, kLegs>;
 
+inline constexpr double kArenaViewDistance = 150;
+
+struct ArenaPlan {
+  // All the players stay in a square of 100 m, and the first few are on narrow links.
+  bool one_place = false;
+  double cell_side = 128;
+  std::vector<GridRing> rings;  // With none, views have no tiers and no margin.
+  double margin = 0;
+};
+
+inline constexpr uint64_t kNarrowBytesPerSecond = 256'000 / 8;
+inline constexpr std::array kNarrowRoundTrips = {std::chrono::milliseconds(20),
+                                                 std::chrono::milliseconds(150)};
+
+struct NarrowClientOutcome {
+  // Medians, in seconds.
+  double first_tier_age = 0;
+  double last_tier_age = 0;
+  double link_use = 0;
+  double first_tier_entities = 0;  // At the end.
+};
+
 struct CrowdOutcome {
   // For one tick.
   Traffic traffic;
@@ -40,6 +64,7 @@ struct CrowdOutcome {
   double tcp_bytes_a_frame = 0;
   double tcp_bytes_an_input = 0;
   double entities_a_view = 0;
+  std::array<NarrowClientOutcome, kNarrowRoundTrips.size()> narrow_clients;
 };
 
 // What the processes share. Traffic is counted at the relay's clients, so the relay pays nothing.
@@ -88,7 +113,7 @@ struct CrowdSystem {
 // In these two, every mirror is compared with the publisher at the end. The crowd is a swarm of
 // 100,000 entities, of which each subscriber views 1%.
 CrowdSystem OurCrowd();
-CrowdSystem OurArena();
+CrowdSystem OurArena(const ArenaPlan& plan = {});
 // A ROUTER that keeps no state, and moves this much each tick.
 CrowdSystem RawCrowd(const CrowdShape& shape, const Traffic& traffic);
 

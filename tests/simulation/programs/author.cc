@@ -127,7 +127,15 @@ void Author::Assign(ClientId client) {
   for (size_t i = 0; i < kAssignable.size(); ++i) {
     if ((unit.hp >> i & 1) != 0) cells.push_back(kAssignable[i]);
   }
-  Require(publisher_.AssignView(client, cells).ok(), "a client in the lobby can be given a view");
+  const bool tiered = dice_.Percent(60);
+  std::vector<Tier> tiers = {{}, {{}, dice_.Pick({0.0, 8.0})}, {{}, dice_.Pick({8.0, 1.0})}};
+  for (size_t i = 0; i < kAssignable.size(); ++i) {
+    if ((unit.hp >> i & 1) != 0) tiers[AssignedTier(i)].cells.push_back(kAssignable[i]);
+  }
+  if (tiered) unit.hp |= kAssignedInTiers;
+  Require(
+      (tiered ? publisher_.AssignTiers(client, tiers) : publisher_.AssignView(client, cells)).ok(),
+      "a client in the lobby can be given a view");
   PutSecret(client, unit);
 }
 
@@ -196,6 +204,15 @@ Prints Author::Expected() const {
   return prints;
 }
 
+Entities Author::ExpectedById() {
+  Entities entities;
+  for (const auto& [name, unit] : world_.units)
+    entities.emplace_back(publisher_.Collection<Unit>().Find(name).value().Id(), unit.print);
+  for (const auto& [id, marker] : world_.markers) entities.emplace_back(id, marker.print);
+  std::sort(entities.begin(), entities.end());
+  return entities;
+}
+
 void Author::Commit() {
   if (idle_commit_at_ != wire::kNever) idle_commit_at_ = net_.now() + std::chrono::seconds(5);
   last_ = Expected();
@@ -204,7 +221,8 @@ void Author::Commit() {
                      .prints = last_,
                      .parent = parent.number != 0 ? std::optional(parent.tick) : std::nullopt,
                      .time = net_.now(),
-                     .events = std::exchange(open_events_, {})});
+                     .events = std::exchange(open_events_, {}),
+                     .entities = ExpectedById()});
   Require(publisher_.Commit(ledger_.size() - 1).ok(), "a commit succeeds");
   committed_ = true;
   owes_commit_ = false;

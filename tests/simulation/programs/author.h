@@ -41,6 +41,7 @@ class Author : public Process {
   void Commit();
   void ReadBack();
   Prints Expected() const;
+  Entities ExpectedById();
   void Edit();
   void Put(const std::string& name);
   void EditUnit(Entry<mb::Unit>& entry);

@@ -10,9 +10,10 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "mirrorbus/entity.h"
+#include "mirrorbus/mirror.h"
 #include "world_mirrorbus.h"
 
 namespace mirrorbus::sim {
@@ -29,7 +30,8 @@ struct Print {
   friend auto operator<=>(Print, Print) = default;
 };
 
-using Prints = std::vector<Print>;  // Sorted.
+using Prints = std::vector<Print>;                         // Sorted.
+using Entities = std::vector<std::pair<EntityId, Print>>;  // Sorted.
 
 class Printer {
  public:
@@ -89,6 +91,15 @@ Prints ContentsOf(Handle& handle) {
   return prints;
 }
 
+inline Entities EntitiesOf(Mirror& mirror) {
+  Entities entities;
+  for (const auto unit : mirror.Collection<Unit>()) entities.emplace_back(unit.Id(), PrintOf(unit));
+  for (const auto marker : mirror.Collection<Marker>())
+    entities.emplace_back(marker.Id(), PrintOf(marker));
+  std::sort(entities.begin(), entities.end());
+  return entities;
+}
+
 // An event, which is a Unit with a name of its own.
 struct Emitted {
   Print print;
@@ -101,6 +112,7 @@ struct Snapshot {
   std::optional<uint64_t> parent;  // The tick of the commit that it follows, or took over.
   std::chrono::steady_clock::time_point time;
   std::vector<Emitted> events;
+  Entities entities;  // Those of `prints`, by id.
 };
 
 // By tick, which counts the commits of all publishers in turn.
@@ -109,6 +121,10 @@ using Ledger = std::vector<Snapshot>;
 // An authority keeps a unit in each client's private cell. Its name and note are secrets, pos.x is
 // the last input taken, and hp has one bit for each of these cells that is assigned to the client.
 inline constexpr std::array<Cell, 4> kAssignable = {1, 2, 3, PrivateCell(1)};
+// With this bit too, the first three of those cells have a tier each, and the last is in the
+// second.
+inline constexpr uint16_t kAssignedInTiers = 1 << 4;
+inline size_t AssignedTier(size_t place) { return place < 3 ? place : 1; }
 inline constexpr uint16_t kUnassigned = 1 << 8;
 inline constexpr std::string_view kSecret = "secret of ";
 inline std::string SecretOf(ClientId client) {

@@ -1,5 +1,7 @@
 #include "tests/simulation/programs/witness.h"
 
+#include "lib/client/access.h"
+#include "lib/client/mirror/mirror_core.h"
 #include "lib/events/event_batch.h"
 #include "lib/rows/builtin.h"
 #include "lib/sync/link/link.h"
@@ -67,15 +69,29 @@ void Witness::OnCommit(const CommitInfo& commit, bool verified) {
   Require(verified || !hold_on_gap_ || damages_ != 0,
           "a mirror that holds on a gap shows only verified commits");
   if (!verified) return events_.OnUnverified();
-  verified_digests_.insert(commit.digest);
+  const state::Store& store = *detail::Access::CoreOf(mirror_).replica().store();
+  verified_digests_.insert(commit.digest - store.tiers.trailing_digest);
   if (flaw_) {
     *std::find(contents.begin(), contents.end(), flaw_->bad) = flaw_->good;
     std::sort(contents.begin(), contents.end());
   }
-  Require(contents == Visible(snapshot.prints),
+  Require(contents == Visible(snapshot.prints) || mirror_.tiers().back().commit.tick < commit.tick,
           "a verified mirror holds exactly its commit's state");
+  CheckTiers();
   CheckViewAndInputs();
-  events_.OnVerified([&commit](Cell) { return commit.tick; }, wish_);
+  events_.OnVerified([this](Cell cell) { return tiers_.TickOf(cell); }, wish_);
+}
+
+void Witness::CheckTiers() {
+  if (mirror_.tiers().size() == 1) return tiers_.OnVerified({});
+  Entities held = EntitiesOf(mirror_);
+  for (auto& [id, print] : held) {
+    if (flaw_ && print == flaw_->bad) print = flaw_->good;
+  }
+  tiers_.OnVerified(held);
+  std::set<std::string_view> names;
+  for (const auto unit : mirror_.Collection<Unit>())
+    Require(names.insert(unit.name()).second, "no key is shown twice");
 }
 
 Prints Witness::Visible(Prints prints) const {
@@ -93,6 +109,10 @@ void Witness::CheckViewAndInputs() {
     if (!assigned_ && !state::IsPrivate(kAssignable[i])) continue;
     Require(mirror_.HasCell(kAssignable[i]) == ((assigned >> i & 1) != 0),
             "an assigned view takes effect with its commit, and nothing else shows a private cell");
+    Require(!assigned_ || !mirror_.HasCell(kAssignable[i]) ||
+                mirror_.TierOf(kAssignable[i]) ==
+                    ((assigned & kAssignedInTiers) != 0 ? AssignedTier(i) : 0),
+            "assigned tiers take effect with their commit");
   }
   if (damages_ != 0) return;
   const auto taken = own ? static_cast<uint64_t>(own->pos().x) : 0;
@@ -110,15 +130,31 @@ void Witness::Act(Dice& dice) {
         "inputs are numbered in turn");
     ++inputs_sent_;
   }
-  if (dice.Below(wish_ ? 25 : 400) != 0) return;
+  // Tiers last longer than other views, since each change of view brings all of them.
+  if (dice.Below(!wished_tiers_.empty() ? 150 : wish_ ? 25 : 200) != 0) return;
   ++view_changes_;
   wish_.reset();
+  wished_tiers_.clear();
+  if (dice.Percent(35)) return WishForTiers(dice);
   if (dice.Percent(15)) return mirror_.ViewAll().IgnoreError();
   wish_.emplace();
   for (Cell cell = 1; cell <= 3; ++cell) {
     if (dice.Percent(50)) wish_->push_back(cell);
   }
   Require(mirror_.SetView(*wish_).ok(), "a view can be set at any time");
+}
+
+void Witness::WishForTiers(Dice& dice) {
+  wished_tiers_ = {{{}, dice.Pick({0.0, 0.0, 30.0})},
+                   {{}, dice.Pick({30.0, 8.0})},
+                   {{}, dice.Pick({8.0, 2.0, 0.5})}};
+  wish_.emplace();
+  for (Cell cell = 1; cell <= 3; ++cell) {
+    if (dice.Percent(15)) continue;
+    wish_->push_back(cell);
+    wished_tiers_[dice.Below(wished_tiers_.size())].cells.push_back(cell);
+  }
+  Require(mirror_.SetTiers(wished_tiers_).ok(), "tiers can be set at any time");
 }
 
 // On the frame as it travelled, after decompression.
@@ -174,7 +210,8 @@ void Witness::Overhear(const wire::Message& message) {
   if (piece->request() != 0 || piece->total() != message.piece.size() || !last_) return;
   // A mirror that has left the broadcast ignores what was still on its way there.
   if (!via_broker_ && !port_.subscribed_to(message.route)) return;
-  if (frame.kind == wire::FrameKind::kDelta &&
+  // A frame in which tiers trail waits for any that it follows.
+  if (frame.kind == wire::FrameKind::kDelta && frame.trailing_from == 0 &&
       ledger_[frame.head.tick].publisher == ledger_[last_->tick].publisher) {
     overheard_ = std::max(overheard_, frame.head.tick);
   }
@@ -223,9 +260,14 @@ bool Witness::Converged() {
     if (mirror_.HasCell(cell) != (!wish_ || std::count(wish_->begin(), wish_->end(), cell) != 0))
       return false;
   }
+  for (size_t tier = 0; tier < wished_tiers_.size() && !assigned_; ++tier) {
+    for (const Cell cell : wished_tiers_[tier].cells) {
+      if (mirror_.TierOf(cell) != tier) return false;
+    }
+  }
   return mirror_.state() == MirrorState::kVerified && mirror_.has_publisher() &&
          mirror_.inputs_included() == inputs_sent_ &&
-         mirror_.last_commit().tick == ledger_.size() - 1 &&
+         mirror_.tiers().back().commit.tick == ledger_.size() - 1 &&
          ContentsOf(mirror_) == Visible(ledger_.back().prints);
 }
 

@@ -9,6 +9,7 @@
 #include "tests/simulation/programs/event_judge.h"
 #include "tests/simulation/programs/model.h"
 #include "tests/simulation/programs/process.h"
+#include "tests/simulation/programs/tier_judge.h"
 
 namespace mirrorbus::sim {
 
@@ -26,6 +27,7 @@ class Witness : public Process {
 
   Mirror& mirror() { return mirror_; }
   uint64_t events_delivered() const { return events_.delivered(); }
+  const TierJudge& tiers() const { return tiers_; }
   int damages() const { return damages_; }
   uint64_t view_changes() const { return view_changes_; }
   uint64_t inputs_unknown() const { return inputs_unknown_; }
@@ -38,6 +40,8 @@ class Witness : public Process {
   void Overhear(const wire::Message& message);
   void CheckSecrets(const wire::Frame& frame) const;
   void CheckViewAndInputs();
+  void CheckTiers();
+  void WishForTiers(Dice& dice);
   Prints Visible(Prints prints) const;
   void CheckAcks(const wire::Message& message);
 
@@ -49,6 +53,8 @@ class Witness : public Process {
   std::optional<std::vector<Cell>> wish_;
   Mirror mirror_;
   EventJudge events_;
+  TierJudge tiers_{mirror_, ledger_};
+  std::vector<Tier> wished_tiers_;  // Empty unless `wish_` is in tiers.
   std::multiset<Print> replayed_;
   std::set<uint64_t> verified_digests_;
   std::optional<CommitInfo> last_;

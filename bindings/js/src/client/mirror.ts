@@ -10,7 +10,13 @@ import { Lobby } from "../schema/builtin_mirrorbus.js";
 import type { AnyEntity, EntityType, Init, Key } from "../schema/entity-type.js";
 import { allPublic, ascending, inView, toCell } from "../state/cells.js";
 import { maxTiers, type Tier } from "../state/tiers.js";
-import type { CommitInfo, MirrorState, MirrorStats, RepairMethod, TierStatus } from "../sync/status.js";
+import type {
+  CommitInfo,
+  MirrorState,
+  MirrorStats,
+  RepairMethod,
+  TierStatus,
+} from "../sync/status.js";
 import type { Cancellation } from "../writes/input-log.js";
 import type { Outcome } from "../writes/outcome.js";
 import { PendingWrite } from "../writes/pending-write.js";
@@ -114,7 +120,9 @@ export class Mirror extends Handle {
   /** Waits until it is verified, at or after a commit if one is given. Rejects if it fails or is paused. */
   waitVerified(options: WaitOptions & { commit?: bigint | number } = {}): Promise<void> {
     return this.#wait(
-      () => this.state === "verified" && this.#core.replica.tier(maxTiers - 1).commit.number >= (options.commit ?? 0),
+      () =>
+        this.state === "verified" &&
+        this.#core.replica.tier(maxTiers - 1).commit.number >= (options.commit ?? 0),
       options,
     );
   }

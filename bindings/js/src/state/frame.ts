@@ -115,7 +115,10 @@ export function readFrame(
     "a view's tiers are malformed",
   );
   const tiers = listOf(root.tiersLength(), (i) => root.tiers(i));
-  demand(tiers.every((tier) => tier < tierCount), "a view's tiers are malformed");
+  demand(
+    tiers.every((tier) => tier < tierCount),
+    "a view's tiers are malformed",
+  );
   demand(
     trailingFrom === 0 ||
       (trailingFrom < maxTiers && kind === FrameKind.Delta && published !== 0n && !view),

@@ -69,7 +69,8 @@ export class GridTiers {
   moveTo(position: readonly number[]): boolean {
     const slack = this.margin / 2;
     const moved = Math.hypot(...position.map((along, axis) => along - this.centre[axis]));
-    if (position.length === this.centre.length && position.length > 0 && moved <= slack) return false;
+    if (position.length === this.centre.length && position.length > 0 && moved <= slack)
+      return false;
     let nearer = new Set<bigint>();
     const tiers = this.rings.map(({ distance, maxRate = 0 }) => {
       const within = this.grid.within(position, distance + slack);
@@ -78,7 +79,8 @@ export class GridTiers {
       return { cells, maxRate };
     });
     this.centre = [...position];
-    if (tiers.every(({ cells }, i) => cells.join() === this.tiers.at(i)?.cells.join())) return false;
+    if (tiers.every(({ cells }, i) => cells.join() === this.tiers.at(i)?.cells.join()))
+      return false;
     this.tiers = tiers;
     return true;
   }

@@ -15,10 +15,12 @@ export interface Tier {
   readonly maxRate?: number;
 }
 
-export const isTierMark = (cell: bigint) => cell > allPublic && cell < 1n << 63n && cell % 2n === 0n;
+export const isTierMark = (cell: bigint) =>
+  cell > allPublic && cell < 1n << 63n && cell % 2n === 0n;
 
 export function checkTierCount(count: number): void {
-  if (count < 1 || count > maxTiers) throw invalid(`a view has 1 to ${maxTiers} tiers, not ${count}`);
+  if (count < 1 || count > maxTiers)
+    throw invalid(`a view has 1 to ${maxTiers} tiers, not ${count}`);
 }
 
 /** Each tier's mark, and then those of its cells that no earlier tier has, ascending. */

@@ -384,7 +384,10 @@ export class Replica {
       return;
     }
     // A live frame that was cut off is finished as the reply to a request for a delta.
-    if (frame.trailingFrom !== 0 && (request.kind !== RequestKind.Delta || this.#tooEarlyFor(frame)))
+    if (
+      frame.trailingFrom !== 0 &&
+      (request.kind !== RequestKind.Delta || this.#tooEarlyFor(frame))
+    )
       return;
     const fits =
       request.kind === RequestKind.Baseline
