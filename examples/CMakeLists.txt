@@ -14,9 +14,14 @@ mirrorbus_example(quickstart_subscriber quickstart-subscriber quickstart/game.fb
 mirrorbus_example(mirrorbus_demo mirrorbus-demo demo/drone.fbs demo/display.cc demo/main.cc demo/roles.cc)
 target_link_libraries(mirrorbus_demo PRIVATE mirrorbus::broker)
 
-mirrorbus_example(mirrorbus_voxel mirrorbus-voxel voxel/voxel.fbs voxel/bots.cc voxel/client.cc
-                  voxel/main.cc voxel/screen.cc voxel/server.cc voxel/terminal.cc voxel/terrain.cc)
-target_link_libraries(mirrorbus_voxel PRIVATE mirrorbus::broker)
+# The tests run its bots too.
+add_library(voxel_game STATIC voxel/bots.cc voxel/client.cc voxel/server.cc voxel/terrain.cc)
+mirrorbus_generate(voxel_game SCHEMAS voxel/voxel.fbs)
+target_link_libraries(voxel_game PUBLIC mirrorbus::broker)
+add_executable(mirrorbus_voxel voxel/main.cc voxel/screen.cc voxel/terminal.cc)
+set_target_properties(mirrorbus_voxel PROPERTIES OUTPUT_NAME mirrorbus-voxel)
+target_link_libraries(mirrorbus_voxel PRIVATE voxel_game)
+add_dependencies(mirrorbus_examples mirrorbus_voxel)
 
 mirrorbus_example(mirrorbus_list mirrorbus-list list/list.fbs list/main.cc list/mutators.cc)
 target_link_libraries(mirrorbus_list PRIVATE mirrorbus::broker)

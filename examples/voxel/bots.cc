@@ -39,17 +39,16 @@ class Bots {
   void Meet() {
     Await("both bots join, and see each other and the home chunk", [&] {
       return Both([&](const Client& bot) {
-        return bot.Self() && bot.players().size() == 2 && bot.chunks().Find(home_);
+        return bot.Self() && std::ranges::distance(bot.players()) == 2 && bot.chunks().Find(home_);
       });
     });
     Expect(Both([](const Client& bot) { return bot.inventories().size() == 1; }),
            "each sees one inventory only");
-    Await("mobs are in sight", [&] { return !bob_.mobs().empty(); });
-    const mirrorbus::EntityId mob = (*bob_.mobs().begin()).Id();
-    const Pos start = bob_.mobs().Find(mob)->pos();
+    Await("mobs are in sight", [&] { return bob_.mobs().begin() != bob_.mobs().end(); });
+    const auto mob = *bob_.mobs().begin();
     Await("a mob wanders", [&] {
-      const auto seen = bob_.mobs().Find(mob);
-      return seen && seen->pos() != start;
+      const auto seen = bob_.mobs().Find(mob.Id());
+      return seen && seen->pos != mob.pos;
     });
   }
 
@@ -57,6 +56,7 @@ class Bots {
     const Pos hole = DigBeside(ada_, 'W');
     Await("Bob sees Ada's hole, and the item that it dropped",
           [&] { return bob_.Known(hole) == Block::Air && bob_.drops().size() == 1; });
+    Expect(bob_.last_dug() == Block::Sand, "Bob hears the digging");
     Type(ada_, "ws");
     Await("Ada picks the item up",
           [&] { return Idle() && ada_.Count(Block::Sand) == 1 && bob_.drops().empty(); });
@@ -70,20 +70,20 @@ class Bots {
   }
 
   void EditBehindBobsBack() {
-    const Pose start = *bob_.Predicted();
+    const auto start = *bob_.Self();
     Type(bob_, "ddd");
-    const Pose predicted = *bob_.Predicted();
-    Expect(predicted.pos.x == start.pos.x + 3 && bob_.Self()->pos() == start.pos,
-           "Bob moves before the server answers");
-    Await("the server agrees with the prediction",
-          [&] { return Idle() && bob_.Self()->pos() == predicted.pos; });
-    Expect(bob_.Predicted() == predicted, "moves that the state includes are not replayed");
+    const Pos predicted = bob_.Self()->pos;
+    Expect(predicted.x == start.pos.x + 3, "Bob moves before the server answers");
+    Await("the server agrees with the prediction, and Ada's picture of Bob follows",
+          [&] { return Idle() && ada_.players().Find(start.Id())->pos == predicted; });
+    Expect(bob_.Self()->pos == predicted, "moves that the state includes are not replayed");
 
     Type(bob_, std::string(kTrip, 'd'));
     Await("Bob walks away, and drops the home chunk", [&] { return Idle() && Lacks(bob_); });
     const Pos hole = DigBeside(ada_, 'S');
     Await("Ada digs there", [&] { return ada_.Known(hole) == Block::Air; });
-    Expect(Lacks(bob_) && bob_.players().size() == 1, "Bob sees neither the chunk nor Ada");
+    Await("Bob sees neither the chunk nor Ada",
+          [&] { return Lacks(bob_) && std::ranges::distance(bob_.players()) == 1; });
 
     Type(bob_, std::string(kTrip, 'a'));
     Await("Bob returns", [&] { return Idle() && bob_.chunks().Find(home_); });
@@ -107,7 +107,7 @@ class Bots {
   // Turns to the side of the road and digs, and notes the block that this should remove.
   Pos DigBeside(Client& bot, char turn) {
     Press(bot, turn);
-    Pos target = bot.Predicted()->Ahead();
+    Pos target = Pose{bot.Self()->pos, bot.Self()->facing}.Ahead();
     if (bot.At(target) == Block::Air) target = Below(target);
     if (CellOf(target) != home_ || bot.At(target) != Block::Sand) {
       throw std::runtime_error("FAILED: a bot is not beside the road in the home chunk");

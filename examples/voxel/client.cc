@@ -2,11 +2,15 @@
 
 namespace voxel {
 
-// It holds on a gap because a prediction needs a whole commit under it.
 Client::Client(std::string_view broker)
     : bus_(Check(mirrorbus::Bus::ViaBroker(broker))),
-      mirror_(Check(bus_.Subscribe<Chunk, Player, Mob, Drop, Inventory>(
-          kTopic, {.hold_on_gap = true, .join = true}))) {
+      mirror_(
+          Check(bus_.Subscribe<Chunk, Player, Mob, Drop, Inventory, Dug>(kTopic, {.join = true}))),
+      players_(Check(
+          mirror_.Smooth<Player>({.position = {mb::PlayerField::pos}, .max_extrapolation = {}}))),
+      mobs_(
+          Check(mirror_.Smooth<Mob>({.position = {mb::MobField::pos}, .max_extrapolation = {}}))) {
+  mirror_.OnEvent<Dug>([this](mb::DugView dug) { last_dug_ = dug.block(); });
   // A step that a restarted server has lost is no reason to hold back the later ones.
   mirror_.OnHeld([this] { Check(mirror_.ResumeWrites()); });
 }
@@ -14,27 +18,14 @@ Client::Client(std::string_view broker)
 void Client::Update() {
   bus_.Poll();
   if (mirror_.state() == mirrorbus::MirrorState::kFailed) Check(mirror_.status());
-  pending_moves_.erase(pending_moves_.begin(),
-                       pending_moves_.upper_bound(mirror_.inputs_included()));
+  mirror_.AdvanceMotion();
 }
 
-void Client::Walk(const mb::Move& move) {
-  if (const auto number = Send<Move>(move)) pending_moves_[*number] = move;
-}
-
-std::optional<mb::PlayerView> Client::Self() const {
-  for (const mirrorbus::LobbyEntry& entry : mirror_.lobby()) {
-    if (entry.client == mirror_.client_id() && entry.player) return players_.Find(*entry.player);
-  }
-  return std::nullopt;
-}
-
-std::optional<Pose> Client::Predicted() const {
-  const auto self = Self();
-  if (!self) return std::nullopt;
-  Pose pose = {self->pos(), self->facing()};
-  for (const auto& [number, move] : pending_moves_) pose = Moved(*this, pose, move);
-  return pose;
+std::optional<mirrorbus::Shown<Player>> Client::Self() const {
+  return mirror_.Replay<Player, Move>([this](mb::PlayerEditor self, mb::MoveView move) {
+    const Pose pose = Moved(*this, {self.pos(), self.facing()}, move.ToValue());
+    self.set_pos(pose.pos).set_facing(pose.facing);
+  });
 }
 
 std::optional<Block> Client::Known(Pos pos) const {

@@ -1,7 +1,6 @@
 // One player's side of the game: the mirrored world, with its own moves predicted on top.
 #pragma once
 
-#include <map>
 #include <optional>
 
 #include "examples/voxel/rules.h"
@@ -17,25 +16,22 @@ class Client {
   void Update();
 
   // An input that finds the log full, after a long outage, is dropped like a missed key.
-  void Walk(const mb::Move& move);
   template <class T>
-  std::optional<uint64_t> Send(const typename mirrorbus::Traits<T>::Value& input) {
-    const absl::StatusOr<uint64_t> number = mirror_.Send<T>(input);
-    if (absl::IsResourceExhausted(number.status())) return std::nullopt;
-    return last_sent_ = Check(number);
+  void Send(const typename mirrorbus::Traits<T>::Value& input) {
+    const absl::Status sent = mirror_.Send<T>(input).status();
+    if (!absl::IsResourceExhausted(sent)) Check(sent);
   }
-  uint64_t pending_inputs() const { return last_sent_ - mirror_.inputs_included(); }
+  uint64_t pending_inputs() const { return mirror_.last_write() - mirror_.inputs_included(); }
 
-  // This client's player as the server last told it, and as it will be after the pending moves.
-  // Nothing until it has joined.
-  std::optional<mb::PlayerView> Self() const;
-  std::optional<Pose> Predicted() const;
+  // This client's player as it will be after the pending moves. Nothing until it has joined.
+  std::optional<mirrorbus::Shown<Player>> Self() const;
 
   // Nothing where the chunk has not arrived.
   std::optional<Block> Known(Pos pos) const;
   // For the rules: a prediction neither walks nor falls into the unknown.
   Block At(Pos pos) const { return Known(pos).value_or(Block::Bedrock); }
   int Count(Block item) const;
+  Block last_dug() const { return last_dug_; }  // By anyone in view. Air at first.
 
   const mirrorbus::Mirror& mirror() const { return mirror_; }
   const auto& chunks() const { return chunks_; }
@@ -48,13 +44,11 @@ class Client {
   mirrorbus::Bus bus_;
   mirrorbus::Mirror mirror_;
   mirrorbus::MirroredCollection<Chunk>& chunks_ = mirror_.Collection<Chunk>();
-  mirrorbus::MirroredCollection<Player>& players_ = mirror_.Collection<Player>();
-  mirrorbus::MirroredCollection<Mob>& mobs_ = mirror_.Collection<Mob>();
+  mirrorbus::SmoothCollection<Player> players_;
+  mirrorbus::SmoothCollection<Mob> mobs_;
   mirrorbus::MirroredCollection<Drop>& drops_ = mirror_.Collection<Drop>();
   mirrorbus::MirroredCollection<Inventory>& inventories_ = mirror_.Collection<Inventory>();
-
-  std::map<uint64_t, mb::Move> pending_moves_;  // By input number.
-  uint64_t last_sent_ = 0;
+  Block last_dug_ = Block::Air;
 };
 
 }  // namespace voxel

@@ -15,13 +15,13 @@ inline bool Press(Client& client, char key) {
 
   constexpr std::string_view kMoves = "wdsaWDSA";  // In the order of Facing.
   if (const size_t move = kMoves.find(key); move != std::string_view::npos) {
-    client.Walk({.facing = static_cast<Facing>(move % 4), .turn_only = move >= 4});
+    client.Send<Move>({.facing = static_cast<Facing>(move % 4), .turn_only = move >= 4});
   } else if (key == 'e' || key == 'E') {
     client.Send<Dig>({.aim = key == 'e' ? Aim::Ahead : Aim::Below});
   } else if (key == 'f' || key == 'F') {
     client.Send<Place>({.aim = key == 'f' ? Aim::Ahead : Aim::Below});
   } else if (key == 't') {
-    client.Send<Toss>({.item = self->held()});
+    client.Send<Toss>({.item = self->held});
   } else if (const auto item = static_cast<Block>(key - '0'); IsItem(item)) {
     client.Send<Hold>({.item = item});
   }

@@ -126,23 +126,23 @@ std::vector<std::string> Draw(const Client& client, Terminal::Size size) {
     return {"Waiting for the server (" + std::string(ToString(client.mirror().state())) +
             "). Press q to quit."};
   }
-  const Pose pose = *client.Predicted();
-  Map map(client, pose.pos, std::clamp(size.columns / 2, 1, kMaxMapWidth),
+  Map map(client, self->pos, std::clamp(size.columns / 2, 1, kMaxMapWidth),
           std::clamp(size.rows - kTextRows, 1, kMaxMapHeight));
   for (const auto drop : client.drops()) {
     map.Mark(drop.pos(), {'*', LookOf(drop.item()).name[0]}, LookOf(drop.item()).shades[2]);
   }
-  for (const auto mob : client.mobs()) map.Mark(mob.pos(), "oo", 218);
-  for (const auto player : client.players()) {
+  for (const auto& mob : client.mobs()) map.Mark(mob.pos, "oo", 218);
+  for (const auto& player : client.players()) {
     if (player.Id() == self->Id()) continue;
-    map.Mark(player.pos(), std::string("P") + ArrowOf(player.facing()),
-             LookOf(player.held()).shades[2]);
+    map.Mark(player.pos, std::string("P") + ArrowOf(player.facing), LookOf(player.held).shades[2]);
   }
-  map.Mark(pose.pos, std::string("@") + ArrowOf(pose.facing), 231);
+  map.Mark(self->pos, std::string("@") + ArrowOf(self->facing), 231);
 
   std::vector<std::string> lines = map.Lines();
-  lines.push_back(InventoryLine(client, self->held()));
-  lines.push_back(StatusLine(client, pose.pos));
+  lines.push_back(InventoryLine(client, self->held));
+  lines.push_back(StatusLine(client, self->pos));
+  if (IsItem(client.last_dug()))
+    lines.back() += std::string("  dug ") + LookOf(client.last_dug()).name;
   lines.emplace_back("wasd walk  WASD turn  e/E dig  f/F place  1-7 hold  t toss  q quit");
   return lines;
 }

@@ -23,8 +23,8 @@ void MoveTo(Editor entity, Pos pos) {
 // many steps that commit holds, and a modified client sees no further than any other.
 Server::Server(std::string_view broker)
     : bus_(Check(mirrorbus::Bus::ViaBroker(broker))),
-      world_(Check(bus_.Publish<Chunk, Player, Mob, Drop, Inventory>(
-          kTopic, {.authority = true, .assign_views = true}))) {
+      world_(Check(bus_.Publish<Chunk, Player, Mob, Drop, Inventory, Dug>(
+          kTopic, {.authority = true, .assign_views = true, .events = true}))) {
   world_.OnJoin([this](ClientId client) { Join(client); });
   world_.OnLeave([this](ClientId client) { Leave(client); });
   world_.OnViewed([this](Cell cell, bool viewed) { viewed ? Load(cell) : Unload(cell); });
@@ -107,6 +107,7 @@ void Server::OnDig(const Seat& seat, Aim aim) {
   if (!IsItem(block)) return;
   SetBlock(target, Block::Air);
   DropItem(target, block);
+  Check(world_.Emit<Dug>({.block = block}, {.cell = CellOf(target)}));
 }
 
 // Ahead fills a hole before it builds a wall. Below lifts the player onto the new block.
