@@ -16,3 +16,10 @@ export const idOf = (entity: object): bigint => BigInt.asUintN(64, identityOf(en
 /** The id, typed as a reference to an entity of this type. */
 export const refOf = <T extends object>(entity: T): EntityRef<T> => idOf(entity);
 export const cellOf = (entity: object): bigint => identityOf(entity) >> 64n;
+
+/** A copy of an entity, with the same id and cell. @internal */
+export const changedCopy = <T extends object>(entity: T, changes: object): T =>
+  Object.defineProperty({ ...entity, ...changes }, identityKey, {
+    value: identityOf(entity),
+    configurable: true,
+  });
