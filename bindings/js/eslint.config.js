@@ -3,7 +3,9 @@ import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
 // Each folder of src/ may import only those before it.
-const layers = "base schema state sync link session rows writes local maps client".split(" ");
+const layers = "base schema state sync link session rows motion writes local maps client".split(
+  " ",
+);
 const importsGoOneWay = layers.map((layer, place) => {
   const regex = `^\\.\\./(${[...layers.slice(place + 1), "index"].join("|")})\\b`;
   return {

@@ -16,6 +16,8 @@ export type { Token } from "./session/session-token.js";
 export type { MapChange } from "./maps/map-change.js";
 export type { MapOptions, SharedMap } from "./client/shared-map.js";
 export type { EventInfo } from "./rows/event-reader.js";
+export type { MotionOptions } from "./motion/motion-options.js";
+export type { SmoothCollection } from "./client/smooth-collection.js";
 export { isAbsent } from "./schema/absent.js";
 export { entityType } from "./schema/entity-type.js";
 export type {

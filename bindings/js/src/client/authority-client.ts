@@ -76,6 +76,8 @@ export class AuthorityClient implements LogObserver {
   /** The newest verified state that the log has been settled with. */
   settledAt: StatePosition = { epoch: 0n, commit: 0n };
   lastNumber = 0;
+  /** For the option `withMoment`. */
+  shownMoment: bigint | undefined;
   /** Once closing, the client takes no more writes, and lists those that do not end confirmed. */
   closing = false;
   /** What has not ended confirmed or replaced since it began to close, or failed. */
@@ -216,7 +218,11 @@ export class AuthorityClient implements LogObserver {
       number: this.lastNumber + 1,
       name,
       mutation,
-      fields: encodeArguments(type, encodeTable(type, args)),
+      fields: encodeArguments(
+        type,
+        encodeTable(type, args),
+        options.withMoment ? this.shownMoment : undefined,
+      ),
       latest,
       deadline: timeout <= longestTimeout ? { made: instant(), timeout } : undefined,
       sent: false,

@@ -10,6 +10,7 @@ import { WriteJournal } from "../local/write-journal.js";
 import { restoreLog, restoreState, type RestoredState } from "../local/restore.js";
 import type { OwnSlot } from "../local/slot-choice.js";
 import { snapshotOf } from "../local/snapshot.js";
+import type { MirrorMotion, WholeState } from "../motion/mirror-motion.js";
 import { ClientRecord } from "../schema/builtin_mirrorbus.js";
 import type { EntityType } from "../schema/entity-type.js";
 import type { Type } from "../schema/type.js";
@@ -66,6 +67,8 @@ export class MirrorCore implements Channel, ReplicaOwner, AuthorityClientOwner {
   failure: MirrorbusError | undefined;
   trouble: DialProblem | undefined;
   serving: ServingT | undefined;
+  /** There is none until the first smooth collection. */
+  motion: MirrorMotion | undefined;
 
   readonly #note: SubscribeT;
   #identity: Identity;
@@ -196,6 +199,12 @@ export class MirrorCore implements Channel, ReplicaOwner, AuthorityClientOwner {
     this.wake();
   }
 
+  /** Gives the smooth collections the state that is shown, if it is whole. */
+  recordMotion(): void {
+    const state = this.motion && this.#wholeState();
+    if (state) this.motion?.take(state, timeAsleep() + performance.now());
+  }
+
   /** With no mutator's name, an input. */
   write(
     mutator: string | undefined,
@@ -246,6 +255,7 @@ export class MirrorCore implements Channel, ReplicaOwner, AuthorityClientOwner {
     this.clientId = clientIdOf(identity);
     this.#restored = restoreState(own, this.contents);
     this.contents.bind(this.#restored?.store);
+    this.recordMotion();
     const stateThrough = this.#restored && !own.borrowed ? own.state?.through : undefined;
     const journal = new WriteJournal(
       own.slot,
@@ -370,6 +380,7 @@ export class MirrorCore implements Channel, ReplicaOwner, AuthorityClientOwner {
     const { store, exact, commit } = this.replica;
     this.#restored = undefined;
     this.contents.bind(store);
+    this.recordMotion();
     if (exact) this.writes.journal?.stateChanged();
     if (exact && store && this.clientId !== undefined) {
       const records = this.contents.of(ClientRecord);
@@ -426,6 +437,16 @@ export class MirrorCore implements Channel, ReplicaOwner, AuthorityClientOwner {
     this.replica.follow(undefined, 0n, now);
     this.replica.requestBaseline(now);
     writes.onNewClient();
+  }
+
+  #wholeState(): WholeState | undefined {
+    const restored = this.#restored;
+    if (restored) return { store: restored.store, commits: [restored.commit], freshness: {} };
+    const { replica } = this;
+    const { store, exact, freshness } = replica;
+    if (!store || !exact) return undefined;
+    const commits = Array.from({ length: store.tierCount }, (_, tier) => replica.tier(tier).commit);
+    return { store, commits, freshness };
   }
 
   #stopFollowing(now: number): void {

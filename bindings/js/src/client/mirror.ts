@@ -1,13 +1,18 @@
 import { toUtf8 } from "../base/bytes.js";
 import { invalid, wrongState, type MirrorbusError } from "../base/errors.js";
-import { forwardFromProxies, Handle } from "../base/handle.js";
+import { forwardFromProxies, Handle, unproxied } from "../base/handle.js";
 import { timeAsleep } from "../session/sleep.js";
 import type { MapChange } from "../maps/map-change.js";
+import { ChosenFields } from "../motion/chosen-fields.js";
+import { MirrorMotion } from "../motion/mirror-motion.js";
+import type { MotionOptions } from "../motion/motion-options.js";
+import { withRoundedChanges } from "../motion/replay.js";
+import { SmoothCollection } from "./smooth-collection.js";
 import { MirrorMaps } from "./mirror-maps.js";
 import { SharedMap, type MapOptions } from "./shared-map.js";
 import type { EventInfo } from "../rows/event-reader.js";
 import { Lobby } from "../schema/builtin_mirrorbus.js";
-import type { AnyEntity, EntityType, Init, Key } from "../schema/entity-type.js";
+import type { AnyEntity, EntityRef, EntityType, Init, Key } from "../schema/entity-type.js";
 import { allPublic, ascending, inView, toCell } from "../state/cells.js";
 import { maxTiers, type Tier } from "../state/tiers.js";
 import type {
@@ -19,7 +24,7 @@ import type {
 } from "../sync/status.js";
 import type { Cancellation } from "../writes/input-log.js";
 import type { Outcome } from "../writes/outcome.js";
-import { PendingWrite } from "../writes/pending-write.js";
+import { decodeArguments, PendingWrite } from "../writes/pending-write.js";
 import type { Mutator } from "../writes/transaction.js";
 import type { CallOptions, CallOutcome } from "../writes/waiting-calls.js";
 import type { WriteOptions } from "../writes/logged-write.js";
@@ -38,6 +43,8 @@ export interface LobbyEntry {
   /** False while its grace time runs. */
   readonly connected: boolean;
 }
+
+type ValueOf<Type> = Type extends EntityType<infer T> ? T : never;
 
 function checkMutatorName(name: string): void {
   if (name === "" || toUtf8(name).length > 255 || name.startsWith("mb.")) {
@@ -290,6 +297,61 @@ export class Mirror extends Handle {
   /** These inputs may or may not have been taken. They are not sent again. */
   onInputsUnknown(listener: (first: number, last: number) => void): () => void {
     return this.#core.writes.events.inputsUnknown.add(listener);
+  }
+
+  // ---- Smooth motion. The types must be among those given to `subscribe`.
+
+  /** Shows the entities a moment ago, with these fields interpolated. Each call adds a collection. */
+  smooth<T>(type: EntityType<T>, options: MotionOptions<NoInfer<T>>): SmoothCollection<T> {
+    const core = this.#core;
+    const reader = core.contents.of(type);
+    if (!reader.ownType) throw invalid(`list ${reader.name} in the types given to subscribe`);
+    const fields = new ChosenFields(reader.ownType, options as MotionOptions<AnyEntity>);
+    const motion = (core.motion ??= new MirrorMotion());
+    const set = motion.add(reader, fields);
+    core.recordMotion();
+    return new SmoothCollection(motion.playback, set);
+  }
+
+  /**
+   * Moves on the moment that all smooth collections show, and returns it. Call it once for each
+   * picture. The moment trails `publisherTime()` by a delay that covers the frames' interval and
+   * their jitter. While there is none, the collections show the newest state.
+   */
+  advanceMotion(): bigint | undefined {
+    const { motion, replica, writes } = this.#core;
+    motion?.advance(replica.freshness, timeAsleep() + performance.now());
+    const moment = motion?.playback.moment;
+    return (writes.shownMoment = moment === undefined ? undefined : BigInt(moment));
+  }
+
+  /**
+   * An entity as it will be once the authority has taken this client's pending inputs of these
+   * types; by default its player in the lobby. For each input, `step` returns the fields that it
+   * changes, which are rounded as the authority will round them.
+   */
+  replay<T, Input extends EntityType<unknown>>(
+    type: EntityType<T>,
+    inputs: readonly Input[],
+    step: (self: NoInfer<T>, input: ValueOf<Input>, type: Input) => NoInfer<Init<T>> | undefined,
+    id?: EntityRef<NoInfer<T>>,
+  ): T | undefined {
+    const { contents, writes, clientId } = this.#core;
+    const reader = contents.of(type);
+    const wanted =
+      id ?? (clientId === undefined ? null : this.collection(Lobby).get(clientId)?.player);
+    const row = wanted == null ? undefined : reader.findId(wanted);
+    if (!row) return undefined;
+    const entityType = reader.typeOf(row);
+    let self = reader.valueOf(row) as AnyEntity;
+    for (const { name, mutation, withdrawn, fields } of writes.pending) {
+      const input = inputs.find((each) => each.name === name);
+      if (!input || mutation || withdrawn) continue;
+      const value = decodeArguments(unproxied(input).type, fields) as ValueOf<Input>;
+      const changes = step(self as T, value, input);
+      if (changes) self = withRoundedChanges(entityType, self, changes);
+    }
+    return self as T;
   }
 
   // ---- Mutations. The collections show the verified state with the pending ones run on top.

@@ -131,10 +131,15 @@ export class ChosenFields {
     return (kind) => {
       const i = next++;
       const [from, to] = [Number(a[i]), Number(b[i])];
-      if (rule === "angles") return blendAngle(from, to, fraction, this.#fullTurn, kind < Kind.Float);
+      if (rule === "angles")
+        return blendAngle(from, to, fraction, this.#fullTurn, kind < Kind.Float);
       if (rule !== "rotations") return blendLinear(from, to, fraction);
       if (i % 4 === 0)
-        rotation = blendRotation(a.slice(i, i + 4) as number[], b.slice(i, i + 4) as number[], fraction);
+        rotation = blendRotation(
+          a.slice(i, i + 4) as number[],
+          b.slice(i, i + 4) as number[],
+          fraction,
+        );
       return rotation[i % 4];
     };
   }

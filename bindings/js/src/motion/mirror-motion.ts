@@ -77,7 +77,8 @@ export class MirrorMotion {
       const entity = reader.valueOf(row) as AnyEntity;
       present.add(id);
       if (first) this.playback.seed(set, id, row.cell, entity);
-      else if (set.entities.get(id)?.newest !== entity) this.playback.put(set, id, row.cell, entity);
+      else if (set.entities.get(id)?.newest !== entity)
+        this.playback.put(set, id, row.cell, entity);
     }
     for (const id of set.entities.keys()) if (!present.has(id)) this.playback.remove(set, id);
   }

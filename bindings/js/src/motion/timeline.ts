@@ -101,7 +101,8 @@ export class Timeline {
       this.moment = target;
       return;
     }
-    const [constant, most] = error > 0 ? [timeToCatchUp, elapsed / 4] : [timeToSlowDown, elapsed / 2];
+    const [constant, most] =
+      error > 0 ? [timeToCatchUp, elapsed / 4] : [timeToSlowDown, elapsed / 2];
     const correction = Math.min((Math.abs(error) * Math.min(elapsed, constant)) / constant, most);
     this.moment += elapsed + Math.sign(error) * Math.floor(correction);
   }

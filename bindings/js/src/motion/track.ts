@@ -84,7 +84,11 @@ export class Track {
     const [last, next] = [place >= 0 ? samples[place] : undefined, samples.at(place + 1)];
     if (!last?.values) return undefined;
     if (next?.values && moment > next.start)
-      return fields.blend(last.values, next.values, (moment - next.start) / (next.time - next.start));
+      return fields.blend(
+        last.values,
+        next.values,
+        (moment - next.start) / (next.time - next.start),
+      );
     // An entity that has stopped may get no further frame, so it must come back by itself.
     const overdue = moment - last.time;
     const reach = Math.min(overdue, 2 * maxExtrapolation - overdue);

@@ -6,6 +6,8 @@ import { hash32, outlineOf, writeShape } from "./outline.js";
 
 // An outline travels as a field with this id, which no schema can have.
 const outlineId = 0xffff;
+// So does the moment that the mirror shows.
+const momentId = 0xfffe;
 const shapeHashes = new WeakMap<Field, number>();
 
 export function shapeHashOf(field: Field): number {
@@ -14,7 +16,11 @@ export function shapeHashOf(field: Field): number {
   return hash;
 }
 
-export function encodeArguments(type: Type, stored: readonly (Uint8Array | null)[]): Uint8Array {
+export function encodeArguments(
+  type: Type,
+  stored: readonly (Uint8Array | null)[],
+  moment?: bigint,
+): Uint8Array {
   const out = new Writer();
   const append = (id: number, hash: number, value: Uint8Array | null) =>
     out
@@ -22,6 +28,7 @@ export function encodeArguments(type: Type, stored: readonly (Uint8Array | null)
       .varint(hash)
       .varint(value ? 2 * value.length + 1 : 0)
       .add(value ?? []);
+  if (moment !== undefined) append(momentId, 0, new Uint8Array(BigInt64Array.of(moment).buffer));
   type.fields.forEach((field, i) => {
     // An application's type sends every field. A write to a map leaves out those it does not need.
     if (type === MapWrite.type && sameBytes(stored[i], field.fallback)) return;

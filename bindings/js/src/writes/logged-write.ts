@@ -5,6 +5,8 @@ export interface WriteOptions {
   timeout?: number;
   /** Only the newest write with this key matters, so it replaces one that has not been sent. */
   latest?: string;
+  /** Tells the authority which moment the mirror is showing, for its hit tests. It adds 13 bytes. */
+  withMoment?: boolean;
 }
 
 /** Two readings in milliseconds, since the monotonic clock may stop while a device sleeps. */
