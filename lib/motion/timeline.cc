@@ -53,7 +53,7 @@ Micros Timeline::OnChange(uint64_t commit, Micros time, Micros known, bool movin
   const Micros gap = time - known;
   // A long gap hides movement only if commits were merged in it, and the entity was on its way.
   const bool merged = moving && commit > commit_ + 1 && gap <= kLongestGap;
-  return gap <= 2 * interval_ || merged ? known : time - interval_;
+  return 2 * gap <= 3 * interval_ || merged ? known : time - interval_;
 }
 
 void Timeline::OnCommit(uint64_t commit, Micros time, std::optional<Micros> now) {

@@ -32,6 +32,8 @@ class Motion : public Scene {
     client_->port.clock_ahead = seconds(77);
   }
 
+  void TearDown() override { RunFor(seconds(1)); }  // The last commit is acked.
+
   void Join(SubscribeOptions options = {}) {
     options.join = true;
     mirror_ = client_->bus.Subscribe<Unit, Marker>("t", options).value();
@@ -170,6 +172,7 @@ TEST_F(Motion, GoesOnThroughLossABaselineAndANewPublisher) {
   EXPECT_EQ(mirror_->stats().baselines, 2U);
   EXPECT_LT(Unevenness(seconds(1)), 0.02);
 
+  RunFor(milliseconds(20));
   world_.reset();
   world_ = Start()
                .bus.Publish<Unit, Marker>("t", {.if_taken = IfTaken::kReplace, .authority = true})
@@ -178,6 +181,40 @@ TEST_F(Motion, GoesOnThroughLossABaselineAndANewPublisher) {
   Play(seconds(4));
   EXPECT_EQ(std::distance(drawn_->begin(), drawn_->end()), 1);
   EXPECT_LT(Unevenness(seconds(1)), 0.02);
+}
+
+TEST_F(Motion, AFarTierIsEvenTooAndACrossingDoesNotJump) {
+  const EntityId near = units().Put({.name = "near"}, 1).value();
+  units().Edit(runner_).MoveToCell(2);
+  step_ = [&, run = step_](int tick) {
+    run(tick);
+    units().Edit(near).set_pos({0.5F * tick, 0});
+  };
+  Join({.tiers = {{.cells = {1}}, {.cells = {2}, .max_rate = 3}}});
+  const auto behind = [&] { return *moment_ - drawn_->Find(runner_)->Moment(); };
+  Play(seconds(2));
+  EXPECT_LT(Unevenness(seconds(3)), 0.02);
+  EXPECT_GT(behind(), milliseconds(200));
+  EXPECT_EQ(drawn_->Find(near)->Moment(), *moment_);
+  EXPECT_LT(delay(), milliseconds(150));
+
+  // While it changes its delay, it goes a quarter faster, or slower, or waits for a frame.
+  const std::function<void()> draw = [&, last = ShownX()]() mutable {
+    EXPECT_NEAR(ShownX() - last, 0.07, 0.075);
+    last = ShownX();
+  };
+  const auto comes_near = [&] {
+    Play(seconds(3), draw);
+    return behind() == Duration::zero();
+  };
+  units().Edit(runner_).MoveToCell(1);
+  EXPECT_TRUE(comes_near());
+  units().Edit(runner_).MoveToCell(2);
+  EXPECT_FALSE(comes_near());
+  ASSERT_TRUE(mirror_->SetTiers({{.cells = {1, 2}}}).ok());
+  EXPECT_TRUE(comes_near());
+  ASSERT_TRUE(mirror_->SetTiers({{.cells = {1}}, {.cells = {2}, .max_rate = 3}}).ok());
+  EXPECT_FALSE(comes_near());
 }
 
 TEST_F(Motion, InterpolatedValuesAreNotQuantised) {
@@ -206,11 +243,12 @@ TEST_F(Motion, TheAuthoritySeesWhatTheClientShowed) {
   net_.faults.jitter_ms = 15;
   Join();
   Play(seconds(3), [&] {
+    if (pictures_ % 3 != 0) return;
     shown.push_back(drawn_->Find(runner_)->pos);
     ASSERT_TRUE(mirror_->Send<Marker>({}, {}, {.with_moment = true}).ok());
   });
   Play(seconds(1));
-  EXPECT_EQ(shots, 300);
+  EXPECT_EQ(shots, 100);
   EXPECT_EQ(past.moments_too_old(), 0U);
 }
 

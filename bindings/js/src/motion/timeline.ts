@@ -70,7 +70,7 @@ export class Timeline {
     const gap = time - known;
     // A long gap hides movement only if commits were merged in it, and the entity was on its way.
     const merged = moving && commit > this.commit + 1 && gap <= longestGap;
-    return gap <= 2 * this.interval || merged ? known : time - this.interval;
+    return 2 * gap <= 3 * this.interval || merged ? known : time - this.interval;
   }
 
   /** Ends a commit, which has brought the tier up to `time`, or left it alone if that is not new. */

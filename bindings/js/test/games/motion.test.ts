@@ -56,7 +56,11 @@ await test("a replay gives what the authority will, which also takes a write's m
   mirror.send(Enter, { name: "ada" });
   await eventually("a visitor, and a moment", () => visitors.size && mirror.advanceMotion());
   const id = refOf([...visitors][0]);
-  assert.equal(mirror.replay(Visitor, [], () => ({})), undefined, "the lobby names no player");
+  assert.equal(
+    mirror.replay(Visitor, [], () => ({})),
+    undefined,
+    "the lobby names no player",
+  );
 
   mirror.send(Point, { x: 0.1, y: 2 }, { withMoment: true });
   mirror.send(Enter, { name: "bob" });
