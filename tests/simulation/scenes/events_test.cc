@@ -136,11 +136,21 @@ TEST_P(Events, OneForAJoiningClientReachesOnlyThatMirror) {
   const SubscribeOptions same_client = {.join = true, .token = "0123456789abcdef"};
   for (const char* expected : {"1", "2"}) {
     Listener& client = Listen(same_client);
-    ASSERT_TRUE(RunUntil([&] { return !client.heard.empty(); }));
+    // It stalls once its Subscribe is out, so that the event is in its first state.
+    client.program.port.on_receive = [&client](const wire::Message&) {
+      client.program.frozen = true;
+    };
+    ASSERT_TRUE(RunUntil([&] { return !publisher.lobby().empty(); }));
+    client.program.port.on_receive = nullptr;
+    RunFor(milliseconds(50));
+    client.program.frozen = false;
+    ASSERT_TRUE(RunUntil([&] { return client.mirror.state() == MirrorState::kVerified; }));
     EXPECT_EQ(client.heard, expected);
     client.program.Kill(/*closed=*/true);
     ASSERT_TRUE(RunUntil([&] { return publisher.lobby().empty(); }));
   }
+  Deliver(publisher);
+  RunFor(milliseconds(50));
   EXPECT_EQ(watcher.heard, "");
   EXPECT_EQ(watcher.mirror.events_missed(), 0U);
 }
