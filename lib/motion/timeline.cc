@@ -62,6 +62,8 @@ void Timeline::OnCommit(uint64_t commit, Micros time, std::optional<Micros> now)
   if (time <= newest_) return;
   // Where nothing moves, a view gets few frames, so those gaps are not its rate.
   const Micros gap = moving && time - newest_ <= kLongestGap ? time - newest_ : 0;
+  // Frames that come in a bunch were held up with its first, so one stall counts only once.
+  const bool bunched = now && 2 * (*now - std::exchange(arrived_, *now)) < time - newest_;
   newest_ = time;
   commit_ = commit;
   if (gap != 0) {
@@ -69,7 +71,7 @@ void Timeline::OnCommit(uint64_t commit, Micros time, std::optional<Micros> now)
     if (gaps_.size() > kGapsKept) gaps_.pop_front();
     interval_ = AtRank({gaps_.begin(), gaps_.end()}, (gaps_.size() - 1) / 2);
   }
-  if (!changed || !now || std::abs(*now - time) > kMostLateness) return;
+  if (!changed || !now || bunched || std::abs(*now - time) > kMostLateness) return;
   frames_.push_back({time, *now - time, gap});
   while (frames_.size() > kFramesKept || frames_.front().time < time - kFrameMemory)
     frames_.pop_front();

@@ -55,6 +55,7 @@ class Timeline {
   Micros interval_;
   Micros delay_;
   std::optional<Micros> moment_;
+  Micros arrived_ = 0;  // When its last commit arrived.
   std::deque<Micros> gaps_;
   std::deque<LateFrame> frames_;
   // Of the commit that is being taken.

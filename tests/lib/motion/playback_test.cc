@@ -144,8 +144,9 @@ TEST_F(PlaybackTest, TheDelayFollowsTheJitterUpAndDown) {
   run(35);
   EXPECT_EQ(delay(), 20 + 35 + 40 + 10);
   run(0);
-  MoveTo(40 * (tick + 1), tick + 1, 1, 900);
-  EXPECT_EQ(delay(), 20 + 40 + 10) << "one late frame is not jitter";
+  for (Micros lateness = 900; lateness >= 20; lateness -= 40, ++tick)
+    MoveTo(40 * (tick + 1), tick + 1, 1, lateness);
+  EXPECT_EQ(delay(), 20 + 40 + 10) << "one stall is not jitter";
 }
 
 TEST_F(PlaybackTest, TheMomentEasesToANewDelayAndNeverGoesBack) {

@@ -38,6 +38,8 @@ export class Timeline {
   /** How far in the past it aims to be. */
   delay: number;
   moment: number | undefined;
+  /** When its last commit arrived. */
+  #arrived = 0;
   readonly #gaps: number[] = [];
   readonly #frames: LateFrame[] = [];
   // Of the commit that is being taken.
@@ -80,13 +82,16 @@ export class Timeline {
     if (time <= this.newest) return;
     // Where nothing moves, a view gets few frames, so those gaps are not its rate.
     const gap = moving && time - this.newest <= longestGap ? time - this.newest : 0;
+    // Frames that come in a bunch were held up with its first, so one stall counts only once.
+    const bunched = now !== undefined && 2 * (now - this.#arrived) < time - this.newest;
+    this.#arrived = now ?? this.#arrived;
     this.newest = time;
     this.commit = commit;
     if (gap !== 0) {
       if (this.#gaps.push(gap) > gapsKept) this.#gaps.shift();
       this.interval = atRank(this.#gaps, (this.#gaps.length - 1) >> 1);
     }
-    if (!changed || now === undefined || Math.abs(now - time) > mostLateness) return;
+    if (!changed || now === undefined || bunched || Math.abs(now - time) > mostLateness) return;
     const frames = this.#frames;
     frames.push({ time, lateness: now - time, gap });
     while (frames.length > framesKept || frames[0].time < time - frameMemory) frames.shift();

@@ -62,8 +62,8 @@ await test("a replay gives what the authority will, which also takes a write's m
     "the lobby names no player",
   );
 
-  mirror.send(Point, { x: 0.1, y: 2 }, { withMoment: true });
   mirror.send(Enter, { name: "bob" });
+  mirror.send(Point, { x: 0.1, y: 2 }, { withMoment: true });
   mirror.cancel(mirror.send(Point, { x: 9, y: 9 }));
   const predicted = mirror.replay(
     Visitor,
