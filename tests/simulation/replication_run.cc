@@ -83,6 +83,7 @@ class ReplicationRun : Stage {
                              .join = topic_.authority && dice_.Percent(80)};
     if (served && dice_.Percent(40)) options.view = {{1 + dice_.Below(3)}};
     witness = std::make_unique<Witness>(net_, served, options, topic_, ledger_);
+    if (served && dice_.Percent(35)) witness->WishForTiers(dice_);
   }
 
   void Retire(std::unique_ptr<Witness>& witness) {

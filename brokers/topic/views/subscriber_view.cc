@@ -133,7 +133,7 @@ ViewRequest SubscriberView::Resume() const {
 
 SubscriberView::Memory SubscriberView::Remember() const {
   Memory memory{Resume(), cells_};
-  for (const Viewed& viewed : viewed_) memory.since.push_back(viewed.since);
+  for (const ViewedCell& viewed : viewed_) memory.since.push_back(viewed.since);
   // A relay unloads the cells that nobody views, and no stamps say what they lose meanwhile.
   if (Following() && !store().view) memory.steps = steps_;
   return memory;
@@ -143,7 +143,7 @@ void SubscriberView::Restore(const Memory& memory) {
   if (!source_.ready() || whole_ || memory.steps.empty()) return;
   if (request_.stream) SetStreamCells(memory.cells);
   steps_ = memory.steps;
-  for (Viewed& viewed : viewed_) {
+  for (ViewedCell& viewed : viewed_) {
     const auto place = std::ranges::lower_bound(memory.cells, viewed.entry->cell);
     if (place != memory.cells.end() && *place == viewed.entry->cell)
       viewed.since = memory.since[place - memory.cells.begin()];
@@ -167,7 +167,7 @@ void SubscriberView::Show(state::TieredCells view) {
 }
 
 void SubscriberView::SetCells(state::CellSet cells) {
-  std::vector<Viewed> viewed;
+  std::vector<ViewedCell> viewed;
   auto old = viewed_.begin();
   for (const Cell cell : cells) {
     for (; old != viewed_.end() && old->entry->cell < cell; ++old)
@@ -188,7 +188,7 @@ void SubscriberView::UpdateHead() {
   const uint64_t step = std::exchange(head_, source_.head()).commit;
   at_ = std::exchange(head_.commit, step);
   head_.digest = 0;
-  for (const Viewed& viewed : viewed_) head_.digest += viewed.entry->digest;
+  for (const ViewedCell& viewed : viewed_) head_.digest += viewed.entry->digest;
 }
 
 void SubscriberView::NextStep(uint64_t unchanged_until) {
@@ -216,7 +216,7 @@ void SubscriberView::Restart() {
   if (whole_) return Show({});
   index_.Activate(store());
   Show(Allowed());
-  for (Viewed& viewed : viewed_) viewed.since = head_.commit;
+  for (ViewedCell& viewed : viewed_) viewed.since = head_.commit;
   view_since_ = head_.commit;
   UpdateHead();
 }
@@ -261,7 +261,7 @@ void SubscriberView::OnCommit(const CommitNews& news) {
 bool SubscriberView::CatchUp() {
   if (!lags()) return false;
   SetLags(false);
-  const auto touched = [this](const Viewed& each) {
+  const auto touched = [this](const ViewedCell& each) {
     return each.entry->touched_at > missed_.after;
   };
   if (!missed_.heartbeat && !(missed_.regrouped && lacking_) &&
@@ -274,7 +274,7 @@ bool SubscriberView::CatchUp() {
     Show(Allowed());
   }
   // No stamps say what a cell lost before it came whole.
-  for (Viewed& viewed : missed_.regrouped ? viewed_ : std::span<Viewed>()) {
+  for (ViewedCell& viewed : missed_.regrouped ? viewed_ : std::span<ViewedCell>()) {
     if (viewed.entry->entered_at > missed_.after) viewed.since = view_since_ = head_.commit;
   }
   if (tiers_) tiers_->OnCommit(missed_.since);
@@ -367,7 +367,7 @@ void SubscriberView::PinHistory(uint64_t requester, std::optional<uint64_t> step
 
 wire::Visible SubscriberView::Visible() const {
   size_t members = 0;
-  for (const Viewed& viewed : viewed_) members += viewed.entry->members.size();
+  for (const ViewedCell& viewed : viewed_) members += viewed.entry->members.size();
   // Listing a small view is cheaper than looking through the whole world for it.
   if (members > std::min(store().entities() / 8, kMostListed) ||
       std::binary_search(cells_.begin(), cells_.end(), state::kPublicCells)) {
@@ -380,7 +380,7 @@ wire::Visible SubscriberView::Visible() const {
     };
   }
   std::vector<CellIndex::Member> list;
-  for (const Viewed& viewed : viewed_)
+  for (const ViewedCell& viewed : viewed_)
     list.insert(list.end(), viewed.entry->members.begin(), viewed.entry->members.end());
   std::sort(list.begin(), list.end());
   return [this, list = std::move(list)](uint32_t collection, uint32_t slot) -> const uint8_t* {
@@ -411,7 +411,8 @@ wire::FrameSpec SubscriberView::Spec(wire::FrameKind kind, bool lasting) {
 size_t SubscriberView::WorkOf(uint64_t base, sync::RequestKind kind) const {
   if (whole_) return source_.WorkOf(base, kind);
   // Delta comes next.
-  sync::FetchAhead(viewed_.data(), std::min(viewed_.size(), kMostFetchedCells) * sizeof(Viewed));
+  sync::FetchAhead(viewed_.data(),
+                   std::min(viewed_.size(), kMostFetchedCells) * sizeof(ViewedCell));
   const uint64_t commit = CommitOf(base).value_or(0);
   const size_t work =
       source_.WorkOf(tiers_ ? tiers_->FirstCommitOf(head_.commit, {base, commit}) : commit, kind);
@@ -419,7 +420,7 @@ size_t SubscriberView::WorkOf(uint64_t base, sync::RequestKind kind) const {
   const size_t entities = std::max<size_t>(store().entities(), 1);
   size_t stayed = 0;
   size_t entered = 0;
-  for (const Viewed& viewed : viewed_) {
+  for (const ViewedCell& viewed : viewed_) {
     (viewed.since <= base ? stayed : entered) +=
         viewed.entry->cell == state::kPublicCells ? entities : viewed.entry->members.size();
   }
@@ -432,11 +433,11 @@ size_t SubscriberView::WorkOf(uint64_t base, sync::RequestKind kind) const {
 // As ViewTiers::AddGroups, for a view with no tiers.
 bool SubscriberView::AddGroups(uint64_t base, uint64_t commit, size_t max_bytes,
                                wire::Section& groups, state::CellSet& entered) {
-  for (const Viewed& viewed :
+  for (const ViewedCell& viewed :
        std::span(viewed_).first(std::min(viewed_.size(), kMostFetchedCells))) {
     if (viewed.since <= base) sections_.FetchAhead(*viewed.entry, commit);
   }
-  for (const Viewed& viewed : viewed_) {
+  for (const ViewedCell& viewed : viewed_) {
     // Only a cell that has stayed in the view since the base can be given a delta.
     const bool stayed = viewed.since <= base;
     const wire::SectionRef section =

@@ -126,7 +126,6 @@ class SubscriberView final : public sync::FrameSource {
   }
 
  private:
-  using Viewed = ViewedCell;
   // What happened while the view lagged.
   struct Missed {
     uint64_t after = 0;  // The view's head shows this commit.
@@ -167,7 +166,7 @@ class SubscriberView final : public sync::FrameSource {
   uint64_t whole_until_ = 0;  // Steps up to this were the topic's own commits.
   state::Head head_;
   state::CellSet cells_;
-  std::vector<Viewed> viewed_;  // One for each of `cells_`.
+  std::vector<ViewedCell> viewed_;  // One for each of `cells_`.
   uint64_t view_since_ = 0;
   std::deque<ViewStep> steps_;
   std::unique_ptr<ViewTiers> tiers_;  // Null for a view with no tiers.

@@ -194,7 +194,7 @@ void Link::SendControl(Time now) {
 bool Link::SendPiece(Time now) {
   auto next = senders_.NextPiece({now, window_.next_number(), window_.seen(), window_.piece_bytes(),
                                   window_.clock().least_round_trip(),
-                                  window_.narrow(now) ? window_.rate() : 0});
+                                  window_.narrow(now) ? window_.arrival_rate() : 0});
   if (!next) return false;
   auto& [channel, piece] = *next;
   // A frame of a stream counts at full size, since compressing well makes it no quicker to build.

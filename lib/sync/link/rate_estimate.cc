@@ -32,12 +32,13 @@ void RateEstimate::Add(const Delivery& sample, Duration round_trip) {
   const double credible = std::min(measured, kMostGrowth * static_cast<double>(sample.flight) /
                                                  Seconds(std::max(round_trip, kLeastRoundTrip)));
   if (sample.queued && time >= kLeastTimeToLowerRate) {
-    rate_ = limit_ = credible;
+    rate_ = arrival_rate_ = limit_ = credible;
     flight_ = sample.flight;
   } else {
     const double carried =
         static_cast<double>(sample.flight) / Seconds(sample.round_trip + kTimeNoise);
     rate_ = std::max({rate_, credible, carried});
+    arrival_rate_ = std::max(arrival_rate_, credible);
     flight_ = std::max(flight_, sample.flight);
   }
 }

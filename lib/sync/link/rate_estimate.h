@@ -26,7 +26,10 @@ class RateEstimate {
 
   // Zero until something has been delivered.
   double rate() const { return rate_; }
-  // The bytes that were in flight when this rate was measured.
+  // The same by times of arrival alone. It rises later than rate(), which can be twice too high
+  // while small messages follow a long one and no queue forms.
+  double arrival_rate() const { return arrival_rate_; }
+  // The bytes that were in flight when rate() was measured.
   size_t flight() const { return flight_; }
   // The rate when the path last had a queue, or zero if it never had.
   double limit() const { return limit_; }
@@ -46,6 +49,7 @@ class RateEstimate {
   BusyInterval former_;
   BusyInterval latest_;
   size_t free_bytes_ = 0;
+  double arrival_rate_ = 0;
 };
 
 inline double Seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }

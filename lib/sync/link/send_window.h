@@ -55,6 +55,7 @@ class SendWindow {
   // The smoothed round trip, including queues on the way. Zero until it is known.
   Duration round_trip() const { return round_trip_; }
   double rate() const { return rate_.rate(); }
+  double arrival_rate() const { return rate_.arrival_rate(); }
   // Whether the path is known to be slow, or has lately had a queue.
   bool narrow(Time now) const;
   size_t flight() const { return flight_[0] + flight_[1]; }

@@ -21,6 +21,7 @@ class Witness : public Process {
   void Step(Duration step);
   // Perhaps changes its view, and sends inputs.
   void Act(Dice& dice);
+  void WishForTiers(Dice& dice);
   // Flips a bit in one of the mirror's entities.
   void Damage(Dice& dice);
   bool Converged();
@@ -41,7 +42,6 @@ class Witness : public Process {
   void CheckSecrets(const wire::Frame& frame) const;
   void CheckViewAndInputs();
   void CheckTiers();
-  void WishForTiers(Dice& dice);
   Prints Visible(Prints prints) const;
   void CheckAcks(const wire::Message& message);
 

@@ -207,10 +207,10 @@ MedianAges AgesOnANarrowLink(size_t near_bytes, size_t far_bytes, const Subscrib
     far.push_back(rig.now() - committed_at.at(mirror.tiers().back().commit.tick));
   }
   EXPECT_EQ(mirror.state(), MirrorState::kVerified);
+  rig.Every({}, nullptr);
+  rig.Run(milliseconds(50));
   std::ranges::sort(near);
   std::ranges::sort(far);
-  std::cout << near_bytes << " " << far_bytes << ": " << near[500] / milliseconds(1) << " "
-            << far[500] / milliseconds(1) << " " << far.back() / milliseconds(1) << "\n";  // PRINT
   return {near[near.size() / 2], far[far.size() / 2], far.back()};
 }
 
