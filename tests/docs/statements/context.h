@@ -34,6 +34,7 @@ struct Sprite {
 };
 void Draw(float at);
 void Show(std::string_view text);
+void TestHit(voxel::mb::Pos target);
 void ShowDamage(int points);
 void Load(Cell viewed);
 void Unload(Cell unviewed);
