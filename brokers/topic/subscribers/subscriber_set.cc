@@ -312,9 +312,7 @@ void SubscriberSet::SetMinInterval(ChannelId id, Duration min_interval) {
 }
 
 void SubscriberSet::OnInputs(ChannelId id, const fb::Inputs& inputs) {
-  const AwaitedWrites::Span writes = AwaitedWrites::In(inputs);
-  if (Subscriber* subscriber = writes.last != 0 ? Find(id) : nullptr)
-    subscriber->view.Await(writes);
+  if (Subscriber* subscriber = Find(id)) subscriber->view.OnInputs(inputs);
 }
 
 void SubscriberSet::OnViewsChanged() {

@@ -102,8 +102,8 @@ class SubscriberView final : public sync::FrameSource {
   void OnCommit(const CommitNews& news);
   // Follows all the commits since the view began to lag. False if none of them concerned it.
   bool CatchUp();
-  // The view's client has sent these mutations or calls.
-  void Await(const AwaitedWrites::Span& writes) { awaited_.Add(writes); }
+  // The view's client has sent these entries of its log.
+  void OnInputs(const fb::Inputs& inputs) { awaited_.Add(inputs); }
   // Forgets the steps before `base`, and returns the oldest commit that it needs history from.
   uint64_t TrimTo(uint64_t base);
 
