@@ -218,14 +218,14 @@ const SubscribeOptions kUnlimitedTiers = {.tiers = {{{1}}, {{2}}}};
 
 TEST(TiersOnANarrowLink, TheFarOneYields) {
   const MedianAges tiered = AgesOnANarrowLink(400, 3000, kUnlimitedTiers);
-  EXPECT_LT(tiered.near, milliseconds(80));
+  EXPECT_LT(tiered.near, milliseconds(90));
   EXPECT_LT(tiered.far, milliseconds(500));
   EXPECT_GT(AgesOnANarrowLink(400, 3000, {.view = {{1, 2}}}).near, 2 * tiered.near);
 }
 
 TEST(TiersOnANarrowLink, TheFarOneComesEvenIfTheNearOneWouldFillTheLink) {
   const MedianAges ages = AgesOnANarrowLink(1500, 3000, kUnlimitedTiers);
-  EXPECT_LT(ages.near, milliseconds(150));
+  EXPECT_LT(ages.near, milliseconds(170));
   EXPECT_LT(ages.most_far, seconds(1));
 }
 

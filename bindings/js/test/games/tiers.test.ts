@@ -16,7 +16,8 @@ await test("a far tier trails, and an entity that crosses tiers is one update", 
   const mobs = mirror.collection(Mob);
   const reach = (number: number) =>
     eventually("the commit", () => mirror.lastCommit.number === BigInt(number));
-  let [hp, last] = [0, 0];
+  let hp = 0;
+  let last: number;
   do {
     assert.ok(++hp < 10, "the far tier never trailed");
     await reach((last = commit([mob(1, 1, hp), mob(2, 2, hp)])));
