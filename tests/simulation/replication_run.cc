@@ -15,9 +15,12 @@ class ReplicationRun : Stage {
   ReplicationRun(const Scenario& scenario, Tally& tally)
       : Stage(scenario, tally),
         via_broker_(layout_ == Layout::kPlain
-                        ? scenario.seed % 2 == 0
+                        ? scenario.tiers || scenario.seed % 2 == 0
                         : layout_ == Layout::kCluster || scenario.seed % 8 != 0),
-        steady_(scenario.steady_loss.has_value()) {
+        steady_(scenario.steady_loss.has_value()),
+        percent_in_tiers_(scenario.tiers ? 90 : 30) {
+    // Tiers trail only while the broker's history has room.
+    if (scenario.tiers && dice_.Percent(80)) broker_options_.history_bytes = 1 << 24;
     // Most runs are small. Some have several ranges of slots, and some need frames in several
     // pieces.
     const int size = dice_.Below(100);
@@ -25,6 +28,7 @@ class ReplicationRun : Stage {
                 : size < 90 ? Workload{8, 1200, 4}
                 : size < 98 ? Workload{150, 20, 4}
                             : Workload{10, steady_ ? 40000U : 150000U, 2};
+    workload_.roaming = scenario.tiers;
     topic_ = {.history_bytes = broker_options_.history_bytes,
               .authority = via_broker_ && dice_.Percent(50),
               .grace = dice_.Pick({seconds(0), seconds(2), seconds(10)})};
@@ -83,7 +87,7 @@ class ReplicationRun : Stage {
                              .join = topic_.authority && dice_.Percent(80)};
     if (served && dice_.Percent(40)) options.view = {{1 + dice_.Below(3)}};
     witness = std::make_unique<Witness>(net_, served, options, topic_, ledger_);
-    if (served && dice_.Percent(35)) witness->WishForTiers(dice_);
+    if (served && dice_.Percent(percent_in_tiers_)) witness->WishForTiers(dice_);
   }
 
   void Retire(std::unique_ptr<Witness>& witness) {
@@ -159,7 +163,7 @@ class ReplicationRun : Stage {
     if (author_) author_->Step(writing);
     for (const auto& witness : witnesses_) {
       witness->Step(kStep);
-      if (writing) witness->Act(dice_);
+      if (writing) witness->Act(dice_, percent_in_tiers_);
     }
     for (size_t number = 0; number < kBrokers; ++number) {
       if (const broker::Hub* hub = net_.hub(number)) CheckBounds(hub->stats());
@@ -192,6 +196,7 @@ class ReplicationRun : Stage {
 
   const bool via_broker_;  // The publisher.
   const bool steady_;
+  const int percent_in_tiers_;
   PublishOptions topic_;
   Workload workload_;
   Ledger ledger_;

@@ -66,6 +66,8 @@ struct Scenario {
   // If set, the only fault is this percentage of lost messages. Otherwise the seed chooses.
   std::optional<int> steady_loss;
   Layout layout = Layout::kPlain;
+  // For SimulateReplication: most views have tiers, and entities move between cells often.
+  bool tiers = false;
 };
 
 // These throw the promise that was broken, if any.

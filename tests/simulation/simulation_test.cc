@@ -72,6 +72,19 @@ TEST(Simulation, EveryPromiseHoldsUnderFaults) {
       {tally.events, tally.events_missed, tally.trailing_states, tally.tier_crossings});
 }
 
+TEST(Simulation, EachTierHoldsItsOwnCommitUnderFaults) {
+  for (const Layout layout : {Layout::kPlain, Layout::kRelays, Layout::kCluster}) {
+    const uint64_t usual = kSeeds / (layout == Layout::kCluster ? 30 : 8);
+    const Seeds seeds = Chosen(usual);
+    const Tally tally = RunSeeds(seeds, SimulateReplication, {.layout = layout, .tiers = true});
+    std::cout << seeds.count << " seeds: " << tally.trailing_states
+              << " states with trailing tiers, " << tally.tier_crossings
+              << " entities shown ahead of their tiers, " << tally.mirrors.frames_lost
+              << " frames lost\n";
+    if (seeds.count >= usual) ExpectAllHappened({tally.trailing_states, tally.tier_crossings});
+  }
+}
+
 TEST(Simulation, WritesTakeEffectOnceThroughVetoesAndCrashes) {
   const Seeds seeds = Chosen(kWriteSeeds);
   const Tally tally = RunSeeds(seeds, SimulateWrites);

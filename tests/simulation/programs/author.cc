@@ -163,7 +163,10 @@ void Author::Step(bool writing) {
     for (int edits = dice_.Below(workload_.edits_per_commit + 1); edits > 0; --edits) Edit();
   }
   while (dice_.Percent(15)) Emit(std::nullopt);
-  if (dice_.Percent(25)) return Commit();
+  if (dice_.Percent(25)) {
+    if (workload_.roaming) Roam();
+    return Commit();
+  }
   if (dice_.Below(100) == 0 && committed_) {
     publisher_.Abandon();
     open_events_.clear();
@@ -253,6 +256,14 @@ void Author::Edit() {
   if (dice_.Percent(85)) return EditUnit(found->second);
   world_.units.erase(found);
   Require(publisher_.Collection<Unit>().Remove(name), "an entity that was put can be removed");
+}
+
+void Author::Roam() {
+  const auto found = world_.units.find(std::to_string(dice_.Below(8)));
+  if (found == world_.units.end()) return;
+  Entry<mb::Unit>& entry = found->second;
+  publisher_.Collection<Unit>().Edit(found->first).MoveToCell(entry.cell = RandomCell());
+  entry.Reprint();
 }
 
 void Author::EditUnit(Entry<mb::Unit>& entry) {

@@ -12,6 +12,7 @@ struct Workload {
   size_t entities = 20;
   size_t vector_bytes = 40;
   int edits_per_commit = 4;
+  bool roaming = false;  // Each commit also moves a unit to another cell.
 };
 
 class Author : public Process {
@@ -43,6 +44,7 @@ class Author : public Process {
   Prints Expected() const;
   Entities ExpectedById();
   void Edit();
+  void Roam();
   void Put(const std::string& name);
   void EditUnit(Entry<mb::Unit>& entry);
   void EditVoxels(mb::Unit& unit, mb::UnitEditor& editor);

@@ -122,7 +122,7 @@ void Witness::CheckViewAndInputs() {
           "a mirror says exactly which inputs its state includes");
 }
 
-void Witness::Act(Dice& dice) {
+void Witness::Act(Dice& dice, int percent_in_tiers) {
   if (paused() || !via_broker_) return;
   if (mirror_.client_id() && dice.Percent(10)) {
     Require(
@@ -135,7 +135,7 @@ void Witness::Act(Dice& dice) {
   ++view_changes_;
   wish_.reset();
   wished_tiers_.clear();
-  if (dice.Percent(35)) return WishForTiers(dice);
+  if (dice.Percent(percent_in_tiers)) return WishForTiers(dice);
   if (dice.Percent(15)) return mirror_.ViewAll().IgnoreError();
   wish_.emplace();
   for (Cell cell = 1; cell <= 3; ++cell) {

@@ -20,7 +20,7 @@ class Witness : public Process {
 
   void Step(Duration step);
   // Perhaps changes its view, and sends inputs.
-  void Act(Dice& dice);
+  void Act(Dice& dice, int percent_in_tiers);
   void WishForTiers(Dice& dice);
   // Flips a bit in one of the mirror's entities.
   void Damage(Dice& dice);
