@@ -15,7 +15,7 @@ export type { LinkStats } from "./link/link-stats.js";
 export type { Token } from "./session/session-token.js";
 export type { MapChange } from "./maps/map-change.js";
 export type { MapOptions, SharedMap } from "./client/shared-map.js";
-export type { EventInfo } from "./rows/event-reader.js";
+export type { EventInfo } from "./rows/event-info.js";
 export type { MotionOptions } from "./motion/motion-options.js";
 export type { SmoothCollection } from "./client/smooth-collection.js";
 export { isAbsent } from "./schema/absent.js";
@@ -39,7 +39,7 @@ export type {
 export type { Cancellation } from "./writes/input-log.js";
 export type { Outcome } from "./writes/outcome.js";
 export { JsonText, type MapValue } from "./writes/packed-value.js";
-export type { CallOptions, CallOutcome } from "./writes/waiting-calls.js";
+export type { CallOptions, CallOutcome } from "./writes/call.js";
 export type { PendingWrite } from "./writes/pending-write.js";
 export type { WriteOptions } from "./writes/logged-write.js";
 export type { Mutator, Transaction } from "./writes/transaction.js";

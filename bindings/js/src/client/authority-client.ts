@@ -16,7 +16,7 @@ import type { Outcome } from "../writes/outcome.js";
 import { PendingWrite } from "../writes/pending-write.js";
 import type { Prediction } from "../writes/prediction.js";
 import { entryNameOfCall, WaitingCalls } from "../writes/waiting-calls.js";
-import type { CallOptions, CallOutcome } from "../writes/waiting-calls.js";
+import type { CallOptions, CallOutcome } from "../writes/call.js";
 import { WriteSender } from "../writes/write-sender.js";
 import type { Mutator } from "../writes/transaction.js";
 import { guardUnload } from "../writes/unload-guard.js";

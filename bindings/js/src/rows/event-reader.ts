@@ -15,16 +15,7 @@ import { Journal } from "../state/journal.js";
 import type { Row } from "../state/row.js";
 import type { Store } from "../state/store.js";
 import type { Table } from "../state/table.js";
-
-export interface EventInfo {
-  readonly cell: bigint;
-  /** As in the commit that emitted it. The mirror may be at a later one. */
-  readonly commit: bigint;
-  readonly tick: bigint;
-  readonly time: bigint;
-  /** In milliseconds. */
-  readonly lifetime: number | undefined;
-}
+import type { EventInfo } from "./event-info.js";
 
 /** What it needs to know of its mirror, at a verified state. */
 export interface EventSubscriber {

@@ -3,27 +3,10 @@
 import { fromUtf8, isBytes, Reader, toUtf8, viewOf } from "../base/bytes.js";
 import { asDataLoss, demand, invalid, MirrorbusError } from "../base/errors.js";
 import type { Type } from "../schema/type.js";
+import type { CallOutcome } from "./call.js";
 import { callPrefix, timeLeft, type Instant, type LoggedWrite } from "./logged-write.js";
 import { outcomeOf, readPackedOutcomes, type Outcome } from "./outcome.js";
 import { decodeArguments } from "./pending-write.js";
-
-export interface CallOptions {
-  /** The milliseconds from now after which it ends with `DeadlineExceeded`. */
-  timeout: number;
-}
-
-export type CallOutcome<T> =
-  /** It ran, and the mirror's verified state includes its writes. */
-  | { readonly fate: "confirmed"; readonly answer: T; readonly reason?: undefined }
-  | {
-      /**
-       * "rejected": it changed nothing in the topic, and never will. "unknown": it may have run, or
-       * may still. "confirmed": it ran, but the authority answered with another type.
-       */
-      readonly fate: "rejected" | "unknown" | "confirmed";
-      readonly answer?: undefined;
-      readonly reason: MirrorbusError;
-    };
 
 interface WaitingCall {
   readonly answerType: Type;
