@@ -1,6 +1,7 @@
 #include "tests/simulation/programs/event_judge.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace mirrorbus::sim {
 
@@ -22,14 +23,19 @@ void EventJudge::OnUnverified() const {
 
 void EventJudge::OnVerified(const std::function<uint64_t(Cell)>& tick_of_cell,
                             const std::optional<std::vector<Cell>>& wished_view) {
+  const uint64_t tick = mirror_.last_commit().tick;
   std::vector<Owed> owed;
+  bool lagging = false;
   for (auto& [cell, known] : cells_) {
     if (mirror_.HasCell(cell)) {
       AddOwed(cell, tick_of_cell(cell), owed);
       known.followed = true;
+      lagging |= tick_of_cell(cell) != tick;
     } else if (topic_.assign_views || cell > kMaxCell ||
                (wished_view && std::ranges::count(*wished_view, cell) == 0)) {
-      known.followed = false;
+      untold_may_lapse_ |= std::exchange(known.followed, false) && untold_ != 0;
+    } else {
+      lagging |= known.followed;
     }
   }
   std::ranges::sort(owed, {}, [](const Owed& each) { return std::pair(each.tick, each.place); });
@@ -44,14 +50,20 @@ void EventJudge::OnVerified(const std::function<uint64_t(Cell)>& tick_of_cell,
   }
   Require(arrival == arrivals_.end(),
           "an event arrives once, in order, after its state, and only where it is owed");
-  const bool exact = publisher_ != 0 && std::ranges::none_of(owed, &Owed::optional);
-  Require(
-      exact ? arrivals_.size() + missed_ == owed.size() : arrivals_.size() + missed_ <= owed.size(),
-      "a mirror is told exactly how many events it missed");
+  untold_may_lapse_ |= publisher_ == 0 || std::ranges::any_of(owed, &Owed::optional) ||
+                       (untold_ != 0 && publisher_ != ledger_[tick].publisher);
+  untold_ += owed.size() - arrivals_.size();
+  Require(missed_ <= untold_, "a mirror is never told of more events than it missed");
+  untold_ -= missed_;
+  // A batch that has gone leaves a lagging cell at once, and is counted when that cell catches up.
+  Require(untold_ == 0 || untold_may_lapse_ || lagging,
+          "a mirror is told exactly how many events it missed");
+  if (!lagging) untold_ = 0;
+  untold_may_lapse_ &= untold_ != 0;
   delivered_ += arrivals_.size();
   arrivals_.clear();
   missed_ = 0;
-  publisher_ = ledger_[mirror_.last_commit().tick].publisher;
+  publisher_ = ledger_[tick].publisher;
 }
 
 void EventJudge::AddOwed(Cell cell, uint64_t held_tick, std::vector<Owed>& owed) {
@@ -81,7 +93,7 @@ void EventJudge::CheckArrival(const Owed& owed) const {
 }
 
 void EventJudge::CheckAbsence(const Owed& owed) const {
-  const Duration age = ledger_[owed.held_tick].time - ledger_[owed.tick].time;
+  const Duration age = ledger_[mirror_.last_commit().tick].time - ledger_[owed.tick].time;
   Require(owed.optional || owed.event->lifetime || age > topic_.event_retention ||
               topic_.event_bytes < PublishOptions().event_bytes,
           "an event that is still kept arrives");

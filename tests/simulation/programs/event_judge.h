@@ -54,8 +54,10 @@ class EventJudge {
   const Ledger& ledger_;
   const Time subscribed_at_;
   std::map<Cell, FollowedCell> cells_;
-  int publisher_ = 0;  // Of the last verified state, if there was one.
-  // Since that state.
+  int publisher_ = 0;    // Of the last verified state, if there was one.
+  uint64_t untold_ = 0;  // Events that it has missed in lagging cells, and not yet been told of.
+  bool untold_may_lapse_ = false;  // Some of those are not owed a count.
+  // Since the last verified state.
   std::vector<Arrival> arrivals_;
   uint64_t missed_ = 0;
   uint64_t delivered_ = 0;
