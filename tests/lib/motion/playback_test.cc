@@ -159,7 +159,7 @@ TEST_F(PlaybackTest, TheMomentEasesToANewDelayAndNeverGoesBack) {
                 testing::AllOf(testing::Ge(5000), testing::Le(12500)));
   }
   EXPECT_GT(delay(), 550);
-  EXPECT_NEAR(3990 - *playback_.moment() / kMs, delay(), 2);
+  EXPECT_LE(std::abs(3990 - *playback_.moment() / kMs - delay()), 2);
 }
 
 TEST_F(PlaybackTest, OneEntitysSamplesAreBoundedAndCounted) {

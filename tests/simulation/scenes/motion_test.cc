@@ -34,7 +34,9 @@ class Motion : public Scene {
 
   void TearDown() override { RunFor(seconds(1)); }  // The last commit is acked.
 
-  void Join(SubscribeOptions options = {}) {
+  void Join(const SubscribeOptions& given = {}) {
+    SubscribeOptions options;
+    options = given;
     options.join = true;
     mirror_ = client_->bus.Subscribe<Unit, Marker>("t", options).value();
     drawn_ = mirror_->Smooth<Unit>(options_).value();
