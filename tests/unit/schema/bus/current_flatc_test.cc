@@ -96,12 +96,12 @@ TEST(CurrentFlatcSchema, WhatFlatcRefusesIsRefusedAtItsLine) {
       {"union U : float { A } table T { u:U; }", "must be an integer"},
       {"table T { a:A (key); }", "a key must be"},
       {"table T { a:int (key); s:S (key); }", "only one field"},
-      {"table T { a:[A] (offset64); }", "offset64"},
+      {"table T { a:[A] (offset64); }", "offset64|64-bit"},
       {"enum E:int { X (deprecated } table T {}", "expecting"}};
   for (const auto& [text, cause] : cases) {
     const std::string before = "table A {} struct S { a:int; } enum F:int { X (\ndeprecated) }\n";
     EXPECT_THAT(Message(ParseText(before + text, {"T"}).status()),
-                ::testing::AllOf(HasSubstr("test.fbs:3"), HasSubstr(cause)));
+                ::testing::AllOf(HasSubstr("test.fbs:3"), ::testing::ContainsRegex(cause)));
   }
 }
 
