@@ -104,6 +104,7 @@ using SlicedRelay = Scene;
 
 TEST_F(SlicedRelay, SubscribersAreReleasedAFewAtEachTurnAndAllComeBack) {
   constexpr size_t kMirrors = 60;
+  net_.disk.emplace();
   net_.StartBroker({});
   net_.heavy_work = 64;
   net_.StartBroker({.upstream = "0"}, 1);
