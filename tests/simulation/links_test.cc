@@ -170,8 +170,9 @@ TEST_P(OnEachHop, ANewFrameDoesNotWaitBehindAWholeOne) {
       const Mirror mirror = rig.Subscribe("t");
       const auto value_bytes = static_cast<size_t>(path.rate * frame_ms / 1000) - 90;
       rig.Every(milliseconds(33), [&] { rig.Write(publisher, 1, value_bytes); });
-      rig.Run(seconds(6));
-      const Overload seen = Measure(rig, mirror, seconds(6));
+      // A direct link begins behind the broadcast, and is timed again after 10 s.
+      rig.Run(seconds(GetParam() == Hop::kDirect ? 20 : 4));
+      const Overload seen = Measure(rig, mirror, seconds(4));
       const double most_queue_ms = Millis(path.round_trip) / 4 + 55;
       EXPECT_LE(seen.median_age_ms,
                 (Millis(path.round_trip) + 33 + 3 * frame_ms) / 2 + most_queue_ms);

@@ -10,6 +10,15 @@ constexpr size_t kSlowPieceBytes = 2048;
 // Below this rate, a whole piece of the direct wiring's broadcast takes longer than a heartbeat.
 constexpr double kNarrowRate = 256 << 10;
 
+// The least round trip includes the time that the timed message itself took on the link, which on a
+// narrow one can be half of it.
+Duration LengthOfTimed(size_t timed_bytes, double rate, Duration least_round_trip) {
+  if (rate == 0) return {};
+  const auto bytes = static_cast<double>(std::min(timed_bytes, SendWindow::kLeastPieceBytes));
+  return std::chrono::floor<Duration>(
+      std::chrono::duration<double>(std::min(bytes / rate, Seconds(least_round_trip) / 2)));
+}
+
 }  // namespace
 
 bool SendWindow::Allows(MessageKind kind) const {
@@ -28,8 +37,9 @@ Time SendWindow::RoomAt() const {
     return {};
   const std::chrono::duration<double> excess(
       std::min(static_cast<double>(flight() - limit_) / rate_.rate(), Seconds(kMostAckTime)));
-  return std::max(paced_.front().sent_at, seen_left_at_) + clock_.least_round_trip() +
-         std::chrono::ceil<Duration>(excess);
+  const Duration least = clock_.least_round_trip();
+  const Time sent_at = paced_.front().sent_at - LengthOfTimed(timed_bytes_, rate_.rate(), least);
+  return std::max(sent_at, seen_left_at_) + least + std::chrono::ceil<Duration>(excess);
 }
 
 void SendWindow::OnSent(MessageKind kind, size_t bytes, Time now) {
@@ -126,7 +136,8 @@ void SendWindow::Resize() {
   const Duration polls = std::max(round_.peer_batch, last_round_.peer_batch) + usual_poll_gap_;
   const size_t spare =
       std::max(bytes_in(kSpareTime + polls, kMaxSpareBytes), bytes_in(kBurstTime, kFirstBytes));
-  limit_ = std::clamp<size_t>(bytes_in(least + least / 4, kMaxBytes) + spare,
+  const Duration path = least - LengthOfTimed(timed_bytes_, rate, least);
+  limit_ = std::clamp<size_t>(bytes_in(path + path / 4, kMaxBytes) + spare,
                               rate_.limit() == 0 ? kFirstBytes : 1, kMaxBytes);
   piece_bytes_ = std::max({bytes_in(kPieceTime, std::min(2 * rate_.flight(), wire::kPieceBytes)),
                            bytes_in(kSlowPieceTime, kSlowPieceBytes), kLeastPieceBytes});
