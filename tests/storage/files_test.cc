@@ -124,6 +124,20 @@ TEST_F(SqliteFolder, ALargeTopicIsPurgedInStepsThatARestartResumesAndTheFileShri
   EXPECT_EQ(FramesOf(*database_, "kept").size(), 1U);
 }
 
+TEST_F(SqliteFolder, NoStepOfAPurgeCutsMuchOffTheFile) {
+  Reopen();
+  for (int i = 0; i < 12; ++i) Ok(Store("large", 1 << 20));
+  Ok(Erase("large"));
+  uintmax_t size = std::filesystem::file_size(path_);
+  ASSERT_GT(size, 8U << 20);
+  for (bool done = false; !done;) {
+    done = Must(database_->Purge());
+    const uintmax_t before = std::exchange(size, std::filesystem::file_size(path_));
+    ASSERT_LE(before, size + (2 << 20));
+  }
+  EXPECT_LT(size, 100'000U);
+}
+
 TEST_F(SqliteFolder, ANewTopicTakesNothingOfOneThatAwaitsItsPurgeAndLosesNothingToIt) {
   Reopen();
   for (int i = 0; i < 3; ++i) Ok(Store("old", 10));

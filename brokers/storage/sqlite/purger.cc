@@ -9,7 +9,7 @@
 namespace mirrorbus::storage {
 namespace {
 
-constexpr uint64_t kPagesPerStep = 512;
+constexpr uint64_t kPagesPerStep = 256;
 // A short step has so few pages that it fits into the room that is reserved on the disk.
 constexpr uint64_t kPagesPerShortStep = 32;
 constexpr uint64_t kUsualPageBytes = 4096;
@@ -22,6 +22,9 @@ absl::StatusOr<bool> Purger::Step() {
   absl::StatusOr<bool> done = false;
   if (!short_of_room_) done = TryStep(kPagesPerStep);
   short_of_room_ |= absl::IsResourceExhausted(done.status());
+  // The file is cut only when the log is copied into it. Shrinking adds little to the log, so
+  // SQLite by itself would put that off, and then cut off all the free pages in one go.
+  if (done.ok() && !*done && !short_of_room_) sql_.CopyLog().IgnoreError();
   if (!short_of_room_) return done;
 
   room_.ReleaseReserve();
@@ -41,7 +44,7 @@ absl::StatusOr<bool> Purger::ShortStep() {
 }
 
 absl::StatusOr<bool> Purger::DeleteStep() {
-  uint64_t pages = kPagesPerStep / 2;  // Wiping them costs as much as writing them did.
+  uint64_t pages = kPagesPerStep;  // Wiping them costs as much as writing them did.
   MB_RETURN_IF_ERROR(DeleteFrames(pages));
   return erased_.empty();
 }

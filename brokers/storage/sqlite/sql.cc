@@ -106,6 +106,12 @@ absl::Status Sql::EmptyLog() {
   return status;
 }
 
+absl::Status Sql::CopyLog() {
+  errno = 0;
+  return Check(
+      sqlite3_wal_checkpoint_v2(handle_, nullptr, SQLITE_CHECKPOINT_PASSIVE, nullptr, nullptr));
+}
+
 absl::Status Sql::Transaction(const std::function<absl::Status()>& body) {
   MB_RETURN_IF_ERROR(Run("BEGIN IMMEDIATE"));
   absl::Status status = body();

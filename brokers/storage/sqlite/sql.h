@@ -41,6 +41,8 @@ class Sql {
 
   // Moves the write-ahead log into the file, and cuts the log to nothing. It waits for no reader.
   absl::Status EmptyLog();
+  // Copies as much of the log into the file as readers allow, and leaves the log its size.
+  absl::Status CopyLog();
   void DropCache() { sqlite3_db_release_memory(handle_); }
 
   // Closing otherwise moves the write-ahead log into the file, which a refused file is spared.
