@@ -50,6 +50,11 @@ class Offloader : public std::enable_shared_from_this<Offloader> {
   // Cancels the step, and ends the calls of the hooks. Only Discard may follow.
   void Close();
 
+  // Frame sources set these, and the hooks clear them. A turn at which they are clear need not look
+  // at each of the topic's sources.
+  bool senders_wait = false;
+  bool frames_deferred = false;
+
  private:
   friend class OffloaderSet;
 

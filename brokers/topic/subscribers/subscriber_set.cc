@@ -230,6 +230,7 @@ void SubscriberSet::OnStateReadable() {
   // frame is sent, and the publisher's frames are taken, before views change at the next turn.
   DoPostponed(/*with_views=*/!std::exchange(made_frames_, false));
   if (!changing_view_.empty()) offloader_.AskForTurn();
+  if (!std::exchange(offloader_.senders_wait, false)) return;
   for (auto& [id, subscriber] : subscribers_) {
     if (subscriber.view.TakeWaitingSender()) Wake(subscriber);
   }
@@ -240,6 +241,7 @@ void SubscriberSet::OnStateWritable() {
     return offloader_.Start(
         this, [this] { index_.Build(source_.store()); }, [this] { OnIndexBuilt(); });
   }
+  if (!std::exchange(offloader_.frames_deferred, false)) return;
   std::vector<sync::FrameSource*> deferred;
   for (auto& [id, subscriber] : subscribers_) {
     if (!subscriber.view.has_deferred_frame()) continue;

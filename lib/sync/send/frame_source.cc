@@ -35,7 +35,7 @@ bool FrameSource::Prepare(uint64_t base, RequestKind kind, std::optional<Request
   if (!offloader_->Heavy(WorkOf(base, kind))) return true;
   deferred_ = std::make_unique<DeferredFrame>(
       DeferredFrame{base, kind, std::move(request), sender_id, now});
-  sender_waits_ = true;
+  sender_waits_ = offloader_->senders_wait = offloader_->frames_deferred = true;
   offloader_->AskForTurn();
   return false;
 }

@@ -58,7 +58,7 @@ class FrameSource {
   // True if no frame can be made for now. The source then remembers to have its sender woken.
   bool WaitsForOffloader() {
     if (!busy() && !has_deferred_frame()) return false;
-    sender_waits_ = true;
+    sender_waits_ = offloader_->senders_wait = true;
     return true;
   }
   // Whether the sender is to be woken, now that the offloader is free.
