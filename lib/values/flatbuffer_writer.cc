@@ -36,7 +36,10 @@ class Writer {
   absl::StatusOr<std::vector<uint8_t>> WriteRoot(int32_t table, Bytes nested) {
     MB_ASSIGN_OR_RETURN(const Offset root, WriteTable(entity_.composites[table], nested, 1));
     const bool identified = table == 0 && !entity_.file_identifier.empty();
-    out_.Finish(root, identified ? entity_.file_identifier.c_str() : nullptr);
+    // The builder takes a C string, which cannot hold an identifier with a zero byte.
+    out_.Finish(root, identified ? "????" : nullptr);
+    if (identified)
+      entity_.file_identifier.copy(reinterpret_cast<char*>(out_.GetBufferPointer()) + 4, 4);
     return std::vector<uint8_t>(out_.GetBufferPointer(), out_.GetBufferPointer() + out_.GetSize());
   }
 

@@ -29,6 +29,13 @@ class FlatBuffer : public ::testing::Test {
   flatbuffers::FlatBufferBuilder builder_;
 };
 
+TEST_F(FlatBuffer, AnIdentifierMayHaveAZeroByte) {
+  schema::EntityType draft = *TypeFrom("table T { x:int; }");
+  draft.file_identifier = std::string("A\0BC", 4);
+  const auto buffer = Must(values::NestedToFlatBuffer(*Must(schema::BuildType(draft)), 0, {}));
+  EXPECT_EQ(std::string(buffer.begin() + 4, buffer.begin() + 8), draft.file_identifier);
+}
+
 TEST_F(FlatBuffer, FlatcReadsWhatWeWrite) {
   const auto buffer = Written({.name = "emu",
                                .u16 = 7,
