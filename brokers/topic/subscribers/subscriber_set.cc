@@ -103,6 +103,7 @@ void SubscriberSet::AddSubscriber(const Subscription& subscription, uint64_t tic
       subscriber.view, ticket, subscription.min_interval,
       transfer ? std::make_shared<sync::KeptFrames>(std::move(transfer->frames)) : nullptr);
   context_.effects.Add(id, effect::AttachSender{subscriber.sender});
+  subscriber.sender_id = ticket;
   subscriber.resumed = transfer.has_value();
   const uint64_t resume_ticket = transfer ? transfer->ticket : ResumeTicketOf(id);
   if (by_resume_ticket_.try_emplace(resume_ticket, &subscriber).second)
@@ -146,6 +147,7 @@ void SubscriberSet::Remove(const Subscription& subscription, bool deliberate) {
   }
   if (Subscriber* subscriber = Find(id)) {
     if (!deliberate) KeepTransfer(*subscriber);
+    subscriber->keeps_pin = !deliberate && subscriber->sender->transferring();
     by_resume_ticket_.erase(subscriber->resume_ticket);
     departed_ += std::exchange(subscriber->sender, nullptr)->counters();
     context_.effects.Add(id, effect::DetachSender{});
@@ -213,7 +215,10 @@ void SubscriberSet::DoPostponed(bool with_views) {
     } else if (relayed_.has_postponed()) {
       CountWork(relayed_.DoOnePostponed());
     } else if (!leaving_.empty()) {
-      CountWork(leaving_.back().mapped().view.cells());
+      const Subscriber& left = leaving_.back().mapped();
+      // A pin that stayed would fill the history, and merging that holds up the other subscribers.
+      if (!left.keeps_pin) source_.PinHistory(left.sender_id, std::nullopt, context_.now);
+      CountWork(left.view.cells());
       leaving_.pop_back();
     } else {
       break;

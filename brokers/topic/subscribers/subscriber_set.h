@@ -110,6 +110,8 @@ class SubscriberSet {
     std::shared_ptr<sync::Sender> sender;  // Its session's link has it too.
     uint64_t resume_ticket = 0;            // 0 once another subscriber has resumed from this one.
     uint64_t announced = 0;                // The last of `announcements_` that it was sent.
+    uint64_t sender_id = 0;
+    bool keeps_pin = false;  // It left in the middle of a transfer, and may come back for the rest.
     bool resumed = false;
     bool crowded = false;                        // A stream whose cells are too many to list.
     size_t whole_place = 0;                      // In `whole_`, if its view is whole.
