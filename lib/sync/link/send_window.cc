@@ -9,6 +9,9 @@ namespace {
 constexpr size_t kSlowPieceBytes = 2048;
 // Below this rate, a whole piece of the direct wiring's broadcast takes longer than a heartbeat.
 constexpr double kNarrowRate = 256 << 10;
+// The most spare room while both sides poll promptly. More would only queue frames in the peer's
+// memory, where they take fresh pages and leave the cache before they are applied.
+constexpr size_t kPromptSpareBytes = size_t{512} << 10;
 
 // The least round trip includes the time that the timed message itself took on the link, which on a
 // narrow one can be half of it.
@@ -134,8 +137,9 @@ void SendWindow::Resize() {
   };
   const Duration least = clock_.least_round_trip();
   const Duration polls = std::max(round_.peer_batch, last_round_.peer_batch) + usual_poll_gap_;
+  const size_t most_spare = polls < kSpareTime ? kPromptSpareBytes : kMaxSpareBytes;
   const size_t spare =
-      std::max(bytes_in(kSpareTime + polls, kMaxSpareBytes), bytes_in(kBurstTime, kFirstBytes));
+      std::max(bytes_in(kSpareTime + polls, most_spare), bytes_in(kBurstTime, kFirstBytes));
   const Duration path = least - LengthOfTimed(timed_bytes_, rate, least);
   limit_ = std::clamp<size_t>(bytes_in(path + path / 4, kMaxBytes) + spare,
                               rate_.limit() == 0 ? kFirstBytes : 1, kMaxBytes);
