@@ -28,9 +28,37 @@ class LoneTopic : public TopicRig, Topic::Observer {
     return found;
   }
 
+  // The topic gets a state of about this size.
+  void Serve(size_t bytes) {
+    std::string noise(bytes, 0);
+    std::ranges::generate(noise, std::minstd_rand(1));
+    origin_.table().Write(origin_.Put("a", 1), test::kVoxels, test::BytesOf(noise));
+    origin_.Commit();
+    Publish(test::kEpoch, {});
+    replica_ = Take<effect::AttachReplica>().replica;
+    publisher_.OnRequest(replica_->Step(now_).requests.at(0), 1, 0);
+    Commit();
+  }
+  void Commit() {
+    origin_.Commit();
+    while (const auto piece = publisher_.Next({now_})) replica_->OnPiece(*piece, 0, now_);
+    replica_->Step(now_);
+  }
+  // A new subscriber is sent the first piece of the state.
+  void StartTransfer(uint64_t session) {
+    topic_.Subscribe({.id = Session(session)});
+    const std::shared_ptr<sync::Sender> sender = Take<effect::AttachSender>().sender;
+    sender->OnRequest({.id = 1, .kind = sync::RequestKind::kBaseline, .epoch = test::kEpoch}, 1, 0);
+    EXPECT_TRUE(sender->Next({.now = now_, .piece_bytes = 100}));
+  }
+
   Topic topic_{"t", std::nullopt, context_, *this, 1};
 
  private:
+  test::Origin origin_;
+  sync::Sender publisher_{origin_.source, 1, {}};
+  std::shared_ptr<sync::Replica> replica_;
+
   void OnListingChanged(Topic&) override {}
   void MarkDirty(Topic&) override {}
   void OnJobDue(Topic&) override {}
@@ -62,26 +90,11 @@ TEST_F(LoneTopic, ASubscriberGetsNoSenderUntilItsAuthorityAdmitsIt) {
 }
 
 TEST_F(LoneTopic, ItReportsTheInterruptedTransfersThatItHasNoRoomFor) {
-  test::Origin origin;
-  std::string noise(1000, 0);
-  std::ranges::generate(noise, std::minstd_rand(1));
-  origin.table().Write(origin.Put("a", 1), test::kVoxels, test::BytesOf(noise));
-  origin.Commit();
-  Publish(test::kEpoch, {});
-  const std::shared_ptr<sync::Replica> replica = Take<effect::AttachReplica>().replica;
-  const sync::Request join = replica->Step(now_).requests.at(0);
-  sync::Sender publisher(origin.source, 1, {});
-  publisher.OnRequest(join, 1, 0);
-  replica->OnPiece(publisher.Next({now_}).value(), 0, now_);
-  replica->Step(now_);
-
+  Serve(1000);
   uint64_t session = test::kEpoch;
   const auto dropped_after_cuts = [&](size_t cuts) {
     for (; cuts > 0; --cuts) {
-      topic_.Subscribe({.id = Session(++session)});
-      const std::shared_ptr<sync::Sender> sender = Take<effect::AttachSender>().sender;
-      sender->OnRequest(join, 1, 0);
-      EXPECT_TRUE(sender->Next({.now = now_, .piece_bytes = 100}));
+      StartTransfer(++session);
       topic_.Leave(Session(session), /*deliberate=*/false);
     }
     fb::TopicReportT report;
@@ -94,6 +107,19 @@ TEST_F(LoneTopic, ItReportsTheInterruptedTransfersThatItHasNoRoomFor) {
   now_ += sync::kTransferLife;
   topic_.Sweep();
   EXPECT_EQ(dropped_after_cuts(1), 2U);
+}
+
+TEST_F(LoneTopic, ItKeepsHistoryForATransferThatIsCutButNotForOneThatIsClosed) {
+  Serve(2 * wire::kPieceBytes);
+  const sync::TopicSource& source = topic_.subscribers().source();
+  for (const bool deliberate : {true, false}) {
+    const uint64_t start = source.head().commit;
+    StartTransfer(1);
+    topic_.Leave(Session(1), deliberate);
+    for (int i = 0; i < 3; ++i) Commit();
+    ASSERT_EQ(source.head().commit, start + 3);
+    EXPECT_EQ(source.history().oldest_base() > start, deliberate);
+  }
 }
 
 TEST_F(LoneTopic, AMoveKeepsTheSubscribersAndNothingElse) {
