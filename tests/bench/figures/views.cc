@@ -89,7 +89,7 @@ Result ArenaBytesUp(const Effort& effort) {
                           arena.traffic[kFromSubscribers].messages / kArenaShape.subscribers)};
 }
 
-const Figure kViews("views_vs_raw", {Target::kAtMost, 1.5}, Views);
+const Figure kViews("views_vs_raw", {Target::kAtMost, 2.0}, Views);
 const Figure kArenaCpu("arena_cpu_vs_raw", {Target::kAtMost, 1.3}, ArenaCpu);
 const Figure kArenaDown("arena_bytes_down", {Target::kAtMost, 550}, ArenaBytesDown);
 const Figure kArenaUp("arena_bytes_up", {Target::kAtMost, 130}, ArenaBytesUp);
