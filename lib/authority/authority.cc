@@ -147,7 +147,6 @@ void Authority::Leave(uint64_t client, const ClientPresence& presence, bool join
   lobby_.Remove(client);
   queue_.Forget(client);
   queue_.RecordParts(client);
-  queue_.calls().OnLeft(client);
   const auto record = records_.Find(client);
   if (!record) return;
   if (presence.HasEnded(record->log(), record->opener())) return remembered_.Remove(client);

@@ -122,8 +122,4 @@ void OpenCalls::OnHeard(uint64_t client, state::Bytes ids) {
   });
 }
 
-void OpenCalls::OnLeft(uint64_t client) {
-  DropIf(client, [](const PackedOutcome& call) { return !IsOpenCall(call); });
-}
-
 }  // namespace mirrorbus::client

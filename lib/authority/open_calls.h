@@ -31,8 +31,6 @@ class OpenCalls {
   void Recheck(bool inherited) { needs_recheck_ |= inherited || has_deferred_; }
   // Drops the answers with these ids, 8 bytes each.
   void OnHeard(uint64_t client, state::Bytes ids);
-  // Drops all answers of a client that has left the lobby.
-  void OnLeft(uint64_t client);
 
   bool HasOpen(uint64_t client) const;
   bool needs_recheck() const { return needs_recheck_; }

@@ -307,6 +307,16 @@ TEST_F(Calls, AClientThatClosesStaysInTheLobbyUntilItsCallEnds) {
   EXPECT_EQ(till_->topic.Collection<Account>().size(), 1U);
 }
 
+TEST_F(Calls, AnAnswerWaitsForAClientThatIsAwayBeyondItsGraceTime) {
+  Open(1, seconds(300));
+  client_->frozen = true;
+  RunFor(seconds(25));
+  till_->Finish();
+  ASSERT_TRUE(RunUntil([this] { return till_->topic.lobby().empty(); }));
+  client_->frozen = false;
+  ExpectEnd(1, Fate::kConfirmed);
+}
+
 TEST_F(Calls, AMirrorThatFailsEndsItsOpenCalls) {
   Open(1);
   client_->Kill(/*closed=*/true);
