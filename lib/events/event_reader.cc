@@ -174,6 +174,8 @@ void EventReader::FollowView(const std::optional<std::vector<Cell>>& wished_view
     std::ranges::copy_if(followed, std::back_inserter(cells),
                          [&wished](Cell cell) { return state::Covers(wished, cell); });
   }
+  // A client that returns to the lobby may have no assigned view at first.
+  if (followed_ && state::Covers(*followed_, 0)) cells.push_back(0);
   followed_ = state::MakeCellSet(std::move(cells));
 }
 

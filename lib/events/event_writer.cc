@@ -63,8 +63,8 @@ void EventWriter::Inherit(const state::Store& held) {
        row = batches->From(state::SlotOf(row) + 1)) {
     const std::optional<ParsedBatch> batch = ParseBatch(*batches, row, held.head.epoch);
     if (!batch) continue;
-    InheritedBatch& inherited =
-        inherited_.emplace_back(InheritedBatch{state::IdOf(row), batch->cell, batch->header});
+    InheritedBatch& inherited = inherited_.emplace_back(InheritedBatch{
+        state::IdOf(row), batch->cell, batch->header, batch->header.epoch != held.head.epoch});
     for (const PackedEvent& event : EventsOf(*batch)) {
       // An event's age is by its own publisher's clock, so one with a lifetime goes with that.
       if (event.lifetime_ms != 0 || event.collection >= held.collections()) continue;
@@ -128,9 +128,12 @@ void EventWriter::TruncateOpen(size_t count) {
 }
 
 void EventWriter::Commit(int64_t time, uint64_t tick, Time now) {
+  const int64_t kept_from = time - retention_ / std::chrono::microseconds(1);
   for (const InheritedBatch& batch : std::exchange(inherited_, {})) {
+    // Short-lived publishers would pass a batch on for ever, so the wall clock judges it next time.
+    const bool expired = batch.inherited_before && batch.header.time < kept_from;
     AddBatch(batch.header, batch.cell, batch.events, batch.id,
-             batch.events.empty() ? Time::min() : now + retention_);
+             batch.events.empty() || expired ? Time::min() : now + retention_);
   }
   while (!expiries_.empty() && expiries_.begin()->first < now)
     DropBatch(expiries_.begin()->second, now);

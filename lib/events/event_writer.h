@@ -62,6 +62,7 @@ class EventWriter {
     state::Id id;
     Cell cell = 0;
     BatchHeader header;
+    bool inherited_before = false;
     std::vector<uint8_t> events;
   };
   using SeriesKey = std::pair<uint64_t, Cell>;  // With the epoch.

@@ -31,8 +31,8 @@ void EventJudge::OnVerified(const std::function<uint64_t(Cell)>& tick_of_cell,
       AddOwed(cell, tick_of_cell(cell), owed);
       known.followed = true;
       lagging |= tick_of_cell(cell) != tick;
-    } else if (topic_.assign_views || cell > kMaxCell ||
-               (wished_view && std::ranges::count(*wished_view, cell) == 0)) {
+    } else if (cell != 0 && (topic_.assign_views || cell > kMaxCell ||
+                             (wished_view && std::ranges::count(*wished_view, cell) == 0))) {
       untold_may_lapse_ |= std::exchange(known.followed, false) && untold_ != 0;
     } else {
       lagging |= known.followed;

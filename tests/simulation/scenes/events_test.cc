@@ -191,6 +191,40 @@ TEST_P(Events, AMirrorThatWasAwayIsToldHowManyOfItsOwnItMissed) {
   EXPECT_EQ(counts, std::vector<uint64_t>{9});
 }
 
+TEST_P(Events, ThoseForEveryoneOutlastAClientsAbsenceFromTheLobby) {
+  Publisher publisher = Publish({.authority = true, .assign_views = true, .grace = {}});
+  Listener& player = Listen({.join = true});
+  const ClientId client = *player.mirror.client_id();
+  const auto assign_once_joined = [&] {
+    ASSERT_TRUE(RunUntil([&] { return publisher.lobby().size() == 1; }));
+    Deliver(publisher);
+    EXPECT_FALSE(player.mirror.HasCell(0));
+    ASSERT_EQ(publisher.AssignView(client, std::vector<Cell>{1}), absl::OkStatus());
+    Deliver(publisher);
+  };
+  assign_once_joined();
+  CutOff(player, seconds(25));
+  ASSERT_TRUE(RunUntil([&] { return publisher.lobby().empty(); }));
+  Emit(publisher, "a", {.lifetime = seconds(100)});
+  ASSERT_EQ(publisher.Commit(++tick_), absl::OkStatus());
+  assign_once_joined();
+  EXPECT_EQ(player.heard, "a");
+}
+
+TEST_P(Events, ShortLivedPublishersDoNotKeepThemForEver) {
+  Listener& away = Listen();
+  for (const char* name : {"a", "b", "c", "d"}) {
+    Publisher publisher = Publish({.if_taken = IfTaken::kReplace, .take_over = true});
+    Emit(publisher, name);
+    Deliver(publisher);
+    RunFor(seconds(11));
+    away.program.frozen = *name != 'd';
+  }
+  ASSERT_TRUE(RunUntil([&] { return away.mirror.last_commit().tick == tick_; }));
+  EXPECT_EQ(away.heard, "acd");
+  EXPECT_EQ(away.mirror.events_missed(), 1U);
+}
+
 TEST_P(Events, TheOldestGoWhenThereIsNoRoom) {
   Publisher publisher = Publish({.event_bytes = 1024});
   Listener& away = Listen();

@@ -194,10 +194,16 @@ export class EventReader {
 
   /** A relay may lack a cell for a while. As long as the mirror wishes for it, it keeps its place. */
   #followView({ store: { view, assignsViews }, wishedView }: EventSubscriber): void {
+    const hadCellZero = this.#followed !== undefined && inView(this.#followed, 0n);
     const followed = this.#followed ?? everyPublicCell;
     this.#followed = this.#table && view;
-    if (!this.#followed || followed === view || this.#states === 1 || assignsViews) return;
+    if (!this.#followed || followed === view || this.#states === 1) return;
     const held = this.#followed;
+    if (assignsViews) {
+      // A client that returns to the lobby may have no assigned view at first.
+      if (hadCellZero && !inView(held, 0n)) this.#followed = new Set([...held, 0n]);
+      return;
+    }
     const wished = wishedView ? new Set(wishedView) : everyPublicCell;
     const lacking = [...wished, ...followed].filter(
       (cell) => inView(wished, cell) && inView(followed, cell) && !inView(held, cell),
