@@ -278,6 +278,9 @@ std::optional<Sender::Beat> Sender::NextBeat() const {
   if (pushing() && sent_.commit != head.commit) {
     beat.position = sent_;
     beat.freshness.as_of = Time::min();
+  } else if (source_.tiered()) {
+    // A step whose digest has been told must last, or a push could choose other tiers for it.
+    source_.Spec(wire::FrameKind::kMark, /*lasting=*/true);
   }
   if (source_.lags()) beat.freshness.as_of = Time::min();
   return beat;
