@@ -61,6 +61,10 @@ Author::Author(Net& net, bool via_broker, const PublishOptions& options, const W
 }
 
 void Author::ServeClients() {
+  // Inputs that were on their way are lost with its session.
+  publisher_.OnState([this](PublisherState) {
+    if (authority_ && committed_) idle_commit_at_ = net_.now();
+  });
   publisher_.OnJoin([this](ClientId client) {
     Begin();
     mb::Unit unit{.name = SecretOf(client), .hp = kUnassigned};
@@ -151,7 +155,8 @@ void Author::Step(bool writing) {
               publisher_.last_commit().tick <= StoredTick(),
           "a durable commit is acked only once it is stored");
   if (!writing) {
-    // An authority asks for abandoned inputs again in a commit, so it must go on making those.
+    // An authority asks in a commit for inputs that were abandoned or lost, so it goes on
+    // committing.
     if (owes_commit_ || net_.now() >= idle_commit_at_) Commit();
     return;
   }
