@@ -11,7 +11,7 @@ namespace {
 
 // The distinct slots of a list, in order. Where they lie close, a bitmap takes the place of
 // sorting.
-class SlotSet {
+class DistinctSlots {
  public:
   void Clear() {
     slots_.clear();
@@ -278,7 +278,7 @@ class CollectionMerge {
   std::vector<std::pair<Id, Cell>> departures_;
   std::vector<StampedGroup> updates_;
   std::vector<uint32_t> places_;        // Of each update's entity, or kNoPlace if that is gone.
-  SlotSet slots_;                       // Of the updates.
+  DistinctSlots slots_;                 // Of the updates.
   std::vector<MergedEntity> entities_;  // One for each of those, in order.
   std::vector<uint64_t> masks_;
   std::vector<uint64_t> sums_;  // The most that each number may have moved.
