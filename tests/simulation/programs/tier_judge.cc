@@ -37,13 +37,16 @@ void TierJudge::CheckHeld(EntityId id, const Print& print) {
   };
   if (was_so_at(ticks_[tier])) return;
   ++crossings_;
+  // A frame whose base is before the tier's commit brings again what crossed since that base.
   bool crossed = false;
+  for (uint64_t tick = 0; tick < ticks_[tier] && !crossed; ++tick)
+    crossed = TierAt(id, tick).value_or(tier) < tier;
   bool real = false;
   for (uint64_t tick = ticks_[tier]; tick <= ticks_.front() && !real; ++tick) {
     crossed |= TierAt(id, tick).value_or(tier) < tier;
     real = crossed && was_so_at(tick);
   }
-  Require(real, "an entity is as at its tier's commit, unless it came from a nearer tier since");
+  Require(real, "an entity is as at its tier's commit, or a later one if it was in a nearer tier");
 }
 
 void TierJudge::OnVerified(const Entities& held) {
