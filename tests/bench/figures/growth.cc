@@ -55,9 +55,13 @@ Result GrowthInSubscribers(const Effort& effort) {
     const size_t subscribers = trials[cpu.size()].subscribers;
     const double frames = outcome.own_frames * static_cast<double>(subscribers);
     cpu.push_back(1e6 * outcome.cpu_seconds / frames);
-    absl::StrAppendFormat(&detail, "%d: %.0f ticks/s, %.0f us a frame, %.0f of them the broker's; ",
+    absl::StrAppendFormat(&detail, "%d: %.1f ticks/s, %.0f us a frame, %.0f of them the broker's",
                           subscribers, outcome.own_frames / outcome.seconds, cpu.back(),
                           1e6 * outcome.relay_cpu_seconds / frames);
+    // Only the ticks that reach the slowest subscriber as frames of their own count above.
+    absl::StrAppendFormat(&detail, " (%.0f of %.0f ticks count, in %.1f s; %.0f us for each); ",
+                          outcome.own_frames, outcome.ticks, outcome.seconds,
+                          cpu.back() * outcome.own_frames / outcome.ticks);
   }
   return {cpu[3] / cpu[2], detail};
 }
