@@ -227,7 +227,7 @@ TEST_F(Calls, BothSidesLimitAClientsOpenCalls) {
 TEST_F(Calls, NoOtherClientSeesACallOrItsAnswer) {
   const std::string secret = "only for the caller";
   const auto sightings = [&secret](Program& program) {
-    const auto count = std::make_shared<int>();
+    auto count = std::make_shared<int>();
     program.port.on_receive = [count, secret](const wire::Message& message) {
       *count += std::ranges::search(message.piece.bytes, secret).empty() ? 0 : 1;
     };
