@@ -1,4 +1,5 @@
 // `sub` and `dump` on part of a topic, and on an authority's.
+#include "absl/strings/str_cat.h"
 #include "lib/dynamic/dynamic.h"
 #include "schemas/generator/parse/parse_schema.h"
 #include "tests/cli/program.h"
@@ -63,9 +64,8 @@ TEST_F(ViewTest, SubTakesFurtherCellsInTiers) {
   EXPECT_EQ(Keys(seen.entities()), "abc");
   // The far tier is due at first, and then once in a long while.
   for (int commit = 2; commit <= 4; ++commit) {
-    const std::string number = std::to_string(commit);
-    pub->Write(R"({"put":{"name":"f)" + number + R"("},"cell":11})" + "\n{\"commit\":" + number +
-               "}\n");
+    pub->Write(absl::StrCat(R"({"put":{"name":"f)", commit, R"("},"cell":11})",
+                            "\n{\"commit\":", commit, "}\n"));
     ASSERT_TRUE(seen.Follow(*sub, commit));
   }
   EXPECT_TRUE(Keys(seen.entities()).starts_with("abcf2"));

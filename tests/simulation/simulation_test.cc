@@ -81,7 +81,8 @@ TEST(Simulation, EachTierHoldsItsOwnCommitUnderFaults) {
               << " states with trailing tiers, " << tally.tier_crossings
               << " entities shown ahead of their tiers, " << tally.mirrors.frames_lost
               << " frames lost\n";
-    if (seeds.count >= usual) ExpectAllHappened({tally.trailing_states, tally.tier_crossings});
+    if (seeds.count < 15) continue;  // Fewer can have no trailing tier by chance.
+    ExpectAllHappened({tally.trailing_states, tally.tier_crossings});
   }
 }
 

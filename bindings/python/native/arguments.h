@@ -58,7 +58,7 @@ inline EmitOptions EmitOptionsIn(nb::handle given) {
 // Each tier's cells and rate.
 using PlainTiers = std::vector<std::pair<std::vector<Cell>, double>>;
 
-inline std::vector<Tier> TiersIn(PlainTiers plain) {
+inline std::vector<Tier> TiersIn(PlainTiers&& plain) {
   std::vector<Tier> tiers;
   tiers.reserve(plain.size());
   for (auto& [cells, max_rate] : plain) tiers.push_back({std::move(cells), max_rate});
