@@ -258,7 +258,8 @@ void SubscriberSet::OnStateWritable() {
 }
 
 bool SubscriberSet::PostponeIndex(const state::Store& store) {
-  if (!offloader_.Heavy(store.entities())) return false;
+  // Views that already wait for the index restart only in OnIndexBuilt, even if the store shrinks.
+  if (!index_wanted_ && !offloader_.Heavy(store.entities())) return false;
   offloader_.AskForTurn();
   return index_wanted_ = true;
 }
